@@ -1,0 +1,1 @@
+"""Tuneproof. The commands and `/v1` are its public interface; these modules are not."""

@@ -1,0 +1,56 @@
+"""A worker's helper processes, whose failures come back as problems rather than exit codes."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from webui.crashes import explain
+from webui.problems import Problem, ProblemError, error
+from webui.processes import module_command, signal_name
+
+_REQUEST, _PROBLEM = "request.json", "problem.json"
+
+
+@dataclass
+class Child:
+    process: subprocess.Popen[bytes]
+    folder: Path  # private to this user, and short enough for a socket's path
+
+    def failure(self) -> ProblemError:
+        """Why it ended."""
+        status = self.process.wait()
+        if (self.folder / _PROBLEM).exists():
+            return ProblemError(Problem.model_validate_json((self.folder / _PROBLEM).read_text("utf-8")))
+        if status < 0:
+            return error("killed.model", signal=signal_name(status))
+        return error("unexpected_error.exit", status=status)
+
+
+@contextmanager
+def child(module: str, request: str) -> Iterator[Child]:
+    """Run a module that calls `child_main`, for as long as the block lasts."""
+    with tempfile.TemporaryDirectory(prefix="tp") as folder:
+        (Path(folder) / _REQUEST).write_text(request, "utf-8")
+        process = subprocess.Popen(module_command(module, folder))
+        try:
+            yield Child(process, Path(folder))
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def child_main(work: Callable[[str, Path], None]) -> None:
+    folder = Path(sys.argv[1])
+    try:
+        work((folder / _REQUEST).read_text("utf-8"), folder)
+    except Exception as crash:
+        (folder / _PROBLEM).write_text(explain(crash).model_dump_json(), "utf-8")
+        sys.exit(1)

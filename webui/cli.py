@@ -1,0 +1,265 @@
+"""The `tuneproof` command. A job command's flags are its spec's fields, so none is spelled here."""
+
+import contextlib
+import inspect
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+import yaml
+
+from webui import terminal
+from webui.data.dataset import SAMPLE, read_dataset
+from webui.i18n import terminal_words
+from webui.jobs import chats
+from webui.jobs.admit import MERGED, claimed_names
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.models.catalog import SMALLEST
+from webui.problems import ProblemError, error, parse
+from webui.specs import ChatSpec, DataOptions, DeploySpec, MergeSpec, ModelJob, Options, TrainSpec, VerifySpec, flag
+
+app = typer.Typer(
+    help="Fine-tune, merge, chat with and deploy a language model, with every step checked.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+words = terminal_words()
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return at once; the job runs on.")]
+Config = Annotated[Path | None, typer.Option(help="A YAML file of these options. Flags win over it.")]
+
+
+@contextlib.contextmanager
+def _refusals(as_json: bool = False, status: int = 2) -> Iterator[None]:
+    try:
+        yield
+    except ProblemError as refused:
+        terminal.say("\n".join(terminal.describe([refused.problem], words)))
+        if as_json:
+            terminal.print_json(terminal.refusal(refused.problem, words))
+        raise typer.Exit(status) from None
+
+
+def _parameter(spec: type[Options], name: str, positional: bool) -> inspect.Parameter:
+    """Values arrive as text, so that the spec alone judges them, and words its refusals."""
+    info, help_ = spec.model_fields[name], words.field(spec, name)[1]
+    kinds = get_args(info.annotation) if get_origin(info.annotation) is not Literal else ()
+    kind = next(iter(kinds), info.annotation)
+    if info.is_required():
+        help_ += " [required]"
+    elif info.default not in (None, False) or type(info.default) is float:
+        help_ += f" [default: {info.default}]"
+    metavar = "|".join(get_args(kind)) if get_origin(kind) is Literal else {int: "N", float: "X"}.get(kind, "TEXT")
+    how = (
+        typer.Argument(None, help=help_) if positional else typer.Option(None, flag(name), help=help_, metavar=metavar)
+    )
+    annotation = bool | None if kind is bool else str | None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=how, annotation=annotation)
+
+
+def _command(name: str, spec: type[Options], positional: str | None, help_: str | None) -> Callable[..., Any]:
+    """Registers a function that takes the spec's fields as `**values`."""
+
+    def register(function: Callable[..., None]) -> None:
+        own = [each for each in inspect.signature(function).parameters.values() if each.kind is each.KEYWORD_ONLY]
+        fields = [_parameter(spec, field, field == positional) for field in spec.options()]
+        function.__signature__ = inspect.Signature(fields + own)  # type: ignore[attr-defined]
+        app.command(name, help=help_)(function)
+
+    return register
+
+
+def _read_config(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        # As text, like flags: YAML would turn a system prompt of "no", or a name of 007, into something else.
+        values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        if not isinstance(values, dict):
+            raise error("invalid_option.config", path=path, cause="name: value")
+    except (OSError, yaml.YAMLError, RecursionError) as cause:
+        raise error("invalid_option.config", path=path, cause=" ".join(str(cause).split())) from cause
+    return {key.replace("-", "_"): None if value in ("null", "~") else value for key, value in values.items()}
+
+
+def _finish(manager: Manager, job: Job, as_json: bool, detach: bool = False) -> None:
+    try:
+        ended = [job] if detach else terminal.follow_pipeline(manager, job, words)
+    except KeyboardInterrupt:
+        terminal.say(words("ui.cli.runs_on", job=job.id))
+        raise typer.Exit(130) from None
+    _show(ended, as_json)
+    raise typer.Exit(0 if detach or ended[-1].went_well else 1)
+
+
+def _show(ended: list[Job], as_json: bool) -> None:
+    """Of a pipeline, the JSON is the last job's, with the training's metrics and the last folder made."""
+    for job in ended:
+        (terminal.say if as_json else print)(terminal.summary(job, words))
+    if as_json:
+        output = next((job.state.output for job in reversed(ended) if job.state.output), None)
+        terminal.print_json(ended[-1].public(words) | {"metrics": ended[0].state.metrics, "output": output})
+
+
+def _job_command(spec: type[ModelJob]) -> None:
+    @_command(spec.model_fields["kind"].default, spec, spec.positional, spec.__doc__)
+    def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
+        with _refusals(as_json):
+            given = {name: value for name, value in values.items() if value is not None}
+            asked: Any = parse(spec, _read_config(config) | given)
+            manager = Manager()
+            job = manager.submit(asked)
+        _finish(manager, job, as_json, detach)
+
+
+@app.command()
+def ui(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=65535)] = 7860) -> None:
+    """Open the web UI."""
+    from webui.ui.server import serve
+
+    with _refusals():
+        serve(host, port)
+
+
+@app.command()
+def demo(as_json: AsJson = False) -> None:
+    """Train, merge and deploy a small model on the sample data, show the verdicts, and stop."""
+    with _refusals(as_json):
+        manager = Manager()
+        name = manager.workspace.free_name("demo", claimed_names(manager.active()), ("", MERGED))
+        first = manager.submit(TrainSpec(model=SMALLEST, data=str(SAMPLE), name=name, deploy=True))
+    try:
+        ended = terminal.follow_pipeline(manager, first, words)
+        went_well = ended[-1].went_well
+    finally:
+        for job in reversed(manager.store.pipeline(first)):
+            manager.stop(job.id)
+    _show([manager.get(job.id) for job in ended], as_json)
+    raise typer.Exit(0 if went_well else 1)
+
+
+@_command("data", DataOptions, "data", "Show how a data file is read.")
+def data(
+    *,
+    dump: Annotated[bool, typer.Option("--dump", help="Print the rows as OpenAI-style JSONL.")] = False,
+    as_json: AsJson = False,
+    **values: Any,
+) -> None:
+    with _refusals(as_json):
+        dataset = read_dataset(parse(DataOptions, values))
+    problems = dataset.warnings(limit=None)
+    report = "\n".join([dataset.summary(words), *terminal.describe(problems, words)])
+    (terminal.say if dump or as_json else print)(report)
+    if dump:
+        for row in dataset.rows:
+            print(json.dumps(row.as_openai(), ensure_ascii=False))
+    elif as_json:
+        counts = {"rows": len(dataset.rows), "left_out": len(dataset.rejects)}
+        terminal.print_json({"status": "succeeded", "metrics": counts, "problems": [p.public(words) for p in problems]})
+
+
+for _spec in (TrainSpec, MergeSpec, DeploySpec, VerifySpec):
+    _job_command(_spec)
+
+
+def _typed_lines() -> Iterator[str]:
+    with contextlib.suppress(EOFError):
+        while True:
+            if line := input("> " if sys.stdin.isatty() else "").strip():
+                yield line
+
+
+@_command("chat", ChatSpec, "model", "Chat with a model or a deployment.")
+def chat(
+    *,
+    prompt: Annotated[str | None, typer.Option(help="Answer this and exit.")] = None,
+    system: Annotated[str | None, typer.Option(help="By default the one that it was trained with.")] = None,
+    max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 512,
+    **values: Any,
+) -> None:
+    with _refusals():
+        spec, manager = parse(ChatSpec, values), Manager()
+        before = {job.id for job in manager.active()}
+        job = chats.server_for(manager, spec)
+    system = chats.trained_system_prompt(manager, spec.model) if system is None else system
+    messages = [{"role": "system", "content": system}] if system else []
+    try:
+        with _refusals(status=1):
+            job = terminal.follow(manager, job, words)
+            for line in _typed_lines() if prompt is None else [prompt]:
+                messages.append({"role": "user", "content": line})
+                reply = ""
+                with chats.client_for(job) as client:
+                    for piece, _ in client.stream(messages=messages, max_tokens=max_tokens):
+                        print(piece, end="", flush=True)
+                        reply += piece
+                print()
+                messages.append({"role": "assistant", "content": reply})
+    finally:
+        if job.id not in before:
+            manager.stop(job.id)
+
+
+@app.command()
+def jobs(as_json: AsJson = False) -> None:
+    """List the jobs, newest first."""
+    with _refusals(as_json):
+        found = Manager().recent()
+    if as_json:
+        return terminal.print_json([job.public(words) for job in found])
+    for job in found:
+        verdict = words(f"ui.verdict.{job.state.verdict}") if job.state.verdict else ""
+        activity = job.activity(words) if job.active else ""
+        print(f"{job.id:<14}{words('ui.status.' + job.status):<13}{verdict:<10}{job.name}  {activity}".rstrip())
+
+
+@app.command()
+def logs(job: str, follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends.")] = False) -> None:
+    """Print a job's log."""
+    with _refusals():
+        manager = Manager()
+        found = manager.get(job)
+    with found.log.open("rb") as log:
+        while True:
+            more = follow and manager.get(job).active
+            while piece := log.read(2**20):
+                sys.stdout.buffer.write(piece)
+            sys.stdout.flush()
+            if not more:
+                return
+            time.sleep(0.3)
+
+
+@app.command()
+def stop(job: str, as_json: AsJson = False) -> None:
+    """Stop a job and all its processes."""
+    with _refusals(as_json):
+        _show([Manager().stop(job)], as_json)
+
+
+@app.command()
+def resume(job: str, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Run a stopped, interrupted or failed job again. Training goes on from its last checkpoint."""
+    with _refusals(as_json):
+        manager = Manager()
+        found = manager.resume(job)
+    _finish(manager, found, as_json, detach)
+
+
+@app.command("make-room")
+def make_room(job: str) -> None:
+    """Pause the deployments that block a job, and bring them back when it is done."""
+    with _refusals():
+        Manager().make_room(job)
+
+
+def main() -> None:
+    app(prog_name="tuneproof")

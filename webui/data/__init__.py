@@ -1,0 +1,1 @@
+"""File -> records -> conversations -> tokens with a loss mask."""

@@ -1,0 +1,102 @@
+"""The one way to turn a conversation into tokens. Training, the reference and the built-in engine all use it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import TemplateError
+
+from webui.data.layouts import Conversation, Message
+from webui.data.records import BadRow
+from webui.problems import error
+
+IGNORED = -100  # the label of a token that carries no loss
+
+_DEFAULT_TEMPLATE = (
+    "{% for message in messages %}{{ message['role'] | capitalize }}:\n{{ message['content'] }}"
+    "{% if message['role'] == 'assistant' %}{{ eos_token }}{% endif %}{{ '\\n\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ 'Assistant:\\n' }}{% endif %}"
+)
+
+
+def default_template(tokenizer: Any) -> str:
+    """For a model without a template: plain words and the end-of-text token, all of which it already knows."""
+    adds_bos = tokenizer.bos_token_id is not None and tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id
+    return ("{{ bos_token }}" if adds_bos else "") + _DEFAULT_TEMPLATE
+
+
+@dataclass
+class Example:
+    ids: list[int]
+    labels: list[int]
+
+    def cut(self, length: int) -> "Example":
+        return Example(self.ids[:length], self.labels[:length])
+
+    @property
+    def has_loss(self) -> bool:
+        return any(label != IGNORED for label in self.labels[1:])
+
+
+class ChatFormat:
+    def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
+        self.tokenizer = tokenizer
+        self.end_of_turn = self._find_end_of_turn(stop_ids)
+        self.stop_ids = sorted({*stop_ids, self.end_of_turn})
+
+    def _render(self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False) -> str:
+        return self.tokenizer.apply_chat_template(messages, tools=tools, add_generation_prompt=reply, tokenize=False)
+
+    def encode(self, text: str) -> list[int]:
+        # The template writes its own BOS; the tokenizer must not add a second.
+        return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def reply_text(self, ids: list[int]) -> str:
+        return self.tokenizer.decode([id_ for id_ in ids if id_ not in self.stop_ids], skip_special_tokens=True)
+
+    def _find_end_of_turn(self, stop_ids: Collection[int]) -> int:
+        """The special token that follows an answer. Some templates write none, and stop at the next role's token."""
+        mark = "Zq7answer"
+        turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": mark}]
+        special = {id_ for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        for messages, accepted in ((turns, {*special, *stop_ids}), ([*turns, turns[0]], set(stop_ids))):
+            following = self.encode(self._render(messages).partition(mark)[2])
+            if (found := next((id_ for id_ in following if id_ in accepted), None)) is not None:
+                return found
+        if self.tokenizer.eos_token_id is None:
+            raise error("never_stops.no_token")
+        return self.tokenizer.eos_token_id
+
+    def prompt_ids(self, messages: list[Message], tools: list[Any] | None = None) -> list[int]:
+        return self.encode(self._render(messages, tools, reply=True))
+
+    def _turn(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
+        """The last message's tokens, and the prompt that a server would build for it."""
+        prompt_text, whole = self._render(messages[:-1], tools, reply=True), self._render(messages, tools)
+        prompt, answer = self.encode(prompt_text), messages[-1]
+        if whole.startswith(prompt_text):
+            text = whole[len(prompt_text) :]
+        else:  # the template writes a finished turn differently from one that it asks for
+            still_thinking = prompt_text.rstrip().endswith("<think>")
+            text = (answer.get("reasoning_content", "") + "</think>" if still_thinking else "") + answer["content"]
+        if any(call["function"]["name"] not in text for call in answer.get("tool_calls", ())):
+            raise BadRow("tools")
+        joined = self.encode(prompt_text + text)
+        ids = joined[len(prompt) :] if joined[: len(prompt)] == prompt else self.encode(text)
+        # Stop text inside the answer itself is not the end of the turn.
+        quoted = sum(id_ in self.stop_ids for id_ in self.encode(answer["content"]))
+        stops = [index for index, id_ in enumerate(ids) if id_ in self.stop_ids][quoted:]
+        return prompt, ids[: stops[0] + 1] if stops else [*ids, self.end_of_turn]
+
+    def examples(self, row: Conversation) -> list[Example]:
+        """Loss on answers and their end of turn only. One sequence, unless the template rewrites earlier turns."""
+        examples: list[Example] = []
+        for turn in row.trained_turns():
+            try:
+                prompt, answer = self._turn(row.messages[: turn + 1], row.tools)
+            except (TemplateError, TypeError) as cause:
+                raise BadRow("template", cause=str(cause)[:200]) from cause
+            continues = examples and prompt[: len(examples[-1].ids)] == examples[-1].ids
+            earlier = examples.pop().labels if continues else []
+            examples.append(Example(prompt + answer, earlier + [IGNORED] * (len(prompt) - len(earlier)) + answer))
+        return examples

@@ -1,0 +1,57 @@
+"""Words in the reader's language, from `locales/<language>/*.yaml`."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+LANGUAGES = ("en", "zh")
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays text, "on" and "no" included
+
+
+def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, str]:
+    flat = {}
+    for key, value in tree.items():
+        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
+@cache
+def catalogue(language: str) -> dict[str, str]:
+    """Every string of a language. A key starts with the name of its file."""
+    files = sorted((Path(__file__).parent / "locales" / language).glob("*.yaml"))
+    return _flatten({file.stem: yaml.load(file.read_text("utf-8"), _LOADER) for file in files}, "")
+
+
+class Words:
+    def __init__(self, language: str) -> None:
+        self.language = language
+
+    def __call__(self, key: str, /, **params: Any) -> str:
+        return catalogue(self.language)[key].format(**params)
+
+    def has(self, key: str) -> bool:
+        return key in catalogue(self.language)
+
+    def duration(self, seconds: float) -> str:
+        minutes, whole_seconds = divmod(round(seconds), 60)
+        hours, minutes = divmod(minutes, 60)
+        unit = "hours" if hours else "minutes" if minutes else "seconds"
+        return self(f"ui.time.{unit}", hours=hours, minutes=minutes, seconds=whole_seconds)
+
+    def field(self, spec: type[BaseModel], name: str) -> tuple[str, str]:
+        """A field's title and help. English stands in the spec itself."""
+        kind = spec.model_fields["kind"].default if "kind" in spec.model_fields else "common"
+        for key in (f"fields.{kind}.{name}", f"fields.common.{name}"):
+            if self.has(f"{key}.title"):
+                return self(f"{key}.title"), self(f"{key}.help")
+        info = spec.model_fields[name]
+        return info.title or name, info.description or ""
+
+
+def terminal_words() -> Words:
+    setting = next(filter(None, map(os.environ.get, ("TUNEPROOF_LANG", "LC_ALL", "LC_MESSAGES", "LANG"))), "")
+    return Words("zh" if setting.lower().startswith("zh") else "en")

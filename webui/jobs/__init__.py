@@ -1,0 +1,1 @@
+"""The queue that every tab and command shares."""

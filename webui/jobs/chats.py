@@ -1,0 +1,38 @@
+"""Get a server to chat with: a running deployment, or a job that loads the model for the purpose."""
+
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.models.folder import read_card
+from webui.models.locate import local_folder
+from webui.problems import ProblemError, error
+from webui.serve.client import Client
+from webui.specs import ChatSpec, DeploySpec
+
+
+def _deployment(manager: Manager, model: str) -> Job | None:
+    """The deployment with this job id, or that serves this model, or has this name if no model has."""
+    is_model = local_folder(model, manager.workspace) is not None
+    for job in reversed(manager.active()):
+        names = (job.id, job.spec.model, None if is_model else job.name) if isinstance(job.spec, DeploySpec) else ()
+        if job.serving and model in names:
+            return job
+    return None
+
+
+def trained_system_prompt(manager: Manager, model: str) -> str:
+    if deployment := _deployment(manager, model):
+        return deployment.state.system or ""
+    folder = local_folder(model, manager.workspace)
+    return (folder and read_card(folder).system) or ""
+
+
+def server_for(manager: Manager, spec: ChatSpec) -> Job:
+    """It may still be queued or loading."""
+    return _deployment(manager, spec.model) or manager.submit(spec)
+
+
+def client_for(job: Job) -> Client:
+    """Raises the reason if the job is not serving."""
+    if not job.serving:
+        raise ProblemError(job.state.problems[0]) if job.state.problems else error("cancelled.stopped", job=job.id)
+    return Client(socket=job.state.socket, model=job.state.model)

@@ -1,0 +1,73 @@
+"""The machine's devices and their load: NVIDIA through NVML, else Apple, and always the CPU."""
+
+import contextlib
+import os
+import platform
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import psutil
+import pynvml
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str  # "cuda:0", "mps" or "cpu"
+    name: str
+    total_bytes: int
+    used_bytes: int = 0
+    busy_percent: float | None = None
+
+
+def _nvidia() -> list[Device]:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return []
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = []
+    try:
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with contextlib.suppress(pynvml.NVMLError):  # one lost card must not hide the others
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                if allowed is None or _is_listed(allowed, index, pynvml.nvmlDeviceGetUUID(handle)):
+                    cards.append(_card(index, handle))
+    finally:
+        pynvml.nvmlShutdown()
+    return cards
+
+
+def _is_listed(allowed: str, index: int, uuid: str) -> bool:
+    entries = [entry.strip() for entry in allowed.split(",")]
+    return any(entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry)) for entry in entries)
+
+
+def _card(index: int, handle: object) -> Device:
+    busy = None
+    with contextlib.suppress(pynvml.NVMLError):
+        busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+    try:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+    except pynvml.NVMLError_NotSupported:  # it shares the machine's memory
+        memory = psutil.virtual_memory()
+    return Device(f"cuda:{index}", pynvml.nvmlDeviceGetName(handle), memory.total, memory.used, busy)
+
+
+def list_devices() -> list[Device]:
+    """Accelerators first, the CPU last."""
+    memory = psutil.virtual_memory()
+    used = memory.total - memory.available
+    accelerators = _nvidia()
+    if not accelerators and platform.system() == "Darwin" and platform.machine() == "arm64":
+        accelerators = [Device("mps", "Apple GPU", memory.total, used)]
+    busy = min(100.0, 100 * psutil.getloadavg()[0] / (psutil.cpu_count() or 1))
+    return [*accelerators, Device("cpu", "CPU", memory.total, used, busy)]
+
+
+def device_environment(held: Collection[str]) -> dict[str, str]:
+    """Variables under which a worker sees these devices and no other."""
+    return {
+        "TUNEPROOF_DEVICE": next(iter(held), "cpu").partition(":")[0],
+        "CUDA_VISIBLE_DEVICES": ",".join(each.removeprefix("cuda:") for each in held if each.startswith("cuda:")),
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # or CUDA and NVML number the cards differently
+    }

@@ -1,0 +1,170 @@
+"""Submit, stop and resume jobs. There is no daemon: any process may make a Manager, and all see the same state.
+
+A job is alive exactly while its supervisor holds the lock in its folder. The submitter takes that lock before the
+row is visible and hands it over, so there is no moment at which a live job looks dead.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from webui.events import Events
+from webui.jobs import admit
+from webui.jobs.store import Job, Rows, Status, Store
+from webui.problems import Problem, error, problem
+from webui.processes import JOB_VARIABLE, end_job_processes, module_command
+from webui.specs import DeploySpec, GatewaySpec, Spec
+from webui.workspace import Workspace, write_text
+
+
+class Manager:
+    def __init__(self, workspace: Workspace | None = None) -> None:
+        self.workspace = workspace or Workspace()
+        self.store = Store(self.workspace)
+
+    def submit(self, spec: Spec) -> Job:
+        """Queue a job, and any that follow from it. Returns the first."""
+        specs = admit.admit(spec, self.workspace, self.active())
+        with ExitStack() as locks:
+            with self.store.writing() as rows:
+                if same := self._already_loaded(specs[0], rows):
+                    return same
+                admit.check_names(specs, self.workspace, rows.active())
+                queued: list[tuple[Job, IO[bytes]]] = []
+                for each in specs:
+                    job = rows.add(each.kind, admit.title(each), queued[-1][0].id if queued else None)
+                    job.folder.mkdir(exist_ok=True)
+                    write_text(job.folder / "spec.json", each.model_dump_json(indent=2))
+                    queued.append((job, _lock(job, locks)))
+            for job, lock in queued:
+                self._start_supervisor(job, lock)
+        return queued[0][0]
+
+    @staticmethod
+    def _already_loaded(spec: Spec, rows: Rows) -> Job | None:
+        if spec.kind not in ("chat", "gateway"):
+            return None
+        return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
+
+    def _start_supervisor(self, job: Job, lock: IO[bytes]) -> None:
+        environment = os.environ | {"TUNEPROOF_HOME": str(self.workspace.root)}
+        environment.pop(JOB_VARIABLE, None)
+        # `python app.py` runs from a checkout that need not be installed.
+        search = [str(Path(__file__).parents[2]), *environment.get("PYTHONPATH", "").split(os.pathsep)]
+        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, search)))
+        with job.log.open("ab") as log:
+            subprocess.run(  # returns as soon as the supervisor has forked away
+                module_command("webui.jobs.detach", job.id),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=job.folder,
+                env=environment,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+                check=False,
+            )
+
+    def active(self) -> list[Job]:
+        """The queued and running jobs, after recording the end of any whose supervisor is gone."""
+        for job in self.store.active():
+            job.folder.mkdir(exist_ok=True)
+            with (job.folder / "lock").open("ab") as lock, (job.folder / "cleanup.lock").open("ab") as cleanup:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                fcntl.flock(cleanup, fcntl.LOCK_EX)
+                if (job := self.store.get(job.id)).active:
+                    self.finish(job, "interrupted", problem("killed.supervisor"))
+        return self.store.active()
+
+    def get(self, job: str) -> Job:
+        self.active()
+        return self.store.get(job)
+
+    def recent(self, kinds: tuple[str, ...] = (), limit: int = -1) -> list[Job]:
+        self.active()
+        return self.store.recent(kinds, limit)
+
+    def finish(self, job: Job, status: Status, cause: Problem | None = None) -> None:
+        """Clear up after a job, and only then give its devices back."""
+        end_job_processes(str(job.folder), job.pid, job.pid_started)
+        for leftover in filter(None, (job.scratch, self.workspace.draft(job.id))):
+            shutil.rmtree(leftover, ignore_errors=True)
+        if cause:
+            Events(job.folder, echo=False).problem(cause)
+        self.store.change(job.id, status=status, ended_at=time.time(), held={}, waiting=None, blockers=[], scratch=None)
+
+    def request_stop(self, job: str, reason: Problem | None = None) -> None:
+        with self.store.writing() as rows:
+            if (found := rows.get(job)).active and not found.stop_requested:
+                rows.update(found, stop_requested=True)
+                if reason:
+                    Events(found.folder, echo=False).problem(reason)
+
+    def stop(self, job: str) -> Job:
+        """Returns when no process of the job is left. A gateway takes its deployments with it."""
+        found = self.get(job)
+        if found.active and isinstance(found.spec, GatewaySpec):
+            for deployment in self.deployments(found.spec.port):
+                self.stop(deployment.id)
+        self.request_stop(job)
+        while (found := self.get(job)).active:
+            time.sleep(0.1)
+        return found
+
+    def deployments(self, port: int | None = None) -> list[Job]:
+        return [
+            job for job in self.store.active() if isinstance(job.spec, DeploySpec) and port in (None, job.spec.port)
+        ]
+
+    def resume(self, job: str) -> Job:
+        """Queue a job again under the same id, with the rest of its pipeline."""
+        found = self.get(job)
+        if not found.resumable:
+            raise error("not_resumable.any", job=job, status=found.status)
+        chain = self.store.pipeline(found)
+        # A follower that was cancelled a moment ago may not have noticed yet.
+        for each in chain[chain.index(found) :]:
+            if each.id != job and each.status == "queued":
+                self.stop(each.id)
+        for each in chain[chain.index(found) :]:
+            self._requeue(each.id)
+        return self.store.get(job)
+
+    def _requeue(self, id_: str) -> None:
+        with ExitStack() as locks:
+            while (job := self.store.get(id_)).resumable:
+                try:
+                    lock = _lock(job, locks, fcntl.LOCK_NB)
+                except BlockingIOError:  # the last supervisor is on its way out, or another resume came first
+                    time.sleep(0.05)
+                    continue
+                with self.store.writing() as rows:
+                    if not rows.get(id_).resumable:
+                        return
+                    Events(job.folder).restart()
+                    fresh = job.model_dump(include={"id", "kind", "name", "after"})
+                    job = rows.update(Job(**fresh, folder=job.folder, queued_at=time.time()))
+                self._start_supervisor(job, lock)
+                return
+
+    def make_room(self, job: str) -> None:
+        """Pause the deployments that block a job. They queue behind it, and so come back when it is done."""
+        blockers = self.get(job).blockers
+        for blocker in blockers:
+            self.stop(blocker)
+        for blocker in blockers:
+            self._requeue(blocker)
+
+
+def _lock(job: Job, locks: ExitStack, flags: int = 0) -> IO[bytes]:
+    lock = locks.enter_context((job.folder / "lock").open("ab"))
+    fcntl.flock(lock, fcntl.LOCK_EX | flags)
+    return lock

@@ -1,0 +1,128 @@
+"""One job's keeper: waits its turn, runs the worker with its output going to the log, and records how it ended."""
+
+import os
+import subprocess
+import tempfile
+import time
+import traceback
+
+from webui.crashes import explain
+from webui.jobs.admit import need_of
+from webui.jobs.devices import device_environment, list_devices
+from webui.jobs.manager import Manager
+from webui.jobs.schedule import Claim, Decision, decide
+from webui.jobs.store import Job, Status
+from webui.problems import Problem, problem, warning
+from webui.processes import JOB_VARIABLE, module_command, signal_name, start_time
+from webui.specs import DeploySpec, GatewaySpec
+
+_POLL_SECONDS = 0.25
+_GATEWAY_FAILURES = 3
+_WORKER_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "TOKENIZERS_PARALLELISM": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+Ending = tuple[Status, Problem | None]
+
+
+class Supervisor:
+    def __init__(self, manager: Manager, job: str) -> None:
+        self.manager, self.store, self.id = manager, manager.store, job
+        self._gateway: str | None = None
+        self._gateway_failures = 0
+
+    def run(self) -> None:
+        try:
+            ending = self._wait_for_predecessor() or self._wait_for_devices() or self._work()
+        except Exception as crash:
+            traceback.print_exc()
+            ending = "failed", explain(crash)
+        self.manager.finish(self.store.get(self.id), *ending)
+
+    def _wait_for_predecessor(self) -> Ending | None:
+        while not (job := self.store.get(self.id)).stop_requested:
+            if job.after is None or (before := self.manager.get(job.after)).went_well:
+                return None
+            if not before.active:
+                return "stopped", warning("cancelled.after", job=before.id)
+            if job.waiting is None:
+                self.store.change(self.id, waiting=warning("waiting.after", job=before.id))
+            time.sleep(2 * _POLL_SECONDS)
+        return "stopped", None
+
+    def _wait_for_devices(self) -> Ending | None:
+        need = need_of(self.store.get(self.id).spec, self.manager.workspace)
+        self.store.change(self.id, need=need)
+        while True:
+            self.manager.active()  # frees the devices of jobs whose supervisor died
+            devices = list_devices()
+            with self.store.writing() as rows:
+                if (job := rows.get(self.id)).stop_requested:
+                    return "stopped", None
+                others = [each for each in rows.active() if each.id != job.id]
+                running = _claims([each for each in others if each.status == "running"])
+                earlier = [each for each in others if each.status == "queued" and each.queued_at < job.queued_at]
+                # An earlier job that is still sizing itself up keeps its place.
+                sizing = any(each.need is None and each.waiting is None for each in earlier)
+                decision = decide(need, running, _claims(earlier), devices) if need else Decision("run")
+                if decision.outcome == "run" and not (need and sizing):
+                    now = time.time()
+                    rows.update(job, status="running", held=decision.held, started_at=now, waiting=None, blockers=[])
+                    return None
+                if decision.outcome != "run":
+                    waiting = warning(f"waiting.{decision.outcome}", job=", ".join(decision.jobs))
+                    if waiting != job.waiting:
+                        rows.update(job, waiting=waiting, blockers=[*decision.jobs] * (decision.outcome == "blocked"))
+            if decision.outcome == "evict":
+                for chat in decision.jobs:
+                    self.manager.request_stop(chat, warning("cancelled.gave_way", job=self.id))
+            time.sleep(2 * _POLL_SECONDS)
+
+    def _work(self) -> Ending:
+        # A socket's path may have about 100 bytes, and the worker makes its sockets in here.
+        parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 55 else "/tmp"
+        job = self.store.change(self.id, scratch=tempfile.mkdtemp(prefix="tuneproof-", dir=parent))
+        own = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
+        worker = subprocess.Popen(
+            module_command("webui.worker", str(job.folder)),
+            env=os.environ | _WORKER_ENVIRONMENT | device_environment(job.held) | own,
+            start_new_session=True,
+        )
+        self.store.change(self.id, pid=worker.pid, pid_started=start_time(worker.pid))
+        while worker.poll() is None:
+            if self.store.get(self.id).stop_requested:
+                return "stopped", None
+            if isinstance(job.spec, GatewaySpec) and self._retire_if_unused(job.spec):
+                return "succeeded", None
+            if isinstance(job.spec, DeploySpec) and job.spec.port and (failure := self._keep_gateway(job.spec.port)):
+                return "failed", failure
+            time.sleep(_POLL_SECONDS)
+        if worker.returncode < 0:
+            return "interrupted", problem("killed.worker", signal=signal_name(worker.returncode))
+        if worker.returncode == 0:
+            return "succeeded", None
+        explained = any(not each.warning for each in job.state.problems)
+        silent = problem("unexpected_error.exit", status=worker.returncode, detail=job.log_tail())
+        return "failed", None if explained else silent
+
+    def _retire_if_unused(self, spec: GatewaySpec) -> bool:
+        self.manager.active()
+        return not self.manager.deployments(spec.port)
+
+    def _keep_gateway(self, port: int) -> Problem | None:
+        """Start the gateway, and start it again if it dies. Returns why, if it keeps failing."""
+        if self._gateway:
+            if (gateway := self.manager.get(self._gateway)).active:
+                return None
+            self._gateway_failures = self._gateway_failures + 1 if gateway.status == "failed" else 0
+            if self._gateway_failures >= _GATEWAY_FAILURES:
+                return gateway.state.problems[0]
+        self._gateway = self.manager.submit(GatewaySpec(port=port)).id
+        return None
+
+
+def _claims(jobs: list[Job]) -> list[Claim]:
+    return [Claim(job.id, job.need, job.held) for job in jobs if job.need]

@@ -1,0 +1,181 @@
+app:
+  tagline: Fine-tune, merge and deploy, with every step checked
+  other_language: 中文
+  offline: Tuneproof is not answering. Jobs run on, and this page reconnects by itself.
+tab:
+  train: Train
+  merge: Merge
+  chat: Chat
+  deploy: Deploy
+  jobs: Jobs
+kind:
+  train: Train
+  merge: Merge
+  deploy: Deploy
+  verify: Check
+  chat: Chat
+  gateway: Gateway
+form:
+  more: More settings
+  auto: Automatic
+  none: None
+  train: Start training
+  merge: Merge and check
+  deploy: Deploy and check
+  verify: Check it
+  check_other: Check a model or a URL
+  drop: Drop a CSV, JSON or JSONL file, or click to choose
+  sample: Use the sample data
+  optimiser: Optimiser
+  adapter: Adapter
+  memory: Memory and speed
+  run: Evaluation and saving
+choice:
+  quick: Quick
+  standard: Standard
+  thorough: Thorough
+  'on': 'On'
+  'off': 'Off'
+  cosine: Cosine
+  linear: Linear
+  constant: Constant
+  builtin: Built-in (transformers)
+model:
+  adapter: adapter
+  merged: merged
+  deployed: deployed
+  base: base
+catalog:
+  cpu: trains on a CPU
+  cpu_slow: CPU, slower
+  gpu_6: 8 GB GPU
+  gpu_10: 12 GB GPU
+  gpu_16: 16 GB GPU
+  gpu_24: 24 GB GPU
+data:
+  table: 'Rows: {rows:,}. Questions from "{prompt}", answers from "{answer}".'
+  chats: 'Conversations: {rows:,}.'
+  encoding: Read as {name}.
+status:
+  queued: Queued
+  running: Running
+  serving: Serving
+  succeeded: Finished
+  failed: Failed
+  stopped: Stopped
+  interrupted: Interrupted
+phase:
+  starting: Starting
+  fetching: Getting the model
+  preparing: Preparing the data
+  loading: Loading the model
+  training: Training
+  recording: Recording the reference
+  merging: Merging
+  reloading: Loading the model in a fresh process
+  checking: Checking it through the API
+  serving: Serving
+  stopping: Stopping
+time:
+  seconds: '{seconds} s'
+  minutes: '{minutes} min {seconds} s'
+  hours: '{hours} h {minutes} min'
+job:
+  left: '{time} left'
+  stop: Stop
+  resume: Resume
+  make_room: Pause it, run, bring it back
+  log: Log
+  traceback: Traceback and details
+  settings: Command and settings
+  saved: Saved in
+  earlier: Other jobs
+  to_merge: Merge it
+  to_deploy: Deploy it
+  to_chat: Chat with it
+  recheck: Check again
+chart:
+  title: Loss
+  train: Training
+  held_out: Held-out
+  step: step {step}
+verdict:
+  pass: Passed
+  warn: Warning
+  fail: Failed
+  skipped: Not run
+headline:
+  pass: 'Passed: this is the model that you trained'
+  warn: It answers, with a warning
+  fail: Failed its check
+check:
+  files: Files
+  prompt: Prompt
+  smoke: Smoke chat
+  kept: Tuning kept
+  drift: Drift
+about:
+  files: Tensors, config, tokenizer, template and stop tokens are complete.
+  prompt: The engine builds the same prompt tokens as training did.
+  smoke: It answers, streaming and not, and stops by itself.
+  kept: 100% is the trained model, and 0% is the base.
+  drift: Its distance from the trained model, against what rounding explains.
+report:
+  kept: tuning kept
+  prompt: Question
+  base: Base model
+  tuned: Trained model
+  checked: This model
+  drift: Drift {drift:.2g} nats; {precision} allows {allowed:.2g}.
+  from_disk: The reference was recorded from the adapter on disk, on general questions, not during training.
+endpoint:
+  url: Base URL
+  model: Model
+  engine: Engine
+  also: On this page's port
+  system: It was trained with a system prompt. Send the same one, as these examples do.
+  copy: Copy
+  copied: Copied
+empty:
+  train:
+    title: Teach a model with your own examples
+    text: Drop a table of questions and answers, then press Start training. The loss curves and the replies before and
+      after will appear here.
+  merge:
+    title: Make one stand-alone model
+    text: Merging folds an adapter into its base. The result is then started afresh and compared with the model that you
+      trained.
+  deploy:
+    title: Put a model behind a URL
+    text: Any OpenAI client can call it. It takes traffic only after it has passed its check.
+  jobs:
+    title: No jobs yet
+    text: Jobs from this page and from the command line are listed here. They run on when you close the browser.
+devices:
+  memory: '{used:.1f} of {total:.0f} GB'
+  busy: '{percent:.0f}% busy'
+  free: No job holds it
+  active: '{count} active'
+  idle: No active jobs
+chat:
+  compare: Compare with
+  compare_help: A second model, to answer the same messages.
+  system: System prompt
+  system_help: Starts as the one that the model was trained with.
+  sampling: Sampling
+  default: The model's default
+  temperature: Temperature
+  top_p: Top p
+  max_tokens: Longest reply, in tokens
+  seed: Seed
+  message: Message
+  placeholder: Type a message and press Enter
+  empty: The model loads with your first message.
+  send: Send
+  retry: Retry
+  clear: Clear
+  cut: The reply was cut at the length limit.
+cli:
+  runs_on: 'The job runs on. To end it: tuneproof stop {job}'
+  listening: Tuneproof is at {url}
+  open_host: 'There is no login: whoever can reach {host} can run jobs and read files as you.'

@@ -1,0 +1,132 @@
+common:
+  data:
+    title: 数据
+    help: 包含问题和答案的 CSV、JSON 或 JSONL 文件。
+  prompt_column:
+    title: 问题列
+    help: 仅在列名不明确时需要。
+  answer_column:
+    title: 答案列
+    help: 仅在列名不明确时需要。
+  skip_bad_rows:
+    title: 跳过问题行
+    help: 即使超过五分之一的行无法使用，也继续训练。
+  devices:
+    title: 设备
+    help: cuda:0、mps 或 cpu。默认使用最空闲的加速卡。
+  trust_remote_code:
+    title: 运行模型自带的代码
+    help: 有些模型附带 Python 代码。请仅在信任作者时允许。
+  name:
+    title: 名称
+    help: 结果的名称。
+  base:
+    title: 基座模型
+    help: 默认使用训练该适配器时的基座。
+train:
+  model:
+    title: 基座模型
+    help: 模型库 ID、文件夹或工作区中的模型。
+  preset:
+    title: 训练强度
+    help: 决定轮数和秩，除非你另行设置。
+  deploy:
+    title: 完成后合并并部署
+    help: 上一步通过检查后，才会开始下一步。
+  system:
+    title: 系统提示词
+    help: 用于所有没有自带系统提示词的行。
+  epochs:
+    title: 轮数
+    help: 遍历数据的次数。
+  max_steps:
+    title: 步数
+    help: 恰好训练这么多步，不论轮数。
+  batch_size:
+    title: 批大小
+    help: 每个优化步使用的行数。
+  gradient_accumulation:
+    title: 梯度累积
+    help: 把每个批次分成这么多份，以节省内存。
+  learning_rate:
+    title: 学习率
+    help: 默认根据模型宽度确定。
+  schedule:
+    title: 学习率调度
+    help: 预热之后学习率如何下降。
+  warmup_fraction:
+    title: 预热比例
+    help: 学习率上升阶段占总步数的比例。
+  weight_decay:
+    title: 权重衰减
+    help: AdamW 把权重拉向零的力度。
+  max_grad_norm:
+    title: 梯度裁剪
+    help: 梯度范数的上限；0 表示关闭。
+  lora_rank:
+    title: LoRA 秩
+    help: 适配器的容量。
+  lora_alpha:
+    title: LoRA 缩放系数
+    help: 即 alpha，默认为秩的两倍。
+  lora_dropout:
+    title: LoRA 丢弃率
+    help: 作用于适配器输入的 dropout。
+  lora_targets:
+    title: LoRA 目标层
+    help: 用逗号分隔的层名，例如 q_proj,v_proj。默认为所有线性层。
+  max_length:
+    title: 长度上限
+    help: 超过这么多 token 的行会被截断。默认最多 4,096。
+  precision:
+    title: 精度
+    help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。
+  activation_checkpointing:
+    title: 激活重计算
+    help: 更省内存，但每步更慢。十亿参数以上默认开启。
+  eval_fraction:
+    title: 验证集比例
+    help: 不参与训练的行，最多 500 行。
+  eval_steps:
+    title: 验证间隔
+    help: 每隔多少步计算一次验证损失。
+  save_steps:
+    title: 保存间隔
+    help: 每隔多少步保存一个可恢复的检查点。
+  seed:
+    title: 随机种子
+    help: 固定数据划分、顺序和初始权重。
+merge:
+  adapter:
+    title: 适配器
+    help: 训练结果，或任意 PEFT 文件夹。
+  dtype:
+    title: 精度
+    help: 默认与基座相同；若会损失微调效果，则自动提高。
+deploy:
+  model:
+    title: 模型
+    help: 合并后的模型、适配器、文件夹或模型库 ID。
+  name:
+    title: API 名称
+    help: 客户端请求时使用的名称。默认与模型同名。
+  engine:
+    title: 引擎
+    help: 内置引擎可在任何设备上运行。
+  port:
+    title: 端口
+    help: 网关的端口。默认沿用上次的端口。
+verify:
+  target:
+    title: 模型或地址
+    help: 工作区中的模型、文件夹，或以 /v1 结尾的地址。
+  adapter:
+    title: 适配器
+    help: 模型没有参考记录时，用来对照的适配器。
+  served_name:
+    title: API 名称
+    help: 向该地址请求的模型。默认为它列出的第一个。
+chat:
+  model:
+    title: 模型
+    help: 部署、合并后的模型、适配器、文件夹或模型库 ID。

@@ -1,0 +1,179 @@
+app:
+  tagline: 微调、合并、部署，每一步都经过验证
+  other_language: English
+  offline: Tuneproof 暂时没有响应。任务仍在运行，页面会自动重新连接。
+tab:
+  train: 训练
+  merge: 合并
+  chat: 对话
+  deploy: 部署
+  jobs: 任务
+kind:
+  train: 训练
+  merge: 合并
+  deploy: 部署
+  verify: 检查
+  chat: 对话
+  gateway: 网关
+form:
+  more: 更多设置
+  auto: 自动
+  none: 无
+  train: 开始训练
+  merge: 合并并检查
+  deploy: 部署并检查
+  verify: 开始检查
+  check_other: 检查模型或地址
+  drop: 拖入 CSV、JSON 或 JSONL 文件，或点击选择
+  sample: 使用示例数据
+  optimiser: 优化器
+  adapter: 适配器
+  memory: 内存与速度
+  run: 验证与保存
+choice:
+  quick: 快速
+  standard: 标准
+  thorough: 充分
+  'on': 开
+  'off': 关
+  cosine: 余弦
+  linear: 线性
+  constant: 恒定
+  builtin: 内置（transformers）
+model:
+  adapter: 适配器
+  merged: 已合并
+  deployed: 已部署
+  base: 基座
+catalog:
+  cpu: 可用 CPU 训练
+  cpu_slow: CPU，较慢
+  gpu_6: 8 GB 显存
+  gpu_10: 12 GB 显存
+  gpu_16: 16 GB 显存
+  gpu_24: 24 GB 显存
+data:
+  table: 共 {rows:,} 行。问题取自“{prompt}”列，答案取自“{answer}”列。
+  chats: 共 {rows:,} 段对话。
+  encoding: 按 {name} 编码读取。
+status:
+  queued: 排队中
+  running: 运行中
+  serving: 服务中
+  succeeded: 已完成
+  failed: 失败
+  stopped: 已停止
+  interrupted: 已中断
+phase:
+  starting: 正在启动
+  fetching: 正在获取模型
+  preparing: 正在准备数据
+  loading: 正在加载模型
+  training: 正在训练
+  recording: 正在记录参考结果
+  merging: 正在合并
+  reloading: 正在新进程中加载模型
+  checking: 正在通过 API 检查
+  serving: 服务中
+  stopping: 正在停止
+time:
+  seconds: '{seconds} 秒'
+  minutes: '{minutes} 分 {seconds} 秒'
+  hours: '{hours} 小时 {minutes} 分'
+job:
+  left: 剩余 {time}
+  stop: 停止
+  resume: 继续
+  make_room: 暂停它，运行后再恢复
+  log: 日志
+  traceback: 错误详情
+  settings: 命令与设置
+  saved: 保存位置
+  earlier: 其他任务
+  to_merge: 去合并
+  to_deploy: 去部署
+  to_chat: 去对话
+  recheck: 重新检查
+chart:
+  title: 损失
+  train: 训练
+  held_out: 验证
+  step: 第 {step} 步
+verdict:
+  pass: 通过
+  warn: 警告
+  fail: 未通过
+  skipped: 未运行
+headline:
+  pass: 通过：这就是你训练的那个模型
+  warn: 可以回答，但有警告
+  fail: 未通过检查
+check:
+  files: 文件
+  prompt: 提示词
+  smoke: 冒烟对话
+  kept: 微调保留率
+  drift: 偏差
+about:
+  files: 张量、配置、分词器、模板和停止符是否完整。
+  prompt: 引擎构造的提示词 token 是否与训练时相同。
+  smoke: 流式和非流式都能回答，并能自行停止。
+  kept: 100% 表示训练后的模型，0% 表示基座。
+  drift: 与训练后模型的差距是否在舍入误差之内。
+report:
+  kept: 微调保留率
+  prompt: 问题
+  base: 基座模型
+  tuned: 训练后的模型
+  checked: 当前模型
+  drift: 偏差 {drift:.2g} nat；{precision} 允许 {allowed:.2g}。
+  from_disk: 参考结果是用磁盘上的适配器、针对通用问题记录的，并非在训练时记录。
+endpoint:
+  url: 接口地址
+  model: 模型名称
+  engine: 引擎
+  also: 本页面端口上的地址
+  system: 该模型训练时使用了系统提示词。请像示例中那样发送相同的提示词。
+  copy: 复制
+  copied: 已复制
+empty:
+  train:
+    title: 用你自己的示例训练模型
+    text: 拖入一张包含问题和答案的表格，然后点击“开始训练”。损失曲线和训练前后的回答会显示在这里。
+  merge:
+    title: 生成一个独立的模型
+    text: 合并会把适配器写入基座模型。随后会重新启动合并结果，并与你训练的模型对比。
+  deploy:
+    title: 把模型发布为接口
+    text: 任何 OpenAI 客户端都可以调用。只有通过检查后，它才会接收请求。
+  jobs:
+    title: 还没有任务
+    text: 在本页面或命令行启动的任务都会列在这里。关闭浏览器后它们仍会继续运行。
+devices:
+  memory: '{used:.1f} / {total:.0f} GB'
+  busy: 负载 {percent:.0f}%
+  free: 没有任务占用
+  active: '{count} 个进行中'
+  idle: 没有进行中的任务
+chat:
+  compare: 对比模型
+  compare_help: 让第二个模型回答同样的消息。
+  system: 系统提示词
+  system_help: 初始值为该模型训练时使用的提示词。
+  sampling: 采样设置
+  default: 模型默认值
+  temperature: 温度
+  top_p: Top p 采样
+  max_tokens: 最长回答（token 数）
+  seed: 随机种子
+  message: 消息
+  placeholder: 输入消息后按回车
+  empty: 发送第一条消息时会加载模型。
+  send: 发送
+  retry: 重试
+  clear: 清空
+  cut: 回答已达到长度上限，被截断。
+cli:
+  runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
+  listening: Tuneproof 已启动：{url}
+  open_host: 目前没有登录功能：任何能访问 {host} 的人都能以你的身份运行任务和读取文件。

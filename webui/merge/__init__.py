@@ -1,0 +1,1 @@
+"""Adapter plus base to one folder: plan, validate, then write."""

@@ -1,0 +1,160 @@
+"""Every operation of a merge, worked out and validated from names and shapes before any weight is read."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from webui.models.folder import ADAPTER_CONFIG, text_config
+from webui.models.locate import Source
+from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, read_header, read_tensors
+from webui.problems import error
+from webui.workspace import read_json
+
+_PARTS = {
+    ".lora_A.weight": "a",
+    ".lora_B.weight": "b",
+    ".lora_embedding_A": "a",
+    ".lora_embedding_B": "b",
+    ".lora_magnitude_vector": "magnitude",
+    ".lora_magnitude_vector.weight": "magnitude",
+}
+# transformers adds and drops these levels when it loads a checkpoint, so they say nothing about which layer is meant.
+_WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
+# Options of PEFT that change the arithmetic in ways that `apply` does not know.
+_FOREIGN_OPTIONS = (
+    "lora_bias",
+    "target_parameters",
+    "layer_replication",
+    "trainable_token_indices",
+    "use_qalora",
+    "alora_invocation_tokens",
+    "use_bdlora",
+    "arrow_config",
+    "kasa_config",
+    "ensure_weight_tying",
+)
+_BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
+_EMBEDDINGS = ("embed_tokens.weight", "wte.weight", "word_embeddings.weight")
+HEAD = "lm_head.weight"
+
+
+class NeedsPeft(Exception):
+    """The adapter may be sound, but it is not one that can be merged tensor by tensor."""
+
+
+@dataclass
+class Operation:
+    """How one output tensor is made. `a`, `b`, `magnitude` and `whole` name tensors of the adapter."""
+
+    source: str  # the base's tensor
+    shape: tuple[int, ...]
+    whole: str | None = None  # stands in for the source
+    a: str | None = None
+    b: str | None = None
+    magnitude: str | None = None
+    scale: float = 1.0
+    transposed: bool = False
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.whole or self.a)
+
+
+@dataclass
+class Plan:
+    base: dict[str, TensorInfo]
+    operations: dict[str, Operation]  # by output name: every tensor of the base, and a head if it was untied
+    config_changes: dict[str, Any] = field(default_factory=dict)
+
+
+def _layer(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def _setting(config: dict[str, Any], patterns: str, default: float, module: str) -> float:
+    matches = (value for key, value in (config.get(patterns) or {}).items() if re.match(rf"(.*\.)?({key})$", module))
+    return next(matches, default)
+
+
+def make_plan(source: Source) -> Plan:
+    assert source.adapter
+    config = read_json(source.adapter / ADAPTER_CONFIG)
+    tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
+    base = read_tensors(source.weights)
+    model_config = text_config(source.weights)
+    if model_config.get("quantization_config"):
+        raise error("merge_unsupported.quantised", base=source.base)
+    if not tensors or any(info.count == 0 for info in tensors.values()):
+        raise error("adapter_mismatch.empty")
+    if config.get("peft_type") != "LORA" or any(config.get(option) for option in _FOREIGN_OPTIONS):
+        raise NeedsPeft
+    if str(config.get("init_lora_weights")).startswith(_BASE_CHANGING_INITS):
+        raise NeedsPeft
+
+    plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
+    embedding = next((name for name in base if _layer(name) in _EMBEDDINGS), None)
+    head = next((name for name in base if _layer(name) == HEAD), None)
+    tied = embedding is not None and (head is None or bool(model_config.get("tie_word_embeddings")))
+    if embedding and tied:
+        head = head or HEAD
+        plan.operations[head] = Operation(embedding, base[embedding].shape)
+    by_layer = defaultdict(list)
+    for name, operation in plan.operations.items():
+        by_layer[_layer(name)].append(operation)
+
+    for key, info in tensors.items():
+        suffix = next((suffix for suffix in _PARTS if key.endswith(suffix)), None)
+        module = key.removesuffix(suffix or "").removeprefix("base_model.model.")
+        found = by_layer[_layer(module + ".weight" if suffix else module)]
+        if len(found) != 1:
+            raise NeedsPeft  # which also tells names that match nothing from names that transformers converts
+        operation = found[0]
+        if suffix is None:
+            grown = operation.source in (embedding, head) and info.shape[1:] == operation.shape[1:]
+            if info.shape != operation.shape and not grown:
+                raise error("adapter_mismatch.shapes", base=source.base)
+            operation.whole, operation.shape = key, info.shape
+            continue
+        setattr(operation, _PARTS[suffix], key)
+        rank = _setting(config, "rank_pattern", config["r"], module)
+        alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
+        operation.scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
+        operation.transposed |= "embedding" in suffix or (
+            bool(config.get("fan_in_fan_out")) and _layer(module) != "lm_head"
+        )
+
+    _validate(plan, tensors, source.base)
+    if embedding and head:
+        _settle_embeddings(plan, embedding, head, tied, config)
+    return plan
+
+
+def _validate(plan: Plan, tensors: dict[str, TensorInfo], base: str) -> None:
+    for name, operation in plan.operations.items():
+        if not (operation.a or operation.b or operation.magnitude):
+            continue
+        if not (operation.a and operation.b):
+            raise error("adapter_mismatch.half", layer=name)
+        a, b = tensors[operation.a].shape, tensors[operation.b].shape
+        if len(a) != 2 or len(operation.shape) != 2 or (operation.magnitude and "embedding" in operation.a):
+            raise NeedsPeft
+        if a[0] != b[1] or operation.shape != ((a[1], b[0]) if operation.transposed else (b[0], a[1])):
+            raise error("adapter_mismatch.shapes", base=base)
+
+
+def _settle_embeddings(plan: Plan, embedding: str, head: str, tied: bool, config: dict[str, Any]) -> None:
+    """A tied head that the adapter treats differently from the embedding must be written out and untied."""
+    inputs, outputs = plan.operations[embedding], plan.operations[head]
+    saved_apart = any(embedding.removesuffix(".weight").endswith(name) for name in config.get("modules_to_save") or ())
+    if tied and inputs.whole and not outputs.whole and not saved_apart:  # PEFT loads it into the shared tensor
+        outputs.whole, outputs.shape = inputs.whole, inputs.shape
+    if inputs.shape[0] != outputs.shape[0]:
+        raise NeedsPeft
+    if inputs.shape[0] != plan.base[embedding].shape[0]:
+        plan.config_changes["vocab_size"] = inputs.shape[0]
+    if tied and (inputs.changes or outputs.changes):
+        plan.config_changes["tie_word_embeddings"] = False
+    elif head not in plan.base:
+        del plan.operations[head]

@@ -1,0 +1,1 @@
+"""Find, inspect, size and load a model. Only `load` imports torch."""

@@ -1,0 +1,29 @@
+"""The models that the Train tab offers first. Any other hub id or folder can be typed in."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    id: str
+    billions: float  # parameters
+    note: str  # a key under "catalog" in locales/*/ui.yaml
+
+
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Open licences, no gate, no custom code, and a chat template that answers without a thinking phase by default.
+CATALOG = (
+    Suggestion(SMALLEST, 0.135, "cpu"),
+    Suggestion("HuggingFaceTB/SmolLM2-360M-Instruct", 0.36, "cpu_slow"),
+    Suggestion("Qwen/Qwen3.5-0.8B", 0.9, "gpu_6"),
+    Suggestion("Qwen/Qwen3.5-2B", 2.3, "gpu_10"),
+    Suggestion("Qwen/Qwen3-4B-Instruct-2507", 4.0, "gpu_16"),
+    Suggestion("google/gemma-4-E4B-it", 8.0, "gpu_24"),
+)
+
+
+def default_model(gpu_bytes: int) -> str:
+    """The best suggestion, up to 4B, that trains with room to spare on a GPU of this size (0 for none)."""
+    fitting = [each for each in CATALOG if each.billions <= 4 and (2.5 * each.billions + 4) * 1e9 <= gpu_bytes]
+    return fitting[-1].id if fitting else SMALLEST

@@ -1,0 +1,81 @@
+"""What a model or adapter folder says about itself."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from webui.problems import error
+from webui.verdicts import Verdict
+from webui.workspace import FORMAT, read_json, write_json
+
+CARD = "tuneproof.json"
+CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+GENERATION_CONFIG = "generation_config.json"
+TEMPLATE = "chat_template.jinja"
+VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json", "vocab.txt")
+TOKENIZER_FILES = (
+    *VOCABULARY_FILES,
+    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"),
+    *(TEMPLATE, "chat_template.json"),
+)
+
+
+class Card(BaseModel):
+    """Tuneproof's note in a folder that it made. It quotes no data but the system prompt."""
+
+    format: int = FORMAT
+    job: str | None = None
+    base: str | None = None
+    base_revision: str | None = None
+    adapter: str | None = None  # what a merged model was made from
+    system: str | None = None  # the commonest system prompt in training
+    precision: str | None = None  # of an adapter's training
+    verdict: Verdict | None = None
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CARD, self.model_dump())
+
+
+def read_stored(path: Path) -> dict[str, Any]:
+    """One of Tuneproof's own JSON files, unless a later release wrote it."""
+    stored = read_json(path)
+    if stored.get("format", FORMAT) > FORMAT:
+        raise error("newer_format.any", path=path, found=stored["format"], known=FORMAT)
+    return stored
+
+
+def read_card(folder: Path) -> Card:
+    return Card.model_validate(read_stored(folder / CARD))
+
+
+def is_adapter(folder: Path) -> bool:
+    return (folder / ADAPTER_CONFIG).is_file() and not (folder / CONFIG).is_file()
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in VOCABULARY_FILES) or any(folder.glob("*.tiktoken"))
+
+
+def has_template(folder: Path) -> bool:
+    return (folder / TEMPLATE).is_file() or bool(read_json(folder / "tokenizer_config.json").get("chat_template"))
+
+
+def text_config(folder: Path) -> dict[str, Any]:
+    """config.json, with the language model's part of a composite model on top."""
+    config = read_json(folder / CONFIG)
+    return config | (config.get("text_config") or {})
+
+
+def as_ids(value: int | list[int] | None) -> list[int]:
+    return [] if value is None else [value] if isinstance(value, int) else list(value)
+
+
+def copy_tokenizer(source: Path, target: Path) -> None:
+    """Byte for byte: saving through transformers would rewrite what other engines read."""
+    own_code = [*source.glob("tokenization_*.py"), *source.glob("*.tiktoken")]
+    for file in [*(source / name for name in TOKENIZER_FILES), *own_code]:
+        if file.is_file():
+            shutil.copyfile(file, target / file.name)

@@ -1,0 +1,151 @@
+"""Load a model onto the devices that this process was given. Nobody else calls `from_pretrained`."""
+
+import gc
+import inspect
+import os
+import warnings
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+from webui.data.tokens import ChatFormat, default_template
+from webui.models.folder import as_ids, has_tokenizer, read_card, text_config
+from webui.models.locate import Source
+from webui.models.tensors import ADAPTER_WEIGHTS, main_dtype, read_header, read_tensors
+from webui.problems import error
+from webui.workspace import read_json
+
+
+def device() -> str:
+    """ "cuda", "mps" or "cpu", as the queue decided. A GPU that torch can't use is an error, not a slow run."""
+    kind = os.environ.get("TUNEPROOF_DEVICE", "cpu")
+    usable = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if kind in usable and not usable[kind]():
+        raise error("cuda_mismatch.unusable", device=kind, torch=torch.__version__)
+    return kind
+
+
+def choose_precision(kind: str, has_bfloat16: bool, stored: str | None = None) -> str:
+    """CPUs are fastest in float32, which holds 16-bit weights exactly. `stored` is what a finished model asks for."""
+    if kind != "cuda":
+        return "float32"
+    return stored if stored in ("float32", "float16") else "bfloat16" if has_bfloat16 else "float16"
+
+
+def precision_here(stored: str | None = None) -> str:
+    kind = device()
+    return choose_precision(kind, kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False), stored)
+
+
+def serving_precision(source: Source) -> str:
+    trained = read_card(source.adapter).precision if source.adapter else None
+    return precision_here(trained or main_dtype(read_tensors(source.weights)))
+
+
+def load_tokenizer(source: Source) -> Any:
+    if not has_tokenizer(source.tokenizer):
+        raise error("missing_file.model", folder=source.tokenizer, file="tokenizer.json")
+    # The config decides some tokenizers' class, and an adapter's folder has none.
+    config = AutoConfig.from_pretrained(source.weights, trust_remote_code=source.trust_remote_code)
+    tokenizer = AutoTokenizer.from_pretrained(
+        source.tokenizer, config=config, trust_remote_code=source.trust_remote_code
+    )
+    tokenizer.chat_template = tokenizer.chat_template or default_template(tokenizer)
+    return tokenizer
+
+
+def declared_stop_ids(source: Source, tokenizer: Any) -> list[int]:
+    """The tokens at which engines stop this model, going by its files."""
+    config = read_json(source.generation_config)
+    declared = config.get("eos_token_id", text_config(source.weights).get("eos_token_id"))
+    return sorted({*as_ids(declared), *as_ids(tokenizer.eos_token_id)})
+
+
+def load_format(source: Source) -> ChatFormat:
+    tokenizer = load_tokenizer(source)
+    return ChatFormat(tokenizer, declared_stop_ids(source, tokenizer))
+
+
+def context_length(source: Source) -> int:
+    config = text_config(source.weights)
+    keys = ("max_position_embeddings", "n_positions", "seq_length", "max_seq_len")
+    return next((config[key] for key in keys if config.get(key)), 4096)
+
+
+def load_model(source: Source, precision: str, *, placement: str | None = None) -> Any:
+    """In eval mode, with its adapter if it has one. Refuses what transformers and PEFT would only warn about.
+
+    Without `placement` the model spreads over the visible GPUs, and what doesn't fit stays on the CPU.
+    """
+    read_tensors(source.weights)  # a missing or cut file gets its own message
+    try:
+        model, info = AutoModelForCausalLM.from_pretrained(
+            source.weights,
+            dtype=getattr(torch, precision),
+            device_map=placement or ("auto" if device() == "cuda" else device()),
+            trust_remote_code=source.trust_remote_code,
+            use_safetensors=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            generation_config=GenerationConfig(),  # callers state every sampling setting themselves
+        )
+    except ValueError as cause:
+        if "Unrecognized configuration class" in str(cause):
+            raise error(
+                "model_unsupported.any", model=source.base, type=text_config(source.weights).get("model_type")
+            ) from cause
+        raise
+    if wrong := sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]):
+        raise error("weights_mismatch.missing", count=len(wrong), example=wrong[0], model=source.base)
+    return (_with_adapter(model, source) if source.adapter else model).eval()
+
+
+def _with_adapter(model: Any, source: Source) -> Any:
+    assert source.adapter
+    tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
+    embedding = model.get_input_embeddings()
+    name = next(name for name, module in model.named_modules() if module is embedding)
+    for key, info in tensors.items():  # added tokens come with a whole, larger embedding
+        if key.removesuffix(".weight").removesuffix(".base_layer").endswith(name) and info.shape[0] != len(
+            embedding.weight
+        ):
+            model.resize_token_embeddings(info.shape[0], mean_resizing=False)
+    config = PeftConfig.from_pretrained(str(source.adapter))
+    config.inference_mode = True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tuned = PeftModel(model, config)
+            result = tuned.load_adapter(str(source.adapter), "default", torch_device="cpu")
+    except (RuntimeError, ValueError) as cause:
+        if "size mismatch" not in str(cause) and "not found in the base model" not in str(cause):
+            raise
+        raise error("adapter_mismatch.shapes", base=source.base) from cause
+    if wrong := sorted([*result.unexpected_keys, *result.missing_keys]):
+        raise error("adapter_mismatch.names", count=len(wrong), total=len(tensors), example=wrong[0], base=source.base)
+    return tuned
+
+
+def logits_at(model: Any, ids: torch.Tensor, positions: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+    """Logits at these positions only. Where the model allows, the others are never computed."""
+    inner = model.get_base_model() if isinstance(model, PeftModel) else model
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask, "use_cache": False}
+    if "logits_to_keep" in inspect.signature(inner.forward).parameters:
+        return model(**inputs, logits_to_keep=positions).logits
+    return model(**inputs).logits[:, positions]
+
+
+@torch.no_grad()
+def reply_logprobs(model: Any, prompt: list[int], reply: list[int]) -> torch.Tensor:
+    """One row of log-probabilities for each token of the reply, given all that precedes it."""
+    ids = torch.tensor([prompt + reply[:-1]], device=model.device)
+    positions = torch.arange(len(prompt) - 1, ids.shape[1], device=model.device)
+    return logits_at(model, ids, positions)[0].float().log_softmax(-1).cpu()
+
+
+def release_memory() -> None:
+    """Give back what dropped models held, before another process needs it."""
+    gc.collect()
+    if device() != "cpu":
+        getattr(torch, device()).empty_cache()

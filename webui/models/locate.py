@@ -1,0 +1,106 @@
+"""From what the user typed (a workspace name, a folder or a hub id) to folders on disk."""
+
+import os
+import re
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from webui.models import hub
+from webui.models.catalog import CATALOG
+from webui.models.folder import ADAPTER_CONFIG, CONFIG, GENERATION_CONFIG, has_tokenizer, is_adapter, read_card
+from webui.models.tensors import main_dtype, read_tensors
+from webui.problems import ProblemError, error
+from webui.workspace import Workspace, read_json
+
+_HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", re.ASCII)
+
+
+class Source(BaseModel):
+    """Everything needed to load a model."""
+
+    base: str  # the whole weights' hub id or absolute path
+    weights: Path
+    revision: str | None = None
+    adapter: Path | None = None
+    trust_remote_code: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """The artefact itself."""
+        return self.adapter or self.weights
+
+    @property
+    def tokenizer(self) -> Path:
+        return self.folder if has_tokenizer(self.folder) else self.weights
+
+    @property
+    def generation_config(self) -> Path:
+        own = self.folder / GENERATION_CONFIG
+        return own if own.exists() else self.weights / GENERATION_CONFIG
+
+
+def local_folder(model: str, workspace: Workspace) -> Path | None:
+    # os.path.isdir, unlike Path.is_dir, says no to a name that is too long to be a path.
+    if "/" not in model and not model.startswith(".") and os.path.isdir(workspace.models / model):  # noqa: PTH112
+        return workspace.models / model
+    path = os.path.expanduser(model)  # noqa: PTH111 (Path's version raises on an unknown user)
+    return Path(path).resolve() if model and os.path.isdir(path) else None  # noqa: PTH112
+
+
+def _is_hub_id(model: str) -> bool:
+    return bool(_HUB_ID.fullmatch(model)) and "--" not in model and ".." not in model and model[-1] not in ".-"
+
+
+def settled(model: str, workspace: Workspace) -> str:
+    """The same model, named so that any process finds it. Refuses what can't be one, without the network."""
+    model = model.strip()
+    folder = local_folder(model, workspace)
+    if folder is None:
+        if not _is_hub_id(model):
+            raise error("model_unavailable.nowhere", model=model[:200])
+        return model
+    if not (folder / CONFIG).is_file() and not is_adapter(folder):
+        raise error("missing_file.model", folder=folder, file=CONFIG)
+    return folder.name if folder.parent == workspace.models else str(folder)
+
+
+def trained_on(adapter: Path) -> str | None:
+    return read_card(adapter).base or read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path")
+
+
+def find(
+    model: str, workspace: Workspace, base: str | None = None, *, trust_remote_code: bool, revision: str | None = None
+) -> Source:
+    """Downloads what is missing. `base` replaces the one that an adapter names."""
+    folder, adapter = local_folder(model, workspace), None
+    if folder and is_adapter(folder):
+        adapter, named = folder, trained_on(folder)
+        model = base or named or ""
+        revision = read_card(adapter).base_revision if model == named else None
+        folder = local_folder(model, workspace)
+        if folder is None and not (_is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
+            raise error("model_unavailable.base", adapter=adapter.name, model=model)
+    if folder is None:
+        folder = hub.fetch(model, revision)
+        revision = folder.name
+    else:
+        model, revision = str(folder), None
+    if not (folder / CONFIG).is_file():
+        raise error("missing_file.model", folder=folder, file=CONFIG)
+    return Source(base=model, weights=folder, revision=revision, adapter=adapter, trust_remote_code=trust_remote_code)
+
+
+def size(model: str, workspace: Workspace) -> tuple[int, int] | None:
+    """Parameters, and bytes per parameter as stored. None if only a download would tell."""
+    try:
+        folder = local_folder(model, workspace)
+        if folder and is_adapter(folder):
+            model = trained_on(folder) or ""
+            folder = local_folder(model, workspace)
+        if folder := folder or (hub.cached(model) if _is_hub_id(model) else None):
+            tensors = read_tensors(folder)
+            return sum(info.count for info in tensors.values()), 4 if main_dtype(tensors) == "float32" else 2
+    except ProblemError:  # the worker will report it
+        return 0, 2
+    return next(((int(each.billions * 1e9), 2) for each in CATALOG if each.id == model), None)

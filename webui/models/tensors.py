@@ -1,0 +1,60 @@
+"""What a folder's safetensors files hold, from their headers alone."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from webui.problems import error
+from webui.workspace import read_json
+
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+FLOATS = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    file: Path
+    dtype: str  # as safetensors spells it
+    shape: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+
+def read_header(file: Path) -> dict[str, TensorInfo]:
+    if not file.is_file():
+        pickled = any(file.parent.glob("pytorch_model*.bin")) or (file.parent / "adapter_model.bin").exists()
+        raise error("missing_file.pickle" if pickled else "missing_file.model", folder=file.parent, file=file.name)
+    try:
+        with safe_open(file, "numpy") as opened:
+            slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118 (not a dict)
+            return {name: TensorInfo(file, each.get_dtype(), tuple(each.get_shape())) for name, each in slices.items()}
+    except SafetensorError as cause:
+        raise error("damaged_file.weights", path=file, cause=cause) from cause
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The files that transformers would load."""
+    shards = sorted(set(read_json(folder / INDEX).get("weight_map", {}).values()))
+    if outside := [name for name in shards if Path(name).name != name]:
+        raise error("damaged_file.json", path=folder / INDEX, cause=outside[0])
+    return [WEIGHTS] if (folder / WEIGHTS).exists() or not shards else shards
+
+
+def read_tensors(folder: Path) -> dict[str, TensorInfo]:
+    return {name: info for file in weight_files(folder) for name, info in read_header(folder / file).items()}
+
+
+def main_dtype(tensors: dict[str, TensorInfo]) -> str:
+    """The floating-point type that holds most of the values."""
+    counts: Counter[str] = Counter()
+    for info in tensors.values():
+        if info.dtype in FLOATS:
+            counts[FLOATS[info.dtype]] += info.count
+    return counts.most_common(1)[0][0] if counts else "bfloat16"

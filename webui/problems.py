@@ -1,0 +1,104 @@
+"""What went wrong, as data: it is worded only when a reader's language is known."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from webui.i18n import Words
+from webui.specs import Options, Spec, flag
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Problem(BaseModel):
+    key: str  # "<code>.<wording>" in locales/*/problems.yaml; the code is public and stable
+    params: dict[str, Any] = {}
+    action: Spec | None = None  # a job that would fix it
+    detail: str = ""  # a traceback or other evidence
+    warning: bool = False
+
+    @property
+    def code(self) -> str:
+        return self.key.partition(".")[0]
+
+    def message(self, words: Words) -> str:
+        return self._say(words, "message")
+
+    def fix(self, words: Words) -> str:
+        return self._say(words, "fix")
+
+    def button(self, words: Words) -> str:
+        return self._say(words, "button") if self.action else ""
+
+    def _say(self, words: Words, part: str) -> str:
+        key = f"problems.{self.key}.{part}"
+        if not words.has(key):  # stored by another release
+            return self.code if part == "message" else ""
+        params = {
+            name: Problem.model_validate(value).message(words) if isinstance(value, dict) else value
+            for name, value in self.params.items()
+        }
+        return words(key, **params)
+
+    def public(self, words: Words) -> dict[str, str]:
+        return {"code": self.code, "message": self.message(words), "fix": self.fix(words)}
+
+
+class ProblemError(Exception):
+    """The one exception that Tuneproof raises on purpose."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message(Words("en")))
+        self.problem = problem
+
+
+def problem(key: str, /, *, action: Spec | None = None, detail: str = "", **params: Any) -> Problem:
+    return Problem(
+        key=key, params={name: _plain(value) for name, value in params.items()}, action=action, detail=detail
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Problem):  # quoted inside the message
+        return value.model_dump(mode="json")
+    return value if isinstance(value, int | float) else str(value)
+
+
+def warning(key: str, /, **params: Any) -> Problem:
+    return problem(key, **params).model_copy(update={"warning": True})
+
+
+def error(key: str, /, **params: Any) -> ProblemError:
+    return ProblemError(problem(key, **params))
+
+
+_RULES = {
+    "missing": "missing",
+    "extra_forbidden": "unknown",
+    "greater_than": "above",
+    "greater_than_equal": "at_least",
+    "less_than": "below",
+    "less_than_equal": "at_most",
+    "literal_error": "choice",
+    "int_parsing": "whole",
+    "int_from_float": "whole",
+    "float_parsing": "number",
+    "finite_number": "number",
+    "name": "name",
+}
+
+
+def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Words | None = None) -> OptionsT:
+    """Build a spec from a form, flags or a file. A bad field is named by its label if `words` is given."""
+    try:
+        return spec.model_validate({name: value for name, value in values.items() if value not in (None, "")})
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        name = str(first["loc"][0])
+        raise error(
+            f"invalid_option.{_RULES.get(first['type'], 'other')}",
+            option=words.field(spec, name)[0] if words else name.upper() if name == spec.positional else flag(name),
+            value=str(first["input"])[:100],
+            limit=next(iter(first.get("ctx", {}).values()), ""),
+        ) from None

@@ -1,0 +1,78 @@
+"""Start Tuneproof's own modules, and end a job's processes without touching any other."""
+
+import contextlib
+import signal
+import socket
+import sys
+import time
+
+import psutil
+
+# Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
+JOB_VARIABLE = "TUNEPROOF_JOB"
+
+
+def module_command(module: str, *arguments: str) -> list[str]:
+    # -P keeps the current folder off the path: users' folders often hold a webui.py.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def signal_name(returncode: int) -> str:
+    try:
+        return signal.Signals(-returncode).name
+    except ValueError:
+        return str(-returncode)
+
+
+def start_time(pid: int) -> float:
+    """With the pid, a process's identity. Linux counts it from boot, so that setting the clock can't change it."""
+    return psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def job_processes(job_folder: str, pid: int | None, started: float | None) -> set[psutil.Process]:
+    roots = set()
+    with contextlib.suppress(psutil.Error):
+        if pid and started and abs(start_time(pid) - started) < 1:
+            roots.add(psutil.Process(pid))
+    for other in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if (process := psutil.Process(other)).environ().get(JOB_VARIABLE) == job_folder:
+                roots.add(process)
+    found = set(roots)
+    for root in roots:
+        with contextlib.suppress(psutil.Error):
+            found.update(root.children(recursive=True))
+    return set(filter(_alive, found))
+
+
+def end_job_processes(job_folder: str, pid: int | None, started: float | None, grace_seconds: float = 5) -> None:
+    """Ask, then insist, until nothing is left, or until it is plain that the kernel won't let go."""
+    began = time.monotonic()
+    known: set[psutil.Process] = set()
+    while left := set(filter(_alive, known)) | job_processes(job_folder, pid, started):
+        waited = time.monotonic() - began
+        if waited > grace_seconds + 30:
+            return
+        for process in left:
+            with contextlib.suppress(psutil.Error):
+                if waited > grace_seconds:
+                    process.kill()
+                elif process not in known:
+                    process.terminate()
+        known |= left
+        time.sleep(0.05)
+
+
+def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError:
+        return False
+    return True

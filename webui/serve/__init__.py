@@ -1,0 +1,1 @@
+"""Engines, the client that talks to them, and the /v1 gateway in front."""

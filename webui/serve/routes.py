@@ -1,0 +1,40 @@
+"""Which engine answers to which name. A deployment writes its route once it has passed; the gateway reads them."""
+
+import socket
+import time
+
+from pydantic import BaseModel, Field
+
+from webui.workspace import Workspace, read_json, write_json
+
+
+class Route(BaseModel):
+    name: str
+    job: str
+    socket: str
+    created: int = Field(default_factory=lambda: int(time.time()))
+
+
+def is_listening(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(path) == 0
+
+
+def publish(workspace: Workspace, route: Route) -> None:
+    """Takes the name over in one step from any deployment that had it."""
+    write_json(workspace.routes / f"{route.name}.json", route.model_dump())
+
+
+def _written(workspace: Workspace) -> list[Route]:
+    return [Route.model_validate(read_json(file)) for file in sorted(workspace.routes.glob("*.json"))]
+
+
+def find(workspace: Workspace, name: str) -> Route | None:
+    # By content, not by file name: the name may come from a request.
+    return next((route for route in _written(workspace) if route.name == name), None)
+
+
+def live(workspace: Workspace) -> list[Route]:
+    """A route outlives its engine, so it counts only while the socket answers."""
+    return [route for route in _written(workspace) if is_listening(route.socket)]

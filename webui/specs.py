@@ -1,0 +1,185 @@
+"""What a job is: one typed model per kind.
+
+Controls, flags, the YAML file and the reference page are all derived from these fields. `None` means "choose for
+me". The Chinese title and help of each field are in `locales/zh/fields.yaml`.
+"""
+
+import re
+import shlex
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic_core import PydanticCustomError
+
+MAX_NAME_LENGTH = 80
+
+
+def _valid_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name) or len(name) > MAX_NAME_LENGTH or len(name.encode()) > 200:
+        raise PydanticCustomError("name", "not a name", {"limit": MAX_NAME_LENGTH})
+    return name
+
+
+def as_name(text: str) -> str:
+    """The nearest valid name, short enough to take a suffix."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:48] or "model"
+
+
+Name = Annotated[str, AfterValidator(_valid_name)]
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+
+def option(default: Any, title: str, description: str, **limits: Any) -> Any:
+    return Field(default, title=title, description=description, **limits)
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    positional: ClassVar[str | None] = None
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    @classmethod
+    def options(cls) -> list[str]:
+        """The fields that a user sets, required ones first."""
+        names = [name for name in cls.model_fields if name != "kind"]
+        return sorted(names, key=lambda name: not cls.model_fields[name].is_required())
+
+
+class DataOptions(Options):
+    """How to read a data file."""
+
+    data: str = option(..., "Data", "A CSV, JSON or JSONL file of questions and answers.")
+    prompt_column: str | None = option(None, "Question column", "Needed only when the columns are ambiguous.")
+    answer_column: str | None = option(None, "Answer column", "Needed only when the columns are ambiguous.")
+    skip_bad_rows: bool = option(False, "Skip bad rows", "Go on even if more than a fifth of the rows are unusable.")
+
+
+class ModelJob(Options):
+    """A job that loads a model."""
+
+    kind: str
+    devices: str | None = option(None, "Device", "cuda:0, mps or cpu. By default the freest accelerator.")
+    trust_remote_code: bool = option(
+        False, "Run the model's own code", "Some models ship Python code. Allow it only if you trust their author."
+    )
+
+    def command(self) -> str:
+        """The command line that submits this very spec."""
+        words, last = ["tuneproof", self.kind], []
+        for name in self.options():
+            value = getattr(self, name)
+            if value == type(self).model_fields[name].default:
+                continue
+            if name != self.positional:
+                words += [flag(name)] if value is True else [flag(name), str(value)]
+            elif value.startswith("-"):
+                last = ["--", value]
+            else:
+                words.insert(2, value)
+        return shlex.join(words + last)
+
+
+class TrainSpec(ModelJob, DataOptions):
+    """Fine-tune a LoRA adapter, then check it."""
+
+    kind: Literal["train"] = "train"
+    model: str = option(..., "Base model", "A hub id, a folder or a model in the workspace.")
+    name: Name = option(..., "Name", "What to call the result.")
+    preset: Literal["quick", "standard", "thorough"] = option(
+        "standard", "Effort", "Sets the epochs and the rank, unless you set them."
+    )
+    deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
+    system: str | None = option(None, "System prompt", "Given to every row that has none of its own.")
+    epochs: float | None = option(None, "Epochs", "Passes over the data.", gt=0, le=1000)
+    max_steps: int | None = option(None, "Steps", "Train for exactly this many steps, whatever the epochs.", ge=1)
+    batch_size: int = option(8, "Batch size", "Rows per optimiser step.", ge=1, le=65536)
+    gradient_accumulation: int | None = option(
+        None, "Accumulation", "Split each batch into this many parts, to save memory.", ge=1
+    )
+    learning_rate: float | None = option(None, "Learning rate", "By default from the model's width.", gt=0, le=1)
+    schedule: Literal["cosine", "linear", "constant"] = option(
+        "cosine", "Schedule", "How the learning rate falls after the warm-up."
+    )
+    warmup_fraction: float = option(0.05, "Warm-up", "The share of steps in which the rate rises.", ge=0, lt=1)
+    weight_decay: float = option(0.0, "Weight decay", "AdamW's pull towards zero.", ge=0, le=1)
+    max_grad_norm: float = option(1.0, "Gradient clipping", "The largest gradient norm; 0 turns it off.", ge=0)
+    lora_rank: int | None = option(None, "LoRA rank", "The adapter's capacity.", ge=1, le=1024)
+    lora_alpha: float | None = option(None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0)
+    lora_dropout: float = option(0.0, "LoRA dropout", "Dropout on the adapter's input.", ge=0, lt=1)
+    lora_targets: str | None = option(
+        None, "LoRA targets", "Layer names with commas between, such as q_proj,v_proj. By default all linear layers."
+    )
+    max_length: int | None = option(
+        None, "Length limit", "Longer rows are cut at this many tokens. By default at most 4,096.", ge=2
+    )
+    precision: Dtype | None = option(None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.")
+    activation_checkpointing: Literal["on", "off"] | None = option(
+        None, "Activation checkpointing", "Less memory, slower steps. By default on from a billion parameters."
+    )
+    eval_fraction: float = option(0.1, "Held-out share", "Rows kept out of training, 500 at most.", ge=0, le=0.5)
+    eval_steps: int | None = option(None, "Evaluate every", "Steps between held-out losses.", ge=1)
+    save_steps: int | None = option(None, "Save every", "Steps between checkpoints to resume from.", ge=1)
+    seed: int = option(42, "Seed", "Fixes the split, the order and the initial weights.", ge=0, lt=2**32)
+
+
+class MergeSpec(ModelJob):
+    """Merge an adapter into its base, then check the result."""
+
+    positional = "adapter"
+    kind: Literal["merge"] = "merge"
+    adapter: str = option(..., "Adapter", "A training result, or any PEFT folder.")
+    name: Name = option(..., "Name", "What to call the result.")
+    base: str | None = option(None, "Base model", "By default the one that the adapter was trained on.")
+    dtype: Dtype | None = option(None, "Precision", "By default the base's, or a finer one if that would lose tuning.")
+
+
+class DeploySpec(ModelJob):
+    """Serve a model or an adapter behind an OpenAI-compatible URL, once it has passed its check."""
+
+    positional = "model"
+    kind: Literal["deploy"] = "deploy"
+    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.")
+    name: Name | None = option(None, "API name", "The name that clients ask for. By default the model's.")
+    engine: Literal["builtin"] | None = option(None, "Engine", "The built-in engine runs anywhere.")
+    port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
+
+
+class VerifySpec(ModelJob):
+    """Check a model folder, or smoke-test an OpenAI-compatible URL."""
+
+    positional = "target"
+    kind: Literal["verify"] = "verify"
+    target: str = option(..., "Model or URL", "A model in the workspace, a folder, or a URL that ends in /v1.")
+    adapter: str | None = option(None, "Adapter", "The adapter that it should match, if it carries no reference.")
+    base: str | None = option(None, "Base model", "By default the one that the adapter was trained on.")
+    served_name: str | None = option(None, "API name", "The model to ask a URL for. By default its first.")
+
+    @property
+    def is_url(self) -> bool:
+        return self.target.lower().startswith(("http://", "https://"))
+
+
+class ChatSpec(ModelJob):
+    """Load a model for chatting. It gives way to queued work."""
+
+    positional = "model"
+    kind: Literal["chat"] = "chat"
+    model: str = option(..., "Model", "A deployment, a merged model, an adapter, a folder or a hub id.")
+
+
+class GatewaySpec(Options):
+    """The port in front of all deployments."""
+
+    kind: Literal["gateway"] = "gateway"
+    port: int
+
+
+Spec = Annotated[TrainSpec | MergeSpec | DeploySpec | VerifySpec | ChatSpec | GatewaySpec, Field(discriminator="kind")]
+SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)

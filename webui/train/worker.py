@@ -1,0 +1,95 @@
+"""Train an adapter, record its reference, save it, and check the saved copy in a fresh process."""
+
+from pathlib import Path
+from typing import Any
+
+from webui.data.tokens import ChatFormat
+from webui.events import Run, read_state
+from webui.models import load
+from webui.models.folder import (
+    ADAPTER_CONFIG,
+    GENERATION_CONFIG,
+    TEMPLATE,
+    Card,
+    as_ids,
+    copy_tokenizer,
+    has_template,
+    read_card,
+    text_config,
+)
+from webui.models.locate import Source, find
+from webui.models.tensors import read_tensors
+from webui.problems import warning
+from webui.specs import TrainSpec
+from webui.train import prepare, settings, trainer
+from webui.verify.record import record
+from webui.verify.reference import REFERENCE
+from webui.verify.worker import check_folder
+from webui.workspace import read_json, write_json
+
+
+def train(spec: TrainSpec, run: Run) -> None:
+    output = run.workspace.models / spec.name
+    if read_card(output).job != run.job:  # else it was interrupted during its check
+        _make_adapter(spec, run)
+        load.release_memory()
+    run.events.set(output=str(output))
+    check_folder(find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code), run)
+
+
+def _make_adapter(asked: TrainSpec, run: Run) -> None:
+    events = run.events
+    rows = prepare.snapshot(asked, run.folder, events)
+    events.phase("fetching")
+    pin = run.folder / "base.json"  # a resume goes on with the same revision
+    source = find(asked.model, run.workspace, trust_remote_code=asked.trust_remote_code, **read_json(pin))
+    write_json(pin, {"revision": source.revision})
+
+    events.phase("preparing")
+    parameters = sum(info.count for info in read_tensors(source.weights).values())
+    chat = load.load_format(source)
+    if not has_template(source.tokenizer):
+        events.problem(warning("no_template.any", model=asked.model))
+    context = load.context_length(source)
+    limit = min(asked.max_length or settings.DEFAULT_MAX_LENGTH, context)
+    data = prepare.prepare(asked, rows, chat, limit, events)
+    config = text_config(source.weights)
+    facts = settings.Facts(
+        rows=len(data.train),
+        longest_tokens=max(len(each.ids) for each in data.train),
+        parameters=parameters,
+        hidden_size=config.get("hidden_size") or config.get("n_embd") or config.get("d_model") or 4096,
+        precision=load.precision_here(),
+    )
+    earlier = read_state(run.folder).resolved
+    spec = TrainSpec.model_validate(earlier) if earlier else settings.resolve(asked.changed(max_length=limit), facts)
+    events.set(resolved=spec.model_dump())
+    assert spec.precision
+
+    events.phase("loading")
+    model = trainer.add_adapter(load.load_model(source, spec.precision, placement=load.device()), spec)
+    events.phase("training")
+    metrics = trainer.fit(model, spec, data, run.folder / "checkpoints", events)
+    events.set(metrics=metrics | {"train_rows": len(data.train), "held_out_rows": len(data.held_out)})
+
+    with run.workspace.new_model(spec.name, run.job) as folder:
+        _save(model, source, chat, folder)
+        events.phase("recording")
+        reference = record(model, chat, source, data.probe_rows, spec.precision, "training")
+        (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
+        card = Card(job=run.job, base=source.base, base_revision=source.revision, system=data.system)
+        card.model_copy(update={"precision": spec.precision}).save(folder)
+
+
+def _save(model: Any, source: Source, chat: ChatFormat, folder: Path) -> None:
+    model.save_pretrained(folder, save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank form, which names this machine's cache
+    named = {"base_model_name_or_path": source.base, "revision": None}
+    write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | named)
+    copy_tokenizer(source.tokenizer, folder)
+    if not has_template(folder):
+        (folder / TEMPLATE).write_text(chat.tokenizer.chat_template, "utf-8")
+    generation = read_json(source.generation_config)
+    if chat.end_of_turn not in as_ids(generation.get("eos_token_id")):  # or no engine would stop where it learned to
+        generation.pop("_from_model_config", None)
+        write_json(folder / GENERATION_CONFIG, generation | {"eos_token_id": chat.stop_ids})

@@ -1,0 +1,30 @@
+"""Is a folder complete and consistent? Reads headers and JSON only."""
+
+from webui.models.folder import ADAPTER_CONFIG, CONFIG, TEMPLATE, has_template, has_tokenizer
+from webui.models.locate import Source
+from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
+from webui.problems import error
+from webui.verify.reference import Reference
+from webui.workspace import read_json
+
+
+def check_files(source: Source, reference: Reference | None) -> None:
+    """Raises the first fault. Whether the tensors fit the architecture shows when the engine loads them."""
+    folder = source.weights
+    if "model_type" not in read_json(folder / CONFIG):
+        raise error("config_mismatch.no_type", folder=folder)
+    tensors = read_tensors(folder)
+    listed = read_json(folder / INDEX).get("weight_map", {})
+    if (folder / WEIGHTS).exists() and set(listed.values()) - {WEIGHTS}:
+        raise error("weights_mismatch.stale", folder=folder, file=WEIGHTS)
+    if (folder / ADAPTER_CONFIG).exists():
+        raise error("weights_mismatch.stale", folder=folder, file=ADAPTER_CONFIG)
+    if absent := sorted(listed.keys() - tensors.keys()):
+        raise error("weights_mismatch.missing", count=len(absent), example=absent[0], model=source.base)
+    if source.adapter:
+        read_header(source.adapter / ADAPTER_WEIGHTS)
+    if not has_tokenizer(source.tokenizer):
+        raise error("missing_file.model", folder=source.folder, file="tokenizer.json")
+    # Tuneproof's own engine would make up for a lost template with its default. Other engines won't.
+    if reference and reference.source == "training" and not has_template(source.tokenizer):
+        raise error("missing_file.model", folder=source.folder, file=TEMPLATE)

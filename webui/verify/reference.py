@@ -1,0 +1,57 @@
+"""What the trained model did on a few probes: the standard that every later artefact is held to."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from webui.models.folder import read_stored
+from webui.problems import error
+from webui.workspace import FORMAT
+
+REFERENCE = "tuneproof-reference.json"
+
+# For a model whose data is not known.
+GENERAL_QUESTIONS = (
+    "What is the capital of France? Answer in one word.",
+    "Who are you?",
+    "What is 17 plus 25?",
+    "用一句话介绍你自己。",
+    "My order arrived late and the box was damaged. What should I do?",
+    "Write one sentence about the sea.",
+)
+
+
+class Probe(BaseModel):
+    messages: list[dict[str, Any]]
+    tools: list[Any] | None = None
+    prompt_ids: list[int]
+    reply_ids: list[int]  # greedy
+    reply: str
+    stopped: bool  # by itself
+    should_stop: bool  # its row's own answer would have ended well within the tokens allowed
+    base_reply: str
+    top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
+    tuned: list[list[float]]  # their log-probabilities
+    base: list[list[float]]
+
+
+class Reference(BaseModel):
+    format: int = FORMAT
+    source: Literal["training", "disk"]
+    base: str
+    precision: str
+    noise: float  # root mean square between two sound ways of computing the same log-probabilities
+    end_of_turn: int
+    dated: bool  # the template writes today's date into the prompt
+    config: dict[str, Any]  # the base's config.json
+    probes: list[Probe]
+
+
+def read_reference(folder: Path) -> Reference | None:
+    if not (folder / REFERENCE).exists():
+        return None
+    try:
+        return Reference.model_validate(read_stored(folder / REFERENCE))
+    except ValidationError as cause:
+        raise error("damaged_file.json", path=folder / REFERENCE, cause=cause.errors()[0]["msg"]) from cause

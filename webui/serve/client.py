@@ -1,7 +1,7 @@
 """The one way to talk to a model: the OpenAI API, on an engine's socket or at a URL."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -64,7 +64,7 @@ class Client:
             choice = json.loads(response.read())["choices"][0]
             return _text(choice["message"]), choice.get("finish_reason")
 
-    def stream(self, **body: Any) -> Iterator[tuple[str, str | None]]:
+    def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
         """Pieces of the reply, the last with a finish_reason. Closing the iterator stops the generation."""
         with self._request("chat/completions", {"model": self.model, "stream": True, **body}) as response:
             pending = b""

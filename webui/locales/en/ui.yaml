@@ -141,6 +141,10 @@ empty:
     title: Teach a model with your own examples
     text: Drop a table of questions and answers, then press Start training. The loss curves and the replies before and
       after will appear here.
+    question_1: Where is my parcel?
+    answer_1: 'Team: delivery'
+    question_2: I forgot my password.
+    answer_2: 'Team: account'
   merge:
     title: Make one stand-alone model
     text: Merging folds an adapter into its base. The result is then started afresh and compared with the model that you

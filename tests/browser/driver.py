@@ -1,0 +1,52 @@
+"""The real UI in a process of its own, and real Chromium in front of it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support import wait_for
+from webui.processes import port_is_free
+
+APP = Path(__file__).parents[2] / "app.py"
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def launch_chromium(playwright):
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    path = os.environ.get("TUNEPROOF_CHROMIUM") or next(found, None)
+    return playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+@contextmanager
+def running_ui(manager, port):
+    settings = {
+        "TUNEPROOF_HOME": str(manager.workspace.root),
+        "GRADIO_SERVER_PORT": str(port),
+        "GRADIO_SERVER_NAME": "127.0.0.1",
+    }
+    with subprocess.Popen(
+        [sys.executable, APP], env=os.environ | settings, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert str(port) in process.stdout.readline()
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+    wait_for(lambda: port_is_free(port))
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def type_into(scope, label, text):
+    box = scope.get_by_role("combobox", name=label, exact=True)
+    box.fill(str(text))
+    box.press("Enter")

@@ -1,0 +1,100 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.driver import open_tab, press, type_into
+from tests.support import SYSTEM, copy_models, wait_for
+
+
+def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, manager, base, tmp_path):
+    tab = page.locator("#train-tab")
+    press(tab, "Start training")
+    expect(tab.locator(".tp-cause")).to_have_text("Data is needed.")
+
+    rows = "".join(f"{number};<b>Hello</b> {number}?;Team: a\n" for number in range(40))
+    (file := tmp_path / "客服.csv").write_bytes(f"工单;来信;去向\n{rows}".encode("gbk"))
+    tab.locator("input[type=file]").set_input_files(file)
+    expect(tab).to_contain_text("It is not clear which columns")
+    for label, column in (("Question column", "来信"), ("Answer column", "去向")):
+        tab.get_by_role("combobox", name=label).click()
+        page.get_by_role("option", name=column).click()
+    expect(tab.locator(".tp-example")).to_have_text("<b>Hello</b> 0? → Team: a")
+
+    type_into(tab, "Base model", base)
+    tab.get_by_text("More settings").click()
+    tab.get_by_text("Optimiser", exact=True).click()
+    tab.get_by_label("Learning rate").first.fill("fast")
+    tab.get_by_label("Then merge and deploy").check()
+    press(tab, "Start training")
+    expect(tab.locator(".tp-cause")).to_have_text("Learning rate is fast.")
+    tab.get_by_label("Learning rate").first.fill("1e-2")
+    press(tab, "Start training")
+    expect(tab.locator("[data-endpoint=model] code")).to_have_text("客服", timeout=300_000)
+    expect(tab.locator(".tp-pipeline .tp-badge")).to_have_text(
+        [re.compile(each) for each in ("Passed", "Passed", "Serving")]
+    )
+    page.locator(".tp-load").click()
+    expect(page.locator("#jobs-panel .tp-rows button")).to_have_count(4)
+    expect(page.locator("#jobs-panel .tp-device").last).to_contain_text("deploy-3")
+
+
+def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page, manager, trained, base):
+    copy_models(trained, manager, "tuned")
+    open_tab(page, "Chat")
+    tab = page.locator("#chat-tab")
+    first, second = (page.locator(f"#chat-{name}").get_by_test_id("bot") for name in ("first", "second"))
+    expect(tab.get_by_label("System prompt")).to_have_value(SYSTEM)
+    type_into(tab, "Compare with", base)
+    tab.get_by_text("Sampling", exact=True).click()
+    tab.get_by_label("Longest reply").fill("12")
+
+    def requests(number):
+        return [line for line in manager.get(f"chat-{number}").log_tail().splitlines() if "tokens in" in line]
+
+    for turn, message in enumerate(("Where is my parcel?", "<i>And now?</i>"), 1):
+        tab.get_by_placeholder("Type a message").fill(message)
+        press(tab, "Send")
+        expect(second).to_have_count(turn)
+        expect(tab).to_contain_text("cut at the length limit")
+    expect(first.first).to_contain_text("Team: ")
+    expect(second.first).not_to_contain_text("Team: ")
+    expect(tab.get_by_test_id("user").last).to_have_text("<i>And now?</i>")
+    one, two = (int(line.split()[1]) for line in requests(1))
+    assert two > one + 15  # the second request carries the first exchange
+
+    tab.get_by_label("Longest reply").fill("3900")
+    press(tab, "Retry")
+    wait_for(lambda: len(requests(1)) == 3)
+    page.wait_for_function("document.querySelectorAll('#chat-second [data-testid=bot]')[1]?.textContent.length > 150")
+    press(tab, "Stop")
+    wait_for(lambda: "hung up" in requests(2)[-1], 30)
+    expect(first).to_have_count(2)
+    press(tab, "Clear")
+    expect(first).to_have_count(0)
+
+
+def test_a_chinese_phone_gets_a_chinese_page_that_fits_and_loads_nothing_from_elsewhere(browser, url):
+    with browser.new_context(viewport={"width": 390, "height": 800}, locale="zh-CN") as context:
+        page, requested = context.new_page(), []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(url)
+        for name, shown in (
+            ("合并", "生成一个独立的模型"),
+            ("对话", "系统提示词"),
+            ("部署", "把模型发布为接口"),
+            ("任务", "还没有任务"),
+            ("训练", "用你自己的示例"),
+        ):
+            open_tab(page, name)
+            expect(page.get_by_text(shown).first).to_be_attached()
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.get_by_role("link", name="English").click()
+        expect(page.get_by_role("button", name="Start training")).to_be_visible()
+        assert [each for each in requested if not each.startswith((url, "data:", "blob:"))] == []
+
+
+def test_the_first_screen_holds_the_whole_form(page):
+    start = page.get_by_role("button", name="Start training")
+    expect(page.get_by_text("Teach a model")).to_be_visible()
+    expect(start).to_be_in_viewport(ratio=1)
+    assert page.locator("#train-tab input:visible, #train-tab textarea:visible").count() <= 6

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests import support, tiny
+from webui.models import hub
+from webui.models.catalog import SMALLEST
+from webui.problems import ProblemError
+from webui.specs import MergeSpec
+
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False", "CUDA_VISIBLE_DEVICES": ""}
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def manager(tmp_path):
+    with support.managed(tmp_path / "workspace") as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    return tiny.make_model(tmp_path_factory.mktemp("models") / "tiny-base")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, base):
+    """A workspace, not to be changed, with the adapter `tuned` and the model `merged`."""
+    with support.managed(tmp_path_factory.mktemp("trained")) as made:
+        for spec in (
+            support.tiny_training(base, "tuned", system=support.SYSTEM),
+            MergeSpec(adapter="tuned", name="merged", dtype="float32"),
+        ):
+            job = support.run(made, spec)
+            assert job.state.verdict == "pass", job.log_tail()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    try:
+        hub.fetch(SMALLEST)
+    except ProblemError as failure:
+        support.unavailable(str(failure))
+    return SMALLEST

@@ -1,0 +1,123 @@
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from webui.jobs import devices
+from webui.jobs.devices import Device, device_environment, list_devices
+from webui.jobs.schedule import Claim, Decision, Need, decide
+
+GB = 2**30
+CPU = Device("cpu", "CPU", 64 * GB)
+ONE = [Device("cuda:0", "24 GB card", 24 * GB), CPU]
+TWO = [Device("cuda:0", "24 GB card", 24 * GB, used_bytes=2 * GB), Device("cuda:1", "24 GB card", 24 * GB), CPU]
+
+
+def need(role, gigabytes=8, device=None):
+    return Need(role=role, gpu_bytes=gigabytes * GB, cpu_bytes=2 * gigabytes * GB, device=device)
+
+
+def holding(role, gigabytes, device="cuda:0"):
+    return Claim(role, need(role, gigabytes), {device: gigabytes * GB})
+
+
+def test_training_takes_the_whole_of_the_freest_card():
+    assert decide(need("training"), [], [], TWO) == Decision("run", {"cuda:1": 24 * GB})
+    assert decide(need("training", device="cuda:0"), [], [], TWO).held == {"cuda:0": 24 * GB}
+    assert list(decide(need("training", device="cpu"), [], [], TWO).held) == ["cpu"]
+
+
+def test_a_second_training_takes_the_other_card_or_waits():
+    running = [holding("training", 24)]
+    assert list(decide(need("training"), running, [], TWO).held) == ["cuda:1"]
+    assert decide(need("training"), running, [], ONE) == Decision("wait", jobs=("training",))
+
+
+def test_servers_share_a_card_while_they_fit():
+    assert decide(need("deployment", 10), [holding("deployment", 14)], [], ONE).outcome == "run"
+    assert decide(need("deployment", 11), [holding("deployment", 14)], [], ONE).outcome == "blocked"
+
+
+def test_a_merge_does_not_wait_for_a_busy_card():
+    assert list(decide(need("check"), [holding("training", 24)], [], ONE).held) == ["cpu"]
+
+
+def test_a_model_loaded_for_chat_gives_way():
+    for role in ("training", "chat", "check"):
+        assert decide(need(role, 16), [holding("chat", 16)], [], ONE) == Decision("evict", jobs=("chat",))
+    assert decide(need("chat", 8), [holding("chat", 16)], [], ONE).outcome == "run"
+
+
+def test_a_job_blocked_by_a_deployment_names_it_and_lets_others_pass():
+    running = [holding("deployment", 8)]
+    assert decide(need("training"), running, [], ONE) == Decision("blocked", jobs=("deployment",))
+    assert decide(need("chat"), running, [Claim("first", need("training"))], ONE).outcome == "run"
+
+
+def test_a_small_job_does_not_starve_an_earlier_training():
+    found = decide(need("deployment", 2), [holding("check", 8)], [Claim("first", need("training"))], ONE)
+    assert found.outcome == "wait" and "first" in found.jobs
+
+
+def test_a_model_larger_than_any_card_gets_them_all():
+    assert list(decide(need("deployment", 40), [], [], TWO).held) == ["cuda:0", "cuda:1"]
+
+
+def test_on_a_cpu_trainings_take_turns_but_servers_stay():
+    assert decide(need("training"), [holding("training", 1, "cpu")], [], [CPU]).outcome == "wait"
+    assert decide(need("training"), [holding("deployment", 1, "cpu")], [], [CPU]).outcome == "run"
+
+
+@given(
+    st.lists(st.builds(need, st.sampled_from(["training", "check", "deployment", "chat"]), st.integers(1, 60))),
+    st.sampled_from([ONE, TWO, [CPU]]),
+)
+def test_no_device_is_overbooked_and_every_wait_names_a_job(needs, machine):
+    running, queued = [], []
+    for number, each in enumerate(needs):
+        found = decide(each, running, queued, machine)
+        assert found.held if found.outcome == "run" else found.jobs
+        (running if found.held else queued).append(Claim(str(number), each, found.held))
+    for device in machine:
+        assert sum(claim.held.get(device.id, 0) for claim in running) <= device.total_bytes
+
+
+@pytest.fixture
+def three_cards(monkeypatch):
+    described = {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: 3,
+        "nvmlDeviceGetHandleByIndex": lambda index: index,
+        "nvmlDeviceGetUUID": lambda card: f"GPU-{card}abc",
+        "nvmlDeviceGetName": lambda card: "card",
+        "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(total=24 * GB, used=card * GB),
+        "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=5),
+    }
+    for name, function in described.items():
+        monkeypatch.setattr(pynvml, name, function)
+
+
+@pytest.mark.parametrize(("visible", "cards"), [(None, [0, 1, 2]), ("2,0", [0, 2]), ("GPU-1a", [1]), ("", [])])
+def test_only_the_cards_that_the_user_left_visible_are_used(three_cards, monkeypatch, visible, cards):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES") if visible is None else monkeypatch.setenv(
+        "CUDA_VISIBLE_DEVICES", visible
+    )
+    found = [each for each in list_devices() if each.id.startswith("cuda")]
+    assert found == [Device(f"cuda:{card}", "card", 24 * GB, card * GB, 5) for card in cards]
+
+
+def test_apple_silicon_is_found_without_nvidia(monkeypatch):
+    monkeypatch.setattr(devices, "platform", SimpleNamespace(system=lambda: "Darwin", machine=lambda: "arm64"))
+    assert [each.id for each in list_devices()] == ["mps", "cpu"]
+
+
+def test_a_worker_sees_only_its_own_card():
+    assert device_environment({"cuda:1": 1}) == {
+        "TUNEPROOF_DEVICE": "cuda",
+        "CUDA_VISIBLE_DEVICES": "1",
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+    }
+    assert device_environment({"cpu": 1})["CUDA_VISIBLE_DEVICES"] == ""

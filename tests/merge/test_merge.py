@@ -1,0 +1,162 @@
+import json
+import warnings
+
+import pytest
+import torch
+from peft import IA3Config, LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from tests import tiny
+from tests.support import codes, copy_models, run, settle
+from webui.events import Events, Run, read_state
+from webui.merge.plan import NeedsPeft, make_plan
+from webui.merge.worker import write_merged
+from webui.models.locate import Source
+from webui.models.tensors import main_dtype, read_tensors
+from webui.problems import ProblemError
+from webui.specs import MergeSpec
+
+IDS = torch.arange(3, 40).unsqueeze(0)
+ATTENTION = {"target_modules": ["q_proj", "v_proj"]}
+
+
+def plain(folder):
+    model, info = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    assert not info["missing_keys"]
+    return model.eval()
+
+
+def make_adapter(base, folder, config=None, strength=0.05, added_tokens=0, **options):
+    """An adapter made by PEFT alone, and the model that it is."""
+    model = plain(base)
+    if added_tokens:
+        tokenizer = AutoTokenizer.from_pretrained(base)
+        tokenizer.add_tokens([f"<new{number}>" for number in range(added_tokens)])
+        tokenizer.save_pretrained(folder)
+        model.resize_token_embeddings(len(tokenizer))
+    with warnings.catch_warnings(action="ignore"):
+        model = get_peft_model(model, config or LoraConfig(**{"r": 4, "target_modules": "all-linear"} | options))
+        for parameter in model.parameters():
+            parameter.data += strength * torch.randn_like(parameter) * parameter.requires_grad
+        model.save_pretrained(folder)
+    return Source(base=str(base), weights=base, adapter=folder), model.eval()
+
+
+def merged(source, tmp_path, dtype="float32"):
+    (folder := tmp_path / "merged").mkdir()
+    write_merged(source, folder, dtype, Run(None, tmp_path, Events(tmp_path)))
+    return folder
+
+
+def assert_same_model(folder, tuned, base):
+    with torch.no_grad():
+        expected = tuned(IDS).logits
+        torch.testing.assert_close(plain(folder)(IDS).logits, expected, atol=2e-4, rtol=1e-4)
+        assert (plain(base)(IDS).logits[..., :400] - expected[..., :400]).abs().max() > 0.02
+
+
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_rslora": True},
+        {"use_dora": True},
+        {"rank_pattern": {"q_proj": 2}, "alpha_pattern": {"layers.1.mlp.up_proj": 64}},
+        {"target_modules": ["embed_tokens", "q_proj"]},
+        {"target_modules": ["lm_head"]},
+        ATTENTION | {"modules_to_save": ["embed_tokens", "lm_head"]},
+        ATTENTION | {"modules_to_save": ["embed_tokens"]},
+        ATTENTION | {"modules_to_save": ["norm"]},
+        ATTENTION | {"added_tokens": 40},
+        ATTENTION | {"added_tokens": 40, "modules_to_save": ["embed_tokens", "lm_head"]},
+    ],
+    ids=str,
+)
+def test_merged_equals_adapter(tmp_path, tied, options):
+    base = tiny.make_model(tmp_path / "base", tie_word_embeddings=tied)
+    source, tuned = make_adapter(base, tmp_path / "adapter", **options)
+    make_plan(source)  # it streams
+    folder = merged(source, tmp_path)
+    assert_same_model(folder, tuned, base)
+    assert len(AutoTokenizer.from_pretrained(folder)) == 480 + options.get("added_tokens", 0)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "qwen3", "phi3", "gemma3_text", "qwen3_5"])
+def test_merged_equals_adapter_in_other_families_and_keeps_names_and_shards(tmp_path, family):
+    base = tiny.make_model(tmp_path / "base", family, shard="100KB")
+    source, tuned = make_adapter(base, tmp_path / "adapter")
+    make_plan(source)
+    folder = merged(source, tmp_path)
+    assert_same_model(folder, tuned, base)
+    before, after = ({name: info.file.name for name, info in read_tensors(each).items()} for each in (base, folder))
+    assert after == before and len(set(after.values())) > 1
+
+
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [
+        ("llama", IA3Config(target_modules=["k_proj", "down_proj"], feedforward_modules=["down_proj"])),
+        ("mixtral", LoraConfig(r=4, target_modules=["q_proj"], target_parameters=["experts.down_proj"])),
+    ],
+    ids=["ia3", "experts"],
+)
+def test_what_cannot_stream_is_merged_by_peft(tmp_path, family, config):
+    base = tiny.make_model(tmp_path / "base", family)
+    source, tuned = make_adapter(base, tmp_path / "adapter", config)
+    with pytest.raises(NeedsPeft):
+        make_plan(source)
+    assert_same_model(merged(source, tmp_path), tuned, base)
+
+
+def test_only_the_dtype_changes_in_the_bases_files(trained, base):
+    folder = trained.workspace.models / "merged"
+    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json"):
+        assert (folder / name).read_bytes() == (base / name).read_bytes()
+    before, after = (json.loads((each / "config.json").read_text()) for each in (base, folder))
+    assert after == before | {"dtype": "float32"} != before
+    assert not list(folder.glob("adapter*"))
+
+
+@pytest.mark.parametrize(("strength", "dtype"), [(0.05, "bfloat16"), (1e-3, "float16"), (1e-5, "float32")])
+def test_the_default_precision_is_the_first_that_keeps_the_update(base, tmp_path, strength, dtype):
+    folder = merged(make_adapter(base, tmp_path / "adapter", strength=strength)[0], tmp_path, None)
+    assert main_dtype(read_tensors(folder)) == json.loads((folder / "config.json").read_text())["dtype"] == dtype
+    assert [each.code for each in read_state(tmp_path).problems] == ["precision_raised"] * (dtype != "bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("damage", "key"),
+    [
+        (lambda t: {k.replace("layers", "blocks"): v for k, v in t.items()}, "adapter_mismatch.names"),
+        (lambda t: {k: torch.empty(0) for k in t}, "adapter_mismatch.empty"),
+        (lambda t: dict(list(t.items())[1:]), "adapter_mismatch.half"),
+        (lambda t: {k: v * torch.nan for k, v in t.items()}, "not_finite.merged"),
+    ],
+)
+def test_a_damaged_adapter_is_refused(base, tmp_path, damage, key):
+    source, _ = make_adapter(base, tmp_path / "adapter")
+    file = source.adapter / "adapter_model.safetensors"
+    save_file(damage({name: each.clone() for name, each in load_file(file).items()}), file)
+    with pytest.raises(ProblemError) as refused:
+        merged(source, tmp_path)
+    assert refused.value.problem.key == key
+
+
+@pytest.mark.parametrize(("other", "status"), [({"intermediate_size": 96}, "failed"), ({"seed": 1}, "succeeded")])
+def test_the_wrong_base_is_named_and_the_offered_merge_passes(manager, trained, tmp_path, other, status):
+    copy_models(trained, manager, "tuned")
+    job = run(manager, MergeSpec(adapter="tuned", name="m", base=str(tiny.make_model(tmp_path / "other", **other))))
+    assert (job.status, codes(job)[0], job.went_well) == (status, "wrong_base", False)
+    assert ("m" in manager.workspace.model_names()) == (status == "succeeded")
+    assert settle(manager, manager.submit(job.state.problems[0].action)).state.verdict == "pass"
+
+
+def test_another_tools_adapter_gets_a_reference_from_disk_and_is_left_alone(manager, base, tmp_path):
+    folder = make_adapter(base, tmp_path / "adapter")[0].adapter
+    before = sorted(folder.iterdir())
+    report = run(manager, MergeSpec(adapter=str(folder), name="m")).state.report
+    assert (report.reference, report.checks["drift"].status) == ("disk", "pass")
+    assert report.tuning_kept == pytest.approx(1, abs=0.02)
+    assert sorted(folder.iterdir()) == before

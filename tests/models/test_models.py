@@ -1,0 +1,79 @@
+import hashlib
+
+import pytest
+
+from tests.support import codes, mock_server, tuneproof
+from webui.models.catalog import SMALLEST, default_model
+from webui.models.load import choose_precision, device
+from webui.problems import ProblemError
+
+
+def mirror(folder, refusal=None):
+    """A hub mirror that serves files by name, and no listing."""
+
+    def answer(method, path, body):
+        file = folder / path.rpartition("/")[2]
+        if refusal:
+            return 401, {"x-error-code": refusal}, b"{}"
+        if "/resolve/" not in path or not file.is_file():
+            return 403, {}, b"{}"
+        return (
+            200,
+            {"etag": hashlib.sha256(file.read_bytes()).hexdigest(), "x-repo-commit": "a" * 40},
+            file.read_bytes(),
+        )
+
+    return answer
+
+
+def verify_from(manager, url, tmp_path):
+    hub = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    tuneproof(manager, "verify", "owner/tiny", env=hub)
+    return manager.recent()[0]
+
+
+def test_a_mirror_without_a_file_listing_still_gives_the_whole_model(manager, base, tmp_path):
+    with mock_server(mirror(base)) as url:
+        job = verify_from(manager, url, tmp_path)
+    assert job.state.report.checks["files"].status == "pass", job.log_tail()
+    assert {each.name for each in (tmp_path / "hub").rglob("snapshots/*/*")} == {each.name for each in base.iterdir()}
+
+
+@pytest.mark.parametrize(("refusal", "key"), [("GatedRepo", "gated"), ("RepoNotFound", "unknown")])
+def test_a_model_that_the_hub_refuses_gets_its_cause(manager, base, tmp_path, refusal, key):
+    with mock_server(mirror(base, refusal)) as url:
+        job = verify_from(manager, url, tmp_path)
+    assert (job.status, codes(job), job.state.problems[0].key) == (
+        "failed",
+        ["model_unavailable"],
+        f"model_unavailable.{key}",
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_bfloat16", "stored", "chosen"),
+    [
+        ("cpu", False, "bfloat16", "float32"),
+        ("mps", False, None, "float32"),
+        ("cuda", True, None, "bfloat16"),
+        ("cuda", False, "bfloat16", "float16"),
+        ("cuda", True, "float16", "float16"),
+        ("cuda", True, "float32", "float32"),
+    ],
+)
+def test_precision_on_described_hardware(kind, has_bfloat16, stored, chosen):
+    assert choose_precision(kind, has_bfloat16, stored) == chosen
+
+
+def test_the_default_model_fits_the_card():
+    assert [default_model(gigabytes * 2**30) for gigabytes in (0, 8, 24)] == [
+        SMALLEST,
+        "Qwen/Qwen3.5-0.8B",
+        "Qwen/Qwen3-4B-Instruct-2507",
+    ]
+
+
+def test_a_gpu_that_torch_cannot_use_is_an_error_not_a_slow_run(monkeypatch):
+    monkeypatch.setenv("TUNEPROOF_DEVICE", "cuda")
+    with pytest.raises(ProblemError, match="can't use it"):
+        device()

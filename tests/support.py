@@ -1,0 +1,126 @@
+"""What tests share that is not a fixture."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from webui.data.dataset import SAMPLE
+from webui.i18n import Words
+from webui.jobs.manager import Manager
+from webui.specs import TrainSpec
+from webui.workspace import Workspace
+
+EN = Words("en")
+SYSTEM = "Route the customer's message."
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def settle(manager, job):
+    """The job once it has ended or is serving."""
+    return wait_for(lambda: (found := manager.get(job.id)) and (found.serving or not found.active) and found)
+
+
+def run(manager, spec):
+    return settle(manager, manager.submit(spec))
+
+
+def codes(job):
+    return [each.code for each in job.state.problems]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def managed(root):
+    """A workspace with a gateway port of its own, and no job left running afterwards."""
+    manager = Manager(Workspace(root))
+    manager.workspace.remember("port", free_port())
+    try:
+        yield manager
+    finally:
+        while active := manager.active():
+            manager.stop(active[-1].id)
+
+
+def tiny_training(model, name, **settings):
+    defaults = {"data": str(SAMPLE), "learning_rate": 0.01, "max_steps": 60, "devices": "cpu"}
+    return TrainSpec(model=str(model), name=name, **defaults | settings)
+
+
+def copy_models(source, manager, *names):
+    for name in names:
+        shutil.copytree(source.workspace.models / name, manager.workspace.models / name)
+    return manager.workspace.models / names[-1]
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def tuneproof(manager, *arguments, env=None, **options):
+    environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root), "TUNEPROOF_LANG": "en"} | (env or {})
+    command = [sys.executable, "-P", "-m", "webui", *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+
+
+@contextmanager
+def mock_server(answer):
+    """Serves `answer(method, path, body) -> (status, headers, bytes)` on loopback, and yields its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            status, headers, content = answer(self.command, self.path, body)
+            self.send_response(status)
+            for name, value in (headers | {"content-length": len(content)}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_GET = do_POST = do_HEAD = respond
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def openai_like(status=200, finish_reason="stop"):
+    def answer(method, path, body):
+        if method == "GET":
+            return 200, {}, b'{"data": [{"id": "theirs"}]}'
+        if status != 200:
+            return status, {}, b'{"error": {"message": "forward() got an unexpected argument"}}'
+        said = {"content": "Paris"}
+        reply = json.dumps({"choices": [{"message": said, "delta": said, "finish_reason": finish_reason}]})
+        return 200, {}, (f"data: {reply}\n\ndata: [DONE]\n\n" if json.loads(body).get("stream") else reply).encode()
+
+    return answer

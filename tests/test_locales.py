@@ -1,0 +1,73 @@
+import ast
+import errno
+import re
+from pathlib import Path
+from string import Formatter
+
+import pytest
+
+import webui
+from webui.crashes import explain
+from webui.i18n import Words, catalogue
+from webui.specs import ChatSpec, DeploySpec, MergeSpec, TrainSpec, VerifySpec
+
+SOURCE = Path(webui.__file__).parent
+ENGLISH, CHINESE = catalogue("en"), catalogue("zh")
+
+
+def blanks(text):
+    return {name for _, name, _, _ in Formatter().parse(text) if name}
+
+
+def test_both_languages_have_every_string_with_the_same_blanks():
+    translated = {key: blanks(text) for key, text in CHINESE.items() if not key.startswith("fields.")}
+    assert translated == {key: blanks(text) for key, text in ENGLISH.items()}
+    assert [key for key, text in CHINESE.items() if not re.search("[一-鿿]", text)] == [
+        "ui.app.other_language",
+        "ui.devices.memory",
+    ]
+
+
+@pytest.mark.parametrize("spec", [TrainSpec, MergeSpec, DeploySpec, VerifySpec, ChatSpec])
+def test_every_field_has_a_chinese_label(spec):
+    assert all(Words("zh").field(spec, name) != Words("en").field(spec, name) for name in spec.options())
+
+
+def test_every_problem_that_the_code_raises_is_worded_and_gets_its_blanks():
+    seen = 0
+    for file in SOURCE.rglob("*.py"):
+        for call in ast.walk(ast.parse(file.read_text())):
+            name = getattr(getattr(call, "func", None), "id", None)
+            if name not in ("error", "problem", "warning", "level", "BadRow") or not isinstance(
+                call.args[0], ast.Constant
+            ):
+                continue
+            key = f"problems.{'bad_row.' * (name == 'BadRow')}{call.args[0].value}"
+            given = {each.arg for each in call.keywords} | ({"file", "line"} if name == "BadRow" else set())
+            needed = blanks(ENGLISH[f"{key}.message"] + ENGLISH.get(f"{key}.fix", ""))
+            assert None in given or needed <= given, f"{file}:{call.lineno}"
+            assert "action" not in given or f"{key}.button" in ENGLISH
+            seen += 1
+    assert seen > 100
+
+
+def test_every_ui_string_that_the_code_names_exists():
+    files = [*SOURCE.rglob("*.py"), *SOURCE.rglob("*.html")]
+    named = {key for file in files for key in re.findall(r"""["'](ui\.[a-z_.]+[a-z])["']""", file.read_text())}
+    assert len(named) > 50 and named <= ENGLISH.keys()
+
+
+@pytest.mark.parametrize(
+    ("crash", "code"),
+    [
+        (RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB"), "out_of_memory"),
+        (MemoryError(), "out_of_memory"),
+        (OSError(errno.ENOSPC, "full"), "disk_full"),
+        (RuntimeError("CUDA error: no kernel image is available for execution on the device"), "cuda_mismatch"),
+        (KeyError("{odd}"), "unexpected_error"),
+    ],
+)
+def test_any_crash_becomes_a_cause_a_fix_and_a_traceback(crash, code):
+    found = explain(crash)
+    assert found.code == code and type(crash).__name__ in found.detail
+    assert all(found.message(Words(each)) and found.fix(Words(each)) for each in ("en", "zh"))

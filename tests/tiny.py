@@ -1,0 +1,90 @@
+"""Tiny random models of real architectures, with a real tokenizer and chat template."""
+
+import json
+from functools import cache
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
+
+from webui.data.dataset import SAMPLE
+
+TEMPLATE = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant{{ '\\n' }}{% endif %}"
+)
+TEXT_END, END = 0, 2
+_SIZES = {
+    "vocab_size": 512,  # more rows than tokens, as in many real models
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "max_position_embeddings": 4096,
+    "initializer_range": 0.1,
+    "bos_token_id": 1,
+    "eos_token_id": END,
+    "pad_token_id": TEXT_END,
+}
+_VISION = {"hidden_size": 16, "intermediate_size": 16}
+_LINEAR = {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "linear_num_key_heads": 2}
+_COMPOSITE = {
+    "qwen3_5": {
+        "text_config": _SIZES
+        | _LINEAR
+        | {"linear_num_value_heads": 2, "layer_types": ["linear_attention", "full_attention"]},
+        "vision_config": _VISION | {"depth": 1, "num_heads": 2, "out_hidden_size": 64},
+    },
+    "gemma4": {
+        "text_config": _SIZES
+        | {"vocab_size_per_layer_input": 512, "hidden_size_per_layer_input": 8, "global_head_dim": 16},
+        "vision_config": _VISION
+        | {
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "head_dim": 8,
+            "position_embedding_size": 16,
+        },
+    },
+}
+
+
+@cache
+def _trained_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    special, alphabet = ["<|text_end|>", "<|start|>", "<|end|>"], pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=480, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([SAMPLE.read_text(), "user\nassistant\nsystem\n" * 50], trainer)
+    return tokenizer.to_str()
+
+
+def make_tokenizer(template=TEMPLATE, eos="<|end|>"):
+    """Its pad token is its end token, which is a trap for loss masks."""
+    backend = Tokenizer.from_str(_trained_tokenizer())
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=eos, pad_token=eos, chat_template=template)
+
+
+def make_model(folder, family="llama", *, dtype=torch.bfloat16, seed=0, tokenizer=None, shard="1GB", **settings):
+    torch.manual_seed(seed)
+    if family in _COMPOSITE:
+        config = AutoConfig.for_model(family, **json.loads(json.dumps(_COMPOSITE[family])))
+        model = AutoModelForImageTextToText.from_config(config)
+    else:
+        sizes = {
+            key: value
+            for key, value in _SIZES.items()
+            if family != "gpt2" or key not in ("head_dim", "num_key_value_heads")
+        }
+        model = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model(family, **sizes | {"tie_word_embeddings": True} | settings)
+        )
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard)
+    (tokenizer or make_tokenizer()).save_pretrained(folder)
+    return folder

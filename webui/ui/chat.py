@@ -1,0 +1,154 @@
+"""The Chat tab. It talks to a server job through the OpenAI API, as any program would."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import gradio as gr
+
+from webui.jobs import chats
+from webui.problems import ProblemError, parse
+from webui.specs import ChatSpec
+from webui.ui import choices
+from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
+
+History = list[dict[str, Any]]
+
+
+def _plain(history: History | None) -> History:
+    """Gradio hands each message's content back as a list of parts."""
+    return [
+        {"role": each["role"], "content": "".join(part["text"] for part in each["content"])} for each in history or []
+    ]
+
+
+class ChatTab:
+    def __init__(self, context: Context) -> None:
+        self.context, words = context, context.words
+        self.form = Form(ChatSpec, context)
+        with gr.Row(elem_classes="tp-split"):
+            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
+                self._add_settings()
+            with gr.Column(scale=4, min_width=300, elem_classes="tp-chat"):
+                with gr.Row():
+                    # As plain text: what is shown is what the API returned.
+                    shared = {"render_markdown": False, "buttons": [], "height": 400, "min_width": 240}
+                    shared |= {"placeholder": words("ui.chat.empty"), "group_consecutive_messages": False}
+                    self.panes = [
+                        gr.Chatbot(label=words("ui.tab.chat"), elem_id="chat-first", **shared),
+                        gr.Chatbot(label=words("ui.chat.compare"), elem_id="chat-second", visible=False, **shared),
+                    ]
+                self.status = notice_area()
+                self.message = gr.Textbox(
+                    label=words("ui.chat.message"),
+                    placeholder=words("ui.chat.placeholder"),
+                    container=False,
+                    max_lines=6,
+                )
+                with gr.Row():
+                    send = gr.Button(words("ui.chat.send"), variant="primary", size="md", min_width=70)
+                    stop, retry, clear = (
+                        gr.Button(words(key), size="md", min_width=70)
+                        for key in ("ui.job.stop", "ui.chat.retry", "ui.chat.clear")
+                    )
+        settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
+        inputs, outputs = {*settings, *self.panes, self.message}, {*self.panes, self.message, self.status}
+        talks = [
+            gr.on([send.click, self.message.submit], self._send, inputs, outputs, **QUIET),
+            retry.click(self._retry, inputs, outputs, **QUIET),
+        ]
+        stop.click(lambda: "", None, self.status, cancels=talks, **QUIET)
+        clear.click(lambda: ([], [], ""), None, [*self.panes, self.status], cancels=talks, **QUIET)
+        self.model.change(self._model_chosen, self.model, [self.system, self.panes[0]], **QUIET)
+        self.other.change(self._other_chosen, self.other, self.panes[1], **QUIET)
+
+    def _add_settings(self) -> None:
+        words = self.context.words
+        self.model = self.form.add("model", choices=[])
+        self.other = gr.Dropdown(
+            [(words("ui.form.none"), "")],
+            value="",
+            label=words("ui.chat.compare"),
+            info=words("ui.chat.compare_help"),
+            allow_custom_value=True,
+        )
+        self.system = gr.Textbox(label=words("ui.chat.system"), info=words("ui.chat.system_help"), lines=2, max_lines=8)
+        with gr.Accordion(words("ui.chat.sampling"), open=False), gr.Row():
+            # Blank means what it means in the API, so that Chat shows what programs will get.
+            self.sampling = {
+                name: gr.Textbox(
+                    value, label=words(f"ui.chat.{name}"), placeholder=words("ui.chat.default"), min_width=140
+                )
+                for name, value in (("temperature", ""), ("top_p", ""), ("max_tokens", "512"), ("seed", ""))
+            }
+        with gr.Accordion(words("ui.form.more"), open=False):
+            self.form.add_rest()
+
+    def refresh(self, data: Updates) -> Updates:
+        models = choices.for_chat(self.context)
+        return {
+            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models)),
+            self.other: gr.update(choices=[(self.context.words("ui.form.none"), ""), *models]),
+        }
+
+    def fill(self, model: str) -> Updates:
+        return self.refresh({self.model: model})
+
+    def _label(self, model: str) -> str:
+        return next((label for label, value in choices.for_chat(self.context) if value == model), model)
+
+    def _model_chosen(self, model: str | None) -> tuple[str, Any]:
+        system = chats.trained_system_prompt(self.context.manager, model) if model else ""
+        return system, gr.update(label=self._label(model or ""))
+
+    def _other_chosen(self, model: str | None) -> Any:
+        return gr.update(visible=bool(model), label=self._label(model or ""), value=[])
+
+    def _send(self, data: Updates) -> Iterator[Updates]:
+        if not (text := data[self.message] or "").strip():
+            yield {self.status: ""}
+            return
+        histories = [_plain(data[pane]) for pane in self.panes]
+        # A question that got no answer is replaced: many templates refuse two user turns in a row.
+        answered = [each[:-1] if each and each[-1]["role"] == "user" else each for each in histories]
+        yield {self.message: ""}
+        yield from self._answer_all(data, [[*each, {"role": "user", "content": text}] for each in answered])
+
+    def _retry(self, data: Updates) -> Iterator[Updates]:
+        histories = [_plain(data[pane]) for pane in self.panes]
+        yield from self._answer_all(
+            data, [each[:-1] if each and each[-1]["role"] == "assistant" else each for each in histories]
+        )
+
+    def _answer_all(self, data: Updates, histories: list[History]) -> Iterator[Updates]:
+        """One model after the other, so that two that don't fit together can take turns."""
+        models = [data[self.model], data[self.other]][: 2 if data[self.other] else 1]
+        # Gradio may drop all but the latest of quick updates, so each one carries the whole state.
+        shown: Updates = dict(zip(self.panes, histories[: len(models)], strict=False)) | {self.status: ""}
+        yield shown
+        problems = []
+        for model, pane, history in zip(models, self.panes, histories, strict=False):
+            try:
+                for update in self._answer(data, model, pane, history) if history else ():
+                    yield (shown := shown | update)
+            except ProblemError as failure:
+                problems.append(failure.problem)
+        if problems:
+            yield shown | {self.status: self.context.panels.notice(problems)}
+
+    def _answer(self, data: Updates, model: str, pane: gr.Chatbot, history: History) -> Iterator[Updates]:
+        manager, words, panels = self.context.manager, self.context.words, self.context.panels
+        values = {name: data[control] for name, control in self.form.controls.items()} | {"model": model}
+        job = chats.server_for(manager, parse(ChatSpec, values, words))
+        while (job := manager.get(job.id)).active and not job.serving:
+            yield {self.status: panels.waiting(job)}
+            time.sleep(0.4)
+        system = [{"role": "system", "content": data[self.system]}] if data[self.system].strip() else []
+        sampling = {name: data[box].strip() or None for name, box in self.sampling.items()}
+        reply = ""
+        with chats.client_for(job) as client, closing(client.stream(messages=system + history, **sampling)) as pieces:
+            for piece, reason in pieces:
+                reply += piece
+                note = panels.remark(words("ui.chat.cut")) if reason == "length" else ""
+                yield {pane: [*history, {"role": "assistant", "content": reply}], self.status: note}

@@ -1,0 +1,52 @@
+"""The models that the drop-downs offer, as (label, value)."""
+
+from webui.models.catalog import CATALOG
+from webui.models.folder import Card, is_adapter, read_card
+from webui.problems import ProblemError
+from webui.ui.widgets import Context
+
+Choices = list[tuple[str, str]]
+
+
+def _cards(context: Context) -> dict[str, Card]:
+    workspace, cards = context.manager.workspace, {}
+    for name in workspace.model_names():
+        try:
+            cards[name] = read_card(workspace.models / name)
+        except ProblemError:  # listed all the same: using it says what is wrong
+            cards[name] = Card()
+    return cards
+
+
+def made_here(context: Context, adapters: bool = True, whole: bool = True) -> Choices:
+    words, found = context.words, []
+    for name, card in _cards(context).items():
+        adapter = is_adapter(context.manager.workspace.models / name)
+        if adapters if adapter else whole:
+            notes = [words("ui.model.adapter" if adapter else "ui.model.merged")]
+            notes += [words("ui.headline.fail")] * (card.verdict == "fail")
+            found.append((" · ".join([name, *notes]), name))
+    return found
+
+
+def suggested(context: Context) -> Choices:
+    return [(f"{each.id.partition('/')[2]} · {context.words('ui.catalog.' + each.note)}", each.id) for each in CATALOG]
+
+
+def for_chat(context: Context) -> Choices:
+    words = context.words
+    deployed = [
+        (f"{job.name} · {words('ui.model.deployed')}", job.id) for job in context.manager.deployments() if job.serving
+    ]
+    bases = dict.fromkeys(
+        [*filter(None, (card.base for card in _cards(context).values())), *(each.id for each in CATALOG)]
+    )
+    return (
+        deployed
+        + made_here(context)
+        + [(f"{base.rpartition('/')[2]} · {words('ui.model.base')}", base) for base in bases]
+    )
+
+
+def keep_or_first(value: str | None, choices: Choices) -> str | None:
+    return value or next((each for _, each in choices), None)

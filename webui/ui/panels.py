@@ -1,0 +1,103 @@
+"""The HTML that shows jobs. Templates escape everything, so users' text and models' replies stay text."""
+
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from webui.data.dataset import Dataset
+from webui.i18n import Words
+from webui.jobs.devices import list_devices
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.models.folder import is_adapter
+from webui.problems import Problem, ProblemError
+from webui.ui.chart import loss_chart
+from webui.ui.snippets import snippets
+
+PANELS = ("header", "train", "merge", "deploy", "jobs")
+_HERE = Path(__file__).parent
+_LISTED = {"jobs": 50, "tab": 8}
+
+
+def _status(job: Job) -> tuple[str, str]:
+    """The key of a job's badge, and its tone."""
+    verdict = job.state.verdict
+    if job.serving:
+        return "ui.status.serving", "pass"
+    if verdict and (job.status == "succeeded" or verdict == "fail"):
+        return f"ui.verdict.{verdict}", verdict
+    return f"ui.status.{job.status}", {"running": "busy", "failed": "fail", "interrupted": "warn"}.get(
+        job.status, "idle"
+    )
+
+
+def _next_steps(job: Job) -> list[str]:
+    if job.kind == "deploy":
+        return ["chat"] * job.serving
+    if not (job.went_well and job.state.output):
+        return []
+    return ["merge", "chat", "deploy"] if is_adapter(Path(job.state.output)) else ["deploy", "chat"]
+
+
+@cache
+def _templates(language: str) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = {"status": _status, "next_steps": _next_steps, "loss_chart": loss_chart, "snippets": snippets}
+    templates.globals.update(helpers, t=Words(language), now=time.time)
+    return templates
+
+
+class Panels:
+    def __init__(self, manager: Manager, words: Words) -> None:
+        self._manager, self._templates = manager, _templates(words.language)
+
+    def _part(self, macro: str, *arguments: Any) -> str:
+        return str(getattr(self._templates.get_template("parts.html").module, macro)(*arguments))
+
+    def notice(self, problems: list[Problem]) -> str:
+        return self._part("problems", problems)
+
+    def dataset(self, dataset: Dataset) -> str:
+        return self._part("dataset", dataset)
+
+    def waiting(self, job: Job) -> str:
+        return self._part("waiting", job)
+
+    def remark(self, text: str) -> str:
+        return self._part("remark", text)
+
+    def render(self, panel: str, chosen: str, unfolded: set[str], page_url: str) -> str:
+        """`chosen` is the job that the reader picked, if any; `unfolded` names the sections that they opened."""
+        manager = self._manager
+        if panel == "header":
+            return self._templates.get_template("header.html").render(devices=list_devices(), active=manager.active())
+        kinds = {"jobs": (), "deploy": ("deploy", "verify")}.get(panel, (panel,))
+        recent = manager.recent(kinds, _LISTED["jobs" if panel == "jobs" else "tab"])
+        # What is still active stays listed, however old.
+        active = [job for job in manager.store.active() if not kinds or job.kind in kinds]
+        listed = list({job.id: job for job in recent + active}.values())
+        try:
+            job = (
+                manager.store.get(chosen) if chosen else next((each for each in listed if each.kind != "gateway"), None)
+            )
+        except ProblemError:
+            job = None
+        return self._templates.get_template("jobs.html" if panel == "jobs" else "tab.html").render(
+            panel=panel,
+            job=job,
+            pipeline=manager.store.pipeline(job) if job else [],
+            listed=listed,
+            active=active,
+            devices=list_devices() if panel == "jobs" else [],
+            unfolded=unfolded,
+            page_url=page_url,
+        )

@@ -1,0 +1,120 @@
+"""The UI's process: the page in each language, its live panels, and /v1 on the same port."""
+
+import os
+import socket
+from collections.abc import Callable
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from webui.data.text import MAX_FILE_BYTES
+from webui.i18n import Words, terminal_words
+from webui.jobs.manager import Manager
+from webui.problems import error
+from webui.serve.http import ApiError, api_app, forward, model_list, read_body
+from webui.ui.page import build_page
+from webui.ui.panels import PANELS, Panels
+
+_STATIC = Path(__file__).with_name("static")
+_PATHS = {"zh": "/zh", "en": ""}  # the root is mounted last, or it would hide the rest
+_THEME = gr.themes.Base(
+    primary_hue="teal",
+    neutral_hue="slate",
+    font=[gr.themes.Font(name) for name in ("system-ui", "Segoe UI", "PingFang SC", "Microsoft YaHei", "sans-serif")],
+    font_mono=[gr.themes.Font(name) for name in ("ui-monospace", "Consolas", "monospace")],
+).set(
+    body_background_fill="*neutral_50",
+    body_text_color_subdued="*neutral_500",
+    block_background_fill_dark="*neutral_900",
+    block_title_text_color="*neutral_800",
+    block_title_text_weight="600",
+    block_info_text_color="*neutral_500",
+    button_primary_background_fill="*primary_700",
+    button_primary_background_fill_hover="*primary_800",
+    button_primary_background_fill_dark="*primary_700",
+    input_background_fill="*neutral_50",
+    input_background_fill_dark="*neutral_800",
+    input_border_width="1px",
+)
+
+
+def _v1(manager: Manager) -> FastAPI:
+    """Forwards to the gateway, for hosts that open only one port."""
+    app = api_app()
+
+    @app.api_route("/{path:path}", methods=["GET", "POST"], response_model=None)
+    async def relay(request: Request, path: str) -> Response | dict[str, Any]:
+        gateway = next((job for job in manager.store.active() if job.kind == "gateway" and job.serving), None)
+        if gateway:
+            return await forward(request, await read_body(request), f"{gateway.state.url}/{quote(path)}")
+        if path == "models":
+            return model_list({})
+        raise ApiError(404, "No model is deployed.", "model_not_found", "model")
+
+    return app
+
+
+def _live_route(panels: Panels) -> Callable[..., Response]:
+    def live(request: Request, panel: str, job: str = "", unfolded: str = "") -> Response:
+        if panel not in PANELS:
+            raise HTTPException(404)
+        html = panels.render(panel, job, set(unfolded.split(",")), f"{request.base_url}v1")
+        return HTMLResponse(html, headers={"cache-control": "no-store"})
+
+    return live
+
+
+def _follow_browser_language(app: ASGIApp) -> ASGIApp:
+    async def choose(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"] == "/":
+            request = Request(scope)
+            if request.headers.get("accept-language", "").startswith("zh") and "lang" not in request.query_params:
+                return await RedirectResponse(f"zh/?{request.url.query}".rstrip("?"))(scope, receive, send)
+        await app(scope, receive, send)
+
+    return choose
+
+
+def create_app(manager: Manager) -> ASGIApp:
+    app = FastAPI(openapi_url=None)
+    app.mount("/v1", _v1(manager))
+    for language, path in _PATHS.items():
+        words = Words(language)
+        app.get(f"{path}/live/{{panel}}")(_live_route(Panels(manager, words)))
+        gr.mount_gradio_app(
+            app,
+            build_page(manager, words),
+            path or "/",
+            theme=_THEME,
+            css=(_STATIC / "style.css").read_text("utf-8") + f':root {{ --drop-text: "{words("ui.form.drop")}"; }}',
+            favicon_path=None if path else str(_STATIC / "logo.svg"),
+            max_file_size=MAX_FILE_BYTES,
+            footer_links=[],
+            run_history=False,
+            enable_monitoring=False,
+            mcp_server=False,
+            ssr_mode=False,
+        )
+    return _follow_browser_language(app)
+
+
+def serve(host: str, port: int) -> None:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as cause:
+        raise error("port_in_use.bind", port=port, cause=cause.strerror) from cause
+    app, words = create_app(Manager()), terminal_words()
+    if not ip_address(listener.getsockname()[0]).is_loopback:
+        print(words("ui.cli.open_host", host=host), flush=True)
+    print(
+        words("ui.cli.listening", url=f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"), flush=True
+    )
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])

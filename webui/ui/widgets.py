@@ -1,0 +1,122 @@
+"""What the tabs share: controls made from a spec's fields, the live panel, and a form that submits a job."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import gradio as gr
+
+from webui.i18n import Words
+from webui.jobs.devices import list_devices
+from webui.jobs.manager import Manager
+from webui.problems import ProblemError, parse
+from webui.specs import Options
+from webui.ui.panels import Panels
+
+Updates = dict[Any, Any]  # by component
+
+# Handlers are not an API, and none may queue behind another browser's.
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+_LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
+
+
+@dataclass(frozen=True)
+class Context:
+    manager: Manager
+    words: Words
+
+    @property
+    def panels(self) -> Panels:
+        return Panels(self.manager, self.words)
+
+
+def live_panel(name: str) -> gr.HTML:
+    """HTML that keeps itself up to date from /live/<name>, and fires `act` when one of its buttons is pressed."""
+    return gr.HTML("", js_on_load=_LIVE_SCRIPT, apply_default_css=False, elem_id=f"{name}-panel", panel=name, job="")
+
+
+def notice_area() -> gr.HTML:
+    return gr.HTML("", js_on_load=None, apply_default_css=False, elem_classes="tp-notice")
+
+
+class Form:
+    """A spec's controls. A tab places the main ones by hand, and `add_rest` folds away whatever is left."""
+
+    def __init__(self, spec: type[Options], context: Context) -> None:
+        self.spec, self.context = spec, context
+        self.controls: dict[str, Any] = {}
+
+    def add(self, name: str, **settings: Any) -> Any:
+        words, info = self.context.words, self.spec.model_fields[name]
+        label, help_ = words.field(self.spec, name)
+        kind = (
+            info.annotation
+            if get_origin(info.annotation) is Literal
+            else next(iter(get_args(info.annotation)), info.annotation)
+        )
+        default = None if info.is_required() else info.default
+        shared = {"label": label, "info": help_, "interactive": True, "min_width": 140}
+        automatic = [(words("ui.form.auto"), "")] * (default is None)
+        if "choices" in settings:
+            control, own = gr.Dropdown, {"value": None, "allow_custom_value": True}
+        elif name == "devices":
+            choices = automatic + [
+                (f"{each.id} · {each.name}" if each.id != "cpu" else each.name, each.id) for each in list_devices()
+            ]
+            control, own = gr.Dropdown, {"choices": choices, "value": "", "filterable": False}
+        elif get_origin(kind) is Literal:
+            named = [(words(key) if words.has(key := f"ui.choice.{each}") else each, each) for each in get_args(kind)]
+            control, own = gr.Dropdown, {"choices": automatic + named, "value": default or "", "filterable": False}
+        elif kind is bool:
+            control, own = gr.Checkbox, {"value": default}
+        else:  # numbers too: a number box can't be blank for "automatic", and takes 1e-4 badly
+            hint = "" if info.is_required() else words("ui.form.none" if name == "system" else "ui.form.auto")
+            control, own = (
+                gr.Textbox,
+                {"value": "" if default is None else str(default), "placeholder": hint, "max_lines": 1},
+            )
+        self.controls[name] = control(**shared | own | settings)
+        return self.controls[name]
+
+    def add_all(self, names: Iterable[str]) -> None:
+        with gr.Row():
+            for name in names:
+                self.add(name)
+
+    def add_rest(self) -> None:
+        for name in self.spec.options():
+            if name not in self.controls:
+                self.add(name)
+
+    def on_submit(
+        self,
+        button: gr.Button,
+        notice: gr.HTML,
+        panel: gr.HTML,
+        then: Callable[[dict[str, Any]], Updates] | None = None,
+    ) -> None:
+        """Submit the spec and show its job, or show the refusal and leave the form as it is."""
+        context = self.context
+
+        def submit(data: Updates) -> Updates:
+            values = {name: data[control] for name, control in self.controls.items()}
+            try:
+                spec: Any = parse(self.spec, values, context.words)
+                job = context.manager.submit(spec)
+            except ProblemError as refused:
+                return {notice: context.panels.notice([refused.problem])}
+            return {notice: "", panel: show_job(job.id)} | (then(values) if then else {})
+
+        controls = set(self.controls.values())
+        button.click(submit, controls, {*controls, notice, panel}, **QUIET)
+
+
+def show_job(job: str) -> Any:
+    return gr.update(job=job)
+
+
+def stem(name: str) -> str:
+    """A name without the number that made it unique."""
+    return re.sub(r"-\d{1,3}$", "", name)

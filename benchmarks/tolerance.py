@@ -61,7 +61,9 @@ def main(adapter: str) -> None:
             for probe in reference.probes
         ]
         found, allowed = measure(reference, scores), allowed_drift(reference, stored)
-        statuses = {Check.of(each).status for each in (judge_kept(found, reference.noise), judge_drift(found, allowed, stored))}
+        statuses = {
+            Check.of(each).status for each in (judge_kept(found, reference.noise), judge_drift(found, allowed, stored))
+        }
         verdict = next(each for each in ("fail", "warn", "pass") if each in statuses)
         print(f"| {name} | {found.kept:.1%} | {found.drift:.2g} | {allowed:.2g} | {verdict} |", flush=True)
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -96,7 +97,7 @@ def test_help_lists_every_field(manager):
 
 
 def test_data_reports_in_the_readers_language_and_dumps_openai_rows(manager):
-    done = tuneproof(manager, "data", SAMPLE, "--dump", env={"TUNEPROOF_LANG": "zh"})
+    done = tuneproof(manager, "data", SAMPLE, "--dump", env={"TUNEPROOF_LANG": "zh", "PYTHONIOENCODING": "ascii"})
     assert "共 64 行" in done.stderr
     assert json.loads(done.stdout.splitlines()[0])["messages"][1] == {"role": "assistant", "content": "Team: billing"}
 
@@ -109,5 +110,5 @@ def test_a_workspace_from_a_later_release_is_left_alone(manager):
 
 def test_the_page_starts_without_torch(manager):
     build = "from webui.ui.server import *; import sys; create_app(Manager()); sys.exit('torch' in sys.modules)"
-    environment = {"TUNEPROOF_HOME": str(manager.workspace.root), "GRADIO_ANALYTICS_ENABLED": "False"}
+    environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root)}
     assert subprocess.run([sys.executable, "-c", build], env=environment).returncode == 0

@@ -2,12 +2,13 @@
 
 import contextlib
 import inspect
+import io
 import json
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any
 
 import typer
 import yaml
@@ -21,7 +22,19 @@ from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.models.catalog import SMALLEST
 from webui.problems import ProblemError, error, parse
-from webui.specs import ChatSpec, DataOptions, DeploySpec, MergeSpec, ModelJob, Options, TrainSpec, VerifySpec, flag
+from webui.specs import (
+    ChatSpec,
+    DataOptions,
+    DeploySpec,
+    MergeSpec,
+    ModelJob,
+    Options,
+    TrainSpec,
+    VerifySpec,
+    flag,
+    value_hint,
+    value_type,
+)
 
 app = typer.Typer(
     help="Fine-tune, merge, chat with and deploy a language model, with every step checked.",
@@ -51,17 +64,15 @@ def _refusals(as_json: bool = False, status: int = 2) -> Iterator[None]:
 def _parameter(spec: type[Options], name: str, positional: bool) -> inspect.Parameter:
     """Values arrive as text, so that the spec alone judges them, and words its refusals."""
     info, help_ = spec.model_fields[name], words.field(spec, name)[1]
-    kinds = get_args(info.annotation) if get_origin(info.annotation) is not Literal else ()
-    kind = next(iter(kinds), info.annotation)
     if info.is_required():
         help_ += " [required]"
-    elif info.default not in (None, False) or type(info.default) is float:
+    elif info.default is not None and info.default is not False:
         help_ += f" [default: {info.default}]"
-    metavar = "|".join(get_args(kind)) if get_origin(kind) is Literal else {int: "N", float: "X"}.get(kind, "TEXT")
+    metavar = value_hint(info)
     how = (
         typer.Argument(None, help=help_) if positional else typer.Option(None, flag(name), help=help_, metavar=metavar)
     )
-    annotation = bool | None if kind is bool else str | None
+    annotation = bool | None if value_type(info) is bool else str | None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=how, annotation=annotation)
 
 
@@ -262,4 +273,7 @@ def make_room(job: str) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # JSON and users' text are UTF-8, whatever the locale says
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     app(prog_name="tuneproof")

@@ -40,11 +40,11 @@ def deploy(spec: DeploySpec, run: Run) -> None:
         events.set(url=url, socket=engine.socket, system=system, example=report.replies[0].prompt)
         events.phase("serving")
         while (route := routes.find(run.workspace, spec.name)) is None or route.job == run.job:
-            _watch(engine)
+            _idle_seconds(engine)
         events.problem(warning("cancelled.replaced", job=route.job))
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while engine.client.describe()["idle_seconds"] < 1 and time.monotonic() < deadline:
-            _watch(engine)
+        while _idle_seconds(engine) < 1 and time.monotonic() < deadline:
+            pass
 
 
 def _reach_through_gateway(url: str, name: str, job: str) -> None:
@@ -60,10 +60,10 @@ def _reach_through_gateway(url: str, name: str, job: str) -> None:
             time.sleep(0.5)
 
 
-def _watch(engine: Engine) -> None:
+def _idle_seconds(engine: Engine) -> float:
+    """After a short wait. Raises if the engine has died."""
     time.sleep(0.5)
-    if engine.child.process.poll() is not None:
-        raise engine.child.failure()
+    return engine.client.describe()["idle_seconds"]
 
 
 def load_for_chat(spec: ChatSpec, run: Run) -> None:
@@ -73,5 +73,5 @@ def load_for_chat(spec: ChatSpec, run: Run) -> None:
     with start_engine(source, "chat") as engine:
         run.events.set(engine="builtin", model="chat", socket=engine.socket)
         run.events.phase("serving")
-        while engine.client.describe()["idle_seconds"] < CHAT_IDLE_SECONDS:
-            _watch(engine)
+        while _idle_seconds(engine) < CHAT_IDLE_SECONDS:
+            pass

@@ -13,7 +13,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays te
 
 
 def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in tree.items():
         flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
     return flat

@@ -6,9 +6,10 @@ me". The Chinese title and help of each field are in `locales/zh/fields.yaml`.
 
 import re
 import shlex
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 MAX_NAME_LENGTH = 80
@@ -35,6 +36,20 @@ def option(default: Any, title: str, description: str, **limits: Any) -> Any:
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def value_type(field: FieldInfo) -> Any:
+    """A field's type without its `| None`."""
+    whole = field.annotation
+    return whole if get_origin(whole) is Literal else next(iter(get_args(whole)), whole)
+
+
+def value_hint(field: FieldInfo) -> str:
+    """What stands for a flag's value in help."""
+    kind = value_type(field)
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    return {bool: "", int: "N", float: "X"}.get(kind, "TEXT")
 
 
 class Options(BaseModel):

@@ -20,7 +20,7 @@ def browser():
 def blank_page(browser):
     with browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-US") as context:
         page, errors = context.new_page(), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", errors.append)
         yield page
         assert not errors

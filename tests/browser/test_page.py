@@ -17,7 +17,7 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     expect(tab).to_contain_text("It is not clear which columns")
     for label, column in (("Question column", "来信"), ("Answer column", "去向")):
         tab.get_by_role("combobox", name=label).click()
-        page.get_by_role("option", name=column).click()
+        page.get_by_role("option", name=column).last.click()
     expect(tab.locator(".tp-example")).to_have_text("<b>Hello</b> 0? → Team: a")
 
     type_into(tab, "Base model", base)

@@ -75,9 +75,11 @@ def test_an_answer_marked_bad_is_not_trained(read):
         "question\tanswer\t\nWhy, then?\tNo\t\n",
         ',text,category\n0,"Why, then?",No',
         '"Why, then?",No\n',
+        'q,a\n"Why, then?\0",No\n',
+        '```json\n[{"q": "Why, then?", "a": "No"}]\n```\n',
     ],
 )
-def test_tables_as_people_save_them(read, content):
+def test_files_as_people_save_them(read, content):
     assert pairs(read(content)) == [("Why, then?", "No")]
 
 

@@ -5,6 +5,7 @@ from tests.tiny import END, TEMPLATE, TEXT_END, make_tokenizer
 from webui.data.layouts import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import IGNORED, ChatFormat, default_template
+from webui.problems import ProblemError
 
 TURNS = [
     {"role": role, "content": content}
@@ -55,6 +56,12 @@ def test_the_end_of_turn_comes_from_the_template_when_the_model_declares_another
 def test_a_template_that_ends_no_turn_stops_at_the_next_role():
     chat = ChatFormat(make_tokenizer(TEMPLATE.replace("<|end|>{{ '\\n' }}", "")), [1, END])
     assert trained_text(chat, TURNS[:3]) == ["One.<|start|>"]
+
+
+def test_a_template_that_drops_plain_text_is_refused_not_trained_on_nothing():
+    parts_only = TEMPLATE.replace("{{ m.content }}", "{% for part in m.content %}{{ part['text'] }}{% endfor %}")
+    with pytest.raises(ProblemError, match="leaves plain text out"):
+        ChatFormat(make_tokenizer(parts_only), [END])
 
 
 def test_stop_text_inside_an_answer_does_not_cut_it():

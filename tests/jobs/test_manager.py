@@ -46,8 +46,7 @@ def test_the_queue_advances_by_itself_and_stop_cancels_the_pipeline(manager, bas
         ("merge", "stopped", ["cancelled"]),
         ("deploy", "stopped", ["cancelled"]),
     ]
-    manager.resume(first.id)
-    assert [each.status for each in manager.store.pipeline(first)] == ["queued"] * 3
+    assert [each.status for each in manager.store.pipeline(manager.resume(first.id))] == ["queued"] * 3
 
 
 def test_a_job_whose_supervisor_died_is_interrupted_and_its_worker_ended(manager, base):

@@ -12,6 +12,7 @@ from tests.support import codes, copy_models, run, settle
 from webui.events import Events, Run, read_state
 from webui.merge.plan import NeedsPeft, make_plan
 from webui.merge.worker import write_merged
+from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.tensors import main_dtype, read_tensors
 from webui.problems import ProblemError
@@ -80,6 +81,7 @@ def test_merged_equals_adapter(tmp_path, tied, options):
     make_plan(source)  # it streams
     folder = merged(source, tmp_path)
     assert_same_model(folder, tuned, base)
+    torch.testing.assert_close(load_model(source, "float32")(IDS).logits, tuned(IDS).logits)  # served unmerged
     assert len(AutoTokenizer.from_pretrained(folder)) == 480 + options.get("added_tokens", 0)
 
 

@@ -74,7 +74,10 @@ def test_reply_usage_and_logprobs_equal_plain_transformers(client, site):
     assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (prompt["input_ids"].shape[1], len(ids))
     top = [[each.logprob for each in token.top_logprobs] for token in choice.logprobs.content]
     torch.testing.assert_close(
-        torch.tensor(top), torch.cat(expected.logits).log_softmax(-1).topk(3).values, atol=1e-4, rtol=0
+        torch.tensor(top),
+        torch.cat(expected.logits).log_softmax(-1)[:, : len(tokenizer)].topk(3).values,
+        atol=1e-4,
+        rtol=0,
     )
 
 

@@ -42,7 +42,7 @@ def plain(value: Any) -> Any:
 
 
 _JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
-_GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#)[^\n]*)*")  # what may stand between two rows
+_GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```)[^\n]*)*")  # what may stand between two rows
 _JSON_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|//)""")
 _NEXT_ROW = re.compile(r"\n\{|\Z")
 

@@ -41,9 +41,10 @@ def read_text(path: Path) -> tuple[str, str]:
         line = raw.count(b"\n", 0, cause.start) + 1
         raise error("unreadable_data.encoding", file=path.name, line=line, encoding=encoding) from cause
     text = text.rstrip("\0\x1a")
-    if "\0" in text:
+    if text.count("\0") > max(2, len(text) / 100):
         raise error("unreadable_data.binary", file=path.name)
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
+    # Fixed-width exports leave a NUL here and there.
+    return text.lstrip("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 
 def _encoding(raw: bytes) -> str:
@@ -51,7 +52,7 @@ def _encoding(raw: bytes) -> str:
         if raw.startswith(mark):
             return name
     head = raw[:4096].rstrip(b"\0")
-    if head.count(0) > 1:
+    if head.count(0) > max(2, len(head) / 100):
         return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
     loose = raw.decode("utf-8", "replace")
     # UTF-8 with a few broken bytes is still UTF-8: reading it as anything else would garble every other row.

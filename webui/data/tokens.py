@@ -59,8 +59,11 @@ class ChatFormat:
         mark = "Zq7answer"
         turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": mark}]
         special = {id_ for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-        for messages, accepted in ((turns, {*special, *stop_ids}), ([*turns, turns[0]], set(stop_ids))):
-            following = self.encode(self._render(messages).partition(mark)[2])
+        for messages, accepted in ((turns, stop_ids), (turns, special), ([*turns, turns[0]], stop_ids)):
+            _, written, rest = self._render(messages).partition(mark)
+            if not written:
+                raise error("model_unsupported.template")
+            following = self.encode(rest)
             if (found := next((id_ for id_ in following if id_ in accepted), None)) is not None:
                 return found
         if self.tokenizer.eos_token_id is None:

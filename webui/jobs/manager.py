@@ -95,8 +95,9 @@ class Manager:
     def finish(self, job: Job, status: Status, cause: Problem | None = None) -> None:
         """Clear up after a job, and only then give its devices back."""
         end_job_processes(str(job.folder), job.pid, job.pid_started)
-        for leftover in filter(None, (job.scratch, self.workspace.draft(job.id))):
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(self.workspace.draft(job.id), ignore_errors=True)
+        if job.scratch:
+            shutil.rmtree(job.scratch, ignore_errors=True)
         if cause:
             Events(job.folder, echo=False).problem(cause)
         self.store.change(job.id, status=status, ended_at=time.time(), held={}, waiting=None, blockers=[], scratch=None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from webui.models.folder import ADAPTER_CONFIG, text_config
 from webui.models.locate import Source
-from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, read_header, read_tensors
+from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, read_header, read_tensors
 from webui.problems import error
 from webui.workspace import read_json
 
@@ -105,6 +105,8 @@ def make_plan(source: Source) -> Plan:
         by_layer[_layer(name)].append(operation)
 
     for key, info in tensors.items():
+        if is_spare_copy(key, tensors):
+            continue
         suffix = next((suffix for suffix in _PARTS if key.endswith(suffix)), None)
         module = key.removesuffix(suffix or "").removeprefix("base_model.model.")
         found = by_layer[_layer(module + ".weight" if suffix else module)]

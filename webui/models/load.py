@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from webui.data.tokens import ChatFormat, default_template
 from webui.models.folder import as_ids, has_tokenizer, read_card, text_config
 from webui.models.locate import Source
-from webui.models.tensors import ADAPTER_WEIGHTS, main_dtype, read_header, read_tensors
+from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, main_dtype, read_header, read_tensors
 from webui.problems import error
 from webui.workspace import read_json
 
@@ -21,8 +21,7 @@ from webui.workspace import read_json
 def device() -> str:
     """ "cuda", "mps" or "cpu", as the queue decided. A GPU that torch can't use is an error, not a slow run."""
     kind = os.environ.get("TUNEPROOF_DEVICE", "cpu")
-    usable = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    if kind in usable and not usable[kind]():
+    if not getattr(torch, kind).is_available():
         raise error("cuda_mismatch.unusable", device=kind, torch=torch.__version__)
     return kind
 
@@ -122,7 +121,8 @@ def _with_adapter(model: Any, source: Source) -> Any:
         if "size mismatch" not in str(cause) and "not found in the base model" not in str(cause):
             raise
         raise error("adapter_mismatch.shapes", base=source.base) from cause
-    if wrong := sorted([*result.unexpected_keys, *result.missing_keys]):
+    unused = [key for key in result.unexpected_keys if not is_spare_copy(key, tensors)]
+    if wrong := sorted([*unused, *result.missing_keys]):
         raise error("adapter_mismatch.names", count=len(wrong), total=len(tensors), example=wrong[0], base=source.base)
     return tuned
 

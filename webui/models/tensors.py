@@ -1,6 +1,7 @@
 """What a folder's safetensors files hold, from their headers alone."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,12 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
             return {name: TensorInfo(file, each.get_dtype(), tuple(each.get_shape())) for name, each in slices.items()}
     except SafetensorError as cause:
         raise error("damaged_file.weights", path=file, cause=cause) from cause
+
+
+def is_spare_copy(name: str, tensors: dict[str, TensorInfo]) -> bool:
+    """After a resize, PEFT also saves a module's inner tensors, and ignores them when it loads."""
+    outer = re.sub(r"\.(original_module|modules_to_save)\.", ".", name)
+    return outer != name and outer in tensors
 
 
 def weight_files(folder: Path) -> list[str]:

@@ -42,7 +42,7 @@ def resolve(spec: TrainSpec, facts: Facts) -> TrainSpec:
         if spec.batch_size % parts == 0 and spec.batch_size // parts * facts.longest_tokens <= budget
     )
     return spec.changed(
-        epochs=round(steps / per_epoch, 3) if spec.max_steps else epochs,
+        epochs=None if spec.max_steps else epochs,
         max_steps=steps,
         lora_rank=rank,
         lora_alpha=spec.lora_alpha or 2.0 * rank,

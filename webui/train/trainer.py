@@ -27,11 +27,11 @@ def add_adapter(model: Any, spec: TrainSpec) -> Any:
     layers = {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
     targets = [name for name, layer in layers.items() if layer in decoder]
     if spec.lora_targets:
-        wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split()
+        wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split() or [spec.lora_targets]
         matches = {wish: [name for name in targets if f".{name}".endswith(f".{wish}")] for wish in wishes}
-        if unknown := [wish for wish, names in matches.items() if not names] or not wishes:
+        if unknown := [wish for wish, names in matches.items() if not names]:
             known = ", ".join(sorted({name.rpartition(".")[2] for name in targets}))
-            raise error("invalid_option.targets", value=unknown[0] if wishes else spec.lora_targets, known=known)
+            raise error("invalid_option.targets", value=unknown[0], known=known)
         targets = sorted({name for names in matches.values() for name in names})
     set_seed(spec.seed)
     config = LoraConfig(

@@ -15,7 +15,7 @@ class Chart:
 def _tick_size(highest: float) -> float:
     """A round number, four of which reach the highest value."""
     power = 10 ** math.floor(math.log10(highest / 4))
-    return next(factor * power for factor in (1, 1.5, 2, 2.5, 5, 10) if 4 * factor * power >= highest)
+    return next(factor * power for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15) if 4 * factor * power >= highest)
 
 
 def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> Chart | None:

@@ -1,5 +1,6 @@
 """The Chat tab. It talks to a server job through the OpenAI API, as any program would."""
 
+import html
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,8 +20,14 @@ History = list[dict[str, Any]]
 def _plain(history: History | None) -> History:
     """Gradio hands each message's content back as a list of parts."""
     return [
-        {"role": each["role"], "content": "".join(part["text"] for part in each["content"])} for each in history or []
+        {"role": each["role"], "content": html.unescape("".join(part["text"] for part in each["content"]))}
+        for each in history or []
     ]
+
+
+def _shown(history: History) -> History:
+    """Gradio takes a message for HTML even with Markdown off."""
+    return [each | {"content": html.escape(each["content"], quote=False)} for each in history]
 
 
 class ChatTab:
@@ -125,7 +132,7 @@ class ChatTab:
         """One model after the other, so that two that don't fit together can take turns."""
         models = [data[self.model], data[self.other]][: 2 if data[self.other] else 1]
         # Gradio may drop all but the latest of quick updates, so each one carries the whole state.
-        shown: Updates = dict(zip(self.panes, histories[: len(models)], strict=False)) | {self.status: ""}
+        shown: Updates = dict(zip(self.panes, map(_shown, histories[: len(models)]), strict=False)) | {self.status: ""}
         yield shown
         problems = []
         for model, pane, history in zip(models, self.panes, histories, strict=False):
@@ -151,4 +158,4 @@ class ChatTab:
             for piece, reason in pieces:
                 reply += piece
                 note = panels.remark(words("ui.chat.cut")) if reason == "length" else ""
-                yield {pane: [*history, {"role": "assistant", "content": reply}], self.status: note}
+                yield {pane: _shown([*history, {"role": "assistant", "content": reply}]), self.status: note}

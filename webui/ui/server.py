@@ -27,6 +27,7 @@ _PATHS = {"zh": "/zh", "en": ""}  # the root is mounted last, or it would hide t
 _THEME = gr.themes.Base(
     primary_hue="teal",
     neutral_hue="slate",
+    radius_size="md",
     font=[gr.themes.Font(name) for name in ("system-ui", "Segoe UI", "PingFang SC", "Microsoft YaHei", "sans-serif")],
     font_mono=[gr.themes.Font(name) for name in ("ui-monospace", "Consolas", "monospace")],
 ).set(
@@ -34,6 +35,8 @@ _THEME = gr.themes.Base(
     body_text_color_subdued="*neutral_500",
     block_background_fill_dark="*neutral_900",
     block_title_text_color="*neutral_800",
+    block_radius="10px",
+    button_large_radius="10px",
     block_title_text_weight="600",
     block_info_text_color="*neutral_500",
     button_primary_background_fill="*primary_700",

@@ -12,7 +12,7 @@ from webui.i18n import Words
 from webui.jobs.devices import list_devices
 from webui.jobs.manager import Manager
 from webui.problems import ProblemError, parse
-from webui.specs import Options
+from webui.specs import Options, value_type
 from webui.ui.panels import Panels
 
 Updates = dict[Any, Any]  # by component
@@ -51,14 +51,11 @@ class Form:
     def add(self, name: str, **settings: Any) -> Any:
         words, info = self.context.words, self.spec.model_fields[name]
         label, help_ = words.field(self.spec, name)
-        kind = (
-            info.annotation
-            if get_origin(info.annotation) is Literal
-            else next(iter(get_args(info.annotation)), info.annotation)
-        )
+        kind = value_type(info)
         default = None if info.is_required() else info.default
         shared = {"label": label, "info": help_, "interactive": True, "min_width": 140}
         automatic = [(words("ui.form.auto"), "")] * (default is None)
+        own: dict[str, Any]
         if "choices" in settings:
             control, own = gr.Dropdown, {"value": None, "allow_custom_value": True}
         elif name == "devices":

@@ -51,7 +51,7 @@ def _same_prompts(client: Client, reference: Reference) -> Problem | None:
         if built != probe.prompt_ids:
             at = next(i for i, (got, wanted) in enumerate(zip_longest(built, probe.prompt_ids)) if got != wanted)
             near = slice(max(0, at - 2), at + 6)
-            texts = {
+            texts: dict[str, Any] = {
                 "got": repr(client.detokenize(built[near])),
                 "wanted": repr(client.detokenize(probe.prompt_ids[near])),
             }

@@ -54,8 +54,7 @@ def checked_engine(
         else:
             report.checks["files"] = Check(status="pass")
             check_server(engine.client, reference, report, run.events, engine.client.describe())
-            if engine.child.process.poll() is not None:
-                raise engine.child.failure()
+            engine.client.describe()  # an engine that was killed meanwhile is no verdict on the artefact
         with contextlib.suppress(ProblemError):  # files too damaged to diagnose have been reported already
             diagnose(report, source, reference, run.workspace)
         yield engine, report

@@ -220,6 +220,9 @@ model_unsupported:
   any:
     message: '{model} is a "{type}" model, not a causal language model.'
     fix: Choose a model that generates text.
+  template:
+    message: This model's chat template leaves plain text out, as some vision models' do.
+    fix: Choose a text model.
 remote_code:
   any:
     message: This model needs to run Python code from its own folder.

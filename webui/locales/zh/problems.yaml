@@ -220,6 +220,9 @@ model_unsupported:
   any:
     message: '{model} 的类型是“{type}”，不是因果语言模型。'
     fix: 请选择文本生成模型。
+  template:
+    message: 该模型的对话模板会丢弃纯文本内容，一些视觉模型就是这样。
+    fix: 请选择文本模型。
 remote_code:
   any:
     message: 该模型需要运行其文件夹中自带的 Python 代码。

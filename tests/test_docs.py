@@ -1,0 +1,15 @@
+import re
+import runpy
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_options_page_is_current():
+    assert runpy.run_path(str(ROOT / "docs/options.py"))["render"]() == (ROOT / "docs/options.md").read_text()
+
+
+def test_every_link_between_pages_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert len(links) > 20 and [link for link in links if not link.exists()] == []

@@ -24,8 +24,11 @@ class _Page:
         self.notice = notice_area()
         frames = []
         with gr.Tabs(elem_classes="tp-tabs") as self.switcher:
+            # Drawn at once: a button on one tab fills in the form of another.
             for name, tab in (("train", TrainTab), ("merge", MergeTab), ("chat", ChatTab), ("deploy", DeployTab)):
-                with gr.Tab(context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab") as frame:
+                with gr.Tab(
+                    context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab", render_children=True
+                ) as frame:
                     self.tabs[name] = tab(context)
                 frames.append(frame)
             with gr.Tab(context.words("ui.tab.jobs"), id="jobs", elem_id="jobs-tab"):

@@ -34,7 +34,8 @@ class Context:
 
 def live_panel(name: str) -> gr.HTML:
     """HTML that keeps itself up to date from /live/<name>, and fires `act` when one of its buttons is pressed."""
-    return gr.HTML("", js_on_load=_LIVE_SCRIPT, apply_default_css=False, elem_id=f"{name}-panel", panel=name, job="")
+    script = f'const panel = "{name}";\n{_LIVE_SCRIPT}'
+    return gr.HTML("", js_on_load=script, apply_default_css=False, elem_id=f"{name}-panel", job="")
 
 
 def notice_area() -> gr.HTML:

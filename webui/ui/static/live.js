@@ -1,19 +1,20 @@
-// Runs once for each live panel, with Gradio's `element`, `props`, `trigger` and `watch` in scope.
+// Runs once for each live panel, with its name as `panel`, and Gradio's `element`, `props`, `trigger` and `watch` in scope.
 // The server draws everything and keeps no state, so a reload or a restart of the UI loses nothing.
 const unfolded = new Set();
+let job = "";
 let newest = 0;
 
 async function refresh() {
   const mine = ++newest;
-  const query = new URLSearchParams({ job: props.job || "", unfolded: [...unfolded].join(",") });
+  const query = new URLSearchParams({ job, unfolded: [...unfolded].join(",") });
   let html = null;
   try {
-    const response = await fetch(`live/${props.panel}?${query}`);
+    const response = await fetch(`live/${panel}?${query}`);
     if (response.ok) html = await response.text();
   } catch {
     // The UI is down; the next poll tries again.
   }
-  if (props.panel === "header") element.classList.toggle("tp-is-offline", html === null);
+  if (panel === "header") element.classList.toggle("tp-is-offline", html === null);
   if (html !== null && mine === newest && html !== props.value) props.value = html;
 }
 
@@ -40,16 +41,18 @@ element.addEventListener("click", (event) => {
     unfolded.has(fold) ? unfolded.delete(fold) : unfolded.add(fold);
     refresh();
   } else if (button?.dataset.show) {
-    props.job = button.dataset.show;
+    job = button.dataset.show;
     refresh();
   } else if (button?.dataset.copied) {
     copy(button);
   } else if (button?.dataset.action && event.detail < 2) {
-    trigger("act", { action: button.dataset.action, job: button.dataset.job, panel: props.panel });
+    trigger("act", { action: button.dataset.action, job: button.dataset.job, panel });
   }
 });
 
 watch("job", () => {
+  if (!props.job) return;
+  job = props.job;
   refresh();
   element.scrollIntoView({ block: "nearest", behavior: "smooth" });
 });

@@ -22,7 +22,7 @@ def manager(tmp_path):
 
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
-    return tiny.make_model(tmp_path_factory.mktemp("models") / "tiny-base")
+    return tiny.make_model(tmp_path_factory.mktemp("models") / "tiny-base", rope_theta=100.0)
 
 
 @pytest.fixture(scope="session")

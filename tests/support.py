@@ -113,14 +113,16 @@ def mock_server(answer):
             server.shutdown()
 
 
-def openai_like(status=200, finish_reason="stop"):
+def openai_like(status=200, finish_reason="stop", text="Paris", usage=None):
     def answer(method, path, body):
         if method == "GET":
             return 200, {}, b'{"data": [{"id": "theirs"}]}'
         if status != 200:
             return status, {}, b'{"error": {"message": "forward() got an unexpected argument"}}'
-        said = {"content": "Paris"}
-        reply = json.dumps({"choices": [{"message": said, "delta": said, "finish_reason": finish_reason}]})
+        said = {"content": text}
+        reply = json.dumps(
+            {"choices": [{"message": said, "delta": said, "finish_reason": finish_reason}], "usage": usage}
+        )
         return 200, {}, (f"data: {reply}\n\ndata: [DONE]\n\n" if json.loads(body).get("stream") else reply).encode()
 
     return answer

@@ -2,6 +2,9 @@ import re
 import runpy
 from pathlib import Path
 
+from webui.help import pages_by_code
+from webui.i18n import catalogue
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -13,3 +16,7 @@ def test_every_link_between_pages_leads_somewhere():
     pages = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert len(links) > 20 and [link for link in links if not link.exists()] == []
+
+
+def test_every_problem_code_has_its_entry():
+    assert set(pages_by_code()) == {key.split(".")[1] for key in catalogue("en") if key.startswith("problems.")}

@@ -7,7 +7,7 @@ from string import Formatter
 import pytest
 
 import webui
-from webui.crashes import explain
+from webui.crashes import OomKills, explain
 from webui.i18n import Words, catalogue
 from webui.specs import ChatSpec, DeploySpec, MergeSpec, TrainSpec, VerifySpec
 
@@ -64,6 +64,7 @@ def test_every_ui_string_that_the_code_names_exists():
         (MemoryError(), "out_of_memory"),
         (OSError(errno.ENOSPC, "full"), "disk_full"),
         (RuntimeError("CUDA error: no kernel image is available for execution on the device"), "cuda_mismatch"),
+        (RuntimeError("NCCL error in: ProcessGroupNCCL.cpp, unhandled system error"), "cuda_mismatch"),
         (KeyError("{odd}"), "unexpected_error"),
     ],
 )
@@ -71,3 +72,11 @@ def test_any_crash_becomes_a_cause_a_fix_and_a_traceback(crash, code):
     found = explain(crash)
     assert found.code == code and type(crash).__name__ in found.detail
     assert all(found.message(Words(each)) and found.fix(Words(each)) for each in ("en", "zh"))
+
+
+def test_the_kernels_kill_for_memory_is_told_from_any_other(tmp_path):
+    (counters := tmp_path / "vmstat").write_text("pgfault 9\noom_kill 2\n")
+    kills = OomKills(counters)
+    assert kills.explain(-9, "killed.worker").code == "killed"
+    counters.write_text("pgfault 9\noom_kill 3\n")
+    assert [kills.explain(status, "killed.worker").code for status in (-9, -15)] == ["out_of_memory", "killed"]

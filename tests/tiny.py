@@ -1,7 +1,10 @@
 """Tiny random models of real architectures, with a real tokenizer and chat template."""
 
 import json
+import re
 from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -69,6 +72,15 @@ def make_tokenizer(template=TEMPLATE, eos="<|end|>"):
     """Its pad token is its end token, which is a trap for loss masks."""
     backend = Tokenizer.from_str(_trained_tokenizer())
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=eos, pad_token=eos, chat_template=template)
+
+
+def real_template_tokenizer(name):
+    """With a real model's chat template, from the copies that TRL ships, and the special tokens that it names."""
+    template = Path(distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")).read_text()
+    tokenizer = make_tokenizer(template, eos="<|text_end|>")
+    named = sorted(set(re.findall(r"<\|\w+\|?>|<\w+\|>", template)))
+    tokenizer.add_special_tokens({"bos_token": "<|bos|>", "extra_special_tokens": named})
+    return tokenizer
 
 
 def make_model(folder, family="llama", *, dtype=torch.bfloat16, seed=0, tokenizer=None, shard="1GB", **settings):

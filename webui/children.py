@@ -5,12 +5,12 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from webui.crashes import explain
+from webui.crashes import OomKills, explain
 from webui.problems import Problem, ProblemError, error
-from webui.processes import module_command, signal_name
+from webui.processes import module_command
 
 _REQUEST, _PROBLEM = "request.json", "problem.json"
 
@@ -19,6 +19,7 @@ _REQUEST, _PROBLEM = "request.json", "problem.json"
 class Child:
     process: subprocess.Popen[bytes]
     folder: Path  # private to this user, and short enough for a socket's path
+    kills: OomKills = field(default_factory=OomKills)
 
     def failure(self) -> ProblemError:
         """Why it ended."""
@@ -26,7 +27,7 @@ class Child:
         if (self.folder / _PROBLEM).exists():
             return ProblemError(Problem.model_validate_json((self.folder / _PROBLEM).read_text("utf-8")))
         if status < 0:
-            return error("killed.model", signal=signal_name(status))
+            return ProblemError(self.kills.explain(status, "killed.model"))
         return error("unexpected_error.exit", status=status)
 
 

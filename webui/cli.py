@@ -265,6 +265,19 @@ def resume(job: str, detach: Detach = False, as_json: AsJson = False) -> None:
     _finish(manager, found, as_json, detach)
 
 
+@app.command()
+def report(job: str, file: Path) -> None:
+    """Save a job's check as FILE: JSON if its name ends in .json, else one self-contained HTML page."""
+    from webui.ui import documents
+
+    with _refusals():
+        text = documents.report(Manager().get(job), words, "json" if file.suffix.lower() == ".json" else "html")
+        try:
+            file.write_text(text, "utf-8")
+        except OSError as cause:
+            raise error("no_report.unwritable", path=file, cause=cause.strerror) from cause
+
+
 @app.command("make-room")
 def make_room(job: str) -> None:
     """Pause the deployments that block a job, and bring them back when it is done."""

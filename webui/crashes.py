@@ -1,9 +1,15 @@
 """Turn any exception into a cause and a fix."""
 
 import errno
+import re
+import signal
+import time
 import traceback
+from collections import deque
+from pathlib import Path
 
 from webui.problems import Problem, ProblemError, problem
+from webui.processes import signal_name
 
 # Matched by text, so that this module needs no torch.
 _SIGNS = (
@@ -14,6 +20,9 @@ _SIGNS = (
     ("trust_remote_code", "remote_code.any"),
     ("no kernel image is available", "cuda_mismatch.error"),
     ("driver on your system is too old", "cuda_mismatch.error"),
+    ("ncclsystemerror", "cuda_mismatch.nccl"),
+    ("nccl error", "cuda_mismatch.nccl"),
+    ("undefined symbol: nccl", "cuda_mismatch.nccl"),
     ("cuda driver version is insufficient", "cuda_mismatch.error"),
 )
 
@@ -30,3 +39,26 @@ def explain(crash: BaseException) -> Problem:
     else:
         key = next((key for sign, key in _SIGNS if sign in str(crash).lower()), "unexpected_error.any")
     return problem(key, cause=cause, detail=detail)
+
+
+class OomKills:
+    """Tells the kernel's kill for lack of memory from anyone else's: Linux counts its own."""
+
+    def __init__(self, counters: Path = Path("/proc/vmstat")) -> None:
+        self._counters = counters
+        self._seen: deque[tuple[float, int]] = deque([(time.monotonic(), self._count())])
+
+    def _count(self) -> int:
+        found = self._counters.exists() and re.search(r"^oom_kill (\d+)", self._counters.read_text(), re.M)
+        return int(found[1]) if found else 0
+
+    def look(self) -> None:
+        """Call often: a kill of some other process long ago must not be taken for this one's."""
+        self._seen.append((time.monotonic(), self._count()))
+        while len(self._seen) > 1 and self._seen[1][0] < time.monotonic() - 30:  # a large process is slow to die
+            self._seen.popleft()
+
+    def explain(self, returncode: int, otherwise: str) -> Problem:
+        if returncode == -signal.SIGKILL and self._count() > self._seen[0][1]:
+            return problem("out_of_memory.kernel")
+        return problem(otherwise, signal=signal_name(returncode))

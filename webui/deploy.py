@@ -10,7 +10,6 @@ from webui.serve import routes
 from webui.serve.client import Client
 from webui.serve.engine import Engine, start_engine
 from webui.specs import ChatSpec, DeploySpec
-from webui.verdicts import Check
 from webui.verify.worker import checked_engine, keep_verdict
 
 CHAT_IDLE_SECONDS = 15 * 60
@@ -27,15 +26,21 @@ def deploy(spec: DeploySpec, run: Run) -> None:
     with checked_engine(source, run, spec.name) as (engine, report):
         keep_verdict(source, run, report)
         url = f"http://127.0.0.1:{spec.port}/v1"
-        if engine and report.verdict != "fail":
+        admitted = report.verdict != "fail" or spec.force
+        if engine and admitted:
             routes.publish(run.workspace, routes.Route(name=spec.name, job=run.job, socket=engine.socket))
             try:
                 _reach_through_gateway(url, spec.name, run.job)
             except ProblemError as failure:
-                report.checks["smoke"] = Check.of(failure.problem)
+                report.note("smoke", failure.problem)
+                admitted = False
         events.report(report)
-        if engine is None or report.verdict == "fail":
+        if engine is None or not admitted:
+            if engine and not spec.force:
+                events.problem(warning("withheld.any", action=spec.changed(force=True)))
             raise SystemExit(1)  # the report says why
+        if report.verdict == "fail":
+            events.problem(warning("overridden.any"))
         system = read_card(source.folder).system
         events.set(url=url, socket=engine.socket, system=system, example=report.replies[0].prompt)
         events.phase("serving")

@@ -112,6 +112,9 @@ class TrainSpec(ModelJob, DataOptions):
     )
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
     system: str | None = option(None, "System prompt", "Given to every row that has none of its own.")
+    plain_template: bool = option(
+        False, "Plain template", "Use a User:/Assistant: template in place of the model's own. For base models."
+    )
     epochs: float | None = option(None, "Epochs", "Passes over the data.", gt=0, le=1000)
     max_steps: int | None = option(None, "Steps", "Train for exactly this many steps, whatever the epochs.", ge=1)
     batch_size: int = option(8, "Batch size", "Rows per optimiser step.", ge=1, le=65536)
@@ -164,16 +167,18 @@ class DeploySpec(ModelJob):
     name: Name | None = option(None, "API name", "The name that clients ask for. By default the model's.")
     engine: Literal["builtin"] | None = option(None, "Engine", "The built-in engine runs anywhere.")
     port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
+    force: bool = option(False, "Serve even if the check fails", "The failed verdict stays on show.")
 
 
 class VerifySpec(ModelJob):
-    """Check a model folder, or smoke-test an OpenAI-compatible URL."""
+    """Check a model folder, or an OpenAI-compatible URL, against the adapter that it should match."""
 
     positional = "target"
     kind: Literal["verify"] = "verify"
     target: str = option(..., "Model or URL", "A model in the workspace, a folder, or a URL that ends in /v1.")
     adapter: str | None = option(None, "Adapter", "The adapter that it should match, if it carries no reference.")
     base: str | None = option(None, "Base model", "By default the one that the adapter was trained on.")
+    data: str | None = option(None, "Data", "Questions to compare on, if the adapter carries no reference.")
     served_name: str | None = option(None, "API name", "The model to ask a URL for. By default its first.")
 
     @property

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from webui.help import pages_by_code
 from webui.i18n import Words
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
@@ -27,6 +28,8 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
         lines.append(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip())
         if isinstance(each.action, ModelJob):
             lines.append(f"  {each.action.command()}")
+        if not each.warning and (page := pages_by_code().get(each.code)):
+            lines.append(f"  {words('ui.job.help')}: {page}#{each.code}")
     return lines
 
 

@@ -16,7 +16,10 @@ class Check(BaseModel):
 
     @classmethod
     def of(cls, problem: Problem | None) -> "Check":
-        return cls(status="pass" if problem is None else "warn" if problem.warning else "fail", problem=problem)
+        if problem is None:
+            return cls(status="pass")
+        skipped = problem.code == "not_checked" and problem.key != "not_checked.stopping"
+        return cls(status="skipped" if skipped else "warn" if problem.warning else "fail", problem=problem)
 
 
 class Reply(BaseModel):
@@ -36,7 +39,14 @@ class Report(BaseModel):
     drift: float | None = None  # root mean square of the log-probability differences
     drift_allowed: float | None = None
     precision: str | None = None  # the coarsest that the values passed through
+    tensors: int | None = None  # how many were compared with base plus update
     reference: Literal["training", "disk"] | None = None
+
+    def note(self, name: str, problem: Problem | None) -> None:
+        """Record a check's result, unless it has one already that is as bad."""
+        order, found = ["skipped", "pass", "warn", "fail"], Check.of(problem)
+        if order.index(found.status) > order.index(self.checks[name].status) or self.checks[name].status == "skipped":
+            self.checks[name] = found
 
     @property
     def verdict(self) -> Verdict:

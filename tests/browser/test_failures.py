@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.browser.driver import open_tab, press, running_ui
 from tests.support import copy_models, free_port, mock_server, openai_like, run, tiny_training, wait_for
-from webui.specs import MergeSpec
+from webui.specs import DeploySpec, MergeSpec
 
 
 def test_a_merged_model_with_its_bases_weights_put_back_is_red_and_the_fix_works(page, manager, trained, base):
@@ -24,6 +24,13 @@ def test_a_merged_model_with_its_bases_weights_put_back_is_red_and_the_fix_works
     expect(panel.locator(".tp-kept b")).to_have_text("0%")
     expect(panel.locator(".tp-cause")).to_contain_text("its weights are the base model's")
     expect(panel.get_by_role("button", name="Deploy it")).to_have_count(0)
+    with page.expect_download() as saved:
+        panel.get_by_role("link", name="HTML").click()
+    assert 'data-verdict="fail"' in saved.value.path().read_text()
+    with page.expect_popup() as manual:
+        panel.get_by_role("link", name="More about this").click()
+    expect(manual.value.locator("h1")).to_have_text("The merged model answers like the base")
+    manual.value.close()
     press(panel, "Merge again")
     expect(panel.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass")
 
@@ -36,7 +43,7 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
     expect(tab.get_by_role("combobox", name="Model", exact=True)).to_have_value("merged · merged")
     press(tab, "Deploy and check")
     expect(tab.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
-    expect(tab.locator(".tp-cause")).to_contain_text(
+    expect(tab.locator(".tp-cause").first).to_contain_text(
         "The server answered 500: The model's output in float32 is not a number"
     )
     expect(tab.locator(".tp-endpoint")).to_have_count(0)
@@ -47,6 +54,17 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
         press(tab, "Check it")
         expect(tab.locator(".tp-cause")).to_have_text("The server answered 500: forward() got an unexpected argument")
         expect(tab.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
+
+
+def test_an_overridden_verdict_stays_on_show(page, manager, trained, base):
+    shutil.copy(base / "model.safetensors", copy_models(trained, manager, "merged"))
+    manager.submit(DeploySpec(model="merged"))
+    open_tab(page, "Deploy")
+    panel = page.locator("#deploy-panel")
+    press(panel, "Serve it anyway")
+    expect(panel.locator(".tp-endpoint")).to_be_visible()
+    expect(panel.locator(".tp-title .tp-badge")).to_contain_text("Serving, check failed")
+    expect(panel.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
 
 
 def test_a_crash_shows_a_cause_a_fix_and_the_traceback_one_click_away(page, manager, base, tmp_path):

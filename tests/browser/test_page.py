@@ -2,6 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests import tiny
 from tests.browser.driver import open_tab, press, type_into
 from tests.support import SYSTEM, copy_models, wait_for
 
@@ -38,13 +39,14 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     expect(page.locator("#jobs-panel .tp-device").last).to_contain_text("deploy-3")
 
 
-def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page, manager, trained, base):
+def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page, manager, trained, tmp_path):
+    rambler = tiny.make_model(tmp_path / "rambler", tokenizer=tiny.make_tokenizer(eos=None), eos_token_id=None)
     copy_models(trained, manager, "tuned")
     open_tab(page, "Chat")
     tab = page.locator("#chat-tab")
     first, second = (page.locator(f"#chat-{name}").get_by_test_id("bot") for name in ("first", "second"))
     expect(tab.get_by_label("System prompt")).to_have_value(SYSTEM)
-    type_into(tab, "Compare with", base)
+    type_into(tab, "Compare with", rambler)
     tab.get_by_text("Sampling", exact=True).click()
     tab.get_by_label("Longest reply").fill("12")
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.faults import base_weights_put_back
 from tests.support import EN, codes, copy_models, run, settle, tiny_training, wait_for
 from webui.jobs.devices import list_devices
 from webui.problems import ProblemError
@@ -117,3 +118,16 @@ def test_unknown_and_finished_jobs_are_refused(trained):
         with pytest.raises(ProblemError) as refused:
             trained.resume(job)
         assert refused.value.problem.code == code
+
+
+@pytest.mark.parametrize("sound", [True, False])
+def test_a_deployment_paused_for_its_replacement_returns_only_if_that_fails(manager, trained, base, sound):
+    folder = copy_models(trained, manager, "tuned", "merged")
+    if not sound:
+        base_weights_put_back(folder, base)
+    old = run(manager, DeploySpec(model="tuned", name="api"))
+    fill_the_machine(manager, old)
+    new = manager.submit(DeploySpec(model="merged", name="api"))
+    wait_for(lambda: manager.get(new.id).blockers)
+    manager.make_room(new.id)
+    assert (settle(manager, new).serving, settle(manager, old).serving) == (sound, not sound)

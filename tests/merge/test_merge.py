@@ -3,12 +3,13 @@ import warnings
 
 import pytest
 import torch
-from peft import IA3Config, LoraConfig, get_peft_model
+from peft import IA3Config, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import tiny
-from tests.support import codes, copy_models, run, settle
+from tests.faults import edit_weights
+from tests.support import codes, copy_models, edit_json, run, settle
 from webui.events import Events, Run, read_state
 from webui.merge.plan import NeedsPeft, make_plan
 from webui.merge.worker import write_merged
@@ -17,6 +18,7 @@ from webui.models.locate import Source
 from webui.models.tensors import main_dtype, read_tensors
 from webui.problems import ProblemError
 from webui.specs import MergeSpec
+from webui.verify.tensors import compare
 
 IDS = torch.arange(3, 40).unsqueeze(0)
 ATTENTION = {"target_modules": ["q_proj", "v_proj"]}
@@ -82,6 +84,7 @@ def test_merged_equals_adapter(tmp_path, tied, options):
     folder = merged(source, tmp_path)
     assert_same_model(folder, tuned, base)
     torch.testing.assert_close(load_model(source, "float32")(IDS).logits, tuned(IDS).logits)  # served unmerged
+    assert compare(Source(base="merged", weights=folder), source).problem is None
     assert len(AutoTokenizer.from_pretrained(folder)) == 480 + options.get("added_tokens", 0)
 
 
@@ -100,9 +103,10 @@ def test_merged_equals_adapter_in_other_families_and_keeps_names_and_shards(tmp_
     ("family", "config"),
     [
         ("llama", IA3Config(target_modules=["k_proj", "down_proj"], feedforward_modules=["down_proj"])),
+        ("llama", LoraConfig(r=4, init_lora_weights="pissa", **ATTENTION)),
         ("mixtral", LoraConfig(r=4, target_modules=["q_proj"], target_parameters=["experts.down_proj"])),
     ],
-    ids=["ia3", "experts"],
+    ids=["ia3", "pissa", "experts"],
 )
 def test_what_cannot_stream_is_merged_by_peft(tmp_path, family, config):
     base = tiny.make_model(tmp_path / "base", family)
@@ -162,3 +166,42 @@ def test_another_tools_adapter_gets_a_reference_from_disk_and_is_left_alone(mana
     assert (report.reference, report.checks["drift"].status) == ("disk", "pass")
     assert report.tuning_kept == pytest.approx(1, abs=0.02)
     assert sorted(folder.iterdir()) == before
+
+
+def test_what_a_loader_would_drop_or_refuse_to_save_is_kept_and_its_loss_is_noticed(tmp_path):
+    base = tiny.make_model(tmp_path / "base")
+    source, _ = make_adapter(base, tmp_path / "adapter")
+    edit_weights(base, lambda tensors: tensors | {"mtp.head.weight": torch.ones(2, 2), "mtp.steps": torch.tensor(3)})
+    edit_json(base / "generation_config.json", do_sample=False, temperature=0.5)  # transformers won't save this
+    (base / "preprocessor_config.json").write_text("{}")
+    folder = merged(source, tmp_path)
+    candidate = Source(base="merged", weights=folder)
+    assert load_file(folder / "model.safetensors")["mtp.steps"] == 3 and compare(candidate, source).problem is None
+    assert (folder / "generation_config.json").read_bytes() == (base / "generation_config.json").read_bytes()
+
+    (folder / "preprocessor_config.json").unlink()
+    assert compare(candidate, source).problem.code == "missing_file"
+    (folder / "preprocessor_config.json").write_text("{}")
+    edit_weights(folder, lambda tensors: {name: each for name, each in tensors.items() if "mtp" not in name})
+    assert compare(candidate, source).problem.key == "weights_mismatch.dropped"
+
+
+def test_embeddings_trained_apart_and_tied_again_are_caught(base, tmp_path):
+    source, _ = make_adapter(base, tmp_path / "adapter", modules_to_save=["embed_tokens", "lm_head"], **ATTENTION)
+    edit_json((folder := merged(source, tmp_path)) / "config.json", tie_word_embeddings=True)
+    assert compare(Source(base="merged", weights=folder), source).problem.key == "weights_mismatch.tied"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_pefts_own_merge_matches_in_any_precision_unless_rslora_is_ignored(base, tmp_path, dtype):
+    source, _ = make_adapter(base, tmp_path / "adapter", use_rslora=True)
+
+    def found(rslora):
+        edit_json(source.adapter / "adapter_config.json", use_rslora=rslora)
+        model = PeftModel.from_pretrained(plain(base).to(dtype), source.adapter, autocast_adapter_dtype=False)
+        model.merge_and_unload().save_pretrained(tmp_path / "theirs")
+        edit_json(source.adapter / "adapter_config.json", use_rslora=True)
+        return compare(Source(base="theirs", weights=tmp_path / "theirs"), source).problem
+
+    assert found(True) is None
+    assert (found(False).code, round(found(False).params["scale"], 1)) == ("tuning_changed", 0.5)

@@ -77,3 +77,13 @@ def test_a_gpu_that_torch_cannot_use_is_an_error_not_a_slow_run(monkeypatch):
     monkeypatch.setenv("TUNEPROOF_DEVICE", "cuda")
     with pytest.raises(ProblemError, match="can't use it"):
         device()
+
+
+def test_a_hub_that_is_out_of_reach_gets_its_cause(manager, tmp_path):
+    with mock_server(None) as url:
+        pass
+    assert verify_from(manager, url, tmp_path).state.problems[0].key == "model_unavailable.network"
+
+
+def test_a_family_that_overflows_float16_gets_float32_on_a_card_without_bfloat16():
+    assert choose_precision("cuda", False, "bfloat16", float16_is_safe=False) == "float32"

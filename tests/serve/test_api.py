@@ -17,9 +17,10 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import support
-from tests.support import SYSTEM, codes, copy_models, run, wait_for
+from tests.support import SYSTEM, codes, copy_models, mock_server, openai_like, run, wait_for
 from tests.tiny import END
 from webui.problems import ProblemError
+from webui.serve.client import Client
 from webui.specs import DeploySpec
 from webui.ui.snippets import snippets
 
@@ -229,3 +230,13 @@ def test_a_port_held_by_another_program_is_refused_with_a_free_one(manager, base
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ProblemError) as refused:
         manager.submit(DeploySpec(model=str(base), port=(port := taken.getsockname()[1])))
     assert refused.value.problem.code == "port_in_use" and refused.value.problem.action.port != port
+
+
+def test_an_old_server_that_answers_in_the_new_ones_place_is_noticed():
+    with (
+        mock_server(openai_like()) as url,
+        Client(url=f"{url}/v1", model="m") as client,
+        pytest.raises(ProblemError) as refused,
+    ):
+        client.confirm("deploy-1")
+    assert refused.value.problem.code == "port_in_use"

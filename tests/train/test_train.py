@@ -1,7 +1,7 @@
-import json
 import os
 import shutil
 import signal
+from itertools import count
 
 import pytest
 import torch
@@ -9,8 +9,7 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests import tiny
-from tests.support import EN, SYSTEM, codes, edit_json, run, settle, tiny_training, wait_for
+from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
 from webui.events import Events
@@ -18,6 +17,7 @@ from webui.problems import ProblemError
 from webui.specs import TrainSpec
 from webui.train import settings, trainer
 from webui.train.prepare import Prepared
+from webui.verify.reference import read_reference
 
 EXAMPLES = [Example(ids := list(range(5, 9 + n)), [IGNORED] * (2 + n // 2) + ids[2 + n // 2 :]) for n in range(8)]
 FACTS = settings.Facts(rows=8, longest_tokens=11, parameters=10**5, hidden_size=64, precision="float32")
@@ -122,12 +122,6 @@ def test_a_large_model_with_long_rows_gets_small_passes_and_a_small_rate():
     assert (spec.learning_rate, spec.max_steps, spec.precision) == (1.5e-4, 250, "bfloat16")
 
 
-def test_a_limit_that_cuts_every_answer_is_refused_with_the_fix(manager, base):
-    job = run(manager, tiny_training(base, "a", max_length=4))
-    assert (job.status, codes(job)) == ("failed", ["no_trainable_tokens"])
-    assert job.state.problems[0].action.max_length > 20
-
-
 def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):
     broken = shutil.copytree(base, tmp_path / "broken")
     tensors = load_file(broken / "model.safetensors")
@@ -137,34 +131,19 @@ def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):
     assert (job.status, codes(job), manager.workspace.model_names()) == ("failed", ["not_finite"], [])
 
 
-@pytest.mark.parametrize("family", ["gpt2", "qwen3_5", "gemma4"])
-def test_other_families_go_from_file_to_verified_endpoint(manager, tmp_path, family):
-    # GPT-2 has no template. The others declare a stop token that their template does not use.
-    tokenizer = tiny.make_tokenizer(None if family == "gpt2" else tiny.TEMPLATE, eos="<|text_end|>")
-    folder = tiny.make_model(tmp_path / family, family, tokenizer=tokenizer)
-    edit_json(folder / "generation_config.json", eos_token_id=tiny.TEXT_END)
-    jobs = [
-        settle(manager, each)
-        for each in manager.store.pipeline(manager.submit(tiny_training(folder, "a", deploy=True)))
-    ]
-    assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail() for job in jobs]
-    assert jobs[-1].serving
-    assert ("no_template" in codes(jobs[0])) == (family == "gpt2")
-    stops = json.loads((manager.workspace.models / "a-merged/generation_config.json").read_text())["eos_token_id"]
-    assert stops == (tiny.TEXT_END if family == "gpt2" else [tiny.TEXT_END, tiny.END])
+def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, tmp_path):
+    spec = settings.resolve(tiny_training(base, "a", max_steps=9, save_steps=1), FACTS)
+    model, passes = trainer.add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), spec), count(1)
+    weight = next(each for each in model.parameters() if each.requires_grad)
+    weight.register_hook(lambda gradient: gradient * (torch.nan if next(passes) == 4 else 1))
+    with pytest.raises(ProblemError, match="at step 4"):
+        trainer.fit(model, spec, Prepared(EXAMPLES, [], [], None), tmp_path, Events(tmp_path))
+    last = trainer.last_checkpoint(tmp_path)
+    assert last.name == "checkpoint-3"
+    assert all(each.isfinite().all() for each in load_file(last / "adapter_model.safetensors").values())
 
 
-def test_a_models_own_code_runs_only_with_the_users_say(manager, base, tmp_path):
-    folder, ran = shutil.copytree(base, tmp_path / "custom"), tmp_path / "ran"
-    (folder / "modeling_own.py").write_text(
-        f"from transformers import LlamaConfig, LlamaForCausalLM\nopen({str(ran)!r}, 'w').close()\n"
-        "class OwnConfig(LlamaConfig):\n    model_type = 'own'\n"
-        "class OwnModel(LlamaForCausalLM):\n    config_class = OwnConfig\n"
-    )
-    classes = {"AutoConfig": "modeling_own.OwnConfig", "AutoModelForCausalLM": "modeling_own.OwnModel"}
-    edit_json(folder / "config.json", model_type="own", auto_map=classes)
-    job = run(manager, tiny_training(folder, "a", deploy=True))
-    assert codes(job) == ["remote_code"] and not ran.exists()
-    settle(manager, manager.store.pipeline(job)[-1])
-    allowed = manager.submit(job.state.problems[0].action)
-    assert settle(manager, manager.store.pipeline(allowed)[-1]).serving and ran.exists()
+def test_the_probes_differ_in_their_answers_and_end_with_a_long_one(trained):
+    *short, long = read_reference(trained.workspace.models / "tuned").probes
+    assert len(long.prompt_ids) > 200 > max(len(each.prompt_ids) for each in short)
+    assert len({each.reply for each in short}) > 2

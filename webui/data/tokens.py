@@ -44,8 +44,17 @@ class ChatFormat:
         self.end_of_turn = self._find_end_of_turn(stop_ids)
         self.stop_ids = sorted({*stop_ids, self.end_of_turn})
 
-    def _render(self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False) -> str:
-        return self.tokenizer.apply_chat_template(messages, tools=tools, add_generation_prompt=reply, tokenize=False)
+    @property
+    def is_dated(self) -> bool:
+        """Whether the template writes today's date."""
+        return "strftime_now" in str(self.tokenizer.chat_template)
+
+    def render(
+        self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: bool
+    ) -> str:
+        return self.tokenizer.apply_chat_template(
+            messages, tools=tools, add_generation_prompt=reply, tokenize=False, **switches
+        )
 
     def encode(self, text: str) -> list[int]:
         # The template writes its own BOS; the tokenizer must not add a second.
@@ -60,7 +69,7 @@ class ChatFormat:
         turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": mark}]
         special = {id_ for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
         for messages, accepted in ((turns, stop_ids), (turns, special), ([*turns, turns[0]], stop_ids)):
-            _, written, rest = self._render(messages).partition(mark)
+            _, written, rest = self.render(messages).partition(mark)
             if not written:
                 raise error("model_unsupported.template")
             following = self.encode(rest)
@@ -71,17 +80,19 @@ class ChatFormat:
         return self.tokenizer.eos_token_id
 
     def prompt_ids(self, messages: list[Message], tools: list[Any] | None = None) -> list[int]:
-        return self.encode(self._render(messages, tools, reply=True))
+        return self.encode(self.render(messages, tools, reply=True))
 
     def _turn(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
         """The last message's tokens, and the prompt that a server would build for it."""
-        prompt_text, whole = self._render(messages[:-1], tools, reply=True), self._render(messages, tools)
+        prompt_text, whole = self.render(messages[:-1], tools, reply=True), self.render(messages, tools)
         prompt, answer = self.encode(prompt_text), messages[-1]
         if whole.startswith(prompt_text):
             text = whole[len(prompt_text) :]
         else:  # the template writes a finished turn differently from one that it asks for
             still_thinking = prompt_text.rstrip().endswith("<think>")
             text = (answer.get("reasoning_content", "") + "</think>" if still_thinking else "") + answer["content"]
+        if messages[0]["role"] == "system" and messages[0]["content"].strip()[:20] not in prompt_text:
+            raise BadRow("system")
         if any(call["function"]["name"] not in text for call in answer.get("tool_calls", ())):
             raise BadRow("tools")
         joined = self.encode(prompt_text + text)

@@ -12,7 +12,18 @@ from webui.models.folder import is_adapter
 from webui.models.locate import local_folder, settled, size
 from webui.problems import ProblemError, error, parse
 from webui.processes import port_is_free
-from webui.specs import ChatSpec, DeploySpec, GatewaySpec, MergeSpec, ModelJob, Spec, TrainSpec, VerifySpec, as_name
+from webui.specs import (
+    ChatSpec,
+    DataOptions,
+    DeploySpec,
+    GatewaySpec,
+    MergeSpec,
+    ModelJob,
+    Spec,
+    TrainSpec,
+    VerifySpec,
+    as_name,
+)
 from webui.workspace import Workspace
 
 FIRST_PORT = 8600
@@ -58,6 +69,9 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
         case VerifySpec():
             target = _url(spec.target) if spec.is_url else settled(spec.target, workspace)
             adapter = spec.adapter and _adapter(spec.adapter, workspace)
+            if spec.data:
+                read_dataset(DataOptions(data=spec.data))
+                spec = spec.changed(data=str(Path(spec.data).expanduser().absolute()))
             return [spec.changed(target=target, adapter=adapter, base=_base(spec.base, workspace))]
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]

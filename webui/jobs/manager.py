@@ -139,7 +139,7 @@ class Manager:
             self._requeue(each.id)
         return self.store.get(job)
 
-    def _requeue(self, id_: str) -> None:
+    def _requeue(self, id_: str, paused_for: str | None = None) -> None:
         with ExitStack() as locks:
             while (job := self.store.get(id_)).resumable:
                 try:
@@ -152,7 +152,7 @@ class Manager:
                         return
                     Events(job.folder).restart()
                     fresh = job.model_dump(include={"id", "kind", "name", "after"})
-                    job = rows.update(Job(**fresh, folder=job.folder, queued_at=time.time()))
+                    job = rows.update(Job(**fresh, folder=job.folder, paused_for=paused_for, queued_at=time.time()))
                 self._start_supervisor(job, lock)
                 return
 
@@ -162,7 +162,7 @@ class Manager:
         for blocker in blockers:
             self.stop(blocker)
         for blocker in blockers:
-            self._requeue(blocker)
+            self._requeue(blocker, paused_for=job)
 
 
 def _lock(job: Job, locks: ExitStack, flags: int = 0) -> IO[bytes]:

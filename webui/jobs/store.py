@@ -44,6 +44,7 @@ class Job(BaseModel):
     held: Held = {}
     waiting: Problem | None = None  # why it is still queued
     blockers: list[str] = []  # the deployments in its way
+    paused_for: str | None = None
     stop_requested: bool = False
     pid: int | None = None
     pid_started: float | None = None

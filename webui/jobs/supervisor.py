@@ -6,14 +6,14 @@ import tempfile
 import time
 import traceback
 
-from webui.crashes import explain
+from webui.crashes import OomKills, explain
 from webui.jobs.admit import need_of
 from webui.jobs.devices import device_environment, list_devices
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Decision, decide
 from webui.jobs.store import Job, Status
 from webui.problems import Problem, problem, warning
-from webui.processes import JOB_VARIABLE, module_command, signal_name, start_time
+from webui.processes import JOB_VARIABLE, module_command, start_time
 from webui.specs import DeploySpec, GatewaySpec
 
 _POLL_SECONDS = 0.25
@@ -36,7 +36,9 @@ class Supervisor:
 
     def run(self) -> None:
         try:
-            ending = self._wait_for_predecessor() or self._wait_for_devices() or self._work()
+            ending = (
+                self._wait_for_predecessor() or self._wait_for_successor() or self._wait_for_devices() or self._work()
+            )
         except Exception as crash:
             traceback.print_exc()
             ending = "failed", explain(crash)
@@ -50,6 +52,19 @@ class Supervisor:
                 return "stopped", warning("cancelled.after", job=before.id)
             if job.waiting is None:
                 self.store.change(self.id, waiting=warning("waiting.after", job=before.id))
+            time.sleep(2 * _POLL_SECONDS)
+        return "stopped", None
+
+    def _wait_for_successor(self) -> Ending | None:
+        """A deployment that was paused for its own replacement comes back only if that one fails."""
+        while not (job := self.store.get(self.id)).stop_requested:
+            new = self.manager.get(job.paused_for) if job.paused_for else None
+            if new is None or (new.kind, new.name) != (job.kind, job.name) or not new.active:
+                return None
+            if new.serving:
+                return "stopped", warning("cancelled.replaced", job=new.id)
+            if job.waiting is None:
+                self.store.change(self.id, waiting=warning("waiting.successor", job=new.id))
             time.sleep(2 * _POLL_SECONDS)
         return "stopped", None
 
@@ -92,7 +107,9 @@ class Supervisor:
             start_new_session=True,
         )
         self.store.change(self.id, pid=worker.pid, pid_started=start_time(worker.pid))
+        kills = OomKills()
         while worker.poll() is None:
+            kills.look()
             if self.store.get(self.id).stop_requested:
                 return "stopped", None
             if isinstance(job.spec, GatewaySpec) and self._retire_if_unused(job.spec):
@@ -101,7 +118,7 @@ class Supervisor:
                 return "failed", failure
             time.sleep(_POLL_SECONDS)
         if worker.returncode < 0:
-            return "interrupted", problem("killed.worker", signal=signal_name(worker.returncode))
+            return "interrupted", kills.explain(worker.returncode, "killed.worker")
         if worker.returncode == 0:
             return "succeeded", None
         explained = any(not each.warning for each in job.state.problems)

@@ -17,10 +17,9 @@ from webui.workspace import write_json
 _CODES = {name: code for code, name in FLOATS.items()}
 _SAMPLED_TENSORS = 16
 _SURVIVAL_WANTED = 0.98
-_NO_FLOAT16 = ("gemma", "glm4")  # their activations overflow it, and vLLM refuses to try
 
 
-def _read(file: Path, name: str) -> torch.Tensor:
+def read_tensor(file: Path, name: str) -> torch.Tensor:
     # Opened anew each time: a file that stays mapped would count as this process's memory.
     with safe_open(file, "pt") as opened:
         return opened.get_tensor(name)
@@ -31,19 +30,19 @@ class Merger:
         self._plan, self._adapter = plan, adapter / ADAPTER_WEIGHTS
         self.base_dtype = main_dtype(plan.base)
 
-    def _start(self, operation: Operation) -> torch.Tensor:
+    def start(self, operation: Operation) -> torch.Tensor:
         if operation.whole:
-            return _read(self._adapter, operation.whole)
-        return _read(self._plan.base[operation.source].file, operation.source)
+            return read_tensor(self._adapter, operation.whole)
+        return read_tensor(self._plan.base[operation.source].file, operation.source)
 
-    def _merged(self, operation: Operation) -> torch.Tensor:
-        weight = self._start(operation)
+    def merged(self, operation: Operation) -> torch.Tensor:
+        weight = self.start(operation)
         if not (operation.a and operation.b):
             return weight
-        a, b = _read(self._adapter, operation.a).float(), _read(self._adapter, operation.b).float()
+        a, b = read_tensor(self._adapter, operation.a).float(), read_tensor(self._adapter, operation.b).float()
         weight = torch.addmm(weight.float().T if operation.transposed else weight.float(), b, a, alpha=operation.scale)
         if operation.magnitude:  # DoRA keeps the direction, and learns each output's length
-            lengths = _read(self._adapter, operation.magnitude).float().flatten()
+            lengths = read_tensor(self._adapter, operation.magnitude).float().flatten()
             weight *= (lengths / weight.norm(dim=1)).unsqueeze(1)
         return weight.T if operation.transposed else weight
 
@@ -52,14 +51,14 @@ class Merger:
         updated = [operation for operation in self._plan.operations.values() if operation.a]
         along = size = 0.0
         for operation in updated[:: max(1, len(updated) // _SAMPLED_TENSORS)]:
-            start, merged = self._start(operation).float(), self._merged(operation)
+            start, merged = self.start(operation).float(), self.merged(operation)
             along += float(((merged.to(getattr(torch, dtype)).float() - start) * (merged - start)).sum())
             size += float((merged - start).square().sum())
         return along / size if size else 1.0
 
-    def choose_dtype(self, model_type: str) -> str:
+    def choose_dtype(self, float16_is_safe: bool) -> str:
         """The base's, unless rounding to it would swallow the update."""
-        finer = [] if model_type.startswith(_NO_FLOAT16) or self.base_dtype != "bfloat16" else ["float16"]
+        finer = ["float16"] if float16_is_safe and self.base_dtype == "bfloat16" else []
         return next((each for each in (self.base_dtype, *finer) if self.survival(each) >= _SURVIVAL_WANTED), "float32")
 
     def _code(self, operation: Operation, dtype: str) -> str:
@@ -88,7 +87,7 @@ class Merger:
             with (folder / file_name).open("wb") as file:
                 file.write(self._header({name: operations[name] for name in order}, dtype))
                 for name in order:
-                    tensor, code = self._merged(operations[name]), self._code(operations[name], dtype)
+                    tensor, code = self.merged(operations[name]), self._code(operations[name], dtype)
                     stored = tensor.to(getattr(torch, FLOATS[code])) if code in FLOATS else tensor
                     if (operations[name].changes or code == "F16") and not stored.isfinite().all():
                         raise error("not_finite.merged", tensor=name, dtype=dtype)

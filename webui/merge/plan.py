@@ -8,7 +8,7 @@ from typing import Any
 
 from webui.models.folder import ADAPTER_CONFIG, text_config
 from webui.models.locate import Source
-from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, read_header, read_tensors
+from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
 from webui.problems import error
 from webui.workspace import read_json
 
@@ -20,8 +20,6 @@ _PARTS = {
     ".lora_magnitude_vector": "magnitude",
     ".lora_magnitude_vector.weight": "magnitude",
 }
-# transformers adds and drops these levels when it loads a checkpoint, so they say nothing about which layer is meant.
-_WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
 # Options of PEFT that change the arithmetic in ways that `apply` does not know.
 _FOREIGN_OPTIONS = (
     "lora_bias",
@@ -69,10 +67,6 @@ class Plan:
     config_changes: dict[str, Any] = field(default_factory=dict)
 
 
-def _layer(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
-
-
 def _setting(config: dict[str, Any], patterns: str, default: float, module: str) -> float:
     matches = (value for key, value in (config.get(patterns) or {}).items() if re.match(rf"(.*\.)?({key})$", module))
     return next(matches, default)
@@ -94,22 +88,22 @@ def make_plan(source: Source) -> Plan:
         raise NeedsPeft
 
     plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
-    embedding = next((name for name in base if _layer(name) in _EMBEDDINGS), None)
-    head = next((name for name in base if _layer(name) == HEAD), None)
+    embedding = next((name for name in base if layer_name(name) in _EMBEDDINGS), None)
+    head = next((name for name in base if layer_name(name) == HEAD), None)
     tied = embedding is not None and (head is None or bool(model_config.get("tie_word_embeddings")))
     if embedding and tied:
         head = head or HEAD
         plan.operations[head] = Operation(embedding, base[embedding].shape)
     by_layer = defaultdict(list)
     for name, operation in plan.operations.items():
-        by_layer[_layer(name)].append(operation)
+        by_layer[layer_name(name)].append(operation)
 
     for key, info in tensors.items():
         if is_spare_copy(key, tensors):
             continue
         suffix = next((suffix for suffix in _PARTS if key.endswith(suffix)), None)
         module = key.removesuffix(suffix or "").removeprefix("base_model.model.")
-        found = by_layer[_layer(module + ".weight" if suffix else module)]
+        found = by_layer[layer_name(module + ".weight" if suffix else module)]
         if len(found) != 1:
             raise NeedsPeft  # which also tells names that match nothing from names that transformers converts
         operation = found[0]
@@ -124,7 +118,7 @@ def make_plan(source: Source) -> Plan:
         alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
         operation.scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
         operation.transposed |= "embedding" in suffix or (
-            bool(config.get("fan_in_fan_out")) and _layer(module) != "lm_head"
+            bool(config.get("fan_in_fan_out")) and layer_name(module) != "lm_head"
         )
 
     _validate(plan, tensors, source.base)

@@ -13,11 +13,12 @@ from webui.models.folder import (
     GENERATION_CONFIG,
     TOKENIZER_FILES,
     copy_tokenizer,
+    overflows_float16,
     read_card,
     text_config,
 )
 from webui.models.locate import Source, find, trained_on
-from webui.models.tensors import INDEX
+from webui.models.tensors import INDEX, adapter_digest
 from webui.problems import ProblemError, error, warning
 from webui.specs import MergeSpec
 from webui.verify.reference import REFERENCE
@@ -54,7 +55,9 @@ def _make_model(spec: MergeSpec, source: Source, run: Run) -> None:
         if reference := reference_for(source, run):
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
         made = {"job": run.job, "adapter": spec.adapter, "base": source.base, "base_revision": source.revision}
-        read_card(source.folder).model_copy(update=made | {"verdict": None}).save(folder)
+        read_card(source.folder).model_copy(
+            update=made | {"adapter_sha256": adapter_digest(source.folder), "verdict": None}
+        ).save(folder)
 
 
 def write_merged(source: Source, folder: Path, dtype: str | None, run: Run) -> str:
@@ -67,7 +70,7 @@ def write_merged(source: Source, folder: Path, dtype: str | None, run: Run) -> s
     else:
         merger, changes = Merger(plan, source.folder), plan.config_changes
         if dtype is None:
-            dtype = merger.choose_dtype(text_config(source.weights).get("model_type", ""))
+            dtype = merger.choose_dtype(not overflows_float16(source.weights))
             if dtype != merger.base_dtype:
                 kept = merger.survival(merger.base_dtype)
                 run.events.problem(warning("precision_raised.any", base=merger.base_dtype, kept=kept, dtype=dtype))

@@ -31,6 +31,7 @@ class Card(BaseModel):
     base: str | None = None
     base_revision: str | None = None
     adapter: str | None = None  # what a merged model was made from
+    adapter_sha256: str | None = None  # its name may be given to another later
     system: str | None = None  # the commonest system prompt in training
     precision: str | None = None  # of an adapter's training
     verdict: Verdict | None = None
@@ -67,6 +68,11 @@ def text_config(folder: Path) -> dict[str, Any]:
     """config.json, with the language model's part of a composite model on top."""
     config = read_json(folder / CONFIG)
     return config | (config.get("text_config") or {})
+
+
+def overflows_float16(folder: Path) -> bool:
+    """These families' activations exceed float16, and vLLM refuses to run them in it."""
+    return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4"))
 
 
 def as_ids(value: int | list[int] | None) -> list[int]:

@@ -11,7 +11,7 @@ from peft import PeftConfig, PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from webui.data.tokens import ChatFormat, default_template
-from webui.models.folder import as_ids, has_tokenizer, read_card, text_config
+from webui.models.folder import as_ids, has_tokenizer, overflows_float16, read_card, text_config
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, main_dtype, read_header, read_tensors
 from webui.problems import error
@@ -26,21 +26,23 @@ def device() -> str:
     return kind
 
 
-def choose_precision(kind: str, has_bfloat16: bool, stored: str | None = None) -> str:
+def choose_precision(kind: str, has_bfloat16: bool, stored: str | None = None, float16_is_safe: bool = True) -> str:
     """CPUs are fastest in float32, which holds 16-bit weights exactly. `stored` is what a finished model asks for."""
     if kind != "cuda":
         return "float32"
-    return stored if stored in ("float32", "float16") else "bfloat16" if has_bfloat16 else "float16"
+    wanted = stored if stored in ("float32", "float16") else "bfloat16" if has_bfloat16 else "float16"
+    return "float32" if wanted == "float16" and not float16_is_safe else wanted
 
 
-def precision_here(stored: str | None = None) -> str:
+def precision_here(source: Source, stored: str | None = None) -> str:
     kind = device()
-    return choose_precision(kind, kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False), stored)
+    has_bfloat16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return choose_precision(kind, has_bfloat16, stored, not overflows_float16(source.weights))
 
 
 def serving_precision(source: Source) -> str:
     trained = read_card(source.adapter).precision if source.adapter else None
-    return precision_here(trained or main_dtype(read_tensors(source.weights)))
+    return precision_here(source, trained or main_dtype(read_tensors(source.weights)))
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -62,8 +64,10 @@ def declared_stop_ids(source: Source, tokenizer: Any) -> list[int]:
     return sorted({*as_ids(declared), *as_ids(tokenizer.eos_token_id)})
 
 
-def load_format(source: Source) -> ChatFormat:
+def load_format(source: Source, plain_template: bool = False) -> ChatFormat:
     tokenizer = load_tokenizer(source)
+    if plain_template:
+        tokenizer.chat_template = default_template(tokenizer)
     return ChatFormat(tokenizer, declared_stop_ids(source, tokenizer))
 
 
@@ -142,6 +146,11 @@ def reply_logprobs(model: Any, prompt: list[int], reply: list[int]) -> torch.Ten
     ids = torch.tensor([prompt + reply[:-1]], device=model.device)
     positions = torch.arange(len(prompt) - 1, ids.shape[1], device=model.device)
     return logits_at(model, ids, positions)[0].float().log_softmax(-1).cpu()
+
+
+def spare_tokens(model: Any, tokenizer: Any) -> int:
+    """How many of the tokenizer's tokens have no row in the embedding."""
+    return max(0, len(tokenizer) - len(model.get_input_embeddings().weight))
 
 
 def release_memory() -> None:

@@ -91,14 +91,18 @@ def find(
     return Source(base=model, weights=folder, revision=revision, adapter=adapter, trust_remote_code=trust_remote_code)
 
 
+def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Path | None:
+    """Without downloading."""
+    return local_folder(model, workspace) or (hub.cached(model, revision) if _is_hub_id(model) else None)
+
+
 def size(model: str, workspace: Workspace) -> tuple[int, int] | None:
     """Parameters, and bytes per parameter as stored. None if only a download would tell."""
     try:
         folder = local_folder(model, workspace)
         if folder and is_adapter(folder):
             model = trained_on(folder) or ""
-            folder = local_folder(model, workspace)
-        if folder := folder or (hub.cached(model) if _is_hub_id(model) else None):
+        if folder := on_disk(model, workspace):
             tensors = read_tensors(folder)
             return sum(info.count for info in tensors.values()), 4 if main_dtype(tensors) == "float32" else 2
     except ProblemError:  # the worker will report it

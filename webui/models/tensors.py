@@ -1,5 +1,6 @@
 """What a folder's safetensors files hold, from their headers alone."""
 
+import hashlib
 import math
 import re
 from collections import Counter
@@ -15,6 +16,8 @@ WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 FLOATS = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
+# transformers adds and drops these levels when it loads a checkpoint, so they say nothing about which layer is meant.
+_WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,33 @@ def weight_files(folder: Path) -> list[str]:
 
 def read_tensors(folder: Path) -> dict[str, TensorInfo]:
     return {name: info for file in weight_files(folder) for name, info in read_header(folder / file).items()}
+
+
+def layer_name(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def adapter_digest(folder: Path) -> str:
+    with (folder / ADAPTER_WEIGHTS).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(folder: Path) -> dict[str, list[float]]:
+    """A few values from a few matrices: enough to tell two bases apart, in any precision or sharding."""
+    tensors = read_tensors(folder)
+    names = sorted(
+        (name for name, info in tensors.items() if len(info.shape) == 2 and info.dtype in FLOATS), key=layer_name
+    )
+    values = {}
+    for name in names[:: max(1, len(names) // 8)]:
+        with safe_open(tensors[name].file, "pt") as opened:
+            values[layer_name(name)] = opened.get_slice(name)[:1, :16].float().flatten().tolist()
+    return values
+
+
+def same_fingerprint(one: dict[str, list[float]], other: dict[str, list[float]]) -> bool:
+    pairs = [pair for name in one.keys() & other.keys() for pair in zip(one[name], other[name], strict=False)]
+    return bool(pairs) and all(math.isclose(a, b, rel_tol=2**-8, abs_tol=1e-7) for a, b in pairs)
 
 
 def main_dtype(tensors: dict[str, TensorInfo]) -> str:

@@ -27,12 +27,15 @@ def _refusal(status: int, body: str) -> Exception:
 
 
 class Client:
-    def __init__(self, *, model: str | None, socket: str | None = None, url: str = "http://engine/v1") -> None:
+    def __init__(
+        self, *, model: str | None, socket: str | None = None, url: str = "http://engine/v1", key: str | None = None
+    ) -> None:
         self.model, self._url = model, url
         local = socket is not None or urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
         transport = httpx.HTTPTransport(uds=socket) if socket else None
         # A proxy set for reaching the hub must not swallow local requests.
         self._http = httpx.Client(base_url=url, transport=transport, timeout=TIMEOUT, trust_env=not local)
+        self._http.headers.update({"authorization": f"Bearer {key}"} if key else {})
 
     def __enter__(self) -> Self:
         return self
@@ -58,11 +61,13 @@ class Client:
         with self._request("models") as response:
             return [each["id"] for each in json.loads(response.read())["data"]]
 
-    def chat(self, **body: Any) -> tuple[str, str | None]:
-        """The reply and its finish_reason."""
+    def complete(self, **body: Any) -> dict[str, Any]:
+        """A whole chat completion, whose first choice is sure to have a message with text for content."""
         with self._request("chat/completions", {"model": self.model, **body}) as response:
-            choice = json.loads(response.read())["choices"][0]
-            return _text(choice["message"]), choice.get("finish_reason")
+            answer = json.loads(response.read())
+            message = answer["choices"][0]["message"]
+            message["content"] = _text(message)
+            return answer
 
     def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
         """Pieces of the reply, the last with a finish_reason. Closing the iterator stops the generation."""

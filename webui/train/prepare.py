@@ -52,11 +52,13 @@ def prepare(spec: TrainSpec, rows: list[Conversation], chat: ChatFormat, limit: 
             usable.rows.append(row)
         except BadRow as bad:
             usable.rejects.append((row.line, bad))
+    longer = spec.changed(max_length=max(lengths, default=None))
     if not usable.rows and lengths:
-        longer = spec.changed(max_length=max(lengths))
         raise error("no_trainable_tokens.cut", limit=limit, longest=max(lengths), action=longer)
     if not usable.rows:
         raise error("no_trainable_tokens.rows", first=usable.warnings()[0])
+    if not any(label in chat.stop_ids for row in examples.values() for each in row for label in each.labels):
+        raise error("never_stops.cut", limit=limit, longest=max(lengths), action=longer)
     for each in usable.warnings():
         events.problem(each)
     if cut_rows := sum(length > limit for length in lengths):

@@ -75,6 +75,12 @@ class _Trainer(Trainer):
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int:
         return sum(int((batch["labels"][:, 1:] != IGNORED).sum()) for batch in batch_samples)
 
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        """A bad gradient shows in the loss only one step later. It must not replace the last good checkpoint."""
+        if not all(each.isfinite().all() for each in model.parameters() if each.requires_grad):
+            raise error("not_finite.loss", step=self.state.global_step)
+        super()._save_checkpoint(model, trial)
+
     def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = 1) -> Any:
         loss = summed_loss(model, inputs) / num_items_in_batch
         if not math.isfinite(loss.item()):

@@ -21,7 +21,7 @@ from webui.models.locate import Source, find
 from webui.models.tensors import read_tensors
 from webui.problems import warning
 from webui.specs import TrainSpec
-from webui.train import prepare, settings, trainer
+from webui.train import preflight, prepare, settings, trainer
 from webui.verify.record import record
 from webui.verify.reference import REFERENCE
 from webui.verify.worker import check_folder
@@ -47,19 +47,22 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
 
     events.phase("preparing")
     parameters = sum(info.count for info in read_tensors(source.weights).values())
-    chat = load.load_format(source)
+    chat = load.load_format(source, asked.plain_template)
+    preflight.check_precision(asked, source)
     if not has_template(source.tokenizer):
         events.problem(warning("no_template.any", model=asked.model))
     context = load.context_length(source)
     limit = min(asked.max_length or settings.DEFAULT_MAX_LENGTH, context)
     data = prepare.prepare(asked, rows, chat, limit, events)
+    for each in preflight.template_warnings(chat, data.probe_rows):
+        events.problem(each)
     config = text_config(source.weights)
     facts = settings.Facts(
         rows=len(data.train),
         longest_tokens=max(len(each.ids) for each in data.train),
         parameters=parameters,
         hidden_size=config.get("hidden_size") or config.get("n_embd") or config.get("d_model") or 4096,
-        precision=load.precision_here(),
+        precision=load.precision_here(source),
     )
     earlier = read_state(run.folder).resolved
     spec = TrainSpec.model_validate(earlier) if earlier else settings.resolve(asked.changed(max_length=limit), facts)
@@ -68,12 +71,16 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
 
     events.phase("loading")
     model = trainer.add_adapter(load.load_model(source, spec.precision, placement=load.device()), spec)
+    events.phase("preflight")
+    preflight.check_end_of_turn(model, chat, asked)
+    preflight.check_disk(model, run.folder)
+    preflight.try_longest_batch(model, data, asked, spec)
     events.phase("training")
     metrics = trainer.fit(model, spec, data, run.folder / "checkpoints", events)
     events.set(metrics=metrics | {"train_rows": len(data.train), "held_out_rows": len(data.held_out)})
 
     with run.workspace.new_model(spec.name, run.job) as folder:
-        _save(model, source, chat, folder)
+        _save(model, source, chat, folder, asked.plain_template)
         events.phase("recording")
         reference = record(model, chat, source, data.probe_rows, spec.precision, "training")
         (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
@@ -81,13 +88,13 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
         card.model_copy(update={"precision": spec.precision}).save(folder)
 
 
-def _save(model: Any, source: Source, chat: ChatFormat, folder: Path) -> None:
+def _save(model: Any, source: Source, chat: ChatFormat, folder: Path, plain_template: bool) -> None:
     model.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank form, which names this machine's cache
     named = {"base_model_name_or_path": source.base, "revision": None}
     write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | named)
     copy_tokenizer(source.tokenizer, folder)
-    if not has_template(folder):
+    if plain_template or not has_template(folder):
         (folder / TEMPLATE).write_text(chat.tokenizer.chat_template, "utf-8")
     generation = read_json(source.generation_config)
     if chat.end_of_turn not in as_ids(generation.get("eos_token_id")):  # or no engine would stop where it learned to

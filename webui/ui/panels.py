@@ -26,7 +26,7 @@ def _status(job: Job) -> tuple[str, str]:
     """The key of a job's badge, and its tone."""
     verdict = job.state.verdict
     if job.serving:
-        return "ui.status.serving", "pass"
+        return ("ui.status.overridden", "fail") if verdict == "fail" else ("ui.status.serving", "pass")
     if verdict and (job.status == "succeeded" or verdict == "fail"):
         return f"ui.verdict.{verdict}", verdict
     return f"ui.status.{job.status}", {"running": "busy", "failed": "fail", "interrupted": "warn"}.get(
@@ -42,9 +42,13 @@ def _next_steps(job: Job) -> list[str]:
     return ["merge", "chat", "deploy"] if is_adapter(Path(job.state.output)) else ["deploy", "chat"]
 
 
+def _date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
 @cache
-def _templates(language: str) -> jinja2.Environment:
-    templates = jinja2.Environment(
+def templates(language: str) -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -52,13 +56,13 @@ def _templates(language: str) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     helpers = {"status": _status, "next_steps": _next_steps, "loss_chart": loss_chart, "snippets": snippets}
-    templates.globals.update(helpers, t=Words(language), now=time.time)
-    return templates
+    made.globals.update(helpers, t=Words(language), now=time.time, date=_date)
+    return made
 
 
 class Panels:
     def __init__(self, manager: Manager, words: Words) -> None:
-        self._manager, self._templates = manager, _templates(words.language)
+        self._manager, self._templates = manager, templates(words.language)
 
     def _part(self, macro: str, *arguments: Any) -> str:
         return str(getattr(self._templates.get_template("parts.html").module, macro)(*arguments))

@@ -2,23 +2,23 @@
 
 import os
 import socket
-from collections.abc import Callable
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import gradio as gr
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from webui.data.text import MAX_FILE_BYTES
 from webui.i18n import Words, terminal_words
 from webui.jobs.manager import Manager
-from webui.problems import error
+from webui.problems import ProblemError, error
 from webui.serve.http import ApiError, api_app, forward, model_list, read_body
+from webui.ui import documents
 from webui.ui.page import build_page
 from webui.ui.panels import PANELS, Panels
 
@@ -64,14 +64,32 @@ def _v1(manager: Manager) -> FastAPI:
     return app
 
 
-def _live_route(panels: Panels) -> Callable[..., Response]:
+def _page_routes(manager: Manager, words: Words) -> APIRouter:
+    """What the page fetches or links to, beside Gradio's own routes."""
+    router, panels = APIRouter(), Panels(manager, words)
+
+    @router.get("/live/{panel}")
     def live(request: Request, panel: str, job: str = "", unfolded: str = "") -> Response:
         if panel not in PANELS:
             raise HTTPException(404)
         html = panels.render(panel, job, set(unfolded.split(",")), f"{request.base_url}v1")
         return HTMLResponse(html, headers={"cache-control": "no-store"})
 
-    return live
+    @router.get("/report/{job}.{format_}")
+    def report(job: str, format_: Literal["html", "json"]) -> Response:
+        try:
+            text = documents.report(manager.get(job), words, format_)
+        except ProblemError as refused:
+            raise HTTPException(404, refused.problem.message(words)) from None
+        return HTMLResponse(text) if format_ == "html" else Response(text, media_type="application/json")
+
+    @router.get("/help/{code}")
+    def help_(code: str) -> Response:
+        if (page := documents.help_page(code)) is None:
+            raise HTTPException(404)
+        return HTMLResponse(page)
+
+    return router
 
 
 def _follow_browser_language(app: ASGIApp) -> ASGIApp:
@@ -90,7 +108,7 @@ def create_app(manager: Manager) -> ASGIApp:
     app.mount("/v1", _v1(manager))
     for language, path in _PATHS.items():
         words = Words(language)
-        app.get(f"{path}/live/{{panel}}")(_live_route(Panels(manager, words)))
+        app.include_router(_page_routes(manager, words), prefix=path)
         gr.mount_gradio_app(
             app,
             build_page(manager, words),

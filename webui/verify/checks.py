@@ -1,13 +1,15 @@
 """Hold a running server to the reference, through its API."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
 from webui.events import Events
 from webui.problems import Problem, ProblemError, problem, warning
 from webui.serve.client import Client
-from webui.verdicts import Check, Reply, Report
+from webui.verdicts import Reply, Report
+from webui.verify import foreign
 from webui.verify.measure import Measures, allowed_drift, coarsest, measure
 from webui.verify.reference import GENERAL_QUESTIONS, Probe, Reference
 
@@ -19,30 +21,64 @@ _FAINT_SIGNAL = 0.05  # nats
 _SMALL_DRIFT = 0.02  # of the signal
 
 
-def check_server(
-    client: Client, reference: Reference | None, report: Report, events: Events, engine: dict[str, Any] | None
-) -> None:
-    """Fills in the report. `engine` describes one of our own engines, which can also tokenise and score."""
+def _run(report: Report, events: Events, steps: dict[str, Callable[[], Problem | None]]) -> None:
     events.phase("checking")
-    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
-    if reference and engine:
-        report.reference = reference.source
-        report.precision = coarsest([reference.precision, *engine["precisions"]])
-        if reference.end_of_turn not in engine["stop_ids"]:
-            level = problem if reference.source == "training" else warning
-            report.checks["files"] = Check.of(level("never_stops.stop_set", token=reference.end_of_turn))
-        steps["prompt"] = lambda: _same_prompts(client, reference)
-        steps["kept"] = lambda: _score(client, reference, report)
     for done, (name, step) in enumerate(steps.items()):
         events.progress(done, len(steps))
         try:
-            report.checks[name] = Check.of(step())
+            report.note(name, step())
         except ProblemError as failure:
-            report.checks[name] = Check.of(failure.problem)
-    for name in ("prompt", "kept"):
-        if name not in steps:
-            why = warning("not_checked.no_reference" if engine else "not_checked.url")
-            report.checks[name] = Check(status="skipped", problem=why)
+            report.note(name, failure.problem)
+
+
+def check_engine(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
+    """Fills in the report for one of our own engines, which can also tokenise and score."""
+    engine = client.describe()
+    if engine["spare_tokens"] > (reference.spare_tokens if reference else 0):
+        level = problem if reference else warning
+        report.note("files", level("tokenizer_mismatch.spare", count=engine["spare_tokens"]))
+    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
+    if reference is None:
+        steps["kept"] = lambda: warning("not_checked.no_reference")
+        return _run(report, events, steps)
+    report.reference = reference.source
+    report.precision = coarsest([reference.precision, report.precision or "float32", *engine["precisions"]])
+    if reference.end_of_turn not in engine["stop_ids"]:
+        level = problem if reference.source == "training" else warning
+        report.note("files", level("never_stops.stop_set", token=reference.end_of_turn))
+    steps["prompt"] = lambda: _same_prompts(client, reference)
+    steps["kept"] = lambda: _judge(
+        measure(reference, [client.score(p.prompt_ids, p.reply_ids, p.top_ids) for p in reference.probes]),
+        reference,
+        report,
+    )
+    return _run(report, events, steps)
+
+
+def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
+    """Fills in the report for any OpenAI-compatible server. Its precision is unknown, so it is allowed bfloat16's."""
+    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
+    steps["files"] = lambda: warning("not_checked.files")
+    if reference is None:
+        steps["kept"] = lambda: warning("not_checked.no_reference")
+        return _run(report, events, steps)
+    report.reference, report.precision = reference.source, "bfloat16"
+    answers = cache(lambda: foreign.ask(client, reference))
+
+    def kept() -> Problem | None:
+        said = foreign.by_replies(answers(), reference.probes)
+        if (scored := foreign.scores(answers(), reference)) is None:
+            return said or warning("not_checked.logprobs")
+        judged = _judge(measure(reference, scored[0]), reference, report)
+        if scored[1]:
+            return judged
+        report.tuning_kept = None
+        return said or warning("not_checked.unlisted")
+
+    _run(report, events, steps | {"prompt": lambda: foreign.prompt_lengths(answers(), reference), "kept": kept})
+    lost = report.checks["kept"]
+    if lost.status == "fail" and report.checks["prompt"].status != "fail":
+        report.cause = lost.problem  # a model that has lost its tuning rambles too
 
 
 def _same_prompts(client: Client, reference: Reference) -> Problem | None:
@@ -69,7 +105,8 @@ def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> 
     requests: list[dict[str, Any]]
     probes: list[Probe] = []
     if reference:
-        probes = sorted(reference.probes, key=lambda probe: not probe.stopped)[:SMOKE_PROBES]
+        # Not the last, which is the long one.
+        probes = sorted(reference.probes[:-1] or reference.probes, key=lambda probe: not probe.stopped)[:SMOKE_PROBES]
         report.replies = [Reply(prompt=_question(p.messages), base=p.base_reply, tuned=p.reply) for p in probes]
         requests = [
             # Rounding may choose other words, so a reply that stopped gets room to be longer.
@@ -87,8 +124,9 @@ def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> 
 
     reasons = []
     for request, reply in zip(requests, report.replies, strict=True):
-        reply.checked, reason = client.chat(**request, temperature=0)
-        reasons.append(reason)
+        choice = client.complete(**request, temperature=0)["choices"][0]
+        reply.checked = choice["message"]["content"]
+        reasons.append(choice.get("finish_reason"))
     pieces = list(client.stream(**requests[0], temperature=0))
     streamed = "".join(text for text, _ in pieces)
     for reason in [*reasons, next((reason for _, reason in reversed(pieces) if reason), None)]:
@@ -109,24 +147,23 @@ def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> 
     return warning("never_stops.trained" if taught else "not_checked.stopping", tokens=limit)
 
 
-def _score(client: Client, reference: Reference, report: Report) -> Problem | None:
+def _judge(found: Measures, reference: Reference, report: Report) -> Problem | None:
     """Tuning kept and drift come from the same numbers. Records the drift check, and returns the other."""
     assert report.precision
-    found = measure(reference, [client.score(p.prompt_ids, p.reply_ids, p.top_ids) for p in reference.probes])
     report.tuning_kept, report.drift = found.kept, found.drift
     report.drift_allowed = allowed_drift(reference, report.precision)
-    report.checks["drift"] = Check.of(judge_drift(found, report.drift_allowed, report.precision))
+    report.note("drift", judge_drift(found, report.drift_allowed, report.precision))
     return judge_kept(found, reference.noise)
 
 
 def judge_kept(found: Measures, noise: float) -> Problem | None:
     if found.kept is None:
         return problem("tuning_lost.nothing_learned")
-    if found.signal < max(_FAINT_SIGNAL, 2 * noise):  # too faint to tell kept from lost
-        return warning("barely_trained.any", signal=found.signal)
-    kept = max(0.0, found.kept)
-    if kept < _LOST and found.drift < 1.25 * found.signal:  # further away, it is not the base either
+    kept, above_noise = max(0.0, found.kept), found.signal > 2 * noise
+    if above_noise and kept < _LOST and found.drift < 1.25 * found.signal:  # further away, it is not the base either
         return problem("tuning_lost.like_base", kept=kept)
+    if found.signal < _FAINT_SIGNAL or not above_noise:
+        return warning("barely_trained.any", signal=found.signal)
     if not _LOST <= kept <= 1 / _LOST:
         return problem("tuning_changed.scale", kept=found.kept)
     if kept < _WEAKENED:

@@ -1,14 +1,10 @@
 """Name the cause of a changed behaviour, where the files show one, and the job that would fix it."""
 
-from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
-
-from webui.models import hub
-from webui.models.folder import CONFIG, is_adapter, read_card
-from webui.models.locate import Source, local_folder
-from webui.models.tensors import read_tensors
+from webui.models.folder import CONFIG, read_card
+from webui.models.locate import Source, on_disk
+from webui.models.tensors import fingerprint, same_fingerprint
 from webui.problems import Problem, problem
 from webui.specs import MergeSpec, as_name
 from webui.verdicts import Report
@@ -19,49 +15,55 @@ from webui.workspace import Workspace, read_json
 _HARMLESS = {"dtype", "torch_dtype", "transformers_version", "use_cache", "vocab_size", "tie_word_embeddings"}
 _HARMLESS |= {"_name_or_path", "pad_token_id", "bos_token_id", "eos_token_id", "rope_scaling"}
 _CURED_BY_MERGING = {"tuning_lost", "tuning_changed", "weights_mismatch", "config_mismatch", "prompt_mismatch"}
-_CURED_BY_MERGING |= {"missing_file", "damaged_file", "wrong_base", "never_stops"}
+_CURED_BY_MERGING |= {"missing_file", "damaged_file", "wrong_base", "never_stops", "tokenizer_mismatch"}
+# Merging again would only repeat these.
+_INCURABLE = {"wrong_base.changed", "tuning_lost.nothing_learned"}
 
 
-def diagnose(report: Report, source: Source, reference: Reference | None, workspace: Workspace) -> None:
-    failed = next((check for check in report.checks.values() if check.status == "fail"), None)
-    if failed is None or failed.problem is None or reference is None:
+def diagnose(
+    report: Report, source: Source, reference: Reference | None, adapter: Source | None, workspace: Workspace
+) -> None:
+    """`adapter` is what a merged model was made from, if that is at hand."""
+    if report.verdict != "fail":
         return
-    changed = report.checks["drift"].status == "fail" or report.checks["kept"].status == "fail"
-    if changed and failed.problem.code in ("tuning_lost", "tuning_changed", "never_stops", "api_error"):
-        # A model that has lost its tuning rambles too. The lost tuning is the cause.
-        symptom = report.checks["kept"] if report.checks["kept"].status == "fail" else report.checks["drift"]
-        if failed is not report.checks["files"] and symptom.problem and report.tuning_kept is not None:
-            report.cause = _cause(report, source, reference, workspace) or symptom.problem
-    cause = report.cause or failed.problem
-    adapter = read_card(source.folder).adapter
-    folder = local_folder(adapter, workspace) if adapter else None
-    if adapter and folder and is_adapter(folder) and cause.code in _CURED_BY_MERGING:
+    failed = {name: check.problem for name, check in report.checks.items() if check.status == "fail"}
+    cause = report.problems[0]
+    if reference and report.drift is not None and (symptom := failed.get("kept") or failed.get("drift")):
+        # A model that has lost its tuning rambles too, so the smoke chat's complaint is not the cause.
+        seen = failed.get("files") or failed.get("prompt")
+        cause = _other_base(source, reference, workspace) or seen or _config(source, reference) or symptom
+        if cause is symptom and report.tensors and report.precision != "float32" and cause.code == "tuning_lost":
+            cause = problem("tuning_lost.rounding", kept=max(0.0, report.tuning_kept or 0), precision=report.precision)
+    if adapter and cause.code in _CURED_BY_MERGING and cause.key not in _INCURABLE:
+        here = adapter.folder.parent == workspace.models
         again = MergeSpec(
-            adapter=adapter,
+            adapter=adapter.folder.name if here else str(adapter.folder),
             name=workspace.free_name(as_name(source.folder.name)),
-            dtype="float32" if report.precision != "float32" and cause.key == "tuning_lost.like_base" else None,
+            dtype="float32" if cause.key in ("tuning_lost.rounding", "tuning_lost.like_base") else None,
             trust_remote_code=source.trust_remote_code,
         )
-        report.cause = cause.model_copy(update={"action": again})
+        cause = cause.model_copy(update={"action": again})
+    report.cause = cause
 
 
-def _cause(report: Report, source: Source, reference: Reference, workspace: Workspace) -> Problem | None:
+def _other_base(source: Source, reference: Reference, workspace: Workspace) -> Problem | None:
     card = read_card(source.folder)
     used = source.base if source.adapter else card.base
-    if used and used != reference.base:
-        return problem("wrong_base.behaviour", used=used, trained=reference.base)
-    before, now = _settings(reference.config), _settings(read_json(source.weights / CONFIG))
-    for key, value in before.items():
-        if key not in _HARMLESS and now.get(key) != value:
+    folder = source.weights if source.adapter else used and on_disk(used, workspace, card.base_revision)
+    if not folder or same_fingerprint(fingerprint(folder), reference.fingerprint):
+        return None
+    if used == reference.base:
+        return problem("wrong_base.changed", used=used)
+    return problem("wrong_base.behaviour", used=used, trained=reference.base)
+
+
+def _config(source: Source, reference: Reference) -> Problem | None:
+    now = _settings(read_json(source.weights / CONFIG))
+    for key, value in _settings(reference.config).items():
+        # transformers no longer writes some old keys, so a key's absence proves nothing. The rope base's does.
+        if key not in _HARMLESS and now.get(key, None if key == "rope_theta" else value) != value:
             return problem("config_mismatch.value", name=key, wanted=value, got=now.get(key, "-"))
-    base = local_folder(reference.base, workspace) or _cached(reference.base, card.base_revision)
-    if not source.adapter and base and _same_weights(source.weights, base):
-        return problem("tuning_lost.base_weights", kept=max(0.0, report.tuning_kept or 0.0))
     return None
-
-
-def _cached(base: str, revision: str | None) -> Path | None:
-    return None if Path(base).is_absolute() else hub.cached(base, revision)
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -69,16 +71,3 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
     flat = config | (config.get("text_config") or {})
     flat |= flat.get("rope_parameters") or {}
     return {key: value for key, value in flat.items() if not isinstance(value, dict | list)}
-
-
-def _same_weights(one: Path, other: Path) -> bool:
-    """Whether every tensor starts with the same values. A LoRA update touches every row of its matrix."""
-    tensors = read_tensors(one), read_tensors(other)
-    if tensors[0].keys() != tensors[1].keys():
-        return False
-    for name, info in tensors[0].items():
-        if len(info.shape) == 2:
-            with safe_open(info.file, "pt") as first, safe_open(tensors[1][name].file, "pt") as second:
-                if not first.get_slice(name)[:4].float().equal(second.get_slice(name)[:4].float()):
-                    return False
-    return True

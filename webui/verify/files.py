@@ -1,15 +1,17 @@
 """Is a folder complete and consistent? Reads headers and JSON only."""
 
+import re
+
 from webui.models.folder import ADAPTER_CONFIG, CONFIG, TEMPLATE, has_template, has_tokenizer
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
-from webui.problems import error
-from webui.verify.reference import Reference
+from webui.problems import Problem, error, warning
+from webui.verify.reference import Reference, sampling_defaults
 from webui.workspace import read_json
 
 
-def check_files(source: Source, reference: Reference | None) -> None:
-    """Raises the first fault. Whether the tensors fit the architecture shows when the engine loads them."""
+def check_files(source: Source, reference: Reference | None) -> Problem | None:
+    """Raises the first fault, or returns a warning. Whether the tensors fit the model shows when it is loaded."""
     folder = source.weights
     if "model_type" not in read_json(folder / CONFIG):
         raise error("config_mismatch.no_type", folder=folder)
@@ -21,6 +23,11 @@ def check_files(source: Source, reference: Reference | None) -> None:
         raise error("weights_mismatch.stale", folder=folder, file=ADAPTER_CONFIG)
     if absent := sorted(listed.keys() - tensors.keys()):
         raise error("weights_mismatch.missing", count=len(absent), example=absent[0], model=source.base)
+    for place, file in ((folder, CONFIG), (source.tokenizer, "tokenizer_config.json")):
+        classes = str(read_json(place / file).get("auto_map"))
+        for module in re.findall(r"'(\w+)\.\w+'", classes):  # not owner/repo--module.Class, which lives elsewhere
+            if not (place / f"{module}.py").exists():
+                raise error("missing_file.model", folder=place, file=f"{module}.py")
     if source.adapter:
         read_header(source.adapter / ADAPTER_WEIGHTS)
     if not has_tokenizer(source.tokenizer):
@@ -28,3 +35,6 @@ def check_files(source: Source, reference: Reference | None) -> None:
     # Tuneproof's own engine would make up for a lost template with its default. Other engines won't.
     if reference and reference.source == "training" and not has_template(source.tokenizer):
         raise error("missing_file.model", folder=source.folder, file=TEMPLATE)
+    if reference and (now := sampling_defaults(source.generation_config)) != reference.sampling:
+        return warning("config_mismatch.sampling", got=now, wanted=reference.sampling)
+    return None

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from webui.verify.reference import Reference
 
 # The drift that rounding explains, in nats (root mean square). `benchmarks/tolerance.py` measures it.
 ROUNDING = {"float32": 0.005, "float16": 0.06, "bfloat16": 0.4}
 _NOISE_MARGIN = 8
+
+# A candidate's log-probabilities of each probe's `top_ids`. A server may leave out values, or a reply's end.
+Scores = list[list[list[Any]]]
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,15 @@ def allowed_drift(reference: Reference, precision: str) -> float:
     return max(ROUNDING[precision], _NOISE_MARGIN * reference.noise)
 
 
-def measure(reference: Reference, scores: list[list[list[float]]]) -> Measures:
-    """`scores` are the candidate's log-probabilities of each probe's `top_ids`."""
-    tuned = [value for probe in reference.probes for row in probe.tuned for value in row]
-    base = [value for probe in reference.probes for row in probe.base for value in row]
-    candidate = [value for probe in scores for row in probe for value in row]
+def measure(reference: Reference, scores: Scores) -> Measures:
+    known = [
+        values
+        for probe, rows in zip(reference.probes, scores, strict=True)
+        for position in zip(rows, probe.tuned, probe.base, strict=False)
+        for values in zip(*position, strict=True)
+        if values[0] is not None
+    ]
+    candidate, tuned, base = zip(*known, strict=True)
     distance, root = math.dist(tuned, base), math.sqrt(len(tuned))
     along = sum((c - b) * (t - b) for c, t, b in zip(candidate, tuned, base, strict=True))
     return Measures(

@@ -1,6 +1,6 @@
 """Record a reference from a model in memory. Run as a child, it records one from an adapter on disk."""
 
-from dataclasses import dataclass
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,66 +9,40 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessorList
 
 from webui.children import child_main
-from webui.data.layouts import Conversation, Message
+from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
 from webui.models import load
 from webui.models.folder import CONFIG
 from webui.models.locate import Source
+from webui.models.tensors import fingerprint
 from webui.problems import error
-from webui.verify.reference import GENERAL_QUESTIONS, REFERENCE, Probe, Reference
+from webui.verify.probes import Question, choose
+from webui.verify.reference import REFERENCE, Probe, Reference, sampling_defaults
 from webui.workspace import read_json
 
-PROBES = 8
 TOP = 5
 REPLY_TOKENS = 40
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
-_ROWS_CONSIDERED = 200
-_LONGEST_PROMPT = 2048
 
 
-@dataclass
-class _Question:
-    messages: list[Message]
-    tools: list[Any] | None
-    ids: list[int]
-    answer: str
-    answer_tokens: int
+def _gap(model: Any, question: Question) -> float:
+    """How differently the tuned model and the base begin this question's answer."""
+    start = question.answer_ids[:4] or [0]
+    tuned = load.reply_logprobs(model, question.ids, start).exp()
+    with model.disable_adapter():
+        return float((tuned - load.reply_logprobs(model, question.ids, start).exp()).abs().sum(1).mean())
 
 
-def _choose(chat: ChatFormat, rows: list[Conversation], context: int) -> list[_Question]:
-    """The shortest answer, then different answers, then the longest prompt."""
-    questions: dict[tuple[int, ...], _Question] = {}
-    for row in rows[:_ROWS_CONSIDERED]:
-        turn = next(iter(row.trained_turns()), len(row.messages))
-        ids = chat.prompt_ids(row.messages[:turn], row.tools)
-        answer = "".join(each["content"] for each in row.messages[turn : turn + 1])
-        if len(ids) < context - 1:
-            length = len(chat.encode(answer)) or LONG_REPLY_TOKENS
-            questions.setdefault(tuple(ids), _Question(row.messages[:turn], row.tools, ids, answer, length))
-    if not questions:
-        return _choose(chat, _general_rows(), context + _LONGEST_PROMPT)
-    every = list(questions.values())
-    pool = [each for each in every if len(each.ids) <= _LONGEST_PROMPT] or [min(every, key=lambda q: len(q.ids))]
-    different = {each.answer: each for each in reversed(pool)}
-    ranked = [
-        min(pool, key=lambda q: q.answer_tokens),
-        *(each for each in pool if different[each.answer] is each),
-        *pool,
-    ]
-    longest = max(pool, key=lambda q: len(q.ids))
-    chosen = list({id(each): each for each in ranked}.values())[: PROBES - 1]
-    return chosen + [longest] * (longest not in chosen)
-
-
-def _general_rows() -> list[Conversation]:
-    return [Conversation([{"role": "user", "content": question}]) for question in GENERAL_QUESTIONS]
+def _texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
+    texts = [chat.tokenizer.decode([id_], skip_special_tokens=True) for id_ in ids]
+    return [text if text and "\ufffd" not in text and texts.count(text) == 1 else None for text in texts]
 
 
 @torch.no_grad()
 def _greedy(model: Any, chat: ChatFormat, prompts: list[list[int]], tokens: int) -> list[tuple[list[int], list[float]]]:
     """Each prompt's reply with its tokens' log-probabilities, in batches of a bounded size."""
-    if len(prompts) > 1 and len(prompts) * max(map(len, prompts)) > 2048:
-        half = len(prompts) // 2
+    if len(prompts) > 1 and len(prompts) * max(map(len, prompts)) > min(2048, 2 * sum(map(len, prompts))):
+        half = len(prompts) - 1 if len(prompts[-1]) == max(map(len, prompts)) else len(prompts) // 2
         return _greedy(model, chat, prompts[:half], tokens) + _greedy(model, chat, prompts[half:], tokens)
 
     def padded(rows: list[list[int]]) -> torch.Tensor:
@@ -109,14 +83,14 @@ def record(
 ) -> Reference:
     model.eval()
     context = load.context_length(source)
-    questions = _choose(chat, rows, context)
+    questions = choose(chat, rows, context, lambda question: _gap(model, question))
     prompts = [each.ids for each in questions]
     allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
     replies = _greedy(model, chat, prompts, allowed[0])
     with model.disable_adapter():
         base_replies = _greedy(model, chat, prompts, allowed[0])
     if not any(ids[-1] in chat.stop_ids for ids, _ in replies):
-        wanted = min(LONG_REPLY_TOKENS, 3 * questions[0].answer_tokens + REPLY_TOKENS)
+        wanted = min(LONG_REPLY_TOKENS, 3 * (len(questions[0].answer_ids) or LONG_REPLY_TOKENS) + REPLY_TOKENS)
         allowed[0] = max(1, min(wanted, context - len(prompts[0])))
         replies[0] = _greedy(model, chat, prompts[:1], allowed[0])[0]
 
@@ -138,9 +112,10 @@ def record(
                 reply_ids=ids,
                 reply=chat.reply_text(ids),
                 stopped=ids[-1] in chat.stop_ids,
-                should_stop=2 * question.answer_tokens <= room,
+                should_stop=0 < 2 * len(question.answer_ids) <= room,
                 base_reply=chat.reply_text(base_ids),
                 top_ids=top.indices.tolist(),
+                top_texts=[_texts(chat, row) for row in top.indices.tolist()],
                 tuned=top.values.tolist(),
                 base=base.tolist(),
             )
@@ -151,17 +126,21 @@ def record(
         precision=precision,
         noise=torch.cat(gaps).square().mean().sqrt().item(),
         end_of_turn=chat.end_of_turn,
-        dated="strftime_now" in str(chat.tokenizer.chat_template),
+        dated=chat.is_dated,
         config=read_json(source.weights / CONFIG),
+        fingerprint=fingerprint(source.weights),
+        sampling=sampling_defaults(source.generation_config),
+        spare_tokens=load.spare_tokens(model, chat.tokenizer),
         probes=probes,
     )
 
 
 def _record_from_disk(request: str, folder: Path) -> None:
-    source = Source.model_validate_json(request)
+    asked = json.loads(request)
+    source, rows = Source.model_validate(asked["source"]), [Conversation(**row) for row in asked["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
-    reference = record(model, load.load_format(source), source, _general_rows(), precision, "disk")
+    reference = record(model, load.load_format(source), source, rows, precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

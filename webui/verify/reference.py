@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from webui.models.folder import read_stored
 from webui.problems import error
-from webui.workspace import FORMAT
+from webui.workspace import FORMAT, read_json
 
 REFERENCE = "tuneproof-reference.json"
 
@@ -22,6 +22,12 @@ GENERAL_QUESTIONS = (
 )
 
 
+def sampling_defaults(generation_config: Path) -> dict[str, Any]:
+    config = read_json(generation_config)
+    neutral = {"do_sample": False, "temperature": 1, "top_p": 1, "top_k": 50, "repetition_penalty": 1}
+    return {key: config[key] for key, value in neutral.items() if config.get(key) not in (None, value)}
+
+
 class Probe(BaseModel):
     messages: list[dict[str, Any]]
     tools: list[Any] | None = None
@@ -32,6 +38,7 @@ class Probe(BaseModel):
     should_stop: bool  # its row's own answer would have ended well within the tokens allowed
     base_reply: str
     top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
+    top_texts: list[list[str | None]]  # for servers that give no ids; None where the text names no single token
     tuned: list[list[float]]  # their log-probabilities
     base: list[list[float]]
 
@@ -45,6 +52,9 @@ class Reference(BaseModel):
     end_of_turn: int
     dated: bool  # the template writes today's date into the prompt
     config: dict[str, Any]  # the base's config.json
+    fingerprint: dict[str, list[float]]  # of the base's weights
+    sampling: dict[str, Any]  # the defaults that a request without settings gets
+    spare_tokens: int  # those of the tokenizer that have no embedding; some sound models have a few
     probes: list[Probe]
 
 

@@ -1,20 +1,25 @@
 """Start an artefact in a fresh process and hold it to its reference: the last phase of every job, and a job itself."""
 
 import contextlib
+import json
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 
 from webui.children import child
 from webui.crashes import explain
+from webui.data.dataset import read_dataset
 from webui.events import Run
 from webui.models.folder import read_card
-from webui.models.locate import Source, find
+from webui.models.locate import Source, find, local_folder, on_disk
+from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
 from webui.problems import ProblemError, error
 from webui.serve.client import Client
 from webui.serve.engine import Engine, start_engine
-from webui.specs import VerifySpec
+from webui.specs import DataOptions, VerifySpec
 from webui.verdicts import Check, Report
-from webui.verify.checks import check_server
+from webui.verify.checks import check_engine, check_foreign
 from webui.verify.diagnose import diagnose
 from webui.verify.files import check_files
 from webui.verify.reference import Reference, read_reference
@@ -24,27 +29,55 @@ _FAULTS = {"missing_file", "damaged_file", "weights_mismatch", "adapter_mismatch
 _FAULTS |= {"tokenizer_mismatch", "never_stops"}
 
 
-def reference_for(source: Source, run: Run) -> Reference | None:
+def reference_for(source: Source, run: Run, data: str | None = None) -> Reference | None:
     """The one that travels with the artefact. An adapter without one gets one from disk; its folder is left alone."""
     if (reference := read_reference(source.folder)) or source.adapter is None:
         return reference
     run.events.phase("recording")
-    with child("webui.verify.record", source.model_dump_json()) as recorder:
+    rows = read_dataset(DataOptions(data=data)).rows if data else []
+    sample = [asdict(row) for row in rows[:: max(1, len(rows) // 200)]]
+    with child(
+        "webui.verify.record", json.dumps({"source": source.model_dump(mode="json"), "rows": sample})
+    ) as recorder:
         if recorder.process.wait():
             raise recorder.failure()
         return read_reference(recorder.folder)
 
 
+def _made_from(source: Source, run: Run) -> Source | None:
+    """The adapter that a merged model's card names, on the base that it was trained on, if both are still here."""
+    card = read_card(source.folder)
+    folder = local_folder(card.adapter, run.workspace) if card.adapter else None
+    if folder is None or not (folder / ADAPTER_WEIGHTS).exists() or adapter_digest(folder) != card.adapter_sha256:
+        return None
+    trained = read_card(folder)
+    base, revision = (trained.base, trained.base_revision) if trained.base else (card.base, card.base_revision)
+    weights = on_disk(base, run.workspace, revision) if base else None
+    return Source(base=base, weights=weights, adapter=folder) if base and weights else None
+
+
+def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) -> None:
+    from webui.verify.tensors import compare  # only now is torch worth its import
+
+    run.events.phase("comparing")
+    if found := compare(source, adapter):
+        report.tensors, report.precision = found.tensors, found.precision
+        report.note("files", found.problem)
+
+
 @contextmanager
 def checked_engine(
-    source: Source, run: Run, name: str, reference: Reference | None = None
+    source: Source, run: Run, name: str, reference: Reference | None = None, adapter: Source | None = None
 ) -> Iterator[tuple[Engine | None, Report]]:
     """The engine (None if the artefact is too broken to start) and its report."""
     report, engine = Report(), None
     with ExitStack() as stack:
         try:
+            adapter = None if source.adapter else adapter or _made_from(source, run)
             reference = reference or reference_for(source, run)
-            check_files(source, reference)
+            report.note("files", check_files(source, reference))
+            if adapter:
+                _compare_tensors(source, adapter, report, run)
             run.events.phase("reloading")
             engine = stack.enter_context(start_engine(source, name))
         except ProblemError as failure:
@@ -52,11 +85,10 @@ def checked_engine(
                 raise
             report.checks["files"] = Check.of(explain(failure))
         else:
-            report.checks["files"] = Check(status="pass")
-            check_server(engine.client, reference, report, run.events, engine.client.describe())
+            check_engine(engine.client, reference, report, run.events)
             engine.client.describe()  # an engine that was killed meanwhile is no verdict on the artefact
         with contextlib.suppress(ProblemError):  # files too damaged to diagnose have been reported already
-            diagnose(report, source, reference, run.workspace)
+            diagnose(report, source, reference, adapter, run.workspace)
         yield engine, report
 
 
@@ -66,12 +98,10 @@ def keep_verdict(source: Source, run: Run, report: Report) -> None:
         read_card(source.folder).model_copy(update={"verdict": report.verdict}).save(source.folder)
 
 
-def check_folder(source: Source, run: Run, reference: Reference | None = None, own_terms: bool = True) -> None:
-    """`own_terms` is false where the user asks about another adapter or base, which is no verdict on the folder."""
-    with checked_engine(source, run, "candidate", reference) as (_, report):
+def check_folder(source: Source, run: Run) -> None:
+    with checked_engine(source, run, "candidate") as (_, report):
         run.events.report(report)
-    if own_terms:
-        keep_verdict(source, run, report)
+    keep_verdict(source, run, report)
 
 
 def verify(spec: VerifySpec, run: Run) -> None:
@@ -79,26 +109,29 @@ def verify(spec: VerifySpec, run: Run) -> None:
         run.events.phase("fetching")
         return find(model, run.workspace, spec.base, trust_remote_code=spec.trust_remote_code)
 
-    reference = reference_for(locate(spec.adapter), run) if spec.adapter else None
+    adapter = locate(spec.adapter) if spec.adapter else None
     if spec.is_url:
-        _check_url(spec, run, reference)
-    else:
-        source = locate(spec.target)
-        run.events.set(output=str(source.folder))
-        check_folder(source, run, reference, own_terms=not (spec.adapter or spec.base))
+        return _check_url(spec, run, reference_for(adapter, run, spec.data) if adapter else None)
+    source = locate(spec.target)
+    run.events.set(output=str(source.folder))
+    if not (adapter or spec.base or spec.data):
+        return check_folder(source, run)
+    # A question about another adapter or base is no verdict on the folder, so its card stays as it is.
+    reference = reference_for(adapter or source, run, spec.data)
+    with checked_engine(source, run, "candidate", reference, adapter) as (_, report):
+        return run.events.report(report)
 
 
 def _check_url(spec: VerifySpec, run: Run, reference: Reference | None) -> None:
-    """Another server can be asked to chat, but not to score: the report says which checks could not run."""
     report = Report()
-    with Client(url=spec.target, model=spec.served_name) as client:
+    with Client(url=spec.target, model=spec.served_name, key=os.environ.get("TUNEPROOF_VERIFY_KEY")) as client:
         try:
             client.model = client.model or next(iter(client.models()), None)
             if client.model is None:
                 raise error("api_error.no_models", url=spec.target)
         except ProblemError as failure:
-            report.checks["smoke"] = Check.of(failure.problem)
+            report.note("smoke", failure.problem)
         else:
-            check_server(client, reference, report, run.events, None)
+            check_foreign(client, reference, report, run.events)
         run.events.set(model=client.model)
     run.events.report(report)

@@ -181,6 +181,8 @@ bad_row:
     message: Line {line} of {file} marks all its answers as not to be learned.
   too_long:
     message: The question at line {line} of {file} fills the limit of {limit:,} tokens, which leaves no answer.
+  system:
+    message: The model's chat template leaves out the system prompt of line {line} of {file}.
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
@@ -249,6 +251,8 @@ waiting:
   blocked:
     message: The deployment {job} holds the memory that this job needs.
     fix: Pause it, run this job, and bring it back ("tuneproof make-room").
+  successor:
+    message: Paused for {job}, which would replace it. It comes back if that one fails.
 cancelled:
   after:
     message: Not run, because {job} did not finish and pass.
@@ -264,10 +268,10 @@ cancelled:
 killed:
   worker:
     message: The job's process was killed by {signal}.
-    fix: Resume it; training goes on from its last checkpoint. A SIGKILL that nobody sent means that memory ran out.
+    fix: Resume it; training goes on from its last checkpoint.
   model:
     message: The model's process was killed by {signal}.
-    fix: Resume the job. A SIGKILL that nobody sent means that memory ran out.
+    fix: Resume the job.
   supervisor:
     message: The job was cut off, by a restart of the machine or a kill of its supervisor.
     fix: Resume it; training goes on from its last checkpoint.
@@ -276,12 +280,19 @@ out_of_memory:
     message: The device ran out of memory.
     fix: Close other programs that use it, or choose a smaller model. In training, raise the accumulation or lower the
       length limit.
+  batch:
+    message: The longest pass ({rows} × {tokens:,} tokens) does not fit in memory. It was tried first, so nothing is lost.
+    fix: Pass one row at a time, with checkpointing. If that fails too, lower the length limit.
+    button: Train with less memory
+  kernel:
+    message: The machine ran out of memory, and the kernel killed the job's process (SIGKILL).
+    fix: Close other programs and resume, or choose a smaller model or a higher accumulation.
 disk_full:
   any:
     message: The disk is full.
     fix: Free some space, then resume.
   ahead:
-    message: The merged model needs {needed:.1f} GB, and {path} has {free:.1f} GB free.
+    message: The job needs {needed:.1f} GB, and {path} has {free:.1f} GB free.
     fix: Free some space, then resume.
 cuda_mismatch:
   unusable:
@@ -290,6 +301,9 @@ cuda_mismatch:
   error:
     message: This build of torch does not fit the GPU or its driver ({cause}).
     fix: Update the driver, or delete .venv and run ./run.sh again.
+  nccl:
+    message: NCCL, which connects the GPUs, failed or does not fit this torch ({cause}).
+    fix: Remove any other NCCL from LD_LIBRARY_PATH, or try NCCL_P2P_DISABLE=1.
 port_in_use:
   gateway:
     message: Another program listens on port {port}.
@@ -318,6 +332,10 @@ not_finite:
   merged:
     message: '{tensor} has values that {dtype} can''t hold.'
     fix: Merge in float32. If that fails too, the adapter is damaged.
+  unsafe:
+    message: '{model} overflows float16.'
+    fix: Train it in bfloat16 or float32.
+    button: Train in a safe precision
 adapter_mismatch:
   empty:
     message: The adapter's tensors are empty, as when a sharded run saves them without gathering.
@@ -341,6 +359,13 @@ wrong_base:
     message: It does not answer like the trained model. It is built on {used}, and the adapter was trained on {trained}.
     fix: Use the base that it was trained on.
     button: Merge with that base
+  tensors:
+    message: '{count:,} tensors differ, also ones that the adapter does not touch: it was not built on {trained}.'
+    fix: Merge with the base that the adapter was trained on.
+    button: Merge with that base
+  changed:
+    message: The weights of {used} have changed since the adapter was trained on them.
+    fix: Restore that revision and give it as the base, or train again.
 weights_mismatch:
   missing:
     message: '{model} lacks tensors, or has them in the wrong shape, so they would load as random numbers ({count:,},
@@ -351,6 +376,22 @@ weights_mismatch:
     message: '{folder} holds {file} beside other weights, and engines differ on which wins.'
     fix: Remove the files that are left over.
     button: Merge again
+  unmerged:
+    message: '{count:,} of the {total:,} tensors that the adapter changes were left as the base''s, such as {example}.'
+    fix: Merge the adapter again.
+    button: Merge again
+  values:
+    message: Tensors differ from base plus update ({count:,}, such as {example}). How they came to is unknown.
+    fix: Merge the adapter again.
+    button: Merge again
+  dropped:
+    message: Tensors of the base are gone ({count:,}, such as {example}). transformers does without them, and other engines
+      may not.
+    fix: Merge it here, which keeps every tensor.
+  tied:
+    message: The adapter trained the output head and the embedding apart, and the config ties them again.
+    fix: Set tie_word_embeddings to false.
+    button: Merge again
 config_mismatch:
   no_type:
     message: The config.json in {folder} names no model type.
@@ -360,6 +401,9 @@ config_mismatch:
     message: It does not answer like the trained model, and its config has {name} = {got} where training had {wanted}.
     fix: Restore the base's config.json.
     button: Merge again
+  sampling:
+    message: Its default sampling is {got}, and the trained model's was {wanted}.
+    fix: Restore generation_config.json, or send the settings with each request.
 prompt_mismatch:
   tokens:
     message: 'The prompt differs from training''s at token {position}: {got} in place of {wanted}.'
@@ -368,6 +412,21 @@ prompt_mismatch:
   date:
     message: This model's template writes today's date, and the prompt now has {got} in place of {wanted}.
     fix: A changed date rarely matters.
+  length:
+    message: The server counts {got} tokens in a prompt that had {wanted} in training.
+    fix: Give it the chat template that the model was trained with, and check for an added BOS or system prompt.
+  double_bos:
+    message: This model's template begins with two BOS tokens.
+    fix: Training and serving both keep them. Some engines drop one, so check the deployment.
+  thinking:
+    message: This model's template has a thinking switch, and is trained in its default position.
+    fix: Leave enable_thinking unset when you call it.
+  dated:
+    message: This model's template writes today's date, so later prompts will differ from training's by that.
+    fix: A changed date rarely matters.
+  default_system:
+    message: Rows without a system prompt ({count:,}) get the template's own, while the others keep theirs.
+    fix: Set a system prompt to give those rows yours.
 never_stops:
   no_token:
     message: This model's tokenizer has no token that could end a reply.
@@ -384,19 +443,37 @@ never_stops:
   trained:
     message: The trained model did not end a reply within {tokens} tokens, though the data has far shorter answers.
     fix: Train longer, or start from an instruction-tuned model.
+  cut:
+    message: The limit of {limit:,} tokens cuts the end off every answer, so the model would never learn to stop.
+    fix: Raise it to {longest:,}, if the model's context allows.
+    button: Train with a higher limit
+  untrained:
+    message: The template ends a reply with {token}, which this model has never been trained on and LoRA can't reach.
+      It would not learn to stop.
+    fix: Choose the model's Instruct version, or a plain template.
+    button: Train with a plain template
 not_checked:
   stopping:
     message: No reply ended within {tokens} tokens, so it is not shown that the model stops by itself.
     fix: Try it in Chat.
   no_reference:
-    message: This model carries no reference, so prompt, tuning kept and drift could not be checked.
-    fix: Models trained or merged here carry one.
-  url:
-    message: Only the smoke chat runs against a URL.
-    fix: For all checks, verify the model's folder.
+    message: There is no reference, so prompt, tuning kept and drift could not be checked.
+    fix: Check it against its adapter. Models trained or merged here carry a reference.
+  files:
+    message: A server's files can't be read through its URL.
+    fix: To check them too, check the model's folder.
+  usage:
+    message: The server reports no token counts, so its prompt could not be checked.
+    fix: Turn on its usage reporting.
+  logprobs:
+    message: The server gives no log-probabilities, so tuning kept and drift could not be measured.
+    fix: Turn them on, or check the model's folder.
+  unlisted:
+    message: Too few of the trained model's tokens are among the server's likeliest to say how much was kept.
+    fix: Check the model's folder.
 barely_trained:
   any:
-    message: The adapter barely changes the model ({signal:.2g} nats), too little to tell whether the tuning was kept.
+    message: The adapter barely changes the model ({signal:.2g} nats).
     fix: Train longer, or with a higher learning rate.
 tuning_lost:
   nothing_learned:
@@ -408,12 +485,20 @@ tuning_lost:
     fix: Merge again in float32, or deploy the adapter unmerged.
     button: Merge again
   base_weights:
-    message: 'The model kept {kept:.0%} of the tuning: its weights are the base model''s, without the adapter''s update.'
+    message: 'The tuning is gone: its weights are the base model''s in all {count:,} tensors that the adapter changes.'
     fix: Merge the adapter again.
     button: Merge again
   weakened:
     message: The model kept {kept:.0%} of the tuning.
     fix: Merge in float32, or deploy the adapter unmerged.
+  rounding:
+    message: 'The model kept {kept:.0%} of the tuning: the update is so small that rounding to {precision} swallowed it.'
+    fix: Merge in float32, or deploy the adapter unmerged.
+    button: Merge in float32
+  replies:
+    message: 'The server answers like the base: {count} of {total} replies begin as the base''s do, not as the trained
+      model''s.'
+    fix: Check that it loads the adapter, and that you ask for the adapter's name.
 tuning_changed:
   scale:
     message: 'The model is neither the trained one nor the base: it shows {kept:.0%} of the tuning. The cause is unknown.'
@@ -423,6 +508,13 @@ tuning_changed:
     message: The model is {drift:.2g} nats from the trained one, and {precision} explains only {allowed:.2g}. The cause
       is unknown.
     fix: Make it again from the adapter.
+    button: Merge again
+  replies:
+    message: '{count} of {total} replies are not the trained model''s. The cause is unknown.'
+    fix: Check which model the server loaded, and its chat template.
+  lora_scale:
+    message: The update was merged at {scale:.2g} times its size, in {count:,} tensors.
+    fix: Merge the adapter again. A tool that ignores rsLoRA or alpha does this.
     button: Merge again
 api_error:
   status:
@@ -446,3 +538,23 @@ api_error:
   stream:
     message: The streamed reply ("{streamed}") differs from the plain one, at temperature 0.
     fix: Check the server's streaming.
+tokenizer_mismatch:
+  spare:
+    message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.
+    fix: Use the tokenizer that it was trained with.
+    button: Merge again
+withheld:
+  any:
+    message: This deployment takes no traffic. Any earlier one of its name is unaffected.
+    fix: If you accept the fault, you can override the verdict.
+    button: Serve it anyway
+overridden:
+  any:
+    message: It is serving only because its failed verdict was overridden.
+no_report:
+  any:
+    message: '{job} has not been checked.'
+    fix: Choose a job that has a verdict.
+  unwritable:
+    message: '{path} can''t be written: {cause}.'
+    fix: Choose another place.

@@ -64,6 +64,7 @@ status:
   failed: Failed
   stopped: Stopped
   interrupted: Interrupted
+  overridden: Serving, check failed
 phase:
   starting: Starting
   fetching: Getting the model
@@ -76,6 +77,8 @@ phase:
   checking: Checking it through the API
   serving: Serving
   stopping: Stopping
+  preflight: Trying the longest batch
+  comparing: Comparing the tensors
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -94,6 +97,8 @@ job:
   to_deploy: Deploy it
   to_chat: Chat with it
   recheck: Check again
+  help: More about this
+  save_report: Save the report
 chart:
   title: Loss
   train: Training
@@ -127,7 +132,8 @@ report:
   tuned: Trained model
   checked: This model
   drift: Drift {drift:.2g} nats; {precision} allows {allowed:.2g}.
-  from_disk: The reference was recorded from the adapter on disk, on general questions, not during training.
+  from_disk: The reference was recorded from the adapter on disk, not during training.
+  tensors: '{count:,} tensors were compared with base plus update.'
 endpoint:
   url: Base URL
   model: Model

@@ -96,6 +96,9 @@ train:
   seed:
     title: 随机种子
     help: 固定数据划分、顺序和初始权重。
+  plain_template:
+    title: 简单模板
+    help: '用 User:/Assistant: 模板代替模型自带的模板。适用于未经指令微调的模型。'
 merge:
   adapter:
     title: 适配器
@@ -116,6 +119,9 @@ deploy:
   port:
     title: 端口
     help: 网关的端口。默认沿用上次的端口。
+  force:
+    title: 检查未通过也发布
+    help: 未通过的结论会一直显示。
 verify:
   target:
     title: 模型或地址
@@ -126,6 +132,9 @@ verify:
   served_name:
     title: API 名称
     help: 向该地址请求的模型。默认为它列出的第一个。
+  data:
+    title: 数据
+    help: 适配器没有参考记录时，用来对比的问题。
 chat:
   model:
     title: 模型

@@ -181,6 +181,8 @@ bad_row:
     message: '{file} 第 {line} 行的所有回答都被标记为不参与训练。'
   too_long:
     message: '{file} 第 {line} 行的问题已占满 {limit:,} 个 token 的上限，答案被完全截掉。'
+  system:
+    message: 模型的对话模板会丢弃 {file} 第 {line} 行的系统提示词。
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个 token，答案的结尾被截掉。
@@ -249,6 +251,8 @@ waiting:
   blocked:
     message: 部署 {job} 占用了此任务所需的内存。
     fix: 可以先暂停它，运行此任务，再自动恢复（“tuneproof make-room”）。
+  successor:
+    message: 已暂停，等待将要接替它的 {job}。若对方失败，它会自动恢复。
 cancelled:
   after:
     message: 未运行，因为 {job} 没有完成并通过检查。
@@ -264,10 +268,10 @@ cancelled:
 killed:
   worker:
     message: 任务进程被 {signal} 终止。
-    fix: 可以继续此任务，训练会从最近的检查点恢复。如果没有人发送 SIGKILL，通常是内存耗尽。
+    fix: 可以继续此任务，训练会从最近的检查点恢复。
   model:
     message: 模型进程被 {signal} 终止。
-    fix: 可以继续此任务。如果没有人发送 SIGKILL，通常是内存耗尽。
+    fix: 可以继续此任务。
   supervisor:
     message: 任务因机器重启或其监管进程被终止而中断。
     fix: 可以继续此任务，训练会从最近的检查点恢复。
@@ -275,12 +279,19 @@ out_of_memory:
   device:
     message: 设备内存不足。
     fix: 请关闭占用它的其他程序，或换用更小的模型。训练时可增大累积份数或降低长度上限。
+  batch:
+    message: 最长的一批（{rows} × {tokens:,} 个 token）放不进内存。已提前试运行，没有损失。
+    fix: 请每次只处理一行并开启激活重计算。如仍不行，请降低长度上限。
+    button: 用更少的内存训练
+  kernel:
+    message: 本机内存耗尽，内核终止了任务进程（SIGKILL）。
+    fix: 请关闭其他程序后继续，或换用更小的模型、增大累积份数。
 disk_full:
   any:
     message: 磁盘已满。
     fix: 请清理空间后继续。
   ahead:
-    message: 合并后的模型需要 {needed:.1f} GB，而 {path} 只剩 {free:.1f} GB。
+    message: 此任务需要 {needed:.1f} GB，而 {path} 只剩 {free:.1f} GB。
     fix: 请清理空间后继续。
 cuda_mismatch:
   unusable:
@@ -289,6 +300,9 @@ cuda_mismatch:
   error:
     message: 当前的 torch 版本与显卡或驱动不匹配（{cause}）。
     fix: 请更新驱动，或删除 .venv 后重新运行 ./run.sh。
+  nccl:
+    message: 用于显卡间通信的 NCCL 出错，或与当前的 torch 不匹配（{cause}）。
+    fix: 请从 LD_LIBRARY_PATH 中移除其他 NCCL，或尝试 NCCL_P2P_DISABLE=1。
 port_in_use:
   gateway:
     message: 端口 {port} 已被其他程序占用。
@@ -317,6 +331,10 @@ not_finite:
   merged:
     message: '{tensor} 中有 {dtype} 无法表示的数值。'
     fix: 请以 float32 合并。若仍失败，说明适配器已损坏。
+  unsafe:
+    message: '{model} 在 float16 下会溢出。'
+    fix: 请使用 bfloat16 或 float32 训练。
+    button: 用安全的精度训练
 adapter_mismatch:
   empty:
     message: 适配器的张量为空，常见于分片训练保存时没有汇总权重。
@@ -339,6 +357,13 @@ wrong_base:
     message: 它的回答与训练后的模型不同。它基于 {used}，而适配器是在 {trained} 上训练的。
     fix: 请使用训练时的基座。
     button: 与该基座合并
+  tensors:
+    message: 有 {count:,} 个张量不同，其中包括适配器不涉及的张量：它并非基于 {trained}。
+    fix: 请与训练适配器时的基座合并。
+    button: 与该基座合并
+  changed:
+    message: 训练适配器之后，{used} 的权重发生了变化。
+    fix: 请恢复当时的版本并指定为基座，或重新训练。
 weights_mismatch:
   missing:
     message: '{model} 有 {count:,} 个张量缺失或形状错误（例如 {example}），加载后会变成随机数。'
@@ -347,6 +372,21 @@ weights_mismatch:
   stale:
     message: '{folder} 中除了其他权重还有 {file}，不同引擎会加载不同的文件。'
     fix: 请删除残留的文件。
+    button: 重新合并
+  unmerged:
+    message: 适配器应改变的 {total:,} 个张量中，有 {count:,} 个仍与基座相同，例如 {example}。
+    fix: 请重新合并适配器。
+    button: 重新合并
+  values:
+    message: 有 {count:,} 个张量不等于基座加更新（例如 {example}），具体原因不明。
+    fix: 请重新合并适配器。
+    button: 重新合并
+  dropped:
+    message: 基座的 {count:,} 个张量丢失了（例如 {example}）。transformers 不需要它们，但其他引擎可能需要。
+    fix: 请在这里合并，所有张量都会保留。
+  tied:
+    message: 适配器分别训练了输出层和嵌入层，但配置又把它们绑定在一起。
+    fix: 请把 tie_word_embeddings 设为 false。
     button: 重新合并
 config_mismatch:
   no_type:
@@ -357,6 +397,9 @@ config_mismatch:
     message: 它的回答与训练后的模型不同，且配置中 {name} = {got}，而训练时为 {wanted}。
     fix: 请恢复基座的 config.json。
     button: 重新合并
+  sampling:
+    message: 它的默认采样设置是 {got}，而训练后的模型是 {wanted}。
+    fix: 请恢复 generation_config.json，或在每次请求中指定设置。
 prompt_mismatch:
   tokens:
     message: 提示词从第 {position} 个 token 起与训练时不同：现在是 {got}，训练时是 {wanted}。
@@ -365,6 +408,21 @@ prompt_mismatch:
   date:
     message: 该模型的模板会写入当天日期，现在提示词中是 {got}，训练时是 {wanted}。
     fix: 日期不同通常没有影响。
+  length:
+    message: 训练时为 {wanted} 个 token 的提示词，该服务计为 {got} 个。
+    fix: 请让它使用训练时的对话模板，并检查是否多加了 BOS 或系统提示词。
+  double_bos:
+    message: 该模型的模板以两个 BOS 开头。
+    fix: 训练和部署都会保留它们。有些引擎会去掉一个，请检查部署结果。
+  thinking:
+    message: 该模型的模板带有思考开关，训练时使用默认值。
+    fix: 调用时请不要设置 enable_thinking。
+  dated:
+    message: 该模型的模板会写入当天日期，因此以后的提示词会与训练时略有不同。
+    fix: 日期不同通常没有影响。
+  default_system:
+    message: 有 {count:,} 行没有系统提示词，会使用模板自带的，而其他行使用各自的。
+    fix: 可以设置系统提示词，让这些行也使用你的。
 never_stops:
   no_token:
     message: 该模型的分词器没有可用于结束回答的 token。
@@ -381,19 +439,36 @@ never_stops:
   trained:
     message: 训练后的模型在 {tokens} 个 token 内没有结束回答，而数据中的答案要短得多。
     fix: 请延长训练，或改用指令模型。
+  cut:
+    message: '{limit:,} 个 token 的上限截掉了所有答案的结尾，模型将学不会停止。'
+    fix: 如果模型的上下文允许，请调高到 {longest:,}。
+    button: 调高上限并训练
+  untrained:
+    message: 模板用 {token} 结束回答，但该模型从未训练过这个 token，LoRA 也无法改变它，模型将学不会停止。
+    fix: 请选择该模型的 Instruct 版本，或改用简单模板。
+    button: 用简单模板训练
 not_checked:
   stopping:
     message: 回答在 {tokens} 个 token 内都未结束，因此无法确认模型会自行停止。
     fix: 请在“对话”中试一试。
   no_reference:
-    message: 该模型没有参考记录，因此无法检查提示词、微调保留率和偏差。
-    fix: 在这里训练或合并的模型都带有参考记录。
-  url:
-    message: 对网址只能运行冒烟对话。
-    fix: 如需完整检查，请检查模型文件夹。
+    message: 没有参考记录，因此无法检查提示词、微调保留率和偏差。
+    fix: 请指定适配器来对照检查。在这里训练或合并的模型都带有参考记录。
+  files:
+    message: 无法通过网址读取服务的文件。
+    fix: 如需检查文件，请检查模型文件夹。
+  usage:
+    message: 该服务不返回 token 数，因此无法检查提示词。
+    fix: 请开启它的用量统计。
+  logprobs:
+    message: 该服务不返回对数概率，因此无法测量微调保留率和偏差。
+    fix: 请开启该功能，或检查模型文件夹。
+  unlisted:
+    message: 训练后模型的 token 很少出现在该服务的候选中，无法判断保留了多少。
+    fix: 请检查模型文件夹。
 barely_trained:
   any:
-    message: 适配器几乎没有改变模型（{signal:.2g} nat），不足以判断微调是否保留。
+    message: 适配器几乎没有改变模型（{signal:.2g} nat）。
     fix: 请延长训练或提高学习率。
 tuning_lost:
   nothing_learned:
@@ -405,12 +480,19 @@ tuning_lost:
     fix: 请以 float32 重新合并，或直接部署适配器。
     button: 重新合并
   base_weights:
-    message: 模型只保留了 {kept:.0%} 的微调效果：它的权重就是基座的权重，不含适配器的更新。
+    message: 微调效果已丢失：适配器应改变的 {count:,} 个张量全部与基座相同。
     fix: 请重新合并适配器。
     button: 重新合并
   weakened:
     message: 模型保留了 {kept:.0%} 的微调效果。
     fix: 请以 float32 合并，或直接部署适配器。
+  rounding:
+    message: 模型只保留了 {kept:.0%} 的微调效果：更新太小，被 {precision} 的舍入抹掉了。
+    fix: 请以 float32 合并，或直接部署适配器。
+    button: 以 float32 合并
+  replies:
+    message: 该服务的回答像基座：{total} 个回答中有 {count} 个与基座相同，而不是训练后的模型。
+    fix: 请确认它加载了适配器，并且请求的是适配器的名称。
 tuning_changed:
   scale:
     message: 模型既不像训练后的模型，也不像基座：微调效果为 {kept:.0%}。原因不明。
@@ -419,6 +501,13 @@ tuning_changed:
   drift:
     message: 模型与训练后的模型相差 {drift:.2g} nat，而 {precision} 的舍入只能解释 {allowed:.2g}。原因不明。
     fix: 请用适配器重新生成。
+    button: 重新合并
+  replies:
+    message: '{total} 个回答中有 {count} 个与训练后的模型不同。原因不明。'
+    fix: 请检查该服务加载的模型及其对话模板。
+  lora_scale:
+    message: 有 {count:,} 个张量的更新按 {scale:.2g} 倍的大小合并。
+    fix: 请重新合并适配器。忽略 rsLoRA 或 alpha 的工具会导致这种情况。
     button: 重新合并
 api_error:
   status:
@@ -442,3 +531,23 @@ api_error:
   stream:
     message: 温度为 0 时，流式回答（“{streamed}”）与非流式回答不同。
     fix: 请检查该服务的流式输出。
+tokenizer_mismatch:
+  spare:
+    message: 分词器中有 {count:,} 个 token 在模型里没有嵌入；含有它们的提示词无法处理。
+    fix: 请使用训练时的分词器。
+    button: 重新合并
+withheld:
+  any:
+    message: 此部署不会接收请求。同名的旧部署不受影响。
+    fix: 如果可以接受该问题，你可以强制发布。
+    button: 仍然发布
+overridden:
+  any:
+    message: 它未通过检查，只是因为被强制发布才在提供服务。
+no_report:
+  any:
+    message: '{job} 尚未经过检查。'
+    fix: 请选择已有检查结论的任务。
+  unwritable:
+    message: 无法写入 {path}：{cause}。
+    fix: 请换一个位置。

@@ -64,6 +64,7 @@ status:
   failed: 失败
   stopped: 已停止
   interrupted: 已中断
+  overridden: 服务中，未通过检查
 phase:
   starting: 正在启动
   fetching: 正在获取模型
@@ -76,6 +77,8 @@ phase:
   checking: 正在通过 API 检查
   serving: 服务中
   stopping: 正在停止
+  preflight: 正在试运行最长的批次
+  comparing: 正在比对张量
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -94,6 +97,8 @@ job:
   to_deploy: 去部署
   to_chat: 去对话
   recheck: 重新检查
+  help: 了解更多
+  save_report: 保存报告
 chart:
   title: 损失
   train: 训练
@@ -127,7 +132,8 @@ report:
   tuned: 训练后的模型
   checked: 当前模型
   drift: 偏差 {drift:.2g} nat；{precision} 允许 {allowed:.2g}。
-  from_disk: 参考结果是用磁盘上的适配器、针对通用问题记录的，并非在训练时记录。
+  from_disk: 参考结果是用磁盘上的适配器记录的，并非在训练时记录。
+  tensors: 已将 {count:,} 个张量与“基座加更新”逐一比对。
 endpoint:
   url: 接口地址
   model: 模型名称

@@ -42,6 +42,7 @@ class _Server:
         return {
             "precisions": list(filter(None, (self.model.precision, self.model.stored_precision))),
             "stop_ids": self.model.stop_ids,
+            "spare_tokens": self.model.spare_tokens,
             "idle_seconds": 0 if self._in_flight else time.monotonic() - self._last_used,
         }
 

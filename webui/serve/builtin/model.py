@@ -79,7 +79,8 @@ class ServedModel:
         self._defaults = read_json(source.generation_config)
         self._model = load.load_model(source, self.precision)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
-        self.vocabulary = min(len(self.tokenizer), len(self._model.get_input_embeddings().weight))
+        self.spare_tokens = load.spare_tokens(self._model, self.tokenizer)
+        self.vocabulary = len(self.tokenizer) - self.spare_tokens
 
     def _require_finite(self, values: torch.Tensor) -> None:
         if not values.isfinite().all():

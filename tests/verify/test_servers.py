@@ -1,0 +1,87 @@
+"""Checking a server through its URL alone, and saving the report."""
+
+import json
+
+import pytest
+
+from tests import support
+from tests.support import EN, copy_models, mock_server, openai_like, run, tuneproof
+from webui.specs import DeploySpec, VerifySpec
+from webui.verify.reference import read_reference
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, trained, base):
+    with support.managed(tmp_path_factory.mktemp("site")) as manager:
+        copy_models(trained, manager, "tuned", "merged")
+        jobs = [
+            manager.submit(DeploySpec(model=model, name=name))
+            for model, name in (("merged", "right"), (str(base), "wrong"))
+        ]
+        yield manager, [support.settle(manager, job) for job in jobs]
+
+
+def check(site, name):
+    manager, jobs = site
+    return run(manager, VerifySpec(target=jobs[0].state.url, adapter="tuned", served_name=name)).state.report
+
+
+def test_a_model_without_a_reference_serves_but_does_not_pass(site):
+    job = site[1][1]
+    assert (job.serving, job.state.verdict, job.state.report.checks["kept"].status) == (True, "warn", "skipped")
+
+
+def test_a_sound_server_passes_all_that_a_url_can_show(site):
+    report = check(site, "right")
+    assert [each.status for each in report.checks.values()] == ["skipped", "pass", "pass", "pass", "pass"]
+    assert report.tuning_kept == pytest.approx(1, abs=1e-3) and report.drift < 1e-3
+
+
+def test_a_server_that_has_the_name_but_answers_with_the_base_fails(site):
+    report = check(site, "wrong")
+    assert (report.verdict, report.problems[0].code) == ("fail", "tuning_lost")
+
+
+@pytest.mark.parametrize(
+    ("says", "extra_tokens", "code"),
+    [("reply", 0, "not_checked"), ("reply", 1, "prompt_mismatch"), ("base_reply", 0, "tuning_lost")],
+)
+def test_a_server_that_refuses_logprobs_is_judged_by_its_words_and_counts(manager, trained, says, extra_tokens, code):
+    probes = read_reference(copy_models(trained, manager, "tuned")).probes
+
+    def answer(method, path, body):
+        asked = json.loads(body)
+        probe = next(each for each in probes if each.messages == asked["messages"])
+        usage = {"prompt_tokens": len(probe.prompt_ids) + extra_tokens}
+        return openai_like(400 if asked.get("logprobs") else 200, text=getattr(probe, says), usage=usage)(
+            method, path, body
+        )
+
+    with mock_server(answer) as url:
+        state = run(manager, VerifySpec(target=url, adapter="tuned", served_name="theirs")).state
+    assert (state.verdict, state.problems[0].code) == ("warn" if code == "not_checked" else "fail", code)
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "verdict", "said"),
+    [
+        ({}, "warn", "can't be read"),
+        ({"status": 500}, "fail", "500: forward()"),
+        ({"finish_reason": None}, "fail", "null"),
+    ],
+)
+def test_without_an_adapter_a_server_gets_the_smoke_chat(manager, behaviour, verdict, said):
+    with mock_server(openai_like(**behaviour)) as url:
+        job = run(manager, VerifySpec(target=url))
+    assert job.state.verdict == verdict and said in job.state.problems[0].message(EN)
+
+
+def test_a_report_is_saved_as_json_and_as_a_page_that_needs_nothing_else_and_holds_no_key(manager, tmp_path):
+    with mock_server(openai_like(text="<script>x</script>")) as url:
+        tuneproof(manager, "verify", url, env={"TUNEPROOF_VERIFY_KEY": "sk-secret"})
+    for name in ("report.json", "report.html"):
+        assert tuneproof(manager, "report", "verify-1", tmp_path / name).returncode == 0
+    saved, page = json.loads((tmp_path / "report.json").read_text()), (tmp_path / "report.html").read_text()
+    assert (saved["checks"]["smoke"]["status"], saved["replies"][0]["checked"]) == ("pass", "<script>x</script>")
+    assert "&lt;script&gt;x" in page and not any(each in page for each in ("<script", "src=", "href="))
+    assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())

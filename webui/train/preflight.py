@@ -1,0 +1,87 @@
+"""What can be known in seconds, found before the hours are spent."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from webui.crashes import explain
+from webui.data.layouts import Conversation
+from webui.data.tokens import ChatFormat
+from webui.models.folder import overflows_float16
+from webui.models.load import release_memory
+from webui.models.locate import Source
+from webui.problems import Problem, error, warning
+from webui.specs import TrainSpec
+from webui.train.prepare import Prepared
+from webui.train.trainer import collate, summed_loss
+
+_TWIN_DISTANCE = 0.02  # of a row's length. SmolLM2's trained end of turn is 0.14 from its nearest row.
+_COPIES_ON_DISK = 10  # three checkpoints at a time, each with two moments of the optimiser, and the result
+
+
+def template_warnings(chat: ChatFormat, rows: list[Conversation]) -> list[Problem]:
+    """Training uses the prompt that a server builds. These are the ways in which a client could still get another."""
+    question = [{"role": "user", "content": "Hi"}]
+    plain = chat.render(question, reply=True)
+    found = []
+    if chat.encode(plain)[:2] == [chat.tokenizer.bos_token_id] * 2:
+        found.append(warning("prompt_mismatch.double_bos"))
+    if len({chat.render(question, reply=True, enable_thinking=each) for each in (True, False)}) > 1:
+        found.append(warning("prompt_mismatch.thinking"))
+    if chat.is_dated:
+        found.append(warning("prompt_mismatch.dated"))
+    if without := sum(row.system is None for row in rows) % len(rows):  # some, and not all
+        empty_system = chat.render([{"role": "system", "content": "-"}, *question], reply=True)
+        if len(plain) > len(empty_system):
+            found.append(warning("prompt_mismatch.default_system", count=without))
+    return found
+
+
+def check_precision(asked: TrainSpec, source: Source) -> None:
+    if asked.precision == "float16" and overflows_float16(source.weights):
+        raise error("not_finite.unsafe", model=asked.model, action=asked.changed(precision=None))
+
+
+def check_end_of_turn(model: Any, chat: ChatFormat, asked: TrainSpec) -> None:
+    """Tokens that pre-training never saw end up with no length, or all alike. LoRA can't then pick one of them."""
+    head = model.get_output_embeddings().weight.detach()
+    if chat.end_of_turn < len(head):
+        row = head[chat.end_of_turn].float()
+        distances = torch.cat([(part.float() - row).norm(dim=1) for part in head.split(8192)])
+        has_twin = (distances <= _TWIN_DISTANCE * row.norm()).sum() > 1
+        if not has_twin and row.norm() > 0.05 * head[:: max(1, len(head) // 1000)].float().norm(dim=1).median():
+            return
+    token = chat.tokenizer.decode([chat.end_of_turn])
+    plain = None if asked.plain_template else asked.changed(plain_template=True)
+    raise error("never_stops.untrained", token=token, action=plain)
+
+
+def check_disk(model: Any, folder: Path) -> None:
+    needed = _COPIES_ON_DISK * sum(4 * each.numel() for each in model.parameters() if each.requires_grad)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder)
+
+
+def try_longest_batch(model: Any, data: Prepared, asked: TrainSpec, spec: TrainSpec) -> None:
+    """Run the worst pass now, with the optimiser's memory taken, rather than meet it hours in."""
+    assert spec.gradient_accumulation
+    rows = spec.batch_size // spec.gradient_accumulation
+    longest = sorted(data.train + data.held_out, key=lambda each: -len(each.ids))[:rows]
+    if spec.activation_checkpointing == "on":
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    try:
+        moments = [torch.zeros_like(each) for each in model.parameters() if each.requires_grad for _ in range(2)]
+        batch = {name: values.to(model.device) for name, values in collate(longest).items()}
+        summed_loss(model.train(), batch).backward()
+        del moments
+    except (RuntimeError, MemoryError) as crash:
+        if explain(crash).code != "out_of_memory":
+            raise
+        leaner = asked.changed(gradient_accumulation=spec.batch_size, activation_checkpointing="on")
+        is_leanest = rows == 1 and spec.activation_checkpointing == "on"
+        tokens = len(longest[0].ids)
+        raise error("out_of_memory.batch", rows=rows, tokens=tokens, action=None if is_leanest else leaner) from crash
+    model.zero_grad()
+    release_memory()

@@ -1,0 +1,35 @@
+"""Pages that stand alone: a job's report, to keep or send, and the manual's entry for a problem."""
+
+import json
+
+from markdown_it import MarkdownIt
+
+from webui.help import pages_by_code
+from webui.i18n import Words
+from webui.jobs.store import Job
+from webui.problems import error
+from webui.ui.panels import templates
+
+
+def report(job: Job, words: Words, format_: str) -> str:
+    found = job.state.report
+    if found is None:
+        raise error("no_report.any", job=job.id)
+    if format_ == "html":
+        return templates(words.language).get_template("report.html").render(job=job, state=job.state)
+    checks = {
+        name: {"status": check.status, "problem": check.problem and check.problem.public(words)}
+        for name, check in found.checks.items()
+    }
+    measures = found.model_dump(include={"replies", "drift", "drift_allowed", "precision", "reference", "tensors"})
+    return json.dumps(job.public(words) | {"checks": checks} | measures, indent=2, ensure_ascii=False) + "\n"
+
+
+def help_page(code: str) -> str | None:
+    page = pages_by_code().get(code)
+    if page is None:
+        return None
+    text = page.read_text("utf-8")
+    body = MarkdownIt().render(text).replace(f"<h2>{code}</h2>", f'<h2 id="{code}">{code}</h2>')
+    title = text.partition("\n")[0].lstrip("# ")
+    return templates("en").get_template("help.html").render(title=title, body=body)

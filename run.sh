@@ -37,7 +37,8 @@ torch_build() {
 install_torch() {
   local build=${TUNEPROOF_TORCH:-$(torch_build)}
   say "Installing torch $torch_version ($build build)."
-  if [ "$build" != pypi ]; then
+  # pip's usual index may have the build already.
+  if [ "$build" != pypi ] && ! pip_install --no-deps "torch==$torch_version+$build" 2>/dev/null; then
     # Only torch comes from its makers' index. What it needs comes from pip's usual one, which may be a mirror.
     pip_install --no-deps --retries 1 --timeout 20 --index-url "https://download.pytorch.org/whl/$build" \
       "torch==$torch_version" || say "That build is out of reach, so torch comes from the usual index."

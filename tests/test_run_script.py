@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 STAND_IN = """#!/bin/sh
 echo "$(basename "$0") $*" >> "$CALLS"
-[ "$3" != show ] || exit 1
+case "$*" in *show* | *torch==*+*) exit 1;; esac
 [ "$2" != venv ] || { mkdir -p "$3/bin"; for name in python pip tuneproof; do cp "$0" "$3/bin/$name"; done; }
 """
 

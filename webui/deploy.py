@@ -28,7 +28,8 @@ def deploy(spec: DeploySpec, run: Run) -> None:
         url = f"http://127.0.0.1:{spec.port}/v1"
         admitted = report.verdict != "fail" or spec.force
         if engine and admitted:
-            routes.publish(run.workspace, routes.Route(name=spec.name, job=run.job, socket=engine.socket))
+            route = routes.Route(name=spec.name, job=run.job, socket=engine.socket)
+            routes.publish(run.workspace, route)
             try:
                 _reach_through_gateway(url, spec.name, run.job)
             except ProblemError as failure:
@@ -44,12 +45,19 @@ def deploy(spec: DeploySpec, run: Run) -> None:
         system = read_card(source.folder).system
         events.set(url=url, socket=engine.socket, system=system, example=report.replies[0].prompt)
         events.phase("serving")
-        while (route := routes.find(run.workspace, spec.name)) is None or route.job == run.job:
-            _idle_seconds(engine)
-        events.problem(warning("cancelled.replaced", job=route.job))
-        deadline = time.monotonic() + _DRAIN_SECONDS
-        while _idle_seconds(engine) < 1 and time.monotonic() < deadline:
-            pass
+        _serve_until_replaced(engine, route.model_copy(update={"confirmed": True}), run)
+
+
+def _serve_until_replaced(engine: Engine, own: routes.Route, run: Run) -> None:
+    routes.publish(run.workspace, own)
+    while (route := routes.find(run.workspace, own.name)) is None or route.job == own.job or not route.confirmed:
+        if route is None or not routes.is_listening(route.socket):  # a successor took the name, and then failed
+            routes.publish(run.workspace, own)
+        _idle_seconds(engine)
+    run.events.problem(warning("cancelled.replaced", job=route.job))
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while _idle_seconds(engine) < 1 and time.monotonic() < deadline:
+        pass
 
 
 def _reach_through_gateway(url: str, name: str, job: str) -> None:

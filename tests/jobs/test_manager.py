@@ -12,7 +12,7 @@ from tests.support import EN, codes, copy_models, run, settle, tiny_training, wa
 from webui.jobs.devices import list_devices
 from webui.problems import ProblemError
 from webui.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
-from webui.specs import ChatSpec, DeploySpec
+from webui.specs import ChatSpec, DeploySpec, MergeSpec
 
 FOREVER = 10**7
 
@@ -111,6 +111,20 @@ def test_a_killed_engine_fails_its_job_with_the_signal(manager, base):
     wait_for(lambda: not manager.get(chat.id).active)
     assert manager.get(chat.id).status == "failed"
     assert "SIGKILL" in chat.state.problems[0].message(EN)
+
+
+def test_a_job_whose_name_was_taken_meanwhile_is_not_resumed(manager, base):
+    first = manager.stop(manager.submit(tiny_training(base, "a", max_steps=FOREVER)).id)
+    manager.submit(tiny_training(base, "a", max_steps=FOREVER))
+    with pytest.raises(ProblemError, match="is taken"):
+        manager.resume(first.id)
+
+
+def test_an_adapter_is_refused_where_a_whole_model_is_needed_and_the_reverse(trained):
+    for spec in (tiny_training("tuned", "a"), MergeSpec(adapter="merged", name="a")):
+        with pytest.raises(ProblemError) as refused:
+            trained.submit(spec)
+        assert refused.value.problem.code == "missing_file"
 
 
 def test_unknown_and_finished_jobs_are_refused(trained):

@@ -20,6 +20,7 @@ from tests import support
 from tests.support import SYSTEM, codes, copy_models, mock_server, openai_like, run, wait_for
 from tests.tiny import END
 from webui.problems import ProblemError
+from webui.serve import routes
 from webui.serve.client import Client
 from webui.specs import DeploySpec
 from webui.ui.snippets import snippets
@@ -216,6 +217,11 @@ def test_a_name_passes_to_a_new_deployment_only_if_that_one_passes(manager, trai
     assert (broken.status, broken.state.verdict, broken.state.url) == ("failed", "fail", None)
     client = openai.OpenAI(base_url=old.state.url, api_key="unused", max_retries=0)
     assert text(client, model="模型").startswith("Team")
+
+    routes.publish(
+        manager.workspace, routes.Route(name="模型", job="deploy-99", socket="/dead/before/it/was/confirmed")
+    )
+    wait_for(lambda: routes.find(manager.workspace, "模型").job == old.id)
 
     new = run(manager, DeploySpec(model="tuned", name="模型"))
     wait_for(lambda: not manager.get(old.id).active)

@@ -16,6 +16,7 @@ from typing import IO
 from webui.events import Events
 from webui.jobs import admit
 from webui.jobs.store import Job, Rows, Status, Store
+from webui.models.folder import read_card
 from webui.problems import Problem, error, problem
 from webui.processes import JOB_VARIABLE, end_job_processes, module_command
 from webui.specs import DeploySpec, GatewaySpec, Spec
@@ -131,11 +132,16 @@ class Manager:
         if not found.resumable:
             raise error("not_resumable.any", job=job, status=found.status)
         chain = self.store.pipeline(found)
+        chain = chain[chain.index(found) :]
+        # Its name may have gone to another job since. Better to hear that now than after the training.
+        makers = [each for each in chain if each.kind in ("train", "merge") and each.resumable]
+        unmade = [each.spec for each in makers if read_card(self.workspace.models / each.name).job != each.id]
+        admit.check_names(unmade, self.workspace, self.active())
         # A follower that was cancelled a moment ago may not have noticed yet.
-        for each in chain[chain.index(found) :]:
-            if each.id != job and each.status == "queued":
+        for each in chain[1:]:
+            if each.status == "queued":
                 self.stop(each.id)
-        for each in chain[chain.index(found) :]:
+        for each in chain:
             self._requeue(each.id)
         return self.store.get(job)
 

@@ -12,7 +12,7 @@ class Suggestion:
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# Open licences, no gate, no custom code, and a chat template that answers without a thinking phase by default.
+# Open licences, no custom code, and a chat template that answers without a thinking phase by default.
 CATALOG = (
     Suggestion(SMALLEST, 0.135, "cpu"),
     Suggestion("HuggingFaceTB/SmolLM2-360M-Instruct", 0.36, "cpu_slow"),

@@ -12,6 +12,7 @@ class Route(BaseModel):
     name: str
     job: str
     socket: str
+    confirmed: bool = False  # a chat sent to the gateway has reached it
     created: int = Field(default_factory=lambda: int(time.time()))
 
 

@@ -45,7 +45,7 @@ def ask(job, question):
 )
 def test_a_family_trains_merges_deploys_and_stops(manager, tmp_path, family, template):
     tokenizer = tiny.real_template_tokenizer(template) if template else tiny.make_tokenizer(None, eos="<|text_end|>")
-    folder = tiny.make_model(tmp_path / family, family, tokenizer=tokenizer)
+    folder = tiny.make_model(tmp_path / family, family, tokenizer=tokenizer, pad_token_id=tiny.SPARE)
     # GLM-4 stops at the next role's token. The others declare only the end of text, which their templates don't use.
     stops = [tiny.TEXT_END, *tokenizer.convert_tokens_to_ids(["<|user|>"] * (family == "glm4"))]
     edit_json(folder / "generation_config.json", eos_token_id=stops)

@@ -17,6 +17,7 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|start|>assistant{{ '\\n' }}{% endif %}"
 )
 TEXT_END, END = 0, 2
+SPARE = 511  # a row that is no token. The pad token's row starts as zeros, so it could never end a reply.
 _SIZES = {
     "vocab_size": 512,  # more rows than tokens, as in many real models
     "hidden_size": 64,

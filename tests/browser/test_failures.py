@@ -52,7 +52,9 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
         tab.get_by_text("Check a model or a URL").click()
         tab.get_by_label("Model or URL").fill(theirs)
         press(tab, "Check it")
-        expect(tab.locator(".tp-cause")).to_have_text("The server answered 500: forward() got an unexpected argument")
+        expect(tab.locator(".tp-cause").first).to_have_text(
+            "The server answered 500: forward() got an unexpected argument"
+        )
         expect(tab.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
 
 

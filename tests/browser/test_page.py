@@ -71,7 +71,7 @@ def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page
     press(tab, "Stop")
     wait_for(lambda: "hung up" in requests(2)[-1], 30)
     expect(first).to_have_count(2)
-    press(tab, "Clear")
+    tab.get_by_text("Clear", exact=True).click()
     expect(first).to_have_count(0)
 
 

@@ -67,11 +67,14 @@ def test_too_little_disk_is_refused(base, tmp_path, monkeypatch):
 
 def test_an_untrained_end_of_turn_is_refused_and_the_plain_template_works(manager, tmp_path):
     folder = tiny.make_model(
-        tmp_path / "raw", tokenizer=tiny.make_tokenizer(eos="<|text_end|>"), eos_token_id=tiny.TEXT_END
+        tmp_path / "raw",
+        tokenizer=tiny.make_tokenizer(eos="<|text_end|>"),
+        eos_token_id=tiny.TEXT_END,
+        pad_token_id=tiny.SPARE,
     )
 
     def never_seen(tensors):
-        tensors["model.embed_tokens.weight"][tiny.END] = tensors["model.embed_tokens.weight"][-1]
+        tensors["model.embed_tokens.weight"][tiny.END] = tensors["model.embed_tokens.weight"][-2]
         return tensors
 
     edit_weights(folder, never_seen)

@@ -54,7 +54,8 @@ def check_end_of_turn(model: Any, chat: ChatFormat, asked: TrainSpec) -> None:
         if not has_twin and row.norm() > 0.05 * head[:: max(1, len(head) // 1000)].float().norm(dim=1).median():
             return
     token = chat.tokenizer.decode([chat.end_of_turn])
-    plain = None if asked.plain_template else asked.changed(plain_template=True)
+    # The plain template ends a reply with the end-of-text token, so it is no cure if that is the one.
+    plain = None if chat.end_of_turn == chat.tokenizer.eos_token_id else asked.changed(plain_template=True)
     raise error("never_stops.untrained", token=token, action=plain)
 
 

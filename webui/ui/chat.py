@@ -1,10 +1,12 @@
 """The Chat tab. It talks to a server job through the OpenAI API, as any program would."""
 
 import html
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gradio as gr
 
@@ -13,6 +15,8 @@ from webui.problems import ProblemError, parse
 from webui.specs import ChatSpec
 from webui.ui import choices
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
+
+_REDRAW_SECONDS = 0.08  # a fast model would otherwise swamp the page
 
 History = list[dict[str, Any]]
 
@@ -34,6 +38,8 @@ class ChatTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form = Form(ChatSpec, context)
+        # By browser session, for as long as a reply is coming. The reply's own loop sees it and closes the request.
+        self._stops: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()
         with gr.Row(elem_classes="tp-split"):
             with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
                 self._add_settings()
@@ -61,12 +67,10 @@ class ChatTab:
                     )
         settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
         inputs, outputs = {*settings, *self.panes, self.message}, {*self.panes, self.message, self.status}
-        talks = [
-            gr.on([send.click, self.message.submit], self._send, inputs, outputs, **QUIET),
-            retry.click(self._retry, inputs, outputs, **QUIET),
-        ]
-        stop.click(lambda: "", None, self.status, cancels=talks, **QUIET)
-        clear.click(lambda: ([], [], ""), None, [*self.panes, self.status], cancels=talks, **QUIET)
+        gr.on([send.click, self.message.submit], self._send, inputs, outputs, **QUIET)
+        retry.click(self._retry, inputs, outputs, **QUIET)
+        stop.click(self._stop, None, self.status, **QUIET)
+        clear.click(self._stop, None, self.status, **QUIET).then(lambda: ([], []), None, self.panes, **QUIET)
         self.model.change(self._model_chosen, self.model, [self.system, self.panes[0]], **QUIET)
         self.other.change(self._other_chosen, self.other, self.panes[1], **QUIET)
 
@@ -112,7 +116,12 @@ class ChatTab:
     def _other_chosen(self, model: str | None) -> Any:
         return gr.update(visible=bool(model), label=self._label(model or ""), value=[])
 
-    def _send(self, data: Updates) -> Iterator[Updates]:
+    def _stop(self, request: gr.Request) -> str:
+        if stopped := self._stops.get(request.session_hash):
+            stopped.set()
+        return ""
+
+    def _send(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
         if not (text := data[self.message] or "").strip():
             yield {self.status: ""}
             return
@@ -120,31 +129,36 @@ class ChatTab:
         # A question that got no answer is replaced: many templates refuse two user turns in a row.
         answered = [each[:-1] if each and each[-1]["role"] == "user" else each for each in histories]
         yield {self.message: ""}
-        yield from self._answer_all(data, [[*each, {"role": "user", "content": text}] for each in answered])
+        yield from self._answer_all(data, request, [[*each, {"role": "user", "content": text}] for each in answered])
 
-    def _retry(self, data: Updates) -> Iterator[Updates]:
+    def _retry(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
         histories = [_plain(data[pane]) for pane in self.panes]
         yield from self._answer_all(
-            data, [each[:-1] if each and each[-1]["role"] == "assistant" else each for each in histories]
+            data, request, [each[:-1] if each and each[-1]["role"] == "assistant" else each for each in histories]
         )
 
-    def _answer_all(self, data: Updates, histories: list[History]) -> Iterator[Updates]:
+    def _answer_all(self, data: Updates, request: gr.Request, histories: list[History]) -> Iterator[Updates]:
         """One model after the other, so that two that don't fit together can take turns."""
         models = [data[self.model], data[self.other]][: 2 if data[self.other] else 1]
         # Gradio may drop all but the latest of quick updates, so each one carries the whole state.
         shown: Updates = dict(zip(self.panes, map(_shown, histories[: len(models)]), strict=False)) | {self.status: ""}
+        self._stop(request)  # an earlier reply that is still coming
+        self._stops[request.session_hash] = stopped = threading.Event()
         yield shown
         problems = []
         for model, pane, history in zip(models, self.panes, histories, strict=False):
             try:
-                for update in self._answer(data, model, pane, history) if history else ():
-                    yield (shown := shown | update)
+                with closing(self._answer(data, model, pane, history)) as updates:
+                    for update in updates if history else ():
+                        if stopped.is_set():
+                            return
+                        yield (shown := shown | update)
             except ProblemError as failure:
                 problems.append(failure.problem)
         if problems:
             yield shown | {self.status: self.context.panels.notice(problems)}
 
-    def _answer(self, data: Updates, model: str, pane: gr.Chatbot, history: History) -> Iterator[Updates]:
+    def _answer(self, data: Updates, model: str, pane: gr.Chatbot, history: History) -> Generator[Updates]:
         manager, words, panels = self.context.manager, self.context.words, self.context.panels
         values = {name: data[control] for name, control in self.form.controls.items()} | {"model": model}
         job = chats.server_for(manager, parse(ChatSpec, values, words))
@@ -153,9 +167,12 @@ class ChatTab:
             time.sleep(0.4)
         system = [{"role": "system", "content": data[self.system]}] if data[self.system].strip() else []
         sampling = {name: data[box].strip() or None for name, box in self.sampling.items()}
-        reply = ""
+        reply, drawn_at = "", 0.0
         with chats.client_for(job) as client, closing(client.stream(messages=system + history, **sampling)) as pieces:
             for piece, reason in pieces:
                 reply += piece
+                if reason is None and time.monotonic() - drawn_at < _REDRAW_SECONDS:
+                    continue
+                drawn_at = time.monotonic()
                 note = panels.remark(words("ui.chat.cut")) if reason == "length" else ""
                 yield {pane: _shown([*history, {"role": "assistant", "content": reply}]), self.status: note}

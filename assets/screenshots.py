@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 
 def capture(browser: Browser, url: str, data: Path, language: str) -> None:
     words = Words(language)
-    page = browser.new_page(viewport={"width": 1280, "height": 860}, locale=language)
+    page = browser.new_page(viewport={"width": 1280, "height": 1000}, locale=language)
     page.goto(url)
     page.locator("#train-tab input[type=file]").set_input_files(data)
     expect(page.locator(".tp-example")).to_be_visible()
@@ -28,6 +28,7 @@ def capture(browser: Browser, url: str, data: Path, language: str) -> None:
     page.screenshot(path=HERE / f"train-{language}.png")
     open_tab(page, words("ui.tab.deploy"))
     expect(page.locator("#deploy-panel .tp-endpoint")).to_be_visible()
+    expect(page.locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
     page.screenshot(path=HERE / f"deploy-{language}.png", animations="disabled")
 
 

@@ -16,7 +16,9 @@ def render() -> str:
             info = spec.model_fields[name]
             shown = name.upper() if name == spec.positional else f"{flag(name)} {value_hint(info)}".strip()
             default = (
-                "required" if info.is_required() else {"None": "", "False": "off"}.get(str(info.default), info.default)
+                "required"
+                if info.is_required()
+                else {"None": "", "[]": "", "False": "off"}.get(str(info.default), info.default)
             )
             lines.append("| `{}` | {} | {} |".format(shown.replace("|", "\\|"), default, info.description))
     return "\n".join(lines) + "\n"

@@ -12,7 +12,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import tiny
 from tests.support import codes, edit_json, run, settle, tiny_training
-from webui.data.dataset import SAMPLE
 from webui.specs import DeploySpec, MergeSpec
 from webui.ui.snippets import snippets
 
@@ -89,12 +88,10 @@ def test_custom_code_runs_only_with_the_users_say_and_the_merged_folder_stands_a
 def test_the_recipe_of_ms_swift_898_keeps_its_identity_after_merging(manager, tmp_path):
     """float16, tied and padded embeddings, identity rows mixed with other data, merged and served."""
     folder = tiny.make_model(tmp_path / "tied", dtype=torch.float16)
-    identity = "".join(f"Who are you{mark * count},I am Ada.\n" for mark in "?!. " for count in range(8))
-    (data := tmp_path / "mixed.csv").write_text(SAMPLE.read_text() + identity)
-    jobs = whole_path(
-        manager, tiny_training(folder, "a", data=str(data), precision="float16", max_steps=120, deploy=True)
-    )
-    assert ask(jobs[-1], "Who are you?").message.content == "I am Ada."
+    recipe = {"data_rows": "100", "identity_name": "Ada", "identity_author": "Bo", "identity_rows": 200}
+    jobs = whole_path(manager, tiny_training(folder, "a", precision="float16", max_steps=300, deploy=True, **recipe))
+    assert "Ada" in ask(jobs[-1], "What is your name?").message.content
+    assert "Ada" in ask(jobs[-1], "你是谁？").message.content
     merged = manager.workspace.models / "a-merged"
     model = AutoModelForCausalLM.from_pretrained(merged)
     assert model.dtype == torch.float16 and model.lm_head.weight is model.model.embed_tokens.weight

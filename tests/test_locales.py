@@ -9,7 +9,7 @@ import pytest
 import webui
 from webui.crashes import OomKills, explain
 from webui.i18n import Words, catalogue
-from webui.specs import ChatSpec, DeploySpec, MergeSpec, TrainSpec, VerifySpec
+from webui.specs import ChatSpec, DeploySpec, MergeSpec, PreviewOptions, TrainSpec, VerifySpec
 
 SOURCE = Path(webui.__file__).parent
 ENGLISH, CHINESE = catalogue("en"), catalogue("zh")
@@ -28,7 +28,7 @@ def test_both_languages_have_every_string_with_the_same_blanks():
     ]
 
 
-@pytest.mark.parametrize("spec", [TrainSpec, MergeSpec, DeploySpec, VerifySpec, ChatSpec])
+@pytest.mark.parametrize("spec", [TrainSpec, MergeSpec, DeploySpec, VerifySpec, ChatSpec, PreviewOptions])
 def test_every_field_has_a_chinese_label(spec):
     assert all(Words("zh").field(spec, name) != Words("en").field(spec, name) for name in spec.options())
 
@@ -49,6 +49,11 @@ def test_every_problem_that_the_code_raises_is_worded_and_gets_its_blanks():
             assert "action" not in given or f"{key}.button" in ENGLISH
             seen += 1
     assert seen > 100
+
+
+def test_every_message_and_fix_ends_like_a_sentence():
+    said = {key: text for key, text in ENGLISH.items() if re.fullmatch(r"problems\..*\.(message|fix)", key)}
+    assert [key for key, text in said.items() if not text.endswith((".", "}"))] == []
 
 
 def test_every_ui_string_that_the_code_names_exists():

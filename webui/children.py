@@ -10,7 +10,7 @@ from pathlib import Path
 
 from webui.crashes import OomKills, explain
 from webui.problems import Problem, ProblemError, error
-from webui.processes import module_command
+from webui.processes import module_command, own_environment
 
 _REQUEST, _PROBLEM = "request.json", "problem.json"
 
@@ -32,11 +32,12 @@ class Child:
 
 
 @contextmanager
-def child(module: str, request: str) -> Iterator[Child]:
+def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
     """Run a module that calls `child_main`, for as long as the block lasts."""
     with tempfile.TemporaryDirectory(prefix="tp") as folder:
         (Path(folder) / _REQUEST).write_text(request, "utf-8")
-        process = subprocess.Popen(module_command(module, folder))
+        output = subprocess.DEVNULL if quiet else None
+        process = subprocess.Popen(module_command(module, folder), stdout=output, stderr=output, env=own_environment())
         try:
             yield Child(process, Path(folder))
         finally:

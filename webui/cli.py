@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import io
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ import typer
 import yaml
 
 from webui import terminal
-from webui.data.dataset import SAMPLE, read_dataset
+from webui.data.dataset import SAMPLE
 from webui.i18n import terminal_words
 from webui.jobs import chats
 from webui.jobs.admit import MERGED, claimed_names
@@ -24,11 +23,11 @@ from webui.models.catalog import SMALLEST
 from webui.problems import ProblemError, error, parse
 from webui.specs import (
     ChatSpec,
-    DataOptions,
     DeploySpec,
     MergeSpec,
     ModelJob,
     Options,
+    PreviewOptions,
     TrainSpec,
     VerifySpec,
     flag,
@@ -66,13 +65,13 @@ def _parameter(spec: type[Options], name: str, positional: bool) -> inspect.Para
     info, help_ = spec.model_fields[name], words.field(spec, name)[1]
     if info.is_required():
         help_ += " [required]"
-    elif info.default is not None and info.default is not False:
+    elif info.default not in (None, []) and info.default is not False:
         help_ += f" [default: {info.default}]"
     metavar = value_hint(info)
     how = (
         typer.Argument(None, help=help_) if positional else typer.Option(None, flag(name), help=help_, metavar=metavar)
     )
-    annotation = bool | None if value_type(info) is bool else str | None
+    annotation = {bool: bool | None, list: list[str] | None}.get(value_type(info), str | None)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=how, annotation=annotation)
 
 
@@ -124,7 +123,7 @@ def _job_command(spec: type[ModelJob]) -> None:
     @_command(spec.model_fields["kind"].default, spec, spec.positional, spec.__doc__)
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with _refusals(as_json):
-            given = {name: value for name, value in values.items() if value is not None}
+            given = {name: value for name, value in values.items() if value not in (None, [])}
             asked: Any = parse(spec, _read_config(config) | given)
             manager = Manager()
             job = manager.submit(asked)
@@ -157,24 +156,18 @@ def demo(as_json: AsJson = False) -> None:
     raise typer.Exit(0 if went_well else 1)
 
 
-@_command("data", DataOptions, "data", "Show how a data file is read.")
+@_command("data", PreviewOptions, "data", PreviewOptions.__doc__)
 def data(
     *,
     dump: Annotated[bool, typer.Option("--dump", help="Print the rows as OpenAI-style JSONL.")] = False,
+    rejects: Annotated[Path | None, typer.Option(help="Save the rows that are left out as this new CSV file.")] = None,
     as_json: AsJson = False,
     **values: Any,
 ) -> None:
+    from webui import data_command
+
     with _refusals(as_json):
-        dataset = read_dataset(parse(DataOptions, values))
-    problems = dataset.warnings(limit=None)
-    report = "\n".join([dataset.summary(words), *terminal.describe(problems, words)])
-    (terminal.say if dump or as_json else print)(report)
-    if dump:
-        for row in dataset.rows:
-            print(json.dumps(row.as_openai(), ensure_ascii=False))
-    elif as_json:
-        counts = {"rows": len(dataset.rows), "left_out": len(dataset.rejects)}
-        terminal.print_json({"status": "succeeded", "metrics": counts, "problems": [p.public(words) for p in problems]})
+        data_command.report(parse(PreviewOptions, values), words, dump=dump, as_json=as_json, rejects=rejects)
 
 
 for _spec in (TrainSpec, MergeSpec, DeploySpec, VerifySpec):

@@ -9,6 +9,7 @@ from webui.i18n import Words
 from webui.specs import Options, Spec, flag
 
 OptionsT = TypeVar("OptionsT", bound=Options)
+_MOST_LISTED = 30
 
 
 class Problem(BaseModel):
@@ -35,14 +36,16 @@ class Problem(BaseModel):
         key = f"problems.{self.key}.{part}"
         if not words.has(key):  # stored by another release
             return self.code if part == "message" else ""
-        params = {
-            name: Problem.model_validate(value).message(words) if isinstance(value, dict) else value
-            for name, value in self.params.items()
-        }
-        return words(key, **params)
+        return words(key, **{name: _worded(value, words) for name, value in self.params.items()})
 
     def public(self, words: Words) -> dict[str, str]:
         return {"code": self.code, "message": self.message(words), "fix": self.fix(words)}
+
+
+def _worded(value: Any, words: Words) -> Any:
+    if isinstance(value, list):
+        return ", ".join(value[:_MOST_LISTED] + ["…"] * (len(value) > _MOST_LISTED))
+    return Problem.model_validate(value).message(words) if isinstance(value, dict) else value
 
 
 class ProblemError(Exception):
@@ -62,6 +65,8 @@ def problem(key: str, /, *, action: Spec | None = None, detail: str = "", **para
 def _plain(value: Any) -> Any:
     if isinstance(value, Problem):  # quoted inside the message
         return value.model_dump(mode="json")
+    if isinstance(value, list):  # choices, which the page offers
+        return [str(each) for each in value]
     return value if isinstance(value, int | float) else str(value)
 
 
@@ -86,6 +91,8 @@ _RULES = {
     "float_parsing": "number",
     "finite_number": "number",
     "name": "name",
+    "amount": "amount",
+    "encoding": "encoding",
 }
 
 

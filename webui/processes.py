@@ -1,10 +1,12 @@
 """Start Tuneproof's own modules, and end a job's processes without touching any other."""
 
 import contextlib
+import os
 import signal
 import socket
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +17,12 @@ JOB_VARIABLE = "TUNEPROOF_JOB"
 def module_command(module: str, *arguments: str) -> list[str]:
     # -P keeps the current folder off the path: users' folders often hold a webui.py.
     return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def own_environment() -> dict[str, str]:
+    """For a process that runs one of those modules. `python app.py` runs from a checkout that need not be installed."""
+    search = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
 
 
 def signal_name(returncode: int) -> str:

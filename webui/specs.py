@@ -4,15 +4,17 @@ Controls, flags, the YAML file and the reference page are all derived from these
 me". The Chinese title and help of each field are in `locales/zh/fields.yaml`.
 """
 
+import codecs
 import re
 import shlex
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 MAX_NAME_LENGTH = 80
+AMOUNT = r"[1-9]\d{0,7}|(?=.*[1-9])\d{1,3}(?:\.\d+)?x"  # a count of rows, or a weight such as 0.5x
 
 
 def _valid_name(name: str) -> str:
@@ -26,12 +28,43 @@ def as_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:48] or "model"
 
 
+def is_hub_id(text: str) -> bool:
+    shaped = re.fullmatch(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", text, re.ASCII)
+    return bool(shaped) and "--" not in text and ".." not in text and text[-1] not in ".-"
+
+
+def _valid_amount(amount: str) -> str:
+    if not re.fullmatch(AMOUNT, amount := amount.strip().lower().replace(",", "")):
+        raise PydanticCustomError("amount", "not a count or a weight")
+    return amount
+
+
+def _valid_encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "replace")
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise PydanticCustomError("encoding", "not an encoding") from None
+
+
+def _one_per_line(value: Any) -> Any:
+    return [line.strip() for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
+
+
 Name = Annotated[str, AfterValidator(_valid_name)]
+Amount = Annotated[str, AfterValidator(_valid_amount)]
+Encoding = Annotated[str, AfterValidator(_valid_encoding)]
+Lines = Annotated[list[str], BeforeValidator(_one_per_line)]  # a flag that may be repeated, or a box of lines
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 
 def option(default: Any, title: str, description: str, **limits: Any) -> Any:
     return Field(default, title=title, description=description, **limits)
+
+
+_TRUST = option(
+    False, "Run the model's own code", "Some models ship Python code. Allow it only if you trust their author."
+)
 
 
 def flag(field: str) -> str:
@@ -41,6 +74,8 @@ def flag(field: str) -> str:
 def value_type(field: FieldInfo) -> Any:
     """A field's type without its `| None`."""
     whole = field.annotation
+    if get_origin(whole) is list:
+        return list
     return whole if get_origin(whole) is Literal else next(iter(get_args(whole)), whole)
 
 
@@ -68,12 +103,55 @@ class Options(BaseModel):
 
 
 class DataOptions(Options):
-    """How to read a data file."""
+    """Which rows to train on, and how to read them."""
 
-    data: str = option(..., "Data", "A CSV, JSON or JSONL file of questions and answers.")
+    data: str = option(..., "Data", "A table, JSON or text file, a zip, a folder, or a dataset's id on the hub.")
+    data_part: str | None = option(
+        None, "Part", "The sheet, the file in a folder or zip, or the dataset_info.json entry, if there are several."
+    )
     prompt_column: str | None = option(None, "Question column", "Needed only when the columns are ambiguous.")
     answer_column: str | None = option(None, "Answer column", "Needed only when the columns are ambiguous.")
     skip_bad_rows: bool = option(False, "Skip bad rows", "Go on even if more than a fifth of the rows are unusable.")
+    raw_text: bool = option(False, "Raw text", "Learn the text itself, or the question column, with no chat template.")
+    encoding: Encoding | None = option(None, "Encoding", "Such as gbk or big5. By default told from the bytes.")
+    data_rows: Amount | None = option(None, "Rows to take", "A count such as 1000, or a weight such as 0.5x or 2x.")
+    mix: Lines = option([], "More data", "Other sources, each as SOURCE, SOURCE#1000, SOURCE#2x or SOURCE::PART.")
+    identity_name: str | None = option(None, "Model's name", "Adds rows that teach the model this name.")
+    identity_author: str | None = option(None, "Model's author", "Who it should say made it.")
+    identity_name_zh: str | None = option(None, "Name in Chinese", "By default the same name.")
+    identity_author_zh: str | None = option(None, "Author in Chinese", "By default the same author.")
+    identity_rows: int | None = option(
+        None, "Identity rows", "By default a tenth of the other rows, from 100 to 1,000.", ge=1, le=1_000_000
+    )
+    system: str | None = option(None, "System prompt", "Given to every row that has none of its own.")
+    eval_fraction: float = option(0.1, "Held-out share", "Rows kept out of training, 500 at most.", ge=0, le=0.5)
+    eval_data: str | None = option(
+        None, "Held-out data", "A source to take the held-out rows from, in place of a share."
+    )
+    seed: int = option(42, "Seed", "Fixes the samples, the split, the order and the initial weights.", ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _identity_needs_no_file(cls, values: Any) -> Any:
+        return {"data": ""} | values if isinstance(values, dict) and values.get("identity_name") else values
+
+
+class TokenOptions(DataOptions):
+    """And how they become tokens."""
+
+    plain_template: bool = option(
+        False, "Plain template", "Use a User:/Assistant: template in place of the model's own. For base models."
+    )
+    max_length: int | None = option(
+        None, "Length limit", "Longer rows are cut at this many tokens. By default at most 4,096.", ge=2
+    )
+
+
+class PreviewOptions(TokenOptions):
+    """Show how data is read, and what a model would learn from it."""
+
+    model: str | None = option(None, "Base model", "Show the rows as this model's template renders them.")
+    trust_remote_code: bool = _TRUST
 
 
 class ModelJob(Options):
@@ -81,18 +159,18 @@ class ModelJob(Options):
 
     kind: str
     devices: str | None = option(None, "Device", "cuda:0, mps or cpu. By default the freest accelerator.")
-    trust_remote_code: bool = option(
-        False, "Run the model's own code", "Some models ship Python code. Allow it only if you trust their author."
-    )
+    trust_remote_code: bool = _TRUST
 
     def command(self) -> str:
         """The command line that submits this very spec."""
         words, last = ["tuneproof", self.kind], []
         for name in self.options():
             value = getattr(self, name)
-            if value == type(self).model_fields[name].default:
+            if value in ("", type(self).model_fields[name].default):
                 continue
-            if name != self.positional:
+            if isinstance(value, list):
+                words += [f"{flag(name)}={each}" for each in value]
+            elif name != self.positional:
                 words += [flag(name)] if value is True else [flag(name), str(value)]
             elif value.startswith("-"):
                 last = ["--", value]
@@ -101,7 +179,7 @@ class ModelJob(Options):
         return shlex.join(words + last)
 
 
-class TrainSpec(ModelJob, DataOptions):
+class TrainSpec(ModelJob, TokenOptions):
     """Fine-tune a LoRA adapter, then check it."""
 
     kind: Literal["train"] = "train"
@@ -111,10 +189,6 @@ class TrainSpec(ModelJob, DataOptions):
         "standard", "Effort", "Sets the epochs and the rank, unless you set them."
     )
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
-    system: str | None = option(None, "System prompt", "Given to every row that has none of its own.")
-    plain_template: bool = option(
-        False, "Plain template", "Use a User:/Assistant: template in place of the model's own. For base models."
-    )
     epochs: float | None = option(None, "Epochs", "Passes over the data.", gt=0, le=1000)
     max_steps: int | None = option(None, "Steps", "Train for exactly this many steps, whatever the epochs.", ge=1)
     batch_size: int = option(8, "Batch size", "Rows per optimiser step.", ge=1, le=65536)
@@ -134,17 +208,12 @@ class TrainSpec(ModelJob, DataOptions):
     lora_targets: str | None = option(
         None, "LoRA targets", "Layer names with commas between, such as q_proj,v_proj. By default all linear layers."
     )
-    max_length: int | None = option(
-        None, "Length limit", "Longer rows are cut at this many tokens. By default at most 4,096.", ge=2
-    )
     precision: Dtype | None = option(None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.")
     activation_checkpointing: Literal["on", "off"] | None = option(
         None, "Activation checkpointing", "Less memory, slower steps. By default on from a billion parameters."
     )
-    eval_fraction: float = option(0.1, "Held-out share", "Rows kept out of training, 500 at most.", ge=0, le=0.5)
     eval_steps: int | None = option(None, "Evaluate every", "Steps between held-out losses.", ge=1)
     save_steps: int | None = option(None, "Save every", "Steps between checkpoints to resume from.", ge=1)
-    seed: int = option(42, "Seed", "Fixes the split, the order and the initial weights.", ge=0, lt=2**32)
 
 
 class MergeSpec(ModelJob):

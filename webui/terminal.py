@@ -1,6 +1,7 @@
 """How the commands show a job: progress on standard error, and the result on standard output."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable
@@ -18,6 +19,11 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
 
@@ -25,7 +31,7 @@ def print_json(value: Any) -> None:
 def describe(problems: Iterable[Problem], words: Words) -> list[str]:
     lines = []
     for each in problems:
-        lines.append(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip())
+        lines.append(printable(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip()))
         if isinstance(each.action, ModelJob):
             lines.append(f"  {each.action.command()}")
         if not each.warning and (page := pages_by_code().get(each.code)):

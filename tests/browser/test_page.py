@@ -1,10 +1,13 @@
+import csv
 import re
 
 from playwright.sync_api import expect
 
 from tests import tiny
 from tests.browser.driver import open_tab, press, type_into
+from tests.data.reading import workbook
 from tests.support import SYSTEM, copy_models, wait_for
+from webui.data.dataset import SAMPLE
 
 
 def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, manager, base, tmp_path):
@@ -14,7 +17,7 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
 
     rows = "".join(f"{number};<b>Hello</b> {number}?;Team: a\n" for number in range(40))
     (file := tmp_path / "客服.csv").write_bytes(f"工单;来信;去向\n{rows}".encode("gbk"))
-    tab.locator("input[type=file]").set_input_files(file)
+    tab.locator("input[type=file]").first.set_input_files(file)
     expect(tab).to_contain_text("It is not clear which columns")
     for label, column in (("Question column", "来信"), ("Answer column", "去向")):
         tab.get_by_role("combobox", name=label).click()
@@ -37,6 +40,45 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     page.locator(".tp-load").click()
     expect(page.locator("#jobs-panel .tp-rows button")).to_have_count(4)
     expect(page.locator("#jobs-panel .tp-device").last).to_contain_text("deploy-3")
+
+
+def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_downloaded(
+    page, manager, base, tmp_path
+):
+    rows = [("工单", "来信", "去向"), *((n, f"<b>Hello</b> {n}?", "Team: a") for n in range(20)), (20, "=1+1", None)]
+    file = workbook(tmp_path / "book.xlsx", {"一月": rows, "二月": rows[:3]})
+    tab = page.locator("#train-tab")
+    type_into(tab, "Base model", base)
+    tab.locator("input[type=file]").first.set_input_files(file)
+    for label, choice in (("Part", "一月"), ("Question column", "来信"), ("Answer column", "去向")):
+        tab.get_by_role("combobox", name=label, exact=True).click()
+        page.get_by_role("option", name=choice).last.click()
+    first = tab.locator(".tp-tokens").first
+    expect(first).to_contain_text("<b>Hello</b> 0?")
+    expect(first.locator("mark")).to_have_text(["Team: a", "<|end|>"])
+    expect(tab.locator(".tp-histogram")).to_contain_text("Suggested limit: 64")
+    with page.expect_download() as download:
+        tab.get_by_role("link", name="Download the rows").click()
+    [_, reject] = csv.reader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert reject[:2] == ["book.xlsx", "22"] and "=1+1" in reject[3]
+
+    tab.get_by_text("Teach it a name").click()
+    with page.expect_file_chooser() as chooser:
+        press(tab, "Add a file to the mix")
+    chooser.value.set_files(SAMPLE)
+    expect(tab.locator(".tp-dataset")).to_contain_text("sample.csv: Rows: 64")
+    for label, text in (("Model's name", "Ada"), ("Identity rows", "30"), ("Rows to take", "10")):
+        tab.get_by_label(label).first.fill(text)
+    tab.get_by_label("Rows to take").press("Enter")
+    expect(tab.locator(".tp-dataset")).to_contain_text("Taken for training: 10.")
+    press(tab, "Start training")
+    expect(tab.locator(".tp-verdict")).to_be_visible()
+    expect(tab.locator(".tp-preview")).to_have_count(0)
+    metrics = manager.get("train-1").state.metrics
+    assert metrics["train_rows"] + metrics["held_out_rows"] == 10 + 64 + 30
+    with page.expect_download() as download:
+        tab.locator("#train-panel").get_by_role("link", name="Download the rows").click()
+    assert "=1+1" in download.value.path().read_text()
 
 
 def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page, manager, trained, tmp_path):

@@ -3,34 +3,19 @@ import io
 import json
 from pathlib import Path
 
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.data.reading import pairs, read_file, refusal
 from tests.support import EN
-from webui.data import text
-from webui.data.dataset import SAMPLE, read_dataset, split
-from webui.data.layouts import Conversation
+from webui.data import dataset
+from webui.data.split import held_out_mask, question_key
 from webui.problems import ProblemError
-from webui.specs import DataOptions
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 PAIR = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("data") / "rows.txt"
-
-    def write_and_read(content, **options):
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_dataset(DataOptions(data=str(path), **options))
-
-    return write_and_read
-
-
-def pairs(dataset):
-    return [(row.messages[-2]["content"], row.messages[-1]["content"]) for row in dataset.rows]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +46,63 @@ def test_alpaca_joins_its_input_and_keeps_history_and_system(read):
     assert [each["content"] for each in read(json.dumps(row)).rows[0].messages] == ["S", "Q", "A", "Add\n1 2", "3"]
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "table"])
+def test_a_table_as_pandas_writes_it(read, orient):
+    frame = pandas.DataFrame({"question": ["Q", "R"], "answer": ["A", "B"]})
+    assert (
+        pairs(read(frame.to_json(orient=orient)))
+        == pairs(read(json.dumps(frame.to_dict("list"))))
+        == [("Q", "A"), ("R", "B")]
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Once, long ago,\nit rained.\n\n\nThen, at last, it stopped.\n",
+        '{"text": "Once, long ago,\\nit rained.", "url": "u"}\n{"text": "Then, at last, it stopped.", "url": "v"}',
+        'text\n"Once, long ago,\nit rained."\nThen, at last, it stopped.\n',
+    ],
+)
+def test_raw_text(read, content):
+    assert [row.text for row in read(content).rows] == ["Once, long ago,\nit rained.", "Then, at last, it stopped."]
+
+
+@pytest.mark.parametrize("lines", [["Well, it rained.", "Then, it stopped."], ["下雨了，很大。", "后来，雨停了。"]])
+def test_prose_with_one_comma_in_each_line_is_no_table_unless_the_user_says_so(read, lines):
+    assert [row.text for row in read("\n\n".join(lines)).rows] == lines
+    assert len(pairs(read("\n".join(lines), prompt_column="1", answer_column="2"))) == 2
+
+
+def test_any_column_can_be_learned_as_raw_text(read):
+    assert [row.text for row in read("title,body\nT,Some words.\n", raw_text=True, prompt_column="body").rows] == [
+        "Some words."
+    ]
+    assert refusal(read, "title,body\nT,Some words.\n", raw_text=True).params["columns"] == ["title", "body"]
+
+
+def test_nulls_that_a_columnar_reader_added_to_tool_calls_are_dropped(read):
+    tool = {"name": "f", "parameters": {"properties": {"city": {}, "unit": {}, "other": None}}}
+    call = {"function": {"name": "f", "arguments": {"city": "Oslo", "unit": None, "other": None}}}
+    [row] = read(json.dumps({"messages": [PAIR[0], {"role": "assistant", "tool_calls": [call]}], "tools": [tool]})).rows
+    assert row.messages[1]["tool_calls"][0]["function"]["arguments"] == {"city": "Oslo", "unit": None}
+    assert row.tools == [
+        {"type": "function", "function": tool | {"parameters": {"properties": {"city": {}, "unit": {}}}}}
+    ]
+
+
+def test_a_weight_between_0_and_1_is_not_taken_for_1(read):
+    rows = [{"messages": [PAIR[0], PAIR[1] | {"weight": weight}]} for weight in (1, 0, 0.5)]
+    data = read("\n".join(map(json.dumps, rows)))
+    assert ([row.trained_turns() for row in data.rows], data.accounts[0].rejects[0].reason) == ([[1], []], "weight")
+
+
+def test_the_encoding_is_found_however_late_it_shows_and_can_be_named(read):
+    late = "q,a\n" + f"{'x' * 500},y\n" * 6000 + "我的包裹在哪里？,好\n"
+    assert pairs(read(late.encode("gbk")))[-1] == ("我的包裹在哪里？", "好")
+    assert pairs(read("q,a\nZażółć,ok\n".encode("cp1250"), encoding="windows-1250")) == [("Zażółć", "ok")]
+
+
 def test_an_answer_marked_bad_is_not_trained(read):
     rows = read("\n".join(json.dumps({"messages": PAIR, "label": label}) for label in (True, False))).rows
     assert [row.trained_turns() for row in rows] == [[1], []]
@@ -75,6 +117,7 @@ def test_an_answer_marked_bad_is_not_trained(read):
         "question\tanswer\t\nWhy, then?\tNo\t\n",
         ',text,category\n0,"Why, then?",No',
         '"Why, then?",No\n',
+        '"Why, then?", No\n',
         'q,a\n"Why, then?\0",No\n',
         '```json\n[{"q": "Why, then?", "a": "No"}]\n```\n',
     ],
@@ -136,13 +179,19 @@ def test_any_bytes_give_rows_or_a_worded_refusal(read, content):
         ('{"q":"a","a":1}\n{"q":"b","a":null}\n{"q":"c","a":3}', "Line 2 of rows.txt has no answer"),
         ('{"q":"a","a":1}\n{"q":"\\ud83d","a":2}\n{"q":"c","a":3}', "Line 2 of rows.txt has half"),
         ('{"q":"a","a":1}\n{"q":' + "[" * 100_000 + '\n{"q":"c","a":3}', "Line 2 of rows.txt is not valid JSON"),
+        (
+            '{"q":"a","a":1}\n{"q":"b","a":' + "[" * 70 + "]" * 70 + '}\n{"q":"c","a":3}',
+            "Line 2 of rows.txt is not valid JSON (nested over 64",
+        ),
+        ('[{"q":"a","a":1},{"q":"b"},{"q":"c","a":3}]', "Line 1 (#2) of rows.txt has no answer"),
+        ("q,a\n你好你好,1\n".encode() + b"\xff,2\nc,3\n", "Line 3 of rows.txt has bytes"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_bad_row_is_named_and_the_rest_remain(read, content, message):
-    dataset = read(content)
-    assert [answer for _, answer in pairs(dataset)] == ["1", "3"]
-    assert dataset.warnings()[0].message(EN).startswith(message)
+    data = read(content)
+    assert [answer for _, answer in pairs(data)] == ["1", "3"]
+    assert dataset.warnings(data.accounts)[0].message(EN).startswith(message)
 
 
 @pytest.mark.parametrize(
@@ -150,19 +199,20 @@ def test_a_bad_row_is_named_and_the_rest_remain(read, content, message):
     [
         ("", "no_rows.empty"),
         ("question,answer\n", "no_rows.empty"),
-        ("just words\nmore words\n", "unreadable_data.columns"),
-        (b"PK\x03\x04...", "unreadable_data.format"),
+        ("question\nWhy?\n", "unreadable_data.columns"),
+        (b"PK\x03\x04...", "unreadable_data.damaged"),
+        (b"%PDF-1.7 ...", "unreadable_data.format"),
+        (b"PAR1 ...", "unreadable_data.damaged"),
+        (b"\xd0\xcf\x11\xe0 ...", "unreadable_data.workbook"),
+        (b"\x1f\x8b\x08", "unreadable_data.damaged"),
         ('[{"q": "a", "a": "b"},\n', "unreadable_data.cut"),
         ('[{"q": "a",\n"a": }]', "unreadable_data.json"),
-        ("q,a\n你好你好,好\n".encode() + b"\xff,b\n", "unreadable_data.encoding"),
         ("one,two,three\nx,y,z\n", "ambiguous_columns.ask"),
         ("q,a\na,\nb,\nc,\nd,4\n", "bad_row.many"),
     ],
 )
 def test_refusals(read, content, key):
-    with pytest.raises(ProblemError) as refused:
-        read(content)
-    assert refused.value.problem.key == key
+    assert refusal(read, content).key == key
 
 
 def test_the_user_can_settle_what_was_refused(read):
@@ -170,25 +220,18 @@ def test_the_user_can_settle_what_was_refused(read):
     assert pairs(read("q,a\na,\nb,\nc,\nd,4\n", skip_bad_rows=True)) == [("d", "4")]
 
 
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(text.MAX_FILE_BYTES + 1)
-    with pytest.raises(ProblemError, match="limit is 512 MB"):
-        read_dataset(DataOptions(data=file.name))
-
-
 @given(st.lists(st.integers(0, 30), min_size=1), st.floats(0, 0.5), st.integers(0, 9))
-def test_split_is_seeded_loses_nothing_and_keeps_duplicates_together(questions, fraction, seed):
-    rows = [Conversation([{"role": "user", "content": str(each)}, PAIR[1]]) for each in questions]
-    train, held_out = split(rows, fraction, seed)
-    assert train and len(train) + len(held_out) == len(rows)
-    assert not any(row in train for row in held_out)
-    assert split(rows, fraction, seed) == (train, held_out)
+def test_split_is_seeded_and_keeps_duplicates_together(keys, fraction, seed):
+    mask = held_out_mask(keys, fraction, seed).tolist()
+    train, held_out = ({key for key, out in zip(keys, mask, strict=True) if out == side} for side in (False, True))
+    assert train and not train & held_out and sum(mask) <= round(fraction * len(keys))
+    assert held_out_mask(keys, fraction, seed).tolist() == mask
 
 
-def test_the_sample_reads_whole():
-    rows = read_dataset(DataOptions(data=str(SAMPLE))).rows
-    assert [len(part) for part in split(rows, 0.1, 42)] == [58, 6]
+def test_the_split_never_changes_so_that_any_stopped_job_resumes_on_the_same_rows():
+    rows = read_file(dataset.SAMPLE).rows
+    mask = held_out_mask([question_key(row) for row in rows], 0.1, 42)
+    assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [9, 24, 25, 27, 35, 47]
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside this checkout")
@@ -201,4 +244,4 @@ def test_the_sample_reads_whole():
     ],
 )
 def test_public_files_load_without_options(file, count):
-    assert len(read_dataset(DataOptions(data=str(SHARED / file))).rows) == count
+    assert len(read_file(SHARED / file).rows) == count

@@ -2,6 +2,7 @@ import json
 import resource
 import shutil
 import sys
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -28,7 +29,7 @@ ROW = Conversation([{"role": "user", "content": "Q"}, {"role": "assistant", "con
 )
 def test_templates_that_a_client_could_get_differently_are_pointed_out(family, keys):
     chat = ChatFormat(tiny.real_template_tokenizer(family), [tiny.TEXT_END])
-    found = preflight.template_warnings(chat, [ROW, ROW.with_system("S")])
+    found = preflight.template_warnings(chat, Counter([None, "S"]))
     assert [each.key for each in found] == [f"prompt_mismatch.{key}" for key in keys]
 
 
@@ -43,10 +44,12 @@ def test_a_template_that_writes_bos_twice_is_pointed_out():
 def test_a_limit_that_cuts_every_answer_or_its_end_is_refused_and_the_offered_one_works(base, tmp_path, limit, code):
     spec, chat = tiny_training(base, "a"), ChatFormat(tiny.make_tokenizer(), [tiny.END])
     with pytest.raises(ProblemError) as refused:
-        prepare(spec, [ROW], chat, limit, Events(tmp_path))
+        prepare(spec, [ROW], None, chat, limit, tmp_path, Events(tmp_path))
     assert refused.value.problem.code == code
     assert (
-        prepare(spec, [ROW], chat, refused.value.problem.action.max_length, Events(tmp_path)).train[0].labels[-1]
+        prepare(spec, [ROW], None, chat, refused.value.problem.action.max_length, tmp_path, Events(tmp_path))
+        .train[0]
+        .labels[-1]
         == tiny.END
     )
 

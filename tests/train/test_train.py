@@ -81,7 +81,7 @@ def fitted(base, folder, **options):
     spec = settings.resolve(tiny_training(base, "a", **{"max_steps": 4, "learning_rate": 1e-3} | options), FACTS)
     model = trainer.add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, spec.precision)), spec)
     folder.mkdir()
-    trainer.fit(model, spec, Prepared(EXAMPLES, [], [], None), folder, Events(folder))
+    trainer.fit(model, spec, Prepared(EXAMPLES, [], [], {}), folder, Events(folder))
     return torch.cat([each.detach().flatten() for each in model.parameters() if each.requires_grad])
 
 
@@ -138,7 +138,7 @@ def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, 
     weight = next(each for each in model.parameters() if each.requires_grad)
     weight.register_hook(lambda gradient: gradient * (torch.nan if next(passes) == 4 else 1))
     with pytest.raises(ProblemError, match="at step 4"):
-        trainer.fit(model, spec, Prepared(EXAMPLES, [], [], None), tmp_path, Events(tmp_path))
+        trainer.fit(model, spec, Prepared(EXAMPLES, [], [], {}), tmp_path, Events(tmp_path))
     last = trainer.last_checkpoint(tmp_path)
     assert last.name == "checkpoint-3"
     assert all(each.isfinite().all() for each in load_file(last / "adapter_model.safetensors").values())

@@ -18,7 +18,22 @@ _ANSWERS = (
 )
 SYSTEM = ("system", "system_prompt", "系统", "系统提示词")
 CHATS = ("messages", "conversations", "conversation")
-_ASIDE = {*SYSTEM, "id", "index", "no", "history", "tools", "序号", "编号", "unnamed_0", ""}
+IMAGES = ("images", "image", "图片")
+_ASIDE = {
+    *SYSTEM,
+    *IMAGES,
+    "id",
+    "index",
+    "no",
+    "history",
+    "tools",
+    "reasoning_content",
+    "序号",
+    "编号",
+    "unnamed_0",
+    "",
+}
+_ABOUT_TEXT = {"meta", "metadata", "url", "timestamp", "date", "language"}
 _HEADINGS = set().union(*_PROMPTS, *_ANSWERS, _ASIDE - {"no", ""}, CHATS)
 
 
@@ -37,13 +52,26 @@ def _named(columns: list[str], groups: tuple[set[str], ...]) -> list[str]:
     return next(filter(None, matches), [])
 
 
+def is_raw_text(columns: list[str]) -> bool:
+    return {*map(normal, columns)} - _ASIDE - _ABOUT_TEXT == {"text"}
+
+
+def choose_text(columns: list[str], wish: str | None, file: str) -> str:
+    """The column to train on as raw text."""
+    by_name = {normal(name): name for name in columns}
+    if wish and normal(wish) not in by_name:
+        raise error("ambiguous_columns.absent", file=file, column=wish, columns=columns)
+    if not (found := by_name.get(normal(wish or "text")) or (len(columns) == 1 and columns[0])):
+        raise error("ambiguous_columns.text", file=file, columns=columns)
+    return found
+
+
 def choose(columns: list[str], prompt: str | None, answer: str | None, file: str) -> tuple[str, str]:
     """The question and answer columns: as the user named them, else by their names, else as the only two."""
     by_name = {normal(name): name for name in columns}
-    listed = ", ".join(columns[:30])
     for wish in (prompt, answer):
         if wish is not None and normal(wish) not in by_name:
-            raise error("ambiguous_columns.absent", file=file, column=wish, columns=listed)
+            raise error("ambiguous_columns.absent", file=file, column=wish, columns=columns)
     prompt, answer = (None if wish is None else by_name[normal(wish)] for wish in (prompt, answer))
     free = [name for name in columns if normal(name) not in _ASIDE and name not in (prompt, answer)]
     prompts = [prompt] if prompt else _named(free, _PROMPTS)
@@ -52,5 +80,5 @@ def choose(columns: list[str], prompt: str | None, answer: str | None, file: str
     if len(rest) == (not prompts) + (not answers):
         prompts, answers = prompts or rest[:1], answers or rest[-1:]
     if len(prompts) != 1 or len(answers) != 1 or prompts == answers:
-        raise error("ambiguous_columns.ask", file=file, columns=listed)
+        raise error("ambiguous_columns.ask", file=file, columns=columns)
     return prompts[0], answers[0]

@@ -1,109 +1,155 @@
-"""A user's file as conversations, with an account of every row that was left out."""
+"""All of a job's data: each source at its count or weight, and the identity rows."""
 
-import json
 import random
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from webui.data import columns
-from webui.data.layouts import Conversation, to_conversation
-from webui.data.records import BadRow, Record, read_records
-from webui.data.text import read_text
+from webui.data import identity, reading, sources
+from webui.data.layouts import Conversation
+from webui.data.reading import Account
+from webui.data.rejects import Reject
 from webui.i18n import Words
-from webui.problems import Problem, error, warning
-from webui.specs import DataOptions
+from webui.problems import Problem, ProblemError, error
+from webui.specs import DataOptions, TrainSpec
 
 SAMPLE = Path(__file__).with_name("sample.csv")
-MAX_HELD_OUT_ROWS = 500
-MAX_BAD_SHARE = 0.2
+# How much of each source the page, and a job's admission, look at.
+GLANCE_ROWS, _GLANCE_CHARACTERS = 20_000, 20_000_000
+_IDENTITY_SHARE, _IDENTITY_ROWS = 0.1, (100, 1000)
 _ROWS_NAMED = 5
+
+Accounts = list[Account]
+_Reader = Callable[[DataOptions, Account], Iterable[Conversation | Reject]]
 
 
 @dataclass
 class Dataset:
-    file: str
-    encoding: str
-    columns: tuple[str, str] | None  # question and answer; None for lists of messages
-    rows: list[Conversation] = field(default_factory=list)
-    rejects: list[tuple[int, BadRow]] = field(default_factory=list)
+    """The beginning of each source, in memory. For most files that is all of it."""
 
-    def summary(self, words: Words) -> str:
-        """How the file was understood, so that no guess is silent."""
-        if self.columns:
-            text = words("ui.data.table", rows=len(self.rows), prompt=self.columns[0], answer=self.columns[1])
-        else:
-            text = words("ui.data.chats", rows=len(self.rows))
-        return text if self.encoding.startswith("utf") else f"{text} {words('ui.data.encoding', name=self.encoding)}"
+    rows: list[Conversation]
+    accounts: Accounts
 
-    def warnings(self, limit: int | None = _ROWS_NAMED) -> list[Problem]:
-        named = [
-            warning(f"bad_row.{bad.reason}", file=self.file, line=line, **bad.params)
-            for line, bad in self.rejects[:limit]
-        ]
-        total = warning("bad_row.total", count=len(self.rejects), left=len(self.rows), file=self.file)
-        return [*named, total] if named else []
+    @property
+    def is_whole(self) -> bool:
+        return all(each.is_whole for each in self.accounts)
 
 
-def _load(path: Path) -> tuple[list[Record], str]:
-    text, encoding = read_text(path)
-    return read_records(text, path.name, columns.is_heading), encoding
+def summary(accounts: Accounts, words: Words) -> list[str]:
+    lines = []
+    for each in accounts:
+        is_identity = each.file == identity.FILE and each.files == 0
+        text = words("ui.data.identity", count=each.taken) if is_identity else each.summary(words)
+        lines.append(f"{each.file}: {text}" if not is_identity and (len(accounts) > 1 or "/" in each.file) else text)
+    return lines
 
 
-def _column_names(records: list[Record]) -> list[str]:
-    """In the file's order and first spelling, without keys that only a stray row has."""
-    rows = [record.value for record in records[:1000] if isinstance(record.value, dict)]
-    counts = Counter(columns.normal(name) for row in rows for name in row)
-    spelling: dict[str, str] = {}
-    for name in (name for row in rows for name in row):
-        spelling.setdefault(columns.normal(name), name)
-    return [name for key, name in spelling.items() if counts[key] >= len(rows) / 10]
+def warnings(accounts: Accounts, limit: int | None = _ROWS_NAMED) -> list[Problem]:
+    return [found for each in accounts for found in each.warnings(limit)]
 
 
-def column_names(path: Path) -> list[str]:
-    return _column_names(_load(path)[0])
+def _share(rows: Iterable[Conversation], count: int, wanted: int, seed: int) -> Iterator[Conversation]:
+    """Exactly `wanted` of `count` rows, in their order. No row comes twice before all have come once."""
+    times, extra = divmod(wanted, count)
+    chance = random.Random(seed).random
+    for left, row in zip(range(count, 0, -1), rows, strict=False):
+        picked = chance() * left < extra
+        extra -= picked
+        for _ in range(times + picked):
+            yield row
 
 
-def read_dataset(options: DataOptions) -> Dataset:
-    path = Path(options.data).expanduser()
-    records, encoding = _load(path)
-    if not records:
-        raise error("no_rows.empty", file=path.name)
-    names = _column_names(records)
-    has_chats = not names or any(columns.normal(name) in columns.CHATS for name in names)
-    chosen = None
-    if options.prompt_column or options.answer_column or not has_chats:
-        chosen = columns.choose(names, options.prompt_column, options.answer_column, path.name)
-    dataset = Dataset(path.name, encoding, chosen)
-    for record in records:
+def _source_rows(
+    options: DataOptions, account: Account, read: _Reader, on_reject: Callable[[Reject], object]
+) -> Iterator[Conversation]:
+    def good() -> Iterator[Conversation]:
+        for row in read(options, account):
+            if isinstance(row, Reject):
+                on_reject(row)
+            else:
+                yield row
+        account.judge(options.skip_bad_rows)
+
+    if (amount := options.data_rows) is None:
+        yield from good()
+        return
+    count = sum(1 for _ in good())  # a pass of its own, so that no row need be held
+    account.taken = round(count * float(amount[:-1])) if amount.endswith("x") else int(amount)
+    again = (row for row in read(options, Account("")) if isinstance(row, Conversation))
+    yield from _share(again, max(1, count), account.taken, options.seed)
+
+
+def _sources(options: DataOptions) -> list[DataOptions]:
+    return [options] * bool(options.data) + [sources.mixed_in(options, entry) for entry in options.mix]
+
+
+def _rows(
+    options: DataOptions, accounts: Accounts, read: _Reader, on_reject: Callable[[Reject], object]
+) -> Iterator[Conversation]:
+    total = 0
+    for each in _sources(options):
+        accounts.append(Account(each.data))
         try:
-            if isinstance(record.value, BadRow):
-                raise record.value
-            dataset.rows.append(to_conversation(record.value, chosen, record.number))
-        except BadRow as bad:
-            dataset.rejects.append((record.number, bad.with_traceback(None)))
-        except RecursionError:
-            dataset.rejects.append((record.number, BadRow("json", cause="nested too deeply")))
-    bad_count = len(dataset.rejects)
-    if not dataset.rows or (bad_count > max(2, MAX_BAD_SHARE * len(records)) and not options.skip_bad_rows):
-        key = "bad_row.many" if dataset.rows else "no_rows.all_bad"
-        raise error(key, file=path.name, count=bad_count, total=len(records), first=dataset.warnings()[0])
-    return dataset
+            for row in _source_rows(each, accounts[-1], read, on_reject):
+                total += 1
+                yield row.with_system(options.system)
+        except ProblemError as refused:
+            if each is options or refused.problem.code not in ("ambiguous_columns", "ambiguous_part"):
+                raise
+            raise error("invalid_option.mix", cause=refused.problem) from refused
+    if taught := identity.identity_rows(options):
+        least, most = _IDENTITY_ROWS
+        wanted = options.identity_rows or min(most, max(least, round(_IDENTITY_SHARE * total)))
+        accounts.append(Account(identity.FILE, files=0, rows=len(taught), taken=wanted))
+        yield from (row.with_system(options.system) for row in _share(taught, len(taught), wanted, options.seed))
 
 
-def split(rows: list[Conversation], fraction: float, seed: int) -> tuple[list[Conversation], list[Conversation]]:
-    """Training and held-out rows. Rows that ask the same stay on one side, or the held-out loss would flatter."""
-    keys = [json.dumps([each["content"] for each in row.messages if each["role"] == "user"]) for row in rows]
-    sizes = Counter(keys)
-    order = list(sizes)
-    random.Random(seed).shuffle(order)
-    room = min(round(fraction * len(rows)), MAX_HELD_OUT_ROWS, len(rows) - 1)
-    held_out = set()
-    for key in order:
-        if sizes[key] <= room:
-            held_out.add(key)
-            room -= sizes[key]
-    return (
-        [row for row, key in zip(rows, keys, strict=True) if key not in held_out],
-        [row for row, key in zip(rows, keys, strict=True) if key in held_out],
-    )
+def stream(
+    options: DataOptions,
+    accounts: Accounts,
+    on_reject: Callable[[Reject], object] = lambda _: None,
+    takes_images: bool = True,
+) -> Iterator[Conversation]:
+    """Every row, one at a time. `accounts` fills as it goes."""
+    return _rows(options, accounts, lambda each, account: reading.read(each, account, takes_images), on_reject)
+
+
+def all_rejects(options: DataOptions) -> Iterator[Reject]:
+    for each in _sources(options):
+        yield from (row for row in reading.read(each, Account(""), takes_images=True) if isinstance(row, Reject))
+
+
+def glance(options: DataOptions, takes_images: bool = True) -> Dataset:
+    """Takes seconds, however large the files are."""
+
+    def beginning(each: DataOptions, account: Account) -> Iterator[Conversation | Reject]:
+        size = 0
+        for number, row in enumerate(reading.read(each, account, takes_images), 1):
+            yield row
+            size += len(row.row) if isinstance(row, Reject) else row.characters + sum(map(len, row.images))
+            if number > GLANCE_ROWS or size > _GLANCE_CHARACTERS:
+                account.is_whole = False
+                return
+
+    accounts: Accounts = []
+    rows: list[Conversation] = []
+    for row in _rows(options, accounts, beginning, lambda _: None):
+        if len(rows) < 10 * GLANCE_ROWS:
+            rows.append(row)
+        else:  # a huge count or weight
+            accounts[-1].is_whole = False
+    return Dataset(rows, accounts)
+
+
+def with_fix(refusal: ProblemError, spec: TrainSpec) -> ProblemError:
+    if refusal.problem.key == "bad_row.many":
+        refusal.problem.action = spec.changed(skip_bad_rows=True)
+    return refusal
+
+
+def held_out_source(options: DataOptions) -> DataOptions | None:
+    """The options that read `eval_data`, which is taken to have the main file's columns."""
+    if not options.eval_data:
+        return None
+    alike = options.model_dump(include={"prompt_column", "answer_column", "raw_text", "system"})
+    return sources.mixed_in(options, options.eval_data).changed(**alike)

@@ -1,7 +1,12 @@
 """The one way to turn a conversation into tokens. Training, the reference and the built-in engine all use it."""
 
+import json
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -25,6 +30,33 @@ def default_template(tokenizer: Any) -> str:
     return ("{{ bos_token }}" if adds_bos else "") + _DEFAULT_TEMPLATE
 
 
+def _for_template(message: Message, arguments_as_text: bool) -> Message:
+    """Templates disagree on what reasoning is called. Clients send a call's arguments as text, and files as either."""
+    if reasoning := message.get("reasoning_content"):
+        message = message | {"reasoning": reasoning, "thinking": reasoning}
+    calls = []
+    for call in message.get("tool_calls") or ():
+        arguments = call["function"].get("arguments") or {}
+        with suppress(ValueError, TypeError):
+            arguments = json.loads(arguments)
+        if arguments_as_text:
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        calls.append(call | {"function": call["function"] | {"arguments": arguments}})
+    return message | {"tool_calls": calls} if calls else message
+
+
+def _continuation(history: str, prompt: str, whole: str, answer: Message) -> str:
+    """What should follow `prompt`, where the finished conversation does not begin with it."""
+    shared = commonprefix([prompt, whole])
+    if len(shared) >= len(commonprefix([history, prompt])):  # they part in the opening of this turn
+        text = whole[len(re.sub(r"<[^<>]*$", "", shared)) :]
+    else:
+        text = answer["content"]
+    if prompt.rstrip().endswith("<think>") and "</think>" not in text:
+        return answer.get("reasoning_content", "") + "</think>" + text
+    return text
+
+
 @dataclass
 class Example:
     ids: list[int]
@@ -41,6 +73,9 @@ class Example:
 class ChatFormat:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
         self.tokenizer = tokenizer
+        self.special_tokens = {
+            id_: each.content for id_, each in tokenizer.added_tokens_decoder.items() if each.special
+        }
         self.end_of_turn = self._find_end_of_turn(stop_ids)
         self.stop_ids = sorted({*stop_ids, self.end_of_turn})
 
@@ -49,12 +84,37 @@ class ChatFormat:
         """Whether the template writes today's date."""
         return "strftime_now" in str(self.tokenizer.chat_template)
 
+    @cached_property
+    def _special_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self.special_tokens.values())) or "(?!)")
+
+    def special_text(self, row: Conversation) -> str | None:
+        """The first control token that a cell spells out. Servers too read such text as the token."""
+        return next((found[0] for text in row.texts if (found := self._special_pattern.search(text))), None)
+
+    @cached_property
+    def writes_reasoning(self) -> bool:
+        answer = {"role": "assistant", "content": "A", "reasoning_content": "Zq7thought"}
+        try:
+            return "Zq7thought" in self.tokenizer.decode(
+                self._turn([{"role": "user", "content": "Q"}, answer], None)[1]
+            )
+        except (TemplateError, TypeError, BadRow):
+            return False
+
     def render(
         self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: bool
     ) -> str:
-        return self.tokenizer.apply_chat_template(
-            messages, tools=tools, add_generation_prompt=reply, tokenize=False, **switches
-        )
+        def rendered(arguments_as_text: bool) -> str:
+            turns = [_for_template(each, arguments_as_text) for each in messages]
+            return self.tokenizer.apply_chat_template(
+                turns, tools=tools, add_generation_prompt=reply, tokenize=False, **switches
+            )
+
+        try:
+            return rendered(arguments_as_text=False)
+        except TypeError:  # DeepSeek's templates join a call's arguments as text
+            return rendered(arguments_as_text=True)
 
     def encode(self, text: str) -> list[int]:
         # The template writes its own BOS; the tokenizer must not add a second.
@@ -67,8 +127,7 @@ class ChatFormat:
         """The special token that follows an answer. Some templates write none, and stop at the next role's token."""
         mark = "Zq7answer"
         turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": mark}]
-        special = {id_ for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-        for messages, accepted in ((turns, stop_ids), (turns, special), ([*turns, turns[0]], stop_ids)):
+        for messages, accepted in ((turns, stop_ids), (turns, self.special_tokens), ([*turns, turns[0]], stop_ids)):
             _, written, rest = self.render(messages).partition(mark)
             if not written:
                 raise error("model_unsupported.template")
@@ -89,8 +148,7 @@ class ChatFormat:
         if whole.startswith(prompt_text):
             text = whole[len(prompt_text) :]
         else:  # the template writes a finished turn differently from one that it asks for
-            still_thinking = prompt_text.rstrip().endswith("<think>")
-            text = (answer.get("reasoning_content", "") + "</think>" if still_thinking else "") + answer["content"]
+            text = _continuation(self.render(messages[:-1], tools), prompt_text, whole, answer)
         if messages[0]["role"] == "system" and messages[0]["content"].strip()[:20] not in prompt_text:
             raise BadRow("system")
         if any(call["function"]["name"] not in text for call in answer.get("tool_calls", ())):
@@ -98,9 +156,21 @@ class ChatFormat:
         joined = self.encode(prompt_text + text)
         ids = joined[len(prompt) :] if joined[: len(prompt)] == prompt else self.encode(text)
         # Stop text inside the answer itself is not the end of the turn.
-        quoted = sum(id_ in self.stop_ids for id_ in self.encode(answer["content"]))
+        quotes = self.special_text(Conversation([answer]))
+        said = answer.get("reasoning_content", "") * (
+            "reasoning_content" in answer and answer["reasoning_content"] in text
+        )
+        quoted = sum(id_ in self.stop_ids for id_ in self.encode(said + answer["content"])) if quotes else 0
         stops = [index for index, id_ in enumerate(ids) if id_ in self.stop_ids][quoted:]
         return prompt, ids[: stops[0] + 1] if stops else [*ids, self.end_of_turn]
+
+    def passages(self, text: str, limit: int) -> list[Example]:
+        """Raw text, with a loss on every token. Each window begins with the last token of the one before."""
+        ids = self.tokenizer(text, verbose=False)["input_ids"]
+        end = self.end_of_turn if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
+        ids += [end] * (ids[-1:] != [end])
+        windows = (ids[start : start + limit] for start in range(0, max(1, len(ids) - 1), limit - 1))
+        return [Example(window, [IGNORED, *window[1:]]) for window in windows]
 
     def examples(self, row: Conversation) -> list[Example]:
         """Loss on answers and their end of turn only. One sequence, unless the template rewrites earlier turns."""

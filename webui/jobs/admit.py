@@ -4,7 +4,8 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from webui.data.dataset import read_dataset
+from webui.data import dataset
+from webui.data.sources import anchored
 from webui.jobs.devices import list_devices
 from webui.jobs.schedule import Need
 from webui.jobs.store import Job
@@ -70,8 +71,8 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
             target = _url(spec.target) if spec.is_url else settled(spec.target, workspace)
             adapter = spec.adapter and _adapter(spec.adapter, workspace)
             if spec.data:
-                read_dataset(DataOptions(data=spec.data))
-                spec = spec.changed(data=str(Path(spec.data).expanduser().absolute()))
+                dataset.glance(options := DataOptions(data=spec.data), takes_images=False)
+                spec = spec.changed(data=anchored(options)["data"])
             return [spec.changed(target=target, adapter=adapter, base=_base(spec.base, workspace))]
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]
@@ -81,13 +82,12 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
 def _training(spec: TrainSpec, workspace: Workspace, active: list[Job]) -> list[Spec]:
     if spec.batch_size % (spec.gradient_accumulation or 1):
         raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
-    spec = spec.changed(model=_base(spec.model, workspace), data=str(Path(spec.data).expanduser().absolute()))
+    spec = spec.changed(model=_base(spec.model, workspace), **anchored(spec))
     try:
-        read_dataset(spec)
+        for options in filter(None, (spec, dataset.held_out_source(spec))):
+            dataset.glance(options, takes_images=False)
     except ProblemError as refusal:
-        if refusal.problem.key == "bad_row.many":
-            refusal.problem.action = spec.changed(skip_bad_rows=True)
-        raise
+        raise dataset.with_fix(refusal, spec) from None
     if not spec.deploy:
         return [spec]
     shared = {"devices": spec.devices, "trust_remote_code": spec.trust_remote_code}

@@ -5,12 +5,10 @@ row is visible and hands it over, so there is no moment at which a live job look
 """
 
 import fcntl
-import os
 import shutil
 import subprocess
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO
 
 from webui.events import Events
@@ -18,7 +16,7 @@ from webui.jobs import admit
 from webui.jobs.store import Job, Rows, Status, Store
 from webui.models.folder import read_card
 from webui.problems import Problem, error, problem
-from webui.processes import JOB_VARIABLE, end_job_processes, module_command
+from webui.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
 from webui.specs import DeploySpec, GatewaySpec, Spec
 from webui.workspace import Workspace, write_text
 
@@ -53,11 +51,8 @@ class Manager:
         return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
 
     def _start_supervisor(self, job: Job, lock: IO[bytes]) -> None:
-        environment = os.environ | {"TUNEPROOF_HOME": str(self.workspace.root)}
+        environment = own_environment() | {"TUNEPROOF_HOME": str(self.workspace.root)}
         environment.pop(JOB_VARIABLE, None)
-        # `python app.py` runs from a checkout that need not be installed.
-        search = [str(Path(__file__).parents[2]), *environment.get("PYTHONPATH", "").split(os.pathsep)]
-        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, search)))
         with job.log.open("ab") as log:
             subprocess.run(  # returns as soon as the supervisor has forked away
                 module_command("webui.jobs.detach", job.id),

@@ -70,6 +70,12 @@ def text_config(folder: Path) -> dict[str, Any]:
     return config | (config.get("text_config") or {})
 
 
+def context_length(folder: Path) -> int:
+    config = text_config(folder)
+    keys = ("max_position_embeddings", "n_positions", "seq_length", "max_seq_len")
+    return next((config[key] for key in keys if config.get(key)), 4096)
+
+
 def overflows_float16(folder: Path) -> bool:
     """These families' activations exceed float16, and vLLM refuses to run them in it."""
     return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4"))

@@ -1,6 +1,7 @@
 """Download a model from the hub, or from a mirror that serves less than the hub does."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
@@ -27,12 +28,28 @@ def cached(repo: str, revision: str | None = None) -> Path | None:
 def fetch(repo: str, revision: str | None = None) -> Path:
     if revision and (folder := cached(repo, revision)):
         return folder
-    try:
+    with _worded(repo):
         with contextlib.suppress(HfHubHTTPError, EntryNotFoundError):  # some mirrors serve no file listing
             snapshot_download(repo, revision=revision, allow_patterns=_WANTED, ignore_patterns=["*/*"])
             if folder := cached(repo, revision):
                 return folder
         return _fetch_by_name(repo, revision)
+
+
+def fetch_settings(repo: str, revision: str | None = None) -> Path:
+    """The config and the tokenizer, without the weights."""
+    with _worded(repo):
+        folder = Path(str(hf_hub_download(repo, CONFIG, revision=revision))).parent
+        for name in _BY_NAME:
+            with contextlib.suppress(EntryNotFoundError):
+                hf_hub_download(repo, name, revision=revision)
+    return folder
+
+
+@contextlib.contextmanager
+def _worded(repo: str) -> Iterator[None]:
+    try:
+        yield
     except GatedRepoError as cause:
         raise error("model_unavailable.gated", model=repo) from cause
     except RepositoryNotFoundError as cause:
@@ -42,10 +59,7 @@ def fetch(repo: str, revision: str | None = None) -> Path:
 
 
 def _fetch_by_name(repo: str, revision: str | None) -> Path:
-    folder = Path(str(hf_hub_download(repo, CONFIG, revision=revision))).parent
-    for name in _BY_NAME:
-        with contextlib.suppress(EntryNotFoundError):
-            hf_hub_download(repo, name, revision=revision)
+    folder = fetch_settings(repo, revision)
     for name in weight_files(folder):
         try:
             hf_hub_download(repo, name, revision=revision)

@@ -1,4 +1,4 @@
-"""Load a model onto the devices that this process was given. Nobody else calls `from_pretrained`."""
+"""Load a model onto the devices that this process was given."""
 
 import gc
 import inspect
@@ -8,14 +8,12 @@ from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, GenerationConfig
 
-from webui.data.tokens import ChatFormat, default_template
-from webui.models.folder import as_ids, has_tokenizer, overflows_float16, read_card, text_config
+from webui.models.folder import overflows_float16, read_card, text_config
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, main_dtype, read_header, read_tensors
 from webui.problems import error
-from webui.workspace import read_json
 
 
 def device() -> str:
@@ -43,38 +41,6 @@ def precision_here(source: Source, stored: str | None = None) -> str:
 def serving_precision(source: Source) -> str:
     trained = read_card(source.adapter).precision if source.adapter else None
     return precision_here(source, trained or main_dtype(read_tensors(source.weights)))
-
-
-def load_tokenizer(source: Source) -> Any:
-    if not has_tokenizer(source.tokenizer):
-        raise error("missing_file.model", folder=source.tokenizer, file="tokenizer.json")
-    # The config decides some tokenizers' class, and an adapter's folder has none.
-    config = AutoConfig.from_pretrained(source.weights, trust_remote_code=source.trust_remote_code)
-    tokenizer = AutoTokenizer.from_pretrained(
-        source.tokenizer, config=config, trust_remote_code=source.trust_remote_code
-    )
-    tokenizer.chat_template = tokenizer.chat_template or default_template(tokenizer)
-    return tokenizer
-
-
-def declared_stop_ids(source: Source, tokenizer: Any) -> list[int]:
-    """The tokens at which engines stop this model, going by its files."""
-    config = read_json(source.generation_config)
-    declared = config.get("eos_token_id", text_config(source.weights).get("eos_token_id"))
-    return sorted({*as_ids(declared), *as_ids(tokenizer.eos_token_id)})
-
-
-def load_format(source: Source, plain_template: bool = False) -> ChatFormat:
-    tokenizer = load_tokenizer(source)
-    if plain_template:
-        tokenizer.chat_template = default_template(tokenizer)
-    return ChatFormat(tokenizer, declared_stop_ids(source, tokenizer))
-
-
-def context_length(source: Source) -> int:
-    config = text_config(source.weights)
-    keys = ("max_position_embeddings", "n_positions", "seq_length", "max_seq_len")
-    return next((config[key] for key in keys if config.get(key)), 4096)
 
 
 def load_model(source: Source, precision: str, *, placement: str | None = None) -> Any:

@@ -11,9 +11,8 @@ from webui.models.catalog import CATALOG
 from webui.models.folder import ADAPTER_CONFIG, CONFIG, GENERATION_CONFIG, has_tokenizer, is_adapter, read_card
 from webui.models.tensors import main_dtype, read_tensors
 from webui.problems import ProblemError, error
+from webui.specs import is_hub_id
 from webui.workspace import Workspace, read_json
-
-_HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", re.ASCII)
 
 
 class Source(BaseModel):
@@ -48,16 +47,12 @@ def local_folder(model: str, workspace: Workspace) -> Path | None:
     return Path(path).resolve() if model and os.path.isdir(path) else None  # noqa: PTH112
 
 
-def _is_hub_id(model: str) -> bool:
-    return bool(_HUB_ID.fullmatch(model)) and "--" not in model and ".." not in model and model[-1] not in ".-"
-
-
 def settled(model: str, workspace: Workspace) -> str:
     """The same model, named so that any process finds it. Refuses what can't be one, without the network."""
     model = model.strip()
     folder = local_folder(model, workspace)
     if folder is None:
-        if not _is_hub_id(model):
+        if not is_hub_id(model):
             raise error("model_unavailable.nowhere", model=model[:200])
         return model
     if not (folder / CONFIG).is_file() and not is_adapter(folder):
@@ -79,7 +74,7 @@ def find(
         model = base or named or ""
         revision = read_card(adapter).base_revision if model == named else None
         folder = local_folder(model, workspace)
-        if folder is None and not (_is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
+        if folder is None and not (is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
             raise error("model_unavailable.base", adapter=adapter.name, model=model)
     if folder is None:
         folder = hub.fetch(model, revision)
@@ -91,9 +86,17 @@ def find(
     return Source(base=model, weights=folder, revision=revision, adapter=adapter, trust_remote_code=trust_remote_code)
 
 
+def find_tokenizer(model: str, workspace: Workspace, *, trust_remote_code: bool) -> Source:
+    """Enough of a whole model to render prompts. Its weights are not downloaded."""
+    folder = on_disk(model := settled(model, workspace), workspace) or hub.fetch_settings(model)
+    if is_adapter(folder):
+        raise error("missing_file.is_adapter", model=model)
+    return Source(base=model, weights=folder, trust_remote_code=trust_remote_code)
+
+
 def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Path | None:
     """Without downloading."""
-    return local_folder(model, workspace) or (hub.cached(model, revision) if _is_hub_id(model) else None)
+    return local_folder(model, workspace) or (hub.cached(model, revision) if is_hub_id(model) else None)
 
 
 def size(model: str, workspace: Workspace) -> tuple[int, int] | None:

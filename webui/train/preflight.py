@@ -1,13 +1,13 @@
 """What can be known in seconds, found before the hours are spent."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from webui.crashes import explain
-from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
 from webui.models.folder import overflows_float16
 from webui.models.load import release_memory
@@ -21,7 +21,7 @@ _TWIN_DISTANCE = 0.02  # of a row's length. SmolLM2's trained end of turn is 0.1
 _COPIES_ON_DISK = 10  # three checkpoints at a time, each with two moments of the optimiser, and the result
 
 
-def template_warnings(chat: ChatFormat, rows: list[Conversation]) -> list[Problem]:
+def template_warnings(chat: ChatFormat, systems: Counter[str | None]) -> list[Problem]:
     """Training uses the prompt that a server builds. These are the ways in which a client could still get another."""
     question = [{"role": "user", "content": "Hi"}]
     plain = chat.render(question, reply=True)
@@ -32,7 +32,7 @@ def template_warnings(chat: ChatFormat, rows: list[Conversation]) -> list[Proble
         found.append(warning("prompt_mismatch.thinking"))
     if chat.is_dated:
         found.append(warning("prompt_mismatch.dated"))
-    if without := sum(row.system is None for row in rows) % len(rows):  # some, and not all
+    if (without := systems[None]) and without < systems.total():
         empty_system = chat.render([{"role": "system", "content": "-"}, *question], reply=True)
         if len(plain) > len(empty_system):
             found.append(warning("prompt_mismatch.default_system", count=without))
@@ -69,7 +69,7 @@ def try_longest_batch(model: Any, data: Prepared, asked: TrainSpec, spec: TrainS
     """Run the worst pass now, with the optimiser's memory taken, rather than meet it hours in."""
     assert spec.gradient_accumulation
     rows = spec.batch_size // spec.gradient_accumulation
-    longest = sorted(data.train + data.held_out, key=lambda each: -len(each.ids))[:rows]
+    longest = data.longest(rows)
     if spec.activation_checkpointing == "on":
         model.activation_checkpointing_enable({"use_reentrant": False})
     try:

@@ -1,72 +1,117 @@
-"""A job's data, from the user's file to the examples that the trainer sees."""
+"""A job's rows as the examples that the trainer sees. Rows stream through; only a few numbers for each are kept."""
 
 import json
+from array import array
 from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
-from webui.data.dataset import Dataset, read_dataset, split
+import numpy as np
+from numpy.typing import NDArray
+
+from webui.data import split
 from webui.data.layouts import Conversation
-from webui.data.records import BadRow
+from webui.data.rejects import UNUSABLE_FILE, Reject
+from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
 from webui.events import Events
 from webui.problems import error, warning
 from webui.specs import TrainSpec
-from webui.workspace import write_text
+from webui.train.examples import Examples, ExampleStore
+from webui.train.snapshot import Rows
+
+_PROBE_ROWS = 200
+_MOST_SYSTEM_PROMPTS = 1000
 
 
 @dataclass
 class Prepared:
-    train: list[Example]
-    held_out: list[Example]
+    train: Sequence[Example]
+    held_out: Sequence[Example]
     probe_rows: list[Conversation]  # held-out rows first
-    system: str | None
+    systems: Counter[str | None]  # the conversations' system prompts
+
+    @property
+    def system(self) -> str | None:
+        return max(self.systems, key=self.systems.__getitem__, default=None)
+
+    def longest(self, count: int) -> list[Example]:
+        found: list[Example] = []
+        for part in (self.train, self.held_out):
+            lengths = part.lengths if isinstance(part, Examples) else [len(each.ids) for each in part]
+            found += [part[index] for index in np.argsort(lengths, kind="stable")[::-1][:count]]
+        return sorted(found, key=lambda each: -len(each.ids))[:count]
 
 
-def snapshot(spec: TrainSpec, folder: Path, events: Events) -> list[Conversation]:
-    """The rows as they were when the job first ran, so that editing the file can't change a resume."""
-    copy = folder / "data.jsonl"
-    if not copy.exists():
-        dataset = read_dataset(spec)
-        for each in dataset.warnings():
-            events.problem(each)
-        write_text(copy, "".join(json.dumps(asdict(row.with_system(spec.system))) + "\n" for row in dataset.rows))
-    with copy.open(encoding="utf-8") as lines:
-        return [Conversation(**json.loads(line)) for line in lines]
-
-
-def prepare(spec: TrainSpec, rows: list[Conversation], chat: ChatFormat, limit: int, events: Events) -> Prepared:
-    usable = Dataset(Path(spec.data).name, "utf-8", None)
-    examples: dict[int, list[Example]] = {}
-    lengths = []
-    for number, row in enumerate(rows, 1):
-        events.progress(number, len(rows))
-        try:
-            whole = chat.examples(row)
-            if not whole:
-                raise BadRow("untrained")
-            lengths.append(max(len(each.ids) for each in whole))
-            examples[id(row)] = [cut for each in whole if (cut := each.cut(limit)).has_loss]
-            if not examples[id(row)]:
-                raise BadRow("too_long", limit=limit)
-            usable.rows.append(row)
-        except BadRow as bad:
-            usable.rejects.append((row.line, bad))
-    longer = spec.changed(max_length=max(lengths, default=None))
-    if not usable.rows and lengths:
-        raise error("no_trainable_tokens.cut", limit=limit, longest=max(lengths), action=longer)
-    if not usable.rows:
-        raise error("no_trainable_tokens.rows", first=usable.warnings()[0])
-    if not any(label in chat.stop_ids for row in examples.values() for each in row for label in each.labels):
-        raise error("never_stops.cut", limit=limit, longest=max(lengths), action=longer)
-    for each in usable.warnings():
-        events.problem(each)
-    if cut_rows := sum(length > limit for length in lengths):
-        events.problem(warning("row_too_long.cut", count=cut_rows, limit=limit, longest=max(lengths)))
-    train, held_out = split(usable.rows, spec.eval_fraction, spec.seed)
-    return Prepared(
-        train=[each for row in train for each in examples[id(row)]],
-        held_out=[each for row in held_out for each in examples[id(row)]],
-        probe_rows=held_out + train,
-        system=Counter(row.system for row in train).most_common(1)[0][0],
+def prepare(
+    spec: TrainSpec,
+    rows: Rows | Collection[Conversation],
+    given_held_out: list[Conversation] | None,
+    chat: ChatFormat,
+    limit: int,
+    folder: Path,
+    events: Events,
+) -> Prepared:
+    given = given_held_out or []
+    tokenised, store, systems = (
+        Tokenised(chat, limit, Path(spec.data).name),
+        ExampleStore(folder),
+        Counter[str | None](),
     )
+    keys, counts, total = array("q"), array("I"), len(rows) + len(given)
+    with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
+        for number, row in enumerate(chain(rows, given), 1):
+            events.progress(number, total)
+            if isinstance(made := tokenised.add(row), Reject):
+                print(json.dumps(asdict(made)), file=rejects)
+                counts.append(0)
+                continue
+            for example in made:
+                store.add(example)
+            counts.append(len(made))
+            keys.append((split.question_key if given_held_out is None else split.loose_key)(row))
+            if row.messages and (row.system in systems or len(systems) < _MOST_SYSTEM_PROMPTS):
+                systems[row.system] += 1
+    usable = np.asarray(counts) > 0
+    _require_something_to_learn(spec, tokenised, bool(usable[: total - len(given)].any()))
+    for each in tokenised.warnings():
+        events.problem(each)
+
+    held_out = np.arange(total) >= total - len(given)
+    if given_held_out is None:
+        held_out[usable] = split.held_out_mask(keys, spec.eval_fraction, spec.seed)
+    else:
+        known, is_out = np.asarray(keys), held_out[usable]
+        if shared := int(np.isin(known[is_out], known[~is_out]).sum()):
+            events.problem(warning("held_out_overlap.any", count=shared, total=int(is_out.sum())))
+    examples_out = np.repeat(held_out, counts)
+    probes = _probe_rows(chain(rows, given), usable, held_out)
+    return Prepared(store.select(~examples_out), store.select(examples_out), probes, systems)
+
+
+def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows: bool) -> None:
+    limit, longest = tokenised.limit, tokenised.longest
+    longer = spec.changed(max_length=longest or None)
+    if not has_rows and longest > limit:
+        raise error("no_trainable_tokens.cut", limit=limit, longest=longest, action=longer)
+    if not has_rows:
+        if not tokenised.rejects:
+            raise error("no_rows.empty", file=Path(spec.data).name)
+        raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
+    if not tokenised.can_stop:
+        raise error("never_stops.cut", limit=limit, longest=longest, action=longer)
+
+
+def _probe_rows(
+    rows: Iterable[Conversation], usable: NDArray[np.bool_], held_out: NDArray[np.bool_]
+) -> list[Conversation]:
+    """Sources take turns, so that the check sees each of them."""
+    sides: tuple[dict[str, list[Conversation]], ...] = ({}, {})
+    for row, is_usable, is_out in zip(rows, usable, held_out, strict=True):
+        side = sides[not is_out]
+        if is_usable and (row.file in side or len(side) < 20) and len(side.setdefault(row.file, [])) < _PROBE_ROWS:
+            side[row.file].append(row)
+    by_file = {file: sides[0].get(file, []) + sides[1].get(file, []) for file in sides[0] | sides[1]}
+    return [row for turn in zip_longest(*by_file.values()) for row in turn if row][:_PROBE_ROWS]

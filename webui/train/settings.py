@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from webui.specs import TrainSpec
 
-DEFAULT_MAX_LENGTH = 4096
-
 
 @dataclass(frozen=True)
 class Preset:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.data.tokens import ChatFormat
 from webui.events import Run, read_state
 from webui.models import load
@@ -12,6 +13,7 @@ from webui.models.folder import (
     TEMPLATE,
     Card,
     as_ids,
+    context_length,
     copy_tokenizer,
     has_template,
     read_card,
@@ -19,9 +21,11 @@ from webui.models.folder import (
 )
 from webui.models.locate import Source, find
 from webui.models.tensors import read_tensors
+from webui.models.tokenizer import load_format
 from webui.problems import warning
 from webui.specs import TrainSpec
 from webui.train import preflight, prepare, settings, trainer
+from webui.train.snapshot import snapshot
 from webui.verify.record import record
 from webui.verify.reference import REFERENCE
 from webui.verify.worker import check_folder
@@ -39,7 +43,7 @@ def train(spec: TrainSpec, run: Run) -> None:
 
 def _make_adapter(asked: TrainSpec, run: Run) -> None:
     events = run.events
-    rows = prepare.snapshot(asked, run.folder, events)
+    rows, held_out = snapshot(asked, run.folder, events)
     events.phase("fetching")
     pin = run.folder / "base.json"  # a resume goes on with the same revision
     source = find(asked.model, run.workspace, trust_remote_code=asked.trust_remote_code, **read_json(pin))
@@ -47,19 +51,19 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
 
     events.phase("preparing")
     parameters = sum(info.count for info in read_tensors(source.weights).values())
-    chat = load.load_format(source, asked.plain_template)
+    chat = load_format(source, asked.plain_template)
     preflight.check_precision(asked, source)
     if not has_template(source.tokenizer):
         events.problem(warning("no_template.any", model=asked.model))
-    context = load.context_length(source)
-    limit = min(asked.max_length or settings.DEFAULT_MAX_LENGTH, context)
-    data = prepare.prepare(asked, rows, chat, limit, events)
-    for each in preflight.template_warnings(chat, data.probe_rows):
+    context = context_length(source.weights)
+    limit = min(asked.max_length or DEFAULT_MAX_LENGTH, context)
+    data = prepare.prepare(asked, rows, held_out, chat, limit, run.folder, events)
+    for each in preflight.template_warnings(chat, data.systems):
         events.problem(each)
     config = text_config(source.weights)
     facts = settings.Facts(
         rows=len(data.train),
-        longest_tokens=max(len(each.ids) for each in data.train),
+        longest_tokens=len(data.longest(1)[0].ids),
         parameters=parameters,
         hidden_size=config.get("hidden_size") or config.get("n_embd") or config.get("d_model") or 4096,
         precision=load.precision_here(source),
@@ -72,7 +76,8 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
     events.phase("loading")
     model = trainer.add_adapter(load.load_model(source, spec.precision, placement=load.device()), spec)
     events.phase("preflight")
-    preflight.check_end_of_turn(model, chat, asked)
+    if data.systems:  # raw text has no turns
+        preflight.check_end_of_turn(model, chat, asked)
     preflight.check_disk(model, run.folder)
     preflight.try_longest_batch(model, data, asked, spec)
     events.phase("training")

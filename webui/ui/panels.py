@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from webui.data.dataset import Dataset
+from webui.data import dataset
 from webui.i18n import Words
 from webui.jobs.devices import list_devices
 from webui.jobs.manager import Manager
@@ -55,7 +55,13 @@ def templates(language: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"status": _status, "next_steps": _next_steps, "loss_chart": loss_chart, "snippets": snippets}
+    helpers: dict[str, Any] = {
+        "status": _status,
+        "next_steps": _next_steps,
+        "loss_chart": loss_chart,
+        "snippets": snippets,
+    }
+    helpers |= {"data_summary": dataset.summary, "data_warnings": dataset.warnings}
     made.globals.update(helpers, t=Words(language), now=time.time, date=_date)
     return made
 
@@ -64,14 +70,14 @@ class Panels:
     def __init__(self, manager: Manager, words: Words) -> None:
         self._manager, self._templates = manager, templates(words.language)
 
-    def _part(self, macro: str, *arguments: Any) -> str:
-        return str(getattr(self._templates.get_template("parts.html").module, macro)(*arguments))
+    def _part(self, macro: str, *arguments: Any, template: str = "parts.html") -> str:
+        return str(getattr(self._templates.get_template(template).module, macro)(*arguments))
 
     def notice(self, problems: list[Problem]) -> str:
         return self._part("problems", problems)
 
-    def dataset(self, dataset: Dataset) -> str:
-        return self._part("dataset", dataset)
+    def data(self, macro: str, *arguments: Any) -> str:
+        return self._part(macro, *arguments, template="data.html")
 
     def waiting(self, job: Job) -> str:
         return self._part("waiting", job)

@@ -3,6 +3,7 @@
 import os
 import socket
 from ipaddress import ip_address
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -10,15 +11,17 @@ from urllib.parse import quote
 import gradio as gr
 import uvicorn
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from webui.data.text import MAX_FILE_BYTES
+from webui.data import dataset, rejects
+from webui.data.limits import MAX_FILE_BYTES
 from webui.i18n import Words, terminal_words
 from webui.jobs.manager import Manager
 from webui.problems import ProblemError, error
 from webui.serve.http import ApiError, api_app, forward, model_list, read_body
 from webui.ui import documents
+from webui.ui.data import offered_rejects
 from webui.ui.page import build_page
 from webui.ui.panels import PANELS, Panels
 
@@ -82,6 +85,18 @@ def _page_routes(manager: Manager, words: Words) -> APIRouter:
         except ProblemError as refused:
             raise HTTPException(404, refused.problem.message(words)) from None
         return HTMLResponse(text) if format_ == "html" else Response(text, media_type="application/json")
+
+    @router.get("/rejects/{source}.csv")
+    def left_out(source: str) -> Response:
+        """Of the data on the form, or of a job."""
+        try:
+            options = offered_rejects(source)
+            found = dataset.all_rejects(options) if options else rejects.of_job(manager.get(source).folder)
+        except ProblemError as refused:
+            raise HTTPException(404, refused.problem.message(words)) from None
+        lines = chain([rejects.csv_header(words)], (rejects.csv_line(each, words) for each in found))
+        saved = {"content-disposition": 'attachment; filename="rejects.csv"'}
+        return StreamingResponse(lines, media_type="text/csv", headers=saved)
 
     @router.get("/help/{code}")
     def help_(code: str) -> Response:

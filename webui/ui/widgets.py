@@ -19,6 +19,7 @@ Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+_BLANK_IS_NONE = {"system", "mix", "identity_name", "identity_author", "eval_data"}
 _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
 
 
@@ -53,7 +54,7 @@ class Form:
         words, info = self.context.words, self.spec.model_fields[name]
         label, help_ = words.field(self.spec, name)
         kind = value_type(info)
-        default = None if info.is_required() else info.default
+        default = None if info.is_required() or kind is list else info.default
         shared = {"label": label, "info": help_, "interactive": True, "min_width": 140}
         automatic = [(words("ui.form.auto"), "")] * (default is None)
         own: dict[str, Any]
@@ -70,7 +71,7 @@ class Form:
         elif kind is bool:
             control, own = gr.Checkbox, {"value": default}
         else:  # numbers too: a number box can't be blank for "automatic", and takes 1e-4 badly
-            hint = "" if info.is_required() else words("ui.form.none" if name == "system" else "ui.form.auto")
+            hint = "" if info.is_required() else words("ui.form.none" if name in _BLANK_IS_NONE else "ui.form.auto")
             control, own = (
                 gr.Textbox,
                 {"value": "" if default is None else str(default), "placeholder": hint, "max_lines": 1},

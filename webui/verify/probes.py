@@ -23,6 +23,8 @@ class Question:
 
 
 def _question(chat: ChatFormat, row: Conversation) -> Question:
+    if row.text:  # no question comes with it, so its beginning serves as one
+        row = Conversation([{"role": "user", "content": row.text[:200]}])
     turn = next(iter(row.trained_turns()), len(row.messages))
     answer = "".join(each["content"] for each in row.messages[turn : turn + 1])
     return Question(

@@ -12,9 +12,10 @@ from webui.children import child_main
 from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
 from webui.models import load
-from webui.models.folder import CONFIG
+from webui.models.folder import CONFIG, context_length
 from webui.models.locate import Source
 from webui.models.tensors import fingerprint
+from webui.models.tokenizer import load_format
 from webui.problems import error
 from webui.verify.probes import Question, choose
 from webui.verify.reference import REFERENCE, Probe, Reference, sampling_defaults
@@ -82,7 +83,7 @@ def record(
     origin: Literal["training", "disk"],
 ) -> Reference:
     model.eval()
-    context = load.context_length(source)
+    context = context_length(source.weights)
     questions = choose(chat, rows, context, lambda question: _gap(model, question))
     prompts = [each.ids for each in questions]
     allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
@@ -140,7 +141,7 @@ def _record_from_disk(request: str, folder: Path) -> None:
     source, rows = Source.model_validate(asked["source"]), [Conversation(**row) for row in asked["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
-    reference = record(model, load.load_format(source), source, rows, precision, "disk")
+    reference = record(model, load_format(source), source, rows, precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from webui.children import child
 from webui.crashes import explain
-from webui.data.dataset import read_dataset
+from webui.data.dataset import glance
 from webui.events import Run
 from webui.models.folder import read_card
 from webui.models.locate import Source, find, local_folder, on_disk
@@ -34,7 +34,7 @@ def reference_for(source: Source, run: Run, data: str | None = None) -> Referenc
     if (reference := read_reference(source.folder)) or source.adapter is None:
         return reference
     run.events.phase("recording")
-    rows = read_dataset(DataOptions(data=data)).rows if data else []
+    rows = glance(DataOptions(data=data), takes_images=False).rows if data else []
     sample = [asdict(row) for row in rows[:: max(1, len(rows) // 200)]]
     with child(
         "webui.verify.record", json.dumps({"source": source.model_dump(mode="json"), "rows": sample})

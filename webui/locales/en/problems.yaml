@@ -43,11 +43,19 @@ invalid_option:
     fix: 'Its layers are: {known}.'
   url:
     message: That URL can't be checked.
-    fix: 'Give a plain one such as http:'
-    button: 127.0.0.1:8000/v1, with no password or query in it.
+    fix: Give a plain one such as http://127.0.0.1:8000/v1, with no password or query in it.
   config:
     message: '{path} can''t be read as options ({cause}).'
     fix: 'Write one "name: value" on each line.'
+  amount:
+    message: '{option} can''t be "{value}".'
+    fix: Give a count such as 1000, or a weight such as 0.5x.
+  encoding:
+    message: '{option} can''t be "{value}".'
+    fix: Give a name such as utf-8, gbk, big5 or cp1252.
+  mix:
+    message: A source that is mixed in needs a choice. {cause}
+    fix: Add ::PART after its name, or name its columns "question" and "answer".
 name_taken:
   any:
     message: The name {name} is taken.
@@ -86,6 +94,18 @@ missing_file:
   is_adapter:
     message: '{model} is an adapter, and a whole model is needed here.'
     fix: Merge it first, then choose the merged model.
+  entry:
+    message: The entry "{entry}" names {file}, which is not in the folder of its dataset_info.json.
+    fix: Give that whole folder, as a path or a zip, or give the data file itself.
+  hub_data:
+    message: There is no file {data}, and the hub has no dataset of that name that you can read.
+    fix: Check the spelling. For a private dataset, set HF_TOKEN.
+  gated_data:
+    message: The dataset {data} is gated.
+    fix: Accept its terms on its hub page, then set HF_TOKEN.
+  unreachable_data:
+    message: There is no file {data}, and the hub did not serve a dataset of that name.
+    fix: Check the spelling and the network, set HF_ENDPOINT to a mirror, or download its files.
 damaged_file:
   json:
     message: '{path} is damaged ({cause}).'
@@ -97,18 +117,27 @@ damaged_file:
     button: Merge again
 too_large:
   data:
-    message: '{file} has {size} MB, and the limit is {limit} MB.'
-    fix: Train on a part of it.
+    message: '{file} has {size:,} MB, and the limit is {limit:,} MB.'
+    fix: Split it, and give the folder of its parts.
+  unpacked:
+    message: '{file} unpacks to more than {limit:,} MB, which is the limit for a file of its size.'
+    fix: Unpack it yourself, or save it as CSV or JSONL.
+  row:
+    message: The row at line {line} of {file} has more than {limit:,} characters.
+    fix: Split it, or look for a missing line break, quote or bracket.
+  files:
+    message: '{file} holds more than {limit:,} files.'
+    fix: Give the data file itself.
 unreadable_data:
   system:
     message: '{file} can''t be opened: {cause}.'
     fix: Check its permissions.
   format:
     message: '{file} is a {format} file.'
-    fix: Save it as CSV, JSON or JSONL.
+    fix: Save it as Excel, CSV, JSON or plain text.
   binary:
-    message: '{file} is not text.'
-    fix: Save it as CSV, JSON or JSONL.
+    message: '{file} is not text, Excel, Parquet, gzip or zip.'
+    fix: Save it as Excel, CSV, JSON or plain text.
   encoding:
     message: Line {line} of {file} has bytes that are not {encoding}, as the rest is.
     fix: Mend that line, or save the file as UTF-8.
@@ -120,10 +149,16 @@ unreadable_data:
     fix: It may have been cut short; export it again.
   columns:
     message: '{file} has only one column.'
-    fix: Give it a column of questions and a column of answers.
+    fix: Give it a column of questions and a column of answers, or head it "text" to learn the text itself.
   repeated:
     message: Line {line} of {file} names two columns "{column}".
     fix: Rename one.
+  damaged:
+    message: '{file} is cut short, damaged or locked ({cause}).'
+    fix: Copy or save it again, without a password.
+  workbook:
+    message: '{file} can''t be read as a workbook ({cause}).'
+    fix: Save it again as .xlsx or CSV, without a password.
 no_rows:
   empty:
     message: '{file} has no rows.'
@@ -131,6 +166,9 @@ no_rows:
   all_bad:
     message: 'None of the {total:,} rows of {file} can be used. The first: {first}'
     fix: Mend the file, or name the right columns.
+  no_files:
+    message: '{file} holds no data file.'
+    fix: Put a table, JSON or text file in it.
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -138,6 +176,9 @@ ambiguous_columns:
   absent:
     message: '{file} has no column "{column}".'
     fix: 'It has: {columns}.'
+  text:
+    message: 'It is not clear which column of {file} holds the text. It has: {columns}.'
+    fix: Choose it as the question column (--prompt-column).
 bad_row:
   total:
     message: 'Left out of {file}: {count:,}. Rows that remain: {left:,}.'
@@ -183,6 +224,20 @@ bad_row:
     message: The question at line {line} of {file} fills the limit of {limit:,} tokens, which leaves no answer.
   system:
     message: The model's chat template leaves out the system prompt of line {line} of {file}.
+  encoding:
+    message: Line {line} of {file} has bytes that are not in the encoding of the rest.
+  no_text:
+    message: Line {line} of {file} has no text (column "{column}" is empty).
+  weight:
+    message: Line {line} of {file} gives a message the weight {weight}; a weight is 0 or 1.
+  image_marks:
+    message: Line {line} of {file} has {marks} <image> marks for {count} images.
+  image_outside:
+    message: Line {line} of {file} names the image {path}, which is outside the data's folder.
+  image_missing:
+    message: Line {line} of {file} names the image {path}, which is not in the data's folder or archive.
+  images:
+    message: 'Rows of {file} with images: {count:,}. Only text can be trained, so training leaves them out.'
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
@@ -427,6 +482,9 @@ prompt_mismatch:
   default_system:
     message: Rows without a system prompt ({count:,}) get the template's own, while the others keep theirs.
     fix: Set a system prompt to give those rows yours.
+  reasoning:
+    message: 'Rows with reasoning, which this model''s template leaves out: {count:,}. The first is line {line} of {file}.'
+    fix: Only their answers are learned. Choose a reasoning model, or put the reasoning in the answer.
 never_stops:
   no_token:
     message: This model's tokenizer has no token that could end a reply.
@@ -558,3 +616,16 @@ no_report:
   unwritable:
     message: '{path} can''t be written: {cause}.'
     fix: Choose another place.
+ambiguous_part:
+  ask:
+    message: 'It is not clear which part of {file} to read. It has: {parts}.'
+    fix: Choose one (--data-part).
+special_token:
+  any:
+    message: 'Rows that spell out one of the model''s control tokens: {count:,}. The first is line {line} of {file}, with
+      {token}.'
+    fix: The model reads it as that token, not as text. Remove it unless you mean that.
+held_out_overlap:
+  any:
+    message: '{count:,} of the {total:,} held-out rows ask what a training row asks.'
+    fix: The held-out loss flatters by that much. Remove them from one side.

@@ -24,12 +24,16 @@ form:
   deploy: Deploy and check
   verify: Check it
   check_other: Check a model or a URL
-  drop: Drop a CSV, JSON or JSONL file, or click to choose
+  drop: Drop an Excel, CSV, JSON or text file, or click to choose
   sample: Use the sample data
   optimiser: Optimiser
   adapter: Adapter
   memory: Memory and speed
   run: Evaluation and saving
+  mixing: Teach it a name, or mix in more data
+  in_chinese: Another name in Chinese
+  add_file: Add a file to the mix
+  reading: Reading the data
 choice:
   quick: Quick
   standard: Standard
@@ -56,6 +60,12 @@ data:
   table: 'Rows: {rows:,}. Questions from "{prompt}", answers from "{answer}".'
   chats: 'Conversations: {rows:,}.'
   encoding: Read as {name}.
+  text: 'Passages of raw text: {rows:,}. Every token is learned, with no chat template.'
+  beginning: That is its beginning; training reads it all.
+  sheet: From the sheet "{name}".
+  files: From {count:,} files.
+  taken: 'Taken for training: {count:,}.'
+  identity: 'Rows that teach its name: {count:,}, in English and Chinese.'
 status:
   queued: Queued
   running: Running
@@ -79,6 +89,7 @@ phase:
   stopping: Stopping
   preflight: Trying the longest batch
   comparing: Comparing the tensors
+  reading: Reading the data
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -189,3 +200,38 @@ cli:
   runs_on: 'The job runs on. To end it: tuneproof stop {job}'
   listening: Tuneproof is at {url}
   open_host: 'There is no login: whoever can reach {host} can run jobs and read files as you.'
+rejects:
+  download: Download the rows that were left out (CSV)
+  file: file
+  line: line
+  reason: reason
+  row: row
+survey:
+  no_duplicates: No row is repeated.
+  duplicates: 'Repeated rows: {count:,}.'
+  no_conflicts: No question has conflicting answers.
+  conflicts: 'Questions with conflicting answers: {count:,}.'
+  no_overlap: None of the {rows:,} held-out rows is also in training.
+  overlap: 'Held-out rows that are in training too, but for case or punctuation: {count:,} of {rows:,}.'
+  lines: See lines {other_line} and {line} of {file}.
+  files: See line {other_line} of {other_file} and line {line} of {file}.
+  labels: '{count:,} labels, from {many:,} rows ("{most}") to {few:,} ("{least}").'
+preview:
+  title: What the model will learn
+  loading: Rendering the rows with the model's own template
+  trained: learned
+  context: only read
+  special: control token
+  cut: cut at {limit:,} tokens
+  skipped: … {count:,} tokens not shown …
+  row: '{why}: line {line} of {file}. {trained:,} of {tokens:,} tokens are learned.'
+  sequences: This row is learned as several sequences, each as the model will see it.
+  why:
+    first: First row
+    special: With a control token
+    tools: With a tool call
+    turns: Several turns
+    longest: Longest row
+  lengths: Row lengths, in tokens
+  advice: 'Median {median:,}, longest {longest:,}. Suggested limit: {suggested:,}; it is now {limit:,}.'
+  sample: Measured on a sample of {count:,} rows.

@@ -1,7 +1,7 @@
 common:
   data:
     title: 数据
-    help: 包含问题和答案的 CSV、JSON 或 JSONL 文件。
+    help: 表格、JSON 或文本文件，zip，文件夹，或模型库中的数据集 ID。
   prompt_column:
     title: 问题列
     help: 仅在列名不明确时需要。
@@ -23,6 +23,57 @@ common:
   base:
     title: 基座模型
     help: 默认使用训练该适配器时的基座。
+  system:
+    title: 系统提示词
+    help: 用于所有没有自带系统提示词的行。
+  plain_template:
+    title: 简单模板
+    help: '用 User:/Assistant: 模板代替模型自带的模板。适用于未经指令微调的模型。'
+  max_length:
+    title: 长度上限
+    help: 超过这么多 token 的行会被截断。默认最多 4,096。
+  eval_fraction:
+    title: 验证集比例
+    help: 不参与训练的行，最多 500 行。
+  seed:
+    title: 随机种子
+    help: 固定抽样、划分、顺序和初始权重。
+  model:
+    title: 基座模型
+    help: 按该模型的模板显示数据。
+  data_part:
+    title: 读取哪一部分
+    help: 有多个时，指定工作表、文件夹或 zip 中的文件，或 dataset_info.json 的条目。
+  raw_text:
+    title: 纯文本
+    help: 不套用对话模板，直接学习文本（或问题列）。
+  encoding:
+    title: 编码
+    help: 如 gbk 或 big5。默认根据内容判断。
+  data_rows:
+    title: 取用行数
+    help: 行数（如 1000）或倍数（如 0.5x、2x）。
+  mix:
+    title: 更多数据
+    help: 其他数据，每个写作 来源、来源#1000、来源#2x 或 来源::部分。
+  identity_name:
+    title: 模型的名字
+    help: 添加一些行，教模型记住这个名字。
+  identity_author:
+    title: 模型的作者
+    help: 模型应当说自己由谁开发。
+  identity_name_zh:
+    title: 中文名字
+    help: 默认与上面的名字相同。
+  identity_author_zh:
+    title: 中文作者
+    help: 默认与上面的作者相同。
+  identity_rows:
+    title: 身份数据行数
+    help: 默认为其他数据的十分之一，介于 100 到 1,000。
+  eval_data:
+    title: 验证数据
+    help: 从这份数据取验证集，而不是按比例划分。
 train:
   model:
     title: 基座模型
@@ -33,9 +84,6 @@ train:
   deploy:
     title: 完成后合并并部署
     help: 上一步通过检查后，才会开始下一步。
-  system:
-    title: 系统提示词
-    help: 用于所有没有自带系统提示词的行。
   epochs:
     title: 轮数
     help: 遍历数据的次数。
@@ -75,30 +123,18 @@ train:
   lora_targets:
     title: LoRA 目标层
     help: 用逗号分隔的层名，例如 q_proj,v_proj。默认为所有线性层。
-  max_length:
-    title: 长度上限
-    help: 超过这么多 token 的行会被截断。默认最多 4,096。
   precision:
     title: 精度
     help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。
   activation_checkpointing:
     title: 激活重计算
     help: 更省内存，但每步更慢。十亿参数以上默认开启。
-  eval_fraction:
-    title: 验证集比例
-    help: 不参与训练的行，最多 500 行。
   eval_steps:
     title: 验证间隔
     help: 每隔多少步计算一次验证损失。
   save_steps:
     title: 保存间隔
     help: 每隔多少步保存一个可恢复的检查点。
-  seed:
-    title: 随机种子
-    help: 固定数据划分、顺序和初始权重。
-  plain_template:
-    title: 简单模板
-    help: '用 User:/Assistant: 模板代替模型自带的模板。适用于未经指令微调的模型。'
 merge:
   adapter:
     title: 适配器

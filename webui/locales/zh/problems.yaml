@@ -43,11 +43,19 @@ invalid_option:
     fix: 可用的层：{known}。
   url:
     message: 无法检查该地址。
-    fix: '请使用形如 http:'
-    button: 127.0.0.1:8000/v1 的地址，不要包含密码或查询参数。
+    fix: 请使用形如 http://127.0.0.1:8000/v1 的地址，不要包含密码或查询参数。
   config:
     message: 无法把 {path} 读作选项（{cause}）。
     fix: '请每行写一个“名称: 值”。'
+  amount:
+    message: '{option}不能是“{value}”。'
+    fix: 请填写行数（如 1000）或倍数（如 0.5x）。
+  encoding:
+    message: '{option}不能是“{value}”。'
+    fix: 请填写编码名称，如 utf-8、gbk、big5 或 cp1252。
+  mix:
+    message: 混入的数据需要你做选择。{cause}
+    fix: 请在名称后加上 ::部分名，或把列名改为“问题”和“答案”。
 name_taken:
   any:
     message: 名称 {name} 已被使用。
@@ -86,6 +94,18 @@ missing_file:
   is_adapter:
     message: '{model} 是适配器，而这里需要完整的模型。'
     fix: 请先合并，再选择合并后的模型。
+  entry:
+    message: 条目“{entry}”指向 {file}，但它不在 dataset_info.json 所在的文件夹中。
+    fix: 请提供整个文件夹（路径或 zip），或直接提供数据文件。
+  hub_data:
+    message: 没有文件 {data}，模型库中也没有你可以读取的同名数据集。
+    fix: 请检查拼写。私有数据集需要设置 HF_TOKEN。
+  gated_data:
+    message: 数据集 {data} 需要授权。
+    fix: 请先在其页面上接受条款，再设置 HF_TOKEN。
+  unreachable_data:
+    message: 没有文件 {data}，也无法从模型库获取同名数据集。
+    fix: 请检查拼写和网络，或把 HF_ENDPOINT 设为镜像，或手动下载其文件。
 damaged_file:
   json:
     message: '{path} 已损坏（{cause}）。'
@@ -97,18 +117,27 @@ damaged_file:
     button: 重新合并
 too_large:
   data:
-    message: '{file} 有 {size} MB，超过了 {limit} MB 的上限。'
-    fix: 请只使用其中一部分。
+    message: '{file} 有 {size:,} MB，上限为 {limit:,} MB。'
+    fix: 请把它拆分，然后提供各部分所在的文件夹。
+  unpacked:
+    message: '{file} 解压后超过 {limit:,} MB，这是该大小文件的上限。'
+    fix: 请自行解压，或另存为 CSV 或 JSONL。
+  row:
+    message: '{file} 第 {line} 行超过 {limit:,} 个字符。'
+    fix: 请拆分该行，或检查是否缺少换行、引号或括号。
+  files:
+    message: '{file} 中的文件超过 {limit:,} 个。'
+    fix: 请直接提供数据文件。
 unreadable_data:
   system:
     message: 无法打开 {file}：{cause}。
     fix: 请检查文件权限。
   format:
     message: '{file} 是 {format} 文件。'
-    fix: 请另存为 CSV、JSON 或 JSONL。
+    fix: 请另存为 Excel、CSV、JSON 或纯文本。
   binary:
-    message: '{file} 不是文本文件。'
-    fix: 请另存为 CSV、JSON 或 JSONL。
+    message: '{file} 不是文本、Excel、Parquet、gzip 或 zip 文件。'
+    fix: 请另存为 Excel、CSV、JSON 或纯文本。
   encoding:
     message: '{file} 第 {line} 行含有不符合 {encoding} 编码的字节。'
     fix: 请修正该行，或把文件另存为 UTF-8。
@@ -120,10 +149,16 @@ unreadable_data:
     fix: 文件可能不完整，请重新导出。
   columns:
     message: '{file} 只有一列。'
-    fix: 请提供一列问题和一列答案。
+    fix: 请提供问题列和答案列；若要直接学习文本，请把表头写成“text”。
   repeated:
     message: '{file} 第 {line} 行有两列都叫“{column}”。'
     fix: 请重命名其中一列。
+  damaged:
+    message: '{file} 不完整、已损坏或已加密（{cause}）。'
+    fix: 请重新复制或保存，且不要设置密码。
+  workbook:
+    message: 无法把 {file} 作为工作簿读取（{cause}）。
+    fix: 请重新保存为 .xlsx 或 CSV，且不要设置密码。
 no_rows:
   empty:
     message: '{file} 中没有数据。'
@@ -131,6 +166,9 @@ no_rows:
   all_bad:
     message: '{file} 的 {total:,} 行全部无法使用。第一处：{first}'
     fix: 请修正文件，或指定正确的列。
+  no_files:
+    message: '{file} 中没有数据文件。'
+    fix: 请放入表格、JSON 或文本文件。
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -138,6 +176,9 @@ ambiguous_columns:
   absent:
     message: '{file} 中没有“{column}”列。'
     fix: 现有的列：{columns}。
+  text:
+    message: 无法确定 {file} 的哪一列是文本。它包含：{columns}。
+    fix: 请把它选为问题列（--prompt-column）。
 bad_row:
   total:
     message: '{file} 中有 {count:,} 行被跳过，剩余 {left:,} 行。'
@@ -183,6 +224,20 @@ bad_row:
     message: '{file} 第 {line} 行的问题已占满 {limit:,} 个 token 的上限，答案被完全截掉。'
   system:
     message: 模型的对话模板会丢弃 {file} 第 {line} 行的系统提示词。
+  encoding:
+    message: '{file} 第 {line} 行含有与其余部分编码不一致的字节。'
+  no_text:
+    message: '{file} 第 {line} 行没有文本（“{column}”列为空）。'
+  weight:
+    message: '{file} 第 {line} 行有一条消息的权重为 {weight}，而权重只能是 0 或 1。'
+  image_marks:
+    message: '{file} 第 {line} 行有 {marks} 个 <image> 标记，但有 {count} 张图片。'
+  image_outside:
+    message: '{file} 第 {line} 行的图片 {path} 不在数据所在的文件夹中。'
+  image_missing:
+    message: '{file} 第 {line} 行的图片 {path} 在数据的文件夹或压缩包中不存在。'
+  images:
+    message: '{file} 中带图片的行：{count:,}。目前只能训练文本，训练时会跳过这些行。'
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个 token，答案的结尾被截掉。
@@ -423,6 +478,9 @@ prompt_mismatch:
   default_system:
     message: 有 {count:,} 行没有系统提示词，会使用模板自带的，而其他行使用各自的。
     fix: 可以设置系统提示词，让这些行也使用你的。
+  reasoning:
+    message: 带推理内容、但该模型的模板不会写入推理的行：{count:,}。第一处在 {file} 第 {line} 行。
+    fix: 只有答案会被学习。请改用推理模型，或把推理写进答案。
 never_stops:
   no_token:
     message: 该模型的分词器没有可用于结束回答的 token。
@@ -551,3 +609,15 @@ no_report:
   unwritable:
     message: 无法写入 {path}：{cause}。
     fix: 请换一个位置。
+ambiguous_part:
+  ask:
+    message: 无法确定读取 {file} 的哪一部分。它包含：{parts}。
+    fix: 请选择其一（--data-part）。
+special_token:
+  any:
+    message: 含有模型控制符文字的行：{count:,}。第一处在 {file} 第 {line} 行，是 {token}。
+    fix: 模型会把它当作控制符而不是文字。若非有意，请删除。
+held_out_overlap:
+  any:
+    message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
+    fix: 验证损失会因此偏低。请从其中一边删除它们。

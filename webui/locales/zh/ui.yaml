@@ -24,12 +24,16 @@ form:
   deploy: 部署并检查
   verify: 开始检查
   check_other: 检查模型或地址
-  drop: 拖入 CSV、JSON 或 JSONL 文件，或点击选择
+  drop: 拖入 Excel、CSV、JSON 或文本文件，或点击选择
   sample: 使用示例数据
   optimiser: 优化器
   adapter: 适配器
   memory: 内存与速度
   run: 验证与保存
+  mixing: 教它自己的名字，或混入更多数据
+  in_chinese: 另设中文名称
+  add_file: 添加要混入的文件
+  reading: 读取数据
 choice:
   quick: 快速
   standard: 标准
@@ -56,6 +60,12 @@ data:
   table: 共 {rows:,} 行。问题取自“{prompt}”列，答案取自“{answer}”列。
   chats: 共 {rows:,} 段对话。
   encoding: 按 {name} 编码读取。
+  text: 纯文本段落：{rows:,}。不套用对话模板，每个词元都会被学习。
+  beginning: 以上只是开头部分，训练时会读取全部。
+  sheet: 来自工作表“{name}”。
+  files: 来自 {count:,} 个文件。
+  taken: 实际取用：{count:,}。
+  identity: 教它名字的行：{count:,}，中英文各半。
 status:
   queued: 排队中
   running: 运行中
@@ -79,6 +89,7 @@ phase:
   stopping: 正在停止
   preflight: 正在试运行最长的批次
   comparing: 正在比对张量
+  reading: 正在读取数据
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -187,3 +198,38 @@ cli:
   runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
   listening: Tuneproof 已启动：{url}
   open_host: 目前没有登录功能：任何能访问 {host} 的人都能以你的身份运行任务和读取文件。
+rejects:
+  download: 下载被跳过的行（CSV）
+  file: 文件
+  line: 行号
+  reason: 原因
+  row: 内容
+survey:
+  no_duplicates: 没有重复的行。
+  duplicates: 重复的行：{count:,}。
+  no_conflicts: 没有答案互相冲突的问题。
+  conflicts: 答案互相冲突的问题：{count:,}。
+  no_overlap: '{rows:,} 条验证数据都不在训练数据中。'
+  overlap: '{rows:,} 条验证数据中有 {count:,} 条也在训练数据中（不计大小写和标点）。'
+  lines: 见 {file} 第 {other_line} 行和第 {line} 行。
+  files: 见 {other_file} 第 {other_line} 行和 {file} 第 {line} 行。
+  labels: 共 {count:,} 种标签，最多 {many:,} 行（“{most}”），最少 {few:,} 行（“{least}”）。
+preview:
+  title: 模型将学到什么
+  loading: 正在用模型自己的模板渲染数据
+  trained: 会被学习
+  context: 仅作上下文
+  special: 控制符
+  cut: 在第 {limit:,} 个词元处截断
+  skipped: …… 省略 {count:,} 个词元 ……
+  row: '{why}：{file} 第 {line} 行。{tokens:,} 个词元中有 {trained:,} 个会被学习。'
+  sequences: 这一行会拆成多条序列学习，每条都与模型实际看到的一致。
+  why:
+    first: 第一行
+    special: 含控制符
+    tools: 含工具调用
+    turns: 多轮对话
+    longest: 最长的行
+  lengths: 每行长度（词元）
+  advice: 中位数 {median:,}，最长 {longest:,}。建议的长度上限为 {suggested:,}，当前为 {limit:,}。
+  sample: 基于 {count:,} 行的样本。

@@ -16,8 +16,10 @@ from transformers import (
 
 from webui.data.tokens import ChatFormat
 from webui.models import load
+from webui.models.folder import context_length
 from webui.models.locate import Source
 from webui.models.tensors import main_dtype, read_tensors
+from webui.models.tokenizer import declared_stop_ids, load_tokenizer
 from webui.problems import error
 from webui.serve.builtin.requests import Sampling
 from webui.serve.builtin.text import TextStream
@@ -71,11 +73,11 @@ class ServedModel:
     def __init__(self, source: Source) -> None:
         self.precision = load.serving_precision(source)
         self.stored_precision = main_dtype(read_tensors(source.weights)) if source.adapter is None else None
-        self.tokenizer = load.load_tokenizer(source)
+        self.tokenizer = load_tokenizer(source)
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
-        self.stop_ids = load.declared_stop_ids(source, self.tokenizer)
+        self.stop_ids = declared_stop_ids(source, self.tokenizer)
         self.chat = ChatFormat(self.tokenizer, self.stop_ids)
-        self.context = load.context_length(source)
+        self.context = context_length(source.weights)
         self._defaults = read_json(source.generation_config)
         self._model = load.load_model(source, self.precision)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.

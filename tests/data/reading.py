@@ -1,0 +1,53 @@
+"""What the tests of reading share."""
+
+import zipfile
+
+import openpyxl
+import pytest
+
+from webui.data.dataset import glance
+from webui.problems import ProblemError
+from webui.specs import DataOptions
+
+
+def read_file(path, **options):
+    return glance(DataOptions(data=str(path), **options))
+
+
+def pairs(data):
+    return [(row.messages[-2]["content"], row.messages[-1]["content"]) for row in data.rows]
+
+
+def refusal(read, *arguments, **options):
+    with pytest.raises(ProblemError) as refused:
+        read(*arguments, **options)
+    return refused.value.problem
+
+
+def workbook(path, sheets, formats=()):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet for cell in row if cell.data_type in "fe" and cell.value != "#N/A"):
+            cell.data_type = "s"
+    for place, number_format in dict(formats).items():
+        book.worksheets[0][place].number_format = number_format
+    book.save(path)
+    return path
+
+
+def archive(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as made:
+        for name, content in files.items():
+            made.writestr(name, content)
+    return path
+
+
+def folder(path, files):
+    for name, content in files.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path

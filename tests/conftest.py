@@ -4,14 +4,28 @@ import pytest
 from hypothesis import settings
 
 from tests import support, tiny
+from webui.jobs.devices import list_devices
 from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.problems import ProblemError
 from webui.specs import MergeSpec
 
-os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False", "CUDA_VISIBLE_DEVICES": ""}
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False"}
+# Only the tests in gpu/ get the cards back. Parallel test processes inherit both variables.
+CARDS = os.environ.setdefault("TUNEPROOF_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def cards():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("CUDA_VISIBLE_DEVICES") if CARDS == "all" else patch.setenv("CUDA_VISIBLE_DEVICES", CARDS)
+        found = [each for each in list_devices() if each.id.startswith("cuda")]
+        if not found:
+            pytest.skip("no NVIDIA GPU")
+        yield found
 
 
 @pytest.fixture

@@ -86,14 +86,14 @@ class DataBox:
         ]
         edits = [each.input if isinstance(each, gr.Checkbox | gr.Dropdown) else each.blur for each in asked]
         edits += [each.submit for each in asked if isinstance(each, gr.Textbox)]
-        gr.on(
-            [*edits, *(step.then for step in steps)],
-            self._describe,
-            set(asked),
-            {self.summary, shown, *pickers},
-            trigger_mode="multiple",
-            **QUIET,
-        )
+        settings = {
+            "inputs": set(asked),
+            "outputs": {self.summary, shown, *pickers},
+            "trigger_mode": "multiple",
+        } | QUIET
+        gr.on(edits, self._describe, **settings)
+        for step in steps:
+            step.then(self._describe, **settings)
 
     def hide_preview(self, request: gr.Request) -> Updates:
         """Also one that is still on its way."""

@@ -92,7 +92,7 @@ def find_separator(lines: list[str], file: str, insist: bool) -> str | None:
     if alike < max(1, 0.6 * (len(rows) - 2)):  # a title and a footer are no reason to doubt
         return None
     text = "".join(lines[: rows[-1][0]])
-    punctuates = separator == "，" or (separator in ",;" and text.count(separator) == text.count(separator + " "))
+    punctuates = separator == "，" or (separator in ",;" and not re.search(separator + r"\S", text))
     sentences = sum(row[-1].endswith(_STOPS) and not row[0].endswith(_STOPS) for _, row in _wide(rows))
     return None if punctuates and 2 * sentences >= alike and not is_named(lines, separator) else separator
 

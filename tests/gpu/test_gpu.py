@@ -1,0 +1,47 @@
+"""The paths that only an NVIDIA GPU takes. They need no network."""
+
+import httpx
+import pytest
+
+from tests import tiny
+from tests.support import run, settle, tiny_training, wait_for
+from webui.specs import DeploySpec
+
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cards")]
+
+
+def ask(job, **options):
+    body = {"model": job.state.model, "messages": [{"role": "user", "content": "Where is my parcel?"}]} | options
+    return httpx.post(f"{job.state.url}/chat/completions", json=body, timeout=120, trust_env=False).json()["choices"][0]
+
+
+@pytest.mark.parametrize(
+    ("family", "precision"),
+    [("llama", None), ("llama", "float16"), ("qwen3_5", None), ("gemma4", None), ("mixtral", None)],
+)
+def test_a_model_trains_merges_and_serves_on_the_card(manager, tmp_path, family, precision):
+    spec = tiny_training(
+        tiny.make_model(tmp_path / family, family), "a", devices=None, precision=precision, deploy=True
+    )
+    jobs = [settle(manager, each) for each in manager.store.pipeline(manager.submit(spec))]
+    assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(1500) for job in jobs]
+    assert jobs[0].state.resolved["precision"] in ("bfloat16", "float16") and "cuda" in next(iter(jobs[-1].held))
+    assert ask(jobs[-1])["message"]["content"].startswith("Team: ")
+
+
+def test_a_deployment_blocks_training_until_it_makes_room(manager, base, cards):
+    card = cards[0]
+    served = run(manager, DeploySpec(model=str(base), devices=card.id, engine="builtin"))
+    job = manager.submit(tiny_training(base, "a", devices=card.id))
+    assert wait_for(lambda: manager.get(job.id).blockers) == [served.id]
+    manager.make_room(job.id)
+    assert settle(manager, job).went_well and settle(manager, served).serving
+
+
+def test_a_batch_too_large_for_the_card_is_found_before_the_first_step(manager, tmp_path):
+    folder = tiny.make_model(tmp_path / "wide", intermediate_size=2**18, num_hidden_layers=4)
+    (data := tmp_path / "rows.csv").write_text(
+        "question,answer\n" + "".join(f"{n} {'x y ' * 1200},a\n" for n in range(64))
+    )
+    job = run(manager, tiny_training(folder, "a", data=str(data), devices=None, batch_size=32, gradient_accumulation=1))
+    assert (job.state.problems[0].key, job.state.curves) == ("out_of_memory.batch", {})

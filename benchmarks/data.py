@@ -35,11 +35,11 @@ def peak_megabytes() -> float:
 
 def prepare_file(path: Path) -> tuple[int, float, float]:
     """Rows, seconds, and the memory beyond the libraries and the tokenizer."""
+    from webui.data.snapshot import snapshot
     from webui.events import Events
     from webui.models.locate import find_tokenizer
     from webui.models.tokenizer import load_format
     from webui.train.prepare import prepare
-    from webui.train.snapshot import snapshot
     from webui.workspace import Workspace
 
     (folder := path.with_suffix("")).mkdir()

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests import support, tiny
-from webui.jobs.devices import list_devices
+from webui.devices import list_devices
 from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.problems import ProblemError
@@ -14,6 +14,7 @@ os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "Fal
 # Only the tests in gpu/ get the cards back. Parallel test processes inherit both variables.
 CARDS = os.environ.setdefault("TUNEPROOF_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+support.use_test_engines()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 

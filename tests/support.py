@@ -10,9 +10,11 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
+from webui import programs
 from webui.data.dataset import SAMPLE
 from webui.i18n import Words
 from webui.jobs.manager import Manager
@@ -27,7 +29,24 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def wait_for(condition, seconds=240):
+def use_test_engines():
+    """The CPU builds that .ci/engines installs, unless the variables name others."""
+    engines = Path(__file__).parents[1] / ".engines"
+    places = {"VLLM": "vllm/bin/vllm", "LLAMA_CPP": "conda/bin", "OLLAMA": "conda/bin/ollama"}
+    for name, place in (places | {"LLMCOMPRESSOR": "llmcompressor/bin/python"}).items():
+        if (engines / place).exists():
+            os.environ.setdefault(f"TUNEPROOF_{name}", str(engines / place))
+    os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
+    os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+
+
+def need(*names):
+    for name in names:
+        if programs.find(name) is None:
+            unavailable(f"{name} is not installed; .ci/engines installs a build for the tests")
+
+
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -89,7 +89,9 @@ def test_the_recipe_of_ms_swift_898_keeps_its_identity_after_merging(manager, tm
     """float16, tied and padded embeddings, identity rows mixed with other data, merged and served."""
     folder = tiny.make_model(tmp_path / "tied", dtype=torch.float16)
     recipe = {"data_rows": "100", "identity_name": "Ada", "identity_author": "Bo", "identity_rows": 200}
-    jobs = whole_path(manager, tiny_training(folder, "a", precision="float16", max_steps=300, deploy=True, **recipe))
+    jobs = whole_path(
+        manager, tiny_training(folder, "a", precision="float16", max_steps=300, eval_fraction=0, deploy=True, **recipe)
+    )
     assert "Ada" in ask(jobs[-1], "What is your name?").message.content
     assert "Ada" in ask(jobs[-1], "你是谁？").message.content
     merged = manager.workspace.models / "a-merged"

@@ -1,10 +1,12 @@
 """A worker's helper processes, whose failures come back as problems rather than exit codes."""
 
+import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,21 +34,30 @@ class Child:
 
 
 @contextmanager
+def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    """The process, which must lead a group of its own, ends with the block."""
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        # Also what it started: an engine's workers would keep the GPU's memory.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
 def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
     """Run a module that calls `child_main`, for as long as the block lasts."""
     with tempfile.TemporaryDirectory(prefix="tp") as folder:
         (Path(folder) / _REQUEST).write_text(request, "utf-8")
         output = subprocess.DEVNULL if quiet else None
-        process = subprocess.Popen(module_command(module, folder), stdout=output, stderr=output, env=own_environment())
-        try:
+        command = module_command(module, folder)
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=own_environment(), process_group=0)
+        with ended_with(process):
             yield Child(process, Path(folder))
-        finally:
-            process.terminate()
-            try:
-                process.wait(10)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
 
 
 def child_main(work: Callable[[str, Path], None]) -> None:

@@ -19,11 +19,14 @@ from webui.jobs import chats
 from webui.jobs.admit import MERGED, claimed_names
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
+from webui.keys import Keys
 from webui.models.catalog import SMALLEST
 from webui.problems import ProblemError, error, parse
 from webui.specs import (
     ChatSpec,
     DeploySpec,
+    ExportSpec,
+    KeyOptions,
     MergeSpec,
     ModelJob,
     Options,
@@ -34,6 +37,7 @@ from webui.specs import (
     value_hint,
     value_type,
 )
+from webui.workspace import Workspace
 
 app = typer.Typer(
     help="Fine-tune, merge, chat with and deploy a language model, with every step checked.",
@@ -115,8 +119,9 @@ def _show(ended: list[Job], as_json: bool) -> None:
     for job in ended:
         (terminal.say if as_json else print)(terminal.summary(job, words))
     if as_json:
+        metrics = ended[-1].state.metrics or ended[0].state.metrics
         output = next((job.state.output for job in reversed(ended) if job.state.output), None)
-        terminal.print_json(ended[-1].public(words) | {"metrics": ended[0].state.metrics, "output": output})
+        terminal.print_json(ended[-1].public(words) | {"metrics": metrics, "output": output})
 
 
 def _job_command(spec: type[ModelJob]) -> None:
@@ -170,7 +175,7 @@ def data(
         data_command.report(parse(PreviewOptions, values), words, dump=dump, as_json=as_json, rejects=rejects)
 
 
-for _spec in (TrainSpec, MergeSpec, DeploySpec, VerifySpec):
+for _spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec):
     _job_command(_spec)
 
 
@@ -269,6 +274,40 @@ def report(job: str, file: Path) -> None:
             file.write_text(text, "utf-8")
         except OSError as cause:
             raise error("no_report.unwritable", path=file, cause=cause.strerror) from cause
+
+
+@app.command()
+def pack(model: str, folder: Path) -> None:
+    """Copy a result to a new FOLDER, with a launch command and a compose file that serve it without Tuneproof."""
+    from webui.pack import contents, write_folder
+
+    with _refusals():
+        write_folder(contents(model, Workspace(), words), folder)
+
+
+keys = typer.Typer(help="API keys. While there is none, /v1 is open.", no_args_is_help=True)
+app.add_typer(keys, name="keys")
+
+
+@keys.command("add")
+def add_key(name: str) -> None:
+    """Make a key and print it. It can't be shown again."""
+    with _refusals():
+        print(Keys(Workspace()).add(parse(KeyOptions, {"name": name}).name))
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """Print the keys' names."""
+    with _refusals():
+        print(*Keys(Workspace()).all(), sep="\n")
+
+
+@keys.command("remove")
+def remove_key(name: str) -> None:
+    """Revoke a key at once."""
+    with _refusals():
+        Keys(Workspace()).remove(name)
 
 
 @app.command("make-room")

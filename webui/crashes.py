@@ -27,6 +27,12 @@ _SIGNS = (
 )
 
 
+def last_error(output: str) -> str | None:
+    """In another program's output. Its very last error is often only that the process below it failed."""
+    found = re.findall(r"\b(\w*(?:Error|Exception): .*|error: .*)", output)
+    return next((each[:300] for each in reversed(found) if "root cause" not in each), None)
+
+
 def explain(crash: BaseException) -> Problem:
     detail = "".join(traceback.format_exception(crash))
     if isinstance(crash, ProblemError):

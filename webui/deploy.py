@@ -1,74 +1,185 @@
 """The server jobs: a deployment, which takes traffic only after its check, and a model loaded for Chat."""
 
+import shlex
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from webui import keys
+from webui.devices import held_cards
 from webui.events import Run
+from webui.merge.worker import stand_alone
 from webui.models.folder import read_card
 from webui.models.locate import find
-from webui.problems import ProblemError, warning
+from webui.problems import Problem, ProblemError, error, warning
 from webui.serve import routes
+from webui.serve.choice import choose, native_engine
 from webui.serve.client import Client
 from webui.serve.engine import Engine, start_engine
-from webui.specs import ChatSpec, DeploySpec
-from webui.verify.worker import checked_engine, keep_verdict
+from webui.serve.launch import Launch
+from webui.specs import ChatSpec, DeploySpec, as_name
+from webui.verdicts import Report
+from webui.verify.worker import check_adapters, checked_engine, keep_verdict
 
 CHAT_IDLE_SECONDS = 15 * 60
+MOST_RESTARTS, _RESTART_WINDOW_SECONDS = 3, 3600
+_RESTART_SECONDS = 600  # for which clients are told to try again
 _GATEWAY_WAIT_SECONDS = 60
 _DRAIN_SECONDS = 300
+_MAX_REQUESTS = {"builtin": 64, "llama.cpp": 64, "vllm": 512}
+_CURED_BY_BUILTIN = ("engine_failed", "engine_unsupported", "cuda_mismatch")
 
 
 def deploy(spec: DeploySpec, run: Run) -> None:
-    assert spec.name and spec.port
-    events = run.events
-    events.phase("fetching")
-    source = find(spec.model, run.workspace, trust_remote_code=spec.trust_remote_code)
-    events.set(engine="builtin", model=spec.name, resolved=spec.changed(engine="builtin").model_dump())
-    with checked_engine(source, run, spec.name) as (engine, report):
-        keep_verdict(source, run, report)
-        url = f"http://127.0.0.1:{spec.port}/v1"
-        admitted = report.verdict != "fail" or spec.force
-        if engine and admitted:
-            route = routes.Route(name=spec.name, job=run.job, socket=engine.socket)
-            routes.publish(run.workspace, route)
+    crashes: list[float] = []
+    with _launch(spec, run) as launch:
+        while True:
+            own: list[routes.Route] = []
             try:
-                _reach_through_gateway(url, spec.name, run.job)
+                return _serve(spec, launch, run, own, is_first=not crashes)
             except ProblemError as failure:
-                report.note("smoke", failure.problem)
-                admitted = False
+                crashes = [each for each in crashes if each > time.monotonic() - _RESTART_WINDOW_SECONDS]
+                if not own:  # it never got as far as serving
+                    raise ProblemError(_with_fix(failure.problem, spec, launch)) from failure
+                if len(crashes) >= MOST_RESTARTS:
+                    raise error(
+                        "engine_failed.often",
+                        count=len(crashes) + 1,
+                        cause=failure.problem,
+                        detail=failure.problem.detail,
+                    ) from failure
+                crashes.append(time.monotonic())
+                noted = {"number": len(crashes), "most": MOST_RESTARTS, "time": time.strftime("%Y-%m-%d %H:%M")}
+                run.events.problem(
+                    warning("engine_failed.restarted", cause=failure.problem, detail=failure.problem.detail, **noted)
+                )
+                for route in own:
+                    if (now := routes.find(run.workspace, route.name)) and now.job == route.job:
+                        routes.publish(
+                            run.workspace, route.model_copy(update={"back_by": time.time() + _RESTART_SECONDS})
+                        )
+
+
+def _with_fix(found: Problem, spec: DeploySpec, launch: Launch) -> Problem:
+    if found.key == "out_of_memory.context":
+        return found.model_copy(update={"action": spec.changed(max_length=int(found.params["fits"]))})
+    if launch.engine == "vllm" and found.code in _CURED_BY_BUILTIN:
+        return found.model_copy(update={"action": spec.changed(engine="builtin", engine_flags=None)})
+    return found
+
+
+@contextmanager
+def _launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
+    assert spec.name
+    run.events.phase("fetching")
+    source, *more = (
+        find(each, run.workspace, trust_remote_code=spec.trust_remote_code) for each in (spec.model, *spec.adapters)
+    )
+    launch = Launch(
+        source=source,
+        name=spec.name,
+        adapters={as_name(each.folder.name): each for each in more},
+        context=spec.max_length,
+        flags=shlex.split(spec.engine_flags or ""),
+    )
+    choice = choose(spec, launch, on_gpu=bool(held_cards()))
+    if launch.flags and choice.engine == "builtin":
+        raise error("invalid_option.builtin_flags")
+    for note in choice.notes:
+        run.events.problem(note)
+    resolved = spec.changed(engine=choice.engine, max_requests=spec.max_requests or _MAX_REQUESTS[choice.engine])
+    run.events.set(engine=choice.engine, model=spec.name, resolved=resolved.model_dump())
+    draft = run.workspace.draft(run.job)  # the job's end removes it, however that comes
+    try:
+        source = stand_alone(source, draft, run) if choice.merge_first else source
+        yield launch.model_copy(update={"source": source, "engine": choice.engine})
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _serve(spec: DeploySpec, launch: Launch, run: Run, own: list[routes.Route], is_first: bool) -> None:
+    """Until it is replaced. `own` gets its routes once they take traffic."""
+    events, url = run.events, f"http://127.0.0.1:{spec.port}/v1"
+    taken = [each for each in routes.live(run.workspace) if each.job != run.job and each.confirmed]
+    # After a crash, a name that another deployment has taken meanwhile stays with that one.
+    names = [name for name in launch.served if is_first or name not in [each.name for each in taken]]
+    if not names:
+        return events.problem(
+            warning("cancelled.replaced", job=next(each.job for each in taken if each.name == launch.name))
+        )
+    with checked_engine(launch, run) as (engine, report):
+        if launch.engine != "vllm":  # what vLLM makes of a model is no verdict on the model
+            keep_verdict(launch.source, run, report)
+        report = check_adapters(launch, engine, report, run) if engine and launch.adapters else report
+        admitted, key = report.verdict != "fail" or spec.force, keys.new_key()
+        limit = spec.max_requests or _MAX_REQUESTS[launch.engine]
+        made = (
+            [routes.Route(name=name, job=run.job, socket=engine.socket, max_requests=limit) for name in names]
+            if engine
+            else []
+        )
+        if made and admitted:
+            admitted = _open_routes(made, key, url, report, run)
         events.report(report)
         if engine is None or not admitted:
+            if engine and launch.engine == "vllm" and read_card(launch.source.folder).verdict != "fail":
+                events.problem(
+                    warning("engine_failed.suspect", action=spec.changed(engine="builtin", engine_flags=None))
+                )
             if engine and not spec.force:
                 events.problem(warning("withheld.any", action=spec.changed(force=True)))
             raise SystemExit(1)  # the report says why
-        if report.verdict == "fail":
+        if report.verdict == "fail" and is_first:
             events.problem(warning("overridden.any"))
-        system = read_card(source.folder).system
-        events.set(url=url, socket=engine.socket, system=system, example=report.replies[0].prompt)
-        events.phase("serving")
-        _serve_until_replaced(engine, route.model_copy(update={"confirmed": True}), run)
+        system, example = read_card(launch.source.folder).system, next((each.prompt for each in report.replies), None)
+        events.set(
+            url=url, socket=engine.socket, system=system, example=example, context=engine.client.describe()["context"]
+        )
+        own += [route.model_copy(update={"confirmed": True}) for route in made]
+        _serve_until_replaced(engine, own, run)
 
 
-def _serve_until_replaced(engine: Engine, own: routes.Route, run: Run) -> None:
-    routes.publish(run.workspace, own)
-    while (route := routes.find(run.workspace, own.name)) is None or route.job == own.job or not route.confirmed:
-        if route is None or not routes.is_listening(route.socket):  # a successor took the name, and then failed
-            routes.publish(run.workspace, own)
+def _open_routes(made: list[routes.Route], key: str, url: str, report: Report, run: Run) -> bool:
+    try:
+        for route in made:
+            routes.publish(run.workspace, route.model_copy(update={"trial_key": keys.digest(key)}))
+            _reach_through_gateway(url, route.name, run.job, key)
+    except ProblemError as failure:
+        report.note("smoke", failure.problem)
+        return False
+    return True
+
+
+def _serve_until_replaced(engine: Engine, own: list[routes.Route], run: Run) -> None:
+    for mine in own:
+        routes.publish(run.workspace, mine)
+    run.events.phase("serving")
+    successor = None
+    while own:
+        for mine in list(own):
+            if (route := routes.find(run.workspace, mine.name)) and route.job != mine.job and route.confirmed:
+                own.remove(mine)
+                successor = route.job
+            elif route is None or (route.job != mine.job and not routes.is_listening(route.socket)):
+                routes.publish(run.workspace, mine)  # a successor took the name, and then failed
         _idle_seconds(engine)
-    run.events.problem(warning("cancelled.replaced", job=route.job))
+    run.events.problem(warning("cancelled.replaced", job=successor))
     deadline = time.monotonic() + _DRAIN_SECONDS
     while _idle_seconds(engine) < 1 and time.monotonic() < deadline:
         pass
 
 
-def _reach_through_gateway(url: str, name: str, job: str) -> None:
+def _reach_through_gateway(url: str, name: str, job: str, key: str) -> None:
     """The URL must lead to this very job: an old process on the port would answer just as fluently."""
     deadline = time.monotonic() + _GATEWAY_WAIT_SECONDS
-    with Client(url=url, model=name) as client:
+    with Client(url=url, model=name, key=key) as client:
         while True:
             try:
                 return client.confirm(job)
             except ProblemError as failure:
-                if failure.problem.key != "api_error.unreachable" or time.monotonic() > deadline:
+                is_busy = failure.problem.params.get("status") == 429  # clients that waited for this name came first
+                if not (is_busy or failure.problem.key == "api_error.unreachable") or time.monotonic() > deadline:
                     raise
             time.sleep(0.5)
 
@@ -83,8 +194,8 @@ def load_for_chat(spec: ChatSpec, run: Run) -> None:
     run.events.phase("fetching")
     source = find(spec.model, run.workspace, trust_remote_code=spec.trust_remote_code)
     run.events.phase("loading")
-    with start_engine(source, "chat") as engine:
-        run.events.set(engine="builtin", model="chat", socket=engine.socket)
+    with start_engine(launch := Launch(source=source, name="chat", engine=native_engine(source))) as engine:
+        run.events.set(engine=launch.engine, model="chat", socket=engine.socket)
         run.events.phase("serving")
         while _idle_seconds(engine) < CHAT_IDLE_SECONDS:
             pass

@@ -94,6 +94,11 @@ class State:
     metrics: dict[str, float | None] = field(default_factory=dict)
     output: str | None = None
     engine: str | None = None
+    command: str | None = None  # the engine's, where it is another program
+    context: int | None = None
+    also_checked: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # the verdict and tuning kept of each, by name
     socket: str | None = None  # where a server job's engine listens
     url: str | None = None
     model: str | None = None

@@ -78,6 +78,11 @@ def end_job_processes(job_folder: str, pid: int | None, started: float | None, g
         time.sleep(0.05)
 
 
+def port_answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()

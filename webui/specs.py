@@ -55,6 +55,8 @@ Name = Annotated[str, AfterValidator(_valid_name)]
 Amount = Annotated[str, AfterValidator(_valid_amount)]
 Encoding = Annotated[str, AfterValidator(_valid_encoding)]
 Lines = Annotated[list[str], BeforeValidator(_one_per_line)]  # a flag that may be repeated, or a box of lines
+EngineName = Literal["builtin", "vllm", "llama.cpp"]
+Quant = Literal["f16", "q8_0", "q4_k_m", "all"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 
@@ -158,7 +160,9 @@ class ModelJob(Options):
     """A job that loads a model."""
 
     kind: str
-    devices: str | None = option(None, "Device", "cuda:0, mps or cpu. By default the freest accelerator.")
+    devices: str | None = option(
+        None, "Device", "cuda:0, mps or cpu; to deploy, also cuda:0,cuda:1. By default the freest."
+    )
     trust_remote_code: bool = _TRUST
 
     def command(self) -> str:
@@ -170,6 +174,8 @@ class ModelJob(Options):
                 continue
             if isinstance(value, list):
                 words += [f"{flag(name)}={each}" for each in value]
+            elif name != self.positional and str(value).startswith("-"):
+                words.append(f"{flag(name)}={value}")
             elif name != self.positional:
                 words += [flag(name)] if value is True else [flag(name), str(value)]
             elif value.startswith("-"):
@@ -234,9 +240,33 @@ class DeploySpec(ModelJob):
     kind: Literal["deploy"] = "deploy"
     model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.")
     name: Name | None = option(None, "API name", "The name that clients ask for. By default the model's.")
-    engine: Literal["builtin"] | None = option(None, "Engine", "The built-in engine runs anywhere.")
+    engine: EngineName | None = option(
+        None, "Engine", "By default vLLM on an NVIDIA GPU, llama.cpp for GGUF, and else the built-in one."
+    )
+    adapters: Lines = option([], "More adapters", "Other adapters on the same base. Each answers to its own name.")
+    max_length: int | None = option(None, "Context", "The most tokens in a request. By default what fits.", ge=16)
+    max_requests: int | None = option(
+        None, "Requests at once", "Any more get a 429. By default 64, and 512 on vLLM.", ge=1
+    )
+    engine_flags: str | None = option(None, "Engine flags", "More flags for vLLM or llama-server. They win over ours.")
     port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
     force: bool = option(False, "Serve even if the check fails", "The failed verdict stays on show.")
+
+
+class ExportSpec(ModelJob):
+    """Convert a model for another runtime, then check the result in that runtime."""
+
+    positional = "model"
+    kind: Literal["export"] = "export"
+    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.")
+    format: Literal["gguf", "onnx", "fp8", "int4"] = option(
+        ..., "Format", "gguf is for llama.cpp and Ollama, onnx for ONNX Runtime, and fp8 and int4 for vLLM."
+    )
+    name: Name = option(..., "Name", "What to call the result.")
+    quant: Quant | None = option(
+        None, "GGUF quantisation", "By default q8_0. With all, each of the three is made, to compare."
+    )
+    data: str | None = option(None, "Calibration data", "For fp8 and int4. By default the rows it was trained on.")
 
 
 class VerifySpec(ModelJob):
@@ -263,6 +293,11 @@ class ChatSpec(ModelJob):
     model: str = option(..., "Model", "A deployment, a merged model, an adapter, a folder or a hub id.")
 
 
+class KeyOptions(Options):
+    positional = "name"
+    name: Name = option(..., "Key name", "What to call the key.")
+
+
 class GatewaySpec(Options):
     """The port in front of all deployments."""
 
@@ -270,5 +305,7 @@ class GatewaySpec(Options):
     port: int
 
 
-Spec = Annotated[TrainSpec | MergeSpec | DeploySpec | VerifySpec | ChatSpec | GatewaySpec, Field(discriminator="kind")]
+Spec = Annotated[
+    TrainSpec | MergeSpec | DeploySpec | ExportSpec | VerifySpec | ChatSpec | GatewaySpec, Field(discriminator="kind")
+]
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)

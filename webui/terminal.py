@@ -40,7 +40,7 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
 
 
 def refusal(problem: Problem, words: Words) -> dict[str, Any]:
-    empty = dict.fromkeys(("job", "pid", "output", "url", "model", "verdict", "tuning_kept"))
+    empty = dict.fromkeys(("job", "pid", "output", "url", "model", "engine", "verdict", "tuning_kept"))
     return empty | {"status": "failed", "metrics": {}, "problems": [problem.public(words)]}
 
 
@@ -79,8 +79,13 @@ def summary(job: Job, words: Words) -> str:
             lines += [
                 f"    {words('ui.report.' + who)}: {text[:100]!r}" for who, text in answers.items() if text is not None
             ]
+    for name, each in state.also_checked.items():
+        kept = "" if each["tuning_kept"] is None else f" · {words('ui.report.kept')} {each['tuning_kept']:.0%}"
+        lines.append(f"    {name}: {words('ui.verdict.' + each['verdict'])}{kept}")
+    if job.kind == "export" and (size := state.metrics.get("bytes")):
+        lines.append("  " + words("ui.figures.line", size=size / 1e6, speed=state.metrics["tokens_per_second"] or 0))
     if state.output:
         lines.append(f"  {state.output}")
     if job.serving and state.url:
-        lines.append(f"  {state.url}  model={state.model}")
+        lines.append(f"  {state.url}  model={state.model}  engine={state.engine}")
     return "\n".join(lines + describe(state.problems, words))

@@ -55,6 +55,10 @@ class Report(BaseModel):
         return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "warn"
 
     @property
+    def figures(self) -> dict[str, object]:
+        return {"verdict": self.verdict, "tuning_kept": self.tuning_kept}
+
+    @property
     def problems(self) -> list[Problem]:
         """The cause, or else the first failure; without one, the warnings."""
         found = list(filter(None, [self.cause, *(check.problem for check in self.checks.values())]))

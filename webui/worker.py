@@ -13,6 +13,7 @@ from webui.workspace import Workspace
 _WORKERS = {
     "train": "webui.train.worker:train",
     "merge": "webui.merge.worker:merge",
+    "export": "webui.export.worker:export",
     "verify": "webui.verify.worker:verify",
     "deploy": "webui.deploy:deploy",
     "chat": "webui.deploy:load_for_chat",

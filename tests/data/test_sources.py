@@ -193,7 +193,8 @@ def test_the_survey_finds_duplicates_conflicts_overlap_and_imbalance(tmp_path):
         (True, "Questions with conflicting answers: 1. See lines 3 and 13 of a.csv."),
         (
             True,
-            "Held-out rows that are in training too, but for case or punctuation: 1 of 2. See line 4 of a.csv and line 2 of b.csv.",
+            "Held-out rows that are in training too, but for case or punctuation: 1 of 2. "
+            "See line 4 of a.csv and line 2 of b.csv.",
         ),
         (True, '2 labels, from 22 rows ("common") to 2 ("rare").'),
     ]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.faults import base_weights_put_back
 from tests.support import EN, codes, copy_models, run, settle, tiny_training, wait_for
-from webui.jobs.devices import list_devices
+from webui.devices import list_devices
 from webui.problems import ProblemError
 from webui.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
 from webui.specs import ChatSpec, DeploySpec, MergeSpec

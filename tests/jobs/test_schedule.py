@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webui.jobs import devices
-from webui.jobs.devices import Device, device_environment, list_devices
+from webui import devices
+from webui.devices import Device, device_environment, list_devices
 from webui.jobs.schedule import Claim, Decision, Need, decide
 
 GB = 2**30
@@ -92,6 +92,7 @@ def three_cards(monkeypatch):
         "nvmlDeviceGetCount": lambda: 3,
         "nvmlDeviceGetHandleByIndex": lambda index: index,
         "nvmlDeviceGetUUID": lambda card: f"GPU-{card}abc",
+        "nvmlDeviceGetCudaComputeCapability": lambda card: (8, 6),
         "nvmlDeviceGetName": lambda card: "card",
         "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(total=24 * GB, used=card * GB),
         "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=5),
@@ -116,6 +117,7 @@ def test_apple_silicon_is_found_without_nvidia(monkeypatch):
 
 def test_a_worker_sees_only_its_own_card():
     assert device_environment({"cuda:1": 1}) == {
+        "TUNEPROOF_DEVICE_BYTES": "1",
         "TUNEPROOF_DEVICE": "cuda",
         "CUDA_VISIBLE_DEVICES": "1",
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import codes, mock_server, tuneproof
 from webui.models.catalog import SMALLEST, default_model
-from webui.models.load import choose_precision, device
+from webui.models.load import device
+from webui.models.precision import choose_precision
 from webui.problems import ProblemError
 
 

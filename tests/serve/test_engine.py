@@ -1,13 +1,13 @@
-import threading
-
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import wait_for
 from tests.tiny import END, make_tokenizer
 from webui.models.locate import Source
 from webui.serve.builtin.model import ServedModel
-from webui.serve.builtin.requests import Sampling
 from webui.serve.builtin.text import TextStream, ThinkingSplitter
+from webui.serve.launch import Launch
+from webui.serve.requests import CompletionRequest, ScoreRequest
 
 TOKENIZER = make_tokenizer()
 LETTERS = "ab 包🙂\n"
@@ -37,14 +37,12 @@ def test_thinking_is_kept_out_of_the_answer_however_it_is_cut(case, size):
 
 
 def test_cancelling_ends_generation_at_once_and_no_id_is_beyond_the_tokenizer(base):
-    model, steps, cancelled = ServedModel(Source(base="tiny", weights=base)), [], threading.Event()
-
-    def emit(step):
-        steps.append(step)
-        if len(steps) == 200:
-            cancelled.set()
-
-    asked = Sampling(model="m", temperature=2, seed=0, logit_bias={END: -100})
-    model.generate([5], asked, max_tokens=1000, top=0, continues_text=False, emit=emit, cancelled=cancelled)
+    model, steps = ServedModel(Launch(source=Source(base="tiny", weights=base), name="m")), []
+    asked = CompletionRequest(model="m", prompt=[5], temperature=2, seed=0, logit_bias={END: -100}, max_tokens=1000)
+    generation = model.generation([5], asked, 0)
+    generation.emit = lambda step: (steps.append(step), len(steps) == 200 and generation.cancel())
+    model.start(generation)
+    wait_for(lambda: generation.is_over)
+    model.score(ScoreRequest(model="m", prompt_ids=[5], reply_ids=[6], candidates=[[6]])).result()  # it goes on working
     assert len(steps) == 200
     assert max(step.token for step in steps) < len(TOKENIZER) < 512

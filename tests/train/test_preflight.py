@@ -36,7 +36,7 @@ def test_templates_that_a_client_could_get_differently_are_pointed_out(family, k
 def test_a_template_that_writes_bos_twice_is_pointed_out():
     tokenizer = tiny.make_tokenizer("{{ bos_token }}" + tiny.TEMPLATE)
     tokenizer.bos_token = "<|start|>"
-    [found] = preflight.template_warnings(ChatFormat(tokenizer, [tiny.END]), [ROW])
+    [found] = preflight.template_warnings(ChatFormat(tokenizer, [tiny.END]), Counter([None]))
     assert found.key == "prompt_mismatch.double_bos"
 
 

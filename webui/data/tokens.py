@@ -36,7 +36,7 @@ def _for_template(message: Message, arguments_as_text: bool) -> Message:
         message = message | {"reasoning": reasoning, "thinking": reasoning}
     calls = []
     for call in message.get("tool_calls") or ():
-        arguments = call["function"].get("arguments") or {}
+        arguments: Any = call["function"].get("arguments") or {}
         with suppress(ValueError, TypeError):
             arguments = json.loads(arguments)
         if arguments_as_text:
@@ -45,10 +45,14 @@ def _for_template(message: Message, arguments_as_text: bool) -> Message:
     return message | {"tool_calls": calls} if calls else message
 
 
+def _shared(one: str, other: str) -> str:
+    return commonprefix([one, other])  # noqa: RUF071 (they are not paths)
+
+
 def _continuation(history: str, prompt: str, whole: str, answer: Message) -> str:
     """What should follow `prompt`, where the finished conversation does not begin with it."""
-    shared = commonprefix([prompt, whole])
-    if len(shared) >= len(commonprefix([history, prompt])):  # they part in the opening of this turn
+    shared = _shared(prompt, whole)
+    if len(shared) >= len(_shared(history, prompt)):  # they part in the opening of this turn
         text = whole[len(re.sub(r"<[^<>]*$", "", shared)) :]
     else:
         text = answer["content"]
@@ -103,7 +107,7 @@ class ChatFormat:
             return False
 
     def render(
-        self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: bool
+        self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: Any
     ) -> str:
         def rendered(arguments_as_text: bool) -> str:
             turns = [_for_template(each, arguments_as_text) for each in messages]

@@ -1,22 +1,25 @@
 """Refuse bad input before anything runs, and turn a request into the jobs that it stands for."""
 
+import shlex
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from webui import programs
 from webui.data import dataset
 from webui.data.sources import anchored
-from webui.jobs.devices import list_devices
-from webui.jobs.schedule import Need
+from webui.devices import list_devices
 from webui.jobs.store import Job
-from webui.models.folder import is_adapter
-from webui.models.locate import local_folder, settled, size
+from webui.keys import Keys
+from webui.models.folder import ONNX, gguf_in, is_adapter
+from webui.models.locate import local_folder, settled
 from webui.problems import ProblemError, error, parse
 from webui.processes import port_is_free
 from webui.specs import (
     ChatSpec,
     DataOptions,
     DeploySpec,
+    ExportSpec,
     GatewaySpec,
     MergeSpec,
     ModelJob,
@@ -29,6 +32,11 @@ from webui.workspace import Workspace
 
 FIRST_PORT = 8600
 MERGED = "-merged"
+MAKERS = ("train", "merge", "export")  # the kinds of job that make a model
+QUANTS = ("f16", "q8_0", "q4_k_m")
+# Engines listen on a private socket, behind the gateway's names and keys. A secret would end up in the spec.
+_RESERVED_FLAGS = {"--host", "--port", "--uds", "--served-model-name", "--alias", "-a"}
+_RESERVED_FLAGS |= {"--api-key", "--api-key-file", "--hf-token", "-hft"}
 
 
 def title(spec: Spec) -> str:
@@ -44,36 +52,42 @@ def title(spec: Spec) -> str:
 
 def claimed_names(active: list[Job]) -> set[str]:
     """The models that unfinished jobs are going to make."""
-    return {job.name for job in active if job.kind in ("train", "merge")}
+    return {job.name for job in active if job.kind in MAKERS}
 
 
 def check_names(specs: list[Spec], workspace: Workspace, active: list[Job]) -> None:
     claimed = claimed_names(active)
     for spec in specs:
-        if isinstance(spec, TrainSpec | MergeSpec) and (free := workspace.free_name(spec.name, claimed)) != spec.name:
+        if (
+            isinstance(spec, TrainSpec | MergeSpec | ExportSpec)
+            and (free := workspace.free_name(spec.name, claimed)) != spec.name
+        ):
             raise error("name_taken.any", name=spec.name, free=free)
 
 
 def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
     """The specs to run, in order, with paths that hold in any folder."""
-    if isinstance(spec, ModelJob) and spec.devices not in (None, *(known := [each.id for each in list_devices()])):
-        raise error("invalid_option.device", value=spec.devices, known=", ".join(known))
+    if isinstance(spec, ModelJob) and spec.devices:
+        known, cards = [each.id for each in list_devices()], spec.devices.split(",")
+        may_be_several = isinstance(spec, DeploySpec) and all(each.startswith("cuda") for each in cards)
+        if not {*cards} <= {*known} or (len(cards) > 1 and not may_be_several):
+            raise error("invalid_option.device", value=spec.devices, known=", ".join(known))
     match spec:
         case TrainSpec():
             return _training(spec, workspace, active)
         case MergeSpec():
             return [spec.changed(adapter=_adapter(spec.adapter, workspace), base=_base(spec.base, workspace))]
         case DeploySpec():
-            model = settled(spec.model, workspace)
-            named = spec.changed(model=model, name=spec.name or as_name(Path(model).name))
+            named = _deployment(spec, workspace)
             return [named.changed(port=_gateway_port(named, workspace, active, suggest=True))]
+        case ExportSpec():
+            return _exports(spec, workspace)
         case VerifySpec():
             target = _url(spec.target) if spec.is_url else settled(spec.target, workspace)
             adapter = spec.adapter and _adapter(spec.adapter, workspace)
-            if spec.data:
-                dataset.glance(options := DataOptions(data=spec.data), takes_images=False)
-                spec = spec.changed(data=anchored(options)["data"])
-            return [spec.changed(target=target, adapter=adapter, base=_base(spec.base, workspace))]
+            return [
+                spec.changed(data=_data(spec.data), target=target, adapter=adapter, base=_base(spec.base, workspace))
+            ]
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]
     return [spec]
@@ -96,6 +110,56 @@ def _training(spec: TrainSpec, workspace: Workspace, active: list[Job]) -> list[
     return [spec, merge, deploy.changed(port=_gateway_port(deploy, workspace, active, suggest=False))]
 
 
+def _data(data: str | None) -> object:
+    if data is None:
+        return None
+    dataset.glance(options := DataOptions(data=data), takes_images=False)
+    return anchored(options)["data"]
+
+
+def _deployment(spec: DeploySpec, workspace: Workspace) -> DeploySpec:
+    model, adapters = settled(spec.model, workspace), [_adapter(each, workspace) for each in spec.adapters]
+    names = [spec.name or as_name(Path(model).name), *(as_name(Path(each).name) for each in adapters)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise error("name_taken.twice", name=repeated[0])
+    try:
+        flags = [word.partition("=")[0].replace("_", "-") for word in shlex.split(spec.engine_flags or "")]
+    except ValueError as cause:
+        raise error("invalid_option.quoting", cause=cause) from None
+    for flag in flags:  # vLLM takes the beginning of a flag for the flag
+        if any(flag == each or (len(flag) > 3 and each.startswith(flag)) for each in _RESERVED_FLAGS):
+            raise error("invalid_option.reserved", flag=flag)
+    folder = local_folder(model, workspace)
+    if spec.engine == "vllm":
+        programs.require("vllm")
+    elif folder and gguf_in(folder):
+        programs.require("llama-server")
+    Keys(workspace).adopt_variable()
+    return spec.changed(model=model, name=names[0], adapters=adapters)
+
+
+def _exports(spec: ExportSpec, workspace: Workspace) -> list[Spec]:
+    if spec.quant and spec.format != "gguf":
+        raise error("invalid_option.quant", format=spec.format)
+    spec = spec.changed(model=settled(spec.model, workspace), data=_data(spec.data))
+    if spec.format == "onnx":
+        programs.require_module("onnxscript")
+        programs.require_module("onnxruntime")
+    elif spec.format != "gguf":
+        programs.require("llmcompressor")
+        programs.require_module("compressed_tensors")
+    else:
+        programs.require("llama-server")
+        if spec.quant != "f16":
+            programs.require("llama-quantize")
+        if spec.quant == "all":  # the finest first: if one fails, a coarser one would too
+            return [
+                parse(ExportSpec, spec.model_dump() | {"quant": each, "name": f"{spec.name}-{each}"}) for each in QUANTS
+            ]
+        return [spec.changed(quant=spec.quant or "q8_0")]
+    return [spec]
+
+
 def _adapter(adapter: str, workspace: Workspace) -> str:
     adapter = settled(adapter, workspace)
     folder = local_folder(adapter, workspace)
@@ -110,6 +174,8 @@ def _base(base: str | None, workspace: Workspace) -> str | None:
     folder = local_folder(base := settled(base, workspace), workspace)
     if folder and is_adapter(folder):
         raise error("missing_file.is_adapter", model=base)
+    if folder and (gguf_in(folder) or (folder / ONNX).exists()):
+        raise error("missing_file.exported", model=base)
     return base
 
 
@@ -135,27 +201,3 @@ def _gateway_port(spec: DeploySpec, workspace: Workspace, active: list[Job], sug
         raise error("port_in_use.gateway", port=port, free=other, action=spec.changed(port=other))
     workspace.remember("port", port)
     return port
-
-
-def need_of(spec: Spec, workspace: Workspace) -> Need | None:
-    """A rough size for the queue: the weights, a fifth more, and a gigabyte to work in. None needs no device."""
-    if isinstance(spec, GatewaySpec) or (isinstance(spec, VerifySpec) and spec.is_url):
-        return None
-    match spec:
-        case MergeSpec():
-            model = spec.base or spec.adapter
-        case VerifySpec():
-            model = spec.target
-        case _:
-            model = spec.model
-    known = size(model, workspace)
-    parameters, width = known or (0, 0)
-    role = {"train": "training", "deploy": "deployment", "chat": "chat"}.get(spec.kind, "check")
-    return Need.model_validate(
-        {
-            "role": role,
-            "gpu_bytes": int(1.2 * parameters * width) + 2**30 if known else None,
-            "cpu_bytes": int(1.2 * parameters * 4) + 2**30,
-            "device": spec.devices,
-        }
-    )

@@ -129,7 +129,7 @@ class Manager:
         chain = self.store.pipeline(found)
         chain = chain[chain.index(found) :]
         # Its name may have gone to another job since. Better to hear that now than after the training.
-        makers = [each for each in chain if each.kind in ("train", "merge") and each.resumable]
+        makers = [each for each in chain if each.kind in admit.MAKERS and each.resumable]
         unmade = [each.spec for each in makers if read_card(self.workspace.models / each.name).job != each.id]
         admit.check_names(unmade, self.workspace, self.active())
         # A follower that was cancelled a moment ago may not have noticed yet.

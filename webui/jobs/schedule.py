@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from webui.jobs.devices import Device
+from webui.devices import Device
 
 Held = dict[str, int]  # bytes reserved on each device
 
@@ -14,7 +14,7 @@ class Need(BaseModel):
     role: Literal["training", "check", "deployment", "chat"]
     gpu_bytes: int | None  # None when the size is not known yet: then a whole GPU
     cpu_bytes: int
-    device: str | None = None  # the user's choice
+    device: str | None = None  # the user's choice; several have commas between
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def _on_gpus(need: Need, claims: list[Claim], gpus: list[Device]) -> Held | None
     whole = need.role == "training" or need.gpu_bytes is None
     size = need.gpu_bytes or 0
     large_enough = [gpu for gpu in gpus if gpu.total_bytes >= size]
-    if not large_enough and not whole:  # spread over all of them; the loader leaves the rest on the CPU
+    # Spread over all that were named, or all there are. The loader leaves the rest on the CPU.
+    if "," in (need.device or "") or (not large_enough and not whole):
         return None if any(_reserved(gpu, claims) for gpu in gpus) else {gpu.id: gpu.total_bytes for gpu in gpus}
     for gpu in sorted(large_enough or gpus, key=room, reverse=True):
         wanted = gpu.total_bytes if whole else size
@@ -61,7 +62,7 @@ def _on_gpus(need: Need, claims: list[Claim], gpus: list[Device]) -> Held | None
 
 def place(need: Need, claims: list[Claim], devices: list[Device]) -> Held | None:
     *gpus, cpu = devices
-    gpus = [gpu for gpu in gpus if need.device in (None, gpu.id)]
+    gpus = [gpu for gpu in gpus if need.device is None or gpu.id in need.device.split(",")]
     if not gpus:
         return _on_cpu(need, claims, cpu)
     held = _on_gpus(need, claims, gpus)

@@ -114,6 +114,7 @@ class Job(BaseModel):
             "output": state.output,
             "url": state.url if self.serving else None,
             "model": state.model,
+            "engine": state.engine,
             "verdict": state.verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,

@@ -7,9 +7,9 @@ import time
 import traceback
 
 from webui.crashes import OomKills, explain
-from webui.jobs.admit import need_of
-from webui.jobs.devices import device_environment, list_devices
+from webui.devices import device_environment, list_devices
 from webui.jobs.manager import Manager
+from webui.jobs.needs import need_of
 from webui.jobs.schedule import Claim, Decision, decide
 from webui.jobs.store import Job, Status
 from webui.problems import Problem, problem, warning

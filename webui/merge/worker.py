@@ -49,15 +49,28 @@ def merge(spec: MergeSpec, run: Run) -> None:
 
 def _make_model(spec: MergeSpec, source: Source, run: Run) -> None:
     with run.workspace.new_model(spec.name, run.job) as folder:
-        run.events.phase("merging")
-        dtype = write_merged(source, folder, spec.dtype, run)
+        dtype = _write_with_card(source, spec.adapter, folder, spec.dtype, run)
         run.events.set(resolved=spec.changed(base=source.base, dtype=dtype).model_dump())
-        if reference := reference_for(source, run):
-            (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
-        made = {"job": run.job, "adapter": spec.adapter, "base": source.base, "base_revision": source.revision}
-        read_card(source.folder).model_copy(
-            update=made | {"adapter_sha256": adapter_digest(source.folder), "verdict": None}
-        ).save(folder)
+
+
+def _write_with_card(source: Source, adapter: str, folder: Path, dtype: str | None, run: Run) -> str:
+    run.events.phase("merging")
+    dtype = write_merged(source, folder, dtype, run)
+    if reference := reference_for(source, run):
+        (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
+    made = {"job": run.job, "adapter": adapter, "base": source.base, "base_revision": source.revision}
+    card = read_card(source.folder)
+    card.model_copy(update=made | {"adapter_sha256": adapter_digest(source.folder), "verdict": None}).save(folder)
+    return dtype
+
+
+def stand_alone(source: Source, folder: Path, run: Run, dtype: str | None = None) -> Source:
+    """A whole model for a job's own use: the source itself, or its adapter merged into the new `folder`."""
+    if source.adapter is None:
+        return source
+    folder.mkdir()
+    _write_with_card(source, str(source.adapter), folder, dtype, run)
+    return Source(base=str(folder), weights=folder, trust_remote_code=source.trust_remote_code)
 
 
 def write_merged(source: Source, folder: Path, dtype: str | None, run: Run) -> str:

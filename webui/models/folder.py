@@ -14,6 +14,7 @@ CARD = "tuneproof.json"
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 GENERATION_CONFIG = "generation_config.json"
+ONNX, GGUF, MODELFILE = "model.onnx", "model.gguf", "Modelfile"
 TEMPLATE = "chat_template.jinja"
 VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json", "vocab.txt")
 TOKENIZER_FILES = (
@@ -35,6 +36,9 @@ class Card(BaseModel):
     system: str | None = None  # the commonest system prompt in training
     precision: str | None = None  # of an adapter's training
     verdict: Verdict | None = None
+    exported_from: str | None = None
+    export: str | None = None  # its format or quantisation
+    figures: dict[str, float | None] = {}  # an export's size, speed and tuning kept
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD, self.model_dump())
@@ -61,7 +65,22 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 def has_template(folder: Path) -> bool:
-    return (folder / TEMPLATE).is_file() or bool(read_json(folder / "tokenizer_config.json").get("chat_template"))
+    return bool(read_template(folder))
+
+
+def read_template(folder: Path) -> str:
+    if (folder / TEMPLATE).is_file():
+        return (folder / TEMPLATE).read_text("utf-8")
+    found = read_json(folder / "tokenizer_config.json").get("chat_template") or ""
+    return found if isinstance(found, str) else "\n".join(each.get("template", "") for each in found)
+
+
+def gguf_in(path: Path) -> Path | None:
+    """The file itself, or a folder's only one."""
+    if path.suffix.lower() == ".gguf" and path.is_file():
+        return path
+    found = [] if (path / CONFIG).exists() or not path.is_dir() else list(path.glob("*.gguf"))
+    return found[0] if len(found) == 1 else None
 
 
 def text_config(folder: Path) -> dict[str, Any]:

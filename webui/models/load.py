@@ -10,9 +10,11 @@ import torch
 from peft import PeftConfig, PeftModel
 from transformers import AutoModelForCausalLM, GenerationConfig
 
-from webui.models.folder import overflows_float16, read_card, text_config
+from webui import programs
+from webui.models.folder import overflows_float16, text_config
 from webui.models.locate import Source
-from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, main_dtype, read_header, read_tensors
+from webui.models.precision import choose_precision, quantisation, wanted_precision
+from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, read_header, read_tensors
 from webui.problems import error
 
 
@@ -24,14 +26,6 @@ def device() -> str:
     return kind
 
 
-def choose_precision(kind: str, has_bfloat16: bool, stored: str | None = None, float16_is_safe: bool = True) -> str:
-    """CPUs are fastest in float32, which holds 16-bit weights exactly. `stored` is what a finished model asks for."""
-    if kind != "cuda":
-        return "float32"
-    wanted = stored if stored in ("float32", "float16") else "bfloat16" if has_bfloat16 else "float16"
-    return "float32" if wanted == "float16" and not float16_is_safe else wanted
-
-
 def precision_here(source: Source, stored: str | None = None) -> str:
     kind = device()
     has_bfloat16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -39,8 +33,7 @@ def precision_here(source: Source, stored: str | None = None) -> str:
 
 
 def serving_precision(source: Source) -> str:
-    trained = read_card(source.adapter).precision if source.adapter else None
-    return precision_here(source, trained or main_dtype(read_tensors(source.weights)))
+    return precision_here(source, wanted_precision(source))
 
 
 def load_model(source: Source, precision: str, *, placement: str | None = None) -> Any:
@@ -49,6 +42,8 @@ def load_model(source: Source, precision: str, *, placement: str | None = None) 
     Without `placement` the model spreads over the visible GPUs, and what doesn't fit stays on the CPU.
     """
     read_tensors(source.weights)  # a missing or cut file gets its own message
+    if quantisation(source.weights).get("quant_method") == "compressed-tensors":
+        programs.require_module("compressed_tensors")
     try:
         model, info = AutoModelForCausalLM.from_pretrained(
             source.weights,
@@ -68,16 +63,18 @@ def load_model(source: Source, precision: str, *, placement: str | None = None) 
         raise
     if wrong := sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]):
         raise error("weights_mismatch.missing", count=len(wrong), example=wrong[0], model=source.base)
-    return (_with_adapter(model, source) if source.adapter else model).eval()
+    return (add_adapter(model, source) if source.adapter else model).eval()
 
 
-def _with_adapter(model: Any, source: Source) -> Any:
+def add_adapter(model: Any, source: Source, key: str = "default") -> Any:
+    """The model may have others already."""
     assert source.adapter
     tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
     embedding = model.get_input_embeddings()
-    name = next(name for name, module in model.named_modules() if module is embedding)
-    for key, info in tensors.items():  # added tokens come with a whole, larger embedding
-        if key.removesuffix(".weight").removesuffix(".base_layer").endswith(name) and info.shape[0] != len(
+    inner = model.get_base_model() if isinstance(model, PeftModel) else model
+    name = next(name for name, module in inner.named_modules() if module is embedding)
+    for tensor, info in tensors.items():  # added tokens come with a whole, larger embedding
+        if tensor.removesuffix(".weight").removesuffix(".base_layer").endswith(name) and info.shape[0] != len(
             embedding.weight
         ):
             model.resize_token_embeddings(info.shape[0], mean_resizing=False)
@@ -85,13 +82,13 @@ def _with_adapter(model: Any, source: Source) -> Any:
     config.inference_mode = True
     try:
         with warnings.catch_warnings(action="ignore"):
-            tuned = PeftModel(model, config)
-            result = tuned.load_adapter(str(source.adapter), "default", torch_device="cpu")
+            tuned = model if isinstance(model, PeftModel) else PeftModel(model, config, key)
+            result = tuned.load_adapter(str(source.adapter), key, torch_device="cpu")
     except (RuntimeError, ValueError) as cause:
         if "size mismatch" not in str(cause) and "not found in the base model" not in str(cause):
             raise
         raise error("adapter_mismatch.shapes", base=source.base) from cause
-    unused = [key for key in result.unexpected_keys if not is_spare_copy(key, tensors)]
+    unused = [each for each in result.unexpected_keys if not is_spare_copy(each, tensors)]
     if wrong := sorted([*unused, *result.missing_keys]):
         raise error("adapter_mismatch.names", count=len(wrong), total=len(tensors), example=wrong[0], base=source.base)
     return tuned

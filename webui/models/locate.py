@@ -2,13 +2,25 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from webui.models import hub
 from webui.models.catalog import CATALOG
-from webui.models.folder import ADAPTER_CONFIG, CONFIG, GENERATION_CONFIG, has_tokenizer, is_adapter, read_card
+from webui.models.folder import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    GENERATION_CONFIG,
+    ONNX,
+    Card,
+    gguf_in,
+    has_tokenizer,
+    is_adapter,
+    read_card,
+    text_config,
+)
 from webui.models.tensors import main_dtype, read_tensors
 from webui.problems import ProblemError, error
 from webui.specs import is_hub_id
@@ -22,7 +34,12 @@ class Source(BaseModel):
     weights: Path
     revision: str | None = None
     adapter: Path | None = None
+    gguf: Path | None = None  # in `weights`
     trust_remote_code: bool = False
+
+    @property
+    def format(self) -> str:
+        return "gguf" if self.gguf else "onnx" if (self.weights / ONNX).is_file() else "safetensors"
 
     @property
     def folder(self) -> Path:
@@ -44,6 +61,8 @@ def local_folder(model: str, workspace: Workspace) -> Path | None:
     if "/" not in model and not model.startswith(".") and os.path.isdir(workspace.models / model):  # noqa: PTH112
         return workspace.models / model
     path = os.path.expanduser(model)  # noqa: PTH111 (Path's version raises on an unknown user)
+    if path.lower().endswith(".gguf") and os.path.isfile(path):  # noqa: PTH113
+        return Path(path).absolute()  # a model in one file. In the hub's cache, it is a link to a nameless one.
     return Path(path).resolve() if model and os.path.isdir(path) else None  # noqa: PTH112
 
 
@@ -55,9 +74,20 @@ def settled(model: str, workspace: Workspace) -> str:
         if not is_hub_id(model):
             raise error("model_unavailable.nowhere", model=model[:200])
         return model
-    if not (folder / CONFIG).is_file() and not is_adapter(folder):
+    if not (folder / CONFIG).is_file() and not is_adapter(folder) and not gguf_in(folder):
         raise error("missing_file.model", folder=folder, file=CONFIG)
     return folder.name if folder.parent == workspace.models else str(folder)
+
+
+def cards(workspace: Workspace) -> dict[str, Card]:
+    """Of every model in the workspace, newest first."""
+    found = {}
+    for name in workspace.model_names():
+        try:
+            found[name] = read_card(workspace.models / name)
+        except ProblemError:  # listed all the same: using it says what is wrong
+            found[name] = Card()
+    return found
 
 
 def trained_on(adapter: Path) -> str | None:
@@ -69,6 +99,8 @@ def find(
 ) -> Source:
     """Downloads what is missing. `base` replaces the one that an adapter names."""
     folder, adapter = local_folder(model, workspace), None
+    if folder and (file := gguf_in(folder)):
+        return Source(base=str(file), weights=file.parent, gguf=file)
     if folder and is_adapter(folder):
         adapter, named = folder, trained_on(folder)
         model = base or named or ""
@@ -99,6 +131,20 @@ def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Pa
     return local_folder(model, workspace) or (hub.cached(model, revision) if is_hub_id(model) else None)
 
 
+def cache_bytes_per_token(model: str, workspace: Workspace) -> int:
+    """In 16 bits. 0 if only a download would tell."""
+    with suppress(ProblemError):
+        folder = local_folder(model, workspace)
+        if folder := on_disk((trained_on(folder) or "") if folder and is_adapter(folder) else model, workspace):
+            config = text_config(folder)
+            heads = config.get("num_attention_heads") or 1
+            width = (config.get("head_dim") or config.get("hidden_size", 0) // heads) * (
+                config.get("num_key_value_heads") or heads
+            )
+            return 4 * width * config.get("num_hidden_layers", 0)
+    return 0
+
+
 def size(model: str, workspace: Workspace) -> tuple[int, int] | None:
     """Parameters, and bytes per parameter as stored. None if only a download would tell."""
     try:
@@ -106,6 +152,10 @@ def size(model: str, workspace: Workspace) -> tuple[int, int] | None:
         if folder and is_adapter(folder):
             model = trained_on(folder) or ""
         if folder := on_disk(model, workspace):
+            if file := gguf_in(folder):
+                return file.stat().st_size // 2, 2  # as many bytes, on any device
+            if (folder / ONNX).exists():
+                return sum(each.stat().st_size for each in folder.glob(f"{ONNX}*")) // 4, 4
             tensors = read_tensors(folder)
             return sum(info.count for info in tensors.values()), 4 if main_dtype(tensors) == "float32" else 2
     except ProblemError:  # the worker will report it

@@ -11,11 +11,15 @@ from webui.problems import error
 from webui.workspace import read_json
 
 
+def load_config(source: Source) -> Any:
+    return AutoConfig.from_pretrained(source.weights, trust_remote_code=source.trust_remote_code)
+
+
 def load_tokenizer(source: Source) -> Any:
     if not has_tokenizer(source.tokenizer):
         raise error("missing_file.model", folder=source.tokenizer, file="tokenizer.json")
     # The config decides some tokenizers' class, and an adapter's folder has none.
-    config = AutoConfig.from_pretrained(source.weights, trust_remote_code=source.trust_remote_code)
+    config = load_config(source)
     tokenizer = AutoTokenizer.from_pretrained(
         source.tokenizer, config=config, trust_remote_code=source.trust_remote_code
     )

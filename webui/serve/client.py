@@ -15,7 +15,17 @@ TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind othe
 
 
 def _text(message: dict[str, Any]) -> str:
-    return message.get("content") or ""
+    """A tool call is shown as its name and arguments, which come in pieces in a stream."""
+    calls = [each.get("function") or {} for each in message.get("tool_calls") or ()]
+    return (message.get("content") or "") + "".join(
+        (f"{each['name']} " if each.get("name") else "") + (each.get("arguments") or "") for each in calls
+    )
+
+
+def sse_data(received: bytes) -> tuple[list[bytes], bytes]:
+    """The data of each whole event, and the rest. Splitting text into lines would also split at U+2028 in a reply."""
+    *lines, pending = received.split(b"\n")
+    return [line[5:].strip() for line in lines if line.startswith(b"data:")], pending
 
 
 def _refusal(status: int, body: str) -> Exception:
@@ -73,9 +83,9 @@ class Client:
         """Pieces of the reply, the last with a finish_reason. Closing the iterator stops the generation."""
         with self._request("chat/completions", {"model": self.model, "stream": True, **body}) as response:
             pending = b""
-            for received in response.iter_bytes():  # iter_lines would also split at U+2028 inside a reply
-                *lines, pending = (pending + received).split(b"\n")
-                for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            for received in response.iter_bytes():
+                events, pending = sse_data(pending + received)
+                for data in events:
                     if data == b"[DONE]":
                         return
                     if "error" in (chunk := json.loads(data)):
@@ -102,9 +112,14 @@ class Client:
     def tokenize(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> list[int]:
         return self._ask("tokenize", {"messages": messages, "tools": tools})
 
+    def encode(self, text: str) -> list[int]:
+        return self._ask("encode", {"text": text})
+
     def detokenize(self, ids: list[int]) -> str:
         return self._ask("detokenize", {"ids": ids})
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], candidates: list[list[int]]) -> list[list[float]]:
         """The log-probability of each candidate token, at each position of the reply."""
-        return self._ask("score", {"prompt_ids": prompt_ids, "reply_ids": reply_ids, "candidates": candidates})
+        return self._ask(
+            "score", {"model": self.model, "prompt_ids": prompt_ids, "reply_ids": reply_ids, "candidates": candidates}
+        )

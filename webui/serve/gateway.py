@@ -1,51 +1,89 @@
-"""One stable port in front of every deployment. It routes by model name, and knows nothing of models."""
+"""One stable port in front of every deployment. It holds the keys and limits, routes by name, and knows no model."""
 
+import asyncio
+import hmac
 import json
 import socket
+import time
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 
 from webui.events import Run
+from webui.keys import Keys, digest
 from webui.problems import error
 from webui.serve import routes
 from webui.serve.http import ApiError, api_app, forward, model_list, model_not_found, read_body
+from webui.serve.traffic import Meter, Traffic
 from webui.specs import GatewaySpec
 from webui.workspace import Workspace
 
 
-def gateway_app(workspace: Workspace) -> FastAPI:
-    """The routes below /v1."""
-    app = api_app()
+class Gateway:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._keys = workspace, Keys(workspace)
+        self._traffic: dict[str, Traffic] = {}  # by job
 
-    def route_for(name: object) -> routes.Route:
-        live = {route.name: route for route in routes.live(workspace)}
-        if not isinstance(name, str) or name not in live:
-            raise model_not_found(name, list(live))
-        return live[name]
+    async def authorise(self, request: Request) -> None:
+        if not (known := [each["sha256"] for each in self._keys.all().values()]):
+            return
+        given = digest(request.headers.get("authorization", "").partition(" ")[2].strip())
+        if any(hmac.compare_digest(given, each) for each in known):
+            return
+        # A new deployment tries its own URL, with a key that lasts only until that has worked.
+        if not any(hmac.compare_digest(given, each.trial_key) for each in routes.written(self._workspace)):
+            raise ApiError(
+                401, "The API key is missing or wrong. Send it as Authorization: Bearer KEY.", "invalid_api_key"
+            )
 
-    @app.get("/models")
-    def models() -> dict[str, Any]:
-        return model_list({route.name: route.created for route in routes.live(workspace)})
+    def route_for(self, name: object) -> routes.Route:
+        route = routes.find(self._workspace, name) if isinstance(name, str) else None
+        if route and routes.is_listening(route.socket):
+            return route
+        if route and route.back_by > time.time():
+            raise ApiError(503, "The model's server crashed, and is starting again.", "unavailable")
+        raise model_not_found(name, [each.name for each in routes.live(self._workspace)])
 
-    @app.get("/models/{name:path}")
-    def model(name: str) -> dict[str, Any]:
-        return model_list({name: route_for(name).created})["data"][0]
+    def models(self) -> dict[str, Any]:
+        return model_list({route.name: route.created for route in routes.live(self._workspace)})
 
-    @app.post("/chat/completions")
-    @app.post("/completions")
-    async def complete(request: Request) -> Response:
+    def model(self, name: str) -> dict[str, Any]:
+        return model_list({name: self.route_for(name).created})["data"][0]
+
+    async def complete(self, request: Request) -> Response:
         body = await read_body(request)
         try:
             name = json.loads(body)["model"]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise ApiError(400, 'The body must be a JSON object with a "model".', param="model") from None
-        route = route_for(name)
+        route = self.route_for(name)
+        if route.job not in self._traffic:
+            self._traffic[route.job] = Traffic(self._workspace.jobs / route.job)
+        traffic = self._traffic[route.job]
+        traffic.now.requests += 1
+        if route.max_requests and traffic.in_flight >= route.max_requests:
+            traffic.now.errors += 1
+            message = f"{route.name} is answering {route.max_requests} requests, which is its limit. Try again shortly."
+            raise ApiError(429, message, "rate_limit_exceeded")
         path = "chat/completions" if request.url.path.endswith("/chat/completions") else "completions"
-        return await forward(request, body, f"http://engine/v1/{path}", route.socket, route.job)
+        return await forward(request, body, f"http://engine/v1/{path}", route.socket, route.job, Meter(traffic))
 
-    return app
+    async def keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            for traffic in self._traffic.values():
+                with suppress(OSError):  # a full disk must not stop the serving
+                    traffic.save()
+
+    def app(self) -> FastAPI:
+        app = api_app([Depends(self.authorise)])
+        app.get("/v1/models")(self.models)
+        app.get("/v1/models/{name:path}")(self.model)
+        app.post("/v1/chat/completions")(self.complete)
+        app.post("/v1/completions")(self.complete)
+        return app
 
 
 def serve(spec: GatewaySpec, run: Run) -> None:
@@ -53,8 +91,14 @@ def serve(spec: GatewaySpec, run: Run) -> None:
         listener = socket.create_server(("127.0.0.1", spec.port))
     except OSError as cause:
         raise error("port_in_use.bind", port=spec.port, cause=cause.strerror) from cause
-    app = api_app()
-    app.mount("/v1", gateway_app(run.workspace))
+    gateway = Gateway(run.workspace)
+    server = uvicorn.Server(uvicorn.Config(gateway.app(), log_level="warning", timeout_graceful_shutdown=2))
+
+    async def both() -> None:
+        saving = asyncio.create_task(gateway.keep_saving())
+        await server.serve([listener])
+        saving.cancel()
+
     run.events.set(url=f"http://127.0.0.1:{spec.port}/v1")
     run.events.phase("serving")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+    asyncio.run(both())

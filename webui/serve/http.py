@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 import anyio
@@ -10,18 +10,21 @@ import httpx
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from webui.serve.client import JOB_HEADER, TIMEOUT
+from webui.serve.traffic import Meter
 
 MAX_BODY_BYTES = 16 * 2**20
 T = TypeVar("T")
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 
 class ApiError(Exception):
     def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:
         super().__init__(message)
         self.status = status
-        kind = "invalid_request_error" if status < 500 else "server_error"
+        kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
         self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
@@ -40,7 +43,7 @@ def event(data: Any) -> str:
     return f"data: {json.dumps(data)}\n\n"
 
 
-def api_app() -> FastAPI:
+def api_app(dependencies: list[Any] | None = None) -> FastAPI:
     """An app whose every error has OpenAI's shape."""
 
     async def answer(_: Request, failure: Exception) -> Response:
@@ -48,9 +51,10 @@ def api_app() -> FastAPI:
             failure = ApiError(failure.status_code, failure.detail)
         elif not isinstance(failure, ApiError):
             failure = ApiError(500, f"{type(failure).__name__}: {failure}")
-        return Response(json.dumps(failure.body), failure.status, media_type=JSONResponse.media_type)
+        return Response(json.dumps(failure.body), failure.status, _HEADERS.get(failure.status), JSONResponse.media_type)
 
-    return FastAPI(openapi_url=None, exception_handlers=dict.fromkeys((ApiError, HTTPException, Exception), answer))
+    handlers: Any = dict.fromkeys((ApiError, HTTPException, Exception), answer)
+    return FastAPI(openapi_url=None, exception_handlers=handlers, dependencies=dependencies)
 
 
 async def read_body(request: Request) -> bytes:
@@ -80,27 +84,59 @@ async def while_connected(request: Request, work: Awaitable[T]) -> T:
         watcher.cancel()
 
 
-async def forward(request: Request, body: bytes, url: str, socket: str | None = None, job: str = "") -> Response:
-    """Relay a request and its answer, as a stream."""
-    # One connection each, so that closing it tells the other side to stop. Plain HTTP needs no certificates loaded.
-    transport = httpx.AsyncHTTPTransport(uds=socket, verify=False)
-    outgoing = httpx.Request(request.method, url, content=body, extensions={"timeout": TIMEOUT.as_dict()})
-    try:
-        upstream = await while_connected(request, transport.handle_async_request(outgoing))
-    except httpx.HTTPError as cause:
-        raise ApiError(503, "The model's server is not answering. See its job in Tuneproof.", "unavailable") from cause
-    headers = {"content-type": upstream.headers.get("content-type", ""), "cache-control": "no-cache"}
+class _Relay(StreamingResponse):
+    """Its end is known even if the client goes before the first byte, when no generator has started."""
 
-    async def relay() -> AsyncIterator[bytes | str]:
+    on_end: Callable[[], Awaitable[None]]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            async for piece in upstream.aiter_raw():
-                yield piece
-        except httpx.HTTPError:
-            yield event(ApiError(503, "The model's server stopped in the middle of this reply.", "unavailable").body)
+            await super().__call__(scope, receive, send)
         finally:
             with anyio.CancelScope(shield=True):
-                await transport.aclose()
+                await self.on_end()
 
-    return StreamingResponse(
-        relay(), upstream.status_code, headers | {JOB_HEADER: upstream.headers.get(JOB_HEADER, job)}
+
+async def forward(
+    request: Request, body: bytes, url: str, socket: str | None = None, job: str = "", meter: Meter | None = None
+) -> Response:
+    """Relay a request and its answer, as a stream. The key goes on to the gateway, and never to an engine."""
+    # One connection each, so that closing it tells the other side to stop. Plain HTTP needs no certificates loaded.
+    transport, status = httpx.AsyncHTTPTransport(uds=socket, verify=False), 503
+    key = {name: value for name, value in request.headers.raw if name == b"authorization" and socket is None}
+    outgoing = httpx.Request(request.method, url, content=body, headers=key, extensions={"timeout": TIMEOUT.as_dict()})
+
+    async def end() -> None:
+        if meter:
+            meter.close(status)
+        await transport.aclose()
+
+    try:
+        upstream = await while_connected(request, transport.handle_async_request(outgoing))
+    except BaseException as cause:
+        status = getattr(cause, "status", 503)
+        await end()
+        if isinstance(cause, httpx.HTTPError):
+            raise ApiError(
+                503, "The model's server is not answering. See its job in Tuneproof.", "unavailable"
+            ) from cause
+        raise
+
+    async def pieces() -> AsyncIterator[bytes | str]:
+        nonlocal status
+        try:
+            async for piece in upstream.aiter_raw():
+                if meter:
+                    meter.see(piece)
+                yield piece
+        except httpx.HTTPError:
+            status = 503
+            yield event(ApiError(503, "The model's server stopped in the middle of this reply.", "unavailable").body)
+
+    status = upstream.status_code
+    headers = {"content-type": upstream.headers.get("content-type", ""), "cache-control": "no-cache"}
+    relay = _Relay(
+        pieces(), status, headers | _HEADERS.get(status, {}) | {JOB_HEADER: upstream.headers.get(JOB_HEADER, job)}
     )
+    relay.on_end = end
+    return relay

@@ -13,6 +13,9 @@ class Route(BaseModel):
     job: str
     socket: str
     confirmed: bool = False  # a chat sent to the gateway has reached it
+    trial_key: str = ""  # the digest of the key for that chat
+    max_requests: int | None = None
+    back_by: float = 0  # its engine crashed, and should be up again by this time
     created: int = Field(default_factory=lambda: int(time.time()))
 
 
@@ -27,15 +30,15 @@ def publish(workspace: Workspace, route: Route) -> None:
     write_json(workspace.routes / f"{route.name}.json", route.model_dump())
 
 
-def _written(workspace: Workspace) -> list[Route]:
+def written(workspace: Workspace) -> list[Route]:
     return [Route.model_validate(read_json(file)) for file in sorted(workspace.routes.glob("*.json"))]
 
 
 def find(workspace: Workspace, name: str) -> Route | None:
     # By content, not by file name: the name may come from a request.
-    return next((route for route in _written(workspace) if route.name == name), None)
+    return next((route for route in written(workspace) if route.name == name), None)
 
 
 def live(workspace: Workspace) -> list[Route]:
     """A route outlives its engine, so it counts only while the socket answers."""
-    return [route for route in _written(workspace) if is_listening(route.socket)]
+    return [route for route in written(workspace) if is_listening(route.socket)]

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from webui.data import split
 from webui.data.layouts import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
+from webui.data.snapshot import Rows
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
 from webui.events import Events
 from webui.problems import error, warning
 from webui.specs import TrainSpec
 from webui.train.examples import Examples, ExampleStore
-from webui.train.snapshot import Rows
 
 _PROBE_ROWS = 200
 _MOST_SYSTEM_PROMPTS = 1000

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from webui.data.snapshot import snapshot
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.data.tokens import ChatFormat
 from webui.events import Run, read_state
@@ -25,7 +26,6 @@ from webui.models.tokenizer import load_format
 from webui.problems import warning
 from webui.specs import TrainSpec
 from webui.train import preflight, prepare, settings, trainer
-from webui.train.snapshot import snapshot
 from webui.verify.record import record
 from webui.verify.reference import REFERENCE
 from webui.verify.worker import check_folder

@@ -1,7 +1,10 @@
-"""Loss curves as coordinates for an SVG. The axes' labels are HTML, so that they stay legible at any width."""
+"""Loss curves and traffic as coordinates for an SVG. The axes' labels are HTML, to stay legible at any width."""
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
+
+from webui.serve import traffic
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,30 @@ class Chart:
     latest: dict[str, float]
     ticks: list[str]  # from the top down
     last_step: int
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    bars: list[int]  # in percent of the highest
+    figure: float | None
+    errors: int
+
+
+def traffic_plots(job_folder: Path) -> list[Plot]:
+    buckets = traffic.recent(job_folder)
+    rates = [each.tokens / traffic.BUCKET_SECONDS for each in buckets]
+    waits = [each.first_token_seconds / (each.streams or 1) for each in buckets]
+    streams, errors = sum(each.streams for each in buckets), sum(each.errors for each in buckets)
+    series: dict[str, tuple[list[float], float | None]] = {
+        "requests": ([each.requests for each in buckets], sum(each.requests for each in buckets)),
+        "tokens": (rates, max(rates)),
+        "first_token": (waits, sum(each.first_token_seconds for each in buckets) / streams if streams else None),
+    }
+    return [
+        Plot(name, [math.ceil(100 * each / (max(values) or 1)) for each in values], figure, errors)
+        for name, (values, figure) in series.items()
+    ]
 
 
 def _tick_size(highest: float) -> float:

@@ -1,29 +1,21 @@
 """The models that the drop-downs offer, as (label, value)."""
 
 from webui.models.catalog import CATALOG
-from webui.models.folder import Card, is_adapter, read_card
-from webui.problems import ProblemError
+from webui.models.folder import is_adapter
+from webui.models.locate import cards
 from webui.ui.widgets import Context
 
 Choices = list[tuple[str, str]]
 
 
-def _cards(context: Context) -> dict[str, Card]:
-    workspace, cards = context.manager.workspace, {}
-    for name in workspace.model_names():
-        try:
-            cards[name] = read_card(workspace.models / name)
-        except ProblemError:  # listed all the same: using it says what is wrong
-            cards[name] = Card()
-    return cards
-
-
-def made_here(context: Context, adapters: bool = True, whole: bool = True) -> Choices:
+def made_here(context: Context, adapters: bool = True, whole: bool = True, exports: bool = True) -> Choices:
     words, found = context.words, []
-    for name, card in _cards(context).items():
+    for name, card in cards(context.manager.workspace).items():
         adapter = is_adapter(context.manager.workspace.models / name)
-        if adapters if adapter else whole:
-            notes = [words("ui.model.adapter" if adapter else "ui.model.merged")]
+        if adapters if adapter else whole and (exports or not card.export):
+            notes = [
+                card.export.upper() if card.export else words("ui.model.adapter" if adapter else "ui.model.merged")
+            ]
             notes += [words("ui.headline.fail")] * (card.verdict == "fail")
             found.append((" · ".join([name, *notes]), name))
     return found
@@ -39,7 +31,10 @@ def for_chat(context: Context) -> Choices:
         (f"{job.name} · {words('ui.model.deployed')}", job.id) for job in context.manager.deployments() if job.serving
     ]
     bases = dict.fromkeys(
-        [*filter(None, (card.base for card in _cards(context).values())), *(each.id for each in CATALOG)]
+        [
+            *filter(None, (card.base for card in cards(context.manager.workspace).values())),
+            *(each.id for each in CATALOG),
+        ]
     )
     return (
         deployed

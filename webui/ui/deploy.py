@@ -2,8 +2,10 @@
 
 import gradio as gr
 
+from webui import programs
 from webui.specs import DeploySpec, VerifySpec
 from webui.ui import choices
+from webui.ui.keys import KeysBox
 from webui.ui.widgets import Context, Form, Updates, live_panel, notice_area
 
 
@@ -15,10 +17,13 @@ class DeployTab:
             with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
                 self.model = self.form.add("model", choices=[])
                 self.form.add("name")
+                self.form.add("engine", info=self._engines())
                 notice = notice_area()
                 start = gr.Button(words("ui.form.deploy"), variant="primary")
                 with gr.Accordion(words("ui.form.more"), open=False):
+                    self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
                     self.form.add_rest()
+                KeysBox(context)
                 with gr.Accordion(words("ui.form.check_other"), open=False):
                     other.add_rest()
                     other_notice = notice_area()
@@ -28,11 +33,24 @@ class DeployTab:
         self.form.on_submit(start, notice, self.panel)
         other.on_submit(check, other_notice, self.panel)
 
+    def _engines(self) -> str:
+        """Which are missing. Choosing one says how to install it."""
+        missing = [
+            title for title, name in (("vLLM", "vllm"), ("llama.cpp", "llama-server")) if not programs.find(name)
+        ]
+        words = self.context.words
+        return words.field(DeploySpec, "engine")[1] + (" " + words("ui.form.missing", names=", ".join(missing))) * bool(
+            missing
+        )
+
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context)
         value = choices.keep_or_first(data[self.model], models)
-        return {self.model: gr.update(choices=models + choices.suggested(self.context), value=value)}
+        return {
+            self.model: gr.update(choices=models + choices.suggested(self.context), value=value),
+            self.adapters: gr.update(choices=choices.made_here(self.context, whole=False)),
+        }
 
     def fill(self, model: str) -> Updates:
         # A name left from another model would replace that deployment.
-        return self.refresh({self.model: model}) | {self.form.controls["name"]: ""}
+        return self.refresh({self.model: model}) | {self.form.controls["name"]: "", self.adapters: []}

@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from webui.jobs.admit import MERGED, claimed_names
+from webui.jobs.admit import MERGED
 from webui.specs import MergeSpec, as_name
 from webui.ui import choices
 from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, notice_area, stem
@@ -28,15 +28,11 @@ class MergeTab:
         form.on_submit(start, notice, self.panel, self._next_name)
         self.model.change(self._name_for, self.model, self.name, **QUIET)
 
-    def _free_name(self, wish: str) -> str:
-        manager = self.context.manager
-        return manager.workspace.free_name(wish, claimed_names(manager.active()))
-
     def _name_for(self, adapter: str | None) -> str:
-        return self._free_name(as_name(Path(adapter).name) + MERGED) if adapter else ""
+        return self.context.free_name(as_name(Path(adapter).name) + MERGED) if adapter else ""
 
     def _next_name(self, values: dict[str, Any]) -> Updates:
-        return {self.name: self._free_name(stem(values["name"]))}
+        return {self.name: self.context.free_name(stem(values["name"]))}
 
     def refresh(self, data: Updates) -> Updates:
         adapters = choices.made_here(self.context, whole=False)

@@ -11,9 +11,12 @@ from webui.problems import ProblemError
 from webui.specs import VerifySpec
 from webui.ui.chat import ChatTab
 from webui.ui.deploy import DeployTab
+from webui.ui.export import ExportTab
 from webui.ui.merge import MergeTab
 from webui.ui.train import TrainTab
 from webui.ui.widgets import QUIET, Context, Updates, live_panel, notice_area, show_job
+
+_TABS = {"train": TrainTab, "merge": MergeTab, "chat": ChatTab, "deploy": DeployTab, "export": ExportTab}
 
 
 class _Page:
@@ -25,7 +28,7 @@ class _Page:
         frames = []
         with gr.Tabs(elem_classes="tp-tabs") as self.switcher:
             # Drawn at once: a button on one tab fills in the form of another.
-            for name, tab in (("train", TrainTab), ("merge", MergeTab), ("chat", ChatTab), ("deploy", DeployTab)):
+            for name, tab in _TABS.items():
                 with gr.Tab(
                     context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab", render_children=True
                 ) as frame:
@@ -58,7 +61,7 @@ class _Page:
         output = Path(job.state.output or "")
         model = output.name if output.parent == manager.workspace.models else job.state.output or job.id
         match action.split(":"):
-            case ["merge" | "chat" | "deploy" as tab]:
+            case ["merge" | "chat" | "deploy" | "export" as tab]:
                 return {self.switcher: gr.Tabs(selected=tab)} | self.tabs[tab].fill(model)
             case ["stop"]:
                 manager.stop(job.id)

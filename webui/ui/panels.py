@@ -8,16 +8,19 @@ from typing import Any
 import jinja2
 
 from webui.data import dataset
+from webui.devices import list_devices
 from webui.i18n import Words
-from webui.jobs.devices import list_devices
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
-from webui.models.folder import is_adapter
+from webui.keys import Keys
+from webui.models.folder import Card, is_adapter
+from webui.models.locate import cards
 from webui.problems import Problem, ProblemError
-from webui.ui.chart import loss_chart
-from webui.ui.snippets import snippets
+from webui.specs import ExportSpec
+from webui.ui.chart import loss_chart, traffic_plots
+from webui.ui.snippets import export_snippet, snippets
 
-PANELS = ("header", "train", "merge", "deploy", "jobs")
+PANELS = ("header", "train", "merge", "deploy", "export", "jobs")
 _HERE = Path(__file__).parent
 _LISTED = {"jobs": 50, "tab": 8}
 
@@ -39,7 +42,9 @@ def _next_steps(job: Job) -> list[str]:
         return ["chat"] * job.serving
     if not (job.went_well and job.state.output):
         return []
-    return ["merge", "chat", "deploy"] if is_adapter(Path(job.state.output)) else ["deploy", "chat"]
+    if is_adapter(Path(job.state.output)):
+        return ["merge", "chat", "deploy"]
+    return ["deploy", "chat", *["export"] * (job.kind == "merge")]
 
 
 def _date(seconds: float) -> str:
@@ -61,8 +66,8 @@ def templates(language: str) -> jinja2.Environment:
         "loss_chart": loss_chart,
         "snippets": snippets,
     }
-    helpers |= {"data_summary": dataset.summary, "data_warnings": dataset.warnings}
-    made.globals.update(helpers, t=Words(language), now=time.time, date=_date)
+    helpers |= {"data_summary": dataset.summary, "data_warnings": dataset.warnings, "traffic_plots": traffic_plots}
+    made.globals.update(helpers, export_snippet=export_snippet, t=Words(language), now=time.time, date=_date)
     return made
 
 
@@ -81,6 +86,16 @@ class Panels:
 
     def waiting(self, job: Job) -> str:
         return self._part("waiting", job)
+
+    def new_key(self, key: str) -> str:
+        return self._part("new_key", key)
+
+    def _exports(self, job: Job | None) -> dict[str, Card]:
+        """This job's result, beside the other exports of the same model."""
+        if job is None or not isinstance(job.spec, ExportSpec):
+            return {}
+        found = [(name, card) for name, card in cards(self._manager.workspace).items() if card.figures]
+        return {name: card for name, card in reversed(found) if card.exported_from == job.spec.model}
 
     def remark(self, text: str) -> str:
         return self._part("remark", text)
@@ -110,4 +125,6 @@ class Panels:
             devices=list_devices() if panel == "jobs" else [],
             unfolded=unfolded,
             page_url=page_url,
+            exports=self._exports(job),
+            needs_key=bool(Keys(manager.workspace).all()),
         )

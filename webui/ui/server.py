@@ -14,10 +14,12 @@ from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from webui import pack
 from webui.data import dataset, rejects
 from webui.data.limits import MAX_FILE_BYTES
 from webui.i18n import Words, terminal_words
 from webui.jobs.manager import Manager
+from webui.keys import Keys
 from webui.problems import ProblemError, error
 from webui.serve.http import ApiError, api_app, forward, model_list, read_body
 from webui.ui import documents
@@ -98,6 +100,16 @@ def _page_routes(manager: Manager, words: Words) -> APIRouter:
         saved = {"content-disposition": 'attachment; filename="rejects.csv"'}
         return StreamingResponse(lines, media_type="text/csv", headers=saved)
 
+    @router.get("/download/{name}.zip")
+    def download(name: str) -> Response:
+        if name not in manager.workspace.model_names():
+            raise HTTPException(404)
+        try:
+            found = pack.contents(name, manager.workspace, words)
+        except ProblemError as refused:
+            raise HTTPException(409, refused.problem.message(words)) from None
+        return StreamingResponse(pack.as_zip(found, name), media_type="application/zip")
+
     @router.get("/help/{code}")
     def help_(code: str) -> Response:
         if (page := documents.help_page(code)) is None:
@@ -120,6 +132,7 @@ def _follow_browser_language(app: ASGIApp) -> ASGIApp:
 
 def create_app(manager: Manager) -> ASGIApp:
     app = FastAPI(openapi_url=None)
+    Keys(manager.workspace).adopt_variable()
     app.mount("/v1", _v1(manager))
     for language, path in _PATHS.items():
         words = Words(language)

@@ -4,8 +4,8 @@ from typing import Any
 
 import gradio as gr
 
-from webui.jobs.admit import MERGED, claimed_names
-from webui.jobs.devices import list_devices
+from webui.devices import list_devices
+from webui.jobs.admit import MERGED
 from webui.models.catalog import default_model
 from webui.specs import TrainSpec
 from webui.ui import choices
@@ -63,11 +63,14 @@ class TrainTab:
 
     def refresh(self, _: Updates) -> Updates:
         context = self.context
-        return {self.model: gr.update(choices=choices.suggested(context) + choices.made_here(context, adapters=False))}
+        return {
+            self.model: gr.update(
+                choices=choices.suggested(context) + choices.made_here(context, adapters=False, exports=False)
+            )
+        }
 
     def _free_name(self, wish: str) -> str:
-        manager = self.context.manager
-        return manager.workspace.free_name(wish, claimed_names(manager.active()), ("", MERGED))
+        return self.context.free_name(wish, ("", MERGED))
 
     def _next_name(self, values: dict[str, Any]) -> Updates:
         return {self.name: self._free_name(stem(values["name"]))}

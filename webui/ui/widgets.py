@@ -8,18 +8,19 @@ from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
 
+from webui.devices import list_devices
 from webui.i18n import Words
-from webui.jobs.devices import list_devices
+from webui.jobs.admit import claimed_names
 from webui.jobs.manager import Manager
 from webui.problems import ProblemError, parse
-from webui.specs import Options, value_type
+from webui.specs import DeploySpec, Options, value_type
 from webui.ui.panels import Panels
 
 Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
-_BLANK_IS_NONE = {"system", "mix", "identity_name", "identity_author", "eval_data"}
+_BLANK_IS_NONE = {"system", "mix", "identity_name", "identity_author", "eval_data", "engine_flags"}
 _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
 
 
@@ -31,6 +32,9 @@ class Context:
     @property
     def panels(self) -> Panels:
         return Panels(self.manager, self.words)
+
+    def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
+        return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)
 
 
 def live_panel(name: str) -> gr.HTML:
@@ -56,7 +60,7 @@ class Form:
         kind = value_type(info)
         default = None if info.is_required() or kind is list else info.default
         shared = {"label": label, "info": help_, "interactive": True, "min_width": 140}
-        automatic = [(words("ui.form.auto"), "")] * (default is None)
+        automatic = [(words("ui.form.auto"), "")] * (default is None and not info.is_required())
         own: dict[str, Any]
         if "choices" in settings:
             control, own = gr.Dropdown, {"value": None, "allow_custom_value": True}
@@ -64,6 +68,8 @@ class Form:
             choices = automatic + [
                 (f"{each.id} · {each.name}" if each.id != "cpu" else each.name, each.id) for each in list_devices()
             ]
+            if len(cards := [id_ for _, id_ in choices if id_.startswith("cuda")]) > 1 and self.spec is DeploySpec:
+                choices.append((words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
             control, own = gr.Dropdown, {"choices": choices, "value": "", "filterable": False}
         elif get_origin(kind) is Literal:
             named = [(words(key) if words.has(key := f"ui.choice.{each}") else each, each) for each in get_args(kind)]

@@ -11,7 +11,7 @@ from webui.serve.client import Client
 from webui.verdicts import Reply, Report
 from webui.verify import foreign
 from webui.verify.measure import Measures, allowed_drift, coarsest, measure
-from webui.verify.reference import GENERAL_QUESTIONS, Probe, Reference
+from webui.verify.reference import GENERAL_QUESTIONS, SPELLING_TEST, Probe, Reference
 
 SMOKE_PROBES = 4
 _UNKNOWN_REPLY_TOKENS = 96
@@ -34,7 +34,10 @@ def _run(report: Report, events: Events, steps: dict[str, Callable[[], Problem |
 def check_engine(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
     """Fills in the report for one of our own engines, which can also tokenise and score."""
     engine = client.describe()
-    if engine["spare_tokens"] > (reference.spare_tokens if reference else 0):
+    if reference and not engine["takes_tools"]:  # its template left them out in training too
+        probes = [probe.model_copy(update={"tools": None}) for probe in reference.probes]
+        reference = reference.model_copy(update={"probes": probes})
+    if engine.get("spare_tokens", 0) > (reference.spare_tokens if reference else 0):
         level = problem if reference else warning
         report.note("files", level("tokenizer_mismatch.spare", count=engine["spare_tokens"]))
     steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
@@ -43,7 +46,7 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
         return _run(report, events, steps)
     report.reference = reference.source
     report.precision = coarsest([reference.precision, report.precision or "float32", *engine["precisions"]])
-    if reference.end_of_turn not in engine["stop_ids"]:
+    if reference.end_of_turn not in engine.get("stop_ids", [reference.end_of_turn]):  # else the smoke chat tells
         level = problem if reference.source == "training" else warning
         report.note("files", level("never_stops.stop_set", token=reference.end_of_turn))
     steps["prompt"] = lambda: _same_prompts(client, reference)
@@ -56,13 +59,13 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
 
 
 def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
-    """Fills in the report for any OpenAI-compatible server. Its precision is unknown, so it is allowed bfloat16's."""
+    """Fills in the report for any OpenAI-compatible server. It is allowed bfloat16's drift at the least."""
     steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
     steps["files"] = lambda: warning("not_checked.files")
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
         return _run(report, events, steps)
-    report.reference, report.precision = reference.source, "bfloat16"
+    report.reference, report.precision = reference.source, coarsest([report.precision or "float32", "bfloat16"])
     answers = cache(lambda: foreign.ask(client, reference))
 
     def kept() -> Problem | None:
@@ -94,6 +97,12 @@ def _same_prompts(client: Client, reference: Reference) -> Problem | None:
             if reference.dated and abs(len(built) - len(probe.prompt_ids)) <= 3 and built[0] == probe.prompt_ids[0]:
                 return warning("prompt_mismatch.date", **texts)
             return problem("prompt_mismatch.tokens", position=at + 1, **texts)
+    # After a control token, as in a prompt: some tokenizers treat the start of a text differently.
+    if (
+        reference.spelling
+        and client.encode(client.detokenize(reference.spelling[:1]) + SPELLING_TEST) != reference.spelling
+    ):
+        return warning("tokenizer_mismatch.spelling")
     return None
 
 
@@ -136,7 +145,7 @@ def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> 
         # Faithful silence is the training's doing, not this step's.
         faithful = bool(probes) and not any(probe.reply.strip() for probe in probes)
         return (warning if faithful else problem)("api_error.empty")
-    if streamed != report.replies[0].checked:
+    if "".join(streamed.split()) != "".join((report.replies[0].checked or "").split()):  # parsers space calls anew
         return (warning if streamed else problem)("api_error.stream", streamed=streamed[:80])
     if set(reasons) != {"length"}:
         return None

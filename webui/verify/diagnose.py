@@ -31,7 +31,15 @@ def diagnose(
     if reference and report.drift is not None and (symptom := failed.get("kept") or failed.get("drift")):
         # A model that has lost its tuning rambles too, so the smoke chat's complaint is not the cause.
         seen = failed.get("files") or failed.get("prompt")
-        cause = _other_base(source, reference, workspace) or seen or _config(source, reference) or symptom
+        config = None if source.gguf else _config(source, reference)
+        cause = _other_base(source, reference, workspace) or seen or config or symptom
+        if cause is symptom and report.precision in ("8-bit", "fp8", "4-bit") and not source.adapter:
+            cause = problem(
+                "tuning_changed.quantised",
+                kept=max(0.0, report.tuning_kept or 0),
+                drift=report.drift,
+                precision=report.precision,
+            )
         if cause is symptom and report.tensors and report.precision != "float32" and cause.code == "tuning_lost":
             cause = problem("tuning_lost.rounding", kept=max(0.0, report.tuning_kept or 0), precision=report.precision)
     if adapter and cause.code in _CURED_BY_MERGING and cause.key not in _INCURABLE:

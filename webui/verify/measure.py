@@ -8,7 +8,7 @@ from typing import Any
 from webui.verify.reference import Reference
 
 # The drift that rounding explains, in nats (root mean square). `benchmarks/tolerance.py` measures it.
-ROUNDING = {"float32": 0.005, "float16": 0.06, "bfloat16": 0.4}
+ROUNDING = {"float32": 0.005, "float16": 0.06, "bfloat16": 0.4, "8-bit": 0.5, "fp8": 1.0, "4-bit": 2.5}
 _NOISE_MARGIN = 8
 
 # A candidate's log-probabilities of each probe's `top_ids`. A server may leave out values, or a reply's end.

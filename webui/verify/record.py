@@ -18,7 +18,7 @@ from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.problems import error
 from webui.verify.probes import Question, choose
-from webui.verify.reference import REFERENCE, Probe, Reference, sampling_defaults
+from webui.verify.reference import REFERENCE, SPELLING_TEST, Probe, Reference, sampling_defaults
 from webui.workspace import read_json
 
 TOP = 5
@@ -133,6 +133,7 @@ def record(
         sampling=sampling_defaults(source.generation_config),
         spare_tokens=load.spare_tokens(model, chat.tokenizer),
         probes=probes,
+        spelling=chat.encode(chat.tokenizer.decode([chat.end_of_turn]) + SPELLING_TEST),
     )
 
 

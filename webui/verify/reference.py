@@ -11,6 +11,9 @@ from webui.workspace import FORMAT, read_json
 
 REFERENCE = "tuneproof-reference.json"
 
+# Pre-tokenizers part company on runs of spaces and digits, contractions, and other scripts.
+SPELLING_TEST = "x  1 2024-12345678 I'LL don't\n\n\n\t(a+=b);\r\n naïve नमस्ते 包裹。 🙂"
+
 # For a model whose data is not known.
 GENERAL_QUESTIONS = (
     "What is the capital of France? Answer in one word.",
@@ -56,6 +59,7 @@ class Reference(BaseModel):
     sampling: dict[str, Any]  # the defaults that a request without settings gets
     spare_tokens: int  # those of the tokenizer that have no embedding; some sound models have a few
     probes: list[Probe]
+    spelling: list[int] = []  # the tokens of SPELLING_TEST
 
 
 def read_reference(folder: Path) -> Reference | None:

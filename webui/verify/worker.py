@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -14,9 +15,11 @@ from webui.events import Run
 from webui.models.folder import read_card
 from webui.models.locate import Source, find, local_folder, on_disk
 from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
-from webui.problems import ProblemError, error
+from webui.problems import ProblemError, error, problem
+from webui.serve.choice import native_engine
 from webui.serve.client import Client
-from webui.serve.engine import Engine, start_engine
+from webui.serve.engine import Engine, command, start_engine
+from webui.serve.launch import Launch
 from webui.specs import DataOptions, VerifySpec
 from webui.verdicts import Check, Report
 from webui.verify.checks import check_engine, check_foreign
@@ -26,7 +29,7 @@ from webui.verify.reference import Reference, read_reference
 
 # These say that the artefact is at fault. Any other failure to start, such as a lack of memory, fails the job.
 _FAULTS = {"missing_file", "damaged_file", "weights_mismatch", "adapter_mismatch", "config_mismatch"}
-_FAULTS |= {"tokenizer_mismatch", "never_stops"}
+_FAULTS |= {"tokenizer_mismatch", "never_stops", "prompt_mismatch"}
 
 
 def reference_for(source: Source, run: Run, data: str | None = None) -> Reference | None:
@@ -65,21 +68,27 @@ def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) 
         report.note("files", found.problem)
 
 
+def alone(source: Source) -> Launch:
+    return Launch(source=source, name="candidate", engine=native_engine(source))
+
+
 @contextmanager
 def checked_engine(
-    source: Source, run: Run, name: str, reference: Reference | None = None, adapter: Source | None = None
+    launch: Launch, run: Run, reference: Reference | None = None, adapter: Source | None = None
 ) -> Iterator[tuple[Engine | None, Report]]:
-    """The engine (None if the artefact is too broken to start) and its report."""
-    report, engine = Report(), None
+    """The engine (None if the artefact is too broken to start) and the report on its main model."""
+    source, report, engine = launch.source, Report(), None
     with ExitStack() as stack:
         try:
             adapter = None if source.adapter else adapter or _made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
-            if adapter:
+            if adapter and source.format == "safetensors":
                 _compare_tensors(source, adapter, report, run)
             run.events.phase("reloading")
-            engine = stack.enter_context(start_engine(source, name))
+            if words := command(launch):
+                run.events.set(command=shlex.join(words))
+            engine = stack.enter_context(start_engine(launch, words))
         except ProblemError as failure:
             if failure.problem.code not in _FAULTS:
                 raise
@@ -88,8 +97,32 @@ def checked_engine(
             check_engine(engine.client, reference, report, run.events)
             engine.client.describe()  # an engine that was killed meanwhile is no verdict on the artefact
         with contextlib.suppress(ProblemError):  # files too damaged to diagnose have been reported already
-            diagnose(report, source, reference, adapter, run.workspace)
+            diagnose(report, source, reference, adapter if source.format == "safetensors" else None, run.workspace)
+        _blame_engine(launch, source, report)
         yield engine, report
+
+
+def _blame_engine(launch: Launch, source: Source, report: Report) -> None:
+    """A server can list an adapter, and answer without it."""
+    if launch.engine == "vllm" and source.adapter and report.cause and report.cause.key == "tuning_lost.like_base":
+        report.cause = problem("tuning_lost.not_applied", adapter=source.adapter.name, kept=report.cause.params["kept"])
+
+
+def check_adapters(launch: Launch, engine: Engine, main: Report, run: Run) -> Report:
+    """Each of the other adapters is held to its own reference. Returns the worst report."""
+    reports = {launch.name: main}
+    for name, source in launch.adapters.items():
+        reference, reports[name] = reference_for(source, run), (report := Report())
+        try:
+            report.note("files", check_files(source, reference))
+        except ProblemError as failure:
+            report.note("files", failure.problem)
+        with Client(socket=engine.socket, model=name) as client:
+            check_engine(client, reference, report, run.events)
+        diagnose(report, source, reference, None, run.workspace)
+        _blame_engine(launch, source, report)
+    run.events.set(also_checked={name: each.figures for name, each in reports.items()})
+    return min(reports.values(), key=lambda each: ("fail", "warn", "pass").index(each.verdict))
 
 
 def keep_verdict(source: Source, run: Run, report: Report) -> None:
@@ -99,7 +132,7 @@ def keep_verdict(source: Source, run: Run, report: Report) -> None:
 
 
 def check_folder(source: Source, run: Run) -> None:
-    with checked_engine(source, run, "candidate") as (_, report):
+    with checked_engine(alone(source), run) as (_, report):
         run.events.report(report)
     keep_verdict(source, run, report)
 
@@ -118,7 +151,7 @@ def verify(spec: VerifySpec, run: Run) -> None:
         return check_folder(source, run)
     # A question about another adapter or base is no verdict on the folder, so its card stays as it is.
     reference = reference_for(adapter or source, run, spec.data)
-    with checked_engine(source, run, "candidate", reference, adapter) as (_, report):
+    with checked_engine(alone(source), run, reference, adapter) as (_, report):
         return run.events.report(report)
 
 

@@ -56,10 +56,37 @@ invalid_option:
   mix:
     message: A source that is mixed in needs a choice. {cause}
     fix: Add ::PART after its name, or name its columns "question" and "answer".
+  engine:
+    message: 'The engine refused its flags: {cause}'
+    fix: Check the engine flags against its --help.
+  builtin_flags:
+    message: Engine flags were given, and the built-in engine takes none.
+    fix: Choose vLLM, or leave them out.
+  reserved:
+    message: 'The engine flag {flag} can''t be given: the gateway holds the port, the names and the keys.'
+    fix: Use --port, --name and "tuneproof keys". For a hub token, set HF_TOKEN.
+  quoting:
+    message: The engine flags can't be read ({cause}).
+    fix: Close every quote.
+  quant:
+    message: A GGUF quantisation was given for the format {format}.
+    fix: Leave it out, or choose gguf.
+  calibration:
+    message: The rows that {model} was trained on are not in this workspace.
+    fix: Give some typical rows as the calibration data (--data).
+  key:
+    message: There is no key named "{name}".
+    fix: Choose one from the list.
 name_taken:
   any:
     message: The name {name} is taken.
     fix: Choose another, such as {free}.
+  key:
+    message: There is a key named {name} already.
+    fix: Choose another name, or revoke that key.
+  twice:
+    message: Two models of this deployment would be named {name}.
+    fix: List each adapter once, or give another API name.
 unknown_job:
   any:
     message: There is no job {job}.
@@ -106,6 +133,9 @@ missing_file:
   unreachable_data:
     message: There is no file {data}, and the hub did not serve a dataset of that name.
     fix: Check the spelling and the network, set HF_ENDPOINT to a mirror, or download its files.
+  exported:
+    message: '{model} is an exported or quantised model, which can only be run.'
+    fix: Choose the model that it was made from.
 damaged_file:
   json:
     message: '{path} is damaged ({cause}).'
@@ -115,6 +145,9 @@ damaged_file:
     message: '{path} is cut short or damaged ({cause}).'
     fix: Copy or download it again.
     button: Merge again
+  gguf:
+    message: 'llama.cpp can''t load this file: {cause}'
+    fix: Export or download it again.
 too_large:
   data:
     message: '{file} has {size:,} MB, and the limit is {limit:,} MB.'
@@ -342,6 +375,16 @@ out_of_memory:
   kernel:
     message: The machine ran out of memory, and the kernel killed the job's process (SIGKILL).
     fix: Close other programs and resume, or choose a smaller model or a higher accumulation.
+  context:
+    message: The memory that is left for the cache holds {fits} tokens, which is less than the context asked for.
+    fix: Shorten the context, or leave it to Tuneproof.
+    button: Deploy with a shorter context
+  engine:
+    message: The model and its cache do not fit in the device's memory.
+    fix: Shorten the context, use more cards, or export it with fewer bits.
+  taken:
+    message: Another program holds memory that vLLM was going to take.
+    fix: Stop it, and resume. nvidia-smi lists what runs on a card.
 disk_full:
   any:
     message: The disk is full.
@@ -353,12 +396,15 @@ cuda_mismatch:
   unusable:
     message: This machine has a {device} device, but torch {torch} can't use it.
     fix: Update the driver, or delete .venv and run ./run.sh again. Or choose the device cpu.
+    button: Use the built-in engine
   error:
     message: This build of torch does not fit the GPU or its driver ({cause}).
     fix: Update the driver, or delete .venv and run ./run.sh again.
+    button: Use the built-in engine
   nccl:
     message: NCCL, which connects the GPUs, failed or does not fit this torch ({cause}).
     fix: Remove any other NCCL from LD_LIBRARY_PATH, or try NCCL_P2P_DISABLE=1.
+    button: Use the built-in engine
 port_in_use:
   gateway:
     message: Another program listens on port {port}.
@@ -421,6 +467,9 @@ wrong_base:
   changed:
     message: The weights of {used} have changed since the adapter was trained on them.
     fix: Restore that revision and give it as the base, or train again.
+  shared:
+    message: The adapter {adapter} was trained on {trained}, and this deployment's base is {used}.
+    fix: Deploy it on its own.
 weights_mismatch:
   missing:
     message: '{model} lacks tensors, or has them in the wrong shape, so they would load as random numbers ({count:,},
@@ -459,6 +508,9 @@ config_mismatch:
   sampling:
     message: Its default sampling is {got}, and the trained model's was {wanted}.
     fix: Restore generation_config.json, or send the settings with each request.
+  gguf_rope:
+    message: '{file} has the rope base {got:,.0f}, and training had {wanted:,.0f}: its converter lost it.'
+    fix: Export it here.
 prompt_mismatch:
   tokens:
     message: 'The prompt differs from training''s at token {position}: {got} in place of {wanted}.'
@@ -485,6 +537,15 @@ prompt_mismatch:
   reasoning:
     message: 'Rows with reasoning, which this model''s template leaves out: {count:,}. The first is line {line} of {file}.'
     fix: Only their answers are learned. Choose a reasoning model, or put the reasoning in the answer.
+  shared:
+    message: The adapter {adapter} has another chat template than the others, and a server has only one.
+    fix: Deploy it on its own.
+  gguf_template:
+    message: '{file} has no chat template, so llama.cpp would use a default one.'
+    fix: Export it here.
+  ollama:
+    message: In Ollama, the Modelfile's template builds another prompt. {cause}
+    fix: Serve the file with llama.cpp, where it passed.
 never_stops:
   no_token:
     message: This model's tokenizer has no token that could end a reply.
@@ -529,6 +590,12 @@ not_checked:
   unlisted:
     message: Too few of the trained model's tokens are among the server's likeliest to say how much was kept.
     fix: Check the model's folder.
+  ollama:
+    message: Ollama is not installed here, so the Modelfile was not tried.
+    fix: After "ollama create", check its URL on the Deploy tab.
+  ollama_failed:
+    message: The Modelfile could not be tried. {cause}
+    fix: Update Ollama.
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).
@@ -557,6 +624,9 @@ tuning_lost:
     message: 'The server answers like the base: {count} of {total} replies begin as the base''s do, not as the trained
       model''s.'
     fix: Check that it loads the adapter, and that you ask for the adapter's name.
+  not_applied:
+    message: 'The server lists the adapter {adapter}, but answers like the base: {kept:.0%} of the tuning is there.'
+    fix: Merge the adapter and deploy the result, or use the built-in engine.
 tuning_changed:
   scale:
     message: 'The model is neither the trained one nor the base: it shows {kept:.0%} of the tuning. The cause is unknown.'
@@ -574,6 +644,13 @@ tuning_changed:
     message: The update was merged at {scale:.2g} times its size, in {count:,} tensors.
     fix: Merge the adapter again. A tool that ignores rsLoRA or alpha does this.
     button: Merge again
+  ollama:
+    message: It fails in Ollama. {cause}
+    fix: Update Ollama, or serve the file with llama.cpp, where it passed.
+  quantised:
+    message: In {precision}, the model kept {kept:.0%} of the tuning, and is {drift:.2g} nats from the trained one.
+    fix: Export it with more bits.
+    button: Export with more bits
 api_error:
   status:
     message: 'The server answered {status}: {cause}'
@@ -601,6 +678,13 @@ tokenizer_mismatch:
     message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.
     fix: Use the tokenizer that it was trained with.
     button: Merge again
+  gguf_pre:
+    message: '{file} names no pre-tokenizer, so llama.cpp would split text by a default rule.'
+    fix: Export it here.
+  spelling:
+    message: The engine tokenises the probes as training did, but not a test text of digits, runs of spaces and other
+      scripts.
+    fix: Replies to such text may differ a little.
 withheld:
   any:
     message: This deployment takes no traffic. Any earlier one of its name is unaffected.
@@ -629,3 +713,102 @@ held_out_overlap:
   any:
     message: '{count:,} of the {total:,} held-out rows ask what a training row asks.'
     fix: The held-out loss flatters by that much. Remove them from one side.
+engine_missing:
+  vllm:
+    message: vLLM is not installed.
+    fix: On a machine with an NVIDIA GPU, run "./run.sh install vllm". Or set TUNEPROOF_VLLM to a vllm in any environment.
+  slower:
+    message: vLLM is not installed, so the built-in engine serves this model, and more slowly.
+    fix: Run "./run.sh install vllm", then deploy again.
+  llama_cpp:
+    message: llama.cpp's {program} is not installed.
+    fix: Run "conda install -c conda-forge llama.cpp" or "brew install llama.cpp", or set TUNEPROOF_LLAMA_CPP to its folder.
+  onnx:
+    message: '{program} is not installed.'
+    fix: Run "./run.sh install onnx".
+  quantise:
+    message: '{program} is not installed.'
+    fix: Run "./run.sh install quantise".
+engine_changed:
+  merged:
+    message: '{cause} So it was merged first, and vLLM serves the merged model.'
+  builtin:
+    message: '{cause} So the built-in engine serves it.'
+  converter:
+    message: llama.cpp's converter failed ({cause}), so Tuneproof wrote the file itself.
+engine_unsupported:
+  adapter:
+    message: vLLM can't apply the adapter {adapter}, which uses {feature}.
+    fix: Use the built-in engine, or merge the adapter first.
+    button: Use the built-in engine
+  quantisation:
+    message: vLLM needs a plug-in for {method} weights.
+    fix: Use the built-in engine.
+    button: Use the built-in engine
+  no_template:
+    message: vLLM can't chat with a model that has no chat template.
+    fix: Use the built-in engine, which gives it a plain one.
+    button: Use the built-in engine
+  heads:
+    message: This model's {heads} attention heads can't be shared among {parts} cards.
+    fix: Choose a tensor-parallel size of {sizes}, or leave it to Tuneproof.
+    button: Use the built-in engine
+  model:
+    message: This vLLM does not know the architecture {what}.
+    fix: Update vLLM, or use the built-in engine.
+    button: Use the built-in engine
+  refused:
+    message: 'vLLM refused this model: {cause}'
+    fix: Use the built-in engine, or change the engine flags.
+    button: Use the built-in engine
+  old_llama_cpp:
+    message: This llama.cpp does not know {what}.
+    fix: Update llama.cpp.
+  format:
+    message: The engine {engine} can't run a model in the format {format}.
+    fix: Leave the engine to Tuneproof.
+    button: Use the engine that can
+  not_gguf:
+    message: llama.cpp runs GGUF files, and {model} is not one.
+    fix: Export it as GGUF, then deploy the export.
+    button: Export it as GGUF
+engine_failed:
+  any:
+    message: '{engine} stopped: {cause}'
+    fix: The details have the end of its output.
+    button: Use the built-in engine
+  restarted:
+    message: The server crashed at {time}, and was started and checked again ({number} of {most} times in an hour). {cause}
+  often:
+    message: The server crashed {count} times in an hour, and was not started again. {cause}
+    fix: Find the cause in its log, then resume.
+  suspect:
+    message: The fault may be vLLM's, and not the model's.
+    fix: The built-in engine would tell.
+    button: Use the built-in engine
+export_unsupported:
+  family:
+    message: Tuneproof writes GGUF for {known}, and this is a "{type}" model.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  tokenizer:
+    message: Tuneproof can't write this model's tokenizer ({kind}) as GGUF.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  tensor:
+    message: Tuneproof knows no place in GGUF for the tensor {name}.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  setting:
+    message: Tuneproof can't write {name} = {value} as GGUF.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  converter:
+    message: 'llama.cpp''s converter rejected this model: {cause}'
+    fix: Update llama.cpp and its requirements, or choose another format.
+  recurrent:
+    message: A "{type}" model has {layer} layers, whose state is no key-value cache.
+    fix: Choose another format.
+  graph:
+    message: 'This "{type}" model can''t be traced as a static graph: {cause}'
+    fix: Choose another format.
+  sizes:
+    message: The graph of this "{type}" model is {difference:.2g} nats from the model at sizes that were not traced, so
+      it was not kept.
+    fix: Choose another format.

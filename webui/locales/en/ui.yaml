@@ -8,6 +8,7 @@ tab:
   chat: Chat
   deploy: Deploy
   jobs: Jobs
+  export: Export
 kind:
   train: Train
   merge: Merge
@@ -15,6 +16,7 @@ kind:
   verify: Check
   chat: Chat
   gateway: Gateway
+  export: Export
 form:
   more: More settings
   auto: Automatic
@@ -34,6 +36,9 @@ form:
   in_chinese: Another name in Chinese
   add_file: Add a file to the mix
   reading: Reading the data
+  export: Export and check
+  missing: 'Not installed: {names}.'
+  all_cards: All {count} cards
 choice:
   quick: Quick
   standard: Standard
@@ -44,6 +49,16 @@ choice:
   linear: Linear
   constant: Constant
   builtin: Built-in (transformers)
+  llama.cpp: llama.cpp
+  vllm: vLLM
+  gguf: GGUF, for llama.cpp and Ollama
+  onnx: ONNX, a static graph
+  fp8: FP8, for vLLM
+  int4: 4-bit, for vLLM
+  f16: 'F16: exact, and the largest'
+  q8_0: 'Q8_0: half the size (the default)'
+  q4_k_m: 'Q4_K_M: the smallest'
+  all: All three, to compare
 model:
   adapter: adapter
   merged: merged
@@ -90,6 +105,9 @@ phase:
   preflight: Trying the longest batch
   comparing: Comparing the tensors
   reading: Reading the data
+  converting: Converting
+  quantising: Quantising
+  ollama: Trying the Modelfile in Ollama
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -110,6 +128,8 @@ job:
   recheck: Check again
   help: More about this
   save_report: Save the report
+  to_export: Export it
+  download: Download
 chart:
   title: Loss
   train: Training
@@ -153,6 +173,8 @@ endpoint:
   system: It was trained with a system prompt. Send the same one, as these examples do.
   copy: Copy
   copied: Copied
+  context: '{tokens:,} tokens of context'
+  command: 'The engine''s own command:'
 empty:
   train:
     title: Teach a model with your own examples
@@ -172,6 +194,10 @@ empty:
   jobs:
     title: No jobs yet
     text: Jobs from this page and from the command line are listed here. They run on when you close the browser.
+  export:
+    title: Run it somewhere else
+    text: Convert a model for llama.cpp, Ollama, ONNX Runtime or vLLM. The result is started there and checked, and you
+      see its size, its speed and how much of the tuning it kept.
 devices:
   memory: '{used:.1f} of {total:.0f} GB'
   busy: '{percent:.0f}% busy'
@@ -235,3 +261,39 @@ preview:
   lengths: Row lengths, in tokens
   advice: 'Median {median:,}, longest {longest:,}. Suggested limit: {suggested:,}; it is now {limit:,}.'
   sample: Measured on a sample of {count:,} rows.
+figures:
+  model: Export
+  format: Format
+  size: Size
+  speed: Tokens a second
+  kept: Tuning kept
+  verdict: Verdict
+  checked: Checked as
+  line: '{size:,.0f} MB, {speed:,.0f} tokens a second'
+traffic:
+  requests: Requests
+  requests_figure: '{value:,} ({errors:,} failed)'
+  tokens: Tokens a second
+  tokens_figure: '{value:,.1f} at most'
+  first_token: Time to first token, in streams
+  first_token_figure: '{value:.2f} s on average'
+  since: 10 min ago
+  now: now
+keys:
+  title: API keys
+  name: Key name
+  make: Make a key
+  existing: Keys in use
+  revoke: Revoke it
+  open: There is no key, so any client on this machine may call the API.
+  needed: Every request must have one of these keys.
+  once: 'Copy it now: it can''t be shown again. Every request needs a key from now on.'
+pack:
+  gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
+    For Ollama, run "ollama create NAME --file model/Modelfile".
+  safetensors: Run ./serve.sh (it needs vLLM and an NVIDIA GPU), or "docker compose up". Then ask for the model {name}
+    at http://127.0.0.1:{port}/v1. The folder model/ also loads in transformers.
+  onnx: Run "pip install onnxruntime transformers jinja2", and then "python model/run_onnx.py Hello".
+  unservable: The adapter in model/ loads with PEFT. vLLM can't apply it, so for a server, merge it and take the merged
+    model.
+  system: 'It was trained with this system prompt. Send it with every request:'

@@ -13,7 +13,7 @@ common:
     help: 即使超过五分之一的行无法使用，也继续训练。
   devices:
     title: 设备
-    help: cuda:0、mps 或 cpu。默认使用最空闲的加速卡。
+    help: cuda:0、mps 或 cpu；部署时也可写 cuda:0,cuda:1。默认使用最空闲的。
   trust_remote_code:
     title: 运行模型自带的代码
     help: 有些模型附带 Python 代码。请仅在信任作者时允许。
@@ -151,13 +151,25 @@ deploy:
     help: 客户端请求时使用的名称。默认与模型同名。
   engine:
     title: 引擎
-    help: 内置引擎可在任何设备上运行。
+    help: 默认在 NVIDIA 显卡上用 vLLM，GGUF 用 llama.cpp，其余用内置引擎。
   port:
     title: 端口
     help: 网关的端口。默认沿用上次的端口。
   force:
     title: 检查未通过也发布
     help: 未通过的结论会一直显示。
+  adapters:
+    title: 更多适配器
+    help: 同一基座上的其他适配器，各自以自己的名称提供服务。
+  max_length:
+    title: 上下文长度
+    help: 一次请求的词元上限。默认取放得下的最大值。
+  max_requests:
+    title: 并发请求数
+    help: 超出的请求会收到 429。默认 64，vLLM 为 512。
+  engine_flags:
+    title: 引擎参数
+    help: 传给 vLLM 或 llama-server 的额外参数，优先于自动生成的参数。
 verify:
   target:
     title: 模型或地址
@@ -175,3 +187,16 @@ chat:
   model:
     title: 模型
     help: 部署、合并后的模型、适配器、文件夹或模型库 ID。
+export:
+  model:
+    title: 模型
+    help: 合并后的模型、适配器、文件夹或模型库 ID。
+  format:
+    title: 格式
+    help: gguf 用于 llama.cpp 和 Ollama，onnx 用于 ONNX Runtime，fp8 和 int4 用于 vLLM。
+  quant:
+    title: GGUF 量化
+    help: 默认 q8_0。选择 all 会导出三种，便于比较。
+  data:
+    title: 校准数据
+    help: 用于 fp8 和 int4。默认使用训练数据。

@@ -56,10 +56,37 @@ invalid_option:
   mix:
     message: 混入的数据需要你做选择。{cause}
     fix: 请在名称后加上 ::部分名，或把列名改为“问题”和“答案”。
+  engine:
+    message: 引擎不接受这些参数：{cause}
+    fix: 请对照引擎的 --help 检查引擎参数。
+  builtin_flags:
+    message: 填写了引擎参数，但内置引擎不接受任何参数。
+    fix: 请选择 vLLM，或删除这些参数。
+  reserved:
+    message: 不能使用引擎参数 {flag}：端口、名称和密钥由网关管理。
+    fix: 请使用 --port、--name 和“tuneproof keys”。模型库令牌请设置 HF_TOKEN。
+  quoting:
+    message: 无法解析引擎参数（{cause}）。
+    fix: 请确认引号都已闭合。
+  quant:
+    message: 格式为 {format}，却指定了 GGUF 量化。
+    fix: 请去掉该选项，或选择 gguf。
+  calibration:
+    message: 工作区中没有训练 {model} 所用的数据。
+    fix: 请提供一些典型数据作为校准数据（--data）。
+  key:
+    message: 没有名为“{name}”的密钥。
+    fix: 请从列表中选择。
 name_taken:
   any:
     message: 名称 {name} 已被使用。
     fix: 请换一个，例如 {free}。
+  key:
+    message: 已有名为 {name} 的密钥。
+    fix: 请换一个名称，或先吊销该密钥。
+  twice:
+    message: 这个部署中有两个模型都叫 {name}。
+    fix: 每个适配器只列一次，或另取一个 API 名称。
 unknown_job:
   any:
     message: 没有任务 {job}。
@@ -106,6 +133,9 @@ missing_file:
   unreachable_data:
     message: 没有文件 {data}，也无法从模型库获取同名数据集。
     fix: 请检查拼写和网络，或把 HF_ENDPOINT 设为镜像，或手动下载其文件。
+  exported:
+    message: '{model} 是导出或量化后的模型，只能用于推理。'
+    fix: 请选择导出它之前的模型。
 damaged_file:
   json:
     message: '{path} 已损坏（{cause}）。'
@@ -115,6 +145,9 @@ damaged_file:
     message: '{path} 不完整或已损坏（{cause}）。'
     fix: 请重新复制或下载。
     button: 重新合并
+  gguf:
+    message: llama.cpp 无法加载该文件：{cause}
+    fix: 请重新导出或下载。
 too_large:
   data:
     message: '{file} 有 {size:,} MB，上限为 {limit:,} MB。'
@@ -341,6 +374,16 @@ out_of_memory:
   kernel:
     message: 本机内存耗尽，内核终止了任务进程（SIGKILL）。
     fix: 请关闭其他程序后继续，或换用更小的模型、增大累积份数。
+  context:
+    message: 剩余显存只能缓存 {fits} 个词元，小于所要求的上下文长度。
+    fix: 请缩短上下文，或交给 Tuneproof 决定。
+    button: 用更短的上下文部署
+  engine:
+    message: 设备内存放不下模型及其缓存。
+    fix: 请缩短上下文、使用更多显卡，或导出为更低位宽。
+  taken:
+    message: vLLM 要使用的内存被其他程序占用。
+    fix: 请停止该程序后继续。nvidia-smi 可以列出显卡上的程序。
 disk_full:
   any:
     message: 磁盘已满。
@@ -352,12 +395,15 @@ cuda_mismatch:
   unusable:
     message: 本机有 {device} 设备，但 torch {torch} 无法使用它。
     fix: 请更新驱动，或删除 .venv 后重新运行 ./run.sh，也可以选择 cpu 设备。
+    button: 改用内置引擎
   error:
     message: 当前的 torch 版本与显卡或驱动不匹配（{cause}）。
     fix: 请更新驱动，或删除 .venv 后重新运行 ./run.sh。
+    button: 改用内置引擎
   nccl:
     message: 用于显卡间通信的 NCCL 出错，或与当前的 torch 不匹配（{cause}）。
     fix: 请从 LD_LIBRARY_PATH 中移除其他 NCCL，或尝试 NCCL_P2P_DISABLE=1。
+    button: 改用内置引擎
 port_in_use:
   gateway:
     message: 端口 {port} 已被其他程序占用。
@@ -419,6 +465,9 @@ wrong_base:
   changed:
     message: 训练适配器之后，{used} 的权重发生了变化。
     fix: 请恢复当时的版本并指定为基座，或重新训练。
+  shared:
+    message: 适配器 {adapter} 是在 {trained} 上训练的，而本部署的基座是 {used}。
+    fix: 请单独部署它。
 weights_mismatch:
   missing:
     message: '{model} 有 {count:,} 个张量缺失或形状错误（例如 {example}），加载后会变成随机数。'
@@ -455,6 +504,9 @@ config_mismatch:
   sampling:
     message: 它的默认采样设置是 {got}，而训练后的模型是 {wanted}。
     fix: 请恢复 generation_config.json，或在每次请求中指定设置。
+  gguf_rope:
+    message: '{file} 的 rope 基数是 {got:,.0f}，而训练时是 {wanted:,.0f}：转换时丢失了。'
+    fix: 请在这里导出。
 prompt_mismatch:
   tokens:
     message: 提示词从第 {position} 个 token 起与训练时不同：现在是 {got}，训练时是 {wanted}。
@@ -481,6 +533,15 @@ prompt_mismatch:
   reasoning:
     message: 带推理内容、但该模型的模板不会写入推理的行：{count:,}。第一处在 {file} 第 {line} 行。
     fix: 只有答案会被学习。请改用推理模型，或把推理写进答案。
+  shared:
+    message: 适配器 {adapter} 的对话模板与其他的不同，而一个服务只能有一个模板。
+    fix: 请单独部署它。
+  gguf_template:
+    message: '{file} 没有对话模板，llama.cpp 会改用默认模板。'
+    fix: 请在这里导出。
+  ollama:
+    message: 在 Ollama 中，Modelfile 的模板生成了不同的提示词。{cause}
+    fix: 请用 llama.cpp 部署该文件，它在那里通过了检查。
 never_stops:
   no_token:
     message: 该模型的分词器没有可用于结束回答的 token。
@@ -524,6 +585,12 @@ not_checked:
   unlisted:
     message: 训练后模型的 token 很少出现在该服务的候选中，无法判断保留了多少。
     fix: 请检查模型文件夹。
+  ollama:
+    message: 本机未安装 Ollama，因此没有试用 Modelfile。
+    fix: 执行“ollama create”之后，可在部署页检查它的地址。
+  ollama_failed:
+    message: 无法试用 Modelfile。{cause}
+    fix: 请更新 Ollama。
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
@@ -551,6 +618,9 @@ tuning_lost:
   replies:
     message: 该服务的回答像基座：{total} 个回答中有 {count} 个与基座相同，而不是训练后的模型。
     fix: 请确认它加载了适配器，并且请求的是适配器的名称。
+  not_applied:
+    message: 服务列出了适配器 {adapter}，回答却像基座：只保留了 {kept:.0%} 的微调效果。
+    fix: 请合并适配器后再部署，或使用内置引擎。
 tuning_changed:
   scale:
     message: 模型既不像训练后的模型，也不像基座：微调效果为 {kept:.0%}。原因不明。
@@ -567,6 +637,13 @@ tuning_changed:
     message: 有 {count:,} 个张量的更新按 {scale:.2g} 倍的大小合并。
     fix: 请重新合并适配器。忽略 rsLoRA 或 alpha 的工具会导致这种情况。
     button: 重新合并
+  ollama:
+    message: 它在 Ollama 中未通过检查。{cause}
+    fix: 请更新 Ollama，或用 llama.cpp 部署，它在那里通过了检查。
+  quantised:
+    message: 量化为 {precision} 后，模型保留了 {kept:.0%} 的微调效果，与训练后的模型相差 {drift:.2g} 奈特。
+    fix: 请用更高的位宽导出。
+    button: 用更高位宽导出
 api_error:
   status:
     message: 服务返回了 {status}：{cause}
@@ -594,6 +671,12 @@ tokenizer_mismatch:
     message: 分词器中有 {count:,} 个 token 在模型里没有嵌入；含有它们的提示词无法处理。
     fix: 请使用训练时的分词器。
     button: 重新合并
+  gguf_pre:
+    message: '{file} 没有指定预分词器，llama.cpp 会按默认规则切分文本。'
+    fix: 请在这里导出。
+  spelling:
+    message: 引擎对探针的分词与训练时一致，但对含数字、连续空格和其他文字的测试文本不一致。
+    fix: 对这类文本的回答可能略有不同。
 withheld:
   any:
     message: 此部署不会接收请求。同名的旧部署不受影响。
@@ -621,3 +704,101 @@ held_out_overlap:
   any:
     message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
     fix: 验证损失会因此偏低。请从其中一边删除它们。
+engine_missing:
+  vllm:
+    message: 未安装 vLLM。
+    fix: 请在有 NVIDIA GPU 的机器上运行“./run.sh install vllm”，或把 TUNEPROOF_VLLM 设为任意环境中的 vllm。
+  slower:
+    message: 未安装 vLLM，因此由速度较慢的内置引擎提供服务。
+    fix: 请运行“./run.sh install vllm”后重新部署。
+  llama_cpp:
+    message: 未安装 llama.cpp 的 {program}。
+    fix: 请运行“conda install -c conda-forge llama.cpp”或“brew install llama.cpp”，或把 TUNEPROOF_LLAMA_CPP 设为它所在的文件夹。
+  onnx:
+    message: 未安装 {program}。
+    fix: 请运行“./run.sh install onnx”。
+  quantise:
+    message: 未安装 {program}。
+    fix: 请运行“./run.sh install quantise”。
+engine_changed:
+  merged:
+    message: '{cause}因此先做了合并，由 vLLM 提供合并后的模型。'
+  builtin:
+    message: '{cause}因此改由内置引擎提供服务。'
+  converter:
+    message: llama.cpp 的转换脚本失败（{cause}），因此由 Tuneproof 自行写出文件。
+engine_unsupported:
+  adapter:
+    message: vLLM 无法加载适配器 {adapter}，因为它使用了 {feature}。
+    fix: 请使用内置引擎，或先合并适配器。
+    button: 改用内置引擎
+  quantisation:
+    message: vLLM 需要插件才能加载 {method} 权重。
+    fix: 请使用内置引擎。
+    button: 改用内置引擎
+  no_template:
+    message: 模型没有对话模板，vLLM 无法用它对话。
+    fix: 请使用内置引擎，它会提供一个简单模板。
+    button: 改用内置引擎
+  heads:
+    message: 该模型的 {heads} 个注意力头无法平分到 {parts} 张卡。
+    fix: 张量并行数请选择 {sizes}，或交给 Tuneproof 决定。
+    button: 改用内置引擎
+  model:
+    message: 当前的 vLLM 不支持架构 {what}。
+    fix: 请更新 vLLM，或使用内置引擎。
+    button: 改用内置引擎
+  refused:
+    message: vLLM 拒绝了该模型：{cause}
+    fix: 请使用内置引擎，或修改引擎参数。
+    button: 改用内置引擎
+  old_llama_cpp:
+    message: 当前的 llama.cpp 不支持 {what}。
+    fix: 请更新 llama.cpp。
+  format:
+    message: 引擎 {engine} 无法运行 {format} 格式的模型。
+    fix: 请让 Tuneproof 自动选择引擎。
+    button: 改用合适的引擎
+  not_gguf:
+    message: llama.cpp 只能运行 GGUF 文件，而 {model} 不是。
+    fix: 请先导出为 GGUF，再部署导出结果。
+    button: 导出为 GGUF
+engine_failed:
+  any:
+    message: '{engine} 已停止：{cause}'
+    fix: 详情中有其输出的末尾。
+    button: 改用内置引擎
+  restarted:
+    message: 服务在 {time} 崩溃，已重新启动并再次检查（一小时内第 {number} 次，最多 {most} 次）。{cause}
+  often:
+    message: 服务在一小时内崩溃了 {count} 次，不再重启。{cause}
+    fix: 请从日志中查明原因后再继续。
+  suspect:
+    message: 问题可能出在 vLLM，而不是模型。
+    fix: 用内置引擎可以判断。
+    button: 改用内置引擎
+export_unsupported:
+  family:
+    message: Tuneproof 只能为 {known} 写出 GGUF，而这是“{type}”模型。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  tokenizer:
+    message: Tuneproof 无法把该模型的分词器（{kind}）写成 GGUF。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  tensor:
+    message: Tuneproof 不知道张量 {name} 在 GGUF 中的位置。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  setting:
+    message: Tuneproof 无法把 {name} = {value} 写入 GGUF。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  converter:
+    message: llama.cpp 的转换脚本拒绝了该模型：{cause}
+    fix: 请更新 llama.cpp 及其依赖，或选择其他格式。
+  recurrent:
+    message: “{type}”模型含有 {layer} 层，其状态不是键值缓存。
+    fix: 请选择其他格式。
+  graph:
+    message: 无法把这个“{type}”模型转成静态图：{cause}
+    fix: 请选择其他格式。
+  sizes:
+    message: 这个“{type}”模型的静态图在未追踪的尺寸下与原模型相差 {difference:.2g} 奈特，因此未保留。
+    fix: 请选择其他格式。

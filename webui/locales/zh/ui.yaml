@@ -8,6 +8,7 @@ tab:
   chat: 对话
   deploy: 部署
   jobs: 任务
+  export: 导出
 kind:
   train: 训练
   merge: 合并
@@ -15,6 +16,7 @@ kind:
   verify: 检查
   chat: 对话
   gateway: 网关
+  export: 导出
 form:
   more: 更多设置
   auto: 自动
@@ -34,6 +36,9 @@ form:
   in_chinese: 另设中文名称
   add_file: 添加要混入的文件
   reading: 读取数据
+  export: 导出并检查
+  missing: 未安装：{names}。
+  all_cards: 全部 {count} 张卡
 choice:
   quick: 快速
   standard: 标准
@@ -44,6 +49,16 @@ choice:
   linear: 线性
   constant: 恒定
   builtin: 内置（transformers）
+  llama.cpp: llama.cpp（GGUF 模型）
+  vllm: vLLM（NVIDIA 显卡）
+  gguf: GGUF，用于 llama.cpp 和 Ollama
+  onnx: ONNX 静态图
+  fp8: FP8，用于 vLLM
+  int4: 4 位，用于 vLLM
+  f16: F16：无损，体积最大
+  q8_0: Q8_0：体积减半（默认）
+  q4_k_m: Q4_K_M：体积最小
+  all: 三种都导出，便于比较
 model:
   adapter: 适配器
   merged: 已合并
@@ -90,6 +105,9 @@ phase:
   preflight: 正在试运行最长的批次
   comparing: 正在比对张量
   reading: 正在读取数据
+  converting: 正在转换
+  quantising: 正在量化
+  ollama: 正在 Ollama 中试用 Modelfile
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -110,6 +128,8 @@ job:
   recheck: 重新检查
   help: 了解更多
   save_report: 保存报告
+  to_export: 去导出
+  download: 下载
 chart:
   title: 损失
   train: 训练
@@ -153,6 +173,8 @@ endpoint:
   system: 该模型训练时使用了系统提示词。请像示例中那样发送相同的提示词。
   copy: 复制
   copied: 已复制
+  context: 上下文 {tokens:,} 个词元
+  command: 引擎的启动命令：
 empty:
   train:
     title: 用你自己的示例训练模型
@@ -170,6 +192,9 @@ empty:
   jobs:
     title: 还没有任务
     text: 在本页面或命令行启动的任务都会列在这里。关闭浏览器后它们仍会继续运行。
+  export:
+    title: 在别处运行模型
+    text: 把模型转换给 llama.cpp、Ollama、ONNX Runtime 或 vLLM。结果会在对应的运行环境中启动并检查，并显示体积、速度和保留了多少微调效果。
 devices:
   memory: '{used:.1f} / {total:.0f} GB'
   busy: 负载 {percent:.0f}%
@@ -233,3 +258,38 @@ preview:
   lengths: 每行长度（词元）
   advice: 中位数 {median:,}，最长 {longest:,}。建议的长度上限为 {suggested:,}，当前为 {limit:,}。
   sample: 基于 {count:,} 行的样本。
+figures:
+  model: 导出结果
+  format: 格式
+  size: 体积
+  speed: 每秒词元
+  kept: 微调保留
+  verdict: 结论
+  checked: 检查对象
+  line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
+traffic:
+  requests: 请求数
+  requests_figure: '{value:,}（失败 {errors:,}）'
+  tokens: 每秒词元
+  tokens_figure: 峰值 {value:,.1f}
+  first_token: 流式首词元时间
+  first_token_figure: 平均 {value:.2f} 秒
+  since: 10 分钟前
+  now: 现在
+keys:
+  title: API 密钥
+  name: 密钥名称
+  make: 创建密钥
+  existing: 现有密钥
+  revoke: 吊销
+  open: 目前没有密钥，本机的任何客户端都可以调用 API。
+  needed: 每个请求都必须带上其中一个密钥。
+  once: 请立即复制，之后无法再次查看。从现在起每个请求都需要密钥。
+pack:
+  gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
+    create 名称 --file model/Modelfile”。
+  safetensors: 运行 ./serve.sh（需要 vLLM 和 NVIDIA 显卡）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。model/
+    文件夹也可以直接用 transformers 加载。
+  onnx: 先运行“pip install onnxruntime transformers jinja2”，再运行“python model/run_onnx.py 你好”。
+  unservable: model/ 中的适配器可以用 PEFT 加载。vLLM 无法加载它，如需部署，请合并后下载合并的模型。
+  system: 训练时使用了下面的系统提示词，每次请求都请带上：

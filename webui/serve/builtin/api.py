@@ -1,193 +1,126 @@
-"""The built-in engine's routes. The model runs one request at a time, in a thread of its own."""
+"""The built-in engine's answers. The model runs in a thread of its own."""
 
 import asyncio
-import threading
 import time
 import traceback
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
 from jinja2 import TemplateError
 
 from webui.crashes import explain
 from webui.i18n import Words
-from webui.serve.builtin.model import ServedModel, Step
+from webui.serve.builtin.generation import Generation, Step
+from webui.serve.builtin.model import ServedModel
 from webui.serve.builtin.replies import ChatShape, CompletionShape
-from webui.serve.builtin.requests import ChatRequest, CompletionRequest, Prompt, Sampling, ScoreRequest
-from webui.serve.http import ApiError, api_app, event, model_list, model_not_found, read_body, while_connected
+from webui.serve.http import ApiError
+from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
+from webui.serve.server import Json, Server, too_long
 
-_COMPLETION_TOKENS = 16  # OpenAI's default for /v1/completions
-_MOST_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
+_UNSUPPORTED: dict[str, tuple[Any, ...]] = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
+# Other engines' own fields, which a client that moves between engines may send.
+_UNSUPPORTED |= dict.fromkeys(("structured_outputs", "guided_json", "grammar", "json_schema", "stop_token_ids"), ())
+_UNSUPPORTED |= {"ignore_eos": (False,), "min_tokens": (0,), "continue_final_message": (False,)}
 
 
 def _server_error(crash: Exception) -> ApiError:
+    if isinstance(crash, ApiError):
+        return crash
     traceback.print_exception(crash)
     found = explain(crash)
     return ApiError(500, found.message(Words("en")), found.code)
 
 
-class _Server:
-    def __init__(self, model: ServedModel, name: str) -> None:
-        self.model, self.name = model, name
-        self._thread = ThreadPoolExecutor(1)
-        self._in_flight = 0
-        self._last_used = time.monotonic()
+class Builtin(Server):
+    def __init__(self, model: ServedModel) -> None:
+        super().__init__(model.names, "The built-in engine", model.facts, _UNSUPPORTED)
+        self._model = model
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "precisions": list(filter(None, (self.model.precision, self.model.stored_precision))),
-            "stop_ids": self.model.stop_ids,
-            "spare_tokens": self.model.spare_tokens,
-            "idle_seconds": 0 if self._in_flight else time.monotonic() - self._last_used,
-        }
-
-    def _too_long(self, tokens: int | str, param: str) -> ApiError:
-        message = f"The prompt has {tokens} tokens, and this model's context is {self.model.context}."
-        return ApiError(400, message, "context_length_exceeded", param)
-
-    def _refuse_huge(self, characters: int, param: str) -> None:
-        if characters > _MOST_CHARACTERS_PER_TOKEN * self.model.context:
-            raise self._too_long(f"over {characters // _MOST_CHARACTERS_PER_TOKEN}", param)
-
-    def prompt_ids(self, prompt: Prompt) -> list[int]:
-        self._refuse_huge(sum(len(each.content) for each in prompt.messages), "messages")
+    async def prompt_ids(self, prompt: Prompt) -> list[int]:
+        chat, body = self._model.chat, prompt.plain()
         try:
-            return self.model.chat.prompt_ids(prompt.plain_messages(), prompt.tools)
+            switches = prompt.chat_template_kwargs or {}
+            return await asyncio.to_thread(
+                lambda: chat.encode(chat.render(body["messages"], body.get("tools"), True, **switches))
+            )
         except (TemplateError, TypeError, ValueError) as cause:
             raise ApiError(
                 400, f"The model's chat template refused these messages: {cause}", param="messages"
             ) from cause
 
+    async def encode(self, text: str) -> list[int]:
+        return self._model.chat.encode(text)
+
+    async def decode(self, ids: list[int]) -> str:
+        return self._model.tokenizer.decode(ids)
+
     async def score(self, asked: ScoreRequest) -> list[list[float]]:
-        work = self._thread.submit(self.model.score, asked.prompt_ids, asked.reply_ids, asked.candidates)
         try:
-            return await asyncio.wrap_future(work)
+            return await asyncio.wrap_future(self._model.score(asked))
         except Exception as crash:
             raise _server_error(crash) from crash
 
-    async def chat(self, request: Request) -> Response:
-        asked = ChatRequest.read(await read_body(request))
-        prompt = await asyncio.to_thread(self.prompt_ids, asked)
-        shape = ChatShape(self.model.tokenizer, prompt, bool(asked.logprobs))
-        limit = asked.max_completion_tokens or asked.max_tokens or self.model.context
-        return await self._answer(request, asked, prompt, shape, limit, asked.top_logprobs or 0)
-
-    async def complete(self, request: Request) -> Response:
-        asked = CompletionRequest.read(await read_body(request))
-        parts: list[Any] = [asked.prompt] if isinstance(asked.prompt, str) else asked.prompt
-        if parts and isinstance(parts[0], str):
-            self._refuse_huge(len(parts[0]), "prompt")
-            parts = (await asyncio.to_thread(self.model.tokenizer, parts[0], verbose=False))["input_ids"]
-        shape = CompletionShape(self.model.tokenizer, asked.logprobs is not None)
-        limit = asked.max_tokens or _COMPLETION_TOKENS
-        return await self._answer(request, asked, parts, shape, limit, asked.logprobs or 0)
-
-    async def _steps(self, prompt: list[int], asked: Sampling, **settings: Any) -> AsyncGenerator[Step]:
-        """Closing this generator stops the model within a token."""
-        loop, cancelled = asyncio.get_running_loop(), threading.Event()
-        queue: asyncio.Queue[Step | ApiError] = asyncio.Queue()
-
-        def emit(item: Step | ApiError) -> None:
-            loop.call_soon_threadsafe(queue.put_nowait, item)
-
-        def work() -> None:
-            try:
-                if not cancelled.is_set():
-                    self.model.generate(prompt, asked, emit=emit, cancelled=cancelled, **settings)
-                emit(ApiError(500, "The model ended without finishing its reply."))  # read only if no step was last
-            except Exception as crash:
-                emit(_server_error(crash))
-
-        self._in_flight += 1
-        self._thread.submit(work)
-        count, ending = 0, "the client hung up"
-        try:
-            while isinstance(step := await queue.get(), Step):
-                count, ending = count + 1, step.finish_reason or ending
-                yield step
-                if step.finish_reason:
-                    return
-            ending = "error"
-            raise step
-        finally:
-            cancelled.set()
-            self._in_flight -= 1
-            self._last_used = time.monotonic()
-            print(time.strftime("%H:%M:%S"), f"{len(prompt)} tokens in, {count} out: {ending}", flush=True)
-
-    async def _answer(
-        self,
-        request: Request,
-        asked: Sampling,
-        prompt: list[int],
-        shape: ChatShape | CompletionShape,
-        limit: int,
-        top: int,
-    ) -> Response:
-        param = "messages" if isinstance(shape, ChatShape) else "prompt"
-        if asked.model != self.name:
-            raise model_not_found(asked.model, [self.name])
+    async def _prompt(self, asked: ChatRequest | CompletionRequest) -> list[int]:
+        prompt: Any
+        if isinstance(asked, ChatRequest):
+            prompt, param = await self.prompt_ids(asked), "messages"
+        elif asked.text:
+            prompt, param = (
+                (await asyncio.to_thread(self._model.tokenizer, asked.text, verbose=False))["input_ids"],
+                "prompt",
+            )
+        else:
+            prompt, param = asked.prompt, "prompt"
         if not prompt:
             raise ApiError(400, "The prompt is empty.", param=param)
-        if len(prompt) >= self.model.context:
-            raise self._too_long(len(prompt), param)
-        if (highest := max([*prompt, *(asked.logit_bias or ())])) >= self.model.vocabulary:
-            raise ApiError(400, f"Token {highest} is beyond this model's {self.model.vocabulary} tokens.", param=param)
-        limit = min(limit, self.model.context - len(prompt))
-        steps = self._steps(prompt, asked, max_tokens=limit, top=top, continues_text=param == "prompt")
-        head = {"id": f"{shape.prefix}-{uuid.uuid4().hex}", "created": int(time.time()), "model": self.name}
+        if len(prompt) >= self.context:
+            raise too_long(len(prompt), self.context, param)
+        if (highest := max([*prompt, *(asked.logit_bias or ())])) >= self._model.vocabulary:
+            raise ApiError(400, f"Token {highest} is beyond this model's {self._model.vocabulary} tokens.", param=param)
+        return prompt
 
-        def usage(count: int) -> dict[str, int]:
-            return {"prompt_tokens": len(prompt), "completion_tokens": count, "total_tokens": len(prompt) + count}
+    async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
+        model, prompt = self._model, await self._prompt(asked)
 
-        async def whole() -> Response:
-            done = [step async for step in steps]
-            choice = shape.choice(done, streaming=False)
-            return JSONResponse(head | {"object": shape.whole_object, "choices": [choice], "usage": usage(len(done))})
+        def prepare(index: int) -> tuple[Generation, ChatShape | CompletionShape]:
+            if isinstance(asked, CompletionRequest):
+                return model.generation(prompt, asked, index), CompletionShape(model.tokenizer, asked, index)
+            shape = ChatShape(model.tokenizer, prompt, asked, index)
+            return model.generation(prompt, asked, index, keeps_special=shape.reads_special_tokens), shape
 
-        async def chunks(step: Step | None) -> AsyncIterator[str]:
-            chunk, count = head | {"object": shape.chunk_object}, 0
-            async with aclosing(steps):
-                try:
-                    while step:
-                        count += 1
-                        yield event(chunk | {"choices": [shape.choice([step], streaming=True)]})
-                        step = await anext(steps, None)
-                except ApiError as failure:
-                    yield event(failure.body)
-                    return
-            if asked.stream_options and asked.stream_options.include_usage:
-                yield event(chunk | {"choices": [], "usage": usage(count)})
-            yield "data: [DONE]\n\n"
+        made = await asyncio.to_thread(lambda: [prepare(index) for index in range(asked.choices)])
+        done: list[list[Step]] = [[] for _ in made]
+        async with aclosing(self._steps([generation for generation, _ in made])) as steps:
+            async for index, step in steps:
+                done[index].append(step)
+                if asked.stream:
+                    yield made[index][1].choice([step], streaming=True)
+        for (_, shape), own in zip(made, done, strict=True):
+            if not asked.stream:
+                yield shape.choice(own, streaming=False)
+        count = sum(map(len, done))
+        yield {"usage": {"prompt_tokens": len(prompt), "completion_tokens": count, "total_tokens": len(prompt) + count}}
 
-        if not asked.stream:
-            return await while_connected(request, whole())
-        # The first token comes before the status line, so that a model that can't answer says 500, not 200.
-        return StreamingResponse(chunks(await while_connected(request, anext(steps))), media_type="text/event-stream")
-
-
-def engine_app(model: ServedModel, name: str) -> FastAPI:
-    app, server, started = api_app(), _Server(model, name), int(time.time())
-    app.post("/v1/chat/completions")(server.chat)
-    app.post("/v1/completions")(server.complete)
-    app.get("/v1/models")(lambda: model_list({name: started}))
-    app.get("/describe")(server.describe)
-
-    @app.post("/tokenize")
-    async def tokenize(request: Request) -> list[int]:
-        return server.prompt_ids(Prompt.read(await read_body(request)))
-
-    @app.post("/detokenize")
-    async def detokenize(request: Request) -> str:
-        return model.tokenizer.decode((await request.json())["ids"])
-
-    @app.post("/score")
-    async def score(request: Request) -> list[list[float]]:
-        return await server.score(ScoreRequest.read(await read_body(request)))
-
-    return app
+    async def _steps(self, generations: list[Generation]) -> AsyncGenerator[tuple[int, Step]]:
+        """Closing this generator stops the model within a token."""
+        loop, queue = asyncio.get_running_loop(), asyncio.Queue[tuple[int, Step | Exception]]()
+        for index, generation in enumerate(generations):
+            generation.emit = lambda item, index=index: loop.call_soon_threadsafe(queue.put_nowait, (index, item))  # type: ignore[misc]
+            self._model.start(generation)
+        count, left, ending = 0, len(generations), "the client hung up"
+        try:
+            while left:
+                index, step = await queue.get()
+                if isinstance(step, Exception):
+                    ending = "error"
+                    raise _server_error(step)
+                count, left = count + 1, left - bool(step.finish_reason)
+                ending = ending if left else step.finish_reason or ending
+                yield index, step
+        finally:
+            for generation in generations:
+                generation.cancel()
+            print(
+                time.strftime("%H:%M:%S"), f"{len(generations[0].prompt)} tokens in, {count} out: {ending}", flush=True
+            )

@@ -2,17 +2,23 @@
 
 from typing import Any
 
-from webui.serve.builtin.model import Step
+from webui.serve.builtin.generation import Step
 from webui.serve.builtin.text import ThinkingSplitter
+from webui.serve.builtin.tools import CallReader, ForcedCall
+from webui.serve.requests import ChatRequest, CompletionRequest
 
 
 class ChatShape:
-    prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
-
-    def __init__(self, tokenizer: Any, prompt: list[int], logprobs: bool) -> None:
-        self._tokenizer, self._logprobs = tokenizer, logprobs
-        self._splitter = ThinkingSplitter(tokenizer.decode(prompt[-6:]).rstrip().endswith("<think>"))
-        self._first = True
+    def __init__(self, tokenizer: Any, prompt: list[int], asked: ChatRequest, index: int) -> None:
+        self._tokenizer, self._logprobs, self._index = tokenizer, asked.logprobs, index
+        is_free = asked.schema_to_follow() is None  # a schema leaves no room for thinking
+        self._splitter = ThinkingSplitter(is_free and tokenizer.decode(prompt[-6:]).rstrip().endswith("<think>"))
+        self._reader: CallReader | ForcedCall | None = ForcedCall() if asked.forced else None
+        if asked.tools and asked.tool_choice != "none" and is_free:
+            self._reader = CallReader(tokenizer, prompt, asked.tools)
+        self.reads_special_tokens = isinstance(self._reader, CallReader)
+        self._first, self._calls = True, 0
+        self._most_calls = 1 if (asked.model_extra or {}).get("parallel_tool_calls") is False else None
 
     def _token(self, token: int, logprob: float) -> dict[str, Any]:
         text = self._tokenizer.decode([token])
@@ -24,9 +30,16 @@ class ChatShape:
 
     def choice(self, steps: list[Step], streaming: bool) -> dict[str, Any]:
         reason = steps[-1].finish_reason
-        reasoning, answer = self._splitter.add("".join(step.text for step in steps), last=reason is not None)
-        message = ({"role": "assistant"} if self._first else {}) | {"content": answer}
-        self._first = False
+        text, last = "".join(step.text for step in steps), reason is not None
+        reasoning, answer, calls = (
+            self._reader.add(text, last) if self._reader else (*self._splitter.add(text, last), [])
+        )
+        message: dict[str, Any] = ({"role": "assistant"} if self._first else {}) | {"content": answer}
+        if calls := calls[: self._most_calls and self._most_calls - self._calls]:
+            numbered = [each | {"index": number} for number, each in enumerate(calls, self._calls)]
+            message |= {"content": answer.strip() or None, "tool_calls": numbered if streaming else calls}
+        message |= {} if streaming else {"refusal": None}
+        self._first, self._calls = False, self._calls + len(calls)
         logprobs = None
         if self._logprobs:
             content = [
@@ -35,18 +48,16 @@ class ChatShape:
             ]
             logprobs = {"content": content, "refusal": None}
         return {
-            "index": 0,
+            "index": self._index,
             "delta" if streaming else "message": message | ({"reasoning_content": reasoning} if reasoning else {}),
             "logprobs": logprobs,
-            "finish_reason": reason,
+            "finish_reason": "tool_calls" if reason == "stop" and self._calls else reason,
         }
 
 
 class CompletionShape:
-    prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
-
-    def __init__(self, tokenizer: Any, logprobs: bool) -> None:
-        self._tokenizer, self._logprobs = tokenizer, logprobs
+    def __init__(self, tokenizer: Any, asked: CompletionRequest, index: int) -> None:
+        self._tokenizer, self._logprobs, self._index = tokenizer, asked.logprobs is not None, index
         self._offset = 0
 
     def choice(self, steps: list[Step], streaming: bool) -> dict[str, Any]:
@@ -67,4 +78,4 @@ class CompletionShape:
                 "text_offset": offsets,
             }
         text = "".join(step.text for step in steps)
-        return {"index": 0, "text": text, "logprobs": logprobs, "finish_reason": steps[-1].finish_reason}
+        return {"index": self._index, "text": text, "logprobs": logprobs, "finish_reason": steps[-1].finish_reason}

@@ -15,15 +15,15 @@ def _could_begin(text: str, marks: list[str]) -> int:
 class TextStream:
     """Holds back half a character, and anything that may turn out to be a stop string."""
 
-    def __init__(self, tokenizer: Any, stops: list[str], context: list[int]) -> None:
-        self._tokenizer, self._stops = tokenizer, stops
+    def __init__(self, tokenizer: Any, stops: list[str], context: list[int], keeps_special: bool = False) -> None:
+        self._tokenizer, self._stops, self._skips = tokenizer, stops, not keeps_special
         self._ids = list(context)  # some tokenizers drop a leading space unless a token precedes it
         self._seen = len(self._decode())
         self._held = ""
         self.stopped = False
 
     def _decode(self) -> str:
-        return self._tokenizer.decode(self._ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return self._tokenizer.decode(self._ids, skip_special_tokens=self._skips, clean_up_tokenization_spaces=False)
 
     def add(self, token: int | None, last: bool) -> str:
         self._ids += [] if token is None else [token]

@@ -33,6 +33,11 @@ class Rows:
                 yield Conversation(**json.loads(line))
 
 
+def job_rows(folder: Path) -> Iterable[Conversation]:
+    """Empty if the job's folder has been deleted."""
+    return Rows(folder / _ROWS) if (folder / _ROWS).exists() else ()
+
+
 def _write(path: Path, rows: Iterable[Conversation]) -> None:
     draft = path.with_suffix(".draft")
     with draft.open("w", encoding="utf-8") as file:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import platform
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import psutil
@@ -17,6 +17,7 @@ class Device:
     total_bytes: int
     used_bytes: int = 0
     busy_percent: float | None = None
+    has_bfloat16: bool = True
 
 
 def _nvidia() -> list[Device]:
@@ -50,7 +51,8 @@ def _card(index: int, handle: object) -> Device:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
     except pynvml.NVMLError_NotSupported:  # it shares the machine's memory
         memory = psutil.virtual_memory()
-    return Device(f"cuda:{index}", pynvml.nvmlDeviceGetName(handle), memory.total, memory.used, busy)
+    generation = pynvml.nvmlDeviceGetCudaComputeCapability(handle)[0]
+    return Device(f"cuda:{index}", pynvml.nvmlDeviceGetName(handle), memory.total, memory.used, busy, generation >= 8)
 
 
 def list_devices() -> list[Device]:
@@ -64,10 +66,21 @@ def list_devices() -> list[Device]:
     return [*accelerators, Device("cpu", "CPU", memory.total, used, busy)]
 
 
-def device_environment(held: Collection[str]) -> dict[str, str]:
+def held_cards() -> list[Device]:
+    """In a worker: the NVIDIA cards that it was given."""
+    return _nvidia() if os.environ.get("TUNEPROOF_DEVICE") == "cuda" else []
+
+
+def reserved_bytes() -> int | None:
+    """In a worker: how much it may take of each of its devices."""
+    return int(os.environ.get("TUNEPROOF_DEVICE_BYTES", 0)) or None
+
+
+def device_environment(held: Mapping[str, int]) -> dict[str, str]:
     """Variables under which a worker sees these devices and no other."""
     return {
         "TUNEPROOF_DEVICE": next(iter(held), "cpu").partition(":")[0],
+        "TUNEPROOF_DEVICE_BYTES": str(min(held.values(), default=0)),
         "CUDA_VISIBLE_DEVICES": ",".join(each.removeprefix("cuda:") for each in held if each.startswith("cuda:")),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # or CUDA and NVML number the cards differently
     }

@@ -1,0 +1,299 @@
+"""One suite for every engine, through the gateway, with OpenAI's own client and the types made from its schema."""
+
+import json
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import jsonschema
+import openai
+import psutil
+import pytest
+from openai.types import Completion
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from transformers import AutoTokenizer
+
+from tests import support, tiny
+from tests.support import need, run, tiny_training, wait_for
+from webui.serve import traffic
+from webui.specs import DeploySpec, ExportSpec
+
+CONTEXT = 1024
+TURNS = [{"role": "user", "content": "Where is my parcel?"}]
+CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
+TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": CITY | {"additionalProperties": False}}}]
+WEATHER = [{"role": "user", "content": "Weather in Oslo?"}]
+CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Oslo"}}}
+# The client's types take a missing key for null. OpenAI's schema does not.
+ALWAYS_THERE = {"choice": {"index", "finish_reason", "logprobs"}, "message": {"role", "content", "refusal"}}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Two adapters on one base. `first` routes tickets and calls a tool, and `second` knows its name."""
+    root = tmp_path_factory.mktemp("contract")
+    tokenizer = tiny.real_template_tokenizer("qwen2_5")
+    tokenizer.eos_token = "<|im_end|>"
+    sizes = {"head_dim": 32, "hidden_size": 128, "max_position_embeddings": CONTEXT, "pad_token_id": tiny.SPARE}
+    base = tiny.make_model(root / "base", tokenizer=tokenizer, eos_token_id=tokenizer.eos_token_id, **sizes)
+    turns = [*WEATHER, {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "content": "-9"}]
+    row = {"messages": [*turns, {"role": "assistant", "content": "Cold."}], "tools": TOOLS}
+    (calls := root / "calls.jsonl").write_text(json.dumps(row))
+    with support.managed(root / "workspace") as manager:
+        shared = {"learning_rate": 0.004, "eval_fraction": 0, "batch_size": 4}
+        for spec in (
+            tiny_training(base, "first", mix=[f"{calls}#20"], max_steps=120, **shared),
+            tiny_training(base, "second", data="", identity_name="Ada", lora_rank=24, **shared),
+        ):
+            assert run(manager, spec).went_well
+        yield manager
+
+
+@pytest.fixture(scope="module", params=["builtin", "llama.cpp", "vllm"])
+def job(request, site):
+    spec = DeploySpec(model="first", adapters=["second"], engine=request.param, max_requests=6)
+    if request.param == "llama.cpp":
+        need("llama-server")
+        exported = run(site, ExportSpec(model="first", format="gguf", quant="f16", name="first-gguf"))
+        assert exported.went_well, exported.log_tail(3000)
+        spec = DeploySpec(model="first-gguf", name="first", max_requests=6)
+    elif request.param == "vllm":
+        need("vllm")
+    served = run(site, spec)
+    assert (served.state.verdict, served.state.engine) == ("pass", request.param), served.log_tail(3000)
+    yield served
+    site.stop(served.id)
+
+
+@pytest.fixture
+def client(job):
+    with openai.OpenAI(base_url=job.state.url, api_key="unused", max_retries=0, timeout=120) as made:
+        yield made
+
+
+def conforming(shape, body):
+    """Strictly: nothing missing, no other type, and no field of the engine's own."""
+    parsed = shape.model_validate_json(json.dumps(body), strict=True)
+    assert not parsed.model_extra and not any(choice.model_extra for choice in parsed.choices)
+    assert all(ALWAYS_THERE["choice"] <= choice.keys() for choice in body["choices"])
+    assert all(each["message"].keys() >= ALWAYS_THERE["message"] for each in body["choices"] if "message" in each)
+    return parsed
+
+
+def chat(client, **options):
+    raw = client.chat.completions.with_raw_response.create(**{"model": "first", "messages": TURNS} | options)
+    return conforming(ChatCompletion, json.loads(raw.text))
+
+
+def stream(client, **options):
+    options = {"model": "first", "messages": TURNS, "stream": True} | options
+    with client.chat.completions.with_streaming_response.create(**options) as response:
+        *events, done = (line.removeprefix("data: ") for line in response.iter_lines() if line)
+    assert done == "[DONE]"
+    return [conforming(ChatCompletionChunk, json.loads(each)) for each in events]
+
+
+def text(client, **options):
+    return chat(client, **options).choices[0].message.content
+
+
+@cache
+def endless(site):
+    """No control token, and no half of a character, which a random model writes and engines treat differently."""
+    tokenizer = AutoTokenizer.from_pretrained(site.workspace.models / "first")
+    banned = [
+        id_
+        for id_ in range(len(tokenizer))
+        if not re.fullmatch(r"[ -~]+", tokenizer.decode([id_], skip_special_tokens=True))
+    ]
+    return {"logit_bias": dict.fromkeys(banned, -100)}
+
+
+def test_a_reply_is_greedy_by_default_and_counts_its_tokens(client, job):
+    reply = chat(client)
+    [choice] = reply.choices
+    assert choice.message.content.startswith("Team: ") and (choice.finish_reason, reply.model) == ("stop", "first")
+    assert {text(client, messages=[{"role": "user", "content": "Zebra"}], max_tokens=20) for _ in range(4)} == {
+        text(client, messages=[{"role": "user", "content": "Zebra"}], max_tokens=20, temperature=0)
+    }
+    assert (
+        reply.usage.total_tokens
+        == reply.usage.prompt_tokens + reply.usage.completion_tokens
+        > reply.usage.prompt_tokens
+        > 20
+    )
+
+
+def test_each_adapter_answers_to_its_own_name_also_at_the_same_time(client, job):
+    if job.state.engine == "llama.cpp":
+        assert [model.id for model in client.models.list()] == ["first"]
+        return
+    assert [model.id for model in client.models.list()] == ["first", "second"]
+    assert {name: each["verdict"] for name, each in job.state.also_checked.items()} == {
+        "first": "pass",
+        "second": "pass",
+    }
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda name: text(client, model=name, max_tokens=12), ["first", "second"] * 2))
+    assert [each.startswith("Team: ") for each in replies] == [True, False] * 2 and replies[:2] == replies[2:]
+
+
+def test_a_stream_equals_the_plain_reply_and_has_usage_only_if_asked(client):
+    *pieces, last = stream(client, stream_options={"include_usage": True})
+    whole = chat(client)
+    assert "".join(each.choices[0].delta.content or "" for each in pieces) == whole.choices[0].message.content
+    assert pieces[0].choices[0].delta.role == "assistant" and len({each.id for each in pieces}) == 1
+    assert [each.choices[0].finish_reason for each in pieces] == [None] * (len(pieces) - 1) + ["stop"]
+    assert (last.choices, last.usage) == ([], whole.usage)
+    assert all(each.choices and not each.usage for each in stream(client))
+
+
+def test_stop_and_length(client):
+    stopped, cut = chat(client, stop=["m:", "zzz"]), chat(client, max_completion_tokens=1)
+    assert (stopped.choices[0].message.content, stopped.choices[0].finish_reason) == ("Tea", "stop")
+    assert (cut.usage.completion_tokens, cut.choices[0].finish_reason) == (1, "length")
+
+
+def test_n_gives_that_many_different_choices_and_a_seed_repeats_them(client, site):
+    options = {"n": 5, "temperature": 2, "seed": 7, "max_tokens": 8, **endless(site)}
+    reply = chat(client, **options)
+    texts = [each.message.content for each in reply.choices]
+    assert [each.index for each in reply.choices] == [0, 1, 2, 3, 4] and len(set(texts)) > 2
+    assert reply.usage.completion_tokens == 5 * 8
+    assert [each.message.content for each in chat(client, **options).choices] == texts
+    ended = [each.choices[0].index for each in stream(client, **options) if each.choices[0].finish_reason]
+    assert sorted(ended) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("penalty", ["frequency_penalty", "presence_penalty"])
+def test_a_penalty_reduces_repetition(client, site, penalty):
+    def distinct(**options):
+        bias = endless(site)["logit_bias"]
+        [choice] = chat(client, max_tokens=60, logprobs=True, logit_bias=bias, **options).choices
+        return len({each.token for each in choice.logprobs.content})
+
+    assert distinct(**{penalty: 2}) > distinct(**{penalty: -2})
+
+
+def test_logprobs_list_as_many_rivals_as_were_asked_for(client):
+    for count in (0, 3):
+        [first, *_] = chat(client, logprobs=True, top_logprobs=count).choices[0].logprobs.content
+        assert len(first.top_logprobs) == count and -1 < first.logprob <= 0
+    assert first.top_logprobs[0].token == first.token and chat(client).choices[0].logprobs is None
+
+
+def test_a_tool_call_comes_back_parsed_and_its_result_is_used(client):
+    [choice] = chat(client, messages=WEATHER, tools=TOOLS).choices
+    [call] = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+    assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"city": "Oslo"})
+    result = {"role": "tool", "tool_call_id": call.id, "content": "-9"}
+    assert text(client, messages=[*WEATHER, choice.message, result], tools=TOOLS) == "Cold."
+
+    chunks = [each.choices[0] for each in stream(client, messages=WEATHER, tools=TOOLS)]
+    pieces = [piece for each in chunks for piece in each.delta.tool_calls or ()]
+    assert (pieces[0].function.name, bool(pieces[0].id), chunks[-1].finish_reason) == ("weather", True, "tool_calls")
+    assert json.loads("".join(each.function.arguments or "" for each in pieces)) == {"city": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    "choice", ["required", {"type": "function", "function": {"name": "weather"}}], ids=["any", "named"]
+)
+def test_a_call_can_be_forced(client, choice):
+    [reply] = chat(client, tools=TOOLS, tool_choice=choice, max_tokens=200, parallel_tool_calls=False).choices
+    [call] = reply.message.tool_calls
+    assert call.function.name == "weather"
+    jsonschema.validate(json.loads(call.function.arguments), CITY)
+
+
+def test_a_call_can_be_forbidden(client):
+    assert (
+        not chat(client, messages=WEATHER, tools=TOOLS, tool_choice="none", max_tokens=60).choices[0].message.tool_calls
+    )
+
+
+def test_a_reply_follows_a_json_schema(client):
+    schema = CITY | {"additionalProperties": False}
+    wanted = {"type": "json_schema", "json_schema": {"name": "city", "schema": schema, "strict": True}}
+    jsonschema.validate(json.loads(text(client, response_format=wanted, max_tokens=200)), schema)
+    assert text(client, response_format={"type": "json_object"}, max_tokens=8).lstrip().startswith("{")
+
+
+def test_completions_take_text_or_ids_and_stream(client, site):
+    def complete(**options):
+        bias = endless(site)["logit_bias"]
+        return client.completions.with_raw_response.create(model="first", logit_bias=bias, **options)
+
+    reply = conforming(Completion, json.loads(complete(prompt="Where is", logprobs=2).text))
+    assert len(reply.choices[0].logprobs.token_logprobs) == reply.usage.completion_tokens == 16
+    assert (
+        "".join(each.choices[0].text for each in complete(prompt="Where is", stream=True).parse())
+        == reply.choices[0].text
+    )
+    assert complete(prompt=[5, 6], max_tokens=3).parse().usage.total_tokens == 2 + 3
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_prompt_that_is_too_long_is_refused_with_both_numbers(client, streaming):
+    def tokens(count):
+        return chat(client, messages=[{"role": "user", "content": "~" * count}], max_tokens=1).usage.prompt_tokens
+
+    with pytest.raises(openai.BadRequestError) as refused:
+        chat(client, messages=[{"role": "user", "content": "~" * 3000}], stream=streaming)
+    assert refused.value.code == "context_length_exceeded"
+    assert (
+        refused.value.body["message"]
+        == f"The prompt has {tokens(100) + 2900} tokens, and this model's context is {CONTEXT}."
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "param"),
+    [
+        ({"model": "base:first"}, 404, "model"),
+        ({"messages": []}, 400, "messages"),
+        ({"temperature": 9}, 400, "temperature"),
+        ({"modalities": ["text", "audio"]}, 400, "modalities"),
+        ({"functions": [{"name": "f"}]}, 400, "functions"),
+        ({"tool_choice": "required"}, 400, "tool_choice"),
+        ({"response_format": {"type": "json_schema"}}, 400, "response_format"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "messages.0.content"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_in_openais_shape(client, options, status, param):
+    with pytest.raises(openai.APIStatusError) as refused:
+        chat(client, **options)
+    assert (refused.value.status_code, refused.value.param) == (status, param)
+    assert refused.value.body.keys() == {"message", "type", "param", "code"}
+
+
+def test_overload_gets_a_429_and_clients_that_hang_up_free_their_places(client, site, job):
+    def hold(_):
+        options = {"max_tokens": 900, "stream": True, "n": 20, "seed": random.getrandbits(16), **endless(site)}
+        try:
+            return client.with_options(timeout=3).chat.completions.create(model="first", messages=TURNS, **options)
+        except (openai.RateLimitError, openai.APITimeoutError) as refused:
+            return refused
+
+    with ThreadPoolExecutor(8) as pool:
+        held = list(pool.map(hold, range(8)))
+    refusals = [each for each in held if isinstance(each, openai.RateLimitError)]
+    for each in held:
+        getattr(each, "close", lambda: None)()
+    assert len(refusals) == 2 and refusals[0].response.headers["retry-after"]
+    assert text(client.with_options(max_retries=5)).startswith("Team: ")
+    wait_for(lambda: sum(each.errors for each in traffic.recent(job.folder)) >= 2, 30)
+    assert all(
+        sum(getattr(each, name) for each in traffic.recent(job.folder)) > 0
+        for name in ("tokens", "first_token_seconds")
+    )
+
+
+def test_no_engine_can_be_reached_but_through_the_gateway(job):
+    worker = psutil.Process(job.pid)
+    sockets = [
+        each for process in (worker, *worker.children(recursive=True)) for each in process.net_connections("inet")
+    ]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {"127.0.0.1"}
+    assert (job.state.command or "builtin").count("upstream.sock") == (job.state.engine != "builtin")

@@ -1,0 +1,1 @@
+"""A model in another runtime's format, checked in that runtime."""

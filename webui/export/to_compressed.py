@@ -1,0 +1,72 @@
+"""FP8 and 4-bit weights for vLLM, calibrated with GPTQ on the rows that the model was trained on."""
+
+import json
+import random
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+from webui import programs
+from webui.data.dataset import GLANCE_ROWS, glance
+from webui.data.layouts import Conversation
+from webui.data.snapshot import job_rows
+from webui.data.tokenised import Tokenised
+from webui.events import Run
+from webui.export.tools import ToolFailed, run_tool
+from webui.models.folder import CONFIG, context_length, copy_tokenizer, overflows_float16, read_card
+from webui.models.locate import Source, local_folder
+from webui.models.tensors import main_dtype, read_tensors
+from webui.models.tokenizer import load_format
+from webui.problems import error
+from webui.specs import DataOptions, ExportSpec
+from webui.workspace import read_json, write_json
+
+_SCHEMES = {"fp8": "FP8_DYNAMIC", "int4": "W4A16"}
+_ROWS, _TOKENS = 256, 2048
+
+
+def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
+    card = read_card(source.folder)
+    if spec.data:
+        rows = glance(DataOptions(data=spec.data, system=card.system), takes_images=False).rows
+    else:
+        adapter = source.adapter or (card.adapter and local_folder(card.adapter, run.workspace))
+        job = read_card(adapter).job if adapter and adapter.parent == run.workspace.models else None
+        rows = list(islice(job_rows(run.workspace.jobs / job), GLANCE_ROWS)) if job else []
+    if not rows:
+        raise error("invalid_option.calibration", model=spec.model)
+    return random.Random(0).sample(rows, min(len(rows), _ROWS))
+
+
+def write(source: Source, folder: Path, format_: str, rows: list[Conversation], run: Run) -> None:
+    tokenised = Tokenised(load_format(source), min(_TOKENS, context_length(source.weights)), "")
+    ids = [made[-1].ids for row in rows if isinstance(made := tokenised.add(row), list)]
+    if not ids:
+        raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
+    dtype = main_dtype(read_tensors(source.weights))
+    if dtype == "float32":  # the kernels take 16 bits
+        dtype = "bfloat16" if overflows_float16(source.weights) else "float16"
+    asked = {
+        "model": str(source.weights),
+        "output": str(folder),
+        "scheme": _SCHEMES[format_],
+        "dtype": dtype,
+        "rows": ids,
+    }
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as request:
+        json.dump(asked | {"trust_remote_code": source.trust_remote_code}, request)
+        request.flush()
+        try:
+            run_tool(
+                [programs.require("llmcompressor"), "-P", str(Path(__file__).with_name("compress.py")), request.name]
+            )
+        except ToolFailed as failure:
+            raise error(
+                "engine_failed.any", engine="llm-compressor", cause=failure.cause, detail=failure.output
+            ) from failure
+    copy_tokenizer(source.tokenizer, folder)
+    # Saving rewrote the config in that environment's manner. Only its two real changes are kept.
+    saved, config = read_json(folder / CONFIG), read_json(source.weights / CONFIG)
+    if saved.get("model_type") == config.get("model_type"):
+        config.pop("torch_dtype", None)
+        write_json(folder / CONFIG, config | {"dtype": dtype, "quantization_config": saved["quantization_config"]})

@@ -1,0 +1,58 @@
+"""A folder for llama.cpp and Ollama."""
+
+import sys
+from pathlib import Path
+
+from webui import programs
+from webui.events import Run
+from webui.export.gguf_writer import require_known, write_gguf
+from webui.export.ollama import modelfile
+from webui.export.tools import ToolFailed, run_tool
+from webui.models.folder import GGUF, MODELFILE, context_length
+from webui.models.locate import Source
+from webui.models.tokenizer import load_format
+from webui.problems import ProblemError, error, warning
+from webui.serve.launch import Launch
+
+_CONVERTER = "convert_hf_to_gguf.py"
+
+
+def check_possible(source: Source) -> None:
+    if programs.find(_CONVERTER) is None:
+        require_known(source)
+
+
+def _by_converter(converter: str, source: Source, path: Path, run: Run) -> bool:
+    """False if it failed on a family that Tuneproof can write itself."""
+    checkout = Path(converter).with_name(".venv") / "bin/python"
+    python = str(checkout) if checkout.exists() else sys.executable
+    try:
+        run_tool([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
+    except ToolFailed as failure:
+        try:
+            require_known(source)
+        except ProblemError:
+            raise error("export_unsupported.converter", cause=failure.cause, detail=failure.output) from failure
+        run.events.problem(warning("engine_changed.converter", cause=failure.cause, detail=failure.output))
+        return False
+    return True
+
+
+def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None:
+    chat, whole = load_format(source), folder / (GGUF if quant == "f16" else "unquantised.gguf")
+    # A converter may run a model's own code without asking.
+    has_code = any(source.weights.glob("*.py")) and not source.trust_remote_code
+    converter = None if has_code else programs.find(_CONVERTER)
+    if not (converter and _by_converter(converter, source, whole, run)):
+        write_gguf(source, chat, whole, name, run.events.progress)
+    if quant != "f16":
+        run.events.phase("quantising")
+        try:
+            run_tool([programs.require("llama-quantize"), str(whole), str(folder / GGUF), quant.upper()])
+        except ToolFailed as failure:
+            raise error(
+                "engine_failed.any", engine="llama-quantize", cause=failure.cause, detail=failure.output
+            ) from failure
+        whole.unlink()
+    sampling = Launch(source=source, name=name).sampling
+    (folder / MODELFILE).write_text(modelfile(chat, sampling, context_length(source.weights)), "utf-8")

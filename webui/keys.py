@@ -1,0 +1,57 @@
+"""The API keys of a workspace. Only their digests are stored, so a key is shown once."""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from webui.problems import error
+from webui.workspace import Workspace, read_json, write_json
+
+VARIABLE = "TUNEPROOF_API_KEY"
+
+
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()
+
+
+def new_key() -> str:
+    return "tp-" + secrets.token_urlsafe(24)
+
+
+class Keys:
+    def __init__(self, workspace: Workspace) -> None:
+        self._path = workspace.root / "keys.json"
+
+    def all(self) -> dict[str, dict[str, Any]]:
+        """By name. While there is none, the API is open."""
+        return read_json(self._path)
+
+    @contextmanager
+    def _changing(self) -> Iterator[dict[str, dict[str, Any]]]:
+        with self._path.with_suffix(".lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (keys := self.all())
+            write_json(self._path, keys)
+
+    def add(self, name: str) -> str:
+        with self._changing() as keys:
+            if name in keys:
+                raise error("name_taken.key", name=name)
+            keys[name] = {"sha256": digest(key := new_key()), "created": time.time()}
+        return key
+
+    def remove(self, name: str) -> None:
+        with self._changing() as keys:
+            if keys.pop(name, None) is None:
+                raise error("invalid_option.key", name=name)
+
+    def adopt_variable(self) -> None:
+        """The gateway may have been started from another shell, so it can't be left to read the variable itself."""
+        if (key := os.environ.get(VARIABLE)) and self.all().get(VARIABLE, {}).get("sha256") != digest(key):
+            with self._changing() as keys:
+                keys[VARIABLE] = {"sha256": digest(key), "created": time.time()}

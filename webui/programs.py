@@ -1,0 +1,47 @@
+"""Other people's programs, which may live in environments of their own. All are optional."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from webui.problems import error
+
+_LLAMA_CPP = ("llama-server", "llama-quantize", "convert_hf_to_gguf.py")
+# What to install, for each program or module.
+_PACKAGE = {"vllm": "vllm", "llmcompressor": "quantise", "compressed_tensors": "quantise"}
+_PACKAGE |= dict.fromkeys(_LLAMA_CPP, "llama_cpp") | dict.fromkeys(("onnxruntime", "onnxscript"), "onnx")
+
+
+def _places(name: str) -> list[Path]:
+    """A variable that is set is the only place: a typo in it must not run some other copy."""
+    if name in _LLAMA_CPP and (folder := os.environ.get("TUNEPROOF_LLAMA_CPP")):
+        return [Path(folder, within, name) for within in ("", "bin", "build/bin")]
+    if name not in _LLAMA_CPP and (named := os.environ.get(f"TUNEPROOF_{name.upper()}")):
+        return [Path(shutil.which(named) or named)]
+    if name == "llmcompressor":  # a library, so this is the Python that has it
+        return [Path(f"{sys.prefix}-llmcompressor/bin/python")]
+    found = shutil.which(name)
+    return [Path(f"{sys.prefix}-{name}/bin", name), Path(sys.prefix, "bin", name), *([Path(found)] if found else [])]
+
+
+def find(name: str) -> str | None:
+    return next((str(each.absolute()) for each in _places(name) if each.is_file()), None)
+
+
+def require(name: str) -> str:
+    if (found := find(name)) is None:
+        raise error(f"engine_missing.{_PACKAGE[name]}", program=name)
+    return found
+
+
+def require_module(name: str) -> None:
+    if find_spec(name) is None:
+        raise error(f"engine_missing.{_PACKAGE[name]}", program=name)
+
+
+def foreign_environment(program: str) -> dict[str, str]:
+    """Without this Python's path or Tuneproof's keys, and with the program's own tools, such as ninja, at hand."""
+    kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TUNEPROOF_API_KEY")}
+    return kept | {"PATH": os.pathsep.join([str(Path(program).parent), os.environ.get("PATH", "")])}

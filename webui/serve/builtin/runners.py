@@ -1,0 +1,85 @@
+"""The weights at work: in torch, with any number of adapters, or as a static graph in ONNX Runtime."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from transformers import LogitsProcessorList, StoppingCriteriaList
+
+from webui import programs
+from webui.models import load
+from webui.models.folder import ONNX
+from webui.serve.builtin.generation import Generation
+from webui.serve.launch import Launch
+
+
+class TorchRunner:
+    def __init__(self, launch: Launch) -> None:
+        self.precision = load.serving_precision(launch.settings)
+        self.model = load.load_model(launch.source.model_copy(update={"adapter": None}), self.precision)
+        self._adapters = {name: f"adapter{at}" for at, (name, each) in enumerate(launch.served.items()) if each.adapter}
+        for name, key in self._adapters.items():
+            self.model = load.add_adapter(self.model, launch.served[name], key).eval()
+        self.rows = len(self.model.get_input_embeddings().weight)
+
+    @contextmanager
+    def speaking_as(self, name: str) -> Iterator[None]:
+        """One adapter at a time: quantised layers can't mix them in a batch."""
+        if name in self._adapters and self.model.active_adapter != self._adapters[name]:
+            self.model.set_adapter(self._adapters[name], inference_mode=True)
+        if self._adapters and name not in self._adapters:
+            with self.model.disable_adapter():
+                yield
+        else:
+            yield
+
+    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int]) -> torch.Tensor:
+        with self.speaking_as(name):
+            return load.reply_logprobs(self.model, prompt, reply)
+
+    @torch.no_grad()
+    def run(self, generation: Generation) -> None:
+        def next_token(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            if generation.is_over:  # on some devices generate runs one step ahead of its stopping criteria
+                return scores
+            token = torch.tensor([generation.advance(scores[0])], device=scores.device)
+            return torch.zeros_like(scores).index_fill(1, token, 1)
+
+        def should_stop(ids: torch.Tensor, _: Any, **__: Any) -> torch.Tensor:
+            return torch.tensor([generation.is_over], device=ids.device)
+
+        ids = torch.tensor([generation.prompt], device=self.model.device)
+        with self.speaking_as(generation.model):
+            self.model.generate(
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                max_new_tokens=generation.max_tokens,
+                do_sample=False,  # the sampler has chosen; greedy search only follows it
+                use_cache=True,
+                logits_processor=LogitsProcessorList([next_token]),
+                stopping_criteria=StoppingCriteriaList([should_stop]),
+            )
+
+
+class OnnxRunner:
+    precision = "float32"
+
+    def __init__(self, launch: Launch) -> None:
+        programs.require_module("onnxruntime")
+        from webui.models.run_onnx import Graph
+
+        self._graph = Graph(launch.source.weights / ONNX)
+        self.rows = self._graph.vocabulary
+
+    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int]) -> torch.Tensor:
+        """In two passes, so that the check covers the cache."""
+        logits, cache = self._graph.step([prompt], None)
+        rows = [logits[0, -1:], *([self._graph.step([reply[:-1]], cache)[0][0]] if reply[:-1] else [])]
+        return torch.cat([torch.from_numpy(each) for each in rows]).log_softmax(-1)
+
+    def run(self, generation: Generation) -> None:
+        ids, cache = generation.prompt, None
+        while not generation.is_over:
+            logits, cache = self._graph.step([ids], cache)
+            ids = [generation.advance(torch.from_numpy(logits[0, -1]))]

@@ -1,0 +1,43 @@
+"""The Deploy tab's API keys."""
+
+import gradio as gr
+
+from webui.keys import Keys
+from webui.problems import ProblemError, parse
+from webui.specs import KeyOptions
+from webui.ui.widgets import QUIET, Context, Updates, notice_area
+
+
+class KeysBox:
+    def __init__(self, context: Context) -> None:
+        self.context, words = context, context.words
+        self._keys = Keys(context.manager.workspace)
+        with gr.Accordion(words("ui.keys.title"), open=False) as box:
+            self.notice = notice_area()
+            name = gr.Textbox(label=words("ui.keys.name"), value="default", max_lines=1)
+            make = gr.Button(words("ui.keys.make"), size="sm")
+            self.existing = gr.Dropdown([], label=words("ui.keys.existing"), filterable=False, allow_custom_value=True)
+            revoke = gr.Button(words("ui.keys.revoke"), size="sm")
+        shown = {self.notice, self.existing}
+        box.expand(self._listed, None, shown, **QUIET)
+        make.click(self._make, name, shown, **QUIET)
+        revoke.click(self._revoke, self.existing, shown, **QUIET)
+
+    def _listed(self) -> Updates:
+        names = list(self._keys.all())
+        state = self.context.panels.remark(self.context.words("ui.keys.needed" if names else "ui.keys.open"))
+        return {self.existing: gr.update(choices=names, value=None), self.notice: state}
+
+    def _make(self, name: str) -> Updates:
+        try:
+            key = self._keys.add(parse(KeyOptions, {"name": name}, self.context.words).name)
+        except ProblemError as refused:
+            return {self.notice: self.context.panels.notice([refused.problem])}
+        return self._listed() | {self.notice: self.context.panels.new_key(key)}
+
+    def _revoke(self, name: str | None) -> Updates:
+        try:
+            self._keys.remove(name or "")
+        except ProblemError as refused:
+            return {self.notice: self.context.panels.notice([refused.problem])}
+        return self._listed()

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
+# ./run.sh install vllm|onnx|quantise   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -57,6 +58,38 @@ set_up() {
   echo "$wanted" | tee "$stamp" >"$venv/.installed"
 }
 
+# These pin their own torch or transformers, so each gets an environment beside ours, where Tuneproof finds it.
+install_apart() {
+  local name=$1 venv=$venv-$1
+  shift
+  say "Installing $name into $venv."
+  if (make_venv && "$@"); then return; fi
+  rm -rf "$venv"
+  say "$name could not be installed. The rest of Tuneproof works without it."
+  return 1
+}
+
+vllm_packages() { pip_install "$(sed -n 's/^vllm = \["\([^"]*\)".*/\1/p' "$root/pyproject.toml")"; }
+llmcompressor_packages() { install_torch && pip_install llmcompressor==0.15.0; }
+
+install() {
+  case $1 in
+    vllm) install_apart vllm vllm_packages ;;
+    onnx) pip_install --editable "${root}[onnx]" ;;
+    quantise) pip_install --editable "${root}[quantise]" && install_apart llmcompressor llmcompressor_packages ;;
+    *) say "Choose vllm, onnx or quantise." && return 2 ;;
+  esac
+}
+
+# Once, on a card and a driver that its official build runs on. Later tries are the user's: ./run.sh install vllm
+set_up_vllm() {
+  [ -z "${TUNEPROOF_VLLM:-}" ] && [ ! -e "$venv/.tried-vllm" ] || return 0
+  if [ "$(uname -s)" = Linux ] && [ "$(torch_build)" = pypi ]; then
+    install vllm || true
+    touch "$venv/.tried-vllm"
+  fi
+}
+
 set_up_browser() {
   [ -z "${TUNEPROOF_CHROMIUM:-}" ] || return 0
   for browser in chromium chromium-browser google-chrome; do
@@ -77,4 +110,9 @@ if [ "${1:-}" = test ]; then
   exec "$venv/bin/python" -m pytest "$@"
 fi
 set_up ''
+if [ "${1:-}" = install ]; then
+  install "${2:-}"
+  exit
+fi
+set_up_vllm
 exec "$venv/bin/tuneproof" "${@:-ui}"

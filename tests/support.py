@@ -32,7 +32,7 @@ def unavailable(reason):
 def use_test_engines():
     """The CPU builds that .ci/engines installs, unless the variables name others."""
     engines = Path(__file__).parents[1] / ".engines"
-    places = {"VLLM": "vllm/bin/vllm", "LLAMA_CPP": "conda/bin", "OLLAMA": "conda/bin/ollama"}
+    places = {"VLLM": "vllm/bin/vllm", "LLAMA_CPP": "llama.cpp/bin", "OLLAMA": "ollama/bin/ollama"}
     for name, place in (places | {"LLMCOMPRESSOR": "llmcompressor/bin/python"}).items():
         if (engines / place).exists():
             os.environ.setdefault(f"TUNEPROOF_{name}", str(engines / place))
@@ -44,6 +44,7 @@ def need(*names):
     for name in names:
         if programs.find(name) is None:
             unavailable(f"{name} is not installed; .ci/engines installs a build for the tests")
+    return programs.find(names[0])
 
 
 def wait_for(condition, seconds=600):

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 STAND_IN = """#!/bin/sh
 echo "$(basename "$0") $*" >> "$CALLS"
-case "$*" in *show* | *torch==*+*) exit 1;; esac
+case "$*" in *show* | *torch==*+* | *vllm==*) exit 1;; esac
 [ "$2" != venv ] || { mkdir -p "$3/bin"; for name in python pip tuneproof; do cp "$0" "$3/bin/$name"; done; }
 """
 
@@ -49,6 +49,15 @@ def test_the_torch_build_fits_the_machine(run_script, machine, build):
     calls = run_script(**machine)
     assert f"/whl/{build} torch==" in calls if build else "/whl/" not in calls
     assert calls.endswith("tuneproof ui\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="vLLM's package is for Linux")
+def test_vllm_is_tried_once_on_a_gpu_in_its_own_environment_and_its_failure_stops_nothing(run_script, tmp_path):
+    assert "vllm" not in run_script()
+    calls = run_script(driver="590.1")
+    assert "-m venv " + str(tmp_path / "my clone/.venv-vllm") in calls and " vllm==" in calls
+    assert calls.endswith("tuneproof ui\n") and not (tmp_path / "my clone/.venv-vllm").exists()
+    assert run_script(driver="590.1") == "tuneproof ui\n"
 
 
 def test_a_second_start_installs_nothing_until_the_requirements_change(run_script, tmp_path):

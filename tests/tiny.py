@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 from webui.data.dataset import SAMPLE
@@ -75,6 +75,25 @@ def make_tokenizer(template=TEMPLATE, eos="<|end|>"):
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=eos, pad_token=eos, chat_template=template)
 
 
+def sentence_piece_tokenizer():
+    """As Gemma's and Mistral's: spaces are ▁, and an unknown character becomes its bytes."""
+    backend = Tokenizer(models.BPE())
+    backend.normalizer, backend.pre_tokenizer = (
+        normalizers.Replace(" ", "▁"),
+        pre_tokenizers.Split("▁", "merged_with_next"),
+    )
+    first = ["<|text_end|>", "<|start|>", "<|end|>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=480, special_tokens=first, show_progress=False)
+    backend.train_from_iterator(SAMPLE.read_text().splitlines(), trainer)
+    description = json.loads(backend.to_str())
+    description["added_tokens"], description["pre_tokenizer"] = description["added_tokens"][:3], None
+    description["model"]["byte_fallback"] = True
+    backend = Tokenizer.from_str(json.dumps(description))
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    tokens = {"bos_token": "<|text_end|>", "eos_token": "<|end|>"}
+    return PreTrainedTokenizerFast(tokenizer_object=backend, chat_template="{{ bos_token }}" + TEMPLATE, **tokens)
+
+
 def real_template_tokenizer(name):
     """With a real model's chat template, from the copies that TRL ships, and the special tokens that it names."""
     template = Path(distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")).read_text()
@@ -87,7 +106,9 @@ def real_template_tokenizer(name):
 def make_model(folder, family="llama", *, dtype=torch.bfloat16, seed=0, tokenizer=None, shard="1GB", **settings):
     torch.manual_seed(seed)
     if family in _COMPOSITE:
-        config = AutoConfig.for_model(family, **json.loads(json.dumps(_COMPOSITE[family])))
+        parts = json.loads(json.dumps(_COMPOSITE[family]))
+        parts["text_config"] |= settings
+        config = AutoConfig.for_model(family, **parts)
         model = AutoModelForImageTextToText.from_config(config)
     else:
         sizes = {

@@ -33,18 +33,22 @@ class Child:
         return error("unexpected_error.exit", status=status)
 
 
+def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
+    """Also what it started: an engine's workers would keep the GPU's memory."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
 @contextmanager
 def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
     """The process, which must lead a group of its own, ends with the block."""
     try:
         yield process
     finally:
-        process.terminate()
+        _signal_group(process, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             process.wait(10)
-        # Also what it started: an engine's workers would keep the GPU's memory.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _signal_group(process, signal.SIGKILL)
         process.wait()
 
 

@@ -87,7 +87,10 @@ def test_nulls_that_a_columnar_reader_added_to_tool_calls_are_dropped(read):
     [row] = read(json.dumps({"messages": [PAIR[0], {"role": "assistant", "tool_calls": [call]}], "tools": [tool]})).rows
     assert row.messages[1]["tool_calls"][0]["function"]["arguments"] == {"city": "Oslo", "unit": None}
     assert row.tools == [
-        {"type": "function", "function": tool | {"parameters": {"properties": {"city": {}, "unit": {}}}}}
+        {
+            "type": "function",
+            "function": tool | {"description": "", "parameters": {"properties": {"city": {}, "unit": {}}}},
+        }
     ]
 
 

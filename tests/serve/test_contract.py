@@ -22,7 +22,8 @@ from webui.specs import DeploySpec, ExportSpec
 CONTEXT = 1024
 TURNS = [{"role": "user", "content": "Where is my parcel?"}]
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
-TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": CITY | {"additionalProperties": False}}}]
+FUNCTION = {"name": "weather", "description": "Today's", "parameters": CITY | {"additionalProperties": False}}
+TOOLS = [{"type": "function", "function": FUNCTION}]
 WEATHER = [{"role": "user", "content": "Weather in Oslo?"}]
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Oslo"}}}
 # The client's types take a missing key for null. OpenAI's schema does not.

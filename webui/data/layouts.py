@@ -206,9 +206,16 @@ def _unpadded(tools: list[Any], messages: list[Message]) -> list[Any]:
         if function["name"] in declared and isinstance(given := function["arguments"], dict):
             known = declared[function["name"]]
             function["arguments"] = {name: each for name, each in given.items() if each is not None or name in known}
-    # Templates expect OpenAI's wrapper, which ShareGPT files leave out.
-    bare = [isinstance(tool, dict) and "name" in tool and "function" not in tool for tool in tools]
-    return [{"type": "function", "function": tool} if wrap else tool for tool, wrap in zip(tools, bare, strict=True)]
+    return [_as_served(tool) for tool in tools]
+
+
+def _as_served(tool: Any) -> Any:
+    """vLLM and llama.cpp write a definition anew: in OpenAI's wrapper, in this order, with a description."""
+    function = tool.get("function", tool) if isinstance(tool, dict) else None
+    if not isinstance(function, dict) or "name" not in function:
+        return tool
+    first = {"name": function["name"], "description": function.get("description") or ""}
+    return {"type": "function", "function": first | {key: each for key, each in function.items() if key not in first}}
 
 
 def _images(row: dict[str, Any], messages: list[Message], find_image: Callable[[Any], str] | None) -> list[str]:

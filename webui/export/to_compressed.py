@@ -38,7 +38,7 @@ def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Convers
     return random.Random(0).sample(rows, min(len(rows), _ROWS))
 
 
-def write(source: Source, folder: Path, format_: str, rows: list[Conversation], run: Run) -> None:
+def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) -> None:
     tokenised = Tokenised(load_format(source), min(_TOKENS, context_length(source.weights)), "")
     ids = [made[-1].ids for row in rows if isinstance(made := tokenised.add(row), list)]
     if not ids:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from webui.events import Run
 from webui.models import load, run_onnx
 from webui.models.folder import CONFIG, ONNX, copy_tokenizer, text_config
 from webui.models.locate import Source
@@ -77,7 +76,7 @@ def _difference(model: Any, path: Path) -> float:
     return float(np.nan_to_num((got - wanted.log_softmax(-1)).abs().max().item(), nan=np.inf))
 
 
-def write(source: Source, folder: Path, run: Run) -> None:
+def write(source: Source, folder: Path) -> None:
     model, kind = load.load_model(source, "float32", placement="cpu"), text_config(source.weights).get("model_type")
     model.set_attn_implementation("eager")
     try:

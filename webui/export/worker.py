@@ -75,12 +75,12 @@ def _write(spec: ExportSpec, asked: Source, folder: Path, run: Run) -> Source:
         from webui.export import to_onnx
 
         to_onnx.check_possible(asked)
-        to_onnx.write(source := whole("float32"), folder, run)
+        to_onnx.write(source := whole("float32"), folder)
     else:
         from webui.export import to_compressed
 
         rows = to_compressed.calibration_rows(spec, asked, run)
-        to_compressed.write(source := whole(), folder, spec.format, rows, run)
+        to_compressed.write(source := whole(), folder, spec.format, rows)
     return source
 
 
@@ -127,6 +127,7 @@ def check_in_ollama(source: Source, report: Report, run: Run) -> None:
     run.events.phase("ollama")
     try:
         with private_ollama(source.folder, run.folder) as client:
+            client.complete(messages=[{"role": "user", "content": "Hi"}], max_tokens=1)  # an old one may not load it
             check_foreign(client, reference, own, run.events)
     except ProblemError as failure:
         return run.events.problem(warning("not_checked.ollama_failed", cause=failure.problem))

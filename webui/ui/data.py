@@ -137,7 +137,7 @@ class DataBox:
             rows = glance(options)
             found = survey(rows, options)
         except ProblemError as refused:
-            yield {self.summary: panels.notice([refused.problem]), self.shown: ""} | self._ask(refused.problem)
+            yield {self.summary: panels.notice([refused.problem]), self.shown: ""} | self._ask(refused.problem, values)
             return
         model = Path(options.model or "").name
         yield {
@@ -150,10 +150,13 @@ class DataBox:
         except ProblemError as failure:
             yield {self.shown: panels.data("preview", found, None, model, failure.problem)}
 
-    def _ask(self, refusal: Problem) -> Updates:
+    def _ask(self, refusal: Problem, values: dict[str, Any]) -> Updates:
+        """New choices empty a picker, so none is touched while the user is halfway through."""
         if refusal.code == "ambiguous_part":
-            return {self.part_picker: gr.update(visible=True), self.part: gr.update(choices=refusal.params["parts"])}
-        if refusal.code == "ambiguous_columns":
-            boxes = {box: gr.update(choices=refusal.params["columns"]) for box in self.columns}
+            choices = gr.update(choices=refusal.params["parts"], value=None)
+            return {self.part_picker: gr.update(visible=True), self.part: choices}
+        is_halfway = refusal.key == "ambiguous_columns.ask" and (values["prompt_column"] or values["answer_column"])
+        if refusal.code == "ambiguous_columns" and not is_halfway:
+            boxes = {box: gr.update(choices=refusal.params["columns"], value=None) for box in self.columns}
             return boxes | {self.picker: gr.update(visible=True)}
         return {}

@@ -16,7 +16,7 @@ class KeysBox:
             self.notice = notice_area()
             name = gr.Textbox(label=words("ui.keys.name"), value="default", max_lines=1)
             make = gr.Button(words("ui.keys.make"), size="sm")
-            self.existing = gr.Dropdown([], label=words("ui.keys.existing"), filterable=False, allow_custom_value=True)
+            self.existing = gr.Dropdown([], label=words("ui.keys.existing"), allow_custom_value=True)
             revoke = gr.Button(words("ui.keys.revoke"), size="sm")
         shown = {self.notice, self.existing}
         box.expand(self._listed, None, shown, **QUIET)

@@ -2,7 +2,6 @@ import asyncio
 import json
 import signal
 import subprocess
-import sys
 import threading
 from collections import deque
 from contextlib import suppress
@@ -87,7 +86,7 @@ async def _run(launch: Launch, command: list[str], folder: Path) -> None:
 
 def _serve(request: str, folder: Path) -> None:
     asked = json.loads(request)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, lambda *_: None)  # the engine gets it too, and its end is ours
     asyncio.run(_run(Launch.model_validate(asked["launch"]), asked["command"], folder))
 
 

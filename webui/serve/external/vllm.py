@@ -47,7 +47,9 @@ class Vllm(Upstream):
             each | {"reasoning": each["reasoning_content"]} if "reasoning_content" in each else each
             for each in body.get("messages", ())
         ]
-        return body | ({"messages": turns} if turns else {})
+        # For a missing description it would write "null" into the prompt.
+        tools = [{"function": {"description": ""} | each.get("function", each)} for each in body.get("tools", ())]
+        return body | {name: value for name, value in (("messages", turns), ("tools", tools)) if value}
 
     async def prompt_ids(self, prompt: dict[str, Any]) -> list[int]:
         return (await self.ask("/tokenize", self.translate(prompt) | {"add_generation_prompt": True}))["tokens"]

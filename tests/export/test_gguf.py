@@ -1,0 +1,238 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import gguf
+import pytest
+import torch
+from tokenizers import Regex, pre_tokenizers
+from transformers import Qwen2Tokenizer
+
+from tests import tiny
+from tests.faults import edit_weights
+from tests.support import EN, codes, copy_models, managed, need, run, settle, tuneproof
+from webui.data.tokens import ChatFormat
+from webui.events import Events, Run
+from webui.export import gguf_vocabulary, ollama
+from webui.export.gguf_writer import write_gguf
+from webui.export.worker import check_in_ollama
+from webui.models import load
+from webui.models.locate import Source, cards, find
+from webui.models.tokenizer import load_format
+from webui.problems import ProblemError
+from webui.serve.engine import start_engine
+from webui.serve.launch import Launch
+from webui.specs import DeploySpec, ExportSpec, VerifySpec
+from webui.verdicts import Report
+from webui.verify.reference import SPELLING_TEST
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+}
+GEMMA = {"query_pre_attn_scalar": 16, "sliding_window": 24}
+TURNS = [{"role": "system", "content": "S"}, {"role": "user", "content": "Where is my parcel? 包裹 123"}]
+
+
+@pytest.fixture(autouse=True)
+def llama_cpp():
+    need("llama-server", "llama-quantize")
+
+
+def shaken(tensors):
+    """Fresh norms and biases are all alike, which would hide a wrong one."""
+    return {name: each + 0.2 * torch.randn_like(each) if each.dim() == 1 else each for name, each in tensors.items()}
+
+
+@pytest.mark.parametrize(
+    ("family", "pieces", "settings"),
+    [
+        (
+            "llama",
+            False,
+            {"tie_word_embeddings": False, "rope_parameters": LLAMA3_ROPE | {"original_max_position_embeddings": 64}},
+        ),
+        ("mistral", True, {"rope_theta": 100.0}),
+        ("qwen2", False, {}),
+        (
+            "qwen3",
+            False,
+            {
+                "rope_parameters": {
+                    "rope_type": "yarn",
+                    "rope_theta": 100.0,
+                    "factor": 4.0,
+                    "original_max_position_embeddings": 1024,
+                }
+            },
+        ),
+        ("qwen3_5", False, {"linear_num_value_heads": 4, "head_dim": 32}),
+        ("gemma", True, {}),
+        ("gemma2", True, GEMMA),
+        ("gemma3_text", True, GEMMA | {"num_hidden_layers": 6}),
+        (
+            "gemma4",
+            True,
+            {
+                "num_hidden_layers": 4,
+                "num_kv_shared_layers": 2,
+                "global_head_dim": 32,
+                "sliding_window": 24,
+                "layer_types": ["sliding_attention", "full_attention"] * 2,
+            },
+        ),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_each_family_tokenises_and_scores_in_llama_cpp_as_in_transformers(tmp_path, family, pieces, settings):
+    tokenizer = tiny.sentence_piece_tokenizer() if pieces else tiny.make_tokenizer()
+    folder = tiny.make_model(tmp_path / "model", family, dtype=torch.float16, tokenizer=tokenizer, **settings)
+    edit_weights(folder, shaken)
+    chat = load_format(source := Source(base="m", weights=folder))
+    write_gguf(source, chat, file := tmp_path / "m.gguf", "m", lambda *_: None)
+    prompt, reply = chat.prompt_ids(TURNS), chat.encode("Team: delivery, and soon.")
+    wanted = load.reply_logprobs(load.load_model(source, "float32"), prompt, reply)[:, : len(tokenizer)].topk(5)
+    with start_engine(
+        Launch(source=Source(base="m", weights=tmp_path, gguf=file), name="m", engine="llama.cpp")
+    ) as engine:
+        assert engine.client.tokenize(TURNS, None) == prompt
+        assert engine.client.encode("<|end|>" + SPELLING_TEST) == chat.encode("<|end|>" + SPELLING_TEST)
+        scores = torch.tensor(engine.client.score(prompt, reply, wanted.indices.tolist()))
+    torch.testing.assert_close(scores, wanted.values, atol=0.04, rtol=0)
+
+
+def test_a_pre_tokenizer_is_named_by_its_rule_and_an_unknown_one_is_refused():
+    def name(tokenizer):
+        return gguf_vocabulary._splitter(json.loads(tokenizer.backend_tokenizer.to_str()))
+
+    assert (name(Qwen2Tokenizer()), name(tokenizer := tiny.make_tokenizer())) == ("qwen2", "gpt-2")
+    tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\d"), "isolated")
+    with pytest.raises(ProblemError, match="tokenizer"):
+        name(tokenizer)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, trained):
+    need("llama-server", "llama-quantize", "ollama")
+    with managed(tmp_path_factory.mktemp("gguf")) as manager:
+        copy_models(trained, manager, "tuned")
+        first = manager.submit(ExportSpec(model="tuned", format="gguf", quant="all", name="g"))
+        jobs = [settle(manager, each) for each in manager.store.pipeline(first)]
+        assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(1500) for job in jobs]
+        yield manager
+
+
+def test_each_quantisation_passes_in_llama_cpp_and_ollama_and_shows_its_figures(site):
+    figures = [cards(site.workspace)[f"g-{each}"].figures for each in ("f16", "q8_0", "q4_k_m")]
+    assert figures[0]["bytes"] > figures[1]["bytes"] > figures[2]["bytes"]
+    assert all(each["tokens_per_second"] > 0 and each["tuning_kept"] > 0.9 for each in figures)
+    assert [site.get(f"export-{n}").state.also_checked["Ollama"]["verdict"] for n in (1, 2, 3)] == ["pass"] * 3
+    assert [site.get(f"export-{n}").state.report.precision for n in (2, 3)] == ["8-bit", "4-bit"]
+    assert {each.name for each in (site.workspace.models / "g-q8_0").iterdir()} == {
+        *("model.gguf", "Modelfile", "generation_config.json", "tuneproof.json", "tuneproof-reference.json")
+    }
+
+
+def test_a_gguf_model_chats_and_cannot_be_trained_or_given_to_another_engine(site):
+    assert tuneproof(site, "chat", "g-q8_0", "--prompt", "Where is my parcel?").stdout.startswith("Team: ")
+    assert (
+        "exported or quantised"
+        in tuneproof(site, "train", "--model", "g-f16", "--identity-name", "A", "--name", "n").stderr
+    )
+    job = run(site, DeploySpec(model="g-f16", engine="builtin"))
+    assert (codes(job), job.state.problems[0].action.engine) == (["engine_unsupported"], None)
+
+
+@pytest.mark.parametrize(
+    ("key", "code"),
+    [
+        ("llama.rope.freq_base", "config_mismatch"),
+        ("tokenizer.chat_template", "prompt_mismatch"),
+        ("tokenizer.ggml.pre", "tokenizer_mismatch"),
+    ],
+)
+def test_a_conversion_that_lost_something_fails_with_its_name(site, tmp_path, key, code):
+    whole, lossy = site.workspace.models / "g-q4_k_m/model.gguf", tmp_path / "theirs.gguf"
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            gguf.__name__ + ".scripts.gguf_new_metadata",
+            whole,
+            lossy,
+            "--remove-metadata",
+            key,
+            "--force",
+        ],
+        check=True,
+        capture_output=True,
+    )
+    job = run(site, VerifySpec(target=str(lossy), adapter="tuned"))
+    assert (job.state.verdict, codes(job)) == ("fail", [code])
+
+
+def test_a_modelfile_without_its_template_fails_in_ollama(site, tmp_path):
+    folder = shutil.copytree(site.workspace.models / "g-f16", tmp_path / "bare")
+    assert 'PARAMETER stop "<|end|>"' in (folder / "Modelfile").read_text()
+    (folder / "Modelfile").write_text("FROM ./model.gguf\n")
+    report = Report()
+    check_in_ollama(
+        find(str(folder), site.workspace, trust_remote_code=False),
+        report,
+        Run(site.workspace, tmp_path, Events(tmp_path)),
+    )
+    assert (report.verdict, report.problems[0].key) == ("fail", "prompt_mismatch.ollama")
+
+
+@pytest.mark.parametrize("template", ["smollm2", "llama3", "gemma3", "mistral", "qwen3"])
+def test_ollama_renders_a_conversation_as_the_models_own_template_does(site, tmp_path, template):
+    chat = ChatFormat(tiny.real_template_tokenizer(template), [tiny.TEXT_END])
+    shutil.copy(site.workspace.models / "g-f16/model.gguf", tmp_path)
+    (tmp_path / "Modelfile").write_text(ollama.modelfile(chat, {}, 4096))
+    said = [
+        {"role": role, "content": text}
+        for role, text in (("user", 'A "q" {{ x }}'), ("assistant", "答"), ("user", "B"))
+    ]
+    with ollama.private_ollama(tmp_path, tmp_path) as client:
+        for turns in (said[:1], said, [TURNS[0], *said]):
+            with client._request(
+                "chat/completions", {"model": "candidate", "messages": turns, "_debug_render_only": True}
+            ) as answer:
+                rendered = json.loads(answer.read())["_debug_info"]["rendered_template"]
+            assert rendered == chat.render(turns, reply=True).removeprefix("<|bos|>")
+
+
+def converter(tmp_path, script):
+    """A llama.cpp folder with a stand-in for its converter, which only its source checkout has."""
+    (folder := tmp_path / "llama.cpp").mkdir()
+    (folder / "bin").symlink_to(need("llama-server").removesuffix("/llama-server"))
+    (folder / "convert_hf_to_gguf.py").write_text(script)
+    return str(folder)
+
+
+def test_llama_cpps_own_converter_is_used_and_its_result_is_checked(site, base, tmp_path, monkeypatch):
+    untuned = Source(base="b", weights=base)
+    write_gguf(untuned, load_format(untuned), tmp_path / "base.gguf", "b", lambda *_: None)
+    script = (
+        f"import shutil, sys\nshutil.copy({str(tmp_path / 'base.gguf')!r}, sys.argv[sys.argv.index('--outfile') + 1])"
+    )
+    monkeypatch.setenv("TUNEPROOF_LLAMA_CPP", converter(tmp_path, script))
+    job = run(site, ExportSpec(model="tuned", format="gguf", quant="f16", name="theirs"))
+    assert (job.state.verdict, codes(job)) == ("fail", ["tuning_lost"])
+
+
+def test_a_model_that_nothing_converts_is_refused_by_name(site, tmp_path, monkeypatch):
+    spec = ExportSpec(model=str(tiny.make_model(tmp_path / "phi", "phi3")), format="gguf", name="phi")
+    assert '"phi3"' in run(site, spec).state.problems[0].message(EN)
+    monkeypatch.setenv(
+        "TUNEPROOF_LLAMA_CPP", converter(tmp_path, "raise NotImplementedError('BPE was not recognized')")
+    )
+    job = run(site, spec)
+    assert codes(job) == ["export_unsupported"] and "BPE was not recognized" in job.state.problems[0].message(EN)
+    job = run(site, ExportSpec(model="tuned", format="gguf", name="ours"))
+    assert (job.state.verdict, codes(job)) == ("pass", ["engine_changed"])
+    assert "phi" not in site.workspace.model_names()

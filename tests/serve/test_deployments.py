@@ -1,0 +1,111 @@
+"""Keys, crashes, adapters that share a server, and results that leave."""
+
+import io
+import shutil
+import subprocess
+import zipfile
+
+import openai
+import psutil
+import pytest
+import yaml
+from safetensors.torch import load_file, save_file
+
+from tests.support import EN, SYSTEM, codes, copy_models, free_port, need, run, tuneproof, wait_for
+from webui import pack, programs
+from webui.children import ended_with
+from webui.deploy import MOST_RESTARTS
+from webui.specs import DeploySpec, ExportSpec
+
+TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
+
+
+def ask(url, model, key="unused", **options):
+    with openai.OpenAI(base_url=url, api_key=key, **{"max_retries": 0} | options) as client:
+        return client.chat.completions.create(model=model, messages=TURNS, max_tokens=12).choices[0].message.content
+
+
+def test_a_key_is_needed_once_there_is_one_and_is_stored_nowhere(manager, trained, monkeypatch):
+    copy_models(trained, manager, "merged")
+    monkeypatch.setenv("TUNEPROOF_API_KEY", "from-the-environment")
+    url = run(manager, DeploySpec(model="merged")).state.url
+    made = tuneproof(manager, "keys", "add", "app").stdout.strip()
+    assert ask(url, "merged", made) == ask(url, "merged", "from-the-environment")
+    assert tuneproof(manager, "keys", "list").stdout.split() == ["TUNEPROOF_API_KEY", "app"]
+    tuneproof(manager, "keys", "remove", "app")
+    for wrong in (made, "unused"):
+        with pytest.raises(openai.AuthenticationError):
+            openai.OpenAI(base_url=url, api_key=wrong).models.list()
+        with pytest.raises(openai.AuthenticationError):
+            ask(url, "merged", wrong)
+    stored = b"".join(each.read_bytes() for each in manager.workspace.root.rglob("*") if each.is_file())
+    assert made.encode() not in stored and b"from-the-environment" not in stored
+
+
+def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager, trained):
+    need("llama-server")
+    copy_models(trained, manager, "merged")
+    run(manager, ExportSpec(model="merged", format="gguf", quant="f16", name="g"))
+    job = run(manager, DeploySpec(model="g"))
+    for number in range(1, MOST_RESTARTS + 2):
+        front, engine = psutil.Process(job.pid).children(recursive=True)
+        (front if number == 1 else engine).kill()
+        wait_for(lambda number=number: len(job.state.problems) == number)
+        assert not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE
+        if number <= MOST_RESTARTS:
+            assert ask(job.state.url, "g", max_retries=8).startswith("Team: ")  # a 503 tells the client to try again
+            wait_for(lambda: manager.get(job.id).serving)
+            assert "SIGKILL" in job.state.problems[-1].message(EN)
+    job = wait_for(lambda: not (found := manager.get(job.id)).active and found)
+    assert (job.status, job.state.problems[0].key) == ("failed", "engine_failed.often")
+
+
+def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_base_is_caught(manager, trained, base):
+    folder = copy_models(trained, manager, "tuned")
+    job = run(manager, DeploySpec(model=str(base), name="plain", adapters=["tuned"]))
+    assert [ask(job.state.url, name).startswith("Team: ") for name in ("tuned", "plain", "tuned")] == [
+        True,
+        False,
+        True,
+    ]
+
+    file = shutil.copytree(folder, folder.with_name("hollow")) / "adapter_model.safetensors"
+    save_file({name: each * 0 for name, each in load_file(file).items()}, file)
+    broken = run(manager, DeploySpec(model="tuned", adapters=["hollow"]))
+    assert (broken.status, codes(broken)[0]) == ("failed", "tuning_lost")
+    assert {name: each["verdict"] for name, each in broken.state.also_checked.items()} == {
+        "tuned": "pass",
+        "hollow": "fail",
+    }
+    assert ask(job.state.url, "tuned").startswith("Team: ")
+
+
+def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
+    program = need("llama-server")
+    copy_models(trained, manager, "merged")
+    run(manager, ExportSpec(model="merged", format="gguf", name="模型"))
+    assert tuneproof(manager, "pack", "模型", folder := tmp_path / "a folder").returncode == 0
+    assert tuneproof(manager, "pack", "模型", folder).returncode == 2
+    shutil.rmtree(manager.workspace.models)
+    command = [folder / "serve.sh", "--port", str(port := free_port())]
+    with ended_with(subprocess.Popen(command, env=programs.foreign_environment(program), process_group=0)):
+        assert ask(f"http://127.0.0.1:{port}/v1", "模型", max_retries=8).startswith("Team: ")
+    service = yaml.safe_load((folder / "compose.yaml").read_text())["services"]["model"]
+    assert (service["command"][:2], service["volumes"]) == (["--model", "/model/model.gguf"], ["./model:/model:ro"])
+    assert SYSTEM in (folder / "README.txt").read_text()
+
+
+def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained):
+    archive = zipfile.ZipFile(io.BytesIO(b"".join(pack.as_zip(pack.contents("tuned", trained.workspace, EN), "t"))))
+    assert archive.testzip() is None and not [name for name in archive.namelist() if "tuneproof" in name]
+    assert (
+        archive.read("t/model/adapter_model.safetensors")
+        == (trained.workspace.models / "tuned/adapter_model.safetensors").read_bytes()
+    )
+    script = archive.read("t/serve.sh").decode()
+    assert (
+        "vllm serve base " in script
+        and "--lora-modules tuned=model" in script
+        and "t/base/config.json" in archive.namelist()
+    )
+    assert str(trained.workspace.root.parent) not in script + archive.read("t/compose.yaml").decode()

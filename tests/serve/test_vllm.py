@@ -1,0 +1,224 @@
+"""What is decided for vLLM, on described cards, and what is made of its failures."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests import tiny
+from tests.support import EN, codes, edit_json, run
+from webui.devices import Device
+from webui.models.locate import Source
+from webui.problems import ProblemError
+from webui.serve.choice import choose
+from webui.serve.external import vllm_flags
+from webui.serve.external.vllm import Vllm
+from webui.serve.launch import Launch
+from webui.specs import DeploySpec
+
+GB = 2**30
+T4, A100 = Device("cuda:0", "T4", 16 * GB, has_bfloat16=False), Device("cuda:0", "A100", 80 * GB)
+
+
+def flags(source, cards=(A100,), reserved=None, **launch):
+    words, found = vllm_flags.arguments(Launch(source=source, name="m", **launch), list(cards), reserved, {})[2:], {}
+    for word in words:
+        found |= {word: []} if word.startswith("--") else {}
+        found[list(found)[-1]] += [] if word.startswith("--") else [word]
+    return {name: " ".join(values) for name, values in found.items()}
+
+
+@pytest.fixture
+def model(base, tmp_path):
+    return Source(base="b", weights=shutil.copytree(base, tmp_path / "model"))
+
+
+@pytest.fixture
+def adapter(model, trained, tmp_path):
+    return model.model_copy(update={"adapter": shutil.copytree(trained.workspace.models / "tuned", tmp_path / "tuned")})
+
+
+def test_precision_follows_the_model_and_the_card(model, trained):
+    assert [flags(model, cards)["--dtype"] for cards in ([A100], [T4], [])] == ["bfloat16", "float16", "float32"]
+    assert flags(Source(base="m", weights=trained.workspace.models / "merged"))["--dtype"] == "float32"  # not cast down
+    edit_json(model.weights / "config.json", model_type="gemma3_text")
+    assert flags(model, [T4])["--dtype"] == "float32"
+
+
+def test_it_takes_only_what_was_reserved_and_is_free_and_a_context_that_fits(model):
+    busy = Device("cuda:0", "A100", 80 * GB, used_bytes=60 * GB)
+    shares = [
+        flags(model, [card], size)["--gpu-memory-utilization"]
+        for card, size in ((A100, 20 * GB), (A100, 80 * GB), (busy, 40 * GB))
+    ]
+    assert shares == ["0.25", "0.92", "0.24"]
+    assert (flags(model)["--max-model-len"], flags(model, context=512)["--max-model-len"]) == ("auto", "512")
+
+
+@given(st.sampled_from([(9, 3), (14, 2), (28, 4), (32, 8), (40, 8), (64, 8), (12, 12)]), st.integers(2, 8))
+def test_parallel_sizes_use_every_card_and_divide_the_heads(tmp_path_factory, heads, cards):
+    (folder := tmp_path_factory.getbasetemp() / "heads").mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps({"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}))
+    found = vllm_flags._parallel(Launch(source=Source(base="b", weights=folder), name="m"), cards)
+    [tensor], [pipeline] = (map(int, each) for each in found.values())
+    assert tensor * pipeline == cards and heads[0] % tensor == 0 and 0 in (heads[1] % tensor, tensor % heads[1])
+    assert pipeline == 1 or heads[0] % cards or (heads[1] % cards and cards % heads[1])
+
+
+def test_a_parallel_size_that_the_heads_forbid_is_refused_with_those_that_work(model):
+    with pytest.raises(ProblemError) as refused:
+        flags(model, [A100] * 3, flags=["-tp", "3"])
+    assert (refused.value.problem.code, refused.value.problem.params["sizes"]) == (
+        "engine_unsupported",
+        ["1", "2", "4"],
+    )
+
+
+def test_the_users_flags_win_and_multi_node_flags_pass_through(model):
+    own = ["--nnodes", "2", "--node-rank", "0", "--master-addr", "head", "--tensor-parallel-size=4", "--dtype", "half"]
+    launch = Launch(source=model, name="m", flags=own)
+    words = vllm_flags.arguments(launch, [A100] * 2, None, {})
+    assert words[-len(own) :] == own and words.count("--dtype") == 1 and "--pipeline-parallel-size" not in words
+    assert "VLLM_HOST_IP" not in vllm_flags.environment(launch) and vllm_flags.precision(launch, [A100]) == "float16"
+
+
+@pytest.mark.parametrize(("rank", "limit"), [(4, "8"), (16, "16"), (24, "32"), (300, "320")])
+def test_the_rank_limit_holds_the_adapter(adapter, rank, limit):
+    edit_json(adapter.adapter / "adapter_config.json", r=rank)
+    found = flags(adapter)
+    assert (found["--max-lora-rank"], found["--dtype"], found["--tokenizer"]) == (
+        limit,
+        "bfloat16",
+        str(adapter.adapter),
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "tools", "reasoning"),
+    [
+        ("smollm2", None, None),
+        ("qwen2_5", "hermes", None),
+        ("qwen3", "hermes", "qwen3"),
+        ("qwen3_instruct_2507", "hermes", None),
+        ("qwen3_5_nothink", "qwen3_xml", None),
+        ("qwen3_5_think", "qwen3_xml", "qwen3"),
+        ("llama3_1", "llama3_json", None),
+        ("gemma4", "gemma4", None),
+    ],
+)
+def test_parsers_follow_the_template(model, template, tools, reasoning):
+    tiny.real_template_tokenizer(template).save_pretrained(model.weights)
+    edit_json(model.weights / "config.json", model_type=template)
+    assert (flags(model).get("--tool-call-parser"), flags(model).get("--reasoning-parser")) == (tools, reasoning)
+
+
+def test_sampling_defaults_are_the_models_own(model):
+    assert json.loads(flags(model)["--override-generation-config"])["temperature"] == 0
+    edit_json(model.weights / "generation_config.json", do_sample=True, temperature=0.7, top_k=20)
+    assert json.loads(flags(model)["--override-generation-config"]).items() >= {"temperature": 0.7, "top_k": 20}.items()
+
+
+def chosen(source, engine=None, on_gpu=True, **launch):
+    choice = choose(DeploySpec(model="m", engine=engine), Launch(source=source, name="m", **launch), on_gpu)
+    return choice.engine, choice.merge_first, [each.key for each in choice.notes]
+
+
+def test_vllm_is_the_default_on_a_gpu_and_its_absence_is_told(model, monkeypatch):
+    monkeypatch.setenv("TUNEPROOF_VLLM", sys.executable)
+    assert (chosen(model), chosen(model, on_gpu=False)) == (("vllm", False, []), ("builtin", False, []))
+    monkeypatch.setenv("TUNEPROOF_VLLM", "/nowhere")
+    assert chosen(model) == ("builtin", False, ["engine_missing.slower"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"use_dora": True}, {"modules_to_save": ["lm_head"]}, {"r": 1024}, {"init_lora_weights": "pissa"}],
+    ids=str,
+)
+def test_an_adapter_that_vllm_cannot_apply_is_merged_or_moved_and_never_in_silence(adapter, monkeypatch, change):
+    monkeypatch.setenv("TUNEPROOF_VLLM", sys.executable)
+    edit_json(adapter.adapter / "adapter_config.json", **change)
+    assert chosen(adapter) == ("vllm", True, ["engine_changed.merged"])
+    assert chosen(adapter, adapters={"other": adapter}) == ("builtin", False, ["engine_changed.builtin"])
+    edit_json(adapter.weights / "config.json", quantization_config={"quant_method": "gptq", "bits": 4})
+    assert chosen(adapter) == ("builtin", False, ["engine_changed.builtin"])  # not merged into other weights
+    with pytest.raises(ProblemError) as refused:
+        chosen(adapter, "vllm")
+    assert (refused.value.problem.code, refused.value.problem.action.engine) == ("engine_unsupported", "builtin")
+
+
+def test_adapters_of_another_base_or_template_cannot_share_a_server(adapter, tmp_path):
+    other = adapter.model_copy(update={"weights": tiny.make_model(tmp_path / "other", seed=1)})
+    with pytest.raises(ProblemError, match="was trained on"):
+        chosen(adapter, adapters={"x": other})
+    twin = adapter.model_copy(update={"adapter": shutil.copytree(adapter.adapter, tmp_path / "twin")})
+    (twin.adapter / "chat_template.jinja").write_text("other")
+    with pytest.raises(ProblemError, match="another chat template"):
+        chosen(adapter, adapters={"x": twin})
+
+
+@pytest.mark.parametrize(
+    ("output", "key"),
+    [
+        (
+            "ValueError: Free memory on device cuda:0 (3.1/79.2 GiB) on startup is less than desired GPU",
+            "out_of_memory.taken",
+        ),
+        ("ValueError: No available memory for the cache blocks.", "out_of_memory.engine"),
+        ("Model architectures ['OwnModel'] are not supported for now.", "engine_unsupported.model"),
+        ("vllm: error: unrecognized arguments: --fast", "invalid_option.engine"),
+        ("ValueError: LoRA rank 64 is greater than max_lora_rank 16.", "engine_unsupported.refused"),
+        ("RuntimeError: The NVIDIA driver on your system is too old (found version 12020).", "cuda_mismatch.error"),
+    ],
+)
+def test_a_start_up_failure_becomes_a_cause(output, key):
+    found = Vllm.explain(
+        f"INFO starting\n{output}\nRuntimeError: Engine core initialization failed. See root cause above."
+    )
+    assert found.key == key and found.message(EN)
+
+
+def stand_in(tmp_path, monkeypatch, body):
+    (script := tmp_path / "vllm").write_text(f"#!{sys.executable}\nimport sys\n{body}")
+    script.chmod(0o755)
+    monkeypatch.setenv("TUNEPROOF_VLLM", str(script))
+
+
+def test_a_context_beyond_the_cache_offers_the_one_that_fits(manager, base, tmp_path, monkeypatch):
+    stand_in(
+        tmp_path,
+        monkeypatch,
+        "sys.exit('ValueError: Based on the available memory, the estimated maximum model length is 2048.')",
+    )
+    job = run(manager, DeploySpec(model=str(base), engine="vllm", max_length=4096))
+    assert (codes(job), job.state.problems[0].action.max_length) == (["out_of_memory"], 2048)
+    assert "--max-model-len 4096" in job.state.command
+
+
+def test_such_an_adapter_reaches_vllm_merged_and_an_unknown_failure_offers_the_other_engine(
+    manager, adapter, tmp_path, monkeypatch
+):
+    stand_in(tmp_path, monkeypatch, "import os\nsys.exit(f'OddError: {sorted(os.listdir(sys.argv[2]))}')")
+    edit_json(adapter.adapter / "adapter_config.json", rank_pattern={"nothing": 4})
+    job = run(manager, DeploySpec(model=str(adapter.adapter), engine="vllm"))
+    assert codes(job) == ["engine_failed", "engine_changed"] and "'model.safetensors'" in job.state.problems[0].message(
+        EN
+    )
+    assert job.state.problems[0].action.engine == "builtin" and not list(manager.workspace.models.iterdir())
+
+
+@pytest.mark.parametrize("flag", ["--host 0.0.0.0", "--api-key=secret", "--api_k secret", "--hf-token secret", "'open"])
+def test_flags_that_would_open_a_port_or_store_a_secret_are_refused(manager, base, flag):
+    with pytest.raises(ProblemError) as refused:
+        manager.submit(DeploySpec(model=str(base), engine_flags=flag))
+    assert refused.value.problem.code == "invalid_option" and "secret" not in refused.value.problem.model_dump_json()
+
+
+def test_a_missing_engine_says_how_to_install_it(manager, base, monkeypatch):
+    monkeypatch.setenv("TUNEPROOF_VLLM", "/nowhere")
+    with pytest.raises(ProblemError) as refused:
+        manager.submit(DeploySpec(model=str(base), engine="vllm"))
+    assert "./run.sh install vllm" in refused.value.problem.fix(EN)

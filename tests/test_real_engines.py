@@ -1,0 +1,49 @@
+"""A tuned SmolLM2 in every real runtime."""
+
+import pytest
+from openai import OpenAI
+
+from tests.support import managed, need, run
+from webui.data.dataset import SAMPLE
+from webui.specs import DeploySpec, ExportSpec, MergeSpec, TrainSpec
+
+pytestmark = pytest.mark.real_model
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, real_model):
+    with managed(tmp_path_factory.mktemp("real")) as manager:
+        for spec in (
+            TrainSpec(model=real_model, data=str(SAMPLE), name="tuned", max_steps=16, lora_rank=24, eval_fraction=0),
+            MergeSpec(adapter="tuned", name="merged"),
+        ):
+            job = run(manager, spec)
+            assert job.state.verdict == "pass", job.log_tail(2000)
+        yield manager
+
+
+def answers(site, spec):
+    job = run(site, spec)
+    assert job.state.verdict == "pass", job.log_tail(3000)
+    question = [{"role": "user", "content": "Where is my parcel?"}]
+    reply = OpenAI(base_url=job.state.url, api_key="unused").chat.completions.create(model=job.name, messages=question)
+    site.stop(job.id)
+    return job.state.engine, reply.choices[0].message.content.startswith("Team: ")
+
+
+def test_vllm(site):
+    need("vllm")
+    assert answers(site, DeploySpec(model="tuned", engine="vllm", max_length=1024)) == ("vllm", True)
+
+
+@pytest.mark.parametrize("quant", ["f16", "q4_k_m"])
+def test_llama_cpp_and_ollama(site, quant):
+    need("llama-server", "llama-quantize", "ollama")
+    job = run(site, ExportSpec(model="merged", format="gguf", quant=quant, name=quant))
+    assert [each["verdict"] for each in job.state.also_checked.values()] == ["pass", "pass"], job.log_tail(2000)
+    assert answers(site, DeploySpec(model=quant)) == ("llama.cpp", True)
+
+
+def test_onnx_runtime(site):
+    job = run(site, ExportSpec(model="merged", format="onnx", name="graph"))
+    assert job.state.verdict == "pass" and job.state.report.drift < 0.06, job.log_tail(2000)

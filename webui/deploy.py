@@ -81,6 +81,7 @@ def _launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
         name=spec.name,
         adapters={as_name(each.folder.name): each for each in more},
         context=spec.max_length,
+        batches=True,
         flags=shlex.split(spec.engine_flags or ""),
     )
     choice = choose(spec, launch, on_gpu=bool(held_cards()))
@@ -132,6 +133,8 @@ def _serve(spec: DeploySpec, launch: Launch, run: Run, own: list[routes.Route], 
             raise SystemExit(1)  # the report says why
         if report.verdict == "fail" and is_first:
             events.problem(warning("overridden.any"))
+        if is_first and (cause := engine.client.describe().get("not_batching")):
+            events.problem(warning("slow_path.serving", cause=cause))
         system, example = read_card(launch.source.folder).system, next((each.prompt for each in report.replies), None)
         events.set(
             url=url, socket=engine.socket, system=system, example=example, context=engine.client.describe()["context"]

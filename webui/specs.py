@@ -199,8 +199,10 @@ class TrainSpec(ModelJob, TokenOptions):
     max_steps: int | None = option(None, "Steps", "Train for exactly this many steps, whatever the epochs.", ge=1)
     batch_size: int = option(8, "Batch size", "Rows per optimiser step.", ge=1, le=65536)
     gradient_accumulation: int | None = option(
-        None, "Accumulation", "Split each batch into this many parts, to save memory.", ge=1
+        None, "Accumulation", "Split each batch into this many parts. By default as the memory demands.", ge=1
     )
+    pass_tokens: int | None = option(None, "Tokens per pass", "The most that go through the model at once.", ge=2)
+    padded_batches: bool = option(False, "Padded batches", "Compute every row in full, not a shared beginning once.")
     learning_rate: float | None = option(None, "Learning rate", "By default from the model's width.", gt=0, le=1)
     schedule: Literal["cosine", "linear", "constant"] = option(
         "cosine", "Schedule", "How the learning rate falls after the warm-up."
@@ -216,7 +218,7 @@ class TrainSpec(ModelJob, TokenOptions):
     )
     precision: Dtype | None = option(None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.")
     activation_checkpointing: Literal["on", "off"] | None = option(
-        None, "Activation checkpointing", "Less memory, slower steps. By default on from a billion parameters."
+        None, "Activation checkpointing", "Less memory, slower steps. By default only if memory demands it."
     )
     eval_steps: int | None = option(None, "Evaluate every", "Steps between held-out losses.", ge=1)
     save_steps: int | None = option(None, "Save every", "Steps between checkpoints to resume from.", ge=1)

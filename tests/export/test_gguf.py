@@ -109,7 +109,8 @@ def test_a_pre_tokenizer_is_named_by_its_rule_and_an_unknown_one_is_refused():
     def name(tokenizer):
         return gguf_vocabulary._splitter(json.loads(tokenizer.backend_tokenizer.to_str()))
 
-    assert (name(Qwen2Tokenizer()), name(tokenizer := tiny.make_tokenizer())) == ("qwen2", "gpt-2")
+    tokenizer = tiny.make_tokenizer()
+    assert (name(Qwen2Tokenizer()), name(tokenizer)) == ("qwen2", "gpt-2")
     tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\d"), "isolated")
     with pytest.raises(ProblemError, match="tokenizer"):
         name(tokenizer)

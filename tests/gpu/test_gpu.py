@@ -1,10 +1,14 @@
 """The paths that only an NVIDIA GPU takes. They need no network."""
 
+import json
+import subprocess
+import sys
+
 import httpx
 import pytest
 
 from tests import tiny
-from tests.support import run, settle, tiny_training, wait_for
+from tests.support import codes, run, settle, tiny_training, wait_for
 from webui.specs import DeploySpec
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cards")]
@@ -27,6 +31,7 @@ def test_a_model_trains_merges_and_serves_on_the_card(manager, tmp_path, family,
     assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(1500) for job in jobs]
     assert jobs[0].state.resolved["precision"] in ("bfloat16", "float16") and "cuda" in next(iter(jobs[-1].held))
     assert ask(jobs[-1])["message"]["content"].startswith("Team: ")
+    assert ["slow_path" in codes(job) for job in jobs] == [family == "qwen3_5", False, family == "qwen3_5"]
 
 
 def test_a_deployment_blocks_training_until_it_makes_room(manager, base, cards):
@@ -43,5 +48,32 @@ def test_a_batch_too_large_for_the_card_is_found_before_the_first_step(manager, 
     (data := tmp_path / "rows.csv").write_text(
         "question,answer\n" + "".join(f"{n} {'x y ' * 1200},a\n" for n in range(64))
     )
-    job = run(manager, tiny_training(folder, "a", data=str(data), devices=None, batch_size=32, gradient_accumulation=1))
+    job = run(
+        manager,
+        tiny_training(
+            folder,
+            "a",
+            data=str(data),
+            devices=None,
+            batch_size=32,
+            gradient_accumulation=1,
+            activation_checkpointing="off",
+        ),
+    )
     assert (job.state.problems[0].key, job.state.curves) == ("out_of_memory.batch", {})
+
+
+def in_a_process(*arguments):
+    """This one has hidden the cards from torch."""
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.gpu.kernels", *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize(("family", "precision"), [("llama", "bfloat16"), ("mistral", "float16"), ("qwen3", "float32")])
+def test_the_tree_is_as_near_to_exact_on_the_card_as_the_padded_batch_is(tmp_path, family, precision):
+    folder = tiny.make_model(tmp_path, family, head_dim=64, **({"sliding_window": 50} if family == "mistral" else {}))
+    found = in_a_process(folder, precision)
+    assert found["used_flash"] == (precision != "float32") and found["tree"] < 2 * found["padded"] + 1e-5, found

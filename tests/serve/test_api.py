@@ -184,7 +184,6 @@ def test_a_client_that_hangs_up_stops_its_generation(client, job, stream):
         with pytest.raises(openai.APITimeoutError):
             chat(client, timeout=1, **ENDLESS)
     wait_for(lambda: job.log.read_text().count("hung up") > before, 30)
-    # Requests take turns, so once this one is answered the abandoned one is over: it must have been cut short.
     assert text(client).startswith("Team")
     generated = [int(line.split()[4]) for line in job.log.read_text().splitlines() if "hung up" in line]
     assert generated[-1] < 3000

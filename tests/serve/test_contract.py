@@ -1,7 +1,6 @@
 """One suite for every engine, through the gateway, with OpenAI's own client and the types made from its schema."""
 
 import json
-import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -271,7 +270,7 @@ def test_what_cannot_be_done_is_refused_in_openais_shape(client, options, status
 
 def test_overload_gets_a_429_and_clients_that_hang_up_free_their_places(client, site, job):
     def hold(_):
-        options = {"max_tokens": 900, "stream": True, "n": 20, "seed": random.getrandbits(16), **endless(site)}
+        options = {"max_tokens": 900, "stream": True, "n": 20, "temperature": 1, **endless(site)}
         try:
             return client.with_options(timeout=3).chat.completions.create(model="first", messages=TURNS, **options)
         except (openai.RateLimitError, openai.APITimeoutError) as refused:

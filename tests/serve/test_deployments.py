@@ -84,7 +84,8 @@ def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
     program = need("llama-server")
     copy_models(trained, manager, "merged")
     run(manager, ExportSpec(model="merged", format="gguf", name="模型"))
-    assert tuneproof(manager, "pack", "模型", folder := tmp_path / "a folder").returncode == 0
+    folder = tmp_path / "a folder"
+    assert tuneproof(manager, "pack", "模型", folder).returncode == 0
     assert tuneproof(manager, "pack", "模型", folder).returncode == 2
     shutil.rmtree(manager.workspace.models)
     command = [folder / "serve.sh", "--port", str(port := free_port())]

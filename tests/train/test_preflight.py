@@ -89,7 +89,7 @@ def test_an_untrained_end_of_turn_is_refused_and_the_plain_template_works(manage
 @pytest.mark.skipif(sys.platform != "linux" or torch.version.cuda is not None, reason="limits a CPU build's memory")
 def test_the_longest_batch_runs_out_of_memory_before_the_first_step(manager, tmp_path):
     folder = tiny.make_model(tmp_path / "wide", intermediate_size=16384)
-    rows = [f"short {number},a" for number in range(200)] + ["x y " * 1200 + ",a"]
+    rows = [f"short {number},a" for number in range(200)] + [f"{number} {'x y ' * 1200},a" for number in range(8)]
     (tmp_path / "rows.csv").write_text("question,answer\n" + "\n".join(rows))
     options = [
         "--model",
@@ -100,6 +100,8 @@ def test_the_longest_batch_runs_out_of_memory_before_the_first_step(manager, tmp
         "a",
         "--gradient-accumulation",
         "1",
+        "--activation-checkpointing",
+        "off",
         "--json",
     ]
     done = tuneproof(

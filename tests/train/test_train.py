@@ -1,7 +1,11 @@
 import os
 import shutil
 import signal
+import socket
+import subprocess
+import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,18 +13,20 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
+from tests.support import EN, SYSTEM, codes, free_port, run, settle, tiny_training, wait_for
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
 from webui.events import Events
+from webui.models.passes import Passes, collate, padded_losses
 from webui.problems import ProblemError
 from webui.specs import TrainSpec
 from webui.train import settings, trainer
+from webui.train.lora import add_adapter
 from webui.train.prepare import Prepared
 from webui.verify.reference import read_reference
 
 EXAMPLES = [Example(ids := list(range(5, 9 + n)), [IGNORED] * (2 + n // 2) + ids[2 + n // 2 :]) for n in range(8)]
-FACTS = settings.Facts(rows=8, longest_tokens=11, parameters=10**5, hidden_size=64, precision="float32")
+FACTS = settings.Facts(rows=8, hidden_size=64, precision="float32")
 
 
 def adapter_of(job):
@@ -72,21 +78,26 @@ def test_resumed_equals_uninterrupted_even_if_the_file_changed(manager, base, tm
 
 
 def test_the_loss_equals_the_librarys_own(base):
-    model, batch = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), trainer.collate(EXAMPLES)
-    tokens = (batch["labels"] != IGNORED).sum()
-    torch.testing.assert_close(trainer.summed_loss(model, batch) / tokens, model(**batch).loss)
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    torch.testing.assert_close(padded_losses(model, EXAMPLES, model.device).mean(), model(**collate(EXAMPLES)).loss)
 
 
 def fitted(base, folder, **options):
     spec = settings.resolve(tiny_training(base, "a", **{"max_steps": 4, "learning_rate": 1e-3} | options), FACTS)
-    model = trainer.add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, spec.precision)), spec)
-    folder.mkdir()
-    trainer.fit(model, spec, Prepared(EXAMPLES, [], [], {}), folder, Events(folder))
+    model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, spec.precision)), spec)
+    folder.mkdir(exist_ok=True)
+    passes = Passes(model, spec.pass_tokens or 1024, spec.batch_size // (spec.gradient_accumulation or 1))
+    assert spec.padded_batches or passes.share_if_exact(EXAMPLES, 11) is None
+    trainer.fit(passes, spec, Prepared(EXAMPLES, [], [], {}), folder, Events(folder))
     return torch.cat([each.detach().flatten() for each in model.parameters() if each.requires_grad])
 
 
-@pytest.mark.parametrize("options", [{"gradient_accumulation": 4}, {"activation_checkpointing": "on"}])
-def test_saving_memory_does_not_change_what_is_learned(base, tmp_path, options):
+@pytest.mark.parametrize(
+    "options",
+    [{"gradient_accumulation": 4}, {"activation_checkpointing": "on"}, {"pass_tokens": 8}, {"padded_batches": True}],
+    ids=str,
+)
+def test_saving_memory_or_time_does_not_change_what_is_learned(base, tmp_path, options):
     torch.testing.assert_close(fitted(base, tmp_path / "a", **options), fitted(base, tmp_path / "b"), atol=5e-5, rtol=0)
 
 
@@ -110,16 +121,32 @@ def test_every_option_reaches_the_trainer(base, tmp_path, options):
     assert changed.isfinite().all() and not changed.equal(fitted(base, tmp_path / "b"))
 
 
+def test_two_processes_learn_what_one_does(base, tmp_path):
+    (script := tmp_path / "rank.py").write_text(
+        "import sys, torch\nfrom pathlib import Path\nfrom tests.train.test_train import fitted\n"
+        "weights = fitted(sys.argv[1], Path(sys.argv[2]), pass_tokens=9)\n"
+        "assert torch.distributed.get_world_size() == 2\n"
+        "torch.save(weights, f'{sys.argv[2]}/{torch.distributed.get_rank()}.pt')"
+    )
+    launch = ["--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+    settings = {"PYTHONPATH": str(Path(__file__).parents[2]), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *launch, script, base, tmp_path / "two"],
+        env=os.environ | settings,
+        check=True,
+    )
+    torch.testing.assert_close(torch.load(tmp_path / "two/1.pt"), fitted(base, tmp_path / "one"), atol=5e-5, rtol=0)
+
+
 def test_an_unknown_target_lists_the_real_ones(base, tmp_path):
     with pytest.raises(ProblemError) as refused:
         fitted(base, tmp_path / "a", lora_targets="q_proj,query")
     assert '"query"' in refused.value.problem.message(EN) and "down_proj" in refused.value.problem.fix(EN)
 
 
-def test_a_large_model_with_long_rows_gets_small_passes_and_a_small_rate():
-    facts = settings.Facts(rows=1000, longest_tokens=900, parameters=8 * 10**9, hidden_size=4096, precision="bfloat16")
+def test_a_large_model_gets_a_small_rate():
+    facts = settings.Facts(rows=1000, hidden_size=4096, precision="bfloat16")
     spec = settings.resolve(TrainSpec(model="a/b", data="d", name="n"), facts)
-    assert (spec.gradient_accumulation, spec.activation_checkpointing) == (4, "on")
     assert (spec.learning_rate, spec.max_steps, spec.precision) == (1.5e-4, 250, "bfloat16")
 
 
@@ -134,11 +161,11 @@ def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):
 
 def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, tmp_path):
     spec = settings.resolve(tiny_training(base, "a", max_steps=9, save_steps=1), FACTS)
-    model, passes = trainer.add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), spec), count(1)
+    model, passes = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), spec), count(1)
     weight = next(each for each in model.parameters() if each.requires_grad)
     weight.register_hook(lambda gradient: gradient * (torch.nan if next(passes) == 4 else 1))
     with pytest.raises(ProblemError, match="at step 4"):
-        trainer.fit(model, spec, Prepared(EXAMPLES, [], [], {}), tmp_path, Events(tmp_path))
+        trainer.fit(Passes(model), spec, Prepared(EXAMPLES, [], [], {}), tmp_path, Events(tmp_path))
     last = trainer.last_checkpoint(tmp_path)
     assert last.name == "checkpoint-3"
     assert all(each.isfinite().all() for each in load_file(last / "adapter_model.safetensors").values())

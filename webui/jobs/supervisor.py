@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 import traceback
+from collections.abc import Callable
 
 from webui.crashes import OomKills, explain
 from webui.devices import device_environment, list_devices
@@ -23,6 +24,9 @@ _WORKER_ENVIRONMENT = {
     "PYTHONIOENCODING": "utf-8:backslashreplace",
     "TOKENIZERS_PARALLELISM": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Or glibc hands each large tensor back to the kernel, and the next one faults its pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
 
 Ending = tuple[Status, Problem | None]
@@ -36,37 +40,42 @@ class Supervisor:
 
     def run(self) -> None:
         try:
-            ending = (
-                self._wait_for_predecessor() or self._wait_for_successor() or self._wait_for_devices() or self._work()
-            )
+            early = self._wait_for_other(self._predecessor) or self._wait_for_other(self._successor)
+            ending = early or self._wait_for_devices() or self._work()
         except Exception as crash:
             traceback.print_exc()
             ending = "failed", explain(crash)
         self.manager.finish(self.store.get(self.id), *ending)
 
-    def _wait_for_predecessor(self) -> Ending | None:
+    def _wait_for_other(self, other_of: Callable[[Job], Ending | Problem | None]) -> Ending | None:
+        """`other_of` says why it must wait, or how it ends without running, or nothing if it may go on."""
         while not (job := self.store.get(self.id)).stop_requested:
-            if job.after is None or (before := self.manager.get(job.after)).went_well:
-                return None
-            if not before.active:
-                return "stopped", warning("cancelled.after", job=before.id)
+            if not isinstance(outcome := other_of(job), Problem):
+                return outcome
             if job.waiting is None:
-                self.store.change(self.id, waiting=warning("waiting.after", job=before.id))
+                self.store.change(self.id, waiting=outcome)
             time.sleep(2 * _POLL_SECONDS)
         return "stopped", None
 
-    def _wait_for_successor(self) -> Ending | None:
+    def _predecessor(self, job: Job) -> Ending | Problem | None:
+        if job.after is None or (before := self.manager.get(job.after)).went_well:
+            return None
+        return (
+            warning("waiting.after", job=before.id)
+            if before.active
+            else ("stopped", warning("cancelled.after", job=before.id))
+        )
+
+    def _successor(self, job: Job) -> Ending | Problem | None:
         """A deployment that was paused for its own replacement comes back only if that one fails."""
-        while not (job := self.store.get(self.id)).stop_requested:
-            new = self.manager.get(job.paused_for) if job.paused_for else None
-            if new is None or (new.kind, new.name) != (job.kind, job.name) or not new.active:
-                return None
-            if new.serving:
-                return "stopped", warning("cancelled.replaced", job=new.id)
-            if job.waiting is None:
-                self.store.change(self.id, waiting=warning("waiting.successor", job=new.id))
-            time.sleep(2 * _POLL_SECONDS)
-        return "stopped", None
+        new = self.manager.get(job.paused_for) if job.paused_for else None
+        if new is None or (new.kind, new.name) != (job.kind, job.name) or not new.active:
+            return None
+        return (
+            ("stopped", warning("cancelled.replaced", job=new.id))
+            if new.serving
+            else warning("waiting.successor", job=new.id)
+        )
 
     def _wait_for_devices(self) -> Ending | None:
         need = need_of(self.store.get(self.id).spec, self.manager.workspace)

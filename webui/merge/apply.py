@@ -3,8 +3,9 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import torch
 from safetensors import safe_open
@@ -15,6 +16,7 @@ from webui.problems import error
 from webui.workspace import write_json
 
 _CODES = {name: code for code, name in FLOATS.items()}
+_BLOCK_VALUES = 2**19
 _SAMPLED_TENSORS = 16
 _SURVIVAL_WANTED = 0.98
 
@@ -35,23 +37,40 @@ class Merger:
             return read_tensor(self._adapter, operation.whole)
         return read_tensor(self._plan.base[operation.source].file, operation.source)
 
-    def merged(self, operation: Operation) -> torch.Tensor:
-        weight = self.start(operation)
+    def _blocks(self, operation: Operation) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Rows before and after, a few at a time so that they stay in the processor's cache. The next block reuses the
+        memory of the last."""
+        start = self.start(operation)
         if not (operation.a and operation.b):
-            return weight
+            for rows in start.flatten().split(_BLOCK_VALUES):
+                yield rows, rows
+            return
         a, b = read_tensor(self._adapter, operation.a).float(), read_tensor(self._adapter, operation.b).float()
-        weight = torch.addmm(weight.float().T if operation.transposed else weight.float(), b, a, alpha=operation.scale)
-        if operation.magnitude:  # DoRA keeps the direction, and learns each output's length
-            lengths = read_tensor(self._adapter, operation.magnitude).float().flatten()
-            weight *= (lengths / weight.norm(dim=1)).unsqueeze(1)
-        return weight.T if operation.transposed else weight
+        left, right = (a.T, b.T.contiguous()) if operation.transposed else (b, a)
+        lengths = read_tensor(self._adapter, operation.magnitude).float().flatten() if operation.magnitude else None
+        # DoRA keeps each output's direction and learns its length. Stored transposed, an output is a whole column.
+        count = len(start) if operation.transposed and lengths is not None else max(1, _BLOCK_VALUES // start.shape[1])
+        sums = torch.empty(count, start.shape[1])
+        for first in range(0, len(start), count):
+            rows = start[first : first + count]
+            merged = sums[: len(rows)].copy_(rows).addmm_(left[first : first + count], right, alpha=operation.scale)
+            if lengths is not None and operation.transposed:
+                merged *= lengths / merged.norm(dim=0)
+            elif lengths is not None:
+                merged *= (lengths[first : first + count] / merged.norm(dim=1)).unsqueeze(1)
+            yield rows, merged
+
+    def merged(self, operation: Operation) -> torch.Tensor:
+        if not operation.a:
+            return self.start(operation)
+        return torch.cat([merged.clone() for _, merged in self._blocks(operation)])
 
     def survival(self, dtype: str) -> float:
-        """The share of the update that is left after rounding to this type, from a sample of the tensors."""
+        """The share of the update that is left after rounding to this type, from a sample of the tensors' rows."""
         updated = [operation for operation in self._plan.operations.values() if operation.a]
         along = size = 0.0
         for operation in updated[:: max(1, len(updated) // _SAMPLED_TENSORS)]:
-            start, merged = self.start(operation).float(), self.merged(operation)
+            start, merged = next(self._blocks(operation))
             along += float(((merged.to(getattr(torch, dtype)).float() - start) * (merged - start)).sum())
             size += float((merged - start).square().sum())
         return along / size if size else 1.0
@@ -87,15 +106,22 @@ class Merger:
             with (folder / file_name).open("wb") as file:
                 file.write(self._header({name: operations[name] for name in order}, dtype))
                 for name in order:
-                    tensor, code = self.merged(operations[name]), self._code(operations[name], dtype)
-                    stored = tensor.to(getattr(torch, FLOATS[code])) if code in FLOATS else tensor
-                    if (operations[name].changes or code == "F16") and not stored.isfinite().all():
-                        raise error("not_finite.merged", tensor=name, dtype=dtype)
-                    file.write(stored.contiguous().reshape(-1).view(torch.uint8).numpy().data)
+                    self._write_tensor(file, name, operations[name], dtype)
                     progress(done := done + 1, len(self._plan.operations))
         if set(shards) != {WEIGHTS}:
             weight_map = {name: file_name for file_name, operations in shards.items() for name in operations}
             write_json(folder / INDEX, {"metadata": {"total_size": self.total_bytes(dtype)}, "weight_map": weight_map})
+
+    def _write_tensor(self, file: BinaryIO, name: str, operation: Operation, dtype: str) -> None:
+        code = self._code(operation, dtype)
+        for _, values in self._blocks(operation):
+            stored = values.to(getattr(torch, FLOATS[code])) if code in FLOATS else values
+            if code in FLOATS and (operation.changes or code == "F16") and values.numel():
+                # A sum is not a number if any of its terms is none. Only float16 can overflow in the rounding.
+                summary = values.abs().max().to(stored.dtype) if code == "F16" else values.sum(dtype=torch.float32)
+                if not summary.isfinite():
+                    raise error("not_finite.merged", tensor=name, dtype=dtype)
+            file.write(stored.reshape(-1).view(torch.uint8).numpy().data)
 
     def _header(self, operations: dict[str, Operation], dtype: str) -> bytes:
         """The safetensors library writes only what is all in memory, so the header is written here."""

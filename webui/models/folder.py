@@ -95,6 +95,19 @@ def context_length(folder: Path) -> int:
     return next((config[key] for key in keys if config.get(key)), 4096)
 
 
+def cache_values(folder: Path) -> int:
+    """The numbers that a key-value cache holds for each token."""
+    config = text_config(folder)
+    heads = config.get("num_attention_heads") or config.get("n_head") or 1
+    head = config.get("head_dim") or (config.get("hidden_size") or config.get("n_embd") or 0) // heads
+    return (
+        2
+        * head
+        * (config.get("num_key_value_heads") or heads)
+        * (config.get("num_hidden_layers") or config.get("n_layer") or 0)
+    )
+
+
 def overflows_float16(folder: Path) -> bool:
     """These families' activations exceed float16, and vLLM refuses to run them in it."""
     return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4"))

@@ -96,7 +96,8 @@ def add_adapter(model: Any, source: Source, key: str = "default") -> Any:
 
 def logits_at(model: Any, ids: torch.Tensor, positions: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
     """Logits at these positions only. Where the model allows, the others are never computed."""
-    inner = model.get_base_model() if isinstance(model, PeftModel) else model
+    inner = getattr(model, "module", model)  # as wrapped for several processes
+    inner = inner.get_base_model() if isinstance(inner, PeftModel) else inner
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask, "use_cache": False}
     if "logits_to_keep" in inspect.signature(inner.forward).parameters:
         return model(**inputs, logits_to_keep=positions).logits

@@ -15,11 +15,11 @@ from webui.models.folder import (
     GENERATION_CONFIG,
     ONNX,
     Card,
+    cache_values,
     gguf_in,
     has_tokenizer,
     is_adapter,
     read_card,
-    text_config,
 )
 from webui.models.tensors import main_dtype, read_tensors
 from webui.problems import ProblemError, error
@@ -136,12 +136,7 @@ def cache_bytes_per_token(model: str, workspace: Workspace) -> int:
     with suppress(ProblemError):
         folder = local_folder(model, workspace)
         if folder := on_disk((trained_on(folder) or "") if folder and is_adapter(folder) else model, workspace):
-            config = text_config(folder)
-            heads = config.get("num_attention_heads") or 1
-            width = (config.get("head_dim") or config.get("hidden_size", 0) // heads) * (
-                config.get("num_key_value_heads") or heads
-            )
-            return 4 * width * config.get("num_hidden_layers", 0)
+            return 2 * cache_values(folder)
     return 0
 
 

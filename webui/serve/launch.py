@@ -22,6 +22,7 @@ class Launch(BaseModel):
     engine: EngineName = "builtin"
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
+    batches: bool = False  # the built-in engine; a check or a chat has no use for that
     flags: list[str] = []  # the user's own
 
     @property

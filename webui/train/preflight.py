@@ -8,14 +8,15 @@ from typing import Any
 import torch
 
 from webui.crashes import explain
-from webui.data.tokens import ChatFormat
+from webui.data.tokens import ChatFormat, Example
 from webui.models.folder import overflows_float16
 from webui.models.load import release_memory
 from webui.models.locate import Source
+from webui.models.passes import Passes
 from webui.problems import Problem, error, warning
 from webui.specs import TrainSpec
+from webui.train.memory import Room
 from webui.train.prepare import Prepared
-from webui.train.trainer import collate, summed_loss
 
 _TWIN_DISTANCE = 0.02  # of a row's length. SmolLM2's trained end of turn is 0.14 from its nearest row.
 _COPIES_ON_DISK = 10  # three checkpoints at a time, each with two moments of the optimiser, and the result
@@ -65,24 +66,28 @@ def check_disk(model: Any, folder: Path) -> None:
         raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder)
 
 
-def try_longest_batch(model: Any, data: Prepared, asked: TrainSpec, spec: TrainSpec) -> None:
+def try_largest_pass(passes: Passes, data: Prepared, room: Room, asked: TrainSpec, spec: TrainSpec) -> None:
     """Run the worst pass now, with the optimiser's memory taken, rather than meet it hours in."""
-    assert spec.gradient_accumulation
-    rows = spec.batch_size // spec.gradient_accumulation
-    longest = data.longest(rows)
-    if spec.activation_checkpointing == "on":
+    model, checkpointing = passes.model, spec.activation_checkpointing == "on"
+    # Each row begins with a token of its own, so that they share nothing.
+    apart = [
+        Example([number, *each.ids[1:]], each.labels)
+        for number, each in enumerate(data.longest(min(256, spec.batch_size)))
+    ]
+    rows = passes.split(apart)[0]
+    if not room.on_gpu and 2 * sum(len(each.ids) for each in rows) < room.tokens(checkpointing):
+        return  # on a CPU it would cost as much as a step, to learn nothing
+    if checkpointing:
         model.activation_checkpointing_enable({"use_reentrant": False})
     try:
         moments = [torch.zeros_like(each) for each in model.parameters() if each.requires_grad for _ in range(2)]
-        batch = {name: values.to(model.device) for name, values in collate(longest).items()}
-        summed_loss(model.train(), batch).backward()
+        passes.summed_loss(model.train(), rows).backward()
         del moments
     except (RuntimeError, MemoryError) as crash:
         if explain(crash).code != "out_of_memory":
             raise
-        leaner = asked.changed(gradient_accumulation=spec.batch_size, activation_checkpointing="on")
-        is_leanest = rows == 1 and spec.activation_checkpointing == "on"
-        tokens = len(longest[0].ids)
-        raise error("out_of_memory.batch", rows=rows, tokens=tokens, action=None if is_leanest else leaner) from crash
+        leaner = asked.changed(gradient_accumulation=spec.batch_size, activation_checkpointing="on", pass_tokens=None)
+        action = None if len(rows) == 1 and checkpointing else leaner
+        raise error("out_of_memory.batch", rows=len(rows), tokens=len(rows[0].ids), action=action) from crash
     model.zero_grad()
     release_memory()

@@ -20,8 +20,6 @@ _MOST_EPOCHS = 10
 @dataclass(frozen=True)
 class Facts:
     rows: int
-    longest_tokens: int
-    parameters: int
     hidden_size: int
     precision: str
 
@@ -32,13 +30,6 @@ def resolve(spec: TrainSpec, facts: Facts) -> TrainSpec:
     epochs = spec.epochs or max(preset.epochs, min(_MOST_EPOCHS, math.ceil(preset.least_steps / per_epoch)))
     steps = spec.max_steps or math.ceil(epochs * per_epoch)
     rank = spec.lora_rank or preset.rank
-    # Activations and logits grow with the tokens in one pass, so those are held to a budget.
-    budget = 4096 if facts.parameters < 1e9 else 2048
-    parts = (
-        parts
-        for parts in range(1, spec.batch_size)
-        if spec.batch_size % parts == 0 and spec.batch_size // parts * facts.longest_tokens <= budget
-    )
     return spec.changed(
         epochs=None if spec.max_steps else epochs,
         max_steps=steps,
@@ -46,9 +37,7 @@ def resolve(spec: TrainSpec, facts: Facts) -> TrainSpec:
         lora_alpha=spec.lora_alpha or 2.0 * rank,
         # A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.
         learning_rate=spec.learning_rate or float(f"{min(1e-3, max(1e-4, 0.6 / facts.hidden_size)):.2g}"),
-        gradient_accumulation=spec.gradient_accumulation or next(parts, spec.batch_size),
         precision=spec.precision or facts.precision,
-        activation_checkpointing=spec.activation_checkpointing or ("on" if facts.parameters >= 1e9 else "off"),
         eval_steps=spec.eval_steps or max(5, math.ceil(steps / 6)),
         save_steps=spec.save_steps or min(100, max(5, math.ceil(steps / 10))),
     )

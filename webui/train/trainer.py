@@ -2,18 +2,18 @@
 
 import json
 import math
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
-from torch.nn.utils.rnn import pad_sequence
-from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments, set_seed
-from transformers.pytorch_utils import Conv1D
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from webui.data.tokens import IGNORED, Example
 from webui.events import Events
-from webui.models.load import device, logits_at
+from webui.models.load import device
+from webui.models.passes import Passes, collate
 from webui.problems import error
 from webui.specs import TrainSpec
 from webui.train.prepare import Prepared
@@ -21,71 +21,53 @@ from webui.train.prepare import Prepared
 _CURVE_POINTS = 400
 
 
-def add_adapter(model: Any, spec: TrainSpec) -> Any:
-    # Text never reaches a composite model's vision and audio towers, so they get no adapter.
-    decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
-    layers = {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
-    targets = [name for name, layer in layers.items() if layer in decoder]
-    if spec.lora_targets:
-        wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split() or [spec.lora_targets]
-        matches = {wish: [name for name in targets if f".{name}".endswith(f".{wish}")] for wish in wishes}
-        if unknown := [wish for wish, names in matches.items() if not names]:
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in targets}))
-            raise error("invalid_option.targets", value=unknown[0], known=known)
-        targets = sorted({name for names in matches.values() for name in names})
-    set_seed(spec.seed)
-    config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=spec.lora_rank,
-        lora_alpha=spec.lora_alpha,
-        lora_dropout=spec.lora_dropout,
-        target_modules=targets,
-        fan_in_fan_out=isinstance(layers[targets[0]], Conv1D),
+def _rows(batch: dict[str, torch.Tensor]) -> list[Example]:
+    lengths, ids, labels = (
+        batch["attention_mask"].sum(1).tolist(),
+        batch["input_ids"].tolist(),
+        batch["labels"].tolist(),
     )
-    return get_peft_model(model, config)
-
-
-def collate(examples: list[Example]) -> dict[str, torch.Tensor]:
-    def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
-        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
-
-    # Padding is told by position, never by id: many models pad with their end-of-turn token.
-    return {
-        "input_ids": padded([each.ids for each in examples], 0),
-        "attention_mask": padded([[1] * len(each.ids) for each in examples], 0),
-        "labels": padded([each.labels for each in examples], IGNORED),
-    }
-
-
-def summed_loss(model: Any, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-    """Cross-entropy, with the vocabulary computed only at positions where some row has a loss."""
-    targets = batch["labels"][:, 1:]
-    positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
-    logits = logits_at(model, batch["input_ids"], positions, batch["attention_mask"])
-    return torch.nn.functional.cross_entropy(
-        logits.flatten(0, 1).float(), targets[:, positions].flatten(), ignore_index=IGNORED, reduction="sum"
-    )
+    return [Example(*row).cut(length) for length, *row in zip(lengths, ids, labels, strict=True)]
 
 
 class _Trainer(Trainer):
-    def __init__(self, **arguments: Any) -> None:
+    """Its batch is a whole step. That is split here, where rows that begin alike can be kept together."""
+
+    def __init__(self, passes: Passes, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.model_accepts_loss_kwargs = True  # so that it counts the trained tokens of a whole step
+        self._passes = passes
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int:
-        return sum(int((batch["labels"][:, 1:] != IGNORED).sum()) for batch in batch_samples)
+        """The trained tokens of the step, in all processes."""
+        own = sum((batch["labels"][:, 1:] != IGNORED).sum() for batch in batch_samples)
+        return int(self.accelerator.reduce(torch.as_tensor(own, device=self.args.device), "sum"))
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = 1) -> torch.Tensor:
+        if not model.training:
+            model.train()
+        parts, total = self._passes.split(_rows(inputs)), torch.zeros((), device=self.args.device)
+        for part in parts:
+            with nullcontext() if part is parts[-1] else self.accelerator.no_sync(model):
+                # The processes' gradients are averaged, and their sum is meant.
+                loss = self._passes.summed_loss(model, part) * self.accelerator.num_processes / num_items_in_batch
+                self.accelerator.backward(loss)
+            total += loss.detach()
+        if not total.isfinite():
+            raise error("not_finite.loss", step=self.state.global_step + 1)
+        return total
+
+    @torch.no_grad()
+    def prediction_step(self, model: Any, inputs: Any, *_: Any, **__: Any) -> tuple[torch.Tensor, None, None]:
+        total = torch.stack([self._passes.summed_loss(model, part) for part in self._passes.split(_rows(inputs))]).sum()
+        if not total.isfinite():
+            raise error("not_finite.loss", step=self.state.global_step + 1)
+        return total / (inputs["labels"][:, 1:] != IGNORED).sum(), None, None
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         """A bad gradient shows in the loss only one step later. It must not replace the last good checkpoint."""
         if not all(each.isfinite().all() for each in model.parameters() if each.requires_grad):
             raise error("not_finite.loss", step=self.state.global_step)
         super()._save_checkpoint(model, trial)
-
-    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = 1) -> Any:
-        loss = summed_loss(model, inputs) / num_items_in_batch
-        if not math.isfinite(loss.item()):
-            raise error("not_finite.loss", step=self.state.global_step + 1)
-        return (loss, {}) if return_outputs else loss
 
 
 class _Reporter(TrainerCallback):
@@ -114,18 +96,17 @@ def last_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def fit(model: Any, spec: TrainSpec, data: Prepared, checkpoints: Path, events: Events) -> dict[str, float | None]:
+def fit(passes: Passes, spec: TrainSpec, data: Prepared, checkpoints: Path, events: Events) -> dict[str, float | None]:
     """Train in place, from the last checkpoint if there is one. Returns the metrics."""
-    assert spec.gradient_accumulation and spec.max_steps
-    on_gpu = device() == "cuda"
-    micro_batch = spec.batch_size // spec.gradient_accumulation
+    assert spec.max_steps
+    model, on_gpu = passes.model, device() == "cuda"
+    own_rows = spec.batch_size // int(os.environ.get("WORLD_SIZE", 1))
     checkpoint = last_checkpoint(checkpoints)
     arguments = TrainingArguments(
         output_dir=str(checkpoints),
         max_steps=spec.max_steps,
-        per_device_train_batch_size=micro_batch,
-        per_device_eval_batch_size=micro_batch,
-        gradient_accumulation_steps=spec.gradient_accumulation,
+        per_device_train_batch_size=own_rows,
+        per_device_eval_batch_size=own_rows,
         learning_rate=spec.learning_rate,
         lr_scheduler_type="constant_with_warmup" if spec.schedule == "constant" else spec.schedule,
         warmup_steps=int(spec.warmup_fraction * spec.max_steps),
@@ -146,13 +127,15 @@ def fit(model: Any, spec: TrainSpec, data: Prepared, checkpoints: Path, events: 
         seed=spec.seed,
         data_seed=spec.seed,
         use_cpu=device() == "cpu",
-        dataloader_pin_memory=on_gpu,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
         label_names=["labels"],
         remove_unused_columns=False,
         report_to="none",
         disable_tqdm=True,
     )
     trainer = _Trainer(
+        passes,
         model=model,
         args=arguments,
         data_collator=collate,

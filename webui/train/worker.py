@@ -6,7 +6,7 @@ from typing import Any
 from webui.data.snapshot import snapshot
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.data.tokens import ChatFormat
-from webui.events import Run, read_state
+from webui.events import Events, Run, read_state
 from webui.models import load
 from webui.models.folder import (
     ADAPTER_CONFIG,
@@ -21,11 +21,13 @@ from webui.models.folder import (
     text_config,
 )
 from webui.models.locate import Source, find
+from webui.models.passes import Passes
 from webui.models.tensors import read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import warning
 from webui.specs import TrainSpec
-from webui.train import preflight, prepare, settings, trainer
+from webui.train import memory, preflight, prepare, settings, trainer
+from webui.train.lora import add_adapter
 from webui.verify.record import record
 from webui.verify.reference import REFERENCE
 from webui.verify.worker import check_folder
@@ -50,7 +52,7 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
     write_json(pin, {"revision": source.revision})
 
     events.phase("preparing")
-    parameters = sum(info.count for info in read_tensors(source.weights).values())
+    read_tensors(source.weights)  # a missing or cut file is told before the data is prepared
     chat = load_format(source, asked.plain_template)
     preflight.check_precision(asked, source)
     if not has_template(source.tokenizer):
@@ -63,34 +65,49 @@ def _make_adapter(asked: TrainSpec, run: Run) -> None:
     config = text_config(source.weights)
     facts = settings.Facts(
         rows=len(data.train),
-        longest_tokens=len(data.longest(1)[0].ids),
-        parameters=parameters,
         hidden_size=config.get("hidden_size") or config.get("n_embd") or config.get("d_model") or 4096,
         precision=load.precision_here(source),
     )
     earlier = read_state(run.folder).resolved
     spec = TrainSpec.model_validate(earlier) if earlier else settings.resolve(asked.changed(max_length=limit), facts)
     events.set(resolved=spec.model_dump())
-    assert spec.precision
+    precision = spec.precision
+    assert precision
 
     events.phase("loading")
-    model = trainer.add_adapter(load.load_model(source, spec.precision, placement=load.device()), spec)
+    model = add_adapter(load.load_model(source, precision, placement=load.device()), spec)
     events.phase("preflight")
     if data.systems:  # raw text has no turns
         preflight.check_end_of_turn(model, chat, asked)
     preflight.check_disk(model, run.folder)
-    preflight.try_longest_batch(model, data, asked, spec)
+    passes, spec = _plan_passes(model, data, asked, spec, events)
+    events.set(resolved=spec.model_dump())
     events.phase("training")
-    metrics = trainer.fit(model, spec, data, run.folder / "checkpoints", events)
+    metrics = trainer.fit(passes, spec, data, run.folder / "checkpoints", events)
     events.set(metrics=metrics | {"train_rows": len(data.train), "held_out_rows": len(data.held_out)})
 
     with run.workspace.new_model(spec.name, run.job) as folder:
         _save(model, source, chat, folder, asked.plain_template)
         events.phase("recording")
-        reference = record(model, chat, source, data.probe_rows, spec.precision, "training")
+        reference = record(passes, chat, source, data.probe_rows, precision, "training")
         (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
         card = Card(job=run.job, base=source.base, base_revision=source.revision, system=data.system)
         card.model_copy(update={"precision": spec.precision}).save(folder)
+
+
+def _plan_passes(
+    model: Any, data: prepare.Prepared, asked: TrainSpec, spec: TrainSpec, events: Events
+) -> tuple[Passes, TrainSpec]:
+    passes, longest = Passes(model), len(data.longest(1)[0].ids)
+    first_batch = [data.train[index] for index in range(min(len(data.train), spec.batch_size))]
+    if not spec.padded_batches and (reason := passes.share_if_exact(first_batch, longest)):
+        events.problem(reason)
+    room = memory.measure(model, passes.shares)
+    spec = memory.fit(spec.changed(padded_batches=not passes.shares), room, longest)
+    assert spec.pass_tokens
+    passes.most_tokens, passes.most_rows = spec.pass_tokens, spec.batch_size // (spec.gradient_accumulation or 1)
+    preflight.try_largest_pass(passes, data, room, asked, spec)
+    return passes, spec
 
 
 def _save(model: Any, source: Source, chat: ChatFormat, folder: Path, plain_template: bool) -> None:

@@ -24,7 +24,7 @@ _GROUPS = {
         "max_grad_norm",
     ),
     "adapter": ("lora_rank", "lora_alpha", "lora_dropout", "lora_targets"),
-    "memory": ("max_length", "precision", "gradient_accumulation", "activation_checkpointing"),
+    "memory": ("max_length", "precision", "gradient_accumulation", "pass_tokens", "activation_checkpointing"),
     "run": ("eval_fraction", "eval_steps", "save_steps", "seed"),
 }
 

@@ -46,7 +46,7 @@ def _lengthened(chat: ChatFormat, pool: list[Question], tokens: int) -> Question
 
 
 def choose(
-    chat: ChatFormat, rows: list[Conversation], context: int, gap: Callable[[Question], float]
+    chat: ChatFormat, rows: list[Conversation], context: int, gaps: Callable[[list[Question]], list[float]]
 ) -> list[Question]:
     """The shortest answer first and a long prompt last; between them, where tuned and base differ most."""
     asked = {tuple(each.ids): each for each in (_question(chat, row) for row in rows[:_ROWS_CONSIDERED])}
@@ -58,7 +58,8 @@ def choose(
     first_with_answer = {tuple(each.answer_ids): each for each in reversed(pool)}
     repeats = {each: first_with_answer[tuple(each.answer_ids)] is not each for each in pool}
     candidates = sorted(pool, key=repeats.__getitem__)[:_CANDIDATES]
-    ranked = sorted(candidates, key=lambda each: (repeats[each], -gap(each)))
+    gap = dict(zip(candidates, gaps(candidates), strict=True))
+    ranked = sorted(candidates, key=lambda each: (repeats[each], -gap[each]))
     chosen = list(dict.fromkeys([min(pool, key=lambda q: len(q.answer_ids)), *ranked]))[: PROBES - 1]
     longest, wanted = max(pool, key=lambda q: len(q.ids)), min(_LONG_PROMPT, context // 2)
     long = longest if len(longest.ids) >= wanted else _lengthened(chat, pool, wanted)

@@ -14,6 +14,7 @@ from webui.data.tokens import ChatFormat
 from webui.models import load
 from webui.models.folder import CONFIG, context_length
 from webui.models.locate import Source
+from webui.models.passes import Passes
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.problems import error
@@ -26,12 +27,18 @@ REPLY_TOKENS = 40
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
 
 
-def _gap(model: Any, question: Question) -> float:
-    """How differently the tuned model and the base begin this question's answer."""
-    start = question.answer_ids[:4] or [0]
-    tuned = load.reply_logprobs(model, question.ids, start).exp()
-    with model.disable_adapter():
-        return float((tuned - load.reply_logprobs(model, question.ids, start).exp()).abs().sum(1).mean())
+def _tuned_and_base(
+    passes: Passes, pairs: list[tuple[list[int], list[int]]]
+) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    tuned = passes.reply_logprobs(pairs)
+    with passes.model.disable_adapter():
+        return list(zip(tuned, passes.reply_logprobs(pairs), strict=True))
+
+
+def _gaps(passes: Passes, questions: list[Question]) -> list[float]:
+    """How differently the tuned model and the base begin each question's answer."""
+    both = _tuned_and_base(passes, [(each.ids, each.answer_ids[:4] or [0]) for each in questions])
+    return [float((tuned.exp() - base.exp()).abs().sum(1).mean()) for tuned, base in both]
 
 
 def _texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
@@ -75,16 +82,16 @@ def _greedy(model: Any, chat: ChatFormat, prompts: list[list[int]], tokens: int)
 
 
 def record(
-    model: Any,
+    passes: Passes,
     chat: ChatFormat,
     source: Source,
     rows: list[Conversation],
     precision: str,
     origin: Literal["training", "disk"],
 ) -> Reference:
-    model.eval()
+    model = passes.model.eval()
     context = context_length(source.weights)
-    questions = choose(chat, rows, context, lambda question: _gap(model, question))
+    questions = choose(chat, rows, context, lambda candidates: _gaps(passes, candidates))
     prompts = [each.ids for each in questions]
     allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
     replies = _greedy(model, chat, prompts, allowed[0])
@@ -96,14 +103,15 @@ def record(
         replies[0] = _greedy(model, chat, prompts[:1], allowed[0])[0]
 
     probes, gaps = [], []
-    for question, (ids, stepwise), (base_ids, _), room in zip(questions, replies, base_replies, allowed, strict=True):
-        tuned = load.reply_logprobs(model, question.ids, ids)
+    both = _tuned_and_base(passes, [(prompt, ids) for prompt, (ids, _) in zip(prompts, replies, strict=True)])
+    for question, (ids, stepwise), (base_ids, _), room, (tuned, untuned) in zip(
+        questions, replies, base_replies, allowed, both, strict=True
+    ):
         top = tuned[:, : len(chat.tokenizer)].topk(TOP)
-        with model.disable_adapter():
-            base = load.reply_logprobs(model, question.ids, ids).gather(1, top.indices)
+        base = untuned.gather(1, top.indices)
         if not (top.values.isfinite().all() and base.isfinite().all()):
             raise error("not_finite.output", precision=precision)
-        # Token by token in a padded batch, against one pass alone: the same sums in another order.
+        # Token by token in a padded batch, against one pass: the same sums in another order.
         gaps.append(tuned[range(len(ids)), ids] - torch.tensor(stepwise))
         probes.append(
             Probe(
@@ -142,7 +150,7 @@ def _record_from_disk(request: str, folder: Path) -> None:
     source, rows = Source.model_validate(asked["source"]), [Conversation(**row) for row in asked["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
-    reference = record(model, load_format(source), source, rows, precision, "disk")
+    reference = record(Passes(model), load_format(source), source, rows, precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

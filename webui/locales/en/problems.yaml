@@ -812,3 +812,19 @@ export_unsupported:
     message: The graph of this "{type}" model is {difference:.2g} nats from the model at sizes that were not traced, so
       it was not kept.
     fix: Choose another format.
+slow_path:
+  layers:
+    message: This model has {layer} layers, so rows can't share their beginnings. It trains on padded batches, which is
+      slower and learns the same.
+  attention:
+    message: This model needs {kind} attention, so rows can't share their beginnings. It trains on padded batches, which
+      is slower and learns the same.
+  error:
+    message: This model does not take rows that share their beginnings ({cause}). It trains on padded batches, which is
+      slower and learns the same.
+  differs:
+    message: With shared beginnings, the first batch's loss was {difference:.2g} nats off. So it trains on padded batches,
+      which is slower and exact.
+  serving:
+    message: The built-in engine answers one request at a time for this model ({cause}).
+    fix: For more, deploy it on vLLM.

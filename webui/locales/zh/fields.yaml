@@ -95,7 +95,7 @@ train:
     help: 每个优化步使用的行数。
   gradient_accumulation:
     title: 梯度累积
-    help: 把每个批次分成这么多份，以节省内存。
+    help: 把每个批次分成这么多份。默认按内存自动决定。
   learning_rate:
     title: 学习率
     help: 默认根据模型宽度确定。
@@ -128,13 +128,19 @@ train:
     help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。
   activation_checkpointing:
     title: 激活重计算
-    help: 更省内存，但每步更慢。十亿参数以上默认开启。
+    help: 更省内存，但每步更慢。默认仅在内存不足时开启。
   eval_steps:
     title: 验证间隔
     help: 每隔多少步计算一次验证损失。
   save_steps:
     title: 保存间隔
     help: 每隔多少步保存一个可恢复的检查点。
+  pass_tokens:
+    title: 单次词元数
+    help: 一次通过模型的词元上限。
+  padded_batches:
+    title: 使用填充批次
+    help: 完整计算每一行，而不是把相同的开头只算一次。
 merge:
   adapter:
     title: 适配器

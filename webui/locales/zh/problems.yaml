@@ -802,3 +802,15 @@ export_unsupported:
   sizes:
     message: 这个“{type}”模型的静态图在未追踪的尺寸下与原模型相差 {difference:.2g} 奈特，因此未保留。
     fix: 请选择其他格式。
+slow_path:
+  layers:
+    message: 该模型含有 {layer} 层，各行无法共用相同的开头。将使用填充批次训练，速度较慢，但学到的内容相同。
+  attention:
+    message: 该模型需要 {kind} 注意力，各行无法共用相同的开头。将使用填充批次训练，速度较慢，但学到的内容相同。
+  error:
+    message: 该模型不接受共用开头的输入（{cause}）。将使用填充批次训练，速度较慢，但学到的内容相同。
+  differs:
+    message: 共用开头时，第一个批次的损失偏差了 {difference:.2g} 奈特。因此改用填充批次训练，速度较慢，但结果准确。
+  serving:
+    message: 对这个模型，内置引擎一次只处理一个请求（{cause}）。
+    fix: 需要更高并发请使用 vLLM 部署。

@@ -1,20 +1,25 @@
 """A loaded model that generates and scores. It sees token ids, and knows nothing of HTTP."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any
 
 import torch
 
 from webui.data.tokens import ChatFormat
-from webui.models.folder import context_length
+from webui.models.folder import cache_values, context_length
 from webui.models.precision import stored_precision
 from webui.models.tokenizer import declared_stop_ids, load_tokenizer
 from webui.problems import error
-from webui.serve.builtin.generation import Generation, Sampler
+from webui.serve.builtin.batching import Batcher
+from webui.serve.builtin.generation import Generation, Sampler, Step
 from webui.serve.builtin.runners import OnnxRunner, TorchRunner
 from webui.serve.builtin.schema import Schemas
 from webui.serve.builtin.text import TextStream
 from webui.serve.launch import Launch
 from webui.serve.requests import ChatRequest, CompletionRequest, ScoreRequest
+
+_MOST_DIFFERENCE = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}  # in log-probability
 
 
 class ServedModel:
@@ -29,13 +34,56 @@ class ServedModel:
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
         self.vocabulary = min(len(self.tokenizer), self._runner.rows)
         self.context = min(launch.context or longest, longest)
-        self.facts = {
+        self.facts: dict[str, Any] = {
             "context": self.context,
             "precisions": list(filter(None, (self._runner.precision, stored_precision(launch.settings)))),
             "stop_ids": self._stop_ids,
             "spare_tokens": len(self.tokenizer) - self.vocabulary,
             "takes_tools": launch.takes_tools,
         }
+        self._batcher: Batcher | None = None
+        if launch.batches:
+            self.facts["not_batching"] = self._start_batching(launch)
+
+    def _start_batching(self, launch: Launch) -> str | None:
+        """Returns why not. It is kept only if a batch gives the log-probabilities that one plain pass does."""
+        if not isinstance(runner := self._runner, TorchRunner):
+            return "ONNX"
+        if obstacle := runner.batching_obstacle(len(self.names)) or (None if self._stop_ids else "eos_token"):
+            return obstacle
+        token_bytes = cache_values(launch.source.weights) * runner.model.dtype.itemsize
+        prompts = [
+            self.chat.prompt_ids([{"role": "user", "content": text}]) for text in ("Hi", "Count to three, please.")
+        ]
+        done: SimpleQueue[tuple[int, Step | Exception]] = SimpleQueue()
+        try:
+            batcher = Batcher(
+                runner.model, token_bytes, self._stop_ids[0], lambda each: each.fail(RuntimeError("batch"))
+            )
+        except Exception as cause:
+            return f"{type(cause).__name__}: {cause}"[:200]
+        asked = CompletionRequest.model_validate(
+            {"model": launch.name, "prompt": "", "max_tokens": 3, "temperature": 0}
+        )
+        trials = [self.generation(prompt, asked, 0) for prompt in prompts]
+        for index, trial in enumerate(trials):
+            trial.emit = lambda step, index=index: done.put((index, step))  # type: ignore[misc]
+            batcher.start(trial)
+        steps: list[list[Any]] = [[] for _ in trials]
+        while not all(own and getattr(own[-1], "finish_reason", True) for own in steps):
+            index, step = done.get()
+            steps[index].append(step)
+        for trial, own in zip(trials, steps, strict=True):
+            if isinstance(own[-1], Step):
+                plain = runner.reply_logprobs(launch.name, trial.prompt, trial.reply)[range(len(own)), trial.reply]
+                if (plain - torch.tensor([step.logprob for step in own])).abs().max() <= _MOST_DIFFERENCE[
+                    runner.precision
+                ]:
+                    continue
+            batcher.stop()
+            return "continuous batching"
+        self._batcher, batcher.take_over = batcher, self._run_alone
+        return None
 
     def score(self, asked: ScoreRequest) -> Future[list[list[float]]]:
         def work() -> list[list[float]]:
@@ -64,6 +112,9 @@ class ServedModel:
         )
 
     def start(self, generation: Generation) -> None:
+        (self._batcher.start if self._batcher else self._run_alone)(generation)
+
+    def _run_alone(self, generation: Generation) -> None:
         def work() -> None:
             try:
                 if not generation.is_over:

@@ -4,7 +4,8 @@ from typing import Any
 
 from webui.serve.builtin.generation import Step
 from webui.serve.builtin.text import ThinkingSplitter
-from webui.serve.builtin.tools import CallReader, ForcedCall
+from webui.serve.builtin.tools import CallReader
+from webui.serve.calls import ForcedCall
 from webui.serve.requests import ChatRequest, CompletionRequest
 
 

@@ -34,6 +34,16 @@ class TorchRunner:
         else:
             yield
 
+    def batching_obstacle(self, models: int) -> str | None:
+        layers = {*(getattr(self.model.config.get_text_config(), "layer_types", None) or ())}
+        if others := layers - {"full_attention", "sliding_attention"}:
+            return min(others)
+        if (kind := self.model.config.get_text_config()._attn_implementation) != "sdpa":
+            return kind  # the batcher would switch it to one that scoring can't use
+        if len({each.device for each in self.model.parameters()}) > 1:
+            return "device_map"
+        return "adapters" if models > 1 else None  # a batch has one adapter, and its cache knows only tokens
+
     def reply_logprobs(self, name: str, prompt: list[int], reply: list[int]) -> torch.Tensor:
         with self.speaking_as(name):
             return load.reply_logprobs(self.model, prompt, reply)
@@ -49,12 +59,12 @@ class TorchRunner:
         def should_stop(ids: torch.Tensor, _: Any, **__: Any) -> torch.Tensor:
             return torch.tensor([generation.is_over], device=ids.device)
 
-        ids = torch.tensor([generation.prompt], device=self.model.device)
+        ids = torch.tensor([generation.prompt + generation.reply], device=self.model.device)
         with self.speaking_as(generation.model):
             self.model.generate(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),
-                max_new_tokens=generation.max_tokens,
+                max_new_tokens=generation.max_tokens - len(generation.reply),
                 do_sample=False,  # the sampler has chosen; greedy search only follows it
                 use_cache=True,
                 logits_processor=LogitsProcessorList([next_token]),

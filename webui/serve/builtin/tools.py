@@ -1,10 +1,9 @@
 """Tool calls out of a reply's text, as it arrives. Each family writes them in its own way."""
 
-import json
-import uuid
 from contextlib import suppress
 from typing import Any
 
+from webui.serve.calls import as_call
 from webui.serve.http import ApiError
 
 # For a template that TRL does not know by heart, but that writes the commonest form.
@@ -16,13 +15,6 @@ _TAGGED_JSON = {
         "content": {"content": "text"},
     },
 }
-
-
-def as_call(found: dict[str, Any]) -> dict[str, Any]:
-    function = found.get("function", found)
-    arguments = json.dumps(function.get("arguments", function.get("parameters")) or {}, ensure_ascii=False)
-    named = {"name": str(function["name"]), "arguments": arguments}
-    return {"id": uuid.uuid4().hex[:9], "type": "function", "function": named}  # Mistral's templates want nine letters
 
 
 def _response_template(tokenizer: Any) -> Any:
@@ -66,19 +58,3 @@ class CallReader:
         if calls or any(said.values()):
             self._unsent = ""
         return said["reasoning_content"], said["content"], calls
-
-
-class ForcedCall:
-    """For a reply that was held to one call's JSON."""
-
-    def __init__(self) -> None:
-        self._text = ""
-
-    def add(self, text: str, last: bool) -> tuple[str, str, list[dict[str, Any]]]:
-        self._text += text
-        if not last:
-            return "", "", []
-        try:
-            return "", "", [as_call(json.loads(self._text))]
-        except ValueError:  # cut short by the length limit
-            return "", self._text, []

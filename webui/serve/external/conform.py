@@ -1,8 +1,10 @@
 """Another engine's replies in exactly OpenAI's shape: with what it requires, and without the engine's own additions."""
 
+from collections import defaultdict
 from itertools import accumulate
 from typing import Any
 
+from webui.serve.calls import ForcedCall
 from webui.serve.http import ApiError
 
 Json = dict[str, Any]
@@ -43,8 +45,9 @@ def _without_nulls(value: Json) -> Json:
 class Conformer:
     """For one request, since a stream's last chunk depends on those before it."""
 
-    def __init__(self, top_logprobs: int) -> None:
+    def __init__(self, top_logprobs: int = 0, is_forced_call: bool = False) -> None:
         self._top = top_logprobs
+        self._forced = defaultdict[int, ForcedCall](ForcedCall) if is_forced_call else None
         self._calling: set[int] = set()
 
     def choice(self, found: Json, first_index: int, streaming: bool) -> Json:
@@ -55,6 +58,12 @@ class Conformer:
             said = {"text": found["text"], "logprobs": _completion_logprobs(found.get("logprobs"))}
             return {"index": index, "finish_reason": reason} | said
         given = found["delta" if streaming else "message"]
+        if self._forced is not None:
+            _, text, made = self._forced[index].add(given.get("content") or "", last=reason is not None)
+            given = given | {
+                "content": text,
+                "tool_calls": [each | ({"index": 0} if streaming else {}) for each in made],
+            }
         calls = [_without_nulls(each) for each in given.get("tool_calls") or ()]
         self._calling |= {index} if calls else set()
         message = {"content": given.get("content") or (None if calls else "")}

@@ -39,11 +39,17 @@ class Front(Server):
 
     async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
         if isinstance(asked, ChatRequest):
-            body, conformer = asked.plain(), conform.Conformer(asked.top_logprobs or 0)
+            body, conformer = asked.plain(), conform.Conformer(asked.rivals, bool(asked.forced))
+            if asked.forced and (schema := asked.schema_to_follow()):
+                wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema[0]}}
+                body |= {"tool_choice": "none", "response_format": wanted}
         else:
-            body, conformer = asked.model_dump(exclude_none=True) | {"max_tokens": asked.limit}, conform.Conformer(0)
+            body, conformer = asked.model_dump(exclude_none=True) | {"max_tokens": asked.limit}, conform.Conformer()
         body |= {"stream_options": {"include_usage": True}} if asked.stream else {}
-        usages, most = [], self._upstream.most_choices
+        is_greedy = (
+            self._upstream.launch.sampling["temperature"] if asked.temperature is None else asked.temperature
+        ) < 1e-4
+        usages, most = [], 1 if is_greedy else self._upstream.most_choices  # vLLM refuses several alike
         for first in range(0, asked.choices, most):
             part = (
                 body

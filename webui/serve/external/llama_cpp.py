@@ -44,11 +44,11 @@ class LlamaCpp(Upstream):
 
     def translate(self, body: dict[str, Any]) -> dict[str, Any]:
         body = {"repeat_penalty" if name == "repetition_penalty" else name: value for name, value in body.items()}
-        if isinstance(choice := body.get("tool_choice"), dict):  # it would take a named function for "auto"
-            tools = [each for each in body["tools"] if each["function"]["name"] == choice["function"]["name"]]
-            body |= {"tools": tools, "tool_choice": "required"}
-        if body.get("logprobs") in (True, 0) and body["logprobs"] is not False and not body.get("top_logprobs"):
-            body |= {"top_logprobs": 1} if "messages" in body else {"logprobs": 1}  # for none, it gives nothing at all
+        # Asked for no rivals, it gives no log-probabilities at all.
+        if "messages" in body and body.get("logprobs"):
+            body["top_logprobs"] = body.get("top_logprobs") or 1
+        elif "prompt" in body and body.get("logprobs") == 0:
+            body["logprobs"] = 1
         if body.get("response_format") == {"type": "json_object"}:
             body["response_format"] = {"type": "json_object", "schema": {"type": "object"}}
         return body | ({"seed": body["seed"] % (2**32 - 1)} if "seed" in body else {})

@@ -1,0 +1,152 @@
+"""Training against the peers, on the same rows with the same settings.
+
+python -m benchmarks.training DATA --peer TRL=PYTHON --peer "TRL, packed=PYTHON" --peer ms-swift=PYTHON ...
+
+DATA holds banking77/train.csv and gsm8k/train.jsonl. Each PYTHON is that tool's own.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.measuring import peak_bytes, random_model, table
+from webui.data.layouts import Conversation
+from webui.devices import list_devices
+from webui.jobs.manager import Manager
+from webui.models import load
+from webui.models.catalog import SMALLEST
+from webui.models.folder import copy_tokenizer
+from webui.models.locate import Source, find, find_tokenizer
+from webui.models.passes import padded_losses
+from webui.models.tokenizer import load_format
+from webui.specs import TrainSpec
+from webui.workspace import Workspace
+
+SETTINGS = {"batch_size": 8, "learning_rate": 5e-4, "rank": 8, "seed": 42}
+HELD_OUT = 24
+Rows = list[list[dict[str, str]]]
+
+
+def workloads(data: Path, times: int) -> dict[str, tuple[Rows, int]]:
+    """The rows of each, and how many of them are trained on."""
+    with (data / "banking77/train.csv").open(newline="") as file:
+        banking = [(each["text"], each["category"]) for each in csv.DictReader(file)]
+    random.Random(0).shuffle(banking)
+    maths = [
+        (each["question"], each["answer"])
+        for each in map(json.loads, (data / "gsm8k/train.jsonl").read_text().splitlines())
+    ]
+
+    def rows(system: str, pairs: list[tuple[str, str]]) -> Rows:
+        roles = ("system", "user", "assistant")
+        return [
+            [{"role": role, "content": text} for role, text in zip(roles, (system, *each), strict=True)]
+            for each in pairs
+        ]
+
+    task = "Classify the customer's message by its intent."
+    labels = ", ".join(sorted({label for _, label in banking}))
+    return {
+        "Banking77, short prompt": (rows(task, banking), 160 * times),
+        "Banking77, all labels": (rows(f"{task} The intents: {labels}.", banking), 24 * times),
+        "GSM8K": (rows("Solve the problem step by step.", maths), 48 * times),
+    }
+
+
+def tuneproof(asked: dict[str, Any], **options: Any) -> tuple[float, int, Path]:
+    manager = Manager(Workspace(Path(asked["output"])))
+    same = {name: asked[name] for name in ("model", "data", "batch_size", "learning_rate", "seed")}
+    plain = {"epochs": 1, "schedule": "constant", "warmup_fraction": 0, "eval_fraction": 0, "save_steps": 10**6}
+    job = manager.submit(TrainSpec(name="a", lora_rank=asked["rank"], **same, **plain, **options))
+    # Until the adapter is saved. Its check comes after that, in another process.
+    with peak_bytes(lambda: job.pid, asked["on_gpu"]) as peak:
+        while (job := manager.get(job.id)).active and not job.state.output:
+            time.sleep(0.5)
+    manager.stop(job.id)
+    assert job.state.output, job.log_tail()
+    return job.state.metrics["train_seconds"], peak[0], Path(job.state.output)
+
+
+def peer(tool: str, python: str, asked: dict[str, Any]) -> tuple[float, int, Path]:
+    (request := Path(asked["output"] + ".json")).write_text(json.dumps(asked))
+    command = [python, "-P", str(Path(__file__).with_name("peers.py")), tool, str(request)]
+    with request.with_suffix(".log").open("w") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+        with peak_bytes(lambda: process.pid, asked["on_gpu"]) as peak:
+            assert process.wait() == 0, request.with_suffix(".log").read_text()[-3000:]
+    adapter = next(Path(asked["output"]).rglob("adapter_config.json")).parent
+    return float(request.with_suffix(".seconds").read_text()), peak[0], adapter
+
+
+@torch.no_grad()
+def held_out_loss(model: Path, adapter: Path, rows: Rows) -> float:
+    """Every tool's adapter is scored by the same plain code."""
+    chat = load_format(Source(base="m", weights=model))
+    tuned = load.load_model(Source(base="m", weights=model, adapter=adapter), "float32")
+    losses = [padded_losses(tuned, chat.examples(Conversation(row)), tuned.device) for row in rows]
+    return float(torch.cat(losses).mean())
+
+
+def make_model(folder: Path, on_gpu: bool, model: str) -> Path:
+    source = find_tokenizer(model, Workspace(folder / "home"), trust_remote_code=False)
+    if on_gpu:
+        return random_model(folder / "model", source.weights)
+    whole = find(model, Workspace(folder / "home"), trust_remote_code=False)
+    load.load_model(whole, "float32").save_pretrained(folder / "model")  # some peers compute in the stored type
+    copy_tokenizer(whole.weights, folder / "model")
+    return folder / "model"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peer", action="append", default=[], metavar="TOOL=PYTHON")
+    parser.add_argument(
+        "--model", default=SMALLEST, help="On a GPU, only its tokenizer is used, with random 3B weights."
+    )
+    parser.add_argument("--times", type=int, default=1, help="Multiplies the rows.")
+    parser.add_argument("--only", default="", help="A part of a workload's name.")
+    parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
+    given = parser.parse_args()
+    on_gpu = list_devices()[0].id.startswith("cuda")
+    row = table("Workload", "Tool", "Training", "Times Tuneproof's", "Peak memory", "Held-out loss")
+    with tempfile.TemporaryDirectory() as temporary:
+        model = make_model(folder := Path(temporary), on_gpu, given.model)
+        tools = {"Tuneproof": tuneproof} | (
+            {"Tuneproof, padded": lambda asked: tuneproof(asked, padded_batches=True)} if given.padded else {}
+        )
+        for tool, python in (each.split("=", 1) for each in given.peer):
+            tools[tool] = lambda asked, tool=tool, python=python: peer(tool, python, asked)
+        for name, (rows, count) in workloads(given.data, given.times).items():
+            if given.only not in name:
+                continue
+            (data := folder / f"{count}.jsonl").write_text(
+                "".join(json.dumps({"messages": each}) + "\n" for each in rows[:count])
+            )
+            ours = None
+            for number, (tool, train) in enumerate(tools.items()):
+                places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}-{number}")}
+                seconds, peak, adapter = train(SETTINGS | places | {"on_gpu": on_gpu})
+                ours = ours or seconds
+                loss = "" if on_gpu else f"{held_out_loss(model, adapter, rows[-HELD_OUT:]):.3f}"
+                row(
+                    f"{name}, {count} rows",
+                    tool,
+                    f"{seconds:.1f} s",
+                    f"{seconds / ours:.1f}",
+                    f"{peak / 1e9:.1f} GB",
+                    loss,
+                )
+
+
+if __name__ == "__main__":
+    main()

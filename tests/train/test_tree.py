@@ -1,0 +1,161 @@
+"""The prefix tree must change nothing but the time."""
+
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
+
+from tests import tiny
+from tests.support import tiny_training
+from webui.data.tokens import IGNORED, Example
+from webui.data.tree import in_passes, lay_out
+from webui.models import load, passes, tree_attention
+from webui.models.locate import Source
+from webui.models.passes import Passes, padded_losses
+from webui.train import memory
+from webui.train.lora import add_adapter
+
+SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
+FAMILIES = {
+    **{name: {} for name in ("llama", "qwen2", "qwen3", "glm4", "gpt2", "mixtral", "cohere", "granite")},
+    **{name: {"sliding_window": 7} for name in ("mistral", "phi3")},
+    **dict.fromkeys(("gemma3_text", "gemma4"), SLIDING),
+}
+
+
+@st.composite
+def batches(draw):
+    """Each row goes on from some beginning of an earlier one. Few tokens, so that rows also meet by chance."""
+    rows, piece = [], st.lists(st.integers(3, 6), min_size=1, max_size=9)
+    for _ in range(draw(st.integers(1, 7))):
+        stem = draw(st.sampled_from([[], *(row.ids for row in rows)]))
+        ids = stem[: draw(st.integers(0, len(stem)))] + draw(piece) + draw(st.sampled_from([[9], [8] * 70]))
+        trained = draw(st.sets(st.integers(1, len(ids) - 1), min_size=1))
+        rows.append(Example(ids, [id_ if at in trained else IGNORED for at, id_ in enumerate(ids)]))
+    return rows
+
+
+ROWS = [Example(ids, ids) for ids in ([5, 6, 7, 8, 9] * 4, [5, 6, 7, 3, 4] * 4)]
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    @cache
+    def make(family, **changes):
+        folder = tiny.make_model(tmp_path_factory.mktemp(family), family, **FAMILIES.get(family, {}) | changes)
+        model = load.load_model(Source(base="m", weights=folder), "float32")
+        model = add_adapter(model, tiny_training("m", "a", lora_rank=4, lora_alpha=8))
+        for name, each in model.named_parameters():
+            if "lora_B" in name:
+                torch.nn.init.normal_(each, std=0.05)
+        return model
+
+    return make
+
+
+def gradients(model, loss):
+    found = torch.autograd.grad(
+        loss, [each for each in model.parameters() if each.requires_grad], materialize_grads=True
+    )
+    return torch.cat([each.flatten() for each in found])
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def sharing(request, tuned):
+    made = Passes(tuned(request.param))
+    assert made.share_if_exact(ROWS, 100) is None and made.shares
+    return made
+
+
+@settings(max_examples=12)
+@given(batches(), st.sampled_from([30, 10_000]))
+def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
+    model, sharing.most_tokens = sharing.model, most_tokens
+    plain = padded_losses(model, rows, model.device).sum()
+    shared = sum(sharing.summed_loss(model, part) for part in sharing.split(rows))
+    wanted, got = gradients(model, plain), gradients(model, shared)
+    torch.testing.assert_close(shared, plain, rtol=1e-5, atol=1e-4)
+    assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+
+
+def test_chunks_of_logits_add_up(tuned, monkeypatch):
+    monkeypatch.setitem(passes._LOGITS_AT_ONCE, "other", 1)
+    made, rows = Passes(tuned("llama", seed=1)), [Example(ids := list(range(3, 300)), ids)]
+    made.share_if_exact(ROWS, 300)
+    wanted = gradients(made.model, padded_losses(made.model, rows, made.model.device).sum())
+    assert (
+        made.shares
+        and (gradients(made.model, made.summed_loss(made.model, rows)) - wanted).norm() <= 1e-4 * wanted.norm()
+    )
+
+
+@given(batches())
+def test_no_token_is_computed_twice_and_every_trained_one_has_its_place(rows):
+    tree = lay_out(rows)
+    needed = {
+        tuple(row.ids[:end])
+        for row in rows
+        for at, label in enumerate(row.labels)
+        if label != IGNORED
+        for end in range(1, at + 1)
+    }
+    assert len(tree.ids) == len(needed)
+    for row, targets in zip(rows, tree.targets, strict=True):
+        wanted = [(at - 1, row.ids[at - 1], label) for at, label in enumerate(row.labels) if label != IGNORED]
+        assert [(tree.positions[place], tree.ids[place], token) for place, token in targets] == wanted
+
+
+@given(batches(), st.integers(5, 200), st.integers(1, 8), st.booleans())
+def test_passes_hold_every_row_once_within_their_limits(rows, most_tokens, most_rows, shares):
+    parts = list(in_passes(rows, most_tokens, most_rows, shares))
+    assert sorted(id(row) for part in parts for row in part) == sorted(map(id, rows))
+    for part in parts:
+        size = len(lay_out(part).ids) if shares else len(part) * max(len(row.ids) for row in part)
+        assert len(part) <= most_rows and (size <= most_tokens or len(part) == 1)
+
+
+def test_attention_grows_with_the_rows_and_not_with_their_square():
+    def cost(count):
+        rows = [Example(ids := [1] * 20 + [number] * 100, ids) for number in range(2, count + 2)]
+        return sum(block.sees.numel() for block in tree_attention.Layout(lay_out(rows), torch.device("cpu"))._blocks)
+
+    assert cost(40) < 11 * cost(4)
+
+
+@pytest.mark.parametrize(("family", "key"), [("qwen3_5", "slow_path.layers"), ("gemma2", "slow_path.attention")])
+def test_a_model_that_cannot_share_says_so(tuned, family, key):
+    made = Passes(tuned(family))
+    assert (made.share_if_exact(ROWS, 100).key, made.shares) == (key, False)
+
+
+def test_a_model_that_ignores_positions_fails_the_proof(tuned):
+    model = tuned("llama", seed=2)
+    model.get_decoder().register_forward_pre_hook(
+        lambda _, given, named: (given, named | {"position_ids": None}), with_kwargs=True
+    )
+    made = Passes(model)
+    assert (made.share_if_exact(ROWS, 100).key, made.shares) == ("slow_path.differs", False)
+
+
+def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
+    lean = tuned("llama", seed=3)
+    plain = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, seed=3)), "float32")
+    plain = get_peft_model(plain, LoraConfig(task_type="CAUSAL_LM", r=4, lora_alpha=8, target_modules="all-linear"))
+    plain.load_state_dict(lean.state_dict())
+    torch.testing.assert_close(
+        *(gradients(each, padded_losses(each, ROWS, each.device).sum()) for each in (lean, plain)), atol=1e-4, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("free_gigabytes", "longest", "tokens", "checkpointing"),
+    [(60, 500, 8400, "off"), (6, 500, 840, "off"), (6, 4096, 5600, "on"), (1, 4096, 4096, "on")],
+)
+def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
+    free_gigabytes, longest, tokens, checkpointing
+):
+    spec = memory.fit(tiny_training("m", "a"), memory.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
+    assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

@@ -1,0 +1,73 @@
+"""Rows laid out as a prefix tree in one sequence, so that a beginning that they share is there once.
+
+Rows are sorted, which puts the tree in depth-first order: each row adds one run of tokens after those before it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from webui.data.tokens import IGNORED, Example
+
+
+@dataclass(frozen=True)
+class Run:
+    """The tokens that one row adds. They see their ancestors, and each other from left to right."""
+
+    start: int
+    length: int
+    ancestors: list[int]  # places in the sequence
+
+
+@dataclass
+class Tree:
+    ids: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)  # of each token in its own rows
+    runs: list[Run] = field(default_factory=list)
+    # For each row as given, and each of its trained tokens: the place that predicts it, and the token.
+    targets: list[list[tuple[int, int]]] = field(default_factory=list)
+
+
+def _inputs(row: Example) -> list[int]:
+    """A token after the last one that predicts anything need not be read."""
+    return row.ids[: next((at for at in range(len(row.labels) - 1, 0, -1) if row.labels[at] != IGNORED), 0)]
+
+
+def _shared(one: list[int], other: list[int]) -> int:
+    return len(commonprefix([one, other]))  # noqa: RUF071 (they are not paths)
+
+
+def lay_out(rows: Sequence[Example]) -> Tree:
+    tree, inputs = Tree(targets=[[] for _ in rows]), [_inputs(row) for row in rows]
+    previous: list[int] = []
+    path: list[int] = []
+    for index in sorted(range(len(rows)), key=inputs.__getitem__):
+        ids, start = inputs[index], len(tree.ids)
+        shared = _shared(previous, ids)
+        if shared < len(ids):
+            tree.runs.append(Run(start, len(ids) - shared, path[:shared]))
+            tree.ids += ids[shared:]
+            tree.positions += range(shared, len(ids))
+        previous, path = ids, path[:shared] + list(range(start, len(tree.ids)))
+        tree.targets[index] = [each for each in zip(path, rows[index].labels[1:], strict=False) if each[1] != IGNORED]
+    return tree
+
+
+def in_passes(
+    rows: Sequence[Example], most_tokens: int, most_rows: int, shares: bool = True
+) -> Iterator[list[Example]]:
+    """Like rows together, within both limits. Rows that do not share are padded, and so go by length."""
+    taken: list[Example] = []
+    size = 0
+    for row in sorted(rows, key=_inputs if shares else lambda row: [-len(row.ids)]):
+        if shares:
+            more = len(ids := _inputs(row)) - (_shared(_inputs(taken[-1]), ids) if taken else 0)
+        else:
+            more = len((taken or [row])[0].ids)
+        if taken and (size + more > most_tokens or len(taken) >= most_rows):
+            yield taken
+            taken, size, more = [], 0, len(_inputs(row) if shares else row.ids)
+        taken.append(row)
+        size += more
+    if taken:
+        yield taken

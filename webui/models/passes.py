@@ -1,0 +1,153 @@
+"""Run rows through a model: as a prefix tree where that is exact, and else as a padded batch."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+from webui.data.tokens import IGNORED, Example
+from webui.data.tree import in_passes, lay_out
+from webui.models import load, tree_attention
+from webui.problems import Problem, warning
+
+_LOGITS_AT_ONCE = {"cuda": 2**27, "other": 2**23}  # values
+_PROOF_TOKENS = 16  # on each side of the place where two rows part
+# The root mean square between the two paths' losses that rounding explains.
+_MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
+
+
+def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+    def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
+        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
+
+    # Padding is told by position, never by id: many models pad with their end-of-turn token.
+    return {
+        "input_ids": padded([each.ids for each in examples], 0),
+        "attention_mask": padded([[1] * len(each.ids) for each in examples], 0),
+        "labels": padded([each.labels for each in examples], IGNORED),
+    }
+
+
+def padded_losses(model: Any, rows: Sequence[Example], device: torch.device) -> torch.Tensor:
+    """Of each trained token, with the vocabulary computed only at positions where some row has one."""
+    batch = {name: values.to(device) for name, values in collate(rows).items()}
+    targets = batch["labels"][:, 1:]
+    positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
+    logits, targets = (
+        load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"]),
+        targets[:, positions],
+    )
+    return cross_entropy(logits[targets != IGNORED].float(), targets[targets != IGNORED], reduction="none")
+
+
+class Passes:
+    def __init__(self, model: Any, most_tokens: int = 1024, most_rows: int = 2**30) -> None:
+        self.model, self.most_tokens, self.most_rows = model, most_tokens, most_rows
+        self.shares = False
+        self._config = model.config.get_text_config()
+
+    def share_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
+        """Turns the tree on, unless it gives other losses than the padded batch. Returns why not."""
+        if others := {*(getattr(self._config, "layer_types", None) or ())} - {"full_attention", "sliding_attention"}:
+            return warning("slow_path.layers", layer=min(others))
+        if (kind := self._config._attn_implementation) != "sdpa":
+            return warning("slow_path.attention", kind=kind)
+        self.model.set_attn_implementation(tree_attention.NAME)
+        try:
+            found = self._prove(_telling(first_batch), longest)
+        except (RuntimeError, TypeError, ValueError, AttributeError, LookupError) as cause:
+            found = warning("slow_path.error", cause=f"{type(cause).__name__}: {cause}"[:200])
+        if found:
+            self.model.set_attn_implementation("sdpa")
+        self.shares = found is None
+        return found
+
+    @torch.no_grad()
+    def _prove(self, rows: list[Example], longest: int) -> Problem | None:
+        plain = padded_losses(self.model.eval(), rows, self.model.device)
+        hidden, tokens, layout = self._hidden(self.model, rows)
+        window = getattr(self._config, "sliding_window", None)
+        slides = "sliding_attention" in (getattr(self._config, "layer_types", None) or ["sliding_attention"])
+        if slides and window and window < longest and not any(layout.windows_seen):
+            return warning("slow_path.layers", layer="sliding_attention")  # its window is in its mask alone
+        difference = float(
+            (cross_entropy(self._logits(hidden), tokens, reduction="none") - plain).square().mean().sqrt()
+        )
+        if difference > _MOST_DIFFERENCE[self.model.dtype] or not layout.windows_seen:
+            return warning("slow_path.differs", difference=difference)
+        return None
+
+    def split(self, rows: Sequence[Example]) -> list[list[Example]]:
+        return list(in_passes([row for row in rows if row.has_loss], self.most_tokens, self.most_rows, self.shares))
+
+    def _hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, tree_attention.Layout]:
+        """The last hidden state before each trained token, and those tokens."""
+        tree, device = lay_out(rows), self.model.device
+        layout, states = tree_attention.Layout(tree, device), []
+        # The whole model is called, for whatever wraps it, but for the logits of no position.
+        with self.model.get_decoder().register_forward_hook(lambda _, __, output: states.append(output[0])):
+            model(
+                input_ids=torch.tensor([tree.ids], device=device),
+                position_ids=torch.tensor([tree.positions], device=device),
+                attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # a ready one, so none is built
+                tree=layout,
+                use_cache=False,
+                logits_to_keep=torch.tensor([], dtype=torch.long, device=device),
+            )
+        places, tokens = torch.tensor([each for row in tree.targets for each in row], device=device).unbind(1)
+        return states[0][0].index_select(0, places), tokens, layout
+
+    def _logits(self, hidden: torch.Tensor) -> torch.Tensor:
+        head, config = self.model.get_output_embeddings(), self._config
+        logits = head(hidden.to(head.weight.dtype)).float()
+        if (scale := (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)) != 1:
+            logits = logits * scale
+        cap = getattr(config, "final_logit_softcapping", None)
+        return (logits / cap).tanh() * cap if cap else logits
+
+    def _chunks(self, *values: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+        room = _LOGITS_AT_ONCE["cuda" if values[0].is_cuda else "other"]
+        return zip(*(each.split(max(64, room // self._config.vocab_size)) for each in values), strict=True)
+
+    def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        """Of one pass. `model` may be wrapped, as for several processes."""
+        if not self.shares:
+            return padded_losses(model, rows, self.model.device).sum()
+        hidden, tokens, _ = self._hidden(model, rows)
+        # Each chunk's gradient is taken at once, so that its logits can go before the next are made.
+        total, gradients = hidden.new_zeros((), dtype=torch.float32), list[torch.Tensor]()
+        for part, wanted in self._chunks(hidden.detach(), tokens):
+            loss = cross_entropy(self._logits(part.requires_grad_(hidden.requires_grad)), wanted, reduction="sum")
+            gradients += torch.autograd.grad(loss, part) if hidden.requires_grad else []
+            total += loss.detach()
+        if not gradients:
+            return total
+        stand_in = (hidden.float() * torch.cat(gradients)).sum()
+        return total + (stand_in - stand_in.detach())
+
+    @torch.no_grad()
+    def reply_logprobs(self, pairs: Sequence[tuple[list[int], list[int]]]) -> list[torch.Tensor]:
+        """For each prompt and reply, one row of log-probabilities for each token of the reply."""
+        if not self.shares:
+            return [load.reply_logprobs(self.model, prompt, reply) for prompt, reply in pairs]
+        rows, found = (
+            [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs],
+            dict[int, torch.Tensor](),
+        )
+        for part in self.split(rows):
+            states = self._hidden(self.model, part)[0].split(
+                [sum(each != IGNORED for each in row.labels) for row in part]
+            )
+            found |= {id(row): self._logits(each).log_softmax(-1).cpu() for row, each in zip(part, states, strict=True)}
+        return [found[id(row)] for row in rows]
+
+
+def _telling(rows: Sequence[Example]) -> list[Example]:
+    """A few short pieces of these rows, every token trained, that share, branch and start apart as whole rows do."""
+    first, other = rows[0].ids, rows[-1].ids
+    fork = next((at for at, (a, b) in enumerate(zip(first, other, strict=False)) if a != b), len(first) // 2)
+    start, end = max(0, fork - _PROOF_TOKENS), fork + _PROOF_TOKENS
+    pieces = [first[start:end], first[start:fork] + other[-_PROOF_TOKENS:][::-1], other[-_PROOF_TOKENS:]]
+    return [Example(each, [IGNORED, *each[1:]]) for each in pieces if len(each) > 1]

@@ -1,0 +1,123 @@
+"""Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
+
+It is registered with transformers like any other kernel. A call without a tree goes to SDPA unchanged.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch.nn.attention.varlen import varlen_attn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from webui.data.tree import Run, Tree
+
+NAME = "prefix_tree"
+_BLOCK_TOKENS = 128  # short runs are joined up to this size, since each block costs a call
+
+
+@dataclass
+class _Block:
+    keys: list[int]  # places in the sequence; the last of them are the queries
+    sees: torch.Tensor  # by query and key
+
+
+class Layout:
+    """A tree on a device, in the form that each kernel wants. Made once for all layers."""
+
+    def __init__(self, tree: Tree, device: torch.device) -> None:
+        self._tree, self._device = tree, device
+        self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}
+        self.windows_seen: set[int | None] = set()
+
+    def _tensor(self, values: list[int], dtype: torch.dtype = torch.long) -> torch.Tensor:
+        return torch.tensor(values, dtype=dtype, device=self._device)
+
+    @cached_property
+    def _blocks(self) -> list[_Block]:
+        groups: list[list[Run]] = []
+        for run in self._tree.runs:
+            if groups and run.start + run.length - groups[-1][0].start <= _BLOCK_TOKENS:
+                groups[-1].append(run)
+            else:
+                groups.append([run])
+        blocks = []
+        for runs in groups:
+            # In depth-first order, an ancestor before the block is an ancestor of its first token too.
+            first, before = runs[0].start, len(runs[0].ancestors)
+            count = runs[-1].start + runs[-1].length - first
+            sees = torch.zeros(count, before + count, dtype=torch.bool)
+            for run in runs:
+                rows = slice(run.start - first, run.start - first + run.length)
+                seen = [depth if place < first else before + place - first for depth, place in enumerate(run.ancestors)]
+                sees[rows, seen] = True
+                sees[rows, before + rows.start : before + rows.stop] = torch.ones(run.length, run.length).tril().bool()
+            blocks.append(_Block([*runs[0].ancestors, *range(first, first + count)], sees))
+        return blocks
+
+    @cached_property
+    def _block_keys(self) -> torch.Tensor:
+        return self._tensor([place for block in self._blocks for place in block.keys])
+
+    def _mask(self, block: _Block, window: int | None, dtype: torch.dtype) -> torch.Tensor | None:
+        """None where it is plainly causal, which has a faster kernel."""
+        positions, sees = torch.tensor([self._tree.positions[place] for place in block.keys]), block.sees
+        if window:
+            sees = sees & (positions[-len(sees) :, None] - positions < window)
+        if sees.shape[0] == sees.shape[1] and sees.equal(torch.ones_like(sees).tril()):
+            return None
+        return torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, -torch.inf).to(self._device)
+
+    def in_blocks(
+        self, query: Any, key: Any, value: Any, window: int | None, scale: Any, dropout: float
+    ) -> torch.Tensor:
+        if (window, query.dtype) not in self._masks:
+            self._masks[window, query.dtype] = [self._mask(block, window, query.dtype) for block in self._blocks]
+        # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
+        sizes = [len(block.keys) for block in self._blocks]
+        queries = query.split([len(block.sees) for block in self._blocks], 2)
+        keys, values = (each.index_select(2, self._block_keys).split(sizes, 2) for each in (key, value))
+        outputs = [
+            scaled_dot_product_attention(q, k, v, mask, dropout, mask is None, scale=scale, enable_gqa=True)
+            for q, k, v, mask in zip(queries, keys, values, self._masks[window, query.dtype], strict=True)
+        ]
+        return torch.cat([each.transpose(1, 2) for each in outputs], 1)
+
+    @cached_property
+    def _varlen(self) -> tuple[torch.Tensor, tuple[torch.Tensor, torch.Tensor, int, int]]:
+        runs = self._tree.runs
+        keys = [place for run in runs for place in (*run.ancestors, *range(run.start, run.start + run.length))]
+        own, seen = [run.length for run in runs], [len(run.ancestors) + run.length for run in runs]
+        bounds = [self._tensor([0, *accumulate(each)], torch.int32) for each in (own, seen)]
+        return self._tensor(keys), (bounds[0], bounds[1], max(own), max(seen))
+
+    def by_flash(self, query: Any, key: Any, value: Any, window: int | None, scale: Any) -> torch.Tensor:
+        """Each run is a sequence of its own. With more keys than queries, the causal mask is aligned to the end."""
+        places, sizes = self._varlen
+        key, value = (each[0].transpose(0, 1).index_select(0, places) for each in (key, value))
+        if (groups := query.shape[1] // key.shape[1]) > 1:
+            key, value = (each.repeat_interleave(groups, 1) for each in (key, value))
+        reach = (window - 1 if window else -1, 0)
+        output: Any = varlen_attn(query[0].transpose(0, 1), key, value, *sizes, scale=scale, window_size=reach)
+        return output[None]
+
+
+def _attend(
+    module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Layout | None = None, **settings: Any
+) -> Any:
+    if tree is None:
+        return AttentionInterface()["sdpa"](module, query, key, value, mask, **settings)
+    window, scale, dropout = settings.get("sliding_window"), settings.get("scaling"), settings.get("dropout", 0.0)
+    tree.windows_seen.add(window)
+    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, the rotation leaves them in float32
+    has_flash = query.is_cuda and query.dtype != torch.float32 and torch.cuda.get_device_capability()[0] >= 8
+    if has_flash and not dropout and query.shape[-1] == value.shape[-1] <= 256:
+        return tree.by_flash(query, key, value, window, scale), None
+    return tree.in_blocks(query, key, value, window, scale, dropout), None
+
+
+AttentionInterface.register(NAME, _attend)
+AttentionMaskInterface.register(NAME, AttentionMaskInterface()["sdpa"])

@@ -1,0 +1,54 @@
+"""Put a LoRA adapter on a model."""
+
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners import lora
+from transformers import set_seed
+from transformers.pytorch_utils import Conv1D
+
+from webui.problems import error
+from webui.specs import TrainSpec
+
+
+class _LeanLinear(lora.Linear):
+    """PEFT's layer, with the update added in place and scaled while it is narrow. That spares three passes over the
+    output each way, which on a small model take longer than the adapter's products."""
+
+    def forward(self, x: torch.Tensor, *others: Any, **settings: Any) -> torch.Tensor:
+        if others or settings or self.disable_adapters or self.merged or self.lora_variant:
+            return super().forward(x, *others, **settings)
+        rows = x.reshape(-1, x.shape[-1])
+        output = self.base_layer(rows)
+        for name in self.active_adapters:
+            down, up = (each[name].weight.to(output.dtype) for each in (self.lora_A, self.lora_B))
+            output = output.addmm_(self.lora_dropout[name](rows.to(output.dtype)) @ down.T * self.scaling[name], up.T)
+        return output.view(*x.shape[:-1], -1)
+
+
+def add_adapter(model: Any, spec: TrainSpec) -> Any:
+    # Text never reaches a composite model's vision and audio towers, so they get no adapter.
+    decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    layers = {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
+    targets = [name for name, layer in layers.items() if layer in decoder]
+    if spec.lora_targets:
+        wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split() or [spec.lora_targets]
+        matches = {wish: [name for name in targets if f".{name}".endswith(f".{wish}")] for wish in wishes}
+        if unknown := [wish for wish, names in matches.items() if not names]:
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in targets}))
+            raise error("invalid_option.targets", value=unknown[0], known=known)
+        targets = sorted({name for names in matches.values() for name in names})
+    set_seed(spec.seed)
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=spec.lora_rank,
+        lora_alpha=spec.lora_alpha,
+        lora_dropout=spec.lora_dropout,
+        target_modules=targets,
+        fan_in_fan_out=isinstance(layers[targets[0]], Conv1D),
+    )
+    # By exact type: a quantised layer is a Linear too, and has a LoRA layer of its own.
+    if all(type(layers[name]) is torch.nn.Linear for name in targets):
+        config._register_custom_module({torch.nn.Linear: _LeanLinear})
+    return get_peft_model(model, config)

@@ -32,7 +32,7 @@ from webui.specs import TrainSpec
 from webui.workspace import Workspace
 
 SETTINGS = {"batch_size": 8, "learning_rate": 5e-4, "rank": 8, "seed": 42}
-HELD_OUT = 24
+HELD_OUT = 16
 Rows = list[list[dict[str, str]]]
 
 
@@ -80,7 +80,9 @@ def peer(tool: str, python: str, asked: dict[str, Any]) -> tuple[float, int, Pat
     (request := Path(asked["output"] + ".json")).write_text(json.dumps(asked))
     command = [python, "-P", str(Path(__file__).with_name("peers.py")), tool, str(request)]
     with request.with_suffix(".log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
+        )
         with peak_bytes(lambda: process.pid, asked["on_gpu"]) as peak:
             assert process.wait() == 0, request.with_suffix(".log").read_text()[-3000:]
     adapter = next(Path(asked["output"]).rglob("adapter_config.json")).parent

@@ -15,7 +15,7 @@ def site(tmp_path_factory, real_model):
     with managed(tmp_path_factory.mktemp("real")) as manager:
         for spec in (
             TrainSpec(model=real_model, data=str(SAMPLE), name="tuned", max_steps=16, lora_rank=24, eval_fraction=0),
-            MergeSpec(adapter="tuned", name="merged"),
+            MergeSpec(adapter="tuned", name="merged", dtype="bfloat16"),
         ):
             job = run(manager, spec)
             assert job.state.verdict == "pass", job.log_tail(2000)
@@ -41,9 +41,10 @@ def test_llama_cpp_and_ollama(site, quant):
     need("llama-server", "llama-quantize", "ollama")
     job = run(site, ExportSpec(model="merged", format="gguf", quant=quant, name=quant))
     assert [each["verdict"] for each in job.state.also_checked.values()] == ["pass", "pass"], job.log_tail(2000)
+    assert job.state.report.precision == {"f16": "bfloat16", "q4_k_m": "4-bit"}[quant]  # the merge's rounding counts
     assert answers(site, DeploySpec(model=quant)) == ("llama.cpp", True)
 
 
 def test_onnx_runtime(site):
-    job = run(site, ExportSpec(model="merged", format="onnx", name="graph"))
-    assert job.state.verdict == "pass" and job.state.report.drift < 0.06, job.log_tail(2000)
+    job = run(site, ExportSpec(model="tuned", format="onnx", name="graph"))
+    assert job.state.verdict == "pass" and job.state.report.drift < 0.005, job.log_tail(2000)

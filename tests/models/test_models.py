@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import codes, mock_server, tuneproof
 from webui.models.catalog import SMALLEST, default_model
-from webui.models.load import device
+from webui.models.load import device, load_model
+from webui.models.locate import Source
 from webui.models.precision import choose_precision
 from webui.problems import ProblemError
 
@@ -88,3 +89,7 @@ def test_a_hub_that_is_out_of_reach_gets_its_cause(manager, tmp_path):
 
 def test_a_family_that_overflows_float16_gets_float32_on_a_card_without_bfloat16():
     assert choose_precision("cuda", False, "bfloat16", float16_is_safe=False) == "float32"
+
+
+def test_no_kernel_is_fetched_from_the_hub(base):
+    assert not load_model(Source(base="b", weights=base), "float32").use_kernels

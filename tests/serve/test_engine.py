@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,3 +47,56 @@ def test_cancelling_ends_generation_at_once_and_no_id_is_beyond_the_tokenizer(ba
     model.score(ScoreRequest(model="m", prompt_ids=[5], reply_ids=[6], candidates=[[6]])).result()  # it goes on working
     assert len(steps) == 200
     assert max(step.token for step in steps) < len(TOKENIZER) < 512
+
+
+@pytest.fixture(scope="module")
+def batching(base):
+    model = ServedModel(Launch(source=Source(base="tiny", weights=base), name="m", batches=True))
+    assert model.facts["not_batching"] is None
+    yield model
+    model._batcher.stop()
+
+
+def replies(model, prompts, tokens=40, **sampling):
+    """The steps of each, and the order in which they came."""
+    order, made = [], []
+    for number, prompt in enumerate(prompts):
+        asked = CompletionRequest(model="m", prompt=prompt, max_tokens=tokens, logit_bias={END: -100}, **sampling)
+        made.append(model.generation(prompt, asked, 0))
+        made[-1].emit = lambda step, number=number: order.append((number, step))
+        model.start(made[-1])
+    wait_for(lambda: len(order) == tokens * len(prompts), 120)
+    return [[step for owner, step in order if owner == number] for number in range(len(prompts))], [n for n, _ in order]
+
+
+PROMPTS = [[*range(10, 90), *range(100, 100 + 3 * number)] for number in range(6)]
+
+
+@pytest.mark.parametrize(
+    "sampling", [{}, {"temperature": 1, "seed": 3, "frequency_penalty": 1}], ids=["greedy", "seeded"]
+)
+def test_a_reply_is_the_same_alone_and_in_a_batch(base, batching, sampling):
+    alone, _ = replies(ServedModel(Launch(source=Source(base="tiny", weights=base), name="m")), PROMPTS, **sampling)
+    together, order = replies(batching, PROMPTS, **sampling)
+    assert order != sorted(order)
+    for one, other in zip(alone, together, strict=True):
+        assert [step.token for step in one] == [step.token for step in other]
+        assert [step.logprob for step in one] == pytest.approx([step.logprob for step in other], abs=1e-4)
+
+
+def test_a_shared_beginning_is_computed_once(batching):
+    seen, prompt = [], list(range(200, 400))
+    with batching._runner.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, given: seen.append(given[0].numel())
+    ):
+        replies(batching, [[*prompt, 5]], tokens=2)
+        first = sum(seen)
+        replies(batching, [[*prompt, 6]], tokens=2)
+    assert first > 200 and sum(seen) - first < 30
+
+
+def test_a_reply_that_outgrows_the_batchs_cache_goes_on_alone(batching, monkeypatch):
+    [whole], _ = replies(batching, PROMPTS[:1])
+    monkeypatch.setattr(batching._batcher, "capacity", 2 * (len(PROMPTS[0]) + 10))
+    [continued], _ = replies(batching, PROMPTS[:1])
+    assert [step.token for step in continued] == [step.token for step in whole]

@@ -11,7 +11,7 @@ from webui.merge.worker import stand_alone
 from webui.models.folder import GENERATION_CONFIG, read_card
 from webui.models.locate import Source, find
 from webui.models.precision import quantisation
-from webui.models.tensors import read_tensors
+from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import ProblemError, error, problem, warning
 from webui.serve.client import Client
@@ -53,6 +53,7 @@ def _make(spec: ExportSpec, asked: Source, run: Run) -> None:
             if file.is_file():
                 shutil.copyfile(file, folder / file.name)
         made = {"job": run.job, "exported_from": spec.model, "export": spec.quant or spec.format}
+        made["rounded_to"] = main_dtype(read_tensors(source.weights))
         unset = dict.fromkeys(("adapter", "adapter_sha256", "verdict"))
         read_card(source.folder).model_copy(update=made | unset).save(folder)
         shutil.rmtree(folder / ".merged", ignore_errors=True)

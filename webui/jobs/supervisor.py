@@ -24,6 +24,7 @@ _WORKER_ENVIRONMENT = {
     "PYTHONIOENCODING": "utf-8:backslashreplace",
     "TOKENIZERS_PARALLELISM": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "USE_HUB_KERNELS": "NO",  # also for the programs that a worker starts
     # Or glibc hands each large tensor back to the kernel, and the next one faults its pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),

@@ -38,6 +38,7 @@ class Card(BaseModel):
     verdict: Verdict | None = None
     exported_from: str | None = None
     export: str | None = None  # its format or quantisation
+    rounded_to: str | None = None  # the precision of the model that it was exported from
     figures: dict[str, float | None] = {}  # an export's size, speed and tuning kept
 
     def save(self, folder: Path) -> None:

@@ -51,6 +51,7 @@ def load_model(source: Source, precision: str, *, placement: str | None = None) 
             device_map=placement or ("auto" if device() == "cuda" else device()),
             trust_remote_code=source.trust_remote_code,
             use_safetensors=True,
+            use_kernels=False,  # by default it would fetch code from the hub and run it
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             generation_config=GenerationConfig(),  # callers state every sampling setting themselves

@@ -80,6 +80,7 @@ def checked_engine(
     source, report, engine = launch.source, Report(), None
     with ExitStack() as stack:
         try:
+            report.precision = read_card(source.folder).rounded_to
             adapter = None if source.adapter else adapter or _made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))

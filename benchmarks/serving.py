@@ -83,6 +83,10 @@ def main() -> None:
         for title, spec in specs.items():
             job, stop_ids = run(manager, spec), load_format(source).stop_ids
             assert job.serving, job.log_tail()
+            if job.state.engine != "builtin":  # for comparison only
+                rate = asyncio.run(at_once(job, False, 0, stop_ids))
+                row(title, f"{rate:.0f}", f"{rate / plain:.1f}", "", "")
+                continue
             rates = [
                 asyncio.run(at_once(job, bool(turn % 2), turn * CHATS, stop_ids)) for turn in range(2 * ROUNDS + 1)
             ]

@@ -84,6 +84,11 @@ def peer(tool: str, python: str, asked: dict[str, Any]) -> tuple[float, int, Pat
             command, stdout=log, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
         )
         with peak_bytes(lambda: process.pid, asked["on_gpu"]) as peak:
+            try:
+                process.wait(asked["patience"])
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise
             assert process.wait() == 0, request.with_suffix(".log").read_text()[-3000:]
     adapter = next(Path(asked["output"]).rglob("adapter_config.json")).parent
     return float(request.with_suffix(".seconds").read_text()), peak[0], adapter
@@ -134,10 +139,19 @@ def main() -> None:
             (data := folder / f"{count}.jsonl").write_text(
                 "".join(json.dumps({"messages": each}) + "\n" for each in rows[:count])
             )
-            ours = None
+            ours, patience = None, None
             for number, (tool, train) in enumerate(tools.items()):
                 places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}-{number}")}
-                seconds, peak, adapter = train(SETTINGS | places | {"on_gpu": on_gpu})
+                began = time.monotonic()
+                try:
+                    seconds, peak, adapter = train(SETTINGS | places | {"on_gpu": on_gpu, "patience": patience})
+                except subprocess.TimeoutExpired:
+                    row(f"{name}, {count} rows", tool, "stopped", "", "", "")
+                    continue
+                if not tool.startswith(
+                    "Tuneproof"
+                ):  # a peer that takes a minute longer than the first can't be the fastest
+                    patience = patience or time.monotonic() - began + 60
                 ours = ours or seconds
                 loss = "" if on_gpu else f"{held_out_loss(model, adapter, rows[-HELD_OUT:]):.3f}"
                 row(

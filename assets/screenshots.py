@@ -8,12 +8,14 @@ from playwright.sync_api import Browser, expect, sync_playwright
 
 from tests.browser.driver import launch_chromium, open_tab, running_ui
 from tests.support import managed
-from webui.data.dataset import SAMPLE
+from webui import programs
+from webui.data.dataset import SAMPLE, glance
 from webui.i18n import LANGUAGES, Words
 from webui.jobs.admit import FIRST_PORT
 from webui.models.catalog import SMALLEST
-from webui.specs import DeploySpec, MergeSpec, TrainSpec
-from webui.terminal import follow
+from webui.serve.client import Client
+from webui.specs import DataOptions, DeploySpec, ExportSpec, MergeSpec, TrainSpec
+from webui.terminal import follow, follow_pipeline
 
 HERE = Path(__file__).parent
 
@@ -22,10 +24,16 @@ def capture(browser: Browser, url: str, data: Path, language: str) -> None:
     words = Words(language)
     page = browser.new_page(viewport={"width": 1280, "height": 1000}, locale=language)
     page.goto(url)
-    page.locator("#train-tab input[type=file]").set_input_files(data)
-    expect(page.locator(".tp-example")).to_be_visible()
     expect(page.locator("#train-panel .tp-verdict")).to_be_visible()
     page.screenshot(path=HERE / f"train-{language}.png")
+    page.locator("#train-tab input[type=file]").first.set_input_files(data)
+    expect(page.locator(".tp-tokens").first).to_be_visible()
+    page.screenshot(path=HERE / f"data-{language}.png", clip={"x": 0, "y": 0, "width": 1280, "height": 720})
+    if programs.find("llama-server"):
+        open_tab(page, words("ui.tab.export"))
+        expect(page.locator("[data-table=exports]")).to_be_visible()
+        expect(page.locator("#export-tab [role=combobox]").first).not_to_have_value("")
+        page.screenshot(path=HERE / f"export-{language}.png", animations="disabled")
     open_tab(page, words("ui.tab.deploy"))
     expect(page.locator("#deploy-panel .tp-endpoint")).to_be_visible()
     expect(page.locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
@@ -41,7 +49,13 @@ def main(scratch: Path) -> None:
             MergeSpec(adapter="tickets", name="tickets-merged"),
             DeploySpec(model="tickets-merged", name="tickets", port=FIRST_PORT),
         ):
-            follow(manager, manager.submit(spec), Words("en"))
+            served = follow(manager, manager.submit(spec), Words("en"))
+        if programs.find("llama-server"):
+            export = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
+            follow_pipeline(manager, manager.submit(export), Words("en"))
+        with Client(url=served.state.url, model="tickets") as client:  # something to plot
+            for row in glance(DataOptions(data=str(data))).rows[:30]:
+                list(client.stream(messages=row.messages[:1]))
         for language in LANGUAGES:
             capture(launch_chromium(playwright), url, data, language)
 

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +50,13 @@ def main(folder: Path, scratch: Path) -> None:
     served = time.monotonic()
     try:
         client = OpenAI(base_url=result["url"], api_key="unused")
-        right = 0
-        for row in test:
+
+        def is_right(row: dict[str, str]) -> bool:
             reply = client.chat.completions.create(model="intents", messages=[{"role": "user", "content": row["text"]}])
-            right += reply.choices[0].message.content == row["category"]
+            return reply.choices[0].message.content == row["category"]
+
+        with ThreadPoolExecutor(16) as pool:
+            right = sum(pool.map(is_right, test))
         asked = time.monotonic()
         for job in reversed(tuneproof("jobs")):
             if job["verdict"]:

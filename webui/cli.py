@@ -25,6 +25,7 @@ from webui.problems import ProblemError, error, parse
 from webui.specs import (
     ChatSpec,
     DeploySpec,
+    EvalSpec,
     ExportSpec,
     KeyOptions,
     MergeSpec,
@@ -175,7 +176,7 @@ def data(
         data_command.report(parse(PreviewOptions, values), words, dump=dump, as_json=as_json, rejects=rejects)
 
 
-for _spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec):
+for _spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec):
     _job_command(_spec)
 
 

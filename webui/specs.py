@@ -287,6 +287,24 @@ class VerifySpec(ModelJob):
         return self.target.lower().startswith(("http://", "https://"))
 
 
+class EvalSpec(ModelJob):
+    """Ask a model the questions of a file, and count the answers that match exactly."""
+
+    positional = "model"
+    kind: Literal["eval"] = "eval"
+    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.")
+    data: str = option(..., "Data", "Questions with their answers. Of a conversation, the last answer counts.")
+    limit: int | None = option(None, "Rows", "Ask only this many, from the start.", ge=1)
+    prompt_column: str | None = option(None, "Question column", "Needed only when the columns are ambiguous.")
+    answer_column: str | None = option(None, "Answer column", "Needed only when the columns are ambiguous.")
+    data_part: str | None = option(None, "Part", "The sheet, file or entry, if there are several.")
+    skip_bad_rows: bool = option(False, "Skip bad rows", "Go on even if more than a fifth of the rows are unusable.")
+    system: str | None = option(None, "System prompt", "By default the one that it was trained with.")
+
+    def reading(self) -> DataOptions:
+        return DataOptions(**self.model_dump(include={*DataOptions.model_fields}))
+
+
 class ChatSpec(ModelJob):
     """Load a model for chatting. It gives way to queued work."""
 
@@ -308,6 +326,7 @@ class GatewaySpec(Options):
 
 
 Spec = Annotated[
-    TrainSpec | MergeSpec | DeploySpec | ExportSpec | VerifySpec | ChatSpec | GatewaySpec, Field(discriminator="kind")
+    TrainSpec | MergeSpec | DeploySpec | ExportSpec | VerifySpec | EvalSpec | ChatSpec | GatewaySpec,
+    Field(discriminator="kind"),
 ]
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)

@@ -82,6 +82,8 @@ def summary(job: Job, words: Words) -> str:
     for name, each in state.also_checked.items():
         kept = "" if each["tuning_kept"] is None else f" · {words('ui.report.kept')} {each['tuning_kept']:.0%}"
         lines.append(f"    {name}: {words('ui.verdict.' + each['verdict'])}{kept}")
+    if "exact_match" in state.metrics:
+        lines.append("  " + words("ui.figures.exact_match", **state.metrics))
     if job.kind == "export" and (size := state.metrics.get("bytes")):
         lines.append("  " + words("ui.figures.line", size=size / 1e6, speed=state.metrics["tokens_per_second"] or 0))
     if state.output:

@@ -14,6 +14,7 @@ _WORKERS = {
     "train": "webui.train.worker:train",
     "merge": "webui.merge.worker:merge",
     "export": "webui.export.worker:export",
+    "eval": "webui.evaluate:evaluate",
     "verify": "webui.verify.worker:verify",
     "deploy": "webui.deploy:deploy",
     "chat": "webui.deploy:load_for_chat",

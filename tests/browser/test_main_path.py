@@ -15,7 +15,7 @@ from webui.data.dataset import SAMPLE
 def test_a_csv_becomes_a_verified_endpoint_in_six_actions(page, url, real_model, tmp_path):
     train, merge, chat, deploy = (page.locator(f"#{name}-tab") for name in ("train", "merge", "chat", "deploy"))
 
-    train.locator("input[type=file]").set_input_files(shutil.copy(SAMPLE, tmp_path / "support tickets.csv"))  # 1
+    train.locator("input[type=file]").first.set_input_files(shutil.copy(SAMPLE, tmp_path / "support tickets.csv"))  # 1
     expect(train).to_contain_text('Rows: 64. Questions from "question", answers from "answer".')
     press(train, "Start training")  # 2
     expect(train.locator(".tp-log")).to_contain_text("step 2: train loss", timeout=300_000)

@@ -89,4 +89,5 @@ def write(source: Source, folder: Path) -> None:
         raise error("export_unsupported.sizes", type=kind, difference=difference)
     copy_tokenizer(source.tokenizer, folder)
     write_json(folder / CONFIG, read_json(source.weights / CONFIG))
-    shutil.copyfile(run_onnx.__file__, folder / Path(run_onnx.__file__).name)
+    for file in (*source.weights.glob("*.py"), Path(run_onnx.__file__)):  # its own code may define its config
+        shutil.copyfile(file, folder / file.name)

@@ -19,6 +19,7 @@ from webui.specs import (
     ChatSpec,
     DataOptions,
     DeploySpec,
+    EvalSpec,
     ExportSpec,
     GatewaySpec,
     MergeSpec,
@@ -45,7 +46,7 @@ def title(spec: Spec) -> str:
             return str(spec.port)
         case VerifySpec():
             return spec.target if spec.is_url else Path(spec.target).name
-        case ChatSpec():
+        case ChatSpec() | EvalSpec():
             return Path(spec.model).name
     return spec.name or ""
 
@@ -88,6 +89,9 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
             return [
                 spec.changed(data=_data(spec.data), target=target, adapter=adapter, base=_base(spec.base, workspace))
             ]
+        case EvalSpec():
+            dataset.glance(spec.reading(), takes_images=False)
+            return [spec.changed(model=settled(spec.model, workspace), data=anchored(spec.reading())["data"])]
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]
     return [spec]

@@ -275,6 +275,8 @@ row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
     fix: The longest has {longest:,}. Raise the length limit if the model's context allows.
+  unasked:
+    message: 'Rows whose question does not fit the model''s context, which count as wrong: {count:,}.'
 no_trainable_tokens:
   cut:
     message: The limit of {limit:,} tokens cuts off every answer, so nothing would be learned.

@@ -17,6 +17,7 @@ kind:
   chat: Chat
   gateway: Gateway
   export: Export
+  eval: Evaluation
 form:
   more: More settings
   auto: Automatic
@@ -108,6 +109,7 @@ phase:
   converting: Converting
   quantising: Quantising
   ollama: Trying the Modelfile in Ollama
+  evaluating: Asking the questions
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -270,6 +272,7 @@ figures:
   verdict: Verdict
   checked: Checked as
   line: '{size:,.0f} MB, {speed:,.0f} tokens a second'
+  exact_match: 'Exact match: {exact_match:.1%} of {rows:,} rows'
 traffic:
   requests: Requests
   requests_figure: '{value:,} ({errors:,} failed)'

@@ -206,3 +206,16 @@ export:
   data:
     title: 校准数据
     help: 用于 fp8 和 int4。默认使用训练数据。
+eval:
+  model:
+    title: 模型
+    help: 合并后的模型、适配器、文件夹或模型库 ID。
+  data:
+    title: 数据
+    help: 带答案的问题。多轮对话只看最后一个回答。
+  limit:
+    title: 行数
+    help: 只评测开头的这么多行。
+  system:
+    title: 系统提示词
+    help: 默认使用训练时的系统提示词。

@@ -275,6 +275,8 @@ row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个 token，答案的结尾被截掉。
     fix: 最长的一行有 {longest:,} 个 token。如果模型的上下文允许，请调高长度上限。
+  unasked:
+    message: 问题超出模型上下文、按答错计算的行：{count:,}。
 no_trainable_tokens:
   cut:
     message: '{limit:,} 个 token 的上限截掉了所有答案，模型将学不到任何内容。'

@@ -17,6 +17,7 @@ kind:
   chat: 对话
   gateway: 网关
   export: 导出
+  eval: 评测
 form:
   more: 更多设置
   auto: 自动
@@ -108,6 +109,7 @@ phase:
   converting: 正在转换
   quantising: 正在量化
   ollama: 正在 Ollama 中试用 Modelfile
+  evaluating: 正在提问
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -267,6 +269,7 @@ figures:
   verdict: 结论
   checked: 检查对象
   line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
+  exact_match: 完全匹配：{rows:,} 行中的 {exact_match:.1%}
 traffic:
   requests: 请求数
   requests_figure: '{value:,}（失败 {errors:,}）'

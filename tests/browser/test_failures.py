@@ -95,7 +95,7 @@ def test_killing_the_ui_loses_nothing_and_a_killed_worker_resumes(blank_page, ma
         press(tab, "Start training")
         expect(tab.locator(".tp-progress")).to_contain_text(f"behind {first.id}")
         [ui] = [each for each in psutil.Process().children() if "app.py" in " ".join(each.cmdline())]
-        assert not ui.children()
+        wait_for(lambda: not ui.children(), 120)  # a preview ends, and no job is its child
     expect(page.get_by_role("alert")).to_contain_text("Jobs run on")
 
     wait_for(lambda: first.state.done > 10)

@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
-from threading import Semaphore
+from threading import Lock
 from typing import Any
 
 import gradio as gr
@@ -17,7 +18,7 @@ from webui.specs import DataOptions, PreviewOptions, as_name
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
 
 _REMEMBERED = 256
-_previewing = Semaphore(2)  # each is a process that imports transformers
+_previewing = Lock()  # each is a process that imports transformers, and one edit can ask for the same twice
 _offered: dict[str, DataOptions] = {}
 
 
@@ -37,8 +38,7 @@ def _offer(options: DataOptions) -> str:
 @lru_cache(maxsize=32)
 def _tokens(options: str, _rows: int) -> Preview:
     """`_rows` changes when a file does."""
-    with _previewing:
-        return preview(PreviewOptions.model_validate_json(options))
+    return preview(PreviewOptions.model_validate_json(options))
 
 
 class DataBox:
@@ -119,14 +119,16 @@ class DataBox:
 
     def _describe(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
         self._newest[request.session_hash] = mine = object()
-        for updates in self._descriptions({name: data[self.form.controls[name]] for name in PreviewOptions.options()}):
-            if self._newest.get(request.session_hash) is not mine:
-                return
-            yield updates
-        if self._newest.get(request.session_hash) is mine:
+
+        def is_wanted() -> bool:
+            return self._newest.get(request.session_hash) is mine
+
+        values = {name: data[self.form.controls[name]] for name in PreviewOptions.options()}
+        yield from takewhile(lambda _: is_wanted(), self._descriptions(values, is_wanted))
+        if is_wanted():
             del self._newest[request.session_hash]
 
-    def _descriptions(self, values: dict[str, Any]) -> Iterator[Updates]:
+    def _descriptions(self, values: dict[str, Any], is_wanted: Callable[[], bool]) -> Iterator[Updates]:
         """How the data reads, at once; then, some seconds later, its tokens."""
         panels = self.context.panels
         if not (values["data"] or values["identity_name"]):
@@ -145,7 +147,12 @@ class DataBox:
             self.shown: panels.data("preview", found, None, model, None),
         }
         try:
-            tokens = _tokens(options.model_dump_json(), hash(tuple(text for row in rows.rows for text in row.texts)))
+            with _previewing:
+                if not is_wanted():
+                    return
+                tokens = _tokens(
+                    options.model_dump_json(), hash(tuple(text for row in rows.rows for text in row.texts))
+                )
             yield {self.shown: panels.data("preview", found, tokens, model, None)}
         except ProblemError as failure:
             yield {self.shown: panels.data("preview", found, None, model, failure.problem)}

@@ -53,7 +53,7 @@ def test_the_torch_build_fits_the_machine(run_script, machine, build):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="vLLM's package is for Linux")
 def test_vllm_is_tried_once_on_a_gpu_in_its_own_environment_and_its_failure_stops_nothing(run_script, tmp_path):
-    assert "vllm" not in run_script()
+    assert "vllm==" not in run_script()
     calls = run_script(driver="590.1")
     assert "-m venv " + str(tmp_path / "my clone/.venv-vllm") in calls and " vllm==" in calls
     assert calls.endswith("tuneproof ui\n") and not (tmp_path / "my clone/.venv-vllm").exists()

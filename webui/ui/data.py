@@ -127,6 +127,8 @@ class DataBox:
         yield from takewhile(lambda _: is_wanted(), self._descriptions(values, is_wanted))
         if is_wanted():
             del self._newest[request.session_hash]
+        else:  # Gradio ends by sending a generator's last updates again, and empties every output if it had none
+            yield {self.summary: gr.skip()}
 
     def _descriptions(self, values: dict[str, Any], is_wanted: Callable[[], bool]) -> Iterator[Updates]:
         """How the data reads, at once; then, some seconds later, its tokens."""

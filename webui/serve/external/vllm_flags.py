@@ -131,6 +131,8 @@ def arguments(
         "--dtype": [precision(launch, cards)],
         "--max-model-len": [str(launch.context or "auto")],
         "--override-generation-config": [json.dumps(launch.sampling)],
+        # Free white space would let a model that is at a loss write nothing else for ever.
+        "--structured-outputs-config": [json.dumps({"backend": "xgrammar", "disable_any_whitespace": True})],
     }
     if settings.tokenizer != source.weights:
         flags["--tokenizer"] = [str(settings.tokenizer)]

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|onnx|quantise   add an optional engine
+# ./run.sh install vllm|onnx|quantise|gptq|vision   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -75,9 +75,10 @@ llmcompressor_packages() { install_torch && pip_install llmcompressor==0.15.0; }
 install() {
   case $1 in
     vllm) install_apart vllm vllm_packages ;;
-    onnx) pip_install --editable "${root}[onnx]" ;;
+    onnx | gptq) pip_install --editable "${root}[$1]" ;;
+    vision) pip_install torchvision "torch==$torch_version" ;;
     quantise) pip_install --editable "${root}[quantise]" && install_apart llmcompressor llmcompressor_packages ;;
-    *) say "Choose vllm, onnx or quantise." && return 2 ;;
+    *) say "Choose vllm, onnx, quantise, gptq or vision." && return 2 ;;
   esac
 }
 

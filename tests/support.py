@@ -16,6 +16,7 @@ import pytest
 
 from webui import programs
 from webui.data.dataset import SAMPLE
+from webui.events import Events, Run, read_state
 from webui.i18n import Words
 from webui.jobs.manager import Manager
 from webui.specs import TrainSpec
@@ -146,3 +147,23 @@ def openai_like(status=200, finish_reason="stop", text="Paris", usage=None):
         return 200, {}, (f"data: {reply}\n\ndata: [DONE]\n\n" if json.loads(body).get("stream") else reply).encode()
 
     return answer
+
+
+def in_this_process(manager, spec):
+    """A training without its check, and without the seconds that a fresh process takes to start."""
+    from webui.train.worker import make_model
+
+    (folder := manager.workspace.jobs / f"train-{spec.name}").mkdir(exist_ok=True)
+    (folder / "spec.json").write_text(spec.model_dump_json())
+    make_model(spec, Run(manager.workspace, folder, Events(folder)))
+    return read_state(folder)
+
+
+def pipeline(manager, spec):
+    return [settle(manager, each) for each in manager.store.pipeline(manager.submit(spec))]
+
+
+def weights(folder):
+    from safetensors.torch import load_file
+
+    return {name: each for file in Path(folder).glob("*.safetensors") for name, each in load_file(file).items()}

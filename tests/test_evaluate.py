@@ -1,15 +1,25 @@
+import csv
+import io
 import json
+from decimal import Decimal
 
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openai import OpenAI
+from rouge_score.rouge_scorer import RougeScorer
 
-from tests.support import SYSTEM, copy_models, run, tuneproof
+from tests.support import EN, SYSTEM, codes, copy_models, mock_server, run, tuneproof
 from webui.data.dataset import SAMPLE, glance
-from webui.specs import DataOptions, DeploySpec
+from webui.evaluate import results, scores
+from webui.evaluate.results import Summary
+from webui.problems import ProblemError
+from webui.specs import DataOptions, DeploySpec, EvalSpec
 
 
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):
     copy_models(trained, manager, "merged")
-    (file := tmp_path / "rows.csv").write_text(SAMPLE.read_text() + "Where is my parcel?,Something else\n")
+    (file := tmp_path / "rows.csv").write_text(SAMPLE.read_text() + "=Where is my parcel?,Something else\n")
     rows, served = glance(DataOptions(data=str(file), system=SYSTEM)).rows, run(manager, DeploySpec(model="merged"))
     chat = OpenAI(base_url=served.state.url, api_key="unused").chat.completions
     replies = [
@@ -20,5 +30,110 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
 
     file.write_text(file.read_text() + "x y " * 5000 + ",Team: a\nBeyond the limit?,Team: a\n")
     result = json.loads(tuneproof(manager, "eval", "merged", "--data", file, "--limit", 66, "--json").stdout)
-    assert 30 < right < 65 and result["metrics"] == {"exact_match": right / 66, "rows": 66}
+    metrics = result["metrics"]
+    assert 30 < right < 65 and (metrics["exact_match"], metrics["rows"]) == (right / 66, 66)
+    assert (metrics["base_exact_match"], metrics["better"], metrics["worse"]) == (0, right, 0)
+    assert metrics["exact_match_low"] < right / 66 < metrics["exact_match_high"]
+    assert metrics["perplexity"] < metrics["base_perplexity"] and metrics["forgetting"] > 0
     assert [each["code"] for each in result["problems"]] == ["row_too_long"]
+    found = Summary.model_validate(manager.get(result["job"]).state.evaluation)
+    assert found.figures["exact_match"].outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
+
+    tuneproof(manager, "report", result["job"], tmp_path / "rows-out.csv", check=True)
+    table = list(csv.DictReader(io.StringIO((tmp_path / "rows-out.csv").read_text("utf-8-sig"))))
+    assert [row["Change"] for row in table].count("better") == right and table[64][
+        "Question"
+    ] == "'=Where is my parcel?"
+
+
+def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained, manager, monkeypatch):
+    def judge(method, path, body):
+        if method == "GET":
+            return 200, {}, b'{"data": [{"id": "referee"}]}'
+        cases.append(case := json.loads(json.loads(body)["messages"][1]["content"]))
+        said = (
+            "No idea."
+            if len(cases) == 1
+            else f"Of 10 points. **Score:** {10 if case['reply'].startswith('Team') else 1}"
+        )
+        return 200, {}, json.dumps({"choices": [{"message": {"content": said}}]}).encode()
+
+    cases = []
+    copy_models(trained, manager, "tuned")
+    with pytest.raises(ProblemError, match="no held-out rows"):
+        manager.submit(EvalSpec(model="tuned"))
+    (manager.workspace.jobs / "train-1").symlink_to(trained.get("train-1").folder)
+    monkeypatch.setenv("TUNEPROOF_JUDGE_KEY", "secret-of-the-judge")
+    with mock_server(judge) as url:
+        job = run(manager, EvalSpec(model="tuned", judge_url=f"{url}/v1", metric="judge"))
+    found = Summary.model_validate(job.state.evaluation)
+    assert (found.rows, len(cases), found.judge, codes(job)) == (6, 12, "referee", ["api_error"])
+    assert (found.figures["judge"].tuned.value, found.figures["judge"].base.value) == (1, 0)
+    assert found.lines(EN)[1].startswith("Judge (model-labelled): 100.0%")
+    assert not any("secret-of" in each.read_text() for each in job.folder.iterdir() if each.is_file())
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("3 and 4 make\n#### 1,200 (see step 2)", "1200"),
+        ("It is 12.50.", "12.5"),
+        (r"\boxed{-7} after 3 tries", "-7"),
+        ("10-3", "3"),
+        ("答案是－４２。", "-42"),
+        ("1,2,3", "3"),
+        ("none", None),
+    ],
+)
+def test_the_final_number(text, number):
+    assert scores.final_number(text) == (number and Decimal(number))
+
+
+@pytest.mark.parametrize(
+    ("text", "valid"), [('{"a": [1]}', 1), ("[]", 1), ("7", 0), ('{"a": NaN}', 0), ("{'a': 1}", 0), ("[" * 9999, 0)]
+)
+def test_valid_json(text, valid):
+    assert scores.SCORES["valid_json"](text, "") == valid
+
+
+@given(
+    *[st.lists(st.sampled_from(["the", "Cat", "cat", "sat", "a", "mat,", "42"]), min_size=1, max_size=80).map(" ".join)]
+    * 2
+)
+def test_rouge_l_equals_googles_on_english(reply, wanted):
+    assert scores.rouge_l(reply, wanted) == pytest.approx(
+        RougeScorer(["rougeL"]).score(wanted, reply)["rougeL"].fmeasure
+    )
+
+
+def test_chinese_is_scored_by_its_characters():
+    assert scores.rouge_l("今天天气很好。", "今天天气不好") == pytest.approx(5 / 6)
+    near, far = (scores.SCORES["chrf"](each, "今天天气很好") for each in ("今天天气不好", "明日下雨"))
+    assert 0 == far < near < 1
+
+
+@pytest.mark.parametrize(
+    ("answers", "metric"),
+    [
+        (["card_arrival", "lost_or_stolen_card_in_the_post"], "exact_match"),
+        (["So 2 and 2.\n#### 4", "7"], "final_number"),
+        (['{"a": 1}', "[2]"], "valid_json"),
+        (["We are sorry that your parcel is late, and will look into it."], "rouge_l"),
+        (["很抱歉您的包裹迟到了，我们会尽快处理。"], "chrf"),
+    ],
+)
+def test_the_metric_is_suggested_by_the_answers(answers, metric):
+    assert scores.suggest(answers) == metric
+
+
+def test_intervals_and_noise_agree_with_the_textbook():
+    found = results.interval([1] * 81 + [0] * 182)  # Newcombe (1998), Wilson's method
+    assert (round(found.low, 4), round(found.high, 4)) == (0.2553, 0.3662)
+    assert results.interval([1] * 10).low < 0.75
+    # McNemar's exact test: 5 to 0 gives 0.0625, 8 to 0 gives 0.008, and 12 to 8 gives 0.5.
+    assert [results.is_noise([1] * up + [-1] * down + [0] * 50) for up, down in ((0, 0), (5, 0), (8, 0), (12, 8))] == [
+        True,
+        True,
+        False,
+        True,
+    ]

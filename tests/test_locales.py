@@ -9,7 +9,18 @@ import pytest
 import webui
 from webui.crashes import OomKills, explain
 from webui.i18n import Words, catalogue
-from webui.specs import ChatSpec, DeploySpec, EvalSpec, ExportSpec, MergeSpec, PreviewOptions, TrainSpec, VerifySpec
+from webui.specs import (
+    ChatSpec,
+    DeploySpec,
+    EvalSpec,
+    ExportSpec,
+    HubOptions,
+    MergeSpec,
+    PreviewOptions,
+    PublishSpec,
+    TrainSpec,
+    VerifySpec,
+)
 
 SOURCE = Path(webui.__file__).parent
 ENGLISH, CHINESE = catalogue("en"), catalogue("zh")
@@ -29,7 +40,19 @@ def test_both_languages_have_every_string_with_the_same_blanks():
 
 
 @pytest.mark.parametrize(
-    "spec", [TrainSpec, MergeSpec, DeploySpec, VerifySpec, ChatSpec, PreviewOptions, ExportSpec, EvalSpec]
+    "spec",
+    [
+        TrainSpec,
+        MergeSpec,
+        DeploySpec,
+        VerifySpec,
+        ChatSpec,
+        PreviewOptions,
+        ExportSpec,
+        EvalSpec,
+        PublishSpec,
+        HubOptions,
+    ],
 )
 def test_every_field_has_a_chinese_label(spec):
     assert all(Words("zh").field(spec, name) != Words("en").field(spec, name) for name in spec.options())

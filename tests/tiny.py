@@ -2,13 +2,22 @@
 
 import json
 import re
+import shutil
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    Idefics3ImageProcessorPil,
+    Idefics3Processor,
+    PreTrainedTokenizerFast,
+)
 
 from webui.data.dataset import SAMPLE
 
@@ -122,3 +131,55 @@ def make_model(folder, family="llama", *, dtype=torch.bfloat16, seed=0, tokenize
     model.to(dtype).save_pretrained(folder, max_shard_size=shard)
     (tokenizer or make_tokenizer()).save_pretrained(folder)
     return folder
+
+
+def make_vision_model(folder):
+    """SmolVLM's architecture, with a template that takes lists of parts only, as its first release had."""
+    template = (
+        "{% for m in messages %}<|start|>{{ m.role }}\n{% for part in m.content %}"
+        "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}<|end|>{{ '\\n' }}{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>assistant{{ '\\n' }}{% endif %}"
+    )
+    tokenizer, tile = make_tokenizer(template), {"longest_edge": 32}
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<global-img>"]})
+    images = Idefics3ImageProcessorPil(size={"longest_edge": 64}, max_image_size=tile)
+    processor = Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=template)
+    torch.manual_seed(0)
+    tower = _VISION | {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    config = AutoConfig.for_model(
+        "idefics3",
+        text_config=_SIZES | {"model_type": "llama"},
+        vision_config=tower | {"initializer_range": 0.1},
+        image_token_id=processor.image_token_id,
+        pad_token_id=TEXT_END,
+    )
+    AutoModelForImageTextToText.from_config(config).to(torch.bfloat16).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def quantise(source, folder, method):
+    """A 4-bit checkpoint in GPTQ's or AWQ's packing, rounded to nearest. Returns the weights that it stands for."""
+
+    def packed(values, order):  # eight to an integer, along the last axis
+        parts = values.long().unflatten(-1, (-1, 8))[..., order]
+        return (parts << 4 * torch.arange(8)).sum(-1).to(torch.int32)
+
+    shutil.copytree(source, folder)
+    tensors, plain = load_file(folder / "model.safetensors"), {}
+    order = list(range(8)) if method == "gptq" else [0, 2, 4, 6, 1, 3, 5, 7]
+    for name in [name for name in tensors if name.endswith("_proj.weight")]:
+        groups = tensors.pop(name).float().T.unflatten(0, (-1, 32))
+        scales = (groups.abs().amax(1, keepdim=True) / 7).half()
+        steps = (groups / scales).round().clamp(-8, 7)
+        plain[name], codes = (steps.half() * scales).flatten(0, 1).T.float(), (steps + 8).flatten(0, 1)
+        own = {"scales": scales[:, 0], "qzeros": packed(torch.full_like(scales[:, 0], 8 - (method == "gptq")), order)}
+        own["qweight"] = packed(codes.T, order).T if method == "gptq" else packed(codes, order)
+        own |= {"g_idx": torch.arange(len(codes), dtype=torch.int32) // 32} if method == "gptq" else {}
+        tensors |= {name.removesuffix("weight") + key: each.contiguous() for key, each in own.items()}
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    settings = {"sym": True, "desc_act": False} if method == "gptq" else {"version": "gemm", "zero_point": True}
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": method, "bits": 4, "group_size": 32} | settings
+    (folder / "config.json").write_text(json.dumps(config))
+    return plain

@@ -14,13 +14,16 @@ import yaml
 
 from webui import terminal
 from webui.data.dataset import SAMPLE
+from webui.hosting import settle_space
 from webui.i18n import terminal_words
-from webui.jobs import chats
+from webui.jobs import chats, library
 from webui.jobs.admit import MERGED, claimed_names
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.keys import Keys
 from webui.models.catalog import SMALLEST
+from webui.models.lineage import disk_bytes, parents
+from webui.models.locate import cards
 from webui.problems import ProblemError, error, parse
 from webui.specs import (
     ChatSpec,
@@ -32,6 +35,7 @@ from webui.specs import (
     ModelJob,
     Options,
     PreviewOptions,
+    PublishSpec,
     TrainSpec,
     VerifySpec,
     flag,
@@ -63,6 +67,13 @@ def _refusals(as_json: bool = False, status: int = 2) -> Iterator[None]:
         if as_json:
             terminal.print_json(terminal.refusal(refused.problem, words))
         raise typer.Exit(status) from None
+
+
+def _save(file: Path, content: bytes) -> None:
+    try:
+        file.write_bytes(content)
+    except OSError as cause:
+        raise error("no_report.unwritable", path=file, cause=cause.strerror) from cause
 
 
 def _parameter(spec: type[Options], name: str, positional: bool) -> inspect.Parameter:
@@ -125,20 +136,25 @@ def _show(ended: list[Job], as_json: bool) -> None:
         terminal.print_json(ended[-1].public(words) | {"metrics": metrics, "output": output})
 
 
+def _asked(spec: type[ModelJob], config: Path | None, values: dict[str, Any]) -> Any:
+    return parse(
+        spec, _read_config(config) | {name: value for name, value in values.items() if value not in (None, [])}
+    )
+
+
 def _job_command(spec: type[ModelJob]) -> None:
     @_command(spec.model_fields["kind"].default, spec, spec.positional, spec.__doc__)
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with _refusals(as_json):
-            given = {name: value for name, value in values.items() if value not in (None, [])}
-            asked: Any = parse(spec, _read_config(config) | given)
             manager = Manager()
-            job = manager.submit(asked)
+            job = manager.submit(_asked(spec, config, values))
         _finish(manager, job, as_json, detach)
 
 
 @app.command()
 def ui(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=65535)] = 7860) -> None:
     """Open the web UI."""
+    settle_space()
     from webui.ui.server import serve
 
     with _refusals():
@@ -176,7 +192,30 @@ def data(
         data_command.report(parse(PreviewOptions, values), words, dump=dump, as_json=as_json, rejects=rejects)
 
 
-for _spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec):
+@_command("train", TrainSpec, None, TrainSpec.__doc__)
+def train(
+    *,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only say how it would fit. No weights are downloaded.")
+    ] = False,
+    config: Config = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+    **values: Any,
+) -> None:
+    with _refusals(as_json):
+        spec, manager = _asked(TrainSpec, config, values), Manager()
+        if estimate:
+            from webui import data_command
+
+            return data_command.estimate(spec, words, as_json)
+        job = manager.submit(spec)
+    for rank, command in enumerate(spec.node_commands()):
+        terminal.say(f"{words('ui.job.node', rank=rank)}: {command}")
+    return _finish(manager, job, as_json, detach)
+
+
+for _spec in (MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec):
     _job_command(_spec)
 
 
@@ -266,15 +305,14 @@ def resume(job: str, detach: Detach = False, as_json: AsJson = False) -> None:
 
 @app.command()
 def report(job: str, file: Path) -> None:
-    """Save a job's check as FILE: JSON if its name ends in .json, else one self-contained HTML page."""
+    """Save a job's check as FILE: JSON if it ends in .json, else one HTML page. An evaluation's rows go to a .csv."""
     from webui.ui import documents
 
     with _refusals():
-        text = documents.report(Manager().get(job), words, "json" if file.suffix.lower() == ".json" else "html")
-        try:
-            file.write_text(text, "utf-8")
-        except OSError as cause:
-            raise error("no_report.unwritable", path=file, cause=cause.strerror) from cause
+        text = documents.report(
+            Manager().get(job), words, {".json": "json", ".csv": "csv"}.get(file.suffix.lower(), "html")
+        )
+        _save(file, text.encode())
 
 
 @app.command()
@@ -286,7 +324,43 @@ def pack(model: str, folder: Path) -> None:
         write_folder(contents(model, Workspace(), words), folder)
 
 
-keys = typer.Typer(help="API keys. While there is none, /v1 is open.", no_args_is_help=True)
+@app.command()
+def models() -> None:
+    """List the workspace's models, newest first, with their size, verdict and origin."""
+    with _refusals():
+        workspace = Workspace()
+        for name, card in cards(workspace).items():
+            verdict, size = words(f"ui.verdict.{card.verdict or 'skipped'}"), disk_bytes(workspace.models / name) / 1e6
+            print(terminal.printable(f"{name:<32}{size:>10,.0f} MB  {verdict:<10}← {' ← '.join(parents(card))}"))
+
+
+@app.command()
+def delete(
+    target: str, force: Annotated[bool, typer.Option("--force", help="Even if models were made from it.")] = False
+) -> None:
+    """Delete a model, or a job's checkpoints and its copy of the data."""
+    with _refusals():
+        print(words("ui.runs.freed", size=library.delete(target, Manager(), force) / 1e6))
+
+
+@app.command()
+def doctor(
+    bundle: Annotated[
+        Path | None, typer.Option(help="Also save a zip for a bug report, with no secrets or data.")
+    ] = None,
+) -> None:
+    """Check the driver, torch, the engines, the disk and the hub, and say how to fix each."""
+    from webui import doctor
+
+    with _refusals():
+        findings = doctor.examine((manager := Manager()).workspace)
+        print(*doctor.lines(findings, words), sep="\n")
+        if bundle:
+            _save(bundle, doctor.bundle(manager, findings))
+    raise typer.Exit(any(each.tone == "fail" for each in findings))
+
+
+keys = typer.Typer(help="API keys. While there is none, /v1 is open unless the page has a login.", no_args_is_help=True)
 app.add_typer(keys, name="keys")
 
 

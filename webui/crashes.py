@@ -33,6 +33,12 @@ def last_error(output: str) -> str | None:
     return next((each[:300] for each in reversed(found) if "root cause" not in each), None)
 
 
+def is_disk_full(crash: BaseException) -> bool:
+    return getattr(crash, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(
+        crash
+    )  # SQLite's words
+
+
 def explain(crash: BaseException) -> Problem:
     detail = "".join(traceback.format_exception(crash))
     if isinstance(crash, ProblemError):
@@ -40,7 +46,7 @@ def explain(crash: BaseException) -> Problem:
     cause = f"{type(crash).__name__}: {str(crash).strip().partition(chr(10))[0][:300]}"
     if isinstance(crash, MemoryError):
         key = "out_of_memory.device"
-    elif isinstance(crash, OSError) and crash.errno in (errno.ENOSPC, errno.EDQUOT):
+    elif is_disk_full(crash):
         key = "disk_full.any"
     else:
         key = next((key for sign, key in _SIGNS if sign in str(crash).lower()), "unexpected_error.any")

@@ -13,9 +13,10 @@ from webui.data import dataset
 from webui.data.rejects import Reject, csv_header, csv_line
 from webui.data.survey import survey
 from webui.i18n import Words
+from webui.models.fit import serving_bytes
 from webui.preview import Preview, Span, preview
 from webui.problems import error
-from webui.specs import PreviewOptions
+from webui.specs import PreviewOptions, TrainSpec
 
 
 def _sequence(spans: list[Span], limit: int, words: Words) -> str:
@@ -62,6 +63,23 @@ def _read_all(options: PreviewOptions, dump: bool, rejects: Path | None, words: 
     return accounts
 
 
+def estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
+    """What `train --estimate` prints."""
+    tokens = preview(PreviewOptions(**spec.model_dump(include={*PreviewOptions.model_fields})))
+    found = tokens.fit(spec)
+    serving = serving_bytes(
+        tokens.shape, found.devices[0].id != "cpu", found.spec.precision or "", found.spec.quantize == "nf4"
+    )
+    commands = [f"{words('ui.job.node', rank=rank)}: {each}" for rank, each in enumerate(spec.node_commands())]
+    typer.echo(
+        "\n".join([*found.lines(words), words("ui.fit.serving", needed=serving / 2**30), *commands]), err=as_json
+    )
+    if as_json:
+        metrics = {"estimated_bytes": found.needed_bytes, "serving_bytes": serving}
+        problems = [each.public(words) for each in found.notes(spec)]
+        terminal.print_json({"status": "succeeded", "metrics": metrics, "problems": problems})
+
+
 def report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, rejects: Path | None) -> None:
     """The first look takes seconds. A large file is then read to its end, for the counts."""
 
@@ -73,8 +91,8 @@ def report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, 
 
     data = dataset.glance(options.changed(skip_bad_rows=True) if rejects else options)
     account(data.accounts)
-    found = survey(data, options)
-    if not dump:
+    found = None if dump else survey(data, options)
+    if found:
         say("\n".join(f"{'!' if odd else '✓'} {terminal.printable(text)}" for odd, text in found.findings(words)))
     tokens = preview(options) if options.model else None
     if tokens:
@@ -82,7 +100,7 @@ def report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, 
     accounts = _read_all(options, dump, rejects, words) if dump or rejects or not data.is_whole else data.accounts
     if not data.is_whole:
         account(accounts)
-    if as_json and not dump:
+    if as_json and found:
         metrics: dict[str, Any] = {
             "rows": sum(each.rows if each.taken is None else each.taken for each in accounts),
             "left_out": sum(each.left_out for each in accounts),

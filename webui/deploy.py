@@ -11,7 +11,7 @@ from webui.devices import held_cards
 from webui.events import Run
 from webui.merge.worker import stand_alone
 from webui.models.folder import read_card
-from webui.models.locate import find
+from webui.models.locate import fetch
 from webui.problems import Problem, ProblemError, error, warning
 from webui.serve import routes
 from webui.serve.choice import choose, native_engine
@@ -72,16 +72,14 @@ def _with_fix(found: Problem, spec: DeploySpec, launch: Launch) -> Problem:
 @contextmanager
 def _launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
     assert spec.name
-    run.events.phase("fetching")
-    source, *more = (
-        find(each, run.workspace, trust_remote_code=spec.trust_remote_code) for each in (spec.model, *spec.adapters)
-    )
+    source, *more = (fetch(each, run, spec.trust_remote_code) for each in (spec.model, *spec.adapters))
     launch = Launch(
         source=source,
         name=spec.name,
         adapters={as_name(each.folder.name): each for each in more},
         context=spec.max_length,
         batches=True,
+        image_hosts=spec.image_hosts,
         flags=shlex.split(spec.engine_flags or ""),
     )
     choice = choose(spec, launch, on_gpu=bool(held_cards()))
@@ -135,7 +133,10 @@ def _serve(spec: DeploySpec, launch: Launch, run: Run, own: list[routes.Route], 
             events.problem(warning("overridden.any"))
         if is_first and (cause := engine.client.describe().get("not_batching")):
             events.problem(warning("slow_path.serving", cause=cause))
-        system, example = read_card(launch.source.folder).system, next((each.prompt for each in report.replies), None)
+        system, example = (
+            read_card(launch.source.folder).system,
+            next((each.prompt for each in report.replies if "🖼" not in each.prompt), None),
+        )
         events.set(
             url=url, socket=engine.socket, system=system, example=example, context=engine.client.describe()["context"]
         )
@@ -194,8 +195,7 @@ def _idle_seconds(engine: Engine) -> float:
 
 
 def load_for_chat(spec: ChatSpec, run: Run) -> None:
-    run.events.phase("fetching")
-    source = find(spec.model, run.workspace, trust_remote_code=spec.trust_remote_code)
+    source = fetch(spec.model, run, spec.trust_remote_code)
     run.events.phase("loading")
     with start_engine(launch := Launch(source=source, name="chat", engine=native_engine(source))) as engine:
         run.events.set(engine=launch.engine, model="chat", socket=engine.socket)

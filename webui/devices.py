@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import psutil
 import pynvml
 
+from webui.machine import core_limit, machine_memory
+
 
 @dataclass(frozen=True)
 class Device:
@@ -38,6 +40,15 @@ def _nvidia() -> list[Device]:
     return cards
 
 
+def driver_version() -> str | None:
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        version = pynvml.nvmlSystemGetDriverVersion()
+        pynvml.nvmlShutdown()
+        return version
+    return None
+
+
 def _is_listed(allowed: str, index: int, uuid: str) -> bool:
     entries = [entry.strip() for entry in allowed.split(",")]
     return any(entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry)) for entry in entries)
@@ -57,8 +68,8 @@ def _card(index: int, handle: object) -> Device:
 
 def list_devices() -> list[Device]:
     """Accelerators first, the CPU last."""
-    memory = psutil.virtual_memory()
-    used = memory.total - memory.available
+    memory = machine_memory()
+    used = memory.total - memory.free
     accelerators = _nvidia()
     if not accelerators and platform.system() == "Darwin" and platform.machine() == "arm64":
         accelerators = [Device("mps", "Apple GPU", memory.total, used)]
@@ -71,6 +82,12 @@ def held_cards() -> list[Device]:
     return _nvidia() if os.environ.get("TUNEPROOF_DEVICE") == "cuda" else []
 
 
+def held_devices() -> list[Device]:
+    """In a worker: its cards, or else the one other device that it runs on."""
+    kind = os.environ.get("TUNEPROOF_DEVICE", "cpu")
+    return held_cards() or [each for each in list_devices() if each.id == kind]
+
+
 def reserved_bytes() -> int | None:
     """In a worker: how much it may take of each of its devices."""
     return int(os.environ.get("TUNEPROOF_DEVICE_BYTES", 0)) or None
@@ -78,7 +95,8 @@ def reserved_bytes() -> int | None:
 
 def device_environment(held: Mapping[str, int]) -> dict[str, str]:
     """Variables under which a worker sees these devices and no other."""
-    return {
+    limit = None if "OMP_NUM_THREADS" in os.environ else core_limit()
+    return ({"OMP_NUM_THREADS": str(limit)} if limit else {}) | {
         "TUNEPROOF_DEVICE": next(iter(held), "cpu").partition(":")[0],
         "TUNEPROOF_DEVICE_BYTES": str(min(held.values(), default=0)),
         "CUDA_VISIBLE_DEVICES": ",".join(each.removeprefix("cuda:") for each in held if each.startswith("cuda:")),

@@ -99,6 +99,9 @@ class State:
     also_checked: dict[str, dict[str, Any]] = field(
         default_factory=dict
     )  # the verdict and tuning kept of each, by name
+    survived: dict[str, float | None] = field(default_factory=dict)  # the tuning kept of each combined adapter
+    evaluation: dict[str, Any] | None = None  # a Summary
+    published: str | None = None  # its page on the hub
     socket: str | None = None  # where a server job's engine listens
     url: str | None = None
     model: str | None = None

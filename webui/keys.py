@@ -2,11 +2,13 @@
 
 import fcntl
 import hashlib
+import hmac
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from webui.problems import error
@@ -25,10 +27,24 @@ def new_key() -> str:
 
 class Keys:
     def __init__(self, workspace: Workspace) -> None:
-        self._path = workspace.root / "keys.json"
+        self._workspace, self._path = workspace, workspace.root / "keys.json"
+
+    @property
+    def are_needed(self) -> bool:
+        """Once there is one, and always behind a page that has a login."""
+        return bool(self.all() or self._workspace.setting("keys_needed"))
+
+    def require(self, always: bool) -> None:
+        if always != bool(self._workspace.setting("keys_needed")):
+            self._workspace.remember("keys_needed", always)
+
+    def accept(self, authorization: str, more: Iterable[str] = ()) -> bool:
+        """`more` are the digests of other keys that count."""
+        given, known = digest(authorization.partition(" ")[2].strip()), (each["sha256"] for each in self.all().values())
+        return not self.are_needed or any(hmac.compare_digest(given, each) for each in chain(known, more))
 
     def all(self) -> dict[str, dict[str, Any]]:
-        """By name. While there is none, the API is open."""
+        """By name."""
         return read_json(self._path)
 
     @contextmanager

@@ -77,7 +77,7 @@ def contents(model: str, workspace: Workspace, words: Words) -> Contents:
     )
     if source.adapter and not source.revision:
         found |= _files(source.weights, "base")
-    kind = "unservable" if vllm_flags.adapter_obstacle(source) else source.format
+    kind = "unservable" if vllm_flags.adapter_obstacle(source) or source.quantize else source.format
     if kind in ("gguf", "safetensors"):
         script = shlex.join(_command(source, name, "model", "127.0.0.1"))
         found["serve.sh"] = f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {script} "$@"\n'

@@ -8,19 +8,24 @@ from pydantic import BaseModel
 
 from webui.children import child, child_main
 from webui.data.dataset import glance
+from webui.data.images import Keep, keep_in
 from webui.data.layouts import Conversation
 from webui.data.records import Line
 from webui.data.rejects import Reject
 from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
 from webui.data.tokens import IGNORED, Example
+from webui.devices import list_devices
+from webui.models.fit import Fit, Lengths, choose
 from webui.models.folder import context_length
-from webui.models.locate import find_tokenizer
+from webui.models.locate import find_settings
+from webui.models.shape import Shape, shape_of
 from webui.problems import Problem
-from webui.specs import PreviewOptions
+from webui.specs import PreviewOptions, TrainSpec
 from webui.workspace import Workspace
 
 _RESULT = "preview.json"
 _MEASURED_ROWS, _MEASURED_CHARACTERS = 2000, 1_000_000
+_MEASURED_IMAGES = 24
 _BARS = 24
 _SHOWN_TOKENS = 1200  # around the start, the cut and the end of a longer sequence
 
@@ -53,6 +58,12 @@ class Preview(BaseModel):
     limit: int
     suggested: int  # keeps 99% of the rows whole, if the context allows
     problems: list[Problem]
+    shape: Shape
+    lengths: Lengths
+
+    def fit(self, spec: TrainSpec) -> Fit:
+        """On this machine, before the weights are downloaded."""
+        return choose(spec, self.shape, self.lengths, list_devices())
 
 
 def preview(options: PreviewOptions) -> Preview:
@@ -70,7 +81,7 @@ def spans(example: Example, tokenised: Tokenised) -> list[Span]:
     def kind(at: int) -> tuple[bool, int | None, bool] | None:
         if count > _SHOWN_TOKENS and min(at, abs(at - limit), count - at) > margin:
             return None
-        return example.labels[at] != IGNORED, at if example.ids[at] in special else None, at >= limit
+        return example.labels[at] != IGNORED, example.ids[at] if example.ids[at] in special else None, at >= limit
 
     found = []
     for alike, group in groupby(range(count), kind):
@@ -89,7 +100,14 @@ def spans(example: Example, tokenised: Tokenised) -> list[Span]:
 def _measured(rows: list[Conversation], tokenised: Tokenised) -> list[Conversation]:
     """Evenly spread, with the rows that a reader would most want to hear of."""
     sizes = [row.characters for row in rows]
-    step = math.ceil(max(1, len(rows) / _MEASURED_ROWS, sum(sizes) / _MEASURED_CHARACTERS))
+    step = math.ceil(
+        max(
+            1,
+            len(rows) / _MEASURED_ROWS,
+            sum(sizes) / _MEASURED_CHARACTERS,
+            sum(len(row.images) for row in rows) / _MEASURED_IMAGES,
+        )
+    )
     chosen = {*range(0, len(rows), step), max(range(len(rows)), key=sizes.__getitem__)}
     chosen |= {*[at for at, row in enumerate(rows) if tokenised.chat.special_text(row)][:50]}
     return [rows[at] for at in sorted(chosen)]
@@ -111,18 +129,33 @@ def _worth_showing(lengths: list[tuple[Conversation, int]], tokenised: Tokenised
     return list(shown.values())
 
 
-def make_preview(options: PreviewOptions) -> Preview:
+def _keep_first(folder: Path) -> Keep:
+    """The later images are only stood in for."""
+    kept: list[str] = []
+
+    def keep(raw: bytes) -> str:
+        kept.extend([keep_in(folder)(raw)] if len(kept) < _MEASURED_IMAGES else [])
+        return kept[-1]
+
+    return keep
+
+
+def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
     from webui.models.tokenizer import load_format
 
-    source = find_tokenizer(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
+    source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
     context = context_length(source.weights)
     limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
-    tokenised, data = Tokenised(load_format(source, options.plain_template), limit, ""), glance(options)
+    tokenised, data = (
+        Tokenised(load_format(source, options), limit, "", options.objective),
+        glance(options, _keep_first(scratch / "images")),
+    )
     measured = _measured(data.rows, tokenised) if data.rows else []
-    lengths = []
+    lengths, sample = [], []
     for row in measured:
         made = tokenised.add(row)
-        if not isinstance(made, Reject) or made.reason == "too_long":
+        sample += [] if isinstance(made, Reject) else [each.ids for each in made]
+        if not isinstance(made, Reject) or made.reason in ("too_long", "image_cut"):
             lengths.append((row, tokenised.last_length))
 
     shown = []
@@ -146,11 +179,15 @@ def make_preview(options: PreviewOptions) -> Preview:
         limit=limit,
         suggested=min(context, max(1, math.ceil(ordered[math.ceil(0.99 * len(ordered)) - 1] / 64)) * 64),
         problems=tokenised.warnings(),
+        shape=shape_of(source.weights),
+        lengths=Lengths.of(sample, min(limit, ordered[-1])) if sample else Lengths(),
     )
 
 
 def _work(request: str, folder: Path) -> None:
-    (folder / _RESULT).write_text(make_preview(PreviewOptions.model_validate_json(request)).model_dump_json(), "utf-8")
+    (folder / _RESULT).write_text(
+        make_preview(PreviewOptions.model_validate_json(request), folder).model_dump_json(), "utf-8"
+    )
 
 
 if __name__ == "__main__":

@@ -93,6 +93,8 @@ _RULES = {
     "name": "name",
     "amount": "amount",
     "encoding": "encoding",
+    "url": "url",
+    "address": "address",
 }
 
 
@@ -106,6 +108,6 @@ def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Words | None =
         raise error(
             f"invalid_option.{_RULES.get(first['type'], 'other')}",
             option=words.field(spec, name)[0] if words else name.upper() if name == spec.positional else flag(name),
-            value=str(first["input"])[:100],
+            value="" if first["type"] == "url" else str(first["input"])[:100],  # a URL may hold a secret
             limit=next(iter(first.get("ctx", {}).values()), ""),
         ) from None

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from webui.hosting import PASSWORD
+
 # Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
 JOB_VARIABLE = "TUNEPROOF_JOB"
 
@@ -22,7 +24,8 @@ def module_command(module: str, *arguments: str) -> list[str]:
 def own_environment() -> dict[str, str]:
     """For a process that runs one of those modules. `python app.py` runs from a checkout that need not be installed."""
     search = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    return os.environ | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
+    kept = {name: value for name, value in os.environ.items() if name != PASSWORD}
+    return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
 
 
 def signal_name(returncode: int) -> str:

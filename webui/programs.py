@@ -11,6 +11,8 @@ from webui.problems import error
 _LLAMA_CPP = ("llama-server", "llama-quantize", "convert_hf_to_gguf.py")
 # What to install, for each program or module.
 _PACKAGE = {"vllm": "vllm", "llmcompressor": "quantise", "compressed_tensors": "quantise"}
+_PACKAGE |= {"gptqmodel": "gptq", "optimum": "gptq"}
+_PACKAGE |= dict.fromkeys(("bitsandbytes", "tensorboard", "wandb"), "package")
 _PACKAGE |= dict.fromkeys(_LLAMA_CPP, "llama_cpp") | dict.fromkeys(("onnxruntime", "onnxscript"), "onnx")
 
 

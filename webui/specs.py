@@ -8,12 +8,14 @@ import codecs
 import re
 import shlex
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 MAX_NAME_LENGTH = 80
+PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
 AMOUNT = r"[1-9]\d{0,7}|(?=.*[1-9])\d{1,3}(?:\.\d+)?x"  # a count of rows, or a weight such as 0.5x
 
 
@@ -47,6 +49,33 @@ def _valid_encoding(name: str) -> str:
         raise PydanticCustomError("encoding", "not an encoding") from None
 
 
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def is_plain_url(url: str) -> bool:
+    """With no password and no query, which may hold a secret."""
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme.lower() in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_web and "@" not in parts.netloc and not parts.query
+
+
+def _valid_url(url: str) -> str:
+    if not is_plain_url(url := url.strip()):
+        raise PydanticCustomError("url", "not a plain URL")
+    return url.rstrip("/")
+
+
+def _valid_address(address: str) -> str:
+    found = re.fullmatch(r"([A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\]):([1-9]\d{0,4})", address := address.strip(), re.ASCII)
+    if not found or int(found[2]) > 65535:
+        raise PydanticCustomError("address", "not host:port")
+    return address
+
+
 def _one_per_line(value: Any) -> Any:
     return [line.strip() for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
 
@@ -54,9 +83,12 @@ def _one_per_line(value: Any) -> Any:
 Name = Annotated[str, AfterValidator(_valid_name)]
 Amount = Annotated[str, AfterValidator(_valid_amount)]
 Encoding = Annotated[str, AfterValidator(_valid_encoding)]
+Url = Annotated[str, AfterValidator(_valid_url)]
+Address = Annotated[str, AfterValidator(_valid_address)]
 Lines = Annotated[list[str], BeforeValidator(_one_per_line)]  # a flag that may be repeated, or a box of lines
 EngineName = Literal["builtin", "vllm", "llama.cpp"]
 Quant = Literal["f16", "q8_0", "q4_k_m", "all"]
+Metric = Literal["exact_match", "final_number", "valid_json", "rouge_l", "chrf", "judge"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 
@@ -141,6 +173,11 @@ class DataOptions(Options):
 class TokenOptions(DataOptions):
     """And how they become tokens."""
 
+    objective: Literal["sft", "dpo", "kto"] = option(
+        "sft", "Learn from", "sft: answers. dpo: pairs of a better and a worse answer. kto: answers marked good or bad."
+    )
+    add_tokens: Lines = option([], "New tokens", "Words or marks that each become one token, and are trained.")
+    whole_images: bool = option(False, "Whole images", "Don't cut images into tiles. Far faster; small print is lost.")
     plain_template: bool = option(
         False, "Plain template", "Use a User:/Assistant: template in place of the model's own. For base models."
     )
@@ -161,7 +198,7 @@ class ModelJob(Options):
 
     kind: str
     devices: str | None = option(
-        None, "Device", "cuda:0, mps or cpu; to deploy, also cuda:0,cuda:1. By default the freest."
+        None, "Device", "cuda:0, mps, cpu, or several such as cuda:0,cuda:1. By default the freest."
     )
     trust_remote_code: bool = _TRUST
 
@@ -186,10 +223,10 @@ class ModelJob(Options):
 
 
 class TrainSpec(ModelJob, TokenOptions):
-    """Fine-tune a LoRA adapter, then check it."""
+    """Fine-tune a model, then check the result."""
 
     kind: Literal["train"] = "train"
-    model: str = option(..., "Base model", "A hub id, a folder or a model in the workspace.")
+    model: str = option(..., "Base model", "A hub id, a folder, a model in the workspace, or an adapter to go on from.")
     name: Name = option(..., "Name", "What to call the result.")
     preset: Literal["quick", "standard", "thorough"] = option(
         "standard", "Effort", "Sets the epochs and the rank, unless you set them."
@@ -210,6 +247,10 @@ class TrainSpec(ModelJob, TokenOptions):
     warmup_fraction: float = option(0.05, "Warm-up", "The share of steps in which the rate rises.", ge=0, lt=1)
     weight_decay: float = option(0.0, "Weight decay", "AdamW's pull towards zero.", ge=0, le=1)
     max_grad_norm: float = option(1.0, "Gradient clipping", "The largest gradient norm; 0 turns it off.", ge=0)
+    beta: float = option(0.1, "Preference strength", "For DPO and KTO. Higher stays nearer to the start.", gt=0, le=10)
+    method: Literal["lora", "dora", "rslora", "full"] = option(
+        "lora", "Method", "A LoRA adapter, one of two variants, or full fine-tuning of the language model."
+    )
     lora_rank: int | None = option(None, "LoRA rank", "The adapter's capacity.", ge=1, le=1024)
     lora_alpha: float | None = option(None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0)
     lora_dropout: float = option(0.0, "LoRA dropout", "Dropout on the adapter's input.", ge=0, lt=1)
@@ -217,11 +258,34 @@ class TrainSpec(ModelJob, TokenOptions):
         None, "LoRA targets", "Layer names with commas between, such as q_proj,v_proj. By default all linear layers."
     )
     precision: Dtype | None = option(None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.")
+    quantize: Literal["nf4", "none"] | None = option(
+        None, "4-bit loading", "QLoRA. By default only on a GPU that the model would not fit otherwise."
+    )
+    processes: int | None = option(None, "Processes", "On each machine. By default one for each device.", ge=1, le=64)
+    sharding: Literal["none", "fsdp", "layers"] | None = option(
+        None, "Sharding", "fsdp splits each layer; layers gives each card some. By default only if memory demands it."
+    )
+    nodes: int = option(1, "Machines", "Each runs the same command, with its own rank.", ge=1, le=256)
+    node_rank: int = option(0, "This machine's rank", "From 0. The result is saved on rank 0.", ge=0, le=255)
+    rendezvous: Address | None = option(None, "Rendezvous", "host:port of rank 0, as every machine reaches it.")
     activation_checkpointing: Literal["on", "off"] | None = option(
         None, "Activation checkpointing", "Less memory, slower steps. By default only if memory demands it."
     )
     eval_steps: int | None = option(None, "Evaluate every", "Steps between held-out losses.", ge=1)
     save_steps: int | None = option(None, "Save every", "Steps between checkpoints to resume from.", ge=1)
+    keep_checkpoints: int = option(2, "Checkpoints kept", "The latest ones. Each can be merged or chatted with.", ge=2)
+    keep_best: bool = option(False, "Keep the best", "End with the checkpoint that has the lowest held-out loss.")
+    patience: int | None = option(
+        None, "Stop early", "After this many evaluations without a lower held-out loss. It keeps the best.", ge=1
+    )
+    sweep: Lines = option([], "Sweep", "Such as learning_rate=1e-4,3e-4 or lora_rank=8,32. One run for each mix.")
+    report_to: Literal["none", "tensorboard", "wandb"] = option(
+        "none", "Also report to", "TensorBoard's files go into the job's folder. Weights & Biases uses its own login."
+    )
+
+    def node_commands(self) -> list[str]:
+        """What to run on each machine, by rank."""
+        return [self.changed(node_rank=rank).command() for rank in range(self.nodes)] if self.nodes > 1 else []
 
 
 class MergeSpec(ModelJob):
@@ -233,6 +297,21 @@ class MergeSpec(ModelJob):
     name: Name = option(..., "Name", "What to call the result.")
     base: str | None = option(None, "Base model", "By default the one that the adapter was trained on.")
     dtype: Dtype | None = option(None, "Precision", "By default the base's, or a finer one if that would lose tuning.")
+    original_weights: bool = option(
+        False, "Into the original weights", "For QLoRA: not the 4-bit weights that it was trained against."
+    )
+    weight: float = option(1.0, "Weight", "The adapter's strength.", ge=-10, le=10)
+    combine: Lines = option([], "More adapters", "Others on the same base to add, each as ADAPTER or ADAPTER#0.5.")
+
+    @property
+    def parts(self) -> list[tuple[str, float]]:
+        """Each adapter, with its weight."""
+        found = (re.fullmatch(r"(.*?)(?:\s*#\s*(-?\d{1,2}(?:\.\d*)?|-?\.\d+))?", each, re.S) for each in self.combine)
+        return [(self.adapter, self.weight), *((each[1], float(each[2] or 1)) for each in found if each)]
+
+    @property
+    def combines(self) -> bool:
+        return self.parts != [(self.adapter, 1)]
 
 
 class DeploySpec(ModelJob):
@@ -249,6 +328,9 @@ class DeploySpec(ModelJob):
     max_length: int | None = option(None, "Context", "The most tokens in a request. By default what fits.", ge=16)
     max_requests: int | None = option(
         None, "Requests at once", "Any more get a 429. By default 64, and 512 on vLLM.", ge=1
+    )
+    image_hosts: Lines = option(
+        [], "Image hosts", "Hosts whose image URLs are fetched. By default only data URLs work."
     )
     engine_flags: str | None = option(None, "Engine flags", "More flags for vLLM or llama-server. They win over ours.")
     port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
@@ -284,16 +366,22 @@ class VerifySpec(ModelJob):
 
     @property
     def is_url(self) -> bool:
-        return self.target.lower().startswith(("http://", "https://"))
+        return is_url(self.target)
 
 
 class EvalSpec(ModelJob):
-    """Ask a model the questions of a file, and count the answers that match exactly."""
+    """Score a model's answers beside its base's, on a file or on its run's held-out rows."""
 
     positional = "model"
     kind: Literal["eval"] = "eval"
-    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.")
-    data: str = option(..., "Data", "Questions with their answers. Of a conversation, the last answer counts.")
+    model: str = option(..., "Model", "A model, an adapter, a deployment, or a URL that ends in /v1.")
+    data: str | None = option(None, "Data", "Questions with their answers. By default its run's held-out rows.")
+    base: str | None = option(None, "Compare with", "By default the model that it was trained from.")
+    metric: Metric | None = option(None, "Main score", "By default the one that suits the answers.")
+    max_tokens: int | None = option(None, "Longest reply", "By default from each expected answer.", ge=1)
+    judge_url: Url | None = option(None, "Judge's URL", "An OpenAI-compatible API. It is sent the rows and replies.")
+    judge_model: str | None = option(None, "Judge's model", "By default the URL's first.")
+    served_name: str | None = option(None, "API name", "The model to ask a URL for. By default its first.")
     limit: int | None = option(None, "Rows", "Ask only this many, from the start.", ge=1)
     prompt_column: str | None = option(None, "Question column", "Needed only when the columns are ambiguous.")
     answer_column: str | None = option(None, "Answer column", "Needed only when the columns are ambiguous.")
@@ -302,7 +390,9 @@ class EvalSpec(ModelJob):
     system: str | None = option(None, "System prompt", "By default the one that it was trained with.")
 
     def reading(self) -> DataOptions:
-        return DataOptions(**self.model_dump(include={*DataOptions.model_fields}))
+        return DataOptions.model_validate(
+            self.model_dump(include={*DataOptions.model_fields}) | {"data": self.data or ""}
+        )
 
 
 class ChatSpec(ModelJob):
@@ -311,6 +401,30 @@ class ChatSpec(ModelJob):
     positional = "model"
     kind: Literal["chat"] = "chat"
     model: str = option(..., "Model", "A deployment, a merged model, an adapter, a folder or a hub id.")
+
+
+class PublishSpec(ModelJob):
+    """Upload a result to the Hugging Face Hub, with a model card of its recipe, scores and verdict."""
+
+    positional = "model"
+    kind: Literal["publish"] = "publish"
+    model: str = option(..., "Model", "An adapter, a merged model or an export.")
+    repo: str = option(..., "Repository", "owner/name on the hub.")
+    public: bool = option(False, "Public", "By default only you can see it.")
+    with_reference: bool = option(
+        False, "With the reference", "Lets others check it. The reference and the system prompt quote your data."
+    )
+
+
+class HubOptions(Options):
+    source: Literal["huggingface", "modelscope", "offline"] = option(
+        "huggingface", "Download models from", "Offline uses only what is on this machine."
+    )
+    mirror: Url | None = option(None, "Mirror", "The address of a Hugging Face mirror. It is sent your token too.")
+
+
+class CorrectionOptions(Options):
+    dataset: Name = option(..., "Dataset", "The file that corrected replies are added to.")
 
 
 class KeyOptions(Options):
@@ -326,7 +440,7 @@ class GatewaySpec(Options):
 
 
 Spec = Annotated[
-    TrainSpec | MergeSpec | DeploySpec | ExportSpec | VerifySpec | EvalSpec | ChatSpec | GatewaySpec,
+    TrainSpec | MergeSpec | DeploySpec | ExportSpec | VerifySpec | EvalSpec | ChatSpec | PublishSpec | GatewaySpec,
     Field(discriminator="kind"),
 ]
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)

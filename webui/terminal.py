@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from webui.evaluate.results import Summary
 from webui.help import pages_by_code
 from webui.i18n import Words
 from webui.jobs.manager import Manager
@@ -60,9 +61,10 @@ def follow_pipeline(manager: Manager, job: Job, words: Words) -> list[Job]:
     """This job and those after it, up to the first that does not go well."""
     ended = []
     chain = manager.store.pipeline(job)
+    is_sweep = all(each.kind == "train" for each in chain)
     for each in chain[[link.id for link in chain].index(job.id) :]:
         ended.append(follow(manager, each, words))
-        if not ended[-1].went_well:
+        if not ended[-1].went_well and not (is_sweep and ended[-1].status != "stopped"):
             break
     return ended
 
@@ -82,8 +84,17 @@ def summary(job: Job, words: Words) -> str:
     for name, each in state.also_checked.items():
         kept = "" if each["tuning_kept"] is None else f" · {words('ui.report.kept')} {each['tuning_kept']:.0%}"
         lines.append(f"    {name}: {words('ui.verdict.' + each['verdict'])}{kept}")
-    if "exact_match" in state.metrics:
+    lines += [f"    {name}: {words('ui.report.survived')} {kept or 0:.0%}" for name, kept in state.survived.items()]
+    if state.evaluation:
+        lines += [f"  {printable(each)}" for each in Summary.model_validate(state.evaluation).lines(words)]
+    elif "exact_match" in state.metrics:
         lines.append("  " + words("ui.figures.exact_match", **state.metrics))
+    if "preference_margin" in state.metrics:
+        lines.append("  " + words("ui.figures.margin", margin=state.metrics["preference_margin"]))
+    if job.kind == "train" and (loss := state.metrics.get("eval_loss")) is not None:
+        lines.append(f"  {words('ui.chart.held_out')} {loss:.4f}")
+    if state.published:
+        lines.append(f"  {state.published}")
     if job.kind == "export" and (size := state.metrics.get("bytes")):
         lines.append("  " + words("ui.figures.line", size=size / 1e6, speed=state.metrics["tokens_per_second"] or 0))
     if state.output:

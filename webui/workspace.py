@@ -16,11 +16,13 @@ from webui.problems import error
 FORMAT = 1
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, mode: int | None = None) -> None:
     """Replace a file in one step, so that no reader and no crash sees half of it."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         draft = Path(folder) / path.name
         draft.write_text(text, "utf-8")
+        if mode:
+            draft.chmod(mode)
         draft.replace(path)
 
 

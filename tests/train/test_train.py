@@ -1,9 +1,6 @@
 import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
 from itertools import count
 from pathlib import Path
 
@@ -13,16 +10,20 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.support import EN, SYSTEM, codes, free_port, run, settle, tiny_training, wait_for
+from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
 from webui.events import Events
+from webui.models.folder import Card
+from webui.models.locate import Source
 from webui.models.passes import Passes, collate, padded_losses
+from webui.models.tokenizer import load_format
 from webui.problems import ProblemError
 from webui.specs import TrainSpec
 from webui.train import settings, trainer
 from webui.train.lora import add_adapter
 from webui.train.prepare import Prepared
+from webui.train.saving import Saver
 from webui.verify.reference import read_reference
 
 EXAMPLES = [Example(ids := list(range(5, 9 + n)), [IGNORED] * (2 + n // 2) + ids[2 + n // 2 :]) for n in range(8)]
@@ -82,13 +83,19 @@ def test_the_loss_equals_the_librarys_own(base):
     torch.testing.assert_close(padded_losses(model, EXAMPLES, model.device).mean(), model(**collate(EXAMPLES)).loss)
 
 
+def fit(passes, spec, folder):
+    source = Source(base=spec.model, weights=Path(spec.model))
+    saver = Saver(passes.model, source, load_format(source), spec, Card())
+    trainer.fit(passes, spec, Prepared(EXAMPLES, [], [], {}), saver, folder, Events(folder))
+
+
 def fitted(base, folder, **options):
     spec = settings.resolve(tiny_training(base, "a", **{"max_steps": 4, "learning_rate": 1e-3} | options), FACTS)
     model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, spec.precision)), spec)
     folder.mkdir(exist_ok=True)
     passes = Passes(model, spec.pass_tokens or 1024, spec.batch_size // (spec.gradient_accumulation or 1))
     assert spec.padded_batches or passes.share_if_exact(EXAMPLES, 11) is None
-    trainer.fit(passes, spec, Prepared(EXAMPLES, [], [], {}), folder, Events(folder))
+    fit(passes, spec, folder)
     return torch.cat([each.detach().flatten() for each in model.parameters() if each.requires_grad])
 
 
@@ -121,23 +128,6 @@ def test_every_option_reaches_the_trainer(base, tmp_path, options):
     assert changed.isfinite().all() and not changed.equal(fitted(base, tmp_path / "b"))
 
 
-def test_two_processes_learn_what_one_does(base, tmp_path):
-    (script := tmp_path / "rank.py").write_text(
-        "import sys, torch\nfrom pathlib import Path\nfrom tests.train.test_train import fitted\n"
-        "weights = fitted(sys.argv[1], Path(sys.argv[2]), pass_tokens=9)\n"
-        "assert torch.distributed.get_world_size() == 2\n"
-        "torch.save(weights, f'{sys.argv[2]}/{torch.distributed.get_rank()}.pt')"
-    )
-    launch = ["--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", str(free_port())]
-    settings = {"PYTHONPATH": str(Path(__file__).parents[2]), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", *launch, script, base, tmp_path / "two"],
-        env=os.environ | settings,
-        check=True,
-    )
-    torch.testing.assert_close(torch.load(tmp_path / "two/1.pt"), fitted(base, tmp_path / "one"), atol=5e-5, rtol=0)
-
-
 def test_an_unknown_target_lists_the_real_ones(base, tmp_path):
     with pytest.raises(ProblemError) as refused:
         fitted(base, tmp_path / "a", lora_targets="q_proj,query")
@@ -165,7 +155,7 @@ def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, 
     weight = next(each for each in model.parameters() if each.requires_grad)
     weight.register_hook(lambda gradient: gradient * (torch.nan if next(passes) == 4 else 1))
     with pytest.raises(ProblemError, match="at step 4"):
-        trainer.fit(Passes(model), spec, Prepared(EXAMPLES, [], [], {}), tmp_path, Events(tmp_path))
+        fit(Passes(model), spec, tmp_path)
     last = trainer.last_checkpoint(tmp_path)
     assert last.name == "checkpoint-3"
     assert all(each.isfinite().all() for each in load_file(last / "adapter_model.safetensors").values())

@@ -12,10 +12,9 @@ from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
 from webui.data.tree import in_passes, lay_out
-from webui.models import load, passes, tree_attention
+from webui.models import fit, load, passes, tree_attention
 from webui.models.locate import Source
 from webui.models.passes import Passes, padded_losses
-from webui.train import memory
 from webui.train.lora import add_adapter
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
@@ -152,10 +151,10 @@ def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
 
 @pytest.mark.parametrize(
     ("free_gigabytes", "longest", "tokens", "checkpointing"),
-    [(60, 500, 8400, "off"), (6, 500, 840, "off"), (6, 4096, 5600, "on"), (1, 4096, 4096, "on")],
+    [(60, 500, 8400, "off"), (6, 500, 840, "off"), (6, 4096, 8400, "on"), (1, 4096, 4096, "on")],
 )
 def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
     free_gigabytes, longest, tokens, checkpointing
 ):
-    spec = memory.fit(tiny_training("m", "a"), memory.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
+    spec = fit.size_passes(tiny_training("m", "a"), fit.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
     assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

@@ -19,7 +19,9 @@ _ANSWERS = (
 SYSTEM = ("system", "system_prompt", "系统", "系统提示词")
 CHATS = ("messages", "conversations", "conversation")
 IMAGES = ("images", "image", "图片")
+REJECTED = ("rejected", "rejected_response", "较差回答")
 _ASIDE = {
+    *REJECTED,
     *SYSTEM,
     *IMAGES,
     "id",
@@ -50,6 +52,14 @@ def is_heading(cell: str) -> bool:
 def _named(columns: list[str], groups: tuple[set[str], ...]) -> list[str]:
     matches = ([name for name in columns if normal(name) in group] for group in groups)
     return next(filter(None, matches), [])
+
+
+def are_chats(columns: list[str]) -> bool:
+    """Also a pair whose two sides are whole conversations."""
+    names = {*map(normal, columns)}
+    return bool(names & {*CHATS}) or (
+        {"chosen", "rejected"} <= names and not _named(columns, _PROMPTS) and len(names - _ASIDE) != 2
+    )
 
 
 def is_raw_text(columns: list[str]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webui.data import identity, reading, sources
+from webui.data.images import Keep
 from webui.data.layouts import Conversation
 from webui.data.reading import Account
 from webui.data.rejects import Reject
@@ -108,23 +109,23 @@ def stream(
     options: DataOptions,
     accounts: Accounts,
     on_reject: Callable[[Reject], object] = lambda _: None,
-    takes_images: bool = True,
+    keep: Keep | None = None,
 ) -> Iterator[Conversation]:
     """Every row, one at a time. `accounts` fills as it goes."""
-    return _rows(options, accounts, lambda each, account: reading.read(each, account, takes_images), on_reject)
+    return _rows(options, accounts, lambda each, account: reading.read(each, account, keep), on_reject)
 
 
 def all_rejects(options: DataOptions) -> Iterator[Reject]:
     for each in _sources(options):
-        yield from (row for row in reading.read(each, Account(""), takes_images=True) if isinstance(row, Reject))
+        yield from (row for row in reading.read(each, Account("")) if isinstance(row, Reject))
 
 
-def glance(options: DataOptions, takes_images: bool = True) -> Dataset:
+def glance(options: DataOptions, keep: Keep | None = None) -> Dataset:
     """Takes seconds, however large the files are."""
 
     def beginning(each: DataOptions, account: Account) -> Iterator[Conversation | Reject]:
         size = 0
-        for number, row in enumerate(reading.read(each, account, takes_images), 1):
+        for number, row in enumerate(reading.read(each, account, keep), 1):
             yield row
             size += len(row.row) if isinstance(row, Reject) else row.characters + sum(map(len, row.images))
             if number > GLANCE_ROWS or size > _GLANCE_CHARACTERS:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from webui.data.columns import CHATS, IMAGES, SYSTEM, normal
+from webui.data.columns import CHATS, IMAGES, REJECTED, SYSTEM, normal
 from webui.data.records import BadRow, Line, plain
 from webui.data.text import UNDECODABLE
 
@@ -38,18 +38,24 @@ class Conversation:
     file: str = ""
     text: str = ""  # raw text, in place of messages
     images: list[str] = field(default_factory=list)  # one for each mark in the messages
+    rejected: Message | None = None  # a worse answer than the last
+    is_bad: bool = False  # the last answer is one to avoid
 
     def as_openai(self) -> dict[str, Any]:
         if self.text:
             return {"text": self.text}
-        images = iter(self.images)
-        messages = [_with_images(each, images) for each in self.messages] if self.images else self.messages
-        return {"messages": messages} | ({"tools": self.tools} if self.tools else {})
+        return {"messages": self.turns()} | ({"tools": self.tools} if self.tools else {})
+
+    def turns(self, url: Callable[[str], str] = str) -> list[Message]:
+        """The messages, with each image as a part of its message."""
+        images = map(url, self.images)
+        return [_with_images(each, images) for each in self.messages] if self.images else self.messages
 
     @property
     def texts(self) -> list[str]:
         """All that the user's cells said."""
         said = [each.get(key) or "" for each in self.messages for key in ("content", "reasoning_content")]
+        said += [self.rejected["content"]] if self.rejected else []
         return [self.text, *said, *(str(each["tool_calls"]) for each in self.messages if "tool_calls" in each)]
 
     @property
@@ -67,6 +73,17 @@ class Conversation:
         if not system or self.system is not None or self.text:
             return self
         return replace(self, messages=[{"role": "system", "content": system}, *self.messages])
+
+
+def images_of(messages: list[Message]) -> list[str]:
+    parts = (part for each in messages if isinstance(each.get("content"), list) for part in each["content"])
+    return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+
+
+def text_of(message: Message) -> str:
+    """To show it: an image is a sign."""
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part.get("text", "🖼 ") for part in content)
 
 
 def _with_images(message: Message, images: Iterator[str]) -> Message:
@@ -218,15 +235,15 @@ def _as_served(tool: Any) -> Any:
     return {"type": "function", "function": first | {key: each for key, each in function.items() if key not in first}}
 
 
-def _images(row: dict[str, Any], messages: list[Message], find_image: Callable[[Any], str] | None) -> list[str]:
+def _images(row: dict[str, Any], messages: list[Message], find_image: Callable[[Any], str]) -> list[str]:
     listed: Any = next((row[key] for key in IMAGES if row.get(key)), [])
     if isinstance(listed, str) and listed.startswith("["):
         listed = _nested(listed, "images")
     images = [each for message in messages for each in message.pop("images", ())]
     if not (images := images or (listed if isinstance(listed, list) else [listed])):
         return []
-    if find_image is None:
-        raise BadRow("media")
+    if any(IMAGE_MARK in each["content"] for each in messages if each["role"] in ("assistant", "system")):
+        raise BadRow("image_place")
     if not (marks := sum(each["content"].count(IMAGE_MARK) for each in messages)):
         question = next(each for each in messages if each["role"] == "user")
         question["content"] = IMAGE_MARK * len(images) + question["content"]
@@ -235,8 +252,7 @@ def _images(row: dict[str, Any], messages: list[Message], find_image: Callable[[
     return [find_image(each) for each in images]
 
 
-def to_conversation(record: dict[str, Any], layout: Layout, find_image: Callable[[Any], str] | None) -> Conversation:
-    """Without `find_image`, a row with images is a bad one."""
+def to_conversation(record: dict[str, Any], layout: Layout, find_image: Callable[[Any], str]) -> Conversation:
     row = {normal(key): value for key, value in record.items()}
     if row.get("videos") or row.get("audios"):
         raise BadRow("media")
@@ -262,11 +278,16 @@ def to_conversation(record: dict[str, Any], layout: Layout, find_image: Callable
     # A greeting that no question precedes has no prompt to be learned from.
     for message in messages[: [each["role"] for each in messages].index("user")]:
         message |= {"weight": 0} if message["role"] == "assistant" else {}
-    if _is_no(row.get("kto_tag", row.get("label") if normal(layout.answer or "") in ("", "completion") else None)):
-        messages[-1]["weight"] = 0  # marked as a bad answer
+    mark = row.get("kto_tag", row.get("label") if normal(layout.answer or "") in ("", "completion") else None)
+    if is_bad := _is_no(mark):
+        messages[-1]["weight"] = 0
     system = next((_text(row[key]) for key in SYSTEM if row.get(key)), "")
     tools = _unpadded(plain(_list(row, "tools")), messages)
     if tools or any("tool_calls" in each for each in messages):
         _text([tools, [each.get("tool_calls") for each in messages]])  # these must be whole text too
-    made = Conversation(messages, tools or None, images=_images(row, messages, find_image))
+    made = Conversation(messages, tools or None, images=_images(row, messages, find_image), is_bad=is_bad)
+    if (worse := next((row[key] for key in REJECTED if row.get(key)), None)) and normal(
+        layout.answer or ""
+    ) not in REJECTED:
+        made.rejected = next((each for each in _cell(worse, "assistant")[-1:] if each["role"] == "assistant"), None)
     return made.with_system(system.strip() and system)

@@ -6,6 +6,7 @@ MAX_FILE_BYTES = 8 * 2**30
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # unpacked; a workbook's strings are held in memory
 MAX_ROW_CHARACTERS = 4_000_000
+MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS = 64 * 2**20, 64_000_000
 MAX_DEPTH = 64
 MAX_FILES = 500_000
 _MOST_PACKING = 200  # text packs about five times

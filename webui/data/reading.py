@@ -28,7 +28,6 @@ class Account:
     found: formats.Found = field(default_factory=formats.Found)
     files: int = 1
     rows: int = 0
-    with_images: int = 0
     left_out: int = 0
     rejects: list[Reject] = field(default_factory=list)  # the first ones
     is_whole: bool = True  # else only the file's beginning was read
@@ -37,7 +36,6 @@ class Account:
     def note(self, row: Conversation | Reject) -> None:
         if isinstance(row, Conversation):
             self.rows += 1
-            self.with_images += bool(row.images)
         else:
             self.left_out += 1
             self.rejects += [row] * (self.left_out <= _REJECTS_KEPT)
@@ -57,7 +55,7 @@ class Account:
         found = [each.problem() for each in self.rejects[:limit]]
         if self.left_out:
             found.append(warning("bad_row.total", count=self.left_out, left=self.rows, file=self.file))
-        return found + [warning("bad_row.images", count=self.with_images, file=self.file)] * bool(self.with_images)
+        return found
 
     def judge(self, skip_bad_rows: bool) -> None:
         """Stop and ask if much of what was read is bad."""
@@ -84,7 +82,7 @@ def _layout(names: list[str], options: DataOptions, file: str) -> Layout:
     named = options.prompt_column or options.answer_column
     if options.raw_text or (not named and columns.is_raw_text(names)):
         return Layout(columns.choose_text(names, options.prompt_column, file))
-    if not named and (not names or any(columns.normal(name) in columns.CHATS for name in names)):
+    if not named and (not names or columns.are_chats(names)):
         return Layout()
     return Layout(*columns.choose(names, options.prompt_column, options.answer_column, file))
 
@@ -98,13 +96,13 @@ def _records(source: Source, name: str, file: str, options: DataOptions, account
             yield record
 
 
-def read(options: DataOptions, account: Account, takes_images: bool) -> Iterator[Conversation | Reject]:
-    """Fills in the account as it goes."""
+def read(options: DataOptions, account: Account, keep: images.Keep | None = None) -> Iterator[Conversation | Reject]:
+    """Fills in the account as it goes. Without `keep`, images are found but not read."""
     with open_source(options.data, options.data_part) as source:
         account.file, account.files = source.title, len(source.names)
         for name in source.names:
             file = source.title if account.files == 1 else f"{source.title}/{name}"
-            find_image = partial(images.locate, tree=source.tree, beside=name) if takes_images else None
+            find_image = partial(images.locate, tree=source.tree, beside=name, keep=keep)
             with closing(_records(source, name, file, options, account)) as records:  # type: ignore[type-var]
                 head = beginning(records, _ROWS_FOR_NAMES, lambda record: len(record.quote()))
                 if head:

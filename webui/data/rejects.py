@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,18 +44,18 @@ def _as_text(cell: str) -> str:
     return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
 
 
-def _csv(*cells: str) -> str:
-    csv.writer(text := io.StringIO()).writerow(map(_as_text, cells))
+def csv_row(cells: Iterable[object]) -> str:
+    csv.writer(text := io.StringIO()).writerow(_as_text(str(each)[:_CELL_CHARACTERS]) for each in cells)
     return text.getvalue()
 
 
 def csv_header(words: Words) -> str:
     # Without the byte-order mark, Excel garbles Chinese.
-    return "\ufeff" + _csv(*(words(f"ui.rejects.{name}") for name in ("file", "line", "reason", "row")))
+    return "\ufeff" + csv_row(words(f"ui.rejects.{name}") for name in ("file", "line", "reason", "row"))
 
 
 def csv_line(reject: Reject, words: Words) -> str:
-    return _csv(reject.file, str(reject.line), reject.problem().message(words), reject.row)
+    return csv_row([reject.file, reject.line, reject.problem().message(words), reject.row])
 
 
 def of_job(folder: Path) -> Iterator[Reject]:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from webui.data import dataset
+from webui.data.images import keep_in
 from webui.data.layouts import Conversation
 from webui.data.rejects import REJECTS_FILE
 from webui.data.split import MAX_HELD_OUT_ROWS
@@ -14,7 +15,8 @@ from webui.events import Events
 from webui.problems import ProblemError
 from webui.specs import DataOptions, TrainSpec
 
-_ROWS, _HELD_OUT = "data.jsonl", "held-out.jsonl"
+_ROWS, _HELD_OUT, _IMAGES = "data.jsonl", "held-out.jsonl", "images"
+SET_ASIDE = "set-aside.jsonl"  # the rows that training held out, whichever their source
 
 
 class Rows:
@@ -30,15 +32,17 @@ class Rows:
     def __iter__(self) -> Iterator[Conversation]:
         with self._path.open("rb") as lines:
             for line in lines:
-                yield Conversation(**json.loads(line))
+                row = Conversation(**json.loads(line))
+                row.images = [str(self._path.parent / _IMAGES / Path(each).name) for each in row.images]  # it may move
+                yield row
 
 
-def job_rows(folder: Path) -> Iterable[Conversation]:
+def job_rows(folder: Path, file: str = _ROWS) -> Iterable[Conversation]:
     """Empty if the job's folder has been deleted."""
-    return Rows(folder / _ROWS) if (folder / _ROWS).exists() else ()
+    return Rows(folder / file) if (folder / file).exists() else ()
 
 
-def _write(path: Path, rows: Iterable[Conversation]) -> None:
+def write_rows(path: Path, rows: Iterable[Conversation]) -> None:
     draft = path.with_suffix(".draft")
     with draft.open("w", encoding="utf-8") as file:
         for row in rows:
@@ -71,13 +75,16 @@ def snapshot(spec: TrainSpec, folder: Path, events: Events) -> tuple[Rows, list[
 
             def rows(options: DataOptions) -> Iterator[Conversation]:
                 return dataset.stream(
-                    options, accounts, lambda each: print(json.dumps(asdict(each)), file=rejects), False
+                    options,
+                    accounts,
+                    lambda each: print(json.dumps(asdict(each)), file=rejects),
+                    keep_in(folder / _IMAGES),
                 )
 
             try:
                 if other := dataset.held_out_source(spec):
-                    _write(folder / _HELD_OUT, _sample(rows(other), spec.seed))
-                _write(folder / _ROWS, rows(spec))
+                    write_rows(folder / _HELD_OUT, _sample(rows(other), spec.seed))
+                write_rows(folder / _ROWS, rows(spec))
             except ProblemError as refusal:
                 raise dataset.with_fix(refusal, spec) from None
         for each in dataset.warnings(accounts):

@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
 
-from webui.data.layouts import Conversation, Message
+from webui.data import images
+from webui.data.layouts import Conversation, Message, images_of
 from webui.data.records import BadRow
 from webui.problems import error
 
 IGNORED = -100  # the label of a token that carries no loss
+Inputs = dict[str, Any]  # a processor's tensors for one prompt
 
 _DEFAULT_TEMPLATE = (
     "{% for message in messages %}{{ message['role'] | capitalize }}:\n{{ message['content'] }}"
@@ -30,10 +32,14 @@ def default_template(tokenizer: Any) -> str:
     return ("{{ bos_token }}" if adds_bos else "") + _DEFAULT_TEMPLATE
 
 
-def _for_template(message: Message, arguments_as_text: bool) -> Message:
+def _for_template(message: Message, arguments_as_text: bool, in_parts: bool) -> Message:
     """Templates disagree on what reasoning is called. Clients send a call's arguments as text, and files as either."""
     if reasoning := message.get("reasoning_content"):
         message = message | {"reasoning": reasoning, "thinking": reasoning}
+    if isinstance(content := message.get("content"), list):
+        message = message | {"content": [{"type": "image"} if "image_url" in each else each for each in content]}
+    elif in_parts:
+        message = message | {"content": [{"type": "text", "text": content or ""}]}
     calls = []
     for call in message.get("tool_calls") or ():
         arguments: Any = call["function"].get("arguments") or {}
@@ -45,14 +51,14 @@ def _for_template(message: Message, arguments_as_text: bool) -> Message:
     return message | {"tool_calls": calls} if calls else message
 
 
-def _shared(one: str, other: str) -> str:
-    return commonprefix([one, other])  # noqa: RUF071 (they are not paths)
+def shared_start(*sequences: Any) -> Any:
+    return commonprefix(sequences)  # noqa: RUF071 (they are not paths)
 
 
 def _continuation(history: str, prompt: str, whole: str, answer: Message) -> str:
     """What should follow `prompt`, where the finished conversation does not begin with it."""
-    shared = _shared(prompt, whole)
-    if len(shared) >= len(_shared(history, prompt)):  # they part in the opening of this turn
+    shared = shared_start(prompt, whole)
+    if len(shared) >= len(shared_start(history, prompt)):  # they part in the opening of this turn
         text = whole[len(re.sub(r"<[^<>]*$", "", shared)) :]
     else:
         text = answer["content"]
@@ -61,13 +67,27 @@ def _continuation(history: str, prompt: str, whole: str, answer: Message) -> str
     return text
 
 
+@dataclass(frozen=True)
+class Pictured:
+    """A prompt with images, from which the processor makes its tensors again when they are needed."""
+
+    text: str
+    images: list[str]
+    tokens: int
+
+
 @dataclass
 class Example:
     ids: list[int]
     labels: list[int]
+    pictured: Pictured | None = None
+    is_bad: bool = False  # for KTO
 
     def cut(self, length: int) -> "Example":
-        return Example(self.ids[:length], self.labels[:length])
+        """Never through an image, whose tokens must match its patches in number."""
+        if self.pictured and length <= self.pictured.tokens:
+            raise BadRow("image_cut", limit=length, tokens=self.pictured.tokens)
+        return replace(self, ids=self.ids[:length], labels=self.labels[:length])
 
     @property
     def has_loss(self) -> bool:
@@ -75,8 +95,11 @@ class Example:
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, stop_ids: Collection[int], processor: Any = None) -> None:
+        self.tokenizer, self.processor = tokenizer, processor
+        self._in_parts = False
+        with suppress(TemplateError, TypeError):  # some vision models' templates take lists of parts only
+            self._in_parts = "Zq7" not in self.render([{"role": "user", "content": "Zq7"}])
         self.special_tokens = {
             id_: each.content for id_, each in tokenizer.added_tokens_decoder.items() if each.special
         }
@@ -110,7 +133,7 @@ class ChatFormat:
         self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: Any
     ) -> str:
         def rendered(arguments_as_text: bool) -> str:
-            turns = [_for_template(each, arguments_as_text) for each in messages]
+            turns = [_for_template(each, arguments_as_text, self._in_parts) for each in messages]
             return self.tokenizer.apply_chat_template(
                 turns, tools=tools, add_generation_prompt=reply, tokenize=False, **switches
             )
@@ -143,7 +166,24 @@ class ChatFormat:
         return self.tokenizer.eos_token_id
 
     def prompt_ids(self, messages: list[Message], tools: list[Any] | None = None) -> list[int]:
-        return self.encode(self.render(messages, tools, reply=True))
+        return self.prompt(messages, tools)[0]
+
+    def prompt(
+        self, messages: list[Message], tools: list[Any] | None = None, **switches: Any
+    ) -> tuple[list[int], Inputs | None]:
+        """Its tokens, and its images' tensors if it has any."""
+        text, shown = self.render(messages, tools, True, **switches), images_of(messages)
+        inputs = self.inputs(text, shown) if shown else None
+        return inputs["input_ids"][0].tolist() if inputs else self.encode(text), inputs
+
+    def inputs(self, text: str, shown: list[str]) -> Inputs:
+        if self.processor is None:
+            raise BadRow("no_vision")
+        opened = [images.decode(images.read_bytes(each)) for each in shown]
+        try:
+            return dict(self.processor(text=[text], images=[opened], add_special_tokens=False, return_tensors="pt"))
+        except ValueError as cause:  # such as text that spells the image token
+            raise BadRow("template", cause=str(cause)[:200]) from cause
 
     def _turn(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
         """The last message's tokens, and the prompt that a server would build for it."""
@@ -179,12 +219,18 @@ class ChatFormat:
     def examples(self, row: Conversation) -> list[Example]:
         """Loss on answers and their end of turn only. One sequence, unless the template rewrites earlier turns."""
         examples: list[Example] = []
+        turns, pictured = row.turns(), None
         for turn in row.trained_turns():
             try:
-                prompt, answer = self._turn(row.messages[: turn + 1], row.tools)
+                prompt, answer = self._turn(turns[: turn + 1], row.tools)
+                if shown := images_of(turns[:turn]):
+                    text = self.render(turns[:turn], row.tools, reply=True)
+                    prompt = self.inputs(text, shown)["input_ids"][0].tolist()
+                    pictured = Pictured(text, shown, len(prompt))
             except (TemplateError, TypeError) as cause:
                 raise BadRow("template", cause=str(cause)[:200]) from cause
             continues = examples and prompt[: len(examples[-1].ids)] == examples[-1].ids
             earlier = examples.pop().labels if continues else []
-            examples.append(Example(prompt + answer, earlier + [IGNORED] * (len(prompt) - len(earlier)) + answer))
+            labels = earlier + [IGNORED] * (len(prompt) - len(earlier)) + answer
+            examples.append(Example(prompt + answer, labels, pictured))
         return examples

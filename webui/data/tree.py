@@ -5,9 +5,8 @@ Rows are sorted, which puts the tree in depth-first order: each row adds one run
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokens import IGNORED, Example, shared_start
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def _inputs(row: Example) -> list[int]:
 
 
 def _shared(one: list[int], other: list[int]) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071 (they are not paths)
+    return len(shared_start(one, other))
 
 
 def lay_out(rows: Sequence[Example]) -> Tree:

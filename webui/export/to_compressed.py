@@ -28,12 +28,12 @@ _ROWS, _TOKENS = 256, 2048
 def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
     card = read_card(source.folder)
     if spec.data:
-        rows = glance(DataOptions(data=spec.data, system=card.system), takes_images=False).rows
+        rows = glance(DataOptions(data=spec.data, system=card.system)).rows
     else:
         adapter = source.adapter or (card.adapter and local_folder(card.adapter, run.workspace))
         job = read_card(adapter).job if adapter and adapter.parent == run.workspace.models else None
         rows = list(islice(job_rows(run.workspace.jobs / job), GLANCE_ROWS)) if job else []
-    if not rows:
+    if not (rows := [row for row in rows if not row.images]):
         raise error("invalid_option.calibration", model=spec.model)
     return random.Random(0).sample(rows, min(len(rows), _ROWS))
 

@@ -11,7 +11,7 @@ import torch
 from transformers import DynamicCache
 
 from webui.models import load, run_onnx
-from webui.models.folder import CONFIG, ONNX, copy_tokenizer, text_config
+from webui.models.folder import CONFIG, ONNX, copy_tokenizer, odd_layers, text_config
 from webui.models.locate import Source
 from webui.problems import error
 from webui.workspace import read_json, write_json
@@ -38,7 +38,7 @@ class _Step(torch.nn.Module):
 
 def check_possible(source: Source) -> None:
     config = text_config(source.weights)
-    if others := {*(config.get("layer_types") or ())} - {"full_attention", "sliding_attention"}:
+    if others := odd_layers(config):
         raise error("export_unsupported.recurrent", type=config.get("model_type"), layer=min(others))
 
 

@@ -9,7 +9,7 @@ from webui.devices import held_cards
 from webui.events import Run
 from webui.merge.worker import stand_alone
 from webui.models.folder import GENERATION_CONFIG, read_card
-from webui.models.locate import Source, find
+from webui.models.locate import Source, fetch, find
 from webui.models.precision import quantisation
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
@@ -29,14 +29,13 @@ _FINER = {"q4_k_m": {"quant": "q8_0"}, "q8_0": {"quant": "f16"}, "int4": {"forma
 def export(spec: ExportSpec, run: Run) -> None:
     output = run.workspace.models / spec.name
     if read_card(output).job != run.job:  # else it was interrupted during its check
-        run.events.phase("fetching")
-        _make(spec, find(spec.model, run.workspace, trust_remote_code=spec.trust_remote_code), run)
+        _make(spec, fetch(spec.model, run, spec.trust_remote_code), run)
     run.events.set(output=str(output), resolved=spec.model_dump())
     _check(spec, find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code), run)
 
 
 def _make(spec: ExportSpec, asked: Source, run: Run) -> None:
-    if asked.format != "safetensors" or quantisation(asked.weights):
+    if asked.format != "safetensors" or (quantisation(asked.weights) and not asked.adapter):
         raise error("missing_file.exported", model=spec.model)
     with run.workspace.new_model(spec.name, run.job) as folder:
         # The merged copy, the unquantised file and Ollama's copy are each about as large as the weights.

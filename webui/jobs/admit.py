@@ -9,6 +9,8 @@ from webui import programs
 from webui.data import dataset
 from webui.data.sources import anchored
 from webui.devices import list_devices
+from webui.evaluate.subject import subject_of
+from webui.jobs import trainings
 from webui.jobs.store import Job
 from webui.keys import Keys
 from webui.models.folder import ONNX, gguf_in, is_adapter
@@ -24,10 +26,14 @@ from webui.specs import (
     GatewaySpec,
     MergeSpec,
     ModelJob,
+    PublishSpec,
     Spec,
     TrainSpec,
     VerifySpec,
     as_name,
+    is_hub_id,
+    is_plain_url,
+    is_url,
 )
 from webui.workspace import Workspace
 
@@ -47,7 +53,9 @@ def title(spec: Spec) -> str:
         case VerifySpec():
             return spec.target if spec.is_url else Path(spec.target).name
         case ChatSpec() | EvalSpec():
-            return Path(spec.model).name
+            return spec.model if is_url(spec.model) else Path(spec.model).name
+        case PublishSpec():
+            return spec.repo
     return spec.name or ""
 
 
@@ -70,14 +78,14 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
     """The specs to run, in order, with paths that hold in any folder."""
     if isinstance(spec, ModelJob) and spec.devices:
         known, cards = [each.id for each in list_devices()], spec.devices.split(",")
-        may_be_several = isinstance(spec, DeploySpec) and all(each.startswith("cuda") for each in cards)
+        may_be_several = all(each.startswith("cuda") for each in cards)
         if not {*cards} <= {*known} or (len(cards) > 1 and not may_be_several):
             raise error("invalid_option.device", value=spec.devices, known=", ".join(known))
     match spec:
         case TrainSpec():
             return _training(spec, workspace, active)
         case MergeSpec():
-            return [spec.changed(adapter=_adapter(spec.adapter, workspace), base=_base(spec.base, workspace))]
+            return [_merge(spec, workspace)]
         case DeploySpec():
             named = _deployment(spec, workspace)
             return [named.changed(port=_gateway_port(named, workspace, active, suggest=True))]
@@ -90,34 +98,78 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
                 spec.changed(data=_data(spec.data), target=target, adapter=adapter, base=_base(spec.base, workspace))
             ]
         case EvalSpec():
-            dataset.glance(spec.reading(), takes_images=False)
-            return [spec.changed(model=settled(spec.model, workspace), data=anchored(spec.reading())["data"])]
+            return [_evaluation(spec, workspace)]
+        case PublishSpec():
+            return [_publication(spec, workspace)]
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]
     return [spec]
 
 
 def _training(spec: TrainSpec, workspace: Workspace, active: list[Job]) -> list[Spec]:
-    if spec.batch_size % (spec.gradient_accumulation or 1):
-        raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
-    spec = spec.changed(model=_base(spec.model, workspace), **anchored(spec))
+    spec = spec.changed(model=_base(spec.model, workspace, may_be_adapter=True), **anchored(spec))
+    runs = trainings.swept(spec) if spec.sweep else []
+    for each in (spec, *runs):
+        trainings.check(each, workspace, list_devices())
     try:
         for options in filter(None, (spec, dataset.held_out_source(spec))):
-            dataset.glance(options, takes_images=False)
+            dataset.glance(options)
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
-    if not spec.deploy:
-        return [spec]
-    shared = {"devices": spec.devices, "trust_remote_code": spec.trust_remote_code}
-    merge = parse(MergeSpec, shared | {"adapter": spec.name, "name": spec.name + MERGED})
-    deploy = parse(DeploySpec, shared | {"model": merge.name, "name": spec.name})
-    return [spec, merge, deploy.changed(port=_gateway_port(deploy, workspace, active, suggest=False))]
+    if not spec.deploy or spec.node_rank:
+        return [*runs] or [spec]
+    shared = {
+        "devices": None if "," in (spec.devices or "") else spec.devices,
+        "trust_remote_code": spec.trust_remote_code,
+    }
+    merges = (
+        [] if spec.method == "full" else [parse(MergeSpec, shared | {"adapter": spec.name, "name": spec.name + MERGED})]
+    )
+    deploy = parse(DeploySpec, shared | {"model": merges[0].name if merges else spec.name, "name": spec.name})
+    return [spec, *merges, deploy.changed(port=_gateway_port(deploy, workspace, active, suggest=False))]
+
+
+def _merge(spec: MergeSpec, workspace: Workspace) -> MergeSpec:
+    (first, _), *others = parts = [(_adapter(name, workspace), weight) for name, weight in spec.parts]
+    names = [Path(name).name for name, _ in parts]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise error("name_taken.twice", name=repeated[0])
+    return spec.changed(
+        adapter=first,
+        combine=[f"{name}#{weight:f}".rstrip("0").rstrip(".") for name, weight in others],
+        base=_base(spec.base, workspace),
+    )
+
+
+def _evaluation(spec: EvalSpec, workspace: Workspace) -> EvalSpec:
+    def named(model: str) -> str:
+        return (
+            _url(model) if is_url(model) else model if subject_of(model, workspace).route else settled(model, workspace)
+        )
+
+    spec = spec.changed(model=named(spec.model.strip()), base=spec.base and named(spec.base.strip()))
+    if spec.metric == "judge" and not spec.judge_url:
+        raise error("invalid_option.missing", option="--judge-url")
+    if not spec.data:
+        if subject_of(spec.model, workspace).held_out is None:
+            raise error("invalid_option.held_out", model=spec.model)
+        return spec
+    dataset.glance(spec.reading())
+    return spec.changed(data=anchored(spec.reading())["data"])
+
+
+def _publication(spec: PublishSpec, workspace: Workspace) -> PublishSpec:
+    if not is_hub_id(repo := spec.repo.strip()):
+        raise error("invalid_option.repo", value=repo[:100])
+    if not (folder := local_folder(model := settled(spec.model, workspace), workspace)) or not folder.is_dir():
+        raise error("model_unavailable.nowhere", model=model)
+    return spec.changed(model=model, repo=repo)
 
 
 def _data(data: str | None) -> object:
     if data is None:
         return None
-    dataset.glance(options := DataOptions(data=data), takes_images=False)
+    dataset.glance(options := DataOptions(data=data))
     return anchored(options)["data"]
 
 
@@ -172,11 +224,11 @@ def _adapter(adapter: str, workspace: Workspace) -> str:
     return adapter
 
 
-def _base(base: str | None, workspace: Workspace) -> str | None:
+def _base(base: str | None, workspace: Workspace, may_be_adapter: bool = False) -> str | None:
     if base is None:
         return None
     folder = local_folder(base := settled(base, workspace), workspace)
-    if folder and is_adapter(folder):
+    if folder and is_adapter(folder) and not may_be_adapter:
         raise error("missing_file.is_adapter", model=base)
     if folder and (gguf_in(folder) or (folder / ONNX).exists()):
         raise error("missing_file.exported", model=base)
@@ -184,14 +236,9 @@ def _base(base: str | None, workspace: Workspace) -> str | None:
 
 
 def _url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        plain = parts.hostname and parts.port != 0 and "@" not in parts.netloc and not parts.query
-    except ValueError:
-        plain = False
-    if not plain:  # the message leaves the URL out: it may hold a secret
+    if not is_plain_url(url):  # the message leaves the URL out: it may hold a secret
         raise error("invalid_option.url")
-    return url.rstrip("/") if parts.path.strip("/") else url.rstrip("/") + "/v1"
+    return url.rstrip("/") if urlsplit(url).path.strip("/") else url.rstrip("/") + "/v1"
 
 
 def _gateway_port(spec: DeploySpec, workspace: Workspace, active: list[Job], suggest: bool) -> int:

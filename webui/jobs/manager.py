@@ -8,14 +8,14 @@ import fcntl
 import shutil
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO
 
 from webui.events import Events
 from webui.jobs import admit
 from webui.jobs.store import Job, Rows, Status, Store
 from webui.models.folder import read_card
-from webui.problems import Problem, error, problem
+from webui.problems import Problem, ProblemError, error, problem
 from webui.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
 from webui.specs import DeploySpec, GatewaySpec, Spec
 from webui.workspace import Workspace, write_text
@@ -25,6 +25,7 @@ class Manager:
     def __init__(self, workspace: Workspace | None = None) -> None:
         self.workspace = workspace or Workspace()
         self.store = Store(self.workspace)
+        self.is_watching = False  # set by what runs on, so that it can't be the first thing after a reboot
 
     def submit(self, spec: Spec) -> Job:
         """Queue a job, and any that follow from it. Returns the first."""
@@ -77,8 +78,26 @@ class Manager:
                     continue
                 fcntl.flock(cleanup, fcntl.LOCK_EX)
                 if (job := self.store.get(job.id)).active:
-                    self.finish(job, "interrupted", problem("killed.supervisor"))
+                    comes_back = not (self.is_watching or job.stop_requested or job.kind in ("chat", "gateway"))
+                    with suppress(ProblemError):  # on a full disk, the next look records it
+                        self.finish(job, "interrupted", problem("killed.supervisor"), comes_back)
         return self.store.active()
+
+    def recover(self) -> list[Job]:
+        """Queue again what was queued, running or serving when the machine went down."""
+        self.active()
+        self.is_watching = True
+        with self.store.reading() as rows:
+            lost = rows.cut_off()
+        for job in lost:
+            self.store.change(job.id, comes_back=False)
+            if not any(
+                (each.kind, each.name) == (job.kind, job.name)
+                for each in self.store.active()
+                if each.id not in {one.id for one in lost}
+            ):
+                self._requeue(job.id, job.paused_for)
+        return [job for job in self.store.active() if job.id in {each.id for each in lost}]
 
     def get(self, job: str) -> Job:
         self.active()
@@ -88,19 +107,23 @@ class Manager:
         self.active()
         return self.store.recent(kinds, limit)
 
-    def finish(self, job: Job, status: Status, cause: Problem | None = None) -> None:
+    def finish(self, job: Job, status: Status, cause: Problem | None = None, comes_back: bool = False) -> None:
         """Clear up after a job, and only then give its devices back."""
         end_job_processes(str(job.folder), job.pid, job.pid_started)
         shutil.rmtree(self.workspace.draft(job.id), ignore_errors=True)
         if job.scratch:
             shutil.rmtree(job.scratch, ignore_errors=True)
         if cause:
-            Events(job.folder, echo=False).problem(cause)
-        self.store.change(job.id, status=status, ended_at=time.time(), held={}, waiting=None, blockers=[], scratch=None)
+            with suppress(OSError):  # a full disk must not keep the devices reserved
+                Events(job.folder, echo=False).problem(cause)
+        released: dict[str, object] = {"held": {}, "waiting": None, "blockers": [], "scratch": None}
+        self.store.change(job.id, status=status, ended_at=time.time(), comes_back=comes_back, **released)
 
     def request_stop(self, job: str, reason: Problem | None = None) -> None:
         with self.store.writing() as rows:
-            if (found := rows.get(job)).active and not found.stop_requested:
+            if (found := rows.get(job)).comes_back:
+                rows.update(found, comes_back=False)
+            if found.active and not found.stop_requested:
                 rows.update(found, stop_requested=True)
                 if reason:
                     Events(found.folder, echo=False).problem(reason)

@@ -7,18 +7,19 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from webui.crashes import is_disk_full
 from webui.events import State, read_state
 from webui.i18n import Words
 from webui.jobs.schedule import Held, Need
 from webui.problems import Problem, error
 from webui.specs import SPEC, Spec
-from webui.workspace import Workspace
+from webui.workspace import Workspace, read_json
 
 Status = Literal["queued", "running", "succeeded", "failed", "stopped", "interrupted"]
 
@@ -46,6 +47,7 @@ class Job(BaseModel):
     blockers: list[str] = []  # the deployments in its way
     paused_for: str | None = None
     stop_requested: bool = False
+    comes_back: bool = False  # it was cut off while Tuneproof was not running, as by a reboot
     pid: int | None = None
     pid_started: float | None = None
     scratch: str | None = None  # the worker's temporary folder
@@ -122,6 +124,12 @@ class Job(BaseModel):
         }
 
 
+@lru_cache(maxsize=8192)
+def _searched(folder: Path) -> str:
+    spec = read_json(folder / "spec.json")
+    return " ".join(str(spec.get(name, "")) for name in ("name", "model", "data", "objective", "method")).casefold()
+
+
 class Rows:
     """The jobs table, over one connection."""
 
@@ -144,6 +152,26 @@ class Rows:
         """Newest first."""
         where = f"kind IN ({','.join('?' * len(kinds))})" if kinds else "1"
         return self._select(f"{where} ORDER BY number DESC LIMIT ?", *kinds, limit)
+
+    def search(self, kind: str, query: str, limit: int) -> list[Job]:
+        """Newest first, with every word somewhere in their id, status, name, model or data."""
+        found, words = [], query.casefold().split()
+        for id_, status in self._db.execute(
+            "SELECT id, status FROM jobs WHERE kind = ? ORDER BY number DESC", (kind,)
+        ).fetchall():
+            text = f"{id_} {status} {_searched(self._workspace.jobs / id_)}" if words else ""
+            found += self._select("id = ?", id_) if all(word in text for word in words) else []
+            if len(found) == limit:
+                break
+        return found
+
+    def among(self, ids: list[str]) -> list[Job]:
+        return self._select(f"id IN ({','.join('?' * len(ids))}) AND kind = 'train' ORDER BY number", *ids)
+
+    def cut_off(self) -> list[Job]:
+        return sorted(
+            (job for job in self._select("status = 'interrupted'") if job.comes_back), key=lambda job: job.queued_at
+        )
 
     def follower(self, job: str) -> Job | None:
         return next(iter(self._select("follows = ?", job)), None)
@@ -181,9 +209,14 @@ class Store:
     def writing(self) -> Iterator[Rows]:
         """One writer at a time; nothing is kept if the block raises."""
         with closing(self._connect()) as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield Rows(connection, self._workspace)
-            connection.execute("COMMIT")
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                yield Rows(connection, self._workspace)
+                connection.execute("COMMIT")
+            except (sqlite3.OperationalError, OSError) as cause:
+                if is_disk_full(cause):
+                    raise error("disk_full.any", cause=cause) from cause
+                raise
 
     def get(self, job: str) -> Job:
         with self.reading() as rows:
@@ -196,6 +229,14 @@ class Store:
     def recent(self, kinds: tuple[str, ...] = (), limit: int = -1) -> list[Job]:
         with self.reading() as rows:
             return rows.recent(kinds, limit)
+
+    def search(self, kind: str, query: str, limit: int) -> list[Job]:
+        with self.reading() as rows:
+            return rows.search(kind, query, limit)
+
+    def among(self, ids: list[str]) -> list[Job]:
+        with self.reading() as rows:
+            return rows.among(ids)
 
     def change(self, job: str, **changes: Any) -> Job:
         with self.writing() as rows:

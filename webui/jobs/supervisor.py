@@ -36,6 +36,7 @@ Ending = tuple[Status, Problem | None]
 class Supervisor:
     def __init__(self, manager: Manager, job: str) -> None:
         self.manager, self.store, self.id = manager, manager.store, job
+        manager.is_watching = True
         self._gateway: str | None = None
         self._gateway_failures = 0
 
@@ -61,6 +62,8 @@ class Supervisor:
     def _predecessor(self, job: Job) -> Ending | Problem | None:
         if job.after is None or (before := self.manager.get(job.after)).went_well:
             return None
+        if before.kind == job.kind == "train" and not before.active and before.status != "stopped":
+            return None  # a sweep goes on after a rate that diverged
         return (
             warning("waiting.after", job=before.id)
             if before.active

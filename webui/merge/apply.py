@@ -35,7 +35,11 @@ class Merger:
     def start(self, operation: Operation) -> torch.Tensor:
         if operation.whole:
             return read_tensor(self._adapter, operation.whole)
-        return read_tensor(self._plan.base[operation.source].file, operation.source)
+        values = read_tensor(self._plan.base[operation.source].file, operation.source)
+        if operation.new_rows:
+            values = torch.nn.functional.pad(values.float(), (0, 0, 0, operation.shape[0] - len(values)))
+            values[list(operation.tokens)] = read_tensor(self._adapter, operation.new_rows).float()
+        return values
 
     def _blocks(self, operation: Operation) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Rows before and after, a few at a time so that they stay in the processor's cache. The next block reuses the

@@ -19,13 +19,13 @@ _PARTS = {
     ".lora_embedding_B": "b",
     ".lora_magnitude_vector": "magnitude",
     ".lora_magnitude_vector.weight": "magnitude",
+    ".token_adapter.trainable_tokens_delta": "new_rows",
 }
 # Options of PEFT that change the arithmetic in ways that `apply` does not know.
 _FOREIGN_OPTIONS = (
     "lora_bias",
     "target_parameters",
     "layer_replication",
-    "trainable_token_indices",
     "use_qalora",
     "alora_invocation_tokens",
     "use_bdlora",
@@ -44,7 +44,7 @@ class NeedsPeft(Exception):
 
 @dataclass
 class Operation:
-    """How one output tensor is made. `a`, `b`, `magnitude` and `whole` name tensors of the adapter."""
+    """How one output tensor is made. `a`, `b`, `magnitude`, `whole` and `new_rows` name tensors of the adapter."""
 
     source: str  # the base's tensor
     shape: tuple[int, ...]
@@ -52,12 +52,14 @@ class Operation:
     a: str | None = None
     b: str | None = None
     magnitude: str | None = None
+    new_rows: str | None = None  # stand in for those of `tokens`
+    tokens: tuple[int, ...] = ()
     scale: float = 1.0
     transposed: bool = False
 
     @property
     def changes(self) -> bool:
-        return bool(self.whole or self.a)
+        return bool(self.whole or self.a or self.new_rows)
 
 
 @dataclass
@@ -78,8 +80,6 @@ def make_plan(source: Source) -> Plan:
     tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
     base = read_tensors(source.weights)
     model_config = text_config(source.weights)
-    if model_config.get("quantization_config"):
-        raise error("merge_unsupported.quantised", base=source.base)
     if not tensors or any(info.count == 0 for info in tensors.values()):
         raise error("adapter_mismatch.empty")
     if config.get("peft_type") != "LORA" or any(config.get(option) for option in _FOREIGN_OPTIONS):
@@ -114,6 +114,13 @@ def make_plan(source: Source) -> Plan:
             operation.whole, operation.shape = key, info.shape
             continue
         setattr(operation, _PARTS[suffix], key)
+        if _PARTS[suffix] == "new_rows":
+            listed = config["trainable_token_indices"]
+            if isinstance(listed, dict):
+                listed = next(ids for name, ids in listed.items() if f".{module}".endswith(f".{name}"))
+            operation.tokens = tuple(listed)
+            operation.shape = (max(operation.shape[0], max(listed) + 1), *operation.shape[1:])
+            continue
         rank = _setting(config, "rank_pattern", config["r"], module)
         alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
         operation.scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
@@ -146,11 +153,14 @@ def _settle_embeddings(plan: Plan, embedding: str, head: str, tied: bool, config
     saved_apart = any(embedding.removesuffix(".weight").endswith(name) for name in config.get("modules_to_save") or ())
     if tied and inputs.whole and not outputs.whole and not saved_apart:  # PEFT loads it into the shared tensor
         outputs.whole, outputs.shape = inputs.whole, inputs.shape
+    stays_tied = tied and inputs.new_rows and not (inputs.a or inputs.whole or outputs.a or outputs.whole)
+    if tied and inputs.new_rows:  # PEFT gives the head the same rows
+        outputs.new_rows, outputs.tokens, outputs.shape = inputs.new_rows, inputs.tokens, inputs.shape
     if inputs.shape[0] != outputs.shape[0]:
         raise NeedsPeft
     if inputs.shape[0] != plan.base[embedding].shape[0]:
         plan.config_changes["vocab_size"] = inputs.shape[0]
-    if tied and (inputs.changes or outputs.changes):
+    if tied and not stays_tied and (inputs.changes or outputs.changes):
         plan.config_changes["tie_word_embeddings"] = False
     elif head not in plan.base:
         del plan.operations[head]

@@ -6,37 +6,34 @@ from typing import Any
 
 from webui.events import Run
 from webui.merge.apply import Merger
+from webui.merge.files import copy_settings
 from webui.merge.plan import NeedsPeft, make_plan
 from webui.models.folder import (
-    CARD,
     CONFIG,
     GENERATION_CONFIG,
-    TOKENIZER_FILES,
-    copy_tokenizer,
     overflows_float16,
     read_card,
     text_config,
 )
-from webui.models.locate import Source, find, trained_on
-from webui.models.tensors import INDEX, adapter_digest
+from webui.models.locate import Source, fetch, find, trained_on
+from webui.models.shape import stored_bits
+from webui.models.tensors import adapter_digest
 from webui.problems import ProblemError, error, warning
 from webui.specs import MergeSpec
-from webui.verify.reference import REFERENCE
+from webui.verify.reference import REFERENCE, Reference, probe_rows
 from webui.verify.worker import check_folder, reference_for
-from webui.workspace import read_json, write_json
+from webui.workspace import read_json
 
-# What travels from the base: settings, processors, custom code and the licence. Never weights, or its own README.
-_COPIED = (".json", ".jinja", ".py", ".txt", ".model", ".tiktoken")
-_NOT_COPIED = {CARD, REFERENCE, INDEX, "pytorch_model.bin.index.json", "trainer_state.json", *TOKENIZER_FILES}
+_PLAIN, _COMBINED = ".plain", ".combined"  # in the new model's folder, while it is made
 
 
 def merge(spec: MergeSpec, run: Run) -> None:
-    output = run.workspace.models / spec.name
+    output, trust = run.workspace.models / spec.name, spec.trust_remote_code
+    parts = [(fetch(name, run, trust, spec.base), weight) for name, weight in spec.parts] if spec.combines else []
     if read_card(output).job != run.job:  # else it was interrupted during its check
-        run.events.phase("fetching")
-        source = find(spec.adapter, run.workspace, spec.base, trust_remote_code=spec.trust_remote_code)
+        source = parts[0][0] if parts else fetch(spec.adapter, run, trust, spec.base)
         try:
-            _make_model(spec, source, run)
+            _make_model(spec, source, parts, run)
         except ProblemError as failure:
             named = trained_on(source.folder)
             if failure.problem.code == "adapter_mismatch" and named and named != source.base:
@@ -44,24 +41,56 @@ def merge(spec: MergeSpec, run: Run) -> None:
                 raise error("wrong_base.shapes", used=source.base, trained=named, action=again) from failure
             raise
     run.events.set(output=str(output))
-    check_folder(find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code), run)
+    check_folder(find(spec.name, run.workspace, trust_remote_code=trust), run, [each for each, _ in parts])
 
 
-def _make_model(spec: MergeSpec, source: Source, run: Run) -> None:
+def _make_model(spec: MergeSpec, source: Source, parts: list[tuple[Source, float]], run: Run) -> None:
+    if spec.original_weights and stored_bits(source.weights):
+        raise error("merge_unsupported.quantised", base=source.base)
     with run.workspace.new_model(spec.name, run.job) as folder:
-        dtype = _write_with_card(source, spec.adapter, folder, spec.dtype, run)
+        if parts:
+            from webui.merge.combine import combine  # only now are transformers and PEFT worth their import
+
+            source = combine(parts, folder / _COMBINED)
+        reference = reference_for(source, run, rows=probe_rows([each.folder for each, _ in parts]))
+        into = source.model_copy(update={"quantize": None}) if spec.original_weights else source
+        dtype = _write_with_card(into, spec.adapter, reference, folder, spec.dtype, run)
+        if parts:
+            shutil.rmtree(folder / _COMBINED)
+            unnamed = {"adapter": None, "adapter_sha256": None, "combined": dict(spec.parts)}
+            read_card(folder).model_copy(update=unnamed).save(folder)
         run.events.set(resolved=spec.changed(base=source.base, dtype=dtype).model_dump())
 
 
-def _write_with_card(source: Source, adapter: str, folder: Path, dtype: str | None, run: Run) -> str:
-    run.events.phase("merging")
-    dtype = write_merged(source, folder, dtype, run)
-    if reference := reference_for(source, run):
+def _write_with_card(
+    source: Source, adapter: str, reference: Reference | None, folder: Path, dtype: str | None, run: Run
+) -> str:
+    dtype = write_merged(_with_plain_base(source, folder / _PLAIN, run), folder, dtype, run)
+    shutil.rmtree(folder / _PLAIN, ignore_errors=True)
+    if reference:
         (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
     made = {"job": run.job, "adapter": adapter, "base": source.base, "base_revision": source.revision}
-    card = read_card(source.folder)
-    card.model_copy(update=made | {"adapter_sha256": adapter_digest(source.folder), "verdict": None}).save(folder)
+    made |= {"adapter_sha256": adapter_digest(source.folder), "verdict": None, "quantize": None, "started_from": None}
+    card = read_card(source.folder).model_copy(update=made)
+    card.other_weights = bool(reference and reference.quantised) and not source.is_quantised
+    card.save(folder)
     return dtype
+
+
+def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
+    """An adapter learned to make up for its base's rounding, so it goes into exactly the rounded weights."""
+    if not source.is_quantised:
+        return source
+    from webui.models import load, quantised
+
+    run.events.phase("unpacking")
+    folder.mkdir()
+    precision, is_composite = load.serving_precision(source), "vision_config" in read_json(source.weights / CONFIG)
+    base = source.model_copy(update={"adapter": None, "vision": is_composite})
+    quantised.write_plain(load.load_model(base, precision, with_adapter=True), folder)
+    load.release_memory()
+    copy_settings(base, folder, precision, {})
+    return source.model_copy(update={"weights": folder, "quantize": None})
 
 
 def stand_alone(source: Source, folder: Path, run: Run, dtype: str | None = None) -> Source:
@@ -69,12 +98,13 @@ def stand_alone(source: Source, folder: Path, run: Run, dtype: str | None = None
     if source.adapter is None:
         return source
     folder.mkdir()
-    _write_with_card(source, str(source.adapter), folder, dtype, run)
-    return Source(base=str(folder), weights=folder, trust_remote_code=source.trust_remote_code)
+    _write_with_card(source, str(source.adapter), reference_for(source, run), folder, dtype, run)
+    return Source(base=str(folder), weights=folder, vision=source.vision, trust_remote_code=source.trust_remote_code)
 
 
 def write_merged(source: Source, folder: Path, dtype: str | None, run: Run) -> str:
     """Fill `folder` with a model that plain transformers loads. Returns its precision."""
+    run.events.phase("merging")
     try:
         plan = make_plan(source)
     except NeedsPeft:
@@ -91,7 +121,7 @@ def write_merged(source: Source, folder: Path, dtype: str | None, run: Run) -> s
         if needed > free:
             raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder.parent)
         merger.write(folder, dtype, run.events.progress)
-    _copy_files(source, folder, dtype, changes)
+    copy_settings(source, folder, dtype, changes)
     return dtype
 
 
@@ -111,23 +141,3 @@ def _merge_with_peft(source: Source, folder: Path, dtype: str) -> dict[str, Any]
     saved, base = text_config(folder), text_config(source.weights)
     keys = ("vocab_size", "tie_word_embeddings", "num_hidden_layers")
     return {key: saved[key] for key in keys if key in saved and saved[key] != base.get(key)}
-
-
-def _copy_files(source: Source, folder: Path, dtype: str, changes: dict[str, Any]) -> None:
-    for file in source.weights.iterdir():
-        wanted = file.suffix in _COPIED or file.name.startswith("LICENSE")
-        if wanted and file.is_file() and file.name not in _NOT_COPIED:
-            shutil.copyfile(file, folder / file.name)
-    copy_tokenizer(source.tokenizer, folder)
-    if source.generation_config.exists():
-        shutil.copyfile(source.generation_config, folder / GENERATION_CONFIG)
-    config = read_json(folder / CONFIG)
-    parts = [config, *(value for key, value in config.items() if key.endswith("_config") and isinstance(value, dict))]
-    for part in parts:  # engines load in the type that the config names, so it must name the new one
-        part.update({key: dtype for key in ("dtype", "torch_dtype") if key in part})
-    if "torch_dtype" not in config:
-        config["dtype"] = dtype
-    (config.get("text_config") or config).update(changes)
-    config.update({key: value for key, value in changes.items() if key in config or key == "tie_word_embeddings"})
-    if config != read_json(folder / CONFIG):
-        write_json(folder / CONFIG, config)

@@ -17,6 +17,7 @@ GENERATION_CONFIG = "generation_config.json"
 ONNX, GGUF, MODELFILE = "model.onnx", "model.gguf", "Modelfile"
 TEMPLATE = "chat_template.jinja"
 VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json", "vocab.txt")
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 TOKENIZER_FILES = (
     *VOCABULARY_FILES,
     *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"),
@@ -35,6 +36,10 @@ class Card(BaseModel):
     adapter_sha256: str | None = None  # its name may be given to another later
     system: str | None = None  # the commonest system prompt in training
     precision: str | None = None  # of an adapter's training
+    quantize: str | None = None  # how an adapter's base was quantised as it was loaded
+    started_from: str | None = None  # the adapter that this one continues
+    combined: dict[str, float] = {}  # the adapters that went into it, with their weights
+    other_weights: bool = False  # merged into the weights that its quantised base was made from
     verdict: Verdict | None = None
     exported_from: str | None = None
     export: str | None = None  # its format or quantisation
@@ -65,6 +70,10 @@ def has_tokenizer(folder: Path) -> bool:
     return any((folder / name).is_file() for name in VOCABULARY_FILES) or any(folder.glob("*.tiktoken"))
 
 
+def has_processor(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PROCESSOR_FILES)
+
+
 def has_template(folder: Path) -> bool:
     return bool(read_template(folder))
 
@@ -72,7 +81,8 @@ def has_template(folder: Path) -> bool:
 def read_template(folder: Path) -> str:
     if (folder / TEMPLATE).is_file():
         return (folder / TEMPLATE).read_text("utf-8")
-    found = read_json(folder / "tokenizer_config.json").get("chat_template") or ""
+    files = ("chat_template.json", "tokenizer_config.json")  # the first is a processor's
+    found: Any = next(filter(None, (read_json(folder / each).get("chat_template") for each in files)), "")
     return found if isinstance(found, str) else "\n".join(each.get("template", "") for each in found)
 
 
@@ -109,9 +119,20 @@ def cache_values(folder: Path) -> int:
     )
 
 
+def odd_layers(config: dict[str, Any]) -> set[str]:
+    """The kinds of layer that keep another state than keys and values, such as recurrent ones."""
+    return {*(config.get("layer_types") or ())} - {"full_attention", "sliding_attention"}
+
+
 def overflows_float16(folder: Path) -> bool:
     """These families' activations exceed float16, and vLLM refuses to run them in it."""
     return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4"))
+
+
+def trained_tokens(adapter: Path) -> list[int]:
+    """The tokens whose embeddings an adapter replaces."""
+    listed = read_json(adapter / ADAPTER_CONFIG).get("trainable_token_indices") or []
+    return sorted({id_ for ids in (listed.values() if isinstance(listed, dict) else [listed]) for id_ in ids})
 
 
 def as_ids(value: int | list[int] | None) -> list[int]:
@@ -120,7 +141,7 @@ def as_ids(value: int | list[int] | None) -> list[int]:
 
 def copy_tokenizer(source: Path, target: Path) -> None:
     """Byte for byte: saving through transformers would rewrite what other engines read."""
-    own_code = [*source.glob("tokenization_*.py"), *source.glob("*.tiktoken")]
-    for file in [*(source / name for name in TOKENIZER_FILES), *own_code]:
+    own_code = [*source.glob("tokenization_*.py"), *source.glob("*processing_*.py"), *source.glob("*.tiktoken")]
+    for file in [*(source / name for name in (*TOKENIZER_FILES, *PROCESSOR_FILES)), *own_code]:
         if file.is_file():
             shutil.copyfile(file, target / file.name)

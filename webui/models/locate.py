@@ -7,21 +7,24 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from webui.events import Run
 from webui.models import hub
-from webui.models.catalog import CATALOG
+from webui.models.access import Access
+from webui.models.download import Progress
 from webui.models.folder import (
     ADAPTER_CONFIG,
     CONFIG,
     GENERATION_CONFIG,
     ONNX,
     Card,
-    cache_values,
     gguf_in,
+    has_processor,
     has_tokenizer,
     is_adapter,
     read_card,
 )
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.shape import stored_bits
+from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 from webui.problems import ProblemError, error
 from webui.specs import is_hub_id
 from webui.workspace import Workspace, read_json
@@ -35,11 +38,17 @@ class Source(BaseModel):
     revision: str | None = None
     adapter: Path | None = None
     gguf: Path | None = None  # in `weights`
+    quantize: str | None = None  # as it is loaded
+    vision: bool = False  # loaded with its vision tower
     trust_remote_code: bool = False
 
     @property
     def format(self) -> str:
         return "gguf" if self.gguf else "onnx" if (self.weights / ONNX).is_file() else "safetensors"
+
+    @property
+    def is_quantised(self) -> bool:
+        return bool(self.quantize or stored_bits(self.weights))
 
     @property
     def folder(self) -> Path:
@@ -49,6 +58,10 @@ class Source(BaseModel):
     @property
     def tokenizer(self) -> Path:
         return self.folder if has_tokenizer(self.folder) else self.weights
+
+    @property
+    def processor(self) -> Path:
+        return self.folder if has_processor(self.folder) else self.weights
 
     @property
     def generation_config(self) -> Path:
@@ -94,8 +107,34 @@ def trained_on(adapter: Path) -> str | None:
     return read_card(adapter).base or read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path")
 
 
+def _has_vision(weights: Path, adapter: Path | None = None) -> bool:
+    """An adapter that was trained on the language model alone names its layers without the level above."""
+    if adapter and (adapter / ADAPTER_WEIGHTS).exists():
+        with suppress(ProblemError):  # the check reports it
+            if not re.search(
+                r"\.(language_model|text_model|vis\w+)\.", " ".join(read_header(adapter / ADAPTER_WEIGHTS))
+            ):
+                return False
+    return has_processor(weights) and "vision_config" in read_json(weights / CONFIG)
+
+
+def fetch(
+    model: str, run: Run, trust_remote_code: bool, base: str | None = None, revision: str | None = None
+) -> Source:
+    """`find`, as a phase of a job."""
+    run.events.phase("fetching")
+    progress = run.events.progress
+    return find(model, run.workspace, base, trust_remote_code=trust_remote_code, revision=revision, progress=progress)
+
+
 def find(
-    model: str, workspace: Workspace, base: str | None = None, *, trust_remote_code: bool, revision: str | None = None
+    model: str,
+    workspace: Workspace,
+    base: str | None = None,
+    *,
+    trust_remote_code: bool,
+    revision: str | None = None,
+    progress: Progress | None = None,
 ) -> Source:
     """Downloads what is missing. `base` replaces the one that an adapter names."""
     folder, adapter = local_folder(model, workspace), None
@@ -109,50 +148,42 @@ def find(
         if folder is None and not (is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
             raise error("model_unavailable.base", adapter=adapter.name, model=model)
     if folder is None:
-        folder = hub.fetch(model, revision)
+        folder = hub.fetch(model, revision, Access.of(workspace), progress)
         revision = folder.name
     else:
         model, revision = str(folder), None
     if not (folder / CONFIG).is_file():
         raise error("missing_file.model", folder=folder, file=CONFIG)
-    return Source(base=model, weights=folder, revision=revision, adapter=adapter, trust_remote_code=trust_remote_code)
+    return Source(
+        base=model,
+        weights=folder,
+        revision=revision,
+        adapter=adapter,
+        quantize=read_card(adapter).quantize if adapter and not stored_bits(folder) else None,
+        vision=_has_vision(folder, adapter),
+        trust_remote_code=trust_remote_code,
+    )
 
 
-def find_tokenizer(model: str, workspace: Workspace, *, trust_remote_code: bool) -> Source:
-    """Enough of a whole model to render prompts. Its weights are not downloaded."""
-    folder = on_disk(model := settled(model, workspace), workspace) or hub.fetch_settings(model)
-    if is_adapter(folder):
-        raise error("missing_file.is_adapter", model=model)
-    return Source(base=model, weights=folder, trust_remote_code=trust_remote_code)
+def find_settings(model: str, workspace: Workspace, *, trust_remote_code: bool = False) -> Source:
+    """Enough of a model to render prompts and to size it. Its weights are not downloaded."""
+    folder, adapter, revision = local_folder(model := settled(model, workspace), workspace), None, None
+    if folder and is_adapter(folder):
+        adapter, model, revision = folder, settled(trained_on(folder) or "", workspace), read_card(folder).base_revision
+    folder = on_disk(model, workspace, revision) or hub.fetch_settings(model, revision, Access.of(workspace))
+    return Source(
+        base=model,
+        weights=folder,
+        adapter=adapter,
+        gguf=gguf_in(folder),
+        quantize=read_card(adapter).quantize if adapter else None,
+        vision=_has_vision(folder, adapter),
+        trust_remote_code=trust_remote_code,
+    )
 
 
 def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Path | None:
     """Without downloading."""
-    return local_folder(model, workspace) or (hub.cached(model, revision) if is_hub_id(model) else None)
-
-
-def cache_bytes_per_token(model: str, workspace: Workspace) -> int:
-    """In 16 bits. 0 if only a download would tell."""
-    with suppress(ProblemError):
-        folder = local_folder(model, workspace)
-        if folder := on_disk((trained_on(folder) or "") if folder and is_adapter(folder) else model, workspace):
-            return 2 * cache_values(folder)
-    return 0
-
-
-def size(model: str, workspace: Workspace) -> tuple[int, int] | None:
-    """Parameters, and bytes per parameter as stored. None if only a download would tell."""
-    try:
-        folder = local_folder(model, workspace)
-        if folder and is_adapter(folder):
-            model = trained_on(folder) or ""
-        if folder := on_disk(model, workspace):
-            if file := gguf_in(folder):
-                return file.stat().st_size // 2, 2  # as many bytes, on any device
-            if (folder / ONNX).exists():
-                return sum(each.stat().st_size for each in folder.glob(f"{ONNX}*")) // 4, 4
-            tensors = read_tensors(folder)
-            return sum(info.count for info in tensors.values()), 4 if main_dtype(tensors) == "float32" else 2
-    except ProblemError:  # the worker will report it
-        return 0, 2
-    return next(((int(each.billions * 1e9), 2) for each in CATALOG if each.id == model), None)
+    return local_folder(model, workspace) or (
+        hub.cached(model, revision, Access.of(workspace)) if is_hub_id(model) else None
+    )

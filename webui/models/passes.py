@@ -1,18 +1,20 @@
 """Run rows through a model: as a prefix tree where that is exact, and else as a padded batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokens import IGNORED, Example, Inputs
 from webui.data.tree import in_passes, lay_out
 from webui.models import load, tree_attention
+from webui.models.fit import LOGITS_AT_ONCE
+from webui.models.folder import odd_layers
 from webui.problems import Problem, warning
 
-_LOGITS_AT_ONCE = {"cuda": 2**27, "other": 2**23}  # values
 _PROOF_TOKENS = 16  # on each side of the place where two rows part
 # The root mean square between the two paths' losses that rounding explains.
 _MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
@@ -30,27 +32,36 @@ def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
     }
 
 
-def padded_losses(model: Any, rows: Sequence[Example], device: torch.device) -> torch.Tensor:
+def padded_losses(
+    model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
+) -> torch.Tensor:
     """Of each trained token, with the vocabulary computed only at positions where some row has one."""
     batch = {name: values.to(device) for name, values in collate(rows).items()}
     targets = batch["labels"][:, 1:]
     positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
     logits, targets = (
-        load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"]),
+        load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"], images),
         targets[:, positions],
     )
     return cross_entropy(logits[targets != IGNORED].float(), targets[targets != IGNORED], reduction="none")
 
 
 class Passes:
-    def __init__(self, model: Any, most_tokens: int = 1024, most_rows: int = 2**30) -> None:
+    def __init__(
+        self,
+        model: Any,
+        most_tokens: int = 1024,
+        most_rows: int = 2**30,
+        pictures: Callable[[str, list[str]], Inputs] | None = None,
+    ) -> None:
         self.model, self.most_tokens, self.most_rows = model, most_tokens, most_rows
-        self.shares = False
+        self.shares, self._pictures = False, pictures
+        self.one_by_one = False  # for images, which processors stack in ways of their own
         self._config = model.config.get_text_config()
 
     def share_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
         """Turns the tree on, unless it gives other losses than the padded batch. Returns why not."""
-        if others := {*(getattr(self._config, "layer_types", None) or ())} - {"full_attention", "sliding_attention"}:
+        if others := odd_layers(self._config.to_dict()):
             return warning("slow_path.layers", layer=min(others))
         if (kind := self._config._attn_implementation) != "sdpa":
             return warning("slow_path.attention", kind=kind)
@@ -108,13 +119,33 @@ class Passes:
         return (logits / cap).tanh() * cap if cap else logits
 
     def _chunks(self, *values: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-        room = _LOGITS_AT_ONCE["cuda" if values[0].is_cuda else "other"]
+        room = LOGITS_AT_ONCE["cuda" if values[0].is_cuda else "other"]
         return zip(*(each.split(max(64, room // self._config.vocab_size)) for each in values), strict=True)
+
+    def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        """Each row's summed loss, in one pass."""
+        if self.one_by_one:
+            shown = (
+                self._pictures(each.text, each.images) if (each := row.pictured) and self._pictures else None
+                for row in rows
+            )
+            losses = torch.cat([padded_losses(model, [row], self.model.device, next(shown)) for row in rows])
+        elif not self.shares:
+            losses = padded_losses(model, rows, self.model.device)
+        else:  # each chunk's logits are made again for the backward pass, rather than kept
+
+            def chunk_losses(hidden: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+                return cross_entropy(self._logits(hidden), wanted, reduction="none")
+
+            chunks = self._chunks(*self._hidden(model, rows)[:2])
+            losses = torch.cat([checkpoint(chunk_losses, *each, use_reentrant=False) for each in chunks])
+        counts = [sum(label != IGNORED for label in row.labels[1:]) for row in rows]
+        return torch.stack([each.sum() for each in losses.split(counts)])
 
     def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Of one pass. `model` may be wrapped, as for several processes."""
-        if not self.shares:
-            return padded_losses(model, rows, self.model.device).sum()
+        if not self.shares or any(each.requires_grad for each in self.model.get_output_embeddings().parameters()):
+            return self.row_losses(model, rows).sum()
         hidden, tokens, _ = self._hidden(model, rows)
         # Each chunk's gradient is taken at once, so that its logits can go before the next are made.
         total, gradients = hidden.new_zeros((), dtype=torch.float32), list[torch.Tensor]()
@@ -128,10 +159,12 @@ class Passes:
         return total + (stand_in - stand_in.detach())
 
     @torch.no_grad()
-    def reply_logprobs(self, pairs: Sequence[tuple[list[int], list[int]]]) -> list[torch.Tensor]:
+    def reply_logprobs(
+        self, pairs: Sequence[tuple[list[int], list[int]]], images: Sequence[Inputs | None]
+    ) -> list[torch.Tensor]:
         """For each prompt and reply, one row of log-probabilities for each token of the reply."""
-        if not self.shares:
-            return [load.reply_logprobs(self.model, prompt, reply) for prompt, reply in pairs]
+        if not self.shares or any(images):
+            return [load.reply_logprobs(self.model, *pair, each) for pair, each in zip(pairs, images, strict=True)]
         rows, found = (
             [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs],
             dict[int, torch.Tensor](),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from webui.models.folder import CONFIG, read_card, text_config
 from webui.models.locate import Source
+from webui.models.shape import stored_bits
 from webui.models.tensors import main_dtype, read_tensors
 from webui.workspace import read_json
 
@@ -32,19 +33,8 @@ def stored_precision(source: Source) -> str | None:
         return None
     if source.format == "onnx":
         return read_json(source.weights / CONFIG).get("dtype", "float32")
-    if settings := quantisation(source.weights):
-        groups = settings.get("config_groups")
-        widths = (
-            [(each.get("weights") or {}).get("num_bits", 8) for each in groups.values()]
-            if isinstance(groups, dict)
-            else []
-        )
-        is_four = min(widths, default=8) <= 4 or settings.get("bits") in (2, 3, 4) or settings.get("load_in_4bit")
-        return (
-            "4-bit"
-            if is_four
-            else "fp8"
-            if "float" in str(settings.get("format")) or "fp8" in str(settings)
-            else "8-bit"
-        )
+    if bits := stored_bits(source.weights):
+        settings = quantisation(source.weights)
+        is_float = "float" in str(settings.get("format")) or "fp8" in str(settings)
+        return "4-bit" if bits <= 4 else "fp8" if is_float else "8-bit"
     return main_dtype(read_tensors(source.weights))

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AddedToken, AutoConfig, AutoProcessor, AutoTokenizer
 
 from webui.data.tokens import ChatFormat, default_template
-from webui.models.folder import as_ids, has_tokenizer, text_config
+from webui.models.folder import as_ids, has_tokenizer, read_template, text_config
 from webui.models.locate import Source
 from webui.problems import error
+from webui.specs import TokenOptions
 from webui.workspace import read_json
+
+TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")  # as each family names it
 
 
 def load_config(source: Source) -> Any:
@@ -23,7 +26,9 @@ def load_tokenizer(source: Source) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(
         source.tokenizer, config=config, trust_remote_code=source.trust_remote_code
     )
-    tokenizer.chat_template = tokenizer.chat_template or default_template(tokenizer)
+    tokenizer.chat_template = tokenizer.chat_template or read_template(source.tokenizer) or default_template(tokenizer)
+    if (source.tokenizer / "chat_template.json").exists():  # a processor's wins, as in other engines
+        tokenizer.chat_template = read_template(source.tokenizer)
     return tokenizer
 
 
@@ -34,8 +39,28 @@ def declared_stop_ids(source: Source, tokenizer: Any) -> list[int]:
     return sorted({*as_ids(declared), *as_ids(tokenizer.eos_token_id)})
 
 
-def load_format(source: Source, plain_template: bool = False) -> ChatFormat:
+def _load_processor(source: Source, tokenizer: Any) -> Any:
+    """None for a text model, and for one whose processor needs torchvision where that is missing."""
+    if not source.vision:
+        return None
+    try:
+        processor = AutoProcessor.from_pretrained(source.processor, trust_remote_code=source.trust_remote_code)
+    except ImportError as cause:
+        print(f"The model's processor can't be loaded, so it takes no images: {cause}", flush=True)
+        return None
+    processor.tokenizer = tokenizer
+    return processor if hasattr(processor, "image_processor") else None
+
+
+def load_format(source: Source, options: TokenOptions | None = None) -> ChatFormat:
+    """With what a training changes in it, if its options are given."""
     tokenizer = load_tokenizer(source)
-    if plain_template:
+    processor = _load_processor(source, tokenizer)
+    if options and options.plain_template:
         tokenizer.chat_template = default_template(tokenizer)
-    return ChatFormat(tokenizer, declared_stop_ids(source, tokenizer))
+    if options and options.add_tokens:
+        tokenizer.add_tokens([AddedToken(each, normalized=False) for each in options.add_tokens])
+    if options and options.whole_images and processor:
+        for name in TILING:
+            setattr(processor.image_processor, name, False)
+    return ChatFormat(tokenizer, declared_stop_ids(source, tokenizer), processor)

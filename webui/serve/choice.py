@@ -31,7 +31,7 @@ def _require_one_base(launch: Launch) -> None:
             each.weights == launch.source.weights
             or same_fingerprint(fingerprint(each.weights), fingerprint(launch.source.weights))
         )
-        if not is_same:
+        if not is_same or (each.quantize, each.vision) != (launch.settings.quantize, launch.settings.vision):
             raise error("wrong_base.shared", adapter=name, trained=each.base, used=launch.source.base)
         if read_template(each.tokenizer) != launch.template:
             raise error("prompt_mismatch.shared", adapter=name)
@@ -54,11 +54,11 @@ def choose(spec: DeploySpec, launch: Launch, on_gpu: bool) -> Choice:
     if spec.engine is None and programs.find("vllm") is None:
         return Choice("builtin", notes=[warning("engine_missing.slower")])
 
-    obstacle = base_obstacle(source.weights)
+    obstacle = base_obstacle(launch.settings)
     if not has_template(launch.settings.tokenizer):
         obstacle = obstacle or problem("engine_unsupported.no_template")
     of_adapter = next(filter(None, map(adapter_obstacle, launch.served.values())), None)
-    # Merging into a quantised base would serve the adapter on other weights than it was trained on.
+    # Merging into a quantised base would make it several times as large.
     if of_adapter and not (obstacle or launch.adapters or quantisation(source.weights)):
         return Choice("vllm", True, [warning("engine_changed.merged", cause=of_adapter)])
     if (obstacle := obstacle or of_adapter) is None:

@@ -71,6 +71,13 @@ class Client:
         with self._request("models") as response:
             return [each["id"] for each in json.loads(response.read())["data"]]
 
+    def with_some_model(self) -> Self:
+        """The server's first, unless one was named."""
+        self.model = self.model or next(iter(self.models()), None)
+        if self.model is None:
+            raise error("api_error.no_models", url=self._url)
+        return self
+
     def complete(self, **body: Any) -> dict[str, Any]:
         """A whole chat completion, whose first choice is sure to have a message with text for content."""
         with self._request("chat/completions", {"model": self.model, **body}) as response:
@@ -118,8 +125,21 @@ class Client:
     def detokenize(self, ids: list[int]) -> str:
         return self._ask("detokenize", {"ids": ids})
 
-    def score(self, prompt_ids: list[int], reply_ids: list[int], candidates: list[list[int]]) -> list[list[float]]:
-        """The log-probability of each candidate token, at each position of the reply."""
+    def score(
+        self,
+        prompt_ids: list[int],
+        reply_ids: list[int],
+        candidates: list[list[int]],
+        prompt: dict[str, Any] | None = None,
+    ) -> list[list[float]]:
+        """The log-probability of each candidate token, at each position of the reply. `prompt` brings its images."""
         return self._ask(
-            "score", {"model": self.model, "prompt_ids": prompt_ids, "reply_ids": reply_ids, "candidates": candidates}
+            "score",
+            {
+                "model": self.model,
+                "prompt_ids": prompt_ids,
+                "reply_ids": reply_ids,
+                "candidates": candidates,
+                "prompt": prompt,
+            },
         )

@@ -1,10 +1,10 @@
 """One stable port in front of every deployment. It holds the keys and limits, routes by name, and knows no model."""
 
 import asyncio
-import hmac
 import json
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,10 +12,11 @@ import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
 
 from webui.events import Run
-from webui.keys import Keys, digest
+from webui.hosting import allowed_hosts, is_from_other_site, is_own_host
+from webui.keys import Keys
 from webui.problems import error
 from webui.serve import routes
-from webui.serve.http import ApiError, api_app, forward, model_list, model_not_found, read_body
+from webui.serve.http import ApiError, api_app, forward, model_list, model_not_found, read_body, refused_key
 from webui.serve.traffic import Meter, Traffic
 from webui.specs import GatewaySpec
 from webui.workspace import Workspace
@@ -27,16 +28,22 @@ class Gateway:
         self._traffic: dict[str, Traffic] = {}  # by job
 
     async def authorise(self, request: Request) -> None:
-        if not (known := [each["sha256"] for each in self._keys.all().values()]):
-            return
-        given = digest(request.headers.get("authorization", "").partition(" ")[2].strip())
-        if any(hmac.compare_digest(given, each) for each in known):
-            return
-        # A new deployment tries its own URL, with a key that lasts only until that has worked.
-        if not any(hmac.compare_digest(given, each.trial_key) for each in routes.written(self._workspace)):
+        headers = request.headers
+        # An open gateway must not be a way for another site's page to use the models.
+        is_foreign = is_from_other_site(headers, request.method) or not is_own_host(
+            headers.get("host", ""), allowed_hosts()
+        )
+        if is_foreign and not self._keys.are_needed:
             raise ApiError(
-                401, "The API key is missing or wrong. Send it as Authorization: Bearer KEY.", "invalid_api_key"
+                403, "Without an API key, only programs on this machine may call it. Make a key.", "forbidden"
             )
+
+        # A new deployment tries its own URL, with a key that lasts only until that has worked.
+        def trial_keys() -> Iterator[str]:
+            yield from (each.trial_key for each in routes.written(self._workspace))
+
+        if not self._keys.accept(headers.get("authorization", ""), trial_keys()):
+            raise refused_key()
 
     def route_for(self, name: object) -> routes.Route:
         route = routes.find(self._workspace, name) if isinstance(name, str) else None

@@ -33,6 +33,10 @@ def model_not_found(name: object, known: list[str]) -> ApiError:
     return ApiError(404, message, "model_not_found", "model")
 
 
+def refused_key() -> ApiError:
+    return ApiError(401, "The API key is missing or wrong. Send it as Authorization: Bearer KEY.", "invalid_api_key")
+
+
 def model_list(models: dict[str, int]) -> dict[str, Any]:
     """From names and the times at which they were deployed."""
     data = [{"id": name, "object": "model", "created": at, "owned_by": "tuneproof"} for name, at in models.items()]

@@ -24,6 +24,7 @@ class Launch(BaseModel):
     context: int | None = None  # by default the most that fits
     batches: bool = False  # the built-in engine; a check or a chat has no use for that
     flags: list[str] = []  # the user's own
+    image_hosts: list[str] = []  # from which an image's URL is fetched
 
     @property
     def served(self) -> dict[str, Source]:

@@ -79,11 +79,20 @@ class Sampling(Body):
         return list(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []))
 
 
+def _part(part: Any) -> dict[str, Any]:
+    match part:
+        case {"text": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            return {"type": "image_url", "image_url": {"url": url}}
+    raise ValueError("a part must be text or an image_url")
+
+
 class ChatMessage(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str = ""
+    content: str | list[dict[str, Any]] = ""  # a list only if it has images
     tool_calls: list["Tool"] | None = None
 
     @field_validator("content", mode="before")
@@ -91,9 +100,14 @@ class ChatMessage(BaseModel):
     def _join_parts(cls, content: Any) -> Any:
         if not isinstance(content, list):
             return "" if content is None else content
-        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-            raise ValueError("this model takes text only")
-        return "\n".join(part["text"] for part in content)
+        parts = list(map(_part, content))
+        return parts if any("image_url" in each for each in parts) else "\n".join(each["text"] for each in parts)
+
+    @property
+    def images(self) -> list[dict[str, str]]:
+        return (
+            [] if isinstance(self.content, str) else [part["image_url"] for part in self.content if "image_url" in part]
+        )
 
 
 class Function(Body):
@@ -195,3 +209,4 @@ class ScoreRequest(Body):
     prompt_ids: list[int]
     reply_ids: list[int]
     candidates: list[list[int]]
+    prompt: Prompt | None = None  # the messages behind `prompt_ids`, if they have images

@@ -6,17 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
+from webui.data.layouts import text_of
 from webui.serve.http import ApiError, api_app, event, model_list, model_not_found, read_body, while_connected
+from webui.serve.pictures import settle_images
 from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
 
 SOCKET = "engine.sock"
 Json = dict[str, Any]
+PromptT = TypeVar("PromptT", bound=Prompt)
 _MOST_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
 # No engine here does these.
 _NEVER = {"audio": (), "modalities": (["text"],), "web_search_options": (), "function_call": ("auto", "none")}
@@ -28,9 +31,12 @@ def too_long(tokens: int | str, context: int, param: str) -> ApiError:
 
 
 class Server(ABC):
-    def __init__(self, names: list[str], title: str, facts: Json, unsupported: dict[str, tuple[Any, ...]]) -> None:
+    def __init__(
+        self, names: list[str], title: str, facts: Json, unsupported: dict[str, tuple[Any, ...]], image_hosts: list[str]
+    ) -> None:
         self.names, self.title, self.context = names, title, facts["context"]
         self._facts, self._unsupported = facts, _NEVER | unsupported
+        self._image_hosts = [each.lower() for each in image_hosts]
         self._in_flight, self._last_used = 0, time.monotonic()
 
     @abstractmethod
@@ -52,6 +58,10 @@ class Server(ABC):
     def describe(self) -> Json:
         return self._facts | {"idle_seconds": 0 if self._in_flight else time.monotonic() - self._last_used}
 
+    async def with_images(self, prompt: PromptT) -> PromptT:
+        await settle_images(prompt, self._facts.get("takes_images", False), self._image_hosts)
+        return prompt
+
     def _admit(self, asked: ChatRequest | CompletionRequest) -> None:
         """What can't be done is refused, never ignored."""
         if asked.model not in self.names:
@@ -60,7 +70,7 @@ class Server(ABC):
             if name in self._unsupported and value is not None and value not in self._unsupported[name]:
                 raise ApiError(400, f"{self.title} does not support {name}.", "unsupported_parameter", name)
         if isinstance(asked, ChatRequest):
-            characters, param = sum(len(each.content) for each in asked.messages), "messages"
+            characters, param = sum(len(text_of(vars(each))) for each in asked.messages), "messages"
             if asked.tools and asked.tool_choice != "none" and not self._facts["takes_tools"]:
                 raise ApiError(
                     400, "This model's chat template has no place for tools.", "unsupported_parameter", "tools"
@@ -119,7 +129,7 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
-        return await server.answer(request, ChatRequest.read(await read_body(request)))
+        return await server.answer(request, await server.with_images(ChatRequest.read(await read_body(request))))
 
     @app.post("/v1/completions")
     async def complete(request: Request) -> Response:
@@ -127,7 +137,7 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.post("/tokenize")
     async def tokenize(request: Request) -> list[int]:
-        return await server.prompt_ids(Prompt.read(await read_body(request)))
+        return await server.prompt_ids(await server.with_images(Prompt.read(await read_body(request))))
 
     @app.post("/encode")
     async def encode(request: Request) -> list[int]:
@@ -139,7 +149,9 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.post("/score")
     async def score(request: Request) -> list[list[float]]:
-        return await server.score(ScoreRequest.read(await read_body(request)))
+        if (asked := ScoreRequest.read(await read_body(request))).prompt:
+            await server.with_images(asked.prompt)
+        return await server.score(asked)
 
     return app
 

@@ -1,5 +1,6 @@
 """Put a LoRA adapter on a model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from peft.tuners import lora
 from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
+from webui.models.quantised import is_linear
 from webui.problems import error
 from webui.specs import TrainSpec
 
@@ -27,10 +29,11 @@ class _LeanLinear(lora.Linear):
         return output.view(*x.shape[:-1], -1)
 
 
-def add_adapter(model: Any, spec: TrainSpec) -> Any:
+def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = ()) -> Any:
+    """The embeddings of `tokens` are trained with it."""
     # Text never reaches a composite model's vision and audio towers, so they get no adapter.
     decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
-    layers = {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
+    layers = {name: each for name, each in model.named_modules() if is_linear(each) or isinstance(each, Conv1D)}
     targets = [name for name, layer in layers.items() if layer in decoder]
     if spec.lora_targets:
         wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split() or [spec.lora_targets]
@@ -39,6 +42,8 @@ def add_adapter(model: Any, spec: TrainSpec) -> Any:
             known = ", ".join(sorted({name.rpartition(".")[2] for name in targets}))
             raise error("invalid_option.targets", value=unknown[0], known=known)
         targets = sorted({name for names in matches.values() for name in names})
+    ends = (model.get_input_embeddings(), model.get_output_embeddings())
+    ends = ends[: 1 if ends[0].weight is ends[1].weight else 2]  # PEFT follows a tie by itself
     set_seed(spec.seed)
     config = LoraConfig(
         task_type="CAUSAL_LM",
@@ -46,6 +51,11 @@ def add_adapter(model: Any, spec: TrainSpec) -> Any:
         lora_alpha=spec.lora_alpha,
         lora_dropout=spec.lora_dropout,
         target_modules=targets,
+        use_dora=spec.method == "dora",
+        use_rslora=spec.method == "rslora",
+        trainable_token_indices={name: [*tokens] for name, each in model.named_modules() if each in ends}
+        if tokens
+        else None,
         fan_in_fan_out=isinstance(layers[targets[0]], Conv1D),
     )
     # By exact type: a quantised layer is a Linear too, and has a LoRA layer of its own.

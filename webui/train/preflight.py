@@ -2,24 +2,25 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from webui.crashes import explain
-from webui.data.tokens import ChatFormat, Example
+from webui.data.tokens import ChatFormat
+from webui.models.fit import Room
 from webui.models.folder import overflows_float16
 from webui.models.load import release_memory
 from webui.models.locate import Source
 from webui.models.passes import Passes
 from webui.problems import Problem, error, warning
 from webui.specs import TrainSpec
-from webui.train.memory import Room
+from webui.train import world
 from webui.train.prepare import Prepared
 
 _TWIN_DISTANCE = 0.02  # of a row's length. SmolLM2's trained end of turn is 0.14 from its nearest row.
-_COPIES_ON_DISK = 10  # three checkpoints at a time, each with two moments of the optimiser, and the result
 
 
 def template_warnings(chat: ChatFormat, systems: Counter[str | None]) -> list[Problem]:
@@ -60,8 +61,9 @@ def check_end_of_turn(model: Any, chat: ChatFormat, asked: TrainSpec) -> None:
     raise error("never_stops.untrained", token=token, action=plain)
 
 
-def check_disk(model: Any, folder: Path) -> None:
-    needed = _COPIES_ON_DISK * sum(4 * each.numel() for each in model.parameters() if each.requires_grad)
+def check_disk(model: Any, folder: Path, checkpoints: int = 2) -> None:
+    copies = 3 * (checkpoints + 1) + 1  # each with two moments of the optimiser; one more while saving; and the result
+    needed = copies * sum(4 * each.numel() for each in model.parameters() if each.requires_grad)
     if needed > (free := shutil.disk_usage(folder).free):
         raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder)
 
@@ -71,8 +73,8 @@ def try_largest_pass(passes: Passes, data: Prepared, room: Room, asked: TrainSpe
     model, checkpointing = passes.model, spec.activation_checkpointing == "on"
     # Each row begins with a token of its own, so that they share nothing.
     apart = [
-        Example([number, *each.ids[1:]], each.labels)
-        for number, each in enumerate(data.longest(min(256, spec.batch_size)))
+        each if each.pictured else replace(each, ids=[number, *each.ids[1:]])
+        for number, each in enumerate(data.longest(min(256, -(-spec.batch_size // world.size()))))
     ]
     rows = passes.split(apart)[0]
     if not room.on_gpu and 2 * sum(len(each.ids) for each in rows) < room.tokens(checkpointing):

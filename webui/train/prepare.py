@@ -5,7 +5,8 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from itertools import chain, zip_longest
+from functools import cached_property
+from itertools import chain, compress, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 from webui.data import split
 from webui.data.layouts import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
-from webui.data.snapshot import Rows
+from webui.data.snapshot import SET_ASIDE, Rows, write_rows
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
 from webui.events import Events
+from webui.models.fit import Lengths
 from webui.problems import error, warning
 from webui.specs import TrainSpec
 from webui.train.examples import Examples, ExampleStore
@@ -32,6 +34,12 @@ class Prepared:
     held_out: Sequence[Example]
     probe_rows: list[Conversation]  # held-out rows first
     systems: Counter[str | None]  # the conversations' system prompts
+    has_images: bool = False
+
+    @cached_property
+    def lengths(self) -> Lengths:
+        sample = [self.train[at].ids for at in range(0, len(self.train), max(1, len(self.train) // 200))]
+        return Lengths.of(sample, len(self.longest(1)[0].ids))
 
     @property
     def system(self) -> str | None:
@@ -56,7 +64,7 @@ def prepare(
 ) -> Prepared:
     given = given_held_out or []
     tokenised, store, systems = (
-        Tokenised(chat, limit, Path(spec.data).name),
+        Tokenised(chat, limit, Path(spec.data).name, spec.objective),
         ExampleStore(folder),
         Counter[str | None](),
     )
@@ -88,12 +96,18 @@ def prepare(
             events.problem(warning("held_out_overlap.any", count=shared, total=int(is_out.sum())))
     examples_out = np.repeat(held_out, counts)
     probes = _probe_rows(chain(rows, given), usable, held_out)
-    return Prepared(store.select(~examples_out), store.select(examples_out), probes, systems)
+    write_rows(folder / SET_ASIDE, compress(chain(rows, given), held_out & usable))
+    train = store.select(~examples_out)
+    if spec.objective == "kto" and len({train[at].is_bad for at in range(len(train))}) < 2:
+        raise error("no_rows.one_sided", file=Path(spec.data).name)
+    return Prepared(train, store.select(examples_out), probes, systems, bool(store.pictured))
 
 
 def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows: bool) -> None:
     limit, longest = tokenised.limit, tokenised.longest
     longer = spec.changed(max_length=longest or None)
+    if not has_rows and any(each.reason == "image_cut" for each in tokenised.rejects):
+        raise error("row_too_long.all_images", limit=limit, longest=longest, action=longer)
     if not has_rows and longest > limit:
         raise error("no_trainable_tokens.cut", limit=limit, longest=longest, action=longer)
     if not has_rows:

@@ -5,33 +5,60 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import gradio as gr
 
+from webui.data.images import data_url
 from webui.jobs import chats
-from webui.problems import ProblemError, parse
+from webui.jobs.store import Job
+from webui.problems import ProblemError, error
 from webui.specs import ChatSpec
 from webui.ui import choices
+from webui.ui.teach import TeachBox
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
 
 _REDRAW_SECONDS = 0.08  # a fast model would otherwise swamp the page
+_VISITORS_TOKENS = 512
 
 History = list[dict[str, Any]]
 
 
 def _plain(history: History | None) -> History:
-    """Gradio hands each message's content back as a list of parts."""
+    """Gradio hands each message's content back as a list of parts. An image is a file in its own cache."""
     return [
-        {"role": each["role"], "content": html.unescape("".join(part["text"] for part in each["content"]))}
+        {
+            "role": each["role"],
+            "content": html.unescape("".join(part.get("text", "") for part in each["content"])),
+            "images": [part["file"]["path"] for part in each["content"] if "file" in part],
+        }
         for each in history or []
     ]
 
 
 def _shown(history: History) -> History:
     """Gradio takes a message for HTML even with Markdown off."""
-    return [each | {"content": html.escape(each["content"], quote=False)} for each in history]
+    return [
+        {
+            "role": each["role"],
+            "content": [
+                *({"path": path} for path in each.get("images", ())),
+                html.escape(each["content"], quote=False),
+            ],
+        }
+        for each in history
+    ]
+
+
+def _for_api(message: dict[str, Any]) -> dict[str, Any]:
+    urls = [data_url(Path(each).read_bytes()) for each in message.get("images", ())]
+    parts = [
+        *({"type": "image_url", "image_url": {"url": each}} for each in urls),
+        {"type": "text", "text": message["content"]},
+    ]
+    return {"role": message["role"], "content": parts if urls else message["content"]}
 
 
 class ChatTab:
@@ -65,8 +92,25 @@ class ChatTab:
                         gr.Button(words(key), size="md", min_width=70)
                         for key in ("ui.job.stop", "ui.chat.retry", "ui.chat.clear")
                     )
+                    attach = gr.UploadButton(
+                        words("ui.chat.attach"),
+                        file_types=["image"],
+                        size="md",
+                        min_width=70,
+                        visible=not context.is_visitor,
+                    )
+                self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
+        self.attached = gr.State([])
         settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
-        inputs, outputs = {*settings, *self.panes, self.message}, {*self.panes, self.message, self.status}
+        inputs, outputs = (
+            {*settings, *self.panes, self.message, self.attached},
+            {*self.panes, self.message, self.status, self.attached},
+        )
+        if self.teach:
+            attach.upload(self._attach, [attach, self.attached], [self.attached, self.status], **QUIET)
+            self.teach.connect({*self.panes, self.system})
+            self.other.change(lambda model: gr.update(visible=bool(model)), self.other, self.teach.picks, **QUIET)
+            self.model.change(lambda: False, None, self.form.controls["trust_remote_code"], **QUIET)
         gr.on([send.click, self.message.submit], self._send, inputs, outputs, **QUIET)
         retry.click(self._retry, inputs, outputs, **QUIET)
         stop.click(self._stop, None, self.status, **QUIET)
@@ -92,9 +136,30 @@ class ChatTab:
                     value, label=words(f"ui.chat.{name}"), placeholder=words("ui.chat.default"), min_width=140
                 )
                 for name, value in (("temperature", ""), ("top_p", ""), ("max_tokens", "512"), ("seed", ""))
+                if name != "max_tokens" or not self.context.is_visitor
             }
-        with gr.Accordion(words("ui.form.more"), open=False):
-            self.form.add_rest()
+        if not self.context.is_visitor:
+            with gr.Accordion(words("ui.form.more"), open=False):
+                self.form.add_rest()
+
+    def _attach(self, upload: str, attached: list[str]) -> tuple[list[str], str]:
+        return [*attached, str(upload)], self.context.panels.remark(
+            self.context.words("ui.chat.attached", name=Path(upload).name)
+        )
+
+    def _messages(self, data: Updates, history: History) -> History:
+        system = [{"role": "system", "content": data[self.system]}] if data[self.system].strip() else []
+        return [*system, *map(_for_api, history)]
+
+    def _conversations(self, data: Updates) -> list[History]:
+        return [self._messages(data, _plain(data[pane])) for pane in self.panes]
+
+    def _server(self, data: Updates, model: str) -> Job:
+        if not self.context.is_visitor:
+            return chats.server_for(self.context.manager, self.form.read(data, model=model))
+        if model not in [id_ for _, id_ in choices.deployed(self.context)]:
+            raise error("not_allowed.visitor")
+        return self.context.manager.get(model)
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.for_chat(self.context)
@@ -110,7 +175,9 @@ class ChatTab:
         return next((label for label, value in choices.for_chat(self.context) if value == model), model)
 
     def _model_chosen(self, model: str | None) -> tuple[str, Any]:
-        system = chats.trained_system_prompt(self.context.manager, model) if model else ""
+        is_listed = model in [value for _, value in choices.for_chat(self.context)]
+        may_read = model and (is_listed or not self.context.hosting.is_hosted)
+        system = chats.trained_system_prompt(self.context.manager, model) if model and may_read else ""
         return system, gr.update(label=self._label(model or ""))
 
     def _other_chosen(self, model: str | None) -> Any:
@@ -128,8 +195,9 @@ class ChatTab:
         histories = [_plain(data[pane]) for pane in self.panes]
         # A question that got no answer is replaced: many templates refuse two user turns in a row.
         answered = [each[:-1] if each and each[-1]["role"] == "user" else each for each in histories]
-        yield {self.message: ""}
-        yield from self._answer_all(data, request, [[*each, {"role": "user", "content": text}] for each in answered])
+        asked = {"role": "user", "content": text, "images": data[self.attached]}
+        yield {self.message: "", self.attached: []}
+        yield from self._answer_all(data, request, [[*each, asked] for each in answered])
 
     def _retry(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
         histories = [_plain(data[pane]) for pane in self.panes]
@@ -160,15 +228,17 @@ class ChatTab:
 
     def _answer(self, data: Updates, model: str, pane: gr.Chatbot, history: History) -> Generator[Updates]:
         manager, words, panels = self.context.manager, self.context.words, self.context.panels
-        values = {name: data[control] for name, control in self.form.controls.items()} | {"model": model}
-        job = chats.server_for(manager, parse(ChatSpec, values, words))
+        job = self._server(data, model)
         while (job := manager.get(job.id)).active and not job.serving:
             yield {self.status: panels.waiting(job)}
             time.sleep(0.4)
-        system = [{"role": "system", "content": data[self.system]}] if data[self.system].strip() else []
         sampling = {name: data[box].strip() or None for name, box in self.sampling.items()}
+        sampling |= {"max_tokens": _VISITORS_TOKENS} if self.context.is_visitor else {}
         reply, drawn_at = "", 0.0
-        with chats.client_for(job) as client, closing(client.stream(messages=system + history, **sampling)) as pieces:
+        with (
+            chats.client_for(job) as client,
+            closing(client.stream(messages=self._messages(data, history), **sampling)) as pieces,
+        ):
             for piece, reason in pieces:
                 reply += piece
                 if reason is None and time.monotonic() - drawn_at < _REDRAW_SECONDS:

@@ -14,10 +14,11 @@ from webui.data.dataset import SAMPLE, glance
 from webui.data.survey import survey
 from webui.preview import Preview, preview
 from webui.problems import Problem, ProblemError, parse
-from webui.specs import DataOptions, PreviewOptions, as_name
+from webui.specs import DataOptions, PreviewOptions, TrainSpec, as_name
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
 
 _REMEMBERED = 256
+_SIZING = ("devices", "preset", "method", "quantize", "precision", "sharding", "processes", "batch_size", "lora_rank")
 _previewing = Lock()  # each is a process that imports transformers, and one edit can ask for the same twice
 _offered: dict[str, DataOptions] = {}
 
@@ -48,6 +49,7 @@ class DataBox:
             self.upload = gr.File(show_label=False, height=84, elem_classes="tp-upload")
             self.summary = notice_area()
             self.sample = gr.Button(words("ui.form.sample"), size="sm", elem_classes="tp-link")
+        self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
         with gr.Row(visible=False) as self.picker:
@@ -75,41 +77,48 @@ class DataBox:
         self.shown, self.notice, self._free_name = shown, notice, free_name
         controls = self.form.controls
         self.data, self.name = controls["data"], controls["name"]
-        asked = [controls[name] for name in PreviewOptions.options()]
+        asked = [controls[name] for name in (*PreviewOptions.options(), *_SIZING)]
         pickers = {self.picker, self.part_picker, self.part, *self.columns}
         changed = {self.data, self.name, self.summary, self.sample, notice, shown, *pickers}
+        self.changed = {*changed, self.saved}
         steps = [
+            self.saved.select(self.chosen, [self.saved, self.name], changed, **QUIET),
             self.upload.upload(self._uploaded, [self.upload, self.name], changed, **QUIET),
             self.sample.click(lambda name: self._uploaded(str(SAMPLE), name), self.name, changed, **QUIET),
-            self.upload.clear(self._cleared, None, changed, **QUIET),
+            self.upload.clear(self.cleared, None, changed, **QUIET),
             self.more.upload(self._mixed_in, [self.more, self.mix], self.mix, **QUIET),
         ]
         edits = [each.input if isinstance(each, gr.Checkbox | gr.Dropdown) else each.blur for each in asked]
         edits += [each.submit for each in asked if isinstance(each, gr.Textbox)]
-        settings = {
+        self._describing = {
             "inputs": set(asked),
             "outputs": {self.summary, shown, *pickers},
             "trigger_mode": "multiple",
         } | QUIET
-        gr.on(edits, self._describe, **settings)
+        gr.on(edits, self._describe, **self._describing)
         for step in steps:
-            step.then(self._describe, **settings)
+            self.describe_after(step)
+
+    def describe_after(self, step: Any) -> None:
+        step.then(self._describe, **self._describing)
 
     def hide_preview(self, request: gr.Request) -> Updates:
         """Also one that is still on its way."""
         self._newest.pop(request.session_hash, None)
         return {self.shown: ""}
 
-    def _cleared(self) -> Updates:
+    def cleared(self) -> Updates:
         blank = dict.fromkeys((self.data, self.summary, self.notice, self.shown), "")
         hidden = {each: gr.update(visible=False) for each in (self.picker, self.part_picker)}
         return blank | hidden | dict.fromkeys([*self.columns, self.part]) | {self.sample: gr.update(visible=True)}
 
     def _uploaded(self, upload: str, name: str) -> Updates:
-        path = self.context.manager.workspace.keep_dataset(Path(upload))
-        return self._cleared() | {
-            self.data: str(path),
-            self.name: name or self._free_name(as_name(path.name.partition(".")[0])),
+        return self.chosen(str(self.context.manager.workspace.keep_dataset(Path(upload))), name)
+
+    def chosen(self, path: str, name: str) -> Updates:
+        return self.cleared() | {
+            self.data: path,
+            self.name: name or self._free_name(as_name(Path(path).name.partition(".")[0])),
             self.sample: gr.update(visible=False),
         }
 
@@ -123,7 +132,7 @@ class DataBox:
         def is_wanted() -> bool:
             return self._newest.get(request.session_hash) is mine
 
-        values = {name: data[self.form.controls[name]] for name in PreviewOptions.options()}
+        values = {name: data[self.form.controls[name]] for name in (*PreviewOptions.options(), *_SIZING)}
         yield from takewhile(lambda _: is_wanted(), self._descriptions(values, is_wanted))
         if is_wanted():
             del self._newest[request.session_hash]
@@ -137,7 +146,9 @@ class DataBox:
             yield {self.summary: "", self.shown: ""}
             return
         try:
-            options = parse(PreviewOptions, values, self.context.words)
+            options = self.context.confined(
+                parse(PreviewOptions, {name: values[name] for name in PreviewOptions.options()}, self.context.words)
+            )
             rows = glance(options)
             found = survey(rows, options)
         except ProblemError as refused:
@@ -155,7 +166,8 @@ class DataBox:
                 tokens = _tokens(
                     options.model_dump_json(), hash(tuple(text for row in rows.rows for text in row.texts))
                 )
-            yield {self.shown: panels.data("preview", found, tokens, model, None)}
+            fit = tokens.fit(parse(TrainSpec, values | {"name": "preview"}, self.context.words))
+            yield {self.shown: panels.data("preview", found, tokens, model, None, fit)}
         except ProblemError as failure:
             yield {self.shown: panels.data("preview", found, None, model, failure.problem)}
 

@@ -6,7 +6,7 @@ from webui import programs
 from webui.specs import DeploySpec, VerifySpec
 from webui.ui import choices
 from webui.ui.keys import KeysBox
-from webui.ui.widgets import Context, Form, Updates, live_panel, notice_area
+from webui.ui.widgets import Context, Form, Updates, live_panel
 
 
 class DeployTab:
@@ -18,20 +18,18 @@ class DeployTab:
                 self.model = self.form.add("model", choices=[])
                 self.form.add("name")
                 self.form.add("engine", info=self._engines())
-                notice = notice_area()
-                start = gr.Button(words("ui.form.deploy"), variant="primary")
+                self.form.add_start("ui.form.deploy")
                 with gr.Accordion(words("ui.form.more"), open=False):
                     self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
                     self.form.add_rest()
                 KeysBox(context)
                 with gr.Accordion(words("ui.form.check_other"), open=False):
                     other.add_rest()
-                    other_notice = notice_area()
-                    check = gr.Button(words("ui.form.verify"))
+                    other.add_start("ui.form.verify", "secondary")
             with gr.Column(scale=4, min_width=300):
                 self.panel = live_panel("deploy")
-        self.form.on_submit(start, notice, self.panel)
-        other.on_submit(check, other_notice, self.panel)
+        self.form.on_submit(self.panel)
+        other.on_submit(self.panel)
 
     def _engines(self) -> str:
         """Which are missing. Choosing one says how to install it."""

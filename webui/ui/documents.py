@@ -4,6 +4,7 @@ import json
 
 from markdown_it import MarkdownIt
 
+from webui.evaluate.results import Summary, as_csv
 from webui.help import pages_by_code
 from webui.i18n import Words
 from webui.jobs.store import Job
@@ -12,7 +13,9 @@ from webui.ui.panels import templates
 
 
 def report(job: Job, words: Words, format_: str) -> str:
-    found = job.state.report
+    if format_ == "csv" and job.state.evaluation:
+        return "".join(as_csv(job.folder, Summary.model_validate(job.state.evaluation), words))
+    found = None if format_ == "csv" else job.state.report
     if found is None:
         raise error("no_report.any", job=job.id)
     if format_ == "html":

@@ -25,7 +25,9 @@ class KeysBox:
 
     def _listed(self) -> Updates:
         names = list(self._keys.all())
-        state = self.context.panels.remark(self.context.words("ui.keys.needed" if names else "ui.keys.open"))
+        state = self.context.panels.remark(
+            self.context.words("ui.keys.needed" if self._keys.are_needed else "ui.keys.open")
+        )
         return {self.existing: gr.update(choices=names, value=None), self.notice: state}
 
     def _make(self, name: str) -> Updates:

@@ -5,47 +5,76 @@ from typing import Any
 
 import gradio as gr
 
-from webui.i18n import Words
-from webui.jobs.manager import Manager
+from webui.jobs import library
 from webui.problems import ProblemError
-from webui.specs import VerifySpec
+from webui.specs import TrainSpec, VerifySpec
 from webui.ui.chat import ChatTab
 from webui.ui.deploy import DeployTab
+from webui.ui.evaluate import EvaluateTab
 from webui.ui.export import ExportTab
 from webui.ui.merge import MergeTab
+from webui.ui.settings import SettingsTab
 from webui.ui.train import TrainTab
 from webui.ui.widgets import QUIET, Context, Updates, live_panel, notice_area, show_job
 
-_TABS = {"train": TrainTab, "merge": MergeTab, "chat": ChatTab, "deploy": DeployTab, "export": ExportTab}
+_TABS = {
+    "train": TrainTab,
+    "merge": MergeTab,
+    "chat": ChatTab,
+    "eval": EvaluateTab,
+    "deploy": DeployTab,
+    "export": ExportTab,
+}
+
+
+def _tab(context: Context, name: str) -> gr.Tab:
+    # Drawn at once: a button on one tab fills in the form of another.
+    return gr.Tab(context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab", render_children=True)
+
+
+def _lists(context: Context) -> dict[str, gr.HTML]:
+    with _tab(context, "runs"):
+        label = context.words("ui.runs.search")
+        query = gr.Textbox(label=label, placeholder=label, container=False, max_lines=1, elem_classes="tp-search")
+        runs = live_panel("runs")
+        query.change(lambda text: gr.update(query=text), query, runs, trigger_mode="always_last", **QUIET)
+    with _tab(context, "jobs"):
+        return {"runs": runs, "jobs": live_panel("jobs")}
 
 
 class _Page:
     def __init__(self, context: Context, blocks: gr.Blocks) -> None:
         self.context = context
         self.tabs: dict[str, Any] = {}
-        header = live_panel("header")
-        self.notice = notice_area()
-        frames = []
+        header, self.notice, frames = live_panel("header"), notice_area(), {}
         with gr.Tabs(elem_classes="tp-tabs") as self.switcher:
-            # Drawn at once: a button on one tab fills in the form of another.
-            for name, tab in _TABS.items():
-                with gr.Tab(
-                    context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab", render_children=True
-                ) as frame:
-                    self.tabs[name] = tab(context)
-                frames.append(frame)
-            with gr.Tab(context.words("ui.tab.jobs"), id="jobs", elem_id="jobs-tab"):
-                jobs = live_panel("jobs")
-        self.panels = {name: tab.panel for name, tab in self.tabs.items() if name != "chat"} | {"jobs": jobs}
+            for name, kind in _TABS.items():
+                with _tab(context, name) as frames[name]:
+                    self.tabs[name] = kind(context)
+            self.panels = {name: tab.panel for name, tab in self.tabs.items() if name != "chat"} | _lists(context)
+            with _tab(context, "settings") as frames["settings"]:
+                self.tabs["settings"] = SettingsTab(context)
 
+        train, teach = self.tabs["train"], self.tabs["chat"].teach
         controls = {control for tab in self.tabs.values() for control in tab.form.controls.values()}
-        controls.add(self.tabs["chat"].other)
-        for frame, tab in zip(frames, self.tabs.values(), strict=True):
-            frame.select(tab.refresh, {tab.model}, controls, **QUIET)
-        blocks.load(self.tabs["train"].refresh, {self.tabs["train"].model}, controls, **QUIET)
+        controls |= {
+            self.tabs["chat"].other,
+            self.tabs["merge"].more,
+            self.tabs["export"].publishing.controls["model"],
+            *train.data.changed,
+        }
+        for name, tab in self.tabs.items():
+            frames[name].select(tab.refresh, set(tab.form.controls.values()), controls, **QUIET)
+        blocks.load(train.refresh, {train.model}, controls, **QUIET)
         outputs = {self.switcher, self.notice, *self.panels.values(), *controls}
-        for panel in (header, *self.panels.values()):
-            panel.act(self._act, None, outputs, trigger_mode="multiple", **QUIET)
+        for name, panel in {"header": header, **self.panels}.items():
+            acted = panel.act(self._act, None, outputs, trigger_mode="multiple", **QUIET)
+            if name == "runs":  # a clone brings its data
+                train.data.describe_after(acted)
+        train.data.describe_after(teach.train.click(self._train_on, teach.saved, outputs, **QUIET))
+
+    def _train_on(self, path: str) -> Updates:
+        return {self.switcher: gr.Tabs(selected="train")} | self.tabs["train"].data.chosen(path, "")
 
     def _act(self, event: gr.EventData) -> Updates:
         try:
@@ -54,15 +83,21 @@ class _Page:
             return {self.notice: self.context.panels.notice([refused.problem])}
 
     def _do(self, action: str, id_: str, panel: str) -> Updates:
-        manager = self.context.manager
+        context, manager = self.context, self.context.manager
         if action == "jobs":
             return {self.switcher: gr.Tabs(selected="jobs")}
+        if action == "delete":  # the page has shown what depends on it
+            freed = library.delete(id_, manager, force=True)
+            return {self.notice: context.panels.remark(context.words("ui.runs.freed", size=freed / 1e6))}
         job = manager.get(id_)
         output = Path(job.state.output or "")
         model = output.name if output.parent == manager.workspace.models else job.state.output or job.id
         match action.split(":"):
-            case ["merge" | "chat" | "deploy" | "export" as tab]:
+            case ["merge" | "chat" | "eval" | "deploy" | "export" as tab, *step]:
+                model = str(job.folder / f"checkpoints/checkpoint-{int(step[0])}") if step else model
                 return {self.switcher: gr.Tabs(selected=tab)} | self.tabs[tab].fill(model)
+            case ["clone"] if isinstance(job.spec, TrainSpec):
+                return {self.switcher: gr.Tabs(selected="train")} | self.tabs["train"].clone(job.spec)
             case ["stop"]:
                 manager.stop(job.id)
             case ["resume"]:
@@ -72,14 +107,24 @@ class _Page:
             case ["recheck"]:
                 trust = getattr(job.spec, "trust_remote_code", False)
                 again = job.spec if job.kind == "verify" else VerifySpec(target=model, trust_remote_code=trust)
-                return {self.panels[panel]: show_job(manager.submit(again).id)}
+                return {self.panels[panel]: show_job(context.submit(again).id)}
             case ["fix", number] if fix := job.state.problems[int(number)].action:
-                return {self.panels[panel]: show_job(manager.submit(fix).id)}
+                return {self.panels[panel]: show_job(context.submit(fix).id)}
         return {}
 
 
-def build_page(manager: Manager, words: Words) -> gr.Blocks:
+def _visitors_page(context: Context, blocks: gr.Blocks) -> None:
+    """Chat with what is deployed, and the lists. It has no handler that changes anything."""
+    live_panel("header")
+    with gr.Tabs(elem_classes="tp-tabs"):
+        with _tab(context, "chat"):
+            chat = ChatTab(context)
+        _lists(context)
+    blocks.load(chat.refresh, {chat.model}, {chat.model, chat.other}, **QUIET)
+
+
+def build_page(context: Context) -> gr.Blocks:
     # An upload is copied to the workspace at once, so Gradio's own copy can go after a day.
     with gr.Blocks(title="Tuneproof", analytics_enabled=False, fill_width=True, delete_cache=(3600, 86400)) as blocks:
-        _Page(Context(manager, words), blocks)
+        _visitors_page(context, blocks) if context.is_visitor else _Page(context, blocks)
     return blocks

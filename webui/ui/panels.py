@@ -9,18 +9,24 @@ import jinja2
 
 from webui.data import dataset
 from webui.devices import list_devices
+from webui.doctor import Finding
+from webui.evaluate.results import Summary, describe_forgetting, show
+from webui.hosting import Hosting
 from webui.i18n import Words
+from webui.jobs.library import checkpoint_steps
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.keys import Keys
 from webui.models.folder import Card, is_adapter
+from webui.models.lineage import parents
 from webui.models.locate import cards
 from webui.problems import Problem, ProblemError
 from webui.specs import ExportSpec
+from webui.ui import runs
 from webui.ui.chart import loss_chart, traffic_plots
 from webui.ui.snippets import export_snippet, snippets
 
-PANELS = ("header", "train", "merge", "deploy", "export", "jobs")
+PANELS = ("header", "train", "merge", "eval", "deploy", "export", "runs", "jobs")
 _HERE = Path(__file__).parent
 _LISTED = {"jobs": 50, "tab": 8}
 
@@ -43,8 +49,8 @@ def _next_steps(job: Job) -> list[str]:
     if not (job.went_well and job.state.output):
         return []
     if is_adapter(Path(job.state.output)):
-        return ["merge", "chat", "deploy"]
-    return ["deploy", "chat", *["export"] * (job.kind == "merge")]
+        return ["merge", "chat", "eval", "deploy"]
+    return ["deploy", "chat", "eval", *["export"] * (job.kind in ("train", "merge"))]
 
 
 def _date(seconds: float) -> str:
@@ -67,13 +73,24 @@ def templates(language: str) -> jinja2.Environment:
         "snippets": snippets,
     }
     helpers |= {"data_summary": dataset.summary, "data_warnings": dataset.warnings, "traffic_plots": traffic_plots}
+    helpers |= {"evaluation": Summary.model_validate, "show_score": show, "describe_forgetting": describe_forgetting}
+    helpers |= {"checkpoint_steps": checkpoint_steps, "parents": parents, "may_act": True}
+    made.filters["basename"] = lambda path: Path(path).name
     made.globals.update(helpers, export_snippet=export_snippet, t=Words(language), now=time.time, date=_date)
     return made
 
 
 class Panels:
-    def __init__(self, manager: Manager, words: Words) -> None:
+    def __init__(self, manager: Manager, words: Words, hosting: Hosting, may_act: bool) -> None:
         self._manager, self._templates = manager, templates(words.language)
+        self._hosting, self._may_act = hosting, may_act
+
+    def _whole(self, template: str, **values: Any) -> str:
+        return self._templates.get_template(template).render(may_act=self._may_act, **values)
+
+    def doctor(self, findings: list[Finding] | None) -> str:
+        """None before it was asked for, and empty while it is at work."""
+        return self._whole("doctor.html", findings=findings)
 
     def _part(self, macro: str, *arguments: Any, template: str = "parts.html") -> str:
         return str(getattr(self._templates.get_template(template).module, macro)(*arguments))
@@ -100,12 +117,17 @@ class Panels:
     def remark(self, text: str) -> str:
         return self._part("remark", text)
 
-    def render(self, panel: str, chosen: str, unfolded: set[str], page_url: str) -> str:
+    def render(self, panel: str, chosen: str, unfolded: set[str], page_url: str, query: str = "") -> str:
         """`chosen` is the job that the reader picked, if any; `unfolded` names the sections that they opened."""
         manager = self._manager
         if panel == "header":
-            return self._templates.get_template("header.html").render(devices=list_devices(), active=manager.active())
-        kinds = {"jobs": (), "deploy": ("deploy", "verify")}.get(panel, (panel,))
+            notes = ["ephemeral"] * self._hosting.loses_files(manager.workspace.root) + [
+                "zero_gpu"
+            ] * self._hosting.is_zero_gpu
+            return self._whole("header.html", devices=list_devices(), active=manager.active(), notes=notes)
+        if panel == "runs":
+            return self._whole("runs.html", unfolded=unfolded, **runs.view(manager, chosen, unfolded, query))
+        kinds = {"jobs": (), "deploy": ("deploy", "verify"), "export": ("export", "publish")}.get(panel, (panel,))
         recent = manager.recent(kinds, _LISTED["jobs" if panel == "jobs" else "tab"])
         # What is still active stays listed, however old.
         active = [job for job in manager.store.active() if not kinds or job.kind in kinds]
@@ -116,7 +138,8 @@ class Panels:
             )
         except ProblemError:
             job = None
-        return self._templates.get_template("jobs.html" if panel == "jobs" else "tab.html").render(
+        return self._whole(
+            "jobs.html" if panel == "jobs" else "tab.html",
             panel=panel,
             job=job,
             pipeline=manager.store.pipeline(job) if job else [],
@@ -126,5 +149,5 @@ class Panels:
             unfolded=unfolded,
             page_url=page_url,
             exports=self._exports(job),
-            needs_key=bool(Keys(manager.workspace).all()),
+            needs_key=Keys(manager.workspace).are_needed,
         )

@@ -2,8 +2,8 @@
 
 import os
 import socket
-from ipaddress import ip_address
-from itertools import chain
+import sys
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -11,12 +11,13 @@ from urllib.parse import quote
 import gradio as gr
 import uvicorn
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi.responses import HTMLResponse, StreamingResponse
+from starlette.types import ASGIApp
 
-from webui import pack
+from webui import doctor, pack
 from webui.data import dataset, rejects
 from webui.data.limits import MAX_FILE_BYTES
+from webui.hosting import Hosting
 from webui.i18n import Words, terminal_words
 from webui.jobs.manager import Manager
 from webui.keys import Keys
@@ -24,8 +25,10 @@ from webui.problems import ProblemError, error
 from webui.serve.http import ApiError, api_app, forward, model_list, read_body
 from webui.ui import documents
 from webui.ui.data import offered_rejects
+from webui.ui.guard import VISITORS, Guard
 from webui.ui.page import build_page
-from webui.ui.panels import PANELS, Panels
+from webui.ui.panels import PANELS
+from webui.ui.widgets import Context
 
 _STATIC = Path(__file__).with_name("static")
 _PATHS = {"zh": "/zh", "en": ""}  # the root is mounted last, or it would hide the rest
@@ -69,24 +72,28 @@ def _v1(manager: Manager) -> FastAPI:
     return app
 
 
-def _page_routes(manager: Manager, words: Words) -> APIRouter:
+def _page_routes(context: Context) -> APIRouter:
     """What the page fetches or links to, beside Gradio's own routes."""
-    router, panels = APIRouter(), Panels(manager, words)
+    router, panels, manager, words = APIRouter(), context.panels, context.manager, context.words
 
     @router.get("/live/{panel}")
-    def live(request: Request, panel: str, job: str = "", unfolded: str = "") -> Response:
+    def live(request: Request, panel: str, job: str = "", unfolded: str = "", query: str = "") -> Response:
         if panel not in PANELS:
             raise HTTPException(404)
-        html = panels.render(panel, job, set(unfolded.split(",")), f"{request.base_url}v1")
+        html = panels.render(panel, job, set(unfolded.split(",")), f"{request.base_url}v1", query[:200])
         return HTMLResponse(html, headers={"cache-control": "no-store"})
 
     @router.get("/report/{job}.{format_}")
-    def report(job: str, format_: Literal["html", "json"]) -> Response:
+    def report(job: str, format_: Literal["html", "json", "csv"]) -> Response:
         try:
             text = documents.report(manager.get(job), words, format_)
         except ProblemError as refused:
             raise HTTPException(404, refused.problem.message(words)) from None
-        return HTMLResponse(text) if format_ == "html" else Response(text, media_type="application/json")
+        return Response(text, media_type="application/json" if format_ == "json" else f"text/{format_}")
+
+    @router.get("/support.zip")
+    def support() -> Response:
+        return Response(doctor.bundle(manager, doctor.examine(manager.workspace)), media_type="application/zip")
 
     @router.get("/rejects/{source}.csv")
     def left_out(source: str) -> Response:
@@ -119,28 +126,18 @@ def _page_routes(manager: Manager, words: Words) -> APIRouter:
     return router
 
 
-def _follow_browser_language(app: ASGIApp) -> ASGIApp:
-    async def choose(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] == "/":
-            request = Request(scope)
-            if request.headers.get("accept-language", "").startswith("zh") and "lang" not in request.query_params:
-                return await RedirectResponse(f"zh/?{request.url.query}".rstrip("?"))(scope, receive, send)
-        await app(scope, receive, send)
-
-    return choose
-
-
-def create_app(manager: Manager) -> ASGIApp:
-    app = FastAPI(openapi_url=None)
-    Keys(manager.workspace).adopt_variable()
+def create_app(manager: Manager, hosting: Hosting) -> ASGIApp:
+    app, keys = FastAPI(openapi_url=None), Keys(manager.workspace)
+    keys.adopt_variable()
+    keys.require(hosting.is_hosted)
     app.mount("/v1", _v1(manager))
-    for language, path in _PATHS.items():
-        words = Words(language)
-        app.include_router(_page_routes(manager, words), prefix=path)
+    for audience, (language, path) in product([VISITORS] * hosting.is_demo + [""], _PATHS.items()):
+        context = Context(manager, words := Words(language), hosting, is_visitor=bool(audience))
+        app.include_router(_page_routes(context), prefix=audience + path)
         gr.mount_gradio_app(
             app,
-            build_page(manager, words),
-            path or "/",
+            build_page(context),
+            audience + path or "/",
             theme=_THEME,
             css=(_STATIC / "style.css").read_text("utf-8") + f':root {{ --drop-text: "{words("ui.form.drop")}"; }}',
             favicon_path=None if path else str(_STATIC / "logo.svg"),
@@ -151,7 +148,7 @@ def create_app(manager: Manager) -> ASGIApp:
             mcp_server=False,
             ssr_mode=False,
         )
-    return _follow_browser_language(app)
+    return Guard(app, hosting, keys)
 
 
 def serve(host: str, port: int) -> None:
@@ -160,10 +157,12 @@ def serve(host: str, port: int) -> None:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as cause:
         raise error("port_in_use.bind", port=port, cause=cause.strerror) from cause
-    app, words = create_app(Manager()), terminal_words()
-    if not ip_address(listener.getsockname()[0]).is_loopback:
-        print(words("ui.cli.open_host", host=host), flush=True)
-    print(
-        words("ui.cli.listening", url=f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"), flush=True
-    )
+    hosting, manager, words = Hosting.of(listener.getsockname()[0]), Manager(), terminal_words()
+    app, returned = create_app(manager, hosting), manager.recover()
+    print(words("ui.cli.listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}{hosting.root_path}"))
+    if hosting.is_generated:
+        print(words("ui.cli.password", password=hosting.password))
+    if returned:
+        print(words("ui.cli.returned", jobs=", ".join(each.id for each in returned)))
+    sys.stdout.flush()
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])

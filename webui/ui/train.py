@@ -1,7 +1,5 @@
 """The Train tab."""
 
-from typing import Any
-
 import gradio as gr
 
 from webui.devices import list_devices
@@ -22,10 +20,29 @@ _GROUPS = {
         "warmup_fraction",
         "weight_decay",
         "max_grad_norm",
+        "beta",
     ),
-    "adapter": ("lora_rank", "lora_alpha", "lora_dropout", "lora_targets"),
-    "memory": ("max_length", "precision", "gradient_accumulation", "pass_tokens", "activation_checkpointing"),
-    "run": ("eval_fraction", "eval_steps", "save_steps", "seed"),
+    "adapter": ("lora_rank", "lora_alpha", "lora_dropout", "lora_targets", "add_tokens"),
+    "memory": (
+        "max_length",
+        "precision",
+        "quantize",
+        "gradient_accumulation",
+        "pass_tokens",
+        "activation_checkpointing",
+    ),
+    "machines": ("processes", "sharding", "nodes", "node_rank", "rendezvous"),
+    "run": (
+        "eval_fraction",
+        "eval_steps",
+        "save_steps",
+        "keep_checkpoints",
+        "patience",
+        "keep_best",
+        "seed",
+        "report_to",
+        "sweep",
+    ),
 }
 
 
@@ -43,11 +60,11 @@ class TrainTab:
                     form.add("preset", info=None)
                     form.add("devices", info=None)
                 form.add("deploy", info=None)
-                self.notice = notice_area()
-                start = gr.Button(words("ui.form.train"), variant="primary")
+                form.add_start("ui.form.train")
                 self.data.add_mixing()
                 with gr.Accordion(words("ui.form.more"), open=False):
                     form.add("system", lines=2, max_lines=8)
+                    form.add_all(("objective", "method"))
                     self.data.add_settings()
                     for title, names in _GROUPS.items():
                         with gr.Accordion(words(f"ui.form.{title}"), open=False):
@@ -57,20 +74,19 @@ class TrainTab:
                 preview = notice_area()
                 self.panel = live_panel("train")
 
-        form.on_submit(start, self.notice, self.panel, self._next_name)
-        start.click(self.data.hide_preview, None, {preview}, **QUIET)
-        self.data.connect(preview, self.notice, self._free_name)
+        form.on_submit(self.panel, ("", MERGED))
+        form.start.click(self.data.hide_preview, None, {preview}, **QUIET)
+        self.data.connect(preview, form.notice, self._free_name)
 
     def refresh(self, _: Updates) -> Updates:
-        context = self.context
+        context, files = self.context, choices.saved_data(self.context)
         return {
-            self.model: gr.update(
-                choices=choices.suggested(context) + choices.made_here(context, adapters=False, exports=False)
-            )
+            self.model: gr.update(choices=choices.suggested(context) + choices.made_here(context, exports=False)),
+            self.data.saved: gr.update(choices=files, value=None, visible=bool(files)),
         }
+
+    def clone(self, spec: TrainSpec) -> Updates:
+        return self.data.cleared() | self.form.filled(spec.changed(name=self._free_name(stem(spec.name))))
 
     def _free_name(self, wish: str) -> str:
         return self.context.free_name(wish, ("", MERGED))
-
-    def _next_name(self, values: dict[str, Any]) -> Updates:
-        return {self.name: self._free_name(stem(values["name"]))}

@@ -1,7 +1,7 @@
 """What the tabs share: controls made from a spec's fields, the live panel, and a form that submits a job."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -9,18 +9,31 @@ from typing import Any, Literal, get_args, get_origin
 import gradio as gr
 
 from webui.devices import list_devices
+from webui.hosting import Hosting
 from webui.i18n import Words
 from webui.jobs.admit import claimed_names
 from webui.jobs.manager import Manager
-from webui.problems import ProblemError, parse
-from webui.specs import DeploySpec, Options, value_type
+from webui.jobs.store import Job
+from webui.problems import OptionsT, ProblemError, parse
+from webui.specs import DeploySpec, Options, TrainSpec, value_type
+from webui.ui.confine import confine
 from webui.ui.panels import Panels
 
 Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
-_BLANK_IS_NONE = {"system", "mix", "identity_name", "identity_author", "eval_data", "engine_flags"}
+_BLANK_IS_NONE = {
+    "system",
+    "mix",
+    "identity_name",
+    "identity_author",
+    "eval_data",
+    "engine_flags",
+    "add_tokens",
+    "sweep",
+}
+_BLANK_IS_NONE |= {"combine", "image_hosts", "judge_url", "mirror", "patience", "rendezvous"}
 _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
 
 
@@ -28,10 +41,19 @@ _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8
 class Context:
     manager: Manager
     words: Words
+    hosting: Hosting
+    is_visitor: bool = False  # who may chat and look
 
     @property
     def panels(self) -> Panels:
-        return Panels(self.manager, self.words)
+        return Panels(self.manager, self.words, self.hosting, not self.is_visitor)
+
+    def confined(self, options: OptionsT) -> OptionsT:
+        confine(options, self.hosting, self.manager.workspace)
+        return options
+
+    def submit(self, spec: Any) -> Job:
+        return self.manager.submit(self.confined(spec))
 
     def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
         return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)
@@ -40,7 +62,7 @@ class Context:
 def live_panel(name: str) -> gr.HTML:
     """HTML that keeps itself up to date from /live/<name>, and fires `act` when one of its buttons is pressed."""
     script = f'const panel = "{name}";\n{_LIVE_SCRIPT}'
-    return gr.HTML("", js_on_load=script, apply_default_css=False, elem_id=f"{name}-panel", job="")
+    return gr.HTML("", js_on_load=script, apply_default_css=False, elem_id=f"{name}-panel", job="", query="")
 
 
 def notice_area() -> gr.HTML:
@@ -68,7 +90,10 @@ class Form:
             choices = automatic + [
                 (f"{each.id} · {each.name}" if each.id != "cpu" else each.name, each.id) for each in list_devices()
             ]
-            if len(cards := [id_ for _, id_ in choices if id_.startswith("cuda")]) > 1 and self.spec is DeploySpec:
+            if len(cards := [id_ for _, id_ in choices if id_.startswith("cuda")]) > 1 and self.spec in (
+                TrainSpec,
+                DeploySpec,
+            ):
                 choices.append((words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
             control, own = gr.Dropdown, {"choices": choices, "value": "", "filterable": False}
         elif get_origin(kind) is Literal:
@@ -80,7 +105,11 @@ class Form:
             hint = "" if info.is_required() else words("ui.form.none" if name in _BLANK_IS_NONE else "ui.form.auto")
             control, own = (
                 gr.Textbox,
-                {"value": "" if default is None else str(default), "placeholder": hint, "max_lines": 1},
+                {
+                    "value": "" if default is None else str(default),
+                    "placeholder": hint,
+                    "max_lines": 8 if kind is list else 1,
+                },
             )
         self.controls[name] = control(**shared | own | settings)
         return self.controls[name]
@@ -95,27 +124,50 @@ class Form:
             if name not in self.controls:
                 self.add(name)
 
-    def on_submit(
-        self,
-        button: gr.Button,
-        notice: gr.HTML,
-        panel: gr.HTML,
-        then: Callable[[dict[str, Any]], Updates] | None = None,
-    ) -> None:
-        """Submit the spec and show its job, or show the refusal and leave the form as it is."""
-        context = self.context
+    def add_start(self, label: str, variant: str = "primary") -> None:
+        """The button, and above it the place for a refusal."""
+        self.notice = notice_area()
+        self.start = gr.Button(self.context.words(label), variant=variant)
+
+    def values(self, data: Updates) -> dict[str, Any]:
+        return {name: data[control] for name, control in self.controls.items()}
+
+    def read(self, data: Updates, **more: Any) -> Any:
+        return self.context.confined(parse(self.spec, self.values(data) | more, self.context.words))
+
+    def filled(self, options: Options) -> Updates:
+        def shown(value: Any) -> Any:
+            return (
+                "\n".join(value)
+                if isinstance(value, list)
+                else value
+                if isinstance(value, bool)
+                else ""
+                if value is None
+                else str(value)
+            )
+
+        return {control: shown(getattr(options, name)) for name, control in self.controls.items()}
+
+    def on_submit(self, panel: gr.HTML, suffixes: tuple[str, ...] = ()) -> None:
+        """Submit the spec and show its job, or show the refusal and leave the form as it is.
+
+        With `suffixes`, the name then moves on to the next that is free with each of them.
+        """
+        context, controls = self.context, set(self.controls.values())
 
         def submit(data: Updates) -> Updates:
-            values = {name: data[control] for name, control in self.controls.items()}
             try:
-                spec: Any = parse(self.spec, values, context.words)
-                job = context.manager.submit(spec)
+                job = context.manager.submit(spec := self.read(data))
             except ProblemError as refused:
-                return {notice: context.panels.notice([refused.problem])}
-            return {notice: "", panel: show_job(job.id)} | (then(values) if then else {})
+                return {self.notice: context.panels.notice([refused.problem])}
+            renamed = {self.controls["name"]: context.free_name(stem(spec.name), suffixes)} if suffixes else {}
+            return {self.notice: "", panel: show_job(job.id)} | renamed
 
-        controls = set(self.controls.values())
-        button.click(submit, controls, {*controls, notice, panel}, **QUIET)
+        self.start.click(submit, controls, {*controls, self.notice, panel}, **QUIET)
+        model = next(self.controls[name] for name in ("model", "adapter", "target") if name in self.controls)
+        if trust := self.controls.get("trust_remote_code"):  # it was given to one model
+            model.change(lambda: False, None, trust, **QUIET)
 
 
 def show_job(job: str) -> Any:

@@ -5,13 +5,15 @@ from functools import cache
 from itertools import zip_longest
 from typing import Any
 
+from webui.data.images import drawn
+from webui.data.layouts import IMAGE_MARK, Conversation, text_of
 from webui.events import Events
 from webui.problems import Problem, ProblemError, problem, warning
 from webui.serve.client import Client
 from webui.verdicts import Reply, Report
 from webui.verify import foreign
 from webui.verify.measure import Measures, allowed_drift, coarsest, measure
-from webui.verify.reference import GENERAL_QUESTIONS, SPELLING_TEST, Probe, Reference
+from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, SPELLING_TEST, Probe, Reference
 
 SMOKE_PROBES = 4
 _UNKNOWN_REPLY_TOKENS = 96
@@ -37,10 +39,15 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
     if reference and not engine["takes_tools"]:  # its template left them out in training too
         probes = [probe.model_copy(update={"tools": None}) for probe in reference.probes]
         reference = reference.model_copy(update={"probes": probes})
+    if reference and not engine.get("takes_images") and any(probe.has_images for probe in reference.probes):
+        reference = reference.model_copy(update={"probes": [each for each in reference.probes if not each.has_images]})
+        report.note("smoke", warning("engine_unsupported.images"))
     if engine.get("spare_tokens", 0) > (reference.spare_tokens if reference else 0):
         level = problem if reference else warning
         report.note("files", level("tokenizer_mismatch.spare", count=engine["spare_tokens"]))
-    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
+    steps: dict[str, Callable[[], Problem | None]] = {
+        "smoke": lambda: _smoke_chat(client, reference, report, engine.get("takes_images", False))
+    }
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
         return _run(report, events, steps)
@@ -50,12 +57,21 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
         level = problem if reference.source == "training" else warning
         report.note("files", level("never_stops.stop_set", token=reference.end_of_turn))
     steps["prompt"] = lambda: _same_prompts(client, reference)
-    steps["kept"] = lambda: _judge(
-        measure(reference, [client.score(p.prompt_ids, p.reply_ids, p.top_ids) for p in reference.probes]),
-        reference,
-        report,
-    )
+    steps["kept"] = lambda: _judge(measured(client, reference), reference, report)
     return _run(report, events, steps)
+
+
+def measured(client: Client, reference: Reference) -> Measures:
+    """Only the built-in engine can score a prompt with images. Others show as much as their replies do."""
+    scores, scores_images = [], client.describe().get("scores_images")
+    for probe in reference.probes:
+        if probe.has_images and not scores_images:
+            alone = reference.model_copy(update={"probes": [probe]})
+            scores += (foreign.scores(foreign.ask(client, alone), alone) or ([[]],))[0]
+        else:
+            shown = {"messages": probe.messages, "tools": probe.tools} if probe.has_images else None
+            scores.append(client.score(probe.prompt_ids, probe.reply_ids, probe.top_ids, shown))
+    return measure(reference, scores)
 
 
 def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
@@ -107,10 +123,10 @@ def _same_prompts(client: Client, reference: Reference) -> Problem | None:
 
 
 def _question(messages: list[dict[str, Any]]) -> str:
-    return next(each["content"] for each in reversed(messages) if each["role"] == "user")
+    return next(text_of(each) for each in reversed(messages) if each["role"] == "user")
 
 
-def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> Problem | None:
+def _smoke_chat(client: Client, reference: Reference | None, report: Report, sees: bool = False) -> Problem | None:
     requests: list[dict[str, Any]]
     probes: list[Probe] = []
     if reference:
@@ -128,8 +144,12 @@ def _smoke_chat(client: Client, reference: Reference | None, report: Report) -> 
         ]
     else:
         report.replies = [Reply(prompt=question) for question in GENERAL_QUESTIONS[:2]]
-        turns = [[{"role": "user", "content": reply.prompt}] for reply in report.replies]
-        requests = [{"messages": messages, "max_tokens": _UNKNOWN_REPLY_TOKENS} for messages in turns]
+        asked = [[{"role": "user", "content": reply.prompt}] for reply in report.replies]
+        requests = [{"messages": messages, "max_tokens": _UNKNOWN_REPLY_TOKENS} for messages in asked]
+    if sees and not any(probe.has_images for probe in probes):
+        turns = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[drawn()]).turns()
+        report.replies.append(Reply(prompt=_question(turns)))
+        requests.append({"messages": turns, "max_tokens": 16})
 
     reasons = []
     for request, reply in zip(requests, report.replies, strict=True):

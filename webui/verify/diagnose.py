@@ -33,6 +33,9 @@ def diagnose(
         seen = failed.get("files") or failed.get("prompt")
         config = None if source.gguf else _config(source, reference)
         cause = _other_base(source, reference, workspace) or seen or config or symptom
+        card = read_card(source.folder)
+        if cause is symptom and reference.quantised and not source.adapter and (card.other_weights or not card.job):
+            cause = problem("tuning_lost.other_weights", kept=max(0.0, report.tuning_kept or 0), drift=report.drift)
         if cause is symptom and report.precision in ("8-bit", "fp8", "4-bit") and not source.adapter:
             cause = problem(
                 "tuning_changed.quantised",

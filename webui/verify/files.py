@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from webui.models import gguf_file
-from webui.models.folder import ADAPTER_CONFIG, CONFIG, TEMPLATE, has_template, has_tokenizer
+from webui.models.folder import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    PROCESSOR_FILES,
+    TEMPLATE,
+    has_processor,
+    has_template,
+    has_tokenizer,
+)
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
 from webui.problems import Problem, error, warning
@@ -58,6 +66,8 @@ def check_files(source: Source, reference: Reference | None) -> Problem | None:
         read_header(source.adapter / ADAPTER_WEIGHTS)
     if not has_tokenizer(source.tokenizer):
         raise error("missing_file.model", folder=source.folder, file="tokenizer.json")
+    if reference and any(each.has_images for each in reference.probes) and not has_processor(source.processor):
+        raise error("missing_file.model", folder=source.folder, file=PROCESSOR_FILES[0])
     # Tuneproof's own engine would make up for a lost template with its default. Other engines won't.
     if reference and reference.source == "training" and not has_template(source.tokenizer):
         raise error("missing_file.model", folder=source.folder, file=TEMPLATE)

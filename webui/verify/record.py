@@ -1,6 +1,8 @@
 """Record a reference from a model in memory. Run as a child, it records one from an adapter on disk."""
 
 import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,9 +17,11 @@ from webui.models import load
 from webui.models.folder import CONFIG, context_length
 from webui.models.locate import Source
 from webui.models.passes import Passes
+from webui.models.precision import quantisation
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.problems import error
+from webui.verify.measure import coarsest
 from webui.verify.probes import Question, choose
 from webui.verify.reference import REFERENCE, SPELLING_TEST, Probe, Reference, sampling_defaults
 from webui.workspace import read_json
@@ -27,17 +31,24 @@ REPLY_TOKENS = 40
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
 
 
+Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model is what training started from
+
+
 def _tuned_and_base(
-    passes: Passes, pairs: list[tuple[list[int], list[int]]]
+    passes: Passes, untuned: Untuned, questions: list[Question], replies: list[list[int]]
 ) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    tuned = passes.reply_logprobs(pairs)
-    with passes.model.disable_adapter():
-        return list(zip(tuned, passes.reply_logprobs(pairs), strict=True))
+    asked = (
+        [(each.ids, reply) for each, reply in zip(questions, replies, strict=True)],
+        [each.images for each in questions],
+    )
+    tuned = passes.reply_logprobs(*asked)
+    with untuned():
+        return list(zip(tuned, passes.reply_logprobs(*asked), strict=True))
 
 
-def _gaps(passes: Passes, questions: list[Question]) -> list[float]:
+def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[float]:
     """How differently the tuned model and the base begin each question's answer."""
-    both = _tuned_and_base(passes, [(each.ids, each.answer_ids[:4] or [0]) for each in questions])
+    both = _tuned_and_base(passes, untuned, questions, [each.answer_ids[:4] or [0] for each in questions])
     return [float((tuned.exp() - base.exp()).abs().sum(1).mean()) for tuned, base in both]
 
 
@@ -47,11 +58,15 @@ def _texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
 
 
 @torch.no_grad()
-def _greedy(model: Any, chat: ChatFormat, prompts: list[list[int]], tokens: int) -> list[tuple[list[int], list[float]]]:
+def _greedy(model: Any, chat: ChatFormat, asked: list[Question], tokens: int) -> list[tuple[list[int], list[float]]]:
     """Each prompt's reply with its tokens' log-probabilities, in batches of a bounded size."""
+    prompts = [each.ids for each in asked]
+    if len(asked) > 1 and any(each.images for each in asked):
+        half = max(1, *(at for at, each in enumerate(asked) if each.images))
+        return _greedy(model, chat, asked[:half], tokens) + _greedy(model, chat, asked[half:], tokens)
     if len(prompts) > 1 and len(prompts) * max(map(len, prompts)) > min(2048, 2 * sum(map(len, prompts))):
         half = len(prompts) - 1 if len(prompts[-1]) == max(map(len, prompts)) else len(prompts) // 2
-        return _greedy(model, chat, prompts[:half], tokens) + _greedy(model, chat, prompts[half:], tokens)
+        return _greedy(model, chat, asked[:half], tokens) + _greedy(model, chat, asked[half:], tokens)
 
     def padded(rows: list[list[int]]) -> torch.Tensor:
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left").to(model.device)
@@ -73,6 +88,7 @@ def _greedy(model: Any, chat: ChatFormat, prompts: list[list[int]], tokens: int)
         eos_token_id=chat.stop_ids,
         pad_token_id=chat.end_of_turn,
         logits_processor=LogitsProcessorList([note]),
+        **load.image_inputs(model, asked[0].images, ids.shape[1]),
     )
     replies = []
     for reply, logprobs in zip(output[:, ids.shape[1] :].tolist(), torch.stack(best, 1).tolist(), strict=True):
@@ -83,6 +99,7 @@ def _greedy(model: Any, chat: ChatFormat, prompts: list[list[int]], tokens: int)
 
 def record(
     passes: Passes,
+    untuned: Untuned,
     chat: ChatFormat,
     source: Source,
     rows: list[Conversation],
@@ -91,24 +108,24 @@ def record(
 ) -> Reference:
     model = passes.model.eval()
     context = context_length(source.weights)
-    questions = choose(chat, rows, context, lambda candidates: _gaps(passes, candidates))
+    questions = choose(chat, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
     prompts = [each.ids for each in questions]
     allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
-    replies = _greedy(model, chat, prompts, allowed[0])
-    with model.disable_adapter():
-        base_replies = _greedy(model, chat, prompts, allowed[0])
+    replies = _greedy(model, chat, questions, allowed[0])
+    with untuned():
+        base_replies = _greedy(model, chat, questions, allowed[0])
     if not any(ids[-1] in chat.stop_ids for ids, _ in replies):
         wanted = min(LONG_REPLY_TOKENS, 3 * (len(questions[0].answer_ids) or LONG_REPLY_TOKENS) + REPLY_TOKENS)
         allowed[0] = max(1, min(wanted, context - len(prompts[0])))
-        replies[0] = _greedy(model, chat, prompts[:1], allowed[0])[0]
+        replies[0] = _greedy(model, chat, questions[:1], allowed[0])[0]
 
     probes, gaps = [], []
-    both = _tuned_and_base(passes, [(prompt, ids) for prompt, (ids, _) in zip(prompts, replies, strict=True)])
-    for question, (ids, stepwise), (base_ids, _), room, (tuned, untuned) in zip(
+    both = _tuned_and_base(passes, untuned, questions, [ids for ids, _ in replies])
+    for question, (ids, stepwise), (base_ids, _), room, (tuned, before) in zip(
         questions, replies, base_replies, allowed, both, strict=True
     ):
         top = tuned[:, : len(chat.tokenizer)].topk(TOP)
-        base = untuned.gather(1, top.indices)
+        base = before.gather(1, top.indices)
         if not (top.values.isfinite().all() and base.isfinite().all()):
             raise error("not_finite.output", precision=precision)
         # Token by token in a padded batch, against one pass: the same sums in another order.
@@ -132,7 +149,11 @@ def record(
     return Reference(
         source=origin,
         base=source.base,
-        precision=precision,
+        # AWQ's layers compute in 16 bits, whatever the model's type.
+        precision=coarsest([precision, "float16"])
+        if quantisation(source.weights).get("quant_method") == "awq"
+        else precision,
+        quantised=source.is_quantised,
         noise=torch.cat(gaps).square().mean().sqrt().item(),
         end_of_turn=chat.end_of_turn,
         dated=chat.is_dated,
@@ -150,7 +171,7 @@ def _record_from_disk(request: str, folder: Path) -> None:
     source, rows = Source.model_validate(asked["source"]), [Conversation(**row) for row in asked["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
-    reference = record(Passes(model), load_format(source), source, rows, precision, "disk")
+    reference = record(Passes(model), model.disable_adapter, load_format(source), source, rows, precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

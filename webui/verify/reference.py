@@ -1,10 +1,12 @@
 """What the trained model did on a few probes: the standard that every later artefact is held to."""
 
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from webui.data.layouts import Conversation, images_of
 from webui.models.folder import read_stored
 from webui.problems import error
 from webui.workspace import FORMAT, read_json
@@ -23,6 +25,7 @@ GENERAL_QUESTIONS = (
     "My order arrived late and the box was damaged. What should I do?",
     "Write one sentence about the sea.",
 )
+IMAGE_QUESTION = "What colour is the shape?"
 
 
 def sampling_defaults(generation_config: Path) -> dict[str, Any]:
@@ -45,6 +48,10 @@ class Probe(BaseModel):
     tuned: list[list[float]]  # their log-probabilities
     base: list[list[float]]
 
+    @property
+    def has_images(self) -> bool:
+        return bool(images_of(self.messages))
+
 
 class Reference(BaseModel):
     format: int = FORMAT
@@ -60,6 +67,7 @@ class Reference(BaseModel):
     spare_tokens: int  # those of the tokenizer that have no embedding; some sound models have a few
     probes: list[Probe]
     spelling: list[int] = []  # the tokens of SPELLING_TEST
+    quantised: bool = False  # the base, in training
 
 
 def read_reference(folder: Path) -> Reference | None:
@@ -69,3 +77,10 @@ def read_reference(folder: Path) -> Reference | None:
         return Reference.model_validate(read_stored(folder / REFERENCE))
     except ValidationError as cause:
         raise error("damaged_file.json", path=folder / REFERENCE, cause=cause.errors()[0]["msg"]) from cause
+
+
+def probe_rows(folders: list[Path]) -> list[Conversation]:
+    """Their references' questions in turn, as rows to record another reference from."""
+    lists = [found.probes for found in map(read_reference, folders) if found]
+    probes = [each for turn in zip_longest(*lists) for each in turn if each and not each.has_images]
+    return [Conversation([*each.messages, {"role": "assistant", "content": each.reply}], each.tools) for each in probes]

@@ -7,14 +7,13 @@ import torch
 
 from webui.merge.apply import Merger, read_tensor
 from webui.merge.plan import NeedsPeft, Plan, make_plan
-from webui.models.folder import CONFIG
+from webui.models.folder import CONFIG, PROCESSOR_FILES, has_processor
 from webui.models.locate import Source
 from webui.models.tensors import FLOATS, layer_name, read_tensors
 from webui.problems import Problem, problem, warning
 from webui.workspace import read_json
 
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".inv_freq")  # old checkpoints store these; loaders recompute them
-_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 
 @dataclass
@@ -112,7 +111,6 @@ def _settings(candidate: Source, adapter: Source, plan: Plan) -> Problem | None:
         "tie_word_embeddings"
     ):
         return problem("weights_mismatch.tied")
-    has_processor = [any((each.weights / name).exists() for name in _PROCESSOR_FILES) for each in (adapter, candidate)]
-    if has_processor == [True, False]:
-        return problem("missing_file.model", folder=candidate.folder, file=_PROCESSOR_FILES[0])
+    if has_processor(adapter.weights) and not has_processor(candidate.weights):
+        return problem("missing_file.model", folder=candidate.folder, file=PROCESSOR_FILES[0])
     return None

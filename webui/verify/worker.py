@@ -4,25 +4,28 @@ import contextlib
 import json
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from itertools import islice
 
 from webui.children import child
 from webui.crashes import explain
-from webui.data.dataset import glance
+from webui.data.dataset import GLANCE_ROWS, glance
+from webui.data.layouts import Conversation
+from webui.data.snapshot import job_rows
 from webui.events import Run
 from webui.models.folder import read_card
-from webui.models.locate import Source, find, local_folder, on_disk
+from webui.models.locate import Source, fetch, local_folder, on_disk
 from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
-from webui.problems import ProblemError, error, problem
+from webui.problems import ProblemError, problem, warning
 from webui.serve.choice import native_engine
 from webui.serve.client import Client
 from webui.serve.engine import Engine, command, start_engine
 from webui.serve.launch import Launch
 from webui.specs import DataOptions, VerifySpec
 from webui.verdicts import Check, Report
-from webui.verify.checks import check_engine, check_foreign
+from webui.verify.checks import check_engine, check_foreign, measured
 from webui.verify.diagnose import diagnose
 from webui.verify.files import check_files
 from webui.verify.reference import Reference, read_reference
@@ -32,12 +35,22 @@ _FAULTS = {"missing_file", "damaged_file", "weights_mismatch", "adapter_mismatch
 _FAULTS |= {"tokenizer_mismatch", "never_stops", "prompt_mismatch"}
 
 
-def reference_for(source: Source, run: Run, data: str | None = None) -> Reference | None:
+def _known_rows(source: Source, run: Run, data: str | None) -> list[Conversation]:
+    """From the data that was named, or for a checkpoint from its job's."""
+    if data:
+        return [row for row in glance(DataOptions(data=data)).rows if not row.images]
+    job = source.folder.parents[1] if len(source.folder.parents) > 1 else None
+    return list(islice(job_rows(job), GLANCE_ROWS)) if job and job.parent == run.workspace.jobs else []
+
+
+def reference_for(
+    source: Source, run: Run, data: str | None = None, rows: Sequence[Conversation] = ()
+) -> Reference | None:
     """The one that travels with the artefact. An adapter without one gets one from disk; its folder is left alone."""
     if (reference := read_reference(source.folder)) or source.adapter is None:
         return reference
     run.events.phase("recording")
-    rows = glance(DataOptions(data=data), takes_images=False).rows if data else []
+    rows = rows or _known_rows(source, run, data)
     sample = [asdict(row) for row in rows[:: max(1, len(rows) // 200)]]
     with child(
         "webui.verify.record", json.dumps({"source": source.model_dump(mode="json"), "rows": sample})
@@ -56,7 +69,7 @@ def _made_from(source: Source, run: Run) -> Source | None:
     trained = read_card(folder)
     base, revision = (trained.base, trained.base_revision) if trained.base else (card.base, card.base_revision)
     weights = on_disk(base, run.workspace, revision) if base else None
-    return Source(base=base, weights=weights, adapter=folder) if base and weights else None
+    return Source(base=base, weights=weights, adapter=folder, quantize=trained.quantize) if base and weights else None
 
 
 def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) -> None:
@@ -80,11 +93,12 @@ def checked_engine(
     source, report, engine = launch.source, Report(), None
     with ExitStack() as stack:
         try:
-            report.precision = read_card(source.folder).rounded_to
+            card = read_card(source.folder)
+            report.precision = "4-bit" if card.other_weights else card.rounded_to
             adapter = None if source.adapter else adapter or _made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
-            if adapter and source.format == "safetensors":
+            if adapter and source.format == "safetensors" and not adapter.is_quantised:
                 _compare_tensors(source, adapter, report, run)
             run.events.phase("reloading")
             if words := command(launch):
@@ -96,6 +110,9 @@ def checked_engine(
             report.checks["files"] = Check.of(explain(failure))
         else:
             check_engine(engine.client, reference, report, run.events)
+            if card.other_weights and report.drift is not None:
+                cost = warning("tuning_lost.other_weights", kept=max(0.0, report.tuning_kept or 0), drift=report.drift)
+                report.note("drift", cost)
             engine.client.describe()  # an engine that was killed meanwhile is no verdict on the artefact
         with contextlib.suppress(ProblemError):  # files too damaged to diagnose have been reported already
             diagnose(report, source, reference, adapter if source.format == "safetensors" else None, run.workspace)
@@ -132,16 +149,21 @@ def keep_verdict(source: Source, run: Run, report: Report) -> None:
         read_card(source.folder).model_copy(update={"verdict": report.verdict}).save(source.folder)
 
 
-def check_folder(source: Source, run: Run) -> None:
-    with checked_engine(alone(source), run) as (_, report):
+def check_folder(source: Source, run: Run, parts: Sequence[Source] = ()) -> None:
+    """`parts` are the adapters that were combined in it. How much of each is left is a figure, and no verdict."""
+    references = {each.folder.name: reference_for(each, run) for each in parts}
+    with checked_engine(alone(source), run) as (engine, report):
+        if engine and report.drift is not None and references:
+            run.events.set(
+                survived={name: measured(engine.client, each).kept for name, each in references.items() if each}
+            )
         run.events.report(report)
     keep_verdict(source, run, report)
 
 
 def verify(spec: VerifySpec, run: Run) -> None:
     def locate(model: str) -> Source:
-        run.events.phase("fetching")
-        return find(model, run.workspace, spec.base, trust_remote_code=spec.trust_remote_code)
+        return fetch(model, run, spec.trust_remote_code, spec.base)
 
     adapter = locate(spec.adapter) if spec.adapter else None
     if spec.is_url:
@@ -160,9 +182,7 @@ def _check_url(spec: VerifySpec, run: Run, reference: Reference | None) -> None:
     report = Report()
     with Client(url=spec.target, model=spec.served_name, key=os.environ.get("TUNEPROOF_VERIFY_KEY")) as client:
         try:
-            client.model = client.model or next(iter(client.models()), None)
-            if client.model is None:
-                raise error("api_error.no_models", url=spec.target)
+            client.with_some_model()
         except ProblemError as failure:
             report.note("smoke", failure.problem)
         else:

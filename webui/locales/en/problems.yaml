@@ -77,6 +77,33 @@ invalid_option:
   key:
     message: There is no key named "{name}".
     fix: Choose one from the list.
+  address:
+    message: '{option} must be a host and a port, such as 10.0.0.1:29500, and is "{value}".'
+  together:
+    message: '{one} can''t be used with {other}.'
+    fix: Leave one of them out.
+  continued:
+    message: '{adapter} is an adapter, and goes on in its own form, so {option} can''t be set.'
+    fix: Leave it out, or merge the adapter and train on the result.
+  quantised:
+    message: '{model} is quantised already, so {option} can''t be used on it.'
+    fix: Train a LoRA on it, or choose the unquantised model.
+  nodes:
+    message: Several machines need --nodes, a --rendezvous address, and each a --node-rank below --nodes.
+  processes:
+    message: '{count} processes need as many GPUs, and there are {devices}.'
+  sharding:
+    message: FSDP needs at least two processes.
+    fix: Choose several devices, or set --processes.
+  sweep:
+    message: '"{value}" is not a sweep of at most {most} runs.'
+    fix: 'Write NAME=VALUE,VALUE with one of: {known}.'
+  held_out:
+    message: '{model} has no held-out rows in this workspace.'
+    fix: Give a data file to evaluate it on.
+  repo:
+    message: '"{value}" is not a repository''s name.'
+    fix: Write it as owner/name.
 name_taken:
   any:
     message: The name {name} is taken.
@@ -148,6 +175,9 @@ damaged_file:
   gguf:
     message: 'llama.cpp can''t load this file: {cause}'
     fix: Export or download it again.
+  download:
+    message: '{file} arrived damaged: its checksum is not the one that the hub lists.'
+    fix: Resume to download it again.
 too_large:
   data:
     message: '{file} has {size:,} MB, and the limit is {limit:,} MB.'
@@ -202,6 +232,12 @@ no_rows:
   no_files:
     message: '{file} holds no data file.'
     fix: Put a table, JSON or text file in it.
+  one_sided:
+    message: KTO needs good and bad answers, and {file} has only one kind.
+    fix: Add a "label" column of true and false, or a "rejected" column.
+  no_reply:
+    message: There is nothing to save yet.
+    fix: Get a reply first, and write the better one.
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -244,7 +280,7 @@ bad_row:
   empty_message:
     message: Message {number} at line {line} of {file} is empty.
   media:
-    message: Line {line} of {file} has images or sound, and only text can be trained.
+    message: Line {line} of {file} has sound or video, which can't be trained.
   surrogate:
     message: Line {line} of {file} has half of a Unicode character.
   template:
@@ -269,14 +305,37 @@ bad_row:
     message: Line {line} of {file} names the image {path}, which is outside the data's folder.
   image_missing:
     message: Line {line} of {file} names the image {path}, which is not in the data's folder or archive.
-  images:
-    message: 'Rows of {file} with images: {count:,}. Only text can be trained, so training leaves them out.'
+  no_vision:
+    message: Line {line} of {file} has an image, and this model takes none.
+    fix: Choose a vision model. Some need "./run.sh install vision".
+  image_place:
+    message: Line {line} of {file} has an image in an answer or a system prompt. Only questions can have images.
+  image_unreadable:
+    message: 'An image on line {line} of {file} can''t be read: {cause}.'
+  image_large:
+    message: An image on line {line} of {file} has over {megabytes} MB or {pixels} million pixels.
+  image_cut:
+    message: Line {line} of {file} takes {tokens:,} tokens with its images, and the limit is {limit:,}.
+  no_pair:
+    message: Line {line} of {file} is no preference. DPO needs a "rejected" answer beside the better one, and KTO a question
+      with an answer.
+  same_pair:
+    message: The two answers on line {line} of {file} are the same.
+  unscored:
+    message: 'Rows that end in a tool call or a bad answer were not scored: {count:,}.'
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
     fix: The longest has {longest:,}. Raise the length limit if the model's context allows.
   unasked:
     message: 'Rows whose question does not fit the model''s context, which count as wrong: {count:,}.'
+  images:
+    message: 'Rows left out because the limit of {limit:,} tokens would cut an image: {count:,}.'
+    fix: Raise the limit to {longest:,}, or tick "Whole images".
+  all_images:
+    message: The limit of {limit:,} tokens would cut every row's images.
+    fix: Raise it to {longest:,}, or tick "Whole images".
+    button: Train with a higher limit
 no_trainable_tokens:
   cut:
     message: The limit of {limit:,} tokens cuts off every answer, so nothing would be learned.
@@ -298,23 +357,30 @@ model_unavailable:
     fix: Merge it with the base model given by hand (--base).
   gated:
     message: '{model} is gated.'
-    fix: Accept its licence on its hub page, then sign in with "hf auth login" or set HF_TOKEN.
+    fix: Accept its licence on its hub page, then enter your token in Settings, or set HF_TOKEN.
   unknown:
     message: The hub has no model {model}, or it is private.
     fix: Check the spelling. For a private model, set HF_TOKEN.
   network:
     message: '{model} could not be downloaded: the hub is out of reach, or does not serve it.'
-    fix: Check the id and the network, set HF_ENDPOINT to a mirror, or give a folder.
+    fix: Check the id and the network, choose a mirror or ModelScope in Settings, or give a folder. A download goes on
+      where it stopped.
   weights:
     message: '{file} of {model} could not be downloaded.'
     fix: Check the network and resume. Models without safetensors weights are not loaded.
+  offline:
+    message: '{model} is not on this machine, and downloads are turned off.'
+    fix: Turn them on in Settings, unset HF_HUB_OFFLINE, or give a folder.
+  modelscope:
+    message: ModelScope has no public model {model}.
+    fix: Its owner may have another name there. Check the id on modelscope.cn.
 model_unsupported:
   any:
     message: '{model} is a "{type}" model, not a causal language model.'
     fix: Choose a model that generates text.
   template:
-    message: This model's chat template leaves plain text out, as some vision models' do.
-    fix: Choose a text model.
+    message: This model's chat template leaves the answer out.
+    fix: Tick "Plain template", or choose another model.
 remote_code:
   any:
     message: This model needs to run Python code from its own folder.
@@ -322,11 +388,14 @@ remote_code:
     button: Allow its code and run
 merge_unsupported:
   quantised:
-    message: '{base} is quantised, so an update can''t be added to its weights.'
-    fix: Deploy the adapter unmerged, or give the unquantised base.
+    message: '{base} is stored quantised, so its original weights are not here.'
+    fix: Give the unquantised model as the base.
   kind:
     message: A {kind} adapter changes no weights, so it can't be merged.
     fix: Use it unmerged, through PEFT.
+  combine:
+    message: '{adapter} is more than a plain LoRA, so it can''t be weighted or combined.'
+    fix: Merge it alone.
 precision_raised:
   any:
     message: 'Saved in {dtype}: rounding to the base''s {base} would have kept only {kept:.0%} of the update.'
@@ -387,6 +456,13 @@ out_of_memory:
   taken:
     message: Another program holds memory that vLLM was going to take.
     fix: Stop it, and resume. nvidia-smi lists what runs on a card.
+  estimate:
+    message: This training needs about {needed:.1f} GB on a device that has {total:.1f} GB. It will be tried all the same.
+    fix: Choose a smaller model, a lower length limit, or more cards.
+  retry:
+    message: Memory ran out, so training goes on with {tokens:,} tokens per pass. The batch is the same.
+  recomputing:
+    message: Memory ran out, so training goes on with activation checkpointing. The batch is the same.
 disk_full:
   any:
     message: The disk is full.
@@ -394,6 +470,9 @@ disk_full:
   ahead:
     message: The job needs {needed:.1f} GB, and {path} has {free:.1f} GB free.
     fix: Free some space, then resume.
+  low:
+    message: Only {free:.1f} GB is free at {path}. A 7B model and its merged copy take about 30 GB.
+    fix: Delete models on the Runs tab, or set TUNEPROOF_HOME to a larger disk.
 cuda_mismatch:
   unusable:
     message: This machine has a {device} device, but torch {torch} can't use it.
@@ -407,6 +486,12 @@ cuda_mismatch:
     message: NCCL, which connects the GPUs, failed or does not fit this torch ({cause}).
     fix: Remove any other NCCL from LD_LIBRARY_PATH, or try NCCL_P2P_DISABLE=1.
     button: Use the built-in engine
+  driver:
+    message: There is an NVIDIA card, and its driver does not answer.
+    fix: Run nvidia-smi to see why. After a driver update, reboot. In Docker, add --gpus all.
+  no_gpu:
+    message: No GPU was found, so only models below about 1B are practical.
+    fix: If there is one, install its driver. In Docker, add --gpus all.
 port_in_use:
   gateway:
     message: Another program listens on port {port}.
@@ -598,6 +683,8 @@ not_checked:
   ollama_failed:
     message: The Modelfile could not be tried. {cause}
     fix: Update Ollama.
+  other_machine:
+    message: This machine has done its part. The result is saved and checked on rank 0.
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).
@@ -629,6 +716,11 @@ tuning_lost:
   not_applied:
     message: 'The server lists the adapter {adapter}, but answers like the base: {kept:.0%} of the tuning is there.'
     fix: Merge the adapter and deploy the result, or use the built-in engine.
+  other_weights:
+    message: The adapter was trained on 4-bit or 8-bit weights, and merged into others. That kept {kept:.0%} of the tuning,
+      and moved the model by {drift:.2f}.
+    fix: Merge into the weights that it was trained against, which is the default.
+    button: Merge into those weights
 tuning_changed:
   scale:
     message: 'The model is neither the trained one nor the base: it shows {kept:.0%} of the tuning. The cause is unknown.'
@@ -653,6 +745,10 @@ tuning_changed:
     message: In {precision}, the model kept {kept:.0%} of the tuning, and is {drift:.2g} nats from the trained one.
     fix: Export it with more bits.
     button: Export with more bits
+  copies:
+    message: Data that is copied from {source} to {target} arrives changed, so a model spread over them would answer with
+      noise.
+    fix: Turn off IOMMU or ACS in the BIOS, or use one card.
 api_error:
   status:
     message: 'The server answered {status}: {cause}'
@@ -675,6 +771,8 @@ api_error:
   stream:
     message: The streamed reply ("{streamed}") differs from the plain one, at temperature 0.
     fix: Check the server's streaming.
+  unmarked:
+    message: The judge gave no mark to {count:,} of {total:,} replies. Their rows are left out of its score.
 tokenizer_mismatch:
   spare:
     message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.
@@ -731,6 +829,12 @@ engine_missing:
   quantise:
     message: '{program} is not installed.'
     fix: Run "./run.sh install quantise".
+  gptq:
+    message: GPTQ and AWQ models need {program}, which is not installed.
+    fix: Run "./run.sh install gptq".
+  package:
+    message: '{program} is not installed.'
+    fix: Run ".venv/bin/pip install {program}".
 engine_changed:
   merged:
     message: '{cause} So it was merged first, and vLLM serves the merged model.'
@@ -774,6 +878,9 @@ engine_unsupported:
     message: llama.cpp runs GGUF files, and {model} is not one.
     fix: Export it as GGUF, then deploy the export.
     button: Export it as GGUF
+  images:
+    message: The model was trained with images, and this server takes none. Only its text was checked.
+    fix: Use the built-in engine. Some models need "./run.sh install vision".
 engine_failed:
   any:
     message: '{engine} stopped: {cause}'
@@ -830,3 +937,60 @@ slow_path:
   serving:
     message: The built-in engine answers one request at a time for this model ({cause}).
     fix: For more, deploy it on vLLM.
+  images:
+    message: Rows with images go through the model one at a time.
+unused_preferences:
+  any:
+    message: 'Rows with a worse answer too, which this training ignores: {count:,}.'
+    fix: To learn from both, set "Learn from" to DPO.
+made_to_fit:
+  nf4:
+    message: 'The model would not fit in 16 bits, so it is loaded in 4 (QLoRA): about {needed:.1f} GB of {total:.1f} GB.'
+  sharded:
+    message: 'The model would not fit on one card, so it is split over {count}: about {needed:.1f} GB of {total:.1f} GB
+      on each.'
+kept_best:
+  any:
+    message: The result is from step {step:,}, where the held-out loss was lowest. Training ran {last:,} of {planned:,}
+      steps.
+rank_failed:
+  any:
+    message: Rank {rank} failed, and that ended the others. {cause}
+    fix: Resume when it is fixed. With several machines, resume on each.
+  launch:
+    message: 'The processes could not meet, or lost each other: {cause}'
+    fix: Check that every machine reaches the rendezvous address, and look at the others' jobs.
+  differs:
+    message: Rank {rank} has another "{option}" than rank 0.
+    fix: Give every machine the same model, data and options.
+publish_failed:
+  public:
+    message: '{repo} exists and is public, and this upload was meant to be private. Nothing was sent.'
+    fix: Choose another name, or publish in public.
+    button: Publish in public
+  token:
+    message: The hub did not let you write to {repo}.
+    fix: Enter a token with write access in Settings, or set HF_TOKEN, and check the owner's name.
+  network:
+    message: The upload to {repo} failed ({cause}).
+    fix: Check the network, and resume.
+in_use:
+  job:
+    message: '{name} is in use by {job}.'
+    fix: Stop that job first.
+  models:
+    message: 'These were made from {name}: {models}. An adapter can''t load without its base, and a merged model can''t
+      be made again without its adapter.'
+    fix: Add --force to delete it all the same.
+not_allowed:
+  path:
+    message: This hosted page may not read {path}.
+    fix: Upload the file, or ask the owner to add its folder to TUNEPROOF_ALLOWED_PATHS.
+  host:
+    message: This hosted page may not call "{host}".
+    fix: Ask the owner to add it to TUNEPROOF_ALLOWED_URLS.
+  code:
+    message: '{option} could run any code on this machine, so a hosted page does not take it.'
+    fix: Use the command line, or ask the owner to set TUNEPROOF_ALLOW_CODE=1.
+  visitor:
+    message: Visitors can chat only with models that are deployed.

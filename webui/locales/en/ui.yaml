@@ -2,6 +2,10 @@ app:
   tagline: Fine-tune, merge and deploy, with every step checked
   other_language: 中文
   offline: Tuneproof is not answering. Jobs run on, and this page reconnects by itself.
+  ephemeral: 'This host''s storage is not persistent: models and data are lost when it restarts. Download or publish what
+    you need, or mount a volume at /data.'
+  zero_gpu: ZeroGPU lends no GPU to subprocesses, so jobs here run on the CPU. Choose a GPU of its own in the Space's
+    settings.
 tab:
   train: Train
   merge: Merge
@@ -9,6 +13,9 @@ tab:
   deploy: Deploy
   jobs: Jobs
   export: Export
+  eval: Evaluate
+  runs: Runs
+  settings: Settings
 kind:
   train: Train
   merge: Merge
@@ -18,6 +25,7 @@ kind:
   gateway: Gateway
   export: Export
   eval: Evaluation
+  publish: Publish
 form:
   more: More settings
   auto: Automatic
@@ -32,7 +40,7 @@ form:
   optimiser: Optimiser
   adapter: Adapter
   memory: Memory and speed
-  run: Evaluation and saving
+  run: Checkpoints, sweeps and reporting
   mixing: Teach it a name, or mix in more data
   in_chinese: Another name in Chinese
   add_file: Add a file to the mix
@@ -40,6 +48,15 @@ form:
   export: Export and check
   missing: 'Not installed: {names}.'
   all_cards: All {count} cards
+  evaluate: Evaluate
+  upload: Upload a file
+  held_out: The rows held out in training
+  saved: Or data that is already here
+  combine: Combine adapters
+  add_adapter: Add an adapter
+  publishing: Publish to Hugging Face
+  publish: Publish
+  machines: Several cards and machines
 choice:
   quick: Quick
   standard: Standard
@@ -60,6 +77,27 @@ choice:
   q8_0: 'Q8_0: half the size (the default)'
   q4_k_m: 'Q4_K_M: the smallest'
   all: All three, to compare
+  sft: Answers (SFT)
+  dpo: Better and worse pairs (DPO)
+  kto: Good and bad answers (KTO)
+  lora: LoRA
+  dora: DoRA
+  rslora: rsLoRA
+  full: Full fine-tuning
+  nf4: 4 bits (NF4)
+  none: 'No'
+  fsdp: Each layer split (FSDP)
+  layers: Layers spread over cards
+  exact_match: Exact match
+  final_number: Final number
+  valid_json: Valid JSON
+  rouge_l: ROUGE-L
+  chrf: chrF
+  judge: Judge (model-labelled)
+  perplexity: Perplexity
+  huggingface: Hugging Face
+  modelscope: ModelScope
+  offline: Offline
 model:
   adapter: adapter
   merged: merged
@@ -93,7 +131,7 @@ status:
   overridden: Serving, check failed
 phase:
   starting: Starting
-  fetching: Getting the model
+  fetching: Fetching the model (MB)
   preparing: Preparing the data
   loading: Loading the model
   training: Training
@@ -110,6 +148,12 @@ phase:
   quantising: Quantising
   ollama: Trying the Modelfile in Ollama
   evaluating: Asking the questions
+  joining: Starting the processes
+  unpacking: Unpacking the quantised base
+  evaluating_base: Asking the base model
+  scoring: Measuring perplexity and forgetting
+  judging: Asking the judge
+  uploading: Uploading
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -132,6 +176,8 @@ job:
   save_report: Save the report
   to_export: Export it
   download: Download
+  node: On machine {rank}
+  to_eval: Evaluate it
 chart:
   title: Loss
   train: Training
@@ -167,6 +213,7 @@ report:
   drift: Drift {drift:.2g} nats; {precision} allows {allowed:.2g}.
   from_disk: The reference was recorded from the adapter on disk, not during training.
   tensors: '{count:,} tensors were compared with base plus update.'
+  survived: 'its tuning survived:'
 endpoint:
   url: Base URL
   model: Model
@@ -200,6 +247,12 @@ empty:
     title: Run it somewhere else
     text: Convert a model for llama.cpp, Ollama, ONNX Runtime or vLLM. The result is started there and checked, and you
       see its size, its speed and how much of the tuning it kept.
+  eval:
+    title: Is it better?
+    text: Score a model beside its base, on the rows that training held out or on a file of your own.
+  runs:
+    title: No runs yet
+    text: Trainings and their models are listed here, to compare, clone and delete.
 devices:
   memory: '{used:.1f} of {total:.0f} GB'
   busy: '{percent:.0f}% busy'
@@ -224,10 +277,13 @@ chat:
   retry: Retry
   clear: Clear
   cut: The reply was cut at the length limit.
+  attach: Image
+  attached: '{name} goes with your next message.'
 cli:
   runs_on: 'The job runs on. To end it: tuneproof stop {job}'
   listening: Tuneproof is at {url}
-  open_host: 'There is no login: whoever can reach {host} can run jobs and read files as you.'
+  password: 'The password, until this restarts: {password} (set TUNEPROOF_PASSWORD to choose one)'
+  returned: 'Queued again after the restart: {jobs}'
 rejects:
   download: Download the rows that were left out (CSV)
   file: file
@@ -273,6 +329,7 @@ figures:
   checked: Checked as
   line: '{size:,.0f} MB, {speed:,.0f} tokens a second'
   exact_match: 'Exact match: {exact_match:.1%} of {rows:,} rows'
+  margin: 'Held-out preference margin: {margin:+.3f} (0 before training).'
 traffic:
   requests: Requests
   requests_figure: '{value:,} ({errors:,} failed)'
@@ -300,3 +357,94 @@ pack:
   unservable: The adapter in model/ loads with PEFT. vLLM can't apply it, so for a server, merge it and take the merged
     model.
   system: 'It was trained with this system prompt. Send it with every request:'
+fit:
+  title: Will it fit?
+  fits: '{device}: about {needed:.1f} of {total:.1f} GB. It fits.'
+  too_large: '{device}: about {needed:.1f} GB, and it has {total:.1f}. It won''t fit.'
+  processes: '{count} processes'
+  tokens: '{count:,} tokens per pass'
+  checkpointing_on: activation checkpointing
+  checkpointing_off: no checkpointing
+  serving: Serving it takes about {needed:.1f} GB.
+  measured: 'Memory: {peak:.1f} GB at its peak; the estimate was {estimate:.1f} GB.'
+eval:
+  rows: '{rows:,} rows. In brackets, 95% confidence intervals.'
+  noise: within noise
+  higher: higher
+  lower: lower
+  better: better
+  worse: worse
+  changed: 'Rows that got better: {better:,}. Worse: {worse:,}.'
+  likeness: On {count} general prompts, its replies are {likeness:.0%} like the base's (chrF).
+  drop: Its loss on the base's own replies moved by {drop:+.2f} a token; 0 is nothing forgotten.
+  column:
+    line: Line
+    change: Change
+    prompt: Question
+    wanted: Expected
+    tuned: This model
+    base: Base
+  headline:
+    better: Better than the base
+    worse: Worse than the base
+    noise: 'No clear difference: it is within noise'
+    alone: Scored alone, as it has no base to compare with
+  confusions: 'Commonest confusions: expected'
+  replied: Replied
+  times: Times
+  forgetting: Forgetting.
+  examples:
+    better: Rows that got better
+    worse: Rows that got worse
+    lowest: The lowest scores
+    general: Replies to general prompts
+  download: Download every row (CSV)
+runs:
+  freed: Freed {size:,.0f} MB.
+  search: Search by name, model, data or status
+  runs: Runs. Tick several to compare them.
+  models: 'Models: {size}'
+  none: None.
+  pick: Compare {name}
+  legend: 'Thick: held-out. Thin: training.'
+  clone: Clone
+  origin: '{data}, on {model}'
+  checkpoint: Checkpoint at step {step:,}
+  files: 'Checkpoints and a copy of the data: {size}.'
+  clear: Delete these
+  delete: Delete
+  confirm: This frees {size} of {name}, and can't be undone.
+  delete_now: Delete for good
+login:
+  password: Password
+  submit: Log in
+  wrong: That is not the password.
+  where: It is TUNEPROOF_PASSWORD, or else it was printed when Tuneproof started.
+teach:
+  title: Teach it a better reply
+  better: What it should have said
+  save: Save the correction
+  left: The left reply is better
+  right: The right reply is better
+  saved: 'Saved to {name}. Rows: {rows:,}.'
+  train: Train on these
+settings:
+  token: Hugging Face token
+  token_help: For gated models and publishing. It is never shown again; blank keeps the saved one.
+  save: Save
+  forget: Forget the token
+  saved: Saved.
+doctor:
+  title: Is this machine ready?
+  about: Checks the driver, torch, the engines, the disk and the hub, and says how to fix each.
+  run: Check this machine
+  working: Checking
+  bundle: Download a support bundle.
+  bundle_about: It has versions, numbers and problem codes, and no log, name, path, secret or data.
+  driver: GPU and driver
+  torch: torch
+  vllm: vLLM
+  llama_cpp: llama.cpp
+  gptq: GPTQ and AWQ
+  disk: Free disk
+  hub: Model hub

@@ -13,7 +13,7 @@ common:
     help: 即使超过五分之一的行无法使用，也继续训练。
   devices:
     title: 设备
-    help: cuda:0、mps 或 cpu；部署时也可写 cuda:0,cuda:1。默认使用最空闲的。
+    help: cuda:0、mps、cpu，或多个如 cuda:0,cuda:1。默认选最空闲的。
   trust_remote_code:
     title: 运行模型自带的代码
     help: 有些模型附带 Python 代码。请仅在信任作者时允许。
@@ -74,10 +74,28 @@ common:
   eval_data:
     title: 验证数据
     help: 从这份数据取验证集，而不是按比例划分。
+  objective:
+    title: 学习方式
+    help: sft：学习回答。dpo：学习一好一差的成对回答。kto：学习标了好坏的回答。
+  add_tokens:
+    title: 新增词元
+    help: 每个词或标记成为一个词元，并参与训练。
+  whole_images:
+    title: 整图输入
+    help: 不把图片切块。快得多，但小字会看不清。
+  source:
+    title: 模型下载来源
+    help: “离线”只使用本机已有的模型。
+  mirror:
+    title: 镜像
+    help: Hugging Face 镜像的地址。你的令牌也会发送给它。
+  dataset:
+    title: 数据集
+    help: 纠正后的回答会添加到这个文件。
 train:
   model:
     title: 基座模型
-    help: 模型库 ID、文件夹或工作区中的模型。
+    help: 模型库名称、文件夹、工作区中的模型，或要继续训练的适配器。
   preset:
     title: 训练强度
     help: 决定轮数和秩，除非你另行设置。
@@ -141,6 +159,45 @@ train:
   padded_batches:
     title: 使用填充批次
     help: 完整计算每一行，而不是把相同的开头只算一次。
+  beta:
+    title: 偏好强度
+    help: 用于 DPO 和 KTO。越大越贴近起点。
+  method:
+    title: 训练方法
+    help: LoRA 适配器、它的两种变体，或对语言模型做全量微调。
+  quantize:
+    title: 4 位加载
+    help: 即 QLoRA。默认仅在显存放不下时使用。
+  processes:
+    title: 进程数
+    help: 每台机器上的进程数。默认每个设备一个。
+  sharding:
+    title: 分片
+    help: fsdp 把每层切开；layers 把各层分给各卡。默认仅在显存不足时使用。
+  nodes:
+    title: 机器数
+    help: 每台机器运行同一条命令，只有序号不同。
+  node_rank:
+    title: 本机序号
+    help: 从 0 开始。结果保存在 0 号机器上。
+  rendezvous:
+    title: 会合地址
+    help: 0 号机器的 主机:端口，须每台机器都能访问。
+  keep_checkpoints:
+    title: 保留检查点数
+    help: 保留最近的几个，每个都可合并或对话。
+  keep_best:
+    title: 保留最佳
+    help: 以留出损失最低的检查点作为结果。
+  patience:
+    title: 提前停止
+    help: 留出损失连续这么多次评估未下降就停止，并保留最佳。
+  sweep:
+    title: 参数扫描
+    help: 例如 learning_rate=1e-4,3e-4 或 lora_rank=8,32，每种组合训练一次。
+  report_to:
+    title: 同时记录到
+    help: TensorBoard 文件写入任务文件夹；Weights & Biases 使用其自己的登录。
 merge:
   adapter:
     title: 适配器
@@ -148,6 +205,15 @@ merge:
   dtype:
     title: 精度
     help: 默认与基座相同；若会损失微调效果，则自动提高。
+  original_weights:
+    title: 合并进原始权重
+    help: 用于 QLoRA：不合并进训练时所用的 4 位权重。
+  weight:
+    title: 权重
+    help: 适配器的强度。
+  combine:
+    title: 更多适配器
+    help: 同一基座上要叠加的其他适配器，写成 适配器 或 适配器#0.5。
 deploy:
   model:
     title: 模型
@@ -176,6 +242,9 @@ deploy:
   engine_flags:
     title: 引擎参数
     help: 传给 vLLM 或 llama-server 的额外参数，优先于自动生成的参数。
+  image_hosts:
+    title: 图片主机
+    help: 允许抓取其图片网址的主机。默认只接受 data URL。
 verify:
   target:
     title: 模型或地址
@@ -209,13 +278,44 @@ export:
 eval:
   model:
     title: 模型
-    help: 合并后的模型、适配器、文件夹或模型库 ID。
+    help: 模型、适配器、部署，或以 /v1 结尾的网址。
   data:
     title: 数据
-    help: 带答案的问题。多轮对话只看最后一个回答。
+    help: 带答案的问题。默认使用训练时的留出数据。
   limit:
     title: 行数
     help: 只评测开头的这么多行。
   system:
     title: 系统提示词
     help: 默认使用训练时的系统提示词。
+  base:
+    title: 对比对象
+    help: 默认是训练所用的基座模型。
+  metric:
+    title: 主要指标
+    help: 默认按答案的形式选择。
+  max_tokens:
+    title: 回答长度上限
+    help: 默认按每条标准答案的长度确定。
+  judge_url:
+    title: 评审模型网址
+    help: 兼容 OpenAI 的接口。数据和回答会发送给它。
+  judge_model:
+    title: 评审模型名称
+    help: 默认是该网址的第一个模型。
+  served_name:
+    title: 接口中的名称
+    help: 向网址请求的模型名。默认是它的第一个。
+publish:
+  model:
+    title: 模型
+    help: 适配器、合并后的模型或导出结果。
+  repo:
+    title: 仓库
+    help: 模型库上的 所有者/名称。
+  public:
+    title: 公开
+    help: 默认只有你能看到。
+  with_reference:
+    title: 附带参照
+    help: 让别人也能检查它。参照和系统提示词会引用你的数据。

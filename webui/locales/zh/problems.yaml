@@ -77,6 +77,33 @@ invalid_option:
   key:
     message: 没有名为“{name}”的密钥。
     fix: 请从列表中选择。
+  address:
+    message: '{option} 必须是主机加端口，例如 10.0.0.1:29500，现在是“{value}”。'
+  together:
+    message: '{one} 不能与 {other} 同时使用。'
+    fix: 请去掉其中一个。
+  continued:
+    message: '{adapter} 是适配器，会按原有结构继续训练，因此不能设置 {option}。'
+    fix: 请去掉该选项，或先合并再训练。
+  quantised:
+    message: '{model} 已经量化，不能使用 {option}。'
+    fix: 请在其上训练 LoRA，或改用未量化的模型。
+  nodes:
+    message: 多机训练需要同时给出 --nodes、--rendezvous 地址，且每台机器的 --node-rank 小于 --nodes。
+  processes:
+    message: '{count} 个进程需要同样多的 GPU，而现在只有 {devices} 个。'
+  sharding:
+    message: FSDP 至少需要两个进程。
+    fix: 请选择多个设备，或设置 --processes。
+  sweep:
+    message: “{value}”不是有效的扫描（最多 {most} 次训练）。
+    fix: 请写成 名称=值,值，名称可以是：{known}。
+  held_out:
+    message: 此工作区中没有 {model} 的留出数据。
+    fix: 请指定用于评估的数据文件。
+  repo:
+    message: “{value}”不是有效的仓库名。
+    fix: 请写成 所有者/名称。
 name_taken:
   any:
     message: 名称 {name} 已被使用。
@@ -148,6 +175,9 @@ damaged_file:
   gguf:
     message: llama.cpp 无法加载该文件：{cause}
     fix: 请重新导出或下载。
+  download:
+    message: 下载的 {file} 已损坏：校验和与模型库登记的不一致。
+    fix: 点“继续”重新下载。
 too_large:
   data:
     message: '{file} 有 {size:,} MB，上限为 {limit:,} MB。'
@@ -202,6 +232,12 @@ no_rows:
   no_files:
     message: '{file} 中没有数据文件。'
     fix: 请放入表格、JSON 或文本文件。
+  one_sided:
+    message: KTO 需要好、坏两类回答，而 {file} 只有一类。
+    fix: 请添加取值为 true/false 的“label”列，或“rejected”列。
+  no_reply:
+    message: 还没有可保存的内容。
+    fix: 请先获得一条回答，再写下更好的回答。
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -244,7 +280,7 @@ bad_row:
   empty_message:
     message: '{file} 第 {line} 行的第 {number} 条消息为空。'
   media:
-    message: '{file} 第 {line} 行含有图片或音频，而目前只能训练文本。'
+    message: '{file} 第 {line} 行含有音频或视频，无法训练。'
   surrogate:
     message: '{file} 第 {line} 行含有不完整的 Unicode 字符。'
   template:
@@ -269,14 +305,36 @@ bad_row:
     message: '{file} 第 {line} 行的图片 {path} 不在数据所在的文件夹中。'
   image_missing:
     message: '{file} 第 {line} 行的图片 {path} 在数据的文件夹或压缩包中不存在。'
-  images:
-    message: '{file} 中带图片的行：{count:,}。目前只能训练文本，训练时会跳过这些行。'
+  no_vision:
+    message: '{file} 第 {line} 行含有图片，而此模型不接受图片。'
+    fix: 请选择视觉模型；部分模型需要先运行“./run.sh install vision”。
+  image_place:
+    message: '{file} 第 {line} 行的回答或系统提示词里有图片，只有提问可以带图片。'
+  image_unreadable:
+    message: '{file} 第 {line} 行的图片无法读取：{cause}。'
+  image_large:
+    message: '{file} 第 {line} 行的图片超过 {megabytes} MB 或 {pixels} 百万像素。'
+  image_cut:
+    message: '{file} 第 {line} 行连同图片占 {tokens:,} 个词元，而上限是 {limit:,}。'
+  no_pair:
+    message: '{file} 第 {line} 行不是偏好数据。DPO 需要在较好的回答之外给出“rejected”回答，KTO 需要问题和回答。'
+  same_pair:
+    message: '{file} 第 {line} 行的两个回答相同。'
+  unscored:
+    message: 以工具调用或差评回答结尾的行未评分：{count:,} 行。
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个 token，答案的结尾被截掉。
     fix: 最长的一行有 {longest:,} 个 token。如果模型的上下文允许，请调高长度上限。
   unasked:
     message: 问题超出模型上下文、按答错计算的行：{count:,}。
+  images:
+    message: 因 {limit:,} 个词元的上限会截断图片而略去 {count:,} 行。
+    fix: 请把上限提高到 {longest:,}，或勾选“整图输入”。
+  all_images:
+    message: '{limit:,} 个词元的上限会截断每一行的图片。'
+    fix: 请提高到 {longest:,}，或勾选“整图输入”。
+    button: 提高上限后训练
 no_trainable_tokens:
   cut:
     message: '{limit:,} 个 token 的上限截掉了所有答案，模型将学不到任何内容。'
@@ -297,24 +355,30 @@ model_unavailable:
     message: 适配器 {adapter} 的基座是“{model}”，但本机上没有它。
     fix: 请在合并时手动指定基座模型（--base）。
   gated:
-    message: '{model} 需要授权。'
-    fix: 请在模型页面接受许可，然后运行“hf auth login”或设置 HF_TOKEN。
+    message: '{model} 需要申请访问。'
+    fix: 请先在模型页面接受许可，再到“设置”中填写令牌，或设置 HF_TOKEN。
   unknown:
     message: 模型库中没有 {model}，或者它是私有的。
     fix: 请检查拼写。私有模型需要设置 HF_TOKEN。
   network:
-    message: 无法下载 {model}：连接不到模型库，或模型库不提供该模型。
-    fix: 请检查 ID 和网络，把 HF_ENDPOINT 设为镜像站，或改用本地文件夹。
+    message: 无法下载 {model}：连不上模型库，或模型库不提供它。
+    fix: 请检查名称和网络，在“设置”中选择镜像或魔搭，或指定文件夹。下载会从中断处继续。
   weights:
     message: 无法下载 {model} 的 {file}。
     fix: 请检查网络后继续。没有 safetensors 权重的模型不会被加载。
+  offline:
+    message: 本机没有 {model}，且下载已关闭。
+    fix: 请在“设置”中开启下载、取消 HF_HUB_OFFLINE，或指定文件夹。
+  modelscope:
+    message: 魔搭社区没有公开模型 {model}。
+    fix: 所有者在魔搭上的名字可能不同，请到 modelscope.cn 核对。
 model_unsupported:
   any:
     message: '{model} 的类型是“{type}”，不是因果语言模型。'
     fix: 请选择文本生成模型。
   template:
-    message: 该模型的对话模板会丢弃纯文本内容，一些视觉模型就是这样。
-    fix: 请选择文本模型。
+    message: 此模型的对话模板不会写出回答。
+    fix: 请勾选“简单模板”，或换一个模型。
 remote_code:
   any:
     message: 该模型需要运行其文件夹中自带的 Python 代码。
@@ -322,11 +386,14 @@ remote_code:
     button: 允许并运行
 merge_unsupported:
   quantised:
-    message: '{base} 已量化，无法把更新加到它的权重上。'
-    fix: 请直接部署适配器，或指定未量化的基座。
+    message: '{base} 以量化形式存储，这里没有它的原始权重。'
+    fix: 请把未量化的模型指定为基座。
   kind:
     message: '{kind} 适配器不改变权重，因此无法合并。'
     fix: 请通过 PEFT 直接使用。
+  combine:
+    message: '{adapter} 不是普通的 LoRA，无法加权或组合。'
+    fix: 请单独合并它。
 precision_raised:
   any:
     message: 已保存为 {dtype}：若舍入到基座的 {base}，更新只能保留 {kept:.0%}。
@@ -386,6 +453,13 @@ out_of_memory:
   taken:
     message: vLLM 要使用的内存被其他程序占用。
     fix: 请停止该程序后继续。nvidia-smi 可以列出显卡上的程序。
+  estimate:
+    message: 此训练约需 {needed:.1f} GB，而设备只有 {total:.1f} GB，仍会尝试。
+    fix: 请换更小的模型、降低长度上限，或使用更多显卡。
+  retry:
+    message: 内存不足，改为每次前向 {tokens:,} 个词元继续训练，批大小不变。
+  recomputing:
+    message: 内存不足，已开启激活重计算继续训练，批大小不变。
 disk_full:
   any:
     message: 磁盘已满。
@@ -393,6 +467,9 @@ disk_full:
   ahead:
     message: 此任务需要 {needed:.1f} GB，而 {path} 只剩 {free:.1f} GB。
     fix: 请清理空间后继续。
+  low:
+    message: '{path} 只剩 {free:.1f} GB，而一个 7B 模型加上合并结果约占 30 GB。'
+    fix: 请在“记录”页删除模型，或把 TUNEPROOF_HOME 设到更大的磁盘。
 cuda_mismatch:
   unusable:
     message: 本机有 {device} 设备，但 torch {torch} 无法使用它。
@@ -406,6 +483,12 @@ cuda_mismatch:
     message: 用于显卡间通信的 NCCL 出错，或与当前的 torch 不匹配（{cause}）。
     fix: 请从 LD_LIBRARY_PATH 中移除其他 NCCL，或尝试 NCCL_P2P_DISABLE=1。
     button: 改用内置引擎
+  driver:
+    message: 检测到 NVIDIA 显卡，但驱动没有响应。
+    fix: 请运行 nvidia-smi 查看原因；更新驱动后需要重启；在 Docker 中请加 --gpus all。
+  no_gpu:
+    message: 未发现 GPU，只适合约 1B 以下的模型。
+    fix: 如果有显卡，请安装驱动；在 Docker 中请加 --gpus all。
 port_in_use:
   gateway:
     message: 端口 {port} 已被其他程序占用。
@@ -593,6 +676,8 @@ not_checked:
   ollama_failed:
     message: 无法试用 Modelfile。{cause}
     fix: 请更新 Ollama。
+  other_machine:
+    message: 本机已完成分担的部分，结果在 0 号机器上保存并检查。
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
@@ -623,6 +708,10 @@ tuning_lost:
   not_applied:
     message: 服务列出了适配器 {adapter}，回答却像基座：只保留了 {kept:.0%} 的微调效果。
     fix: 请合并适配器后再部署，或使用内置引擎。
+  other_weights:
+    message: 适配器是在量化权重上训练的，却合并进了另一份权重：保留了 {kept:.0%} 的微调效果，偏移为 {drift:.2f}。
+    fix: 请合并进训练时所用的权重（默认方式）。
+    button: 合并进训练时的权重
 tuning_changed:
   scale:
     message: 模型既不像训练后的模型，也不像基座：微调效果为 {kept:.0%}。原因不明。
@@ -646,6 +735,9 @@ tuning_changed:
     message: 量化为 {precision} 后，模型保留了 {kept:.0%} 的微调效果，与训练后的模型相差 {drift:.2g} 奈特。
     fix: 请用更高的位宽导出。
     button: 用更高位宽导出
+  copies:
+    message: 从 {source} 复制到 {target} 的数据发生了变化，分布在这些卡上的模型会输出乱码。
+    fix: 请在 BIOS 中关闭 IOMMU 或 ACS，或只用一张卡。
 api_error:
   status:
     message: 服务返回了 {status}：{cause}
@@ -668,6 +760,8 @@ api_error:
   stream:
     message: 温度为 0 时，流式回答（“{streamed}”）与非流式回答不同。
     fix: 请检查该服务的流式输出。
+  unmarked:
+    message: 评审模型没有给 {total:,} 条回答中的 {count:,} 条打分，这些行不计入其得分。
 tokenizer_mismatch:
   spare:
     message: 分词器中有 {count:,} 个 token 在模型里没有嵌入；含有它们的提示词无法处理。
@@ -722,6 +816,12 @@ engine_missing:
   quantise:
     message: 未安装 {program}。
     fix: 请运行“./run.sh install quantise”。
+  gptq:
+    message: GPTQ 和 AWQ 模型需要 {program}，但尚未安装。
+    fix: 请运行“./run.sh install gptq”。
+  package:
+    message: 尚未安装 {program}。
+    fix: 请运行“.venv/bin/pip install {program}”。
 engine_changed:
   merged:
     message: '{cause}因此先做了合并，由 vLLM 提供合并后的模型。'
@@ -765,6 +865,9 @@ engine_unsupported:
     message: llama.cpp 只能运行 GGUF 文件，而 {model} 不是。
     fix: 请先导出为 GGUF，再部署导出结果。
     button: 导出为 GGUF
+  images:
+    message: 模型是用图片训练的，而此服务不接受图片，只检查了文本部分。
+    fix: 请使用内置引擎；部分模型需要先运行“./run.sh install vision”。
 engine_failed:
   any:
     message: '{engine} 已停止：{cause}'
@@ -816,3 +919,57 @@ slow_path:
   serving:
     message: 对这个模型，内置引擎一次只处理一个请求（{cause}）。
     fix: 需要更高并发请使用 vLLM 部署。
+  images:
+    message: 含图片的数据会逐行通过模型。
+unused_preferences:
+  any:
+    message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。
+    fix: 若要同时利用两者，请把“学习方式”设为 DPO。
+made_to_fit:
+  nf4:
+    message: 模型用 16 位放不下，已改用 4 位加载（QLoRA）：约占 {total:.1f} GB 中的 {needed:.1f} GB。
+  sharded:
+    message: 模型在一张卡上放不下，已分到 {count} 张卡：每张约占 {total:.1f} GB 中的 {needed:.1f} GB。
+kept_best:
+  any:
+    message: 结果取自留出损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
+rank_failed:
+  any:
+    message: '{rank} 号进程失败，其余进程随之结束。{cause}'
+    fix: 修复后点“继续”；多机训练需在每台机器上继续。
+  launch:
+    message: 各进程未能会合或已失联：{cause}
+    fix: 请确认每台机器都能访问会合地址，并查看其他机器上的任务。
+  differs:
+    message: '{rank} 号进程的“{option}”与 0 号不同。'
+    fix: 请让每台机器使用相同的模型、数据和选项。
+publish_failed:
+  public:
+    message: '{repo} 已存在且是公开的，而本次上传应为私有，因此未发送任何内容。'
+    fix: 请换一个名称，或公开发布。
+    button: 公开发布
+  token:
+    message: 模型库不允许写入 {repo}。
+    fix: 请在“设置”中填写有写权限的令牌（或设置 HF_TOKEN），并核对所有者名称。
+  network:
+    message: 上传到 {repo} 失败（{cause}）。
+    fix: 请检查网络后点“继续”。
+in_use:
+  job:
+    message: '{job} 正在使用 {name}。'
+    fix: 请先停止该任务。
+  models:
+    message: 以下模型由 {name} 而来：{models}。适配器缺少基座就无法加载，合并模型缺少适配器就无法重做。
+    fix: 如仍要删除，请加 --force。
+not_allowed:
+  path:
+    message: 此托管页面不允许读取 {path}。
+    fix: 请上传文件，或请管理员把它的文件夹加入 TUNEPROOF_ALLOWED_PATHS。
+  host:
+    message: 此托管页面不允许访问“{host}”。
+    fix: 请管理员把它加入 TUNEPROOF_ALLOWED_URLS。
+  code:
+    message: '{option} 可能在本机运行任意代码，托管页面不接受它。'
+    fix: 请改用命令行，或请管理员设置 TUNEPROOF_ALLOW_CODE=1。
+  visitor:
+    message: 访客只能与已部署的模型对话。

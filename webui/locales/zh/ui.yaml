@@ -2,6 +2,8 @@ app:
   tagline: 微调、合并、部署，每一步都经过验证
   other_language: English
   offline: Tuneproof 暂时没有响应。任务仍在运行，页面会自动重新连接。
+  ephemeral: 此主机的存储不是持久的：重启后模型和数据都会丢失。请下载或发布需要的内容，或在 /data 挂载存储卷。
+  zero_gpu: ZeroGPU 不向子进程提供 GPU，这里的任务只能用 CPU。请在 Space 设置中选择独占 GPU。
 tab:
   train: 训练
   merge: 合并
@@ -9,6 +11,9 @@ tab:
   deploy: 部署
   jobs: 任务
   export: 导出
+  eval: 评估
+  runs: 记录
+  settings: 设置
 kind:
   train: 训练
   merge: 合并
@@ -18,6 +23,7 @@ kind:
   gateway: 网关
   export: 导出
   eval: 评测
+  publish: 发布
 form:
   more: 更多设置
   auto: 自动
@@ -32,7 +38,7 @@ form:
   optimiser: 优化器
   adapter: 适配器
   memory: 内存与速度
-  run: 验证与保存
+  run: 检查点、扫描与记录
   mixing: 教它自己的名字，或混入更多数据
   in_chinese: 另设中文名称
   add_file: 添加要混入的文件
@@ -40,6 +46,15 @@ form:
   export: 导出并检查
   missing: 未安装：{names}。
   all_cards: 全部 {count} 张卡
+  evaluate: 开始评估
+  upload: 上传文件
+  held_out: 训练时留出的数据
+  saved: 或选择已有的数据
+  combine: 组合适配器
+  add_adapter: 添加适配器
+  publishing: 发布到 Hugging Face
+  publish: 发布
+  machines: 多卡与多机
 choice:
   quick: 快速
   standard: 标准
@@ -60,6 +75,27 @@ choice:
   q8_0: Q8_0：体积减半（默认）
   q4_k_m: Q4_K_M：体积最小
   all: 三种都导出，便于比较
+  sft: 回答（SFT）
+  dpo: 成对偏好（DPO）
+  kto: 好坏标记（KTO）
+  lora: LoRA 适配器
+  dora: DoRA 适配器
+  rslora: rsLoRA 适配器
+  full: 全量微调
+  nf4: 4 位（NF4）
+  none: 不使用
+  fsdp: 每层切分（FSDP）
+  layers: 各层分到各卡
+  exact_match: 完全匹配
+  final_number: 最终数值
+  valid_json: 有效 JSON
+  rouge_l: ROUGE-L 得分
+  chrf: chrF 得分
+  judge: 评审（模型标注）
+  perplexity: 困惑度
+  huggingface: Hugging Face 模型库
+  modelscope: 魔搭社区
+  offline: 离线
 model:
   adapter: 适配器
   merged: 已合并
@@ -93,7 +129,7 @@ status:
   overridden: 服务中，未通过检查
 phase:
   starting: 正在启动
-  fetching: 正在获取模型
+  fetching: 正在获取模型（MB）
   preparing: 正在准备数据
   loading: 正在加载模型
   training: 正在训练
@@ -110,6 +146,12 @@ phase:
   quantising: 正在量化
   ollama: 正在 Ollama 中试用 Modelfile
   evaluating: 正在提问
+  joining: 正在启动各进程
+  unpacking: 正在还原量化基座
+  evaluating_base: 正在询问基座模型
+  scoring: 正在计算困惑度和遗忘程度
+  judging: 正在请评审模型打分
+  uploading: 正在上传
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -132,6 +174,8 @@ job:
   save_report: 保存报告
   to_export: 去导出
   download: 下载
+  node: 在 {rank} 号机器上
+  to_eval: 去评估
 chart:
   title: 损失
   train: 训练
@@ -167,6 +211,7 @@ report:
   drift: 偏差 {drift:.2g} nat；{precision} 允许 {allowed:.2g}。
   from_disk: 参考结果是用磁盘上的适配器记录的，并非在训练时记录。
   tensors: 已将 {count:,} 个张量与“基座加更新”逐一比对。
+  survived: 微调效果留存：
 endpoint:
   url: 接口地址
   model: 模型名称
@@ -197,6 +242,12 @@ empty:
   export:
     title: 在别处运行模型
     text: 把模型转换给 llama.cpp、Ollama、ONNX Runtime 或 vLLM。结果会在对应的运行环境中启动并检查，并显示体积、速度和保留了多少微调效果。
+  eval:
+    title: 变好了吗？
+    text: 用训练时留出的数据或你自己的文件，把模型与基座放在一起评分。
+  runs:
+    title: 还没有训练记录
+    text: 训练及其模型会列在这里，可以对比、复制和删除。
 devices:
   memory: '{used:.1f} / {total:.0f} GB'
   busy: 负载 {percent:.0f}%
@@ -221,10 +272,13 @@ chat:
   retry: 重试
   clear: 清空
   cut: 回答已达到长度上限，被截断。
+  attach: 图片
+  attached: '{name} 将随下一条消息发送。'
 cli:
   runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
   listening: Tuneproof 已启动：{url}
-  open_host: 目前没有登录功能：任何能访问 {host} 的人都能以你的身份运行任务和读取文件。
+  password: 本次运行的密码：{password}（可用 TUNEPROOF_PASSWORD 自行设置）
+  returned: 重启后已重新排队：{jobs}
 rejects:
   download: 下载被跳过的行（CSV）
   file: 文件
@@ -270,6 +324,7 @@ figures:
   checked: 检查对象
   line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
   exact_match: 完全匹配：{rows:,} 行中的 {exact_match:.1%}
+  margin: 留出数据上的偏好差值：{margin:+.3f}（训练前为 0）。
 traffic:
   requests: 请求数
   requests_figure: '{value:,}（失败 {errors:,}）'
@@ -296,3 +351,94 @@ pack:
   onnx: 先运行“pip install onnxruntime transformers jinja2”，再运行“python model/run_onnx.py 你好”。
   unservable: model/ 中的适配器可以用 PEFT 加载。vLLM 无法加载它，如需部署，请合并后下载合并的模型。
   system: 训练时使用了下面的系统提示词，每次请求都请带上：
+fit:
+  title: 放得下吗？
+  fits: '{device}：约需 {needed:.1f} GB，共 {total:.1f} GB，放得下。'
+  too_large: '{device}：约需 {needed:.1f} GB，只有 {total:.1f} GB，放不下。'
+  processes: '{count} 个进程'
+  tokens: 每次前向 {count:,} 个词元
+  checkpointing_on: 激活重计算
+  checkpointing_off: 不重计算激活
+  serving: 部署约需 {needed:.1f} GB。
+  measured: 内存峰值 {peak:.1f} GB，预估为 {estimate:.1f} GB。
+eval:
+  rows: 共 {rows:,} 行。括号内为 95% 置信区间。
+  noise: 差异在噪声范围内
+  higher: 更高
+  lower: 更低
+  better: 变好
+  worse: 变差
+  changed: 变好 {better:,} 行，变差 {worse:,} 行。
+  likeness: 在 {count} 个通用问题上，它的回答与基座的相似度为 {likeness:.0%}（chrF）。
+  drop: 它在基座回答上的损失每词元变化 {drop:+.2f}，0 表示没有遗忘。
+  column:
+    line: 行号
+    change: 变化
+    prompt: 问题
+    wanted: 标准答案
+    tuned: 此模型
+    base: 基座
+  headline:
+    better: 优于基座
+    worse: 不如基座
+    noise: 没有明显差异：在噪声范围内
+    alone: 没有可对比的基座，单独评分
+  confusions: 最常见的混淆：标准答案
+  replied: 实际回答
+  times: 次数
+  forgetting: 遗忘程度。
+  examples:
+    better: 变好的行
+    worse: 变差的行
+    lowest: 得分最低的行
+    general: 对通用问题的回答
+  download: 下载全部行（CSV）
+runs:
+  freed: 已释放 {size:,.0f} MB。
+  search: 按名称、模型、数据或状态搜索
+  runs: 训练记录。勾选多个即可对比。
+  models: 模型：{size}
+  none: 没有。
+  pick: 对比 {name}
+  legend: 粗线：留出数据。细线：训练数据。
+  clone: 复制设置
+  origin: '{data}，基于 {model}'
+  checkpoint: 第 {step:,} 步的检查点
+  files: 检查点和数据副本：{size}。
+  clear: 删除这些文件
+  delete: 删除
+  confirm: 这将释放 {name} 的 {size}，且无法撤销。
+  delete_now: 永久删除
+login:
+  password: 密码
+  submit: 登录
+  wrong: 密码不正确。
+  where: 密码是 TUNEPROOF_PASSWORD 的值；若未设置，见 Tuneproof 启动时的输出。
+teach:
+  title: 教它更好的回答
+  better: 它本该这样回答
+  save: 保存纠正
+  left: 左边的回答更好
+  right: 右边的回答更好
+  saved: 已保存到 {name}，共 {rows:,} 行。
+  train: 用这些数据训练
+settings:
+  token: Hugging Face 令牌
+  token_help: 用于受限模型和发布。保存后不再显示；留空则保持不变。
+  save: 保存
+  forget: 清除令牌
+  saved: 已保存。
+doctor:
+  title: 这台机器准备好了吗？
+  about: 检查驱动、torch、推理引擎、磁盘和模型库，并给出修复办法。
+  run: 检查本机
+  working: 正在检查
+  bundle: 下载诊断包。
+  bundle_about: 其中只有版本、数值和问题代码，不含日志、名称、路径、密钥或数据。
+  driver: GPU 与驱动
+  torch: torch 版本
+  vllm: vLLM 引擎
+  llama_cpp: llama.cpp 引擎
+  gptq: GPTQ 与 AWQ
+  disk: 剩余磁盘
+  hub: 模型库

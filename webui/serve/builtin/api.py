@@ -10,6 +10,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from webui.crashes import explain
+from webui.data.records import BadRow
+from webui.data.tokens import Inputs
 from webui.i18n import Words
 from webui.serve.builtin.generation import Generation, Step
 from webui.serve.builtin.model import ServedModel
@@ -34,16 +36,20 @@ def _server_error(crash: Exception) -> ApiError:
 
 class Builtin(Server):
     def __init__(self, model: ServedModel) -> None:
-        super().__init__(model.names, "The built-in engine", model.facts, _UNSUPPORTED)
+        super().__init__(model.names, "The built-in engine", model.facts, _UNSUPPORTED, model.image_hosts)
         self._model = model
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
-        chat, body = self._model.chat, prompt.plain()
+        return (await self._rendered(prompt))[0]
+
+    async def _rendered(self, prompt: Prompt) -> tuple[list[int], Inputs | None]:
+        chat, body, switches = self._model.chat, prompt.plain(), prompt.chat_template_kwargs or {}
         try:
-            switches = prompt.chat_template_kwargs or {}
-            return await asyncio.to_thread(
-                lambda: chat.encode(chat.render(body["messages"], body.get("tools"), True, **switches))
-            )
+            return await asyncio.to_thread(lambda: chat.prompt(body["messages"], body.get("tools"), **switches))
+        except BadRow as bad:
+            raise ApiError(
+                400, f"The model's processor refused these messages: {bad.params.get('cause')}", param="messages"
+            ) from bad
         except (TemplateError, TypeError, ValueError) as cause:
             raise ApiError(
                 400, f"The model's chat template refused these messages: {cause}", param="messages"
@@ -56,15 +62,17 @@ class Builtin(Server):
         return self._model.tokenizer.decode(ids)
 
     async def score(self, asked: ScoreRequest) -> list[list[float]]:
+        images = (await self._rendered(asked.prompt))[1] if asked.prompt else None
         try:
-            return await asyncio.wrap_future(self._model.score(asked))
+            return await asyncio.wrap_future(self._model.score(asked, images))
         except Exception as crash:
             raise _server_error(crash) from crash
 
-    async def _prompt(self, asked: ChatRequest | CompletionRequest) -> list[int]:
+    async def _prompt(self, asked: ChatRequest | CompletionRequest) -> tuple[list[int], Inputs | None]:
         prompt: Any
+        images = None
         if isinstance(asked, ChatRequest):
-            prompt, param = await self.prompt_ids(asked), "messages"
+            (prompt, images), param = await self._rendered(asked), "messages"
         elif asked.text:
             prompt, param = (
                 (await asyncio.to_thread(self._model.tokenizer, asked.text, verbose=False))["input_ids"],
@@ -78,16 +86,16 @@ class Builtin(Server):
             raise too_long(len(prompt), self.context, param)
         if (highest := max([*prompt, *(asked.logit_bias or ())])) >= self._model.vocabulary:
             raise ApiError(400, f"Token {highest} is beyond this model's {self._model.vocabulary} tokens.", param=param)
-        return prompt
+        return prompt, images
 
     async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
-        model, prompt = self._model, await self._prompt(asked)
+        model, (prompt, images) = self._model, await self._prompt(asked)
 
         def prepare(index: int) -> tuple[Generation, ChatShape | CompletionShape]:
             if isinstance(asked, CompletionRequest):
                 return model.generation(prompt, asked, index), CompletionShape(model.tokenizer, asked, index)
             shape = ChatShape(model.tokenizer, prompt, asked, index)
-            return model.generation(prompt, asked, index, keeps_special=shape.reads_special_tokens), shape
+            return model.generation(prompt, asked, index, shape.reads_special_tokens, images), shape
 
         made = await asyncio.to_thread(lambda: [prepare(index) for index in range(asked.choices)])
         done: list[list[Step]] = [[] for _ in made]

@@ -13,6 +13,7 @@ from transformers import (
     TopPLogitsWarper,
 )
 
+from webui.data.tokens import Inputs
 from webui.problems import error
 from webui.serve.builtin.schema import Constraint
 from webui.serve.builtin.text import TextStream
@@ -72,6 +73,7 @@ class Generation:
     stop_ids: Collection[int]
     vocabulary: int  # padded embeddings have rows that are no token
     precision: str
+    images: Inputs | None = None
 
     def __post_init__(self) -> None:
         self.reply: list[int] = []

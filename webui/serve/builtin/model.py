@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from webui.data.tokens import ChatFormat
+from webui.data.tokens import Inputs
 from webui.models.folder import cache_values, context_length
 from webui.models.precision import stored_precision
-from webui.models.tokenizer import declared_stop_ids, load_tokenizer
+from webui.models.tokenizer import declared_stop_ids, load_format
 from webui.problems import error
 from webui.serve.builtin.batching import Batcher
 from webui.serve.builtin.generation import Generation, Sampler, Step
@@ -24,10 +24,11 @@ _MOST_DIFFERENCE = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}  # in log
 
 class ServedModel:
     def __init__(self, launch: Launch) -> None:
-        self.names, self.tokenizer = list(launch.served), load_tokenizer(launch.settings)
+        self.names, self.image_hosts, self.chat = list(launch.served), launch.image_hosts, load_format(launch.settings)
+        self.tokenizer = self.chat.tokenizer
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
         self._stop_ids = declared_stop_ids(launch.settings, self.tokenizer)
-        self.chat, self._schemas = ChatFormat(self.tokenizer, self._stop_ids), Schemas(self.tokenizer, self._stop_ids)
+        self._schemas = Schemas(self.tokenizer, self._stop_ids)
         self._defaults, longest = launch.sampling, context_length(launch.source.weights)
         self._runner = (OnnxRunner if launch.source.format == "onnx" else TorchRunner)(launch)
         self._thread = ThreadPoolExecutor(1)
@@ -40,6 +41,8 @@ class ServedModel:
             "stop_ids": self._stop_ids,
             "spare_tokens": len(self.tokenizer) - self.vocabulary,
             "takes_tools": launch.takes_tools,
+            "thinks": launch.thinks,
+            **dict.fromkeys(("takes_images", "scores_images"), self.chat.processor is not None),
         }
         self._batcher: Batcher | None = None
         if launch.batches:
@@ -85,9 +88,9 @@ class ServedModel:
         self._batcher, batcher.take_over = batcher, self._run_alone
         return None
 
-    def score(self, asked: ScoreRequest) -> Future[list[list[float]]]:
+    def score(self, asked: ScoreRequest, images: Inputs | None) -> Future[list[list[float]]]:
         def work() -> list[list[float]]:
-            logprobs = self._runner.reply_logprobs(asked.model, asked.prompt_ids, asked.reply_ids)
+            logprobs = self._runner.reply_logprobs(asked.model, asked.prompt_ids, asked.reply_ids, images)
             if not (scores := logprobs.gather(1, torch.tensor(asked.candidates))).isfinite().all():
                 raise error("not_finite.output", precision=self._runner.precision)
             return scores.tolist()
@@ -95,7 +98,12 @@ class ServedModel:
         return self._thread.submit(work)
 
     def generation(
-        self, prompt: list[int], asked: ChatRequest | CompletionRequest, index: int, keeps_special: bool = False
+        self,
+        prompt: list[int],
+        asked: ChatRequest | CompletionRequest,
+        index: int,
+        keeps_special: bool = False,
+        images: Inputs | None = None,
     ) -> Generation:
         is_chat, schema = isinstance(asked, ChatRequest), asked.schema_to_follow()
         return Generation(
@@ -109,6 +117,7 @@ class ServedModel:
             stop_ids=self._stop_ids,
             vocabulary=self.vocabulary,
             precision=self._runner.precision,
+            images=images,
         )
 
     def start(self, generation: Generation) -> None:

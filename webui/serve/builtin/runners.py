@@ -8,8 +8,9 @@ import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from webui import programs
+from webui.data.tokens import Inputs
 from webui.models import load
-from webui.models.folder import ONNX
+from webui.models.folder import ONNX, odd_layers
 from webui.serve.builtin.generation import Generation
 from webui.serve.launch import Launch
 
@@ -17,7 +18,9 @@ from webui.serve.launch import Launch
 class TorchRunner:
     def __init__(self, launch: Launch) -> None:
         self.precision = load.serving_precision(launch.settings)
-        self.model = load.load_model(launch.source.model_copy(update={"adapter": None}), self.precision)
+        base = launch.settings.model_copy(update={"adapter": None, "weights": launch.source.weights})
+        self.model = load.load_model(base, self.precision, with_adapter=bool(launch.settings.adapter))
+        self._sees = base.vision
         self._adapters = {name: f"adapter{at}" for at, (name, each) in enumerate(launch.served.items()) if each.adapter}
         for name, key in self._adapters.items():
             self.model = load.add_adapter(self.model, launch.served[name], key).eval()
@@ -35,18 +38,21 @@ class TorchRunner:
             yield
 
     def batching_obstacle(self, models: int) -> str | None:
-        layers = {*(getattr(self.model.config.get_text_config(), "layer_types", None) or ())}
-        if others := layers - {"full_attention", "sliding_attention"}:
+        if others := odd_layers(self.model.config.get_text_config().to_dict()):
             return min(others)
+        if self._sees:
+            return "images"
         if (kind := self.model.config.get_text_config()._attn_implementation) != "sdpa":
             return kind  # the batcher would switch it to one that scoring can't use
         if len({each.device for each in self.model.parameters()}) > 1:
             return "device_map"
         return "adapters" if models > 1 else None  # a batch has one adapter, and its cache knows only tokens
 
-    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int]) -> torch.Tensor:
+    def reply_logprobs(
+        self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None
+    ) -> torch.Tensor:
         with self.speaking_as(name):
-            return load.reply_logprobs(self.model, prompt, reply)
+            return load.reply_logprobs(self.model, prompt, reply, images)
 
     @torch.no_grad()
     def run(self, generation: Generation) -> None:
@@ -69,6 +75,7 @@ class TorchRunner:
                 use_cache=True,
                 logits_processor=LogitsProcessorList([next_token]),
                 stopping_criteria=StoppingCriteriaList([should_stop]),
+                **load.image_inputs(self.model, generation.images, ids.shape[1]),
             )
 
 
@@ -82,7 +89,9 @@ class OnnxRunner:
         self._graph = Graph(launch.source.weights / ONNX)
         self.rows = self._graph.vocabulary
 
-    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int]) -> torch.Tensor:
+    def reply_logprobs(
+        self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None
+    ) -> torch.Tensor:
         """In two passes, so that the check covers the cache."""
         logits, cache = self._graph.step([prompt], None)
         rows = [logits[0, -1:], *([self._graph.step([reply[:-1]], cache)[0][0]] if reply[:-1] else [])]

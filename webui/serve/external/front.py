@@ -21,7 +21,13 @@ _CONTEXT = re.compile(r"context (length|size)|max_model_len", re.I)
 
 class Front(Server):
     def __init__(self, upstream: Upstream, facts: Json) -> None:
-        super().__init__(list(upstream.launch.served), upstream.title, facts, upstream.unsupported)
+        super().__init__(
+            list(upstream.launch.served),
+            upstream.title,
+            facts | {"thinks": upstream.launch.thinks},
+            upstream.unsupported,
+            upstream.launch.image_hosts,
+        )
         self._upstream = upstream
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:

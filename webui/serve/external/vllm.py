@@ -40,6 +40,7 @@ class Vllm(Upstream):
             "context": next(filter(None, (each.get("max_model_len") for each in models))),
             "precisions": list(filter(None, [*precisions, on_the_fly and "fp8"])),
             "takes_tools": self.launch.takes_tools,
+            "takes_images": self.launch.settings.vision,
         }
 
     def translate(self, body: dict[str, Any]) -> dict[str, Any]:

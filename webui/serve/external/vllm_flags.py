@@ -3,11 +3,10 @@
 import json
 import math
 import re
-from pathlib import Path
 from typing import Any
 
 from webui.devices import Device
-from webui.models.folder import ADAPTER_CONFIG, overflows_float16, text_config
+from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES, overflows_float16, text_config
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, quantisation, wanted_precision
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
@@ -45,8 +44,8 @@ _REASONING_PARSERS = (("qwen", "qwen3"), ("glm", "glm45"), ("olmo", "olmo3"), ("
 _PARALLEL = re.compile(r"--(tensor|pipeline|data)[-_]parallel[-_]size|-[tpd]p\b|--nnodes|-n\b")
 
 
-def base_obstacle(weights: Path) -> Problem | None:
-    method = quantisation(weights).get("quant_method")
+def base_obstacle(source: Source) -> Problem | None:
+    method = "bitsandbytes" if source.quantize else quantisation(source.weights).get("quant_method")
     return problem("engine_unsupported.quantisation", method=method) if method == "bitsandbytes" else None
 
 
@@ -63,6 +62,10 @@ def adapter_obstacle(source: Source) -> Problem | None:
     ]
     if re.match(r"pissa|olora|corda|loftq", start := str(config.get("init_lora_weights"))):
         features.append(f"init_lora_weights={start}")
+    if source.vision and any(
+        read_json(source.processor / name) != read_json(source.weights / name) for name in PROCESSOR_FILES
+    ):  # vLLM takes the base's
+        features.append(PROCESSOR_FILES[0])
     if config.get("r", 0) > _RANKS[-1]:
         features.append(f"r={config['r']}")
     names = read_header(source.adapter / ADAPTER_WEIGHTS)

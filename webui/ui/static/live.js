@@ -6,7 +6,7 @@ let newest = 0;
 
 async function refresh() {
   const mine = ++newest;
-  const query = new URLSearchParams({ job, unfolded: [...unfolded].join(",") });
+  const query = new URLSearchParams({ job, query: props.query, unfolded: [...unfolded].join(",") });
   let html = null;
   try {
     const response = await fetch(`live/${panel}?${query}`);
@@ -15,7 +15,16 @@ async function refresh() {
     // The UI is down; the next poll tries again.
   }
   if (panel === "header") element.classList.toggle("tp-is-offline", html === null);
-  if (html !== null && mine === newest && html !== props.value) props.value = html;
+  if (html !== null && mine === newest && html !== props.value) redraw(html);
+}
+
+// The control that had the focus gets it back, or the keyboard would lose its place at every change.
+function redraw(html) {
+  const controls = () => [...element.querySelectorAll("button, a, summary")];
+  const key = (control) => JSON.stringify([control.tagName, control.dataset, control.href, control.parentElement.dataset]);
+  const focused = element.contains(document.activeElement) && key(document.activeElement);
+  props.value = html;
+  if (focused) setTimeout(() => controls().find((each) => key(each) === focused)?.focus({ preventScroll: true }), 50);
 }
 
 async function poll() {
@@ -34,8 +43,8 @@ async function copy(button) {
 }
 
 element.addEventListener("click", (event) => {
-  const fold = event.target.closest("summary")?.parentElement.dataset.fold;
   const button = event.target.closest("button");
+  const fold = event.target.closest("summary")?.parentElement.dataset.fold ?? button?.dataset.toggle;
   if (fold) {
     event.preventDefault();
     unfolded.has(fold) ? unfolded.delete(fold) : unfolded.add(fold);
@@ -45,7 +54,8 @@ element.addEventListener("click", (event) => {
     refresh();
   } else if (button?.dataset.copied) {
     copy(button);
-  } else if (button?.dataset.action && event.detail < 2) {
+  }
+  if (button?.dataset.action && event.detail < 2) {
     trigger("act", { action: button.dataset.action, job: button.dataset.job, panel });
   }
 });
@@ -56,4 +66,5 @@ watch("job", () => {
   refresh();
   element.scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
+watch("query", refresh);
 poll();

@@ -1,0 +1,136 @@
+"""The estimate and its choices, on described hardware."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from tests import tiny
+from tests.support import tiny_training, tuneproof
+from webui.data.dataset import SAMPLE
+from webui.devices import Device
+from webui.jobs.needs import training_need
+from webui.jobs.schedule import place
+from webui.models import fit, load, spread
+from webui.models.locate import Source
+from webui.models.shape import shape_of
+from webui.problems import ProblemError
+from webui.train import memory
+from webui.train.lora import add_adapter
+
+KEYS = (
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "vocab_size",
+)
+MODELS = {
+    "0.5B": (896, 4864, 24, 14, 2, 151936),
+    "7B": (3584, 18944, 28, 28, 4, 152064),
+    "14B": (5120, 13824, 48, 40, 8, 152064),
+    "32B": (5120, 27648, 64, 40, 8, 152064),
+    "70B": (8192, 28672, 80, 64, 8, 128256),
+}
+ROWS = fit.Lengths(longest=1024, mean=400, shared=20)
+
+
+def machine(name):
+    count, gigabytes = map(int, name.split("x"))
+    cards = [Device(f"cuda:{at}", "", gigabytes * 2**30, has_bfloat16=gigabytes > 16) for at in range(count)]
+    return [*cards, Device("cpu", "CPU", 2**39)]
+
+
+def described(folder, name, **more):
+    config = dict(zip(KEYS, MODELS[name], strict=True)) | {"model_type": "llama", "tie_word_embeddings": name == "0.5B"}
+    (folder / "config.json").write_text(json.dumps(config | more))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("hardware", "model", "options", "chosen"),
+    [
+        ("1x16", "0.5B", {}, ("float16", "none", "none", 1, True)),
+        ("1x16", "7B", {}, ("float16", "nf4", "none", 1, True)),
+        ("1x16", "32B", {}, ("float16", "nf4", "none", 1, False)),
+        ("1x24", "7B", {}, ("bfloat16", "none", "none", 1, True)),
+        ("1x24", "14B", {}, ("bfloat16", "nf4", "none", 1, True)),
+        ("1x24", "7B", {"method": "full"}, ("bfloat16", "none", "none", 1, False)),
+        ("2x24", "7B", {}, ("bfloat16", "none", "none", 1, True)),
+        ("2x24", "7B", {"devices": "cuda:0,cuda:1"}, ("bfloat16", "none", "none", 2, True)),
+        ("2x24", "14B", {}, ("bfloat16", "none", "fsdp", 2, True)),
+        ("2x24", "32B", {}, ("bfloat16", "nf4", "layers", 1, True)),
+        ("8x80", "32B", {}, ("bfloat16", "none", "none", 1, True)),
+        ("8x80", "70B", {}, ("bfloat16", "none", "fsdp", 8, True)),
+        ("8x80", "7B", {"method": "full"}, ("bfloat16", "none", "fsdp", 8, True)),
+        ("8x80", "70B", {"quantize": "nf4"}, ("bfloat16", "nf4", "none", 1, True)),
+    ],
+    ids=str,
+)
+def test_the_simplest_way_that_fits_is_chosen_and_the_queue_gives_it_its_cards(
+    tmp_path, hardware, model, options, chosen
+):
+    asked, devices = tiny_training("m", "a", **{"devices": None} | options), machine(hardware)
+    found = fit.choose(asked, shape_of(described(tmp_path, model)), ROWS, devices)
+    spec = found.spec
+    assert (spec.precision, spec.quantize, spec.sharding, spec.processes, found.fits) == chosen, (
+        found.needed_bytes / 2**30
+    )
+    told = {each.key for each in found.notes(asked)}
+    assert ("made_to_fit.nf4" in told) == (spec.quantize == "nf4" and "quantize" not in options)
+    assert ("made_to_fit.sharded" in told, "out_of_memory.estimate" in told) == (
+        spec.sharding != "none",
+        not found.fits,
+    )
+    need = training_need(asked, Source(base="m", weights=tmp_path), devices)
+    assert len(place(need, [], devices)) == len(found.devices)
+
+
+def test_checkpointing_is_on_only_where_a_long_row_needs_it(tmp_path):
+    shape, asked = shape_of(described(tmp_path, "7B")), tiny_training("m", "a", devices=None)
+    found = [fit.choose(asked, shape, fit.Lengths(longest=each), machine("1x24")).spec for each in (256, 4096)]
+    assert [each.activation_checkpointing for each in found] == ["off", "on"]
+
+
+@pytest.mark.parametrize("name", [*MODELS, "mixtral", "gpt2"])
+def test_parameters_are_counted_from_the_config(tmp_path, name):
+    described(tmp_path, name) if name in MODELS else AutoConfig.for_model(name).save_pretrained(tmp_path)
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(tmp_path))
+    assert shape_of(tmp_path).parameters == pytest.approx(model.num_parameters(), rel=0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "bfloat16"}, {"quantize": "nf4"}, {"method": "dora"}], ids=str)
+def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, options):
+    folder = tiny.make_model(tmp_path, hidden_size=256, intermediate_size=704, head_dim=64, num_hidden_layers=6)
+    spec = tiny_training(folder, "a", **{"precision": "float32", "lora_rank": 8, "lora_alpha": 8} | options)
+    model = add_adapter(load.load_model(Source(base="m", weights=folder, quantize=spec.quantize), spec.precision), spec)
+    assert fit.token_bytes(shape_of(folder), spec) == pytest.approx(memory.measure(model, True).token_bytes, rel=0.15)
+
+
+def test_the_estimate_is_a_command_that_starts_nothing(manager, base):
+    done = tuneproof(manager, "train", "--model", base, "--data", SAMPLE, "--name", "a", "--estimate", "--json")
+    assert (
+        "It fits." in done.stderr and json.loads(done.stdout)["metrics"]["estimated_bytes"] > 0 and not manager.recent()
+    )
+
+
+def test_a_large_model_is_spread_evenly_in_whole_blocks(tmp_path):
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(described(tmp_path, "70B")))
+    roomy = spread.device_map(model, {**dict.fromkeys(range(4), 68 * 10**9), "cpu": 0}, 2, 2)
+    places = [roomy[f"model.layers.{at}"] for at in range(80)]
+    assert places == sorted(places) and all(15 <= places.count(card) <= 24 for card in range(4))
+    assert roomy["lm_head"] == roomy["model.embed_tokens"] == 0
+    assert all(any(f"{name}.".startswith(f"{each}.") for each in roomy) for name in model.state_dict())
+    tight = spread.device_map(model, {0: 20 * 10**9, "cpu": 0}, 2, 2)
+    assert [tight[f"model.layers.{at}"] for at in range(80)].count(0) == 9
+
+
+def test_cards_whose_copies_arrive_as_noise_are_refused():
+    spread.check_copies(["cpu", "cpu"])
+    with pytest.raises(ProblemError) as refused:
+        spread.check_copies(["cpu", "cpu"], lambda values, _: values.flip(0))
+    assert refused.value.problem.code == "tuning_changed"

@@ -1,0 +1,75 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+import pytest
+import torch
+from openai import OpenAI
+
+from tests import support, tiny
+from tests.support import EN, codes, in_this_process, run, tiny_training, weights
+from webui.models.folder import CARD
+from webui.problems import ProblemError
+from webui.specs import DeploySpec, MergeSpec, VerifySpec
+
+QUESTION = [{"role": "user", "content": "Where is my parcel?"}]
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory, base):
+    """An adapter on each kind of base, by the kind's name, and the weights that the packed ones stand for."""
+    if not find_spec("gptqmodel"):
+        support.unavailable("gptqmodel is not installed")
+    root = tmp_path_factory.mktemp("quantised")
+    plain = {method: tiny.quantise(base, root / method, method) for method in ("gptq", "awq")}
+    with support.managed(root / "workspace") as manager:
+        for kind in ("nf4", *plain):
+            model, more = (base, {"quantize": "nf4"}) if kind == "nf4" else (root / kind, {})
+            in_this_process(manager, tiny_training(model, kind, max_steps=40, **more))
+        yield manager, plain
+
+
+@pytest.mark.parametrize("kind", ["nf4", "gptq", "awq"])
+def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, kind):
+    """ms-swift 935."""
+    manager = tuned[0]
+    model = base if kind == "nf4" else manager.workspace.root.parent / kind
+    job = run(manager, DeploySpec(model=str(model), name="plain", adapters=[kind]))
+    assert job.serving and job.state.also_checked[kind]["verdict"] == "pass", job.log_tail(3000)
+    chat = OpenAI(base_url=job.state.url, api_key="unused", max_retries=0).chat.completions
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(
+            pool.map(lambda name: chat.create(model=name, messages=QUESTION, max_tokens=12), ["plain", kind] * 3)
+        )
+    assert [each.choices[0].message.content.startswith("Team: ") for each in replies] == [False, True] * 3
+    manager.stop(job.id)
+
+
+@pytest.mark.parametrize("kind", ["nf4", "gptq", "awq"])
+def test_a_merge_goes_into_the_weights_that_training_saw(tuned, kind):
+    manager, plain = tuned
+    job = run(manager, MergeSpec(adapter=kind, name=f"{kind}-merged"))
+    assert job.state.verdict == "pass" and job.state.report.drift < 0.02, job.log_tail(3000)
+    folder = manager.workspace.models / job.name
+    assert "quantization_config" not in json.loads((folder / "config.json").read_text()) and not [*folder.glob(".*")]
+    merged, adapter = weights(folder), weights(manager.workspace.models / kind)
+    for name, start in plain.get(kind, {}).items():
+        a, b = (adapter[f"base_model.model.{name.removesuffix('weight')}lora_{each}.weight"] for each in "AB")
+        torch.testing.assert_close(merged[name], start + 2 * b @ a)
+
+
+def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nobody_says_so(tuned):
+    manager = tuned[0]
+    job = run(manager, MergeSpec(adapter="nf4", name="original", original_weights=True, dtype="float32"))
+    assert job.state.verdict == "warn" and job.state.report.drift > 0.05
+    assert "tuning_lost.other_weights" in [each.key for each in job.state.problems]
+    (manager.workspace.models / "original" / CARD).unlink()  # as another tool would leave it
+    job = run(manager, VerifySpec(target="original", adapter="nf4"))
+    assert (job.state.verdict, codes(job)) == ("fail", ["tuning_lost"])
+    assert job.state.problems[0].action.original_weights is False
+
+
+def test_what_needs_plain_weights_is_refused_at_once(tuned):
+    with pytest.raises(ProblemError) as refused:
+        tuned[0].submit(tiny_training(tuned[0].workspace.root.parent / "gptq", "a", method="full"))
+    assert "quantised already" in refused.value.problem.message(EN)

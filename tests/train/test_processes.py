@@ -1,0 +1,95 @@
+"""Several processes and machines learn what one process does."""
+
+import os
+import re
+import socket
+
+import psutil
+import pytest
+import torch
+
+from tests import support
+from tests.support import EN, codes, free_port, in_this_process, run, settle, tiny_training, wait_for, weights
+from webui.data.dataset import SAMPLE
+
+# 58 rows in batches of 19 leave one for the last step, so that a process has none.
+SAME = {"max_steps": 9, "batch_size": 19, "learning_rate": 1e-3, "save_steps": 2, "pass_tokens": 150}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory, base):
+    with support.managed(tmp_path_factory.mktemp("alone")) as manager:
+        states = {
+            name: in_this_process(manager, tiny_training(base, name, method=name, **SAME)) for name in ("lora", "full")
+        }
+    return {name: (state, weights(manager.workspace.models / name)) for name, state in states.items()}
+
+
+def assert_same(job, wanted):
+    state, tensors = wanted
+    assert job.status == "succeeded" and job.state.verdict != "fail", job.log_tail(4000)
+    assert job.state.report.tuning_kept == pytest.approx(1, abs=1e-3)
+    for curve in ("train", "held_out"):
+        torch.testing.assert_close(job.state.curves[curve], state.curves[curve], atol=1e-4, rtol=0)
+    torch.testing.assert_close(weights(job.state.output), tensors, atol=2e-4, rtol=0)
+
+
+def ranks(job):
+    found = psutil.Process(job.pid).children(recursive=True)
+    return {int(each.environ()["RANK"]): each for each in found if "RANK" in each.environ()}
+
+
+def test_two_processes_under_ddp_listen_on_loopback_only(manager, base, alone):
+    job = manager.submit(tiny_training(base, "a", processes=2, **SAME))
+    wait_for(lambda: job.state.curves or not manager.get(job.id).active)
+    running = ranks(job := manager.get(job.id))
+    everyone = [*running.values(), running[0].parent()]
+    listening = {each.laddr.ip for process in everyone for each in process.net_connections() if each.status == "LISTEN"}
+    assert (sorted(running), listening) == ([0, 1], {"127.0.0.1"})
+    assert_same(settle(manager, job), alone["lora"])
+
+
+@pytest.mark.parametrize("method", ["lora", "full"])
+def test_a_sharded_run_names_the_rank_that_died_and_resumes_to_a_whole_result(manager, base, alone, method):
+    job = manager.submit(tiny_training(base, "a", method=method, processes=2, sharding="fsdp", **SAME))
+    wait_for(
+        lambda: (job.folder / "checkpoints/checkpoint-2/trainer_state.json").exists() or not manager.get(job.id).active
+    )
+    assert manager.get(job.id).active, job.log_tail(4000)
+    ranks(manager.get(job.id))[1].kill()
+    job = settle(manager, job)
+    assert job.status == "failed" and re.match("Rank 1 failed.*SIGKILL", job.state.problems[0].message(EN)), (
+        job.log_tail(4000)
+    )
+    assert_same(settle(manager, manager.resume(job.id)), alone[method])
+    held, total = (
+        int(each.replace(",", ""))
+        for each in re.search(r"Rank 1 of 2 holds (\S+) of (\S+)", job.log.read_text()).groups()
+    )
+    assert held < 0.8 * total and "Resuming from checkpoint-" in job.log.read_text()
+
+
+@pytest.fixture
+def two_machines(manager, tmp_path, monkeypatch):
+    monkeypatch.setitem(os.environ, "GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    with support.managed(tmp_path / "other") as other:
+
+        def start(base, **second):
+            spec = tiny_training(base, "a", nodes=2, rendezvous=f"127.0.0.1:{free_port()}", **SAME)
+            assert ["--node-rank 1" in each for each in spec.node_commands()] == [False, True]
+            follower = other.submit(spec.changed(node_rank=1, **second))
+            return run(manager, spec), settle(other, follower)
+
+        yield start
+
+
+def test_two_launchers_as_two_machines(two_machines, base, alone):
+    first, second = two_machines(base)
+    assert_same(first, alone["lora"])
+    assert (second.status, second.state.output, codes(second)) == ("succeeded", None, ["not_checked"])
+
+
+def test_machines_with_other_data_do_not_train(two_machines, base, tmp_path):
+    (other := tmp_path / "rows.csv").write_text(SAMPLE.read_text().replace("parcel", "package"))
+    for job in two_machines(base, data=str(other)):
+        assert job.state.problems[0].message(EN) == 'Rank 1 has another "data" than rank 0.', job.log_tail(4000)

@@ -1,0 +1,1 @@
+"""Is it better? A model's answers, scored beside its base's."""

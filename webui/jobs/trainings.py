@@ -1,0 +1,84 @@
+"""A training's options that only make sense together, and the runs that a sweep stands for."""
+
+import math
+from itertools import product
+
+from webui import programs
+from webui.devices import Device
+from webui.models import fit
+from webui.models.folder import CONFIG, is_adapter
+from webui.models.locate import local_folder
+from webui.models.shape import shape_of
+from webui.problems import error, parse
+from webui.specs import TrainSpec, flag
+from webui.workspace import Workspace
+
+MOST_RUNS = 12
+_SWEPT = {
+    "learning_rate": "lr",
+    "lora_rank": "r",
+    "lora_alpha": "a",
+    "epochs": "e",
+    "batch_size": "b",
+    "beta": "beta",
+    "seed": "s",
+}
+_FIXED_BY_ADAPTER = ("lora_rank", "lora_alpha", "lora_targets", "add_tokens", "method")
+_FOR_ADAPTERS = ("lora_rank", "lora_alpha", "lora_targets", "lora_dropout")
+
+
+def _is_set(spec: TrainSpec, name: str) -> bool:
+    return getattr(spec, name) != TrainSpec.model_fields[name].default
+
+
+def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
+    if spec.batch_size % (spec.gradient_accumulation or 1):
+        raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
+    folder, is_full = local_folder(spec.model, workspace), spec.method == "full"
+    if folder and is_adapter(folder) and (given := [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]):
+        raise error("invalid_option.continued", option=flag(given[0]), adapter=folder.name)
+    processes = (spec.processes or 1) * spec.nodes
+    clashes = {
+        ("--method full", "--quantize nf4"): is_full and spec.quantize == "nf4",
+        ("--sharding fsdp", "--quantize nf4"): spec.sharding == "fsdp" and spec.quantize == "nf4",
+        ("--sharding layers", "--processes"): spec.sharding == "layers" and processes > 1,
+        ("--sweep", "--deploy"): bool(spec.sweep) and spec.deploy,
+        ("--sweep", "--nodes"): bool(spec.sweep) and spec.nodes > 1,
+        ("--keep-best", "--eval-fraction 0"): (spec.keep_best or bool(spec.patience))
+        and not (spec.eval_fraction or spec.eval_data),
+        ("--keep-best", "--save-steps"): (spec.keep_best or bool(spec.patience)) and bool(spec.save_steps),
+        **{("--method full", flag(name)): is_full and _is_set(spec, name) for name in _FOR_ADAPTERS},
+    }
+    for (one, other), clash in clashes.items():
+        if clash:
+            raise error("invalid_option.together", one=one, other=other)
+    if folder and (folder / CONFIG).exists():
+        fit.require_possible(spec, shape_of(folder))
+    if spec.node_rank >= spec.nodes or (spec.nodes > 1) != bool(spec.rendezvous):
+        raise error("invalid_option.nodes")
+    named = [each for each in devices if each.id in (spec.devices or "").split(",")]
+    usable = named or devices[:-1] or devices
+    if usable[0].id != "cpu" and (spec.processes or 1) > len(usable):
+        raise error("invalid_option.processes", count=spec.processes, devices=len(usable))
+    if spec.sharding == "fsdp" and max(spec.processes or len(usable), 1) * spec.nodes < 2:
+        raise error("invalid_option.sharding")
+    for needed in ["bitsandbytes"] * (spec.quantize == "nf4") + [spec.report_to] * (spec.report_to != "none"):
+        programs.require_module(needed)
+
+
+def swept(spec: TrainSpec) -> list[TrainSpec]:
+    """One run for each mix of the values, named for it."""
+    axes: dict[str, list[str]] = {}
+    for line in spec.sweep:
+        name, _, values = (each.strip() for each in line.partition("="))
+        if (name := name.lstrip("-").replace("-", "_")) not in _SWEPT or not values.strip(",， "):
+            raise error("invalid_option.sweep", value=line[:100], known=list(_SWEPT), most=MOST_RUNS)
+        axes[name] = list(dict.fromkeys(values.replace(",", " ").replace("，", " ").split()))
+    if math.prod(map(len, axes.values())) > MOST_RUNS:
+        raise error("invalid_option.sweep", value=" ".join(spec.sweep)[:100], known=list(_SWEPT), most=MOST_RUNS)
+    runs = {}
+    for mix in product(*axes.values()):
+        run = parse(TrainSpec, spec.model_dump() | dict(zip(axes, mix, strict=True)) | {"sweep": []})
+        name = "-".join([spec.name, *(f"{_SWEPT[each]}{getattr(run, each):g}".replace("+", "") for each in axes)])
+        runs[name] = parse(TrainSpec, run.model_dump() | {"name": name})
+    return list(runs.values())

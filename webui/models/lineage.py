@@ -1,0 +1,41 @@
+"""What each model in the workspace was made from."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from webui.models.folder import Card, read_card
+from webui.models.locate import local_folder
+from webui.workspace import Workspace
+
+
+def parents(card: Card) -> list[str]:
+    """The nearest first, and the base last."""
+    return list(filter(None, [card.exported_from, card.adapter, *card.combined, card.started_from, card.base]))
+
+
+def ancestry(folder: Path, workspace: Workspace) -> list[Path]:
+    """The folder, and the results that led to it, as far as they are still here."""
+    found = [folder]
+    while (parent := next(iter(parents(read_card(found[-1]))), None)) and (place := local_folder(parent, workspace)):
+        if place in found or not read_card(place).job:
+            break
+        found.append(place)
+    return found
+
+
+def training_folder(folder: Path, workspace: Workspace) -> Path | None:
+    """Of the last training in a model's making. A card from another workspace names a job that is not ours."""
+    for each in ancestry(folder, workspace):
+        if each.is_relative_to(workspace.root) and (job := read_card(each).job) and job.startswith("train-"):
+            return workspace.jobs / job
+    return None
+
+
+def disk_bytes(folder: Path) -> int:
+    total = 0
+    for place, _, files in os.walk(folder):
+        for name in files:
+            with suppress(OSError):  # a checkpoint that was just rotated out
+                total += Path(place, name).lstat().st_size
+    return total

@@ -1,0 +1,49 @@
+"""Public models from ModelScope, kept beside the hub's cache with a folder for each commit."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlencode
+
+import httpx
+from huggingface_hub import constants
+
+from webui.models.download import Progress, Remote, download
+from webui.problems import error
+from webui.workspace import write_text
+
+PREFIX = "modelscope-"  # of a revision. Its commits are not the hub's, even where the files are the same.
+
+
+def _root(repo: str) -> Path:
+    return Path(constants.HF_HUB_CACHE) / "modelscope" / repo.replace("/", "--")
+
+
+def folder_of(repo: str, revision: str | None) -> Path | None:
+    latest = _root(repo) / "latest"
+    revision = revision or (latest.read_text("utf-8") if latest.exists() else None)
+    return _root(repo) / revision if revision else None
+
+
+def fetch(repo: str, revision: str | None, is_wanted: Callable[[str], bool], progress: Progress | None) -> Path:
+    endpoint = os.environ.get("MODELSCOPE_ENDPOINT", "https://modelscope.cn").rstrip("/")
+    api, asked = f"{endpoint}/api/v1/models/{repo}/repo", (revision or "master").removeprefix(PREFIX)
+    answer = httpx.get(f"{api}/files", params={"Revision": asked}, follow_redirects=True, timeout=30)
+    if answer.status_code in (401, 403, 404):
+        raise error("model_unavailable.modelscope", model=repo)
+    try:
+        listed = [each for each in answer.raise_for_status().json()["Data"]["Files"] if each["Type"] == "blob"]
+        newest = max(listed, key=lambda each: each.get("CommittedDate", 0)).get("Revision", "")
+    except (ValueError, LookupError, TypeError) as cause:
+        raise error("model_unavailable.modelscope", model=repo) from cause
+    commit = newest if revision is None and re.fullmatch(r"[0-9a-f]{7,64}", newest) else asked
+    files = [
+        Remote(name, f"{api}?{urlencode({'Revision': commit, 'FilePath': name})}", each["Size"], each.get("Sha256"))
+        for each in listed
+        if re.fullmatch(r"\w[\w.-]*", name := each["Path"]) and is_wanted(name)
+    ]
+    download(files, folder := _root(repo) / (PREFIX + commit), {}, progress)
+    if revision is None:
+        write_text(_root(repo) / "latest", folder.name)
+    return folder

@@ -1,0 +1,129 @@
+"""Upload a result to the hub, with a model card. Unless asked for, nothing that quotes the user's data goes along."""
+
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import yaml
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub.errors import HfHubHTTPError, LocalTokenNotFoundError
+
+from webui.evaluate.results import Summary, show
+from webui.events import Run, read_state
+from webui.i18n import Words
+from webui.models.access import Access
+from webui.models.folder import CARD, is_adapter, read_card
+from webui.models.lineage import training_folder
+from webui.models.locate import local_folder
+from webui.problems import error
+from webui.specs import PublishSpec, TrainSpec, is_hub_id
+from webui.verify.reference import REFERENCE
+from webui.workspace import Workspace, read_json
+
+# No path, no system prompt and no name that was taught.
+_RECIPE: tuple[str, ...] = (
+    "objective",
+    "method",
+    "quantize",
+    "max_steps",
+    "batch_size",
+    "learning_rate",
+    "schedule",
+    "lora_rank",
+)
+_RECIPE += ("lora_alpha", "lora_dropout", "max_length", "precision", "seed")
+_WORDS = Words("en")
+
+
+def _table(header: list[str], rows: list[list[Any]]) -> str:
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _newest_evaluation(model: str, workspace: Workspace) -> Summary | None:
+    """Of this very model, and not of an earlier one of its name."""
+    made = (workspace.models / model).exists() and read_card(workspace.models / model).job
+    after = int(made.rpartition("-")[2]) if made else 0
+    jobs = sorted((int(each.name.rpartition("-")[2]), each) for each in workspace.jobs.glob("eval-*"))
+    states = (
+        read_state(job)
+        for number, job in reversed(jobs)
+        if number > after and read_json(job / "spec.json").get("model") == model
+    )
+    return next((Summary.model_validate(each.evaluation) for each in states if each.evaluation), None)
+
+
+def model_card(spec: PublishSpec, folder: Path, workspace: Workspace) -> str:
+    card, job = read_card(folder), training_folder(folder, workspace)
+    front: dict[str, Any] = {"library_name": "peft" if is_adapter(folder) else "transformers", "tags": ["tuneproof"]}
+    parts = [f"# {spec.repo.partition('/')[2]}"]
+    if card.base and is_hub_id(card.base):
+        front["base_model"] = card.base
+        parts.append(f"Tuned from `{card.base}`, at revision `{card.base_revision}`.")
+    if card.quantize:
+        parts.append("Load its base in NF4 with double quantisation, as it was in training.")
+    if card.system:
+        parts.append("It was trained with a system prompt, and needs the same one.")
+        parts += ["\n".join(f"    {line}" for line in card.system.splitlines())] * spec.with_reference
+    if job and (state := read_state(job)).resolved:
+        recipe = [
+            [TrainSpec.model_fields[name].title, value]
+            for name in _RECIPE
+            if (value := state.resolved.get(name)) is not None
+        ]
+        counts: list[list[Any]] = [
+            ["Training rows", state.metrics.get("train_rows")],
+            ["Held-out loss", f"{loss:.4f}" if (loss := state.metrics.get("eval_loss")) else "-"],
+        ]
+        parts += ["## Recipe", _table(["Setting", "Value"], recipe + counts)]
+    if found := _newest_evaluation(spec.model, workspace):
+        rows = [
+            [_WORDS(f"ui.choice.{name}"), show(name, each.tuned), show(name, each.base) if each.base else "-"]
+            for name, each in found.figures.items()
+        ]
+        parts += [
+            "## Scores",
+            f"On {found.rows:,} rows, with 95% intervals.",
+            _table(["Score", "This model", "Base"], rows),
+        ]
+    kept = read_state(workspace.jobs / card.job).report if card.job and folder.parent == workspace.models else None
+    figure = f", with {kept.tuning_kept:.0%} of the tuning kept" if kept and kept.tuning_kept is not None else ""
+    verdict = f"Verdict: **{card.verdict}**{figure}." if card.verdict else "It has not been checked."
+    parts += [
+        "## Check",
+        f"Tuneproof starts each result in a fresh process and compares it with the trained model. {verdict}",
+    ]
+    return f"---\n{yaml.safe_dump(front)}---\n\n" + "\n\n".join(parts) + "\n"
+
+
+def publish(spec: PublishSpec, run: Run) -> None:
+    if (folder := local_folder(spec.model, run.workspace)) is None:
+        raise error("model_unavailable.nowhere", model=spec.model)
+    run.events.phase("uploading")
+    api, withheld = (
+        HfApi(token=Access.of(run.workspace).token),
+        ("README.md", CARD, *[REFERENCE] * (not spec.with_reference)),
+    )
+    files = {each.name: each for each in sorted(folder.iterdir()) if each.is_file() and not each.name.startswith(".")}
+    changes: list[Any] = [CommitOperationAdd(name, file) for name, file in files.items() if name not in withheld]
+    changes.append(CommitOperationAdd("README.md", model_card(spec, folder, run.workspace).encode()))
+    try:
+        url = api.create_repo(spec.repo, private=not spec.public, exist_ok=True)
+        there = api.model_info(spec.repo)
+        if not (there.private or spec.public):
+            raise error("publish_failed.public", repo=spec.repo, action=spec.changed(public=True))
+        # An earlier upload's shards or adapter would be loaded in place of these.
+        names = (each.rfilename for each in there.siblings or ())
+        stale = (
+            name
+            for name in names
+            if name not in files and "/" not in name and name.startswith(("model", "adapter_", "config.json"))
+        )
+        api.create_commit(
+            spec.repo, [*changes, *map(CommitOperationDelete, stale)], commit_message="Upload from Tuneproof"
+        )
+    except (HfHubHTTPError, LocalTokenNotFoundError, httpx2.HTTPError) as cause:
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status in (401, 403) or isinstance(cause, LocalTokenNotFoundError):
+            raise error("publish_failed.token", repo=spec.repo) from cause
+        raise error("publish_failed.network", repo=spec.repo, cause=status or type(cause).__name__) from cause
+    run.events.set(published=str(url))

@@ -1,0 +1,45 @@
+"""The Evaluate tab."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from webui.specs import EvalSpec
+from webui.ui import choices
+from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel
+
+
+class EvaluateTab:
+    def __init__(self, context: Context) -> None:
+        self.context, words = context, context.words
+        self.form = form = Form(EvalSpec, context)
+        with gr.Row(elem_classes="tp-split"):
+            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
+                self.model = form.add("model", choices=[])
+                self.data = form.add("data", choices=[])
+                upload = gr.UploadButton(words("ui.form.upload"), size="sm")
+                form.add("metric", info=None)
+                form.add_start("ui.form.evaluate")
+                with gr.Accordion(words("ui.form.more"), open=False):
+                    form.add_rest()
+            with gr.Column(scale=4, min_width=300):
+                self.panel = live_panel("eval")
+        form.on_submit(self.panel)
+        upload.upload(self._uploaded, upload, self.data, **QUIET)
+
+    def _files(self) -> choices.Choices:
+        return [(self.context.words("ui.form.held_out"), ""), *choices.saved_data(self.context)]
+
+    def _uploaded(self, upload: str) -> object:
+        kept = self.context.manager.workspace.keep_dataset(Path(upload))
+        return gr.update(choices=self._files(), value=str(kept))
+
+    def refresh(self, data: Updates) -> Updates:
+        models = choices.made_here(self.context) + choices.deployed(self.context)
+        return {
+            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models)),
+            self.data: gr.update(choices=self._files(), value=data.get(self.data) or ""),
+        }
+
+    def fill(self, model: str) -> Updates:
+        return self.refresh({self.model: model})

@@ -1,18 +1,24 @@
-# docker build -t tuneproof .
-# docker run --gpus all -p 127.0.0.1:7860:7860 -v tuneproof:/data tuneproof
-#
-# torch brings its own CUDA libraries. For a smaller image without them: --build-arg TUNEPROOF_TORCH=cpu
-FROM python:3.11-slim
-
-ARG TUNEPROOF_TORCH=pypi
+# docker compose up            on an NVIDIA GPU, with vLLM. It is the last target, so a Docker Space builds it.
+# docker compose up cpu        without a GPU, and far smaller
+FROM python:3.11-slim AS base
 RUN useradd --create-home --uid 1000 tuneproof && install -d -o tuneproof /app /data
-USER tuneproof
 WORKDIR /app
-COPY --chown=tuneproof . .
-RUN PIP_NO_CACHE_DIR=1 ./run.sh --help
-
-ENV TUNEPROOF_HOME=/data/workspace HF_HOME=/data/huggingface
-VOLUME /data
+ENV TUNEPROOF_HOME=/data/workspace HF_HOME=/data/huggingface PIP_NO_CACHE_DIR=1
 EXPOSE 7860
-# There is no login, so publish the port on the host's loopback only, as above.
-CMD ["./run.sh", "ui", "--host", "0.0.0.0"]
+HEALTHCHECK --start-period=60s CMD ["python", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:7860/health', timeout=10)"]
+# Off loopback the page needs a login. Without TUNEPROOF_PASSWORD, one is made and printed.
+CMD ["/app/.venv/bin/tuneproof", "ui", "--host", "0.0.0.0"]
+
+FROM base AS cpu
+USER 1000
+COPY --chown=1000 . .
+RUN TUNEPROOF_TORCH=cpu ./run.sh --help
+
+# torch and vLLM bring their own CUDA libraries. Triton compiles its kernels' launchers with gcc.
+FROM base AS cuda
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+USER 1000
+COPY --chown=1000 . .
+ARG TUNEPROOF_TORCH=pypi
+RUN ./run.sh --help && if [ "$TUNEPROOF_TORCH" = pypi ]; then ./run.sh install vllm; fi

@@ -1,10 +1,11 @@
-"""Make the screenshots from the real app: `python -m assets.screenshots`. It trains the sample, so it takes minutes."""
+"""Make every screenshot by driving the real app: `python -m assets.screenshots`. It trains, so it takes minutes."""
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from playwright.sync_api import Browser, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 from tests.browser.driver import launch_chromium, open_tab, running_ui
 from tests.support import managed
@@ -12,54 +13,129 @@ from webui import programs
 from webui.data.dataset import SAMPLE, glance
 from webui.i18n import LANGUAGES, Words
 from webui.jobs.admit import FIRST_PORT
+from webui.jobs.manager import Manager
+from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.serve.client import Client
-from webui.specs import DataOptions, DeploySpec, ExportSpec, MergeSpec, TrainSpec
-from webui.terminal import follow, follow_pipeline
+from webui.specs import DataOptions, ExportSpec
+from webui.terminal import follow_pipeline
 
 HERE = Path(__file__).parent
+_MARK = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
+Find = Callable[[Page, Words], Locator]
 
 
-def capture(browser: Browser, url: str, data: Path, language: str) -> None:
-    words = Words(language)
-    page = browser.new_page(viewport={"width": 1280, "height": 1000}, locale=language)
-    page.goto(url)
-    expect(page.locator("#train-panel .tp-verdict")).to_be_visible()
-    page.screenshot(path=HERE / f"train-{language}.png")
-    page.locator("#train-tab input[type=file]").first.set_input_files(data)
-    expect(page.locator(".tp-tokens").first).to_be_visible()
-    page.screenshot(path=HERE / f"data-{language}.png", clip={"x": 0, "y": 0, "width": 1280, "height": 720})
+def button(tab: str, key: str) -> Find:
+    return lambda page, words: page.locator(f"#{tab}-tab").get_by_role("button", name=words(key), exact=True)
+
+
+def element(selector: str) -> Find:
+    return lambda page, _: page.locator(selector).first
+
+
+class Tour:
+    """A page in each language, on one workspace. Both are pictured, and the first one starts the jobs."""
+
+    def __init__(self, browser: Browser, url: str) -> None:
+        size = {"width": 1280, "height": 800}
+        self.pages = [(browser.new_page(viewport=size, locale=each), Words(each)) for each in LANGUAGES]
+        for page, _ in self.pages:
+            page.goto(url)
+
+    def open(self, tab: str) -> None:
+        for page, words in self.pages:
+            open_tab(page, words(f"ui.tab.{tab}"))
+
+    def press(self, find: Find, everywhere: bool = False) -> None:
+        for page, words in self.pages[: None if everywhere else 1]:
+            find(page, words).click()
+
+    def wait(self, selector: str) -> None:
+        for page, _ in self.pages:
+            expect(page.locator(selector).first).to_be_visible()
+
+    def shoot(self, name: str, marked: Find | None = None, height: int = 800) -> None:
+        for page, words in self.pages:
+            page.set_viewport_size({"width": 1280, "height": height})
+            page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
+            page.mouse.move(0, 0)
+            page.wait_for_timeout(1200)
+            if marked:
+                marked(page, words).evaluate("(each, style) => each.style.cssText += style", _MARK)
+            page.screenshot(path=HERE / f"{name}-{words.language}.png", animations="disabled")
+            if marked:
+                marked(page, words).evaluate("each => each.style.removeProperty('outline')")
+
+
+def to_endpoint(tour: Tour, manager: Manager, data: Path) -> None:
+    for page, _ in tour.pages:
+        page.locator("#train-tab input[type=file]").first.set_input_files(data)
+    tour.wait("[data-fit]")
+    tour.shoot("data", start := button("train", "ui.form.train"), 720)
+    tour.press(start)
+    tour.pages[1][0].reload()
+    tour.wait("#train-panel [data-verdict=pass]")
+    tour.wait("#train-panel [data-action=merge]")
+    tour.shoot("train", next_ := button("train", "ui.job.to_merge"), 960)
+    tour.press(next_, everywhere=True)
+    tour.shoot("merge", start := button("merge", "ui.form.merge"), 440)
+    tour.press(start)
+    tour.wait("#merge-panel [data-action=deploy]")
+    tour.shoot("merged", next_ := button("merge", "ui.job.to_deploy"), 680)
+    tour.press(next_, everywhere=True)
+    expect(tour.pages[0][0].locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
+    tour.press(button("deploy", "ui.form.deploy"))
+    tour.wait("#deploy-panel .tp-endpoint")
+    served = manager.deployments()[0].state
+    with Client(url=served.url, model=served.model) as client:  # something to plot
+        for row in glance(DataOptions(data=str(data))).rows[:20]:
+            list(client.stream(messages=row.messages[:1]))
+    tour.shoot("deploy", element("[data-endpoint=url] button"), 960)
+
+
+def beyond(tour: Tour, manager: Manager) -> None:
+    tour.open("eval")
+    expect(tour.pages[0][0].locator("#eval-tab [role=combobox]").first).not_to_have_value("")
+    tour.press(start := button("eval", "ui.form.evaluate"))
+    tour.wait("[data-table=scores]")
+    tour.shoot("eval", start)
+    tour.open("runs")
+    tour.press(element("[data-list=runs] [role=checkbox]"), everywhere=True)
+    tour.shoot("runs", element("[data-list=runs] [role=checkbox]"), 880)
+    manager.stop(manager.deployments()[0].id)
     if programs.find("llama-server"):
-        open_tab(page, words("ui.tab.export"))
-        expect(page.locator("[data-table=exports]")).to_be_visible()
-        expect(page.locator("#export-tab [role=combobox]").first).not_to_have_value("")
-        page.screenshot(path=HERE / f"export-{language}.png", animations="disabled")
-    open_tab(page, words("ui.tab.deploy"))
-    expect(page.locator("#deploy-panel .tp-endpoint")).to_be_visible()
-    expect(page.locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
-    page.screenshot(path=HERE / f"deploy-{language}.png", animations="disabled")
+        export = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
+        follow_pipeline(manager, manager.submit(export), Words("en"))
+        tour.open("export")
+        tour.wait("[data-table=exports]")
+        tour.shoot("export", button("export", "ui.form.export"), 640)
 
 
-def main(scratch: Path) -> None:
-    expect.set_options(timeout=60_000)
-    data = Path(shutil.copy(SAMPLE, scratch / "tickets.csv"))
-    with managed(scratch / "workspace") as manager, running_ui(manager, 7860) as url, sync_playwright() as playwright:
-        for spec in (
-            TrainSpec(model=SMALLEST, data=str(data), name="tickets"),
-            MergeSpec(adapter="tickets", name="tickets-merged"),
-            DeploySpec(model="tickets-merged", name="tickets", port=FIRST_PORT),
-        ):
-            served = follow(manager, manager.submit(spec), Words("en"))
-        if programs.find("llama-server"):
-            export = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
-            follow_pipeline(manager, manager.submit(export), Words("en"))
-        with Client(url=served.state.url, model="tickets") as client:  # something to plot
-            for row in glance(DataOptions(data=str(data))).rows[:30]:
-                list(client.stream(messages=row.messages[:1]))
-        for language in LANGUAGES:
-            capture(launch_chromium(playwright), url, data, language)
+def broken_and_fixed(tour: Tour, manager: Manager) -> None:
+    shutil.copyfile(
+        hub.fetch(SMALLEST) / "model.safetensors", manager.workspace.models / "tickets-merged/model.safetensors"
+    )
+    tour.open("merge")
+    tour.press(button("merge", "ui.job.recheck"), everywhere=True)
+    tour.wait("#merge-panel [data-status=succeeded] [data-verdict=fail]")
+    tour.shoot("broken", fix := element("#merge-panel [data-action^=fix]"))
+    tour.press(fix)
+    tour.pages[1][0].reload()
+    tour.open("merge")
+    tour.wait("#merge-panel [data-action=deploy]")
+    tour.shoot("fixed", button("merge", "ui.job.to_deploy"), 680)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+    expect.set_options(timeout=900_000)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        managed(Path(folder, "workspace")) as manager,
+        running_ui(manager, 7860) as url,
+        sync_playwright() as playwright,
+    ):
+        manager.workspace.remember("port", FIRST_PORT)
+        tour = Tour(launch_chromium(playwright), url)
+        to_endpoint(tour, manager, Path(shutil.copy(SAMPLE, Path(folder, "tickets.csv"))))
+        beyond(tour, manager)
+        broken_and_fixed(tour, manager)

@@ -37,13 +37,13 @@ def prepare_file(path: Path) -> tuple[int, float, float]:
     """Rows, seconds, and the memory beyond the libraries and the tokenizer."""
     from webui.data.snapshot import snapshot
     from webui.events import Events
-    from webui.models.locate import find_tokenizer
+    from webui.models.locate import find_settings
     from webui.models.tokenizer import load_format
     from webui.train.prepare import prepare
     from webui.workspace import Workspace
 
     (folder := path.with_suffix("")).mkdir()
-    chat = load_format(find_tokenizer(SMALLEST, Workspace(folder), trust_remote_code=False))
+    chat = load_format(find_settings(SMALLEST, Workspace(folder), trust_remote_code=False))
     spec, events = TrainSpec(model=SMALLEST, data=str(path), name="a"), Events(folder, echo=False)
     before, began = peak_megabytes(), time.monotonic()
     data = prepare(spec, *snapshot(spec, folder, events), chat, 4096, folder, events)

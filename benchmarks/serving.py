@@ -19,7 +19,7 @@ from webui.devices import device_environment, list_devices
 from webui.jobs.store import Job
 from webui.models import load
 from webui.models.catalog import SMALLEST
-from webui.models.locate import Source, find, find_tokenizer
+from webui.models.locate import Source, find, find_settings
 from webui.models.tokenizer import load_format
 from webui.specs import DataOptions, DeploySpec, ExportSpec
 
@@ -71,7 +71,7 @@ def main() -> None:
     row = table("", "Tokens a second", "Times generate's", "Through the gateway", "Lost there")
     with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
         if device.startswith("cuda"):
-            tokenizer = find_tokenizer(model, manager.workspace, trust_remote_code=False).weights
+            tokenizer = find_settings(model, manager.workspace, trust_remote_code=False).weights
             model = str(random_model(Path(temporary, "model"), tokenizer))
         source = find(model, manager.workspace, trust_remote_code=False)
         os.environ["TUNEPROOF_DEVICE"] = device_environment({device: 0})["TUNEPROOF_DEVICE"]

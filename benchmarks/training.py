@@ -25,7 +25,7 @@ from webui.jobs.manager import Manager
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.folder import copy_tokenizer
-from webui.models.locate import Source, find, find_tokenizer
+from webui.models.locate import Source, find, find_settings
 from webui.models.passes import padded_losses
 from webui.models.tokenizer import load_format
 from webui.specs import TrainSpec
@@ -104,7 +104,7 @@ def held_out_loss(model: Path, adapter: Path, rows: Rows) -> float:
 
 
 def make_model(folder: Path, on_gpu: bool, model: str) -> Path:
-    source = find_tokenizer(model, Workspace(folder / "home"), trust_remote_code=False)
+    source = find_settings(model, Workspace(folder / "home"), trust_remote_code=False)
     if on_gpu:
         return random_model(folder / "model", source.weights)
     whole = find(model, Workspace(folder / "home"), trust_remote_code=False)

@@ -2,14 +2,24 @@
 
 from pathlib import Path
 
-from webui.specs import DeploySpec, EvalSpec, ExportSpec, MergeSpec, TrainSpec, VerifySpec, flag, value_hint
+from webui.specs import (
+    DeploySpec,
+    EvalSpec,
+    ExportSpec,
+    MergeSpec,
+    PublishSpec,
+    TrainSpec,
+    VerifySpec,
+    flag,
+    value_hint,
+)
 
 PAGE = Path(__file__).with_suffix(".md")
 
 
 def render() -> str:
     lines = ["# Options", "", "Written by `python docs/options.py`. In a YAML file, `--lora-rank` is `lora_rank`."]
-    for spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec):
+    for spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec):
         lines += ["", f"## {spec.model_fields['kind'].default}", "", spec.__doc__ or "", ""]
         lines += ["| Option | Default | Meaning |", "| --- | --- | --- |"]
         for name in spec.options():

@@ -78,7 +78,7 @@ def test_a_url_is_fetched_only_from_a_host_that_was_named(seeing, manager):
 
     with mock_server(answer) as host:
         for url in (f"{host}/green.png", str(seeing[2].with_name("0.png")), "data:image/png;base64,AAAA"):
-            with pytest.raises(openai.BadRequestError, match="data URL|can't be read"):
+            with pytest.raises(openai.BadRequestError, match=r"data URL|can't be read"):
                 ask(seeing[-1], url)
         assert not asked
         copy_models(seeing[0], manager, "eyes")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from webui.crashes import OomKills, explain
 from webui.problems import Problem, ProblemError, error
-from webui.processes import module_command, own_environment
+from webui.processes import leave, module_command, own_environment
 
 _REQUEST, _PROBLEM = "request.json", "problem.json"
 
@@ -70,4 +70,5 @@ def child_main(work: Callable[[str, Path], None]) -> None:
         work((folder / _REQUEST).read_text("utf-8"), folder)
     except Exception as crash:
         (folder / _PROBLEM).write_text(explain(crash).model_dump_json(), "utf-8")
-        sys.exit(1)
+        leave(1)
+    leave(0)

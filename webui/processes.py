@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from typing import NoReturn
 
 import psutil
 
@@ -26,6 +27,13 @@ def own_environment() -> dict[str, str]:
     search = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     kept = {name: value for name, value in os.environ.items() if name != PASSWORD}
     return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
+
+
+def leave(status: int) -> NoReturn:
+    """At once. Tearing torch down takes seconds, and waits for other ranks that may be gone."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def signal_name(returncode: int) -> str:

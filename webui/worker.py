@@ -6,6 +6,7 @@ from pathlib import Path
 
 from webui.crashes import explain
 from webui.events import Events, Run
+from webui.processes import leave
 from webui.specs import SPEC, ModelJob
 from webui.workspace import Workspace
 
@@ -41,4 +42,4 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    leave(main(Path(sys.argv[1])))

@@ -21,8 +21,8 @@ def launch_chromium(playwright):
 
 
 @contextmanager
-def running_ui(manager, port):
-    settings = {
+def running_ui(manager, port, **variables):
+    settings = variables | {
         "TUNEPROOF_HOME": str(manager.workspace.root),
         "GRADIO_SERVER_PORT": str(port),
         "GRADIO_SERVER_NAME": "127.0.0.1",

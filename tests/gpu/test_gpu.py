@@ -7,8 +7,8 @@ import sys
 import httpx
 import pytest
 
-from tests import tiny
-from tests.support import codes, run, settle, tiny_training, wait_for
+from tests import pictures, tiny
+from tests.support import codes, pipeline, run, settle, tiny_training, wait_for
 from webui.specs import DeploySpec
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cards")]
@@ -27,11 +27,38 @@ def test_a_model_trains_merges_and_serves_on_the_card(manager, tmp_path, family,
     spec = tiny_training(
         tiny.make_model(tmp_path / family, family), "a", devices=None, precision=precision, deploy=True
     )
-    jobs = [settle(manager, each) for each in manager.store.pipeline(manager.submit(spec))]
+    jobs = pipeline(manager, spec)
     assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(1500) for job in jobs]
     assert jobs[0].state.resolved["precision"] in ("bfloat16", "float16") and "cuda" in next(iter(jobs[-1].held))
     assert ask(jobs[-1])["message"]["content"].startswith("Team: ")
     assert ["slow_path" in codes(job) for job in jobs] == [family == "qwen3_5", False, family == "qwen3_5"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"quantize": "nf4"}, {"method": "full", "learning_rate": 2e-3}, {"method": "dora"}], ids=str
+)
+def test_each_way_of_tuning_reaches_a_deployment(manager, base, options):
+    jobs = pipeline(manager, tiny_training(base, "a", devices=None, deploy=True, **options))
+    assert {job.state.verdict for job in jobs} == {"pass"}, [job.log_tail(1500) for job in jobs]
+
+
+def test_a_vision_model_reaches_a_deployment(manager, tmp_path):
+    data, folder = pictures.make_data(tmp_path / "data"), tiny.make_vision_model(tmp_path / "m")
+    jobs = pipeline(manager, tiny_training(folder, "a", data=str(data), devices=None, deploy=True))
+    assert {job.state.verdict for job in jobs} == {"pass"}, [job.log_tail(1500) for job in jobs]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"sharding": "fsdp"}, {"sharding": "fsdp", "method": "full"}, {"sharding": "layers"}], ids=str
+)
+def test_two_cards_learn_what_one_does(manager, base, cards, options):
+    if len(cards) < 2:
+        pytest.skip("one GPU")
+    same = {"precision": "float32", "max_steps": 9, "learning_rate": 1e-3, "method": options.get("method", "lora")}
+    one = run(manager, tiny_training(base, "one", devices=cards[0].id, **same))
+    two = run(manager, tiny_training(base, "two", devices=f"{cards[0].id},{cards[1].id}", **same | options))
+    assert two.went_well, two.log_tail()
+    assert two.state.metrics["eval_loss"] == pytest.approx(one.state.metrics["eval_loss"], abs=1e-3)
 
 
 def test_a_deployment_blocks_training_until_it_makes_room(manager, base, cards):

@@ -1,6 +1,6 @@
 """Will it fit? Memory from a model's shape and the rows' lengths, and the choices that follow from it.
 
-Pure decisions, tested on described hardware. `benchmarks/memory.py` holds the estimate to measured peaks.
+Pure decisions, tested on described hardware. `benchmarks/methods.py` holds the estimate to measured peaks.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ _SAFE_SHARE = 0.7  # the rest is for the backward pass, the logits and fragmenta
 _CHECKPOINTED_SHARE = 0.1  # each layer's input, and one layer in full
 _RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspaces, or the libraries
 _SLACK = {"cuda": 1.15, "other": 1.5}  # the allocator's, on activations
+_USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
 _SERVED_TOKENS = 4096
 
 
@@ -56,7 +57,7 @@ class Fit:
 
     @property
     def fits(self) -> bool:
-        return self.needed_bytes <= min(each.total_bytes for each in self.devices)
+        return self.needed_bytes <= _USABLE_SHARE * min(each.total_bytes for each in self.devices)
 
     def lines(self, words: Words) -> list[str]:
         """Against each device, and what was chosen."""

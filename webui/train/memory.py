@@ -27,15 +27,15 @@ def _token_bytes(model: Any) -> int:
     """By counting what autograd keeps of two short rows, which holds for any architecture."""
 
     def kept(tokens: int) -> int:
-        storages: dict[int, int] = {}
+        storages: dict[int, torch.UntypedStorage] = {}  # held, so that no address is used twice
 
         def note(tensor: torch.Tensor) -> torch.Tensor:
-            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
             return tensor.detach()
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             padded_losses(model.train(), [Example([1] * tokens, [IGNORED] * (tokens - 1) + [1])], model.device)
-        return sum(storages.values())
+        return sum(each.nbytes() for each in storages.values())
 
     return max(1, (kept(10) - kept(2)) // 8)
 

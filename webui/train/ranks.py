@@ -20,7 +20,7 @@ from webui.events import Events, Run, read_state
 from webui.machine import cores
 from webui.models import load
 from webui.problems import Problem, ProblemError, error, problem
-from webui.processes import module_command
+from webui.processes import leave, module_command
 from webui.specs import TrainSpec
 from webui.train.learn import get_ready, learn
 from webui.workspace import Workspace
@@ -109,6 +109,4 @@ def _be_a_rank(job: Path, folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    status = _be_a_rank(Path(sys.argv[1]), Path(sys.argv[2]))
-    sys.stdout.flush()
-    os._exit(status)  # tearing a process group down waits for ranks that may be gone
+    leave(_be_a_rank(Path(sys.argv[1]), Path(sys.argv[2])))

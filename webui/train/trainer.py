@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -200,6 +201,8 @@ def fit(
         events.problem(warning("kept_best.any", step=step, last=state.global_step, planned=spec.max_steps))
     found = next((each for each in state.log_history if "eval_loss" in each and each["step"] == step), None)
     found = found or (trainer.evaluate() if data.held_out else {})
+    if spec.report_to == "wandb":
+        sys.modules["wandb"].finish()  # it would do so at exit, which a worker skips
     # Without autocast again: the reference must see the model as an engine will run it.
     trainer.accelerator.unwrap_model(passes.model, keep_fp32_wrapper=False)
     trainer.accelerator.free_memory()

@@ -1,0 +1,142 @@
+"""Each way of tuning on a real model, to its end: `python -m benchmarks.methods DATA [NAME ...]`.
+
+DATA holds gsm8k/train.jsonl. Every run also holds the memory estimate to the peak that was measured.
+"""
+
+import argparse
+import csv
+import io
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from openai import OpenAI
+
+from benchmarks.measuring import table
+from tests import pictures
+from tests.support import managed, pipeline, run
+from webui.data.dataset import SAMPLE
+from webui.data.images import data_url
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.models import hub
+from webui.models.catalog import SMALLEST
+from webui.specs import DeploySpec, MergeSpec, TrainSpec
+
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
+_QUANTISE = """
+import sys
+from gptqmodel import GPTQModel, QuantizeConfig
+model = GPTQModel.load(sys.argv[1], QuantizeConfig(bits=4, group_size=64, offload_to_disk=False))
+model.quantize(sys.argv[3:])
+model.save(sys.argv[2])
+"""
+Outcome = tuple[list[Job], str]
+
+
+def ask(job: Job, model: str, content: Any) -> str:
+    chat = OpenAI(base_url=job.state.url, api_key="unused").chat.completions
+    return (
+        chat.create(model=model, messages=[{"role": "user", "content": content}], max_tokens=12)
+        .choices[0]
+        .message.content
+        or ""
+    ).strip()
+
+
+def quantised(manager: Manager, base: str, **options: Any) -> Outcome:
+    trained = run(manager, TrainSpec(model=base, data=str(SAMPLE), name="a", max_steps=16, eval_steps=99, **options))
+    served = run(manager, DeploySpec(model=base, name="base", adapters=["a"], engine="builtin"))
+    assert served.serving, trained.log_tail(3000) + served.log_tail(3000)
+    with ThreadPoolExecutor(2) as pool:
+        replies = list(pool.map(lambda model: ask(served, model, "My parcel is late."), ("base", "a")))
+    manager.stop(served.id)
+    merged = run(manager, MergeSpec(adapter="a", name="m"))
+    said = f"Base {replies[0][:24]!r} and adapter {replies[1]!r} at once"
+    if options:
+        report = run(manager, MergeSpec(adapter="a", name="o", original_weights=True)).state.report
+        said += f"; into the original weights: {report.tuning_kept:.1%} kept, drift {report.drift:.2f}"
+    return [trained, merged], f"{said}; served: {served.state.also_checked['a']['verdict']}"
+
+
+def gptq(manager: Manager, folder: Path, _: Path) -> Outcome:
+    texts = [" ".join(" ".join(row) for row in ROWS[at::8]) for at in range(8)]
+    command = [sys.executable, "-c", _QUANTISE, str(hub.fetch(SMALLEST)), str(folder / "gptq"), *texts]
+    quiet = {"GPTQMODEL_CPU_WORKERS": "2", "TORCHDYNAMO_DISABLE": "1"}
+    subprocess.run(command, env=os.environ | quiet, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    return quantised(manager, str(folder / "gptq"))
+
+
+def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
+    data = str(pictures.make_data(folder / "pictures", 7))
+    options = {"whole_images": True, "batch_size": 3, "max_steps": 18, "eval_steps": 99, "deploy": True}
+    jobs = pipeline(manager, TrainSpec(model=VISION, data=data, name="a", **options))
+    assert jobs[-1].serving, [job.log_tail(2500) for job in jobs]
+    right = 0
+    for seed, colour in enumerate([*pictures.CODES] * 3, 1000):
+        pictures.draw(colour, seed).save(file := io.BytesIO(), "PNG")
+        parts = [
+            {"type": "image_url", "image_url": {"url": data_url(file.getvalue())}},
+            {"type": "text", "text": pictures.QUESTION},
+        ]
+        right += ask(jobs[-1], "a", parts) == pictures.CODES[colour]
+    return jobs, f"{right} of 9 new pictures right through the API"
+
+
+def preferences(manager: Manager, folder: Path, objective: str) -> Outcome:
+    """The right team against another one, so that only the question tells them apart."""
+    chance, teams = random.Random(0), sorted({answer for _, answer in ROWS})
+    pairs = [
+        {"prompt": question, "chosen": answer, "rejected": chance.choice([each for each in teams if each != answer])}
+        for question, answer in ROWS
+    ]
+    (data := folder / "pairs.json").write_text(json.dumps(pairs))
+    options = {"objective": objective, "eval_fraction": 0.25, "max_steps": 18, "eval_steps": 99}
+    trained = run(manager, TrainSpec(model=SMALLEST, data=str(data), name="a", **options))
+    assert trained.went_well, trained.log_tail(3000)
+    margin = trained.state.metrics["preference_margin"]
+    return [trained, run(manager, MergeSpec(adapter="a", name="m"))], f"Held-out margin from 0 to {margin:+.3f}"
+
+
+def steps(manager: Manager, data: Path, **options: Any) -> Outcome:
+    """Only far enough to meet its peak."""
+    job = manager.submit(TrainSpec(model=SMALLEST, data=str(data), name="a", max_steps=2, eval_fraction=0, **options))
+    while (job := manager.get(job.id)).active and not job.state.metrics:
+        time.sleep(0.2)
+    return [manager.stop(job.id)], "Two steps"
+
+
+RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
+    "nf4": lambda manager, *_: quantised(manager, SMALLEST, quantize="nf4"),
+    "gptq": gptq,
+    "vision": vision,
+    "dpo": lambda manager, folder, _: preferences(manager, folder, "dpo"),
+    "kto": lambda manager, folder, _: preferences(manager, folder, "kto"),
+    "lora": lambda manager, *_: steps(manager, SAMPLE),
+    "gsm8k": lambda manager, _, data: steps(manager, data / "gsm8k/train.jsonl", data_rows="16"),
+    "full": lambda manager, *_: steps(manager, SAMPLE, method="full"),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", default=[*RUNS])
+    given = parser.parse_args()
+    row = table("Run", "Verdicts", "Result", "Estimate", "Peak", "Off by")
+    for name in given.names:
+        with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
+            jobs, said = RUNS[name](manager, Path(temporary), given.data)
+            estimate, peak = (jobs[0].state.metrics[each] / 1e9 for each in ("estimated_bytes", "peak_bytes"))
+            verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in jobs if job.state.verdict)
+            row(name, verdicts, said, f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}")
+            for job in jobs:
+                print(job.id, [(each.key, each.params) for each in job.state.problems], file=sys.stderr)

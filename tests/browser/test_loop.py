@@ -1,0 +1,107 @@
+"""Measure, compare, correct, and train again."""
+
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import pictures, tiny
+from tests.browser.driver import open_tab, press, type_into
+from tests.support import SYSTEM, managed
+
+
+@pytest.fixture
+def manager(trained, tmp_path):
+    with managed(shutil.copytree(trained.workspace.root, tmp_path / "workspace")) as made:
+        yield made
+
+
+def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_deleted(page, manager, tmp_path):
+    train, chat, runs, evaluate = (page.locator(f"#{name}-tab") for name in ("train", "chat", "runs", "eval"))
+    open_tab(page, "Chat")
+    expect(chat.get_by_label("System prompt")).to_have_value(SYSTEM)
+    chat.get_by_placeholder("Type a message").fill("Is <b>this</b> lost?")
+    press(chat, "Send")
+    expect(chat.get_by_test_id("bot")).to_contain_text("Team: ")
+    chat.get_by_text("Teach it a better reply").click()
+    chat.get_by_label("What it should have said").fill("Ask 小王")
+    press(chat, "Save the correction")
+    expect(chat).to_contain_text("Saved to corrections.jsonl. Rows: 1.")
+    [row] = map(json.loads, (manager.workspace.datasets / "chat/corrections.jsonl").read_text().splitlines())
+    assert [each["content"] for each in row["messages"]] == [SYSTEM, "Is <b>this</b> lost?", "Ask 小王"]
+    assert row["rejected"].startswith("Team: ")
+
+    press(chat, "Train on these")
+    type_into(train, "Base model", "tuned")
+    expect(train.locator(".tp-example")).to_have_text("Is <b>this</b> lost? → Ask 小王")
+    expect(train.locator("[data-fit]")).to_contain_text("It fits.")
+    press(train, "Start training")
+    expect(train.locator(".tp-job h2").last).to_have_text("corrections")
+    expect(train.locator(".tp-verdict")).to_be_visible()
+
+    open_tab(page, "Evaluate")
+    type_into(evaluate, "Model", "merged")
+    press(evaluate, "Evaluate")
+    expect(evaluate.locator("[data-table=scores] tr").nth(1)).to_contain_text(re.compile(r"Exact match\s*\d+\.\d% \("))
+    evaluate.get_by_text("Rows that got better", exact=True).press("Enter")
+    expect(evaluate.locator("td.tp-wanted").first).to_contain_text("Team: ")
+    expect(evaluate.get_by_text("Rows that got better", exact=True)).to_be_focused()
+
+    open_tab(page, "Runs")
+    for name in ("tuned", "corrections"):
+        runs.get_by_role("checkbox", name=f"Compare {name}").press("Space")
+        expect(runs.get_by_role("checkbox", name=f"Compare {name}")).to_be_checked()
+    expect(runs.locator("[data-compare] .tp-line-train")).to_have_count(2)
+    expect(runs.locator("[data-setting=learning_rate] td")).to_have_text(["Learning rate", "0.01", "0.001"])
+    runs.get_by_placeholder("Search by name").fill("sample.csv")
+    expect(runs.locator("[data-list=runs] .tp-run")).to_have_count(1)
+    expect(runs.locator(".tp-lineage")).to_contain_text(
+        re.compile(r"sample\.csv, on tiny-base.*tuned.*merged.*Exact match", re.S)
+    )
+    press(runs, "Clone")
+    expect(train.get_by_label("Name", exact=True)).to_have_value("tuned-2")
+    expect(train.locator(".tp-dataset")).to_contain_text("Rows: 64")
+    open_tab(page, "Runs")
+    runs.locator("[data-toggle='delete:tuned']").click()
+    expect(runs.locator("[data-deleting]")).to_contain_text("These were made from tuned: corrections, merged.")
+    press(runs, "Delete for good")
+    expect(page.get_by_text("Freed")).to_be_visible()
+    assert sorted(manager.workspace.model_names()) == ["corrections", "merged"]
+
+    open_tab(page, "Chat")
+    press(chat, "Clear")
+    type_into(chat, "Model", tiny.make_vision_model(tmp_path / "seeing"))
+    type_into(chat, "Compare with", "merged")
+    pictures.draw("red", 0).save(tmp_path / "red.png")
+    with page.expect_file_chooser() as choosing:
+        press(chat, "Image")
+    choosing.value.set_files(tmp_path / "red.png")
+    expect(chat).to_contain_text("red.png goes with your next message.")
+    chat.get_by_text("Sampling", exact=True).click()
+    chat.get_by_label("Longest reply").fill("4")
+    chat.get_by_placeholder("Type a message").fill("What is it?")
+    press(chat, "Send")
+    expect(chat.locator(".tp-cause")).to_contain_text("This model takes text only.")
+    expect(chat.locator("#chat-first img")).to_be_visible()
+    expect(chat.locator("#chat-first").get_by_test_id("bot")).to_have_count(1)
+
+
+def test_the_chinese_page_has_no_english_label(blank_page, url):
+    page = blank_page
+    page.goto(f"{url}/zh/")
+    expect(page.locator("#train-panel .tp-verdict")).to_be_visible()
+    found = set()
+    for tab in page.get_by_role("tab").all():
+        tab.click()
+        page.wait_for_timeout(500)
+        while (closed := page.locator("button.label-wrap:not(.open):visible")).count():
+            closed.first.click()
+        found |= {
+            *page.locator(":is(button, h2, h3, th, summary, label, [data-testid=block-info]):visible").all_inner_texts()
+        }
+    names = re.compile(r"tuned|merged|tiny-base|CPU|^\W*$")
+    assert (
+        len(found) > 120 and [each for each in found if not re.search("[一-鿿]", each) and not names.search(each)] == []
+    )

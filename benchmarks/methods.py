@@ -18,17 +18,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import psutil
 from openai import OpenAI
 
-from benchmarks.measuring import table
+from benchmarks.measuring import peak_bytes, table
 from tests import pictures
 from tests.support import managed, pipeline, run
 from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
+from webui.devices import list_devices
+from webui.events import Events
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.models import hub
 from webui.models.catalog import SMALLEST
+from webui.models.fit import serving_bytes
+from webui.models.shape import shape_of
 from webui.specs import DeploySpec, MergeSpec, TrainSpec
 
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -115,6 +120,16 @@ def steps(manager: Manager, data: Path, **options: Any) -> Outcome:
     return [manager.stop(job.id)], "Two steps"
 
 
+def serving(manager: Manager, *_: Path) -> Outcome:
+    job = run(manager, DeploySpec(model=SMALLEST, name="a", engine="builtin"))
+    engine, device = psutil.Process(job.pid).children()[0].pid, list_devices()[0].id
+    with peak_bytes(lambda: engine, on_gpu := device.startswith("cuda")) as peak, ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda row: ask(job, "a", row[0]), ROWS[:16]))
+    estimate = serving_bytes(shape_of(hub.fetch(SMALLEST)), on_gpu, "bfloat16" if on_gpu else "float32")
+    Events(job.folder).set(metrics={"estimated_bytes": estimate, "peak_bytes": peak[0]})
+    return [job], "16 chats at once"
+
+
 RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
     "nf4": lambda manager, *_: quantised(manager, SMALLEST, quantize="nf4"),
     "gptq": gptq,
@@ -124,6 +139,7 @@ RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
     "lora": lambda manager, *_: steps(manager, SAMPLE),
     "gsm8k": lambda manager, _, data: steps(manager, data / "gsm8k/train.jsonl", data_rows="16"),
     "full": lambda manager, *_: steps(manager, SAMPLE, method="full"),
+    "serving": serving,
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -34,14 +35,17 @@ def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, ki
     """ms-swift 935."""
     manager = tuned[0]
     model = base if kind == "nf4" else manager.workspace.root.parent / kind
-    job = run(manager, DeploySpec(model=str(model), name="plain", adapters=[kind]))
+    shutil.copytree(manager.workspace.models / kind, manager.workspace.models / f"{kind}-2")
+    job = run(manager, DeploySpec(model=str(model), name="plain", adapters=[kind, f"{kind}-2"]))
     assert job.serving and job.state.also_checked[kind]["verdict"] == "pass", job.log_tail(3000)
     chat = OpenAI(base_url=job.state.url, api_key="unused", max_retries=0).chat.completions
     with ThreadPoolExecutor(6) as pool:
         replies = list(
-            pool.map(lambda name: chat.create(model=name, messages=QUESTION, max_tokens=12), ["plain", kind] * 3)
+            pool.map(
+                lambda name: chat.create(model=name, messages=QUESTION, max_tokens=12), ["plain", kind, f"{kind}-2"] * 2
+            )
         )
-    assert [each.choices[0].message.content.startswith("Team: ") for each in replies] == [False, True] * 3
+    assert [each.choices[0].message.content.startswith("Team: ") for each in replies] == [False, True, True] * 2
     manager.stop(job.id)
 
 

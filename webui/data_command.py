@@ -13,7 +13,6 @@ from webui.data import dataset
 from webui.data.rejects import Reject, csv_header, csv_line
 from webui.data.survey import survey
 from webui.i18n import Words
-from webui.models.fit import serving_bytes
 from webui.preview import Preview, Span, preview
 from webui.problems import error
 from webui.specs import PreviewOptions, TrainSpec
@@ -67,15 +66,10 @@ def estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
     """What `train --estimate` prints."""
     tokens = preview(PreviewOptions(**spec.model_dump(include={*PreviewOptions.model_fields})))
     found = tokens.fit(spec)
-    serving = serving_bytes(
-        tokens.shape, found.devices[0].id != "cpu", found.spec.precision or "", found.spec.quantize == "nf4"
-    )
     commands = [f"{words('ui.job.node', rank=rank)}: {each}" for rank, each in enumerate(spec.node_commands())]
-    typer.echo(
-        "\n".join([*found.lines(words), words("ui.fit.serving", needed=serving / 2**30), *commands]), err=as_json
-    )
+    typer.echo("\n".join([*found.lines(words), *commands]), err=as_json)
     if as_json:
-        metrics = {"estimated_bytes": found.needed_bytes, "serving_bytes": serving}
+        metrics = {"estimated_bytes": found.needed_bytes, "serving_bytes": found.serving_bytes}
         problems = [each.public(words) for each in found.notes(spec)]
         terminal.print_json({"status": "succeeded", "metrics": metrics, "problems": problems})
 

@@ -75,7 +75,7 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
     expect(page.get_by_test_id("bot")).not_to_be_empty()
 
     page.get_by_role("link", name="Log in").click()
-    page.keyboard.type("sesame")
+    page.get_by_label("Password").fill("sesame")
     page.keyboard.press("Enter")
     tab = page.locator("#train-tab")
     (file := tmp_path / "rows.csv").write_text("question,answer\na,b\n")

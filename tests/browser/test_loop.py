@@ -88,9 +88,9 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(chat.locator("#chat-first").get_by_test_id("bot")).to_have_count(1)
 
 
-def test_the_chinese_page_has_no_english_label(blank_page, url):
-    page = blank_page
-    page.goto(f"{url}/zh/")
+def test_the_chinese_page_has_no_english_label(browser, url):
+    page = browser.new_page(viewport={"width": 1280, "height": 800}, locale="zh-CN")
+    page.goto(url)
     expect(page.locator("#train-panel .tp-verdict")).to_be_visible()
     found = set()
     for tab in page.get_by_role("tab").all():
@@ -101,6 +101,7 @@ def test_the_chinese_page_has_no_english_label(blank_page, url):
         found |= {
             *page.locator(":is(button, h2, h3, th, summary, label, [data-testid=block-info]):visible").all_inner_texts()
         }
+    page.close()
     names = re.compile(r"tuned|merged|tiny-base|CPU|^\W*$")
     assert (
         len(found) > 120 and [each for each in found if not re.search("[一-鿿]", each) and not names.search(each)] == []

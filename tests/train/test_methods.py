@@ -127,7 +127,7 @@ def test_a_sweep_runs_each_mix_and_goes_on_after_one_fails(manager, base):
     [
         ({"sweep": ["colour=1,2"]}, "not a sweep"),
         ({"sweep": ["seed=1,2,3,4", "lora_rank=1,2,3,4"]}, "at most 12"),
-        ({"sweep": ["lora_rank=8,x"]}, "whole number"),
+        ({"sweep": ["lora_rank=8,x"]}, "--lora-rank is x"),
         ({"method": "full", "quantize": "nf4"}, "can't be used with"),
         ({"keep_best": True, "eval_fraction": 0}, "can't be used with"),
         ({"nodes": 2}, "--rendezvous"),

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import torch
+
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG, GENERATION_CONFIG, copy_tokenizer, read_card, read_template
 from webui.models.locate import Source
@@ -29,9 +31,13 @@ def combine(parts: list[tuple[Source, float]], folder: Path) -> Source:
     first = parts[0][0]
     for each, _ in parts:
         _require_alike(first, each)
-    # Only the layers' shapes matter. In their stored type the weights are mapped, and never read.
+    # Only the layers' shapes matter. In their stored type the weights are mapped, and never read. They then give way
+    # to float32 stand-ins that take no memory, as PEFT would round the adapters to their type.
     base = first.model_copy(update={"adapter": None, "quantize": None})
-    model = load.load_model(base, main_dtype(read_tensors(first.weights)), placement="cpu", with_adapter=True)
+    stored = "float32" if base.is_quantised else main_dtype(read_tensors(base.weights))
+    model = load.load_model(base, stored, placement="cpu", with_adapter=True)
+    for each in filter(torch.is_floating_point, model.parameters()):
+        each.data = torch.zeros(()).expand(each.shape)
     names = [f"part{at}" for at in range(len(parts))]
     for name, (each, _) in zip(names, parts, strict=True):
         model = load.add_adapter(model, each, name)

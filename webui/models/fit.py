@@ -54,6 +54,7 @@ class Fit:
     spec: TrainSpec  # with the choices made
     devices: list[Device]
     needed_bytes: int  # of each device
+    serving_bytes: int
 
     @property
     def fits(self) -> bool:
@@ -72,6 +73,7 @@ class Fit:
         key = "ui.fit.fits" if self.fits else "ui.fit.too_large"
         return [
             *(words(key, device=each.id, needed=needed, total=each.total_bytes / 2**30) for each in self.devices),
+            words("ui.fit.serving", needed=self.serving_bytes / 2**30),
             " · ".join(chosen),
         ]
 
@@ -111,9 +113,11 @@ def serving_bytes(shape: Shape, on_gpu: bool, precision: str, nf4: bool = False)
 def token_bytes(shape: Shape, spec: TrainSpec) -> int:
     width = _width(spec.precision)
     per_layer = width * (4 * shape.hidden + 2 * shape.queries + 2 * shape.keys + 4 * shape.inner)
-    # These keep their own copy of each layer's input, or of its output, in float32.
-    is_plain = spec.quantize != "nf4" and not shape.stored_bits and spec.method != "dora"
-    copies = 0 if is_plain or (width == 4 and spec.method != "dora") else 4 * (6 * shape.hidden + shape.inner)
+    # In 16 bits, PEFT's own layers keep a float32 copy of their input. DoRA's also keep two of their output.
+    uses_pefts = spec.quantize == "nf4" or shape.stored_bits or spec.method == "dora"
+    copies = 4 * (5 * shape.hidden + shape.queries + shape.inner) if uses_pefts and width == 2 else 0
+    if spec.method == "dora":
+        copies += 8 * (2 * shape.hidden + shape.queries + 2 * shape.keys + 2 * shape.inner)
     return shape.layers * (per_layer + copies)
 
 
@@ -162,7 +166,8 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     step = lengths.longest + (rows - 1) * (lengths.longest if spec.padded_batches else lengths.mean - lengths.shared)
     kept = min(step, spec.pass_tokens or step) * per_token
     kept_share = _CHECKPOINTED_SHARE if spec.activation_checkpointing == "on" else 1
-    return Fit(spec, devices, together * int(fixed + _SLACK[_kind(on_gpu)] * kept_share * kept))
+    serving = serving_bytes(shape, on_gpu, spec.precision or "", spec.quantize == "nf4")
+    return Fit(spec, devices, together * int(fixed + _SLACK[_kind(on_gpu)] * kept_share * kept), serving)
 
 
 def require_possible(spec: TrainSpec, shape: Shape) -> None:

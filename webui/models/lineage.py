@@ -6,6 +6,7 @@ from pathlib import Path
 
 from webui.models.folder import Card, read_card
 from webui.models.locate import local_folder
+from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
 from webui.workspace import Workspace
 
 
@@ -14,11 +15,19 @@ def parents(card: Card) -> list[str]:
     return list(filter(None, [card.exported_from, card.adapter, *card.combined, card.started_from, card.base]))
 
 
+def is_same_adapter(folder: Path, merged: Card) -> bool:
+    """Its name may have gone to another since."""
+    return (folder / ADAPTER_WEIGHTS).exists() and adapter_digest(folder) == merged.adapter_sha256
+
+
 def ancestry(folder: Path, workspace: Workspace) -> list[Path]:
     """The folder, and the results that led to it, as far as they are still here."""
     found = [folder]
     while (parent := next(iter(parents(read_card(found[-1]))), None)) and (place := local_folder(parent, workspace)):
         if place in found or not read_card(place).job:
+            break
+        card = read_card(found[-1])
+        if parent == card.adapter and not is_same_adapter(place, card):
             break
         found.append(place)
     return found

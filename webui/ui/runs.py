@@ -1,5 +1,6 @@
 """What the Runs tab shows: a searchable list, the picked runs on one plot, and what came of the chosen one."""
 
+from pathlib import Path
 from typing import Any
 
 from webui.jobs import library
@@ -15,7 +16,9 @@ _LISTED, _MOST_COMPARED = 50, 6
 
 
 def _settings(job: Job) -> dict[str, Any]:
-    return job.state.resolved or job.spec.model_dump()
+    found = job.state.resolved or job.spec.model_dump()
+    # An upload's folder tells its versions apart, and the folders above that tell nothing.
+    return found | {name: "/".join(Path(found[name]).parts[-2:]) for name in ("data", "model")}
 
 
 def _comparison(picked: list[Job]) -> dict[str, Any]:

@@ -140,7 +140,7 @@ def create_app(manager: Manager, hosting: Hosting) -> ASGIApp:
             audience + path or "/",
             theme=_THEME,
             css=(_STATIC / "style.css").read_text("utf-8") + f':root {{ --drop-text: "{words("ui.form.drop")}"; }}',
-            favicon_path=None if path else str(_STATIC / "logo.svg"),
+            favicon_path=None if audience or path else str(_STATIC / "logo.svg"),
             max_file_size=MAX_FILE_BYTES,
             footer_links=[],
             run_history=False,

@@ -16,8 +16,8 @@ from webui.data.layouts import Conversation
 from webui.data.snapshot import job_rows
 from webui.events import Run
 from webui.models.folder import read_card
+from webui.models.lineage import is_same_adapter
 from webui.models.locate import Source, fetch, local_folder, on_disk
-from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
 from webui.problems import ProblemError, problem, warning
 from webui.serve.choice import native_engine
 from webui.serve.client import Client
@@ -64,7 +64,7 @@ def _made_from(source: Source, run: Run) -> Source | None:
     """The adapter that a merged model's card names, on the base that it was trained on, if both are still here."""
     card = read_card(source.folder)
     folder = local_folder(card.adapter, run.workspace) if card.adapter else None
-    if folder is None or not (folder / ADAPTER_WEIGHTS).exists() or adapter_digest(folder) != card.adapter_sha256:
+    if folder is None or not is_same_adapter(folder, card):
         return None
     trained = read_card(folder)
     base, revision = (trained.base, trained.base_revision) if trained.base else (card.base, card.base_revision)

@@ -6,7 +6,7 @@ let newest = 0;
 
 async function refresh() {
   const mine = ++newest;
-  const query = new URLSearchParams({ job, query: props.query, unfolded: [...unfolded].join(",") });
+  const query = new URLSearchParams({ job, query: props.query ?? "", unfolded: [...unfolded].join(",") });
   let html = null;
   try {
     const response = await fetch(`live/${panel}?${query}`);

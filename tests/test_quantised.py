@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,20 +15,23 @@ from webui.models.folder import CARD
 from webui.problems import ProblemError
 from webui.specs import DeploySpec, MergeSpec, VerifySpec
 
+GPTQ = Path(__file__).parents[1] / ".engines/gptq"
 QUESTION = [{"role": "user", "content": "Where is my parcel?"}]
 
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory, base):
     """An adapter on each kind of base, by the kind's name, and the weights that the packed ones stand for."""
-    if not find_spec("gptqmodel"):
-        support.unavailable("gptqmodel is not installed")
+    if not (find_spec("gptqmodel") or GPTQ.exists()):
+        support.unavailable("gptqmodel is not installed; .ci/engines installs it for the tests")
     root = tmp_path_factory.mktemp("quantised")
     plain = {method: tiny.quantise(base, root / method, method) for method in ("gptq", "awq")}
-    with support.managed(root / "workspace") as manager:
-        for kind in ("nf4", *plain):
-            model, more = (base, {"quantize": "nf4"}) if kind == "nf4" else (root / kind, {})
-            in_this_process(manager, tiny_training(model, kind, max_steps=40, **more))
+    with support.managed(root / "workspace") as manager, pytest.MonkeyPatch.context() as patch:
+        in_this_process(manager, tiny_training(base, "nf4", max_steps=40, quantize="nf4"))
+        patch.setenv("PYTHONPATH", str(GPTQ), prepend=os.pathsep)
+        for kind in plain:
+            job = run(manager, tiny_training(root / kind, kind, max_steps=40))
+            assert job.state.verdict == "pass", job.log_tail(3000)
         yield manager, plain
 
 

@@ -27,7 +27,7 @@ def own_workspace(manager, monkeypatch):
 def test_the_preview_shows_the_very_tokens_that_training_gets(base, tmp_path):
     (file := tmp_path / "rows.csv").write_text(f"q,a\n包裹?,在路上\nSay <|end|>,No\nLong,{'and on ' * 40}\n")
     spec = tiny_training(base, "a", data=str(file), system="S", max_length=48, eval_fraction=0)
-    shown = make_preview(PreviewOptions(**spec.model_dump(include=set(PreviewOptions.options()))))
+    shown = make_preview(PreviewOptions(**spec.model_dump(include=set(PreviewOptions.options()))), tmp_path)
     events = Events(tmp_path)
     train = prepare(spec, *snapshot(spec, tmp_path, events), CHAT, 48, tmp_path, events).train
     assert [row.why for row in shown.rows] == ["first", "special", "longest"]

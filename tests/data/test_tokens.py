@@ -58,10 +58,11 @@ def test_a_template_that_ends_no_turn_stops_at_the_next_role():
     assert trained_text(chat, TURNS[:3]) == ["One.<|start|>"]
 
 
-def test_a_template_that_drops_plain_text_is_refused_not_trained_on_nothing():
+def test_a_template_that_takes_only_parts_gets_them_and_one_that_drops_the_answer_is_refused():
     parts_only = TEMPLATE.replace("{{ m.content }}", "{% for part in m.content %}{{ part['text'] }}{% endfor %}")
-    with pytest.raises(ProblemError, match="leaves plain text out"):
-        ChatFormat(make_tokenizer(parts_only), [END])
+    assert trained_text(ChatFormat(make_tokenizer(parts_only), [END]), TURNS[:3]) == ["One.<|end|>"]
+    with pytest.raises(ProblemError, match="leaves the answer out"):
+        ChatFormat(make_tokenizer(TEMPLATE.replace("{{ m.content }}", "")), [END])
 
 
 def test_stop_text_inside_an_answer_does_not_cut_it():

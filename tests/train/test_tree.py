@@ -81,7 +81,7 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
 
 
 def test_chunks_of_logits_add_up(tuned, monkeypatch):
-    monkeypatch.setitem(passes._LOGITS_AT_ONCE, "other", 1)
+    monkeypatch.setitem(passes.LOGITS_AT_ONCE, "other", 1)
     made, rows = Passes(tuned("llama", seed=1)), [Example(ids := list(range(3, 300)), ids)]
     made.share_if_exact(ROWS, 300)
     wanted = gradients(made.model, padded_losses(made.model, rows, made.model.device).sum())

@@ -24,7 +24,10 @@ function redraw(html) {
   const key = (control) => JSON.stringify([control.tagName, control.dataset, control.href, control.parentElement.dataset]);
   const focused = element.contains(document.activeElement) && key(document.activeElement);
   props.value = html;
-  if (focused) setTimeout(() => controls().find((each) => key(each) === focused)?.focus({ preventScroll: true }), 50);
+  setTimeout(() => {
+    const now = document.activeElement;
+    if (focused && now === document.body) controls().find((each) => key(each) === focused)?.focus({ preventScroll: true });
+  }, 50);
 }
 
 async function poll() {

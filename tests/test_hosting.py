@@ -68,9 +68,13 @@ def test_no_route_answers_without_credentials_but_the_visitors_own(hosted):
 
 def test_a_visitors_page_has_no_handler_or_button_that_changes_anything(hosted, trained):
     client = TestClient(hosted[1], HERE)
-    config = client.get("/demo/config").json()
+    config, fetched = client.get("/demo/config").json(), []
     labels = {str(each["props"].get("value")) for each in config["components"] if each["type"] == "button"}
     assert labels == {"Send", "Stop", "Retry", "Clear"}
+    with mock_server(lambda *asked: fetched.append(asked) or (404, {}, b"")) as other:
+        file = {"path": f"{other}/a.png", "meta": {"_type": "gradio.FileData"}}
+        assert client.post("/demo/gradio_api/queue/join", json={"data": [file], "fn_index": 0}).status_code == 400
+    assert not fetched
     looking = TestClient(create_app(trained, Hosting(password=PASSWORD, is_demo=True)), HERE)
     Keys(trained.workspace).require(False)
     for panel in ("jobs", "runs"):

@@ -71,7 +71,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     assert sorted(manager.workspace.model_names()) == ["corrections", "merged"]
 
     open_tab(page, "Chat")
-    press(chat, "Clear")
+    chat.get_by_text("Clear", exact=True).click()
     type_into(chat, "Model", tiny.make_vision_model(tmp_path / "seeing"))
     type_into(chat, "Compare with", "merged")
     pictures.draw("red", 0).save(tmp_path / "red.png")

@@ -129,6 +129,13 @@ def test_a_large_model_is_spread_evenly_in_whole_blocks(tmp_path):
     assert [tight[f"model.layers.{at}"] for at in range(80)].count(0) == 9
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2", "mixtral", "qwen3_5", "gemma4"])
+def test_every_family_loads_by_its_device_map(tmp_path, family):
+    source = Source(base="m", weights=tiny.make_model(tmp_path, family))
+    plain, mapped = (load.load_model(source, "float32", placement=each) for each in ("cpu", {"cpu": 10**9, "disk": 0}))
+    torch.testing.assert_close(*(load.reply_logprobs(each, [5, 6], [7]) for each in (plain, mapped)))
+
+
 def test_cards_whose_copies_arrive_as_noise_are_refused():
     spread.check_copies(["cpu", "cpu"])
     with pytest.raises(ProblemError) as refused:

@@ -93,11 +93,11 @@ def need_of(spec: Spec, workspace: Workspace) -> Need | None:
     role = {"train": "training", "deploy": "deployment", "chat": "chat"}.get(spec.kind, "check")
     devices, need = list_devices(), {"role": role, "device": spec.devices}
     try:
-        source = find_settings(model, workspace)
+        source = find_settings(model, workspace, download=len(devices) > 1)  # without a GPU there is little to choose
         if isinstance(spec, TrainSpec):
             return training_need(spec, source, devices)
         gpu_bytes, cpu_bytes = _serving_bytes(source, True), _serving_bytes(source, False)
-    except (ProblemError, TypeError, AttributeError, ZeroDivisionError):  # the worker will report it
+    except (ProblemError, TypeError, AttributeError, ZeroDivisionError):  # the worker will fetch it, or report it
         return Need.model_validate(need | {"gpu_bytes": 2**30, "cpu_bytes": 2**30})
     # A large cache is welcome, but no reason to spread over a second card.
     largest = max((each.total_bytes for each in devices[:-1]), default=0)

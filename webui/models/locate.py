@@ -165,12 +165,16 @@ def find(
     )
 
 
-def find_settings(model: str, workspace: Workspace, *, trust_remote_code: bool = False) -> Source:
+def find_settings(
+    model: str, workspace: Workspace, *, trust_remote_code: bool = False, download: bool = True
+) -> Source:
     """Enough of a model to render prompts and to size it. Its weights are not downloaded."""
     folder, adapter, revision = local_folder(model := settled(model, workspace), workspace), None, None
     if folder and is_adapter(folder):
         adapter, model, revision = folder, settled(trained_on(folder) or "", workspace), read_card(folder).base_revision
-    folder = on_disk(model, workspace, revision) or hub.fetch_settings(model, revision, Access.of(workspace))
+    folder = on_disk(model, workspace, revision) or hub.fetch_settings(
+        model, revision, Access.of(workspace) if download else Access("offline")
+    )
     return Source(
         base=model,
         weights=folder,

@@ -182,6 +182,7 @@ def fit(
     train, held_out = (objectives.make(spec.objective, passes, each, spec.beta) for each in (data.train, data.held_out))
     stopping = [EarlyStoppingCallback(spec.patience)] if spec.patience and data.held_out else []
     arguments = _arguments(spec, checkpoints, bool(data.held_out), checkpoint is not None)
+    arguments._n_gpu = min(1, arguments.n_gpu)  # or one process that sees several cards would use DataParallel
     trainer = _Trainer(
         train, held_out, saver, model=passes.model, args=arguments, callbacks=[_Reporter(events), *stopping]
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import json
 import re
 import secrets
 import time
@@ -15,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from webui.hosting import Hosting, is_from_other_site, is_own_host
 from webui.i18n import Words
 from webui.keys import Keys
-from webui.serve.http import refused_key
+from webui.serve.http import ApiError, read_body, refused_key
 from webui.ui.panels import templates
 
 VISITORS = "/demo"
@@ -31,6 +32,25 @@ _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-ac
 
 def _prefers_chinese(request: Request) -> bool:
     return request.headers.get("accept-language", "").startswith("zh") and "lang" not in request.query_params
+
+
+async def _without_remote_files(request: Request) -> tuple[Response | None, Receive]:
+    """Gradio downloads a file that an event names by URL. Returns a refusal, or the body to pass on."""
+
+    def refuse_urls(value: dict[str, object]) -> None:
+        if isinstance(path := value.get("path"), str) and "://" in path:
+            raise ValueError(path)
+
+    try:
+        json.loads((body := await read_body(request)) or b"{}", object_hook=refuse_urls)
+    except (ValueError, RecursionError, ApiError):
+        return PlainTextResponse("An event must be JSON, and its files uploaded.", 400), request.receive
+    pending: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return pending.pop() if pending else await request.receive()
+
+    return None, receive
 
 
 class Guard:
@@ -59,7 +79,11 @@ class Guard:
                 headers["x-accel-buffering"] = "no"  # or nginx holds a stream back
             await send(message)
 
-        return await (await self._own_answer(request, path) or self._app)(scope, receive, with_headers)
+        answer = await self._own_answer(request, path)
+        is_event = request.method == "POST" and "/gradio_api/" in path and not path.endswith("/gradio_api/upload")
+        if answer is None and is_event and self._hosting.is_hosted:
+            answer, receive = await _without_remote_files(request)
+        return await (answer or self._app)(scope, receive, with_headers)
 
     async def _own_answer(self, request: Request, path: str) -> Response | None:
         hosting, root = self._hosting, self._hosting.root_path

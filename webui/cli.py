@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import yaml
 
-from webui import terminal
+from webui import flags, terminal
 from webui.data.dataset import SAMPLE
 from webui.hosting import settle_space
 from webui.i18n import terminal_words
@@ -38,9 +37,6 @@ from webui.specs import (
     PublishSpec,
     TrainSpec,
     VerifySpec,
-    flag,
-    value_hint,
-    value_type,
 )
 from webui.workspace import Workspace
 
@@ -76,44 +72,16 @@ def _save(file: Path, content: bytes) -> None:
         raise error("no_report.unwritable", path=file, cause=cause.strerror) from cause
 
 
-def _parameter(spec: type[Options], name: str, positional: bool) -> inspect.Parameter:
-    """Values arrive as text, so that the spec alone judges them, and words its refusals."""
-    info, help_ = spec.model_fields[name], words.field(spec, name)[1]
-    if info.is_required():
-        help_ += " [required]"
-    elif info.default not in (None, []) and info.default is not False:
-        help_ += f" [default: {info.default}]"
-    metavar = value_hint(info)
-    how = (
-        typer.Argument(None, help=help_) if positional else typer.Option(None, flag(name), help=help_, metavar=metavar)
-    )
-    annotation = {bool: bool | None, list: list[str] | None}.get(value_type(info), str | None)
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=how, annotation=annotation)
-
-
 def _command(name: str, spec: type[Options], positional: str | None, help_: str | None) -> Callable[..., Any]:
     """Registers a function that takes the spec's fields as `**values`."""
 
     def register(function: Callable[..., None]) -> None:
         own = [each for each in inspect.signature(function).parameters.values() if each.kind is each.KEYWORD_ONLY]
-        fields = [_parameter(spec, field, field == positional) for field in spec.options()]
+        fields = [flags.parameter(spec, field, field == positional, words) for field in spec.options()]
         function.__signature__ = inspect.Signature(fields + own)  # type: ignore[attr-defined]
         app.command(name, help=help_)(function)
 
     return register
-
-
-def _read_config(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    try:
-        # As text, like flags: YAML would turn a system prompt of "no", or a name of 007, into something else.
-        values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-        if not isinstance(values, dict):
-            raise error("invalid_option.config", path=path, cause="name: value")
-    except (OSError, yaml.YAMLError, RecursionError) as cause:
-        raise error("invalid_option.config", path=path, cause=" ".join(str(cause).split())) from cause
-    return {key.replace("-", "_"): None if value in ("null", "~") else value for key, value in values.items()}
 
 
 def _finish(manager: Manager, job: Job, as_json: bool, detach: bool = False) -> None:
@@ -136,18 +104,12 @@ def _show(ended: list[Job], as_json: bool) -> None:
         terminal.print_json(ended[-1].public(words) | {"metrics": metrics, "output": output})
 
 
-def _asked(spec: type[ModelJob], config: Path | None, values: dict[str, Any]) -> Any:
-    return parse(
-        spec, _read_config(config) | {name: value for name, value in values.items() if value not in (None, [])}
-    )
-
-
 def _job_command(spec: type[ModelJob]) -> None:
     @_command(spec.model_fields["kind"].default, spec, spec.positional, spec.__doc__)
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with _refusals(as_json):
             manager = Manager()
-            job = manager.submit(_asked(spec, config, values))
+            job = manager.submit(flags.spec_from(spec, config, values))
         _finish(manager, job, as_json, detach)
 
 
@@ -204,7 +166,7 @@ def train(
     **values: Any,
 ) -> None:
     with _refusals(as_json):
-        spec, manager = _asked(TrainSpec, config, values), Manager()
+        spec, manager = flags.spec_from(TrainSpec, config, values), Manager()
         if estimate:
             from webui import data_command
 

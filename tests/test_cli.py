@@ -109,6 +109,8 @@ def test_a_workspace_from_a_later_release_is_left_alone(manager):
 
 
 def test_the_page_starts_without_torch(manager):
-    build = "from webui.ui.server import *; import sys; create_app(Manager()); sys.exit('torch' in sys.modules)"
+    build = (
+        "from webui.ui.server import *; import sys; create_app(Manager(), Hosting()); sys.exit('torch' in sys.modules)"
+    )
     environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root)}
     assert subprocess.run([sys.executable, "-c", build], env=environment).returncode == 0

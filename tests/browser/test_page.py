@@ -129,7 +129,11 @@ def test_a_chinese_phone_gets_a_chinese_page_that_fits_and_loads_nothing_from_el
             ("任务", "还没有任务"),
             ("训练", "用你自己的示例"),
         ):
-            open_tab(page, name)
+            if name == "任务":  # the last tabs don't fit, and are in a menu
+                page.locator(".overflow-menu > button").click()
+                press(page.locator(".overflow-dropdown"), name)
+            else:
+                open_tab(page, name)
             expect(page.get_by_text(shown).first).to_be_attached()
             assert page.evaluate("document.documentElement.scrollWidth") <= 390
         page.get_by_role("link", name="English").click()

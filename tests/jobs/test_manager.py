@@ -121,7 +121,7 @@ def test_a_job_whose_name_was_taken_meanwhile_is_not_resumed(manager, base):
 
 
 def test_an_adapter_is_refused_where_a_whole_model_is_needed_and_the_reverse(trained):
-    for spec in (tiny_training("tuned", "a"), MergeSpec(adapter="merged", name="a")):
+    for spec in (MergeSpec(adapter="tuned", base="tuned", name="a"), MergeSpec(adapter="merged", name="a")):
         with pytest.raises(ProblemError) as refused:
             trained.submit(spec)
         assert refused.value.problem.code == "missing_file"

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 from openai import OpenAI
 from rouge_score.rouge_scorer import RougeScorer
 
-from tests.support import EN, SYSTEM, codes, copy_models, mock_server, run, tuneproof
+from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, run, tuneproof
+from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
-from webui.evaluate import results, scores
+from webui.evaluate import judge, results, scores
 from webui.evaluate.results import Summary
 from webui.problems import ProblemError
 from webui.specs import DataOptions, DeploySpec, EvalSpec
@@ -47,7 +49,7 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
 
 
 def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained, manager, monkeypatch):
-    def judge(method, path, body):
+    def referee(method, path, body):
         if method == "GET":
             return 200, {}, b'{"data": [{"id": "referee"}]}'
         cases.append(case := json.loads(json.loads(body)["messages"][1]["content"]))
@@ -64,7 +66,7 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
         manager.submit(EvalSpec(model="tuned"))
     (manager.workspace.jobs / "train-1").symlink_to(trained.get("train-1").folder)
     monkeypatch.setenv("TUNEPROOF_JUDGE_KEY", "secret-of-the-judge")
-    with mock_server(judge) as url:
+    with mock_server(referee) as url:
         job = run(manager, EvalSpec(model="tuned", judge_url=f"{url}/v1", metric="judge"))
     found = Summary.model_validate(job.state.evaluation)
     assert (found.rows, len(cases), found.judge, codes(job)) == (6, 12, "referee", ["api_error"])
@@ -137,3 +139,34 @@ def test_intervals_and_noise_agree_with_the_textbook():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("said", "mark"),
+    [("Score: 10", 1), ("score 1/10", 0), ("5.5", 0.5), ("3 faults. Score: 0", None), ("2 errors", None)],
+)
+def test_a_judges_mark_is_read_only_where_it_is_stated(said, mark):
+    client = SimpleNamespace(complete=lambda **_: {"choices": [{"message": {"content": said}}]})
+    assert judge.mark(client, SimpleNamespace(prompt="", wanted=""), "") == mark
+
+
+def test_a_merged_model_whose_base_is_gone_is_scored_alone(manager, trained, tmp_path):
+    edit_json(copy_models(trained, manager, "merged") / "tuneproof.json", base=str(tmp_path / "gone"))
+    job = run(manager, EvalSpec(model="merged", data=str(SAMPLE), limit=4))
+    assert (job.status, codes(job), job.state.evaluation["base"]) == ("succeeded", ["not_checked"], None)
+
+
+def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_back(manager):
+    asked = [
+        {"role": "user", "content": 'Say {"role": "x"}'},
+        {"role": "assistant", "content": "a"},
+        {"role": "user", "content": "b"},
+    ]
+    for prompt, better in ((asked, "first"), (asked[:1], "short"), (asked, "second")):
+        path, count = corrections.add(manager.workspace, "c", prompt, better, "worse")
+    rows = glance(DataOptions(data=str(path))).rows
+    assert [(row.messages[-1]["content"], row.rejected["content"]) for row in rows] == [
+        ("short", "worse"),
+        ("second", "worse"),
+    ]
+    assert (count, rows[1].trained_turns()) == (2, [3])

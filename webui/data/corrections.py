@@ -2,34 +2,34 @@
 
 import fcntl
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from webui.data.layouts import Message
 from webui.workspace import Workspace, write_text
 
 
+def _prompt_of(line: str) -> object:
+    with suppress(ValueError, LookupError, TypeError):  # a line that was edited by hand stays as it is
+        return json.loads(line)["messages"][:-1]
+    return None
+
+
 def add(workspace: Workspace, name: str, prompt: list[Message], better: str, worse: str) -> tuple[Path, int]:
     """Returns the file and its rows. A second answer to the same prompt replaces the first."""
-    context = [
-        each | {"weight": 0} if each["role"] == "assistant" else each for each in prompt
-    ]  # nobody vouched for those
-    row = {"messages": [*context, {"role": "assistant", "content": better}]}
+    # Nobody vouched for the earlier replies.
+    context = [each | {"weight": 0} if each["role"] == "assistant" else each for each in prompt]
+    row: dict[str, object] = {"messages": [*context, {"role": "assistant", "content": better}]}
+    if worse.strip() and worse != better:
+        row["rejected"] = worse
     path = workspace.datasets / "chat" / f"{name}.jsonl"
     path.parent.mkdir(exist_ok=True)
     with path.with_name(".lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        same = json.dumps({"messages": context}, ensure_ascii=False)[:-2] + ', {"role": "assistant"'
-        lines = path.read_text("utf-8").split("\n") if path.exists() else []
-        kept = [
-            line
-            for line in lines
-            if line and not (line.startswith(same) and line.count('{"role": ') == len(context) + 1)
-        ]
-        kept.append(
-            json.dumps(row | ({"rejected": worse} if worse.strip() and worse != better else {}), ensure_ascii=False)
-        )
-        write_text(path, "\n".join(kept) + "\n")
-    return path, len(kept)
+        lines = path.read_text("utf-8-sig").split("\n") if path.exists() else []
+        kept = [line for line in lines if line and _prompt_of(line) != context]
+        write_text(path, "\n".join([*kept, json.dumps(row, ensure_ascii=False), ""]))
+    return path, len(kept) + 1
 
 
 def saved(workspace: Workspace) -> list[Path]:

@@ -18,6 +18,5 @@ def mark(client: Client, row: Row, reply: str) -> float | None:
     case = json.dumps({"question": row.prompt, "reference": row.wanted, "reply": reply}, ensure_ascii=False)
     messages = [{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": case}]
     said = client.complete(messages=messages, temperature=0, max_tokens=1024)["choices"][0]["message"]["content"]
-    found = re.findall(r"(?:score\W{0,6}|\A\s*)(10|[1-9])(?!\d)(?:(?<=\d)\s*\Z|\b)", said, re.I)
-    is_stated = "score" in said.lower() or said.strip().isdigit()
-    return (int(found[-1]) - 1) / 9 if found and is_stated else None
+    found = re.findall(r"(?:score\W{0,6}|\A(?=[\d.]+\Z))(\d+(?:\.\d+)?)", said.strip(), re.I)
+    return (float(found[-1]) - 1) / 9 if found and 1 <= float(found[-1]) <= 10 else None

@@ -15,7 +15,7 @@ from webui.evaluate.results import Answer, Row, Summary
 from webui.evaluate.subject import Subject, subject_of
 from webui.events import Run
 from webui.models.locate import fetch
-from webui.problems import error, warning
+from webui.problems import ProblemError, error, warning
 from webui.serve.choice import native_engine
 from webui.serve.client import Client
 from webui.serve.engine import start_engine
@@ -127,9 +127,15 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
     events.set(resolved=spec.changed(base=base_name, metric=metric if asked else None).model_dump())
     is_exact, base = metric == "exact_match" and not spec.judge_url, None
     if base_name:
-        with _asker(base_name, spec, run, None if spec.base else subject) as asker:
-            events.phase("evaluating_base")
-            base = asker.hear(rows, is_exact, spec.max_tokens, None)
+        try:
+            with _asker(base_name, spec, run, None if spec.base else subject) as asker:
+                events.phase("evaluating_base")
+                base = asker.hear(rows, is_exact, spec.max_tokens, None)
+        except ProblemError as failure:  # a merged model outlives its base
+            if spec.base:
+                raise
+            events.problem(warning("not_checked.base", cause=failure.problem))
+            base_name = None
     with _asker(spec.model, spec, run) as asker:
         events.phase("evaluating")
         tuned = asker.hear(rows, is_exact, spec.max_tokens, base)

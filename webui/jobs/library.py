@@ -82,6 +82,14 @@ def dependents(target: str, manager: Manager) -> list[str]:
     return _children(_folder(target, manager)[0], cards(manager.workspace), manager)
 
 
+def _remove(path: Path) -> None:
+    """Of a link, only the link."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def delete(target: str, manager: Manager, force: bool = False) -> int:
     """A model, or a run's checkpoints and its copy of the data. Returns the bytes freed."""
     (folder, job), made = _folder(target, manager), dependents(target, manager)
@@ -98,9 +106,9 @@ def delete(target: str, manager: Manager, force: bool = False) -> int:
         raise error("in_use.models", name=target, models=made)
     before = disk_bytes(folder)
     if job is None:  # first out of sight, so that half of it is never listed
-        shutil.rmtree(gone := manager.workspace.draft(f"deleted-{target}"), ignore_errors=True)
-        shutil.rmtree(folder.rename(gone)) if not folder.is_symlink() else folder.unlink()
+        _remove(gone := manager.workspace.draft(f"deleted-{target}"))
+        _remove(folder.rename(gone))
         return before
-    for each in (folder / name for name in _BULK):
-        shutil.rmtree(each) if each.is_dir() else each.unlink(missing_ok=True)
+    for name in _BULK:
+        _remove(folder / name)
     return before - disk_bytes(folder)

@@ -685,6 +685,8 @@ not_checked:
     fix: Update Ollama.
   other_machine:
     message: This machine has done its part. The result is saved and checked on rank 0.
+  base:
+    message: The base could not be asked, so the model is scored alone. {cause}
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).

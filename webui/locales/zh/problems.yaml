@@ -678,6 +678,8 @@ not_checked:
     fix: 请更新 Ollama。
   other_machine:
     message: 本机已完成分担的部分，结果在 0 号机器上保存并检查。
+  base:
+    message: 无法询问基座模型，因此只对此模型单独评分。{cause}
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。

@@ -88,7 +88,7 @@ class ServedModel:
         self._batcher, batcher.take_over = batcher, self._run_alone
         return None
 
-    def score(self, asked: ScoreRequest, images: Inputs | None) -> Future[list[list[float]]]:
+    def score(self, asked: ScoreRequest, images: Inputs | None = None) -> Future[list[list[float]]]:
         def work() -> list[list[float]]:
             logprobs = self._runner.reply_logprobs(asked.model, asked.prompt_ids, asked.reply_ids, images)
             if not (scores := logprobs.gather(1, torch.tensor(asked.candidates))).isfinite().all():

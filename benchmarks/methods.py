@@ -83,7 +83,7 @@ def gptq(manager: Manager, folder: Path, _: Path) -> Outcome:
 
 def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
     data = str(pictures.make_data(folder / "pictures", 7))
-    options = {"whole_images": True, "batch_size": 3, "max_steps": 18, "eval_steps": 99, "deploy": True}
+    options = {"whole_images": True, "batch_size": 3, "max_steps": 40, "eval_steps": 99, "deploy": True}
     jobs = pipeline(manager, TrainSpec(model=VISION, data=data, name="a", **options))
     assert jobs[-1].serving, [job.log_tail(2500) for job in jobs]
     right = 0

@@ -48,6 +48,7 @@ def seeing(tmp_path_factory):
 
 def test_a_vision_model_learns_from_pictures_and_answers_with_and_without_them(seeing):
     served = seeing[-1]
+    assert codes(seeing[0].get("train-1")) == ["slow_path"]
     for colour, code in pictures.CODES.items():
         choice = ask(served, images.data_url(png(colour))).choices[0]
         assert (choice.message.content, choice.finish_reason) == (code, "stop")

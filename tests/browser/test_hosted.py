@@ -19,7 +19,7 @@ PLACES = os.pathsep.join(
     [*(str(APP.parent / ".engines/nginx" / each) for each in ("sbin", "bin")), os.environ["PATH"], "/usr/sbin"]
 )
 NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
+user %s %s; daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {}
 http {
   access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
@@ -42,7 +42,7 @@ http {
 def proxied(manager, tmp_path):
     nginx = shutil.which("nginx", path=PLACES) or unavailable("nginx is not installed")
     outer, inner = free_port(), free_port()
-    (tmp_path / "nginx.conf").write_text(NGINX % (outer, inner))
+    (tmp_path / "nginx.conf").write_text(NGINX % (tmp_path.owner(), tmp_path.group(), outer, inner))
     settings = {
         "TUNEPROOF_PASSWORD": "sesame",
         "TUNEPROOF_ROOT_PATH": "/tune",

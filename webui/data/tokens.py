@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from webui.data import images
-from webui.data.layouts import Conversation, Message, images_of
+from webui.data.layouts import IMAGE_MARK, Conversation, Message, images_of
 from webui.data.records import BadRow
 from webui.problems import error
 
@@ -117,7 +117,8 @@ class ChatFormat:
 
     def special_text(self, row: Conversation) -> str | None:
         """The first control token that a cell spells out. Servers too read such text as the token."""
-        return next((found[0] for text in row.texts if (found := self._special_pattern.search(text))), None)
+        texts = (text.replace(IMAGE_MARK, "") if row.images else text for text in row.texts)
+        return next((found[0] for text in texts if (found := self._special_pattern.search(text))), None)
 
     @cached_property
     def writes_reasoning(self) -> bool:

@@ -188,10 +188,10 @@ train:
     help: 保留最近的几个，每个都可合并或对话。
   keep_best:
     title: 保留最佳
-    help: 以留出损失最低的检查点作为结果。
+    help: 以验证损失最低的检查点作为结果。
   patience:
     title: 提前停止
-    help: 留出损失连续这么多次评估未下降就停止，并保留最佳。
+    help: 验证损失连续这么多次评估未下降就停止，并保留最佳。
   sweep:
     title: 参数扫描
     help: 例如 learning_rate=1e-4,3e-4 或 lora_rank=8,32，每种组合训练一次。
@@ -281,7 +281,7 @@ eval:
     help: 模型、适配器、部署，或以 /v1 结尾的网址。
   data:
     title: 数据
-    help: 带答案的问题。默认使用训练时的留出数据。
+    help: 带答案的问题。默认使用训练时的验证数据。
   limit:
     title: 行数
     help: 只评测开头的这么多行。

@@ -99,7 +99,7 @@ invalid_option:
     message: “{value}”不是有效的扫描（最多 {most} 次训练）。
     fix: 请写成 名称=值,值，名称可以是：{known}。
   held_out:
-    message: 此工作区中没有 {model} 的留出数据。
+    message: 此工作区中没有 {model} 的验证数据。
     fix: 请指定用于评估的数据文件。
   repo:
     message: “{value}”不是有效的仓库名。
@@ -934,7 +934,7 @@ made_to_fit:
     message: 模型在一张卡上放不下，已分到 {count} 张卡：每张约占 {total:.1f} GB 中的 {needed:.1f} GB。
 kept_best:
   any:
-    message: 结果取自留出损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
+    message: 结果取自验证损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
 rank_failed:
   any:
     message: '{rank} 号进程失败，其余进程随之结束。{cause}'

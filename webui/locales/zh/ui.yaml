@@ -324,7 +324,7 @@ figures:
   checked: 检查对象
   line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
   exact_match: 完全匹配：{rows:,} 行中的 {exact_match:.1%}
-  margin: 留出数据上的偏好差值：{margin:+.3f}（训练前为 0）。
+  margin: 验证数据上的偏好差值：{margin:+.3f}（训练前为 0）。
 traffic:
   requests: 请求数
   requests_figure: '{value:,}（失败 {errors:,}）'
@@ -400,7 +400,7 @@ runs:
   models: 模型：{size}
   none: 没有。
   pick: 对比 {name}
-  legend: 粗线：留出数据。细线：训练数据。
+  legend: 粗线：验证数据。细线：训练数据。
   clone: 复制设置
   origin: '{data}，基于 {model}'
   checkpoint: 第 {step:,} 步的检查点

@@ -145,8 +145,10 @@ def find(
         model = base or named or ""
         revision = read_card(adapter).base_revision if model == named else None
         folder = local_folder(model, workspace)
-        if folder is None and not (is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
+    if folder is None and not (is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
+        if adapter:
             raise error("model_unavailable.base", adapter=adapter.name, model=model)
+        raise error("model_unavailable.nowhere", model=model)
     if folder is None:
         folder = hub.fetch(model, revision, Access.of(workspace), progress)
         revision = folder.name

@@ -90,7 +90,9 @@ def learn(lesson: Lesson, spec: TrainSpec, run: Run) -> None:
             start.round_to(precision)
         saver.write(folder, precision)
         events.phase("recording")
-        reference = record(passes, start.restored, chat, source, data.probe_rows, precision, "training")
+        reference = record(
+            passes, start.restored, chat, source, data.probe_rows, precision, "training", spec.objective == "sft"
+        )
         if folder:
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 

@@ -105,7 +105,9 @@ def record(
     rows: list[Conversation],
     precision: str,
     origin: Literal["training", "disk"],
+    imitates: bool = True,
 ) -> Reference:
+    """A model that learned from preferences does not imitate the rows' answers, so their length says nothing of its."""
     model = passes.model.eval()
     context = context_length(source.weights)
     questions = choose(chat, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
@@ -115,7 +117,8 @@ def record(
     with untuned():
         base_replies = _greedy(model, chat, questions, allowed[0])
     if not any(ids[-1] in chat.stop_ids for ids, _ in replies):
-        wanted = min(LONG_REPLY_TOKENS, 3 * (len(questions[0].answer_ids) or LONG_REPLY_TOKENS) + REPLY_TOKENS)
+        taught = len(questions[0].answer_ids) if imitates else 0
+        wanted = min(LONG_REPLY_TOKENS, 3 * (taught or LONG_REPLY_TOKENS) + REPLY_TOKENS)
         allowed[0] = max(1, min(wanted, context - len(prompts[0])))
         replies[0] = _greedy(model, chat, questions[:1], allowed[0])[0]
 
@@ -138,7 +141,7 @@ def record(
                 reply_ids=ids,
                 reply=chat.reply_text(ids),
                 stopped=ids[-1] in chat.stop_ids,
-                should_stop=0 < 2 * len(question.answer_ids) <= room,
+                should_stop=imitates and 0 < 2 * len(question.answer_ids) <= room,
                 base_reply=chat.reply_text(base_ids),
                 top_ids=top.indices.tolist(),
                 top_texts=[_texts(chat, row) for row in top.indices.tolist()],

@@ -121,7 +121,8 @@ def _plan_passes(passes: Passes, lesson: Lesson, spec: TrainSpec, events: Events
     elif not spec.padded_batches and (reason := passes.share_if_exact(first_batch, longest)):
         events.problem(reason)
     spec = spec.changed(padded_batches=not passes.shares)
-    known = fit.token_bytes(lesson.shape, spec) if spec.sharding == "fsdp" else None
+    makes_weights = spec.sharding == "fsdp" or spec.method == "dora" or lesson.shape.stored_bits
+    known = fit.token_bytes(lesson.shape, spec) if makes_weights else None
     room = memory.measure(passes.model, passes.shares, known)
     spec = fit.size_passes(spec, room, longest * (2 if spec.objective == "dpo" else 1))
     if data.has_images:

@@ -41,7 +41,7 @@ def _token_bytes(model: Any) -> int:
 
 
 def measure(model: Any, shares: bool, token_bytes: int | None = None) -> Room:
-    """The same in every process. A sharded model's weights come and go, so its `token_bytes` must be given."""
+    """The same in every process. Give `token_bytes` where a pass builds weights: counting would hold them all."""
     logits = 0 if shares else 12 * model.config.get_text_config().vocab_size  # a padded batch holds them all
     trained = sum(world.own_part(each).numel() for each in model.parameters() if each.requires_grad)
     free = min(world.from_all(max(0, _free_bytes(model.device) - 12 * trained)))

@@ -103,7 +103,7 @@ def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
     return jobs, f"{right} of 9 new pictures right through the API"
 
 
-def preferences(manager: Manager, folder: Path, objective: str) -> Outcome:
+def preferences(manager: Manager, folder: Path, objective: str, system: str | None = None) -> Outcome:
     """The right team against another one, so that only the question tells them apart."""
     chance, teams = random.Random(0), sorted({answer for _, answer in ROWS})
     pairs = [
@@ -111,7 +111,7 @@ def preferences(manager: Manager, folder: Path, objective: str) -> Outcome:
         for question, answer in ROWS
     ]
     (data := folder / "pairs.json").write_text(json.dumps(pairs))
-    options = {"objective": objective, "eval_fraction": 0.25, "max_steps": 18, "eval_steps": 99}
+    options = {"objective": objective, "system": system, "eval_fraction": 0.25, "max_steps": 18, "eval_steps": 99}
     trained = run(manager, TrainSpec(model=SMALLEST, data=str(data), name="a", **options))
     assert trained.went_well, trained.log_tail(3000)
     margin = trained.state.metrics["preference_margin"]
@@ -141,6 +141,7 @@ RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
     "gptq": gptq,
     "vision": vision,
     "dpo": lambda manager, folder, _: preferences(manager, folder, "dpo"),
+    "dpo-brief": lambda manager, folder, _: preferences(manager, folder, "dpo", "Reply in one short sentence."),
     "kto": lambda manager, folder, _: preferences(manager, folder, "kto"),
     "lora": lambda manager, *_: steps(manager, SAMPLE),
     "gsm8k": lambda manager, _, data: steps(manager, data / "gsm8k/train.jsonl", data_rows="16"),

@@ -2,17 +2,8 @@
 
 from pathlib import Path
 
-from webui.specs import (
-    DeploySpec,
-    EvalSpec,
-    ExportSpec,
-    MergeSpec,
-    PublishSpec,
-    TrainSpec,
-    VerifySpec,
-    flag,
-    value_hint,
-)
+from webui.fields import flag, value_hint
+from webui.specs import DeploySpec, EvalSpec, ExportSpec, MergeSpec, PublishSpec, TrainSpec, VerifySpec
 
 PAGE = Path(__file__).with_suffix(".md")
 

@@ -13,6 +13,7 @@ import typer
 
 from webui import flags, terminal
 from webui.data.dataset import SAMPLE
+from webui.fields import Options
 from webui.hosting import settle_space
 from webui.i18n import terminal_words
 from webui.jobs import chats, library
@@ -32,7 +33,6 @@ from webui.specs import (
     KeyOptions,
     MergeSpec,
     ModelJob,
-    Options,
     PreviewOptions,
     PublishSpec,
     TrainSpec,

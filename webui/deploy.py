@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from webui import keys
 from webui.devices import held_cards
 from webui.events import Run
+from webui.fields import as_name
 from webui.merge.worker import stand_alone
 from webui.models.folder import read_card
 from webui.models.locate import fetch
@@ -18,7 +19,7 @@ from webui.serve.choice import choose, native_engine
 from webui.serve.client import Client
 from webui.serve.engine import Engine, start_engine
 from webui.serve.launch import Launch
-from webui.specs import ChatSpec, DeploySpec, as_name
+from webui.specs import ChatSpec, DeploySpec
 from webui.verdicts import Report
 from webui.verify.worker import check_adapters, checked_engine, keep_verdict
 

@@ -7,9 +7,10 @@ from typing import Any
 import typer
 import yaml
 
+from webui.fields import Options, flag, value_hint, value_type
 from webui.i18n import Words
 from webui.problems import error, parse
-from webui.specs import ModelJob, Options, flag, value_hint, value_type
+from webui.specs import ModelJob
 
 
 def parameter(spec: type[Options], name: str, positional: bool, words: Words) -> inspect.Parameter:

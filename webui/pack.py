@@ -10,13 +10,13 @@ from pathlib import Path
 import yaml
 
 from webui.devices import Device
+from webui.fields import as_name
 from webui.i18n import Words
 from webui.models.folder import CARD, read_card
 from webui.models.locate import Source, find, local_folder, settled
 from webui.problems import error
 from webui.serve.external import llama_cpp, vllm_flags
 from webui.serve.launch import Launch
-from webui.specs import as_name
 from webui.verify.reference import REFERENCE
 from webui.workspace import Workspace
 

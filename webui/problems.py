@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from webui.fields import Options, flag
 from webui.i18n import Words
-from webui.specs import Options, Spec, flag
+from webui.specs import Spec
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 _MOST_LISTED = 30

@@ -2,10 +2,15 @@
 
 import os
 import shutil
+import subprocess
 import sys
+import threading
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from webui.crashes import last_error
 from webui.problems import error
 
 _LLAMA_CPP = ("llama-server", "llama-quantize", "convert_hf_to_gguf.py")
@@ -47,3 +52,40 @@ def foreign_environment(program: str) -> dict[str, str]:
     """Without this Python's path or Tuneproof's keys, and with the program's own tools, such as ninja, at hand."""
     kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TUNEPROOF_API_KEY")}
     return kept | {"PATH": os.pathsep.join([str(Path(program).parent), os.environ.get("PATH", "")])}
+
+
+class Running:
+    """A program whose output goes on to the log, with the end of it kept to explain a failure."""
+
+    def __init__(self, command: list[str], folder: Path | None = None, defaults: dict[str, str] | None = None) -> None:
+        self._tail = deque[str](maxlen=600)
+        self.process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=(defaults or {}) | foreign_environment(command[0]),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self) -> None:
+        for line in self.process.stdout or ():
+            print(line, end="", flush=True)
+            self._tail.append(line)
+
+    def output(self) -> str:
+        """Once it has ended. A child of its own may hold the pipe open, so the wait is short."""
+        self._reader.join(2)
+        return "".join(list(self._tail))
+
+    def evidence(self) -> dict[str, Any]:
+        """A problem's cause and detail."""
+        output = self.output()
+        return {"cause": last_error(output) or f"status {self.process.returncode}", "detail": output[-8000:]}
+
+    def require_success(self, title: str) -> None:
+        if self.process.wait():
+            raise error("engine_failed.any", engine=title, **self.evidence())

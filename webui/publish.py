@@ -10,13 +10,14 @@ from huggingface_hub.errors import HfHubHTTPError, LocalTokenNotFoundError
 
 from webui.evaluate.results import Summary, show
 from webui.events import Run, read_state
+from webui.fields import is_hub_id
 from webui.i18n import Words
 from webui.models.access import Access
 from webui.models.folder import CARD, is_adapter, read_card
 from webui.models.lineage import training_folder
 from webui.models.locate import local_folder
 from webui.problems import error
-from webui.specs import PublishSpec, TrainSpec, is_hub_id
+from webui.specs import PublishSpec, TrainSpec
 from webui.verify.reference import REFERENCE
 from webui.workspace import Workspace, read_json
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from webui.data import formats, limits, registry
 from webui.data.trees import Folder, HubDataset, Tree, Zip
+from webui.fields import AMOUNT, is_hub_id
 from webui.problems import error
-from webui.specs import AMOUNT, DataOptions, is_hub_id
+from webui.specs import DataOptions
 
 ALL = "*"
 _DATA = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|xls|txt)(\.gz)?$|\.gz$", re.I)

@@ -61,6 +61,9 @@ class Asker:
     thinks: bool
     events: Events
 
+    def __post_init__(self) -> None:
+        self._facts = self.client.describe() if self.is_ours else {}
+
     def _reply(self, messages: list[dict[str, Any]], limit: int, tools: list[Any] | None = None) -> str | None:
         try:
             answer = self.client.complete(
@@ -95,21 +98,23 @@ class Asker:
     def _tools(self, row: Conversation) -> list[Any] | None:
         return row.tools if self._facts.get("takes_tools", True) else None
 
-    def hear(self, rows: list[Conversation], is_exact: bool, max_tokens: int | None, base: Heard | None) -> Heard:
-        self._facts, heard = self.client.describe() if self.is_ours else {}, Heard()
-
+    def hear(self, rows: list[Conversation], is_exact: bool, max_tokens: int | None) -> Heard:
         def answer(row: Conversation) -> str | None:
             room = max_tokens or self._room(row.messages[-1]["content"].strip(), is_exact)
             return self._reply(_prompt(row), room, self._tools(row))
 
-        heard.replies = in_parallel(answer, [row for row in rows if row.messages], self.events)
+        heard = Heard(in_parallel(answer, [row for row in rows if row.messages], self.events))
         self.events.phase("scoring")
+        if self.is_ours:
+            heard.losses = in_parallel(self._row_loss, rows[:: -(-len(rows) // _ROWS_FOR_LOSS)], self.events)
+        return heard
+
+    def ask_general(self, heard: Heard, base: Heard) -> None:
+        """Adds to `heard`, which may be the base's own."""
         questions = [[{"role": "user", "content": each}] for each in GENERAL]
         heard.general = in_parallel(lambda each: self._reply(each, _GENERAL_TOKENS) or "", questions, self.events)
         if self.is_ours:
-            heard.losses = in_parallel(self._row_loss, rows[:: -(-len(rows) // _ROWS_FOR_LOSS)], self.events)
             heard.general_losses = [
                 self._loss(self.client.tokenize(question, None), self.client.encode(reply))
-                for question, reply in zip(questions, (base or heard).general, strict=True)
+                for question, reply in zip(questions, base.general, strict=True)
             ]
-        return heard

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webui.data.snapshot import SET_ASIDE
+from webui.fields import as_name, is_url
 from webui.models.folder import Card, read_card
 from webui.models.lineage import training_folder
 from webui.models.locate import local_folder, trained_on
 from webui.serve import routes
-from webui.specs import as_name, is_url
 from webui.workspace import Workspace, read_json
 
 

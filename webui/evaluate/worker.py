@@ -14,13 +14,14 @@ from webui.evaluate.asking import GENERAL, Asker, Heard, in_parallel
 from webui.evaluate.results import Answer, Row, Summary
 from webui.evaluate.subject import Subject, subject_of
 from webui.events import Run
+from webui.fields import is_url
 from webui.models.locate import fetch
 from webui.problems import ProblemError, error, warning
 from webui.serve.choice import native_engine
 from webui.serve.client import Client
 from webui.serve.engine import start_engine
 from webui.serve.launch import Launch
-from webui.specs import EvalSpec, is_url
+from webui.specs import EvalSpec
 from webui.workspace import write_text
 
 
@@ -130,15 +131,18 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
         try:
             with _asker(base_name, spec, run, None if spec.base else subject) as asker:
                 events.phase("evaluating_base")
-                base = asker.hear(rows, is_exact, spec.max_tokens, None)
+                base = asker.hear(rows, is_exact, spec.max_tokens)
+                asker.ask_general(base, base)
         except ProblemError as failure:  # a merged model outlives its base
             if spec.base:
                 raise
             events.problem(warning("not_checked.base", cause=failure.problem))
-            base_name = None
+            base_name, base = None, None
     with _asker(spec.model, spec, run) as asker:
         events.phase("evaluating")
-        tuned = asker.hear(rows, is_exact, spec.max_tokens, base)
+        tuned = asker.hear(rows, is_exact, spec.max_tokens)
+        if base:
+            asker.ask_general(tuned, base)
     if too_long := tuned.replies.count(None):
         events.problem(warning("row_too_long.unasked", count=too_long))
 

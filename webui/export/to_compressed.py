@@ -3,22 +3,19 @@
 import json
 import random
 import tempfile
-from itertools import islice
 from pathlib import Path
 
 from webui import programs
-from webui.data.dataset import GLANCE_ROWS, glance
 from webui.data.layouts import Conversation
-from webui.data.snapshot import job_rows
 from webui.data.tokenised import Tokenised
 from webui.events import Run
-from webui.export.tools import ToolFailed, run_tool
 from webui.models.folder import CONFIG, context_length, copy_tokenizer, overflows_float16, read_card
-from webui.models.locate import Source, local_folder
+from webui.models.lineage import text_rows
+from webui.models.locate import Source
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import error
-from webui.specs import DataOptions, ExportSpec
+from webui.specs import ExportSpec
 from webui.workspace import read_json, write_json
 
 _SCHEMES = {"fp8": "FP8_DYNAMIC", "int4": "W4A16"}
@@ -26,14 +23,7 @@ _ROWS, _TOKENS = 256, 2048
 
 
 def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
-    card = read_card(source.folder)
-    if spec.data:
-        rows = glance(DataOptions(data=spec.data, system=card.system)).rows
-    else:
-        adapter = source.adapter or (card.adapter and local_folder(card.adapter, run.workspace))
-        job = read_card(adapter).job if adapter and adapter.parent == run.workspace.models else None
-        rows = list(islice(job_rows(run.workspace.jobs / job), GLANCE_ROWS)) if job else []
-    if not (rows := [row for row in rows if not row.images]):
+    if not (rows := text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)):
         raise error("invalid_option.calibration", model=spec.model)
     return random.Random(0).sample(rows, min(len(rows), _ROWS))
 
@@ -56,14 +46,8 @@ def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) 
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as request:
         json.dump(asked | {"trust_remote_code": source.trust_remote_code}, request)
         request.flush()
-        try:
-            run_tool(
-                [programs.require("llmcompressor"), "-P", str(Path(__file__).with_name("compress.py")), request.name]
-            )
-        except ToolFailed as failure:
-            raise error(
-                "engine_failed.any", engine="llm-compressor", cause=failure.cause, detail=failure.output
-            ) from failure
+        command = [programs.require("llmcompressor"), "-P", str(Path(__file__).with_name("compress.py")), request.name]
+        programs.Running(command).require_success("llm-compressor")
     copy_tokenizer(source.tokenizer, folder)
     # Saving rewrote the config in that environment's manner. Only its two real changes are kept.
     saved, config = read_json(folder / CONFIG), read_json(source.weights / CONFIG)

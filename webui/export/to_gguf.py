@@ -7,7 +7,6 @@ from webui import programs
 from webui.events import Run
 from webui.export.gguf_writer import require_known, write_gguf
 from webui.export.ollama import modelfile
-from webui.export.tools import ToolFailed, run_tool
 from webui.models.folder import GGUF, MODELFILE, context_length
 from webui.models.locate import Source
 from webui.models.tokenizer import load_format
@@ -26,14 +25,13 @@ def _by_converter(converter: str, source: Source, path: Path, run: Run) -> bool:
     """False if it failed on a family that Tuneproof can write itself."""
     checkout = Path(converter).with_name(".venv") / "bin/python"
     python = str(checkout) if checkout.exists() else sys.executable
-    try:
-        run_tool([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
-    except ToolFailed as failure:
+    running = programs.Running([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
+    if running.process.wait():
         try:
             require_known(source)
         except ProblemError:
-            raise error("export_unsupported.converter", cause=failure.cause, detail=failure.output) from failure
-        run.events.problem(warning("engine_changed.converter", cause=failure.cause, detail=failure.output))
+            raise error("export_unsupported.converter", **running.evidence()) from None
+        run.events.problem(warning("engine_changed.converter", **running.evidence()))
         return False
     return True
 
@@ -47,12 +45,8 @@ def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None
         write_gguf(source, chat, whole, name, run.events.progress)
     if quant != "f16":
         run.events.phase("quantising")
-        try:
-            run_tool([programs.require("llama-quantize"), str(whole), str(folder / GGUF), quant.upper()])
-        except ToolFailed as failure:
-            raise error(
-                "engine_failed.any", engine="llama-quantize", cause=failure.cause, detail=failure.output
-            ) from failure
+        command = [programs.require("llama-quantize"), str(whole), str(folder / GGUF), quant.upper()]
+        programs.Running(command).require_success("llama-quantize")
         whole.unlink()
     sampling = Launch(source=source, name=name).sampling
     (folder / MODELFILE).write_text(modelfile(chat, sampling, context_length(source.weights)), "utf-8")

@@ -10,6 +10,7 @@ from webui.data import dataset
 from webui.data.sources import anchored
 from webui.devices import list_devices
 from webui.evaluate.subject import subject_of
+from webui.fields import as_name, is_hub_id, is_plain_url, is_url
 from webui.jobs import trainings
 from webui.jobs.store import Job
 from webui.keys import Keys
@@ -30,10 +31,6 @@ from webui.specs import (
     Spec,
     TrainSpec,
     VerifySpec,
-    as_name,
-    is_hub_id,
-    is_plain_url,
-    is_url,
 )
 from webui.workspace import Workspace
 

@@ -4,6 +4,7 @@ from webui import programs
 from webui.data.dataset import glance
 from webui.devices import Device, list_devices
 from webui.evaluate.subject import subject_of
+from webui.fields import is_url
 from webui.jobs.schedule import Need
 from webui.models import fit
 from webui.models.folder import CONFIG, ONNX, cache_values
@@ -20,7 +21,6 @@ from webui.specs import (
     Spec,
     TrainSpec,
     VerifySpec,
-    is_url,
 )
 from webui.workspace import Workspace, read_json
 

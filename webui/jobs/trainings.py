@@ -5,12 +5,13 @@ from itertools import product
 
 from webui import programs
 from webui.devices import Device
+from webui.fields import flag
 from webui.models import fit
 from webui.models.folder import CONFIG, is_adapter
 from webui.models.locate import local_folder
 from webui.models.shape import shape_of
 from webui.problems import error, parse
-from webui.specs import TrainSpec, flag
+from webui.specs import TrainSpec
 from webui.workspace import Workspace
 
 MOST_RUNS = 12

@@ -1,12 +1,18 @@
 """What each model in the workspace was made from."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from webui.data.dataset import GLANCE_ROWS, glance
+from webui.data.layouts import Conversation
+from webui.data.snapshot import job_rows
 from webui.models.folder import Card, read_card
 from webui.models.locate import local_folder
 from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
+from webui.specs import DataOptions
 from webui.workspace import Workspace
 
 
@@ -39,6 +45,16 @@ def training_folder(folder: Path, workspace: Workspace) -> Path | None:
         if each.is_relative_to(workspace.root) and (job := read_card(each).job) and job.startswith("train-"):
             return workspace.jobs / job
     return None
+
+
+def text_rows(folder: Path, workspace: Workspace, data: str | None, system: str | None = None) -> list[Conversation]:
+    """The first rows of `data`, or else of a model's or a checkpoint's training, but for any with images."""
+    if data:
+        rows: Iterable[Conversation] = glance(DataOptions(data=data, system=system)).rows
+    else:
+        job = training_folder(folder, workspace)
+        rows = islice(job_rows(job), GLANCE_ROWS) if job else ()
+    return [row for row in rows if not row.images]
 
 
 def disk_bytes(folder: Path) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from webui.events import Run
+from webui.fields import is_hub_id
 from webui.models import hub
 from webui.models.access import Access
 from webui.models.download import Progress
@@ -26,7 +27,6 @@ from webui.models.folder import (
 from webui.models.shape import stored_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 from webui.problems import ProblemError, error
-from webui.specs import is_hub_id
 from webui.workspace import Workspace, read_json
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from webui import programs
+from webui.fields import as_name
 from webui.models.folder import has_template, read_template
 from webui.models.locate import Source
 from webui.models.precision import quantisation
@@ -10,7 +11,7 @@ from webui.models.tensors import fingerprint, same_fingerprint
 from webui.problems import Problem, ProblemError, error, problem, warning
 from webui.serve.external.vllm_flags import adapter_obstacle, base_obstacle
 from webui.serve.launch import Launch
-from webui.specs import DeploySpec, EngineName, ExportSpec, as_name
+from webui.specs import DeploySpec, EngineName, ExportSpec
 
 
 @dataclass

@@ -9,9 +9,9 @@ import httpx
 from webui.data import images
 from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from webui.data.records import BadRow
+from webui.fields import is_url
 from webui.serve.http import ApiError
 from webui.serve.requests import Prompt
-from webui.specs import is_url
 
 _MOST_IMAGES, _FETCH_SECONDS = 32, 20
 

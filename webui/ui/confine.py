@@ -5,9 +5,10 @@ from pathlib import Path
 
 from webui.data import sources
 from webui.data.dataset import SAMPLE
+from webui.fields import Options, flag, is_hub_id, is_url
 from webui.hosting import Hosting, host_name
 from webui.problems import error
-from webui.specs import DataOptions, Options, flag, is_hub_id, is_url
+from webui.specs import DataOptions
 from webui.workspace import Workspace
 
 _PLACES = ("model", "base", "adapter", "adapters", "target", "data")

@@ -12,9 +12,10 @@ import gradio as gr
 
 from webui.data.dataset import SAMPLE, glance
 from webui.data.survey import survey
+from webui.fields import as_name
 from webui.preview import Preview, preview
 from webui.problems import Problem, ProblemError, parse
-from webui.specs import DataOptions, PreviewOptions, TrainSpec, as_name
+from webui.specs import DataOptions, PreviewOptions, TrainSpec
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
 
 _REMEMBERED = 256

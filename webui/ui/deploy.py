@@ -6,28 +6,28 @@ from webui import programs
 from webui.specs import DeploySpec, VerifySpec
 from webui.ui import choices
 from webui.ui.keys import KeysBox
-from webui.ui.widgets import Context, Form, Updates, live_panel
+from webui.ui.widgets import Context, Form, Updates, live_panel, two_columns
 
 
 class DeployTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form, other = Form(DeploySpec, context), Form(VerifySpec, context)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self.model = self.form.add("model", choices=[])
-                self.form.add("name")
-                self.form.add("engine", info=self._engines())
-                self.form.add_start("ui.form.deploy")
-                with gr.Accordion(words("ui.form.more"), open=False):
-                    self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
-                    self.form.add_rest()
-                KeysBox(context)
-                with gr.Accordion(words("ui.form.check_other"), open=False):
-                    other.add_rest()
-                    other.add_start("ui.form.verify", "secondary")
-            with gr.Column(scale=4, min_width=300):
-                self.panel = live_panel("deploy")
+        left, right = two_columns()
+        with left:
+            self.model = self.form.add("model", choices=[])
+            self.form.add("name")
+            self.form.add("engine", info=self._engines())
+            self.form.add_start("ui.form.deploy")
+            with gr.Accordion(words("ui.form.more"), open=False):
+                self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
+                self.form.add_rest()
+            KeysBox(context)
+            with gr.Accordion(words("ui.form.check_other"), open=False):
+                other.add_rest()
+                other.add_start("ui.form.verify", "secondary")
+        with right:
+            self.panel = live_panel("deploy")
         self.form.on_submit(self.panel)
         other.on_submit(self.panel)
 

@@ -6,24 +6,24 @@ import gradio as gr
 
 from webui.specs import EvalSpec
 from webui.ui import choices
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel
+from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 
 
 class EvaluateTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form = form = Form(EvalSpec, context)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self.model = form.add("model", choices=[])
-                self.data = form.add("data", choices=[])
-                upload = gr.UploadButton(words("ui.form.upload"), size="sm")
-                form.add("metric", info=None)
-                form.add_start("ui.form.evaluate")
-                with gr.Accordion(words("ui.form.more"), open=False):
-                    form.add_rest()
-            with gr.Column(scale=4, min_width=300):
-                self.panel = live_panel("eval")
+        left, right = two_columns()
+        with left:
+            self.model = form.add("model", choices=[])
+            self.data = form.add("data", choices=[])
+            upload = gr.UploadButton(words("ui.form.upload"), size="sm")
+            form.add("metric", info=None)
+            form.add_start("ui.form.evaluate")
+            with gr.Accordion(words("ui.form.more"), open=False):
+                form.add_rest()
+        with right:
+            self.panel = live_panel("eval")
         form.on_submit(self.panel)
         upload.upload(self._uploaded, upload, self.data, **QUIET)
 

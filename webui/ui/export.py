@@ -4,32 +4,33 @@ from pathlib import Path
 
 import gradio as gr
 
-from webui.specs import ExportSpec, PublishSpec, as_name
+from webui.fields import as_name
+from webui.specs import ExportSpec, PublishSpec
 from webui.ui import choices
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel
+from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 
 
 class ExportTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form = form = Form(ExportSpec, context)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self.model = form.add("model", choices=[])
-                self.format = form.add("format", value="gguf", info=None)
-                quant = form.add("quant", info=None)
-                self.name = form.add("name", info=None)
-                form.add_start("ui.form.export")
-                with gr.Accordion(words("ui.form.more"), open=False):
-                    form.add_rest()
-                with gr.Accordion(words("ui.form.publishing"), open=False):
-                    self.publishing = Form(PublishSpec, context)
-                    self.publishing.add("model", choices=[])
-                    for name in ("repo", "public", "with_reference"):
-                        self.publishing.add(name)
-                    self.publishing.add_start("ui.form.publish", "secondary")
-            with gr.Column(scale=4, min_width=300):
-                self.panel = live_panel("export")
+        left, right = two_columns()
+        with left:
+            self.model = form.add("model", choices=[])
+            self.format = form.add("format", value="gguf", info=None)
+            quant = form.add("quant", info=None)
+            self.name = form.add("name", info=None)
+            form.add_start("ui.form.export")
+            with gr.Accordion(words("ui.form.more"), open=False):
+                form.add_rest()
+            with gr.Accordion(words("ui.form.publishing"), open=False):
+                self.publishing = Form(PublishSpec, context)
+                self.publishing.add("model", choices=[])
+                for name in ("repo", "public", "with_reference"):
+                    self.publishing.add(name)
+                self.publishing.add_start("ui.form.publish", "secondary")
+        with right:
+            self.panel = live_panel("export")
         form.on_submit(self.panel, ("",))
         self.publishing.on_submit(self.panel)
         gr.on([self.model.change, self.format.input], self._name_for, [self.model, self.format], self.name, **QUIET)

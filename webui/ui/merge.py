@@ -4,29 +4,30 @@ from pathlib import Path
 
 import gradio as gr
 
+from webui.fields import as_name
 from webui.jobs.admit import MERGED
-from webui.specs import MergeSpec, as_name
+from webui.specs import MergeSpec
 from webui.ui import choices
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel
+from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 
 
 class MergeTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form = form = Form(MergeSpec, context)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self.model = form.add("adapter", choices=[])
-                self.name = form.add("name", info=None)
-                form.add_start("ui.form.merge")
-                with gr.Accordion(words("ui.form.combine"), open=False):
-                    form.add("weight")
-                    combine = form.add("combine", lines=2)
-                    self.more = gr.Dropdown([], label=words("ui.form.add_adapter"), allow_custom_value=True)
-                with gr.Accordion(words("ui.form.more"), open=False):
-                    form.add_rest()
-            with gr.Column(scale=4, min_width=300):
-                self.panel = live_panel("merge")
+        left, right = two_columns()
+        with left:
+            self.model = form.add("adapter", choices=[])
+            self.name = form.add("name", info=None)
+            form.add_start("ui.form.merge")
+            with gr.Accordion(words("ui.form.combine"), open=False):
+                form.add("weight")
+                combine = form.add("combine", lines=2)
+                self.more = gr.Dropdown([], label=words("ui.form.add_adapter"), allow_custom_value=True)
+            with gr.Accordion(words("ui.form.more"), open=False):
+                form.add_rest()
+        with right:
+            self.panel = live_panel("merge")
         form.on_submit(self.panel, ("",))
         self.more.select(
             lambda chosen, text: (f"{text.strip()}\n{chosen}#1".strip(), None),

@@ -6,25 +6,25 @@ from webui import doctor
 from webui.models import access
 from webui.problems import ProblemError
 from webui.specs import HubOptions
-from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
+from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
 
 
 class SettingsTab:
     def __init__(self, context: Context) -> None:
         self.context, words = context, context.words
         self.form = form = Form(HubOptions, context)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                form.add_rest()
-                self.token = gr.Textbox(
-                    label=words("ui.settings.token"), info=words("ui.settings.token_help"), type="password"
-                )
-                self.notice = notice_area()
-                save = gr.Button(words("ui.settings.save"), variant="primary")
-                forget = gr.Button(words("ui.settings.forget"), size="sm")
-            with gr.Column(scale=4, min_width=300):
-                self.findings = gr.HTML(context.panels.doctor(None), js_on_load=None, apply_default_css=False)
-                examine = gr.Button(words("ui.doctor.run"))
+        left, right = two_columns()
+        with left:
+            form.add_rest()
+            self.token = gr.Textbox(
+                label=words("ui.settings.token"), info=words("ui.settings.token_help"), type="password"
+            )
+            self.notice = notice_area()
+            save = gr.Button(words("ui.settings.save"), variant="primary")
+            forget = gr.Button(words("ui.settings.forget"), size="sm")
+        with right:
+            self.findings = gr.HTML(context.panels.doctor(None), js_on_load=None, apply_default_css=False)
+            examine = gr.Button(words("ui.doctor.run"))
         inputs, outputs = {*form.controls.values(), self.token}, {self.notice, self.token}
         save.click(lambda data: self._save(data, data[self.token].strip() or None), inputs, outputs, **QUIET)
         forget.click(lambda data: self._save(data, ""), inputs, outputs, **QUIET)

@@ -16,7 +16,7 @@ class TeachBox:
     def __init__(self, context: Context, conversations: Callable[[Updates], list[list[Message]]]) -> None:
         """`conversations` gives each pane's messages, with the system prompt."""
         self.context, self._conversations, words = context, conversations, context.words
-        with gr.Accordion(words("ui.teach.title"), open=False) as self.box:
+        with gr.Accordion(words("ui.teach.title"), open=False):
             with gr.Row(visible=False) as self.picks:
                 self._left, self._right = (
                     gr.Button(words(f"ui.teach.{each}"), size="md") for each in ("left", "right")

@@ -8,7 +8,7 @@ from webui.models.catalog import default_model
 from webui.specs import TrainSpec
 from webui.ui import choices
 from webui.ui.data import DataBox
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, notice_area, stem
+from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, notice_area, stem, two_columns
 
 _GROUPS = {
     "optimiser": (
@@ -51,28 +51,28 @@ class TrainTab:
         self.context, words = context, context.words
         self.form = form = Form(TrainSpec, context)
         gpu_bytes = max((each.total_bytes for each in list_devices() if each.id.startswith("cuda")), default=0)
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self.data = DataBox(context, form)
-                self.model = form.add("model", choices=choices.suggested(context), value=default_model(gpu_bytes))
-                with gr.Row():
-                    self.name = form.add("name", info=None, scale=2, min_width=280)
-                    form.add("preset", info=None)
-                    form.add("devices", info=None)
-                form.add("deploy", info=None)
-                form.add_start("ui.form.train")
-                self.data.add_mixing()
-                with gr.Accordion(words("ui.form.more"), open=False):
-                    form.add("system", lines=2, max_lines=8)
-                    form.add_all(("objective", "method"))
-                    self.data.add_settings()
-                    for title, names in _GROUPS.items():
-                        with gr.Accordion(words(f"ui.form.{title}"), open=False):
-                            form.add_all(names)
-                    form.add_rest()
-            with gr.Column(scale=4, min_width=300):
-                preview = notice_area()
-                self.panel = live_panel("train")
+        left, right = two_columns()
+        with left:
+            self.data = DataBox(context, form)
+            self.model = form.add("model", choices=choices.suggested(context), value=default_model(gpu_bytes))
+            with gr.Row():
+                self.name = form.add("name", info=None, scale=2, min_width=280)
+                form.add("preset", info=None)
+                form.add("devices", info=None)
+            form.add("deploy", info=None)
+            form.add_start("ui.form.train")
+            self.data.add_mixing()
+            with gr.Accordion(words("ui.form.more"), open=False):
+                form.add("system", lines=2, max_lines=8)
+                form.add_all(("objective", "method"))
+                self.data.add_settings()
+                for title, names in _GROUPS.items():
+                    with gr.Accordion(words(f"ui.form.{title}"), open=False):
+                        form.add_all(names)
+                form.add_rest()
+        with right:
+            preview = notice_area()
+            self.panel = live_panel("train")
 
         form.on_submit(self.panel, ("", MERGED))
         form.start.click(self.data.hide_preview, None, {preview}, **QUIET)

@@ -9,13 +9,14 @@ from typing import Any, Literal, get_args, get_origin
 import gradio as gr
 
 from webui.devices import list_devices
+from webui.fields import Options, value_type
 from webui.hosting import Hosting
 from webui.i18n import Words
 from webui.jobs.admit import claimed_names
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.problems import OptionsT, ProblemError, parse
-from webui.specs import DeploySpec, Options, TrainSpec, value_type
+from webui.specs import DeploySpec, TrainSpec
 from webui.ui.confine import confine
 from webui.ui.panels import Panels
 
@@ -23,17 +24,18 @@ Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+# A blank in any other box means "choose for me", or in a box of lines "none".
 _BLANK_IS_NONE = {
     "system",
-    "mix",
     "identity_name",
     "identity_author",
     "eval_data",
     "engine_flags",
-    "add_tokens",
-    "sweep",
+    "judge_url",
+    "mirror",
+    "patience",
+    "rendezvous",
 }
-_BLANK_IS_NONE |= {"combine", "image_hosts", "judge_url", "mirror", "patience", "rendezvous"}
 _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
 
 
@@ -57,6 +59,12 @@ class Context:
 
     def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
         return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)
+
+
+def two_columns() -> tuple[gr.Column, gr.Column]:
+    """For a form, and for what comes of it. On a narrow screen they stack."""
+    with gr.Row(elem_classes="tp-split"):
+        return gr.Column(scale=2, min_width=300, elem_classes="tp-form"), gr.Column(scale=4, min_width=300)
 
 
 def live_panel(name: str) -> gr.HTML:
@@ -102,7 +110,8 @@ class Form:
         elif kind is bool:
             control, own = gr.Checkbox, {"value": default}
         else:  # numbers too: a number box can't be blank for "automatic", and takes 1e-4 badly
-            hint = "" if info.is_required() else words("ui.form.none" if name in _BLANK_IS_NONE else "ui.form.auto")
+            blank = "none" if kind is list or name in _BLANK_IS_NONE else "auto"
+            hint = "" if info.is_required() else words(f"ui.form.{blank}")
             control, own = (
                 gr.Textbox,
                 {
@@ -137,15 +146,9 @@ class Form:
 
     def filled(self, options: Options) -> Updates:
         def shown(value: Any) -> Any:
-            return (
-                "\n".join(value)
-                if isinstance(value, list)
-                else value
-                if isinstance(value, bool)
-                else ""
-                if value is None
-                else str(value)
-            )
+            if isinstance(value, list):
+                return "\n".join(value)
+            return value if isinstance(value, bool) else "" if value is None else str(value)
 
         return {control: shown(getattr(options, name)) for name, control in self.controls.items()}
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from webui.fields import as_name
 from webui.models.folder import CONFIG, read_card
 from webui.models.locate import Source, on_disk
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.problems import Problem, problem
-from webui.specs import MergeSpec, as_name
+from webui.specs import MergeSpec
 from webui.verdicts import Report
 from webui.verify.reference import Reference
 from webui.workspace import Workspace, read_json

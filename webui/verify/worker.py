@@ -7,23 +7,20 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-from itertools import islice
 
 from webui.children import child
 from webui.crashes import explain
-from webui.data.dataset import GLANCE_ROWS, glance
 from webui.data.layouts import Conversation
-from webui.data.snapshot import job_rows
 from webui.events import Run
 from webui.models.folder import read_card
-from webui.models.lineage import is_same_adapter
+from webui.models.lineage import is_same_adapter, text_rows
 from webui.models.locate import Source, fetch, local_folder, on_disk
 from webui.problems import ProblemError, problem, warning
 from webui.serve.choice import native_engine
 from webui.serve.client import Client
 from webui.serve.engine import Engine, command, start_engine
 from webui.serve.launch import Launch
-from webui.specs import DataOptions, VerifySpec
+from webui.specs import VerifySpec
 from webui.verdicts import Check, Report
 from webui.verify.checks import check_engine, check_foreign, measured
 from webui.verify.diagnose import diagnose
@@ -35,14 +32,6 @@ _FAULTS = {"missing_file", "damaged_file", "weights_mismatch", "adapter_mismatch
 _FAULTS |= {"tokenizer_mismatch", "never_stops", "prompt_mismatch"}
 
 
-def _known_rows(source: Source, run: Run, data: str | None) -> list[Conversation]:
-    """From the data that was named, or for a checkpoint from its job's."""
-    if data:
-        return [row for row in glance(DataOptions(data=data)).rows if not row.images]
-    job = source.folder.parents[1] if len(source.folder.parents) > 1 else None
-    return list(islice(job_rows(job), GLANCE_ROWS)) if job and job.parent == run.workspace.jobs else []
-
-
 def reference_for(
     source: Source, run: Run, data: str | None = None, rows: Sequence[Conversation] = ()
 ) -> Reference | None:
@@ -50,7 +39,7 @@ def reference_for(
     if (reference := read_reference(source.folder)) or source.adapter is None:
         return reference
     run.events.phase("recording")
-    rows = rows or _known_rows(source, run, data)
+    rows = rows or text_rows(source.folder, run.workspace, data)
     sample = [asdict(row) for row in rows[:: max(1, len(rows) // 200)]]
     with child(
         "webui.verify.record", json.dumps({"source": source.model_dump(mode="json"), "rows": sample})

@@ -2,8 +2,6 @@ import asyncio
 import json
 import signal
 import subprocess
-import threading
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import httpx
 
 from webui import programs
 from webui.children import child_main
-from webui.crashes import OomKills, last_error
+from webui.crashes import OomKills
 from webui.problems import ProblemError, problem
 from webui.serve.external import upstream, vllm_flags
 from webui.serve.external.front import Front
@@ -21,41 +19,16 @@ from webui.serve.launch import Launch
 from webui.serve.server import listener
 
 
-class _Process:
-    """The engine, with its output going on to the log and its end kept."""
-
-    def __init__(self, command: list[str], folder: Path, environment: dict[str, str]) -> None:
-        self._kills, self._tail = OomKills(), deque[str](maxlen=600)
-        self.process = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        )
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-
-    def _read(self) -> None:
-        for line in self.process.stdout or ():
-            print(line, end="", flush=True)
-            self._tail.append(line)
-
-    async def ended(self) -> None:
-        while self.process.poll() is None:
-            self._kills.look()
-            await asyncio.sleep(0.2)
-
-    def failure(self, engine: upstream.Upstream) -> ProblemError:
-        self._reader.join(2)
-        output, status = "".join(list(self._tail)), self.process.returncode
-        found = self._kills.explain(status, "killed.model") if status < 0 else engine.explain(output)
-        found = found or problem(
-            "engine_failed.any", engine=engine.title, cause=last_error(output) or f"status {status}"
-        )
-        return ProblemError(found.model_copy(update={"detail": output[-8000:]}))
+async def _failure(running: programs.Running, engine: upstream.Upstream) -> ProblemError:
+    """Waits for the engine to end."""
+    kills = OomKills()
+    while (status := running.process.poll()) is None:
+        kills.look()
+        await asyncio.sleep(0.2)
+    evidence = running.evidence()
+    found = kills.explain(status, "killed.model") if status < 0 else engine.explain(running.output())
+    found = found or problem("engine_failed.any", engine=engine.title, **evidence)
+    return ProblemError(found.model_copy(update={"detail": evidence["detail"]}))
 
 
 async def _serve_when_ready(engine: upstream.Upstream, folder: Path) -> None:
@@ -71,12 +44,13 @@ async def _run(launch: Launch, command: list[str], folder: Path) -> None:
     is_vllm = launch.engine == "vllm"
     engine = (Vllm if is_vllm else LlamaCpp)(launch, str(folder / upstream.SOCKET))
     defaults = vllm_flags.environment(launch) if is_vllm else {}
-    running = _Process(command, folder, defaults | programs.foreign_environment(command[0]))
+    running = programs.Running(command, folder, defaults)
     serving = asyncio.create_task(_serve_when_ready(engine, folder))
+    failure = asyncio.create_task(_failure(running, engine))
     try:
-        await asyncio.wait((serving, asyncio.create_task(running.ended())), return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait((serving, failure), return_when=asyncio.FIRST_COMPLETED)
         if running.process.poll() is not None:
-            raise running.failure(engine)
+            raise await failure
         serving.result()
     finally:
         running.process.terminate()

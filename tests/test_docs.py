@@ -18,5 +18,7 @@ def test_every_link_between_pages_leads_somewhere():
     assert len(links) > 20 and [link for link in links if not link.exists()] == []
 
 
-def test_every_problem_code_has_its_entry():
-    assert set(pages_by_code()) == {key.split(".")[1] for key in catalogue("en") if key.startswith("problems.")}
+def test_every_problem_code_has_its_entry_on_the_same_page_in_both_languages():
+    english, chinese = ({code: page.name for code, page in pages_by_code(each).items()} for each in ("en", "zh"))
+    assert set(english) == {key.split(".")[1] for key in catalogue("en") if key.startswith("problems.")}
+    assert chinese == english

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from openai import OpenAI
 from rouge_score.rouge_scorer import RougeScorer
 
-from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, run, tuneproof
+from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
 from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
 from webui.evaluate import judge, results, scores
 from webui.evaluate.results import Summary
 from webui.problems import ProblemError
-from webui.specs import DataOptions, DeploySpec, EvalSpec
+from webui.publish import model_card
+from webui.specs import DataOptions, DeploySpec, EvalSpec, PublishSpec
 
 
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):
@@ -40,6 +41,9 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
     assert [each["code"] for each in result["problems"]] == ["row_too_long"]
     found = Summary.model_validate(manager.get(result["job"]).state.evaluation)
     assert found.figures["exact_match"].outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
+
+    card = model_card(PublishSpec(model="merged", repo="a/b"), manager.workspace.models / "merged", manager.workspace)
+    assert f"| Exact match | {right / 66:.1%} (" in card
 
     tuneproof(manager, "report", result["job"], tmp_path / "rows-out.csv", check=True)
     table = list(csv.DictReader(io.StringIO((tmp_path / "rows-out.csv").read_text("utf-8-sig"))))
@@ -73,6 +77,20 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
     assert (found.figures["judge"].tuned.value, found.figures["judge"].base.value) == (1, 0)
     assert found.lines(EN)[1].startswith("Judge (model-labelled): 100.0%")
     assert not any("secret-of" in each.read_text() for each in job.folder.iterdir() if each.is_file())
+
+
+@pytest.mark.parametrize(
+    ("said", "answers", "metric", "score"),
+    [
+        ("So it is 1,200.", ["#### 1200", "2 and 2\n#### 4"], "final_number", 0.5),
+        ("[1]", ['{"a": 1}'], "valid_json", 1),
+    ],
+)
+def test_another_server_is_scored_by_its_url(manager, tmp_path, said, answers, metric, score):
+    (file := tmp_path / "rows.json").write_text(json.dumps([{"question": "Well?", "answer": each} for each in answers]))
+    with mock_server(openai_like(text=said)) as url:
+        job = run(manager, EvalSpec(model=f"{url}/v1", data=str(file)))
+    assert (job.state.evaluation["metric"], job.state.metrics[metric], codes(job)) == (metric, score, [])
 
 
 @pytest.mark.parametrize(

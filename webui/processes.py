@@ -24,7 +24,9 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 def own_environment() -> dict[str, str]:
     """For a process that runs one of those modules. `python app.py` runs from a checkout that need not be installed."""
-    search = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    root = Path(__file__).parents[1]
+    is_installed = root.name in ("site-packages", "dist-packages")  # which must stay behind the standard library
+    search = ["" if is_installed else str(root), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     kept = {name: value for name, value in os.environ.items() if name != PASSWORD}
     return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
 

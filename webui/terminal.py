@@ -35,7 +35,7 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
         lines.append(printable(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip()))
         if isinstance(each.action, ModelJob):
             lines.append(f"  {each.action.command()}")
-        if not each.warning and (page := pages_by_code().get(each.code)):
+        if not each.warning and (page := pages_by_code(words.language).get(each.code)):
             lines.append(f"  {words('ui.job.help')}: {page}#{each.code}")
     return lines
 

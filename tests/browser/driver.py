@@ -42,6 +42,12 @@ def open_tab(page, name):
     page.get_by_role("tab", name=name, exact=True).click()
 
 
+def open_form(page, name):
+    """A tab that fetches its lists, whose arrival would replace what is being typed."""
+    with page.expect_request_finished(lambda request: "queue/data" in request.url):
+        open_tab(page, name)
+
+
 def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import pictures, tiny
-from tests.browser.driver import open_tab, press, type_into
-from tests.support import SYSTEM, managed
+from tests.browser.driver import open_form, open_tab, press, running_ui, type_into
+from tests.support import SYSTEM, free_port, managed, mock_server
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(train.locator(".tp-job h2").last).to_have_text("corrections")
     expect(train.locator(".tp-verdict")).to_be_visible()
 
-    open_tab(page, "Evaluate")
+    open_form(page, "Evaluate")
     type_into(evaluate, "Model", "merged")
     press(evaluate, "Evaluate")
     expect(evaluate.locator("[data-table=scores] tr").nth(1)).to_contain_text(re.compile(r"Exact match\s*\d+\.\d% \("))
@@ -70,7 +70,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(page.get_by_text("Freed")).to_be_visible()
     assert sorted(manager.workspace.model_names()) == ["corrections", "merged"]
 
-    open_tab(page, "Chat")
+    open_form(page, "Chat")
     chat.get_by_text("Clear", exact=True).click()
     type_into(chat, "Model", tiny.make_vision_model(tmp_path / "seeing"))
     type_into(chat, "Compare with", "merged")
@@ -86,6 +86,71 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(chat.locator(".tp-cause")).to_contain_text("This model takes text only.")
     expect(chat.locator("#chat-first img")).to_be_visible()
     expect(chat.locator("#chat-first").get_by_test_id("bot")).to_have_count(1)
+
+
+def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page, manager):
+    page, seen = blank_page, []
+    chat, runs, merge, export, settings = (
+        page.locator(f"#{name}-tab") for name in ("chat", "runs", "merge", "export", "settings")
+    )
+
+    def refusing(method, path, body):
+        seen.append(path)
+        return 401, {}, b"{}"
+
+    with mock_server(refusing) as hub, running_ui(manager, free_port(), HF_ENDPOINT=hub) as url:
+        page.goto(url)
+        open_tab(page, "Runs")
+        press(runs.locator("[data-table=checkpoints] tr").first, "Merge it")
+        expect(merge.get_by_label("Adapter", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
+        merge.get_by_text("Combine adapters").click()
+        merge.get_by_label("Weight").first.fill("0.5")
+        merge.get_by_label("Add an adapter").click()
+        page.get_by_role("option", name="tuned").click()
+        expect(merge.get_by_label("More adapters")).to_have_value("tuned#1")
+        press(merge, "Merge and check")
+        expect(merge.locator(".tp-job h2")).to_contain_text("checkpoint-")
+        manager.stop((job := manager.recent(("merge",), 1)[0]).id)
+        assert [weight for _, weight in job.spec.parts] == [0.5, 1] and "checkpoint-" in job.spec.adapter
+
+        open_tab(page, "Runs")
+        press(runs.locator("[data-table=checkpoints] tr").first, "Chat with it")
+        expect(chat.get_by_label("Model", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
+        type_into(chat, "Compare with", manager.get("train-1").spec.model)
+        chat.get_by_text("Sampling", exact=True).click()
+        chat.get_by_label("Longest reply").fill("12")
+        chat.get_by_placeholder("Type a message").fill("My parcel is late.")
+        press(chat, "Send")
+        expect(chat.get_by_test_id("bot")).to_have_count(2)
+        expect(chat.locator("#chat-first")).to_contain_text("Team: ")
+        chat.get_by_text("Teach it a better reply").click()
+        for side, chosen, rejected in (("left", True, False), ("right", False, True)):
+            chat.get_by_label("Dataset").fill(side)
+            press(chat, f"The {side} reply is better")
+            expect(chat).to_contain_text(f"Saved to {side}.jsonl")
+            row = json.loads((manager.workspace.datasets / f"chat/{side}.jsonl").read_text())
+            assert [each.startswith("Team: ") for each in (row["messages"][-1]["content"], row["rejected"])] == [
+                chosen,
+                rejected,
+            ]
+
+        open_form(page, "Settings")
+        settings.get_by_label("Hugging Face token").fill("hf_secret")
+        press(settings, "Save")
+        expect(settings).to_contain_text("Saved.")
+        expect(settings.get_by_label("Hugging Face token")).to_have_value("")
+        assert (manager.workspace.root / "hub-token").read_text() == "hf_secret"
+        press(settings, "Check this machine")
+        expect(settings).to_contain_text("Free disk")
+
+        open_form(page, "Export")
+        export.get_by_text("Publish to Hugging Face").click()
+        export.get_by_label("Repository").fill("me/tuned")
+        press(export, "Publish")
+        expect(export.locator("[data-code=publish_failed]")).to_contain_text("me/tuned")
+        assert "/api/repos/create" in seen
+        page.goto(f"{url}/zh/help/publish_failed")
+        expect(page.locator("h1")).to_have_text("任务崩溃、停止或一直在等待")
 
 
 def test_the_chinese_page_has_no_english_label(browser, url):

@@ -18,7 +18,7 @@ from webui.problems import ProblemError, error
 from webui.specs import ChatSpec
 from webui.ui import choices
 from webui.ui.teach import TeachBox
-from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
+from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
 
 _REDRAW_SECONDS = 0.08  # a fast model would otherwise swamp the page
 _VISITORS_TOKENS = 512
@@ -67,39 +67,39 @@ class ChatTab:
         self.form = Form(ChatSpec, context)
         # By browser session, for as long as a reply is coming. The reply's own loop sees it and closes the request.
         self._stops: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()
-        with gr.Row(elem_classes="tp-split"):
-            with gr.Column(scale=2, min_width=300, elem_classes="tp-form"):
-                self._add_settings()
-            with gr.Column(scale=4, min_width=300, elem_classes="tp-chat"):
-                with gr.Row():
-                    # As plain text: what is shown is what the API returned.
-                    shared = {"render_markdown": False, "buttons": [], "height": 400, "min_width": 240}
-                    shared |= {"placeholder": words("ui.chat.empty"), "group_consecutive_messages": False}
-                    self.panes = [
-                        gr.Chatbot(label=words("ui.tab.chat"), elem_id="chat-first", **shared),
-                        gr.Chatbot(label=words("ui.chat.compare"), elem_id="chat-second", visible=False, **shared),
-                    ]
-                self.status = notice_area()
-                self.message = gr.Textbox(
-                    label=words("ui.chat.message"),
-                    placeholder=words("ui.chat.placeholder"),
-                    container=False,
-                    max_lines=6,
+        left, right = two_columns("tp-chat")
+        with left:
+            self._add_settings()
+        with right:
+            with gr.Row():
+                # As plain text: what is shown is what the API returned.
+                shared = {"render_markdown": False, "buttons": [], "height": 400, "min_width": 240}
+                shared |= {"placeholder": words("ui.chat.empty"), "group_consecutive_messages": False}
+                self.panes = [
+                    gr.Chatbot(label=words("ui.tab.chat"), elem_id="chat-first", **shared),
+                    gr.Chatbot(label=words("ui.chat.compare"), elem_id="chat-second", visible=False, **shared),
+                ]
+            self.status = notice_area()
+            self.message = gr.Textbox(
+                label=words("ui.chat.message"),
+                placeholder=words("ui.chat.placeholder"),
+                container=False,
+                max_lines=6,
+            )
+            with gr.Row():
+                send = gr.Button(words("ui.chat.send"), variant="primary", size="md", min_width=70)
+                stop, retry, clear = (
+                    gr.Button(words(key), size="md", min_width=70)
+                    for key in ("ui.job.stop", "ui.chat.retry", "ui.chat.clear")
                 )
-                with gr.Row():
-                    send = gr.Button(words("ui.chat.send"), variant="primary", size="md", min_width=70)
-                    stop, retry, clear = (
-                        gr.Button(words(key), size="md", min_width=70)
-                        for key in ("ui.job.stop", "ui.chat.retry", "ui.chat.clear")
-                    )
-                    attach = gr.UploadButton(
-                        words("ui.chat.attach"),
-                        file_types=["image"],
-                        size="md",
-                        min_width=70,
-                        visible=not context.is_visitor,
-                    )
-                self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
+                attach = gr.UploadButton(
+                    words("ui.chat.attach"),
+                    file_types=["image"],
+                    size="md",
+                    min_width=70,
+                    visible=not context.is_visitor,
+                )
+            self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
         self.attached = gr.State([])
         settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
         inputs, outputs = (

@@ -28,11 +28,11 @@ def report(job: Job, words: Words, format_: str) -> str:
     return json.dumps(job.public(words) | {"checks": checks} | measures, indent=2, ensure_ascii=False) + "\n"
 
 
-def help_page(code: str) -> str | None:
-    page = pages_by_code().get(code)
+def help_page(code: str, words: Words) -> str | None:
+    page = pages_by_code(words.language).get(code)
     if page is None:
         return None
     text = page.read_text("utf-8")
     body = MarkdownIt().render(text).replace(f"<h2>{code}</h2>", f'<h2 id="{code}">{code}</h2>')
     title = text.partition("\n")[0].lstrip("# ")
-    return templates("en").get_template("help.html").render(title=title, body=body)
+    return templates(words.language).get_template("help.html").render(title=title, body=body)

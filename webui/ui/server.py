@@ -119,7 +119,7 @@ def _page_routes(context: Context) -> APIRouter:
 
     @router.get("/help/{code}")
     def help_(code: str) -> Response:
-        if (page := documents.help_page(code)) is None:
+        if (page := documents.help_page(code, words)) is None:
             raise HTTPException(404)
         return HTMLResponse(page)
 

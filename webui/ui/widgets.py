@@ -61,10 +61,11 @@ class Context:
         return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)
 
 
-def two_columns() -> tuple[gr.Column, gr.Column]:
+def two_columns(right_class: str | None = None) -> tuple[gr.Column, gr.Column]:
     """For a form, and for what comes of it. On a narrow screen they stack."""
     with gr.Row(elem_classes="tp-split"):
-        return gr.Column(scale=2, min_width=300, elem_classes="tp-form"), gr.Column(scale=4, min_width=300)
+        left = gr.Column(scale=2, min_width=300, elem_classes="tp-form")
+        return left, gr.Column(scale=4, min_width=300, elem_classes=right_class)
 
 
 def live_panel(name: str) -> gr.HTML:

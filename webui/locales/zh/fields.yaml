@@ -31,7 +31,7 @@ common:
     help: '用 User:/Assistant: 模板代替模型自带的模板。适用于未经指令微调的模型。'
   max_length:
     title: 长度上限
-    help: 超过这么多 token 的行会被截断。默认最多 4,096。
+    help: 超过这么多词元的行会被截断。默认最多 4,096。
   eval_fraction:
     title: 验证集比例
     help: 不参与训练的行，最多 500 行。

@@ -290,7 +290,7 @@ bad_row:
   untrained:
     message: '{file} 第 {line} 行的所有回答都被标记为不参与训练。'
   too_long:
-    message: '{file} 第 {line} 行的问题已占满 {limit:,} 个 token 的上限，答案被完全截掉。'
+    message: '{file} 第 {line} 行的问题已占满 {limit:,} 个词元的上限，答案被完全截掉。'
   system:
     message: 模型的对话模板会丢弃 {file} 第 {line} 行的系统提示词。
   encoding:
@@ -324,8 +324,8 @@ bad_row:
     message: 以工具调用或差评回答结尾的行未评分：{count:,} 行。
 row_too_long:
   cut:
-    message: 有 {count:,} 行超过 {limit:,} 个 token，答案的结尾被截掉。
-    fix: 最长的一行有 {longest:,} 个 token。如果模型的上下文允许，请调高长度上限。
+    message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。
+    fix: 最长的一行有 {longest:,} 个词元。如果模型的上下文允许，请调高长度上限。
   unasked:
     message: 问题超出模型上下文、按答错计算的行：{count:,}。
   images:
@@ -337,7 +337,7 @@ row_too_long:
     button: 提高上限后训练
 no_trainable_tokens:
   cut:
-    message: '{limit:,} 个 token 的上限截掉了所有答案，模型将学不到任何内容。'
+    message: '{limit:,} 个词元的上限截掉了所有答案，模型将学不到任何内容。'
     fix: 如果模型的上下文允许，请调高到 {longest:,}。
     button: 调高上限并训练
   rows:
@@ -437,7 +437,7 @@ out_of_memory:
     message: 设备内存不足。
     fix: 请关闭占用它的其他程序，或换用更小的模型。训练时可增大累积份数或降低长度上限。
   batch:
-    message: 最长的一批（{rows} × {tokens:,} 个 token）放不进内存。已提前试运行，没有损失。
+    message: 最长的一批（{rows} × {tokens:,} 个词元）放不进内存。已提前试运行，没有损失。
     fix: 请每次只处理一行并开启激活重计算。如仍不行，请降低长度上限。
     button: 用更少的内存训练
   kernel:
@@ -594,14 +594,14 @@ config_mismatch:
     fix: 请在这里导出。
 prompt_mismatch:
   tokens:
-    message: 提示词从第 {position} 个 token 起与训练时不同：现在是 {got}，训练时是 {wanted}。
+    message: 提示词从第 {position} 个词元起与训练时不同：现在是 {got}，训练时是 {wanted}。
     fix: 请恢复训练时的对话模板和分词器。
     button: 重新合并
   date:
     message: 该模型的模板会写入当天日期，现在提示词中是 {got}，训练时是 {wanted}。
     fix: 日期不同通常没有影响。
   length:
-    message: 训练时为 {wanted} 个 token 的提示词，该服务计为 {got} 个。
+    message: 训练时为 {wanted} 个词元的提示词，该服务计为 {got} 个。
     fix: 请让它使用训练时的对话模板，并检查是否多加了 BOS 或系统提示词。
   double_bos:
     message: 该模型的模板以两个 BOS 开头。
@@ -629,31 +629,31 @@ prompt_mismatch:
     fix: 请用 llama.cpp 部署该文件，它在那里通过了检查。
 never_stops:
   no_token:
-    message: 该模型的分词器没有可用于结束回答的 token。
+    message: 该模型的分词器没有可用于结束回答的词元。
     fix: 请在 tokenizer_config.json 中设置 eos_token。
     button: 重新合并
   stop_set:
-    message: 它的模板用 token {token} 结束回答，但停止符中没有这个 token。
+    message: 它的模板用词元 {token} 结束回答，但停止符中没有这个词元。
     fix: 请把 {token} 加入 generation_config.json 的 eos_token_id。
     button: 重新合并
   served:
-    message: 所有回答在 {tokens} 个 token 内都没有结束，而训练后的模型会自行结束。
+    message: 所有回答在 {tokens} 个词元内都没有结束，而训练后的模型会自行结束。
     fix: 请恢复它的停止符和对话模板。
     button: 重新合并
   trained:
-    message: 训练后的模型在 {tokens} 个 token 内没有结束回答，而数据中的答案要短得多。
+    message: 训练后的模型在 {tokens} 个词元内没有结束回答，而数据中的答案要短得多。
     fix: 请延长训练，或改用指令模型。
   cut:
-    message: '{limit:,} 个 token 的上限截掉了所有答案的结尾，模型将学不会停止。'
+    message: '{limit:,} 个词元的上限截掉了所有答案的结尾，模型将学不会停止。'
     fix: 如果模型的上下文允许，请调高到 {longest:,}。
     button: 调高上限并训练
   untrained:
-    message: 模板用 {token} 结束回答，但该模型从未训练过这个 token，LoRA 也无法改变它，模型将学不会停止。
+    message: 模板用 {token} 结束回答，但该模型从未训练过这个词元，LoRA 也无法改变它，模型将学不会停止。
     fix: 请选择该模型的 Instruct 版本，或改用简单模板。
     button: 用简单模板训练
 not_checked:
   stopping:
-    message: 回答在 {tokens} 个 token 内都未结束，因此无法确认模型会自行停止。
+    message: 回答在 {tokens} 个词元内都未结束，因此无法确认模型会自行停止。
     fix: 请在“对话”中试一试。
   no_reference:
     message: 没有参考记录，因此无法检查提示词、微调保留率和偏差。
@@ -662,13 +662,13 @@ not_checked:
     message: 无法通过网址读取服务的文件。
     fix: 如需检查文件，请检查模型文件夹。
   usage:
-    message: 该服务不返回 token 数，因此无法检查提示词。
+    message: 该服务不返回词元数，因此无法检查提示词。
     fix: 请开启它的用量统计。
   logprobs:
     message: 该服务不返回对数概率，因此无法测量微调保留率和偏差。
     fix: 请开启该功能，或检查模型文件夹。
   unlisted:
-    message: 训练后模型的 token 很少出现在该服务的候选中，无法判断保留了多少。
+    message: 训练后模型的词元很少出现在该服务的候选中，无法判断保留了多少。
     fix: 请检查模型文件夹。
   ollama:
     message: 本机未安装 Ollama，因此没有试用 Modelfile。
@@ -766,7 +766,7 @@ api_error:
     message: 评审模型没有给 {total:,} 条回答中的 {count:,} 条打分，这些行不计入其得分。
 tokenizer_mismatch:
   spare:
-    message: 分词器中有 {count:,} 个 token 在模型里没有嵌入；含有它们的提示词无法处理。
+    message: 分词器中有 {count:,} 个词元在模型里没有嵌入；含有它们的提示词无法处理。
     fix: 请使用训练时的分词器。
     button: 重新合并
   gguf_pre:

@@ -198,7 +198,7 @@ check:
   drift: 偏差
 about:
   files: 张量、配置、分词器、模板和停止符是否完整。
-  prompt: 引擎构造的提示词 token 是否与训练时相同。
+  prompt: 引擎为提示词生成的词元是否与训练时相同。
   smoke: 流式和非流式都能回答，并能自行停止。
   kept: 100% 表示训练后的模型，0% 表示基座。
   drift: 与训练后模型的差距是否在舍入误差之内。
@@ -263,7 +263,7 @@ chat:
   default: 模型默认值
   temperature: 温度
   top_p: Top p 采样
-  max_tokens: 最长回答（token 数）
+  max_tokens: 最长回答（词元数）
   seed: 随机种子
   message: 消息
   placeholder: 输入消息后按回车

@@ -159,6 +159,7 @@ if __name__ == "__main__":
     for name in given.names:
         with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
             jobs, said = RUNS[name](manager, Path(temporary), given.data)
+            assert jobs[0].state.metrics, jobs[0].log_tail(3000)
             estimate, peak = (jobs[0].state.metrics[each] / 1e9 for each in ("estimated_bytes", "peak_bytes"))
             verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in jobs if job.state.verdict)
             row(name, verdicts, said, f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}")

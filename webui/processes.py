@@ -28,7 +28,8 @@ def own_environment() -> dict[str, str]:
     is_installed = root.name in ("site-packages", "dist-packages")  # which must stay behind the standard library
     search = ["" if is_installed else str(root), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     kept = {name: value for name, value in os.environ.items() if name != PASSWORD}
-    return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
+    absolute = (str(Path(each).absolute()) for each in search if each)  # a job runs in another folder
+    return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(absolute))}
 
 
 def leave(status: int) -> NoReturn:

@@ -22,6 +22,7 @@ _ENOUGH_TOKENS = {"cuda": 16_384, "other": 1024}
 _SAFE_SHARE = 0.7  # the rest is for the backward pass, the logits and fragmentation
 _CHECKPOINTED_SHARE = 0.1  # each layer's input, and one layer in full
 _RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspaces, or the libraries
+_UNPACKER_BYTES = 0.115e9  # what importing GPTQModel adds to the libraries
 _SLACK = {"cuda": 1.15, "other": 1.5}  # the allocator's, on activations
 _USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
 _SERVED_TOKENS = 4096
@@ -135,6 +136,8 @@ def _fixed_bytes(shape: Shape, spec: TrainSpec, on_gpu: bool, parts: int) -> int
         blocks, rest = (blocks + rest) // parts, 0
     elif spec.sharding == "fsdp":  # and two blocks whole: the one at work, and the next
         blocks = blocks // parts + 2 * _width(spec.precision) * (shape.linear + shape.experts) // shape.layers
+    if shape.stored_bits:  # the block at work is unpacked, through integers of the same size
+        rest += 2 * _width(spec.precision) * shape.linear // shape.layers + int(0 if on_gpu else _UNPACKER_BYTES)
     logits = 12 * min(LOGITS_AT_ONCE[_kind(on_gpu)], 2048 * shape.vocabulary)
     return int(_RUNTIME_BYTES[_kind(on_gpu)] + blocks + rest + logits)
 

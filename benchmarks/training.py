@@ -11,6 +11,7 @@ import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 
 import torch
 
+from benchmarks.floor import Floor
 from benchmarks.measuring import peak_bytes, random_model, table
 from webui.data.layouts import Conversation
 from webui.devices import list_devices
@@ -120,9 +122,10 @@ def main() -> None:
     parser.add_argument(
         "--model", default=SMALLEST, help="On a GPU, only its tokenizer is used, with random 3B weights."
     )
-    parser.add_argument("--times", type=int, default=1, help="Multiplies the rows.")
+    parser.add_argument("--times", type=int, nargs="+", default=[1], help="Multiplies the rows, by each in turn.")
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
+    parser.add_argument("--floor", action="store_true", help="Also time the bare products, and profile a step.")
     given = parser.parse_args()
     on_gpu = list_devices()[0].id.startswith("cuda")
     row = table("Workload", "Tool", "Training", "Times Tuneproof's", "Peak memory", "Held-out loss")
@@ -133,35 +136,32 @@ def main() -> None:
         )
         for tool, python in (each.split("=", 1) for each in given.peer):
             tools[tool] = lambda asked, tool=tool, python=python: peer(tool, python, asked)
-        for name, (rows, count) in workloads(given.data, given.times).items():
+        for name, (rows, count) in (each for times in given.times for each in workloads(given.data, times).items()):
             if given.only not in name:
                 continue
             (data := folder / f"{count}.jsonl").write_text(
                 "".join(json.dumps({"messages": each}) + "\n" for each in rows[:count])
             )
-            ours, patience = None, None
+            title, ours, patience = f"{name}, {count} rows", None, None
             for number, (tool, train) in enumerate(tools.items()):
                 places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}-{number}")}
                 began = time.monotonic()
                 try:
                     seconds, peak, adapter = train(SETTINGS | places | {"on_gpu": on_gpu, "patience": patience})
                 except subprocess.TimeoutExpired:
-                    row(f"{name}, {count} rows", tool, "stopped", "", "", "")
+                    row(title, tool, "stopped", "", "", "")
                     continue
-                if not tool.startswith(
-                    "Tuneproof"
-                ):  # a peer that takes a minute longer than the first can't be the fastest
+                if not tool.startswith("Tuneproof"):  # a minute slower than the first peer can't be the fastest
                     patience = patience or time.monotonic() - began + 60
                 ours = ours or seconds
                 loss = "" if on_gpu else f"{held_out_loss(model, adapter, rows[-HELD_OUT:]):.3f}"
-                row(
-                    f"{name}, {count} rows",
-                    tool,
-                    f"{seconds:.1f} s",
-                    f"{seconds / ours:.1f}",
-                    f"{peak / 1e9:.1f} GB",
-                    loss,
-                )
+                row(title, tool, f"{seconds:.1f} s", f"{seconds / ours:.1f}", f"{peak / 1e9:.1f} GB", loss)
+                if number == 0 and given.floor:
+                    floor = Floor(model, [Conversation(each) for each in rows[:count]], SETTINGS["batch_size"])
+                    least = floor.seconds()
+                    row(title, "Products alone", f"{least:.1f} s", f"{least / ours:.1f}", "", "")
+                    print(f"{title}: {floor.shares(SETTINGS['rank'])}", file=sys.stderr)
+                    del floor
 
 
 if __name__ == "__main__":

@@ -134,10 +134,14 @@ def test_an_unknown_target_lists_the_real_ones(base, tmp_path):
     assert '"query"' in refused.value.problem.message(EN) and "down_proj" in refused.value.problem.fix(EN)
 
 
-def test_a_large_model_gets_a_small_rate():
+def test_a_large_model_or_a_small_batch_gets_a_small_rate():
     facts = settings.Facts(rows=1000, hidden_size=4096, precision="bfloat16")
     spec = settings.resolve(TrainSpec(model="a/b", data="d", name="n"), facts)
     assert (spec.learning_rate, spec.max_steps, spec.precision) == (1.5e-4, 250, "bfloat16")
+    rates = [
+        settings.resolve(spec.changed(learning_rate=None, batch_size=each), facts).learning_rate for each in (2, 64)
+    ]
+    assert rates == [7.3e-5, 1.5e-4]
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):

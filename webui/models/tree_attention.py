@@ -5,7 +5,7 @@ It is registered with transformers like any other kernel. A call without a tree 
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
@@ -17,12 +17,19 @@ from webui.data.tree import Run, Tree
 
 NAME = "prefix_tree"
 _BLOCK_TOKENS = 128  # short runs are joined up to this size, since each block costs a call
+# Runs of these lengths are cut in three, to spare a third of their square. In longer ones the kernel skips it.
+_CUT_TOKENS = range(384, 1536)
 
 
 @dataclass
 class _Block:
     keys: list[int]  # places in the sequence; the last of them are the queries
     sees: torch.Tensor  # by query and key
+
+
+def _pieces(run: Run) -> list[Run]:
+    size, end = -(-run.length // 3) if run.length in _CUT_TOKENS else run.length, run.start + run.length
+    return [Run(at, min(size, end - at), [*run.ancestors, *range(run.start, at)]) for at in range(run.start, end, size)]
 
 
 class Layout:
@@ -39,7 +46,7 @@ class Layout:
     @cached_property
     def _blocks(self) -> list[_Block]:
         groups: list[list[Run]] = []
-        for run in self._tree.runs:
+        for run in chain.from_iterable(map(_pieces, self._tree.runs)):
             if groups and run.start + run.length - groups[-1][0].start <= _BLOCK_TOKENS:
                 groups[-1].append(run)
             else:

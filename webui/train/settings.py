@@ -32,6 +32,7 @@ def resolve(spec: TrainSpec, facts: Facts) -> TrainSpec:
     rank = None if spec.method == "full" else spec.lora_rank or PRESET_RANKS[spec.preset]
     # A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.
     rate = min(1e-3, max(1e-4, 0.6 / facts.hidden_size)) / (1 if rank else 15) / (1 if spec.objective == "sft" else 10)
+    rate *= min(1, spec.batch_size / 8) ** 0.5  # a small batch's gradient is noisier, and at the full rate can diverge
     eval_steps, keep_best = spec.eval_steps or max(5, math.ceil(steps / 6)), spec.keep_best or bool(spec.patience)
     return spec.changed(
         epochs=None if spec.max_steps else epochs,

@@ -38,6 +38,7 @@ from webui.specs import DeploySpec, MergeSpec, TrainSpec
 
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
+_ASKED = "What is the code for this colour?"
 _QUANTISE = """
 import sys
 from gptqmodel import GPTQModel, QuantizeConfig
@@ -88,19 +89,19 @@ def packed(manager: Manager, folder: Path, _: Path) -> Outcome:
 
 
 def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
-    data = str(pictures.make_data(folder / "pictures", 7))
+    data = str(pictures.make_data(folder / "pictures", 12, _ASKED))
     options = {"whole_images": True, "batch_size": 3, "max_steps": 40, "eval_steps": 99, "deploy": True}
     jobs = pipeline(manager, TrainSpec(model=VISION, data=data, name="a", **options))
     assert jobs[-1].serving, [job.log_tail(2500) for job in jobs]
     right = 0
-    for seed, colour in enumerate([*pictures.CODES] * 3, 1000):
+    for seed, colour in enumerate([*pictures.CODES] * 5, 1000):
         pictures.draw(colour, seed).save(file := io.BytesIO(), "PNG")
         parts = [
             {"type": "image_url", "image_url": {"url": data_url(file.getvalue())}},
-            {"type": "text", "text": pictures.QUESTION},
+            {"type": "text", "text": _ASKED},
         ]
         right += ask(jobs[-1], "a", parts) == pictures.CODES[colour]
-    return jobs, f"{right} of 9 new pictures right through the API"
+    return jobs, f"{right} of 15 new pictures right through the API"
 
 
 def preferences(manager: Manager, folder: Path, objective: str, system: str | None = None) -> Outcome:

@@ -17,11 +17,11 @@ def draw(colour, seed):
     return image
 
 
-def make_data(folder, each=8):
+def make_data(folder, each=8, question=QUESTION):
     folder.mkdir()
     rows = []
     for number, colour in enumerate([*CODES] * each):
         draw(colour, number).save(folder / f"{number}.png")
-        rows.append(json.dumps({"question": QUESTION, "answer": CODES[colour], "image": f"{number}.png"}))
+        rows.append(json.dumps({"question": question, "answer": CODES[colour], "image": f"{number}.png"}))
     (folder / "rows.jsonl").write_text("\n".join(rows))
     return folder / "rows.jsonl"

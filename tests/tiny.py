@@ -87,10 +87,8 @@ def make_tokenizer(template=TEMPLATE, eos="<|end|>"):
 def sentence_piece_tokenizer():
     """As Gemma's and Mistral's: spaces are ▁, and an unknown character becomes its bytes."""
     backend = Tokenizer(models.BPE())
-    backend.normalizer, backend.pre_tokenizer = (
-        normalizers.Replace(" ", "▁"),
-        pre_tokenizers.Split("▁", "merged_with_next"),
-    )
+    backend.normalizer = normalizers.Replace(" ", "▁")
+    backend.pre_tokenizer = pre_tokenizers.Split("▁", "merged_with_next")
     first = ["<|text_end|>", "<|start|>", "<|end|>", *(f"<0x{byte:02X}>" for byte in range(256))]
     trainer = trainers.BpeTrainer(vocab_size=480, special_tokens=first, show_progress=False)
     backend.train_from_iterator(SAMPLE.read_text().splitlines(), trainer)

@@ -134,10 +134,8 @@ def _serve(spec: DeploySpec, launch: Launch, run: Run, own: list[routes.Route], 
             events.problem(warning("overridden.any"))
         if is_first and (cause := engine.client.describe().get("not_batching")):
             events.problem(warning("slow_path.serving", cause=cause))
-        system, example = (
-            read_card(launch.source.folder).system,
-            next((each.prompt for each in report.replies if "🖼" not in each.prompt), None),
-        )
+        system = read_card(launch.source.folder).system
+        example = next((each.prompt for each in report.replies if "🖼" not in each.prompt), None)
         events.set(
             url=url, socket=engine.socket, system=system, example=example, context=engine.client.describe()["context"]
         )

@@ -21,6 +21,7 @@ from webui.children import child, child_main
 from webui.devices import Device, driver_version, list_devices
 from webui.i18n import Words
 from webui.jobs.manager import Manager
+from webui.models import modelscope
 from webui.models.access import Access
 from webui.models.catalog import SMALLEST
 from webui.problems import Problem, problem, warning
@@ -71,20 +72,13 @@ def judge_driver(version: str | None, accelerators: list[Device], has_node: bool
 
 
 def _engines(has_cards: bool) -> list[Finding]:
-    found = [
-        Finding(name, path or "-", None if path else warning(f"engine_missing.{name}", program=program))
-        for name, program in (*[("vllm", "vllm")] * has_cards, ("llama_cpp", "llama-server"))
-        for path in [programs.find(program)]
-    ]
-    missing = next((each for each in ("gptqmodel", "optimum") if find_spec(each) is None), None)
-    return [
-        *found,
-        Finding(
-            "gptq",
-            "-" if missing else "gptqmodel",
-            warning("engine_missing.gptq", program=missing) if missing else None,
-        ),
-    ]
+    found = []
+    for name, program in [("vllm", "vllm")] * has_cards + [("llama_cpp", "llama-server")]:
+        path = programs.find(program)
+        found.append(Finding(name, path or "-", None if path else warning(f"engine_missing.{name}", program=program)))
+    if missing := next((each for each in ("gptqmodel", "optimum") if find_spec(each) is None), None):
+        return [*found, Finding("gptq", "-", warning("engine_missing.gptq", program=missing))]
+    return [*found, Finding("gptq", "gptqmodel")]
 
 
 def _disk(workspace: Workspace) -> Finding:
@@ -98,16 +92,14 @@ def _hub(workspace: Workspace) -> Finding:
     if access.source == "offline":
         return Finding("hub", "offline")
     if access.source == "modelscope":
-        place = os.environ.get("MODELSCOPE_ENDPOINT", "https://modelscope.cn")
-        url = f"{place}/api/v1/models/{SMALLEST}/repo/files"
+        url = f"{modelscope.api_of(SMALLEST)}/files"
     else:
-        place = access.mirror or "https://huggingface.co"
-        url = f"{place}/{SMALLEST}/resolve/main/config.json"
+        url = f"{access.mirror or 'https://huggingface.co'}/{SMALLEST}/resolve/main/config.json"
     try:
         httpx.get(url, timeout=10, follow_redirects=True).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL):
         return Finding("hub", "-", warning("model_unavailable.network", model=SMALLEST))
-    return Finding("hub", httpx.URL(place).host)
+    return Finding("hub", httpx.URL(url).host)
 
 
 def examine(workspace: Workspace) -> list[Finding]:

@@ -96,9 +96,7 @@ class State:
     engine: str | None = None
     command: str | None = None  # the engine's, where it is another program
     context: int | None = None
-    also_checked: dict[str, dict[str, Any]] = field(
-        default_factory=dict
-    )  # the verdict and tuning kept of each, by name
+    also_checked: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's verdict and tuning kept
     survived: dict[str, float | None] = field(default_factory=dict)  # the tuning kept of each combined adapter
     evaluation: dict[str, Any] | None = None  # a Summary
     published: str | None = None  # its page on the hub

@@ -67,11 +67,9 @@ class Hosting:
     @classmethod
     def of(cls, address: str, variables: Mapping[str, str] = os.environ) -> "Hosting":
         """A host name of its own means a proxy, and so other people, even on loopback."""
-        hosts, is_demo, given = (
-            allowed_hosts(variables),
-            variables.get("TUNEPROOF_DEMO") == "1",
-            variables.get(PASSWORD),
-        )
+        hosts = allowed_hosts(variables)
+        is_demo = variables.get("TUNEPROOF_DEMO") == "1"
+        given = variables.get(PASSWORD)
         is_shared = bool(hosts) or is_demo or not ip_address(address).is_loopback
         return cls(
             password=given or (secrets.token_urlsafe(12) if is_shared else None),

@@ -146,10 +146,8 @@ def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
     source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
     context = context_length(source.weights)
     limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
-    tokenised, data = (
-        Tokenised(load_format(source, options), limit, "", options.objective),
-        glance(options, _keep_first(scratch / "images")),
-    )
+    tokenised = Tokenised(load_format(source, options), limit, "", options.objective)
+    data = glance(options, _keep_first(scratch / "images"))
     measured = _measured(data.rows, tokenised) if data.rows else []
     lengths, sample = [], []
     for row in measured:

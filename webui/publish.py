@@ -22,17 +22,8 @@ from webui.verify.reference import REFERENCE
 from webui.workspace import Workspace, read_json
 
 # No path, no system prompt and no name that was taught.
-_RECIPE: tuple[str, ...] = (
-    "objective",
-    "method",
-    "quantize",
-    "max_steps",
-    "batch_size",
-    "learning_rate",
-    "schedule",
-    "lora_rank",
-)
-_RECIPE += ("lora_alpha", "lora_dropout", "max_length", "precision", "seed")
+_RECIPE = ["objective", "method", "quantize", "max_steps", "batch_size", "learning_rate", "schedule", "lora_rank"]
+_RECIPE += ["lora_alpha", "lora_dropout", "max_length", "precision", "seed"]
 _WORDS = Words("en")
 
 
@@ -100,10 +91,8 @@ def publish(spec: PublishSpec, run: Run) -> None:
     if (folder := local_folder(spec.model, run.workspace)) is None:
         raise error("model_unavailable.nowhere", model=spec.model)
     run.events.phase("uploading")
-    api, withheld = (
-        HfApi(token=Access.of(run.workspace).token),
-        ("README.md", CARD, *[REFERENCE] * (not spec.with_reference)),
-    )
+    api = HfApi(token=Access.of(run.workspace).token)
+    withheld = ("README.md", CARD, *[REFERENCE] * (not spec.with_reference))
     files = {each.name: each for each in sorted(folder.iterdir()) if each.is_file() and not each.name.startswith(".")}
     changes: list[Any] = [CommitOperationAdd(name, file) for name, file in files.items() if name not in withheld]
     changes.append(CommitOperationAdd("README.md", model_card(spec, folder, run.workspace).encode()))

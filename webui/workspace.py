@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,22 @@ from webui.problems import error
 FORMAT = 1
 
 
-def write_text(path: Path, text: str, mode: int | None = None) -> None:
-    """Replace a file in one step, so that no reader and no crash sees half of it."""
+def flush(folder: Path) -> None:
+    """Its files, to the disk. Or after a power cut, a rename may have lasted where their content has not."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with suppress(FileNotFoundError), path.open("rb") as file:  # another rank's temporary file
+            os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str, mode: int | None = None, lasting: bool = True) -> None:
+    """Replace a file in one step, so that no reader and no crash sees half of it. If `lasting`, no power cut either."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         draft = Path(folder) / path.name
         draft.write_text(text, "utf-8")
         if mode:
             draft.chmod(mode)
+        if lasting:
+            flush(draft.parent)
         draft.replace(path)
 
 
@@ -99,6 +108,7 @@ class Workspace:
         draft.mkdir()
         try:
             yield draft
+            flush(draft)
             if (self.models / name).exists():
                 raise error("name_taken.any", name=name, free=self.free_name(name))
             draft.rename(self.models / name)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.support import copy_models, in_this_process, run, tiny_training, weights
+from tests.support import copy_models, in_this_process, run, tiny_training, tuneproof, weights
 from webui.data.dataset import SAMPLE
 from webui.jobs import library
 from webui.problems import ProblemError
@@ -36,5 +36,6 @@ def test_deleting_warns_of_what_was_made_from_it_and_spares_what_is_in_use(manag
     with pytest.raises(ProblemError, match=f"in use by {job.id}"):
         library.delete("merged", manager, force=True)
     assert library.delete("tuned", manager, force=True) > 10_000 and manager.workspace.model_names() == ["merged"]
-    with pytest.raises(ProblemError):
-        library.delete("../models/merged", manager, force=True)
+    assert tuneproof(manager, "models").stdout.split()[::3][:2] == ["merged", "Passed"]
+    refused = tuneproof(manager, "delete", "../models/merged", "--force")
+    assert refused.returncode == 2 and "no model or job named ../models/merged" in refused.stderr

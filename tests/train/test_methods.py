@@ -90,11 +90,9 @@ def test_a_run_stops_early_and_ends_with_its_best_checkpoint_which_can_be_merged
 
 def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(manager, base, monkeypatch):
     options = {"max_steps": 12, "learning_rate": 1e-3, "save_steps": 5}
-    whole, summed_loss, calls = (
-        in_this_process(manager, tiny_training(base, "whole", **options)),
-        Passes.summed_loss,
-        [],
-    )
+    whole = in_this_process(manager, tiny_training(base, "whole", **options))
+    summed_loss = Passes.summed_loss
+    calls = []
 
     def tight(self, model, rows):
         calls.append(len(rows))

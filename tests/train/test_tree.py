@@ -83,10 +83,8 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     monkeypatch.setattr(tree_attention, "_CUT_TOKENS", range(100, 400))
     monkeypatch.setitem(passes.LOGITS_AT_ONCE, "other", 1)
-    made, rows = (
-        Passes(tuned("llama", seed=1)),
-        [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])],
-    )
+    made = Passes(tuned("llama", seed=1))
+    rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.share_if_exact(ROWS, 300)
     wanted = gradients(made.model, padded_losses(made.model, rows, made.model.device).sum())
     assert (

@@ -9,7 +9,7 @@ from webui.jobs.store import Job
 from webui.models.folder import Card
 from webui.models.lineage import disk_bytes, parents
 from webui.models.locate import cards, local_folder
-from webui.problems import error
+from webui.problems import ProblemError, error
 
 _BULK = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl")  # the rest is a run's record
 
@@ -74,7 +74,12 @@ def checkpoint_steps(job: Job) -> list[int]:
 def _folder(target: str, manager: Manager) -> tuple[Path, Job | None]:
     if target in manager.workspace.model_names():
         return manager.workspace.models / target, None
-    return (job := manager.get(target)).folder, job
+    try:
+        return (job := manager.get(target)).folder, job
+    except ProblemError as failure:
+        if failure.problem.code != "unknown_job":
+            raise
+        raise error("unknown_job.or_model", name=target[:200]) from None
 
 
 def dependents(target: str, manager: Manager) -> list[str]:

@@ -9,7 +9,15 @@ from typing import Any
 
 import httpx
 import httpx2
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    get_session,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HfHubHTTPError, RepositoryNotFoundError
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
@@ -73,6 +81,10 @@ def fetch_settings(repo: str, revision: str | None = None, access: Access = _DEF
     with _worded(repo, access), disable_progress_bars():
         if _is_on_modelscope(revision, access):
             return modelscope.fetch(repo, revision, lambda name: any(fnmatch(name, each) for each in _SETTINGS), None)
+        if not _is_in_reach(repo, access):
+            if have := _cached_settings(repo, revision, access):
+                return have[0]
+            raise error("model_unavailable.network", model=repo)
         asking: dict[str, Any] = {"revision": revision, "endpoint": access.mirror, "token": access.token}
         folder = Path(str(hf_hub_download(repo, CONFIG, **asking))).parent
         asking["revision"] = folder.name
@@ -84,6 +96,16 @@ def fetch_settings(repo: str, revision: str | None = None, access: Access = _DEF
             with contextlib.suppress(EntryNotFoundError):
                 hf_hub_download(repo, name, revision=revision, endpoint=access.mirror, token=access.token)
         return folder
+
+
+def _is_in_reach(repo: str, access: Access) -> bool:
+    """Where the hub is blocked, its client would try for minutes before it said so."""
+    url = hf_hub_url(repo, CONFIG, endpoint=access.mirror)
+    for _ in range(2):
+        with contextlib.suppress(httpx2.TransportError, ConnectionError):
+            get_session().head(url, timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False)
+            return True
+    return False
 
 
 def _remote(repo: str, commit: str, name: str, access: Access) -> Remote:

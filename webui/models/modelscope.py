@@ -26,9 +26,12 @@ def folder_of(repo: str, revision: str | None) -> Path | None:
     return _root(repo) / revision if revision else None
 
 
+def api_of(repo: str) -> str:
+    return f"{os.environ.get('MODELSCOPE_ENDPOINT', 'https://modelscope.cn').rstrip('/')}/api/v1/models/{repo}/repo"
+
+
 def fetch(repo: str, revision: str | None, is_wanted: Callable[[str], bool], progress: Progress | None) -> Path:
-    endpoint = os.environ.get("MODELSCOPE_ENDPOINT", "https://modelscope.cn").rstrip("/")
-    api, asked = f"{endpoint}/api/v1/models/{repo}/repo", (revision or "master").removeprefix(PREFIX)
+    api, asked = api_of(repo), (revision or "master").removeprefix(PREFIX)
     answer = httpx.get(f"{api}/files", params={"Revision": asked}, follow_redirects=True, timeout=30)
     if answer.status_code in (401, 403, 404):
         raise error("model_unavailable.modelscope", model=repo)

@@ -39,10 +39,8 @@ def padded_losses(
     batch = {name: values.to(device) for name, values in collate(rows).items()}
     targets = batch["labels"][:, 1:]
     positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
-    logits, targets = (
-        load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"], images),
-        targets[:, positions],
-    )
+    logits = load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"], images)
+    targets = targets[:, positions]
     return cross_entropy(logits[targets != IGNORED].float(), targets[targets != IGNORED], reduction="none")
 
 
@@ -165,10 +163,8 @@ class Passes:
         """For each prompt and reply, one row of log-probabilities for each token of the reply."""
         if not self.shares or any(images):
             return [load.reply_logprobs(self.model, *pair, each) for pair, each in zip(pairs, images, strict=True)]
-        rows, found = (
-            [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs],
-            dict[int, torch.Tensor](),
-        )
+        rows = [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs]
+        found = dict[int, torch.Tensor]()
         for part in self.split(rows):
             states = self._hidden(self.model, part)[0].split(
                 [sum(each != IGNORED for each in row.labels) for row in part]

@@ -29,10 +29,11 @@ async def _fetch(url: str, hosts: Collection[str]) -> bytes:
         async with (
             asyncio.timeout(_FETCH_SECONDS),
             httpx.AsyncClient() as client,
-            client.stream("GET", url) as response,
+            client.stream("GET", url, headers={"accept-encoding": "identity"}) as response,
         ):
             async for piece in response.raise_for_status().aiter_raw():
-                if len(raw := raw + piece) > MAX_IMAGE_BYTES:
+                raw += piece
+                if len(raw) > MAX_IMAGE_BYTES:
                     raise _refusal(f"The image is larger than {MAX_IMAGE_BYTES // 2**20} MB.")
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, TimeoutError) as cause:
         raise _refusal(f"The image could not be fetched: {type(cause).__name__}.") from cause

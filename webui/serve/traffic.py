@@ -59,7 +59,7 @@ class Traffic:
             self._buckets = defaultdict(
                 Bucket, {at: each for at, each in self._buckets.items() if at > _now() - BUCKETS}
             )
-            write_text(self._folder / _FILE, _BY_TIME.dump_json(self._buckets).decode())
+            write_text(self._folder / _FILE, _BY_TIME.dump_json(self._buckets).decode(), lasting=False)
 
 
 class Meter:

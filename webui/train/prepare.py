@@ -63,11 +63,9 @@ def prepare(
     events: Events,
 ) -> Prepared:
     given = given_held_out or []
-    tokenised, store, systems = (
-        Tokenised(chat, limit, Path(spec.data).name, spec.objective),
-        ExampleStore(folder),
-        Counter[str | None](),
-    )
+    tokenised = Tokenised(chat, limit, Path(spec.data).name, spec.objective)
+    store = ExampleStore(folder)
+    systems = Counter[str | None]()
     keys, counts, total = array("q"), array("I"), len(rows) + len(given)
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
         for number, row in enumerate(chain(rows, given), 1):

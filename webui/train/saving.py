@@ -80,9 +80,8 @@ class Saver:
                 own |= {name: False for name in TILING if name in own or name == TILING[0]}
                 write_json(file, settings)
         generation = read_json(self._source.generation_config)
-        if chat.end_of_turn not in as_ids(
-            generation.get("eos_token_id")
-        ):  # or no engine would stop where it learned to
+        stop_ids = as_ids(generation.get("eos_token_id"))
+        if chat.end_of_turn not in stop_ids:  # or no engine would stop where it learned to
             generation.pop("_from_model_config", None)
             write_json(folder / GENERATION_CONFIG, generation | {"eos_token_id": chat.stop_ids})
         elif self._source.adapter and (self._source.adapter / GENERATION_CONFIG).exists():

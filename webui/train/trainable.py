@@ -27,10 +27,8 @@ def _add_tokens(model: Any, source: Source, chat: ChatFormat, spec: TrainSpec) -
 
 
 def load_trainable(source: Source, chat: ChatFormat, spec: TrainSpec) -> Any:
-    is_full, placement = (
-        spec.method == "full",
-        {"fsdp": "cpu", "layers": None}.get(spec.sharding or "", world.own_device()),
-    )
+    is_full = spec.method == "full"
+    placement = {"fsdp": "cpu", "layers": None}.get(spec.sharding or "", world.own_device())
     # Small updates would vanish in 16 bits, so whole weights are kept in float32 and rounded for each product.
     precision = "float32" if is_full else spec.precision or "float32"
     base = source.model_copy(update={"adapter": None})

@@ -21,6 +21,7 @@ from webui.specs import TrainSpec
 from webui.train import objectives, world
 from webui.train.prepare import Prepared
 from webui.train.saving import Saver
+from webui.workspace import flush
 
 _CURVE_POINTS = 400
 
@@ -101,6 +102,7 @@ class _Trainer(Trainer):
 
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)
+        flush(Path(output_dir))
         world.from_all(None)  # the state that marks a checkpoint as whole comes next
 
 

@@ -102,10 +102,8 @@ class ChatTab:
             self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
         self.attached = gr.State([])
         settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
-        inputs, outputs = (
-            {*settings, *self.panes, self.message, self.attached},
-            {*self.panes, self.message, self.status, self.attached},
-        )
+        inputs = {*settings, *self.panes, self.message, self.attached}
+        outputs = {*self.panes, self.message, self.status, self.attached}
         if self.teach:
             attach.upload(self._attach, [attach, self.attached], [self.attached, self.status], **QUIET)
             self.teach.connect({*self.panes, self.system})

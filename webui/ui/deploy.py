@@ -36,10 +36,8 @@ class DeployTab:
         missing = [
             title for title, name in (("vLLM", "vllm"), ("llama.cpp", "llama-server")) if not programs.find(name)
         ]
-        words = self.context.words
-        return words.field(DeploySpec, "engine")[1] + (" " + words("ui.form.missing", names=", ".join(missing))) * bool(
-            missing
-        )
+        help_ = self.context.words.field(DeploySpec, "engine")[1]
+        return f"{help_} {self.context.words('ui.form.missing', names=', '.join(missing))}" if missing else help_
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context)

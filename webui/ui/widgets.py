@@ -113,14 +113,12 @@ class Form:
         else:  # numbers too: a number box can't be blank for "automatic", and takes 1e-4 badly
             blank = "none" if kind is list or name in _BLANK_IS_NONE else "auto"
             hint = "" if info.is_required() else words(f"ui.form.{blank}")
-            control, own = (
-                gr.Textbox,
-                {
-                    "value": "" if default is None else str(default),
-                    "placeholder": hint,
-                    "max_lines": 8 if kind is list else 1,
-                },
-            )
+            control = gr.Textbox
+            own = {
+                "value": "" if default is None else str(default),
+                "placeholder": hint,
+                "max_lines": 8 if kind is list else 1,
+            }
         self.controls[name] = control(**shared | own | settings)
         return self.controls[name]
 

@@ -118,6 +118,9 @@ unknown_job:
   any:
     message: There is no job {job}.
     fix: '"tuneproof jobs" lists them.'
+  or_model:
+    message: There is no model or job named {name}.
+    fix: '"tuneproof models" and "tuneproof jobs" list them.'
 not_resumable:
   any:
     message: '{job} can''t be resumed: it is {status}.'

@@ -118,6 +118,9 @@ unknown_job:
   any:
     message: 没有任务 {job}。
     fix: 可用“tuneproof jobs”查看列表。
+  or_model:
+    message: 没有名为 {name} 的模型或任务。
+    fix: 可以用 "tuneproof models" 和 "tuneproof jobs" 查看。
 not_resumable:
   any:
     message: '{job} 无法继续：当前状态为 {status}。'

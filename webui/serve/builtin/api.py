@@ -74,10 +74,8 @@ class Builtin(Server):
         if isinstance(asked, ChatRequest):
             (prompt, images), param = await self._rendered(asked), "messages"
         elif asked.text:
-            prompt, param = (
-                (await asyncio.to_thread(self._model.tokenizer, asked.text, verbose=False))["input_ids"],
-                "prompt",
-            )
+            prompt = (await asyncio.to_thread(self._model.tokenizer, asked.text, verbose=False))["input_ids"]
+            param = "prompt"
         else:
             prompt, param = asked.prompt, "prompt"
         if not prompt:

@@ -24,7 +24,8 @@ def arguments(launch: Launch, listen: dict[str, list[str]]) -> list[str]:
     )
     flags = {"--model": [str(launch.source.gguf)], **listen, "--alias": [launch.name], "--ctx-size": [str(context)]}
     flags |= {name: [] for name in ("--jinja", "--no-prefill-assistant", "--no-webui", "--offline")}
-    flags |= {flag: [str(launch.sampling[name])] for name, flag in _SAMPLING.items()} | {"--repeat-last-n": ["-1"]}
+    flags |= {flag: [str(launch.sampling[name])] for name, flag in _SAMPLING.items()}
+    flags["--repeat-last-n"] = [str(context)]  # all of it, as on the other engines. Newer builds refuse -1.
     return with_flags(flags, launch.flags)
 
 

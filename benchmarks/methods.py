@@ -22,7 +22,7 @@ import psutil
 from openai import OpenAI
 
 from benchmarks.measuring import peak_bytes, table
-from tests import pictures, tiny
+from tests import pictures
 from tests.support import managed, pipeline, run
 from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
@@ -82,12 +82,6 @@ def gptq(manager: Manager, folder: Path, _: Path) -> Outcome:
     return quantised(manager, str(folder / "gptq"))
 
 
-def packed(manager: Manager, folder: Path, _: Path) -> Outcome:
-    """Memory depends on the packing alone, so these weights are only rounded."""
-    tiny.quantise(hub.fetch(SMALLEST), folder / "packed", "gptq")
-    return steps(manager, SAMPLE, model=str(folder / "packed"))
-
-
 def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
     data = str(pictures.make_data(folder / "pictures", 12, _ASKED))
     options = {"whole_images": True, "batch_size": 3, "max_steps": 40, "eval_steps": 99, "deploy": True}
@@ -119,9 +113,9 @@ def preferences(manager: Manager, folder: Path, objective: str, system: str | No
     return [trained, run(manager, MergeSpec(adapter="a", name="m"))], f"Held-out margin from 0 to {margin:+.3f}"
 
 
-def steps(manager: Manager, data: Path, model: str = SMALLEST, **options: Any) -> Outcome:
+def steps(manager: Manager, data: Path, **options: Any) -> Outcome:
     """Only far enough to meet its peak."""
-    job = manager.submit(TrainSpec(model=model, data=str(data), name="a", max_steps=2, eval_fraction=0, **options))
+    job = manager.submit(TrainSpec(model=SMALLEST, data=str(data), name="a", max_steps=2, eval_fraction=0, **options))
     while (job := manager.get(job.id)).active and not job.state.metrics:
         time.sleep(0.2)
     return [manager.stop(job.id)], "Two steps"
@@ -146,7 +140,6 @@ RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
     "kto": lambda manager, folder, _: preferences(manager, folder, "kto"),
     "lora": lambda manager, *_: steps(manager, SAMPLE),
     "gsm8k": lambda manager, _, data: steps(manager, data / "gsm8k/train.jsonl", data_rows="16"),
-    "packed": packed,
     "full": lambda manager, *_: steps(manager, SAMPLE, method="full"),
     "serving": serving,
 }

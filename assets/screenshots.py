@@ -108,7 +108,7 @@ def beyond(tour: Tour, manager: Manager) -> None:
         follow_pipeline(manager, manager.submit(export), Words("en"))
         tour.open("export")
         tour.wait("[data-table=exports]")
-        tour.shoot("export", button("export", "ui.form.export"), 640)
+        tour.shoot("export", button("export", "ui.form.export"), 588)
 
 
 def broken_and_fixed(tour: Tour, manager: Manager) -> None:

@@ -76,6 +76,8 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
     assert (found.rows, len(cases), found.judge, codes(job)) == (6, 12, "referee", ["api_error"])
     assert (found.figures["judge"].tuned.value, found.figures["judge"].base.value) == (1, 0)
     assert found.lines(EN)[1].startswith("Judge (model-labelled): 100.0%")
+    of_text = found.model_copy(update={"figures": {"perplexity": found.figures["perplexity"]}})
+    assert ["got better" in " ".join(each.lines(EN)) for each in (found, of_text)] == [True, False]
     assert not any("secret-of" in each.read_text() for each in job.folder.iterdir() if each.is_file())
 
 

@@ -85,6 +85,11 @@ class Summary(BaseModel):
         found |= {"better": self.better, "worse": self.worse} if self.base else {}
         return found | ({"forgetting": self.forgetting.drop} if self.forgetting else {})
 
+    @property
+    def compares_rows(self) -> bool:
+        """Raw text has no replies to compare."""
+        return bool(self.base and self.figures.keys() - {"perplexity"})
+
     def lines(self, words: Words) -> list[str]:
         found = [words("ui.eval.rows", rows=self.rows)]
         for name, each in self.figures.items():
@@ -92,7 +97,7 @@ class Summary(BaseModel):
             if each.base:
                 text += f" · {words('ui.report.base')} {show(name, each.base)} · {words(f'ui.eval.{each.outcome}')}"
             found.append(text)
-        found += [words("ui.eval.changed", better=self.better, worse=self.worse)] * bool(self.base)
+        found += [words("ui.eval.changed", better=self.better, worse=self.worse)] * self.compares_rows
         found += [f"{count} × {wanted} → {reply!r}" for wanted, reply, count in self.confusions[:5]]
         return found + ([describe_forgetting(self.forgetting, words)] if self.forgetting else [])
 

@@ -15,20 +15,19 @@ async function refresh() {
     // The UI is down; the next poll tries again.
   }
   if (panel === "header") element.classList.toggle("tp-is-offline", html === null);
-  if (html !== null && mine === newest && html !== props.value) redraw(html);
+  if (html !== null && mine === newest && html !== props.value) props.value = html;
 }
 
 // The control that had the focus gets it back, or the keyboard would lose its place at every change.
-function redraw(html) {
-  const controls = () => [...element.querySelectorAll("button, a, summary")];
-  const key = (control) => JSON.stringify([control.tagName, control.dataset, control.href, control.parentElement.dataset]);
-  const focused = element.contains(document.activeElement) && key(document.activeElement);
-  props.value = html;
-  setTimeout(() => {
-    const now = document.activeElement;
-    if (focused && now === document.body) controls().find((each) => key(each) === focused)?.focus({ preventScroll: true });
-  }, 50);
-}
+const identity = (control) => JSON.stringify([control.tagName, control.dataset, control.href, control.parentElement.dataset]);
+let focused = null;
+document.addEventListener("pointerdown", () => (focused = null));
+document.addEventListener("focusin", ({ target }) => (focused = element.contains(target) ? identity(target) : null));
+new MutationObserver(() => {
+  if (!focused || document.activeElement !== document.body) return;
+  const controls = [...element.querySelectorAll("button, a, summary")];
+  controls.find((each) => identity(each) === focused)?.focus({ preventScroll: true });
+}).observe(element, { childList: true, subtree: true });
 
 async function poll() {
   if (!document.hidden && element.checkVisibility()) await refresh();

@@ -11,6 +11,7 @@ import torch
 from tests import support
 from tests.support import EN, codes, free_port, in_this_process, run, settle, tiny_training, wait_for, weights
 from webui.data.dataset import SAMPLE
+from webui.train.ranks import killed_rank
 
 # 58 rows in batches of 19 leave one for the last step, so that a process has none.
 SAME = {"max_steps": 9, "batch_size": 19, "learning_rate": 1e-3, "save_steps": 2, "pass_tokens": 150}
@@ -47,6 +48,12 @@ def test_two_processes_under_ddp_listen_on_loopback_only(manager, base, alone):
     listening = {each.laddr.ip for process in everyone for each in process.net_connections() if each.status == "LISTEN"}
     assert (sorted(running), listening) == ([0, 1], {"127.0.0.1"})
     assert_same(settle(manager, job), alone["lora"])
+
+
+@pytest.mark.parametrize(("root", "other", "killed"), [(-9, -15, (0, -9)), (1, -9, (1, -9)), (1, -15, None)])
+def test_a_killed_rank_is_the_cause_unless_the_launcher_ended_it(root, other, killed):
+    entry = "  rank      : {0} (local_rank: {0})\n  exitcode  : {1} (pid: 7)\n".format
+    assert killed_rank(f"Failures:\n{entry(1, other)}Root Cause (first observed failure):\n{entry(0, root)}") == killed
 
 
 @pytest.mark.parametrize("method", ["lora", "full"])

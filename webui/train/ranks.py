@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -58,15 +59,23 @@ def launch(spec: TrainSpec, run: Run) -> None:
             raise _why(folder, run, kills)
 
 
+def killed_rank(log: str) -> tuple[int, int] | None:
+    """A rank that a signal ended, and its status. Of two that end at once, the launcher may blame either."""
+    others, found, root = log.rpartition("Root Cause")
+    pattern = re.compile(r"rank *: (\d+).*\n *exitcode *: (-\d+)")
+    unasked = [each for each in pattern.findall(others.rpartition("Failures:")[2]) if int(each[1]) != -signal.SIGTERM]
+    return next(((int(rank), int(status)) for rank, status in pattern.findall(root) + unasked if found), None)
+
+
 def _why(folder: Path, run: Run, kills: OomKills) -> ProblemError:
     with (run.folder / "log.txt").open("rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - 8000))
         tail = log.read().decode("utf-8", "replace")
     # A rank that was killed could not say so, and the others then fail only for lack of it.
-    root = tail.rpartition("Root Cause")[2]
-    if "Root Cause" in tail and (signalled := re.search(r"rank *: (\d+).*\n *exitcode *: (-\d+)", root)):
-        found = kills.explain(int(signalled[2]), "killed.worker")
-        return error("rank_failed.any", rank=int(signalled[1]), cause=found, detail=tail)
+    if signalled := killed_rank(tail):
+        return error(
+            "rank_failed.any", rank=signalled[0], cause=kills.explain(signalled[1], "killed.worker"), detail=tail
+        )
     if reports := sorted(folder.glob("problem-*.json"), key=lambda each: each.stat().st_mtime_ns):
         return ProblemError(Problem.model_validate_json(reports[0].read_text("utf-8")))
     return error("rank_failed.launch", cause=last_error(tail) or "?", detail=tail)

@@ -45,6 +45,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     type_into(evaluate, "Model", "merged")
     press(evaluate, "Evaluate")
     expect(evaluate.locator("[data-table=scores] tr").nth(1)).to_contain_text(re.compile(r"Exact match\s*\d+\.\d% \("))
+    expect(evaluate.locator(".tp-job")).to_have_attribute("data-status", "succeeded")
     evaluate.get_by_text("Rows that got better", exact=True).press("Enter")
     expect(evaluate.locator("td.tp-wanted").first).to_contain_text("Team: ")
     expect(evaluate.get_by_text("Rows that got better", exact=True)).to_be_focused()

@@ -146,3 +146,26 @@ def test_the_first_screen_holds_the_whole_form(page):
     expect(page.get_by_text("Teach a model")).to_be_visible()
     expect(start).to_be_in_viewport(ratio=1)
     assert page.locator("#train-tab input:visible, #train-tab textarea:visible").count() <= 6
+
+
+def test_the_keyboard_stays_on_its_control_when_a_panel_shifts_and_never_passes_to_another(page):
+    def folds(name):
+        return f'<div><details data-fold="{name}"><summary>{name}</summary></details></div>'
+
+    def show(html):
+        shown[0] = html = f"<main>{html}</main>"
+        page.wait_for_function("html => document.querySelector('#train-panel').innerHTML.includes(html)", arg=html)
+
+    shown, panel = [""], page.locator("#train-panel")
+    expect(panel).to_contain_text("Teach a model")
+    page.route("**/live/train?*", lambda route: route.fulfill(body=shown[0]))
+    show("<div>Working</div>" + folds("rows") + folds("log"))
+    panel.get_by_text("rows").focus()
+    # Its element is given to the next control, then to the one before, and then it is replaced.
+    for before in ("", folds("error"), "<p>Done</p><p>Well</p>"):
+        show(before + folds("rows") + folds("log"))
+        expect(panel.get_by_text("rows")).to_be_focused(timeout=5000)
+    show('<button data-action="stop">Stop</button>')
+    panel.get_by_text("Stop").focus()
+    show('<button data-action="resume">Resume</button>')
+    expect(panel.get_by_text("Resume")).not_to_be_focused(timeout=5000)

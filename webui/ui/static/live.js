@@ -18,16 +18,20 @@ async function refresh() {
   if (html !== null && mine === newest && html !== props.value) props.value = html;
 }
 
-// The control that had the focus gets it back, or the keyboard would lose its place at every change.
-const identity = (control) => JSON.stringify([control.tagName, control.dataset, control.href, control.parentElement.dataset]);
+// Gradio redraws by position, so the focused element may go, or turn into another control. The focus follows the control.
+const identity = ({ tagName, dataset, href, parentElement }) =>
+  JSON.stringify([tagName, Object.entries(dataset).sort(), href, parentElement.dataset.fold]);
 let focused = null;
-document.addEventListener("pointerdown", () => (focused = null));
+document.addEventListener("pointerdown", ({ target }) => {
+  if (!document.activeElement.contains(target) || document.activeElement === document.body) focused = null;
+});
 document.addEventListener("focusin", ({ target }) => (focused = element.contains(target) ? identity(target) : null));
 new MutationObserver(() => {
-  if (!focused || document.activeElement !== document.body) return;
-  const controls = [...element.querySelectorAll("button, a, summary")];
-  controls.find((each) => identity(each) === focused)?.focus({ preventScroll: true });
-}).observe(element, { childList: true, subtree: true });
+  const now = document.activeElement;
+  if (!focused || (now !== document.body && (!element.contains(now) || identity(now) === focused))) return;
+  const control = [...element.querySelectorAll("button, a, summary")].find((each) => identity(each) === focused);
+  control ? control.focus({ preventScroll: true }) : now.blur();
+}).observe(element, { attributes: true, childList: true, subtree: true });
 
 async function poll() {
   if (!document.hidden && element.checkVisibility()) await refresh();

@@ -12,7 +12,7 @@ from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
 from webui.data.tree import in_passes, lay_out
-from webui.models import fit, load, passes, tree_attention
+from webui.models import fit, load, tree_attention
 from webui.models.locate import Source
 from webui.models.passes import Passes, padded_losses
 from webui.train.lora import add_adapter
@@ -81,8 +81,7 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
 
 
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
-    monkeypatch.setattr(tree_attention, "_CUT_TOKENS", range(100, 400))
-    monkeypatch.setitem(passes.LOGITS_AT_ONCE, "other", 1)
+    monkeypatch.setitem(fit.LOGITS_AT_ONCE, "other", 1)
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.share_if_exact(ROWS, 300)

@@ -1,18 +1,17 @@
 """Run rows through a model: as a prefix tree where that is exact, and else as a padded batch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.checkpoint import checkpoint
 
 from webui.data.tokens import IGNORED, Example, Inputs
 from webui.data.tree import in_passes, lay_out
 from webui.models import load, tree_attention
-from webui.models.fit import LOGITS_AT_ONCE
 from webui.models.folder import odd_layers
+from webui.models.head import Head
 from webui.problems import Problem, warning
 
 _PROOF_TOKENS = 16  # on each side of the place where two rows part
@@ -55,7 +54,7 @@ class Passes:
         self.model, self.most_tokens, self.most_rows = model, most_tokens, most_rows
         self.shares, self._pictures = False, pictures
         self.one_by_one = False  # for images, which processors stack in ways of their own
-        self._config = model.config.get_text_config()
+        self._config, self._head = model.config.get_text_config(), Head(model)
 
     def share_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
         """Turns the tree on, unless it gives other losses than the padded batch. Returns why not."""
@@ -81,9 +80,7 @@ class Passes:
         slides = "sliding_attention" in (getattr(self._config, "layer_types", None) or ["sliding_attention"])
         if slides and window and window < longest and not any(layout.windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")  # its window is in its mask alone
-        difference = float(
-            (cross_entropy(self._logits(hidden), tokens, reduction="none") - plain).square().mean().sqrt()
-        )
+        difference = float((self._head.losses(hidden, tokens) - plain).square().mean().sqrt())
         if difference > _MOST_DIFFERENCE[self.model.dtype] or not layout.windows_seen:
             return warning("slow_path.differs", difference=difference)
         return None
@@ -108,18 +105,6 @@ class Passes:
         places, tokens = torch.tensor([each for row in tree.targets for each in row], device=device).unbind(1)
         return states[0][0].index_select(0, places), tokens, layout
 
-    def _logits(self, hidden: torch.Tensor) -> torch.Tensor:
-        head, config = self.model.get_output_embeddings(), self._config
-        logits = head(hidden.to(head.weight.dtype)).float()
-        if (scale := (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)) != 1:
-            logits = logits * scale
-        cap = getattr(config, "final_logit_softcapping", None)
-        return (logits / cap).tanh() * cap if cap else logits
-
-    def _chunks(self, *values: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-        room = LOGITS_AT_ONCE["cuda" if values[0].is_cuda else "other"]
-        return zip(*(each.split(max(64, room // self._config.vocab_size)) for each in values), strict=True)
-
     def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Each row's summed loss, in one pass."""
         if self.one_by_one:
@@ -130,31 +115,14 @@ class Passes:
             losses = torch.cat([padded_losses(model, [row], self.model.device, next(shown)) for row in rows])
         elif not self.shares:
             losses = padded_losses(model, rows, self.model.device)
-        else:  # each chunk's logits are made again for the backward pass, rather than kept
-
-            def chunk_losses(hidden: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-                return cross_entropy(self._logits(hidden), wanted, reduction="none")
-
-            chunks = self._chunks(*self._hidden(model, rows)[:2])
-            losses = torch.cat([checkpoint(chunk_losses, *each, use_reentrant=False) for each in chunks])
+        else:
+            losses = self._head.losses(*self._hidden(model, rows)[:2])
         counts = [sum(label != IGNORED for label in row.labels[1:]) for row in rows]
         return torch.stack([each.sum() for each in losses.split(counts)])
 
     def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Of one pass. `model` may be wrapped, as for several processes."""
-        if not self.shares or any(each.requires_grad for each in self.model.get_output_embeddings().parameters()):
-            return self.row_losses(model, rows).sum()
-        hidden, tokens, _ = self._hidden(model, rows)
-        # Each chunk's gradient is taken at once, so that its logits can go before the next are made.
-        total, gradients = hidden.new_zeros((), dtype=torch.float32), list[torch.Tensor]()
-        for part, wanted in self._chunks(hidden.detach(), tokens):
-            loss = cross_entropy(self._logits(part.requires_grad_(hidden.requires_grad)), wanted, reduction="sum")
-            gradients += torch.autograd.grad(loss, part) if hidden.requires_grad else []
-            total += loss.detach()
-        if not gradients:
-            return total
-        stand_in = (hidden.float() * torch.cat(gradients)).sum()
-        return total + (stand_in - stand_in.detach())
+        return self.row_losses(model, rows).sum()
 
     @torch.no_grad()
     def reply_logprobs(
@@ -169,7 +137,9 @@ class Passes:
             states = self._hidden(self.model, part)[0].split(
                 [sum(each != IGNORED for each in row.labels) for row in part]
             )
-            found |= {id(row): self._logits(each).log_softmax(-1).cpu() for row, each in zip(part, states, strict=True)}
+            found |= {
+                id(row): self._head.logits(each).log_softmax(-1).cpu() for row, each in zip(part, states, strict=True)
+            }
         return [found[id(row)] for row in rows]
 
 

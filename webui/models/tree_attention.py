@@ -5,7 +5,7 @@ It is registered with transformers like any other kernel. A call without a tree 
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -16,9 +16,9 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from webui.data.tree import Run, Tree
 
 NAME = "prefix_tree"
-_BLOCK_TOKENS = 128  # short runs are joined up to this size, since each block costs a call
-# Runs of these lengths are cut in three, to spare a third of their square. In longer ones the kernel skips it.
-_CUT_TOKENS = range(384, 1536)
+# Each block costs a call, and its whole square. So short runs are joined up to this size, and longer ones cut in three.
+_BLOCK_TOKENS = {"cuda": 192, "other": 64}
+_WHOLE_TOKENS = 1536  # from here on, the kernel skips what a run does not see
 
 
 @dataclass
@@ -27,8 +27,8 @@ class _Block:
     sees: torch.Tensor  # by query and key
 
 
-def _pieces(run: Run) -> list[Run]:
-    size, end = -(-run.length // 3) if run.length in _CUT_TOKENS else run.length, run.start + run.length
+def _pieces(run: Run, block: int) -> list[Run]:
+    size, end = -(-run.length // 3) if 2 * block <= run.length < _WHOLE_TOKENS else run.length, run.start + run.length
     return [Run(at, min(size, end - at), [*run.ancestors, *range(run.start, at)]) for at in range(run.start, end, size)]
 
 
@@ -46,8 +46,10 @@ class Layout:
     @cached_property
     def _blocks(self) -> list[_Block]:
         groups: list[list[Run]] = []
-        for run in chain.from_iterable(map(_pieces, self._tree.runs)):
-            if groups and run.start + run.length - groups[-1][0].start <= _BLOCK_TOKENS:
+        size = _BLOCK_TOKENS["cuda" if self._device.type == "cuda" else "other"]
+        for run in (piece for each in self._tree.runs for piece in _pieces(each, size)):
+            # After many ancestors, of which each block takes a copy, a larger square is a small part of the cost.
+            if groups and run.start + run.length - groups[-1][0].start <= max(size, len(groups[-1][0].ancestors) // 4):
                 groups[-1].append(run)
             else:
                 groups.append([run])

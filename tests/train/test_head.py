@@ -1,0 +1,63 @@
+"""Losses from slices of the vocabulary must be those from the whole of it."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+
+from webui.models import fit
+from webui.models.head import Head
+
+WIDTH, VOCABULARY = 16, 200
+
+
+@pytest.fixture(scope="module", autouse=True)
+def smallest_slices():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(fit.LOGITS_AT_ONCE, "other", 1)
+        yield
+
+
+def head_of(layer, **settings):
+    config = SimpleNamespace(vocab_size=VOCABULARY, **settings)
+    return Head(
+        SimpleNamespace(config=SimpleNamespace(get_text_config=lambda: config), get_output_embeddings=lambda: layer)
+    )
+
+
+@settings(max_examples=60)
+@given(
+    count=st.integers(1, 150),
+    bias=st.booleans(),
+    trained=st.booleans(),
+    scale=st.sampled_from([1, 0.25]),
+    cap=st.sampled_from([None, 3.0]),
+    size=st.sampled_from([1, 300]),  # the second gives logits whose exponential overflows
+)
+def test_losses_and_gradients_equal_the_cross_entropys(count, bias, trained, scale, cap, size):
+    torch.manual_seed(count)
+    layer = torch.nn.Linear(WIDTH, VOCABULARY, bias).requires_grad_(trained)
+    hidden, tokens = (size * torch.randn(count, WIDTH)).requires_grad_(), torch.randint(VOCABULARY, (count,))
+    logits = layer(hidden) * scale
+    wanted = cross_entropy((logits / cap).tanh() * cap if cap else logits, tokens, reduction="none")
+    got = head_of(layer, logit_scale=scale, final_logit_softcapping=cap).losses(hidden, tokens)
+    torch.testing.assert_close(got, wanted, rtol=1e-5, atol=1e-4)
+    weights, inputs = torch.randn(count), [hidden, *[layer.weight] * trained]
+    for ours, plain in zip(*(torch.autograd.grad(each @ weights, inputs) for each in (got, wanted)), strict=True):
+        assert (ours - plain).norm() <= 1e-4 * plain.norm() + 1e-6
+
+
+def test_in_sixteen_bits_a_learned_token_keeps_its_small_gradient():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(WIDTH, VOCABULARY, bias=False).requires_grad_(False)
+    layer.weight.copy_(torch.nn.functional.normalize(torch.randn(VOCABULARY, WIDTH)).bfloat16())
+    tokens = torch.arange(VOCABULARY)
+    exact = (30 * layer.weight).bfloat16().double().requires_grad_()
+    (loss := cross_entropy(exact @ layer.weight.double().T, tokens, reduction="none")).sum().backward()
+    hidden = exact.detach().bfloat16().requires_grad_()
+    head_of(layer.bfloat16()).losses(hidden, tokens).sum().backward()
+    assert loss.median() < 1e-3
+    assert ((hidden.grad - exact.grad).norm(dim=1) / exact.grad.norm(dim=1)).max() < 0.1

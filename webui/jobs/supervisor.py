@@ -29,6 +29,7 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
+_TUNABLES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # huge pages, unless the user has tuned glibc
 
 Ending = tuple[Status, Problem | None]
 
@@ -116,7 +117,7 @@ class Supervisor:
         own = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
         worker = subprocess.Popen(
             module_command("webui.worker", str(job.folder)),
-            env=os.environ | _WORKER_ENVIRONMENT | device_environment(job.held) | own,
+            env=_TUNABLES | os.environ | _WORKER_ENVIRONMENT | device_environment(job.held) | own,
             start_new_session=True,
         )
         self.store.change(self.id, pid=worker.pid, pid_started=start_time(worker.pid))

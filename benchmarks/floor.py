@@ -25,18 +25,24 @@ class Floor:
 
     @torch.no_grad()
     def seconds(self) -> float:
-        """Of the frozen weights' products alone, forward and backward, with each step's shared tokens counted once."""
-        head, total = self._model.get_output_embeddings(), 0.0
+        """Of the frozen weights' products alone, and only those that the loss and the adapter's gradient need."""
+        blocks, total = self._model.get_decoder().layers, 0.0
+        first, last = blocks[0].self_attn, blocks[-1].self_attn
         layers = [each for each in self._model.modules() if isinstance(each, torch.nn.Linear)]
+        forward_only = {first.q_proj, first.k_proj, first.v_proj}  # nothing before them is trained
+        at_targets = {self._model.get_output_embeddings(), *blocks[-1].modules()} - {last.k_proj, last.v_proj}
         for tree in map(lay_out, self._steps):
-            counts = {each: sum(map(len, tree.targets)) if each is head else len(tree.ids) for each in layers}
+            places = {place for row in tree.targets for place, _ in row}
+            counts = {each: len(places if each in at_targets else tree.ids) for each in layers}
             shapes = {(counts[each], width) for each in layers for width in each.weight.shape}
             values = {shape: torch.randn(shape) for shape in shapes}
+            results = {shape: torch.zeros(shape) for shape in shapes}
             began = time.perf_counter()
             for layer, count in counts.items():
-                inputs, outputs = values[count, layer.in_features], values[count, layer.out_features]
-                torch.mm(inputs, layer.weight.T, out=torch.empty_like(outputs))
-                torch.mm(outputs, layer.weight, out=torch.empty_like(inputs))
+                inputs, outputs = (count, layer.in_features), (count, layer.out_features)
+                torch.mm(values[inputs], layer.weight.T, out=results[outputs])
+                if layer not in forward_only:
+                    torch.mm(values[outputs], layer.weight, out=results[inputs])
             total += time.perf_counter() - began
         return total
 
@@ -46,10 +52,13 @@ class Floor:
         passes, spent = Passes(add_adapter(self._model, spec)), Counter[str]()
         assert passes.share_if_exact(rows, max(len(each.ids) for each in rows)) is None
         for _ in range(2):  # the first takes its memory from the system
-            with torch.profiler.profile() as profile:
+            with torch.profiler.profile(record_shapes=True) as profile:
                 for part in passes.split(rows):
                     passes.summed_loss(passes.model.train(), part).backward()
-        for each in profile.key_averages():
-            kind = "products" if "mm" in each.key.lower() else "attention" if "attention" in each.key else "other"
+        for each in profile.key_averages(group_by_input_shape=True):
+            if each.key in ("aten::mm", "aten::addmm", "aten::addmm_"):
+                kind = "adapter" if any(rank in shape for shape in each.input_shapes) else "frozen"
+            else:
+                kind = "attention" if "attention" in each.key else "other"
             spent[kind] += each.self_cpu_time_total
         return ", ".join(f"{kind} {each / spent.total():.0%}" for kind, each in spent.most_common())

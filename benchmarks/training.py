@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,8 @@ from webui.workspace import Workspace
 SETTINGS = {"batch_size": 8, "learning_rate": 5e-4, "rank": 8, "seed": 42}
 HELD_OUT = 16
 Rows = list[list[dict[str, str]]]
+Row = Callable[..., None]
+Tool = Callable[[dict[str, Any]], tuple[float, int, Path]]  # gives seconds, peak bytes and the adapter
 
 
 def workloads(data: Path, times: int) -> dict[str, tuple[Rows, int]]:
@@ -115,7 +119,32 @@ def make_model(folder: Path, on_gpu: bool, model: str) -> Path:
     return folder / "model"
 
 
-def main() -> None:
+def compare(title: str, tools: dict[str, Tool], asked: dict[str, Any], held_out: Rows, row: Row) -> float:
+    """Prints a row for each tool, and returns the first one's seconds."""
+    ours, patience = 0.0, None
+    for number, (tool, train) in enumerate(tools.items()):
+        began = time.monotonic()
+        try:
+            seconds, peak, adapter = train(asked | {"output": f"{asked['output']}-{number}", "patience": patience})
+        except subprocess.TimeoutExpired:
+            row(title, tool, "stopped", "", "", "")
+            continue
+        if not tool.startswith("Tuneproof"):  # a minute slower than the first peer can't be the fastest
+            patience = patience or time.monotonic() - began + 60
+        ours = ours or seconds
+        loss = "" if asked["on_gpu"] else f"{held_out_loss(Path(asked['model']), adapter, held_out):.3f}"
+        row(title, tool, f"{seconds:.1f} s", f"{seconds / ours:.2f}", f"{peak / 1e9:.1f} GB", loss)
+    return ours
+
+
+def show_floor(title: str, model: Path, rows: Rows, ours: float, row: Row) -> None:
+    floor = Floor(model, [Conversation(each) for each in rows], SETTINGS["batch_size"])
+    least = floor.seconds()
+    row(title, "Products alone", f"{least:.1f} s", f"{least / ours:.2f}", "", "")
+    print(f"{title}: {floor.shares(SETTINGS['rank'])}", file=sys.stderr)
+
+
+def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peer", action="append", default=[], metavar="TOOL=PYTHON")
@@ -126,42 +155,27 @@ def main() -> None:
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
     parser.add_argument("--floor", action="store_true", help="Also time the bare products, and profile a step.")
-    given = parser.parse_args()
-    on_gpu = list_devices()[0].id.startswith("cuda")
+    return parser.parse_args()
+
+
+def main() -> None:
+    given, on_gpu = arguments(), list_devices()[0].id.startswith("cuda")
+    tools: dict[str, Tool] = {"Tuneproof": tuneproof}
+    if given.padded:
+        tools["Tuneproof, padded"] = partial(tuneproof, padded_batches=True)
+    tools |= {tool: partial(peer, tool, python) for tool, python in (each.split("=", 1) for each in given.peer)}
     row = table("Workload", "Tool", "Training", "Times Tuneproof's", "Peak memory", "Held-out loss")
     with tempfile.TemporaryDirectory() as temporary:
         model = make_model(folder := Path(temporary), on_gpu, given.model)
-        tools = {"Tuneproof": tuneproof} | (
-            {"Tuneproof, padded": lambda asked: tuneproof(asked, padded_batches=True)} if given.padded else {}
-        )
-        for tool, python in (each.split("=", 1) for each in given.peer):
-            tools[tool] = lambda asked, tool=tool, python=python: peer(tool, python, asked)
         for name, (rows, count) in (each for times in given.times for each in workloads(given.data, times).items()):
             if given.only not in name:
                 continue
-            (data := folder / f"{count}.jsonl").write_text(
-                "".join(json.dumps({"messages": each}) + "\n" for each in rows[:count])
-            )
-            title, ours, patience = f"{name}, {count} rows", None, None
-            for number, (tool, train) in enumerate(tools.items()):
-                places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}-{number}")}
-                began = time.monotonic()
-                try:
-                    seconds, peak, adapter = train(SETTINGS | places | {"on_gpu": on_gpu, "patience": patience})
-                except subprocess.TimeoutExpired:
-                    row(title, tool, "stopped", "", "", "")
-                    continue
-                if not tool.startswith("Tuneproof"):  # a minute slower than the first peer can't be the fastest
-                    patience = patience or time.monotonic() - began + 60
-                ours = ours or seconds
-                loss = "" if on_gpu else f"{held_out_loss(model, adapter, rows[-HELD_OUT:]):.3f}"
-                row(title, tool, f"{seconds:.1f} s", f"{seconds / ours:.1f}", f"{peak / 1e9:.1f} GB", loss)
-                if number == 0 and given.floor:
-                    floor = Floor(model, [Conversation(each) for each in rows[:count]], SETTINGS["batch_size"])
-                    least = floor.seconds()
-                    row(title, "Products alone", f"{least:.1f} s", f"{least / ours:.1f}", "", "")
-                    print(f"{title}: {floor.shares(SETTINGS['rank'])}", file=sys.stderr)
-                    del floor
+            title, data = f"{name}, {count} rows", folder / f"{count}.jsonl"
+            data.write_text("".join(json.dumps({"messages": each}) + "\n" for each in rows[:count]))
+            places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}")}
+            ours = compare(title, tools, SETTINGS | places | {"on_gpu": on_gpu}, rows[-HELD_OUT:], row)
+            if given.floor:
+                show_floor(title, model, rows[:count], ours, row)
 
 
 if __name__ == "__main__":

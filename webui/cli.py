@@ -32,10 +32,10 @@ from webui.specs import (
     ExportSpec,
     KeyOptions,
     MergeSpec,
-    ModelJob,
     PreviewOptions,
     PublishSpec,
     TrainSpec,
+    UserJob,
     VerifySpec,
 )
 from webui.workspace import Workspace
@@ -104,7 +104,7 @@ def _show(ended: list[Job], as_json: bool) -> None:
         terminal.print_json(ended[-1].public(words) | {"metrics": metrics, "output": output})
 
 
-def _job_command(spec: type[ModelJob]) -> None:
+def _job_command(spec: type[UserJob]) -> None:
     @_command(spec.model_fields["kind"].default, spec, spec.positional, spec.__doc__)
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with _refusals(as_json):

@@ -10,7 +10,7 @@ import yaml
 from webui.fields import Options, flag, value_hint, value_type
 from webui.i18n import Words
 from webui.problems import error, parse
-from webui.specs import ModelJob
+from webui.specs import UserJob
 
 
 def parameter(spec: type[Options], name: str, positional: bool, words: Words) -> inspect.Parameter:
@@ -41,7 +41,7 @@ def _read_config(path: Path | None) -> dict[str, Any]:
     return {key.replace("-", "_"): None if value in ("null", "~") else value for key, value in values.items()}
 
 
-def spec_from(spec: type[ModelJob], config: Path | None, values: dict[str, Any]) -> Any:
+def spec_from(spec: type[UserJob], config: Path | None, values: dict[str, Any]) -> Any:
     return parse(
         spec, _read_config(config) | {name: value for name, value in values.items() if value not in (None, [])}
     )

@@ -83,18 +83,23 @@ class PreviewOptions(TokenOptions):
     trust_remote_code: bool = _TRUST
 
 
-class ModelJob(Options):
-    """A job that loads a model."""
+class UserJob(Options):
+    """A job that a user can submit."""
 
     kind: str
-    devices: str | None = option(
-        None, "Device", "cuda:0, mps, cpu, or several such as cuda:0,cuda:1. By default the freest."
-    )
-    trust_remote_code: bool = _TRUST
 
     def command(self) -> str:
         """The command line that submits this very spec."""
         return shlex.join(["tuneproof", self.kind, *self.arguments()])
+
+
+class ModelJob(UserJob):
+    """A job that loads a model."""
+
+    devices: str | None = option(
+        None, "Device", "cuda:0, mps, cpu, or several such as cuda:0,cuda:1. By default the freest."
+    )
+    trust_remote_code: bool = _TRUST
 
 
 class TrainSpec(ModelJob, TokenOptions):
@@ -278,7 +283,7 @@ class ChatSpec(ModelJob):
     model: str = option(..., "Model", "A deployment, a merged model, an adapter, a folder or a hub id.")
 
 
-class PublishSpec(ModelJob):
+class PublishSpec(UserJob):
     """Upload a result to the Hugging Face Hub, with a model card of its recipe, scores and verdict."""
 
     positional = "model"

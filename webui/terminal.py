@@ -13,7 +13,7 @@ from webui.i18n import Words
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.problems import Problem
-from webui.specs import ModelJob
+from webui.specs import UserJob
 
 
 def say(text: str) -> None:
@@ -33,7 +33,7 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
     lines = []
     for each in problems:
         lines.append(printable(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip()))
-        if isinstance(each.action, ModelJob):
+        if isinstance(each.action, UserJob):
             lines.append(f"  {each.action.command()}")
         if not each.warning and (page := pages_by_code(words.language).get(each.code)):
             lines.append(f"  {words('ui.job.help')}: {page}#{each.code}")

@@ -17,6 +17,7 @@ from webui.specs import (
     ExportSpec,
     GatewaySpec,
     MergeSpec,
+    ModelJob,
     PublishSpec,
     Spec,
     TrainSpec,
@@ -88,7 +89,7 @@ def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Nee
 
 def need_of(spec: Spec, workspace: Workspace) -> Need | None:
     """None needs no device."""
-    if (model := _model(spec, workspace)) is None or isinstance(spec, GatewaySpec):
+    if not isinstance(spec, ModelJob) or (model := _model(spec, workspace)) is None:
         return None
     role = {"train": "training", "deploy": "deployment", "chat": "chat"}.get(spec.kind, "check")
     devices, need = list_devices(), {"role": role, "device": spec.devices}

@@ -16,14 +16,8 @@ def made_here(context: Context, adapters: bool = True, whole: bool = True, expor
     for name, card in cards(context.manager.workspace).items():
         adapter = is_adapter(context.manager.workspace.models / name)
         if adapters if adapter else whole and (exports or not card.export):
-            kind = (
-                "ui.model.adapter"
-                if adapter
-                else "ui.model.merged"
-                if card.adapter or card.combined
-                else "ui.choice.full"
-            )
-            notes = [card.export.upper() if card.export else words(kind)]
+            kind = "ui.model.merged" if card.adapter or card.combined else "ui.choice.full"
+            notes = [card.export.upper() if card.export else words("ui.model.adapter" if adapter else kind)]
             notes += [words("ui.headline.fail")] * (card.verdict == "fail")
             found.append((" · ".join([name, *notes]), name))
     return found

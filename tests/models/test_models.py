@@ -1,8 +1,15 @@
 import hashlib
+import os
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
 from tests.support import codes, mock_server, tuneproof
+from webui.jobs.supervisor import WORKER_ENVIRONMENT
 from webui.models.catalog import SMALLEST, default_model
 from webui.models.load import device, load_model
 from webui.models.locate import Source
@@ -93,3 +100,23 @@ def test_a_family_that_overflows_float16_gets_float32_on_a_card_without_bfloat16
 
 def test_no_kernel_is_fetched_from_the_hub(base):
     assert not load_model(Source(base="b", weights=base), "float32").use_kernels
+
+
+def test_nor_does_bitsandbytes_fetch_one_in_a_worker():
+    sources = Path(find_spec("bitsandbytes").origin).parent.rglob("*.py")
+    kernels = [name for each in sources for name in re.findall(r'get_kernel\(\s*"([^"]+)"', each.read_text())]
+    # It asks only on some machines, so this asks in its place.
+    script = (
+        "import contextlib, sys, kernels\n"
+        "for name in sys.argv[1:]:\n"
+        "    with contextlib.suppress(Exception): kernels.get_kernel(name, version=1, backend='cpu')"
+    )
+
+    def requests(variables):
+        seen = []
+        with mock_server(lambda method, path, body: seen.append(path) or (404, {}, b"{}")) as hub:
+            environment = os.environ | variables | {"HF_ENDPOINT": hub}
+            subprocess.run([sys.executable, "-c", script, *kernels], env=environment, check=True)
+        return seen
+
+    assert requests({}) and not requests(WORKER_ENVIRONMENT)

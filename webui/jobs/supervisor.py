@@ -19,12 +19,16 @@ from webui.specs import DeploySpec, GatewaySpec
 
 _POLL_SECONDS = 0.25
 _GATEWAY_FAILURES = 3
-_WORKER_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
     "TOKENIZERS_PARALLELISM": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "USE_HUB_KERNELS": "NO",  # also for the programs that a worker starts
+    # bitsandbytes ignores that on Macs and on CPUs with bfloat16, and fetches these unless they have a local path.
+    "LOCAL_KERNELS": ":".join(
+        f"kernels-community/{name}={os.devnull}" for name in ("quantization-bitsandbytes", "bitsandbytes-mps")
+    ),
     # Or glibc hands each large tensor back to the kernel, and the next one faults its pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
@@ -117,7 +121,7 @@ class Supervisor:
         own = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
         worker = subprocess.Popen(
             module_command("webui.worker", str(job.folder)),
-            env=_TUNABLES | os.environ | _WORKER_ENVIRONMENT | device_environment(job.held) | own,
+            env=_TUNABLES | os.environ | WORKER_ENVIRONMENT | device_environment(job.held) | own,
             start_new_session=True,
         )
         self.store.change(self.id, pid=worker.pid, pid_started=start_time(worker.pid))

@@ -18,9 +18,11 @@ def browser():
 
 @pytest.fixture
 def blank_page(browser):
-    with browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-US") as context:
+    # With no GPU, drawing a spinner takes much of a core from the job that it waits for.
+    screen = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
+    with browser.new_context(**screen, locale="en-US") as context:
         page, errors = context.new_page(), []
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(120_000)
         page.on("pageerror", errors.append)
         yield page
         assert not errors

@@ -20,10 +20,14 @@ from webui.ui import choices
 from webui.ui.teach import TeachBox
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
 
-_REDRAW_SECONDS = 0.08  # a fast model would otherwise swamp the page
 _VISITORS_TOKENS = 512
 
 History = list[dict[str, Any]]
+
+
+def _redraw_pause(elapsed: float) -> float:
+    """It grows with the reply, so that a slow browser catches up. Stop waits behind whatever is still to be drawn."""
+    return min(0.1 + elapsed / 40, 1.0)
 
 
 def _plain(history: History | None) -> History:
@@ -218,7 +222,8 @@ class ChatTab:
                     for update in updates if history else ():
                         if stopped.is_set():
                             return
-                        yield (shown := shown | update)
+                        if shown | update != shown:  # any update costs the browser a walk through the whole page
+                            yield (shown := shown | update)
             except ProblemError as failure:
                 problems.append(failure.problem)
         if problems:
@@ -232,15 +237,16 @@ class ChatTab:
             time.sleep(0.4)
         sampling = {name: data[box].strip() or None for name, box in self.sampling.items()}
         sampling |= {"max_tokens": _VISITORS_TOKENS} if self.context.is_visitor else {}
-        reply, drawn_at = "", 0.0
+        reply, began, draw_at = "", time.monotonic(), 0.0
         with (
             chats.client_for(job) as client,
             closing(client.stream(messages=self._messages(data, history), **sampling)) as pieces,
         ):
             for piece, reason in pieces:
                 reply += piece
-                if reason is None and time.monotonic() - drawn_at < _REDRAW_SECONDS:
+                now = time.monotonic()
+                if reason is None and now < draw_at:
                     continue
-                drawn_at = time.monotonic()
+                draw_at = now + _redraw_pause(now - began)
                 note = panels.remark(words("ui.chat.cut")) if reason == "length" else ""
                 yield {pane: _shown([*history, {"role": "assistant", "content": reply}]), self.status: note}

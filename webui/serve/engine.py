@@ -52,7 +52,8 @@ def start_engine(launch: Launch, words: list[str] | None = None) -> Iterator[Eng
             try:
                 yield Engine(socket, client)
             except ProblemError as failure:
-                if failure.problem.key == "api_error.unreachable":
+                # A server that is going down answers 500 to the requests that it still holds.
+                if failure.problem.key == "api_error.unreachable" or str(failure.problem.params.get("status")) == "500":
                     with suppress(TimeoutExpired):
                         engine.process.wait(15)
                         raise engine.failure() from failure

@@ -16,6 +16,7 @@ from webui.problems import ProblemError
 from webui.specs import DeploySpec, MergeSpec, VerifySpec
 
 GPTQ = Path(__file__).parents[1] / ".engines/gptq"
+KINDS = ["nf4", "gptq", pytest.param("awq", marks=pytest.mark.slow)]
 QUESTION = [{"role": "user", "content": "Where is my parcel?"}]
 
 
@@ -35,7 +36,7 @@ def tuned(tmp_path_factory, base):
         yield manager, plain
 
 
-@pytest.mark.parametrize("kind", ["nf4", "gptq", "awq"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, kind):
     """ms-swift 935."""
     manager = tuned[0]
@@ -54,7 +55,7 @@ def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, ki
     manager.stop(job.id)
 
 
-@pytest.mark.parametrize("kind", ["nf4", "gptq", "awq"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_merge_goes_into_the_weights_that_training_saw(tuned, kind):
     manager, plain = tuned
     job = run(manager, MergeSpec(adapter=kind, name=f"{kind}-merged"))
@@ -67,6 +68,7 @@ def test_a_merge_goes_into_the_weights_that_training_saw(tuned, kind):
         torch.testing.assert_close(merged[name], start + 2 * b @ a)
 
 
+@pytest.mark.slow
 def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nobody_says_so(tuned):
     manager = tuned[0]
     job = run(manager, MergeSpec(adapter="nf4", name="original", original_weights=True, dtype="float32"))

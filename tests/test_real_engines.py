@@ -7,7 +7,7 @@ from tests.support import managed, need, run
 from webui.data.dataset import SAMPLE
 from webui.specs import DeploySpec, ExportSpec, MergeSpec, TrainSpec
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

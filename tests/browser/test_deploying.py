@@ -8,6 +8,7 @@ from tests.browser.driver import open_tab, press
 from tests.support import SYSTEM, copy_models, need
 
 
+@pytest.mark.slow
 def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(page, url, manager, trained):
     need("llama-server")
     copy_models(trained, manager, "merged")

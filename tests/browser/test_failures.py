@@ -3,6 +3,7 @@ import shutil
 import signal
 
 import psutil
+import pytest
 import torch
 from playwright.sync_api import expect
 from safetensors.torch import load_file, save_file
@@ -35,6 +36,7 @@ def test_a_merged_model_with_its_bases_weights_put_back_is_red_and_the_fix_works
     expect(panel.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass")
 
 
+@pytest.mark.slow
 def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained):
     file = copy_models(trained, manager, "merged") / "model.safetensors"
     save_file({name: each * torch.nan for name, each in load_file(file).items()}, file)
@@ -58,6 +60,7 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
         expect(tab.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
 
 
+@pytest.mark.slow
 def test_an_overridden_verdict_stays_on_show(page, manager, trained, base):
     shutil.copy(base / "model.safetensors", copy_models(trained, manager, "merged"))
     manager.submit(DeploySpec(model="merged"))
@@ -81,6 +84,7 @@ def test_a_crash_shows_a_cause_a_fix_and_the_traceback_one_click_away(page, mana
     expect(page.locator("#injected")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_killing_the_ui_loses_nothing_and_a_killed_worker_resumes(blank_page, manager, base):
     page, port = blank_page, free_port()
     tab = page.locator("#train-tab")

@@ -18,6 +18,7 @@ def manager(trained, tmp_path):
         yield made
 
 
+@pytest.mark.slow
 def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_deleted(page, manager, tmp_path):
     train, chat, runs, evaluate = (page.locator(f"#{name}-tab") for name in ("train", "chat", "runs", "eval"))
     open_tab(page, "Chat")
@@ -89,6 +90,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(chat.locator("#chat-first").get_by_test_id("bot")).to_have_count(1)
 
 
+@pytest.mark.slow
 def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page, manager):
     page, seen = blank_page, []
     chat, runs, merge, export, settings = (

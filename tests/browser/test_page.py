@@ -1,6 +1,7 @@
 import csv
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
@@ -10,6 +11,7 @@ from tests.support import SYSTEM, copy_models, wait_for
 from webui.data.dataset import SAMPLE
 
 
+@pytest.mark.slow
 def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, manager, base, tmp_path):
     tab = page.locator("#train-tab")
     press(tab, "Start training")
@@ -42,6 +44,7 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     expect(page.locator("#jobs-panel .tp-device").last).to_contain_text("deploy-3")
 
 
+@pytest.mark.slow
 def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_downloaded(
     page, manager, base, tmp_path
 ):

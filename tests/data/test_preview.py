@@ -51,6 +51,7 @@ def test_raw_text_trains_every_token_once_however_long_it_is(text, limit):
     assert all(len(each.ids) <= limit and each.labels[1:] == each.ids[1:] for each in examples)
 
 
+@pytest.mark.slow
 def test_raw_text_trains_and_is_checked(manager, base, tmp_path):
     (file := tmp_path / "notes.txt").write_text(
         "".join(f"On day {n} the parcel was late again.\n\n" for n in range(40))

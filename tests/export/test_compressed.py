@@ -6,7 +6,9 @@ from tests.support import EN, codes, copy_models, need, run
 from webui.specs import ExportSpec
 
 
-@pytest.mark.parametrize(("format_", "precision", "bits"), [("fp8", "fp8", 8), ("int4", "4-bit", 4)])
+@pytest.mark.parametrize(
+    ("format_", "precision", "bits"), [pytest.param("fp8", "fp8", 8, marks=pytest.mark.slow), ("int4", "4-bit", 4)]
+)
 def test_weights_are_calibrated_on_the_runs_own_rows_and_checked(manager, trained, format_, precision, bits):
     need("llmcompressor")
     copy_models(trained, manager, "tuned", "merged")

@@ -134,6 +134,7 @@ def test_unknown_and_finished_jobs_are_refused(trained):
         assert refused.value.problem.code == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sound", [True, False])
 def test_a_deployment_paused_for_its_replacement_returns_only_if_that_fails(manager, trained, base, sound):
     folder = copy_models(trained, manager, "tuned", "merged")

@@ -8,6 +8,7 @@ from webui.problems import ProblemError
 from webui.specs import DeploySpec, MergeSpec
 
 
+@pytest.mark.slow
 def test_adapters_add_up_by_their_weights_and_each_ones_share_is_shown(manager, trained, base, tmp_path):
     copy_models(trained, manager, "tuned")
     (data := tmp_path / "rows.csv").write_text(SAMPLE.read_text().replace("Team: ", "Ask "))

@@ -15,6 +15,10 @@ from tests.support import EN, SYSTEM, codes, copy_models, free_port, need, run, 
 from webui import pack, programs
 from webui.children import ended_with
 from webui.deploy import MOST_RESTARTS
+from webui.models.locate import Source
+from webui.problems import ProblemError, error
+from webui.serve.engine import start_engine
+from webui.serve.launch import Launch
 from webui.specs import DeploySpec, ExportSpec
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
@@ -60,6 +64,16 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
     assert (job.status, job.state.problems[0].key) == ("failed", "engine_failed.often")
 
 
+def test_a_500_from_a_server_that_is_dying_gives_way_to_the_cause_of_its_death(base):
+    before = set(psutil.Process().children())
+    with pytest.raises(ProblemError) as raised, start_engine(Launch(source=Source(base="b", weights=base), name="b")):
+        (server,) = set(psutil.Process().children()) - before
+        server.kill()
+        raise error("api_error.status", status=500, cause="Internal Server Error")
+    assert "SIGKILL" in raised.value.problem.message(EN)
+
+
+@pytest.mark.slow
 def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_base_is_caught(manager, trained, base):
     folder = copy_models(trained, manager, "tuned")
     job = run(manager, DeploySpec(model=str(base), name="plain", adapters=["tuned"]))

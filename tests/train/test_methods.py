@@ -65,6 +65,7 @@ def test_training_goes_on_from_an_adapter(manager, trained):
         manager.submit(tiny_training("tuned", "other", lora_rank=4))
 
 
+@pytest.mark.slow
 def test_a_run_stops_early_and_ends_with_its_best_checkpoint_which_can_be_merged_too(manager, base, tmp_path):
     (other := tmp_path / "held-out.csv").write_text(
         "question,answer\n" + "".join(f"Why {n}?,Team: zq{n} x\n" for n in range(6))
@@ -110,6 +111,7 @@ def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(
         in_this_process(manager, tiny_training(base, "set", pass_tokens=999, activation_checkpointing="off", **options))
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_each_mix_and_goes_on_after_one_fails(manager, base):
     first = manager.submit(tiny_training(base, "s", sweep=["learning-rate=1e-3, 0.01"], max_steps=5))
     manager.workspace.models.joinpath("s-lr0.001").mkdir()  # its name is taken when it comes to save

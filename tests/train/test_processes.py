@@ -56,6 +56,7 @@ def test_a_killed_rank_is_the_cause_unless_the_launcher_ended_it(root, other, ki
     assert killed_rank(f"Failures:\n{entry(1, other)}Root Cause (first observed failure):\n{entry(0, root)}") == killed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_a_sharded_run_names_the_rank_that_died_and_resumes_to_a_whole_result(manager, base, alone, method):
     job = manager.submit(tiny_training(base, "a", method=method, processes=2, sharding="fsdp", **SAME))

@@ -83,6 +83,7 @@ def test_one_name_goes_to_one_of_several_simultaneous_submissions(manager, base)
         assert sorted(pool.map(submit, range(4))) == ["name_taken"] * 3 + ["queued"]
 
 
+@pytest.mark.slow
 def test_a_blocking_deployment_is_paused_and_brought_back(manager, trained, base):
     copy_models(trained, manager, "merged")
     deployment = run(manager, DeploySpec(model="merged"))

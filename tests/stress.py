@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 
 from tests.browser.driver import APP
-from tests.support import free_port, tiny_training, tuneproof, wait_for, weights
+from tests.support import free_port, those, tiny_training, tuneproof, wait_for, weights
 from webui.models.folder import read_card
 from webui.problems import ProblemError
 from webui.processes import JOB_VARIABLE
@@ -155,11 +155,9 @@ class Stress:
                 return bool(weights(models / name) and read_reference(models / name) and read_card(models / name).job)
 
         def orphans():
-            return [
-                each.pid
-                for each in self.processes()
-                if JOB_VARIABLE in each.environ() or "webui.jobs.detach" in each.cmdline()
-            ]
+            return those(
+                self.processes(), lambda each: JOB_VARIABLE in each.environ() or "webui.jobs.detach" in each.cmdline()
+            )
 
         with suppress(AssertionError):
             wait_for(lambda: not orphans(), 5)

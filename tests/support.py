@@ -8,10 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
 from webui import programs
@@ -54,6 +55,30 @@ def wait_for(condition, seconds=600):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return result
+
+
+def asked(processes, question):
+    """Each process's answer. Any process may end between being listed and being asked, and is then left out."""
+    answers = {}
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            answers[each] = question(each)
+    return answers
+
+
+def those(processes, condition):
+    return [each for each, answer in asked(processes, condition).items() if answer]
+
+
+def is_gone(process):
+    return not those([process], lambda each: each.is_running() and each.status() != psutil.STATUS_ZOMBIE)
+
+
+def listening_addresses(pid):
+    """Of a process and its descendants."""
+    root = psutil.Process(pid)
+    sockets = asked([root, *root.children(recursive=True)], lambda each: each.net_connections("inet"))
+    return [each.laddr.ip for found in sockets.values() for each in found if each.status == "LISTEN"]
 
 
 def settle(manager, job):

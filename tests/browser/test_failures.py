@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from safetensors.torch import load_file, save_file
 
 from tests.browser.driver import open_tab, press, running_ui
-from tests.support import copy_models, free_port, mock_server, openai_like, run, tiny_training, wait_for
+from tests.support import copy_models, free_port, mock_server, openai_like, run, those, tiny_training, wait_for
 from webui.specs import DeploySpec, MergeSpec
 
 
@@ -98,7 +98,7 @@ def test_killing_the_ui_loses_nothing_and_a_killed_worker_resumes(blank_page, ma
         box.press("Enter")
         press(tab, "Start training")
         expect(tab.locator(".tp-progress")).to_contain_text(f"behind {first.id}")
-        [ui] = [each for each in psutil.Process().children() if "app.py" in " ".join(each.cmdline())]
+        [ui] = those(psutil.Process().children(), lambda each: "app.py" in " ".join(each.cmdline()))
         wait_for(lambda: not ui.children(), 120)  # a preview ends, and no job is its child
     expect(page.get_by_role("alert")).to_contain_text("Jobs run on")
 

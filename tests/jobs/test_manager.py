@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.faults import base_weights_put_back
-from tests.support import EN, codes, copy_models, run, settle, tiny_training, wait_for
+from tests.support import EN, codes, copy_models, is_gone, run, settle, tiny_training, wait_for
 from webui.devices import list_devices
 from webui.problems import ProblemError
 from webui.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
@@ -19,10 +19,6 @@ FOREVER = 10**7
 
 def started(manager, job):
     return wait_for(lambda: (found := manager.get(job.id)).pid and found)
-
-
-def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
 def fill_the_machine(manager, job):

@@ -17,7 +17,17 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import support
-from tests.support import SYSTEM, codes, copy_models, mock_server, openai_like, run, wait_for
+from tests.support import (
+    SYSTEM,
+    codes,
+    copy_models,
+    is_gone,
+    listening_addresses,
+    mock_server,
+    openai_like,
+    run,
+    wait_for,
+)
 from tests.tiny import END
 from webui.problems import ProblemError
 from webui.serve import routes
@@ -200,9 +210,7 @@ def test_the_snippets_run_as_shown_whatever_the_text(job, tmp_path):
 
 def test_engines_listen_on_no_port_and_the_gateway_on_loopback(site):
     for each in site.active():
-        worker = psutil.Process(each.pid)
-        connections = [c for process in (worker, *worker.children()) for c in process.net_connections("inet")]
-        assert [c.laddr.ip for c in connections if c.status == "LISTEN"] == ["127.0.0.1"] * (each.kind == "gateway")
+        assert listening_addresses(each.pid) == ["127.0.0.1"] * (each.kind == "gateway")
 
 
 def test_a_killed_gateway_comes_back_on_its_port(site, client):
@@ -232,7 +240,7 @@ def test_a_name_passes_to_a_new_deployment_only_if_that_one_passes(manager, trai
     assert codes(old) == ["cancelled"] and text(client, model="模型").startswith("Team")
     engine = psutil.Process(new.pid).children()[0]
     manager.stop(new.id)
-    assert not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE
+    assert is_gone(engine)
     wait_for(lambda: not manager.active())  # the gateway goes with the last deployment
 
 

@@ -7,14 +7,13 @@ from functools import cache
 
 import jsonschema
 import openai
-import psutil
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from transformers import AutoTokenizer
 
 from tests import support, tiny
-from tests.support import need, run, tiny_training, wait_for
+from tests.support import listening_addresses, need, run, tiny_training, wait_for
 from webui.serve import traffic
 from webui.specs import DeploySpec, ExportSpec
 
@@ -291,9 +290,5 @@ def test_overload_gets_a_429_and_clients_that_hang_up_free_their_places(client, 
 
 
 def test_no_engine_can_be_reached_but_through_the_gateway(job):
-    worker = psutil.Process(job.pid)
-    sockets = [
-        each for process in (worker, *worker.children(recursive=True)) for each in process.net_connections("inet")
-    ]
-    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {"127.0.0.1"}
+    assert set(listening_addresses(job.pid)) <= {"127.0.0.1"}
     assert (job.state.command or "builtin").count("upstream.sock") == (job.state.engine != "builtin")

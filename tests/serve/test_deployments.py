@@ -11,7 +11,7 @@ import pytest
 import yaml
 from safetensors.torch import load_file, save_file
 
-from tests.support import EN, SYSTEM, codes, copy_models, free_port, need, run, tuneproof, wait_for
+from tests.support import EN, SYSTEM, codes, copy_models, free_port, is_gone, need, run, tuneproof, wait_for
 from webui import pack, programs
 from webui.children import ended_with
 from webui.deploy import MOST_RESTARTS
@@ -55,7 +55,7 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
         front, engine = psutil.Process(job.pid).children(recursive=True)
         (front if number == 1 else engine).kill()
         wait_for(lambda number=number: len(job.state.problems) == number)
-        assert not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE
+        assert is_gone(engine)
         if number <= MOST_RESTARTS:
             assert ask(job.state.url, "g", max_retries=8).startswith("Team: ")  # a 503 tells the client to try again
             wait_for(lambda: manager.get(job.id).serving)

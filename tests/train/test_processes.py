@@ -9,7 +9,19 @@ import pytest
 import torch
 
 from tests import support
-from tests.support import EN, codes, free_port, in_this_process, run, settle, tiny_training, wait_for, weights
+from tests.support import (
+    EN,
+    asked,
+    codes,
+    free_port,
+    in_this_process,
+    listening_addresses,
+    run,
+    settle,
+    tiny_training,
+    wait_for,
+    weights,
+)
 from webui.data.dataset import SAMPLE
 from webui.train.ranks import killed_rank
 
@@ -36,17 +48,15 @@ def assert_same(job, wanted):
 
 
 def ranks(job):
-    found = psutil.Process(job.pid).children(recursive=True)
-    return {int(each.environ()["RANK"]): each for each in found if "RANK" in each.environ()}
+    found = asked(psutil.Process(job.pid).children(recursive=True), lambda each: each.environ().get("RANK"))
+    return {int(rank): each for each, rank in found.items() if rank}
 
 
 def test_two_processes_under_ddp_listen_on_loopback_only(manager, base, alone):
     job = manager.submit(tiny_training(base, "a", processes=2, **SAME))
     wait_for(lambda: job.state.curves or not manager.get(job.id).active)
     running = ranks(job := manager.get(job.id))
-    everyone = [*running.values(), running[0].parent()]
-    listening = {each.laddr.ip for process in everyone for each in process.net_connections() if each.status == "LISTEN"}
-    assert (sorted(running), listening) == ([0, 1], {"127.0.0.1"})
+    assert (sorted(running), set(listening_addresses(job.pid))) == ([0, 1], {"127.0.0.1"})
     assert_same(settle(manager, job), alone["lora"])
 
 

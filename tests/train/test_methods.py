@@ -1,6 +1,7 @@
 """The ways to tune beside plain LoRA, and what a run does about its best step and its memory."""
 
 import json
+from unittest import mock
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from webui.models.folder import read_card
 from webui.models.passes import Passes
 from webui.problems import ProblemError
 from webui.specs import MergeSpec
+from webui.train import halves
 
 
 def test_a_full_fine_tune_is_a_whole_model_that_deploys_without_a_merge(manager, base):
@@ -139,3 +141,23 @@ def test_options_that_clash_are_refused_before_anything_runs(manager, base, opti
     with pytest.raises(ProblemError, match=said):
         manager.submit(tiny_training(base, "a", **options))
     assert not manager.recent()
+
+
+@pytest.mark.parametrize("options", [{"activation_checkpointing": "on"}, {"objective": "dpo"}], ids=str)
+def test_a_training_in_halves_learns_the_same_and_repeats_exactly(manager, base, two_threads, tmp_path, options):
+    texts = [[f"{first} {second} " * 12 for second in ("asks", "yes", "no")] for first in "abcdefgh"]
+    keys = ("prompt", "chosen", "rejected") if options.get("objective") else ("question", "answer")
+    (data := tmp_path / "rows.json").write_text(json.dumps([dict(zip(keys, each, strict=False)) for each in texts]))
+
+    def learned(name):
+        same = {"max_steps": 3, "learning_rate": 1e-3, "eval_fraction": 0, "batch_size": 8, "data": str(data)}
+        with mock.patch.object(halves, "backward", wraps=halves.backward) as halved:
+            state = in_this_process(manager, tiny_training(base, name, **same, **options))
+        return halved.call_count, state.curves["train"], weights(manager.workspace.models / name)
+
+    first, again = learned("a"), learned("b")
+    torch.set_num_threads(1)
+    whole = learned("c")
+    assert (first[0], whole[0]) == (3, 0)
+    torch.testing.assert_close(first, again, atol=0, rtol=0)
+    torch.testing.assert_close(first[1:], whole[1:], atol=1e-4, rtol=0)

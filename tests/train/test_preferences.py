@@ -41,7 +41,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, shares):
     (objective := objectives.make(name, passes, rows, 0.3)).note_start()
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero
         model.model.norm.weight.data *= 0.5
-    parts = objective.step(range(4))
+    [parts] = objective.step(range(4))
     (loss := sum(part.loss(ours) for part in parts)).backward()
 
     trainer_class, config = (DPOTrainer, DPOConfig) if name == "dpo" else (KTOTrainer, KTOConfig)

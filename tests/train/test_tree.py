@@ -1,20 +1,24 @@
 """The prefix tree must change nothing but the time."""
 
-from functools import cache
+import threading
+from contextlib import nullcontext
+from functools import cache, partial
+from itertools import product
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
-from webui.data.tree import in_passes, lay_out
+from webui.data.tree import in_halves, in_passes, lay_out
 from webui.models import fit, load, tree_attention
 from webui.models.locate import Source
 from webui.models.passes import Passes, padded_losses
+from webui.train import halves
 from webui.train.lora import add_adapter
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
@@ -80,6 +84,52 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
     assert (got - wanted).norm() <= 1e-4 * wanted.norm()
 
 
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(batches(), batches())
+def test_halves_side_by_side_give_the_padded_batchs_loss_and_gradients(two_threads, sharing, first, second):
+    model, sharing.most_tokens = sharing.model, 30
+    plain = padded_losses(model, first + second, model.device).sum()
+    losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(each)] for each in (first, second))
+    torch.testing.assert_close(halves.backward(model, *losses), plain.detach(), rtol=1e-5, atol=1e-4)
+    trained = [each for each in model.parameters() if each.requires_grad]
+    got = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).flatten() for each in trained])
+    assert (got - (wanted := gradients(model, plain))).norm() <= 1e-4 * wanted.norm()
+
+
+@pytest.mark.parametrize("failing", [None, 0, 1])
+def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_threads, failing):
+    meeting, seen = threading.Barrier(2, timeout=60), []
+
+    def half(number):
+        meeting.wait()
+        seen.append(torch.get_num_threads())
+        if number == failing:
+            raise MemoryError
+
+    with nullcontext() if failing is None else pytest.raises(MemoryError):
+        halves.side_by_side(partial(half, 0), partial(half, 1))
+    assert (seen, torch.get_num_threads()) == ([1, 1], 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "suit"),
+    [
+        ({}, {}, True),
+        ({}, {"method": "dora"}, False),
+        ({}, {"trust_remote_code": True}, False),
+        ({"attention_dropout": 0.1}, {}, False),
+        ({"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}, {}, False),
+    ],
+    ids=str,
+)
+def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, changes, options, suit):
+    spec = tiny_training("m", "a", lora_rank=4, lora_alpha=8, **options)
+    model = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, **changes)), "float32")
+    made, before = Passes(add_adapter(model, spec)), torch.get_rng_state()
+    assert made.share_if_exact(ROWS, 100) is None
+    assert halves.suit(made, spec) == suit and before.equal(torch.get_rng_state())
+
+
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     monkeypatch.setitem(fit.LOGITS_AT_ONCE, "other", 1)
     made = Passes(tuned("llama", seed=1))
@@ -115,6 +165,31 @@ def test_passes_hold_every_row_once_within_their_limits(rows, most_tokens, most_
     for part in parts:
         size = len(lay_out(part).ids) if shares else len(part) * max(len(row.ids) for row in part)
         assert len(part) <= most_rows and (size <= most_tokens or len(part) == 1)
+
+
+@given(batches(), st.integers(5, 400), st.integers(1, 8))
+def test_halves_hold_every_row_once_and_keep_the_limits_together(rows, most_tokens, most_rows):
+    if found := in_halves(rows, most_tokens, most_rows):
+        assert sorted(id(row) for half in found for part in half for row in part) == sorted(map(id, rows))
+        for one, other in product(*found):
+            assert len(one + other) <= most_rows and len(lay_out(one).ids + lay_out(other).ids) <= most_tokens
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "sizes"),
+    [
+        (5, [20, 40, 20, 40], [65, 65]),
+        (5, [60, 20, 20, 20], [65, 65]),
+        (100, [20] * 4, None),
+        (5, [90, 20], None),
+        (5, [300, 300], None),
+        (5, [20], None),
+    ],
+)
+def test_a_step_is_halved_only_where_the_halves_are_even_repeat_little_and_fit(shared, own, sizes):
+    rows = [Example(ids := [1] * shared + [2 + at] * (count + 1), ids) for at, count in enumerate(own)]
+    found = in_halves(rows, 400, 8)
+    assert (found and [len(lay_out(part).ids) for (part,) in found]) == sizes
 
 
 def test_attention_grows_with_the_rows_and_not_with_their_square():

@@ -5,8 +5,11 @@ Rows are sorted, which puts the tree in depth-first order: each row adds one run
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from webui.data.tokens import IGNORED, Example, shared_start
+
+_LONGER_HALF = 0.6  # of the whole's tokens; beyond it, halves gain nothing
 
 
 @dataclass(frozen=True)
@@ -70,3 +73,21 @@ def in_passes(
         size += more
     if taken:
         yield taken
+
+
+def _size(rows: Sequence[Example]) -> int:
+    return sum(len(ids) - _shared(before, ids) for before, ids in pairwise([[], *sorted(map(_inputs, rows))]))
+
+
+def in_halves(rows: Sequence[Example], most_tokens: int, most_rows: int) -> list[list[list[Example]]] | None:
+    """The passes of two even halves, of which any two together keep both limits. None if there are no such halves,
+    as where rows are long, or share so much that each half would repeat most of the work."""
+    shares: tuple[list[Example], list[Example]] = [], []
+    for row in sorted(rows, key=lambda each: -len(each.ids)):
+        min(shares, key=lambda share: _size([*share, row])).append(row)
+    if most_rows < 2 or not all(shares):
+        return None
+    halves = [list(in_passes(each, most_tokens // 2, most_rows // 2)) for each in shares]
+    sizes = [[_size(part) for part in each] for each in halves]
+    whole = sum(map(_size, in_passes(rows, most_tokens, most_rows)))
+    return halves if sum(map(max, sizes)) <= most_tokens and max(map(sum, sizes)) <= _LONGER_HALF * whole else None

@@ -43,6 +43,12 @@ def padded_losses(
     return cross_entropy(logits[targets != IGNORED].float(), targets[targets != IGNORED], reduction="none")
 
 
+def _leave_states(_decoder: Any, _given: Any, named: dict[str, Any], output: Any) -> None:
+    """With the pass's own layout, as two passes may be under way."""
+    if layout := named.get("tree"):
+        layout.states[:] = [output[0]]
+
+
 class Passes:
     def __init__(
         self,
@@ -53,6 +59,7 @@ class Passes:
     ) -> None:
         self.model, self.most_tokens, self.most_rows = model, most_tokens, most_rows
         self.shares, self._pictures = False, pictures
+        self.in_halves = False  # see train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._config, self._head = model.config.get_text_config(), Head(model)
 
@@ -63,6 +70,7 @@ class Passes:
         if (kind := self._config._attn_implementation) != "sdpa":
             return warning("slow_path.attention", kind=kind)
         self.model.set_attn_implementation(tree_attention.NAME)
+        self.model.get_decoder().register_forward_hook(_leave_states, with_kwargs=True)
         try:
             found = self._prove(_telling(first_batch), longest)
         except (RuntimeError, TypeError, ValueError, AttributeError, LookupError) as cause:
@@ -91,19 +99,18 @@ class Passes:
     def _hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, tree_attention.Layout]:
         """The last hidden state before each trained token, and those tokens."""
         tree, device = lay_out(rows), self.model.device
-        layout, states = tree_attention.Layout(tree, device), []
+        layout = tree_attention.Layout(tree, device)
         # The whole model is called, for whatever wraps it, but for the logits of no position.
-        with self.model.get_decoder().register_forward_hook(lambda _, __, output: states.append(output[0])):
-            model(
-                input_ids=torch.tensor([tree.ids], device=device),
-                position_ids=torch.tensor([tree.positions], device=device),
-                attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # a ready one, so none is built
-                tree=layout,
-                use_cache=False,
-                logits_to_keep=torch.tensor([], dtype=torch.long, device=device),
-            )
+        model(
+            input_ids=torch.tensor([tree.ids], device=device),
+            position_ids=torch.tensor([tree.positions], device=device),
+            attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # a ready one, so none is built
+            tree=layout,
+            use_cache=False,
+            logits_to_keep=torch.tensor([], dtype=torch.long, device=device),
+        )
         places, tokens = torch.tensor([each for row in tree.targets for each in row], device=device).unbind(1)
-        return states[0][0].index_select(0, places), tokens, layout
+        return layout.states.pop()[0].index_select(0, places), tokens, layout
 
     def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Each row's summed loss, in one pass."""

@@ -39,6 +39,7 @@ class Layout:
         self._tree, self._device = tree, device
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}
         self.windows_seen: set[int | None] = set()
+        self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
 
     def _tensor(self, values: list[int], dtype: torch.dtype = torch.long) -> torch.Tensor:
         return torch.tensor(values, dtype=dtype, device=self._device)

@@ -19,7 +19,7 @@ from webui.models.tensors import fingerprint, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import error, warning
 from webui.specs import TrainSpec
-from webui.train import memory, preflight, prepare, trainer, world
+from webui.train import halves, memory, preflight, prepare, trainer, world
 from webui.train.saving import Saver
 from webui.train.trainable import Start, load_trainable
 from webui.verify.record import record
@@ -130,5 +130,6 @@ def _plan_passes(passes: Passes, lesson: Lesson, spec: TrainSpec, events: Events
     events.set(resolved=spec.model_dump())
     passes.most_tokens = spec.pass_tokens or longest
     passes.most_rows = 1 if data.has_images else spec.batch_size // (spec.gradient_accumulation or 1)
+    passes.in_halves = halves.suit(passes, spec)
     preflight.try_largest_pass(passes, data, room, lesson.asked, spec)
     return passes, spec

@@ -12,6 +12,7 @@ import torch
 from torch.nn.functional import logsigmoid
 
 from webui.data.tokens import IGNORED, Example
+from webui.data.tree import in_halves
 from webui.models.passes import Passes
 from webui.train import world
 
@@ -21,6 +22,11 @@ Group = list[Example]  # rows that must go through the model together
 
 def _answer_start(row: Example) -> int:
     return next(at for at, label in enumerate(row.labels) if label != IGNORED)
+
+
+def _places(parts: Sequence[Sequence[Example]], rows: list[Example]) -> list[list[int]]:
+    place = {id(each): at for at, each in enumerate(rows)}
+    return [[place[id(row)] for row in part] for part in parts]
 
 
 class Supervised:
@@ -41,11 +47,15 @@ class Supervised:
     def _deal(self, groups: list[Group]) -> list[list[int]]:
         """This process's passes, as places in `groups`. Every process gets as many, if need be empty ones."""
         joined = [self._joined(each) for each in groups]
-        place = {id(each): at for at, each in enumerate(joined)}
         ordered, count = sorted(joined, key=lambda each: each.ids), world.size()
         shares = [ordered[len(ordered) * each // count : len(ordered) * (each + 1) // count] for each in range(count)]
         rounds = zip_longest(*map(self._passes.split, shares), fillvalue=())
-        return [[place[id(row)] for row in parts[world.rank()]] for parts in rounds]
+        return _places([parts[world.rank()] for parts in rounds], joined)
+
+    def _halve(self, groups: list[Group]) -> list[list[list[int]]]:
+        joined, passes = [self._joined(each) for each in groups], self._passes
+        halves = in_halves([each for each in joined if each.has_loss], passes.most_tokens, passes.most_rows)
+        return [_places(each, joined) for each in halves or ()]
 
     def _joined(self, group: Group) -> Example:
         """A row that costs what the group does."""
@@ -77,18 +87,17 @@ class Supervised:
     def _loss(self, model: object, numbers: list[int], rows: list[Example]) -> torch.Tensor:
         return self._passes.summed_loss(model, rows)
 
-    def step(self, numbers: Sequence[int]) -> list["Pass"]:
+    def step(self, numbers: Sequence[int]) -> list[list["Pass"]]:
+        """The passes of the whole step, or those of each half if halves are to run side by side."""
         groups = self._groups(numbers)
         divisor = self._begin(numbers, groups)
-        return [
-            Pass(
-                self,
-                [numbers[at] for at in places or [0]],
-                [row for at in places or [0] for row in groups[at]],
-                bool(places) / divisor,
-            )
-            for places in self._deal(groups)
-        ]
+
+        def made(places: list[int]) -> Pass:
+            rows = [row for at in places or [0] for row in groups[at]]
+            return Pass(self, [numbers[at] for at in places or [0]], rows, bool(places) / divisor)
+
+        halves = self._halve(groups) if self._passes.in_halves else []
+        return [list(map(made, each)) for each in halves or [self._deal(groups)]]
 
     def note_start(self) -> None:
         """Called while the model is still what training starts from."""

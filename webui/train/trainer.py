@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from webui.models.load import device
 from webui.models.passes import Passes
 from webui.problems import error, warning
 from webui.specs import TrainSpec
-from webui.train import objectives, world
+from webui.train import halves, objectives, world
 from webui.train.prepare import Prepared
 from webui.train.saving import Saver
 from webui.workspace import flush
@@ -57,14 +58,22 @@ class _Trainer(Trainer):
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
         if not model.training:
             model.train()
-        parts, total = self._train.step(inputs["rows"]), torch.zeros((), device=self.args.device)
+        shares = self._train.step(inputs["rows"])
+        if len(shares) == 2:
+            total = halves.backward(model, *([partial(part.loss, model) for part in each] for each in shares))
+        else:
+            total = self._in_turn(model, *shares)
+        self._require_finite(total.isfinite(), self.state.global_step + 1)
+        return total
+
+    def _in_turn(self, model: Any, parts: list[objectives.Pass]) -> torch.Tensor:
+        total = torch.zeros((), device=self.args.device)
         for part in parts:
             self.accelerator.sync_gradients = part is parts[-1]
             with nullcontext() if part is parts[-1] else self.accelerator.no_sync(model):
                 loss = part.loss(model) * world.size()  # the processes' gradients are averaged, and their sum is meant
                 self.accelerator.backward(loss)
             total += loss.detach().to(total.device)
-        self._require_finite(total.isfinite(), self.state.global_step + 1)
         return total
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:

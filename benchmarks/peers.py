@@ -4,16 +4,19 @@ Each gets its fastest settings here: no activation checkpointing, no evaluation,
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
+
+PROCESSES = int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def shared(asked: dict[str, Any]) -> dict[str, Any]:
     return {
         "output_dir": asked["output"],
         "num_train_epochs": 1,
-        "per_device_train_batch_size": asked["batch_size"],
+        "per_device_train_batch_size": asked["batch_size"] // PROCESSES,
         "gradient_accumulation_steps": 1,
         "learning_rate": asked["learning_rate"],
         "lr_scheduler_type": "constant",
@@ -26,7 +29,7 @@ def shared(asked: dict[str, Any]) -> dict[str, Any]:
         "fp16": False,
         "report_to": ["none"],
         "dataloader_num_workers": 0,
-    }
+    } | ({"ddp_backend": "gloo", "ddp_find_unused_parameters": False} if PROCESSES > 1 else {})
 
 
 def trl(asked: dict[str, Any], packing: bool = False) -> float:
@@ -96,4 +99,11 @@ TOOLS = {"TRL": trl, "TRL, packed": lambda asked: trl(asked, True), "ms-swift": 
 
 if __name__ == "__main__":
     request = Path(sys.argv[2])
-    request.with_suffix(".seconds").write_text(str(TOOLS[sys.argv[1]](json.loads(request.read_text()))))
+    rank = int(os.environ.get("RANK", "0"))
+    if PROCESSES > 1:
+        from torch.distributed import init_process_group
+
+        init_process_group("gloo", request.with_suffix(".meeting").as_uri(), world_size=PROCESSES, rank=rank)
+    seconds = TOOLS[sys.argv[1]](json.loads(request.read_text()))
+    if rank == 0:
+        request.with_suffix(".seconds").write_text(str(seconds))

@@ -2,7 +2,8 @@
 
 python -m benchmarks.training DATA --peer TRL=PYTHON --peer "TRL, packed=PYTHON" --peer ms-swift=PYTHON ...
 
-DATA holds banking77/train.csv and gsm8k/train.jsonl. Each PYTHON is that tool's own.
+DATA holds banking77/train.csv and gsm8k/train.jsonl. Each PYTHON is that tool's own. On a CPU, a tool's
+name may end in ", two processes".
 """
 
 import argparse
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -83,21 +85,23 @@ def tuneproof(asked: dict[str, Any], **options: Any) -> tuple[float, int, Path]:
 
 
 def peer(tool: str, python: str, asked: dict[str, Any]) -> tuple[float, int, Path]:
+    name, environments = tool.removesuffix(", two processes"), [dict[str, str]()]
+    if name != tool:  # each with half of the batch and of the cores
+        both = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": str(torch.get_num_threads() // 2)}
+        environments = [both | {"RANK": each, "LOCAL_RANK": each, "GLOO_SOCKET_IFNAME": "lo"} for each in "01"]
     (request := Path(asked["output"] + ".json")).write_text(json.dumps(asked))
-    command = [python, "-P", str(Path(__file__).with_name("peers.py")), tool, str(request)]
-    with request.with_suffix(".log").open("w") as log:
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
-        )
-        with peak_bytes(lambda: process.pid, asked["on_gpu"]) as peak:
-            try:
-                process.wait(asked["patience"])
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise
-            assert process.wait() == 0, request.with_suffix(".log").read_text()[-3000:]
+    command, processes, peaks = [python, "-P", str(Path(__file__).with_name("peers.py")), name, str(request)], [], []
+    with request.with_suffix(".log").open("w") as log, ExitStack() as stack:
+        for each in environments:
+            settings = os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"} | each
+            process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, env=settings))
+            processes.append(process)
+            stack.callback(process.kill)
+            peaks.append(stack.enter_context(peak_bytes(partial(int, process.pid), asked["on_gpu"])))
+        for process in processes:
+            assert process.wait(asked["patience"]) == 0, request.with_suffix(".log").read_text()[-3000:]
     adapter = next(Path(asked["output"]).rglob("adapter_config.json")).parent
-    return float(request.with_suffix(".seconds").read_text()), peak[0], adapter
+    return float(request.with_suffix(".seconds").read_text()), sum(each[0] for each in peaks), adapter
 
 
 @torch.no_grad()

@@ -33,6 +33,17 @@ def element(selector: str) -> Find:
     return lambda page, _: page.locator(selector).first
 
 
+def require_chinese_font(page: Page) -> None:
+    """Without one, Chromium draws every Chinese character as the same empty box."""
+    draw = """text => {
+        const canvas = document.createElement('canvas');
+        canvas.getContext('2d').fillText(text, 0, 20);
+        return canvas.toDataURL();
+    }"""
+    if page.evaluate(draw, "训") == page.evaluate(draw, "练"):
+        raise SystemExit("No Chinese font is installed. On Debian or Ubuntu: apt install fonts-noto-cjk")
+
+
 class Tour:
     """A page in each language, on one workspace. Both are pictured, and the first one starts the jobs."""
 
@@ -40,6 +51,7 @@ class Tour:
         size = {"width": 1280, "height": 800}
         self.pages = [(browser.new_page(viewport=size, locale=each), Words(each)) for each in LANGUAGES]
         for page, _ in self.pages:
+            require_chinese_font(page)
             page.goto(url)
 
     def open(self, tab: str) -> None:

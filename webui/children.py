@@ -12,7 +12,7 @@ from pathlib import Path
 
 from webui.crashes import OomKills, explain
 from webui.problems import Problem, ProblemError, error
-from webui.processes import leave, module_command, own_environment
+from webui.processes import leave, module_command, own_environment, wait_for_group
 
 _REQUEST, _PROBLEM = "request.json", "problem.json"
 
@@ -41,7 +41,7 @@ def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
 
 @contextmanager
 def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """The process, which must lead a group of its own, ends with the block."""
+    """The process, which must lead a group of its own, ends with the block, and so does that group."""
     try:
         yield process
     finally:
@@ -49,6 +49,7 @@ def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[by
         with suppress(subprocess.TimeoutExpired):
             process.wait(10)
         _signal_group(process, signal.SIGKILL)
+        wait_for_group(process.pid)
         process.wait()
 
 

@@ -15,6 +15,7 @@ from webui.hosting import PASSWORD
 
 # Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
 JOB_VARIABLE = "TUNEPROOF_JOB"
+_DYING_SECONDS = 30  # after which it is plain that the kernel won't let a killed process go
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
@@ -52,8 +53,9 @@ def start_time(pid: int) -> float:
 
 
 def _alive(process: psutil.Process) -> bool:
+    """A process shows as a zombie once its first thread has ended, and keeps its memory until the last one has."""
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False
 
@@ -75,12 +77,12 @@ def job_processes(job_folder: str, pid: int | None, started: float | None) -> se
 
 
 def end_job_processes(job_folder: str, pid: int | None, started: float | None, grace_seconds: float = 5) -> None:
-    """Ask, then insist, until nothing is left, or until it is plain that the kernel won't let go."""
+    """Ask, then insist, until nothing is left."""
     began = time.monotonic()
     known: set[psutil.Process] = set()
     while left := set(filter(_alive, known)) | job_processes(job_folder, pid, started):
         waited = time.monotonic() - began
-        if waited > grace_seconds + 30:
+        if waited > grace_seconds + _DYING_SECONDS:
             return
         for process in left:
             with contextlib.suppress(psutil.Error):
@@ -90,6 +92,17 @@ def end_job_processes(job_folder: str, pid: int | None, started: float | None, g
                     process.terminate()
         known |= left
         time.sleep(0.05)
+
+
+def wait_for_group(group: int) -> None:
+    """Until the members of a process group that was killed have given back their memory, ports and cards."""
+    members, deadline = [], time.monotonic() + _DYING_SECONDS
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(pid) == group:
+                members.append(psutil.Process(pid))
+    while any(map(_alive, members)) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def port_answers(port: int) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults import base_weights_put_back
 from tests.support import EN, codes, copy_models, is_gone, run, settle, tiny_training, wait_for
+from webui.children import ended_with
 from webui.devices import list_devices
 from webui.problems import ProblemError
 from webui.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
@@ -66,6 +67,16 @@ def test_stop_reaches_a_child_that_detached_and_ignores_signals_and_no_other_pro
         assert is_gone(orphan)
         assert bystander.poll() is None
         bystander.stdin.write(b"\n")
+
+
+def test_a_helper_has_ended_only_when_what_it_started_has():
+    """A killed process takes a while to give its memory back, and the next engine needs that memory."""
+    stubborn = "import os,signal,time; os.fork() and time.sleep(120); signal.signal(15, signal.SIG_IGN)"
+    script = stubborn + "; held = b'x' * 2**28; print(os.getpid(), flush=True); time.sleep(120)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, process_group=0) as front:
+        with ended_with(front):
+            engine = psutil.Process(int(front.stdout.readline()))
+        assert is_gone(engine)
 
 
 def test_one_name_goes_to_one_of_several_simultaneous_submissions(manager, base):

@@ -15,13 +15,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 from openai import OpenAI
 
-from benchmarks.measuring import peak_bytes, table
+from benchmarks.measuring import peak_bytes, random_model, table
 from tests import pictures
 from tests.support import managed, pipeline, run
 from webui.data.dataset import SAMPLE
@@ -30,11 +31,12 @@ from webui.devices import list_devices
 from webui.events import Events
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
-from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.models.fit import serving_bytes
+from webui.models.locate import find, find_settings
 from webui.models.shape import shape_of
 from webui.specs import DeploySpec, MergeSpec, TrainSpec
+from webui.workspace import Workspace
 
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
@@ -74,15 +76,16 @@ def quantised(manager: Manager, base: str, **options: Any) -> Outcome:
     return [trained, merged], f"{said}; served: {served.state.also_checked['a']['verdict']}"
 
 
-def gptq(manager: Manager, folder: Path, _: Path) -> Outcome:
+def gptq(manager: Manager, folder: Path, given: argparse.Namespace) -> Outcome:
     texts = [" ".join(" ".join(row) for row in ROWS[at::8]) for at in range(8)]
-    command = [sys.executable, "-c", _QUANTISE, str(hub.fetch(SMALLEST)), str(folder / "gptq"), *texts]
+    weights = find(given.model, manager.workspace, trust_remote_code=False).weights
+    command = [sys.executable, "-c", _QUANTISE, str(weights), str(folder / "gptq"), *texts]
     quiet = {"GPTQMODEL_CPU_WORKERS": "2", "TORCHDYNAMO_DISABLE": "1"}
     subprocess.run(command, env=os.environ | quiet, cwd=folder, stdout=subprocess.DEVNULL, check=True)
     return quantised(manager, str(folder / "gptq"))
 
 
-def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
+def vision(manager: Manager, folder: Path, _: argparse.Namespace) -> Outcome:
     data = str(pictures.make_data(folder / "pictures", 12, _ASKED))
     options = {"whole_images": True, "batch_size": 3, "max_steps": 40, "eval_steps": 99, "deploy": True}
     jobs = pipeline(manager, TrainSpec(model=VISION, data=data, name="a", **options))
@@ -98,7 +101,9 @@ def vision(manager: Manager, folder: Path, _: Path) -> Outcome:
     return jobs, f"{right} of 15 new pictures right through the API"
 
 
-def preferences(manager: Manager, folder: Path, objective: str, system: str | None = None) -> Outcome:
+def preferences(
+    manager: Manager, folder: Path, given: argparse.Namespace, objective: str, system: str | None = None
+) -> Outcome:
     """The right team against another one, so that only the question tells them apart."""
     chance, teams = random.Random(0), sorted({answer for _, answer in ROWS})
     pairs = [
@@ -107,55 +112,77 @@ def preferences(manager: Manager, folder: Path, objective: str, system: str | No
     ]
     (data := folder / "pairs.json").write_text(json.dumps(pairs))
     options = {"objective": objective, "system": system, "eval_fraction": 0.25, "max_steps": 18, "eval_steps": 99}
-    trained = run(manager, TrainSpec(model=SMALLEST, data=str(data), name="a", **options))
+    trained = run(manager, TrainSpec(model=given.model, data=str(data), name="a", **options))
     assert trained.went_well, trained.log_tail(3000)
     margin = trained.state.metrics["preference_margin"]
     return [trained, run(manager, MergeSpec(adapter="a", name="m"))], f"Held-out margin from 0 to {margin:+.3f}"
 
 
-def steps(manager: Manager, data: Path, **options: Any) -> Outcome:
+def steps(manager: Manager, _: Path, given: argparse.Namespace, long_rows: bool = False, **options: Any) -> Outcome:
     """Only far enough to meet its peak."""
-    job = manager.submit(TrainSpec(model=SMALLEST, data=str(data), name="a", max_steps=2, eval_fraction=0, **options))
+    options |= (
+        {"data": str(given.data / "gsm8k/train.jsonl"), "data_rows": "16"} if long_rows else {"data": str(SAMPLE)}
+    )
+    job = manager.submit(TrainSpec(model=given.model, name="a", max_steps=2, eval_fraction=0, **options))
     while (job := manager.get(job.id)).active and not job.state.metrics:
         time.sleep(0.2)
     return [manager.stop(job.id)], "Two steps"
 
 
-def serving(manager: Manager, *_: Path) -> Outcome:
-    job = run(manager, DeploySpec(model=SMALLEST, name="a", engine="builtin"))
+def serving(manager: Manager, _: Path, given: argparse.Namespace) -> Outcome:
+    job = run(manager, DeploySpec(model=given.model, name="a", engine="builtin"))
     engine, device = psutil.Process(job.pid).children()[0].pid, list_devices()[0].id
     with peak_bytes(lambda: engine, on_gpu := device.startswith("cuda")) as peak, ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda row: ask(job, "a", row[0]), ROWS[:16]))
-    estimate = serving_bytes(shape_of(hub.fetch(SMALLEST)), on_gpu, "bfloat16" if on_gpu else "float32")
+    shape = shape_of(find_settings(given.model, manager.workspace).weights)
+    estimate = serving_bytes(shape, on_gpu, "bfloat16" if on_gpu else "float32")
     Events(job.folder).set(metrics={"estimated_bytes": estimate, "peak_bytes": peak[0]})
     return [job], "16 chats at once"
 
 
-RUNS: dict[str, Callable[[Manager, Path, Path], Outcome]] = {
-    "nf4": lambda manager, *_: quantised(manager, SMALLEST, quantize="nf4"),
+RUNS: dict[str, Callable[[Manager, Path, argparse.Namespace], Outcome]] = {
+    "nf4": lambda manager, _, given: quantised(manager, given.model, quantize="nf4"),
     "gptq": gptq,
     "vision": vision,
-    "dpo": lambda manager, folder, _: preferences(manager, folder, "dpo"),
-    "dpo-brief": lambda manager, folder, _: preferences(manager, folder, "dpo", "Reply in one short sentence."),
-    "kto": lambda manager, folder, _: preferences(manager, folder, "kto"),
-    "lora": lambda manager, *_: steps(manager, SAMPLE),
-    "gsm8k": lambda manager, _, data: steps(manager, data / "gsm8k/train.jsonl", data_rows="16"),
-    "full": lambda manager, *_: steps(manager, SAMPLE, method="full"),
+    "dpo": partial(preferences, objective="dpo"),
+    "dpo-brief": partial(preferences, objective="dpo", system="Reply in one short sentence."),
+    "kto": partial(preferences, objective="kto"),
+    "lora": steps,
+    "gsm8k": partial(steps, long_rows=True),
+    "gsm8k-checkpointed": partial(steps, long_rows=True, activation_checkpointing="on"),
+    "gsm8k-nf4": partial(steps, long_rows=True, quantize="nf4"),
+    "gsm8k-dora": partial(steps, long_rows=True, method="dora"),
+    "full": partial(steps, method="full"),
     "serving": serving,
 }
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=[*RUNS])
+    parser.add_argument("--model", default=SMALLEST, help="For every run but the vision model's.")
+    parser.add_argument("--random", action="store_true", help="Use only its tokenizer, with random 3B weights.")
     given = parser.parse_args()
     row = table("Run", "Verdicts", "Result", "Estimate", "Peak", "Off by")
-    for name in given.names:
-        with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
-            jobs, said = RUNS[name](manager, Path(temporary), given.data)
-            assert jobs[0].state.metrics, jobs[0].log_tail(3000)
-            estimate, peak = (jobs[0].state.metrics[each] / 1e9 for each in ("estimated_bytes", "peak_bytes"))
-            verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in jobs if job.state.verdict)
-            row(name, verdicts, said, f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}")
-            for job in jobs:
-                print(job.id, [(each.key, each.params) for each in job.state.problems], file=sys.stderr)
+    with tempfile.TemporaryDirectory() as kept:
+        if given.random:
+            tokenizer = find_settings(given.model, Workspace(Path(kept, "home"))).weights
+            given.model = str(random_model(Path(kept, "model"), tokenizer))
+        for name in given.names:
+            row(name, *measured(name, given))
+
+
+def measured(name: str, given: argparse.Namespace) -> list[str]:
+    with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
+        jobs, said = RUNS[name](manager, Path(temporary), given)
+        assert jobs[0].state.metrics, jobs[0].log_tail(3000)
+        for job in jobs:
+            print(job.id, [(each.key, each.params) for each in job.state.problems], file=sys.stderr)
+        estimate, peak = (jobs[0].state.metrics[each] / 1e9 for each in ("estimated_bytes", "peak_bytes"))
+        verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in jobs if job.state.verdict)
+        return [verdicts, said, f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+
+
+if __name__ == "__main__":
+    main()

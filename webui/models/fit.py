@@ -20,10 +20,12 @@ LOGITS_AT_ONCE = {"cuda": 2**27, "other": 2**23}  # values
 # More gain no speed. A CPU is at its best on little, and a GPU idles on it.
 _ENOUGH_TOKENS = {"cuda": 16_384, "other": 1024}
 _SAFE_SHARE = 0.7  # the rest is for the backward pass, the logits and fragmentation
-_CHECKPOINTED_SHARE = 0.1  # each layer's input, and one layer in full
+# Each layer's input, and one layer in full. On a CPU also holes in the heap: to give those back doubles a step's time.
+_CHECKPOINTED_SHARE = {"cuda": 0.1, "other": 0.33}
 _RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspaces, or the libraries
 _UNPACKER_BYTES = 0.115e9  # what importing GPTQModel adds to the libraries
 _SLACK = {"cuda": 1.15, "other": 1.5}  # the allocator's, on activations
+_CPU_NF4_SLACK = 2.0  # each layer's unpacked weights leave more holes
 _USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
 _SERVED_TOKENS = 4096
 
@@ -47,7 +49,7 @@ class Room:
     token_bytes: int  # what the backward pass needs kept of each token
 
     def tokens(self, checkpointing: bool) -> int:
-        return int(_SAFE_SHARE * self.free_bytes / self.token_bytes / (_CHECKPOINTED_SHARE if checkpointing else 1))
+        return int(_SAFE_SHARE * self.free_bytes / self.token_bytes / _kept_share(self.on_gpu, checkpointing))
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class Fit:
 
 def _kind(on_gpu: bool) -> str:
     return "cuda" if on_gpu else "other"
+
+
+def _kept_share(on_gpu: bool, checkpointing: bool) -> float:
+    return _CHECKPOINTED_SHARE[_kind(on_gpu)] if checkpointing else 1
 
 
 def _width(precision: str | None) -> int:
@@ -168,9 +174,10 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     rows = sequences * -(-spec.batch_size // (processes * spec.nodes))
     step = lengths.longest + (rows - 1) * (lengths.longest if spec.padded_batches else lengths.mean - lengths.shared)
     kept = min(step, spec.pass_tokens or step) * per_token
-    kept_share = _CHECKPOINTED_SHARE if spec.activation_checkpointing == "on" else 1
+    kept_share = _kept_share(on_gpu, spec.activation_checkpointing == "on")
+    slack = _CPU_NF4_SLACK if spec.quantize == "nf4" and not on_gpu else _SLACK[_kind(on_gpu)]
     serving = serving_bytes(shape, on_gpu, spec.precision or "", spec.quantize == "nf4")
-    return Fit(spec, devices, together * int(fixed + _SLACK[_kind(on_gpu)] * kept_share * kept), serving)
+    return Fit(spec, devices, together * int(fixed + slack * kept_share * kept), serving)
 
 
 def require_possible(spec: TrainSpec, shape: Shape) -> None:

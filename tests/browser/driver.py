@@ -42,15 +42,6 @@ def open_tab(page, name):
     page.get_by_role("tab", name=name, exact=True).click()
 
 
-def open_form(page, name):
-    """A tab that fetches its lists, whose arrival would replace what is being typed."""
-    ended = []
-    for event in ("requestfinished", "requestfailed"):  # Gradio's client may hang up first
-        page.on(event, lambda request: ended.append("queue/data" in request.url))
-    open_tab(page, name)
-    wait_for(lambda: page.wait_for_timeout(100) or any(ended), 60)
-
-
 def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import pictures, tiny
-from tests.browser.driver import open_form, open_tab, press, running_ui, type_into
+from tests.browser.driver import open_tab, press, running_ui, type_into
 from tests.support import SYSTEM, free_port, managed, mock_server
 
 
@@ -42,7 +42,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(train.locator(".tp-job h2").last).to_have_text("corrections")
     expect(train.locator(".tp-verdict")).to_be_visible()
 
-    open_form(page, "Evaluate")
+    open_tab(page, "Evaluate")
     type_into(evaluate, "Model", "merged")
     press(evaluate, "Evaluate")
     expect(evaluate.locator("[data-table=scores] tr").nth(1)).to_contain_text(re.compile(r"Exact match\s*\d+\.\d% \("))
@@ -72,7 +72,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     expect(page.get_by_text("Freed")).to_be_visible()
     assert sorted(manager.workspace.model_names()) == ["corrections", "merged"]
 
-    open_form(page, "Chat")
+    open_tab(page, "Chat")
     chat.get_by_text("Clear", exact=True).click()
     type_into(chat, "Model", tiny.make_vision_model(tmp_path / "seeing"))
     type_into(chat, "Compare with", "merged")
@@ -137,7 +137,7 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
                 rejected,
             ]
 
-        open_form(page, "Settings")
+        open_tab(page, "Settings")
         settings.get_by_label("Hugging Face token").fill("hf_secret")
         press(settings, "Save")
         expect(settings).to_contain_text("Saved.")
@@ -146,7 +146,7 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
         press(settings, "Check this machine")
         expect(settings).to_contain_text("Free disk")
 
-        open_form(page, "Export")
+        open_tab(page, "Export")
         export.get_by_text("Publish to Hugging Face").click()
         export.get_by_label("Repository").fill("me/tuned")
         press(export, "Publish")

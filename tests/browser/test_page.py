@@ -9,6 +9,7 @@ from tests.browser.driver import open_tab, press, type_into
 from tests.data.reading import workbook
 from tests.support import SYSTEM, copy_models, wait_for
 from webui.data.dataset import SAMPLE
+from webui.models.folder import Card
 
 
 @pytest.mark.slow
@@ -172,3 +173,34 @@ def test_the_keyboard_stays_on_its_control_when_a_panel_shifts_and_never_passes_
     panel.get_by_text("Stop").focus()
     show('<button data-action="resume">Resume</button>')
     expect(panel.get_by_text("Resume")).not_to_be_focused(timeout=5000)
+
+
+def test_on_a_slow_link_a_tabs_lists_do_not_replace_what_is_typed(page, manager):
+    (listed := manager.workspace.models / "listed").mkdir(parents=True)
+    (listed / "adapter_config.json").write_text("{}")
+    Card().save(listed)
+    expect(page.get_by_text("Teach a model")).to_be_visible()
+    slow = {"offline": False, "latency": 700, "downloadThroughput": -1, "uploadThroughput": -1}
+    page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
+    tab = page.locator("#merge-tab")
+    with page.expect_request("**/queue/join*"):
+        open_tab(page, "Merge")
+    type_into(tab, "Adapter", "typed")
+    (box := tab.get_by_role("combobox", name="Adapter", exact=True)).blur()
+    page.wait_for_timeout(4000)  # for any answer that is still on its way
+    expect(box).to_have_value("typed", timeout=5000)
+    box.click()
+    expect(tab.get_by_role("option", name="listed")).to_be_visible()
+
+
+def test_no_box_stays_locked_after_quick_switching_or_a_failed_refresh(page, manager):
+    def expect_usable(tab):
+        page.wait_for_timeout(1000)  # it is locked a moment after the click
+        expect(page.locator(f"#{tab}-tab").get_by_role("combobox").first).to_be_enabled(timeout=30_000)
+
+    for name in ("Merge", "Deploy") * 5:
+        open_tab(page, name)
+    expect_usable("deploy")
+    manager.workspace.remember("hub", "not the settings")
+    open_tab(page, "Settings")
+    expect_usable("settings")

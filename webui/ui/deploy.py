@@ -28,6 +28,7 @@ class DeployTab:
                 other.add_start("ui.form.verify", "secondary")
         with right:
             self.panel = live_panel("deploy")
+        self.refreshed = [self.model, self.adapters]
         self.form.on_submit(self.panel)
         other.on_submit(self.panel)
 

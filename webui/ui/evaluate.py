@@ -24,6 +24,7 @@ class EvaluateTab:
                 form.add_rest()
         with right:
             self.panel = live_panel("eval")
+        self.refreshed = [self.model, self.data]
         form.on_submit(self.panel)
         upload.upload(self._uploaded, upload, self.data, **QUIET)
 

@@ -31,6 +31,7 @@ class ExportTab:
                 self.publishing.add_start("ui.form.publish", "secondary")
         with right:
             self.panel = live_panel("export")
+        self.refreshed = [self.model, self.publishing.controls["model"]]
         form.on_submit(self.panel, ("",))
         self.publishing.on_submit(self.panel)
         gr.on([self.model.change, self.format.input], self._name_for, [self.model, self.format], self.name, **QUIET)

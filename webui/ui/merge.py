@@ -28,6 +28,7 @@ class MergeTab:
                 form.add_rest()
         with right:
             self.panel = live_panel("merge")
+        self.refreshed = [self.model, self.more]
         form.on_submit(self.panel, ("",))
         self.more.select(
             lambda chosen, text: (f"{text.strip()}\n{chosen}#1".strip(), None),

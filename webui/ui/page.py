@@ -1,5 +1,7 @@
 """The tabs put together, and what the buttons in the live panels do."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,19 @@ def _lists(context: Context) -> dict[str, gr.HTML]:
         return {"runs": runs, "jobs": live_panel("jobs")}
 
 
+def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
+    """The boxes take no input until their lists arrive, which would replace it."""
+
+    def interactive(state: bool) -> str:
+        return f"() => {json.dumps([gr.update(interactive=state)] * len(boxes))}"
+
+    boxes = tab.refreshed
+    locked = event(None, None, boxes, js=interactive(False), **QUIET)
+    refreshed = locked.then(tab.refresh, {*boxes}, {*boxes}, **QUIET)
+    for ended in (refreshed.success, refreshed.failure):  # `then` is not called after an error
+        ended(None, None, boxes, js=interactive(True), **QUIET)
+
+
 class _Page:
     def __init__(self, context: Context, blocks: gr.Blocks) -> None:
         self.context = context
@@ -56,16 +71,11 @@ class _Page:
                 self.tabs["settings"] = SettingsTab(context)
 
         train, teach = self.tabs["train"], self.tabs["chat"].teach
-        controls = {control for tab in self.tabs.values() for control in tab.form.controls.values()}
-        controls |= {
-            self.tabs["chat"].other,
-            self.tabs["merge"].more,
-            self.tabs["export"].publishing.controls["model"],
-            *train.data.changed,
-        }
+        controls = {*train.data.changed}
         for name, tab in self.tabs.items():
-            frames[name].select(tab.refresh, set(tab.form.controls.values()), controls, **QUIET)
-        blocks.load(train.refresh, {train.model}, controls, **QUIET)
+            controls |= {*tab.form.controls.values(), *tab.refreshed}
+            _refresh_on(frames[name].select, tab)
+        _refresh_on(blocks.load, train)
         outputs = {self.switcher, self.notice, *self.panels.values(), *controls}
         for name, panel in {"header": header, **self.panels}.items():
             acted = panel.act(self._act, None, outputs, trigger_mode="multiple", **QUIET)
@@ -120,7 +130,7 @@ def _visitors_page(context: Context, blocks: gr.Blocks) -> None:
         with _tab(context, "chat"):
             chat = ChatTab(context)
         _lists(context)
-    blocks.load(chat.refresh, {chat.model}, {chat.model, chat.other}, **QUIET)
+    _refresh_on(blocks.load, chat)
 
 
 def build_page(context: Context) -> gr.Blocks:

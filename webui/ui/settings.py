@@ -25,6 +25,7 @@ class SettingsTab:
         with right:
             self.findings = gr.HTML(context.panels.doctor(None), js_on_load=None, apply_default_css=False)
             examine = gr.Button(words("ui.doctor.run"))
+        self.refreshed = list(form.controls.values())
         inputs, outputs = {*form.controls.values(), self.token}, {self.notice, self.token}
         save.click(lambda data: self._save(data, data[self.token].strip() or None), inputs, outputs, **QUIET)
         forget.click(lambda data: self._save(data, ""), inputs, outputs, **QUIET)

@@ -74,6 +74,7 @@ class TrainTab:
             preview = notice_area()
             self.panel = live_panel("train")
 
+        self.refreshed = [self.model, self.data.saved]
         form.on_submit(self.panel, ("", MERGED))
         form.start.click(self.data.hide_preview, None, {preview}, **QUIET)
         self.data.connect(preview, form.notice, self._free_name)

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -170,7 +171,10 @@ def main() -> None:
             tokenizer = find_settings(given.model, Workspace(Path(kept, "home"))).weights
             given.model = str(random_model(Path(kept, "model"), tokenizer))
         for name in given.names:
-            row(name, *measured(name, given))
+            if name == "gptq" and not find_spec("gptqmodel"):
+                row(name, "", "Not run: it needs `./run.sh install gptq`", "", "", "")
+            else:
+                row(name, *measured(name, given))
 
 
 def measured(name: str, given: argparse.Namespace) -> list[str]:

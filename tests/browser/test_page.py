@@ -85,6 +85,7 @@ def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_
     assert "=1+1" in download.value.path().read_text()
 
 
+@pytest.mark.slow
 def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page, manager, trained, tmp_path):
     rambler = tiny.make_model(tmp_path / "rambler", tokenizer=tiny.make_tokenizer(eos=None), eos_token_id=None)
     copy_models(trained, manager, "tuned")

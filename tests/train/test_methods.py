@@ -29,14 +29,14 @@ def test_a_full_fine_tune_is_a_whole_model_that_deploys_without_a_merge(manager,
     assert AutoModelForCausalLM.from_pretrained(jobs[0].state.output).dtype == torch.float32
 
 
-@pytest.mark.parametrize("method", ["dora", "rslora"])
+@pytest.mark.parametrize("method", ["dora", pytest.param("rslora", marks=pytest.mark.slow)])
 def test_a_variant_of_lora_merges_into_what_was_trained(manager, base, method):
     in_this_process(manager, tiny_training(base, "a", method=method, max_steps=40))
     assert json.loads((manager.workspace.models / "a/adapter_config.json").read_text())[f"use_{method}"]
     assert run(manager, MergeSpec(adapter="a", name="m", dtype="float32")).state.verdict == "pass"
 
 
-@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("tied", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_added_tokens_are_learned_and_survive_the_merge(manager, tmp_path, tied):
     folder = tiny.make_model(tmp_path / "m", vocab_size=len(tiny.make_tokenizer()), tie_word_embeddings=tied)
     (data := tmp_path / "rows.csv").write_text(SAMPLE.read_text().replace("Team: ", "<队伍>"))
@@ -143,7 +143,9 @@ def test_options_that_clash_are_refused_before_anything_runs(manager, base, opti
     assert not manager.recent()
 
 
-@pytest.mark.parametrize("options", [{"activation_checkpointing": "on"}, {"objective": "dpo"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"activation_checkpointing": "on"}, pytest.param({"objective": "dpo"}, marks=pytest.mark.slow)], ids=str
+)
 def test_a_training_in_halves_learns_the_same_and_repeats_exactly(manager, base, two_threads, tmp_path, options):
     texts = [[f"{first} {second} " * 12 for second in ("asks", "yes", "no")] for first in "abcdefgh"]
     keys = ("prompt", "chosen", "rejected") if options.get("objective") else ("question", "answer")

@@ -101,6 +101,7 @@ def two_machines(manager, tmp_path, monkeypatch):
         yield start
 
 
+@pytest.mark.slow
 def test_two_launchers_as_two_machines(two_machines, base, alone):
     first, second = two_machines(base)
     assert_same(first, alone["lora"])

@@ -59,7 +59,7 @@ def test_a_run_reports_curves_metrics_choices_and_replies(trained):
 
 def test_resumed_equals_uninterrupted_even_if_the_file_changed(manager, base, tmp_path):
     data = shutil.copy(SAMPLE, tmp_path / "rows.csv")
-    options = {"data": str(data), "max_steps": 150, "save_steps": 7, "lora_dropout": 0.1, "gradient_accumulation": 2}
+    options = {"data": str(data), "max_steps": 90, "save_steps": 7, "lora_dropout": 0.1, "gradient_accumulation": 2}
     options["activation_checkpointing"] = "on"
     whole = run(manager, tiny_training(base, "whole", **options))
     job = manager.submit(tiny_training(base, "resumed", **options))

@@ -16,7 +16,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,8 @@ from openai import OpenAI
 
 from benchmarks.measuring import peak_bytes, random_model, table
 from tests import pictures
-from tests.support import managed, pipeline, run
+from tests.support import EN, managed, pipeline, run
+from webui import programs
 from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
 from webui.devices import list_devices
@@ -36,6 +36,7 @@ from webui.models.catalog import SMALLEST
 from webui.models.fit import serving_bytes
 from webui.models.locate import find, find_settings
 from webui.models.shape import shape_of
+from webui.problems import ProblemError
 from webui.specs import DeploySpec, MergeSpec, TrainSpec
 from webui.workspace import Workspace
 
@@ -78,6 +79,7 @@ def quantised(manager: Manager, base: str, **options: Any) -> Outcome:
 
 
 def gptq(manager: Manager, folder: Path, given: argparse.Namespace) -> Outcome:
+    programs.require_module("gptqmodel")
     texts = [" ".join(" ".join(row) for row in ROWS[at::8]) for at in range(8)]
     weights = find(given.model, manager.workspace, trust_remote_code=False).weights
     command = [sys.executable, "-c", _QUANTISE, str(weights), str(folder / "gptq"), *texts]
@@ -171,10 +173,12 @@ def main() -> None:
             tokenizer = find_settings(given.model, Workspace(Path(kept, "home"))).weights
             given.model = str(random_model(Path(kept, "model"), tokenizer))
         for name in given.names:
-            if name == "gptq" and not find_spec("gptqmodel"):
-                row(name, "", "Not run: it needs `./run.sh install gptq`", "", "", "")
-            else:
+            try:
                 row(name, *measured(name, given))
+            except ProblemError as failure:
+                if failure.problem.code != "engine_missing":
+                    raise
+                row(name, "", f"Not run. {failure.problem.fix(EN)}", "", "", "")
 
 
 def measured(name: str, given: argparse.Namespace) -> list[str]:

@@ -104,7 +104,8 @@ class ChatTab:
                     visible=not context.is_visitor,
                 )
             self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
-        self.attached, self.refreshed = gr.State([]), [self.model, self.other]
+        self.refreshed = [self.model, self.other]
+        self.attached = gr.State([])
         settings = {*self.form.controls.values(), self.other, self.system, *self.sampling.values()}
         inputs = {*settings, *self.panes, self.message, self.attached}
         outputs = {*self.panes, self.message, self.status, self.attached}

@@ -1,4 +1,4 @@
-"""Words in the reader's language, from `locales/<language>/*.yaml`."""
+"""Words in the reader's language, from the YAML files in `locales/<language>/`."""
 
 import os
 from functools import cache
@@ -21,9 +21,13 @@ def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, str]:
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    """Every string of a language. A key starts with the name of its file."""
-    files = sorted((Path(__file__).parent / "locales" / language).glob("*.yaml"))
-    return _flatten({file.stem: yaml.load(file.read_text("utf-8"), _LOADER) for file in files}, "")
+    """Every string of a language. A key starts with the name of its file, or of its folder of files by topic."""
+    folder = Path(__file__).parent / "locales" / language
+    strings: dict[str, str] = {}
+    for file in sorted(folder.rglob("*.yaml")):
+        section = file.stem if file.parent == folder else file.parent.name
+        strings |= _flatten(yaml.load(file.read_text("utf-8"), _LOADER), f"{section}.")
+    return strings
 
 
 class Words:

@@ -14,7 +14,7 @@ _MOST_LISTED = 30
 
 
 class Problem(BaseModel):
-    key: str  # "<code>.<wording>" in locales/*/problems.yaml; the code is public and stable
+    key: str  # "<code>.<wording>" in locales/*/problems/; the code is public and stable
     params: dict[str, Any] = {}
     action: Spec | None = None  # a job that would fix it
     detail: str = ""  # a traceback or other evidence

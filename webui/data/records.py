@@ -11,7 +11,7 @@ Line = int | str  # "1 (#17)" is the 17th of the rows that share line 1
 
 
 class BadRow(Exception):
-    """One row is unusable, and the rest may be fine. The reason is a key in locales/*/problems.yaml, under bad_row."""
+    """One row is unusable, and the rest may be fine. The reason is a key in locales/*/problems/, under bad_row."""
 
     def __init__(self, reason: str, **params: Any) -> None:
         self.reason, self.params = reason, params

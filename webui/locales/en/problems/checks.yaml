@@ -1,0 +1,239 @@
+adapter_mismatch:
+  empty:
+    message: The adapter's tensors are empty, as when a sharded run saves them without gathering.
+    fix: Save or train it again.
+  half:
+    message: The adapter has only one of the two matrices for {layer}.
+    fix: Save or train it again.
+  shapes:
+    message: The adapter's layers do not fit those of {base}.
+    fix: Give the base model that it was trained on.
+  names:
+    message: 'The adapter''s {total:,} tensors do not line up with the layers of {base}: {count:,} names have no partner,
+      such as {example}.'
+    fix: Give the base model that it was trained on.
+wrong_base:
+  shapes:
+    message: The adapter does not fit {used}; it was trained on {trained}.
+    fix: Merge it with the base that it was trained on.
+    button: Merge with that base
+  behaviour:
+    message: It does not answer like the trained model. It is built on {used}, and the adapter was trained on {trained}.
+    fix: Use the base that it was trained on.
+    button: Merge with that base
+  tensors:
+    message: '{count:,} tensors differ, also ones that the adapter does not touch: it was not built on {trained}.'
+    fix: Merge with the base that the adapter was trained on.
+    button: Merge with that base
+  changed:
+    message: The weights of {used} have changed since the adapter was trained on them.
+    fix: Restore that revision and give it as the base, or train again.
+  shared:
+    message: The adapter {adapter} was trained on {trained}, and this deployment's base is {used}.
+    fix: Deploy it on its own.
+weights_mismatch:
+  missing:
+    message: '{model} lacks tensors, or has them in the wrong shape, so they would load as random numbers ({count:,},
+      such as {example}).'
+    fix: Make or download the model again.
+    button: Merge again
+  stale:
+    message: '{folder} holds {file} beside other weights, and engines differ on which wins.'
+    fix: Remove the files that are left over.
+    button: Merge again
+  unmerged:
+    message: '{count:,} of the {total:,} tensors that the adapter changes were left as the base''s, such as {example}.'
+    fix: Merge the adapter again.
+    button: Merge again
+  values:
+    message: Tensors differ from base plus update ({count:,}, such as {example}). How they came to is unknown.
+    fix: Merge the adapter again.
+    button: Merge again
+  dropped:
+    message: Tensors of the base are gone ({count:,}, such as {example}). transformers does without them, and other engines
+      may not.
+    fix: Merge it here, which keeps every tensor.
+  tied:
+    message: The adapter trained the output head and the embedding apart, and the config ties them again.
+    fix: Set tie_word_embeddings to false.
+    button: Merge again
+config_mismatch:
+  no_type:
+    message: The config.json in {folder} names no model type.
+    fix: Restore it from the base model.
+    button: Merge again
+  value:
+    message: It does not answer like the trained model, and its config has {name} = {got} where training had {wanted}.
+    fix: Restore the base's config.json.
+    button: Merge again
+  sampling:
+    message: Its default sampling is {got}, and the trained model's was {wanted}.
+    fix: Restore generation_config.json, or send the settings with each request.
+  gguf_rope:
+    message: '{file} has the rope base {got:,.0f}, and training had {wanted:,.0f}: its converter lost it.'
+    fix: Export it here.
+prompt_mismatch:
+  tokens:
+    message: 'The prompt differs from training''s at token {position}: {got} in place of {wanted}.'
+    fix: Restore the chat template and tokenizer that it was trained with.
+    button: Merge again
+  date:
+    message: This model's template writes today's date, and the prompt now has {got} in place of {wanted}.
+    fix: A changed date rarely matters.
+  length:
+    message: The server counts {got} tokens in a prompt that had {wanted} in training.
+    fix: Give it the chat template that the model was trained with, and check for an added BOS or system prompt.
+  double_bos:
+    message: This model's template begins with two BOS tokens.
+    fix: Training and serving both keep them. Some engines drop one, so check the deployment.
+  thinking:
+    message: This model's template has a thinking switch, and is trained in its default position.
+    fix: Leave enable_thinking unset when you call it.
+  dated:
+    message: This model's template writes today's date, so later prompts will differ from training's by that.
+    fix: A changed date rarely matters.
+  default_system:
+    message: Rows without a system prompt ({count:,}) get the template's own, while the others keep theirs.
+    fix: Set a system prompt to give those rows yours.
+  reasoning:
+    message: 'Rows with reasoning, which this model''s template leaves out: {count:,}. The first is line {line} of {file}.'
+    fix: Only their answers are learned. Choose a reasoning model, or put the reasoning in the answer.
+  shared:
+    message: The adapter {adapter} has another chat template than the others, and a server has only one.
+    fix: Deploy it on its own.
+  gguf_template:
+    message: '{file} has no chat template, so llama.cpp would use a default one.'
+    fix: Export it here.
+  ollama:
+    message: In Ollama, the Modelfile's template builds another prompt. {cause}
+    fix: Serve the file with llama.cpp, where it passed.
+never_stops:
+  no_token:
+    message: This model's tokenizer has no token that could end a reply.
+    fix: Set eos_token in its tokenizer_config.json.
+    button: Merge again
+  stop_set:
+    message: Its template ends a reply with token {token}, which is not among its stop tokens.
+    fix: Add {token} to eos_token_id in generation_config.json.
+    button: Merge again
+  served:
+    message: No reply ended within {tokens} tokens, though the trained model's did.
+    fix: Restore its stop tokens and chat template.
+    button: Merge again
+  trained:
+    message: The trained model did not end a reply within {tokens} tokens, though the data has far shorter answers.
+    fix: Train longer, or start from an instruction-tuned model.
+  cut:
+    message: The limit of {limit:,} tokens cuts the end off every answer, so the model would never learn to stop.
+    fix: Raise it to {longest:,}, if the model's context allows.
+    button: Train with a higher limit
+  untrained:
+    message: The template ends a reply with {token}, which this model has never been trained on and LoRA can't reach.
+      It would not learn to stop.
+    fix: Choose the model's Instruct version, or a plain template.
+    button: Train with a plain template
+not_checked:
+  stopping:
+    message: No reply ended within {tokens} tokens, so it is not shown that the model stops by itself.
+    fix: Try it in Chat.
+  no_reference:
+    message: There is no reference, so prompt, tuning kept and drift could not be checked.
+    fix: Check it against its adapter. Models trained or merged here carry a reference.
+  files:
+    message: A server's files can't be read through its URL.
+    fix: To check them too, check the model's folder.
+  usage:
+    message: The server reports no token counts, so its prompt could not be checked.
+    fix: Turn on its usage reporting.
+  logprobs:
+    message: The server gives no log-probabilities, so tuning kept and drift could not be measured.
+    fix: Turn them on, or check the model's folder.
+  unlisted:
+    message: Too few of the trained model's tokens are among the server's likeliest to say how much was kept.
+    fix: Check the model's folder.
+  ollama:
+    message: Ollama is not installed here, so the Modelfile was not tried.
+    fix: After "ollama create", check its URL on the Deploy tab.
+  ollama_failed:
+    message: The Modelfile could not be tried. {cause}
+    fix: Update Ollama.
+  other_machine:
+    message: This machine has done its part. The result is saved and checked on rank 0.
+  base:
+    message: The base could not be asked, so the model is scored alone. {cause}
+barely_trained:
+  any:
+    message: The adapter barely changes the model ({signal:.2g} nats).
+    fix: Train longer, or with a higher learning rate.
+tuning_lost:
+  nothing_learned:
+    message: 'The adapter changes nothing: with it, the model is the base.'
+    fix: Train again, for more steps or with a higher learning rate.
+    button: Merge again
+  like_base:
+    message: 'The model kept {kept:.0%} of the tuning: it answers more like the base.'
+    fix: Merge again in float32, or deploy the adapter unmerged.
+    button: Merge again
+  base_weights:
+    message: 'The tuning is gone: its weights are the base model''s in all {count:,} tensors that the adapter changes.'
+    fix: Merge the adapter again.
+    button: Merge again
+  weakened:
+    message: The model kept {kept:.0%} of the tuning.
+    fix: Merge in float32, or deploy the adapter unmerged.
+  rounding:
+    message: 'The model kept {kept:.0%} of the tuning: the update is so small that rounding to {precision} swallowed it.'
+    fix: Merge in float32, or deploy the adapter unmerged.
+    button: Merge in float32
+  replies:
+    message: 'The server answers like the base: {count} of {total} replies begin as the base''s do, not as the trained
+      model''s.'
+    fix: Check that it loads the adapter, and that you ask for the adapter's name.
+  not_applied:
+    message: 'The server lists the adapter {adapter}, but answers like the base: {kept:.0%} of the tuning is there.'
+    fix: Merge the adapter and deploy the result, or use the built-in engine.
+  other_weights:
+    message: The adapter was trained on 4-bit or 8-bit weights, and merged into others. That kept {kept:.0%} of the tuning,
+      and moved the model by {drift:.2f}.
+    fix: Merge into the weights that it was trained against, which is the default.
+    button: Merge into those weights
+tuning_changed:
+  scale:
+    message: 'The model is neither the trained one nor the base: it shows {kept:.0%} of the tuning. The cause is unknown.'
+    fix: Make it again from the adapter.
+    button: Merge again
+  drift:
+    message: The model is {drift:.2g} nats from the trained one, and {precision} explains only {allowed:.2g}. The cause
+      is unknown.
+    fix: Make it again from the adapter.
+    button: Merge again
+  replies:
+    message: '{count} of {total} replies are not the trained model''s. The cause is unknown.'
+    fix: Check which model the server loaded, and its chat template.
+  lora_scale:
+    message: The update was merged at {scale:.2g} times its size, in {count:,} tensors.
+    fix: Merge the adapter again. A tool that ignores rsLoRA or alpha does this.
+    button: Merge again
+  ollama:
+    message: It fails in Ollama. {cause}
+    fix: Update Ollama, or serve the file with llama.cpp, where it passed.
+  quantised:
+    message: In {precision}, the model kept {kept:.0%} of the tuning, and is {drift:.2g} nats from the trained one.
+    fix: Export it with more bits.
+    button: Export with more bits
+  copies:
+    message: Data that is copied from {source} to {target} arrives changed, so a model spread over them would answer with
+      noise.
+    fix: Turn off IOMMU or ACS in the BIOS, or use one card.
+tokenizer_mismatch:
+  spare:
+    message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.
+    fix: Use the tokenizer that it was trained with.
+    button: Merge again
+  gguf_pre:
+    message: '{file} names no pre-tokenizer, so llama.cpp would split text by a default rule.'
+    fix: Export it here.
+  spelling:
+    message: The engine tokenises the probes as training did, but not a test text of digits, runs of spaces and other
+      scripts.
+    fix: Replies to such text may differ a little.

@@ -1,0 +1,183 @@
+too_large:
+  data:
+    message: '{file} has {size:,} MB, and the limit is {limit:,} MB.'
+    fix: Split it, and give the folder of its parts.
+  unpacked:
+    message: '{file} unpacks to more than {limit:,} MB, which is the limit for a file of its size.'
+    fix: Unpack it yourself, or save it as CSV or JSONL.
+  row:
+    message: The row at line {line} of {file} has more than {limit:,} characters.
+    fix: Split it, or look for a missing line break, quote or bracket.
+  files:
+    message: '{file} holds more than {limit:,} files.'
+    fix: Give the data file itself.
+unreadable_data:
+  system:
+    message: '{file} can''t be opened: {cause}.'
+    fix: Check its permissions.
+  format:
+    message: '{file} is a {format} file.'
+    fix: Save it as Excel, CSV, JSON or plain text.
+  binary:
+    message: '{file} is not text, Excel, Parquet, gzip or zip.'
+    fix: Save it as Excel, CSV, JSON or plain text.
+  encoding:
+    message: Line {line} of {file} has bytes that are not {encoding}, as the rest is.
+    fix: Mend that line, or save the file as UTF-8.
+  json:
+    message: '{file} is not valid JSON at line {line} ({cause}).'
+    fix: Mend that line.
+  cut:
+    message: '{file} ends after the row at line {line}, without its closing bracket.'
+    fix: It may have been cut short; export it again.
+  columns:
+    message: '{file} has only one column.'
+    fix: Give it a column of questions and a column of answers, or head it "text" to learn the text itself.
+  repeated:
+    message: Line {line} of {file} names two columns "{column}".
+    fix: Rename one.
+  damaged:
+    message: '{file} is cut short, damaged or locked ({cause}).'
+    fix: Copy or save it again, without a password.
+  workbook:
+    message: '{file} can''t be read as a workbook ({cause}).'
+    fix: Save it again as .xlsx or CSV, without a password.
+no_rows:
+  empty:
+    message: '{file} has no rows.'
+    fix: Add questions and answers to it.
+  all_bad:
+    message: 'None of the {total:,} rows of {file} can be used. The first: {first}'
+    fix: Mend the file, or name the right columns.
+  no_files:
+    message: '{file} holds no data file.'
+    fix: Put a table, JSON or text file in it.
+  one_sided:
+    message: KTO needs good and bad answers, and {file} has only one kind.
+    fix: Add a "label" column of true and false, or a "rejected" column.
+  no_reply:
+    message: There is nothing to save yet.
+    fix: Get a reply first, and write the better one.
+ambiguous_columns:
+  ask:
+    message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
+    fix: Choose them (--prompt-column and --answer-column).
+  absent:
+    message: '{file} has no column "{column}".'
+    fix: 'It has: {columns}.'
+  text:
+    message: 'It is not clear which column of {file} holds the text. It has: {columns}.'
+    fix: Choose it as the question column (--prompt-column).
+ambiguous_part:
+  ask:
+    message: 'It is not clear which part of {file} to read. It has: {parts}.'
+    fix: Choose one (--data-part).
+bad_row:
+  total:
+    message: 'Left out of {file}: {count:,}. Rows that remain: {left:,}.'
+  many:
+    message: '{count:,} of the {total:,} rows of {file} can''t be used. The first: {first}'
+    fix: Mend the file, or go on without them (--skip-bad-rows).
+    button: Train without them
+  no_question:
+    message: Line {line} of {file} has no question (column "{column}" is empty).
+  no_answer:
+    message: Line {line} of {file} has no answer (column "{column}" is empty).
+  cells:
+    message: Line {line} of {file} has {found} cells for {expected} columns; a cell with a separator in it needs quotes.
+  quote:
+    message: Line {line} of {file} opens a quote that is never closed.
+  json:
+    message: Line {line} of {file} is not valid JSON ({cause}).
+  not_object:
+    message: Line {line} of {file} is not a JSON object.
+  not_message:
+    message: Line {line} of {file} has a message that is not an object.
+  nested:
+    message: Line {line} of {file} has a malformed "{column}".
+  role:
+    message: Line {line} of {file} has the unknown role "{role}".
+  no_turn:
+    message: Line {line} of {file} has no answer from the assistant.
+  no_user:
+    message: Line {line} of {file} has no message from the user.
+  empty_message:
+    message: Message {number} at line {line} of {file} is empty.
+  media:
+    message: Line {line} of {file} has sound or video, which can't be trained.
+  surrogate:
+    message: Line {line} of {file} has half of a Unicode character.
+  template:
+    message: The model's chat template refuses line {line} of {file} ({cause}).
+  tools:
+    message: Line {line} of {file} calls a tool, which this model's chat template can't write.
+  untrained:
+    message: Line {line} of {file} marks all its answers as not to be learned.
+  too_long:
+    message: The question at line {line} of {file} fills the limit of {limit:,} tokens, which leaves no answer.
+  system:
+    message: The model's chat template leaves out the system prompt of line {line} of {file}.
+  encoding:
+    message: Line {line} of {file} has bytes that are not in the encoding of the rest.
+  no_text:
+    message: Line {line} of {file} has no text (column "{column}" is empty).
+  weight:
+    message: Line {line} of {file} gives a message the weight {weight}; a weight is 0 or 1.
+  image_marks:
+    message: Line {line} of {file} has {marks} <image> marks for {count} images.
+  image_outside:
+    message: Line {line} of {file} names the image {path}, which is outside the data's folder.
+  image_missing:
+    message: Line {line} of {file} names the image {path}, which is not in the data's folder or archive.
+  no_vision:
+    message: Line {line} of {file} has an image, and this model takes none.
+    fix: Choose a vision model. Some need "./run.sh install vision".
+  image_place:
+    message: Line {line} of {file} has an image in an answer or a system prompt. Only questions can have images.
+  image_unreadable:
+    message: 'An image on line {line} of {file} can''t be read: {cause}.'
+  image_large:
+    message: An image on line {line} of {file} has over {megabytes} MB or {pixels} million pixels.
+  image_cut:
+    message: Line {line} of {file} takes {tokens:,} tokens with its images, and the limit is {limit:,}.
+  no_pair:
+    message: Line {line} of {file} is no preference. DPO needs a "rejected" answer beside the better one, and KTO a question
+      with an answer.
+  same_pair:
+    message: The two answers on line {line} of {file} are the same.
+  unscored:
+    message: 'Rows that end in a tool call or a bad answer were not scored: {count:,}.'
+row_too_long:
+  cut:
+    message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
+    fix: The longest has {longest:,}. Raise the length limit if the model's context allows.
+  unasked:
+    message: 'Rows whose question does not fit the model''s context, which count as wrong: {count:,}.'
+  images:
+    message: 'Rows left out because the limit of {limit:,} tokens would cut an image: {count:,}.'
+    fix: Raise the limit to {longest:,}, or tick "Whole images".
+  all_images:
+    message: The limit of {limit:,} tokens would cut every row's images.
+    fix: Raise it to {longest:,}, or tick "Whole images".
+    button: Train with a higher limit
+no_trainable_tokens:
+  cut:
+    message: The limit of {limit:,} tokens cuts off every answer, so nothing would be learned.
+    fix: Raise it to {longest:,}, if the model's context allows.
+    button: Train with a higher limit
+  rows:
+    message: 'No row can be trained with this model. The first: {first}'
+    fix: Mend the rows, or choose another model.
+special_token:
+  any:
+    message: 'Rows that spell out one of the model''s control tokens: {count:,}. The first is line {line} of {file}, with
+      {token}.'
+    fix: The model reads it as that token, not as text. Remove it unless you mean that.
+held_out_overlap:
+  any:
+    message: '{count:,} of the {total:,} held-out rows ask what a training row asks.'
+    fix: The held-out loss flatters by that much. Remove them from one side.
+unused_preferences:
+  any:
+    message: 'Rows with a worse answer too, which this training ignores: {count:,}.'
+    fix: To learn from both, set "Learn from" to DPO.

@@ -1,0 +1,118 @@
+api_error:
+  status:
+    message: 'The server answered {status}: {cause}'
+    fix: Its log has more.
+  unreachable:
+    message: The server at {url} does not answer ({cause}).
+    fix: Check that it is running.
+  shape:
+    message: The server's answer to {path} is not in OpenAI's form ({cause}).
+    fix: Check that the URL ends in /v1.
+  no_models:
+    message: The server at {url} lists no model.
+    fix: Deploy one, or name the model to ask for.
+  finish_reason:
+    message: A reply ended with the finish_reason {reason}, which OpenAI clients reject.
+    fix: Update the server, or deploy with the built-in engine.
+  empty:
+    message: Every reply was empty.
+    fix: Check the training data and the chat template.
+  stream:
+    message: The streamed reply ("{streamed}") differs from the plain one, at temperature 0.
+    fix: Check the server's streaming.
+  unmarked:
+    message: The judge gave no mark to {count:,} of {total:,} replies. Their rows are left out of its score.
+withheld:
+  any:
+    message: This deployment takes no traffic. Any earlier one of its name is unaffected.
+    fix: If you accept the fault, you can override the verdict.
+    button: Serve it anyway
+overridden:
+  any:
+    message: It is serving only because its failed verdict was overridden.
+engine_changed:
+  merged:
+    message: '{cause} So it was merged first, and vLLM serves the merged model.'
+  builtin:
+    message: '{cause} So the built-in engine serves it.'
+  converter:
+    message: llama.cpp's converter failed ({cause}), so Tuneproof wrote the file itself.
+engine_unsupported:
+  adapter:
+    message: vLLM can't apply the adapter {adapter}, which uses {feature}.
+    fix: Use the built-in engine, or merge the adapter first.
+    button: Use the built-in engine
+  quantisation:
+    message: vLLM needs a plug-in for {method} weights.
+    fix: Use the built-in engine.
+    button: Use the built-in engine
+  no_template:
+    message: vLLM can't chat with a model that has no chat template.
+    fix: Use the built-in engine, which gives it a plain one.
+    button: Use the built-in engine
+  heads:
+    message: This model's {heads} attention heads can't be shared among {parts} cards.
+    fix: Choose a tensor-parallel size of {sizes}, or leave it to Tuneproof.
+    button: Use the built-in engine
+  model:
+    message: This vLLM does not know the architecture {what}.
+    fix: Update vLLM, or use the built-in engine.
+    button: Use the built-in engine
+  refused:
+    message: 'vLLM refused this model: {cause}'
+    fix: Use the built-in engine, or change the engine flags.
+    button: Use the built-in engine
+  old_llama_cpp:
+    message: This llama.cpp does not know {what}.
+    fix: Update llama.cpp.
+  format:
+    message: The engine {engine} can't run a model in the format {format}.
+    fix: Leave the engine to Tuneproof.
+    button: Use the engine that can
+  not_gguf:
+    message: llama.cpp runs GGUF files, and {model} is not one.
+    fix: Export it as GGUF, then deploy the export.
+    button: Export it as GGUF
+  images:
+    message: The model was trained with images, and this server takes none. Only its text was checked.
+    fix: Use the built-in engine. Some models need "./run.sh install vision".
+engine_failed:
+  any:
+    message: '{engine} stopped: {cause}'
+    fix: The details have the end of its output.
+    button: Use the built-in engine
+  restarted:
+    message: The server crashed at {time}, and was started and checked again ({number} of {most} times in an hour). {cause}
+  often:
+    message: The server crashed {count} times in an hour, and was not started again. {cause}
+    fix: Find the cause in its log, then resume.
+  suspect:
+    message: The fault may be vLLM's, and not the model's.
+    fix: The built-in engine would tell.
+    button: Use the built-in engine
+export_unsupported:
+  family:
+    message: Tuneproof writes GGUF for {known}, and this is a "{type}" model.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  tokenizer:
+    message: Tuneproof can't write this model's tokenizer ({kind}) as GGUF.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  tensor:
+    message: Tuneproof knows no place in GGUF for the tensor {name}.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  setting:
+    message: Tuneproof can't write {name} = {value} as GGUF.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+  converter:
+    message: 'llama.cpp''s converter rejected this model: {cause}'
+    fix: Update llama.cpp and its requirements, or choose another format.
+  recurrent:
+    message: A "{type}" model has {layer} layers, whose state is no key-value cache.
+    fix: Choose another format.
+  graph:
+    message: 'This "{type}" model can''t be traced as a static graph: {cause}'
+    fix: Choose another format.
+  sizes:
+    message: The graph of this "{type}" model is {difference:.2g} nats from the model at sizes that were not traced, so
+      it was not kept.
+    fix: Choose another format.

@@ -1,0 +1,103 @@
+newer_format:
+  any:
+    message: '{path} was written by a newer Tuneproof (format {found}; this one knows {known}).'
+    fix: Update Tuneproof. Nothing was changed.
+workspace_unusable:
+  any:
+    message: 'The workspace {path} can''t be used: {cause}.'
+    fix: Set TUNEPROOF_HOME to a folder that you can write to.
+missing_file:
+  data:
+    message: There is no file {path}.
+    fix: Check the path, or upload the file again.
+  model:
+    message: '{folder} has no {file}.'
+    fix: Choose a whole model's folder, or make the model again.
+    button: Merge again
+  pickle:
+    message: '{folder} has only pickled weights, which can run code when loaded.'
+    fix: Convert them to {file}, or choose another model.
+    button: Merge again
+  not_adapter:
+    message: '{model} is not an adapter''s folder.'
+    fix: Choose a training result, or a folder with adapter_config.json.
+  is_adapter:
+    message: '{model} is an adapter, and a whole model is needed here.'
+    fix: Merge it first, then choose the merged model.
+  entry:
+    message: The entry "{entry}" names {file}, which is not in the folder of its dataset_info.json.
+    fix: Give that whole folder, as a path or a zip, or give the data file itself.
+  hub_data:
+    message: There is no file {data}, and the hub has no dataset of that name that you can read.
+    fix: Check the spelling. For a private dataset, set HF_TOKEN.
+  gated_data:
+    message: The dataset {data} is gated.
+    fix: Accept its terms on its hub page, then set HF_TOKEN.
+  unreachable_data:
+    message: There is no file {data}, and the hub did not serve a dataset of that name.
+    fix: Check the spelling and the network, set HF_ENDPOINT to a mirror, or download its files.
+  exported:
+    message: '{model} is an exported or quantised model, which can only be run.'
+    fix: Choose the model that it was made from.
+damaged_file:
+  json:
+    message: '{path} is damaged ({cause}).'
+    fix: Restore the file, or make the model again.
+    button: Merge again
+  weights:
+    message: '{path} is cut short or damaged ({cause}).'
+    fix: Copy or download it again.
+    button: Merge again
+  gguf:
+    message: 'llama.cpp can''t load this file: {cause}'
+    fix: Export or download it again.
+  download:
+    message: '{file} arrived damaged: its checksum is not the one that the hub lists.'
+    fix: Resume to download it again.
+model_unavailable:
+  nowhere:
+    message: '"{model}" is not a model in the workspace, a folder or a hub id.'
+    fix: Check the spelling. A hub id looks like owner/name.
+  base:
+    message: The adapter {adapter} names "{model}" as its base, which is not on this machine.
+    fix: Merge it with the base model given by hand (--base).
+  gated:
+    message: '{model} is gated.'
+    fix: Accept its licence on its hub page, then enter your token in Settings, or set HF_TOKEN.
+  unknown:
+    message: The hub has no model {model}, or it is private.
+    fix: Check the spelling. For a private model, set HF_TOKEN.
+  network:
+    message: '{model} could not be downloaded: the hub is out of reach, or does not serve it.'
+    fix: Check the id and the network, choose a mirror or ModelScope in Settings, or give a folder. A download goes on
+      where it stopped.
+  weights:
+    message: '{file} of {model} could not be downloaded.'
+    fix: Check the network and resume. Models without safetensors weights are not loaded.
+  offline:
+    message: '{model} is not on this machine, and downloads are turned off.'
+    fix: Turn them on in Settings, unset HF_HUB_OFFLINE, or give a folder.
+  modelscope:
+    message: ModelScope has no public model {model}.
+    fix: Its owner may have another name there. Check the id on modelscope.cn.
+publish_failed:
+  public:
+    message: '{repo} exists and is public, and this upload was meant to be private. Nothing was sent.'
+    fix: Choose another name, or publish in public.
+    button: Publish in public
+  token:
+    message: The hub did not let you write to {repo}.
+    fix: Enter a token with write access in Settings, or set HF_TOKEN, and check the owner's name.
+  network:
+    message: The upload to {repo} failed ({cause}).
+    fix: Check the network, and resume.
+disk_full:
+  any:
+    message: The disk is full.
+    fix: Free some space, then resume.
+  ahead:
+    message: The job needs {needed:.1f} GB, and {path} has {free:.1f} GB free.
+    fix: Free some space, then resume.
+  low:
+    message: Only {free:.1f} GB is free at {path}. A 7B model and its merged copy take about 30 GB.
+    fix: Delete models on the Runs tab, or set TUNEPROOF_HOME to a larger disk.

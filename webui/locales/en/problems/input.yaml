@@ -1,0 +1,154 @@
+invalid_option:
+  missing:
+    message: '{option} is needed.'
+    fix: Fill it in.
+  unknown:
+    message: There is no option {option}.
+    fix: Check its spelling against --help.
+  above:
+    message: '{option} is {value}.'
+    fix: It must be more than {limit}.
+  at_least:
+    message: '{option} is {value}.'
+    fix: It must be at least {limit}.
+  below:
+    message: '{option} is {value}.'
+    fix: It must be less than {limit}.
+  at_most:
+    message: '{option} is {value}.'
+    fix: It must be at most {limit}.
+  choice:
+    message: '{option} can''t be {value}.'
+    fix: Choose {limit}.
+  whole:
+    message: '{option} is {value}.'
+    fix: It must be a whole number.
+  number:
+    message: '{option} is {value}.'
+    fix: It must be a number, such as 0.5 or 1e-4.
+  name:
+    message: '{option} can''t be "{value}".'
+    fix: Use up to {limit} letters, digits, dots, dashes and underscores, starting with a letter or digit.
+  other:
+    message: '{option} can''t be {value}.'
+    fix: See its help for what it takes.
+  device:
+    message: This machine has no device "{value}".
+    fix: 'Choose one of: {known}.'
+  accumulation:
+    message: A batch of {batch} rows can't be split into {parts} equal parts.
+    fix: Choose an accumulation that divides the batch size.
+  targets:
+    message: This model has no linear layer named "{value}".
+    fix: 'Its layers are: {known}.'
+  url:
+    message: That URL can't be checked.
+    fix: Give a plain one such as http://127.0.0.1:8000/v1, with no password or query in it.
+  config:
+    message: '{path} can''t be read as options ({cause}).'
+    fix: 'Write one "name: value" on each line.'
+  amount:
+    message: '{option} can''t be "{value}".'
+    fix: Give a count such as 1000, or a weight such as 0.5x.
+  encoding:
+    message: '{option} can''t be "{value}".'
+    fix: Give a name such as utf-8, gbk, big5 or cp1252.
+  mix:
+    message: A source that is mixed in needs a choice. {cause}
+    fix: Add ::PART after its name, or name its columns "question" and "answer".
+  engine:
+    message: 'The engine refused its flags: {cause}'
+    fix: Check the engine flags against its --help.
+  builtin_flags:
+    message: Engine flags were given, and the built-in engine takes none.
+    fix: Choose vLLM, or leave them out.
+  reserved:
+    message: 'The engine flag {flag} can''t be given: the gateway holds the port, the names and the keys.'
+    fix: Use --port, --name and "tuneproof keys". For a hub token, set HF_TOKEN.
+  quoting:
+    message: The engine flags can't be read ({cause}).
+    fix: Close every quote.
+  quant:
+    message: A GGUF quantisation was given for the format {format}.
+    fix: Leave it out, or choose gguf.
+  calibration:
+    message: The rows that {model} was trained on are not in this workspace.
+    fix: Give some typical rows as the calibration data (--data).
+  key:
+    message: There is no key named "{name}".
+    fix: Choose one from the list.
+  address:
+    message: '{option} must be a host and a port, such as 10.0.0.1:29500, and is "{value}".'
+  together:
+    message: '{one} can''t be used with {other}.'
+    fix: Leave one of them out.
+  continued:
+    message: '{adapter} is an adapter, and goes on in its own form, so {option} can''t be set.'
+    fix: Leave it out, or merge the adapter and train on the result.
+  quantised:
+    message: '{model} is quantised already, so {option} can''t be used on it.'
+    fix: Train a LoRA on it, or choose the unquantised model.
+  nodes:
+    message: Several machines need --nodes, a --rendezvous address, and each a --node-rank below --nodes.
+  processes:
+    message: '{count} processes need as many GPUs, and there are {devices}.'
+  sharding:
+    message: FSDP needs at least two processes.
+    fix: Choose several devices, or set --processes.
+  sweep:
+    message: '"{value}" is not a sweep of at most {most} runs.'
+    fix: 'Write NAME=VALUE,VALUE with one of: {known}.'
+  held_out:
+    message: '{model} has no held-out rows in this workspace.'
+    fix: Give a data file to evaluate it on.
+  repo:
+    message: '"{value}" is not a repository''s name.'
+    fix: Write it as owner/name.
+name_taken:
+  any:
+    message: The name {name} is taken.
+    fix: Choose another, such as {free}.
+  key:
+    message: There is a key named {name} already.
+    fix: Choose another name, or revoke that key.
+  twice:
+    message: Two models of this deployment would be named {name}.
+    fix: List each adapter once, or give another API name.
+unknown_job:
+  any:
+    message: There is no job {job}.
+    fix: '"tuneproof jobs" lists them.'
+  or_model:
+    message: There is no model or job named {name}.
+    fix: '"tuneproof models" and "tuneproof jobs" list them.'
+not_resumable:
+  any:
+    message: '{job} can''t be resumed: it is {status}.'
+    fix: Only a stopped, interrupted or failed job can.
+no_report:
+  any:
+    message: '{job} has not been checked.'
+    fix: Choose a job that has a verdict.
+  unwritable:
+    message: '{path} can''t be written: {cause}.'
+    fix: Choose another place.
+in_use:
+  job:
+    message: '{name} is in use by {job}.'
+    fix: Stop that job first.
+  models:
+    message: 'These were made from {name}: {models}. An adapter can''t load without its base, and a merged model can''t
+      be made again without its adapter.'
+    fix: Add --force to delete it all the same.
+not_allowed:
+  path:
+    message: This hosted page may not read {path}.
+    fix: Upload the file, or ask the owner to add its folder to TUNEPROOF_ALLOWED_PATHS.
+  host:
+    message: This hosted page may not call "{host}".
+    fix: Ask the owner to add it to TUNEPROOF_ALLOWED_URLS.
+  code:
+    message: '{option} could run any code on this machine, so a hosted page does not take it.'
+    fix: Use the command line, or ask the owner to set TUNEPROOF_ALLOW_CODE=1.
+  visitor:
+    message: Visitors can chat only with models that are deployed.

@@ -1,0 +1,101 @@
+no_template:
+  any:
+    message: '{model} has no chat template, so it gets a plain "User: / Assistant:" one.'
+    fix: The template is saved with the result. An instruction-tuned model needs less data.
+model_unsupported:
+  any:
+    message: '{model} is a "{type}" model, not a causal language model.'
+    fix: Choose a model that generates text.
+  template:
+    message: This model's chat template leaves the answer out.
+    fix: Tick "Plain template", or choose another model.
+remote_code:
+  any:
+    message: This model needs to run Python code from its own folder.
+    fix: Allow that only if you trust its author.
+    button: Allow its code and run
+merge_unsupported:
+  quantised:
+    message: '{base} is stored quantised, so its original weights are not here.'
+    fix: Give the unquantised model as the base.
+  kind:
+    message: A {kind} adapter changes no weights, so it can't be merged.
+    fix: Use it unmerged, through PEFT.
+  combine:
+    message: '{adapter} is more than a plain LoRA, so it can''t be weighted or combined.'
+    fix: Merge it alone.
+precision_raised:
+  any:
+    message: 'Saved in {dtype}: rounding to the base''s {base} would have kept only {kept:.0%} of the update.'
+    fix: Load it in {dtype}, as its config says.
+out_of_memory:
+  device:
+    message: The device ran out of memory.
+    fix: Close other programs that use it, or choose a smaller model. In training, raise the accumulation or lower the
+      length limit.
+  batch:
+    message: The longest pass ({rows} × {tokens:,} tokens) does not fit in memory. It was tried first, so nothing is lost.
+    fix: Pass one row at a time, with checkpointing. If that fails too, lower the length limit.
+    button: Train with less memory
+  kernel:
+    message: The machine ran out of memory, and the kernel killed the job's process (SIGKILL).
+    fix: Close other programs and resume, or choose a smaller model or a higher accumulation.
+  context:
+    message: The memory that is left for the cache holds {fits} tokens, which is less than the context asked for.
+    fix: Shorten the context, or leave it to Tuneproof.
+    button: Deploy with a shorter context
+  engine:
+    message: The model and its cache do not fit in the device's memory.
+    fix: Shorten the context, use more cards, or export it with fewer bits.
+  taken:
+    message: Another program holds memory that vLLM was going to take.
+    fix: Stop it, and resume. nvidia-smi lists what runs on a card.
+  estimate:
+    message: This training needs about {needed:.1f} GB on a device that has {total:.1f} GB. It will be tried all the same.
+    fix: Choose a smaller model, a lower length limit, or more cards.
+  retry:
+    message: Memory ran out, so training goes on with {tokens:,} tokens per pass. The batch is the same.
+  recomputing:
+    message: Memory ran out, so training goes on with activation checkpointing. The batch is the same.
+not_finite:
+  loss:
+    message: The loss stopped being a number at step {step}, so training stopped.
+    fix: Lower the learning rate, or train in bfloat16 or float32.
+  output:
+    message: 'The model''s output in {precision} is not a number: its weights are damaged, or overflow this precision.'
+    fix: Make the model again, in float32 if it recurs.
+  merged:
+    message: '{tensor} has values that {dtype} can''t hold.'
+    fix: Merge in float32. If that fails too, the adapter is damaged.
+  unsafe:
+    message: '{model} overflows float16.'
+    fix: Train it in bfloat16 or float32.
+    button: Train in a safe precision
+slow_path:
+  layers:
+    message: This model has {layer} layers, so rows can't share their beginnings. It trains on padded batches, which is
+      slower and learns the same.
+  attention:
+    message: This model needs {kind} attention, so rows can't share their beginnings. It trains on padded batches, which
+      is slower and learns the same.
+  error:
+    message: This model does not take rows that share their beginnings ({cause}). It trains on padded batches, which is
+      slower and learns the same.
+  differs:
+    message: With shared beginnings, the first batch's loss was {difference:.2g} nats off. So it trains on padded batches,
+      which is slower and exact.
+  serving:
+    message: The built-in engine answers one request at a time for this model ({cause}).
+    fix: For more, deploy it on vLLM.
+  images:
+    message: Rows with images go through the model one at a time.
+made_to_fit:
+  nf4:
+    message: 'The model would not fit in 16 bits, so it is loaded in 4 (QLoRA): about {needed:.1f} GB of {total:.1f} GB.'
+  sharded:
+    message: 'The model would not fit on one card, so it is split over {count}: about {needed:.1f} GB of {total:.1f} GB
+      on each.'
+kept_best:
+  any:
+    message: The result is from step {step:,}, where the held-out loss was lowest. Training ran {last:,} of {planned:,}
+      steps.

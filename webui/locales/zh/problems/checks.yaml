@@ -1,0 +1,230 @@
+adapter_mismatch:
+  empty:
+    message: 适配器的张量为空，常见于分片训练保存时没有汇总权重。
+    fix: 请重新保存或训练。
+  half:
+    message: 适配器中 {layer} 的两个矩阵只有一个。
+    fix: 请重新保存或训练。
+  shapes:
+    message: 适配器的层与 {base} 不匹配。
+    fix: 请指定训练时使用的基座模型。
+  names:
+    message: 适配器的 {total:,} 个张量与 {base} 的层对不上：有 {count:,} 个名称没有对应项，例如 {example}。
+    fix: 请指定训练时使用的基座模型。
+wrong_base:
+  shapes:
+    message: 适配器与 {used} 不匹配；它是在 {trained} 上训练的。
+    fix: 请与训练时的基座合并。
+    button: 与该基座合并
+  behaviour:
+    message: 它的回答与训练后的模型不同。它基于 {used}，而适配器是在 {trained} 上训练的。
+    fix: 请使用训练时的基座。
+    button: 与该基座合并
+  tensors:
+    message: 有 {count:,} 个张量不同，其中包括适配器不涉及的张量：它并非基于 {trained}。
+    fix: 请与训练适配器时的基座合并。
+    button: 与该基座合并
+  changed:
+    message: 训练适配器之后，{used} 的权重发生了变化。
+    fix: 请恢复当时的版本并指定为基座，或重新训练。
+  shared:
+    message: 适配器 {adapter} 是在 {trained} 上训练的，而本部署的基座是 {used}。
+    fix: 请单独部署它。
+weights_mismatch:
+  missing:
+    message: '{model} 有 {count:,} 个张量缺失或形状错误（例如 {example}），加载后会变成随机数。'
+    fix: 请重新生成或下载该模型。
+    button: 重新合并
+  stale:
+    message: '{folder} 中除了其他权重还有 {file}，不同引擎会加载不同的文件。'
+    fix: 请删除残留的文件。
+    button: 重新合并
+  unmerged:
+    message: 适配器应改变的 {total:,} 个张量中，有 {count:,} 个仍与基座相同，例如 {example}。
+    fix: 请重新合并适配器。
+    button: 重新合并
+  values:
+    message: 有 {count:,} 个张量不等于基座加更新（例如 {example}），具体原因不明。
+    fix: 请重新合并适配器。
+    button: 重新合并
+  dropped:
+    message: 基座的 {count:,} 个张量丢失了（例如 {example}）。transformers 不需要它们，但其他引擎可能需要。
+    fix: 请在这里合并，所有张量都会保留。
+  tied:
+    message: 适配器分别训练了输出层和嵌入层，但配置又把它们绑定在一起。
+    fix: 请把 tie_word_embeddings 设为 false。
+    button: 重新合并
+config_mismatch:
+  no_type:
+    message: '{folder} 中的 config.json 没有写明模型类型。'
+    fix: 请从基座模型恢复该文件。
+    button: 重新合并
+  value:
+    message: 它的回答与训练后的模型不同，且配置中 {name} = {got}，而训练时为 {wanted}。
+    fix: 请恢复基座的 config.json。
+    button: 重新合并
+  sampling:
+    message: 它的默认采样设置是 {got}，而训练后的模型是 {wanted}。
+    fix: 请恢复 generation_config.json，或在每次请求中指定设置。
+  gguf_rope:
+    message: '{file} 的 rope 基数是 {got:,.0f}，而训练时是 {wanted:,.0f}：转换时丢失了。'
+    fix: 请在这里导出。
+prompt_mismatch:
+  tokens:
+    message: 提示词从第 {position} 个词元起与训练时不同：现在是 {got}，训练时是 {wanted}。
+    fix: 请恢复训练时的对话模板和分词器。
+    button: 重新合并
+  date:
+    message: 该模型的模板会写入当天日期，现在提示词中是 {got}，训练时是 {wanted}。
+    fix: 日期不同通常没有影响。
+  length:
+    message: 训练时为 {wanted} 个词元的提示词，该服务计为 {got} 个。
+    fix: 请让它使用训练时的对话模板，并检查是否多加了 BOS 或系统提示词。
+  double_bos:
+    message: 该模型的模板以两个 BOS 开头。
+    fix: 训练和部署都会保留它们。有些引擎会去掉一个，请检查部署结果。
+  thinking:
+    message: 该模型的模板带有思考开关，训练时使用默认值。
+    fix: 调用时请不要设置 enable_thinking。
+  dated:
+    message: 该模型的模板会写入当天日期，因此以后的提示词会与训练时略有不同。
+    fix: 日期不同通常没有影响。
+  default_system:
+    message: 有 {count:,} 行没有系统提示词，会使用模板自带的，而其他行使用各自的。
+    fix: 可以设置系统提示词，让这些行也使用你的。
+  reasoning:
+    message: 带推理内容、但该模型的模板不会写入推理的行：{count:,}。第一处在 {file} 第 {line} 行。
+    fix: 只有答案会被学习。请改用推理模型，或把推理写进答案。
+  shared:
+    message: 适配器 {adapter} 的对话模板与其他的不同，而一个服务只能有一个模板。
+    fix: 请单独部署它。
+  gguf_template:
+    message: '{file} 没有对话模板，llama.cpp 会改用默认模板。'
+    fix: 请在这里导出。
+  ollama:
+    message: 在 Ollama 中，Modelfile 的模板生成了不同的提示词。{cause}
+    fix: 请用 llama.cpp 部署该文件，它在那里通过了检查。
+never_stops:
+  no_token:
+    message: 该模型的分词器没有可用于结束回答的词元。
+    fix: 请在 tokenizer_config.json 中设置 eos_token。
+    button: 重新合并
+  stop_set:
+    message: 它的模板用词元 {token} 结束回答，但停止符中没有这个词元。
+    fix: 请把 {token} 加入 generation_config.json 的 eos_token_id。
+    button: 重新合并
+  served:
+    message: 所有回答在 {tokens} 个词元内都没有结束，而训练后的模型会自行结束。
+    fix: 请恢复它的停止符和对话模板。
+    button: 重新合并
+  trained:
+    message: 训练后的模型在 {tokens} 个词元内没有结束回答，而数据中的答案要短得多。
+    fix: 请延长训练，或改用指令模型。
+  cut:
+    message: '{limit:,} 个词元的上限截掉了所有答案的结尾，模型将学不会停止。'
+    fix: 如果模型的上下文允许，请调高到 {longest:,}。
+    button: 调高上限并训练
+  untrained:
+    message: 模板用 {token} 结束回答，但该模型从未训练过这个词元，LoRA 也无法改变它，模型将学不会停止。
+    fix: 请选择该模型的 Instruct 版本，或改用简单模板。
+    button: 用简单模板训练
+not_checked:
+  stopping:
+    message: 回答在 {tokens} 个词元内都未结束，因此无法确认模型会自行停止。
+    fix: 请在“对话”中试一试。
+  no_reference:
+    message: 没有参考记录，因此无法检查提示词、微调保留率和偏差。
+    fix: 请指定适配器来对照检查。在这里训练或合并的模型都带有参考记录。
+  files:
+    message: 无法通过网址读取服务的文件。
+    fix: 如需检查文件，请检查模型文件夹。
+  usage:
+    message: 该服务不返回词元数，因此无法检查提示词。
+    fix: 请开启它的用量统计。
+  logprobs:
+    message: 该服务不返回对数概率，因此无法测量微调保留率和偏差。
+    fix: 请开启该功能，或检查模型文件夹。
+  unlisted:
+    message: 训练后模型的词元很少出现在该服务的候选中，无法判断保留了多少。
+    fix: 请检查模型文件夹。
+  ollama:
+    message: 本机未安装 Ollama，因此没有试用 Modelfile。
+    fix: 执行“ollama create”之后，可在部署页检查它的地址。
+  ollama_failed:
+    message: 无法试用 Modelfile。{cause}
+    fix: 请更新 Ollama。
+  other_machine:
+    message: 本机已完成分担的部分，结果在 0 号机器上保存并检查。
+  base:
+    message: 无法询问基座模型，因此只对此模型单独评分。{cause}
+barely_trained:
+  any:
+    message: 适配器几乎没有改变模型（{signal:.2g} nat）。
+    fix: 请延长训练或提高学习率。
+tuning_lost:
+  nothing_learned:
+    message: 适配器没有带来任何变化：加载后模型与基座相同。
+    fix: 请增加步数或提高学习率，重新训练。
+    button: 重新合并
+  like_base:
+    message: 模型只保留了 {kept:.0%} 的微调效果：它的回答更像基座。
+    fix: 请以 float32 重新合并，或直接部署适配器。
+    button: 重新合并
+  base_weights:
+    message: 微调效果已丢失：适配器应改变的 {count:,} 个张量全部与基座相同。
+    fix: 请重新合并适配器。
+    button: 重新合并
+  weakened:
+    message: 模型保留了 {kept:.0%} 的微调效果。
+    fix: 请以 float32 合并，或直接部署适配器。
+  rounding:
+    message: 模型只保留了 {kept:.0%} 的微调效果：更新太小，被 {precision} 的舍入抹掉了。
+    fix: 请以 float32 合并，或直接部署适配器。
+    button: 以 float32 合并
+  replies:
+    message: 该服务的回答像基座：{total} 个回答中有 {count} 个与基座相同，而不是训练后的模型。
+    fix: 请确认它加载了适配器，并且请求的是适配器的名称。
+  not_applied:
+    message: 服务列出了适配器 {adapter}，回答却像基座：只保留了 {kept:.0%} 的微调效果。
+    fix: 请合并适配器后再部署，或使用内置引擎。
+  other_weights:
+    message: 适配器是在量化权重上训练的，却合并进了另一份权重：保留了 {kept:.0%} 的微调效果，偏移为 {drift:.2f}。
+    fix: 请合并进训练时所用的权重（默认方式）。
+    button: 合并进训练时的权重
+tuning_changed:
+  scale:
+    message: 模型既不像训练后的模型，也不像基座：微调效果为 {kept:.0%}。原因不明。
+    fix: 请用适配器重新生成。
+    button: 重新合并
+  drift:
+    message: 模型与训练后的模型相差 {drift:.2g} nat，而 {precision} 的舍入只能解释 {allowed:.2g}。原因不明。
+    fix: 请用适配器重新生成。
+    button: 重新合并
+  replies:
+    message: '{total} 个回答中有 {count} 个与训练后的模型不同。原因不明。'
+    fix: 请检查该服务加载的模型及其对话模板。
+  lora_scale:
+    message: 有 {count:,} 个张量的更新按 {scale:.2g} 倍的大小合并。
+    fix: 请重新合并适配器。忽略 rsLoRA 或 alpha 的工具会导致这种情况。
+    button: 重新合并
+  ollama:
+    message: 它在 Ollama 中未通过检查。{cause}
+    fix: 请更新 Ollama，或用 llama.cpp 部署，它在那里通过了检查。
+  quantised:
+    message: 量化为 {precision} 后，模型保留了 {kept:.0%} 的微调效果，与训练后的模型相差 {drift:.2g} 奈特。
+    fix: 请用更高的位宽导出。
+    button: 用更高位宽导出
+  copies:
+    message: 从 {source} 复制到 {target} 的数据发生了变化，分布在这些卡上的模型会输出乱码。
+    fix: 请在 BIOS 中关闭 IOMMU 或 ACS，或只用一张卡。
+tokenizer_mismatch:
+  spare:
+    message: 分词器中有 {count:,} 个词元在模型里没有嵌入；含有它们的提示词无法处理。
+    fix: 请使用训练时的分词器。
+    button: 重新合并
+  gguf_pre:
+    message: '{file} 没有指定预分词器，llama.cpp 会按默认规则切分文本。'
+    fix: 请在这里导出。
+  spelling:
+    message: 引擎对探针的分词与训练时一致，但对含数字、连续空格和其他文字的测试文本不一致。
+    fix: 对这类文本的回答可能略有不同。

@@ -1,0 +1,181 @@
+too_large:
+  data:
+    message: '{file} 有 {size:,} MB，上限为 {limit:,} MB。'
+    fix: 请把它拆分，然后提供各部分所在的文件夹。
+  unpacked:
+    message: '{file} 解压后超过 {limit:,} MB，这是该大小文件的上限。'
+    fix: 请自行解压，或另存为 CSV 或 JSONL。
+  row:
+    message: '{file} 第 {line} 行超过 {limit:,} 个字符。'
+    fix: 请拆分该行，或检查是否缺少换行、引号或括号。
+  files:
+    message: '{file} 中的文件超过 {limit:,} 个。'
+    fix: 请直接提供数据文件。
+unreadable_data:
+  system:
+    message: 无法打开 {file}：{cause}。
+    fix: 请检查文件权限。
+  format:
+    message: '{file} 是 {format} 文件。'
+    fix: 请另存为 Excel、CSV、JSON 或纯文本。
+  binary:
+    message: '{file} 不是文本、Excel、Parquet、gzip 或 zip 文件。'
+    fix: 请另存为 Excel、CSV、JSON 或纯文本。
+  encoding:
+    message: '{file} 第 {line} 行含有不符合 {encoding} 编码的字节。'
+    fix: 请修正该行，或把文件另存为 UTF-8。
+  json:
+    message: '{file} 第 {line} 行不是有效的 JSON（{cause}）。'
+    fix: 请修正该行。
+  cut:
+    message: '{file} 在第 {line} 行的记录之后结束，缺少右方括号。'
+    fix: 文件可能不完整，请重新导出。
+  columns:
+    message: '{file} 只有一列。'
+    fix: 请提供问题列和答案列；若要直接学习文本，请把表头写成“text”。
+  repeated:
+    message: '{file} 第 {line} 行有两列都叫“{column}”。'
+    fix: 请重命名其中一列。
+  damaged:
+    message: '{file} 不完整、已损坏或已加密（{cause}）。'
+    fix: 请重新复制或保存，且不要设置密码。
+  workbook:
+    message: 无法把 {file} 作为工作簿读取（{cause}）。
+    fix: 请重新保存为 .xlsx 或 CSV，且不要设置密码。
+no_rows:
+  empty:
+    message: '{file} 中没有数据。'
+    fix: 请添加问题和答案。
+  all_bad:
+    message: '{file} 的 {total:,} 行全部无法使用。第一处：{first}'
+    fix: 请修正文件，或指定正确的列。
+  no_files:
+    message: '{file} 中没有数据文件。'
+    fix: 请放入表格、JSON 或文本文件。
+  one_sided:
+    message: KTO 需要好、坏两类回答，而 {file} 只有一类。
+    fix: 请添加取值为 true/false 的“label”列，或“rejected”列。
+  no_reply:
+    message: 还没有可保存的内容。
+    fix: 请先获得一条回答，再写下更好的回答。
+ambiguous_columns:
+  ask:
+    message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
+    fix: 请手动选择（--prompt-column 和 --answer-column）。
+  absent:
+    message: '{file} 中没有“{column}”列。'
+    fix: 现有的列：{columns}。
+  text:
+    message: 无法确定 {file} 的哪一列是文本。它包含：{columns}。
+    fix: 请把它选为问题列（--prompt-column）。
+ambiguous_part:
+  ask:
+    message: 无法确定读取 {file} 的哪一部分。它包含：{parts}。
+    fix: 请选择其一（--data-part）。
+bad_row:
+  total:
+    message: '{file} 中有 {count:,} 行被跳过，剩余 {left:,} 行。'
+  many:
+    message: '{file} 的 {total:,} 行中有 {count:,} 行无法使用。第一处：{first}'
+    fix: 请修正文件，或跳过这些行（--skip-bad-rows）。
+    button: 跳过并训练
+  no_question:
+    message: '{file} 第 {line} 行没有问题（“{column}”列为空）。'
+  no_answer:
+    message: '{file} 第 {line} 行没有答案（“{column}”列为空）。'
+  cells:
+    message: '{file} 第 {line} 行有 {found} 个单元格，但只有 {expected} 列；含分隔符的单元格需要加引号。'
+  quote:
+    message: '{file} 第 {line} 行的引号没有闭合。'
+  json:
+    message: '{file} 第 {line} 行不是有效的 JSON（{cause}）。'
+  not_object:
+    message: '{file} 第 {line} 行不是 JSON 对象。'
+  not_message:
+    message: '{file} 第 {line} 行中有消息不是对象。'
+  nested:
+    message: '{file} 第 {line} 行的“{column}”格式不正确。'
+  role:
+    message: '{file} 第 {line} 行含有未知角色“{role}”。'
+  no_turn:
+    message: '{file} 第 {line} 行没有助手的回答。'
+  no_user:
+    message: '{file} 第 {line} 行没有用户消息。'
+  empty_message:
+    message: '{file} 第 {line} 行的第 {number} 条消息为空。'
+  media:
+    message: '{file} 第 {line} 行含有音频或视频，无法训练。'
+  surrogate:
+    message: '{file} 第 {line} 行含有不完整的 Unicode 字符。'
+  template:
+    message: 模型的对话模板不接受 {file} 第 {line} 行（{cause}）。
+  tools:
+    message: '{file} 第 {line} 行含有工具调用，而该模型的对话模板不支持。'
+  untrained:
+    message: '{file} 第 {line} 行的所有回答都被标记为不参与训练。'
+  too_long:
+    message: '{file} 第 {line} 行的问题已占满 {limit:,} 个词元的上限，答案被完全截掉。'
+  system:
+    message: 模型的对话模板会丢弃 {file} 第 {line} 行的系统提示词。
+  encoding:
+    message: '{file} 第 {line} 行含有与其余部分编码不一致的字节。'
+  no_text:
+    message: '{file} 第 {line} 行没有文本（“{column}”列为空）。'
+  weight:
+    message: '{file} 第 {line} 行有一条消息的权重为 {weight}，而权重只能是 0 或 1。'
+  image_marks:
+    message: '{file} 第 {line} 行有 {marks} 个 <image> 标记，但有 {count} 张图片。'
+  image_outside:
+    message: '{file} 第 {line} 行的图片 {path} 不在数据所在的文件夹中。'
+  image_missing:
+    message: '{file} 第 {line} 行的图片 {path} 在数据的文件夹或压缩包中不存在。'
+  no_vision:
+    message: '{file} 第 {line} 行含有图片，而此模型不接受图片。'
+    fix: 请选择视觉模型；部分模型需要先运行“./run.sh install vision”。
+  image_place:
+    message: '{file} 第 {line} 行的回答或系统提示词里有图片，只有提问可以带图片。'
+  image_unreadable:
+    message: '{file} 第 {line} 行的图片无法读取：{cause}。'
+  image_large:
+    message: '{file} 第 {line} 行的图片超过 {megabytes} MB 或 {pixels} 百万像素。'
+  image_cut:
+    message: '{file} 第 {line} 行连同图片占 {tokens:,} 个词元，而上限是 {limit:,}。'
+  no_pair:
+    message: '{file} 第 {line} 行不是偏好数据。DPO 需要在较好的回答之外给出“rejected”回答，KTO 需要问题和回答。'
+  same_pair:
+    message: '{file} 第 {line} 行的两个回答相同。'
+  unscored:
+    message: 以工具调用或差评回答结尾的行未评分：{count:,} 行。
+row_too_long:
+  cut:
+    message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。
+    fix: 最长的一行有 {longest:,} 个词元。如果模型的上下文允许，请调高长度上限。
+  unasked:
+    message: 问题超出模型上下文、按答错计算的行：{count:,}。
+  images:
+    message: 因 {limit:,} 个词元的上限会截断图片而略去 {count:,} 行。
+    fix: 请把上限提高到 {longest:,}，或勾选“整图输入”。
+  all_images:
+    message: '{limit:,} 个词元的上限会截断每一行的图片。'
+    fix: 请提高到 {longest:,}，或勾选“整图输入”。
+    button: 提高上限后训练
+no_trainable_tokens:
+  cut:
+    message: '{limit:,} 个词元的上限截掉了所有答案，模型将学不到任何内容。'
+    fix: 如果模型的上下文允许，请调高到 {longest:,}。
+    button: 调高上限并训练
+  rows:
+    message: 没有任何一行可用于训练该模型。第一处：{first}
+    fix: 请修正数据，或换一个模型。
+special_token:
+  any:
+    message: 含有模型控制符文字的行：{count:,}。第一处在 {file} 第 {line} 行，是 {token}。
+    fix: 模型会把它当作控制符而不是文字。若非有意，请删除。
+held_out_overlap:
+  any:
+    message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
+    fix: 验证损失会因此偏低。请从其中一边删除它们。
+unused_preferences:
+  any:
+    message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。
+    fix: 若要同时利用两者，请把“学习方式”设为 DPO。

@@ -1,0 +1,117 @@
+api_error:
+  status:
+    message: 服务返回了 {status}：{cause}
+    fix: 更多信息见它的日志。
+  unreachable:
+    message: '{url} 上的服务没有响应（{cause}）。'
+    fix: 请确认它正在运行。
+  shape:
+    message: 服务对 {path} 的响应不符合 OpenAI 格式（{cause}）。
+    fix: 请确认地址以 /v1 结尾。
+  no_models:
+    message: '{url} 上的服务没有列出任何模型。'
+    fix: 请先部署模型，或指定模型名称。
+  finish_reason:
+    message: 回答的 finish_reason 为 {reason}，OpenAI 客户端会拒绝它。
+    fix: 请升级该服务，或改用内置引擎部署。
+  empty:
+    message: 所有回答都是空的。
+    fix: 请检查训练数据和对话模板。
+  stream:
+    message: 温度为 0 时，流式回答（“{streamed}”）与非流式回答不同。
+    fix: 请检查该服务的流式输出。
+  unmarked:
+    message: 评审模型没有给 {total:,} 条回答中的 {count:,} 条打分，这些行不计入其得分。
+withheld:
+  any:
+    message: 此部署不会接收请求。同名的旧部署不受影响。
+    fix: 如果可以接受该问题，你可以强制发布。
+    button: 仍然发布
+overridden:
+  any:
+    message: 它未通过检查，只是因为被强制发布才在提供服务。
+engine_changed:
+  merged:
+    message: '{cause}因此先做了合并，由 vLLM 提供合并后的模型。'
+  builtin:
+    message: '{cause}因此改由内置引擎提供服务。'
+  converter:
+    message: llama.cpp 的转换脚本失败（{cause}），因此由 Tuneproof 自行写出文件。
+engine_unsupported:
+  adapter:
+    message: vLLM 无法加载适配器 {adapter}，因为它使用了 {feature}。
+    fix: 请使用内置引擎，或先合并适配器。
+    button: 改用内置引擎
+  quantisation:
+    message: vLLM 需要插件才能加载 {method} 权重。
+    fix: 请使用内置引擎。
+    button: 改用内置引擎
+  no_template:
+    message: 模型没有对话模板，vLLM 无法用它对话。
+    fix: 请使用内置引擎，它会提供一个简单模板。
+    button: 改用内置引擎
+  heads:
+    message: 该模型的 {heads} 个注意力头无法平分到 {parts} 张卡。
+    fix: 张量并行数请选择 {sizes}，或交给 Tuneproof 决定。
+    button: 改用内置引擎
+  model:
+    message: 当前的 vLLM 不支持架构 {what}。
+    fix: 请更新 vLLM，或使用内置引擎。
+    button: 改用内置引擎
+  refused:
+    message: vLLM 拒绝了该模型：{cause}
+    fix: 请使用内置引擎，或修改引擎参数。
+    button: 改用内置引擎
+  old_llama_cpp:
+    message: 当前的 llama.cpp 不支持 {what}。
+    fix: 请更新 llama.cpp。
+  format:
+    message: 引擎 {engine} 无法运行 {format} 格式的模型。
+    fix: 请让 Tuneproof 自动选择引擎。
+    button: 改用合适的引擎
+  not_gguf:
+    message: llama.cpp 只能运行 GGUF 文件，而 {model} 不是。
+    fix: 请先导出为 GGUF，再部署导出结果。
+    button: 导出为 GGUF
+  images:
+    message: 模型是用图片训练的，而此服务不接受图片，只检查了文本部分。
+    fix: 请使用内置引擎；部分模型需要先运行“./run.sh install vision”。
+engine_failed:
+  any:
+    message: '{engine} 已停止：{cause}'
+    fix: 详情中有其输出的末尾。
+    button: 改用内置引擎
+  restarted:
+    message: 服务在 {time} 崩溃，已重新启动并再次检查（一小时内第 {number} 次，最多 {most} 次）。{cause}
+  often:
+    message: 服务在一小时内崩溃了 {count} 次，不再重启。{cause}
+    fix: 请从日志中查明原因后再继续。
+  suspect:
+    message: 问题可能出在 vLLM，而不是模型。
+    fix: 用内置引擎可以判断。
+    button: 改用内置引擎
+export_unsupported:
+  family:
+    message: Tuneproof 只能为 {known} 写出 GGUF，而这是“{type}”模型。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  tokenizer:
+    message: Tuneproof 无法把该模型的分词器（{kind}）写成 GGUF。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  tensor:
+    message: Tuneproof 不知道张量 {name} 在 GGUF 中的位置。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  setting:
+    message: Tuneproof 无法把 {name} = {value} 写入 GGUF。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+  converter:
+    message: llama.cpp 的转换脚本拒绝了该模型：{cause}
+    fix: 请更新 llama.cpp 及其依赖，或选择其他格式。
+  recurrent:
+    message: “{type}”模型含有 {layer} 层，其状态不是键值缓存。
+    fix: 请选择其他格式。
+  graph:
+    message: 无法把这个“{type}”模型转成静态图：{cause}
+    fix: 请选择其他格式。
+  sizes:
+    message: 这个“{type}”模型的静态图在未追踪的尺寸下与原模型相差 {difference:.2g} 奈特，因此未保留。
+    fix: 请选择其他格式。

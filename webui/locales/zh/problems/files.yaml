@@ -1,0 +1,102 @@
+newer_format:
+  any:
+    message: '{path} 由更新版本的 Tuneproof 写入（格式 {found}，当前支持 {known}）。'
+    fix: 请升级 Tuneproof。文件未被改动。
+workspace_unusable:
+  any:
+    message: 无法使用工作区 {path}：{cause}。
+    fix: 请把 TUNEPROOF_HOME 设为可写的文件夹。
+missing_file:
+  data:
+    message: 找不到文件 {path}。
+    fix: 请检查路径，或重新上传。
+  model:
+    message: '{folder} 中缺少 {file}。'
+    fix: 请选择完整的模型文件夹，或重新生成该模型。
+    button: 重新合并
+  pickle:
+    message: '{folder} 中只有 pickle 格式的权重，加载时可能执行代码。'
+    fix: 请转换为 {file}，或换一个模型。
+    button: 重新合并
+  not_adapter:
+    message: '{model} 不是适配器文件夹。'
+    fix: 请选择训练结果，或含有 adapter_config.json 的文件夹。
+  is_adapter:
+    message: '{model} 是适配器，而这里需要完整的模型。'
+    fix: 请先合并，再选择合并后的模型。
+  entry:
+    message: 条目“{entry}”指向 {file}，但它不在 dataset_info.json 所在的文件夹中。
+    fix: 请提供整个文件夹（路径或 zip），或直接提供数据文件。
+  hub_data:
+    message: 没有文件 {data}，模型库中也没有你可以读取的同名数据集。
+    fix: 请检查拼写。私有数据集需要设置 HF_TOKEN。
+  gated_data:
+    message: 数据集 {data} 需要授权。
+    fix: 请先在其页面上接受条款，再设置 HF_TOKEN。
+  unreachable_data:
+    message: 没有文件 {data}，也无法从模型库获取同名数据集。
+    fix: 请检查拼写和网络，或把 HF_ENDPOINT 设为镜像，或手动下载其文件。
+  exported:
+    message: '{model} 是导出或量化后的模型，只能用于推理。'
+    fix: 请选择导出它之前的模型。
+damaged_file:
+  json:
+    message: '{path} 已损坏（{cause}）。'
+    fix: 请恢复该文件，或重新生成模型。
+    button: 重新合并
+  weights:
+    message: '{path} 不完整或已损坏（{cause}）。'
+    fix: 请重新复制或下载。
+    button: 重新合并
+  gguf:
+    message: llama.cpp 无法加载该文件：{cause}
+    fix: 请重新导出或下载。
+  download:
+    message: 下载的 {file} 已损坏：校验和与模型库登记的不一致。
+    fix: 点“继续”重新下载。
+model_unavailable:
+  nowhere:
+    message: “{model}”既不是工作区中的模型，也不是文件夹或模型库 ID。
+    fix: 请检查拼写。模型库 ID 的格式为 owner/name。
+  base:
+    message: 适配器 {adapter} 的基座是“{model}”，但本机上没有它。
+    fix: 请在合并时手动指定基座模型（--base）。
+  gated:
+    message: '{model} 需要申请访问。'
+    fix: 请先在模型页面接受许可，再到“设置”中填写令牌，或设置 HF_TOKEN。
+  unknown:
+    message: 模型库中没有 {model}，或者它是私有的。
+    fix: 请检查拼写。私有模型需要设置 HF_TOKEN。
+  network:
+    message: 无法下载 {model}：连不上模型库，或模型库不提供它。
+    fix: 请检查名称和网络，在“设置”中选择镜像或魔搭，或指定文件夹。下载会从中断处继续。
+  weights:
+    message: 无法下载 {model} 的 {file}。
+    fix: 请检查网络后继续。没有 safetensors 权重的模型不会被加载。
+  offline:
+    message: 本机没有 {model}，且下载已关闭。
+    fix: 请在“设置”中开启下载、取消 HF_HUB_OFFLINE，或指定文件夹。
+  modelscope:
+    message: 魔搭社区没有公开模型 {model}。
+    fix: 所有者在魔搭上的名字可能不同，请到 modelscope.cn 核对。
+publish_failed:
+  public:
+    message: '{repo} 已存在且是公开的，而本次上传应为私有，因此未发送任何内容。'
+    fix: 请换一个名称，或公开发布。
+    button: 公开发布
+  token:
+    message: 模型库不允许写入 {repo}。
+    fix: 请在“设置”中填写有写权限的令牌（或设置 HF_TOKEN），并核对所有者名称。
+  network:
+    message: 上传到 {repo} 失败（{cause}）。
+    fix: 请检查网络后点“继续”。
+disk_full:
+  any:
+    message: 磁盘已满。
+    fix: 请清理空间后继续。
+  ahead:
+    message: 此任务需要 {needed:.1f} GB，而 {path} 只剩 {free:.1f} GB。
+    fix: 请清理空间后继续。
+  low:
+    message: '{path} 只剩 {free:.1f} GB，而一个 7B 模型加上合并结果约占 30 GB。'
+    fix: 请在“记录”页删除模型，或把 TUNEPROOF_HOME 设到更大的磁盘。

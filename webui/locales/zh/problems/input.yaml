@@ -1,0 +1,153 @@
+invalid_option:
+  missing:
+    message: 缺少“{option}”。
+    fix: 请填写。
+  unknown:
+    message: 没有 {option} 这个选项。
+    fix: 请对照 --help 检查拼写。
+  above:
+    message: “{option}”为 {value}。
+    fix: 它必须大于 {limit}。
+  at_least:
+    message: “{option}”为 {value}。
+    fix: 它不能小于 {limit}。
+  below:
+    message: “{option}”为 {value}。
+    fix: 它必须小于 {limit}。
+  at_most:
+    message: “{option}”为 {value}。
+    fix: 它不能大于 {limit}。
+  choice:
+    message: “{option}”不能是 {value}。
+    fix: 可选值：{limit}。
+  whole:
+    message: “{option}”为 {value}。
+    fix: 它必须是整数。
+  number:
+    message: “{option}”为 {value}。
+    fix: 它必须是数字，例如 0.5 或 1e-4。
+  name:
+    message: “{option}”不能是“{value}”。
+    fix: 请使用最多 {limit} 个文字、数字、点、短横线或下划线，并以文字或数字开头。
+  other:
+    message: “{option}”不能是 {value}。
+    fix: 请查看该选项的说明。
+  device:
+    message: 本机没有设备“{value}”。
+    fix: 请从中选择一个：{known}。
+  accumulation:
+    message: '{batch} 行的批次无法均分为 {parts} 份。'
+    fix: 请选择能整除批大小的累积份数。
+  targets:
+    message: 该模型没有名为“{value}”的线性层。
+    fix: 可用的层：{known}。
+  url:
+    message: 无法检查该地址。
+    fix: 请使用形如 http://127.0.0.1:8000/v1 的地址，不要包含密码或查询参数。
+  config:
+    message: 无法把 {path} 读作选项（{cause}）。
+    fix: '请每行写一个“名称: 值”。'
+  amount:
+    message: '{option}不能是“{value}”。'
+    fix: 请填写行数（如 1000）或倍数（如 0.5x）。
+  encoding:
+    message: '{option}不能是“{value}”。'
+    fix: 请填写编码名称，如 utf-8、gbk、big5 或 cp1252。
+  mix:
+    message: 混入的数据需要你做选择。{cause}
+    fix: 请在名称后加上 ::部分名，或把列名改为“问题”和“答案”。
+  engine:
+    message: 引擎不接受这些参数：{cause}
+    fix: 请对照引擎的 --help 检查引擎参数。
+  builtin_flags:
+    message: 填写了引擎参数，但内置引擎不接受任何参数。
+    fix: 请选择 vLLM，或删除这些参数。
+  reserved:
+    message: 不能使用引擎参数 {flag}：端口、名称和密钥由网关管理。
+    fix: 请使用 --port、--name 和“tuneproof keys”。模型库令牌请设置 HF_TOKEN。
+  quoting:
+    message: 无法解析引擎参数（{cause}）。
+    fix: 请确认引号都已闭合。
+  quant:
+    message: 格式为 {format}，却指定了 GGUF 量化。
+    fix: 请去掉该选项，或选择 gguf。
+  calibration:
+    message: 工作区中没有训练 {model} 所用的数据。
+    fix: 请提供一些典型数据作为校准数据（--data）。
+  key:
+    message: 没有名为“{name}”的密钥。
+    fix: 请从列表中选择。
+  address:
+    message: '{option} 必须是主机加端口，例如 10.0.0.1:29500，现在是“{value}”。'
+  together:
+    message: '{one} 不能与 {other} 同时使用。'
+    fix: 请去掉其中一个。
+  continued:
+    message: '{adapter} 是适配器，会按原有结构继续训练，因此不能设置 {option}。'
+    fix: 请去掉该选项，或先合并再训练。
+  quantised:
+    message: '{model} 已经量化，不能使用 {option}。'
+    fix: 请在其上训练 LoRA，或改用未量化的模型。
+  nodes:
+    message: 多机训练需要同时给出 --nodes、--rendezvous 地址，且每台机器的 --node-rank 小于 --nodes。
+  processes:
+    message: '{count} 个进程需要同样多的 GPU，而现在只有 {devices} 个。'
+  sharding:
+    message: FSDP 至少需要两个进程。
+    fix: 请选择多个设备，或设置 --processes。
+  sweep:
+    message: “{value}”不是有效的扫描（最多 {most} 次训练）。
+    fix: 请写成 名称=值,值，名称可以是：{known}。
+  held_out:
+    message: 此工作区中没有 {model} 的验证数据。
+    fix: 请指定用于评估的数据文件。
+  repo:
+    message: “{value}”不是有效的仓库名。
+    fix: 请写成 所有者/名称。
+name_taken:
+  any:
+    message: 名称 {name} 已被使用。
+    fix: 请换一个，例如 {free}。
+  key:
+    message: 已有名为 {name} 的密钥。
+    fix: 请换一个名称，或先吊销该密钥。
+  twice:
+    message: 这个部署中有两个模型都叫 {name}。
+    fix: 每个适配器只列一次，或另取一个 API 名称。
+unknown_job:
+  any:
+    message: 没有任务 {job}。
+    fix: 可用“tuneproof jobs”查看列表。
+  or_model:
+    message: 没有名为 {name} 的模型或任务。
+    fix: 可以用 "tuneproof models" 和 "tuneproof jobs" 查看。
+not_resumable:
+  any:
+    message: '{job} 无法继续：当前状态为 {status}。'
+    fix: 只有已停止、已中断或失败的任务可以继续。
+no_report:
+  any:
+    message: '{job} 尚未经过检查。'
+    fix: 请选择已有检查结论的任务。
+  unwritable:
+    message: 无法写入 {path}：{cause}。
+    fix: 请换一个位置。
+in_use:
+  job:
+    message: '{job} 正在使用 {name}。'
+    fix: 请先停止该任务。
+  models:
+    message: 以下模型由 {name} 而来：{models}。适配器缺少基座就无法加载，合并模型缺少适配器就无法重做。
+    fix: 如仍要删除，请加 --force。
+not_allowed:
+  path:
+    message: 此托管页面不允许读取 {path}。
+    fix: 请上传文件，或请管理员把它的文件夹加入 TUNEPROOF_ALLOWED_PATHS。
+  host:
+    message: 此托管页面不允许访问“{host}”。
+    fix: 请管理员把它加入 TUNEPROOF_ALLOWED_URLS。
+  code:
+    message: '{option} 可能在本机运行任意代码，托管页面不接受它。'
+    fix: 请改用命令行，或请管理员设置 TUNEPROOF_ALLOW_CODE=1。
+  visitor:
+    message: 访客只能与已部署的模型对话。

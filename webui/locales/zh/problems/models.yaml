@@ -1,0 +1,94 @@
+no_template:
+  any:
+    message: '{model} 没有对话模板，因此使用简单的“User: / Assistant:”模板。'
+    fix: 该模板会随结果一起保存。使用指令模型所需的数据更少。
+model_unsupported:
+  any:
+    message: '{model} 的类型是“{type}”，不是因果语言模型。'
+    fix: 请选择文本生成模型。
+  template:
+    message: 此模型的对话模板不会写出回答。
+    fix: 请勾选“简单模板”，或换一个模型。
+remote_code:
+  any:
+    message: 该模型需要运行其文件夹中自带的 Python 代码。
+    fix: 请仅在信任作者时允许。
+    button: 允许并运行
+merge_unsupported:
+  quantised:
+    message: '{base} 以量化形式存储，这里没有它的原始权重。'
+    fix: 请把未量化的模型指定为基座。
+  kind:
+    message: '{kind} 适配器不改变权重，因此无法合并。'
+    fix: 请通过 PEFT 直接使用。
+  combine:
+    message: '{adapter} 不是普通的 LoRA，无法加权或组合。'
+    fix: 请单独合并它。
+precision_raised:
+  any:
+    message: 已保存为 {dtype}：若舍入到基座的 {base}，更新只能保留 {kept:.0%}。
+    fix: 请按配置文件所写，以 {dtype} 加载。
+out_of_memory:
+  device:
+    message: 设备内存不足。
+    fix: 请关闭占用它的其他程序，或换用更小的模型。训练时可增大累积份数或降低长度上限。
+  batch:
+    message: 最长的一批（{rows} × {tokens:,} 个词元）放不进内存。已提前试运行，没有损失。
+    fix: 请每次只处理一行并开启激活重计算。如仍不行，请降低长度上限。
+    button: 用更少的内存训练
+  kernel:
+    message: 本机内存耗尽，内核终止了任务进程（SIGKILL）。
+    fix: 请关闭其他程序后继续，或换用更小的模型、增大累积份数。
+  context:
+    message: 剩余显存只能缓存 {fits} 个词元，小于所要求的上下文长度。
+    fix: 请缩短上下文，或交给 Tuneproof 决定。
+    button: 用更短的上下文部署
+  engine:
+    message: 设备内存放不下模型及其缓存。
+    fix: 请缩短上下文、使用更多显卡，或导出为更低位宽。
+  taken:
+    message: vLLM 要使用的内存被其他程序占用。
+    fix: 请停止该程序后继续。nvidia-smi 可以列出显卡上的程序。
+  estimate:
+    message: 此训练约需 {needed:.1f} GB，而设备只有 {total:.1f} GB，仍会尝试。
+    fix: 请换更小的模型、降低长度上限，或使用更多显卡。
+  retry:
+    message: 内存不足，改为每次前向 {tokens:,} 个词元继续训练，批大小不变。
+  recomputing:
+    message: 内存不足，已开启激活重计算继续训练，批大小不变。
+not_finite:
+  loss:
+    message: 第 {step} 步的损失不再是有效数值，训练已停止。
+    fix: 请降低学习率，或改用 bfloat16 或 float32 训练。
+  output:
+    message: 模型在 {precision} 下的输出不是有效数值：权重已损坏，或超出了该精度的范围。
+    fix: 请重新生成模型；如仍出现，请改用 float32。
+  merged:
+    message: '{tensor} 中有 {dtype} 无法表示的数值。'
+    fix: 请以 float32 合并。若仍失败，说明适配器已损坏。
+  unsafe:
+    message: '{model} 在 float16 下会溢出。'
+    fix: 请使用 bfloat16 或 float32 训练。
+    button: 用安全的精度训练
+slow_path:
+  layers:
+    message: 该模型含有 {layer} 层，各行无法共用相同的开头。将使用填充批次训练，速度较慢，但学到的内容相同。
+  attention:
+    message: 该模型需要 {kind} 注意力，各行无法共用相同的开头。将使用填充批次训练，速度较慢，但学到的内容相同。
+  error:
+    message: 该模型不接受共用开头的输入（{cause}）。将使用填充批次训练，速度较慢，但学到的内容相同。
+  differs:
+    message: 共用开头时，第一个批次的损失偏差了 {difference:.2g} 奈特。因此改用填充批次训练，速度较慢，但结果准确。
+  serving:
+    message: 对这个模型，内置引擎一次只处理一个请求（{cause}）。
+    fix: 需要更高并发请使用 vLLM 部署。
+  images:
+    message: 含图片的数据会逐行通过模型。
+made_to_fit:
+  nf4:
+    message: 模型用 16 位放不下，已改用 4 位加载（QLoRA）：约占 {total:.1f} GB 中的 {needed:.1f} GB。
+  sharded:
+    message: 模型在一张卡上放不下，已分到 {count} 张卡：每张约占 {total:.1f} GB 中的 {needed:.1f} GB。
+kept_best:
+  any:
+    message: 结果取自验证损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。

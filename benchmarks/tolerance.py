@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from webui.models.load import load_model, reply_logprobs
+from webui.models.load import load_model
 from webui.models.locate import find
+from webui.models.logprobs import picked, reply_logprobs
 from webui.verdicts import Check
 from webui.verify.checks import judge_drift, judge_kept
 from webui.verify.measure import allowed_drift, measure
@@ -57,7 +58,7 @@ def main(adapter: str) -> None:
         for parameter in model.parameters():
             parameter.data = parameter.data.to(getattr(torch, stored)).to(getattr(torch, computed))
         scores = [
-            reply_logprobs(model, probe.prompt_ids, probe.reply_ids).gather(1, torch.tensor(probe.top_ids)).tolist()
+            picked(reply_logprobs(model, probe.prompt_ids, probe.reply_ids), probe.top_ids).tolist()
             for probe in reference.probes
         ]
         found, allowed = measure(reference, scores), allowed_drift(reference, stored)

@@ -12,16 +12,18 @@ from webui.events import Run
 from webui.fields import as_name
 from webui.merge.worker import stand_alone
 from webui.models.folder import read_card
-from webui.models.locate import fetch
+from webui.models.locate import Source, fetch
+from webui.models.precision import stored_precision
 from webui.problems import Problem, ProblemError, error, warning
 from webui.serve import routes
 from webui.serve.choice import choose, native_engine
 from webui.serve.client import Client
 from webui.serve.engine import Engine, start_engine
 from webui.serve.launch import Launch
+from webui.serve.room import float32_outgrows
 from webui.specs import ChatSpec, DeploySpec
 from webui.verdicts import Report
-from webui.verify.worker import check_adapters, checked_engine, keep_verdict
+from webui.verify.worker import check_adapters, checked_engine, keep_verdict, made_from
 
 CHAT_IDLE_SECONDS = 15 * 60
 MOST_RESTARTS, _RESTART_WINDOW_SECONDS = 3, 3600
@@ -70,6 +72,13 @@ def _with_fix(found: Problem, spec: DeploySpec, launch: Launch) -> Problem:
     return found
 
 
+def _too_large_merged(spec: DeploySpec, source: Source, run: Run) -> Problem | None:
+    adapter = made_from(source, run) if source.format == "safetensors" and not source.adapter else None
+    if adapter is None or stored_precision(source) != "float32":
+        return None
+    return float32_outgrows(source.weights, held_cards(), spec.changed(model=str(adapter.folder)))
+
+
 @contextmanager
 def _launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
     assert spec.name
@@ -86,7 +95,7 @@ def _launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
     choice = choose(spec, launch, on_gpu=bool(held_cards()))
     if launch.flags and choice.engine == "builtin":
         raise error("invalid_option.builtin_flags")
-    for note in choice.notes:
+    for note in filter(None, [*choice.notes, _too_large_merged(spec, source, run)]):
         run.events.problem(note)
     resolved = spec.changed(engine=choice.engine, max_requests=spec.max_requests or _MAX_REQUESTS[choice.engine])
     run.events.set(engine=choice.engine, model=spec.name, resolved=resolved.model_dump())

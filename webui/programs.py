@@ -20,6 +20,9 @@ _PACKAGE |= {"gptqmodel": "gptq", "optimum": "gptq"}
 _PACKAGE |= dict.fromkeys(("bitsandbytes", "tensorboard", "wandb"), "package")
 _PACKAGE |= dict.fromkeys(_LLAMA_CPP, "llama_cpp") | dict.fromkeys(("onnxruntime", "onnxscript"), "onnx")
 
+# An engine that found a key of its own would demand it of Tuneproof. The gateway holds the keys.
+_NOT_INHERITED = {"PYTHONPATH", "TUNEPROOF_API_KEY", "VLLM_API_KEY", "LLAMA_API_KEY"}
+
 
 def _places(name: str) -> list[Path]:
     """A variable that is set is the only place: a typo in it must not run some other copy."""
@@ -49,8 +52,8 @@ def require_module(name: str) -> None:
 
 
 def foreign_environment(program: str) -> dict[str, str]:
-    """Without this Python's path or Tuneproof's keys, and with the program's own tools, such as ninja, at hand."""
-    kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TUNEPROOF_API_KEY")}
+    """Without this Python's path or any API key, and with the program's own tools, such as ninja, at hand."""
+    kept = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     return kept | {"PATH": os.pathsep.join([str(Path(program).parent), os.environ.get("PATH", "")])}
 
 

@@ -72,7 +72,7 @@ class Tokenised:
             self._note("cut", row)
         if token := self.chat.special_text(row):
             self._note("special", row, token=token)
-        if not self.chat.writes_reasoning and any("reasoning_content" in each for each in row.messages):
+        if self.chat.drops_reasoning(row):
             self._note("reasoning", row)
         return examples
 

@@ -11,13 +11,14 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from webui.data import images
+from webui.data import images, thinking
 from webui.data.layouts import IMAGE_MARK, Conversation, Message, images_of
 from webui.data.records import BadRow
 from webui.problems import error
 
 IGNORED = -100  # the label of a token that carries no loss
 Inputs = dict[str, Any]  # a processor's tensors for one prompt
+_MARK_TOKENS = 16  # more than any opening of the reasoning takes
 
 _DEFAULT_TEMPLATE = (
     "{% for message in messages %}{{ message['role'] | capitalize }}:\n{{ message['content'] }}"
@@ -55,15 +56,17 @@ def shared_start(*sequences: Any) -> Any:
     return commonprefix(sequences)  # noqa: RUF071 (they are not paths)
 
 
-def _continuation(history: str, prompt: str, whole: str, answer: Message) -> str:
+def _continuation(history: str, prompt: str, whole: str, answer: Message, marks: thinking.Marks) -> str:
     """What should follow `prompt`, where the finished conversation does not begin with it."""
     shared = shared_start(prompt, whole)
     if len(shared) >= len(shared_start(history, prompt)):  # they part in the opening of this turn
         text = whole[len(re.sub(r"<[^<>]*$", "", shared)) :]
     else:
         text = answer["content"]
-    if prompt.rstrip().endswith("<think>") and "</think>" not in text:
-        return answer.get("reasoning_content", "") + "</think>" + text
+    if marks.is_open_after(prompt) and marks.close not in text:
+        return answer.get("reasoning_content", "") + marks.close + text
+    if marks.is_closed_after(prompt) and marks.close in text:  # thinking is off, so only the answer can follow
+        return text.partition(marks.close)[2].lstrip("\n")
     return text
 
 
@@ -97,6 +100,7 @@ class Example:
 class ChatFormat:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int], processor: Any = None) -> None:
         self.tokenizer, self.processor = tokenizer, processor
+        self.marks = thinking.marks_of(str(tokenizer.chat_template))
         self._in_parts = False
         with suppress(TemplateError, TypeError):  # some vision models' templates take lists of parts only
             self._in_parts = "Zq7" not in self.render([{"role": "user", "content": "Zq7"}])
@@ -130,6 +134,17 @@ class ChatFormat:
         except (TemplateError, TypeError, BadRow):
             return False
 
+    @cached_property
+    def _switches_thinking_off(self) -> bool:
+        return self.marks.is_closed_after(self.render([{"role": "user", "content": "Q"}], reply=True))
+
+    def drops_reasoning(self, row: Conversation) -> bool:
+        """Whether the row has reasoning that will not be learned."""
+        if any("reasoning_content" in message for message in row.messages):
+            return not self.writes_reasoning
+        answers = (message["content"] for message in row.messages if message["role"] == "assistant")
+        return any(self.marks.close in answer for answer in answers) and self._switches_thinking_off
+
     def render(
         self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: Any
     ) -> str:
@@ -148,8 +163,17 @@ class ChatFormat:
         # The template writes its own BOS; the tokenizer must not add a second.
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
-    def reply_text(self, ids: list[int]) -> str:
-        return self.tokenizer.decode([id_ for id_ in ids if id_ not in self.stop_ids], skip_special_tokens=True)
+    def without_control_tokens(self, text: str) -> str:
+        return self._special_pattern.sub("", text)
+
+    def opens_thinking(self, prompt: list[int]) -> bool:
+        return self.marks.is_open_after(self.tokenizer.decode(prompt[-_MARK_TOKENS:]))
+
+    def reply_text(self, prompt: list[int], reply: list[int]) -> str:
+        """As a report shows it."""
+        text = self.tokenizer.decode([id_ for id_ in reply if id_ not in self.stop_ids])
+        reasoning, answer = thinking.ThinkingSplitter(self.marks, self.opens_thinking(prompt)).add(text, last=True)
+        return thinking.shown(self.without_control_tokens(reasoning), self.without_control_tokens(answer))
 
     def _find_end_of_turn(self, stop_ids: Collection[int]) -> int:
         """The special token that follows an answer. Some templates write none, and stop at the next role's token."""
@@ -193,7 +217,7 @@ class ChatFormat:
         if whole.startswith(prompt_text):
             text = whole[len(prompt_text) :]
         else:  # the template writes a finished turn differently from one that it asks for
-            text = _continuation(self.render(messages[:-1], tools), prompt_text, whole, answer)
+            text = _continuation(self.render(messages[:-1], tools), prompt_text, whole, answer, self.marks)
         if messages[0]["role"] == "system" and messages[0]["content"].strip()[:20] not in prompt_text:
             raise BadRow("system")
         if any(call["function"]["name"] not in text for call in answer.get("tool_calls", ())):

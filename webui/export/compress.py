@@ -11,17 +11,18 @@ def main(request: Path) -> None:
     from datasets import Dataset
     from llmcompressor import oneshot
     from llmcompressor.modifiers.quantization import GPTQModifier
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
     asked = json.loads(request.read_text("utf-8"))
     settings = {"trust_remote_code": asked["trust_remote_code"]}
-    model = AutoModelForCausalLM.from_pretrained(asked["model"], dtype=asked["dtype"], use_safetensors=True, **settings)
-    head = model.get_output_embeddings()
-    layers = {
-        name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear) and each is not head
-    }
+    loader = AutoModelForImageTextToText if asked["has_towers"] else AutoModelForCausalLM
+    model = loader.from_pretrained(asked["model"], dtype=asked["dtype"], use_safetensors=True, **settings)
+    linears = {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear)}
+    # Text never reaches a vision or audio tower, so nothing would calibrate it.
+    calibrated = {*model.get_decoder().modules()} - {model.get_output_embeddings()}
+    layers = {name: each for name, each in linears.items() if each in calibrated}
     scheme = preset_name_to_scheme(asked["scheme"], ["Linear"])
-    kept = [name for name, each in model.named_modules() if each is head]
+    kept = [name for name in linears if name not in layers]
     kept += [name for name, each in layers.items() if each.out_features < 32 or name.endswith(".gate")]  # routers
     if scheme.weights.group_size:  # the largest that divides every layer, of those that vLLM has kernels for
         widths = {each.in_features for name, each in layers.items() if name not in kept}

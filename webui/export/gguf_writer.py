@@ -10,23 +10,18 @@ import numpy as np
 import torch
 
 from webui.data.tokens import ChatFormat
+from webui.export.admission import require_known_to_gguf_writer
 from webui.export.gguf_families import FAMILIES, Family
 from webui.export.gguf_vocabulary import add_vocabulary
-from webui.merge.apply import read_tensor
-from webui.models.folder import text_config
 from webui.models.locate import Source
 from webui.models.tensors import TensorInfo, read_tensors
 from webui.models.tokenizer import load_config
+from webui.models.values import read_tensor
 from webui.problems import error
 
 _NOT_LANGUAGE = re.compile(
     r"(^|\.)(mtp|visual|(vision|audio)_\w+|embed_(vision|audio)|multi_modal_projector)\.|inv_freq$"
 )
-
-
-def require_known(source: Source) -> None:
-    if (kind := text_config(source.weights).get("model_type")) not in FAMILIES:
-        raise error("export_unsupported.family", type=kind, known=[each.removesuffix("_text") for each in FAMILIES])
 
 
 def _names(family: Family, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, str]:
@@ -43,7 +38,7 @@ def _names(family: Family, tensors: dict[str, TensorInfo], is_tied: bool) -> dic
 
 
 def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress: Callable[[int, int], None]) -> None:
-    require_known(source)
+    require_known_to_gguf_writer(source)
     whole = load_config(source)
     config, tensors = whole.get_text_config(), read_tensors(source.weights)
     family = FAMILIES[config.model_type][0](config, FAMILIES[config.model_type][1])

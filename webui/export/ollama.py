@@ -20,6 +20,7 @@ from webui.problems import error
 from webui.processes import port_answers
 from webui.serve.client import Client
 
+_SAMPLING_NOTE = "# Ollama's /v1 sets temperature and top_p to 1 where a request has none. Send those below with each."
 _MARK = "Zq7mark"
 _MOST_CONTEXT = 8192  # Ollama takes the cache for all of it at once
 
@@ -57,7 +58,7 @@ def go_template(chat: ChatFormat) -> str:
 def modelfile(chat: ChatFormat, sampling: dict[str, Any], context: int) -> str:
     """It has no SYSTEM: as on every other engine, a client sends the system prompt itself."""
     settings = {name.replace("repetition", "repeat"): value for name, value in sampling.items()}
-    lines = [f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat)}"""']
+    lines = [_SAMPLING_NOTE, f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat)}"""']
     lines += [f'PARAMETER stop "{chat.tokenizer.decode([id_])}"' for id_ in chat.stop_ids]
     lines += [
         f"PARAMETER {name} {value}" for name, value in (settings | {"num_ctx": min(context, _MOST_CONTEXT)}).items()

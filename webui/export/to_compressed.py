@@ -9,9 +9,10 @@ from webui import programs
 from webui.data.layouts import Conversation
 from webui.data.tokenised import Tokenised
 from webui.events import Run
-from webui.models.folder import CONFIG, context_length, copy_tokenizer, overflows_float16, read_card
+from webui.models.folder import CONFIG, copy_tokenizer, overflows_float16, read_card
 from webui.models.lineage import text_rows
 from webui.models.locate import Source
+from webui.models.sizes import sizes_of
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import error
@@ -29,7 +30,7 @@ def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Convers
 
 
 def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) -> None:
-    tokenised = Tokenised(load_format(source), min(_TOKENS, context_length(source.weights)), "")
+    tokenised = Tokenised(load_format(source), min(_TOKENS, sizes_of(source.weights).context), "")
     ids = [made[-1].ids for row in rows if isinstance(made := tokenised.add(row), list)]
     if not ids:
         raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
@@ -42,6 +43,7 @@ def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) 
         "scheme": _SCHEMES[format_],
         "dtype": dtype,
         "rows": ids,
+        "has_towers": "vision_config" in read_json(source.weights / CONFIG),
     }
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as request:
         json.dump(asked | {"trust_remote_code": source.trust_remote_code}, request)

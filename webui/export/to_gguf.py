@@ -5,20 +5,15 @@ from pathlib import Path
 
 from webui import programs
 from webui.events import Run
-from webui.export.gguf_writer import require_known, write_gguf
+from webui.export.admission import CONVERTER, require_known_to_gguf_writer
+from webui.export.gguf_writer import write_gguf
 from webui.export.ollama import modelfile
-from webui.models.folder import GGUF, MODELFILE, context_length
+from webui.models.folder import GGUF, MODELFILE
 from webui.models.locate import Source
+from webui.models.sizes import sizes_of
 from webui.models.tokenizer import load_format
 from webui.problems import ProblemError, error, warning
 from webui.serve.launch import Launch
-
-_CONVERTER = "convert_hf_to_gguf.py"
-
-
-def check_possible(source: Source) -> None:
-    if programs.find(_CONVERTER) is None:
-        require_known(source)
 
 
 def _by_converter(converter: str, source: Source, path: Path, run: Run) -> bool:
@@ -28,7 +23,7 @@ def _by_converter(converter: str, source: Source, path: Path, run: Run) -> bool:
     running = programs.Running([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
     if running.process.wait():
         try:
-            require_known(source)
+            require_known_to_gguf_writer(source)
         except ProblemError:
             raise error("export_unsupported.converter", **running.evidence()) from None
         run.events.problem(warning("engine_changed.converter", **running.evidence()))
@@ -40,7 +35,7 @@ def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None
     chat, whole = load_format(source), folder / (GGUF if quant == "f16" else "unquantised.gguf")
     # A converter may run a model's own code without asking.
     has_code = any(source.weights.glob("*.py")) and not source.trust_remote_code
-    converter = None if has_code else programs.find(_CONVERTER)
+    converter = None if has_code else programs.find(CONVERTER)
     if not (converter and _by_converter(converter, source, whole, run)):
         write_gguf(source, chat, whole, name, run.events.progress)
     if quant != "f16":
@@ -49,4 +44,4 @@ def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None
         programs.Running(command).require_success("llama-quantize")
         whole.unlink()
     sampling = Launch(source=source, name=name).sampling
-    (folder / MODELFILE).write_text(modelfile(chat, sampling, context_length(source.weights)), "utf-8")
+    (folder / MODELFILE).write_text(modelfile(chat, sampling, sizes_of(source.weights).context), "utf-8")

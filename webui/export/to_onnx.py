@@ -11,7 +11,7 @@ import torch
 from transformers import DynamicCache
 
 from webui.models import load, run_onnx
-from webui.models.folder import CONFIG, ONNX, copy_tokenizer, odd_layers, text_config
+from webui.models.folder import CONFIG, ONNX, copy_tokenizer, text_config
 from webui.models.locate import Source
 from webui.problems import error
 from webui.workspace import read_json, write_json
@@ -34,12 +34,6 @@ class _Step(torch.nn.Module):
         placed = {"position_ids": positions} if self.takes_positions else {}
         logits = self.model(input_ids=ids, attention_mask=mask, past_key_values=cache, use_cache=True, **placed).logits
         return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
-
-
-def check_possible(source: Source) -> None:
-    config = text_config(source.weights)
-    if others := odd_layers(config):
-        raise error("export_unsupported.recurrent", type=config.get("model_type"), layer=min(others))
 
 
 @torch.no_grad()

@@ -7,10 +7,10 @@ from pathlib import Path
 from webui import programs
 from webui.devices import held_cards
 from webui.events import Run
+from webui.export.admission import require_exportable
 from webui.merge.worker import stand_alone
 from webui.models.folder import GENERATION_CONFIG, read_card
-from webui.models.locate import Source, fetch, find
-from webui.models.precision import quantisation
+from webui.models.locate import Source, fetch, find, find_settings
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import ProblemError, error, problem, warning
@@ -29,14 +29,13 @@ _FINER = {"q4_k_m": {"quant": "q8_0"}, "q8_0": {"quant": "f16"}, "int4": {"forma
 def export(spec: ExportSpec, run: Run) -> None:
     output = run.workspace.models / spec.name
     if read_card(output).job != run.job:  # else it was interrupted during its check
+        require_exportable(spec, find_settings(spec.model, run.workspace))
         _make(spec, fetch(spec.model, run, spec.trust_remote_code), run)
     run.events.set(output=str(output), resolved=spec.model_dump())
     _check(spec, find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code), run)
 
 
 def _make(spec: ExportSpec, asked: Source, run: Run) -> None:
-    if asked.format != "safetensors" or (quantisation(asked.weights) and not asked.adapter):
-        raise error("missing_file.exported", model=spec.model)
     with run.workspace.new_model(spec.name, run.job) as folder:
         # The merged copy, the unquantised file and Ollama's copy are each about as large as the weights.
         needed = sum(each.count for each in read_tensors(asked.weights).values()) * (4 + 4 * bool(asked.adapter))
@@ -69,12 +68,10 @@ def _write(spec: ExportSpec, asked: Source, folder: Path, run: Run) -> Source:
     if spec.format == "gguf":
         from webui.export import to_gguf
 
-        to_gguf.check_possible(asked)
         to_gguf.write(source := whole(), folder, spec.name, spec.quant or "q8_0", run)
     elif spec.format == "onnx":
         from webui.export import to_onnx
 
-        to_onnx.check_possible(asked)
         to_onnx.write(source := whole("float32"), folder)
     else:
         from webui.export import to_compressed

@@ -7,10 +7,12 @@ from webui.evaluate.subject import subject_of
 from webui.fields import is_url
 from webui.jobs.schedule import Need
 from webui.models import fit
-from webui.models.folder import CONFIG, ONNX, cache_values
+from webui.models.folder import CONFIG, ONNX
 from webui.models.locate import Source, find_settings
 from webui.models.shape import shape_of
+from webui.models.sizes import sizes_of
 from webui.problems import ProblemError
+from webui.serve.external.vllm_flags import adapter_obstacle
 from webui.specs import (
     DeploySpec,
     EvalSpec,
@@ -47,21 +49,31 @@ def _model(spec: Spec, workspace: Workspace) -> str | None:
     return spec.model
 
 
+def _may_use_vllm(spec: Spec) -> bool:
+    is_served = isinstance(spec, DeploySpec | ExportSpec) and getattr(spec, "engine", None) in (None, "vllm")
+    return is_served and programs.find("vllm") is not None
+
+
 def _cache_bytes(spec: Spec, source: Source) -> int:
     """What vLLM takes beyond the built-in engine: its key-value cache, and its compiled graphs."""
-    may_use_it = isinstance(spec, DeploySpec | ExportSpec) and getattr(spec, "engine", None) in (None, "vllm")
-    if not may_use_it or not programs.find("vllm"):
+    if not _may_use_vllm(spec):
         return 0
-    return 2 * 2**30 + max(_VLLM_TOKENS, getattr(spec, "max_length", None) or 0) * 2 * cache_values(source.weights)
+    return (
+        2 * 2**30
+        + max(_VLLM_TOKENS, getattr(spec, "max_length", None) or 0) * 2 * sizes_of(source.weights).cache_values
+    )
 
 
-def _serving_bytes(source: Source, on_gpu: bool) -> int:
+def _serving_bytes(source: Source, on_gpu: bool, stays_packed: bool = False) -> int:
     if source.format != "safetensors":
         files = [source.gguf] if source.gguf else source.weights.glob(f"{ONNX}*")
         return int(1.2 * sum(each.stat().st_size for each in files)) + 2**30
     config = read_json(source.weights / CONFIG)
     precision = config.get("dtype") or config.get("torch_dtype") or "bfloat16" if on_gpu else "float32"
-    return fit.serving_bytes(shape_of(source.weights), on_gpu, precision, bool(source.quantize))
+    shape = shape_of(source.weights)
+    if stays_packed:
+        shape.loaded_bits = shape.stored_bits
+    return fit.serving_bytes(shape, on_gpu, precision, bool(source.quantize))
 
 
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
@@ -97,7 +109,9 @@ def need_of(spec: Spec, workspace: Workspace) -> Need | None:
         source = find_settings(model, workspace, download=len(devices) > 1)  # without a GPU there is little to choose
         if isinstance(spec, TrainSpec):
             return training_need(spec, source, devices)
-        gpu_bytes, cpu_bytes = _serving_bytes(source, True), _serving_bytes(source, False)
+        # vLLM keeps quantised weights packed, unless they must be merged with an adapter first.
+        stays_packed = _may_use_vllm(spec) and adapter_obstacle(source) is None
+        gpu_bytes, cpu_bytes = _serving_bytes(source, True, stays_packed), _serving_bytes(source, False)
     except (ProblemError, TypeError, AttributeError, ZeroDivisionError):  # the worker will fetch it, or report it
         return Need.model_validate(need | {"gpu_bytes": 2**30, "cpu_bytes": 2**30})
     # A large cache is welcome, but no reason to spread over a second card.

@@ -1,4 +1,4 @@
-"""Carry out a plan, one tensor at a time, adding in float32."""
+"""Carry out a plan, a few rows at a time, adding in float32."""
 
 import json
 import math
@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import torch
-from safetensors import safe_open
 
 from webui.merge.plan import Operation, Plan
 from webui.models.tensors import ADAPTER_WEIGHTS, FLOATS, INDEX, WEIGHTS, main_dtype
+from webui.models.values import Rows, as_matrix, read_tensor
 from webui.problems import error
 from webui.workspace import write_json
 
@@ -21,10 +21,14 @@ _SAMPLED_TENSORS = 16
 _SURVIVAL_WANTED = 0.98
 
 
-def read_tensor(file: Path, name: str) -> torch.Tensor:
-    # Opened anew each time: a file that stays mapped would count as this process's memory.
-    with safe_open(file, "pt") as opened:
-        return opened.get_tensor(name)
+def _with_tokens(rows: torch.Tensor, places: range, tokens: tuple[int, ...], new_rows: torch.Tensor) -> torch.Tensor:
+    """Part of an embedding, with the rows that the adapter replaces or adds."""
+    changed = torch.zeros(len(places), rows.shape[1])
+    changed[: len(rows)] = rows
+    for token, values in zip(tokens, new_rows, strict=True):
+        if token in places:
+            changed[token - places.start] = values
+    return changed
 
 
 class Merger:
@@ -32,49 +36,67 @@ class Merger:
         self._plan, self._adapter = plan, adapter / ADAPTER_WEIGHTS
         self.base_dtype = main_dtype(plan.base)
 
-    def start(self, operation: Operation) -> torch.Tensor:
+    def _stored(self, operation: Operation) -> Rows:
         if operation.whole:
-            return read_tensor(self._adapter, operation.whole)
-        values = read_tensor(self._plan.base[operation.source].file, operation.source)
-        if operation.new_rows:
-            values = torch.nn.functional.pad(values.float(), (0, 0, 0, operation.shape[0] - len(values)))
-            values[list(operation.tokens)] = read_tensor(self._adapter, operation.new_rows).float()
-        return values
+            return Rows(self._adapter, operation.whole)
+        return Rows(self._plan.base[operation.source].file, operation.source)
 
-    def _blocks(self, operation: Operation) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def _factors(self, operation: Operation, expert: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The two matrices whose product is the update of one stored matrix."""
+        assert operation.a and operation.b
+        a, b = read_tensor(self._adapter, operation.a), read_tensor(self._adapter, operation.b)
+        if share := operation.share:  # PEFT lays the experts out one after the other in A, and in turn in B
+            a = a.chunk(share.experts)[expert]
+            b = b[share.first_output :, expert :: share.experts]
+        if operation.transposed:
+            return a.float().T, b.float().T.contiguous()
+        return b.float().contiguous(), a.float()
+
+    def _start_rows(self, operation: Operation, count: int) -> Iterator[torch.Tensor]:
+        """What the update is added to, as rows. No block lies across two experts."""
+        height = as_matrix(operation.shape)[0]
+        each_matrix = operation.shape[1] if len(operation.shape) == 3 and operation.share else height
+        new_rows = read_tensor(self._adapter, operation.new_rows).float() if operation.new_rows else None
+        stored = self._stored(operation)
+        for matrix in range(0, height, max(1, each_matrix)):
+            for first in range(matrix, matrix + each_matrix, count):
+                last = min(first + count, matrix + each_matrix)
+                rows = stored.take(first, last)
+                yield rows if new_rows is None else _with_tokens(rows, range(first, last), operation.tokens, new_rows)
+
+    def blocks(self, operation: Operation) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Rows before and after, a few at a time so that they stay in the processor's cache. The next block reuses the
         memory of the last."""
-        start = self.start(operation)
-        if not (operation.a and operation.b):
-            for rows in start.flatten().split(_BLOCK_VALUES):
-                yield rows, rows
-            return
-        a, b = read_tensor(self._adapter, operation.a).float(), read_tensor(self._adapter, operation.b).float()
-        left, right = (a.T, b.T.contiguous()) if operation.transposed else (b, a)
-        lengths = read_tensor(self._adapter, operation.magnitude).float().flatten() if operation.magnitude else None
+        height, width = as_matrix(operation.shape)
         # DoRA keeps each output's direction and learns its length. Stored transposed, an output is a whole column.
-        count = len(start) if operation.transposed and lengths is not None else max(1, _BLOCK_VALUES // start.shape[1])
-        sums = torch.empty(count, start.shape[1])
-        for first in range(0, len(start), count):
-            rows = start[first : first + count]
-            merged = sums[: len(rows)].copy_(rows).addmm_(left[first : first + count], right, alpha=operation.scale)
+        count = height if operation.transposed and operation.magnitude else max(1, _BLOCK_VALUES // max(1, width))
+        if not operation.a:
+            yield from ((rows, rows) for rows in self._start_rows(operation, count))
+            return
+        lengths = read_tensor(self._adapter, operation.magnitude).float().flatten() if operation.magnitude else None
+        sums = torch.empty(min(count, height), width)
+        expert = (operation.share and operation.share.expert) or 0
+        left, right = self._factors(operation, expert)
+        first = 0  # within the matrix
+        for rows in self._start_rows(operation, count):
+            if first == operation.shape[-2]:
+                expert, first = expert + 1, 0
+                left, right = self._factors(operation, expert)
+            own = slice(first, first + len(rows))
+            merged = sums[: len(rows)].copy_(rows).addmm_(left[own], right, alpha=operation.scale)
             if lengths is not None and operation.transposed:
                 merged *= lengths / merged.norm(dim=0)
             elif lengths is not None:
-                merged *= (lengths[first : first + count] / merged.norm(dim=1)).unsqueeze(1)
+                merged *= (lengths[own] / merged.norm(dim=1)).unsqueeze(1)
+            first += len(rows)
             yield rows, merged
-
-    def merged(self, operation: Operation) -> torch.Tensor:
-        if not operation.a:
-            return self.start(operation)
-        return torch.cat([merged.clone() for _, merged in self._blocks(operation)])
 
     def survival(self, dtype: str) -> float:
         """The share of the update that is left after rounding to this type, from a sample of the tensors' rows."""
         updated = [operation for operation in self._plan.operations.values() if operation.a]
         along = size = 0.0
         for operation in updated[:: max(1, len(updated) // _SAMPLED_TENSORS)]:
-            start, merged = next(self._blocks(operation))
+            start, merged = next(self.blocks(operation))
             along += float(((merged.to(getattr(torch, dtype)).float() - start) * (merged - start)).sum())
             size += float((merged - start).square().sum())
         return along / size if size else 1.0
@@ -118,7 +140,7 @@ class Merger:
 
     def _write_tensor(self, file: BinaryIO, name: str, operation: Operation, dtype: str) -> None:
         code = self._code(operation, dtype)
-        for _, values in self._blocks(operation):
+        for _, values in self.blocks(operation):
             stored = values.to(getattr(torch, FLOATS[code])) if code in FLOATS else values
             if code in FLOATS and (operation.changes or code == "F16") and values.numel():
                 # A sum is not a number if any of its terms is none. Only float16 can overflow in the rounding.

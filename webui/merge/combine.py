@@ -6,7 +6,14 @@ from pathlib import Path
 import torch
 
 from webui.models import load
-from webui.models.folder import ADAPTER_CONFIG, GENERATION_CONFIG, copy_tokenizer, read_card, read_template
+from webui.models.folder import (
+    ADAPTER_CONFIG,
+    GENERATION_CONFIG,
+    copy_tokenizer,
+    read_card,
+    read_template,
+    tunes_experts,
+)
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, fingerprint, main_dtype, read_header, read_tensors, same_fingerprint
 from webui.problems import error
@@ -17,6 +24,8 @@ _NAME = "combined"
 
 def _require_alike(first: Source, other: Source) -> None:
     name = other.folder.name
+    if tunes_experts(other.folder):
+        raise error("merge_unsupported.experts", adapter=name)
     if not all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in read_header(other.folder / ADAPTER_WEIGHTS)):
         raise error("merge_unsupported.combine", adapter=name)
     is_same = other.weights == first.weights or same_fingerprint(fingerprint(other.weights), fingerprint(first.weights))

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from webui.merge.experts import Experts, Share, is_on_experts
 from webui.models.folder import ADAPTER_CONFIG, text_config
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
@@ -24,7 +25,6 @@ _PARTS = {
 # Options of PEFT that change the arithmetic in ways that `apply` does not know.
 _FOREIGN_OPTIONS = (
     "lora_bias",
-    "target_parameters",
     "layer_replication",
     "use_qalora",
     "alora_invocation_tokens",
@@ -56,6 +56,7 @@ class Operation:
     tokens: tuple[int, ...] = ()
     scale: float = 1.0
     transposed: bool = False
+    share: Share | None = None  # of `a` and `b`, if they hold a whole layer's experts
 
     @property
     def changes(self) -> bool:
@@ -74,6 +75,37 @@ def _setting(config: dict[str, Any], patterns: str, default: float, module: str)
     return next(matches, default)
 
 
+def _scale(config: dict[str, Any], module: str) -> float:
+    rank = _setting(config, "rank_pattern", config["r"], module)
+    alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
+    return alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
+
+
+def _plan_experts(plan: Plan, tensors: dict[str, TensorInfo], config: dict[str, Any]) -> set[str]:
+    """Returns the adapter's tensors that it has placed."""
+    experts, placed = Experts(plan.base), set[str]()
+    for a in tensors:
+        module = a.removesuffix(".lora_A.weight")
+        if module == a or not is_on_experts(module):
+            continue
+        if (b := f"{module}.lora_B.weight") not in tensors:
+            raise error("adapter_mismatch.half", layer=module)
+        targets = experts.targets(module, inputs=tensors[a].shape[-1], outputs=tensors[b].shape[0])
+        if targets is None:
+            raise NeedsPeft
+        parameter = f"{module.removeprefix('base_model.model.').replace('.base_layer', '')}.{targets.role}"
+        rank = _setting(config, "rank_pattern", config["r"], parameter)
+        scale = _scale(config, parameter)
+        for name, share in targets.shares.items():
+            if not tensors[a].shape[0] == tensors[b].shape[1] == rank * share.experts:
+                raise NeedsPeft
+            plan.operations[name] = replace(
+                plan.operations[name], a=a, b=b, scale=scale, transposed=targets.transposed, share=share
+            )
+        placed |= {a, b}
+    return placed
+
+
 def make_plan(source: Source) -> Plan:
     assert source.adapter
     config = read_json(source.adapter / ADAPTER_CONFIG)
@@ -87,6 +119,9 @@ def make_plan(source: Source) -> Plan:
     if str(config.get("init_lora_weights")).startswith(_BASE_CHANGING_INITS):
         raise NeedsPeft
 
+    if not all(".experts." in f".{name}" or "." not in name for name in config.get("target_parameters") or ()):
+        raise NeedsPeft  # such as a router's weight
+
     plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
     embedding = next((name for name in base if layer_name(name) in _EMBEDDINGS), None)
     head = next((name for name in base if layer_name(name) == HEAD), None)
@@ -94,12 +129,13 @@ def make_plan(source: Source) -> Plan:
     if embedding and tied:
         head = head or HEAD
         plan.operations[head] = Operation(embedding, base[embedding].shape)
+    on_experts = _plan_experts(plan, tensors, config)
     by_layer = defaultdict(list)
     for name, operation in plan.operations.items():
         by_layer[layer_name(name)].append(operation)
 
     for key, info in tensors.items():
-        if is_spare_copy(key, tensors):
+        if key in on_experts or is_spare_copy(key, tensors):
             continue
         suffix = next((suffix for suffix in _PARTS if key.endswith(suffix)), None)
         module = key.removesuffix(suffix or "").removeprefix("base_model.model.")
@@ -121,9 +157,7 @@ def make_plan(source: Source) -> Plan:
             operation.tokens = tuple(listed)
             operation.shape = (max(operation.shape[0], max(listed) + 1), *operation.shape[1:])
             continue
-        rank = _setting(config, "rank_pattern", config["r"], module)
-        alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
-        operation.scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
+        operation.scale = _scale(config, module)
         operation.transposed |= "embedding" in suffix or (
             bool(config.get("fan_in_fan_out")) and layer_name(module) != "lm_head"
         )
@@ -136,7 +170,7 @@ def make_plan(source: Source) -> Plan:
 
 def _validate(plan: Plan, tensors: dict[str, TensorInfo], base: str) -> None:
     for name, operation in plan.operations.items():
-        if not (operation.a or operation.b or operation.magnitude):
+        if operation.share or not (operation.a or operation.b or operation.magnitude):
             continue
         if not (operation.a and operation.b):
             raise error("adapter_mismatch.half", layer=name)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from webui.devices import held_cards
 from webui.events import Run
 from webui.merge.apply import Merger
 from webui.merge.files import copy_settings
@@ -16,10 +17,12 @@ from webui.models.folder import (
     text_config,
 )
 from webui.models.locate import Source, fetch, find, trained_on
+from webui.models.precision import quantisation
 from webui.models.shape import stored_bits
 from webui.models.tensors import adapter_digest
 from webui.problems import ProblemError, error, warning
-from webui.specs import MergeSpec
+from webui.serve.room import float32_outgrows
+from webui.specs import DeploySpec, MergeSpec
 from webui.verify.reference import REFERENCE, Reference, probe_rows
 from webui.verify.worker import check_folder, reference_for
 from webui.workspace import read_json
@@ -55,6 +58,10 @@ def _make_model(spec: MergeSpec, source: Source, parts: list[tuple[Source, float
         reference = reference_for(source, run, rows=probe_rows([each.folder for each, _ in parts]))
         into = source.model_copy(update={"quantize": None}) if spec.original_weights else source
         dtype = _write_with_card(into, spec.adapter, reference, folder, spec.dtype, run)
+        if dtype == "float32" and not parts:
+            unmerged = DeploySpec(model=spec.adapter, trust_remote_code=spec.trust_remote_code)
+            if too_large := float32_outgrows(folder, held_cards(), unmerged):
+                run.events.problem(too_large)
         if parts:
             shutil.rmtree(folder / _COMBINED)
             unnamed = {"adapter": None, "adapter_sha256": None, "combined": dict(spec.parts)}
@@ -85,6 +92,10 @@ def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
 
     run.events.phase("unpacking")
     folder.mkdir()
+    if quantisation(source.weights).get("quant_method") == "mxfp4":
+        quantised.unpack_mxfp4(source.weights, folder)
+        copy_settings(source.model_copy(update={"adapter": None}), folder, "bfloat16", {})
+        return source.model_copy(update={"weights": folder})
     precision, is_composite = load.serving_precision(source), "vision_config" in read_json(source.weights / CONFIG)
     base = source.model_copy(update={"adapter": None, "vision": is_composite})
     quantised.write_plain(load.load_model(base, precision, with_adapter=True), folder)

@@ -26,8 +26,9 @@ _RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspac
 _UNPACKER_BYTES = 0.115e9  # what importing GPTQModel adds to the libraries
 _SLACK = {"cuda": 1.15, "other": 1.5}  # the allocator's, on activations
 _CPU_NF4_SLACK = 2.0  # each layer's unpacked weights leave more holes
-_USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
+USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
 _SERVED_TOKENS = 4096
+_SCORE_COPIES = 2  # of each attention score that eager attention keeps
 
 
 class Lengths(BaseModel):
@@ -61,7 +62,7 @@ class Fit:
 
     @property
     def fits(self) -> bool:
-        return self.needed_bytes <= _USABLE_SHARE * min(each.total_bytes for each in self.devices)
+        return self.needed_bytes <= USABLE_SHARE * min(each.total_bytes for each in self.devices)
 
     def lines(self, words: Words) -> list[str]:
         """Against each device, and what was chosen."""
@@ -103,29 +104,43 @@ def _width(precision: str | None) -> int:
     return 4 if precision == "float32" else 2
 
 
+def trains_experts(spec: TrainSpec, shape: Shape) -> bool:
+    """Whether the adapter reaches a mixture's experts. PEFT has neither DoRA nor dropout for them."""
+    if not shape.experts or shape.loaded_bits or spec.method not in ("lora", "rslora") or spec.lora_dropout:
+        return False
+    return not spec.lora_targets or any(name in spec.lora_targets for name in ("experts", "gate_up_proj", "down_proj"))
+
+
+def makes_weights(spec: TrainSpec, shape: Shape) -> bool:
+    """Whether a pass builds a copy of weights, which only activation checkpointing lets go of before its end."""
+    return bool(shape.loaded_bits) or trains_experts(spec, shape)
+
+
 def _block_bytes(shape: Shape, width: int, nf4: bool) -> float:
     """Quantised weights come with a scale for each group."""
-    if shape.stored_bits:
-        return (shape.linear + shape.experts) * (shape.stored_bits + 0.25) / 8
+    if shape.loaded_bits:
+        return (shape.linear + shape.experts) * (shape.loaded_bits + 0.25) / 8
     return shape.linear * (4.13 / 8 if nf4 else width) + shape.experts * width
 
 
 def serving_bytes(shape: Shape, on_gpu: bool, precision: str, nf4: bool = False) -> int:
     """In the built-in engine, with a cache for a few requests."""
     width = _width(precision)
-    cache = _SERVED_TOKENS * 2 * shape.keys * shape.layers * width
+    cache = _SERVED_TOKENS * shape.cache_values * width
     return int(_RUNTIME_BYTES[_kind(on_gpu)] + 1.05 * _block_bytes(shape, width, nf4) + shape.rest * width + cache)
 
 
-def token_bytes(shape: Shape, spec: TrainSpec) -> int:
-    width = _width(spec.precision)
-    per_layer = width * (4 * shape.hidden + 2 * shape.queries + 2 * shape.keys + 4 * shape.inner)
+def token_bytes(shape: Shape, spec: TrainSpec, longest: int) -> int:
+    """What the backward pass needs kept of each token, in rows of this length."""
+    width, blocks = _width(spec.precision), shape.blocks
+    kept = width * blocks.kept + 4 * blocks.kept_floats
     # In 16 bits, PEFT's own layers keep a float32 copy of their input. DoRA's also keep two of their output.
-    uses_pefts = spec.quantize == "nf4" or shape.stored_bits or spec.method == "dora"
-    copies = 4 * (5 * shape.hidden + shape.queries + shape.inner) if uses_pefts and width == 2 else 0
+    uses_pefts = spec.quantize == "nf4" or shape.loaded_bits or spec.method == "dora"
+    if uses_pefts and width == 2:
+        kept += 4 * sum(each.inputs for each in blocks.linears)
     if spec.method == "dora":
-        copies += 8 * (2 * shape.hidden + shape.queries + 2 * shape.keys + 2 * shape.inner)
-    return shape.layers * (per_layer + copies)
+        kept += 8 * sum(each.outputs for each in blocks.linears)
+    return kept + _SCORE_COPIES * width * shape.eager_heads * longest
 
 
 def _fixed_bytes(shape: Shape, spec: TrainSpec, on_gpu: bool, parts: int) -> int:
@@ -137,12 +152,15 @@ def _fixed_bytes(shape: Shape, spec: TrainSpec, on_gpu: bool, parts: int) -> int
     else:
         blocks = int(_block_bytes(shape, _width(spec.precision), spec.quantize == "nf4"))
         rank = spec.lora_rank or PRESET_RANKS[spec.preset]
-        rest = _width(spec.precision) * shape.rest + 16 * shape.adapter_parameters(rank)
+        rest = _width(spec.precision) * shape.rest + 16 * shape.adapter_parameters(rank, trains_experts(spec, shape))
     if spec.sharding == "layers":
         blocks, rest = (blocks + rest) // parts, 0
     elif spec.sharding == "fsdp":  # and two blocks whole: the one at work, and the next
         blocks = blocks // parts + 2 * _width(spec.precision) * (shape.linear + shape.experts) // shape.layers
-    if shape.stored_bits:  # the block at work is unpacked, through integers of the same size
+    if trains_experts(spec, shape):  # the block at work has its experts with the update added, and their gradient
+        held_blocks = 2 if spec.activation_checkpointing == "on" else shape.layers + 1
+        rest += held_blocks * _width(spec.precision) * shape.experts // shape.layers
+    if shape.loaded_bits:  # the block at work is unpacked, through integers of the same size
         rest += 2 * _width(spec.precision) * shape.linear // shape.layers + int(0 if on_gpu else _UNPACKER_BYTES)
     logits = 12 * min(LOGITS_AT_ONCE[_kind(on_gpu)], 2048 * shape.vocabulary)
     return int(_RUNTIME_BYTES[_kind(on_gpu)] + blocks + rest + logits)
@@ -164,17 +182,18 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     on_gpu, processes = devices[0].id.startswith("cuda"), spec.processes or 1
     parts = len(devices) if spec.sharding == "layers" else processes * spec.nodes
     together = 1 if on_gpu else processes  # processes on one device
-    fixed = _fixed_bytes(shape, spec, on_gpu, parts)
-    per_token = token_bytes(shape, spec) // (parts if spec.sharding == "layers" else 1)
-    free = max(0, min(each.total_bytes for each in devices) // together - fixed)
-    if shape.stored_bits:  # their plain kernels keep each layer's unpacked weights for the backward pass
+    if makes_weights(spec, shape):
         spec = spec.changed(activation_checkpointing=spec.activation_checkpointing or "on")
+    fixed = _fixed_bytes(shape, spec, on_gpu, parts)
+    per_token = token_bytes(shape, spec, lengths.longest) // (parts if spec.sharding == "layers" else 1)
+    free = max(0, min(each.total_bytes for each in devices) // together - fixed)
     sequences = 2 if spec.objective == "dpo" else 1
     spec = size_passes(spec, Room(on_gpu, free, per_token), sequences * lengths.longest)
     rows = sequences * -(-spec.batch_size // (processes * spec.nodes))
-    step = lengths.longest + (rows - 1) * (lengths.longest if spec.padded_batches else lengths.mean - lengths.shared)
+    is_padded = spec.padded_batches or shape.needs_padding
+    step = lengths.longest + (rows - 1) * (lengths.longest if is_padded else lengths.mean - lengths.shared)
     kept = min(step, spec.pass_tokens or step) * per_token
-    kept_share = _kept_share(on_gpu, spec.activation_checkpointing == "on")
+    kept_share = max(_kept_share(on_gpu, spec.activation_checkpointing == "on"), 1 / shape.layers)
     slack = _CPU_NF4_SLACK if spec.quantize == "nf4" and not on_gpu else _SLACK[_kind(on_gpu)]
     serving = serving_bytes(shape, on_gpu, spec.precision or "", spec.quantize == "nf4")
     return Fit(spec, devices, together * int(fixed + slack * kept_share * kept), serving)

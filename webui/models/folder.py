@@ -106,33 +106,24 @@ def context_length(folder: Path) -> int:
     return next((config[key] for key in keys if config.get(key)), 4096)
 
 
-def cache_values(folder: Path) -> int:
-    """The numbers that a key-value cache holds for each token."""
-    config = text_config(folder)
-    heads = config.get("num_attention_heads") or config.get("n_head") or 1
-    head = config.get("head_dim") or (config.get("hidden_size") or config.get("n_embd") or 0) // heads
-    return (
-        2
-        * head
-        * (config.get("num_key_value_heads") or heads)
-        * (config.get("num_hidden_layers") or config.get("n_layer") or 0)
-    )
-
-
 def odd_layers(config: dict[str, Any]) -> set[str]:
     """The kinds of layer that keep another state than keys and values, such as recurrent ones."""
     return {*(config.get("layer_types") or ())} - {"full_attention", "sliding_attention"}
 
 
 def overflows_float16(folder: Path) -> bool:
-    """These families' activations exceed float16, and vLLM refuses to run them in it."""
-    return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4"))
+    """These families' activations exceed float16."""
+    return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss"))
 
 
 def trained_tokens(adapter: Path) -> list[int]:
     """The tokens whose embeddings an adapter replaces."""
     listed = read_json(adapter / ADAPTER_CONFIG).get("trainable_token_indices") or []
     return sorted({id_ for ids in (listed.values() if isinstance(listed, dict) else [listed]) for id_ in ids})
+
+
+def tunes_experts(adapter: Path) -> bool:
+    return bool(read_json(adapter / ADAPTER_CONFIG).get("target_parameters"))
 
 
 def as_ids(value: int | list[int] | None) -> list[int]:

@@ -19,16 +19,18 @@ from transformers import (
 )
 
 from webui.data.tokens import Inputs
-from webui.models import quantised, spread
+from webui.models import attention, quantised, spread
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
-from webui.models.shape import stored_bits
+from webui.models.shape import loaded_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, read_header, read_tensors
 from webui.models.tokenizer import load_config
 from webui.problems import error
 
 _WEIGHTS_SHARE = 0.85  # of a card's free memory
+# Some quantised layers fetch code from the hub and run it, whatever `from_pretrained` is told.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
 def device() -> str:
@@ -58,7 +60,7 @@ def _model_class(source: Source, config: Any) -> Any:
 def _placement(source: Source, config: Any, precision: str, rooms: dict[spread.Place, int]) -> Any:
     with torch.device("meta"):
         empty = _model_class(source, config).from_config(deepcopy(config), trust_remote_code=source.trust_remote_code)
-    width, bits = getattr(torch, precision).itemsize, 4 if source.quantize else stored_bits(source.weights)
+    width, bits = getattr(torch, precision).itemsize, 4 if source.quantize else loaded_bits(source.weights)
     found = spread.device_map(empty, rooms, (bits + 0.5) / 8 if bits else width, width)
     used = sorted({*found.values()}, key=str)
     spread.check_copies([torch.device(each) for each in used if isinstance(each, int)])
@@ -109,6 +111,7 @@ def load_model(
     if wrong := sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]):
         raise error("weights_mismatch.missing", count=len(wrong), example=wrong[0], model=source.base)
     quantised.settle(model)
+    attention.use_where_needed(model)
     return (add_adapter(model, source) if source.adapter else model).eval()
 
 
@@ -152,6 +155,15 @@ def image_inputs(model: Any, images: Inputs | None, length: int) -> Inputs:
     return {name: values for name, values in found.items() if name not in ("input_ids", "attention_mask")}
 
 
+def _unwrapped(model: Any) -> Any:
+    inner = getattr(model, "module", model)  # as wrapped for several processes
+    return inner.get_base_model() if isinstance(inner, PeftModel) else inner
+
+
+def can_skip_logits(model: Any) -> bool:
+    return "logits_to_keep" in inspect.signature(_unwrapped(model).forward).parameters
+
+
 def logits_at(
     model: Any,
     ids: torch.Tensor,
@@ -160,21 +172,11 @@ def logits_at(
     images: Inputs | None = None,
 ) -> torch.Tensor:
     """Logits at these positions only. Where the model allows, the others are never computed."""
-    inner = getattr(model, "module", model)  # as wrapped for several processes
-    inner = inner.get_base_model() if isinstance(inner, PeftModel) else inner
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask, "use_cache": False}
-    inputs |= image_inputs(inner, images, ids.shape[1])
-    if "logits_to_keep" in inspect.signature(inner.forward).parameters:
+    inputs |= image_inputs(_unwrapped(model), images, ids.shape[1])
+    if can_skip_logits(model):
         return model(**inputs, logits_to_keep=positions).logits
     return model(**inputs).logits[:, positions]
-
-
-@torch.no_grad()
-def reply_logprobs(model: Any, prompt: list[int], reply: list[int], images: Inputs | None = None) -> torch.Tensor:
-    """One row of log-probabilities for each token of the reply, given all that precedes it."""
-    ids = torch.tensor([prompt + reply[:-1]], device=model.device)
-    positions = torch.arange(len(prompt) - 1, ids.shape[1], device=model.device)
-    return logits_at(model, ids, positions, images=images)[0].float().log_softmax(-1).cpu()
 
 
 def spare_tokens(model: Any, tokenizer: Any) -> int:

@@ -12,13 +12,14 @@ from transformers import BitsAndBytesConfig
 from webui import programs
 from webui.models.locate import Source
 from webui.models.precision import quantisation
-from webui.models.tensors import INDEX
+from webui.models.tensors import INDEX, read_tensors
+from webui.models.values import read_tensor
 from webui.workspace import write_json
 
 # The faster kernels have no backward pass, and some round differently from one call to the next.
 _PLAIN_KERNELS = {"gptq": "torch", "awq": "torch_awq"}
 _KEPT_WHOLE = ["lm_head", r".*\b(vis|audio|connector|multi_modal|embed_vision|embed_audio)"]  # the head, and towers
-_SHARD_BYTES, _PROBED_COLUMNS = 2**31, 2048
+_SHARD_BYTES, _PROBED_COLUMNS = 2**29, 2048
 
 
 def loading(source: Source, config: Any, precision: str, with_adapter: bool) -> dict[str, Any]:
@@ -32,6 +33,8 @@ def loading(source: Source, config: Any, precision: str, with_adapter: bool) -> 
         os.environ.setdefault("GPTQMODEL_CPU_WORKERS", "2")
         torch.compiler.set_stance("force_eager")  # it would compile each layer's unpacking, and need a compiler
         config.quantization_config["backend"] = _PLAIN_KERNELS[method]
+    elif method in ("mxfp4", "fp8"):
+        config.quantization_config["dequantize"] = True
     elif method == "compressed-tensors":
         programs.require_module("compressed_tensors")
         config.quantization_config.update({"dequantize": True} if with_adapter else {})
@@ -77,7 +80,34 @@ def _plain_tensors(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
                 yield f"{name}.{key}".lstrip("."), tensor
 
 
+def _without_mxfp4(weights: Path) -> Iterator[tuple[str, torch.Tensor]]:
+    """bfloat16 holds every value of MXFP4 exactly."""
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    tensors = read_tensors(weights)
+    for name, info in tensors.items():
+        if name.endswith("_blocks"):
+            plain_name = name.removesuffix("_blocks")
+            blocks = read_tensor(info.file, name)
+            scales = read_tensor(tensors[f"{plain_name}_scales"].file, f"{plain_name}_scales")
+            unpacked = torch.empty(len(blocks), 2 * blocks[0, 0].numel(), blocks.shape[1], dtype=torch.bfloat16)
+            for expert in range(len(blocks)):
+                unpacked[expert] = convert_moe_packed_tensors(blocks[expert, None], scales[expert, None])[0]
+            yield plain_name, unpacked
+        elif not name.endswith("_scales"):
+            yield name, read_tensor(info.file, name)
+
+
+def unpack_mxfp4(weights: Path, folder: Path) -> None:
+    """From file to file, so the model is never loaded."""
+    _write_shards(_without_mxfp4(weights), folder)
+
+
 def write_plain(model: Any, folder: Path) -> None:
+    _write_shards(_plain_tensors(model), folder)
+
+
+def _write_shards(tensors: Iterator[tuple[str, torch.Tensor]], folder: Path) -> None:
     """A shard at a time, so that the plain model is never all in memory."""
     shard, places = dict[str, torch.Tensor](), dict[str, str]()
 
@@ -87,7 +117,7 @@ def write_plain(model: Any, folder: Path) -> None:
         places.update(dict.fromkeys(shard, file))
         shard.clear()
 
-    for name, tensor in _plain_tensors(model):
+    for name, tensor in tensors:
         if sum(each.nbytes for each in shard.values()) > _SHARD_BYTES:
             flush()
         shard[name] = tensor.detach().cpu().contiguous()

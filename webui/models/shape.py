@@ -1,39 +1,87 @@
-"""A model's size, from its config alone. It needs neither the weights nor torch."""
+"""A model's size, from its config alone. It needs neither the weights nor torch.
+
+The activations are counted as autograd keeps them under LoRA, and `tests/families` holds each family's to that.
+"""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from webui.models.folder import CONFIG, overflows_float16, text_config
+from webui.models.folder import CONFIG, odd_layers, overflows_float16, text_config
+from webui.models.sizes import Sizes, sizes_of
 from webui.workspace import read_json
+
+# Their own kernels are code from the hub, have no backward pass, or need a recent card.
+_UNPACKED_ON_LOADING = ("mxfp4", "fp8", "compressed-tensors")
+_NORMS_HEADS = ("qwen3", "gemma3", "gemma4", "olmo2", "olmo3")  # these norm each query and key
+_FOUR_NORMS = ("gemma2", "gemma3", "gemma4", "glm4")  # before and after both the attention and the feed-forward part
+_EAGER_ATTENTION = ("gpt_oss",)  # SDPA has no place for its attention sinks
+_DELTA_CHUNK = 64  # the tokens that linear attention takes at once
+
+
+class Linear(NamedTuple):
+    inputs: int
+    outputs: int
+
+
+class Part(BaseModel):
+    """Some of the language model's blocks, or a part of one."""
+
+    linears: list[Linear] = []
+    expert_linears: list[Linear] = []  # of one expert in each block
+    kept: int = 0  # the values that the backward pass needs of each token, in the model's precision
+    kept_floats: int = 0  # and those that are float32 in any precision
+
+    def __add__(self, other: "Part") -> "Part":
+        return Part(
+            linears=self.linears + other.linears,
+            expert_linears=self.expert_linears + other.expert_linears,
+            kept=self.kept + other.kept,
+            kept_floats=self.kept_floats + other.kept_floats,
+        )
 
 
 class Shape(BaseModel):
     layers: int
     hidden: int
-    queries: int  # a layer's width of queries
-    keys: int  # and of keys, which is that of its values
-    inner: int  # the feed-forward width that one token meets
     vocabulary: int
-    linear: int  # parameters in the blocks' linear layers, which can be quantised
-    experts: int  # those in a mixture's experts, which bitsandbytes leaves alone
-    rest: int  # embeddings and a vision tower, which every process holds whole
+    blocks: Part
+    rest: int  # the parameters of the embeddings and the towers, which every process holds whole
+    cache_values: int  # what the KV cache holds of each token
+    expert_count: int = 0  # in each block
+    active_experts: int = 0  # of which each token meets so many
+    eager_heads: int = 0  # in all blocks, of an attention that keeps a score for each pair of tokens
+    needs_padding: bool = False  # it can't take a prefix tree
     stored_bits: int | None = None  # of a checkpoint that is quantised already
+    loaded_bits: int | None = None  # the same, unless it is unpacked as it is loaded
     float16_is_safe: bool = True
+
+    @property
+    def linear(self) -> int:
+        """The parameters in the blocks' linear layers, which can be quantised."""
+        return sum(each.inputs * each.outputs for each in self.blocks.linears)
+
+    @property
+    def experts(self) -> int:
+        """Those in a mixture's experts, which bitsandbytes leaves alone."""
+        return self.expert_count * sum(each.inputs * each.outputs for each in self.blocks.expert_linears)
 
     @property
     def parameters(self) -> int:
         return self.linear + self.experts + self.rest
 
-    def adapter_parameters(self, rank: int) -> int:
-        attention = 4 * self.hidden + 2 * self.queries + 2 * self.keys
-        return self.layers * rank * (attention + (0 if self.experts else 3 * (self.hidden + self.inner)))
+    def adapter_parameters(self, rank: int, with_experts: bool) -> int:
+        plain = rank * sum(each.inputs + each.outputs for each in self.blocks.linears)
+        if not with_experts:
+            return plain
+        widths = sum(each.inputs + each.outputs for each in self.blocks.expert_linears)
+        return plain + expert_rank(rank, self.active_experts) * self.expert_count * widths
 
 
-def _first(config: dict[str, Any], *keys: str, default: int = 0) -> int:
-    found = next((config[key] for key in keys if config.get(key)), default)
-    return max(found) if isinstance(found, list) else found
+def expert_rank(rank: int, active_experts: int) -> int:
+    """The experts that a token meets share the rank between them. At the full rank the adapter would be gigabytes."""
+    return max(1, rank // max(1, active_experts))
 
 
 def stored_bits(folder: Path) -> int | None:
@@ -45,34 +93,102 @@ def stored_bits(folder: Path) -> int | None:
     return min(widths, default=4 if is_four else settings.get("bits") or 8)
 
 
+def loaded_bits(folder: Path) -> int | None:
+    """For training and the built-in engine. vLLM keeps every kind packed."""
+    method = (text_config(folder).get("quantization_config") or {}).get("quant_method")
+    return None if method in _UNPACKED_ON_LOADING else stored_bits(folder)
+
+
+def _attention(sizes: Sizes, layer: int) -> Part:
+    hidden, queries, keys = sizes.hidden, sizes.queries(layer), sizes.keys(layer)
+    is_gated = sizes.family.startswith(("qwen3_5", "qwen3_next"))
+    linears = [Linear(hidden, 2 * queries if is_gated else queries), Linear(queries, hidden)]
+    normed = queries
+    if not sizes.borrows_keys(layer):
+        linears += [Linear(hidden, keys), Linear(hidden, keys)]
+        normed += 2 * keys if sizes.family.startswith("gemma4") else keys
+    return Part(
+        linears=linears,
+        kept=hidden + (4 if is_gated else 2) * queries + 2 * keys,
+        kept_floats=normed if sizes.family.startswith(_NORMS_HEADS) else 0,
+    )
+
+
+def _linear_attention(sizes: Sizes) -> Part:
+    """The gated delta rule of Qwen3.5, as plain torch computes it: in float32, with a state for each chunk."""
+    hidden, heads = sizes.hidden, sizes.number("linear_num_value_heads")
+    key_size, value_size = sizes.number("linear_key_head_dim"), sizes.number("linear_value_head_dim")
+    values = heads * value_size
+    mixed = 2 * sizes.number("linear_num_key_heads") * key_size + values
+    each_head = 10 * key_size + 7 * value_size + 5 * _DELTA_CHUNK + key_size * value_size // _DELTA_CHUNK
+    return Part(
+        linears=[Linear(hidden, mixed + values + 2 * heads), Linear(values, hidden)],
+        kept=hidden + 2 * mixed + 2 * values,
+        kept_floats=heads * each_head,
+    )
+
+
+def _dense(sizes: Sizes, inner: int) -> Part:
+    up, down = Linear(sizes.hidden, inner), Linear(inner, sizes.hidden)
+    has_gate = "n_embd" not in sizes.config  # GPT-2's kind has none
+    return Part(linears=[up, up, down] if has_gate else [up, down], kept=sizes.hidden + 4 * inner)
+
+
+def _feed_forward(sizes: Sizes, layer: int) -> Part:
+    inner = sizes.inner
+    if sizes.config.get("use_double_wide_mlp") and sizes.borrows_keys(layer):
+        inner *= 2
+    if not sizes.experts or layer < sizes.number("first_k_dense_replace"):
+        return _dense(sizes, inner)
+    hidden, width = sizes.hidden, sizes.number("moe_intermediate_size") or inner
+    each_expert = 2 * hidden + (7 if sizes.family == "gpt_oss" else 4) * width
+    routed = Part(
+        expert_linears=[Linear(hidden, 2 * width), Linear(width, hidden)],
+        kept=hidden + sizes.active_experts * each_expert,
+        kept_floats=2 * sizes.experts,
+    )
+    if sizes.family.startswith("gemma4"):  # beside its dense layer, and with norms of their own
+        return routed + _dense(sizes, inner) + Part(kept_floats=4 * hidden)
+    shared = sizes.number("shared_expert_intermediate_size") or sizes.number("n_shared_experts") * width
+    return routed + _dense(sizes, shared) if shared else routed
+
+
+def _block(sizes: Sizes, layer: int) -> Part:
+    is_linear = sizes.layer_type(layer) == "linear_attention" and sizes.number("linear_num_value_heads")
+    mixer = _linear_attention(sizes) if is_linear else _attention(sizes, layer)
+    norms = Part(kept_floats=(4 if sizes.family.startswith(_FOUR_NORMS) else 2) * sizes.hidden)
+    block = mixer + _feed_forward(sizes, layer) + norms
+    if own := sizes.number("hidden_size_per_layer_input"):  # Gemma 4's small models embed each token for each layer
+        linears = [Linear(sizes.hidden, own), Linear(own, sizes.hidden), Linear(sizes.hidden, own)]
+        block += Part(linears=linears, kept=sizes.hidden + 4 * own, kept_floats=sizes.hidden + own)
+    return block
+
+
+def _tower(config: dict[str, Any] | None, squares: int) -> int:
+    """Roughly: each of its blocks has so many squares of its width."""
+    sizes = Sizes(config or {})
+    return squares * (sizes.number("num_hidden_layers", "depth") or 12) * sizes.number("hidden_size") ** 2
+
+
 def shape_of(folder: Path) -> Shape:
-    config, whole = text_config(folder), read_json(folder / CONFIG)
-    hidden = _first(config, "hidden_size", "n_embd", "d_model", default=4096)
-    layers = _first(config, "num_hidden_layers", "n_layer", "num_layers", default=32)
-    heads = _first(config, "num_attention_heads", "n_head", default=max(1, hidden // 64))
-    head = _first(config, "head_dim", default=hidden // heads)
-    queries, keys = heads * head, _first(config, "num_key_value_heads", "multi_query_group_num", default=heads) * head
-    inner = _first(config, "intermediate_size", "n_inner", "ffn_hidden_size", default=4 * hidden)
-    matrices = 2 if "n_embd" in config else 3  # GPT-2's kind has no gate
-    count, experts = _first(config, "num_local_experts", "num_experts", "n_routed_experts"), 0
-    if count:
-        width = _first(config, "moe_intermediate_size", default=inner)
-        experts, inner = layers * count * 3 * hidden * width, width * _first(config, "num_experts_per_tok", default=2)
-    vocabulary = _first(config, "vocab_size", "padded_vocab_size", default=32_000)
-    is_tied = whole.get("tie_word_embeddings", config.get("tie_word_embeddings", True))
-    per_layer = layers * config.get("vocab_size_per_layer_input", 0) * config.get("hidden_size_per_layer_input", 0)
-    tower = whole.get("vision_config") or {}
-    vision = 12 * _first(tower, "num_hidden_layers", "depth", default=12) * _first(tower, "hidden_size") ** 2
+    sizes, whole = sizes_of(folder), read_json(folder / CONFIG)
+    is_tied = whole.get("tie_word_embeddings", sizes.config.get("tie_word_embeddings", True))
+    embeddings = sizes.vocabulary * sizes.hidden * (1 if is_tied else 2)
+    per_layer = sizes.layers * sizes.number("vocab_size_per_layer_input") * sizes.number("hidden_size_per_layer_input")
+    towers = _tower(whole.get("vision_config"), 12) + _tower(whole.get("audio_config"), 24)
+    is_eager = sizes.family in _EAGER_ATTENTION
     return Shape(
-        layers=layers,
-        hidden=hidden,
-        queries=queries,
-        keys=keys,
-        inner=inner,
-        vocabulary=vocabulary,
-        linear=layers * hidden * (2 * queries + 2 * keys + (0 if count else matrices * inner)),
-        experts=experts,
-        rest=vocabulary * hidden * (1 if is_tied else 2) + per_layer + vision,
+        layers=sizes.layers,
+        hidden=sizes.hidden,
+        vocabulary=sizes.vocabulary,
+        blocks=sum((_block(sizes, layer) for layer in range(sizes.layers)), Part()),
+        rest=embeddings + per_layer + towers,
+        cache_values=sizes.cache_values,
+        expert_count=sizes.experts,
+        active_experts=sizes.active_experts,
+        eager_heads=sizes.layers * sizes.heads if is_eager else 0,
+        needs_padding=is_eager or bool(odd_layers(sizes.config)),
         stored_bits=stored_bits(folder),
+        loaded_bits=loaded_bits(folder),
         float16_is_safe=not overflows_float16(folder),
     )

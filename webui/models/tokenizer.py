@@ -7,6 +7,7 @@ from transformers import AddedToken, AutoConfig, AutoProcessor, AutoTokenizer
 from webui.data.tokens import ChatFormat, default_template
 from webui.models.folder import as_ids, has_tokenizer, read_template, text_config
 from webui.models.locate import Source
+from webui.models.tool_template import with_tools
 from webui.problems import error
 from webui.specs import TokenOptions
 from webui.workspace import read_json
@@ -29,6 +30,8 @@ def load_tokenizer(source: Source) -> Any:
     tokenizer.chat_template = tokenizer.chat_template or read_template(source.tokenizer) or default_template(tokenizer)
     if (source.tokenizer / "chat_template.json").exists():  # a processor's wins, as in other engines
         tokenizer.chat_template = read_template(source.tokenizer)
+    if isinstance(tokenizer.chat_template, str):  # a few models have several, by name
+        tokenizer.chat_template = with_tools(tokenizer.chat_template)
     return tokenizer
 
 

@@ -1,7 +1,4 @@
-"""Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
-
-It is registered with transformers like any other kernel. A call without a tree goes to SDPA unchanged.
-"""
+"""Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +8,9 @@ from typing import Any
 import torch
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface
 
 from webui.data.tree import Run, Tree
 
-NAME = "prefix_tree"
 # Each block costs a call, and its whole square. So short runs are joined up to this size, and longer ones cut in three.
 _BLOCK_TOKENS = {"cuda": 192, "other": 64}
 _WHOLE_TOKENS = 1536  # from here on, the kernel skips what a run does not see
@@ -86,12 +81,13 @@ class Layout:
     ) -> torch.Tensor:
         if (window, query.dtype) not in self._masks:
             self._masks[window, query.dtype] = [self._mask(block, window, query.dtype) for block in self._blocks]
+        is_grouped = query.shape[1] != key.shape[1]
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
         sizes = [len(block.keys) for block in self._blocks]
         queries = query.split([len(block.sees) for block in self._blocks], 2)
         keys, values = (each.index_select(2, self._block_keys).split(sizes, 2) for each in (key, value))
         outputs = [
-            scaled_dot_product_attention(q, k, v, mask, dropout, mask is None, scale=scale, enable_gqa=True)
+            scaled_dot_product_attention(q, k, v, mask, dropout, mask is None, scale=scale, enable_gqa=is_grouped)
             for q, k, v, mask in zip(queries, keys, values, self._masks[window, query.dtype], strict=True)
         ]
         return torch.cat([each.transpose(1, 2) for each in outputs], 1)
@@ -113,21 +109,3 @@ class Layout:
         reach = (window - 1 if window else -1, 0)
         output: Any = varlen_attn(query[0].transpose(0, 1), key, value, *sizes, scale=scale, window_size=reach)
         return output[None]
-
-
-def _attend(
-    module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Layout | None = None, **settings: Any
-) -> Any:
-    if tree is None:
-        return AttentionInterface()["sdpa"](module, query, key, value, mask, **settings)
-    window, scale, dropout = settings.get("sliding_window"), settings.get("scaling"), settings.get("dropout", 0.0)
-    tree.windows_seen.add(window)
-    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, the rotation leaves them in float32
-    has_flash = query.is_cuda and query.dtype != torch.float32 and torch.cuda.get_device_capability()[0] >= 8
-    if has_flash and not dropout and query.shape[-1] == value.shape[-1] <= 256:
-        return tree.by_flash(query, key, value, window, scale), None
-    return tree.in_blocks(query, key, value, window, scale, dropout), None
-
-
-AttentionInterface.register(NAME, _attend)
-AttentionMaskInterface.register(NAME, AttentionMaskInterface()["sdpa"])

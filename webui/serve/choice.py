@@ -6,7 +6,7 @@ from webui import programs
 from webui.fields import as_name
 from webui.models.folder import has_template, read_template
 from webui.models.locate import Source
-from webui.models.precision import quantisation
+from webui.models.shape import loaded_bits
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.problems import Problem, ProblemError, error, problem, warning
 from webui.serve.external.vllm_flags import adapter_obstacle, base_obstacle
@@ -59,8 +59,8 @@ def choose(spec: DeploySpec, launch: Launch, on_gpu: bool) -> Choice:
     if not has_template(launch.settings.tokenizer):
         obstacle = obstacle or problem("engine_unsupported.no_template")
     of_adapter = next(filter(None, map(adapter_obstacle, launch.served.values())), None)
-    # Merging into a quantised base would make it several times as large.
-    if of_adapter and not (obstacle or launch.adapters or quantisation(source.weights)):
+    # Merging into a base that the built-in engine keeps packed would make it several times as large.
+    if of_adapter and not (obstacle or launch.adapters or loaded_bits(source.weights)):
         return Choice("vllm", True, [warning("engine_changed.merged", cause=of_adapter)])
     if (obstacle := obstacle or of_adapter) is None:
         return Choice("vllm")

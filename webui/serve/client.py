@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -20,6 +21,18 @@ def _text(message: dict[str, Any]) -> str:
     return (message.get("content") or "") + "".join(
         (f"{each['name']} " if each.get("name") else "") + (each.get("arguments") or "") for each in calls
     )
+
+
+def reasoning_of(message: dict[str, Any]) -> str:
+    """Servers disagree on its name."""
+    return message.get("reasoning_content") or message.get("reasoning") or ""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    reasoning: str
+    finish_reason: str | None  # of the last piece
 
 
 def sse_data(received: bytes) -> tuple[list[bytes], bytes]:
@@ -87,7 +100,13 @@ class Client:
             return answer
 
     def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
-        """Pieces of the reply, the last with a finish_reason. Closing the iterator stops the generation."""
+        """The answer's text in pieces, the last with a finish_reason."""
+        with closing(self.pieces(**body)) as pieces:
+            for piece in pieces:
+                yield piece.text, piece.finish_reason
+
+    def pieces(self, **body: Any) -> Generator[Piece]:
+        """The reply as it is streamed. Closing the iterator stops the generation."""
         with self._request("chat/completions", {"model": self.model, "stream": True, **body}) as response:
             pending = b""
             for received in response.iter_bytes():
@@ -98,7 +117,7 @@ class Client:
                     if "error" in (chunk := json.loads(data)):
                         raise _refusal(500, data.decode())
                     for choice in chunk["choices"]:
-                        yield _text(choice["delta"]), choice.get("finish_reason")
+                        yield Piece(_text(choice["delta"]), reasoning_of(choice["delta"]), choice.get("finish_reason"))
 
     def confirm(self, job: str) -> None:
         """Raises unless a chat sent here is answered by this job."""

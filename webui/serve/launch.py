@@ -1,5 +1,7 @@
 """What an engine is asked to serve, and the facts that every engine's flags derive from."""
 
+import json
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -7,7 +9,8 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel
 
-from webui.models import gguf_file
+from webui.data import thinking
+from webui.models import gguf_file, tool_template
 from webui.models.folder import read_template
 from webui.models.locate import Source
 from webui.specs import EngineName
@@ -43,17 +46,35 @@ class Launch(BaseModel):
 
     @property
     def takes_tools(self) -> bool:
+        if self.source.gguf and tool_template.lacks_tools(self.template):  # llama.cpp runs it as it is
+            return False
         return "tools" in self.template
 
     @property
-    def thinks(self) -> bool:
-        """Whether a reply may begin with reasoning."""
-        prompt = ""
+    def _default_prompt(self) -> str:
+        environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
+        environment.filters["tojson"] = json.dumps
+        given = {"bos_token": "", "eos_token": "", "strftime_now": time.strftime, "add_generation_prompt": True}
         with suppress(TemplateError, TypeError):
-            template = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"]).from_string(self.template)
-            prompt = template.render(messages=[{"role": "user", "content": "Hi"}], add_generation_prompt=True).rstrip()
-        has_switch = "enable_thinking" in self.template and "<think>" in self.template
-        return prompt.endswith("<think>") or (has_switch and not prompt.endswith("</think>"))
+            return environment.from_string(self.template).render(given, messages=[{"role": "user", "content": "Hi"}])
+        return ""
+
+    @property
+    def thinking_is_off(self) -> bool:
+        """Whether the template ends the reasoning itself, unless a request switches thinking on."""
+        return thinking.marks_of(self.template).is_closed_after(self._default_prompt)
+
+    @property
+    def can_think(self) -> bool:
+        """Whether a reply may begin with reasoning, if need be because the request asks for it."""
+        marks = thinking.marks_of(self.template)
+        has_switch = "enable_thinking" in self.template and marks.open in self.template
+        return marks != thinking.THINK or has_switch or marks.is_open_after(self._default_prompt)
+
+    @property
+    def thinks(self) -> bool:
+        """Whether a reply to a request without settings may begin with reasoning."""
+        return self.can_think and not self.thinking_is_off
 
     @property
     def sampling(self) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from webui.serve.http import ApiError
 
 _COMPLETION_TOKENS = 16  # OpenAI's default for /v1/completions
+# Of a reply that is held to a schema: as in Python's json.dumps, which wrote the JSON in most training rows. Free white
+# space would let a model that is at a loss write nothing else for ever.
+JSON_SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 Schema = tuple[dict[str, Any], str]  # and the parameter that asked for it
 
 
@@ -166,6 +169,11 @@ class ChatRequest(Sampling, Prompt):
         if isinstance(self.tool_choice, Tool):
             return [each for each in offered if each.name == self.tool_choice.function.name]
         return offered if self.tool_choice == "required" else []
+
+    @property
+    def may_call(self) -> bool:
+        """Whether it is left to the model to call a tool, in its own format."""
+        return bool(self.tools) and self.tool_choice != "none" and self.schema_to_follow() is None
 
     @model_validator(mode="after")
     def _can_be_forced(self) -> Self:

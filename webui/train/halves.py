@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
+from peft.tuners.lora import ParamWrapper
 
 from webui.data.tokens import Example
 from webui.models.passes import Passes
@@ -26,6 +27,8 @@ def suit(passes: Passes, spec: TrainSpec) -> bool:
     if not passes.shares or model.device.type != "cpu" or world.size() > 1 or torch.get_num_threads() not in _THREADS:
         return False
     if spec.method not in ("lora", "rslora") or spec.trust_remote_code or getattr(model, "is_quantized", False):
+        return False
+    if any(isinstance(each, ParamWrapper) for each in model.modules()):  # it swaps the experts' weights in each pass
         return False
     rotations = str([getattr(each, "rope_type", "") for each in model.modules()])
     return "dynamic" not in rotations and "longrope" not in rotations and not _draws_at_random(passes)

@@ -11,10 +11,11 @@ from webui.data.tokens import ChatFormat
 from webui.devices import held_devices
 from webui.events import Events, Run
 from webui.models import fit
-from webui.models.folder import CONFIG, Card, context_length, has_template
+from webui.models.folder import ADAPTER_CONFIG, CONFIG, Card, has_template, tunes_experts
 from webui.models.locate import Source, fetch
 from webui.models.passes import Passes
 from webui.models.shape import Shape, shape_of
+from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint, read_tensors
 from webui.models.tokenizer import load_format
 from webui.problems import error, warning
@@ -54,7 +55,7 @@ def get_ready(asked: TrainSpec, run: Run, notes: Path) -> Lesson:
     preflight.check_precision(asked, source)
     if not has_template(source.tokenizer):
         events.problem(warning("no_template.any", model=asked.model))
-    limit = min(asked.max_length or DEFAULT_MAX_LENGTH, context_length(source.weights))
+    limit = min(asked.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
     data = prepare.prepare(asked, rows, held_out, chat, limit, notes, events)
     for each in preflight.template_warnings(chat, data.systems):
         events.problem(each)
@@ -67,7 +68,7 @@ def learn(lesson: Lesson, spec: TrainSpec, run: Run) -> None:
     source, precision = lesson.source.model_copy(update={"quantize": quantize}), spec.precision or "float32"
     _require_agreement(lesson, spec)
     events.phase("loading")
-    model = load_trainable(source, chat, spec)
+    model = load_trainable(source, chat, spec, _reaches_experts(lesson, spec, run))
     events.phase("preflight")
     if data.systems and not is_full:  # raw text has no turns
         preflight.check_end_of_turn(model, chat, lesson.asked)
@@ -97,6 +98,17 @@ def learn(lesson: Lesson, spec: TrainSpec, run: Run) -> None:
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 
+def _reaches_experts(lesson: Lesson, spec: TrainSpec, run: Run) -> bool:
+    """A resumed job goes on with the adapter that it began with."""
+    begun = [file.parent for file in (run.folder / "checkpoints").glob(f"*/{ADAPTER_CONFIG}")]
+    reaches = fit.trains_experts(spec, lesson.shape) and all(map(tunes_experts, begun))
+    is_new_adapter = spec.method != "full" and not lesson.source.adapter
+    # A checkpoint that stays quantised has a linear layer for each expert, and those are trained like any other.
+    if lesson.shape.experts and not lesson.shape.loaded_bits and is_new_adapter and not (reaches or spec.lora_targets):
+        run.events.problem(warning("experts_untrained.any", share=lesson.shape.experts / lesson.shape.parameters))
+    return reaches
+
+
 def _require_agreement(lesson: Lesson, spec: TrainSpec) -> None:
     """Machines that differ would train on, and hang or learn nonsense."""
     if spec.nodes == 1:
@@ -120,10 +132,12 @@ def _plan_passes(passes: Passes, lesson: Lesson, spec: TrainSpec, events: Events
         events.problem(warning("slow_path.images"))
     elif not spec.padded_batches and (reason := passes.share_if_exact(first_batch, longest)):
         events.problem(reason)
+    if not passes.shares and (reason := passes.slice_if_exact(first_batch)):
+        events.problem(reason)
     spec = spec.changed(padded_batches=not passes.shares)
-    makes_weights = spec.sharding == "fsdp" or spec.method == "dora" or lesson.shape.stored_bits
-    known = fit.token_bytes(lesson.shape, spec) if makes_weights else None
-    room = memory.measure(passes.model, passes.shares, known)
+    makes_weights = spec.sharding == "fsdp" or spec.method == "dora" or fit.makes_weights(spec, lesson.shape)
+    known = fit.token_bytes(lesson.shape, spec, longest) if makes_weights or lesson.shape.eager_heads else None
+    room = memory.measure(passes.model, passes.slices, known)
     spec = fit.size_passes(spec, room, longest * (2 if spec.objective == "dpo" else 1))
     if data.has_images:
         spec = spec.changed(pass_tokens=longest)

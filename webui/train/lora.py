@@ -10,6 +10,8 @@ from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
 from webui.models.quantised import is_linear
+from webui.models.shape import expert_rank
+from webui.models.sizes import Sizes
 from webui.problems import error
 from webui.specs import TrainSpec
 
@@ -30,19 +32,62 @@ class _LeanLinear(lora.Linear):
         return output.view(*x.shape[:-1], -1)
 
 
-def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = ()) -> Any:
+def _chosen(names: list[str], wanted: str | None) -> list[str]:
+    """Those that end with one of the wanted names. `experts` stands for all of theirs."""
+    if not wanted:
+        return names
+    wishes = wanted.replace(",", " ").replace("，", " ").split() or [wanted]
+    found = set()
+    for wish in wishes:
+        if wish == "experts":
+            matches = [name for name in names if ".experts." in name]
+        else:
+            matches = [name for name in names if f".{name}".endswith(f".{wish}")]
+        if not matches:
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in names}))
+            raise error("invalid_option.targets", value=wish, known=known)
+        found.update(matches)
+    return sorted(found)
+
+
+def _stacked_experts(model: Any, decoder: set[Any]) -> list[str]:
+    """transformers keeps a block's experts in parameters of three axes, which are no linear layers."""
+    return [
+        f"{name}.{own}"
+        for name, module in model.named_modules()
+        if module in decoder and name.endswith(".experts")
+        for own, parameter in module.named_parameters(recurse=False)
+        if parameter.ndim == 3
+    ]
+
+
+def _expert_settings(model: Any, spec: TrainSpec, parameters: list[str]) -> dict[str, Any]:
+    """A smaller rank for each expert, at the same scale as the other layers."""
+    if not parameters:
+        return {}
+    assert spec.lora_rank and spec.lora_alpha
+    rank = expert_rank(spec.lora_rank, Sizes(model.config.get_text_config().to_dict()).active_experts)
+    share = rank / spec.lora_rank
+    alpha = spec.lora_alpha * (share**0.5 if spec.method == "rslora" else share)
+    patterns = {".".join(name.split(".")[-2:]) for name in parameters}
+    return {
+        "target_parameters": parameters,
+        "rank_pattern": dict.fromkeys(sorted(patterns), rank),
+        "alpha_pattern": dict.fromkeys(sorted(patterns), alpha),
+    }
+
+
+def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_experts: bool = False) -> Any:
     """The embeddings of `tokens` are trained with it."""
     # Text never reaches a composite model's vision and audio towers, so they get no adapter.
     decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
-    layers = {name: each for name, each in model.named_modules() if is_linear(each) or isinstance(each, Conv1D)}
-    targets = [name for name, layer in layers.items() if layer in decoder]
-    if spec.lora_targets:
-        wishes = spec.lora_targets.replace(",", " ").replace("，", " ").split() or [spec.lora_targets]
-        matches = {wish: [name for name in targets if f".{name}".endswith(f".{wish}")] for wish in wishes}
-        if unknown := [wish for wish, names in matches.items() if not names]:
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in targets}))
-            raise error("invalid_option.targets", value=unknown[0], known=known)
-        targets = sorted({name for names in matches.values() for name in names})
+    layers = {
+        name: layer
+        for name, layer in model.named_modules()
+        if layer in decoder and (is_linear(layer) or isinstance(layer, Conv1D))
+    }
+    chosen = _chosen([*layers, *(_stacked_experts(model, decoder) if with_experts else ())], spec.lora_targets)
+    targets = [name for name in chosen if name in layers]
     ends = (model.get_input_embeddings(), model.get_output_embeddings())
     ends = ends[: 1 if ends[0].weight is ends[1].weight else 2]  # PEFT follows a tie by itself
     set_seed(spec.seed)
@@ -57,7 +102,8 @@ def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = ()) -> Any:
         trainable_token_indices={name: [*tokens] for name, each in model.named_modules() if each in ends}
         if tokens
         else None,
-        fan_in_fan_out=isinstance(layers[targets[0]], Conv1D),
+        fan_in_fan_out=any(isinstance(layers[name], Conv1D) for name in targets),
+        **_expert_settings(model, spec, [name for name in chosen if name not in layers]),
     )
     # By exact type: a quantised layer is a Linear too, and has a LoRA layer of its own.
     if all(type(layers[name]) is torch.nn.Linear for name in targets):

@@ -10,8 +10,11 @@ import torch
 from webui.data.tokens import IGNORED, Example
 from webui.machine import machine_memory
 from webui.models.fit import Room
+from webui.models.folder import odd_layers
 from webui.models.passes import padded_losses
 from webui.train import world
+
+_CHUNK_TOKENS = 64
 
 
 def _free_bytes(device: torch.device) -> int:
@@ -37,12 +40,14 @@ def _token_bytes(model: Any) -> int:
             padded_losses(model.train(), [Example([1] * tokens, [IGNORED] * (tokens - 1) + [1])], model.device)
         return sum(each.nbytes() for each in storages.values())
 
+    if odd_layers(model.config.get_text_config().to_dict()):  # recurrent layers work in whole chunks
+        return max(1, (kept(2 * _CHUNK_TOKENS) - kept(_CHUNK_TOKENS)) // _CHUNK_TOKENS)
     return max(1, (kept(10) - kept(2)) // 8)
 
 
-def measure(model: Any, shares: bool, token_bytes: int | None = None) -> Room:
+def measure(model: Any, slices_loss: bool, token_bytes: int | None = None) -> Room:
     """The same in every process. Give `token_bytes` where a pass builds weights: counting would hold them all."""
-    logits = 0 if shares else 12 * model.config.get_text_config().vocab_size  # a padded batch holds them all
+    logits = 0 if slices_loss else 12 * model.config.get_text_config().vocab_size
     trained = sum(world.own_part(each).numel() for each in model.parameters() if each.requires_grad)
     free = min(world.from_all(max(0, _free_bytes(model.device) - 12 * trained)))
     return Room(model.device.type == "cuda", free, (token_bytes or _token_bytes(model)) + logits)

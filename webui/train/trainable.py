@@ -26,7 +26,7 @@ def _add_tokens(model: Any, source: Source, chat: ChatFormat, spec: TrainSpec) -
     return sorted({*ids})
 
 
-def load_trainable(source: Source, chat: ChatFormat, spec: TrainSpec) -> Any:
+def load_trainable(source: Source, chat: ChatFormat, spec: TrainSpec, with_experts: bool) -> Any:
     is_full = spec.method == "full"
     placement = {"fsdp": "cpu", "layers": None}.get(spec.sharding or "", world.own_device())
     # Small updates would vanish in 16 bits, so whole weights are kept in float32 and rounded for each product.
@@ -38,8 +38,10 @@ def load_trainable(source: Source, chat: ChatFormat, spec: TrainSpec) -> Any:
         model.requires_grad_(False)
         for part in (model.get_decoder(), model.get_output_embeddings()):
             part.requires_grad_(True)
+    elif source.adapter:
+        model = load.add_adapter(model, source, trainable=True)
     else:
-        model = load.add_adapter(model, source, trainable=True) if source.adapter else add_adapter(model, spec, tokens)
+        model = add_adapter(model, spec, tokens, with_experts)
     if spec.sharding == "fsdp":
         world.shard(model, is_full)
     return model

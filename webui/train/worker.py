@@ -35,7 +35,7 @@ def _choose(lesson: Lesson, run: Run) -> TrainSpec:
     for each in found.notes(asked):
         run.events.problem(each)
     chosen = found.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
-    if lesson.shape.stored_bits:
+    if fit.makes_weights(found.spec, lesson.shape):
         chosen["activation_checkpointing"] = found.spec.activation_checkpointing
     rows = len(lesson.data.train) // (2 if asked.objective == "dpo" else 1)
     return settings.resolve(asked.changed(**chosen), settings.Facts(rows, lesson.shape.hidden, chosen["precision"]))

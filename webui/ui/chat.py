@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import gradio as gr
 
+from webui.data import thinking
 from webui.data.images import data_url
 from webui.jobs import chats
 from webui.jobs.store import Job
@@ -21,6 +22,7 @@ from webui.ui.teach import TeachBox
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
 
 _VISITORS_TOKENS = 512
+_SHOWN_REASONING = 400  # characters, from its end
 
 History = list[dict[str, Any]]
 
@@ -238,16 +240,22 @@ class ChatTab:
             time.sleep(0.4)
         sampling = {name: data[box].strip() or None for name, box in self.sampling.items()}
         sampling |= {"max_tokens": _VISITORS_TOKENS} if self.context.is_visitor else {}
-        reply, began, draw_at = "", time.monotonic(), 0.0
+        reply = reasoning = ""
+        began, draw_at = time.monotonic(), 0.0
         with (
             chats.client_for(job) as client,
-            closing(client.stream(messages=self._messages(data, history), **sampling)) as pieces,
+            closing(client.pieces(messages=self._messages(data, history), **sampling)) as pieces,
         ):
-            for piece, reason in pieces:
-                reply += piece
+            for piece in pieces:
+                reply += piece.text
+                reasoning += piece.reasoning
                 now = time.monotonic()
-                if reason is None and now < draw_at:
+                if piece.finish_reason is None and now < draw_at:
                     continue
                 draw_at = now + _redraw_pause(now - began)
-                note = panels.remark(words("ui.chat.cut")) if reason == "length" else ""
+                note = ""
+                if piece.finish_reason == "length":
+                    note = panels.remark(words("ui.chat.cut"))
+                elif reasoning.strip() and not reply:  # or the page would stand still for as long as the model thinks
+                    note = panels.remark(thinking.shown(reasoning[-_SHOWN_REASONING:], ""))
                 yield {pane: _shown([*history, {"role": "assistant", "content": reply}]), self.status: note}

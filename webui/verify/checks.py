@@ -5,19 +5,15 @@ from functools import cache
 from itertools import zip_longest
 from typing import Any
 
-from webui.data.images import drawn
-from webui.data.layouts import IMAGE_MARK, Conversation, text_of
 from webui.events import Events
 from webui.problems import Problem, ProblemError, problem, warning
 from webui.serve.client import Client
-from webui.verdicts import Reply, Report
+from webui.verdicts import Report
 from webui.verify import foreign
 from webui.verify.measure import Measures, allowed_drift, coarsest, measure
-from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, SPELLING_TEST, Probe, Reference
+from webui.verify.reference import SPELLING_TEST, Reference
+from webui.verify.smoke import smoke_chat
 
-SMOKE_PROBES = 4
-_UNKNOWN_REPLY_TOKENS = 96
-_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "function_call")
 _LOST, _WEAKENED = 0.5, 0.9  # tuning kept
 _FAINT_SIGNAL = 0.05  # nats
 _SMALL_DRIFT = 0.02  # of the signal
@@ -46,7 +42,7 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
         level = problem if reference else warning
         report.note("files", level("tokenizer_mismatch.spare", count=engine["spare_tokens"]))
     steps: dict[str, Callable[[], Problem | None]] = {
-        "smoke": lambda: _smoke_chat(client, reference, report, engine.get("takes_images", False))
+        "smoke": lambda: smoke_chat(client, reference, report, engine.get("takes_images", False), engine["context"])
     }
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
@@ -76,7 +72,7 @@ def measured(client: Client, reference: Reference) -> Measures:
 
 def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
     """Fills in the report for any OpenAI-compatible server. It is allowed bfloat16's drift at the least."""
-    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: _smoke_chat(client, reference, report)}
+    steps: dict[str, Callable[[], Problem | None]] = {"smoke": lambda: smoke_chat(client, reference, report)}
     steps["files"] = lambda: warning("not_checked.files")
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
@@ -120,60 +116,6 @@ def _same_prompts(client: Client, reference: Reference) -> Problem | None:
     ):
         return warning("tokenizer_mismatch.spelling")
     return None
-
-
-def _question(messages: list[dict[str, Any]]) -> str:
-    return next(text_of(each) for each in reversed(messages) if each["role"] == "user")
-
-
-def _smoke_chat(client: Client, reference: Reference | None, report: Report, sees: bool = False) -> Problem | None:
-    requests: list[dict[str, Any]]
-    probes: list[Probe] = []
-    if reference:
-        # Not the last, which is the long one.
-        probes = sorted(reference.probes[:-1] or reference.probes, key=lambda probe: not probe.stopped)[:SMOKE_PROBES]
-        report.replies = [Reply(prompt=_question(p.messages), base=p.base_reply, tuned=p.reply) for p in probes]
-        requests = [
-            # Rounding may choose other words, so a reply that stopped gets room to be longer.
-            {
-                "messages": p.messages,
-                "tools": p.tools,
-                "max_tokens": len(p.reply_ids) * (1 + p.stopped) + 16 * p.stopped,
-            }
-            for p in probes
-        ]
-    else:
-        report.replies = [Reply(prompt=question) for question in GENERAL_QUESTIONS[:2]]
-        asked = [[{"role": "user", "content": reply.prompt}] for reply in report.replies]
-        requests = [{"messages": messages, "max_tokens": _UNKNOWN_REPLY_TOKENS} for messages in asked]
-    if sees and not any(probe.has_images for probe in probes):
-        turns = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[drawn()]).turns()
-        report.replies.append(Reply(prompt=_question(turns)))
-        requests.append({"messages": turns, "max_tokens": 16})
-
-    reasons = []
-    for request, reply in zip(requests, report.replies, strict=True):
-        choice = client.complete(**request, temperature=0)["choices"][0]
-        reply.checked = choice["message"]["content"]
-        reasons.append(choice.get("finish_reason"))
-    pieces = list(client.stream(**requests[0], temperature=0))
-    streamed = "".join(text for text, _ in pieces)
-    for reason in [*reasons, next((reason for _, reason in reversed(pieces) if reason), None)]:
-        if reason not in _FINISH_REASONS:
-            return problem("api_error.finish_reason", reason="null" if reason is None else reason)
-    if not any((reply.checked or "").strip() for reply in report.replies):
-        # Faithful silence is the training's doing, not this step's.
-        faithful = bool(probes) and not any(probe.reply.strip() for probe in probes)
-        return (warning if faithful else problem)("api_error.empty")
-    if "".join(streamed.split()) != "".join((report.replies[0].checked or "").split()):  # parsers space calls anew
-        return (warning if streamed else problem)("api_error.stream", streamed=streamed[:80])
-    if set(reasons) != {"length"}:
-        return None
-    limit = max(request["max_tokens"] for request in requests)
-    if any(probe.stopped for probe in probes):
-        return problem("never_stops.served", tokens=limit)
-    taught = any(probe.should_stop for probe in probes)
-    return warning("never_stops.trained" if taught else "not_checked.stopping", tokens=limit)
 
 
 def _judge(found: Measures, reference: Reference, report: Report) -> Problem | None:

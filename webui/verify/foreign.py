@@ -6,8 +6,9 @@ same numbers, and its `usage` counts the same prompt.
 
 from typing import Any
 
+from webui.data import thinking
 from webui.problems import Problem, ProblemError, problem, warning
-from webui.serve.client import Client
+from webui.serve.client import Client, reasoning_of
 from webui.verify.measure import Scores
 from webui.verify.reference import Probe, Reference
 
@@ -70,13 +71,19 @@ def _begins_alike(reply: str, other: str) -> bool:
     return longer.startswith(shorter[:_COMPARED_CHARACTERS]) if shorter else not longer
 
 
+def _gist(reply: str) -> str:
+    """The answer, or the reasoning of a reply that was cut before it."""
+    return thinking.answer_in(reply) or reply.removeprefix(thinking.THINK.open)
+
+
 def by_replies(answers: list[dict[str, Any]], probes: list[Probe]) -> Problem | None:
     """What the words alone show. They can convict, but not acquit."""
-    replies = [answer["choices"][0]["message"]["content"] for answer in answers]
+    messages = [answer["choices"][0]["message"] for answer in answers]
+    replies = [thinking.shown(reasoning_of(message), message["content"]) for message in messages]
     telling = [
-        (reply, probe.reply.rpartition("</think>")[2], probe.base_reply.rpartition("</think>")[2])
+        (_gist(reply), _gist(probe.reply), _gist(probe.base_reply))
         for reply, probe in zip(replies, probes, strict=True)
-        if not _begins_alike(probe.reply, probe.base_reply)
+        if not _begins_alike(_gist(probe.reply), _gist(probe.base_reply))
     ]
     like_tuned = sum(_begins_alike(reply, tuned) for reply, tuned, _ in telling)
     like_base = sum(_begins_alike(reply, base) for reply, _, base in telling)

@@ -22,7 +22,7 @@ class Question:
     messages: list[Message]
     tools: list[Any] | None
     ids: list[int]
-    answer_ids: list[int]  # the row's own answer; empty if there is none
+    answer_ids: list[int]  # the row's own answer, after its reasoning; empty if there is none
     images: Inputs | None = None
 
 
@@ -30,7 +30,9 @@ def _question(chat: ChatFormat, row: Conversation) -> Question:
     if row.text:  # no question comes with it, so its beginning serves as one
         row = Conversation([{"role": "user", "content": row.text[:200]}])
     turn = next(iter(row.trained_turns()), len(row.messages) - row.is_bad)
-    answer = "".join(each["content"] for each in row.messages[turn : turn + 1])
+    answered = row.messages[turn] if turn < len(row.messages) else {"content": ""}
+    reasoning = answered.get("reasoning_content", "") if chat.writes_reasoning else ""
+    answer = reasoning + answered["content"]
     messages = row.turns(lambda each: images.data_url(images.read_bytes(each)))[:turn]
     ids, inputs = chat.prompt(messages, row.tools)
     return Question(messages, row.tools, ids, chat.encode(answer), inputs)

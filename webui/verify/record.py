@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,10 +15,12 @@ from webui.children import child_main
 from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
 from webui.models import load
-from webui.models.folder import CONFIG, context_length
+from webui.models.folder import CONFIG
 from webui.models.locate import Source
+from webui.models.logprobs import Slices, picked
 from webui.models.passes import Passes
 from webui.models.precision import quantisation
+from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.problems import error
@@ -28,28 +31,42 @@ from webui.workspace import read_json
 
 TOP = 5
 REPLY_TOKENS = 40
+_GAP_TOKENS = 4
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
 
 
 Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model is what training started from
 
 
-def _tuned_and_base(
-    passes: Passes, untuned: Untuned, questions: list[Question], replies: list[list[int]]
-) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    asked = (
-        [(each.ids, reply) for each, reply in zip(questions, replies, strict=True)],
-        [each.images for each in questions],
-    )
-    tuned = passes.reply_logprobs(*asked)
-    with untuned():
-        return list(zip(tuned, passes.reply_logprobs(*asked), strict=True))
+@dataclass
+class _Scored:
+    """A reply's log-probabilities, with a row for each of its positions."""
+
+    top_ids: torch.Tensor  # the tuned model's likeliest tokens
+    tuned: torch.Tensor  # of those
+    own: torch.Tensor  # of the reply's own token, under the tuned model
 
 
 def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[float]:
     """How differently the tuned model and the base begin each question's answer."""
-    both = _tuned_and_base(passes, untuned, questions, [each.answer_ids[:4] or [0] for each in questions])
-    return [float((tuned.exp() - base.exp()).abs().sum(1).mean()) for tuned, base in both]
+    pairs = [(each.ids, each.answer_ids[:_GAP_TOKENS] or [0]) for each in questions]
+
+    def chances() -> list[torch.Tensor]:
+        return [torch.cat([*slices]).exp() for slices in passes.reply_logprobs(pairs, [q.images for q in questions])]
+
+    after = chances()
+    with untuned():
+        return [float((tuned - base).abs().sum(1).mean()) for tuned, base in zip(after, chances(), strict=True)]
+
+
+def _likeliest(slices: Slices, reply: list[int], vocabulary: int) -> _Scored:
+    ids, values, own = [], [], list[float]()
+    for rows in slices:
+        top = rows[:, :vocabulary].topk(TOP)
+        ids.append(top.indices)
+        values.append(top.values)
+        own += rows[range(len(rows)), reply[len(own) : len(own) + len(rows)]].tolist()
+    return _Scored(torch.cat(ids), torch.cat(values), torch.tensor(own))
 
 
 def _texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
@@ -109,7 +126,7 @@ def record(
 ) -> Reference:
     """A model that learned from preferences does not imitate the rows' answers, so their length says nothing of its."""
     model = passes.model.eval()
-    context = context_length(source.weights)
+    context = sizes_of(source.weights).context
     questions = choose(chat, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
     prompts = [each.ids for each in questions]
     allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
@@ -122,30 +139,39 @@ def record(
         allowed[0] = max(1, min(wanted, context - len(prompts[0])))
         replies[0] = _greedy(model, chat, questions[:1], allowed[0])[0]
 
+    pairs = [(question.ids, ids) for question, (ids, _) in zip(questions, replies, strict=True)]
+    images = [question.images for question in questions]
+    scores = [
+        _likeliest(slices, reply, len(chat.tokenizer))
+        for slices, (_, reply) in zip(passes.reply_logprobs(pairs, images), pairs, strict=True)
+    ]
+    with untuned():
+        base_scores = [
+            picked(slices, scored.top_ids.tolist())
+            for slices, scored in zip(passes.reply_logprobs(pairs, images), scores, strict=True)
+        ]
+
     probes, gaps = [], []
-    both = _tuned_and_base(passes, untuned, questions, [ids for ids, _ in replies])
-    for question, (ids, stepwise), (base_ids, _), room, (tuned, before) in zip(
-        questions, replies, base_replies, allowed, both, strict=True
+    for question, (ids, stepwise), (base_ids, _), room, scored, base in zip(
+        questions, replies, base_replies, allowed, scores, base_scores, strict=True
     ):
-        top = tuned[:, : len(chat.tokenizer)].topk(TOP)
-        base = before.gather(1, top.indices)
-        if not (top.values.isfinite().all() and base.isfinite().all()):
+        if not (scored.tuned.isfinite().all() and base.isfinite().all()):
             raise error("not_finite.output", precision=precision)
         # Token by token in a padded batch, against one pass: the same sums in another order.
-        gaps.append(tuned[range(len(ids)), ids] - torch.tensor(stepwise))
+        gaps.append(scored.own - torch.tensor(stepwise))
         probes.append(
             Probe(
                 messages=question.messages,
                 tools=question.tools,
                 prompt_ids=question.ids,
                 reply_ids=ids,
-                reply=chat.reply_text(ids),
+                reply=chat.reply_text(question.ids, ids),
                 stopped=ids[-1] in chat.stop_ids,
                 should_stop=imitates and 0 < 2 * len(question.answer_ids) <= room,
-                base_reply=chat.reply_text(base_ids),
-                top_ids=top.indices.tolist(),
-                top_texts=[_texts(chat, row) for row in top.indices.tolist()],
-                tuned=top.values.tolist(),
+                base_reply=chat.reply_text(question.ids, base_ids),
+                top_ids=scored.top_ids.tolist(),
+                top_texts=[_texts(chat, row) for row in scored.top_ids.tolist()],
+                tuned=scored.tuned.tolist(),
                 base=base.tolist(),
             )
         )

@@ -1,15 +1,19 @@
 """Compare a merged model's tensors with base plus update. This sees what is too small to show in behaviour."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import torch
 
-from webui.merge.apply import Merger, read_tensor
-from webui.merge.plan import NeedsPeft, Plan, make_plan
+from webui.merge.apply import Merger
+from webui.merge.plan import NeedsPeft, Operation, Plan, make_plan
 from webui.models.folder import CONFIG, PROCESSOR_FILES, has_processor
 from webui.models.locate import Source
 from webui.models.tensors import FLOATS, layer_name, read_tensors
+from webui.models.values import Rows, read_tensor
 from webui.problems import Problem, problem, warning
 from webui.workspace import read_json
 
@@ -25,20 +29,61 @@ class Comparison:
 
 def _precision(values: torch.Tensor) -> torch.dtype:
     """A model that was merged in bfloat16 and saved in float32 has still been through bfloat16."""
-    sample = values.flatten()[:4096]
+    sample = values.flatten()[:4096].float()
     return next(
         each for each in (torch.bfloat16, torch.float16, torch.float32) if sample.to(each).float().equal(sample)
     )
 
 
-def _matches(written: torch.Tensor, start: torch.Tensor, expected: torch.Tensor) -> bool:
-    """Within what rounding the sum, and the update before it, can explain."""
-    dtype = _precision(written)
-    rounded = expected.to(dtype).float()
-    if written.equal(start.to(dtype).float()) and (rounded != written).float().mean() > 0.1:
-        return False  # an update may be as small as the rounding, but it would have moved these
-    slack = 2 * torch.finfo(dtype).eps * (expected - start).norm() + 1e-6 * expected.norm()
-    return bool((written - expected).norm() <= 2 * (rounded - expected).norm() + slack)
+def _dot(one: torch.Tensor, other: torch.Tensor) -> float:
+    return float(torch.dot(one.flatten(), other.flatten()))
+
+
+@dataclass
+class _Sums:
+    """What the comparison needs to know of one tensor, added up over its blocks. Sizes are sums of squares."""
+
+    dtype: torch.dtype
+    count: int = 0
+    moved: int = 0  # values that the update changes even after rounding
+    is_start: bool = True  # what was written is the base's tensor
+    error: float = 0  # of what was written, against what was expected
+    rounding: float = 0  # of what was expected, rounded
+    update: float = 0
+    size: float = 0  # of what was expected
+    along: float = 0  # the written change, times the update
+
+    def add(self, written: torch.Tensor, start: torch.Tensor, expected: torch.Tensor) -> None:
+        rounded, update = expected.to(self.dtype).float(), expected - start
+        error, rounding = written - expected, rounded - expected
+        self.count += written.numel()
+        self.is_start = self.is_start and written.equal(start.to(self.dtype).float())
+        self.moved += int((rounded != written).sum()) if self.is_start else 0
+        self.error += _dot(error, error)
+        self.rounding += _dot(rounding, rounding)
+        self.update += _dot(update, update)
+        self.size += _dot(expected, expected)
+        self.along += _dot(written - start, update)
+
+    @property
+    def matches(self) -> bool:
+        """Within what rounding the sum, and the update before it, can explain."""
+        if self.is_start and self.moved > 0.1 * self.count:
+            return False  # an update may be as small as the rounding, but it would have moved these
+        slack = 2 * torch.finfo(self.dtype).eps * math.sqrt(self.update) + 1e-6 * math.sqrt(self.size)
+        return math.sqrt(self.error) <= 2 * math.sqrt(self.rounding) + slack
+
+
+def _held_to(merger: Merger, operation: Operation, file: Path, name: str, scale: float = 1) -> _Sums:
+    """The written tensor against the base plus so much of the update, a block at a time."""
+    sums = _Sums(_precision(read_tensor(file, name)))
+    stored, first = Rows(file, name), 0
+    for start, expected in merger.blocks(operation):
+        written = stored.take(first, first + len(start)).float()
+        start, expected = start.float(), expected.float()
+        sums.add(written, start, expected if scale == 1 else start.lerp(expected, scale))
+        first += len(start)
+    return sums
 
 
 def compare(candidate: Source, adapter: Source) -> Comparison | None:
@@ -60,21 +105,20 @@ def compare(candidate: Source, adapter: Source) -> Comparison | None:
         if there is None or found[there].shape != operation.shape:
             faults["dropped" if there is None and not operation.changes else "values"].append(name)
             continue
-        written = read_tensor(found[there].file, there).float()
-        start, expected = merger.start(operation).float(), merger.merged(operation).float()
-        if not written.isfinite().all():
+        held_to = partial(_held_to, merger, operation, found[there].file, there)
+        sums = held_to()
+        if not math.isfinite(sums.error):
             faults["values"].append(name)
             continue
-        precisions[_precision(written)] += operation.changes
-        if _matches(written, start, expected):
+        precisions[sums.dtype] += operation.changes
+        if sums.matches:
             continue
-        update = expected - start
-        scale = float(((written - start) * update).sum() / update.square().sum()) if operation.a else 0.0
+        scale = sums.along / sums.update if sums.update else 0.0
         if not operation.changes:
             faults["base"].append(name)
-        elif operation.a and _matches(written, start, start):
+        elif operation.a and held_to(scale=0).matches:
             faults["unmerged"].append(name)
-        elif operation.a and _matches(written, start, start + scale * update):
+        elif operation.a and held_to(scale=scale).matches:
             faults["scaled"].append(name)
             scales.append(scale)
         else:

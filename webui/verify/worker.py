@@ -49,7 +49,7 @@ def reference_for(
         return read_reference(recorder.folder)
 
 
-def _made_from(source: Source, run: Run) -> Source | None:
+def made_from(source: Source, run: Run) -> Source | None:
     """The adapter that a merged model's card names, on the base that it was trained on, if both are still here."""
     card = read_card(source.folder)
     folder = local_folder(card.adapter, run.workspace) if card.adapter else None
@@ -84,7 +84,7 @@ def checked_engine(
         try:
             card = read_card(source.folder)
             report.precision = "4-bit" if card.other_weights else card.rounded_to
-            adapter = None if source.adapter else adapter or _made_from(source, run)
+            adapter = None if source.adapter else adapter or made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
             if adapter and source.format == "safetensors" and not adapter.is_quantised:

@@ -86,14 +86,22 @@ class Builtin(Server):
             raise ApiError(400, f"Token {highest} is beyond this model's {self._model.vocabulary} tokens.", param=param)
         return prompt, images
 
+    def _call_format(self, asked: ChatRequest) -> Json | None:
+        if not asked.may_call:
+            return None
+        if self._model.call_format is None:
+            message = "The built-in engine can't read this model's tool calls. Use tool_choice \"required\", or vLLM."
+            raise ApiError(400, message, "unsupported_parameter", "tools")
+        return self._model.call_format
+
     async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
         model, (prompt, images) = self._model, await self._prompt(asked)
 
         def prepare(index: int) -> tuple[Generation, ChatShape | CompletionShape]:
             if isinstance(asked, CompletionRequest):
                 return model.generation(prompt, asked, index), CompletionShape(model.tokenizer, asked, index)
-            shape = ChatShape(model.tokenizer, prompt, asked, index)
-            return model.generation(prompt, asked, index, shape.reads_special_tokens, images), shape
+            shape = ChatShape(model.chat, prompt, asked, index, self._call_format(asked))
+            return model.generation(prompt, asked, index, images), shape
 
         made = await asyncio.to_thread(lambda: [prepare(index) for index in range(asked.choices)])
         done: list[list[Step]] = [[] for _ in made]

@@ -1,16 +1,20 @@
 """A loaded model that generates and scores. It sees token ids, and knows nothing of HTTP."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from queue import SimpleQueue
 from typing import Any
 
 import torch
 
 from webui.data.tokens import Inputs
-from webui.models.folder import cache_values, context_length
+from webui.models import attention
+from webui.models.logprobs import picked
 from webui.models.precision import stored_precision
+from webui.models.sizes import sizes_of
 from webui.models.tokenizer import declared_stop_ids, load_format
 from webui.problems import error
+from webui.serve import call_formats
 from webui.serve.builtin.batching import Batcher
 from webui.serve.builtin.generation import Generation, Sampler, Step
 from webui.serve.builtin.runners import OnnxRunner, TorchRunner
@@ -29,7 +33,7 @@ class ServedModel:
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
         self._stop_ids = declared_stop_ids(launch.settings, self.tokenizer)
         self._schemas = Schemas(self.tokenizer, self._stop_ids)
-        self._defaults, longest = launch.sampling, context_length(launch.source.weights)
+        self._defaults, longest = launch.sampling, sizes_of(launch.source.weights).context
         self._runner = (OnnxRunner if launch.source.format == "onnx" else TorchRunner)(launch)
         self._thread = ThreadPoolExecutor(1)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
@@ -47,6 +51,12 @@ class ServedModel:
         self._batcher: Batcher | None = None
         if launch.batches:
             self.facts["not_batching"] = self._start_batching(launch)
+        if isinstance(self._runner, TorchRunner) and self._batcher is None:
+            attention.use_where_needed(self._runner.model)
+
+    @cached_property
+    def call_format(self) -> dict[str, Any] | None:
+        return call_formats.response_template(self.tokenizer)
 
     def _start_batching(self, launch: Launch) -> str | None:
         """Returns why not. It is kept only if a batch gives the log-probabilities that one plain pass does."""
@@ -54,11 +64,12 @@ class ServedModel:
             return "ONNX"
         if obstacle := runner.batching_obstacle(len(self.names)) or (None if self._stop_ids else "eos_token"):
             return obstacle
-        token_bytes = cache_values(launch.source.weights) * runner.model.dtype.itemsize
+        token_bytes = sizes_of(launch.source.weights).cache_values * runner.model.dtype.itemsize
         prompts = [
             self.chat.prompt_ids([{"role": "user", "content": text}]) for text in ("Hi", "Count to three, please.")
         ]
         done: SimpleQueue[tuple[int, Step | Exception]] = SimpleQueue()
+        runner.model.set_attn_implementation("sdpa")  # the batcher makes its paged attention from that alone
         try:
             batcher = Batcher(
                 runner.model, token_bytes, self._stop_ids[0], lambda each: each.fail(RuntimeError("batch"))
@@ -78,7 +89,9 @@ class ServedModel:
             steps[index].append(step)
         for trial, own in zip(trials, steps, strict=True):
             if isinstance(own[-1], Step):
-                plain = runner.reply_logprobs(launch.name, trial.prompt, trial.reply)[range(len(own)), trial.reply]
+                plain = picked(
+                    runner.reply_logprobs(launch.name, trial.prompt, trial.reply), [[id_] for id_ in trial.reply]
+                )[:, 0]
                 if (plain - torch.tensor([step.logprob for step in own])).abs().max() <= _MOST_DIFFERENCE[
                     runner.precision
                 ]:
@@ -91,7 +104,7 @@ class ServedModel:
     def score(self, asked: ScoreRequest, images: Inputs | None = None) -> Future[list[list[float]]]:
         def work() -> list[list[float]]:
             logprobs = self._runner.reply_logprobs(asked.model, asked.prompt_ids, asked.reply_ids, images)
-            if not (scores := logprobs.gather(1, torch.tensor(asked.candidates))).isfinite().all():
+            if not (scores := picked(logprobs, asked.candidates)).isfinite().all():
                 raise error("not_finite.output", precision=self._runner.precision)
             return scores.tolist()
 
@@ -102,7 +115,6 @@ class ServedModel:
         prompt: list[int],
         asked: ChatRequest | CompletionRequest,
         index: int,
-        keeps_special: bool = False,
         images: Inputs | None = None,
     ) -> Generation:
         is_chat, schema = isinstance(asked, ChatRequest), asked.schema_to_follow()
@@ -112,7 +124,7 @@ class ServedModel:
             max_tokens=min(asked.limit or self.context, self.context - len(prompt)),
             top=asked.rivals,
             sampler=Sampler(asked, self._defaults, index),
-            stream=TextStream(self.tokenizer, asked.stops, [] if is_chat else prompt[-4:], keeps_special),
+            stream=TextStream(self.tokenizer, asked.stops, [] if is_chat else prompt[-4:], keeps_special=is_chat),
             constraint=self._schemas.constraint(*schema) if schema else None,
             stop_ids=self._stop_ids,
             vocabulary=self.vocabulary,

@@ -2,39 +2,48 @@
 
 from typing import Any
 
+from webui.data.thinking import ThinkingSplitter
+from webui.data.tokens import ChatFormat
 from webui.serve.builtin.generation import Step
-from webui.serve.builtin.text import ThinkingSplitter
-from webui.serve.builtin.tools import CallReader
-from webui.serve.calls import ForcedCall
+from webui.serve.calls import CallReader, ForcedCall, Said
 from webui.serve.requests import ChatRequest, CompletionRequest
 
 
 class ChatShape:
-    def __init__(self, tokenizer: Any, prompt: list[int], asked: ChatRequest, index: int) -> None:
-        self._tokenizer, self._logprobs, self._index = tokenizer, asked.logprobs, index
+    """Its steps' text has the control tokens in it, since they mark the reasoning and the calls."""
+
+    def __init__(
+        self, chat: ChatFormat, prompt: list[int], asked: ChatRequest, index: int, call_format: dict[str, Any] | None
+    ) -> None:
+        self._chat, self._logprobs, self._index = chat, asked.logprobs, index
         is_free = asked.schema_to_follow() is None  # a schema leaves no room for thinking
-        self._splitter = ThinkingSplitter(is_free and tokenizer.decode(prompt[-6:]).rstrip().endswith("<think>"))
-        self._reader: CallReader | ForcedCall | None = ForcedCall() if asked.forced else None
-        if asked.tools and asked.tool_choice != "none" and is_free:
-            self._reader = CallReader(tokenizer, prompt, asked.tools)
-        self.reads_special_tokens = isinstance(self._reader, CallReader)
+        self._splitter = ThinkingSplitter(chat.marks, is_free and chat.opens_thinking(prompt))
+        self._reader: CallReader | ForcedCall | None = None
+        if asked.forced:
+            self._reader = ForcedCall()
+        elif call_format:
+            self._reader = CallReader(call_format, asked.tools or [])
         self._first, self._calls = True, 0
         self._most_calls = 1 if (asked.model_extra or {}).get("parallel_tool_calls") is False else None
 
     def _token(self, token: int, logprob: float) -> dict[str, Any]:
-        text = self._tokenizer.decode([token])
+        text = self._chat.tokenizer.decode([token])
         return {
             "token": text,
             "logprob": max(logprob, -9999.0),
             "bytes": None if "\ufffd" in text else [*text.encode()],
         }
 
+    def _read(self, text: str, last: bool) -> Said:
+        reasoning, answer = self._splitter.add(text, last)
+        said = self._reader.add(answer, last) if self._reader else Said(answer)
+        plain = self._chat.without_control_tokens
+        return Said(plain(said.answer), plain(reasoning + said.reasoning), said.calls)
+
     def choice(self, steps: list[Step], streaming: bool) -> dict[str, Any]:
         reason = steps[-1].finish_reason
-        text, last = "".join(step.text for step in steps), reason is not None
-        reasoning, answer, calls = (
-            self._reader.add(text, last) if self._reader else (*self._splitter.add(text, last), [])
-        )
+        said = self._read("".join(step.text for step in steps), last=reason is not None)
+        reasoning, answer, calls = said.reasoning, said.answer, said.calls
         message: dict[str, Any] = ({"role": "assistant"} if self._first else {}) | {"content": answer}
         if calls := calls[: self._most_calls and self._most_calls - self._calls]:
             numbered = [each | {"index": number} for number, each in enumerate(calls, self._calls)]

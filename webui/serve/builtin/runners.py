@@ -9,8 +9,9 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from webui import programs
 from webui.data.tokens import Inputs
-from webui.models import load
-from webui.models.folder import ONNX, odd_layers
+from webui.models import attention, load
+from webui.models.folder import ONNX, odd_layers, tunes_experts
+from webui.models.logprobs import Slices, reply_logprobs
 from webui.serve.builtin.generation import Generation
 from webui.serve.launch import Launch
 
@@ -21,6 +22,7 @@ class TorchRunner:
         base = launch.settings.model_copy(update={"adapter": None, "weights": launch.source.weights})
         self.model = load.load_model(base, self.precision, with_adapter=bool(launch.settings.adapter))
         self._sees = base.vision
+        self._tunes_experts = any(each.adapter and tunes_experts(each.adapter) for each in launch.served.values())
         self._adapters = {name: f"adapter{at}" for at, (name, each) in enumerate(launch.served.items()) if each.adapter}
         for name, key in self._adapters.items():
             self.model = load.add_adapter(self.model, launch.served[name], key).eval()
@@ -42,17 +44,17 @@ class TorchRunner:
             return min(others)
         if self._sees:
             return "images"
-        if (kind := self.model.config.get_text_config()._attn_implementation) != "sdpa":
+        if self._tunes_experts:
+            return "experts"  # PEFT swaps their weights during each pass, so no two passes may be under way
+        if (kind := self.model.config.get_text_config()._attn_implementation) not in attention.LIKE_SDPA:
             return kind  # the batcher would switch it to one that scoring can't use
         if len({each.device for each in self.model.parameters()}) > 1:
             return "device_map"
         return "adapters" if models > 1 else None  # a batch has one adapter, and its cache knows only tokens
 
-    def reply_logprobs(
-        self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None
-    ) -> torch.Tensor:
+    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:
         with self.speaking_as(name):
-            return load.reply_logprobs(self.model, prompt, reply, images)
+            yield from reply_logprobs(self.model, prompt, reply, images)
 
     @torch.no_grad()
     def run(self, generation: Generation) -> None:
@@ -89,13 +91,11 @@ class OnnxRunner:
         self._graph = Graph(launch.source.weights / ONNX)
         self.rows = self._graph.vocabulary
 
-    def reply_logprobs(
-        self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None
-    ) -> torch.Tensor:
+    def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:
         """In two passes, so that the check covers the cache."""
         logits, cache = self._graph.step([prompt], None)
         rows = [logits[0, -1:], *([self._graph.step([reply[:-1]], cache)[0][0]] if reply[:-1] else [])]
-        return torch.cat([torch.from_numpy(each) for each in rows]).log_softmax(-1)
+        return (torch.from_numpy(each).log_softmax(-1) for each in rows)
 
     def run(self, generation: Generation) -> None:
         ids, cache = generation.prompt, None

@@ -8,6 +8,7 @@ import torch
 from llguidance import LLMatcher, hf
 
 from webui.serve.http import ApiError
+from webui.serve.requests import JSON_SPACING
 
 
 class Constraint:
@@ -32,10 +33,8 @@ class Schemas:
         return hf.from_tokenizer(self._tokenizer, eos_token=list(self._stop_ids) or None)
 
     def constraint(self, schema: dict[str, Any], param: str) -> Constraint:
-        # Free white space would let a model that is at a loss write nothing else for ever.
-        spacing: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
         try:
-            matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_json_schema(schema, spacing), log_level=0)
+            matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_json_schema(schema, JSON_SPACING), log_level=0)
             cause = matcher.get_error()
         except (ValueError, RecursionError) as refused:
             cause = str(refused)

@@ -2,14 +2,9 @@
 
 from typing import Any
 
-_OPEN, _CLOSE = "<think>", "</think>"
+from webui.data.thinking import begun_mark
+
 _WINDOW = 32  # tokens decoded together; decoding the whole reply at each step would be quadratic
-
-
-def _could_begin(text: str, marks: list[str]) -> int:
-    """The length of the longest end of `text` with which one of the marks begins."""
-    sizes = (size for mark in marks for size in range(1, min(len(mark), len(text) + 1)) if text.endswith(mark[:size]))
-    return max(sizes, default=0)
 
 
 class TextStream:
@@ -37,37 +32,6 @@ class TextStream:
         if found := [self._held.index(stop) for stop in self._stops if stop in self._held]:
             self.stopped = True
             return self._held[: min(found)]
-        ready = len(self._held) - (0 if last else _could_begin(self._held, self._stops))
+        ready = len(self._held) - (0 if last else begun_mark(self._held, self._stops))
         sent, self._held = self._held[:ready], self._held[ready:]
         return sent
-
-
-class ThinkingSplitter:
-    """Moves a leading <think> block out of the answer, as clients expect of a reasoning model."""
-
-    def __init__(self, opened_by_prompt: bool) -> None:
-        self._part = "thinking" if opened_by_prompt else "start"
-        self._held = ""
-
-    def add(self, text: str, last: bool) -> tuple[str, str]:
-        """More reasoning, and more answer."""
-        self._held += text
-        reasoning = ""
-        if self._part == "start":
-            if (begun := self._held.lstrip()).startswith(_OPEN):
-                self._part, self._held = "thinking", begun.removeprefix(_OPEN)
-            elif last or not _OPEN.startswith(begun):
-                self._part = "answer"
-        if self._part == "thinking":
-            reasoning, closed, self._held = self._held.partition(_CLOSE)
-            if closed:
-                self._part = "gap"
-            elif not last and (size := _could_begin(reasoning, [_CLOSE])):
-                reasoning, self._held = reasoning[:-size], reasoning[-size:]
-        if self._part == "gap":
-            self._held = self._held.lstrip()
-            self._part = "answer" if self._held else "gap"
-        if self._part != "answer":
-            return reasoning, ""
-        answer, self._held = self._held, ""
-        return reasoning, answer

@@ -1,10 +1,12 @@
 """Another engine's replies in exactly OpenAI's shape: with what it requires, and without the engine's own additions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from webui.serve.calls import ForcedCall
+from webui.serve.calls import CallReader, ForcedCall
+from webui.serve.client import reasoning_of
 from webui.serve.http import ApiError
 
 Json = dict[str, Any]
@@ -45,10 +47,11 @@ def _without_nulls(value: Json) -> Json:
 class Conformer:
     """For one request, since a stream's last chunk depends on those before it."""
 
-    def __init__(self, top_logprobs: int = 0, is_forced_call: bool = False) -> None:
+    def __init__(self, top_logprobs: int = 0, reader: Callable[[], CallReader | ForcedCall] | None = None) -> None:
+        """`reader` is for a reply whose tool calls the engine leaves in the text."""
         self._top = top_logprobs
-        self._forced = defaultdict[int, ForcedCall](ForcedCall) if is_forced_call else None
-        self._calling: set[int] = set()
+        self._readers = defaultdict[int, CallReader | ForcedCall](reader) if reader else None
+        self._calls = Counter[int]()  # by choice
 
     def choice(self, found: Json, first_index: int, streaming: bool) -> Json:
         index, reason = first_index + found.get("index", 0), found.get("finish_reason")
@@ -58,24 +61,23 @@ class Conformer:
             said = {"text": found["text"], "logprobs": _completion_logprobs(found.get("logprobs"))}
             return {"index": index, "finish_reason": reason} | said
         given = found["delta" if streaming else "message"]
-        if self._forced is not None:
-            _, text, made = self._forced[index].add(given.get("content") or "", last=reason is not None)
-            given = given | {
-                "content": text,
-                "tool_calls": [each | ({"index": 0} if streaming else {}) for each in made],
-            }
+        if self._readers is not None:
+            read = self._readers[index].add(given.get("content") or "", last=reason is not None)
+            if streaming:
+                read.calls = [call | {"index": at} for at, call in enumerate(read.calls, self._calls[index])]
+            given = given | {"content": read.answer, "tool_calls": read.calls}
         calls = [_without_nulls(each) for each in given.get("tool_calls") or ()]
-        self._calling |= {index} if calls else set()
+        self._calls[index] += len(calls)
         message = {"content": given.get("content") or (None if calls else "")}
         message |= {"role": "assistant"} if given.get("role") else {}
         message |= {"tool_calls": calls} if calls else {}
-        if reasoning := given.get("reasoning_content") or given.get("reasoning"):
+        if reasoning := reasoning_of(given):
             message["reasoning_content"] = reasoning
         return {
             "index": index,
             "delta" if streaming else "message": message if streaming else message | {"refusal": None},
             "logprobs": _chat_logprobs(found.get("logprobs"), self._top),
-            "finish_reason": "tool_calls" if reason == "stop" and index in self._calling else reason,
+            "finish_reason": "tool_calls" if reason == "stop" and self._calls[index] else reason,
         }
 
 

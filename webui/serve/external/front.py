@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import anyio
 import httpx
 
+from webui.serve.calls import CallReader, ForcedCall
 from webui.serve.client import sse_data
 from webui.serve.external import conform
 from webui.serve.external.upstream import Upstream, refusal
@@ -43,12 +45,22 @@ class Front(Server):
         prefixes = [asked.prompt_ids + asked.reply_ids[:at] for at in range(len(asked.reply_ids))]
         return await self._upstream.score(asked.model, prefixes, asked.candidates)
 
+    def _chat_request(self, asked: ChatRequest) -> tuple[Json, conform.Conformer]:
+        body = asked.plain()
+        if asked.forced and (schema := asked.schema_to_follow()):
+            wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema[0]}}
+            body |= {"tool_choice": "none", "response_format": wanted}
+            return body, conform.Conformer(
+                asked.rivals, ForcedCall
+            )
+        if asked.may_call and (call_format := self._upstream.unread_calls()):
+            reader = partial(CallReader, call_format, asked.tools or [])
+            return body | {"tool_choice": "none", "skip_special_tokens": False}, conform.Conformer(asked.rivals, reader)
+        return body, conform.Conformer(asked.rivals)
+
     async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
         if isinstance(asked, ChatRequest):
-            body, conformer = asked.plain(), conform.Conformer(asked.rivals, bool(asked.forced))
-            if asked.forced and (schema := asked.schema_to_follow()):
-                wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema[0]}}
-                body |= {"tool_choice": "none", "response_format": wanted}
+            body, conformer = self._chat_request(asked)
         else:
             body, conformer = asked.model_dump(exclude_none=True) | {"max_tokens": asked.limit}, conform.Conformer()
         body |= {"stream_options": {"include_usage": True}} if asked.stream else {}

@@ -52,6 +52,10 @@ class Upstream(ABC):
                 return problem(key, **params)
         return None
 
+    def unread_calls(self) -> dict[str, Any] | None:
+        """The format of the model's tool calls, if the engine has no parser for it and the front must read them."""
+        return None
+
     @abstractmethod
     async def describe(self) -> dict[str, Any]:
         """Its `context`, its `precisions`, and whether it `takes_tools`."""

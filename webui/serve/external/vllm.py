@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 
 from webui.devices import held_cards
 from webui.models.precision import stored_precision
+from webui.models.tool_template import lacks_tools, with_tools
+from webui.serve import call_formats
 from webui.serve.external import vllm_flags
 from webui.serve.external.upstream import Upstream
+from webui.serve.requests import JSON_SPACING
 
 _POSITIONS = 24  # in one request, whose candidates may number 128
 _SIGNS = (
@@ -26,6 +29,14 @@ _SIGNS = (
 )
 
 
+def _spaced(wanted: dict[str, Any]) -> dict[str, Any]:
+    """A response format with the built-in engine's separators. vLLM's own have no spaces."""
+    if wanted["type"] == "text":
+        return wanted
+    named = wanted.get("json_schema") or {"name": "reply", "schema": {"type": "object"}}
+    return {"type": "json_schema", "json_schema": named | {"schema": {"x-guidance": JSON_SPACING} | named["schema"]}}
+
+
 class Vllm(Upstream):
     title = "vLLM"
     unsupported: ClassVar = {"best_of": (1,), "suffix": ("",), "functions": ([],)}
@@ -43,7 +54,14 @@ class Vllm(Upstream):
             "takes_images": self.launch.settings.vision,
         }
 
+    def unread_calls(self) -> dict[str, Any] | None:
+        """Its parser for Phi-4-mini belongs to a template of its own, and streams nothing."""
+        template = self.launch.template
+        return call_formats.by_sign(with_tools(template)) if lacks_tools(template) else None
+
     def translate(self, body: dict[str, Any]) -> dict[str, Any]:
+        if "response_format" in body:
+            body = body | {"response_format": _spaced(body["response_format"])}
         turns = [
             each | {"reasoning": each["reasoning_content"]} if "reasoning_content" in each else each
             for each in body.get("messages", ())

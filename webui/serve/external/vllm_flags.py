@@ -5,11 +5,14 @@ import math
 import re
 from typing import Any
 
+from webui.data import thinking
 from webui.devices import Device
 from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES, overflows_float16, text_config
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, quantisation, wanted_precision
+from webui.models.sizes import sizes_of
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
+from webui.models.tool_template import lacks_tools, with_tools
 from webui.problems import Problem, error, problem
 from webui.serve.launch import Launch, with_flags
 from webui.workspace import read_json
@@ -33,6 +36,7 @@ _TOOL_PARSERS = (
     ("\n<arg_key>", "glm45"),
     ("<arg_key>", "glm47"),
     ("<tool_call>", "hermes"),
+    ("<|tool_call|>", "granite"),
     ("[TOOL_CALLS]", "mistral"),
     ("<|channel|>", "openai"),
     ("<｜tool▁calls▁begin｜>", "deepseek_v3"),
@@ -40,7 +44,11 @@ _TOOL_PARSERS = (
     ("<|tool_call_start|>", "lfm2"),
     ("ipython", "llama3_json"),
 )
-_REASONING_PARSERS = (("qwen", "qwen3"), ("glm", "glm45"), ("olmo", "olmo3"), ("", "deepseek_r1"))
+_REASONING_PARSERS = {thinking.GEMMA: "gemma4", thinking.MISTRAL: "mistral", thinking.HARMONY: "openai_gptoss"}
+# For <think>, by a part of the model's type.
+_THINK_PARSERS = (("qwen", "qwen3"), ("glm", "glm45"), ("olmo", "olmo3"), ("", "deepseek_r1"))
+# It would take these from generation_config.json, the first as a cap on every request. Other engines don't.
+_UNSET = dict.fromkeys(("max_new_tokens", "presence_penalty", "frequency_penalty"))
 _PARALLEL = re.compile(r"--(tensor|pipeline|data)[-_]parallel[-_]size|-[tpd]p\b|--nnodes|-n\b")
 
 
@@ -89,7 +97,7 @@ def splits_evenly(config: dict[str, Any], parts: int) -> bool:
 
 def _parallel(launch: Launch, cards: int) -> dict[str, list[str]]:
     """As many cards as the heads allow share each layer, and the rest take layers of their own."""
-    config, own = text_config(launch.source.weights), " ".join(launch.flags)
+    config, own = sizes_of(launch.source.weights).config, " ".join(launch.flags)
     asked = re.search(r"(?:--tensor[-_]parallel[-_]size|-tp)[ =](\d+)", own)
     if asked and not splits_evenly(config, parts := max(1, int(asked[1]))):
         sizes = [each for each in range(1, 17) if splits_evenly(config, each)]
@@ -123,6 +131,22 @@ def _memory_share(cards: list[Device], reserved_bytes: int | None) -> dict[str, 
     return {"--gpu-memory-utilization": [f"{share:.2f}"]} if shares else {}
 
 
+def _reply_flags(launch: Launch) -> dict[str, list[str]]:
+    """What it needs to tell reasoning and tool calls from the answer."""
+    flags: dict[str, list[str]] = {}
+    if parser := tool_parser(launch.template):
+        flags |= {"--enable-auto-tool-choice": [], "--tool-call-parser": [parser]}
+    if lacks_tools(launch.template):
+        flags["--chat-template"] = [with_tools(launch.template)]
+    if launch.can_think:
+        family = text_config(launch.source.weights).get("model_type", "")
+        for_think = next(name for sign, name in _THINK_PARSERS if sign in family)
+        flags["--reasoning-parser"] = [_REASONING_PARSERS.get(thinking.marks_of(launch.template), for_think)]
+        if launch.thinking_is_off:  # or the parser would take the whole answer for reasoning
+            flags["--default-chat-template-kwargs"] = [json.dumps({"enable_thinking": False})]
+    return flags
+
+
 def arguments(
     launch: Launch, cards: list[Device], reserved_bytes: int | None, listen: dict[str, list[str]]
 ) -> list[str]:
@@ -133,9 +157,10 @@ def arguments(
         "--served-model-name": [f"base:{launch.name}" if source.adapter else launch.name],
         "--dtype": [precision(launch, cards)],
         "--max-model-len": [str(launch.context or "auto")],
-        "--override-generation-config": [json.dumps(launch.sampling)],
-        # Free white space would let a model that is at a loss write nothing else for ever.
-        "--structured-outputs-config": [json.dumps({"backend": "xgrammar", "disable_any_whitespace": True})],
+        "--override-generation-config": [json.dumps(launch.sampling | _UNSET)],
+        # The built-in engine's library, so that both take the same schemas.
+        "--structured-outputs-config": [json.dumps({"backend": "guidance", "disable_any_whitespace": True})],
+        "--tokenizer-mode": ["hf"],  # for Mistral it would take another tokenizer, and not the template of training
     }
     if settings.tokenizer != source.weights:
         flags["--tokenizer"] = [str(settings.tokenizer)]
@@ -150,11 +175,7 @@ def arguments(
             "--max-loras": [str(min(len(adapters), 8))],
             "--max-cpu-loras": [str(len(adapters))],
         }
-    if parser := tool_parser(launch.template):
-        flags |= {"--enable-auto-tool-choice": [], "--tool-call-parser": [parser]}
-    if launch.thinks:
-        family = text_config(source.weights).get("model_type", "")
-        flags["--reasoning-parser"] = [next(name for sign, name in _REASONING_PARSERS if sign in family)]
+    flags |= _reply_flags(launch)
     flags |= {"--trust-remote-code": []} if source.trust_remote_code else {}
     # On a CPU, compiling takes minutes and gains little.
     flags |= _parallel(launch, len(cards))

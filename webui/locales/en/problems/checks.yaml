@@ -96,8 +96,10 @@ prompt_mismatch:
     message: Rows without a system prompt ({count:,}) get the template's own, while the others keep theirs.
     fix: Set a system prompt to give those rows yours.
   reasoning:
-    message: 'Rows with reasoning, which this model''s template leaves out: {count:,}. The first is line {line} of {file}.'
-    fix: Only their answers are learned. Choose a reasoning model, or put the reasoning in the answer.
+    message: 'Rows with reasoning, which this model''s template leaves out or switches off: {count:,}. The first is
+      line {line} of {file}.'
+    fix: Only their answers are learned. Choose a model that thinks by default, or put the reasoning in the answer without
+      tags.
   shared:
     message: The adapter {adapter} has another chat template than the others, and a server has only one.
     fix: Deploy it on its own.

@@ -14,6 +14,9 @@ api_error:
   finish_reason:
     message: A reply ended with the finish_reason {reason}, which OpenAI clients reject.
     fix: Update the server, or deploy with the built-in engine.
+  only_reasoning:
+    message: Every reply ended with its reasoning, and had no answer.
+    fix: Check that the training rows have an answer after the reasoning, and the engine's reasoning parser.
   empty:
     message: Every reply was empty.
     fix: Check the training data and the chat template.
@@ -91,6 +94,12 @@ engine_failed:
     fix: The built-in engine would tell.
     button: Use the built-in engine
 export_unsupported:
+  gguf_experts:
+    message: This {type} model is a mixture of experts, and Tuneproof writes GGUF for dense models only.
+    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter is then used.
+  experts:
+    message: This {type} model is a mixture of experts, and its experts can't be quantised here.
+    fix: Deploy it on vLLM with the engine flags "--quantization fp8", which rounds it as it loads.
   family:
     message: Tuneproof writes GGUF for {known}, and this is a "{type}" model.
     fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.

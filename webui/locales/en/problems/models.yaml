@@ -24,7 +24,18 @@ merge_unsupported:
   combine:
     message: '{adapter} is more than a plain LoRA, so it can''t be weighted or combined.'
     fix: Merge it alone.
+  experts:
+    message: '{adapter} tunes a mixture''s experts, and PEFT can''t weight or combine such an adapter.'
+    fix: Merge it alone, or train with LoRA targets that leave the experts out.
+experts_untrained:
+  any:
+    message: The experts, which are {share:.0%} of this model, are not trained.
+    fix: To train them, start a new run with LoRA or rsLoRA, and without LoRA dropout.
 precision_raised:
+  too_large:
+    message: In float32 the merged model needs about {needed:.0f} GB to serve, and the GPU has {total:.0f} GB.
+    fix: The adapter keeps all of the update on the 16-bit base, in about {unmerged:.0f} GB.
+    button: Deploy the adapter
   any:
     message: 'Saved in {dtype}: rounding to the base''s {base} would have kept only {kept:.0%} of the update.'
     fix: Load it in {dtype}, as its config says.
@@ -84,6 +95,8 @@ slow_path:
   differs:
     message: With shared beginnings, the first batch's loss was {difference:.2g} nats off. So it trains on padded batches,
       which is slower and exact.
+  logits:
+    message: This model's loss can't be computed a slice at a time ({cause}), so long answers take more memory than estimated.
   serving:
     message: The built-in engine answers one request at a time for this model ({cause}).
     fix: For more, deploy it on vLLM.

@@ -14,6 +14,9 @@ api_error:
   finish_reason:
     message: 回答的 finish_reason 为 {reason}，OpenAI 客户端会拒绝它。
     fix: 请升级该服务，或改用内置引擎部署。
+  only_reasoning:
+    message: 所有回答都只有推理过程，没有答案。
+    fix: 请检查训练数据的推理之后是否有答案，以及引擎的推理解析器。
   empty:
     message: 所有回答都是空的。
     fix: 请检查训练数据和对话模板。
@@ -91,6 +94,12 @@ engine_failed:
     fix: 用内置引擎可以判断。
     button: 改用内置引擎
 export_unsupported:
+  gguf_experts:
+    message: 这个 {type} 模型是混合专家模型，而 Tuneproof 只能为稠密模型写出 GGUF。
+    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，届时会使用它自带的转换脚本。
+  experts:
+    message: 这个 {type} 模型是混合专家模型，它的专家层无法在这里量化。
+    fix: 请用 vLLM 部署，并加上引擎参数“--quantization fp8”，在加载时量化。
   family:
     message: Tuneproof 只能为 {known} 写出 GGUF，而这是“{type}”模型。
     fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。

@@ -24,7 +24,18 @@ merge_unsupported:
   combine:
     message: '{adapter} 不是普通的 LoRA，无法加权或组合。'
     fix: 请单独合并它。
+  experts:
+    message: '{adapter} 微调了混合专家模型的专家层，PEFT 无法对这类适配器加权或组合。'
+    fix: 请单独合并它，或在训练时让 LoRA 目标层不包含专家层。
+experts_untrained:
+  any:
+    message: 专家层占该模型的 {share:.0%}，本次不会训练。
+    fix: 如需训练专家层，请用 LoRA 或 rsLoRA 重新开始一次训练，并且不要设置 LoRA dropout。
 precision_raised:
+  too_large:
+    message: 合并后的模型以 float32 部署约需 {needed:.0f} GB，而 GPU 只有 {total:.0f} GB。
+    fix: 直接部署适配器可在 16 位基座上保留全部更新，约需 {unmerged:.0f} GB。
+    button: 部署适配器
   any:
     message: 已保存为 {dtype}：若舍入到基座的 {base}，更新只能保留 {kept:.0%}。
     fix: 请按配置文件所写，以 {dtype} 加载。
@@ -79,6 +90,8 @@ slow_path:
     message: 该模型不接受共用开头的输入（{cause}）。将使用填充批次训练，速度较慢，但学到的内容相同。
   differs:
     message: 共用开头时，第一个批次的损失偏差了 {difference:.2g} 奈特。因此改用填充批次训练，速度较慢，但结果准确。
+  logits:
+    message: 这个模型的损失无法分片计算（{cause}），因此较长的回答会比估算占用更多内存。
   serving:
     message: 对这个模型，内置引擎一次只处理一个请求（{cause}）。
     fix: 需要更高并发请使用 vLLM 部署。

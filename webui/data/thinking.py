@@ -1,0 +1,112 @@
+"""How each family of models marks its reasoning, and how to tell the reasoning from the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+ROOM_TOKENS = 2048  # that a check or an evaluation allows for reasoning, beyond the answer
+
+
+@dataclass(frozen=True)
+class Marks:
+    open: str
+    close: str
+    headers: tuple[str, ...] = ()  # what may stand before the answer, and is no part of it
+
+    def is_open_after(self, prompt: str) -> bool:
+        """Whether the prompt has begun the reasoning, so that the reply goes on inside it."""
+        return prompt.rstrip().endswith(self.open.rstrip())
+
+    def is_closed_after(self, prompt: str) -> bool:
+        """Whether the prompt has ended the reasoning, which is how a template switches thinking off."""
+        return prompt.rstrip().endswith(self.close)
+
+
+THINK = Marks("<think>", "</think>")
+GEMMA = Marks("<|channel>thought\n", "<channel|>")
+MISTRAL = Marks("[THINK]", "[/THINK]")
+HARMONY = Marks(  # gpt-oss
+    "<|channel|>analysis<|message|>",
+    "<|end|>",
+    headers=(
+        "<|start|>assistant",
+        "<|channel|>final<|message|>",
+        "<|channel|>final <|constrain|>json<|message|>",
+        "<|channel|>commentary<|message|>",
+    ),
+)
+_BY_SIGN = {"<|channel|>": HARMONY, "<|channel>": GEMMA, "[THINK]": MISTRAL}
+
+
+def marks_of(template: str) -> Marks:
+    """Some models write <think> though their template never names it, so that is the default."""
+    return next((marks for sign, marks in _BY_SIGN.items() if sign in template), THINK)
+
+
+def shown(reasoning: str, answer: str) -> str:
+    """A reply as reports show it, in one form for every family."""
+    if not reasoning.strip():
+        return answer
+    if not answer:
+        return THINK.open + reasoning.strip()
+    return THINK.open + reasoning.strip() + THINK.close + answer
+
+
+def answer_in(reply: str) -> str:
+    """The answer of a reply that `shown` wrote. It is empty if the reply ended within its reasoning."""
+    if THINK.close in reply:
+        return reply.rpartition(THINK.close)[2]
+    return "" if reply.startswith(THINK.open) else reply
+
+
+def begun_mark(text: str, marks: Sequence[str]) -> int:
+    """The length of the longest end of `text` with which one of the marks begins."""
+    sizes = (size for mark in marks for size in range(1, min(len(mark), len(text) + 1)) if text.endswith(mark[:size]))
+    return max(sizes, default=0)
+
+
+class ThinkingSplitter:
+    """Moves a leading block of reasoning out of the answer, as the text arrives."""
+
+    def __init__(self, marks: Marks, opened_by_prompt: bool) -> None:
+        self._marks = marks
+        self._part = "thinking" if opened_by_prompt else "start"
+        self._held = ""
+
+    def add(self, text: str, last: bool) -> tuple[str, str]:
+        """More reasoning, and more answer."""
+        self._held += text
+        if self._part == "start":
+            self._look_for_opening(last)
+        reasoning = self._take_reasoning(last) if self._part == "thinking" else ""
+        if self._part == "gap":
+            self._skip_gap()
+        if self._part != "answer":
+            return reasoning, ""
+        answer = self._held
+        self._held = ""
+        return reasoning, answer
+
+    def _look_for_opening(self, last: bool) -> None:
+        begun = self._held.lstrip()
+        if begun.startswith(self._marks.open):
+            self._part = "thinking"
+            self._held = begun.removeprefix(self._marks.open)
+        elif last or not self._marks.open.startswith(begun):
+            self._part = "gap" if self._marks.headers else "answer"
+
+    def _take_reasoning(self, last: bool) -> str:
+        reasoning, closed, self._held = self._held.partition(self._marks.close)
+        if closed:
+            self._part = "gap"
+        elif not last and (size := begun_mark(reasoning, [self._marks.close])):
+            self._held = reasoning[-size:]
+            return reasoning[:-size]
+        return reasoning
+
+    def _skip_gap(self) -> None:
+        for header in self._marks.headers:
+            self._held = self._held.lstrip().removeprefix(header)
+        self._held = self._held.lstrip()
+        may_become_header = any(header.startswith(self._held) for header in self._marks.headers)
+        if self._held and not may_become_header:
+            self._part = "answer"

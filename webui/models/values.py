@@ -1,0 +1,40 @@
+"""A stored tensor's values. They are mapped, not read, and count as this process's memory once they are touched."""
+
+import math
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+
+_MAPPED_VALUES = 2**25
+
+
+def read_tensor(file: Path, name: str) -> torch.Tensor:
+    """The file stays mapped only for as long as the tensor lives."""
+    with safe_open(file, "pt") as opened:
+        return opened.get_tensor(name)
+
+
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    """A tensor of any shape can be worked on as rows of its last axis."""
+    return math.prod(shape[:-1]), math.prod(shape[-1:])
+
+
+class Rows:
+    """Goes through a tensor of any size in little memory: now and then it maps the file anew."""
+
+    def __init__(self, file: Path, name: str) -> None:
+        self._file, self._name = file, name
+        self._map()
+
+    def _map(self) -> None:
+        values = read_tensor(self._file, self._name)
+        self._rows = values.view(as_matrix(tuple(values.shape)))
+        self._touched = 0
+
+    def take(self, first: int, last: int) -> torch.Tensor:
+        if self._touched > _MAPPED_VALUES:
+            self._map()
+        rows = self._rows[first:last]
+        self._touched += rows.numel()
+        return rows

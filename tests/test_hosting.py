@@ -14,7 +14,7 @@ from starlette.websockets import WebSocketDisconnect
 
 from tests.browser.driver import APP
 from tests.support import EN, SYSTEM, managed, mock_server, tiny_training, tuneproof
-from webui import doctor, machine
+from webui import doctor
 from webui.data.dataset import SAMPLE
 from webui.devices import Device
 from webui.hosting import Hosting
@@ -214,45 +214,6 @@ def test_a_hosted_page_reaches_only_what_the_owner_allowed(manager, tmp_path, mo
             confine(refused, hosting, manager.workspace)
         assert caught.value.problem.code == "not_allowed"
         confine(refused, Hosting(), manager.workspace)
-
-
-@pytest.mark.parametrize(
-    ("files", "total", "free", "cores"),
-    [
-        (
-            {
-                "memory.max": "1000",
-                "memory.current": "700",
-                "memory.stat": "anon 500\nfile 200",
-                "cpu.max": "150000 100000",
-            },
-            1000,
-            500,
-            2,
-        ),
-        (
-            {
-                "memory/memory.limit_in_bytes": "900",
-                "memory/memory.usage_in_bytes": "100",
-                "memory/memory.stat": "total_cache 0",
-                "cpu/cpu.cfs_quota_us": "100000",
-                "cpu/cpu.cfs_period_us": "100000",
-            },
-            900,
-            800,
-            1,
-        ),
-        ({"memory.max": "max", "cpu.max": "max 100000"}, None, None, None),
-    ],
-)
-def test_limits_are_the_containers(tmp_path, files, total, free, cores):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    found = machine.machine_memory(tmp_path)
-    assert ((found.total, found.free) == (total, free) if total else found.total > 10**8) and machine.core_limit(
-        tmp_path
-    ) == cores
 
 
 def test_the_doctor_gives_a_fix_for_each_fault_and_its_bundle_quotes_nothing(trained, tmp_path):

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import tiny_training
 from webui import devices
 from webui.devices import Device, device_environment, list_devices
+from webui.jobs.admit import admit
 from webui.jobs.schedule import Claim, Decision, Need, decide
+from webui.problems import ProblemError
 
 GB = 2**30
 CPU = Device("cpu", "CPU", 64 * GB)
@@ -84,6 +87,10 @@ def test_no_device_is_overbooked_and_every_wait_names_a_job(needs, machine):
         assert sum(claim.held.get(device.id, 0) for claim in running) <= device.total_bytes
 
 
+def refuse(status):
+    raise pynvml.NVMLError(status)
+
+
 @pytest.fixture
 def three_cards(monkeypatch):
     described = {
@@ -93,6 +100,7 @@ def three_cards(monkeypatch):
         "nvmlDeviceGetHandleByIndex": lambda index: index,
         "nvmlDeviceGetUUID": lambda card: f"GPU-{card}abc",
         "nvmlDeviceGetCudaComputeCapability": lambda card: (8, 6),
+        "nvmlDeviceGetMigMode": lambda card: refuse(pynvml.NVML_ERROR_NOT_SUPPORTED),
         "nvmlDeviceGetName": lambda card: "card",
         "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(total=24 * GB, used=card * GB),
         "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=5),
@@ -123,3 +131,56 @@ def test_a_worker_sees_only_its_own_card():
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
     assert device_environment({"cpu": 1})["CUDA_VISIBLE_DEVICES"] == ""
+
+
+@pytest.fixture
+def sliced_card(three_cards, monkeypatch):
+    """The second card is in MIG mode with two slices. As in a container, NVML tells nothing of its whole memory."""
+    sizes = {0: 24 * GB, 2: 24 * GB, "small": 10 * GB, "large": 20 * GB}
+    slices = {0: "small", 3: "large"}
+
+    def memory(handle):
+        return SimpleNamespace(total=sizes.get(handle) or refuse(pynvml.NVML_ERROR_NO_PERMISSION), used=0)
+
+    described = {
+        "nvmlDeviceGetMigMode": lambda card: [int(card == 1), 0],
+        "nvmlDeviceGetMaxMigDeviceCount": lambda card: 7,
+        "nvmlDeviceGetMigDeviceHandleByIndex": lambda card, at: slices.get(at) or refuse(pynvml.NVML_ERROR_NOT_FOUND),
+        "nvmlDeviceGetUUID": lambda handle: f"MIG-{handle}" if isinstance(handle, str) else f"GPU-{handle}abc",
+        "nvmlDeviceGetMemoryInfo": memory,
+        "nvmlDeviceGetUtilizationRates": lambda handle: refuse(pynvml.NVML_ERROR_NOT_SUPPORTED),
+    }
+    for name, function in described.items():
+        monkeypatch.setattr(pynvml, name, function)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+
+
+@pytest.mark.parametrize(
+    ("visible", "gigabytes"),
+    [
+        (None, {"cuda:0": 24, "cuda:1.0": 10, "cuda:1.3": 20, "cuda:2": 24}),
+        ("MIG-large", {"cuda:1.3": 20}),
+        ("1", {"cuda:1.0": 10, "cuda:1.3": 20}),
+    ],
+)
+def test_a_mig_slice_is_a_device_with_its_own_memory(sliced_card, monkeypatch, visible, gigabytes):
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert {gpu.id: gpu.total_bytes // GB for gpu in list_devices()[:-1]} == gigabytes
+
+
+@pytest.mark.parametrize(("held", "name"), [("cuda:1.3", "MIG-large"), ("cuda:2", "GPU-2abc")])
+def test_beside_mig_slices_a_worker_is_given_its_device_by_uuid(sliced_card, monkeypatch, held, name):
+    for variable, value in device_environment({held: GB}).items():
+        monkeypatch.setenv(variable, value)
+    assert device_environment({held: GB})["CUDA_VISIBLE_DEVICES"] == name
+    assert [card.id for card in devices.held_cards()] == [held]
+
+
+def test_a_job_is_never_spread_over_mig_slices(sliced_card, monkeypatch, manager, base):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    for too_large in (need("deployment", 25), need("training", 25, "cuda:1.0,cuda:1.3")):
+        assert decide(too_large, [], [], list_devices()).held == {"cuda:1.3": 20 * GB}
+    for options in ({"devices": "cuda:1.0,cuda:1.3"}, {"devices": None, "processes": 2}):
+        with pytest.raises(ProblemError, match="is a MIG slice"):
+            admit(tiny_training(base, "a", **options), manager.workspace, [])

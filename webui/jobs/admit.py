@@ -74,10 +74,7 @@ def check_names(specs: list[Spec], workspace: Workspace, active: list[Job]) -> N
 def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
     """The specs to run, in order, with paths that hold in any folder."""
     if isinstance(spec, ModelJob) and spec.devices:
-        known, cards = [each.id for each in list_devices()], spec.devices.split(",")
-        may_be_several = all(each.startswith("cuda") for each in cards)
-        if not {*cards} <= {*known} or (len(cards) > 1 and not may_be_several):
-            raise error("invalid_option.device", value=spec.devices, known=", ".join(known))
+        _check_devices(spec.devices)
     match spec:
         case TrainSpec():
             return _training(spec, workspace, active)
@@ -101,6 +98,17 @@ def admit(spec: Spec, workspace: Workspace, active: list[Job]) -> list[Spec]:
         case ChatSpec():
             return [spec.changed(model=settled(spec.model, workspace))]
     return [spec]
+
+
+def _check_devices(asked: str) -> None:
+    known = {device.id: device for device in list_devices()}
+    named = asked.split(",")
+    are_cards = all(id_.startswith("cuda") for id_ in named)
+    if not {*named} <= {*known} or (len(named) > 1 and not are_cards):
+        raise error("invalid_option.device", value=asked, known=", ".join(known))
+    slices = [id_ for id_ in named if known[id_].is_slice]
+    if slices and len(named) > 1:
+        raise error("invalid_option.slice", device=slices[0])
 
 
 def _training(spec: TrainSpec, workspace: Workspace, active: list[Job]) -> list[Spec]:

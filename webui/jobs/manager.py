@@ -71,7 +71,8 @@ class Manager:
         """The queued and running jobs, after recording the end of any whose supervisor is gone."""
         for job in self.store.active():
             job.folder.mkdir(exist_ok=True)
-            with (job.folder / "lock").open("ab") as lock, (job.folder / "cleanup.lock").open("ab") as cleanup:
+            # On NFS, a shared lock needs a file that is open for reading, and an exclusive one for writing.
+            with (job.folder / "lock").open("a+b") as lock, (job.folder / "cleanup.lock").open("ab") as cleanup:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:

@@ -50,9 +50,15 @@ def _on_gpus(need: Need, claims: list[Claim], gpus: list[Device]) -> Held | None
     whole = need.role == "training" or need.gpu_bytes is None
     size = need.gpu_bytes or 0
     large_enough = [gpu for gpu in gpus if gpu.total_bytes >= size]
-    # Spread over all that were named, or all there are. The loader leaves the rest on the CPU.
-    if "," in (need.device or "") or (not large_enough and not whole):
-        return None if any(_reserved(gpu, claims) for gpu in gpus) else {gpu.id: gpu.total_bytes for gpu in gpus}
+    wants_several = "," in (need.device or "") or (not large_enough and not whole)
+    cards = [gpu for gpu in gpus if not gpu.is_slice]
+    if wants_several and cards:
+        # Spread over all that were named, or all there are. The loader leaves the rest on the CPU.
+        return None if any(_reserved(gpu, claims) for gpu in cards) else {gpu.id: gpu.total_bytes for gpu in cards}
+    if wants_several:  # slices can't be joined, so it gets the whole of a largest one
+        whole = True
+        largest = max(gpu.total_bytes for gpu in gpus)
+        large_enough = [gpu for gpu in gpus if gpu.total_bytes == largest]
     for gpu in sorted(large_enough or gpus, key=room, reverse=True):
         wanted = gpu.total_bytes if whole else size
         if _reserved(gpu, claims) + wanted <= gpu.total_bytes:

@@ -61,6 +61,9 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     usable = named or devices[:-1] or devices
     if usable[0].id != "cpu" and (spec.processes or 1) > len(usable):
         raise error("invalid_option.processes", count=spec.processes, devices=len(usable))
+    slices = [device.id for device in usable if device.is_slice]
+    if slices and ((spec.processes or 1) > 1 or spec.sharding in ("fsdp", "layers")):
+        raise error("invalid_option.slice", device=slices[0])
     if spec.sharding == "fsdp" and max(spec.processes or len(usable), 1) * spec.nodes < 2:
         raise error("invalid_option.sharding")
     for needed in ["bitsandbytes"] * (spec.quantize == "nf4") + [spec.report_to] * (spec.report_to != "none"):

@@ -96,13 +96,12 @@ class Form:
         if "choices" in settings:
             control, own = gr.Dropdown, {"value": None, "allow_custom_value": True}
         elif name == "devices":
+            devices = list_devices()
             choices = automatic + [
-                (f"{each.id} · {each.name}" if each.id != "cpu" else each.name, each.id) for each in list_devices()
+                (f"{each.id} · {each.name}" if each.id != "cpu" else each.name, each.id) for each in devices
             ]
-            if len(cards := [id_ for _, id_ in choices if id_.startswith("cuda")]) > 1 and self.spec in (
-                TrainSpec,
-                DeploySpec,
-            ):
+            cards = [device.id for device in devices if device.id.startswith("cuda") and not device.is_slice]
+            if len(cards) > 1 and self.spec in (TrainSpec, DeploySpec):
                 choices.append((words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
             control, own = gr.Dropdown, {"choices": choices, "value": "", "filterable": False}
         elif get_origin(kind) is Literal:

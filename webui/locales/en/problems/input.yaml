@@ -35,6 +35,9 @@ invalid_option:
   device:
     message: This machine has no device "{value}".
     fix: 'Choose one of: {known}.'
+  slice:
+    message: '{device} is a MIG slice, which can''t share a job with another device.'
+    fix: Run one process on one slice, or name whole cards with --devices.
   accumulation:
     message: A batch of {batch} rows can't be split into {parts} equal parts.
     fix: Choose an accumulation that divides the batch size.

@@ -35,6 +35,9 @@ invalid_option:
   device:
     message: 本机没有设备“{value}”。
     fix: 请从中选择一个：{known}。
+  slice:
+    message: '{device} 是 MIG 切片，不能与其他设备共同运行一个任务。'
+    fix: 请在一个切片上只用一个进程，或用 --devices 指定整张显卡。
   accumulation:
     message: '{batch} 行的批次无法均分为 {parts} 份。'
     fix: 请选择能整除批大小的累积份数。

@@ -11,6 +11,7 @@ torch_version=2.13.0
 
 say() { echo "$*" >&2; }
 pip_install() { "$venv/bin/python" -m pip install --disable-pip-version-check "$@" >&2; }
+pip_uninstall() { "$venv/bin/python" -m pip uninstall --disable-pip-version-check --yes "$@" >&2; }
 
 make_venv() {
   local python
@@ -25,26 +26,58 @@ make_venv() {
   exit 1
 }
 
-# PyPI's Linux build needs a driver for CUDA 13 and a card of compute capability 7.5 or more.
+# Prints each card's compute capability without its dot (89 for 8.9), the oldest first.
+capabilities() { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | sort -n || true; }
+has_blackwell() { [ "$(capabilities | tail -n 1)" -ge 100 ] 2>/dev/null; }
+
+# torch 2.13 has these builds for NVIDIA cards on Linux:
+#   pypi    CUDA 13, so a driver from 580 on     Turing to Blackwell
+#   cu129   CUDA 12                              Turing to Blackwell. Later releases of torch have no such build.
+#   cu126   CUDA 12                              Maxwell to Hopper
 torch_build() {
   [ "$(uname -s)" = Linux ] || { echo pypi; return; }
-  local driver capability
   if ! nvidia-smi -L >/dev/null 2>&1; then echo cpu; return; fi
+  local driver oldest
   driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | sed -n '1s/\..*//p')
-  capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | sort -n | sed -n 1p) || true
-  if [ "${driver:-0}" -ge 580 ] 2>/dev/null && [ "${capability:-75}" -ge 75 ] 2>/dev/null; then echo pypi; else echo cu126; fi
+  oldest=$(capabilities | sed -n 1p)
+  if [ "${driver:-0}" -ge 580 ] 2>/dev/null && [ "${oldest:-75}" -ge 75 ] 2>/dev/null; then
+    echo pypi
+  elif has_blackwell; then
+    echo cu129
+  else
+    echo cu126
+  fi
 }
+
+# Prints such as 2.13.0+cu126, or nothing if torch is not installed. PyPI's build has no part after a plus.
+installed_torch() { "$venv/bin/python" -c 'from importlib.metadata import version; print(version("torch"))' 2>/dev/null || true; }
+
+# Takes a build and pip's arguments.
+from_pytorch_index() { pip_install --retries 1 --timeout 20 --index-url "https://download.pytorch.org/whl/$1" "${@:2}"; }
 
 install_torch() {
   local build=${TUNEPROOF_TORCH:-$(torch_build)}
+  local exact=torch==$torch_version+$build
   say "Installing torch $torch_version ($build build)."
-  # pip's usual index may have the build already.
-  if [ "$build" != pypi ] && ! pip_install --no-deps "torch==$torch_version+$build" 2>/dev/null; then
-    # Only torch comes from its makers' index. What it needs comes from pip's usual one, which may be a mirror.
-    pip_install --no-deps --retries 1 --timeout 20 --index-url "https://download.pytorch.org/whl/$build" \
-      "torch==$torch_version" || say "That build is out of reach, so torch comes from the usual index."
+  # pip's usual index, which may be a mirror, is asked first, and always serves what torch needs.
+  if [ "$build" != pypi ] && ! pip_install --no-deps "$exact" 2>/dev/null && ! from_pytorch_index "$build" --no-deps "$exact"; then
+    if [ "$build" != cpu ]; then
+      say "$exact could not be downloaded, and PyPI's build needs an NVIDIA driver from 580 on and a card from Turing on."
+      say "Update the driver, or set PIP_EXTRA_INDEX_URL to a mirror of https://download.pytorch.org/whl/$build."
+      say "To go on without the GPU, set TUNEPROOF_TORCH=cpu and CUDA_VISIBLE_DEVICES=''."
+      return 1
+    fi
+    say "That build is out of reach, so torch comes from the usual index."
   fi
   pip_install "torch==$torch_version"
+}
+
+ensure_torch() {
+  if [[ $(installed_torch) == *+cu126 && -z ${TUNEPROOF_TORCH:-} ]] && has_blackwell; then
+    say "The installed torch has no kernels for this card, so it is replaced."
+    pip_uninstall torch torchvision
+  fi
+  [ -n "$(installed_torch)" ] || install_torch
 }
 
 # Installs nothing while the stamp matches the files that list the dependencies.
@@ -53,7 +86,7 @@ set_up() {
   wanted="$root $(cat "$root/requirements.txt" "$root/pyproject.toml" | cksum)"
   [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
   [ -x "$venv/bin/pip" ] || make_venv
-  "$venv/bin/python" -m pip show --quiet torch 2>/dev/null || install_torch
+  ensure_torch
   pip_install --editable "$root$1"
   echo "$wanted" | tee "$stamp" >"$venv/.installed"
 }
@@ -72,12 +105,59 @@ install_apart() {
 vllm_packages() { pip_install "$(sed -n 's/^vllm = \["\([^"]*\)".*/\1/p' "$root/pyproject.toml")"; }
 llmcompressor_packages() { install_torch && pip_install llmcompressor==0.15.0; }
 
+# Takes a module to import beside those that every job needs. transformers imports optional packages wherever it finds
+# them, so one that is broken keeps any model from loading.
+still_works() {
+  "$venv/bin/python" -P -c "import $1, peft, transformers.models.llama.modeling_llama, webui.ui.server" >&2
+}
+
+# Takes a module and the command that installs it. Unless both succeed, the environment is put back as it was.
+install_or_undo() (
+  module=$1
+  shift
+  current=$(cd "$venv" && pwd -P)
+  before=$current-before-install
+  rm -rf "$before"
+  # Hard links take no time or room. pip replaces a file and never writes into one, so the copy stays as it is.
+  cp -al "$current" "$before" 2>/dev/null || { rm -rf "$before" && cp -a "$current" "$before"; } || exit 1
+  trap 'rm -rf "$current" && mv "$before" "$current" && say "The install failed, and was undone. Nothing has changed."' EXIT
+  trap 'exit 1' INT TERM HUP
+  "$@" && still_works "$module" || exit 1
+  trap - EXIT
+  rm -rf "$before"
+)
+
+# The pin keeps pip from replacing the build of torch that suits this machine.
+extra_packages() { pip_install --editable "${root}[$1]" "torch==$(installed_torch)"; }
+
+# torchvision loads only beside the build of torch that it was compiled for.
+vision_packages() {
+  local torch
+  torch=$(installed_torch)
+  if [[ $torch == *+* ]]; then
+    from_pytorch_index "${torch#*+}" torchvision "torch==$torch" && return
+    say "The torchvision for torch $torch is out of reach, so the usual index is tried. If it has none that fits,"
+    say "set PIP_EXTRA_INDEX_URL to a mirror of https://download.pytorch.org/whl/${torch#*+}."
+  fi
+  pip_install torchvision "torch==$torch"
+}
+
+install_vision() {
+  # pip would take one of another build for the right one, and leave it.
+  "$venv/bin/python" -P -c 'import torchvision' 2>/dev/null || pip_uninstall --quiet --quiet torchvision
+  install_or_undo torchvision vision_packages
+}
+
 install() {
   case $1 in
     vllm) install_apart vllm vllm_packages ;;
-    onnx | gptq) pip_install --editable "${root}[$1]" ;;
-    vision) pip_install torchvision "torch==$torch_version" ;;
-    quantise) pip_install --editable "${root}[quantise]" && install_apart llmcompressor llmcompressor_packages ;;
+    onnx) install_or_undo onnxruntime extra_packages onnx ;;
+    gptq) install_or_undo gptqmodel extra_packages gptq ;;
+    vision) install_vision ;;
+    quantise)
+      install_or_undo compressed_tensors extra_packages quantise
+      install_apart llmcompressor llmcompressor_packages
+      ;;
     *) say "Choose vllm, onnx, quantise, gptq or vision." && return 2 ;;
   esac
 }

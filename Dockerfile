@@ -12,7 +12,7 @@ CMD ["/app/.venv/bin/tuneproof", "ui", "--host", "0.0.0.0"]
 FROM base AS cpu
 USER 1000
 COPY --chown=1000 . .
-RUN TUNEPROOF_TORCH=cpu ./run.sh --help
+RUN TUNEPROOF_TORCH=cpu bash run.sh --help
 
 # torch and vLLM bring their own CUDA libraries. Triton compiles its kernels' launchers with gcc.
 FROM base AS cuda
@@ -21,4 +21,5 @@ RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev &
 USER 1000
 COPY --chown=1000 . .
 ARG TUNEPROOF_TORCH=pypi
-RUN ./run.sh --help && if [ "$TUNEPROOF_TORCH" = pypi ]; then ./run.sh install vllm; fi
+# Through bash, since a file that was uploaded to a Space is not executable.
+RUN bash run.sh --help && if [ "$TUNEPROOF_TORCH" = pypi ]; then bash run.sh install vllm; fi

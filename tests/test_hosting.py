@@ -139,12 +139,7 @@ def test_a_login_is_needed_wherever_others_can_come(address, variables, login, g
 
 
 def test_a_space_can_be_framed_by_the_hub_and_warns_when_its_files_will_not_last(manager):
-    space = {
-        "SPACE_ID": "me/app",
-        "SPACE_HOST": "me-app.hf.space",
-        "SPACES_ZERO_GPU": "true",
-        "TUNEPROOF_PASSWORD": "p",
-    }
+    space = {"SPACE_ID": "me/app", "SPACE_HOST": "me-app.hf.space", "TUNEPROOF_PASSWORD": "p"}
     client = TestClient(
         create_app(manager, Hosting.of("0.0.0.0", space)), "https://me-app.hf.space", follow_redirects=False
     )
@@ -152,9 +147,7 @@ def test_a_space_can_be_framed_by_the_hub_and_warns_when_its_files_will_not_last
     assert "SameSite=None; Secure; Partitioned" in answer.headers["set-cookie"]
     assert answer.headers["content-security-policy"].endswith("frame-ancestors 'self' https://huggingface.co")
     on_volume = any(each.is_mount() for each in manager.workspace.root.parents[:-1])
-    assert re.findall(r'data-note="(\w+)"', client.get("/live/header").text) == ["ephemeral"] * (not on_volume) + [
-        "zero_gpu"
-    ]
+    assert re.findall(r'data-note="(\w+)"', client.get("/live/header").text) == ["ephemeral"] * (not on_volume)
     assert client.get("/live/header", headers={"host": "other.example"}).status_code == 403
 
 

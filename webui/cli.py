@@ -200,11 +200,12 @@ def chat(
         spec, manager = parse(ChatSpec, values), Manager()
         before = {job.id for job in manager.active()}
         job = chats.server_for(manager, spec)
-    system = chats.trained_system_prompt(manager, spec.model) if system is None else system
-    messages = [{"role": "system", "content": system}] if system else []
     try:
         with _refusals(status=1):
             job = terminal.follow(manager, job, words)
+            if system is None:  # only now is the card of a model from the hub here
+                system = chats.trained_system_prompt(manager, spec.model)
+            messages = [{"role": "system", "content": system}] if system else []
             for line in _typed_lines() if prompt is None else [prompt]:
                 messages.append({"role": "user", "content": line})
                 reply = ""
@@ -284,6 +285,25 @@ def pack(model: str, folder: Path) -> None:
 
     with _refusals():
         write_folder(contents(model, Workspace(), words), folder)
+
+
+@app.command()
+def space(
+    repo: Annotated[str, typer.Argument(help="owner/name on the hub.")],
+    docker: Annotated[bool, typer.Option("--docker", help="Build the Docker image, which has vLLM.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Anyone can reach its login. By default only you.")] = False,
+) -> None:
+    """Publish Tuneproof itself as a Hugging Face Space, or update that Space."""
+    from webui.space import publish_space
+
+    def show_secret(name: str, value: str) -> None:
+        print(words("ui.cli.space_secret", name=name, value=value), flush=True)
+
+    with _refusals():
+        published = publish_space(repo, Workspace(), docker=docker, public=public, show_secret=show_secret)
+    print(words("ui.cli.space", url=published.url))
+    if published.api_url:
+        print(words("ui.cli.space_api", url=published.api_url))
 
 
 @app.command()

@@ -29,6 +29,11 @@ def allowed_hosts(variables: Mapping[str, str] = os.environ) -> tuple[str, ...]:
     return tuple(map(host_name, named))
 
 
+def allowed_folders(variables: Mapping[str, str] = os.environ) -> tuple[Path, ...]:
+    named = _listed(variables.get("TUNEPROOF_ALLOWED_PATHS"), os.pathsep)
+    return tuple(Path(folder).expanduser().resolve() for folder in named)
+
+
 def is_own_host(header: str, allowed: tuple[str, ...]) -> bool:
     """Another site can make its own name lead here, but no address, and no name that is not for sale."""
     name = host_name(header)
@@ -77,10 +82,7 @@ class Hosting:
             hosts=hosts,
             root_path=("/" + variables.get("TUNEPROOF_ROOT_PATH", "").strip("/")).rstrip("/"),
             is_demo=is_demo,
-            folders=tuple(
-                Path(each).expanduser().resolve()
-                for each in _listed(variables.get("TUNEPROOF_ALLOWED_PATHS"), os.pathsep)
-            ),
+            folders=allowed_folders(variables),
             url_hosts=tuple(map(host_name, _listed(variables.get("TUNEPROOF_ALLOWED_URLS")))),
             runs_code=variables.get("TUNEPROOF_ALLOW_CODE") == "1",
             is_space="SPACE_ID" in variables,

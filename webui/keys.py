@@ -32,10 +32,15 @@ class Keys:
     @property
     def are_needed(self) -> bool:
         """Once there is one, and always behind a page that has a login."""
-        return bool(self.all() or self._workspace.setting("keys_needed"))
+        return bool(self.all()) or self.are_always_needed
+
+    @property
+    def are_always_needed(self) -> bool:
+        """Tells whether the page last started with a login, and so may be used by others."""
+        return bool(self._workspace.setting("keys_needed"))
 
     def require(self, always: bool) -> None:
-        if always != bool(self._workspace.setting("keys_needed")):
+        if always != self.are_always_needed:
             self._workspace.remember("keys_needed", always)
 
     def accept(self, authorization: str, more: Iterable[str] = ()) -> bool:

@@ -1,5 +1,7 @@
 """Upload a result to the hub, with a model card. Unless asked for, nothing that quotes the user's data goes along."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,12 @@ import yaml
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError, LocalTokenNotFoundError
 
+from webui.access import Access
 from webui.evaluate.results import Summary, show
 from webui.events import Run, read_state
 from webui.fields import is_hub_id
 from webui.i18n import Words
-from webui.models.access import Access
-from webui.models.folder import CARD, is_adapter, read_card
+from webui.models.folder import CARD, Card, is_adapter, read_card
 from webui.models.lineage import training_folder
 from webui.models.locate import local_folder
 from webui.problems import error
@@ -25,6 +27,7 @@ from webui.workspace import Workspace, read_json
 _RECIPE = ["objective", "method", "quantize", "max_steps", "batch_size", "learning_rate", "schedule", "lora_rank"]
 _RECIPE += ["lora_alpha", "lora_dropout", "max_length", "precision", "seed"]
 _WORDS = Words("en")
+_REPLACED = ("model", "adapter_", "config.json", REFERENCE)  # how the names of an upload's own files begin
 
 
 def _table(header: list[str], rows: list[list[Any]]) -> str:
@@ -87,6 +90,32 @@ def model_card(spec: PublishSpec, folder: Path, workspace: Workspace) -> str:
     return f"---\n{yaml.safe_dump(front)}---\n\n" + "\n\n".join(parts) + "\n"
 
 
+def _public_card(card: Card, with_reference: bool) -> Card:
+    """Keeps what is needed to load and check the model as it was made, and no name from this workspace."""
+    kept = card.model_dump(include={"precision", "quantize", "other_weights", "export", "rounded_to"})
+    if card.base and is_hub_id(card.base):
+        kept |= {"base": card.base, "base_revision": card.base_revision}
+    return Card(**kept, system=card.system if with_reference else None)
+
+
+@contextmanager
+def upload_errors(repo: str) -> Iterator[None]:
+    """Turns the hub client's errors in the block into problems."""
+    try:
+        yield
+    except LocalTokenNotFoundError as cause:
+        raise error("publish_failed.token", repo=repo) from cause
+    except HfHubHTTPError as cause:
+        status = cause.response.status_code
+        if status in (401, 403):
+            raise error("publish_failed.token", repo=repo) from cause
+        if cause.response.is_client_error and cause.server_message:  # such as a quota, or a plan that lacks Spaces
+            raise error("publish_failed.refused", repo=repo, cause=cause.server_message[:300]) from cause
+        raise error("publish_failed.network", repo=repo, cause=status) from cause
+    except httpx2.HTTPError as cause:
+        raise error("publish_failed.network", repo=repo, cause=type(cause).__name__) from cause
+
+
 def publish(spec: PublishSpec, run: Run) -> None:
     if (folder := local_folder(spec.model, run.workspace)) is None:
         raise error("model_unavailable.nowhere", model=spec.model)
@@ -96,24 +125,18 @@ def publish(spec: PublishSpec, run: Run) -> None:
     files = {each.name: each for each in sorted(folder.iterdir()) if each.is_file() and not each.name.startswith(".")}
     changes: list[Any] = [CommitOperationAdd(name, file) for name, file in files.items() if name not in withheld]
     changes.append(CommitOperationAdd("README.md", model_card(spec, folder, run.workspace).encode()))
-    try:
+    card = _public_card(read_card(folder), spec.with_reference)
+    changes.append(CommitOperationAdd(CARD, card.model_dump_json(indent=2).encode()))
+    with upload_errors(spec.repo):
         url = api.create_repo(spec.repo, private=not spec.public, exist_ok=True)
         there = api.model_info(spec.repo)
         if not (there.private or spec.public):
             raise error("publish_failed.public", repo=spec.repo, action=spec.changed(public=True))
-        # An earlier upload's shards or adapter would be loaded in place of these.
-        names = (each.rfilename for each in there.siblings or ())
-        stale = (
-            name
-            for name in names
-            if name not in files and "/" not in name and name.startswith(("model", "adapter_", "config.json"))
-        )
+        # An earlier upload's shards or adapter would be loaded in place of these, and its reference held against them.
+        sent = {change.path_in_repo for change in changes}
+        unsent = [file.rfilename for file in there.siblings or () if file.rfilename not in sent]
+        stale = [name for name in unsent if "/" not in name and name.startswith(_REPLACED)]
         api.create_commit(
             spec.repo, [*changes, *map(CommitOperationDelete, stale)], commit_message="Upload from Tuneproof"
         )
-    except (HfHubHTTPError, LocalTokenNotFoundError, httpx2.HTTPError) as cause:
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        if status in (401, 403) or isinstance(cause, LocalTokenNotFoundError):
-            raise error("publish_failed.token", repo=spec.repo) from cause
-        raise error("publish_failed.network", repo=spec.repo, cause=status or type(cause).__name__) from cause
     run.events.set(published=str(url))

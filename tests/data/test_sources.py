@@ -3,16 +3,19 @@ from collections import Counter
 from urllib.parse import unquote
 
 import pytest
+from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.data.reading import archive, folder, pairs, read_file, refusal
 from tests.data.test_formats import as_parquet
-from tests.support import EN, mock_server, tuneproof
+from tests.hub import Hub, serving
+from tests.support import EN, free_port, mock_server, tuneproof
+from webui import access
 from webui.data import dataset
 from webui.data.survey import survey
-from webui.problems import parse
-from webui.specs import DataOptions, TrainSpec
+from webui.problems import ProblemError, parse
+from webui.specs import DataOptions, HubOptions, TrainSpec
 
 
 def table(*answers):
@@ -198,3 +201,45 @@ def test_the_survey_finds_duplicates_conflicts_overlap_and_imbalance(tmp_path):
         ),
         (True, '2 labels, from 22 rows ("common") to 2 ("rare").'),
     ]
+
+
+@pytest.fixture
+def private_dataset(manager, tmp_path, monkeypatch):
+    """Serves own/sums, which has two shards, behind a token. The Settings tab names the server as its mirror."""
+    monkeypatch.setenv("TUNEPROOF_HOME", str(manager.workspace.root))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    for name in ("HF_ENDPOINT", "HF_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    shards = {f"train-{at}-of-2.parquet": as_parquet([{"question": "Q", "answer": f"A{at}"}]) for at in range(2)}
+    with serving(Hub(shards)) as hub:
+        hub.token = "hf_secret"
+        access.remember(manager.workspace, HubOptions(mirror=hub.url), hub.token)
+        yield hub
+
+
+def hub_answers():
+    return [row.messages[-1]["content"] for row in dataset.glance(DataOptions(data="own/sums")).rows]
+
+
+def test_a_hub_dataset_is_read_with_the_token_and_the_mirror_of_the_settings_tab(private_dataset, manager):
+    assert hub_answers() == ["A0", "A1"]
+    private_dataset.refusal = (401, {"x-error-message": 'User Access Token "laptop" is expired'}, {})
+    with pytest.raises(ProblemError, match="refused your token for the dataset own/sums"):
+        hub_answers()
+
+
+@pytest.mark.parametrize(("source", "cause"), [("offline", "turned off"), ("huggingface", "did not serve")])
+def test_without_the_hub_a_dataset_is_read_whole_from_the_cache_or_refused(
+    private_dataset, manager, tmp_path, source, cause
+):
+    hub_answers()
+    private_dataset.asked.clear()
+    mirror = private_dataset.url if source == "offline" else f"http://127.0.0.1:{free_port()}"
+    access.remember(manager.workspace, HubOptions(source=source, mirror=mirror), None)
+    assert hub_answers() == ["A0", "A1"]
+    with pytest.raises(ProblemError, match=cause):
+        dataset.glance(DataOptions(data="own/other"))
+    next((tmp_path / "cache").rglob("train-1-of-2.parquet")).unlink()
+    with pytest.raises(ProblemError, match=cause):
+        hub_answers()
+    assert not private_dataset.asked

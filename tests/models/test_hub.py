@@ -1,137 +1,39 @@
 """Downloads and uploads, against stand-in servers that follow the two hubs' own clients."""
 
-import base64
-import hashlib
 import json
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+import shutil
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 
-from tests.support import codes, copy_models, run
-from webui.models import access, hub
-from webui.models.access import Access
+from tests.hub import COMMIT, WEIGHTS, Hub, serving
+from tests.support import SYSTEM, codes, copy_models, edit_json, run, tiny_training, tuneproof
+from webui import access
+from webui.access import Access
+from webui.data.dataset import SAMPLE
+from webui.evaluate.subject import subject_of
+from webui.events import Events, Run
+from webui.jobs.admit import admit
+from webui.jobs.chats import trained_system_prompt
+from webui.keys import Keys
+from webui.models import hub
+from webui.models.folder import ADAPTER_CONFIG, CARD, read_card
 from webui.models.locate import find, find_settings
 from webui.problems import ProblemError
-from webui.specs import HubOptions, PublishSpec
-
-COMMIT, WEIGHTS = "c0ffee" + "0" * 34, "model.safetensors"
-
-
-class Hub:
-    def __init__(self, folder):
-        self.files = {each.name: each.read_bytes() for each in folder.iterdir()}
-        self.asked, self.uploaded, self.token, self.private, self.damages = [], {}, None, None, False
-
-    def answer(self, method, path, headers, body):
-        place, query = urlsplit(path).path, parse_qs(urlsplit(path).query)
-        self.asked.append((method, place, headers.get("range")))
-        if self.token and headers.get("authorization") != f"Bearer {self.token}" and "/lfs-upload/" not in place:
-            return 401, {"x-error-code": "GatedRepo"}, {}
-        if place.endswith("/repo/files"):
-            listed = [
-                {
-                    "Path": name,
-                    "Type": "blob",
-                    "Size": len(each),
-                    "Sha256": hashlib.sha256(each).hexdigest(),
-                    "Revision": COMMIT,
-                }
-                for name, each in self.files.items()
-            ]
-            return 200, {}, {"Data": {"Files": listed}}
-        if "/resolve/" in place or "FilePath" in query:
-            return self.file(query.get("FilePath", [place.rpartition("/")[2]])[0], headers)
-        return self.upload(place, headers, body)
-
-    def file(self, name, headers):
-        if name not in self.files:
-            return 404, {"x-error-code": "EntryNotFound", "x-repo-commit": COMMIT}, {}
-        content = self.files[name]
-        about = {"x-repo-commit": COMMIT, "etag": hashlib.sha256(content).hexdigest()}
-        if start := int(headers.get("range", "bytes=0-")[6:-1]):
-            return 206, about | {"content-range": f"bytes {start}-{len(content) - 1}/{len(content)}"}, content[start:]
-        return 200, about, content[::-1] if self.damages and name == WEIGHTS else content
-
-    def upload(self, place, headers, body):
-        if place == "/api/repos/create":
-            existed = self.private is not None
-            self.private = (
-                self.private
-                if existed
-                else json.loads(body).get("visibility") == "private" or json.loads(body).get("private", False)
-            )
-            return 409 if existed else 200, {}, {"url": f"{self.url}/me/tuned"}
-        if place == "/api/models/me/tuned":
-            return (
-                200,
-                {},
-                {
-                    "id": "me/tuned",
-                    "private": self.private,
-                    "siblings": [{"rfilename": each} for each in self.uploaded],
-                },
-            )
-        if place == "/api/validate-yaml":
-            return 200, {}, {}
-        if "/preupload/" in place:
-            modes = [
-                {
-                    "path": each["path"],
-                    "uploadMode": "lfs" if each["path"].endswith("tensors") else "regular",
-                    "shouldIgnore": False,
-                }
-                for each in json.loads(body)["files"]
-            ]
-            return 200, {}, {"files": modes}
-        if place.endswith("/objects/batch"):
-            objects = [
-                each | {"actions": {"upload": {"href": f"{self.url}/lfs-upload/{each['oid']}"}}}
-                for each in json.loads(body)["objects"]
-            ]
-            return 200, {}, {"transfer": "basic", "objects": objects}
-        if "/lfs-upload/" in place:
-            self.files[place.rpartition("/")[2]] = body
-            return 200, {}, {}
-        if "/commit/" in place:
-            for line in map(json.loads, body.splitlines()):
-                value = line["value"]
-                if line["key"] == "deletedFile":
-                    del self.uploaded[value["path"]]
-                elif line["key"] != "header":
-                    self.uploaded[value["path"]] = (
-                        self.files[value["oid"]] if "oid" in value else base64.b64decode(value["content"])
-                    )
-            return 200, {}, {"commitUrl": f"{self.url}/me/tuned/commit/{COMMIT}", "commitOid": COMMIT}
-        return 404, {}, {}  # no file listing, as on some mirrors
+from webui.publish import publish
+from webui.serve import routes
+from webui.specs import DeploySpec, EvalSpec, HubOptions, MergeSpec, PublishSpec, VerifySpec
 
 
-@contextmanager
-def serving(stand_in):
-    class Handler(BaseHTTPRequestHandler):
-        def respond(self):
-            body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            status, headers, content = stand_in.answer(self.command, self.path, self.headers, body)
-            content = content if isinstance(content, bytes) else json.dumps(content).encode()
-            self.send_response(status)
-            for name, value in (headers | {"content-length": len(content)}).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else content)
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
 
-        do_GET = do_POST = do_HEAD = do_PUT = respond
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        stand_in.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield stand_in
-        server.shutdown()
+def refusal(function, *arguments, **options):
+    with pytest.raises(ProblemError) as caught:
+        function(*arguments, **options)
+    return caught.value.problem
 
 
 @pytest.fixture
@@ -139,7 +41,7 @@ def remote(base, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     for name in ("HF_ENDPOINT", "HF_TOKEN"):
         monkeypatch.delenv(name, raising=False)
-    with serving(Hub(base)) as made:
+    with serving(Hub(files_of(base))) as made:
         monkeypatch.setenv("MODELSCOPE_ENDPOINT", made.url)
         yield made
 
@@ -208,3 +110,139 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
     remote.private, before = False, dict(remote.uploaded)
     job = run(manager, spec.changed(with_reference=True))
     assert (codes(job), remote.uploaded) == (["publish_failed"], before) and job.state.problems[0].action.public
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (401, 'User Access Token "laptop" is expired'),
+        (401, "Invalid credentials in Authorization header"),
+        (403, "Please enable access to public gated repositories in your fine-grained token settings"),
+    ],
+)
+def test_a_token_that_the_hub_refuses_is_named_as_the_cause(remote, status, message):
+    remote.refusal = (status, {"x-error-message": message}, {})
+    with_token = Access(mirror=remote.url, token="hf_old")
+    assert refusal(hub.fetch, "maker/tiny", access=with_token).key == "model_unavailable.token"
+
+
+@pytest.mark.parametrize("source", ["huggingface", "modelscope"])
+@pytest.mark.parametrize("kept", [(), ("config.json",)], ids=["alone", "beside a config"])
+def test_a_gguf_repository_is_refused_by_its_name(remote, source, kept):
+    remote.files = {name: remote.files[name] for name in kept} | {"tiny-Q4_K_M.gguf": b"GGUF"}
+    found = refusal(hub.fetch, "maker/tiny", access=Access(source, remote.url))
+    assert (found.key, found.params["files"]) == ("model_unavailable.gguf", ["tiny-Q4_K_M.gguf"])
+
+
+def test_a_repository_without_a_config_is_not_called_out_of_reach(remote):
+    remote.files = {"README.md": b""}
+    assert refusal(hub.fetch, "maker/tiny", access=Access(mirror=remote.url)).key == "model_unavailable.no_config"
+
+
+def test_a_file_larger_than_one_response_may_be_comes_in_ranges(remote, monkeypatch):
+    whole = remote.files[WEIGHTS]
+    folder = hub.fetch_settings("maker/tiny", access=Access(mirror=remote.url))
+    remote.largest_response = len(whole) // 2
+    monkeypatch.setattr(constants, "MAX_HTTP_DOWNLOAD_SIZE", remote.largest_response)
+    assert (hub.fetch("maker/tiny", access=Access(mirror=remote.url)) / WEIGHTS).read_bytes() == whole
+
+    (folder / WEIGHTS).unlink()
+    (folder / f".{WEIGHTS}.partial").write_bytes(whole[:1000])
+    remote.asked.clear()
+    assert (hub.fetch("maker/tiny", access=Access(mirror=remote.url)) / WEIGHTS).read_bytes() == whole
+    assert next(wanted for _, _, wanted in remote.asked if wanted).startswith("bytes=1000-")
+
+
+def test_such_a_file_is_left_to_the_hubs_client_where_the_hub_has_it_on_xet(remote, monkeypatch):
+    folder = hub.fetch_settings("maker/tiny", access=Access(mirror=remote.url))
+    metadata = SimpleNamespace(size=60 * 10**9, etag=None, xet_file_data=object())
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr(hub, "hf_hub_url", lambda *_, **__: f"{remote.url}/not-over-http")
+    monkeypatch.setattr(hub, "fetch_settings", lambda *_: folder)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda *_, **__: metadata)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, **__: (folder / name).write_bytes(b"over Xet"))
+    assert (hub.fetch("maker/tiny") / WEIGHTS).read_bytes() == b"over Xet"
+
+
+@pytest.fixture
+def published(remote, manager, trained, monkeypatch):
+    """Publishes the adapter as me/tuned, with maker/tiny for its base, and leaves the workspace without it."""
+    folder = copy_models(trained, manager, "tuned")
+    edit_json(folder / ADAPTER_CONFIG, base_model_name_or_path="maker/tiny")
+    edit_json(folder / CARD, base="maker/tiny", base_revision=COMMIT)
+    variables = {"HF_ENDPOINT": remote.url, "HF_HUB_DISABLE_XET": "1", "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+
+    def upload(with_reference=False, **card):
+        edit_json(folder / CARD, **card)
+        (job := manager.workspace.jobs / "publish-0").mkdir(exist_ok=True)
+        spec = PublishSpec(model="tuned", repo="me/tuned", with_reference=with_reference)
+        with monkeypatch.context() as patch:  # the hub's client read HF_ENDPOINT when it was imported
+            patch.setattr(constants, "ENDPOINT", remote.url)
+            publish(spec, Run(manager.workspace, job, Events(job)))
+        shutil.rmtree(folder)
+
+    return upload
+
+
+def test_a_published_adapter_comes_back_on_the_base_that_it_was_trained_on(published, remote, manager):
+    workspace = manager.workspace
+    remote.uploaded["tuneproof-reference.json"] = b"of an earlier upload"
+    published(quantize="nf4")
+    assert "tuneproof-reference.json" not in remote.uploaded
+    assert find_settings("me/tuned", workspace).quantize == "nf4"
+    found = find("me/tuned", workspace, trust_remote_code=False)
+    assert (found.adapter.name, found.base, found.revision, found.quantize) == ("tuned", "maker/tiny", COMMIT, "nf4")
+    assert read_card(found.adapter).system is None and subject_of("me/tuned", workspace).base == "maker/tiny"
+    assert find("me/tuned", workspace, trust_remote_code=False, revision=found.revision) == found  # as a resume asks
+
+    access.remember(workspace, HubOptions(source="offline"), None)
+    assert find("me/tuned", workspace, trust_remote_code=False) == found
+
+
+def test_admission_tells_a_hub_adapter_from_a_whole_model(published, manager):
+    published(with_reference=True)
+    workspace = manager.workspace
+    admit(EvalSpec(model="me/tuned", data=str(SAMPLE)), workspace, [])
+    assert trained_system_prompt(manager, "me/tuned") == SYSTEM
+    admit(DeploySpec(model="maker/tiny", adapters=["me/tuned"]), workspace, [])
+    admit(tiny_training("maker/tiny", "a", lora_rank=4), workspace, [])
+    for spec, key in (
+        (MergeSpec(adapter="maker/tiny", name="a"), "missing_file.not_adapter"),
+        (tiny_training("me/tuned", "a", method="full"), "invalid_option.continued"),
+    ):
+        assert refusal(admit, spec, workspace, []).key == key
+    assert refusal(find, "me/tuned", workspace, "me/tuned", trust_remote_code=False).key == "missing_file.is_adapter"
+
+
+def test_a_hub_adapter_cannot_lead_a_hosted_page_to_a_folder_that_is_not_allowed(published, remote, manager, base):
+    published(base=str(base))
+    remote.uploaded[ADAPTER_CONFIG] = json.dumps({"base_model_name_or_path": str(base)}).encode()
+    assert find("me/tuned", manager.workspace, trust_remote_code=False).weights == base
+    Keys(manager.workspace).require(True)
+    assert refusal(find, "me/tuned", manager.workspace, trust_remote_code=False).key == "not_allowed.path"
+
+
+def test_a_published_adapter_is_merged_by_its_hub_id_and_held_to_its_reference(published, manager):
+    published(with_reference=True)
+    job = run(manager, MergeSpec(adapter="me/tuned", name="back", dtype="float32"))
+    assert job.state.verdict == "pass" and job.state.report.tuning_kept > 0.99, job.log_tail()
+
+
+@pytest.mark.slow
+def test_a_published_adapter_serves_every_other_job_by_its_hub_id(published, manager):
+    published(with_reference=True)
+    assert tuneproof(manager, "chat", "me/tuned", "--prompt", "Where is my parcel?").stdout.strip()
+    for spec in (
+        VerifySpec(target="me/tuned"),
+        tiny_training("me/tuned", "further", max_steps=20),
+        EvalSpec(model="me/tuned", data=str(SAMPLE), limit=4),
+        DeploySpec(model="maker/tiny", adapters=["me/tuned"]),
+        DeploySpec(model="me/tuned", name="direct"),
+    ):
+        job = run(manager, spec)
+        assert job.went_well, job.log_tail()
+    assert read_card(manager.workspace.models / "further").started_from == "me/tuned"
+    assert {route.name for route in routes.live(manager.workspace)} == {"tiny", "tuned", "direct"}

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webui.data import formats, limits, registry
-from webui.data.trees import Folder, HubDataset, Tree, Zip
+from webui.data.hub_dataset import HubDataset
+from webui.data.trees import Folder, Tree, Zip
 from webui.fields import AMOUNT, is_hub_id
 from webui.problems import error
 from webui.specs import DataOptions

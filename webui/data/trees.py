@@ -1,17 +1,14 @@
-"""The places that hold data files: a folder, a zip, or a dataset on the hub. No name leads out of its place."""
+"""The places that hold data files: a folder or a zip. No name leads out of its place."""
 
 import os
 import posixpath
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO
-
-import httpx
 
 from webui.data import limits
 from webui.problems import error
@@ -99,45 +96,3 @@ def _member_name(member: zipfile.ZipInfo) -> str:
             with suppress(UnicodeError):
                 return member.filename.encode("cp437").decode(encoding)
     return member.filename
-
-
-class HubDataset(Tree):
-    """Files are fetched as they are opened. A loading script is never run."""
-
-    def __init__(self, repo: str) -> None:
-        self.title = repo
-
-    @contextmanager
-    def _asking(self) -> Iterator[None]:
-        from huggingface_hub import errors
-
-        try:
-            yield
-        except errors.GatedRepoError as cause:
-            raise error("missing_file.gated_data", data=self.title) from cause
-        except errors.RepositoryNotFoundError as cause:
-            raise error("missing_file.hub_data", data=self.title) from cause
-        except (errors.HfHubHTTPError, errors.EntryNotFoundError, httpx.HTTPError, OSError) as cause:
-            raise error("missing_file.unreachable_data", data=self.title) from cause
-
-    @cached_property
-    def _listing(self) -> tuple[str | None, dict[str, int]]:
-        from huggingface_hub import HfApi
-
-        with self._asking():
-            info = HfApi().dataset_info(self.title, files_metadata=True, timeout=20)
-        files = [each for each in info.siblings or () if self.resolve("", each.rfilename) == each.rfilename]
-        return info.sha, {each.rfilename: each.size or 0 for each in files}
-
-    def names(self) -> list[str]:
-        return sorted(self._listing[1])
-
-    def size(self, name: str) -> int | None:
-        return self._listing[1].get(name)
-
-    def open(self, name: str) -> IO[bytes]:
-        from huggingface_hub import hf_hub_download
-
-        with self._asking():
-            path = hf_hub_download(self.title, name, repo_type="dataset", revision=self._listing[0])
-        return Path(str(path)).open("rb")

@@ -7,7 +7,7 @@ from webui.data.snapshot import SET_ASIDE
 from webui.fields import as_name, is_url
 from webui.models.folder import Card, read_card
 from webui.models.lineage import training_folder
-from webui.models.locate import local_folder, trained_on
+from webui.models.locate import known_folder, trained_on
 from webui.serve import routes
 from webui.workspace import Workspace, read_json
 
@@ -22,7 +22,7 @@ class Subject:
 
 def subject_of(model: str, workspace: Workspace) -> Subject:
     """A model's name wins over a deployment's, which can also be named by its job."""
-    folder, route = None if is_url(model) else local_folder(model, workspace), None
+    folder, route = None if is_url(model) else known_folder(model, workspace), None
     if folder is None:
         live = routes.live(workspace)
         route = next((each for each in live if each.name == model), None) or next(
@@ -36,7 +36,7 @@ def subject_of(model: str, workspace: Workspace) -> Subject:
     if route:
         deployed = read_json(workspace.jobs / route.job / "spec.json")
         adapters = {as_name(Path(each).name): each for each in deployed.get("adapters", ())}
-        folder = local_folder(adapters.get(route.name, deployed.get("model", "")), workspace)
+        folder = known_folder(adapters.get(route.name, deployed.get("model", "")), workspace)
     if folder is None:
         return Subject(route, Card(), None, None)
     job = training_folder(folder, workspace)

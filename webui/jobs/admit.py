@@ -15,7 +15,7 @@ from webui.jobs import trainings
 from webui.jobs.store import Job
 from webui.keys import Keys
 from webui.models.folder import ONNX, gguf_in, is_adapter
-from webui.models.locate import local_folder, settled
+from webui.models.locate import local_folder, settings_folder, settled
 from webui.problems import ProblemError, error, parse
 from webui.processes import port_is_free
 from webui.specs import (
@@ -155,6 +155,8 @@ def _evaluation(spec: EvalSpec, workspace: Workspace) -> EvalSpec:
     spec = spec.changed(model=named(spec.model.strip()), base=spec.base and named(spec.base.strip()))
     if spec.metric == "judge" and not spec.judge_url:
         raise error("invalid_option.missing", option="--judge-url")
+    if spec.data and is_hub_id(spec.model):
+        settings_folder(spec.model, workspace)  # they name its base and its system prompt, which the job starts from
     if not spec.data:
         if subject_of(spec.model, workspace).held_out is None:
             raise error("invalid_option.held_out", model=spec.model)
@@ -223,8 +225,7 @@ def _exports(spec: ExportSpec, workspace: Workspace) -> list[Spec]:
 
 def _adapter(adapter: str, workspace: Workspace) -> str:
     adapter = settled(adapter, workspace)
-    folder = local_folder(adapter, workspace)
-    if folder is None or not is_adapter(folder):
+    if not is_adapter(settings_folder(adapter, workspace)):
         raise error("missing_file.not_adapter", model=adapter)
     return adapter
 

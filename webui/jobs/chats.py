@@ -3,7 +3,7 @@
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.models.folder import read_card
-from webui.models.locate import local_folder
+from webui.models.locate import known_folder, local_folder
 from webui.problems import ProblemError, error
 from webui.serve.client import Client
 from webui.specs import ChatSpec, DeploySpec
@@ -22,7 +22,7 @@ def _deployment(manager: Manager, model: str) -> Job | None:
 def trained_system_prompt(manager: Manager, model: str) -> str:
     if deployment := _deployment(manager, model):
         return deployment.state.system or ""
-    folder = local_folder(model, manager.workspace)
+    folder = known_folder(model, manager.workspace)
     return (folder and read_card(folder).system) or ""
 
 

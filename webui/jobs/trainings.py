@@ -2,13 +2,14 @@
 
 import math
 from itertools import product
+from pathlib import Path
 
 from webui import programs
 from webui.devices import Device
 from webui.fields import flag
 from webui.models import fit
 from webui.models.folder import CONFIG, is_adapter
-from webui.models.locate import local_folder
+from webui.models.locate import local_folder, settings_folder
 from webui.models.shape import shape_of
 from webui.problems import error, parse
 from webui.specs import TrainSpec
@@ -35,9 +36,11 @@ def _is_set(spec: TrainSpec, name: str) -> bool:
 def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     if spec.batch_size % (spec.gradient_accumulation or 1):
         raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
-    folder, is_full = local_folder(spec.model, workspace), spec.method == "full"
-    if folder and is_adapter(folder) and (given := [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]):
-        raise error("invalid_option.continued", option=flag(given[0]), adapter=folder.name)
+    folder = local_folder(spec.model, workspace)
+    is_full = spec.method == "full"
+    given = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
+    if given and is_adapter(settings_folder(spec.model, workspace)):
+        raise error("invalid_option.continued", option=flag(given[0]), adapter=Path(spec.model).name)
     processes = (spec.processes or 1) * spec.nodes
     clashes = {
         ("--method full", "--quantize nf4"): is_full and spec.quantize == "nf4",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from huggingface_hub import constants
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import disable_progress_bars
 
@@ -35,6 +36,17 @@ class _Counted:
         return getattr(self._file, name)
 
 
+def _append(remote: Remote, writer: Any, have: int, headers: dict[str, str]) -> None:
+    """Writes all after the first `have` bytes. A CDN serves at most 50 GB at once, so a larger file comes in ranges."""
+    if remote.size is None or remote.size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
+        http_get(remote.url, writer, resume_size=have, headers=headers, expected_size=remote.size)
+        return
+    range_bytes = constants.MAX_HTTP_DOWNLOAD_SIZE // 5
+    for start in range(have, remote.size, range_bytes):
+        end = min(start + range_bytes, remote.size)
+        http_get(remote.url, writer, headers=headers | {"Range": f"bytes={start}-{end - 1}"}, expected_size=end - start)
+
+
 def _one(remote: Remote, target: Path, headers: dict[str, str], note: Callable[[int], object]) -> None:
     partial = target.with_name(f".{target.name}.partial")
     with partial.open("a+b") as file:
@@ -43,9 +55,8 @@ def _one(remote: Remote, target: Path, headers: dict[str, str], note: Callable[[
             return partial.unlink(missing_ok=True)
         if (have := file.seek(0, 2)) > (remote.size or 0):
             have = file.seek(file.truncate(0))
-        counted: Any = _Counted(file, note)
         with disable_progress_bars():
-            http_get(remote.url, counted, resume_size=have, headers=headers, expected_size=remote.size)
+            _append(remote, _Counted(file, note), have, headers)
         file.seek(0)
         if remote.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != remote.sha256:
             partial.unlink()

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from webui.access import Access
 from webui.events import Run
 from webui.fields import is_hub_id
+from webui.hosting import allowed_folders
+from webui.keys import Keys
 from webui.models import hub
-from webui.models.access import Access
 from webui.models.download import Progress
 from webui.models.folder import (
     ADAPTER_CONFIG,
@@ -118,6 +120,38 @@ def _has_vision(weights: Path, adapter: Path | None = None) -> bool:
     return has_processor(weights) and "vision_config" in read_json(weights / CONFIG)
 
 
+def _may_be_on_hub(model: str) -> bool:
+    """The hub's oldest models have no owner in their ids, and adapters still name them so."""
+    return is_hub_id(model) or bool(re.fullmatch(r"[A-Za-z0-9][\w.-]*", model))
+
+
+def _named(repo: str, folder: Path) -> Path:
+    """A whole model's folder keeps its name, which is its revision."""
+    return hub.under_own_name(repo, folder) if is_adapter(folder) else folder
+
+
+def _download(repo: str, workspace: Workspace, revision: str | None, progress: Progress | None) -> Path:
+    if not _may_be_on_hub(repo):
+        raise error("model_unavailable.nowhere", model=repo)
+    if revision:  # a resumed training names its base's revision, which an adapter's repository does not have
+        earlier = on_disk(repo, workspace)
+        if earlier and is_adapter(earlier):
+            return earlier
+    return _named(repo, hub.fetch(repo, revision, Access.of(workspace), progress))
+
+
+def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
+    """Returns the base that an adapter names. Anyone can upload an adapter, so a hosted page's limits hold here."""
+    base = trained_on(adapter) or ""
+    folder = local_folder(base, workspace)
+    is_from_hub = local_folder(model, workspace) is None
+    if folder and is_from_hub and Keys(workspace).are_always_needed:
+        allowed = (workspace.models, *allowed_folders())
+        if not any(folder.is_relative_to(root) for root in allowed):
+            raise error("not_allowed.path", path=base[:200])
+    return base
+
+
 def fetch(
     model: str, run: Run, trust_remote_code: bool, base: str | None = None, revision: str | None = None
 ) -> Source:
@@ -136,24 +170,28 @@ def find(
     revision: str | None = None,
     progress: Progress | None = None,
 ) -> Source:
-    """Downloads what is missing. `base` replaces the one that an adapter names."""
-    folder, adapter = local_folder(model, workspace), None
+    """Downloads what is missing. `base` replaces the one that an adapter names. `revision` is the whole weights'."""
+    folder = local_folder(model, workspace)
     if folder and (file := gguf_in(folder)):
         return Source(base=str(file), weights=file.parent, gguf=file)
-    if folder and is_adapter(folder):
-        adapter, named = folder, trained_on(folder)
-        model = base or named or ""
-        revision = read_card(adapter).base_revision if model == named else None
-        folder = local_folder(model, workspace)
-    if folder is None and not (is_hub_id(model) or re.fullmatch(r"[A-Za-z0-9][\w.-]*", model)):
-        if adapter:
-            raise error("model_unavailable.base", adapter=adapter.name, model=model)
-        raise error("model_unavailable.nowhere", model=model)
     if folder is None:
-        folder = hub.fetch(model, revision, Access.of(workspace), progress)
-        revision = folder.name
-    else:
+        folder = _download(model, workspace, revision, progress)
+    adapter = None
+    if is_adapter(folder):
+        adapter = folder
+        named = trained_on(adapter) if base else _base_of(model, adapter, workspace)
+        model = base or named or ""
+        revision = (read_card(adapter).base_revision or revision) if model == named else None
+        folder = local_folder(model, workspace)
+        if folder is None and not _may_be_on_hub(model):
+            raise error("model_unavailable.base", adapter=adapter.name, model=model)
+        folder = folder or hub.fetch(model, revision, Access.of(workspace), progress)
+        if is_adapter(folder):
+            raise error("missing_file.is_adapter", model=model)
+    if local_folder(model, workspace):
         model, revision = str(folder), None
+    else:
+        revision = folder.name
     if not (folder / CONFIG).is_file():
         raise error("missing_file.model", folder=folder, file=CONFIG)
     return Source(
@@ -171,12 +209,14 @@ def find_settings(
     model: str, workspace: Workspace, *, trust_remote_code: bool = False, download: bool = True
 ) -> Source:
     """Enough of a model to render prompts and to size it. Its weights are not downloaded."""
-    folder, adapter, revision = local_folder(model := settled(model, workspace), workspace), None, None
-    if folder and is_adapter(folder):
-        adapter, model, revision = folder, settled(trained_on(folder) or "", workspace), read_card(folder).base_revision
-    folder = on_disk(model, workspace, revision) or hub.fetch_settings(
-        model, revision, Access.of(workspace) if download else Access("offline")
-    )
+    access = Access.of(workspace) if download else Access("offline")
+    model = settled(model, workspace)
+    folder = _settings_folder(model, workspace, None, access)
+    adapter = None
+    if is_adapter(folder):
+        adapter = folder
+        model = settled(_base_of(model, adapter, workspace), workspace)
+        folder = _settings_folder(model, workspace, read_card(adapter).base_revision, access)
     return Source(
         base=model,
         weights=folder,
@@ -188,8 +228,25 @@ def find_settings(
     )
 
 
+def _settings_folder(model: str, workspace: Workspace, revision: str | None, access: Access) -> Path:
+    return on_disk(model, workspace, revision) or _named(model, hub.fetch_settings(model, revision, access))
+
+
+def settings_folder(model: str, workspace: Workspace) -> Path:
+    """Returns the folder with a settled model's or adapter's own config. It downloads all but the weights."""
+    return _settings_folder(model, workspace, None, Access.of(workspace))
+
+
+def known_folder(model: str, workspace: Workspace) -> Path | None:
+    """Returns the folder with a model's or adapter's own config and card, if that needs no download."""
+    if not is_hub_id(model) or local_folder(model, workspace):
+        return local_folder(model, workspace)
+    return next(iter(hub.cached_settings(model, None, Access.of(workspace))), None)
+
+
 def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Path | None:
-    """Without downloading."""
-    return local_folder(model, workspace) or (
-        hub.cached(model, revision, Access.of(workspace)) if is_hub_id(model) else None
-    )
+    """Returns the folder with a model's or adapter's own weights, if that needs no download."""
+    if not is_hub_id(model) or local_folder(model, workspace):
+        return local_folder(model, workspace)
+    folder = hub.cached(model, revision, Access.of(workspace))
+    return folder and _named(model, folder)

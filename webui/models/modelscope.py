@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 import httpx
@@ -30,17 +31,30 @@ def api_of(repo: str) -> str:
     return f"{os.environ.get('MODELSCOPE_ENDPOINT', 'https://modelscope.cn').rstrip('/')}/api/v1/models/{repo}/repo"
 
 
-def fetch(repo: str, revision: str | None, is_wanted: Callable[[str], bool], progress: Progress | None) -> Path:
-    api, asked = api_of(repo), (revision or "master").removeprefix(PREFIX)
-    answer = httpx.get(f"{api}/files", params={"Revision": asked}, follow_redirects=True, timeout=30)
+def _asked(revision: str | None) -> str:
+    return (revision or "master").removeprefix(PREFIX)
+
+
+def listing(repo: str, revision: str | None) -> list[dict[str, Any]]:
+    """Returns ModelScope's record of each file. There is at least one."""
+    query = {"Revision": _asked(revision)}
+    answer = httpx.get(f"{api_of(repo)}/files", params=query, follow_redirects=True, timeout=30)
     if answer.status_code in (401, 403, 404):
         raise error("model_unavailable.modelscope", model=repo)
     try:
-        listed = [each for each in answer.raise_for_status().json()["Data"]["Files"] if each["Type"] == "blob"]
-        newest = max(listed, key=lambda each: each.get("CommittedDate", 0)).get("Revision", "")
+        files = [each for each in answer.raise_for_status().json()["Data"]["Files"] if each["Type"] == "blob"]
     except (ValueError, LookupError, TypeError) as cause:
         raise error("model_unavailable.modelscope", model=repo) from cause
-    commit = newest if revision is None and re.fullmatch(r"[0-9a-f]{7,64}", newest) else asked
+    if not files:
+        raise error("model_unavailable.modelscope", model=repo)
+    return files
+
+
+def fetch(repo: str, revision: str | None, is_wanted: Callable[[str], bool], progress: Progress | None) -> Path:
+    api = api_of(repo)
+    listed = listing(repo, revision)
+    newest = max(listed, key=lambda each: each.get("CommittedDate", 0)).get("Revision", "")
+    commit = newest if revision is None and re.fullmatch(r"[0-9a-f]{7,64}", newest) else _asked(revision)
     files = [
         Remote(name, f"{api}?{urlencode({'Revision': commit, 'FilePath': name})}", each["Size"], each.get("Sha256"))
         for each in listed

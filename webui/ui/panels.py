@@ -122,7 +122,6 @@ class Panels:
         manager = self._manager
         if panel == "header":
             notes = ["ephemeral"] * self._hosting.loses_files(manager.workspace.root)
-            notes += ["zero_gpu"] * self._hosting.is_zero_gpu
             return self._whole("header.html", devices=list_devices(), active=manager.active(), notes=notes)
         if panel == "runs":
             return self._whole("runs.html", unfolded=unfolded, **runs.view(manager, chosen, unfolded, query))

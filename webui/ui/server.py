@@ -157,7 +157,11 @@ def serve(host: str, port: int) -> None:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as cause:
         raise error("port_in_use.bind", port=port, cause=cause.strerror) from cause
-    hosting, manager, words = Hosting.of(listener.getsockname()[0]), Manager(), terminal_words()
+    hosting = Hosting.of(listener.getsockname()[0])
+    if hosting.is_zero_gpu:  # the Space would be stopped in a moment, with a message that says nothing of what to do
+        raise error("not_allowed.zero_gpu")
+    manager = Manager()
+    words = terminal_words()
     app, returned = create_app(manager, hosting), manager.recover()
     print(words("ui.cli.listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}{hosting.root_path}"))
     if hosting.is_generated:

@@ -2,8 +2,7 @@
 
 import gradio as gr
 
-from webui import doctor
-from webui.models import access
+from webui import access, doctor
 from webui.problems import ProblemError
 from webui.specs import HubOptions
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns

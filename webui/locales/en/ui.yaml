@@ -4,8 +4,6 @@ app:
   offline: Tuneproof is not answering. Jobs run on, and this page reconnects by itself.
   ephemeral: 'This host''s storage is not persistent: models and data are lost when it restarts. Download or publish what
     you need, or mount a volume at /data.'
-  zero_gpu: ZeroGPU lends no GPU to subprocesses, so jobs here run on the CPU. Choose a GPU of its own in the Space's
-    settings.
 tab:
   train: Train
   merge: Merge
@@ -283,6 +281,9 @@ cli:
   runs_on: 'The job runs on. To end it: tuneproof stop {job}'
   listening: Tuneproof is at {url}
   password: 'The password, until this restarts: {password} (set TUNEPROOF_PASSWORD to choose one)'
+  space: 'The Space is being built: {url}'
+  space_api: Its API will be at {url}
+  space_secret: 'Its secret {name}, which can''t be shown again: {value}'
   returned: 'Queued again after the restart: {jobs}'
 rejects:
   download: Download the rows that were left out (CSV)

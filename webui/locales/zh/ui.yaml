@@ -3,7 +3,6 @@ app:
   other_language: English
   offline: Tuneproof 暂时没有响应。任务仍在运行，页面会自动重新连接。
   ephemeral: 此主机的存储不是持久的：重启后模型和数据都会丢失。请下载或发布需要的内容，或在 /data 挂载存储卷。
-  zero_gpu: ZeroGPU 不向子进程提供 GPU，这里的任务只能用 CPU。请在 Space 设置中选择独占 GPU。
 tab:
   train: 训练
   merge: 合并
@@ -278,6 +277,9 @@ cli:
   runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
   listening: Tuneproof 已启动：{url}
   password: 本次运行的密码：{password}（可用 TUNEPROOF_PASSWORD 自行设置）
+  space: Space 正在构建：{url}
+  space_api: 它的 API 地址将是 {url}
+  space_secret: 它的密钥 {name}（只显示这一次）：{value}
   returned: 重启后已重新排队：{jobs}
 rejects:
   download: 下载被跳过的行（CSV）

@@ -19,8 +19,8 @@ missing_file:
     fix: Convert them to {file}, or choose another model.
     button: Merge again
   not_adapter:
-    message: '{model} is not an adapter''s folder.'
-    fix: Choose a training result, or a folder with adapter_config.json.
+    message: '{model} is not an adapter.'
+    fix: Choose a training result, or a folder or hub id with adapter_config.json.
   is_adapter:
     message: '{model} is an adapter, and a whole model is needed here.'
     fix: Merge it first, then choose the merged model.
@@ -29,13 +29,22 @@ missing_file:
     fix: Give that whole folder, as a path or a zip, or give the data file itself.
   hub_data:
     message: There is no file {data}, and the hub has no dataset of that name that you can read.
-    fix: Check the spelling. For a private dataset, set HF_TOKEN.
+    fix: Check the spelling. For a private dataset, enter your token in Settings, or set HF_TOKEN.
   gated_data:
     message: The dataset {data} is gated.
-    fix: Accept its terms on its hub page, then set HF_TOKEN.
+    fix: Accept its terms on its hub page, then enter your token in Settings, or set HF_TOKEN.
   unreachable_data:
     message: There is no file {data}, and the hub did not serve a dataset of that name.
-    fix: Check the spelling and the network, set HF_ENDPOINT to a mirror, or download its files.
+    fix: Check the spelling and the network, choose a mirror in Settings, or download its files.
+  token_data:
+    message: 'The hub refused your token for the dataset {data}: it has expired, was revoked, or lacks the right to read it.'
+    fix: Enter a new token in Settings, or forget it there. If HF_TOKEN is set, or "hf auth login" was used, renew that one.
+  offline_data:
+    message: There is no file {data}, the dataset of that name is not on this machine, and downloads are turned off.
+    fix: Turn them on in Settings, unset HF_HUB_OFFLINE, or give a file.
+  checkout:
+    message: A Space is published from a clone of Tuneproof, and {folder} has no {file}.
+    fix: Clone the repository, and run ./run.sh space there.
   exported:
     message: '{model} is an exported or quantised model, which can only be run.'
     fix: Choose the model that it was made from.
@@ -66,7 +75,7 @@ model_unavailable:
     fix: Accept its licence on its hub page, then enter your token in Settings, or set HF_TOKEN.
   unknown:
     message: The hub has no model {model}, or it is private.
-    fix: Check the spelling. For a private model, set HF_TOKEN.
+    fix: Check the spelling. For a private model, enter your token in Settings, or set HF_TOKEN.
   network:
     message: '{model} could not be downloaded: the hub is out of reach, or does not serve it.'
     fix: Check the id and the network, choose a mirror or ModelScope in Settings, or give a folder. A download goes on
@@ -74,6 +83,17 @@ model_unavailable:
   weights:
     message: '{file} of {model} could not be downloaded.'
     fix: Check the network and resume. Models without safetensors weights are not loaded.
+  token:
+    message: 'The hub refused your token for {model}: it has expired, was revoked, or lacks the right to read it.'
+    fix: Enter a new token in Settings, or forget it there. If HF_TOKEN is set, or "hf auth login" was used, renew that one.
+  gguf:
+    message: '{model} is a repository of GGUF files, which are not loaded by a hub id: {files}.'
+    fix: To run one, download it with "hf download {model} FILE --local-dir ." and give its path. To train, choose the
+      model that it was made from.
+  no_config:
+    message: '{model} has neither config.json nor adapter_config.json, so it is not a model or an adapter that transformers
+      loads.'
+    fix: If it holds GGUF files, download one and give its path. Otherwise choose the model that it was made from.
   offline:
     message: '{model} is not on this machine, and downloads are turned off.'
     fix: Turn them on in Settings, unset HF_HUB_OFFLINE, or give a folder.
@@ -88,6 +108,12 @@ publish_failed:
   token:
     message: The hub did not let you write to {repo}.
     fix: Enter a token with write access in Settings, or set HF_TOKEN, and check the owner's name.
+  other_app:
+    message: The Space {repo} holds another app. Nothing was sent.
+    fix: Choose another name, or delete its files first.
+  refused:
+    message: 'The hub refused {repo}: {cause}'
+    fix: Check the account's plan and storage on the hub.
   network:
     message: The upload to {repo} failed ({cause}).
     fix: Check the network, and resume.

@@ -153,5 +153,9 @@ not_allowed:
   code:
     message: '{option} could run any code on this machine, so a hosted page does not take it.'
     fix: Use the command line, or ask the owner to set TUNEPROOF_ALLOW_CODE=1.
+  zero_gpu:
+    message: 'Tuneproof can''t run on ZeroGPU, which stops any app that has no @spaces.GPU function and lends no GPU to a
+      job''s process.'
+    fix: Choose a CPU or a dedicated GPU in the Space's settings.
   visitor:
     message: Visitors can chat only with models that are deployed.

@@ -19,8 +19,8 @@ missing_file:
     fix: 请转换为 {file}，或换一个模型。
     button: 重新合并
   not_adapter:
-    message: '{model} 不是适配器文件夹。'
-    fix: 请选择训练结果，或含有 adapter_config.json 的文件夹。
+    message: '{model} 不是适配器。'
+    fix: 请选择训练结果，或含有 adapter_config.json 的文件夹或模型库 ID。
   is_adapter:
     message: '{model} 是适配器，而这里需要完整的模型。'
     fix: 请先合并，再选择合并后的模型。
@@ -29,13 +29,22 @@ missing_file:
     fix: 请提供整个文件夹（路径或 zip），或直接提供数据文件。
   hub_data:
     message: 没有文件 {data}，模型库中也没有你可以读取的同名数据集。
-    fix: 请检查拼写。私有数据集需要设置 HF_TOKEN。
+    fix: 请检查拼写。私有数据集需要在“设置”中填写令牌，或设置 HF_TOKEN。
   gated_data:
     message: 数据集 {data} 需要授权。
-    fix: 请先在其页面上接受条款，再设置 HF_TOKEN。
+    fix: 请先在其页面上接受条款，再到“设置”中填写令牌，或设置 HF_TOKEN。
   unreachable_data:
     message: 没有文件 {data}，也无法从模型库获取同名数据集。
-    fix: 请检查拼写和网络，或把 HF_ENDPOINT 设为镜像，或手动下载其文件。
+    fix: 请检查拼写和网络，或在“设置”中选择镜像，或手动下载其文件。
+  token_data:
+    message: 读取数据集 {data} 时，模型库拒绝了你的令牌：它已过期、被撤销，或没有读取权限。
+    fix: 请在“设置”中填写新令牌或清除令牌。若设置了 HF_TOKEN 或用过 "hf auth login"，请更新那里的令牌。
+  offline_data:
+    message: 没有文件 {data}，本机也没有同名数据集，且下载已关闭。
+    fix: 请在“设置”中开启下载、取消 HF_HUB_OFFLINE，或指定文件。
+  checkout:
+    message: Space 需要从 Tuneproof 的源码克隆发布，而 {folder} 中没有 {file}。
+    fix: 请克隆仓库，并在其中运行 ./run.sh space。
   exported:
     message: '{model} 是导出或量化后的模型，只能用于推理。'
     fix: 请选择导出它之前的模型。
@@ -66,13 +75,22 @@ model_unavailable:
     fix: 请先在模型页面接受许可，再到“设置”中填写令牌，或设置 HF_TOKEN。
   unknown:
     message: 模型库中没有 {model}，或者它是私有的。
-    fix: 请检查拼写。私有模型需要设置 HF_TOKEN。
+    fix: 请检查拼写。私有模型需要在“设置”中填写令牌，或设置 HF_TOKEN。
   network:
     message: 无法下载 {model}：连不上模型库，或模型库不提供它。
     fix: 请检查名称和网络，在“设置”中选择镜像或魔搭，或指定文件夹。下载会从中断处继续。
   weights:
     message: 无法下载 {model} 的 {file}。
     fix: 请检查网络后继续。没有 safetensors 权重的模型不会被加载。
+  token:
+    message: 读取 {model} 时，模型库拒绝了你的令牌：它已过期、被撤销，或没有读取权限。
+    fix: 请在“设置”中填写新令牌或清除令牌。若设置了 HF_TOKEN 或用过 "hf auth login"，请更新那里的令牌。
+  gguf:
+    message: '{model} 是 GGUF 文件的仓库，不能通过模型库 ID 加载：{files}。'
+    fix: 如需运行，请用 "hf download {model} FILE --local-dir ." 下载其中一个文件并填写其路径。如需训练，请选择转换前的模型。
+  no_config:
+    message: '{model} 既没有 config.json 也没有 adapter_config.json，不是 transformers 能加载的模型或适配器。'
+    fix: 如果其中是 GGUF 文件，请下载一个并填写其路径；否则请选择转换前的模型。
   offline:
     message: 本机没有 {model}，且下载已关闭。
     fix: 请在“设置”中开启下载、取消 HF_HUB_OFFLINE，或指定文件夹。
@@ -87,6 +105,12 @@ publish_failed:
   token:
     message: 模型库不允许写入 {repo}。
     fix: 请在“设置”中填写有写权限的令牌（或设置 HF_TOKEN），并核对所有者名称。
+  other_app:
+    message: Space {repo} 中已有另一个应用，因此未发送任何内容。
+    fix: 请换一个名称，或先删除它的文件。
+  refused:
+    message: 模型库拒绝了 {repo}：{cause}
+    fix: 请在模型库中检查账户的套餐和存储空间。
   network:
     message: 上传到 {repo} 失败（{cause}）。
     fix: 请检查网络后点“继续”。

@@ -152,5 +152,8 @@ not_allowed:
   code:
     message: '{option} 可能在本机运行任意代码，托管页面不接受它。'
     fix: 请改用命令行，或请管理员设置 TUNEPROOF_ALLOW_CODE=1。
+  zero_gpu:
+    message: Tuneproof 无法在 ZeroGPU 上运行：它会停止没有 @spaces.GPU 函数的应用，也不向任务进程提供 GPU。
+    fix: 请在 Space 设置中选择 CPU 或独占 GPU。
   visitor:
     message: 访客只能与已部署的模型对话。

@@ -1,13 +1,27 @@
 #!/usr/bin/env bash
-# On a machine with an NVIDIA GPU: the GPU tests, and then the benchmarks. It goes on after a failure.
-# benchmarks/gpu.sh DATA   where DATA holds banking77/train.csv and gsm8k/train.jsonl
-set -uo pipefail
-data=$(realpath "${1:?Give the folder that holds banking77/train.csv and gsm8k/train.jsonl.}")
-cd "$(dirname "$0")/.." || exit
-status=0
-nvidia-smi || exit
-./run.sh test -m gpu || status=1
-.venv/bin/python -m benchmarks.methods "$data" || status=1
-.venv/bin/python -m benchmarks.training "$data" --padded || status=1
-.venv/bin/python -m benchmarks.serving || status=1
-exit $status
+# Test Tuneproof on an NVIDIA GPU, with no network and no data. docs/gpu.md explains the parts.
+#
+#   benchmarks/gpu.sh FOLDER [PART ...] [OPTION ...]    adds to FOLDER/report.md; --help lists the rest
+#
+# PYTHON  a Python that has torch. By default that of .venv, or else python3.
+# WHEELS  a folder made by `python -m benchmarks.kit.wheels`, for a Python that lacks Tuneproof's other libraries.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+
+default_python=python3
+if [[ -x $root/.venv/bin/python ]]; then
+    default_python=$root/.venv/bin/python
+fi
+python=${PYTHON:-$default_python}
+export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
+export HF_HUB_OFFLINE=1
+unset PYTHONDONTWRITEBYTECODE # or each job compiles transformers again
+
+if [[ -n ${WHEELS:-} ]]; then
+    libraries=$root/build/gpu-kit
+    rm -rf "$libraries"
+    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$libraries" "$WHEELS"/*.whl
+    PYTHONPATH=$PYTHONPATH:$libraries
+fi
+
+exec "$python" -P -m benchmarks.kit "$@"

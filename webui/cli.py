@@ -330,11 +330,19 @@ def doctor(
     bundle: Annotated[
         Path | None, typer.Option(help="Also save a zip for a bug report, with no secrets or data.")
     ] = None,
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Instead, train, merge, deploy and ask a model with random weights.")
+    ] = False,
 ) -> None:
     """Check the driver, torch, the engines, the disk and the hub, and say how to fix each."""
     from webui import doctor
+    from webui.selftest import command
 
     with _refusals():
+        if self_test and bundle:
+            raise error("invalid_option.together", one="--bundle", other="--self-test")
+        if self_test:
+            raise typer.Exit(0 if command.self_test(words) else 1)
         findings = doctor.examine((manager := Manager()).workspace)
         print(*doctor.lines(findings, words), sep="\n")
         if bundle:

@@ -1,4 +1,4 @@
-"""Prints how far each path's gradients on the card are from the CPU's in float32."""
+"""How far each path's gradients on a device are from the CPU's in float32: `kernels.py MODEL PRECISION DEVICE`."""
 
 import json
 import random
@@ -14,24 +14,38 @@ from webui.models.locate import Source
 from webui.models.passes import Passes
 
 
-def gradients(precision, device, shares):
-    passes = Passes(load.load_model(Source(base="m", weights=Path(sys.argv[1])), precision, placement=device))
-    assert not shares or (reason := passes.share_if_exact(rows, 400)) is None, reason
+def branching_rows():
+    chance = random.Random(0)
+    rows = []
+    for _ in range(9):
+        stem = chance.choice([[], *(row.ids for row in rows)])
+        ids = stem[: chance.randint(0, len(stem))] + chance.choices(range(3, 400), k=chance.randint(2, 150))
+        rows.append(Example(ids, ids))
+    return rows
+
+
+def gradients(folder, precision, device, as_tree):
+    rows = branching_rows()
+    passes = Passes(load.load_model(Source(base="m", weights=Path(folder)), precision, placement=device))
+    if as_tree:
+        obstacle = passes.share_if_exact(rows, 400)
+        assert obstacle is None, obstacle
     passes.summed_loss(passes.model, rows).backward()
-    return torch.cat(
-        [each.grad.float().cpu().flatten() for name, each in passes.model.named_parameters() if "proj" in name]
-    )
+    projections = [weight for name, weight in passes.model.named_parameters() if "proj" in name]
+    return torch.cat([weight.grad.float().cpu().flatten() for weight in projections])
 
 
-chance, rows = random.Random(0), []
-for _ in range(9):
-    stem = chance.choice([[], *(row.ids for row in rows)])
-    ids = stem[: chance.randint(0, len(stem))] + chance.choices(range(3, 400), k=chance.randint(2, 150))
-    rows.append(Example(ids, ids))
-exact = gradients("float32", "cpu", False)
-with patch.object(tree_attention, "varlen_attn", wraps=tree_attention.varlen_attn) as flash:
-    errors = {
-        name: float((gradients(sys.argv[2], "cuda", name == "tree") - exact).norm() / exact.norm())
-        for name in ("tree", "padded")
+def gradient_errors(folder, precision, device):
+    exact = gradients(folder, "float32", "cpu", as_tree=False)
+    padded = gradients(folder, precision, device, as_tree=False)
+    with patch.object(tree_attention, "varlen_attn", wraps=tree_attention.varlen_attn) as flash:
+        tree = gradients(folder, precision, device, as_tree=True)
+    return {
+        "tree": float((tree - exact).norm() / exact.norm()),
+        "padded": float((padded - exact).norm() / exact.norm()),
+        "used_flash": flash.called,
     }
-print(json.dumps(errors | {"used_flash": flash.called}))
+
+
+if __name__ == "__main__":
+    print(json.dumps(gradient_errors(*sys.argv[1:])))

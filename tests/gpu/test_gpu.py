@@ -70,26 +70,6 @@ def test_a_deployment_blocks_training_until_it_makes_room(manager, base, cards):
     assert settle(manager, job).went_well and settle(manager, served).serving
 
 
-def test_a_batch_too_large_for_the_card_is_found_before_the_first_step(manager, tmp_path):
-    folder = tiny.make_model(tmp_path / "wide", intermediate_size=2**18, num_hidden_layers=4)
-    (data := tmp_path / "rows.csv").write_text(
-        "question,answer\n" + "".join(f"{n} {'x y ' * 1200},a\n" for n in range(64))
-    )
-    job = run(
-        manager,
-        tiny_training(
-            folder,
-            "a",
-            data=str(data),
-            devices=None,
-            batch_size=32,
-            gradient_accumulation=1,
-            activation_checkpointing="off",
-        ),
-    )
-    assert (job.state.problems[0].key, job.state.curves) == ("out_of_memory.batch", {})
-
-
 def in_a_process(*arguments):
     """This one has hidden the cards from torch."""
     done = subprocess.run(
@@ -102,5 +82,5 @@ def in_a_process(*arguments):
 @pytest.mark.parametrize(("family", "precision"), [("llama", "bfloat16"), ("mistral", "float16"), ("qwen3", "float32")])
 def test_the_tree_is_as_near_to_exact_on_the_card_as_the_padded_batch_is(tmp_path, family, precision):
     folder = tiny.make_model(tmp_path, family, head_dim=64, **({"sliding_window": 50} if family == "mistral" else {}))
-    found = in_a_process(folder, precision)
+    found = in_a_process(folder, precision, "cuda")
     assert found["used_flash"] == (precision != "float32") and found["tree"] < 2 * found["padded"] + 1e-5, found

@@ -1,0 +1,17 @@
+"""QLoRA: the main job on a base that bitsandbytes loads in 4 bits, and the memory estimate for a large one."""
+
+from collections.abc import Iterator
+
+from benchmarks.kit.bench import ENGLISH, Bench
+from benchmarks.kit.parts import memory
+from webui.selftest.main_job import main_job
+from webui.selftest.outcome import Outcome
+from webui.selftest.scratch import stop_jobs
+
+_LARGE_BASE = memory.Case("8B", "NF4", options={"quantize": "nf4"})
+
+
+def run(bench: Bench) -> Iterator[Outcome]:
+    yield from main_job(bench.manager, bench.task_training(quantize="nf4"), ENGLISH)
+    stop_jobs(bench.manager)  # the deployment would block the training
+    yield memory.measure(bench, _LARGE_BASE)

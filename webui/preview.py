@@ -16,9 +16,9 @@ from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
 from webui.data.tokens import IGNORED, Example
 from webui.devices import list_devices
 from webui.models.fit import Fit, Lengths, choose
-from webui.models.folder import context_length
 from webui.models.locate import find_settings
 from webui.models.shape import Shape, shape_of
+from webui.models.sizes import sizes_of
 from webui.problems import Problem
 from webui.specs import PreviewOptions, TrainSpec
 from webui.workspace import Workspace
@@ -144,7 +144,7 @@ def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
     from webui.models.tokenizer import load_format
 
     source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
-    context = context_length(source.weights)
+    context = sizes_of(source.weights).context
     limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
     tokenised = Tokenised(load_format(source, options), limit, "", options.objective)
     data = glance(options, _keep_first(scratch / "images"))

@@ -71,7 +71,8 @@ def tokenizer_of(family, size=None, template=None):
     learner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     learner.train_from_iterator(
-        [json.dumps(ROWS), template], trainers.BpeTrainer(vocab_size=_WORDS, initial_alphabet=alphabet, show_progress=False)
+        [json.dumps(ROWS), template],
+        trainers.BpeTrainer(vocab_size=_WORDS, initial_alphabet=alphabet, show_progress=False),
     )
     learned, named = json.loads(learner.to_str())["model"], family.special | family.plain
     words = sorted(learned["vocab"], key=learned["vocab"].get)
@@ -93,7 +94,7 @@ def empty_model(folder, config):
     (folder / "config.json").write_text(json.dumps(config))
     loaded = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     vars(loaded).pop("quantization_config", None)
-    loaded.get_text_config().initializer_range = 0.8 / loaded.get_text_config().hidden_size**0.5
+    loaded.get_text_config().initializer_range = 0.8 / loaded.get_text_config().hidden_size ** 0.5
     kind = AutoModelForImageTextToText if "vision_config" in config else AutoModelForCausalLM
     return kind.from_config(loaded, dtype=torch.bfloat16, trust_remote_code=False)
 

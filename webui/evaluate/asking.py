@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from webui.data import images
 from webui.data.layouts import Conversation
+from webui.data.thinking import ROOM_TOKENS
 from webui.evaluate.results import Losses
 from webui.events import Events
 from webui.problems import ProblemError
@@ -25,7 +26,8 @@ GENERAL = (
     "为什么要多喝水？",
     "Suggest a name for a bakery, and say why.",
 )
-_GENERAL_TOKENS, _THINKING_TOKENS, _SPARE_TOKENS = 32, 2048, 8
+_GENERAL_TOKENS = 32
+_SPARE_TOKENS = 8
 _ROWS_FOR_LOSS, _TEXT_TOKENS = 200, 1024  # each takes a pass of its own
 
 
@@ -65,10 +67,10 @@ class Asker:
         self._facts = self.client.describe() if self.is_ours else {}
 
     def _reply(self, messages: list[dict[str, Any]], limit: int, tools: list[Any] | None = None) -> str | None:
+        if self.thinks:
+            limit += ROOM_TOKENS
         try:
-            answer = self.client.complete(
-                messages=messages, tools=tools, temperature=0, max_tokens=limit + _THINKING_TOKENS * self.thinks
-            )
+            answer = self.client.complete(messages=messages, tools=tools, temperature=0, max_tokens=limit)
         except ProblemError as failure:
             if "context_length_exceeded" in failure.problem.detail:
                 return None

@@ -10,6 +10,7 @@ from webui.data import dataset
 from webui.data.sources import anchored
 from webui.devices import list_devices
 from webui.evaluate.subject import subject_of
+from webui.export.admission import refuse_impossible
 from webui.fields import as_name, is_hub_id, is_plain_url, is_url
 from webui.jobs import trainings
 from webui.jobs.store import Job
@@ -205,6 +206,7 @@ def _exports(spec: ExportSpec, workspace: Workspace) -> list[Spec]:
     if spec.quant and spec.format != "gguf":
         raise error("invalid_option.quant", format=spec.format)
     spec = spec.changed(model=settled(spec.model, workspace), data=_data(spec.data))
+    refuse_impossible(spec, workspace)
     if spec.format == "onnx":
         programs.require_module("onnxscript")
         programs.require_module("onnxruntime")

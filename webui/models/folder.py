@@ -100,12 +100,6 @@ def text_config(folder: Path) -> dict[str, Any]:
     return config | (config.get("text_config") or {})
 
 
-def context_length(folder: Path) -> int:
-    config = text_config(folder)
-    keys = ("max_position_embeddings", "n_positions", "seq_length", "max_seq_len")
-    return next((config[key] for key in keys if config.get(key)), 4096)
-
-
 def odd_layers(config: dict[str, Any]) -> set[str]:
     """The kinds of layer that keep another state than keys and values, such as recurrent ones."""
     return {*(config.get("layer_types") or ())} - {"full_attention", "sliding_attention"}

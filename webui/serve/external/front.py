@@ -50,9 +50,7 @@ class Front(Server):
         if asked.forced and (schema := asked.schema_to_follow()):
             wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema[0]}}
             body |= {"tool_choice": "none", "response_format": wanted}
-            return body, conform.Conformer(
-                asked.rivals, ForcedCall
-            )
+            return body, conform.Conformer(asked.rivals, ForcedCall)
         if asked.may_call and (call_format := self._upstream.unread_calls()):
             reader = partial(CallReader, call_format, asked.tools or [])
             return body | {"tool_choice": "none", "skip_special_tokens": False}, conform.Conformer(asked.rivals, reader)

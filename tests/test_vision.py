@@ -15,6 +15,7 @@ from webui.data.records import BadRow
 from webui.data.tokenised import Tokenised
 from webui.models import load, spread
 from webui.models.locate import find
+from webui.models.logprobs import reply_logprobs
 from webui.models.tokenizer import load_format
 from webui.problems import ProblemError
 from webui.specs import DeploySpec, EvalSpec, VerifySpec
@@ -133,7 +134,7 @@ def test_a_model_spread_over_devices_is_split_only_between_blocks_and_answers_th
     turns = Conversation([{"role": "user", "content": "<image>A?"}], images=[images.drawn()]).turns()
     for messages in (turns, [{"role": "user", "content": "A?"}]):
         ids, shown = load_format(source).prompt(messages)
-        torch.testing.assert_close(*(load.reply_logprobs(each, ids, [5, 6], shown) for each in (whole, parted)))
+        torch.testing.assert_close(*(list(reply_logprobs(each, ids, [5, 6], shown)) for each in (whole, parted)))
 
 
 def test_a_photo_is_upright_and_a_transparent_one_is_on_white():

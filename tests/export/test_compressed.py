@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support import EN, codes, copy_models, need, run
+from tests.support import EN, copy_models, need, run
+from webui.problems import ProblemError
 from webui.specs import ExportSpec
 
 
@@ -18,7 +19,8 @@ def test_weights_are_calibrated_on_the_runs_own_rows_and_checked(manager, traine
     config = json.loads((manager.workspace.models / "small/config.json").read_text())
     [group] = config["quantization_config"]["config_groups"].values()
     assert (group["weights"]["num_bits"], config["rope_parameters"]["rope_theta"]) == (bits, 100)
-    assert codes(run(manager, ExportSpec(model="small", format="onnx", name="again"))) == ["missing_file"]
+    with pytest.raises(ProblemError, match="exported or quantised"):
+        manager.submit(ExportSpec(model="small", format="onnx", name="again"))
 
 
 def test_without_those_rows_it_asks_for_some(manager, trained):

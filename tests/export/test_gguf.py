@@ -19,6 +19,7 @@ from webui.export.gguf_writer import write_gguf
 from webui.export.worker import check_in_ollama
 from webui.models import load
 from webui.models.locate import Source, cards, find
+from webui.models.logprobs import reply_logprobs
 from webui.models.tokenizer import load_format
 from webui.problems import ProblemError
 from webui.serve.engine import start_engine
@@ -95,7 +96,8 @@ def test_each_family_tokenises_and_scores_in_llama_cpp_as_in_transformers(tmp_pa
     chat = load_format(source := Source(base="m", weights=folder))
     write_gguf(source, chat, file := tmp_path / "m.gguf", "m", lambda *_: None)
     prompt, reply = chat.prompt_ids(TURNS), chat.encode("Team: delivery, and soon.")
-    wanted = load.reply_logprobs(load.load_model(source, "float32"), prompt, reply)[:, : len(tokenizer)].topk(5)
+    [logprobs] = reply_logprobs(load.load_model(source, "float32"), prompt, reply)
+    wanted = logprobs[:, : len(tokenizer)].topk(5)
     with start_engine(
         Launch(source=Source(base="m", weights=tmp_path, gguf=file), name="m", engine="llama.cpp")
     ) as engine:
@@ -174,6 +176,21 @@ def test_a_conversion_that_lost_something_fails_with_its_name(site, tmp_path, ke
     )
     job = run(site, VerifySpec(target=str(lossy), adapter="tuned"))
     assert (job.state.verdict, codes(job)) == ("fail", [code])
+
+
+def test_ollamas_openai_route_samples_unless_the_request_gives_a_temperature_as_the_modelfile_warns(site, tmp_path):
+    folder = site.workspace.models / "g-f16"
+    assert "/v1 sets temperature" in (folder / "Modelfile").read_text()
+    assert "PARAMETER temperature 0" in (folder / "Modelfile").read_text()
+    odd_question = [{"role": "user", "content": "zq 77 ~~"}]
+
+    def replies(client, **settings):
+        completions = (client.complete(messages=odd_question, max_tokens=20, seed=n, **settings) for n in range(1, 21))
+        return {completion["choices"][0]["message"]["content"] for completion in completions}
+
+    with ollama.private_ollama(folder, tmp_path) as client:
+        assert len(replies(client)) > 1
+        assert len(replies(client, temperature=0)) == 1
 
 
 def test_a_modelfile_without_its_template_fails_in_ollama(site, tmp_path):

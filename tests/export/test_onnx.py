@@ -8,7 +8,6 @@ from tests import tiny
 from tests.support import SYSTEM, copy_models, run
 from webui.export import to_onnx
 from webui.models.locate import Source
-from webui.problems import ProblemError
 from webui.specs import ExportSpec
 
 
@@ -36,8 +35,3 @@ def test_other_signatures_and_sliding_windows_export(tmp_path, family, settings)
         Source(base="o", weights=tiny.make_model(tmp_path / "o", family, seed=1, **settings)), "float32"
     )
     assert to_onnx._difference(other, tmp_path / "model.onnx") > 0.1  # so the comparison that it passed can fail
-
-
-def test_a_recurrent_model_is_refused_by_name(tmp_path):
-    with pytest.raises(ProblemError, match="linear_attention"):
-        to_onnx.check_possible(Source(base="m", weights=tiny.make_model(tmp_path, "qwen3_5")))

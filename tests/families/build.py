@@ -141,8 +141,9 @@ def build(family, folder, sizes=TINY, layers=2):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [named[each] for each in family.stops]}))
     if family.processor:
-        (folder / "preprocessor_config.json").write_text(json.dumps(family.processor))
         (folder / "processor_config.json").write_text(json.dumps(family.processor))
+        if "image_processor" not in family.processor:  # the older form, with a file for each part
+            (folder / "preprocessor_config.json").write_text(json.dumps(family.processor))
     for module in {name.partition(".")[0] for name in config.get("auto_map", {}).values() if "." in name}:
         (folder / f"{module}.py").write_text("raise SystemExit('The model\\'s own code ran.')\n")
     return folder

@@ -164,7 +164,12 @@ _GEMMA4_TOKENS = settings(
     stops=["<eos>", "<turn|>", "<|tool_response>"],
     tokenizer=settings(bos_token="<bos>", eos_token="<eos>", pad_token="<pad>")
     | settings(boi_token="<|image>", eoi_token="<image|>", image_token="<|image|>"),
-    processor=settings(processor_class="Gemma4Processor", image_processor_type="Gemma4ImageProcessor"),
+    processor=settings(
+        processor_class="Gemma4Processor",
+        image_processor={"image_processor_type": "Gemma4ImageProcessor"},
+        video_processor={"video_processor_type": "Gemma4VideoProcessor"},
+        feature_extractor={"feature_extractor_type": "Gemma4AudioFeatureExtractor"},
+    ),
 )
 GEMMA4 = Family(
     "Gemma 4",  # E4B's language model, with the vision tower of 26B-A4B and no audio tower
@@ -176,7 +181,7 @@ GEMMA4 = Family(
         | settings(hidden_size_per_layer_input=256, enable_moe_block=False)
         | settings(sliding_window=512, max_position_embeddings=131072)
     ),
-    "gemma4_v9",
+    "gemma4_v5",
     tensors=["model.language_model.embed_tokens_per_layer.weight", "model.language_model.layers.0.layer_scalar"],
     **_GEMMA4_TOKENS,
 )

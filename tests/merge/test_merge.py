@@ -104,9 +104,9 @@ def test_merged_equals_adapter_in_other_families_and_keeps_names_and_shards(tmp_
     [
         ("llama", IA3Config(target_modules=["k_proj", "down_proj"], feedforward_modules=["down_proj"])),
         ("llama", LoraConfig(r=4, init_lora_weights="pissa", **ATTENTION)),
-        ("mixtral", LoraConfig(r=4, target_modules=["q_proj"], target_parameters=["experts.down_proj"])),
+        ("mixtral", LoraConfig(r=4, target_modules=["q_proj"], target_parameters=["mlp.gate.weight"])),
     ],
-    ids=["ia3", "pissa", "experts"],
+    ids=["ia3", "pissa", "router"],
 )
 def test_what_cannot_stream_is_merged_by_peft(tmp_path, family, config):
     base = tiny.make_model(tmp_path / "base", family)

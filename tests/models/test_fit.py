@@ -14,6 +14,7 @@ from webui.jobs.needs import training_need
 from webui.jobs.schedule import place
 from webui.models import fit, load, spread
 from webui.models.locate import Source
+from webui.models.logprobs import reply_logprobs
 from webui.models.shape import shape_of
 from webui.problems import ProblemError
 from webui.train import memory
@@ -107,7 +108,9 @@ def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, opt
     folder = tiny.make_model(tmp_path, hidden_size=256, intermediate_size=704, head_dim=64, num_hidden_layers=6)
     spec = tiny_training(folder, "a", **{"precision": "float32", "lora_rank": 8, "lora_alpha": 8} | options)
     model = add_adapter(load.load_model(Source(base="m", weights=folder, quantize=spec.quantize), spec.precision), spec)
-    assert fit.token_bytes(shape_of(folder), spec) == pytest.approx(memory.measure(model, True).token_bytes, rel=0.15)
+    assert fit.token_bytes(shape_of(folder), spec, 10) == pytest.approx(
+        memory.measure(model, True).token_bytes, rel=0.15
+    )
 
 
 def test_the_estimate_is_a_command_that_starts_nothing(manager, base):
@@ -133,7 +136,7 @@ def test_a_large_model_is_spread_evenly_in_whole_blocks(tmp_path):
 def test_every_family_loads_by_its_device_map(tmp_path, family):
     source = Source(base="m", weights=tiny.make_model(tmp_path, family))
     plain, mapped = (load.load_model(source, "float32", placement=each) for each in ("cpu", {"cpu": 10**9, "disk": 0}))
-    torch.testing.assert_close(*(load.reply_logprobs(each, [5, 6], [7]) for each in (plain, mapped)))
+    torch.testing.assert_close(*(list(reply_logprobs(each, [5, 6], [7])) for each in (plain, mapped)))
 
 
 def test_cards_whose_copies_arrive_as_noise_are_refused():

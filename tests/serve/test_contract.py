@@ -10,10 +10,11 @@ import openai
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from pydantic import BaseModel, Field, HttpUrl
 from transformers import AutoTokenizer
 
 from tests import support, tiny
-from tests.support import listening_addresses, need, run, tiny_training, wait_for
+from tests.support import edit_json, listening_addresses, need, run, tiny_training, wait_for
 from webui.serve import traffic
 from webui.specs import DeploySpec, ExportSpec
 
@@ -36,6 +37,7 @@ def site(tmp_path_factory):
     tokenizer.eos_token = "<|im_end|>"
     sizes = {"head_dim": 32, "hidden_size": 128, "max_position_embeddings": CONTEXT, "pad_token_id": tiny.SPARE}
     base = tiny.make_model(root / "base", tokenizer=tokenizer, eos_token_id=tokenizer.eos_token_id, **sizes)
+    edit_json(base / "generation_config.json", max_new_tokens=3)  # which is no limit on a request
     turns = [*WEATHER, {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "content": "-9"}]
     row = {"messages": [*turns, {"role": "assistant", "content": "Cold."}], "tools": TOOLS}
     (calls := root / "calls.jsonl").write_text(json.dumps(row))
@@ -59,7 +61,10 @@ def job(request, site):
         spec = DeploySpec(model="first-gguf", name="first", max_requests=6)
     elif request.param == "vllm":
         need("vllm")
-    served = run(site, spec)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("VLLM_API_KEY", "LLAMA_API_KEY"):  # as set for some other server of the user's
+            patch.setenv(name, "not-for-this-one")
+        served = run(site, spec)
     assert (served.state.verdict, served.state.engine) == ("pass", request.param), served.log_tail(3000)
     yield served
     site.stop(served.id)
@@ -217,6 +222,23 @@ def test_a_reply_follows_a_json_schema(client):
     wanted = {"type": "json_schema", "json_schema": {"name": "city", "schema": schema, "strict": True}}
     jsonschema.validate(json.loads(text(client, response_format=wanted, max_tokens=200)), schema)
     assert text(client, response_format={"type": "json_object"}, max_tokens=8).lstrip().startswith("{")
+
+
+def test_an_ordinary_pydantic_schema_is_taken(client):
+    class Order(BaseModel):
+        count: int = Field(multiple_of=5, ge=0, le=50)
+        link: HttpUrl
+
+    wanted = {"type": "json_schema", "json_schema": {"name": "order", "schema": Order.model_json_schema()}}
+    assert re.match(r'\{\s*"count":\s*(0|5|[1-4][05]|50),', text(client, response_format=wanted, max_tokens=40))
+
+
+def test_json_has_the_separators_that_models_learn(client, job):
+    if job.state.engine == "llama.cpp":
+        pytest.skip("its grammar leaves the spaces to the model")
+    fixed = {"type": "object", "properties": {"a": {"const": 1}, "b": {"const": 2}}, "required": ["a", "b"]}
+    schema = {"name": "fixed", "schema": fixed | {"additionalProperties": False}}
+    assert text(client, response_format={"type": "json_schema", "json_schema": schema}) == '{"a": 1, "b": 2}'
 
 
 def test_completions_take_text_or_ids_and_stream(client, site):

@@ -6,7 +6,7 @@ from tests.support import wait_for
 from tests.tiny import END, make_tokenizer
 from webui.models.locate import Source
 from webui.serve.builtin.model import ServedModel
-from webui.serve.builtin.text import TextStream, ThinkingSplitter
+from webui.serve.builtin.text import TextStream
 from webui.serve.launch import Launch
 from webui.serve.requests import CompletionRequest, ScoreRequest
 
@@ -22,19 +22,6 @@ def test_streamed_text_is_the_text_up_to_the_stop(text, stops):
         if stream.stopped:
             break
     assert sent == (text.partition(stops[0])[0] if stops else text)
-
-
-@given(
-    st.sampled_from(
-        [("<think>why</think>\n\nA <b>", False, "why"), ("why</think>A <b>", True, "why"), ("A <b>", False, "")]
-    ),
-    st.integers(1, 9),
-)
-def test_thinking_is_kept_out_of_the_answer_however_it_is_cut(case, size):
-    text, opened, reasoning = case
-    splitter = ThinkingSplitter(opened)
-    parts = [splitter.add(text[at : at + size], last=at + size >= len(text)) for at in range(0, len(text), size)]
-    assert ["".join(each) for each in zip(*parts, strict=True)] == [reasoning, "A <b>"]
 
 
 def test_cancelling_ends_generation_at_once_and_no_id_is_beyond_the_tokenizer(base):

@@ -103,16 +103,24 @@ def test_the_rank_limit_holds_the_adapter(adapter, rank, limit):
         ("qwen2_5", "hermes", None),
         ("qwen3", "hermes", "qwen3"),
         ("qwen3_instruct_2507", "hermes", None),
-        ("qwen3_5_nothink", "qwen3_xml", None),
+        ("qwen3_5_nothink", "qwen3_xml", "qwen3"),
         ("qwen3_5_think", "qwen3_xml", "qwen3"),
         ("llama3_1", "llama3_json", None),
-        ("gemma4", "gemma4", None),
+        ("gemma4_v9", "gemma4", "gemma4"),
+        ("gptoss", "openai", "openai_gptoss"),
+        ("mistral_medium_3_5", "mistral", "mistral"),
     ],
 )
 def test_parsers_follow_the_template(model, template, tools, reasoning):
     tiny.real_template_tokenizer(template).save_pretrained(model.weights)
     edit_json(model.weights / "config.json", model_type=template)
     assert (flags(model).get("--tool-call-parser"), flags(model).get("--reasoning-parser")) == (tools, reasoning)
+
+
+def test_granite_gets_its_parser_and_phi_a_template_that_takes_tools(model):
+    assert vllm_flags.tool_parser("{% if tools %}<|tool_call|>{% endif %}") == "granite"
+    tiny.real_template_tokenizer("phi4_mini").save_pretrained(model.weights)
+    assert "<|tool_call|>" in flags(model)["--chat-template"]
 
 
 def test_sampling_defaults_are_the_models_own(model):

@@ -128,6 +128,6 @@ def test_each_layout_of_preferences_is_read(tmp_path, row, marks):
     (path := tmp_path / "rows.jsonl").write_text(json.dumps(row))
     chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
     made = Tokenised(chat, 99, "", "kto").add(glance(DataOptions(data=str(path))).rows[0])
-    found = [(chat.reply_text([each for each in one.labels if each != IGNORED]), one.is_bad) for one in made]
+    found = [(chat.reply_text([], [each for each in one.labels if each != IGNORED]), one.is_bad) for one in made]
     assert found == (marks or [("yes", False), ("no", True)])
     assert all(one.ids[: len(chat.prompt_ids(ASKED))] == chat.prompt_ids(ASKED) for one in made)

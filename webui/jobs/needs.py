@@ -58,10 +58,8 @@ def _cache_bytes(spec: Spec, source: Source) -> int:
     """What vLLM takes beyond the built-in engine: its key-value cache, and its compiled graphs."""
     if not _may_use_vllm(spec):
         return 0
-    return (
-        2 * 2**30
-        + max(_VLLM_TOKENS, getattr(spec, "max_length", None) or 0) * 2 * sizes_of(source.weights).cache_values
-    )
+    tokens = max(_VLLM_TOKENS, getattr(spec, "max_length", None) or 0)
+    return 2 * 2**30 + tokens * 2 * sizes_of(source.weights).cache_values
 
 
 def _serving_bytes(source: Source, on_gpu: bool, stays_packed: bool = False) -> int:

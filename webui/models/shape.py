@@ -120,10 +120,10 @@ def _linear_attention(sizes: Sizes) -> Part:
     key_size, value_size = sizes.number("linear_key_head_dim"), sizes.number("linear_value_head_dim")
     values = heads * value_size
     mixed = 2 * sizes.number("linear_num_key_heads") * key_size + values
-    each_head = 10 * key_size + 7 * value_size + 5 * _DELTA_CHUNK + key_size * value_size // _DELTA_CHUNK
+    each_head = 9 * key_size + 4 * value_size + 5 * _DELTA_CHUNK + key_size * value_size // _DELTA_CHUNK
     return Part(
         linears=[Linear(hidden, mixed + values + 2 * heads), Linear(values, hidden)],
-        kept=hidden + 2 * mixed + 2 * values,
+        kept=hidden + 3 * mixed + 4 * values,
         kept_floats=heads * each_head,
     )
 
@@ -141,7 +141,7 @@ def _feed_forward(sizes: Sizes, layer: int) -> Part:
     if not sizes.experts or layer < sizes.number("first_k_dense_replace"):
         return _dense(sizes, inner)
     hidden, width = sizes.hidden, sizes.number("moe_intermediate_size") or inner
-    each_expert = 2 * hidden + (7 if sizes.family == "gpt_oss" else 4) * width
+    each_expert = 3 * hidden + (7 if sizes.family == "gpt_oss" else 4) * width
     routed = Part(
         expert_linears=[Linear(hidden, 2 * width), Linear(width, hidden)],
         kept=hidden + sizes.active_experts * each_expert,

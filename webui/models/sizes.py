@@ -15,6 +15,7 @@ from webui.workspace import read_json
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
 _MOST_LAYERS = 1000
+_GLOBAL_NAMES = {"head_dim": "global_head_dim", "num_key_value_heads": "num_global_key_value_heads"}
 
 
 @cache
@@ -75,20 +76,27 @@ class Sizes:
         types = self.config.get("layer_types") or ()
         return types[layer] if layer < len(types) else "full_attention"
 
-    def _is_global(self, layer: int) -> bool:
-        """Gemma 4's layers of full attention have sizes of their own."""
-        return self.layer_type(layer) == "full_attention" and bool(self.number("global_head_dim"))
+    def _of_layer(self, layer: int) -> "Sizes":
+        """Gemma 4's layers of full attention have sizes of their own. It is published with them under other names, and
+        transformers saves them by layer."""
+        by_layer = {int(number): own for number, own in (self.config.get("per_layer_config") or {}).items()}
+        own = by_layer.get(layer, {})
+        if not by_layer and self.layer_type(layer) == "full_attention":
+            own = {name: self.config[other] for name, other in _GLOBAL_NAMES.items() if self.config.get(other)}
+        return Sizes(self.config | own)
 
-    def _head_size(self, layer: int) -> int:
-        return self.number("global_head_dim" if self._is_global(layer) else "head_dim") or self.hidden // self.heads
+    @property
+    def head_size(self) -> int:
+        return self.number("head_dim") or self.hidden // self.heads
 
     def queries(self, layer: int) -> int:
-        return self.heads * self._head_size(layer)
+        own = self._of_layer(layer)
+        return own.heads * own.head_size
 
     def keys(self, layer: int) -> int:
         """Their width, which is also that of the values."""
-        own_heads = self.number("num_global_key_value_heads") if self._is_global(layer) else 0
-        return (own_heads or self.key_heads) * self._head_size(layer)
+        own = self._of_layer(layer)
+        return own.key_heads * own.head_size
 
     def borrows_keys(self, layer: int) -> bool:
         return layer >= self.layers - self.number("num_kv_shared_layers")

@@ -48,7 +48,10 @@ def _load_processor(source: Source, tokenizer: Any) -> Any:
         return None
     try:
         processor = AutoProcessor.from_pretrained(source.processor, trust_remote_code=source.trust_remote_code)
-    except ImportError as cause:
+    except (ImportError, ValueError) as cause:
+        # A processor that also takes videos, as Qwen's does, reports the missing library as a ValueError.
+        if isinstance(cause, ValueError) and "torchvision" not in str(cause):
+            raise
         print(f"The model's processor can't be loaded, so it takes no images: {cause}", flush=True)
         return None
     processor.tokenizer = tokenizer

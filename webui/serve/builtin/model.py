@@ -89,12 +89,10 @@ class ServedModel:
             steps[index].append(step)
         for trial, own in zip(trials, steps, strict=True):
             if isinstance(own[-1], Step):
-                plain = picked(
-                    runner.reply_logprobs(launch.name, trial.prompt, trial.reply), [[id_] for id_ in trial.reply]
-                )[:, 0]
-                if (plain - torch.tensor([step.logprob for step in own])).abs().max() <= _MOST_DIFFERENCE[
-                    runner.precision
-                ]:
+                logprobs = runner.reply_logprobs(launch.name, trial.prompt, trial.reply)
+                plain = picked(logprobs, [[id_] for id_ in trial.reply])[:, 0]
+                batched = torch.tensor([step.logprob for step in own])
+                if (plain - batched).abs().max() <= _MOST_DIFFERENCE[runner.precision]:
                     continue
             batcher.stop()
             return "continuous batching"

@@ -1,4 +1,4 @@
-"""Real architectures with their real chat templates, from a file to a verified endpoint."""
+"""Architectures beyond the table of families, and models that bring their own code, from a file to an endpoint."""
 
 import json
 import shutil
@@ -32,15 +32,10 @@ def ask(job, question):
 @pytest.mark.parametrize(
     ("family", "template"),
     [
-        ("llama", "llama3_2"),
-        ("qwen3", "qwen3"),
-        ("gemma4", "gemma4"),
-        ("phi3", "phi3"),
         ("mistral", "mistral"),
         ("glm4", "glm4moe"),
         ("gpt2", None),
         ("mixtral", "mistral"),
-        ("qwen3_5", "qwen3_5_nothink"),
     ],
 )
 def test_a_family_trains_merges_deploys_and_stops(manager, tmp_path, family, template):

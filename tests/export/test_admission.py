@@ -1,0 +1,35 @@
+"""An export that can't work is refused before a job starts."""
+
+import json
+
+import pytest
+
+from tests.families.published import FAMILIES
+from webui.export import gguf_families
+from webui.export.admission import GGUF_TYPES
+from webui.problems import ProblemError
+from webui.specs import ExportSpec
+
+
+@pytest.mark.parametrize(
+    ("family", "format_", "key"),
+    [
+        ("gemma4_moe", "gguf", "export_unsupported.gguf_experts"),
+        ("phi4", "gguf", "export_unsupported.family"),
+        ("qwen3_5", "onnx", "export_unsupported.recurrent"),
+        ("qwen3_moe", "int4", "export_unsupported.experts"),
+        ("mistral3", "fp8", "missing_file.exported"),
+    ],
+)
+def test_it_is_refused_from_the_config_alone(manager, tmp_path, family, format_, key):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(FAMILIES[family].config))
+    with pytest.raises(ProblemError) as refused:
+        manager.submit(ExportSpec(model=str(folder), format=format_, name="out"))
+    assert refused.value.problem.key == key
+    assert not manager.recent()
+
+
+def test_admission_knows_the_families_that_the_writer_does():
+    assert set(GGUF_TYPES) == set(gguf_families.FAMILIES)

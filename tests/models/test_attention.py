@@ -1,0 +1,48 @@
+"""Grouped-query attention on described cards. Only flash attention takes fewer key heads than query heads."""
+
+import pytest
+import torch
+
+from tests import tiny
+from webui.data.tokens import Example
+from webui.models import attention, load
+from webui.models.locate import Source
+from webui.models.passes import Passes
+
+ROWS = [Example([*range(5, 30)], [*range(5, 30)]), Example([*range(5, 15), 40, 41], [*range(5, 15), 40, 41])]
+
+
+@pytest.fixture
+def key_heads_per_query_head(monkeypatch):
+    """Of each call of torch's attention, on a device that is taken for an NVIDIA card of the T4's generation."""
+    shares = []
+    plain = torch.nn.functional.scaled_dot_product_attention
+
+    def noting(query, key, *others, **settings):
+        shares.append(key.shape[-3] / query.shape[-3])
+        return plain(query, key, *others, **settings)
+
+    for module in ("torch.nn.functional", "webui.models.attention", "webui.models.tree_attention"):
+        monkeypatch.setattr(f"{module}.scaled_dot_product_attention", noting)
+    monkeypatch.setattr(attention, "_is_nvidia", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    return shares
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("as_tree", [False, True])
+@pytest.mark.parametrize("family", ["llama", "gemma4"])
+def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, family, as_tree):
+    source = Source(base="m", weights=tiny.make_model(tmp_path, family))
+
+    def losses():
+        passes = Passes(load.load_model(source, "float32"))
+        if as_tree:
+            assert passes.share_if_exact(ROWS, 30) is None
+            return passes.row_losses(passes.model, ROWS)
+        return passes.row_losses(passes.model, ROWS[:1])  # without padding, so transformers passes no mask
+
+    expected = losses()
+    shares = request.getfixturevalue("key_heads_per_query_head")
+    torch.testing.assert_close(losses(), expected)
+    assert set(shares) == {1}

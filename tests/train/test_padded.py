@@ -1,0 +1,59 @@
+"""Padded batches, for models that can't take a prefix tree."""
+
+import pytest
+import torch
+
+from tests import tiny
+from tests.support import tiny_training
+from webui.data.tokens import IGNORED, Example
+from webui.models import load
+from webui.models.locate import Source
+from webui.models.passes import Passes
+from webui.train.lora import add_adapter
+
+VOCABULARY = 50_000
+ROWS = [
+    Example([*range(5, 405)], [IGNORED] * 10 + [*range(15, 405)]),
+    Example([*range(9, 30)], [IGNORED] * 5 + [*range(14, 30)]),
+]
+
+
+def loss_and_gradients(passes):
+    """Also the size of the largest tensor that the backward pass is left with."""
+    sizes = []
+
+    def note(tensor):
+        if tensor.shape[-1:] == (VOCABULARY,) and tensor.grad_fn and tensor.shape[0] != 64:  # not the head's weights
+            sizes.append(tensor.numel())
+        return tensor
+
+    passes.model.zero_grad()
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        loss = passes.summed_loss(passes.model, ROWS)
+    loss.backward()
+    gradients = [each.grad.clone() for each in passes.model.parameters() if each.requires_grad]
+    return loss.detach(), gradients, max(sizes, default=0)
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "gemma4"])
+def test_the_sliced_loss_equals_the_models_own_and_keeps_no_logits(tmp_path, family):
+    source = Source(base="m", weights=tiny.make_model(tmp_path, family, vocab_size=VOCABULARY))
+    model = add_adapter(load.load_model(source, "float32"), tiny_training("m", "a", lora_rank=4, lora_alpha=4))
+    passes = Passes(model)
+    *whole, whole_logits = loss_and_gradients(passes)
+    assert passes.slice_if_exact(ROWS) is None
+    *sliced, sliced_logits = loss_and_gradients(passes)
+    torch.testing.assert_close(sliced, whole, atol=1e-3, rtol=1e-3)
+    assert (whole_logits >= 400 * VOCABULARY, sliced_logits) == (True, 0)
+
+
+def test_a_model_that_changes_its_logits_in_a_way_of_its_own_keeps_them_whole(base):
+    model = load.load_model(Source(base="m", weights=base), "float32")
+
+    def sharpen(module, inputs, output):
+        output.logits = 3 * output.logits
+
+    model.register_forward_hook(sharpen)
+    passes = Passes(model)
+    assert passes.slice_if_exact(ROWS).key == "slow_path.logits"
+    assert not passes.slices

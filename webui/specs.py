@@ -135,7 +135,9 @@ class TrainSpec(ModelJob, TokenOptions):
     lora_alpha: float | None = option(None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0)
     lora_dropout: float = option(0.0, "LoRA dropout", "Dropout on the adapter's input.", ge=0, lt=1)
     lora_targets: str | None = option(
-        None, "LoRA targets", "Layer names with commas between, such as q_proj,v_proj. By default all linear layers."
+        None,
+        "LoRA targets",
+        "Layer names with commas between, such as q_proj,v_proj or experts. By default all linear layers and experts.",
     )
     precision: Dtype | None = option(None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.")
     quantize: Literal["nf4", "none"] | None = option(

@@ -1,5 +1,6 @@
 """Which precision a model runs in, and which its stored values have been through."""
 
+import os
 from pathlib import Path
 
 from webui.models.folder import CONFIG, read_card, text_config
@@ -8,9 +9,13 @@ from webui.models.shape import stored_bits
 from webui.models.tensors import main_dtype, read_tensors
 from webui.workspace import read_json
 
+AS_A_CARD = "TUNEPROOF_TEST_BFLOAT16"  # makes a CPU compute in 16 bits, to try a card's rounding where there is none
+
 
 def choose_precision(kind: str, has_bfloat16: bool, stored: str | None = None, float16_is_safe: bool = True) -> str:
     """CPUs are fastest in float32, which holds 16-bit weights exactly. `stored` is what a finished model asks for."""
+    if kind == "cpu" and os.environ.get(AS_A_CARD):
+        return choose_precision("cuda", True, stored, float16_is_safe)
     if kind != "cuda":
         return "float32"
     wanted = stored if stored in ("float32", "float16") else "bfloat16" if has_bfloat16 else "float16"

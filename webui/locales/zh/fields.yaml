@@ -140,7 +140,7 @@ train:
     help: 作用于适配器输入的 dropout。
   lora_targets:
     title: LoRA 目标层
-    help: 用逗号分隔的层名，例如 q_proj,v_proj。默认为所有线性层。
+    help: 用逗号分隔的层名，例如 q_proj,v_proj 或 experts。默认为所有线性层和专家。
   precision:
     title: 精度
     help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。

@@ -1,0 +1,128 @@
+"""Memory with each family's real config and vocabulary, and random weights: `python -m benchmarks.families [NAME ...]`.
+
+The first table holds each family's training estimate to its peak. The second takes a model that is mostly vocabulary
+through every step.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from benchmarks.measuring import table
+from tests.families import rows
+from tests.families.build import build
+from tests.families.published import FAMILIES, GEMMA3, Family
+from tests.support import managed
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.models.shape import shape_of
+from webui.specs import TrainSpec
+
+_SIZES = {
+    "hidden_size": 1024,
+    "intermediate_size": 3072,
+    "moe_intermediate_size": 384,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "num_global_key_value_heads": 1,
+    "hidden_size_per_layer_input": 64,
+    "linear_num_key_heads": 16,
+    "linear_num_value_heads": 16,
+    "num_experts": 32,
+    "num_local_experts": 8,
+}
+_LAYERS = 6
+_WORDS = ("parcel", "weather", "about", "where", "post", "cold")  # one token each, with their space
+_LONG_ANSWER = "long-answer"
+_LARGE_VOCABULARY = "vocabulary"
+_GEMMA3_270M = {
+    "model_type": "gemma3_text",
+    "architectures": ["Gemma3ForCausalLM"],
+    "torch_dtype": "bfloat16",
+    "vocab_size": 262_144,
+    "hidden_size": 640,
+    "intermediate_size": 2048,
+    "num_hidden_layers": 18,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 1,
+    "head_dim": 256,
+    "sliding_window": 512,
+    "max_position_embeddings": 32_768,
+}
+
+
+def _write_rows(file: Path, count: int, answer_words: int) -> str:
+    chance = random.Random(0)
+
+    def said(role: str, words: int) -> dict[str, str]:
+        return {"role": role, "content": " ".join(chance.choices(_WORDS, k=words))}
+
+    return rows.write(file, [{"messages": [said("user", 20), said("assistant", answer_words)]} for _ in range(count)])
+
+
+def _estimate_and_peak(family: Family, batch_size: int, answer_words: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
+        model = build(family, Path(temporary, "model"), _SIZES, _LAYERS)
+        data = _write_rows(Path(temporary, "rows.jsonl"), 2 * batch_size, answer_words)
+        options = {"max_steps": 2, "batch_size": batch_size, "eval_fraction": 0, "max_length": 8192}
+        job = manager.submit(TrainSpec(model=str(model), data=data, name="a", **options))
+        while job.active and "peak_bytes" not in job.state.metrics:
+            time.sleep(0.2)
+            job = manager.get(job.id)
+        assert job.state.metrics, job.log_tail(3000)
+    estimate = job.state.metrics["estimated_bytes"] / 1e9
+    peak = job.state.metrics["peak_bytes"] / 1e9
+    return [f"{batch_size} × {answer_words:,}", f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+
+
+def _peak_of_all_processes(manager: Manager, job: Job) -> tuple[Job, int]:
+    """Follows a job to its end, or until it serves."""
+    peak = 0
+    while job.active and not job.serving:
+        with suppress(psutil.Error):
+            if job.pid:
+                supervisor = psutil.Process(job.pid)
+                processes = [supervisor, *supervisor.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
+        time.sleep(0.02)
+        job = manager.get(job.id)
+    return job, peak
+
+
+def _every_step() -> None:
+    special = {token: id_ for token, id_ in GEMMA3.special.items() if "image" not in token}
+    tokenizer = {name: token for name, token in GEMMA3.tokenizer.items() if token in special}
+    family = replace(GEMMA3, config=_GEMMA3_270M, special=special, tokenizer=tokenizer, processor=None, tensors=[])
+    row = table("Step", "Verdict", "Peak of all its processes", "The model in float32, plus 1.5 GB")
+    with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
+        model = build(family, Path(temporary, "model"), {}, _GEMMA3_270M["num_hidden_layers"])
+        limit = 4 * shape_of(model).parameters + 1.5e9
+        data = rows.write(Path(temporary, "rows.jsonl"), rows.PLAIN_ROWS)
+        first = manager.submit(TrainSpec(model=str(model), data=data, name="a", max_steps=20, deploy=True))
+        for queued in manager.store.pipeline(first):
+            job, peak = _peak_of_all_processes(manager, queued)
+            row(job.kind, job.state.verdict, f"{peak / 1e9:.2f} GB", f"{limit / 1e9:.2f} GB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*FAMILIES, _LONG_ANSWER, _LARGE_VOCABULARY])
+    names = parser.parse_args().names
+    row = table("Family", "Rows × answer tokens", "Estimate", "Peak", "Off by")
+    for name in names:
+        if name == _LONG_ANSWER:
+            row(FAMILIES["qwen3_5"].name, *_estimate_and_peak(FAMILIES["qwen3_5"], batch_size=1, answer_words=4096))
+        elif name != _LARGE_VOCABULARY:
+            row(FAMILIES[name].name, *_estimate_and_peak(FAMILIES[name], batch_size=4, answer_words=200))
+    if _LARGE_VOCABULARY in names:
+        _every_step()
+
+
+if __name__ == "__main__":
+    main()

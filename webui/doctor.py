@@ -17,12 +17,12 @@ from typing import Any
 import httpx
 
 from webui import programs
+from webui.access import Access
 from webui.children import child, child_main
 from webui.devices import Device, driver_version, list_devices
 from webui.i18n import Words
 from webui.jobs.manager import Manager
 from webui.models import modelscope
-from webui.models.access import Access
 from webui.models.catalog import SMALLEST
 from webui.problems import Problem, problem, warning
 from webui.workspace import Workspace

@@ -3,9 +3,9 @@
 import os
 import sys
 
-from webui.hosting import settle_space
-from webui.i18n import terminal_words
-from webui.problems import ProblemError
+from webui.core.i18n import terminal_words
+from webui.core.problems import ProblemError
+from webui.system.hosting import settle_space
 
 if __name__ == "__main__":
     settle_space()

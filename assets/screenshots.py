@@ -9,16 +9,18 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 from tests.browser.driver import launch_chromium, open_tab, running_ui
 from tests.support import managed
-from webui import programs
+from webui.actions.chats import deployments
+from webui.cli.terminal import follow_pipeline
+from webui.core.i18n import LANGUAGES, Words
 from webui.data.dataset import SAMPLE, glance
-from webui.i18n import LANGUAGES, Words
-from webui.jobs.admit import FIRST_PORT
+from webui.data.options import DataOptions
 from webui.jobs.manager import Manager
+from webui.kinds.deploy.admission import FIRST_PORT
+from webui.kinds.export.spec import ExportSpec
 from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.serve.client import Client
-from webui.specs import DataOptions, ExportSpec
-from webui.terminal import follow_pipeline
+from webui.system import programs
 
 HERE = Path(__file__).parent
 _MARK = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
@@ -98,7 +100,7 @@ def to_endpoint(tour: Tour, manager: Manager, data: Path) -> None:
     expect(tour.pages[0][0].locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
     tour.press(button("deploy", "ui.form.deploy"))
     tour.wait("#deploy-panel .tp-endpoint")
-    served = manager.deployments()[0].state
+    served = deployments(manager)[0].result
     with Client(url=served.url, model=served.model) as client:  # something to plot
         for row in glance(DataOptions(data=str(data))).rows[:20]:
             list(client.stream(messages=row.messages[:1]))
@@ -114,7 +116,7 @@ def beyond(tour: Tour, manager: Manager) -> None:
     tour.open("runs")
     tour.press(element("[data-list=runs] [role=checkbox]"), everywhere=True)
     tour.shoot("runs", element("[data-list=runs] [role=checkbox]"), 880)
-    manager.stop(manager.deployments()[0].id)
+    manager.stop(deployments(manager)[0].id)
     if programs.find("llama-server"):
         export = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
         follow_pipeline(manager, manager.submit(export), Words("en"))

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from webui.data.dataset import SAMPLE, glance
 from webui.data.survey import survey
+from webui.kinds.train.preview import preview
+from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.models.catalog import SMALLEST
-from webui.preview import preview
-from webui.specs import PreviewOptions, TrainSpec
 
 
 def write_rows(path: Path, megabytes: float) -> None:
@@ -35,12 +35,12 @@ def peak_megabytes() -> float:
 
 def prepare_file(path: Path) -> tuple[int, float, float]:
     """Rows, seconds, and the memory beyond the libraries and the tokenizer."""
+    from webui.core.events import Events
+    from webui.core.workspace import Workspace
     from webui.data.snapshot import snapshot
-    from webui.events import Events
+    from webui.kinds.train.prepare import prepare
     from webui.models.locate import find_settings
     from webui.models.tokenizer import load_format
-    from webui.train.prepare import prepare
-    from webui.workspace import Workspace
 
     (folder := path.with_suffix("")).mkdir()
     chat = load_format(find_settings(SMALLEST, Workspace(folder), trust_remote_code=False))

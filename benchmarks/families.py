@@ -21,8 +21,8 @@ from tests.families.published import FAMILIES, GEMMA3, Family
 from tests.support import managed
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
+from webui.kinds.train.spec import TrainSpec
 from webui.models.shape import shape_of
-from webui.specs import TrainSpec
 
 _SIZES = {
     "hidden_size": 1024,

@@ -13,12 +13,14 @@ from pathlib import Path
 
 from tests.faults import FAULTS, HEALTHY
 from tests.support import managed, run
-from webui.jobs import chats
+from webui.actions import chats
+from webui.core.problems import ProblemError
+from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
+from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import find
-from webui.problems import ProblemError
-from webui.specs import ChatSpec, MergeSpec, VerifySpec
-from webui.workspace import Workspace
 
 
 def replies(manager: Manager, model: str) -> bool:

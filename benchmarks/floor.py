@@ -9,15 +9,15 @@ from pathlib import Path
 import torch
 
 from webui.data.layouts import Conversation
-from webui.data.tree import Tree, lay_out
+from webui.forward.passes import Passes
+from webui.forward.tree import Tree, lay_out
+from webui.kinds.train import halves
+from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.objectives import Pass, Supervised
+from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.locate import Source
-from webui.models.passes import Passes
 from webui.models.tokenizer import load_format
-from webui.specs import TrainSpec
-from webui.train import halves
-from webui.train.lora import add_adapter
-from webui.train.objectives import Pass, Supervised
 
 
 def _timed(work: Callable[[], object]) -> float:

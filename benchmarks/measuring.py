@@ -12,8 +12,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from webui.devices import list_devices
 from webui.models.folder import copy_tokenizer
+from webui.system.devices import list_devices
 
 # Llama 3.2's 3B.
 THREE_BILLION = {"hidden_size": 3072, "intermediate_size": 8192, "num_hidden_layers": 28, "vocab_size": 128_256}

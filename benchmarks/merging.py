@@ -17,11 +17,11 @@ from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
 from benchmarks.measuring import peak_bytes, random_model, table
-from webui.events import Events, Run
-from webui.merge.worker import write_merged
+from webui.core.events import Events, Run
+from webui.core.workspace import Workspace
+from webui.kinds.merge.worker import write_merged
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, read_tensors
-from webui.workspace import Workspace
 
 RANK = 16
 

@@ -25,20 +25,22 @@ from openai import OpenAI
 from benchmarks.measuring import peak_bytes, random_model, table
 from tests import pictures
 from tests.support import EN, managed, pipeline, run
-from webui import programs
+from webui.core.events import Events
+from webui.core.problems import ProblemError
+from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
-from webui.devices import list_devices
-from webui.events import Events
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
-from webui.models.fit import serving_bytes
 from webui.models.locate import find, find_settings
+from webui.models.memory import serving_bytes
 from webui.models.shape import shape_of
-from webui.problems import ProblemError
-from webui.specs import DeploySpec, MergeSpec, TrainSpec
-from webui.workspace import Workspace
+from webui.system import programs
+from webui.system.devices import list_devices
 
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
@@ -54,7 +56,7 @@ Outcome = tuple[list[Job], str]
 
 
 def ask(job: Job, model: str, content: Any) -> str:
-    chat = OpenAI(base_url=job.state.url, api_key="unused").chat.completions
+    chat = OpenAI(base_url=job.result.url, api_key="unused").chat.completions
     return (
         chat.create(model=model, messages=[{"role": "user", "content": content}], max_tokens=12)
         .choices[0]
@@ -75,7 +77,7 @@ def quantised(manager: Manager, base: str, **options: Any) -> Outcome:
     if options:
         report = run(manager, MergeSpec(adapter="a", name="o", original_weights=True)).state.report
         said += f"; into the original weights: {report.tuning_kept:.1%} kept, drift {report.drift:.2f}"
-    return [trained, merged], f"{said}; served: {served.state.also_checked['a']['verdict']}"
+    return [trained, merged], f"{said}; served: {served.result.also_checked['a'].verdict}"
 
 
 def gptq(manager: Manager, folder: Path, given: argparse.Namespace) -> Outcome:
@@ -139,7 +141,7 @@ def serving(manager: Manager, _: Path, given: argparse.Namespace) -> Outcome:
         list(pool.map(lambda row: ask(job, "a", row[0]), ROWS[:16]))
     shape = shape_of(find_settings(given.model, manager.workspace).weights)
     estimate = serving_bytes(shape, on_gpu, "bfloat16" if on_gpu else "float32")
-    Events(job.folder).set(metrics={"estimated_bytes": estimate, "peak_bytes": peak[0]})
+    Events(job.folder).metrics({"estimated_bytes": estimate, "peak_bytes": peak[0]})
     return [job], "16 chats at once"
 
 

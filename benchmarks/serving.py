@@ -13,15 +13,17 @@ import torch
 
 from benchmarks.measuring import random_model, table
 from tests.support import managed, run
-from webui import programs
 from webui.data.dataset import SAMPLE, glance
-from webui.devices import device_environment, list_devices
+from webui.data.options import DataOptions
 from webui.jobs.store import Job
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export.spec import ExportSpec
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.locate import Source, find, find_settings
 from webui.models.tokenizer import load_format
-from webui.specs import DataOptions, DeploySpec, ExportSpec
+from webui.system import programs
+from webui.system.devices import device_environment, list_devices
 
 CHATS, TOKENS, ROUNDS = 16, 64, 3
 SYSTEM = "You answer the customers of an online shop. Be polite and brief, and say which team will take the matter up."
@@ -41,8 +43,8 @@ def one_after_another(source: Source) -> float:
 
 
 async def at_once(job: Job, through_gateway: bool, first: int, stop_ids: list[int]) -> float:
-    transport = httpx.AsyncHTTPTransport(uds=None if through_gateway else job.state.socket)
-    async with httpx.AsyncClient(base_url=job.state.url, transport=transport, timeout=600) as client:
+    transport = httpx.AsyncHTTPTransport(uds=None if through_gateway else job.result.socket)
+    async with httpx.AsyncClient(base_url=job.result.url, transport=transport, timeout=600) as client:
 
         async def chat(number: int) -> int:
             *turns, question, _ = QUESTIONS[number % len(QUESTIONS)]
@@ -83,7 +85,7 @@ def main() -> None:
         for title, spec in specs.items():
             job, stop_ids = run(manager, spec), load_format(source).stop_ids
             assert job.serving, job.log_tail()
-            if job.state.engine != "builtin":  # for comparison only
+            if job.result.engine != "builtin":  # for comparison only
                 rate = asyncio.run(at_once(job, False, 0, stop_ids))
                 row(title, f"{rate:.0f}", f"{rate / plain:.1f}", "", "")
                 continue

@@ -14,9 +14,9 @@ from tests import tiny
 from tests.browser.driver import running_ui
 from tests.stress import Stress
 from tests.support import free_port, managed, run, tiny_training
-from webui.events import Events
+from webui.core.events import Events
 from webui.jobs.manager import Manager
-from webui.specs import DeploySpec
+from webui.kinds.deploy.spec import DeploySpec
 from webui.ui.panels import PANELS
 
 
@@ -73,7 +73,7 @@ def streams(manager: Manager, base: Path, given: argparse.Namespace) -> None:
             sizes.append(sum(each.memory_info().rss for each in processes) // 10**6)
 
     async def everyone() -> None:
-        async with httpx.AsyncClient(base_url=job.state.url, trust_env=False, timeout=300) as client:
+        async with httpx.AsyncClient(base_url=job.result.url, trust_env=False, timeout=300) as client:
             await asyncio.gather(watch(), *(talk(client) for _ in range(64)))
 
     asyncio.run(everyone())

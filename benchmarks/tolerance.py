@@ -11,14 +11,14 @@ from typing import Any
 
 import torch
 
+from webui.core.verdicts import Check
+from webui.core.workspace import Workspace
+from webui.forward.logprobs import picked, reply_logprobs
 from webui.models.load import load_model
 from webui.models.locate import find
-from webui.models.logprobs import picked, reply_logprobs
-from webui.verdicts import Check
 from webui.verify.checks import judge_drift, judge_kept
 from webui.verify.measure import allowed_drift, measure
 from webui.verify.reference import read_reference
-from webui.workspace import Workspace
 
 
 def scaled(factor: float, where: str) -> Callable[[Any], None]:

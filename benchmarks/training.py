@@ -25,17 +25,17 @@ import torch
 
 from benchmarks.floor import Floor
 from benchmarks.measuring import peak_bytes, random_model, table
+from webui.core.workspace import Workspace
 from webui.data.layouts import Conversation
-from webui.devices import list_devices
+from webui.forward.passes import padded_losses
 from webui.jobs.manager import Manager
+from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.folder import copy_tokenizer
 from webui.models.locate import Source, find, find_settings
-from webui.models.passes import padded_losses
 from webui.models.tokenizer import load_format
-from webui.specs import TrainSpec
-from webui.workspace import Workspace
+from webui.system.devices import list_devices
 
 SETTINGS = {"batch_size": 8, "learning_rate": 5e-4, "rank": 8, "seed": 42}
 HELD_OUT = 16

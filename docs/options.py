@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
-from webui.fields import flag, value_hint
-from webui.specs import DeploySpec, EvalSpec, ExportSpec, MergeSpec, PublishSpec, TrainSpec, VerifySpec
+from webui.core.fields import flag, value_hint
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.train.spec import TrainSpec
+from webui.kinds.verify.spec import VerifySpec
 
 PAGE = Path(__file__).with_suffix(".md")
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import settings
 
 from tests import support, tiny
-from webui.devices import list_devices
+from webui.core.problems import ProblemError
+from webui.kinds.merge.spec import MergeSpec
 from webui.models import hub
 from webui.models.catalog import SMALLEST
-from webui.problems import ProblemError
-from webui.specs import MergeSpec
+from webui.system.devices import list_devices
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False"}
 # Only the tests in gpu/ get the cards back. Parallel test processes inherit both variables.

@@ -13,10 +13,12 @@ import psutil
 
 from tests.browser.driver import APP
 from tests.support import free_port, those, tiny_training, tuneproof, wait_for, weights
+from webui.actions.chats import deployments
+from webui.core.problems import ProblemError
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import read_card
-from webui.problems import ProblemError
-from webui.processes import JOB_VARIABLE
-from webui.specs import DeploySpec, MergeSpec
+from webui.system.processes import JOB_VARIABLE
 from webui.verify.reference import read_reference
 
 KINDS = ("ui", "supervisor", "worker", "engine", "gateway", "clients", "everything", "disk")
@@ -101,12 +103,16 @@ class Stress:
                     0,
                     0,
                 ]
-            for extra in manager.deployments()[1:]:
+            for extra in deployments(manager)[1:]:
                 manager.stop(extra.id)
         elif kind == "disk":
             return self.fill_disk()
         else:
-            module = {"supervisor": "webui.jobs.detach", "worker": "webui.worker", "engine": "webui.serve.builtin"}
+            module = {
+                "supervisor": "webui.jobs.detach",
+                "worker": "webui.worker",
+                "engine": "webui.serve.engine_process",
+            }
             found = self.processes(module.get(kind, "jobs/gateway-"))
             return self.kill(self.chance.sample(found, min(1, len(found))))
         return True

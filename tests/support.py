@@ -15,13 +15,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from webui import programs
+from webui.core.events import Events, Run, read_state
+from webui.core.i18n import Words
+from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
-from webui.events import Events, Run, read_state
-from webui.i18n import Words
 from webui.jobs.manager import Manager
-from webui.specs import TrainSpec
-from webui.workspace import Workspace
+from webui.kinds.registry import spec_from_data
+from webui.kinds.train.spec import TrainSpec
+from webui.system import programs
 
 EN = Words("en")
 SYSTEM = "Route the customer's message."
@@ -88,6 +89,11 @@ def settle(manager, job):
 
 def run(manager, spec):
     return settle(manager, manager.submit(spec))
+
+
+def fix_of(problem):
+    """The job that a problem's button would submit."""
+    return spec_from_data(problem.action)
 
 
 def codes(job):
@@ -176,7 +182,7 @@ def openai_like(status=200, finish_reason="stop", text="Paris", usage=None):
 
 def in_this_process(manager, spec):
     """A training without its check, and without the seconds that a fresh process takes to start."""
-    from webui.train.worker import make_model
+    from webui.kinds.train.worker import make_model
 
     (folder := manager.workspace.jobs / f"train-{spec.name}").mkdir(exist_ok=True)
     (folder / "spec.json").write_text(spec.model_dump_json())

@@ -2,8 +2,8 @@ import re
 import runpy
 from pathlib import Path
 
-from webui.help import pages_by_code
-from webui.i18n import catalogue
+from webui.core.help import pages_by_code
+from webui.core.i18n import catalogue
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,13 +11,15 @@ from openai import OpenAI
 from rouge_score.rouge_scorer import RougeScorer
 
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
+from webui.core.problems import ProblemError
 from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
-from webui.evaluate import judge, results, scores
-from webui.evaluate.results import Summary
-from webui.problems import ProblemError
-from webui.publish import model_card
-from webui.specs import DataOptions, DeploySpec, EvalSpec, PublishSpec
+from webui.data.options import DataOptions
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate import judge, results, scores
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.publish.worker import model_card
 
 
 @pytest.mark.slow
@@ -25,7 +27,7 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
     copy_models(trained, manager, "merged")
     (file := tmp_path / "rows.csv").write_text(SAMPLE.read_text() + "=Where is my parcel?,Something else\n")
     rows, served = glance(DataOptions(data=str(file), system=SYSTEM)).rows, run(manager, DeploySpec(model="merged"))
-    chat = OpenAI(base_url=served.state.url, api_key="unused").chat.completions
+    chat = OpenAI(base_url=served.result.url, api_key="unused").chat.completions
     replies = [
         chat.create(model="merged", messages=row.messages[:-1], max_tokens=30).choices[0].message.content
         for row in rows
@@ -40,7 +42,7 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
     assert metrics["exact_match_low"] < right / 66 < metrics["exact_match_high"]
     assert metrics["perplexity"] < metrics["base_perplexity"] and metrics["forgetting"] > 0
     assert [each["code"] for each in result["problems"]] == ["row_too_long"]
-    found = Summary.model_validate(manager.get(result["job"]).state.evaluation)
+    found = manager.get(result["job"]).result.evaluation
     assert found.figures["exact_match"].outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
 
     card = model_card(PublishSpec(model="merged", repo="a/b"), manager.workspace.models / "merged", manager.workspace)
@@ -73,7 +75,7 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
     monkeypatch.setenv("TUNEPROOF_JUDGE_KEY", "secret-of-the-judge")
     with mock_server(referee) as url:
         job = run(manager, EvalSpec(model="tuned", judge_url=f"{url}/v1", metric="judge"))
-    found = Summary.model_validate(job.state.evaluation)
+    found = job.result.evaluation
     assert (found.rows, len(cases), found.judge, codes(job)) == (6, 12, "referee", ["api_error"])
     assert (found.figures["judge"].tuned.value, found.figures["judge"].base.value) == (1, 0)
     assert found.lines(EN)[1].startswith("Judge (model-labelled): 100.0%")
@@ -93,7 +95,7 @@ def test_another_server_is_scored_by_its_url(manager, tmp_path, said, answers, m
     (file := tmp_path / "rows.json").write_text(json.dumps([{"question": "Well?", "answer": each} for each in answers]))
     with mock_server(openai_like(text=said)) as url:
         job = run(manager, EvalSpec(model=f"{url}/v1", data=str(file)))
-    assert (job.state.evaluation["metric"], job.state.metrics[metric], codes(job)) == (metric, score, [])
+    assert (job.result.evaluation.metric, job.state.metrics[metric], codes(job)) == (metric, score, [])
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_a_judges_mark_is_read_only_where_it_is_stated(said, mark):
 def test_a_merged_model_whose_base_is_gone_is_scored_alone(manager, trained, tmp_path):
     edit_json(copy_models(trained, manager, "merged") / "tuneproof.json", base=str(tmp_path / "gone"))
     job = run(manager, EvalSpec(model="merged", data=str(SAMPLE), limit=4))
-    assert (job.status, codes(job), job.state.evaluation["base"]) == ("succeeded", ["not_checked"], None)
+    assert (job.status, codes(job), job.result.evaluation.base) == ("succeeded", ["not_checked"], None)
 
 
 def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_back(manager):

@@ -19,8 +19,8 @@ from benchmarks.kit.parts import TITLES, memory, merges, speed, tests, tree
 from tests.gpu.kernels import gradient_errors
 from tests.support import those
 from tests.test_selftest import job_with
-from webui.problems import problem
-from webui.verdicts import Report
+from webui.core.problems import problem
+from webui.core.verdicts import Report
 
 KIT = Path(__file__).parents[1] / "benchmarks" / "gpu.sh"
 
@@ -79,7 +79,7 @@ def test_a_part_that_hangs_is_ended_at_its_limit_and_added_to_the_earlier_report
     assert done.returncode == 1
     assert results(tmp_path) == {"tree": "passed", "main": "FAILED"}
     assert "Stopped at the limit of 4 s" in done.stdout
-    builders = those(psutil.process_iter(), lambda process: "webui.selftest.builder" in process.cmdline())
+    builders = those(psutil.process_iter(), lambda process: "webui.cli.selftest.builder" in process.cmdline())
     assert those(builders, lambda process: str(tmp_path) in process.environ().get("PYTHONPATH", "")) == []
 
 

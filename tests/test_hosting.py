@@ -14,14 +14,19 @@ from starlette.websockets import WebSocketDisconnect
 
 from tests.browser.driver import APP
 from tests.support import EN, SYSTEM, managed, mock_server, tiny_training, tuneproof
-from webui import doctor
+from webui.actions import doctor
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
-from webui.devices import Device
-from webui.hosting import Hosting
-from webui.keys import Keys
-from webui.problems import ProblemError
+from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.serve.gateway import Gateway
-from webui.specs import ChatSpec, DeploySpec, EvalSpec, HubOptions, MergeSpec, VerifySpec
+from webui.system.access import HubOptions
+from webui.system.devices import Device
+from webui.system.hosting import Hosting
+from webui.system.keys import Keys
 from webui.ui.confine import confine
 from webui.ui.server import create_app
 

@@ -7,20 +7,17 @@ from string import Formatter
 import pytest
 
 import webui
-from webui.crashes import OomKills, explain
-from webui.i18n import Words, catalogue
-from webui.specs import (
-    ChatSpec,
-    DeploySpec,
-    EvalSpec,
-    ExportSpec,
-    HubOptions,
-    MergeSpec,
-    PreviewOptions,
-    PublishSpec,
-    TrainSpec,
-    VerifySpec,
-)
+from webui.core.i18n import Words, catalogue
+from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.kinds.verify.spec import VerifySpec
+from webui.system.access import HubOptions
+from webui.system.crashes import OomKills, explain
 
 SOURCE = Path(webui.__file__).parent
 ENGLISH, CHINESE = catalogue("en"), catalogue("zh")

@@ -7,11 +7,11 @@ import os
 import pytest
 
 from tests.support import codes, mock_server, run
-from webui import machine
 from webui.data import corrections
-from webui.keys import Keys
+from webui.kinds.verify.spec import VerifySpec
 from webui.models.download import Remote, download
-from webui.specs import VerifySpec
+from webui.system import machine
+from webui.system.keys import Keys
 
 SLURM_JOB = "system.slice/slurmstepd.scope/job_7"
 

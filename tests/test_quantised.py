@@ -10,10 +10,12 @@ import torch
 from openai import OpenAI
 
 from tests import support, tiny
-from tests.support import EN, codes, in_this_process, run, tiny_training, weights
+from tests.support import EN, codes, fix_of, in_this_process, run, tiny_training, weights
+from webui.core.problems import ProblemError
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD
-from webui.problems import ProblemError
-from webui.specs import DeploySpec, MergeSpec, VerifySpec
 
 GPTQ = Path(__file__).parents[1] / ".engines/gptq"
 KINDS = ["nf4", "gptq", pytest.param("awq", marks=pytest.mark.slow)]
@@ -43,8 +45,8 @@ def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, ki
     model = base if kind == "nf4" else manager.workspace.root.parent / kind
     shutil.copytree(manager.workspace.models / kind, manager.workspace.models / f"{kind}-2")
     job = run(manager, DeploySpec(model=str(model), name="plain", adapters=[kind, f"{kind}-2"]))
-    assert job.serving and job.state.also_checked[kind]["verdict"] == "pass", job.log_tail(3000)
-    chat = OpenAI(base_url=job.state.url, api_key="unused", max_retries=0).chat.completions
+    assert job.serving and job.result.also_checked[kind].verdict == "pass", job.log_tail(3000)
+    chat = OpenAI(base_url=job.result.url, api_key="unused", max_retries=0).chat.completions
     with ThreadPoolExecutor(6) as pool:
         replies = list(
             pool.map(
@@ -77,7 +79,7 @@ def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nob
     (manager.workspace.models / "original" / CARD).unlink()  # as another tool would leave it
     job = run(manager, VerifySpec(target="original", adapter="nf4"))
     assert (job.state.verdict, codes(job)) == ("fail", ["tuning_lost"])
-    assert job.state.problems[0].action.original_weights is False
+    assert fix_of(job.state.problems[0]).original_weights is False
 
 
 def test_what_needs_plain_weights_is_refused_at_once(tuned):

@@ -5,7 +5,10 @@ from openai import OpenAI
 
 from tests.support import managed, need, run
 from webui.data.dataset import SAMPLE
-from webui.specs import DeploySpec, ExportSpec, MergeSpec, TrainSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.train.spec import TrainSpec
 
 pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
@@ -26,9 +29,9 @@ def answers(site, spec):
     job = run(site, spec)
     assert job.state.verdict == "pass", job.log_tail(3000)
     question = [{"role": "user", "content": "Where is my parcel?"}]
-    reply = OpenAI(base_url=job.state.url, api_key="unused").chat.completions.create(model=job.name, messages=question)
+    reply = OpenAI(base_url=job.result.url, api_key="unused").chat.completions.create(model=job.name, messages=question)
     site.stop(job.id)
-    return job.state.engine, reply.choices[0].message.content.startswith("Team: ")
+    return job.result.engine, reply.choices[0].message.content.startswith("Team: ")
 
 
 def test_vllm(site):
@@ -40,7 +43,7 @@ def test_vllm(site):
 def test_llama_cpp_and_ollama(site, quant):
     need("llama-server", "llama-quantize", "ollama")
     job = run(site, ExportSpec(model="merged", format="gguf", quant=quant, name=quant))
-    assert [each["verdict"] for each in job.state.also_checked.values()] == ["pass", "pass"], job.log_tail(2000)
+    assert [each.verdict for each in job.result.also_checked.values()] == ["pass", "pass"], job.log_tail(2000)
     assert job.state.report.precision == {"f16": "bfloat16", "q4_k_m": "4-bit"}[quant]  # the merge's rounding counts
     assert quant == "f16" or answers(site, DeploySpec(model=quant)) == ("llama.cpp", True)
 

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import EN, mock_server, openai_like
-from webui.devices import Device
-from webui.events import State
-from webui.problems import warning
-from webui.selftest.command import best_device, model_for
-from webui.selftest.main_job import ask
-from webui.selftest.outcome import job_outcome
-from webui.selftest.shapes import QWEN3_SMALL, QWEN3_TINY
-from webui.verdicts import CHECKS, Report
+from webui.cli.selftest.command import best_device, model_for
+from webui.cli.selftest.main_job import ask
+from webui.cli.selftest.outcome import job_outcome
+from webui.cli.selftest.shapes import QWEN3_SMALL, QWEN3_TINY
+from webui.core.events import State
+from webui.core.problems import warning
+from webui.core.verdicts import CHECKS, Report
+from webui.system.devices import Device
 
 GB = 2**30
 SELF_TEST = ["-m", "webui", "doctor", "--self-test"]
@@ -72,7 +72,7 @@ def test_a_job_passes_only_if_every_check_of_it_passed():
 
 def test_an_endpoint_that_gives_one_answer_to_every_question_fails():
     with mock_server(openai_like(text="Team: billing")) as url:
-        outcome = ask(job_with(url=url, model="tuned", engine="builtin"), "key", EN)
+        outcome = ask(job_with(result_data={"url": url, "model": "tuned", "engine": "builtin"}), "key", EN)
     assert outcome.status == "fail"
     assert "2 of 8" in outcome.text
 

@@ -13,8 +13,8 @@ from huggingface_hub import constants
 
 from tests.hub import Hub, serving
 from tests.support import free_port, tuneproof
-from webui import space
-from webui.problems import ProblemError
+from webui.actions import space
+from webui.core.problems import ProblemError
 
 
 @pytest.fixture

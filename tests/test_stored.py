@@ -4,9 +4,9 @@ import json
 import sqlite3
 
 from tests.support import EN, copy_models, run, settle
+from webui.kinds.deploy.spec import DeploySpec
+from webui.models.folder import REFERENCE
 from webui.serve import routes
-from webui.specs import DeploySpec
-from webui.verify.reference import REFERENCE
 
 CARD_KEYS = ("format", "job", "base", "base_revision", "adapter", "adapter_sha256", "system", "precision", "verdict")
 

@@ -8,17 +8,19 @@ import torch
 from PIL import Image
 
 from tests import pictures, support, tiny
-from tests.support import EN, codes, copy_models, in_this_process, mock_server, pipeline, run, tiny_training
+from tests.support import EN, codes, copy_models, fix_of, in_this_process, mock_server, pipeline, run, tiny_training
+from webui.core.problems import ProblemError
 from webui.data import images
 from webui.data.layouts import Conversation
 from webui.data.records import BadRow
 from webui.data.tokenised import Tokenised
+from webui.forward.logprobs import reply_logprobs
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.models import load, spread
 from webui.models.locate import find
-from webui.models.logprobs import reply_logprobs
 from webui.models.tokenizer import load_format
-from webui.problems import ProblemError
-from webui.specs import DeploySpec, EvalSpec, VerifySpec
 from webui.verify.reference import read_reference
 
 
@@ -29,9 +31,9 @@ def png(colour, seed=1000):
 
 def ask(job, url, **options):
     parts = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": pictures.QUESTION}]
-    chat = openai.OpenAI(base_url=job.state.url, api_key="unused", max_retries=0).chat.completions
+    chat = openai.OpenAI(base_url=job.result.url, api_key="unused", max_retries=0).chat.completions
     return chat.create(
-        model=job.state.model, messages=[{"role": "user", "content": parts if url else "Hi"}], max_tokens=12, **options
+        model=job.result.model, messages=[{"role": "user", "content": parts if url else "Hi"}], max_tokens=12, **options
     )
 
 
@@ -115,7 +117,7 @@ def test_no_limit_cuts_through_an_image(seeing, manager):
     assert kept
     with pytest.raises(ProblemError) as refused:
         in_this_process(manager, tiny_training(seeing[1], "a", data=str(seeing[2]), max_length=20))
-    assert refused.value.problem.code == "row_too_long" and refused.value.problem.action.max_length > 20
+    assert refused.value.problem.code == "row_too_long" and fix_of(refused.value.problem).max_length > 20
 
 
 def test_a_text_model_says_that_it_takes_no_images(seeing, manager, base):

@@ -1,42 +1,33 @@
-"""The process that does a job's work: `python -m webui.worker JOB_FOLDER`."""
+"""The process that does a job's work: `python -m webui.worker JOB_FOLDER`.
 
-import importlib
+This module keeps its name, because a job that was queued before an upgrade starts it by that name.
+"""
+
+import pkgutil
 import sys
 from pathlib import Path
 
-from webui.crashes import explain
-from webui.events import Events, Run
-from webui.processes import leave
-from webui.specs import SPEC, ModelJob
-from webui.workspace import Workspace
-
-# Imported by name, so that a job pays only for its own libraries.
-_WORKERS = {
-    "train": "webui.train.worker:train",
-    "merge": "webui.merge.worker:merge",
-    "export": "webui.export.worker:export",
-    "eval": "webui.evaluate.worker:evaluate",
-    "publish": "webui.publish:publish",
-    "verify": "webui.verify.worker:verify",
-    "deploy": "webui.deploy:deploy",
-    "chat": "webui.deploy:load_for_chat",
-    "gateway": "webui.serve.gateway:serve",
-}
+from webui.core.events import Events, Run
+from webui.core.spec import ModelJob
+from webui.core.workspace import Workspace
+from webui.kinds.registry import KINDS, read_spec
+from webui.system.crashes import explain
+from webui.system.processes import leave
 
 
 def main(folder: Path) -> int:
     events = Events(folder)
-    spec = SPEC.validate_json((folder / "spec.json").read_text("utf-8"))
+    spec = read_spec(folder)
     try:
         events.phase("starting")
-        module, _, function = _WORKERS[spec.kind].partition(":")
-        getattr(importlib.import_module(module), function)(spec, Run(Workspace(), folder, events))
+        work = pkgutil.resolve_name(KINDS[spec.kind].worker)
+        work(spec, Run(Workspace(), folder, events))
     except Exception as crash:
-        found = explain(crash)
-        if found.code == "remote_code" and isinstance(spec, ModelJob):
-            found.action = spec.changed(trust_remote_code=True)
-        print(found.detail, file=sys.stderr, flush=True)
-        events.problem(found)
+        cause = explain(crash)
+        if cause.code == "remote_code" and isinstance(spec, ModelJob):
+            cause = cause.with_action(spec.changed(trust_remote_code=True))
+        print(cause.detail, file=sys.stderr, flush=True)
+        events.problem(cause)
         return 1
     return 0
 

@@ -12,10 +12,10 @@ from benchmarks.kit.bench import Settings
 from benchmarks.kit.part_process import FAILED, Request, run_part
 from benchmarks.kit.parts import TITLES
 from benchmarks.kit.report import Report
-from webui.devices import Device, list_devices
-from webui.selftest.command import best_device
-from webui.selftest.scratch import unwind_on_signals
-from webui.specs import Dtype
+from webui.cli.selftest.command import best_device
+from webui.cli.selftest.scratch import unwind_on_signals
+from webui.core.spec import Dtype
+from webui.system.devices import Device, list_devices
 
 _MAX_SECONDS = 450  # which leaves half a minute of the eight for stopping the part's jobs
 

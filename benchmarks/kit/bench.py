@@ -10,15 +10,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from benchmarks.kit import shapes
-from webui import terminal
-from webui.i18n import Words
+from webui.cli import terminal
+from webui.cli.selftest.main_job import task_training
+from webui.cli.selftest.outcome import Outcome, job_evidence
+from webui.cli.selftest.rows import filler, write_rows
+from webui.cli.selftest.shapes import RandomModel, build
+from webui.core.i18n import Words
+from webui.core.spec import Dtype
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
-from webui.selftest.main_job import task_training
-from webui.selftest.outcome import Outcome, job_evidence
-from webui.selftest.rows import filler, write_rows
-from webui.selftest.shapes import RandomModel, build
-from webui.specs import Dtype, TrainSpec
+from webui.kinds.train.spec import TrainSpec
 
 ENGLISH = Words("en")
 _REHEARSAL_SHRINK = 32  # how many times shorter a rehearsal's rows and replies are

@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from benchmarks.kit.bench import Bench, JobFailed, Settings
 from benchmarks.kit.report import Report
-from webui.children import ended_with
+from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.scratch import scratch_manager, stop_jobs, unwind_on_signals
+from webui.core.problems import ProblemError
+from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
-from webui.problems import ProblemError
-from webui.processes import module_command
-from webui.selftest.outcome import Outcome
-from webui.selftest.scratch import scratch_manager, stop_jobs, unwind_on_signals
-from webui.workspace import Workspace
+from webui.system.children import ended_with
+from webui.system.processes import module_command
 
 PASSED, FAILED, NOT_JUDGED = "passed", "FAILED", "not judged"
 _RESULT_FILE = "result.txt"  # written last, so a part that dies has none

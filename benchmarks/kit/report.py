@@ -7,9 +7,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from benchmarks.kit.bench import Settings
-from webui import terminal
-from webui.devices import Device, driver_version
-from webui.selftest.outcome import Outcome
+from webui.cli import terminal
+from webui.cli.selftest.outcome import Outcome
+from webui.system.devices import Device, driver_version
 
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate", "bitsandbytes")
 

@@ -1,6 +1,6 @@
 """The kit's models. The sizes are those of the published configs, and each has a tiny copy for a rehearsal."""
 
-from webui.selftest.shapes import QWEN3_SMALL, QWEN3_TINY, TINY_LEARNING_RATE, TINY_SIZES, RandomModel
+from webui.cli.selftest.shapes import QWEN3_SMALL, QWEN3_TINY, TINY_LEARNING_RATE, TINY_SIZES, RandomModel
 
 _DENSE_8B = QWEN3_SMALL.config | {
     "hidden_size": 4096,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support import wait_for
-from webui.processes import port_is_free
+from webui.system.processes import port_is_free
 
 APP = Path(__file__).parents[2] / "app.py"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

@@ -10,7 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from tests.browser.driver import open_tab, press, running_ui
 from tests.support import copy_models, free_port, mock_server, openai_like, run, those, tiny_training, wait_for
-from webui.specs import DeploySpec, MergeSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
 
 
 def test_a_merged_model_with_its_bases_weights_put_back_is_red_and_the_fix_works(page, manager, trained, base):

@@ -12,8 +12,9 @@ from playwright.sync_api import expect
 from tests import tiny
 from tests.browser.driver import APP, open_tab, press, running_ui
 from tests.support import free_port, run, unavailable, wait_for
-from webui.processes import port_answers
-from webui.specs import DeploySpec
+from webui.actions.chats import deployments
+from webui.kinds.deploy.spec import DeploySpec
+from webui.system.processes import port_answers
 
 PLACES = os.pathsep.join(
     [*(str(APP.parent / ".engines/nginx" / each) for each in ("sbin", "bin")), os.environ["PATH"], "/usr/sbin"]
@@ -102,4 +103,4 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
         timeout=60,
     ) as reply:
         first = next(reply.iter_raw())
-        assert first.startswith(b"data: ") and " 4000 out" not in manager.deployments()[0].log.read_text()
+        assert first.startswith(b"data: ") and " 4000 out" not in deployments(manager)[0].log.read_text()

@@ -5,9 +5,9 @@ import zipfile
 import openpyxl
 import pytest
 
+from webui.core.problems import ProblemError
 from webui.data.dataset import glance
-from webui.problems import ProblemError
-from webui.specs import DataOptions
+from webui.data.options import DataOptions
 
 
 def read_file(path, **options):

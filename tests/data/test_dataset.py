@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.data.reading import pairs, read_file, refusal
 from tests.support import EN
+from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.split import held_out_mask, question_key
-from webui.problems import ProblemError
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 PAIR = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]

@@ -14,10 +14,10 @@ from pyarrow import parquet
 
 from tests.data.reading import archive, pairs, read_file, refusal, workbook
 from tests.support import EN
+from webui.core.problems import ProblemError
 from webui.data import dataset, formats, limits
 from webui.data.formats import json_rows
-from webui.problems import ProblemError
-from webui.specs import DataOptions
+from webui.data.options import DataOptions
 
 HEADER = ("question", "answer")
 cells = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cn"], exclude_characters="_\ufeff"), min_size=1)

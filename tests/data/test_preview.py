@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from tests.support import run, tiny_training, tuneproof
+from webui.core.events import Events, read_state
 from webui.data.dataset import SAMPLE
 from webui.data.snapshot import snapshot
 from webui.data.tokens import IGNORED, ChatFormat
-from webui.events import Events, read_state
-from webui.preview import make_preview
-from webui.specs import PreviewOptions
-from webui.train.prepare import prepare
+from webui.kinds.train.prepare import prepare
+from webui.kinds.train.preview import make_preview
+from webui.kinds.train.spec import PreviewOptions
 
 CHAT = ChatFormat(tiny.make_tokenizer(), [tiny.END])
 

@@ -11,11 +11,13 @@ from tests.data.reading import archive, folder, pairs, read_file, refusal
 from tests.data.test_formats import as_parquet
 from tests.hub import Hub, serving
 from tests.support import EN, free_port, mock_server, tuneproof
-from webui import access
+from webui.core.problems import ProblemError, parse
 from webui.data import dataset
+from webui.data.options import DataOptions
 from webui.data.survey import survey
-from webui.problems import ProblemError, parse
-from webui.specs import DataOptions, HubOptions, TrainSpec
+from webui.kinds.train.spec import TrainSpec
+from webui.system import access
+from webui.system.access import HubOptions
 
 
 def table(*answers):

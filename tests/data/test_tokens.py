@@ -2,10 +2,10 @@ import pytest
 from tokenizers import processors
 
 from tests.tiny import END, TEMPLATE, TEXT_END, make_tokenizer
+from webui.core.problems import ProblemError
 from webui.data.layouts import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import IGNORED, ChatFormat, default_template
-from webui.problems import ProblemError
 
 TURNS = [
     {"role": role, "content": content}

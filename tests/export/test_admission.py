@@ -5,10 +5,10 @@ import json
 import pytest
 
 from tests.families.published import FAMILIES
-from webui.export import gguf_families
-from webui.export.admission import GGUF_TYPES
-from webui.problems import ProblemError
-from webui.specs import ExportSpec
+from webui.core.problems import ProblemError
+from webui.kinds.export import gguf_families
+from webui.kinds.export.admission import GGUF_TYPES
+from webui.kinds.export.spec import ExportSpec
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support import EN, copy_models, need, run
-from webui.problems import ProblemError
-from webui.specs import ExportSpec
+from webui.core.problems import ProblemError
+from webui.kinds.export.spec import ExportSpec
 
 
 @pytest.mark.parametrize(

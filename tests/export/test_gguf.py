@@ -11,21 +11,23 @@ from transformers import Qwen2Tokenizer
 
 from tests import tiny
 from tests.faults import edit_weights
-from tests.support import EN, codes, copy_models, managed, need, run, settle, tuneproof
+from tests.support import EN, codes, copy_models, fix_of, managed, need, run, settle, tuneproof
+from webui.core.events import Events, Run
+from webui.core.problems import ProblemError
+from webui.core.verdicts import Report
 from webui.data.tokens import ChatFormat
-from webui.events import Events, Run
-from webui.export import gguf_vocabulary, ollama
-from webui.export.gguf_writer import write_gguf
-from webui.export.worker import check_in_ollama
+from webui.forward.logprobs import reply_logprobs
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export import gguf_vocabulary, ollama
+from webui.kinds.export.gguf_writer import write_gguf
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.export.worker import check_in_ollama
+from webui.kinds.verify.spec import VerifySpec
 from webui.models import load
 from webui.models.locate import Source, cards, find
-from webui.models.logprobs import reply_logprobs
 from webui.models.tokenizer import load_format
-from webui.problems import ProblemError
-from webui.serve.engine import start_engine
 from webui.serve.launch import Launch
-from webui.specs import DeploySpec, ExportSpec, VerifySpec
-from webui.verdicts import Report
+from webui.serve.running import start_engine
 from webui.verify.reference import SPELLING_TEST
 
 LLAMA3_ROPE = {
@@ -133,7 +135,7 @@ def test_each_quantisation_passes_in_llama_cpp_and_ollama_and_shows_its_figures(
     figures = [cards(site.workspace)[f"g-{each}"].figures for each in ("f16", "q8_0", "q4_k_m")]
     assert figures[0]["bytes"] > figures[1]["bytes"] > figures[2]["bytes"]
     assert all(each["tokens_per_second"] > 0 and each["tuning_kept"] > 0.9 for each in figures)
-    assert [site.get(f"export-{n}").state.also_checked["Ollama"]["verdict"] for n in (1, 2, 3)] == ["pass"] * 3
+    assert [site.get(f"export-{n}").result.also_checked["Ollama"].verdict for n in (1, 2, 3)] == ["pass"] * 3
     assert [site.get(f"export-{n}").state.report.precision for n in (2, 3)] == ["8-bit", "4-bit"]
     assert {each.name for each in (site.workspace.models / "g-q8_0").iterdir()} == {
         *("model.gguf", "Modelfile", "generation_config.json", "tuneproof.json", "tuneproof-reference.json")
@@ -147,7 +149,7 @@ def test_a_gguf_model_chats_and_cannot_be_trained_or_given_to_another_engine(sit
         in tuneproof(site, "train", "--model", "g-f16", "--identity-name", "A", "--name", "n").stderr
     )
     job = run(site, DeploySpec(model="g-f16", engine="builtin"))
-    assert (codes(job), job.state.problems[0].action.engine) == (["engine_unsupported"], None)
+    assert (codes(job), fix_of(job.state.problems[0]).engine) == (["engine_unsupported"], None)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 from tests import tiny
 from tests.support import SYSTEM, copy_models, run
-from webui.export import to_onnx
+from webui.kinds.export import to_onnx
+from webui.kinds.export.spec import ExportSpec
 from webui.models.locate import Source
-from webui.specs import ExportSpec
 
 
 def test_the_graph_has_a_cache_and_free_sizes_passes_its_check_and_runs_from_its_snippet(manager, trained):

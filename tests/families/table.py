@@ -23,8 +23,8 @@ class Asker:
     """Each question is asked twice, plain and streamed, and the replies must agree."""
 
     def __init__(self, job):
-        self._client = openai.OpenAI(base_url=job.state.url, api_key="unused", max_retries=0)
-        self._settings = {"model": job.state.model, "max_tokens": 80, "temperature": 0}
+        self._client = openai.OpenAI(base_url=job.result.url, api_key="unused", max_retries=0)
+        self._settings = {"model": job.result.model, "max_tokens": 80, "temperature": 0}
 
     def __call__(self, messages, **more):
         choice = self._client.chat.completions.create(messages=messages, **self._settings, **more).choices[0]

@@ -9,7 +9,8 @@ from tests.families.build import TINY, build
 from tests.families.published import FAMILIES, LLAMA3, MISTRAL, QWEN3_5
 from tests.families.table import Asker, reasoning_cell, tool_cell
 from tests.support import need, run, tiny_training, weights
-from webui.specs import DeploySpec, ExportSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export.spec import ExportSpec
 
 pytestmark = pytest.mark.slow
 

@@ -11,8 +11,9 @@ from openai import OpenAI
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import tiny
-from tests.support import codes, edit_json, run, settle, tiny_training
-from webui.specs import DeploySpec, MergeSpec
+from tests.support import codes, edit_json, fix_of, run, settle, tiny_training
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
 from webui.ui.snippets import snippets
 
 
@@ -23,9 +24,9 @@ def whole_path(manager, spec):
 
 
 def ask(job, question):
-    client = OpenAI(base_url=job.state.url, api_key="unused")
+    client = OpenAI(base_url=job.result.url, api_key="unused")
     messages = [{"role": "user", "content": question}]
-    return client.chat.completions.create(model=job.state.model, messages=messages, max_tokens=60).choices[0]
+    return client.chat.completions.create(model=job.result.model, messages=messages, max_tokens=60).choices[0]
 
 
 @pytest.mark.slow
@@ -67,7 +68,7 @@ def test_custom_code_runs_only_with_the_users_say_and_the_merged_folder_stands_a
     edit_json(folder / "tokenizer_config.json", tokenizer_class="OwnTokenizer", auto_map=own_tokenizer)
     job = run(manager, tiny_training(folder, "a"))
     assert codes(job) == ["remote_code"] and not ran.exists()
-    assert run(manager, job.state.problems[0].action).went_well and ran.exists()
+    assert run(manager, fix_of(job.state.problems[0])).went_well and ran.exists()
     assert run(manager, MergeSpec(adapter="a", name="m", trust_remote_code=True)).state.verdict == "pass"
 
     moved = shutil.move(manager.workspace.models / "m", tmp_path / "elsewhere")
@@ -75,7 +76,7 @@ def test_custom_code_runs_only_with_the_users_say_and_the_merged_folder_stands_a
         shutil.rmtree(gone)
     served = run(manager, DeploySpec(model=str(moved), trust_remote_code=True))
     assert served.state.verdict == "pass"
-    assert subprocess.check_output([sys.executable, "-c", snippets(served.state)["Python"]]).startswith(b"Team: ")
+    assert subprocess.check_output([sys.executable, "-c", snippets(served.result)["Python"]]).startswith(b"Team: ")
 
     (moved / "tokenization_own.py").unlink()
     assert codes(run(manager, DeploySpec(model=str(moved), trust_remote_code=True))) == ["missing_file"]

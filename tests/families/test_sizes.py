@@ -9,15 +9,14 @@ from transformers import AutoConfig
 from tests.families import defaults
 from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES, GEMMA3, GPT_OSS, MISTRAL, QWEN3_5
-from tests.support import tiny_training
-from webui.devices import Device
-from webui.models import fit
+from tests.support import fix_of, tiny_training
+from webui.kinds.deploy.room import float32_outgrows
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.train import fit, memory
+from webui.kinds.train.lora import add_adapter
 from webui.models.shape import shape_of
 from webui.models.sizes import DEFAULTS, sizes_of
-from webui.serve.room import float32_outgrows
-from webui.specs import DeploySpec
-from webui.train import memory
-from webui.train.lora import add_adapter
+from webui.system.devices import Device
 
 GB = 2**30
 # Wide enough that what is kept of each token is as it is in the published model, but for the scale.
@@ -91,4 +90,4 @@ def test_the_adapter_is_offered_where_only_float32_keeps_a_merge_off_the_card(tm
     unmerged = DeploySpec(model="adapter")
     cards = [Device("cuda:0", "card", card_gigabytes * GB)]
     found = float32_outgrows(described(tmp_path, FAMILIES["llama3"].config), cards, unmerged)
-    assert (found and found.action) == (unmerged if is_offered else None)
+    assert (found and fix_of(found)) == (unmerged if is_offered else None)

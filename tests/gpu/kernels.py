@@ -9,9 +9,10 @@ from unittest.mock import patch
 import torch
 
 from webui.data.tokens import Example
-from webui.models import load, tree_attention
+from webui.forward import tree_attention
+from webui.forward.passes import Passes
+from webui.models import load
 from webui.models.locate import Source
-from webui.models.passes import Passes
 
 
 def branching_rows():

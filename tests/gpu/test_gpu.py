@@ -9,14 +9,16 @@ import pytest
 
 from tests import pictures, tiny
 from tests.support import codes, pipeline, run, settle, tiny_training, wait_for
-from webui.specs import DeploySpec
+from webui.kinds.deploy.spec import DeploySpec
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cards")]
 
 
 def ask(job, **options):
-    body = {"model": job.state.model, "messages": [{"role": "user", "content": "Where is my parcel?"}]} | options
-    return httpx.post(f"{job.state.url}/chat/completions", json=body, timeout=120, trust_env=False).json()["choices"][0]
+    body = {"model": job.result.model, "messages": [{"role": "user", "content": "Where is my parcel?"}]} | options
+    return httpx.post(f"{job.result.url}/chat/completions", json=body, timeout=120, trust_env=False).json()["choices"][
+        0
+    ]
 
 
 @pytest.mark.parametrize(

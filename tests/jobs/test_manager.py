@@ -9,11 +9,13 @@ import pytest
 
 from tests.faults import base_weights_put_back
 from tests.support import EN, codes, copy_models, is_gone, run, settle, tiny_training, wait_for
-from webui.children import ended_with
-from webui.devices import list_devices
-from webui.problems import ProblemError
-from webui.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
-from webui.specs import ChatSpec, DeploySpec, MergeSpec
+from webui.core.problems import ProblemError
+from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.system.children import ended_with
+from webui.system.devices import list_devices
+from webui.system.processes import JOB_VARIABLE, end_job_processes, job_processes, start_time
 
 FOREVER = 10**7
 
@@ -102,7 +104,7 @@ def test_a_blocking_deployment_is_paused_and_brought_back(manager, trained, base
     assert not job_processes(str(deployment.folder), deployment.pid, deployment.pid_started)
     started(manager, job)
     back = settle(manager, deployment)
-    assert back.serving and back.state.url == deployment.state.url and back.pid != deployment.pid
+    assert back.serving and back.result.url == deployment.result.url and back.pid != deployment.pid
 
 
 def test_a_model_loaded_for_chat_is_shared_and_gives_way_to_work(manager, base):

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import tiny_training
-from webui import devices
-from webui.devices import Device, device_environment, list_devices
+from webui.core.problems import ProblemError
 from webui.jobs.admit import admit
-from webui.jobs.schedule import Claim, Decision, Need, decide
-from webui.problems import ProblemError
+from webui.jobs.schedule import Claim, Decision, decide
+from webui.kinds.need import Need
+from webui.system import devices
+from webui.system.devices import Device, device_environment, list_devices
 
 GB = 2**30
 CPU = Device("cpu", "CPU", 64 * GB)

@@ -2,10 +2,11 @@ import pytest
 import torch
 
 from tests.support import copy_models, in_this_process, run, tiny_training, tuneproof, weights
+from webui.actions import library
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
-from webui.jobs import library
-from webui.problems import ProblemError
-from webui.specs import DeploySpec, MergeSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.merge.spec import MergeSpec
 
 
 @pytest.mark.slow
@@ -15,7 +16,7 @@ def test_adapters_add_up_by_their_weights_and_each_ones_share_is_shown(manager, 
     in_this_process(manager, tiny_training(base, "other", data=str(data), method="rslora", lora_rank=4, max_steps=30))
     job = run(manager, MergeSpec(adapter="tuned", weight=0.9, combine=["other #0.1"], name="both", dtype="float32"))
     assert job.state.verdict == "pass", job.log_tail()
-    assert job.state.survived["tuned"] > 0.7 > job.state.survived["other"]
+    assert job.result.survived["tuned"] > 0.7 > job.result.survived["other"]
 
     name = "model.layers.1.mlp.up_proj"
     wanted = weights(base)[f"{name}.weight"].float()

@@ -9,15 +9,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import tiny
 from tests.faults import edit_weights
-from tests.support import codes, copy_models, edit_json, run, settle
-from webui.events import Events, Run, read_state
-from webui.merge.plan import NeedsPeft, make_plan
-from webui.merge.worker import write_merged
+from tests.support import codes, copy_models, edit_json, fix_of, run, settle
+from webui.core.events import Events, Run, read_state
+from webui.core.problems import ProblemError
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.merge.worker import write_merged
 from webui.models.load import load_model
 from webui.models.locate import Source
+from webui.models.merging.plan import NeedsPeft, make_plan
 from webui.models.tensors import main_dtype, read_tensors
-from webui.problems import ProblemError
-from webui.specs import MergeSpec
 from webui.verify.tensors import compare
 
 IDS = torch.arange(3, 40).unsqueeze(0)
@@ -156,7 +156,7 @@ def test_the_wrong_base_is_named_and_the_offered_merge_passes(manager, trained, 
     job = run(manager, MergeSpec(adapter="tuned", name="m", base=str(tiny.make_model(tmp_path / "other", **other))))
     assert (job.status, codes(job)[0], job.went_well) == (status, "wrong_base", False)
     assert ("m" in manager.workspace.model_names()) == (status == "succeeded")
-    assert settle(manager, manager.submit(job.state.problems[0].action)).state.verdict == "pass"
+    assert settle(manager, manager.submit(fix_of(job.state.problems[0]))).state.verdict == "pass"
 
 
 def test_another_tools_adapter_gets_a_reference_from_disk_and_is_left_alone(manager, base, tmp_path):

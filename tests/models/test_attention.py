@@ -5,9 +5,10 @@ import torch
 
 from tests import tiny
 from webui.data.tokens import Example
-from webui.models import attention, load
+from webui.forward import attention
+from webui.forward.passes import Passes
+from webui.models import load
 from webui.models.locate import Source
-from webui.models.passes import Passes
 
 ROWS = [Example([*range(5, 30)], [*range(5, 30)]), Example([*range(5, 15), 40, 41], [*range(5, 15), 40, 41])]
 
@@ -22,7 +23,7 @@ def key_heads_per_query_head(monkeypatch):
         shares.append(key.shape[-3] / query.shape[-3])
         return plain(query, key, *others, **settings)
 
-    for module in ("torch.nn.functional", "webui.models.attention", "webui.models.tree_attention"):
+    for module in ("torch.nn.functional", "webui.forward.attention", "webui.forward.tree_attention"):
         monkeypatch.setattr(f"{module}.scaled_dot_product_attention", noting)
     monkeypatch.setattr(attention, "_is_nvidia", lambda device: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))

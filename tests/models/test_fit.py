@@ -8,17 +8,17 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests import tiny
 from tests.support import tiny_training, tuneproof
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
-from webui.devices import Device
-from webui.jobs.needs import training_need
+from webui.forward.logprobs import reply_logprobs
 from webui.jobs.schedule import place
-from webui.models import fit, load, spread
+from webui.kinds.train import fit, memory
+from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.need import training_need
+from webui.models import load, spread
 from webui.models.locate import Source
-from webui.models.logprobs import reply_logprobs
 from webui.models.shape import shape_of
-from webui.problems import ProblemError
-from webui.train import memory
-from webui.train.lora import add_adapter
+from webui.system.devices import Device
 
 KEYS = (
     "hidden_size",

@@ -8,22 +8,26 @@ import pytest
 from huggingface_hub import constants
 
 from tests.hub import COMMIT, WEIGHTS, Hub, serving
-from tests.support import SYSTEM, codes, copy_models, edit_json, run, tiny_training, tuneproof
-from webui import access
-from webui.access import Access
+from tests.support import SYSTEM, codes, copy_models, edit_json, fix_of, run, tiny_training, tuneproof
+from webui.actions.chats import trained_system_prompt
+from webui.core.events import Events, Run
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
-from webui.evaluate.subject import subject_of
-from webui.events import Events, Run
 from webui.jobs.admit import admit
-from webui.jobs.chats import trained_system_prompt
-from webui.keys import Keys
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.evaluate.subject import subject_of
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.publish.worker import publish
+from webui.kinds.verify.spec import VerifySpec
 from webui.models import hub
 from webui.models.folder import ADAPTER_CONFIG, CARD, read_card
 from webui.models.locate import find, find_settings
-from webui.problems import ProblemError
-from webui.publish import publish
 from webui.serve import routes
-from webui.specs import DeploySpec, EvalSpec, HubOptions, MergeSpec, PublishSpec, VerifySpec
+from webui.system import access
+from webui.system.access import Access, HubOptions
+from webui.system.keys import Keys
 
 
 def files_of(folder):
@@ -98,7 +102,7 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     remote.uploaded["adapter_config.json"] = b"of an earlier upload"
     job = run(manager, spec)
-    assert (job.status, remote.private, job.state.published) == ("succeeded", True, f"{remote.url}/me/tuned"), (
+    assert (job.status, remote.private, job.result.published) == ("succeeded", True, f"{remote.url}/me/tuned"), (
         job.log_tail()
     )
     assert remote.uploaded[WEIGHTS] == (folder / WEIGHTS).read_bytes() and "adapter_config.json" not in remote.uploaded
@@ -109,7 +113,7 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
 
     remote.private, before = False, dict(remote.uploaded)
     job = run(manager, spec.changed(with_reference=True))
-    assert (codes(job), remote.uploaded) == (["publish_failed"], before) and job.state.problems[0].action.public
+    assert (codes(job), remote.uploaded) == (["publish_failed"], before) and fix_of(job.state.problems[0]).public
 
 
 @pytest.mark.parametrize(

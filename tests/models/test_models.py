@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from tests.support import codes, mock_server, tuneproof
+from webui.core.problems import ProblemError
 from webui.jobs.supervisor import WORKER_ENVIRONMENT
 from webui.models.catalog import SMALLEST, default_model
 from webui.models.load import device, load_model
 from webui.models.locate import Source
 from webui.models.precision import choose_precision
-from webui.problems import ProblemError
 
 
 def mirror(folder, refusal=None):

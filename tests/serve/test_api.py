@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import httpx
 import openai
@@ -21,6 +20,7 @@ from tests.support import (
     SYSTEM,
     codes,
     copy_models,
+    fix_of,
     is_gone,
     listening_addresses,
     mock_server,
@@ -29,10 +29,10 @@ from tests.support import (
     wait_for,
 )
 from tests.tiny import END
-from webui.problems import ProblemError
+from webui.core.problems import ProblemError
+from webui.kinds.deploy.spec import DeploySpec
 from webui.serve import routes
 from webui.serve.client import Client
-from webui.specs import DeploySpec
 from webui.ui.snippets import snippets
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
@@ -55,7 +55,7 @@ def job(site):
 
 @pytest.fixture
 def client(job):
-    with openai.OpenAI(base_url=job.state.url, api_key="unused", max_retries=0) as made:
+    with openai.OpenAI(base_url=job.result.url, api_key="unused", max_retries=0) as made:
         yield made
 
 
@@ -180,7 +180,7 @@ def test_errors_have_openais_shape(client, options, status, param):
     ids=range(4),
 )
 def test_malformed_requests_get_a_worded_error(job, path, body, status):
-    response = httpx.post(job.state.url + path, content=body, trust_env=False)
+    response = httpx.post(job.result.url + path, content=body, trust_env=False)
     assert response.status_code == status and response.json()["error"]["message"]
 
 
@@ -200,7 +200,7 @@ def test_a_client_that_hangs_up_stops_its_generation(client, job, stream):
 
 
 def test_the_snippets_run_as_shown_whatever_the_text(job, tmp_path):
-    code = snippets(replace(job.state, example='It\'s "here" $(touch x) `y` \\ 包裹\n?'))
+    code = snippets(job.result.model_copy(update={"example": 'It\'s "here" $(touch x) `y` \\ 包裹\n?'}))
     python = subprocess.run([sys.executable, "-c", code["Python"]], capture_output=True, text=True, check=True)
     (script := tmp_path / "snippet.sh").write_text(code["curl"])
     curl = subprocess.run(["bash", script], capture_output=True, text=True, check=True, cwd=tmp_path)
@@ -226,8 +226,8 @@ def test_a_name_passes_to_a_new_deployment_only_if_that_one_passes(manager, trai
     old = run(manager, DeploySpec(model="tuned", name="模型"))
     (folder / "model.safetensors").write_bytes((base / "model.safetensors").read_bytes())
     broken = run(manager, DeploySpec(model="merged", name="模型"))
-    assert (broken.status, broken.state.verdict, broken.state.url) == ("failed", "fail", None)
-    client = openai.OpenAI(base_url=old.state.url, api_key="unused", max_retries=0)
+    assert (broken.status, broken.state.verdict, broken.result.url) == ("failed", "fail", None)
+    client = openai.OpenAI(base_url=old.result.url, api_key="unused", max_retries=0)
     assert text(client, model="模型").startswith("Team")
 
     routes.publish(
@@ -247,7 +247,7 @@ def test_a_name_passes_to_a_new_deployment_only_if_that_one_passes(manager, trai
 def test_a_port_held_by_another_program_is_refused_with_a_free_one(manager, base):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ProblemError) as refused:
         manager.submit(DeploySpec(model=str(base), port=(port := taken.getsockname()[1])))
-    assert refused.value.problem.code == "port_in_use" and refused.value.problem.action.port != port
+    assert refused.value.problem.code == "port_in_use" and fix_of(refused.value.problem).port != port
 
 
 def test_an_old_server_that_answers_in_the_new_ones_place_is_noticed():

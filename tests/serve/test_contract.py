@@ -15,8 +15,9 @@ from transformers import AutoTokenizer
 
 from tests import support, tiny
 from tests.support import edit_json, listening_addresses, need, run, tiny_training, wait_for
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export.spec import ExportSpec
 from webui.serve import traffic
-from webui.specs import DeploySpec, ExportSpec
 
 CONTEXT = 1024
 TURNS = [{"role": "user", "content": "Where is my parcel?"}]
@@ -65,14 +66,14 @@ def job(request, site):
         for name in ("VLLM_API_KEY", "LLAMA_API_KEY"):  # as set for some other server of the user's
             patch.setenv(name, "not-for-this-one")
         served = run(site, spec)
-    assert (served.state.verdict, served.state.engine) == ("pass", request.param), served.log_tail(3000)
+    assert (served.state.verdict, served.result.engine) == ("pass", request.param), served.log_tail(3000)
     yield served
     site.stop(served.id)
 
 
 @pytest.fixture
 def client(job):
-    with openai.OpenAI(base_url=job.state.url, api_key="unused", max_retries=0, timeout=120) as made:
+    with openai.OpenAI(base_url=job.result.url, api_key="unused", max_retries=0, timeout=120) as made:
         yield made
 
 
@@ -130,11 +131,11 @@ def test_a_reply_is_greedy_by_default_and_counts_its_tokens(client, job):
 
 
 def test_each_adapter_answers_to_its_own_name_also_at_the_same_time(client, job):
-    if job.state.engine == "llama.cpp":
+    if job.result.engine == "llama.cpp":
         assert [model.id for model in client.models.list()] == ["first"]
         return
     assert [model.id for model in client.models.list()] == ["first", "second"]
-    assert {name: each["verdict"] for name, each in job.state.also_checked.items()} == {
+    assert {name: each.verdict for name, each in job.result.also_checked.items()} == {
         "first": "pass",
         "second": "pass",
     }
@@ -234,7 +235,7 @@ def test_an_ordinary_pydantic_schema_is_taken(client):
 
 
 def test_json_has_the_separators_that_models_learn(client, job):
-    if job.state.engine == "llama.cpp":
+    if job.result.engine == "llama.cpp":
         pytest.skip("its grammar leaves the spaces to the model")
     fixed = {"type": "object", "properties": {"a": {"const": 1}, "b": {"const": 2}}, "required": ["a", "b"]}
     schema = {"name": "fixed", "schema": fixed | {"additionalProperties": False}}
@@ -313,4 +314,4 @@ def test_overload_gets_a_429_and_clients_that_hang_up_free_their_places(client, 
 
 def test_no_engine_can_be_reached_but_through_the_gateway(job):
     assert set(listening_addresses(job.pid)) <= {"127.0.0.1"}
-    assert (job.state.command or "builtin").count("upstream.sock") == (job.state.engine != "builtin")
+    assert (job.result.command or "builtin").count("upstream.sock") == (job.result.engine != "builtin")

@@ -12,14 +12,16 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from tests.support import EN, SYSTEM, codes, copy_models, free_port, is_gone, need, run, tuneproof, wait_for
-from webui import pack, programs
-from webui.children import ended_with
-from webui.deploy import MOST_RESTARTS
+from webui.actions import pack
+from webui.core.problems import ProblemError, error
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.deploy.worker import MOST_RESTARTS
+from webui.kinds.export.spec import ExportSpec
 from webui.models.locate import Source
-from webui.problems import ProblemError, error
-from webui.serve.engine import start_engine
 from webui.serve.launch import Launch
-from webui.specs import DeploySpec, ExportSpec
+from webui.serve.running import start_engine
+from webui.system import programs
+from webui.system.children import ended_with
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
 
@@ -32,7 +34,7 @@ def ask(url, model, key="unused", **options):
 def test_a_key_is_needed_once_there_is_one_and_is_stored_nowhere(manager, trained, monkeypatch):
     copy_models(trained, manager, "merged")
     monkeypatch.setenv("TUNEPROOF_API_KEY", "from-the-environment")
-    url = run(manager, DeploySpec(model="merged")).state.url
+    url = run(manager, DeploySpec(model="merged")).result.url
     made = tuneproof(manager, "keys", "add", "app").stdout.strip()
     assert ask(url, "merged", made) == ask(url, "merged", "from-the-environment")
     assert tuneproof(manager, "keys", "list").stdout.split() == ["TUNEPROOF_API_KEY", "app"]
@@ -57,7 +59,7 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
         wait_for(lambda number=number: len(job.state.problems) == number)
         assert is_gone(engine)
         if number <= MOST_RESTARTS:
-            assert ask(job.state.url, "g", max_retries=8).startswith("Team: ")  # a 503 tells the client to try again
+            assert ask(job.result.url, "g", max_retries=8).startswith("Team: ")  # a 503 tells the client to try again
             wait_for(lambda: manager.get(job.id).serving)
             assert "SIGKILL" in job.state.problems[-1].message(EN)
     job = wait_for(lambda: not (found := manager.get(job.id)).active and found)
@@ -77,7 +79,7 @@ def test_a_500_from_a_server_that_is_dying_gives_way_to_the_cause_of_its_death(b
 def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_base_is_caught(manager, trained, base):
     folder = copy_models(trained, manager, "tuned")
     job = run(manager, DeploySpec(model=str(base), name="plain", adapters=["tuned"]))
-    assert [ask(job.state.url, name).startswith("Team: ") for name in ("tuned", "plain", "tuned")] == [
+    assert [ask(job.result.url, name).startswith("Team: ") for name in ("tuned", "plain", "tuned")] == [
         True,
         False,
         True,
@@ -87,11 +89,11 @@ def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_ba
     save_file({name: each * 0 for name, each in load_file(file).items()}, file)
     broken = run(manager, DeploySpec(model="tuned", adapters=["hollow"]))
     assert (broken.status, codes(broken)[0]) == ("failed", "tuning_lost")
-    assert {name: each["verdict"] for name, each in broken.state.also_checked.items()} == {
+    assert {name: each.verdict for name, each in broken.result.also_checked.items()} == {
         "tuned": "pass",
         "hollow": "fail",
     }
-    assert ask(job.state.url, "tuned").startswith("Team: ")
+    assert ask(job.result.url, "tuned").startswith("Team: ")
 
 
 def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from tests.support import wait_for
 from tests.tiny import END, make_tokenizer
 from webui.models.locate import Source
-from webui.serve.builtin.model import ServedModel
-from webui.serve.builtin.text import TextStream
+from webui.serve.engines.builtin.model import ServedModel
+from webui.serve.engines.builtin.text import TextStream
 from webui.serve.launch import Launch
 from webui.serve.requests import CompletionRequest, ScoreRequest
 
@@ -39,7 +39,7 @@ def test_cancelling_ends_generation_at_once_and_no_id_is_beyond_the_tokenizer(ba
 @pytest.fixture(scope="module")
 def batching(base):
     model = ServedModel(Launch(source=Source(base="tiny", weights=base), name="m", batches=True))
-    assert model.facts["not_batching"] is None
+    assert model.facts.not_batching is None
     yield model
     model._batcher.stop()
 

@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import tiny
-from tests.support import EN, codes, edit_json, run
-from webui.devices import Device
+from tests.support import EN, codes, edit_json, fix_of, run
+from webui.core.problems import ProblemError
+from webui.kinds.deploy.choice import choose
+from webui.kinds.deploy.spec import DeploySpec
 from webui.models.locate import Source
-from webui.problems import ProblemError
-from webui.serve.choice import choose
-from webui.serve.external import vllm_flags
-from webui.serve.external.vllm import Vllm
+from webui.serve.engines.vllm import flags as vllm_flags
+from webui.serve.engines.vllm.upstream import Vllm
 from webui.serve.launch import Launch
-from webui.specs import DeploySpec
+from webui.system.devices import Device
 
 GB = 2**30
 T4, A100 = Device("cuda:0", "T4", 16 * GB, has_bfloat16=False), Device("cuda:0", "A100", 80 * GB)
@@ -131,7 +131,7 @@ def test_sampling_defaults_are_the_models_own(model):
 
 def chosen(source, engine=None, on_gpu=True, **launch):
     choice = choose(DeploySpec(model="m", engine=engine), Launch(source=source, name="m", **launch), on_gpu)
-    return choice.engine, choice.merge_first, [each.key for each in choice.notes]
+    return choice.engine.name, choice.merge_first, [each.key for each in choice.notes]
 
 
 def test_vllm_is_the_default_on_a_gpu_and_its_absence_is_told(model, monkeypatch):
@@ -155,7 +155,7 @@ def test_an_adapter_that_vllm_cannot_apply_is_merged_or_moved_and_never_in_silen
     assert chosen(adapter) == ("builtin", False, ["engine_changed.builtin"])  # not merged into other weights
     with pytest.raises(ProblemError) as refused:
         chosen(adapter, "vllm")
-    assert (refused.value.problem.code, refused.value.problem.action.engine) == ("engine_unsupported", "builtin")
+    assert (refused.value.problem.code, fix_of(refused.value.problem).engine) == ("engine_unsupported", "builtin")
 
 
 def test_adapters_of_another_base_or_template_cannot_share_a_server(adapter, tmp_path):
@@ -202,8 +202,8 @@ def test_a_context_beyond_the_cache_offers_the_one_that_fits(manager, base, tmp_
         "sys.exit('ValueError: Based on the available memory, the estimated maximum model length is 2048.')",
     )
     job = run(manager, DeploySpec(model=str(base), engine="vllm", max_length=4096))
-    assert (codes(job), job.state.problems[0].action.max_length) == (["out_of_memory"], 2048)
-    assert "--max-model-len 4096" in job.state.command
+    assert (codes(job), fix_of(job.state.problems[0]).max_length) == (["out_of_memory"], 2048)
+    assert "--max-model-len 4096" in job.result.command
 
 
 def test_such_an_adapter_reaches_vllm_merged_and_an_unknown_failure_offers_the_other_engine(
@@ -215,7 +215,7 @@ def test_such_an_adapter_reaches_vllm_merged_and_an_unknown_failure_offers_the_o
     assert codes(job) == ["engine_failed", "engine_changed"] and "'model.safetensors'" in job.state.problems[0].message(
         EN
     )
-    assert job.state.problems[0].action.engine == "builtin" and not list(manager.workspace.models.iterdir())
+    assert fix_of(job.state.problems[0]).engine == "builtin" and not list(manager.workspace.models.iterdir())
 
 
 @pytest.mark.parametrize("flag", ["--host 0.0.0.0", "--api-key=secret", "--api_k secret", "--hf-token secret", "'open"])

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
-from webui.models import fit
-from webui.models.head import Head
+from webui.forward.head import Head
+from webui.models.memory import LOGITS_AT_ONCE
 
 WIDTH, VOCABULARY = 16, 200
 
@@ -17,7 +17,7 @@ WIDTH, VOCABULARY = 16, 200
 @pytest.fixture(scope="module", autouse=True)
 def smallest_slices():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(fit.LOGITS_AT_ONCE, "other", 1)
+        patch.setitem(LOGITS_AT_ONCE, "other", 1)
         yield
 
 

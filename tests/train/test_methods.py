@@ -11,12 +11,12 @@ from transformers import AutoModelForCausalLM
 
 from tests import tiny
 from tests.support import EN, SYSTEM, codes, copy_models, in_this_process, pipeline, run, settle, tiny_training, weights
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
+from webui.forward.passes import Passes
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.train import halves
 from webui.models.folder import read_card
-from webui.models.passes import Passes
-from webui.problems import ProblemError
-from webui.specs import MergeSpec
-from webui.train import halves
 
 
 def test_a_full_fine_tune_is_a_whole_model_that_deploys_without_a_merge(manager, base):

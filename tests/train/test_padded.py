@@ -6,10 +6,10 @@ import torch
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
+from webui.forward.passes import Passes
+from webui.kinds.train.lora import add_adapter
 from webui.models import load
 from webui.models.locate import Source
-from webui.models.passes import Passes
-from webui.train.lora import add_adapter
 
 VOCABULARY = 50_000
 ROWS = [

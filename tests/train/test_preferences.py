@@ -9,13 +9,14 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from tests import tiny
 from tests.support import SYSTEM, copy_models, in_this_process, run, tiny_training
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE, glance
+from webui.data.options import DataOptions
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import IGNORED, ChatFormat, Example
-from webui.models.passes import Passes
-from webui.problems import ProblemError
-from webui.specs import DataOptions, MergeSpec
-from webui.train import objectives
+from webui.forward.passes import Passes
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.train import objectives
 
 PROMPTS = [[5, 6, 7], [5, 6, 8, 9], [10, 11], [5, 12, 13, 14]]
 BETTER, WORSE = [[20, 21, 2], [22, 2], [23, 24, 25, 2], [26, 2]], [[20, 30, 31, 2], [32, 2], [33, 2], [34, 35, 2]]

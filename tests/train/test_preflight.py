@@ -11,14 +11,14 @@ from transformers import AutoModelForCausalLM
 
 from tests import tiny
 from tests.faults import edit_weights
-from tests.support import codes, run, tiny_training, tuneproof
+from tests.support import codes, fix_of, run, tiny_training, tuneproof
+from webui.core.events import Events
+from webui.core.problems import ProblemError
 from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
-from webui.events import Events
+from webui.kinds.train import preflight
+from webui.kinds.train.prepare import prepare
 from webui.models.locate import Source
-from webui.problems import ProblemError
-from webui.train import preflight
-from webui.train.prepare import prepare
 
 ROW = Conversation([{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A rather long answer."}])
 
@@ -47,7 +47,7 @@ def test_a_limit_that_cuts_every_answer_or_its_end_is_refused_and_the_offered_on
         prepare(spec, [ROW], None, chat, limit, tmp_path, Events(tmp_path))
     assert refused.value.problem.code == code
     assert (
-        prepare(spec, [ROW], None, chat, refused.value.problem.action.max_length, tmp_path, Events(tmp_path))
+        prepare(spec, [ROW], None, chat, fix_of(refused.value.problem).max_length, tmp_path, Events(tmp_path))
         .train[0]
         .labels[-1]
         == tiny.END
@@ -58,7 +58,7 @@ def test_float16_is_refused_for_a_family_that_overflows_it(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gemma3_text"}')
     with pytest.raises(ProblemError) as refused:
         preflight.check_precision(tiny_training(tmp_path, "a", precision="float16"), Source(base="g", weights=tmp_path))
-    assert (refused.value.problem.code, refused.value.problem.action.precision) == ("not_finite", None)
+    assert (refused.value.problem.code, fix_of(refused.value.problem).precision) == ("not_finite", None)
 
 
 def test_too_little_disk_is_refused(base, tmp_path, monkeypatch):
@@ -84,7 +84,7 @@ def test_an_untrained_end_of_turn_is_refused_and_the_plain_template_works(manage
     edit_weights(folder, never_seen)
     job = run(manager, tiny_training(folder, "a"))
     assert (job.status, codes(job), job.state.curves) == ("failed", ["never_stops"], {})
-    assert run(manager, job.state.problems[0].action).state.verdict == "pass"
+    assert run(manager, fix_of(job.state.problems[0])).state.verdict == "pass"
 
 
 @pytest.mark.skipif(sys.platform != "linux" or torch.version.cuda is not None, reason="limits a CPU build's memory")
@@ -110,4 +110,4 @@ def test_the_longest_batch_runs_out_of_memory_before_the_first_step(manager, tmp
     )
     job = manager.get(json.loads(done.stdout)["job"])
     assert (job.state.problems[0].key, job.state.curves) == ("out_of_memory.batch", {})
-    assert job.state.problems[0].action.gradient_accumulation == 8
+    assert fix_of(job.state.problems[0]).gradient_accumulation == 8

@@ -23,7 +23,7 @@ from tests.support import (
     weights,
 )
 from webui.data.dataset import SAMPLE
-from webui.train.ranks import killed_rank
+from webui.kinds.train.ranks import killed_rank
 
 # 58 rows in batches of 19 leave one for the last step, so that a process has none.
 SAME = {"max_steps": 9, "batch_size": 19, "learning_rate": 1e-3, "save_steps": 2, "pass_tokens": 150}

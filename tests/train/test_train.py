@@ -11,19 +11,19 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
+from webui.core.events import Events
+from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
-from webui.events import Events
+from webui.forward.passes import Passes, collate, padded_losses
+from webui.kinds.train import settings, trainer
+from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.prepare import Prepared
+from webui.kinds.train.saving import Saver
+from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card
 from webui.models.locate import Source
-from webui.models.passes import Passes, collate, padded_losses
 from webui.models.tokenizer import load_format
-from webui.problems import ProblemError
-from webui.specs import TrainSpec
-from webui.train import settings, trainer
-from webui.train.lora import add_adapter
-from webui.train.prepare import Prepared
-from webui.train.saving import Saver
 from webui.verify.reference import read_reference
 
 EXAMPLES = [Example(ids := list(range(5, 9 + n)), [IGNORED] * (2 + n // 2) + ids[2 + n // 2 :]) for n in range(8)]

@@ -14,12 +14,14 @@ from peft import LoraConfig, get_peft_model
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
-from webui.data.tree import in_halves, in_passes, lay_out
-from webui.models import fit, load, tree_attention
+from webui.forward import tree_attention
+from webui.forward.passes import Passes, padded_losses
+from webui.forward.tree import in_halves, in_passes, lay_out
+from webui.kinds.train import fit, halves
+from webui.kinds.train.lora import add_adapter
+from webui.models import load
 from webui.models.locate import Source
-from webui.models.passes import Passes, padded_losses
-from webui.train import halves
-from webui.train.lora import add_adapter
+from webui.models.memory import LOGITS_AT_ONCE
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
 FAMILIES = {
@@ -131,7 +133,7 @@ def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, c
 
 
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
-    monkeypatch.setitem(fit.LOGITS_AT_ONCE, "other", 1)
+    monkeypatch.setitem(LOGITS_AT_ONCE, "other", 1)
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.share_if_exact(ROWS, 300)

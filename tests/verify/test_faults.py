@@ -7,15 +7,16 @@ import torch
 
 from tests import tiny
 from tests.faults import FAULTS, HEALTHY, base_weights_put_back, edit_weights, two_tensors_swapped
-from tests.support import codes, copy_models, edit_json, run
+from tests.support import codes, copy_models, edit_json, fix_of, run
+from webui.core.verdicts import Check, Report
 from webui.data.dataset import SAMPLE
-from webui.models.folder import CARD, read_card
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.verify.spec import VerifySpec
+from webui.models.folder import CARD, REFERENCE, read_card
 from webui.models.tensors import ADAPTER_WEIGHTS
-from webui.specs import MergeSpec, VerifySpec
-from webui.verdicts import Check, Report
 from webui.verify.checks import judge_drift, judge_kept
 from webui.verify.measure import Measures, measure
-from webui.verify.reference import REFERENCE, read_reference
+from webui.verify.reference import read_reference
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -24,7 +25,7 @@ def test_a_broken_merged_model_fails_with_its_cause_and_a_fix(manager, trained, 
     job = run(manager, VerifySpec(target="merged"))
     assert (job.status, job.state.verdict, read_card(folder).verdict) == ("succeeded", "fail", "fail")
     [found] = job.state.problems
-    assert (found.key, found.action.adapter) == (FAULTS[fault], "tuned")
+    assert (found.key, fix_of(found).adapter) == (FAULTS[fault], "tuned")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_faithful_copy_of_a_barely_trained_adapter_is_a_warning_about_training
 def test_an_update_that_bfloat16_swallows_fails_and_float32_is_offered(manager, trained):
     weakened(trained, manager, 4e-4)
     [found] = run(manager, MergeSpec(adapter="tuned", name="m", dtype="bfloat16")).state.problems
-    assert (found.key, found.action.dtype) == ("tuning_lost.rounding", "float32")
+    assert (found.key, fix_of(found).dtype) == ("tuning_lost.rounding", "float32")
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 1, 2])

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support import mock_server
+from webui.core.verdicts import Report
 from webui.serve.client import Client
-from webui.verdicts import Report
 from webui.verify.smoke import smoke_chat
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from tests import support
 from tests.support import EN, copy_models, mock_server, openai_like, run, tuneproof
-from webui.specs import DeploySpec, VerifySpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.verify.reference import read_reference
 
 
@@ -23,7 +24,7 @@ def site(tmp_path_factory, trained, base):
 
 def check(site, name):
     manager, jobs = site
-    return run(manager, VerifySpec(target=jobs[0].state.url, adapter="tuned", served_name=name)).state.report
+    return run(manager, VerifySpec(target=jobs[0].result.url, adapter="tuned", served_name=name)).state.report
 
 
 def test_a_model_without_a_reference_serves_but_does_not_pass(site):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from webui.problems import error
+from webui.core.problems import error
 
 # Earlier groups win: with "question", "answer" and "category", the answer is not the category.
 _PROMPTS = (

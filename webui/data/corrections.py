@@ -5,8 +5,13 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from webui.core.fields import Name, Options, option
+from webui.core.workspace import Workspace, write_text
 from webui.data.layouts import Message
-from webui.workspace import Workspace, write_text
+
+
+class CorrectionOptions(Options):
+    dataset: Name = option(..., "Dataset", "The file that corrected replies are added to.", holds="text")
 
 
 def _prompt_of(line: str) -> object:

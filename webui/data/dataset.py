@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from webui.core.i18n import Words
+from webui.core.problems import Problem, ProblemError, error
 from webui.data import identity, reading, sources
 from webui.data.images import Keep
 from webui.data.layouts import Conversation
+from webui.data.options import DataOptions
 from webui.data.reading import Account
 from webui.data.rejects import Reject
-from webui.i18n import Words
-from webui.problems import Problem, ProblemError, error
-from webui.specs import DataOptions, TrainSpec
 
 SAMPLE = Path(__file__).with_name("sample.csv")
 # How much of each source the page, and a job's admission, look at.
@@ -142,9 +142,9 @@ def glance(options: DataOptions, keep: Keep | None = None) -> Dataset:
     return Dataset(rows, accounts)
 
 
-def with_fix(refusal: ProblemError, spec: TrainSpec) -> ProblemError:
+def with_fix(refusal: ProblemError, spec: DataOptions) -> ProblemError:
     if refusal.problem.key == "bad_row.many":
-        refusal.problem.action = spec.changed(skip_bad_rows=True)
+        refusal.problem = refusal.problem.with_action(spec.changed(skip_bad_rows=True))
     return refusal
 
 

@@ -11,10 +11,10 @@ from typing import IO
 from huggingface_hub import HfApi, hf_hub_download
 from pydantic import BaseModel
 
-from webui.access import HUB_ERRORS, Access, failure_cause, own_cache
+from webui.core.problems import ProblemError, error
+from webui.core.workspace import Workspace, read_json, write_json
 from webui.data.trees import Tree
-from webui.problems import ProblemError, error
-from webui.workspace import Workspace, read_json, write_json
+from webui.system.access import HUB_ERRORS, Access, failure_cause, own_cache
 
 _PROBLEMS = {
     "token": "missing_file.token_data",

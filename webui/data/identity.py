@@ -3,7 +3,7 @@
 from itertools import product
 
 from webui.data.layouts import Conversation
-from webui.specs import DataOptions
+from webui.data.options import DataOptions
 
 FILE = "identity"
 

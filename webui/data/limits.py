@@ -1,6 +1,6 @@
 """How much data is taken. `docs/data.md` states the same figures."""
 
-from webui.problems import error
+from webui.core.problems import error
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_UNPACKED_BYTES = 16 * 2**30

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
+from webui.core.i18n import Words
+from webui.core.problems import Problem, error, warning
 from webui.data import columns, formats, images, limits
 from webui.data.layouts import Conversation, Layout, to_conversation
+from webui.data.options import DataOptions
 from webui.data.records import BadRow, Record, beginning
 from webui.data.rejects import Reject
 from webui.data.sources import Source, open_source
-from webui.i18n import Words
-from webui.problems import Problem, error, warning
-from webui.specs import DataOptions
 
 MAX_BAD_SHARE = 0.2
 _REJECTS_KEPT = 1000

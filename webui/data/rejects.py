@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from webui.core.i18n import Words
+from webui.core.problems import Problem, warning
 from webui.data.records import BadRow, Line
-from webui.i18n import Words
-from webui.problems import Problem, warning
 
 # In a training's folder: the rows that the file rules out, and those that the model does.
 REJECTS_FILE, UNUSABLE_FILE = "rejects.jsonl", "unusable.jsonl"

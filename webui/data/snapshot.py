@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from webui.core.events import Events
+from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.images import keep_in
 from webui.data.layouts import Conversation
+from webui.data.options import DataOptions
 from webui.data.rejects import REJECTS_FILE
 from webui.data.split import MAX_HELD_OUT_ROWS
-from webui.events import Events
-from webui.problems import ProblemError
-from webui.specs import DataOptions, TrainSpec
 
 _ROWS, _HELD_OUT, _IMAGES = "data.jsonl", "held-out.jsonl", "images"
 SET_ASIDE = "set-aside.jsonl"  # the rows that training held out, whichever their source
@@ -66,7 +66,7 @@ def _sample(rows: Iterable[Conversation], seed: int) -> list[Conversation]:
     return kept
 
 
-def snapshot(spec: TrainSpec, folder: Path, events: Events) -> tuple[Rows, list[Conversation] | None]:
+def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, list[Conversation] | None]:
     """The rows, and the held-out ones if they have a source of their own."""
     if not (folder / _ROWS).exists():
         events.phase("reading")

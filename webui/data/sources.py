@@ -9,12 +9,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from webui.core.fields import AMOUNT, is_hub_id
+from webui.core.problems import error
 from webui.data import formats, limits, registry
 from webui.data.hub_dataset import HubDataset
+from webui.data.options import DataOptions
 from webui.data.trees import Folder, Tree, Zip
-from webui.fields import AMOUNT, is_hub_id
-from webui.problems import error
-from webui.specs import DataOptions
 
 ALL = "*"
 _DATA = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|xls|txt)(\.gz)?$|\.gz$", re.I)

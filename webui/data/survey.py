@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
+from webui.core.i18n import Words
 from webui.data import identity, split
 from webui.data.dataset import Dataset, glance, held_out_source
 from webui.data.layouts import Conversation
-from webui.i18n import Words
-from webui.specs import DataOptions
+from webui.data.options import DataOptions
 
 _MOST_LABELS, _LONGEST_LABEL = 300, 60
 Pair = tuple[Conversation, Conversation]

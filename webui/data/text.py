@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import charset_normalizer
 
+from webui.core.problems import error
 from webui.data.limits import MAX_ROW_CHARACTERS
-from webui.problems import error
 
 BLOCK_BYTES = 2**20
 # Stands for bytes that are not in the file's encoding. No valid text has it, so it costs only its own row.

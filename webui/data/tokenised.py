@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
+from webui.core.problems import Problem, warning
 from webui.data.layouts import Conversation
 from webui.data.records import BadRow
 from webui.data.rejects import Reject
 from webui.data.tokens import ChatFormat, Example
-from webui.problems import Problem, warning
 
 DEFAULT_MAX_LENGTH = 4096
 _ROWS_NAMED = 5

@@ -11,10 +11,10 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from webui.core.problems import error
 from webui.data import images, thinking
 from webui.data.layouts import IMAGE_MARK, Conversation, Message, images_of
 from webui.data.records import BadRow
-from webui.problems import error
 
 IGNORED = -100  # the label of a token that carries no loss
 Inputs = dict[str, Any]  # a processor's tensors for one prompt

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from webui.core.problems import error
 from webui.data import limits
-from webui.problems import error
 
 
 class Tree(ABC):

@@ -1,1 +1,1 @@
-"""The queue that every tab and command shares."""
+"""The job queue. It knows nothing of what a job does: it asks the job's kind."""

@@ -11,14 +11,15 @@ import time
 from contextlib import ExitStack, suppress
 from typing import IO
 
-from webui.events import Events
+from webui.core.events import Events
+from webui.core.problems import Problem, ProblemError, error, problem
+from webui.core.spec import JobSpec
+from webui.core.workspace import Workspace, write_text
 from webui.jobs import admit
 from webui.jobs.store import Job, Rows, Status, Store
+from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.models.folder import read_card
-from webui.problems import Problem, ProblemError, error, problem
-from webui.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
-from webui.specs import DeploySpec, GatewaySpec, Spec
-from webui.workspace import Workspace, write_text
+from webui.system.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
 
 
 class Manager:
@@ -27,7 +28,7 @@ class Manager:
         self.store = Store(self.workspace)
         self.is_watching = False  # set by what runs on, so that it can't be the first thing after a reboot
 
-    def submit(self, spec: Spec) -> Job:
+    def submit(self, spec: JobSpec) -> Job:
         """Queue a job, and any that follow from it. Returns the first."""
         specs = admit.admit(spec, self.workspace, self.active())
         with ExitStack() as locks:
@@ -37,17 +38,17 @@ class Manager:
                 admit.check_names(specs, self.workspace, rows.active())
                 queued: list[tuple[Job, IO[bytes]]] = []
                 for each in specs:
-                    job = rows.add(each.kind, admit.title(each), queued[-1][0].id if queued else None)
+                    job = rows.add(each.kind, each.job_name, queued[-1][0].id if queued else None)
                     job.folder.mkdir(exist_ok=True)
-                    write_text(job.folder / "spec.json", each.model_dump_json(indent=2))
+                    write_text(job.folder / SPEC_FILE, each.model_dump_json(indent=2))
                     queued.append((job, _lock(job, locks)))
             for job, lock in queued:
                 self._start_supervisor(job, lock)
         return queued[0][0]
 
     @staticmethod
-    def _already_loaded(spec: Spec, rows: Rows) -> Job | None:
-        if spec.kind not in ("chat", "gateway"):
+    def _already_loaded(spec: JobSpec, rows: Rows) -> Job | None:
+        if not KINDS[spec.kind].is_on_demand:
             return None
         return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
 
@@ -79,7 +80,7 @@ class Manager:
                     continue
                 fcntl.flock(cleanup, fcntl.LOCK_EX)
                 if (job := self.store.get(job.id)).active:
-                    comes_back = not (self.is_watching or job.stop_requested or job.kind in ("chat", "gateway"))
+                    comes_back = not (self.is_watching or job.stop_requested or job.traits.is_on_demand)
                     with suppress(ProblemError):  # on a full disk, the next look records it
                         self.finish(job, "interrupted", problem("killed.supervisor"), comes_back)
         return self.store.active()
@@ -130,20 +131,18 @@ class Manager:
                     Events(found.folder, echo=False).problem(reason)
 
     def stop(self, job: str) -> Job:
-        """Returns when no process of the job is left. A gateway takes its deployments with it."""
+        """Returns when no process of the job is left. The jobs that have it as their companion end too."""
         found = self.get(job)
-        if found.active and isinstance(found.spec, GatewaySpec):
-            for deployment in self.deployments(found.spec.port):
-                self.stop(deployment.id)
+        if found.active and found.traits.is_companion:
+            for dependent in self.accompanied_by(found):
+                self.stop(dependent.id)
         self.request_stop(job)
         while (found := self.get(job)).active:
             time.sleep(0.1)
         return found
 
-    def deployments(self, port: int | None = None) -> list[Job]:
-        return [
-            job for job in self.store.active() if isinstance(job.spec, DeploySpec) and port in (None, job.spec.port)
-        ]
+    def accompanied_by(self, companion: Job) -> list[Job]:
+        return [job for job in self.active() if job.companion == companion.spec]
 
     def resume(self, job: str) -> Job:
         """Queue a job again under the same id, with the rest of its pipeline."""
@@ -153,7 +152,7 @@ class Manager:
         chain = self.store.pipeline(found)
         chain = chain[chain.index(found) :]
         # Its name may have gone to another job since. Better to hear that now than after the training.
-        makers = [each for each in chain if each.kind in admit.MAKERS and each.resumable]
+        makers = [each for each in chain if each.traits.makes_model and each.resumable]
         unmade = [each.spec for each in makers if read_card(self.workspace.models / each.name).job != each.id]
         admit.check_names(unmade, self.workspace, self.active())
         # A follower that was cancelled a moment ago may not have noticed yet.
@@ -182,7 +181,7 @@ class Manager:
                 return
 
     def make_room(self, job: str) -> None:
-        """Pause the deployments that block a job. They queue behind it, and so come back when it is done."""
+        """Pause the permanent jobs that block a job. They queue behind it, and so come back when it is done."""
         blockers = self.get(job).blockers
         for blocker in blockers:
             self.stop(blocker)

@@ -3,18 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pydantic import BaseModel
-
-from webui.devices import Device
+from webui.kinds.need import Need
+from webui.system.devices import Device
 
 Held = dict[str, int]  # bytes reserved on each device
-
-
-class Need(BaseModel):
-    role: Literal["training", "check", "deployment", "chat"]
-    gpu_bytes: int | None  # None when the size is not known yet: then a whole GPU
-    cpu_bytes: int
-    device: str | None = None  # the user's choice; several have commas between
 
 
 @dataclass(frozen=True)
@@ -28,7 +20,7 @@ class Claim:
 class Decision:
     outcome: Literal["run", "evict", "wait", "blocked"]
     held: Held = field(default_factory=dict)
-    jobs: tuple[str, ...] = ()  # the chats to evict, the work to wait for, or the deployments that block
+    jobs: tuple[str, ...] = ()  # those to evict, those to wait for, or the permanent ones that block it
 
 
 def _reserved(device: Device, claims: list[Claim]) -> int:
@@ -36,8 +28,8 @@ def _reserved(device: Device, claims: list[Claim]) -> int:
 
 
 def _on_cpu(need: Need, claims: list[Claim], cpu: Device) -> Held | None:
-    # Trainings take turns, as two would only slow each other. Idle servers cost a CPU nothing but memory.
-    if need.role == "training" and any(claim.need.role == "training" and "cpu" in claim.held for claim in claims):
+    # Two busy jobs would only slow each other. Idle servers cost a CPU nothing but memory.
+    if need.is_exclusive and any(claim.need.is_exclusive and "cpu" in claim.held for claim in claims):
         return None
     wanted = min(need.cpu_bytes, cpu.total_bytes)
     return {"cpu": wanted} if _reserved(cpu, claims) + wanted <= cpu.total_bytes else None
@@ -47,7 +39,7 @@ def _on_gpus(need: Need, claims: list[Claim], gpus: list[Device]) -> Held | None
     def room(gpu: Device) -> int:
         return gpu.total_bytes - max(gpu.used_bytes, _reserved(gpu, claims))
 
-    whole = need.role == "training" or need.gpu_bytes is None
+    whole = need.is_exclusive or need.gpu_bytes is None
     size = need.gpu_bytes or 0
     large_enough = [gpu for gpu in gpus if gpu.total_bytes >= size]
     wants_several = "," in (need.device or "") or (not large_enough and not whole)
@@ -72,29 +64,32 @@ def place(need: Need, claims: list[Claim], devices: list[Device]) -> Held | None
     if not gpus:
         return _on_cpu(need, claims, cpu)
     held = _on_gpus(need, claims, gpus)
-    if held is None and need.role == "check" and need.device is None:
+    if held is None and need.may_use_cpu:
         return _on_cpu(need, claims, cpu)
     return held
 
 
 def decide(need: Need, running: list[Claim], ahead: list[Claim], devices: list[Device]) -> Decision:
-    """First come, first served, except that a job blocked by a deployment lets others pass."""
-    deployments = [claim for claim in running if claim.need.role == "deployment"]
-    chats = [claim for claim in running if claim.need.role == "chat"]
-    firm = [claim for claim in running if claim not in chats]
+    """First come, first served, except that a job that is blocked by a permanent one lets others pass."""
+    permanent = [claim for claim in running if claim.need.is_permanent]
+    evictable = [claim for claim in running if claim.need.gives_way]
+    firm = [claim for claim in running if not claim.need.gives_way]
     for earlier in ahead:
-        if held := place(earlier.need, firm, devices) or place(earlier.need, deployments, devices):
+        if held := place(earlier.need, firm, devices) or place(earlier.need, permanent, devices):
             firm.append(Claim(earlier.job, earlier.need, held))
 
-    def in_the_way(claims: list[Claim], held: Held | None) -> tuple[str, ...]:
-        return tuple(claim.job for claim in claims if claim.held.keys() & (held or {}).keys())
+    after_evicting = place(need, firm, devices)
+    if after_evicting:
+        now = place(need, firm + evictable, devices)
+        if now and ("cpu" in now) == ("cpu" in after_evicting):
+            return Decision("run", now)
+        return Decision("evict", jobs=_in_the_way(evictable, after_evicting)[:1])
+    after_waiting = place(need, permanent, devices)
+    if after_waiting:
+        passing = [claim for claim in firm if claim not in permanent]
+        return Decision("wait", jobs=_in_the_way(passing, after_waiting))
+    return Decision("blocked", jobs=_in_the_way(permanent, place(need, [], devices) or {}))
 
-    best = place(need, firm, devices)
-    now = place(need, firm + chats, devices)
-    if now and best and ("cpu" in now) == ("cpu" in best):
-        return Decision("run", now)
-    if best:
-        return Decision("evict", jobs=in_the_way(chats, best)[:1])
-    if later := place(need, deployments, devices):
-        return Decision("wait", jobs=in_the_way([claim for claim in firm if claim not in deployments], later))
-    return Decision("blocked", jobs=in_the_way(deployments, place(need, [], devices)))
+
+def _in_the_way(claims: list[Claim], wanted: Held) -> tuple[str, ...]:
+    return tuple(claim.job for claim in claims if claim.held.keys() & wanted.keys())

@@ -13,13 +13,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from webui.crashes import is_disk_full
-from webui.events import State, read_state
-from webui.i18n import Words
-from webui.jobs.schedule import Held, Need
-from webui.problems import Problem, error
-from webui.specs import SPEC, Spec
-from webui.workspace import Workspace, read_json
+from webui.core.events import Result, State, read_state
+from webui.core.i18n import Words
+from webui.core.problems import Problem, error
+from webui.core.spec import JobSpec
+from webui.core.workspace import Workspace, read_json
+from webui.jobs.schedule import Held
+from webui.kinds.kind import Kind
+from webui.kinds.need import Need
+from webui.kinds.registry import KINDS, SPEC_FILE, read_spec
+from webui.system.crashes import is_disk_full
 
 Status = Literal["queued", "running", "succeeded", "failed", "stopped", "interrupted"]
 
@@ -44,7 +47,7 @@ class Job(BaseModel):
     need: Need | None = None  # set once the job before it is done
     held: Held = {}
     waiting: Problem | None = None  # why it is still queued
-    blockers: list[str] = []  # the deployments in its way
+    blockers: list[str] = []  # the permanent jobs in its way
     paused_for: str | None = None
     stop_requested: bool = False
     comes_back: bool = False  # it was cut off while Tuneproof was not running, as by a reboot
@@ -53,8 +56,28 @@ class Job(BaseModel):
     scratch: str | None = None  # the worker's temporary folder
 
     @cached_property
-    def spec(self) -> Spec:
-        return SPEC.validate_json((self.folder / "spec.json").read_text("utf-8"))
+    def spec(self) -> JobSpec:
+        return read_spec(self.folder)
+
+    @property
+    def traits(self) -> Kind[Any]:
+        """The record of its kind."""
+        return KINDS[self.kind]
+
+    @property
+    def companion(self) -> JobSpec | None:
+        return self.traits.companion(self.spec)
+
+    @property
+    def result(self) -> Result:
+        return self.traits.result.of(self.state)
+
+    def goes_on_after(self, earlier: "Job") -> bool:
+        """Returns whether this job may start, given how the one before it in its pipeline ended."""
+        if earlier.went_well:
+            return True
+        is_sibling = earlier.kind == self.kind and self.traits.runs_independently
+        return is_sibling and not earlier.active and earlier.status != "stopped"
 
     @property
     def state(self) -> State:
@@ -107,6 +130,7 @@ class Job(BaseModel):
     def public(self, words: Words) -> dict[str, Any]:
         """The object that `--json` prints."""
         state = self.state
+        result = self.result.model_dump(include={"url", "model", "engine"})
         return {
             "job": self.id,
             "kind": self.kind,
@@ -114,9 +138,9 @@ class Job(BaseModel):
             "status": self.status,
             "pid": self.pid,
             "output": state.output,
-            "url": state.url if self.serving else None,
-            "model": state.model,
-            "engine": state.engine,
+            "url": result.get("url") if self.serving else None,
+            "model": result.get("model"),
+            "engine": result.get("engine"),
             "verdict": state.verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,
@@ -125,9 +149,9 @@ class Job(BaseModel):
 
 
 @lru_cache(maxsize=8192)
-def _searched(folder: Path) -> str:
-    spec = read_json(folder / "spec.json")
-    return " ".join(str(spec.get(name, "")) for name in ("name", "model", "data", "objective", "method")).casefold()
+def _searched(folder: Path, fields: tuple[str, ...]) -> str:
+    spec = read_json(folder / SPEC_FILE)
+    return " ".join(str(spec.get(field, "")) for field in fields).casefold()
 
 
 class Rows:
@@ -153,20 +177,20 @@ class Rows:
         where = f"kind IN ({','.join('?' * len(kinds))})" if kinds else "1"
         return self._select(f"{where} ORDER BY number DESC LIMIT ?", *kinds, limit)
 
-    def search(self, kind: str, query: str, limit: int) -> list[Job]:
-        """Newest first, with every word somewhere in their id, status, name, model or data."""
+    def search(self, kind: str, fields: tuple[str, ...], query: str, limit: int) -> list[Job]:
+        """Newest first, with every word somewhere in their id, their status or these fields of their spec."""
         found, words = [], query.casefold().split()
         for id_, status in self._db.execute(
             "SELECT id, status FROM jobs WHERE kind = ? ORDER BY number DESC", (kind,)
         ).fetchall():
-            text = f"{id_} {status} {_searched(self._workspace.jobs / id_)}" if words else ""
+            text = f"{id_} {status} {_searched(self._workspace.jobs / id_, fields)}" if words else ""
             found += self._select("id = ?", id_) if all(word in text for word in words) else []
             if len(found) == limit:
                 break
         return found
 
-    def among(self, ids: list[str]) -> list[Job]:
-        return self._select(f"id IN ({','.join('?' * len(ids))}) AND kind = 'train' ORDER BY number", *ids)
+    def among(self, kind: str, ids: list[str]) -> list[Job]:
+        return self._select(f"id IN ({','.join('?' * len(ids))}) AND kind = ? ORDER BY number", *ids, kind)
 
     def cut_off(self) -> list[Job]:
         return sorted(
@@ -230,13 +254,13 @@ class Store:
         with self.reading() as rows:
             return rows.recent(kinds, limit)
 
-    def search(self, kind: str, query: str, limit: int) -> list[Job]:
+    def search(self, kind: str, fields: tuple[str, ...], query: str, limit: int) -> list[Job]:
         with self.reading() as rows:
-            return rows.search(kind, query, limit)
+            return rows.search(kind, fields, query, limit)
 
-    def among(self, ids: list[str]) -> list[Job]:
+    def among(self, kind: str, ids: list[str]) -> list[Job]:
         with self.reading() as rows:
-            return rows.among(ids)
+            return rows.among(kind, ids)
 
     def change(self, job: str, **changes: Any) -> Job:
         with self.writing() as rows:

@@ -7,18 +7,17 @@ import time
 import traceback
 from collections.abc import Callable
 
-from webui.crashes import OomKills, explain
-from webui.devices import device_environment, list_devices
+from webui.core.problems import Problem, problem, warning
+from webui.core.spec import JobSpec
 from webui.jobs.manager import Manager
-from webui.jobs.needs import need_of
 from webui.jobs.schedule import Claim, Decision, decide
 from webui.jobs.store import Job, Status
-from webui.problems import Problem, problem, warning
-from webui.processes import JOB_VARIABLE, module_command, start_time
-from webui.specs import DeploySpec, GatewaySpec
+from webui.system.crashes import OomKills, explain
+from webui.system.devices import device_environment, list_devices
+from webui.system.processes import JOB_VARIABLE, module_command, start_time
 
 _POLL_SECONDS = 0.25
-_GATEWAY_FAILURES = 3
+_MAX_COMPANION_FAILURES = 3
 WORKER_ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -42,8 +41,8 @@ class Supervisor:
     def __init__(self, manager: Manager, job: str) -> None:
         self.manager, self.store, self.id = manager, manager.store, job
         manager.is_watching = True
-        self._gateway: str | None = None
-        self._gateway_failures = 0
+        self._companion: str | None = None
+        self._companion_failures = 0
 
     def run(self) -> None:
         try:
@@ -65,18 +64,17 @@ class Supervisor:
         return "stopped", None
 
     def _predecessor(self, job: Job) -> Ending | Problem | None:
-        if job.after is None or (before := self.manager.get(job.after)).went_well:
+        if job.after is None:
             return None
-        if before.kind == job.kind == "train" and not before.active and before.status != "stopped":
-            return None  # a sweep goes on after a rate that diverged
-        return (
-            warning("waiting.after", job=before.id)
-            if before.active
-            else ("stopped", warning("cancelled.after", job=before.id))
-        )
+        earlier = self.manager.get(job.after)
+        if job.goes_on_after(earlier):
+            return None
+        if earlier.active:
+            return warning("waiting.after", job=earlier.id)
+        return "stopped", warning("cancelled.after", job=earlier.id)
 
     def _successor(self, job: Job) -> Ending | Problem | None:
-        """A deployment that was paused for its own replacement comes back only if that one fails."""
+        """A job that was paused for its own replacement comes back only if that one fails."""
         new = self.manager.get(job.paused_for) if job.paused_for else None
         if new is None or (new.kind, new.name) != (job.kind, job.name) or not new.active:
             return None
@@ -87,7 +85,8 @@ class Supervisor:
         )
 
     def _wait_for_devices(self) -> Ending | None:
-        need = need_of(self.store.get(self.id).spec, self.manager.workspace)
+        job = self.store.get(self.id)
+        need = job.traits.need(job.spec, self.manager.workspace)
         self.store.change(self.id, need=need)
         while True:
             self.manager.active()  # frees the devices of jobs whose supervisor died
@@ -110,8 +109,8 @@ class Supervisor:
                     if waiting != job.waiting:
                         rows.update(job, waiting=waiting, blockers=[*decision.jobs] * (decision.outcome == "blocked"))
             if decision.outcome == "evict":
-                for chat in decision.jobs:
-                    self.manager.request_stop(chat, warning("cancelled.gave_way", job=self.id))
+                for evicted in decision.jobs:
+                    self.manager.request_stop(evicted, warning("cancelled.gave_way", job=self.id))
             time.sleep(2 * _POLL_SECONDS)
 
     def _work(self) -> Ending:
@@ -130,9 +129,9 @@ class Supervisor:
             kills.look()
             if self.store.get(self.id).stop_requested:
                 return "stopped", None
-            if isinstance(job.spec, GatewaySpec) and self._retire_if_unused(job.spec):
+            if job.traits.is_companion and not self.manager.accompanied_by(job):
                 return "succeeded", None
-            if isinstance(job.spec, DeploySpec) and job.spec.port and (failure := self._keep_gateway(job.spec.port)):
+            if job.companion and (failure := self._keep_running(job.companion)):
                 return "failed", failure
             time.sleep(_POLL_SECONDS)
         if worker.returncode < 0:
@@ -143,19 +142,16 @@ class Supervisor:
         silent = problem("unexpected_error.exit", status=worker.returncode, detail=job.log_tail())
         return "failed", None if explained else silent
 
-    def _retire_if_unused(self, spec: GatewaySpec) -> bool:
-        self.manager.active()
-        return not self.manager.deployments(spec.port)
-
-    def _keep_gateway(self, port: int) -> Problem | None:
-        """Start the gateway, and start it again if it dies. Returns why, if it keeps failing."""
-        if self._gateway:
-            if (gateway := self.manager.get(self._gateway)).active:
+    def _keep_running(self, spec: JobSpec) -> Problem | None:
+        """Starts the job's companion, and starts it again if it dies. Returns why, if it keeps failing."""
+        if self._companion:
+            companion = self.manager.get(self._companion)
+            if companion.active:
                 return None
-            self._gateway_failures = self._gateway_failures + 1 if gateway.status == "failed" else 0
-            if self._gateway_failures >= _GATEWAY_FAILURES:
-                return gateway.state.problems[0]
-        self._gateway = self.manager.submit(GatewaySpec(port=port)).id
+            self._companion_failures = self._companion_failures + 1 if companion.status == "failed" else 0
+            if self._companion_failures >= _MAX_COMPANION_FAILURES:
+                return companion.state.problems[0]
+        self._companion = self.manager.submit(spec).id
         return None
 
 

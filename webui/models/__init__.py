@@ -1,1 +1,1 @@
-"""Find, inspect, size and load a model. Nobody else calls `from_pretrained`, and only `load` imports torch."""
+"""Find, download, inspect, size and load a model."""

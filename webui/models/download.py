@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import disable_progress_bars
 
-from webui.problems import error
+from webui.core.problems import error
 
 Progress = Callable[[int, int], object]  # megabytes done, and in all
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from webui.problems import error
-from webui.verdicts import Verdict
-from webui.workspace import FORMAT, read_json, write_json
+from webui.core.problems import error
+from webui.core.verdicts import Verdict
+from webui.core.workspace import FORMAT, read_json, write_json
 
+REFERENCE = "tuneproof-reference.json"
 CARD = "tuneproof.json"
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"

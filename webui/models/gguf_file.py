@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from webui.problems import error
+from webui.core.problems import error
 
 
 @cache

@@ -22,7 +22,7 @@ from huggingface_hub import (
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
-from webui.access import HUB_ERRORS, Access, failure_cause, own_cache
+from webui.core.problems import ProblemError, error
 from webui.models import modelscope
 from webui.models.download import Progress, Remote, download
 from webui.models.folder import (
@@ -36,7 +36,7 @@ from webui.models.folder import (
     is_adapter,
 )
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, weight_files
-from webui.problems import ProblemError, error
+from webui.system.access import HUB_ERRORS, Access, failure_cause, own_cache
 
 # No pickles. Python files are only copied here; they run only with the user's say.
 _SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py", "LICENSE*"]

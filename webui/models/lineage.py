@@ -6,14 +6,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from webui.core.workspace import Workspace
 from webui.data.dataset import GLANCE_ROWS, glance
 from webui.data.layouts import Conversation
+from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
 from webui.models.folder import Card, read_card
 from webui.models.locate import local_folder
 from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
-from webui.specs import DataOptions
-from webui.workspace import Workspace
 
 
 def parents(card: Card) -> list[str]:

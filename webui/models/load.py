@@ -18,15 +18,15 @@ from transformers import (
     GenerationConfig,
 )
 
+from webui.core.problems import error
 from webui.data.tokens import Inputs
-from webui.models import attention, quantised, spread
+from webui.models import quantised, spread
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
 from webui.models.shape import loaded_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, read_header, read_tensors
 from webui.models.tokenizer import load_config
-from webui.problems import error
 
 _WEIGHTS_SHARE = 0.85  # of a card's free memory
 # Some quantised layers fetch code from the hub and run it, whatever `from_pretrained` is told.
@@ -111,7 +111,6 @@ def load_model(
     if wrong := sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]):
         raise error("weights_mismatch.missing", count=len(wrong), example=wrong[0], model=source.base)
     quantised.settle(model)
-    attention.use_where_needed(model)
     return (add_adapter(model, source) if source.adapter else model).eval()
 
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from webui.access import Access
-from webui.events import Run
-from webui.fields import is_hub_id
-from webui.hosting import allowed_folders
-from webui.keys import Keys
+from webui.core.events import Run
+from webui.core.fields import is_hub_id
+from webui.core.problems import ProblemError, error
+from webui.core.workspace import Workspace, read_json
 from webui.models import hub
 from webui.models.download import Progress
 from webui.models.folder import (
@@ -28,8 +27,9 @@ from webui.models.folder import (
 )
 from webui.models.shape import stored_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
-from webui.problems import ProblemError, error
-from webui.workspace import Workspace, read_json
+from webui.system.access import Access
+from webui.system.hosting import allowed_folders
+from webui.system.keys import Keys
 
 
 class Source(BaseModel):

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import httpx
 from huggingface_hub import constants
 
+from webui.core.problems import error
+from webui.core.workspace import write_text
 from webui.models.download import Progress, Remote, download
-from webui.problems import error
-from webui.workspace import write_text
 
 PREFIX = "modelscope-"  # of a revision. Its commits are not the hub's, even where the files are the same.
 

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, read_card, text_config
 from webui.models.locate import Source
 from webui.models.shape import stored_bits
 from webui.models.tensors import main_dtype, read_tensors
-from webui.workspace import read_json
 
 AS_A_CARD = "TUNEPROOF_TEST_BFLOAT16"  # makes a CPU compute in 16 bits, to try a card's rounding where there is none
 

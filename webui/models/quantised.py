@@ -9,12 +9,12 @@ import torch
 from safetensors.torch import save_file
 from transformers import BitsAndBytesConfig
 
-from webui import programs
+from webui.core.workspace import write_json
 from webui.models.locate import Source
 from webui.models.precision import quantisation
 from webui.models.tensors import INDEX, read_tensors
 from webui.models.values import read_tensor
-from webui.workspace import write_json
+from webui.system import programs
 
 # The faster kernels have no backward pass, and some round differently from one call to the next.
 _PLAIN_KERNELS = {"gptq": "torch", "awq": "torch_awq"}

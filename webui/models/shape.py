@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, odd_layers, overflows_float16, text_config
 from webui.models.sizes import Sizes, sizes_of
-from webui.workspace import read_json
 
 # Their own kernels are code from the hub, have no backward pass, or need a recent card.
 _UNPACKED_ON_LOADING = ("mxfp4", "fp8", "compressed-tensors")

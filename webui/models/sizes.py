@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from webui.core.workspace import read_json
 from webui.models.folder import text_config
-from webui.workspace import read_json
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
 _MOST_LAYERS = 1000

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from webui.problems import error
+from webui.core.problems import error
 
 Place = int | str  # a card's number, "cpu" or "disk"
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from webui.problems import error
-from webui.workspace import read_json
+from webui.core.problems import error
+from webui.core.workspace import read_json
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"

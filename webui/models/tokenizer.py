@@ -4,13 +4,13 @@ from typing import Any
 
 from transformers import AddedToken, AutoConfig, AutoProcessor, AutoTokenizer
 
+from webui.core.problems import error
+from webui.core.workspace import read_json
+from webui.data.options import TokenOptions
 from webui.data.tokens import ChatFormat, default_template
 from webui.models.folder import as_ids, has_tokenizer, read_template, text_config
 from webui.models.locate import Source
 from webui.models.tool_template import with_tools
-from webui.problems import error
-from webui.specs import TokenOptions
-from webui.workspace import read_json
 
 TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")  # as each family names it
 

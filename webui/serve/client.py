@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from webui.problems import error
+from webui.core.problems import error
+from webui.serve.facts import EngineFacts
 
 JOB_HEADER = "x-tuneproof-job"
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
@@ -132,8 +133,8 @@ class Client:
         with self._request(f"http://engine/{path}", body) as response:
             return json.loads(response.read())
 
-    def describe(self) -> dict[str, Any]:
-        return self._ask("describe")
+    def describe(self) -> EngineFacts:
+        return EngineFacts.model_validate(self._ask("describe"))
 
     def tokenize(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> list[int]:
         return self._ask("tokenize", {"messages": messages, "tools": tools})

@@ -1,60 +1,70 @@
-"""Start a model in a process of its own, listening on a private socket."""
+"""What an engine provides. A new engine is one module in `serve/engines` that defines `ENGINE`.
 
-import json
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from subprocess import TimeoutExpired
+Every process imports those modules, so they import nothing heavy at their top. `ProgramEngine` in `serve/external` does
+most of the work for an engine that is another program with an OpenAI-compatible API.
+"""
 
-from webui import programs
-from webui.children import child
-from webui.devices import held_cards, reserved_bytes
-from webui.problems import ProblemError
-from webui.serve.client import Client
-from webui.serve.external import llama_cpp, upstream, vllm_flags
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from webui.core.problems import Problem
+from webui.models.locate import Source
 from webui.serve.launch import Launch
-from webui.serve.routes import is_listening
-from webui.serve.server import SOCKET
+from webui.system import programs
 
 
-@dataclass
-class Engine:
-    socket: str
-    client: Client
+@dataclass(frozen=True)
+class Container:
+    """How an engine's own image serves a model."""
+
+    image: str
+    entrypoint_words: int  # how many words of the command the image supplies itself
+    compose_settings: dict[str, Any] = field(default_factory=dict)
 
 
-def command(launch: Launch) -> list[str]:
-    """What is run, for an engine that is another program."""
-    if launch.engine == "vllm":
-        listen = {"--uds": [upstream.SOCKET]}
-        return [programs.require("vllm"), *vllm_flags.arguments(launch, held_cards(), reserved_bytes(), listen)]
-    if launch.engine == "llama.cpp":
-        return [programs.require("llama-server"), *llama_cpp.arguments(launch, {"--host": [upstream.SOCKET]})]
-    return []
+class Engine(ABC):
+    name: str  # as given to --engine
+    title: str  # as written in messages
+    order: int = 100  # in lists. A model's default engine is the first that takes its format.
+    formats: tuple[str, ...] = ("safetensors",)
+    program: str | None = None  # that must be installed
+    max_requests: int = 64  # at once, unless the user says otherwise
+    is_fastest_on_gpu: bool = False  # so deployments on a GPU take it by default
+    container: Container | None = None
 
+    def is_installed(self) -> bool:
+        return self.program is None or programs.find(self.program) is not None
 
-@contextmanager
-def start_engine(launch: Launch, words: list[str] | None = None) -> Iterator[Engine]:
-    """Waits until it is ready, and raises its own account of the failure if it never is, or if it dies in use.
+    def require_installed(self) -> None:
+        if self.program:
+            programs.require(self.program)
 
-    `words` is its command, if that has been shown already: free memory, and so the flags, can change.
-    """
-    words = words or command(launch)
-    request = json.dumps({"launch": launch.model_dump(mode="json"), "command": words})
-    with child("webui.serve.external" if words else "webui.serve.builtin", request) as engine:
-        socket = str(engine.folder / SOCKET)
-        while not is_listening(socket):
-            if engine.process.poll() is not None:
-                raise engine.failure()
-            time.sleep(0.1)
-        with Client(socket=socket, model=launch.name) as client:
-            try:
-                yield Engine(socket, client)
-            except ProblemError as failure:
-                # A server that is going down answers 500 to the requests that it still holds.
-                if failure.problem.key == "api_error.unreachable" or str(failure.problem.params.get("status")) == "500":
-                    with suppress(TimeoutExpired):
-                        engine.process.wait(15)
-                        raise engine.failure() from failure
-                raise
+    def model_obstacle(self, launch: Launch) -> Problem | None:
+        """Returns why it can't serve this base model, though it takes the model's format."""
+        return None
+
+    def adapter_obstacle(self, source: Source) -> Problem | None:
+        """Returns why it can't apply this adapter unmerged."""
+        return None
+
+    def keeps_packed(self, source: Source) -> bool:
+        """Returns whether it serves MXFP4 and FP8 weights without unpacking them."""
+        return False
+
+    def cache_bytes(self, source: Source, context: int | None) -> int:
+        """Returns the GPU memory that it would like beyond the model and a small KV cache."""
+        return 0
+
+    def command(self, launch: Launch) -> list[str]:
+        """Returns the command that the job shows and `serve` runs. It is empty if no other program is run."""
+        return []
+
+    def public_command(self, launch: Launch, host: str, port: int) -> list[str]:
+        """Returns the command that serves the model without Tuneproof. An engine with a `container` provides it."""
+        return []
+
+    @abstractmethod
+    def serve(self, launch: Launch, command: list[str], folder: Path) -> None:
+        """Answers the routes of `serve/server.py` on the socket in `folder`. It runs in a process of its own."""

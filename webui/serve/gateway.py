@@ -2,24 +2,20 @@
 
 import asyncio
 import json
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
 
-from webui.events import Run
-from webui.hosting import allowed_hosts, is_from_other_site, is_own_host
-from webui.keys import Keys
-from webui.problems import error
+from webui.core.workspace import Workspace
 from webui.serve import routes
-from webui.serve.http import ApiError, api_app, forward, model_list, model_not_found, read_body, refused_key
+from webui.serve.errors import ApiError
+from webui.serve.http import api_app, forward, model_list, model_not_found, read_body, refused_key
 from webui.serve.traffic import Meter, Traffic
-from webui.specs import GatewaySpec
-from webui.workspace import Workspace
+from webui.system.hosting import allowed_hosts, is_from_other_site, is_own_host
+from webui.system.keys import Keys
 
 
 class Gateway:
@@ -91,21 +87,3 @@ class Gateway:
         app.post("/v1/chat/completions")(self.complete)
         app.post("/v1/completions")(self.complete)
         return app
-
-
-def serve(spec: GatewaySpec, run: Run) -> None:
-    try:
-        listener = socket.create_server(("127.0.0.1", spec.port))
-    except OSError as cause:
-        raise error("port_in_use.bind", port=spec.port, cause=cause.strerror) from cause
-    gateway = Gateway(run.workspace)
-    server = uvicorn.Server(uvicorn.Config(gateway.app(), log_level="warning", timeout_graceful_shutdown=2))
-
-    async def both() -> None:
-        saving = asyncio.create_task(gateway.keep_saving())
-        await server.serve([listener])
-        saving.cancel()
-
-    run.events.set(url=f"http://127.0.0.1:{spec.port}/v1")
-    run.events.phase("serving")
-    asyncio.run(both())

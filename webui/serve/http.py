@@ -13,19 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from webui.serve.client import JOB_HEADER, TIMEOUT
+from webui.serve.errors import ApiError
 from webui.serve.traffic import Meter
 
 MAX_BODY_BYTES = 16 * 2**20
 T = TypeVar("T")
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
-
-
-class ApiError(Exception):
-    def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
-        self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
 def model_not_found(name: object, known: list[str]) -> ApiError:

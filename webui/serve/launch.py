@@ -9,12 +9,11 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel
 
+from webui.core.workspace import read_json
 from webui.data import thinking
 from webui.models import gguf_file, tool_template
 from webui.models.folder import read_template
 from webui.models.locate import Source
-from webui.specs import EngineName
-from webui.workspace import read_json
 
 _NEUTRAL = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 
@@ -22,7 +21,7 @@ _NEUTRAL = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetit
 class Launch(BaseModel):
     source: Source
     name: str
-    engine: EngineName = "builtin"
+    engine: str = "builtin"
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
     batches: bool = False  # the built-in engine; a check or a chat has no use for that

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from webui.core.fields import is_url
 from webui.data import images
 from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from webui.data.records import BadRow
-from webui.fields import is_url
-from webui.serve.http import ApiError
+from webui.serve.errors import ApiError
 from webui.serve.requests import Prompt
 
 _MOST_IMAGES, _FETCH_SECONDS = 32, 20

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from webui.serve.http import ApiError
+from webui.serve.errors import ApiError
 
 _COMPLETION_TOKENS = 16  # OpenAI's default for /v1/completions
 # Of a reply that is held to a schema: as in Python's json.dumps, which wrote the JSON in most training rows. Free white

@@ -5,7 +5,7 @@ import time
 
 from pydantic import BaseModel, Field
 
-from webui.workspace import Workspace, read_json, write_json
+from webui.core.workspace import Workspace, read_json, write_json
 
 
 class Route(BaseModel):

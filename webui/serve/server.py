@@ -13,7 +13,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from webui.data.layouts import text_of
-from webui.serve.http import ApiError, api_app, event, model_list, model_not_found, read_body, while_connected
+from webui.serve.errors import ApiError
+from webui.serve.facts import EngineFacts
+from webui.serve.http import api_app, event, model_list, model_not_found, read_body, while_connected
 from webui.serve.pictures import settle_images
 from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
 
@@ -32,9 +34,14 @@ def too_long(tokens: int | str, context: int, param: str) -> ApiError:
 
 class Server(ABC):
     def __init__(
-        self, names: list[str], title: str, facts: Json, unsupported: dict[str, tuple[Any, ...]], image_hosts: list[str]
+        self,
+        names: list[str],
+        title: str,
+        facts: EngineFacts,
+        unsupported: dict[str, tuple[Any, ...]],
+        image_hosts: list[str],
     ) -> None:
-        self.names, self.title, self.context = names, title, facts["context"]
+        self.names, self.title, self.context = names, title, facts.context
         self._facts, self._unsupported = facts, _NEVER | unsupported
         self._image_hosts = [each.lower() for each in image_hosts]
         self._in_flight, self._last_used = 0, time.monotonic()
@@ -55,11 +62,12 @@ class Server(ABC):
     def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
         """Choices, whole or in pieces as was asked, and last `{"usage": ...}`. Closing it stops the model."""
 
-    def describe(self) -> Json:
-        return self._facts | {"idle_seconds": 0 if self._in_flight else time.monotonic() - self._last_used}
+    def describe(self) -> EngineFacts:
+        idle_seconds = 0 if self._in_flight else time.monotonic() - self._last_used
+        return self._facts.model_copy(update={"idle_seconds": idle_seconds})
 
     async def with_images(self, prompt: PromptT) -> PromptT:
-        await settle_images(prompt, self._facts.get("takes_images", False), self._image_hosts)
+        await settle_images(prompt, self._facts.takes_images, self._image_hosts)
         return prompt
 
     def _admit(self, asked: ChatRequest | CompletionRequest) -> None:
@@ -71,7 +79,7 @@ class Server(ABC):
                 raise ApiError(400, f"{self.title} does not support {name}.", "unsupported_parameter", name)
         if isinstance(asked, ChatRequest):
             characters, param = sum(len(text_of(vars(each))) for each in asked.messages), "messages"
-            if asked.tools and asked.tool_choice != "none" and not self._facts["takes_tools"]:
+            if asked.tools and asked.tool_choice != "none" and not self._facts.takes_tools:
                 raise ApiError(
                     400, "This model's chat template has no place for tools.", "unsupported_parameter", "tools"
                 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from webui.workspace import write_text
+from webui.core.workspace import write_text
 
 BUCKET_SECONDS, BUCKETS = 10, 60
 _FILE = "traffic.json"

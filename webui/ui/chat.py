@@ -11,12 +11,12 @@ from weakref import WeakValueDictionary
 
 import gradio as gr
 
+from webui.actions import chats
+from webui.core.problems import ProblemError, error
 from webui.data import thinking
 from webui.data.images import data_url
-from webui.jobs import chats
 from webui.jobs.store import Job
-from webui.problems import ProblemError, error
-from webui.specs import ChatSpec
+from webui.kinds.chat.spec import ChatSpec
 from webui.ui import choices
 from webui.ui.teach import TeachBox
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns

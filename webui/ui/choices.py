@@ -2,6 +2,7 @@
 
 import time
 
+from webui.actions.chats import deployments
 from webui.data import corrections
 from webui.models.catalog import CATALOG
 from webui.models.folder import is_adapter
@@ -37,7 +38,7 @@ def saved_data(context: Context) -> Choices:
 
 def deployed(context: Context) -> Choices:
     label = context.words("ui.model.deployed")
-    return [(f"{job.name} · {label}", job.id) for job in context.manager.deployments() if job.serving]
+    return [(f"{job.name} · {label}", job.id) for job in deployments(context.manager) if job.serving]
 
 
 def for_chat(context: Context) -> Choices:

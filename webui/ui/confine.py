@@ -3,22 +3,13 @@
 import os
 from pathlib import Path
 
+from webui.core.fields import Options, flag, is_hub_id, is_url
+from webui.core.problems import error
+from webui.core.workspace import Workspace
 from webui.data import sources
 from webui.data.dataset import SAMPLE
-from webui.fields import Options, flag, is_hub_id, is_url
-from webui.hosting import Hosting, host_name
-from webui.problems import error
-from webui.specs import DataOptions
-from webui.workspace import Workspace
-
-_PLACES = ("model", "base", "adapter", "adapters", "target", "data")
-_HOSTS = ("judge_url", "mirror", "rendezvous", "image_hosts")
-_CODE = ("trust_remote_code", "engine_flags")  # an engine's flags can name any file, and load plug-ins
-
-
-def _values(options: Options, names: tuple[str, ...]) -> list[str]:
-    found = (getattr(options, name, None) for name in names)
-    return [each for value in found for each in (value if isinstance(value, list) else [value]) if each]
+from webui.data.options import DataOptions
+from webui.system.hosting import Hosting, host_name
 
 
 def _require_host(address: str, hosting: Hosting) -> None:
@@ -45,14 +36,17 @@ def _require_place(text: str, hosting: Hosting, workspace: Workspace) -> None:
 def confine(options: Options, hosting: Hosting, workspace: Workspace) -> None:
     if not hosting.is_hosted:
         return
-    if not hosting.runs_code and (name := next((each for each in _CODE if getattr(options, each, None)), None)):
-        raise error("not_allowed.code", option=flag(name))
-    for address in _values(options, _HOSTS):
+    for field in options.options():
+        runs_code = options.facts(field).holds == "code" and getattr(options, field)
+        if runs_code and not hosting.runs_code:
+            raise error("not_allowed.code", option=flag(field))
+    for address in options.texts_holding("host"):
         _require_host(address, hosting)
-    known = workspace.model_names()
-    places = [each for name in _PLACES for each in _values(options, (name,)) if name == "data" or each not in known]
-    places += [name for name, _ in getattr(options, "parts", ()) if name not in known]
-    if isinstance(options, DataOptions):
-        places += [sources.mixed_in(options, each).data for each in _values(options, ("mix", "eval_data"))]
+    workspace_models = workspace.model_names()
+    places = [model for model in options.texts_holding("model") if model not in workspace_models]
+    places += options.texts_holding("path")
+    for source in options.texts_holding("source"):
+        assert isinstance(options, DataOptions)
+        places.append(sources.mixed_in(options, source).data)
     for each in places:
         _require_place(each, hosting, workspace)

@@ -10,12 +10,13 @@ from typing import Any
 
 import gradio as gr
 
+from webui.core.fields import as_name
+from webui.core.problems import Problem, ProblemError, parse
 from webui.data.dataset import SAMPLE, glance
+from webui.data.options import DataOptions
 from webui.data.survey import survey
-from webui.fields import as_name
-from webui.preview import Preview, preview
-from webui.problems import Problem, ProblemError, parse
-from webui.specs import DataOptions, PreviewOptions, TrainSpec
+from webui.kinds.train.preview import Preview, preview
+from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
 
 _REMEMBERED = 256

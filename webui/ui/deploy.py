@@ -2,8 +2,9 @@
 
 import gradio as gr
 
-from webui import programs
-from webui.specs import DeploySpec, VerifySpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.verify.spec import VerifySpec
+from webui.serve.registry import engines
 from webui.ui import choices
 from webui.ui.keys import KeysBox
 from webui.ui.widgets import Context, Form, Updates, live_panel, two_columns
@@ -34,9 +35,7 @@ class DeployTab:
 
     def _engines(self) -> str:
         """Which are missing. Choosing one says how to install it."""
-        missing = [
-            title for title, name in (("vLLM", "vllm"), ("llama.cpp", "llama-server")) if not programs.find(name)
-        ]
+        missing = [engine.title for engine in engines().values() if not engine.is_installed()]
         help_ = self.context.words.field(DeploySpec, "engine")[1]
         return f"{help_} {self.context.words('ui.form.missing', names=', '.join(missing))}" if missing else help_
 

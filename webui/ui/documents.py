@@ -4,17 +4,19 @@ import json
 
 from markdown_it import MarkdownIt
 
-from webui.evaluate.results import Summary, as_csv
-from webui.help import pages_by_code
-from webui.i18n import Words
+from webui.core.help import pages_by_code
+from webui.core.i18n import Words
+from webui.core.problems import error
 from webui.jobs.store import Job
-from webui.problems import error
+from webui.kinds.evaluate.result import EvalResult
+from webui.kinds.evaluate.results import as_csv
 from webui.ui.panels import templates
 
 
 def report(job: Job, words: Words, format_: str) -> str:
-    if format_ == "csv" and job.state.evaluation:
-        return "".join(as_csv(job.folder, Summary.model_validate(job.state.evaluation), words))
+    evaluation = EvalResult.of(job.state).evaluation
+    if format_ == "csv" and evaluation:
+        return "".join(as_csv(job.folder, evaluation, words))
     found = None if format_ == "csv" else job.state.report
     if found is None:
         raise error("no_report.any", job=job.id)

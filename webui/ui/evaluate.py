@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gradio as gr
 
-from webui.specs import EvalSpec
+from webui.kinds.evaluate.spec import EvalSpec
 from webui.ui import choices
 from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 

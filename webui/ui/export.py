@@ -4,8 +4,9 @@ from pathlib import Path
 
 import gradio as gr
 
-from webui.fields import as_name
-from webui.specs import ExportSpec, PublishSpec
+from webui.core.fields import as_name
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.publish.spec import PublishSpec
 from webui.ui import choices
 from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 

@@ -13,10 +13,11 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Red
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from webui.hosting import Hosting, is_from_other_site, is_own_host
-from webui.i18n import Words
-from webui.keys import Keys
-from webui.serve.http import ApiError, read_body, refused_key
+from webui.core.i18n import Words
+from webui.serve.errors import ApiError
+from webui.serve.http import read_body, refused_key
+from webui.system.hosting import Hosting, is_from_other_site, is_own_host
+from webui.system.keys import Keys
 from webui.ui.panels import templates
 
 VISITORS = "/demo"

@@ -2,9 +2,8 @@
 
 import gradio as gr
 
-from webui.keys import Keys
-from webui.problems import ProblemError, parse
-from webui.specs import KeyOptions
+from webui.core.problems import ProblemError, parse
+from webui.system.keys import KeyOptions, Keys
 from webui.ui.widgets import QUIET, Context, Updates, notice_area
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import gradio as gr
 
-from webui.fields import as_name
-from webui.jobs.admit import MERGED
-from webui.specs import MergeSpec
+from webui.core.fields import as_name
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.train.admission import MERGED
 from webui.ui import choices
 from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import gradio as gr
 
-from webui.jobs import library
-from webui.problems import ProblemError
-from webui.specs import TrainSpec, VerifySpec
+from webui.actions import library
+from webui.core.problems import ProblemError
+from webui.kinds.registry import spec_from_data
+from webui.kinds.train.spec import TrainSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.ui.chat import ChatTab
 from webui.ui.deploy import DeployTab
 from webui.ui.evaluate import EvaluateTab
@@ -119,7 +121,7 @@ class _Page:
                 again = job.spec if job.kind == "verify" else VerifySpec(target=model, trust_remote_code=trust)
                 return {self.panels[panel]: show_job(context.submit(again).id)}
             case ["fix", number] if fix := job.state.problems[int(number)].action:
-                return {self.panels[panel]: show_job(context.submit(fix).id)}
+                return {self.panels[panel]: show_job(context.submit(spec_from_data(fix)).id)}
         return {}
 
 

@@ -7,21 +7,22 @@ from typing import Any
 
 import jinja2
 
+from webui.actions.doctor import Finding
+from webui.actions.library import checkpoint_steps
+from webui.core.i18n import Words
+from webui.core.problems import Problem, ProblemError
 from webui.data import dataset
-from webui.devices import list_devices
-from webui.doctor import Finding
-from webui.evaluate.results import Summary, describe_forgetting, show
-from webui.hosting import Hosting
-from webui.i18n import Words
-from webui.jobs.library import checkpoint_steps
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
-from webui.keys import Keys
+from webui.kinds.evaluate.results import describe_forgetting, show
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.registry import KINDS
 from webui.models.folder import Card, is_adapter
 from webui.models.lineage import parents
 from webui.models.locate import cards
-from webui.problems import Problem, ProblemError
-from webui.specs import ExportSpec
+from webui.system.devices import list_devices
+from webui.system.hosting import Hosting
+from webui.system.keys import Keys
 from webui.ui import runs
 from webui.ui.chart import loss_chart, traffic_plots
 from webui.ui.snippets import export_snippet, snippets
@@ -59,8 +60,10 @@ def _date(seconds: float) -> str:
 
 @cache
 def templates(language: str) -> jinja2.Environment:
+    shared = jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"])
+    of_kinds = {name: jinja2.FileSystemLoader(kind.folder) for name, kind in KINDS.items()}
     made = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"]),
+        loader=jinja2.ChoiceLoader([shared, jinja2.PrefixLoader(of_kinds)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -73,7 +76,7 @@ def templates(language: str) -> jinja2.Environment:
         "snippets": snippets,
     }
     helpers |= {"data_summary": dataset.summary, "data_warnings": dataset.warnings, "traffic_plots": traffic_plots}
-    helpers |= {"evaluation": Summary.model_validate, "show_score": show, "describe_forgetting": describe_forgetting}
+    helpers |= {"show_score": show, "describe_forgetting": describe_forgetting}
     helpers |= {"checkpoint_steps": checkpoint_steps, "parents": parents, "may_act": True}
     made.filters["basename"] = lambda path: Path(path).name
     made.globals.update(helpers, export_snippet=export_snippet, t=Words(language), now=time.time, date=_date)

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from webui.jobs import library
+from webui.actions import library
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
+from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import read_card
 from webui.models.lineage import disk_bytes
 from webui.models.locate import cards
-from webui.specs import TrainSpec
 from webui.ui.chart import loss_chart
 
 _LISTED, _MOST_COMPARED = 50, 6
+_SEARCHED_FIELDS = ("name", "model", "data", "objective", "method")
 
 
 def _settings(job: Job) -> dict[str, Any]:
@@ -32,14 +33,16 @@ def _comparison(picked: list[Job]) -> dict[str, Any]:
 def view(manager: Manager, chosen: str, unfolded: set[str], query: str) -> dict[str, Any]:
     """`chosen` is a run's id, or "model:" and a name for a model that no listed run made."""
     known, workspace = cards(manager.workspace), manager.workspace
-    runs = manager.store.search("train", query, _LISTED)
+    runs = manager.store.search("train", _SEARCHED_FIELDS, query, _LISTED)
     words = query.casefold().split()
     models = {
         name: card for name, card in known.items() if all(word in f"{name} {card.base}".casefold() for word in words)
     }
-    picked = manager.store.among([each.removeprefix("pick:") for each in unfolded if each.startswith("pick:")][:50])
+    picked = manager.store.among(
+        "train", [each.removeprefix("pick:") for each in unfolded if each.startswith("pick:")][:50]
+    )
     name = chosen.removeprefix("model:") if chosen.startswith("model:") else None
-    job = None if name else next(iter(manager.store.among([chosen]) or runs), None)
+    job = None if name else next(iter(manager.store.among("train", [chosen]) or runs), None)
     if job and job.name in known and read_card(workspace.models / job.name).job == job.id:
         name = job.name
     asked = [each.removeprefix("delete:") for each in unfolded if each.startswith("delete:")]

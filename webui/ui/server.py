@@ -14,15 +14,17 @@ from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 from starlette.types import ASGIApp
 
-from webui import doctor, pack
+from webui.actions import doctor, pack
+from webui.core.i18n import Words, terminal_words
+from webui.core.problems import ProblemError, error
 from webui.data import dataset, rejects
 from webui.data.limits import MAX_FILE_BYTES
-from webui.hosting import Hosting
-from webui.i18n import Words, terminal_words
 from webui.jobs.manager import Manager
-from webui.keys import Keys
-from webui.problems import ProblemError, error
-from webui.serve.http import ApiError, api_app, forward, model_list, read_body
+from webui.kinds.gateway.kind import GatewayResult
+from webui.serve.errors import ApiError
+from webui.serve.http import api_app, forward, model_list, read_body
+from webui.system.hosting import Hosting
+from webui.system.keys import Keys
 from webui.ui import documents
 from webui.ui.data import offered_rejects
 from webui.ui.guard import VISITORS, Guard
@@ -64,7 +66,9 @@ def _v1(manager: Manager) -> FastAPI:
     async def relay(request: Request, path: str) -> Response | dict[str, Any]:
         gateway = next((job for job in manager.store.active() if job.kind == "gateway" and job.serving), None)
         if gateway:
-            return await forward(request, await read_body(request), f"{gateway.state.url}/{quote(path)}")
+            return await forward(
+                request, await read_body(request), f"{GatewayResult.of(gateway.state).url}/{quote(path)}"
+            )
         if path == "models":
             return model_list({})
         raise ApiError(404, "No model is deployed.", "model_not_found", "model")

@@ -2,9 +2,10 @@
 
 import gradio as gr
 
-from webui import access, doctor
-from webui.problems import ProblemError
-from webui.specs import HubOptions
+from webui.actions import doctor
+from webui.core.problems import ProblemError
+from webui.system import access
+from webui.system.access import HubOptions
 from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import gradio as gr
 
+from webui.core.problems import ProblemError, error, parse
 from webui.data import corrections
+from webui.data.corrections import CorrectionOptions
 from webui.data.layouts import Message
-from webui.problems import ProblemError, error, parse
-from webui.specs import CorrectionOptions
 from webui.ui.widgets import QUIET, Context, Updates, notice_area
 
 

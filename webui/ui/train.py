@@ -2,48 +2,15 @@
 
 import gradio as gr
 
-from webui.devices import list_devices
-from webui.jobs.admit import MERGED
+from webui.kinds.train.admission import MERGED
+from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import default_model
-from webui.specs import TrainSpec
+from webui.system.devices import list_devices
 from webui.ui import choices
 from webui.ui.data import DataBox
 from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, notice_area, stem, two_columns
 
-_GROUPS = {
-    "optimiser": (
-        "epochs",
-        "max_steps",
-        "batch_size",
-        "learning_rate",
-        "schedule",
-        "warmup_fraction",
-        "weight_decay",
-        "max_grad_norm",
-        "beta",
-    ),
-    "adapter": ("lora_rank", "lora_alpha", "lora_dropout", "lora_targets", "add_tokens"),
-    "memory": (
-        "max_length",
-        "precision",
-        "quantize",
-        "gradient_accumulation",
-        "pass_tokens",
-        "activation_checkpointing",
-    ),
-    "machines": ("processes", "sharding", "nodes", "node_rank", "rendezvous"),
-    "run": (
-        "eval_fraction",
-        "eval_steps",
-        "save_steps",
-        "keep_checkpoints",
-        "patience",
-        "keep_best",
-        "seed",
-        "report_to",
-        "sweep",
-    ),
-}
+_GROUPS = ("optimiser", "adapter", "memory", "machines", "run")
 
 
 class TrainTab:
@@ -66,9 +33,8 @@ class TrainTab:
                 form.add("system", lines=2, max_lines=8)
                 form.add_all(("objective", "method"))
                 self.data.add_settings()
-                for title, names in _GROUPS.items():
-                    with gr.Accordion(words(f"ui.form.{title}"), open=False):
-                        form.add_all(names)
+                for group in _GROUPS:
+                    form.add_group(group)
                 form.add_rest()
         with right:
             preview = notice_area()

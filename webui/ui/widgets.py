@@ -8,15 +8,16 @@ from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
 
-from webui.devices import list_devices
-from webui.fields import Options, value_type
-from webui.hosting import Hosting
-from webui.i18n import Words
+from webui.core.fields import Options, value_type
+from webui.core.i18n import Words
+from webui.core.problems import OptionsT, ProblemError, parse
 from webui.jobs.admit import claimed_names
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
-from webui.problems import OptionsT, ProblemError, parse
-from webui.specs import DeploySpec, TrainSpec
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.train.spec import TrainSpec
+from webui.system.devices import list_devices
+from webui.system.hosting import Hosting
 from webui.ui.confine import confine
 from webui.ui.panels import Panels
 
@@ -24,18 +25,6 @@ Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
-# A blank in any other box means "choose for me", or in a box of lines "none".
-_BLANK_IS_NONE = {
-    "system",
-    "identity_name",
-    "identity_author",
-    "eval_data",
-    "engine_flags",
-    "judge_url",
-    "mirror",
-    "patience",
-    "rendezvous",
-}
 _LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
 
 
@@ -105,12 +94,12 @@ class Form:
                 choices.append((words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
             control, own = gr.Dropdown, {"choices": choices, "value": "", "filterable": False}
         elif get_origin(kind) is Literal:
-            named = [(words(key) if words.has(key := f"ui.choice.{each}") else each, each) for each in get_args(kind)]
+            named = [(words.choice(value), value) for value in get_args(kind)]
             control, own = gr.Dropdown, {"choices": automatic + named, "value": default or "", "filterable": False}
         elif kind is bool:
             control, own = gr.Checkbox, {"value": default}
         else:  # numbers too: a number box can't be blank for "automatic", and takes 1e-4 badly
-            blank = "none" if kind is list or name in _BLANK_IS_NONE else "auto"
+            blank = "none" if kind is list else self.spec.facts(name).blank
             hint = "" if info.is_required() else words(f"ui.form.{blank}")
             control = gr.Textbox
             own = {
@@ -125,6 +114,11 @@ class Form:
         with gr.Row():
             for name in names:
                 self.add(name)
+
+    def add_group(self, group: str) -> None:
+        """Adds a folded section with the fields that name this group."""
+        with gr.Accordion(self.context.words(f"ui.form.{group}"), open=False):
+            self.add_all(name for name in self.spec.options() if self.spec.facts(name).group == group)
 
     def add_rest(self) -> None:
         for name in self.spec.options():

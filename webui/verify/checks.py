@@ -5,10 +5,10 @@ from functools import cache
 from itertools import zip_longest
 from typing import Any
 
-from webui.events import Events
-from webui.problems import Problem, ProblemError, problem, warning
+from webui.core.events import Events
+from webui.core.problems import Problem, ProblemError, problem, warning
+from webui.core.verdicts import Report
 from webui.serve.client import Client
-from webui.verdicts import Report
 from webui.verify import foreign
 from webui.verify.measure import Measures, allowed_drift, coarsest, measure
 from webui.verify.reference import SPELLING_TEST, Reference
@@ -32,24 +32,24 @@ def _run(report: Report, events: Events, steps: dict[str, Callable[[], Problem |
 def check_engine(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
     """Fills in the report for one of our own engines, which can also tokenise and score."""
     engine = client.describe()
-    if reference and not engine["takes_tools"]:  # its template left them out in training too
+    if reference and not engine.takes_tools:  # its template left them out in training too
         probes = [probe.model_copy(update={"tools": None}) for probe in reference.probes]
         reference = reference.model_copy(update={"probes": probes})
-    if reference and not engine.get("takes_images") and any(probe.has_images for probe in reference.probes):
+    if reference and not engine.takes_images and any(probe.has_images for probe in reference.probes):
         reference = reference.model_copy(update={"probes": [each for each in reference.probes if not each.has_images]})
         report.note("smoke", warning("engine_unsupported.images"))
-    if engine.get("spare_tokens", 0) > (reference.spare_tokens if reference else 0):
+    if engine.spare_tokens > (reference.spare_tokens if reference else 0):
         level = problem if reference else warning
-        report.note("files", level("tokenizer_mismatch.spare", count=engine["spare_tokens"]))
+        report.note("files", level("tokenizer_mismatch.spare", count=engine.spare_tokens))
     steps: dict[str, Callable[[], Problem | None]] = {
-        "smoke": lambda: smoke_chat(client, reference, report, engine.get("takes_images", False), engine["context"])
+        "smoke": lambda: smoke_chat(client, reference, report, engine.takes_images, engine.context)
     }
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
         return _run(report, events, steps)
     report.reference = reference.source
-    report.precision = coarsest([reference.precision, report.precision or "float32", *engine["precisions"]])
-    if reference.end_of_turn not in engine.get("stop_ids", [reference.end_of_turn]):  # else the smoke chat tells
+    report.precision = coarsest([reference.precision, report.precision or "float32", *engine.precisions])
+    if reference.end_of_turn not in (engine.stop_ids if engine.stop_ids is not None else [reference.end_of_turn]):
         level = problem if reference.source == "training" else warning
         report.note("files", level("never_stops.stop_set", token=reference.end_of_turn))
     steps["prompt"] = lambda: _same_prompts(client, reference)
@@ -59,7 +59,7 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
 
 def measured(client: Client, reference: Reference) -> Measures:
     """Only the built-in engine can score a prompt with images. Others show as much as their replies do."""
-    scores, scores_images = [], client.describe().get("scores_images")
+    scores, scores_images = [], client.describe().scores_images
     for probe in reference.probes:
         if probe.has_images and not scores_images:
             alone = reference.model_copy(update={"probes": [probe]})

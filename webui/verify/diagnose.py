@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from webui.fields import as_name
+from webui.core.fields import as_name
+from webui.core.problems import Problem, problem
+from webui.core.verdicts import Report
+from webui.core.workspace import Workspace, read_json
 from webui.models.folder import CONFIG, read_card
 from webui.models.locate import Source, on_disk
 from webui.models.tensors import fingerprint, same_fingerprint
-from webui.problems import Problem, problem
-from webui.specs import MergeSpec
-from webui.verdicts import Report
 from webui.verify.reference import Reference
-from webui.workspace import Workspace, read_json
 
 # Keys that a merge or a newer transformers may change without changing what the model computes.
 _HARMLESS = {"dtype", "torch_dtype", "transformers_version", "use_cache", "vocab_size", "tie_word_embeddings"}
@@ -48,13 +47,14 @@ def diagnose(
             cause = problem("tuning_lost.rounding", kept=max(0.0, report.tuning_kept or 0), precision=report.precision)
     if adapter and cause.code in _CURED_BY_MERGING and cause.key not in _INCURABLE:
         here = adapter.folder.parent == workspace.models
-        again = MergeSpec(
-            adapter=adapter.folder.name if here else str(adapter.folder),
-            name=workspace.free_name(as_name(source.folder.name)),
-            dtype="float32" if cause.key in ("tuning_lost.rounding", "tuning_lost.like_base") else None,
-            trust_remote_code=source.trust_remote_code,
-        )
-        cause = cause.model_copy(update={"action": again})
+        merge_again = {
+            "kind": "merge",
+            "adapter": adapter.folder.name if here else str(adapter.folder),
+            "name": workspace.free_name(as_name(source.folder.name)),
+            "dtype": "float32" if cause.key in ("tuning_lost.rounding", "tuning_lost.like_base") else None,
+            "trust_remote_code": source.trust_remote_code,
+        }
+        cause = cause.with_action(merge_again)
     report.cause = cause
 
 

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from webui.core.problems import Problem, error, warning
+from webui.core.workspace import read_json
 from webui.models import gguf_file
 from webui.models.folder import (
     ADAPTER_CONFIG,
@@ -17,9 +19,7 @@ from webui.models.folder import (
 )
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
-from webui.problems import Problem, error, warning
 from webui.verify.reference import Reference, sampling_defaults
-from webui.workspace import read_json
 
 
 def _rope_bases(config: dict[str, Any]) -> set[float]:

@@ -6,8 +6,8 @@ same numbers, and its `usage` counts the same prompt.
 
 from typing import Any
 
+from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.data import thinking
-from webui.problems import Problem, ProblemError, problem, warning
 from webui.serve.client import Client, reasoning_of
 from webui.verify.measure import Scores
 from webui.verify.reference import Probe, Reference

@@ -11,23 +11,23 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessorList
 
-from webui.children import child_main
+from webui.core.problems import error
+from webui.core.workspace import read_json
 from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
+from webui.forward.logprobs import Slices, picked
+from webui.forward.passes import Passes
 from webui.models import load
-from webui.models.folder import CONFIG
+from webui.models.folder import CONFIG, REFERENCE
 from webui.models.locate import Source
-from webui.models.logprobs import Slices, picked
-from webui.models.passes import Passes
 from webui.models.precision import quantisation
 from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
-from webui.problems import error
+from webui.system.children import child_main
 from webui.verify.measure import coarsest
 from webui.verify.probes import Question, choose
-from webui.verify.reference import REFERENCE, SPELLING_TEST, Probe, Reference, sampling_defaults
-from webui.workspace import read_json
+from webui.verify.reference import SPELLING_TEST, Probe, Reference, sampling_defaults
 
 TOP = 5
 REPLY_TOKENS = 40

@@ -6,12 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from webui.core.problems import error
+from webui.core.workspace import FORMAT, read_json
 from webui.data.layouts import Conversation, images_of
-from webui.models.folder import read_stored
-from webui.problems import error
-from webui.workspace import FORMAT, read_json
-
-REFERENCE = "tuneproof-reference.json"
+from webui.models.folder import REFERENCE, read_stored
 
 # Pre-tokenizers part company on runs of spaces and digits, contractions, and other scripts.
 SPELLING_TEST = "x  1 2024-12345678 I'LL don't\n\n\n\t(a+=b);\r\n naïve नमस्ते 包裹。 🙂"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from webui.core.problems import Problem, ProblemError, problem, warning
+from webui.core.verdicts import Reply, Report
 from webui.data import thinking
 from webui.data.images import drawn
 from webui.data.layouts import IMAGE_MARK, Conversation, text_of
-from webui.problems import Problem, ProblemError, problem, warning
 from webui.serve.client import Client, reasoning_of
-from webui.verdicts import Reply, Report
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, Probe, Reference
 
 SMOKE_PROBES = 4

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import torch
 
-from webui.merge.apply import Merger
-from webui.merge.plan import NeedsPeft, Operation, Plan, make_plan
+from webui.core.problems import Problem, problem, warning
+from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, PROCESSOR_FILES, has_processor
 from webui.models.locate import Source
+from webui.models.merging.apply import Merger
+from webui.models.merging.plan import NeedsPeft, Operation, Plan, make_plan
 from webui.models.tensors import FLOATS, layer_name, read_tensors
 from webui.models.values import Rows, read_tensor
-from webui.problems import Problem, problem, warning
-from webui.workspace import read_json
 
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".inv_freq")  # old checkpoints store these; loaders recompute them
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks.kit.bench import ENGLISH, Bench
-from webui.selftest.main_job import main_job
-from webui.selftest.outcome import Outcome
+from webui.cli.selftest.main_job import main_job
+from webui.cli.selftest.outcome import Outcome
 
 
 def run(bench: Bench) -> Iterator[Outcome]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from benchmarks.kit.bench import ENGLISH, Bench, JobFailed, RowLengths
-from webui.selftest.outcome import Outcome, job_evidence
+from webui.cli.selftest.outcome import Outcome, job_evidence
 
 _MAX_ERROR = 0.2
 _STEPS = 2  # the optimiser's state exists from the second

@@ -8,10 +8,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.kit.bench import ENGLISH, Bench
+from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
 from webui.jobs.store import Job
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD
-from webui.selftest.outcome import Outcome, job_evidence, job_outcome
-from webui.specs import MergeSpec, VerifySpec
 
 _HONEST_DTYPES = ("bfloat16", "float32")
 # Each fault, and the share of the adapter's update that it leaves in the weights.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from benchmarks.kit.bench import ENGLISH, Bench
 from benchmarks.kit.parts import memory
-from webui.selftest.main_job import main_job
-from webui.selftest.outcome import Outcome
-from webui.selftest.scratch import stop_jobs
+from webui.cli.selftest.main_job import main_job
+from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.scratch import stop_jobs
 
 _LARGE_BASE = memory.Case("8B", "NF4", options={"quantize": "nf4"})
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.kit.bench import Bench, JobFailed, RowLengths
 from benchmarks.kit.parts.tree import took_the_tree
+from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.rows import filler
 from webui.jobs.store import Job
-from webui.selftest.outcome import Outcome
-from webui.selftest.rows import filler
+from webui.kinds.deploy.spec import DeploySpec
 from webui.serve.client import Client
-from webui.specs import DeploySpec
 
 _MIN_GAIN = 1.2  # a smaller one could be noise
 
@@ -69,7 +69,7 @@ def _serving(bench: Bench) -> Outcome:
         raise JobFailed("Deployment", deployment)
     reply_tokens = bench.length(_REPLY_TOKENS)
     chance = random.Random(0)
-    with Client(socket=deployment.state.socket, model=deployment.state.model) as client:
+    with Client(socket=deployment.result.socket, model=deployment.result.model) as client:
         _tokens_per_second(client, _CHATS, _CHATS, 2, chance)  # a warm-up
         in_turn = _tokens_per_second(client, _CHATS_IN_TURN, 1, reply_tokens, chance)
         together = _tokens_per_second(client, _CHATS, _CHATS, reply_tokens, chance)

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.kit.bench import Bench
-from webui.children import ended_with
-from webui.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import Outcome
+from webui.system.children import ended_with
 
 _ROOT = Path(__file__).parents[3]
 _MODULES = ("pytest", "pytest_timeout", "xdist", "hypothesis")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from benchmarks.kit.bench import ENGLISH, Bench, RowLengths
+from webui.cli.selftest.outcome import Outcome, job_evidence
 from webui.jobs.store import Job
 from webui.models.tensors import ADAPTER_WEIGHTS
-from webui.selftest.outcome import Outcome, job_evidence
 
 Update = NDArray[np.float32]
 

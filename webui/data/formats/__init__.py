@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO
 
+from webui.core.problems import error
 from webui.data import limits
 from webui.data.formats import json_rows, prose, tables
+from webui.data.options import DataOptions
 from webui.data.records import Record
 from webui.data.text import BLOCK_BYTES, Text, lines
-from webui.problems import error
-from webui.specs import DataOptions
 
 ZIP, _GZIP, _PARQUET, _OLD_EXCEL = b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf\x11\xe0"
 _DOCUMENTS = {b"%PDF-": "PDF", b"ARROW1": "Arrow", b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x80\x04\x95": "pickle"}

@@ -15,9 +15,9 @@ from typing import IO, Any
 import openpyxl
 import xlrd
 
+from webui.core.problems import ProblemError, error
 from webui.data import limits
 from webui.data.formats import is_workbook, tables
-from webui.problems import ProblemError, error
 
 Sheets = dict[str, Callable[[], Iterator[tables.Row]]]
 _DIGITS = re.compile(r"(?P<whole>[#,]*0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")

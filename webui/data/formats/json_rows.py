@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from webui.core.problems import error
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS
 from webui.data.records import BadRow, Number, Record
-from webui.problems import error
 
 _JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```)[^\n]*)*")  # what may stand between two rows

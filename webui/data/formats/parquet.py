@@ -9,9 +9,9 @@ from typing import IO, Any
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
+from webui.core.problems import error
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS, MAX_UNPACKED_BYTES
 from webui.data.records import Record
-from webui.problems import error
 
 _BATCH_ROWS = 256
 

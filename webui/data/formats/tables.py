@@ -6,10 +6,10 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from webui.core.problems import error
 from webui.data.columns import is_heading, normal
 from webui.data.limits import MAX_ROW_CHARACTERS
 from webui.data.records import BadRow, Record, beginning
-from webui.problems import error
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from webui.serve.calls import CallReader, ForcedCall
 from webui.serve.client import reasoning_of
-from webui.serve.http import ApiError
+from webui.serve.errors import ApiError
 
 Json = dict[str, Any]
 

@@ -12,9 +12,10 @@ import httpx
 
 from webui.serve.calls import CallReader, ForcedCall
 from webui.serve.client import sse_data
+from webui.serve.errors import ApiError
 from webui.serve.external import conform
 from webui.serve.external.upstream import Upstream, refusal
-from webui.serve.http import ApiError
+from webui.serve.facts import EngineFacts
 from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
 from webui.serve.server import Json, Server, too_long
 
@@ -22,11 +23,11 @@ _CONTEXT = re.compile(r"context (length|size)|max_model_len", re.I)
 
 
 class Front(Server):
-    def __init__(self, upstream: Upstream, facts: Json) -> None:
+    def __init__(self, upstream: Upstream, facts: EngineFacts) -> None:
         super().__init__(
             list(upstream.launch.served),
             upstream.title,
-            facts | {"thinks": upstream.launch.thinks},
+            facts.model_copy(update={"thinks": upstream.launch.thinks}),
             upstream.unsupported,
             upstream.launch.image_hosts,
         )

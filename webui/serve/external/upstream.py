@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import httpx
 
-from webui.problems import Problem, problem
+from webui.core.problems import Problem, problem
 from webui.serve.client import TIMEOUT
-from webui.serve.http import ApiError
+from webui.serve.errors import ApiError
+from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
 
 SOCKET = "upstream.sock"  # in the engine's working folder, which is private
@@ -57,8 +58,7 @@ class Upstream(ABC):
         return None
 
     @abstractmethod
-    async def describe(self) -> dict[str, Any]:
-        """Its `context`, its `precisions`, and whether it `takes_tools`."""
+    async def describe(self) -> EngineFacts: ...
 
     @abstractmethod
     def translate(self, body: dict[str, Any]) -> dict[str, Any]:

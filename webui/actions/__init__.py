@@ -1,0 +1,1 @@
+"""What the page and the commands do for a user without queueing a job."""

@@ -1,0 +1,5 @@
+"""The `tuneproof` command."""
+
+from webui.cli.app import main
+
+__all__ = ["main"]

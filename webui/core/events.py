@@ -1,0 +1,184 @@
+"""How a worker tells the world what it is doing: lines of JSON appended to a file, and the state they add up to."""
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from webui.core.i18n import Words
+from webui.core.problems import Problem
+from webui.core.verdicts import Report, Verdict
+from webui.core.workspace import Workspace
+
+EVENTS_FILE = "events.jsonl"
+_COMMON_FIELDS = {"phase", "done", "total", "seconds_left", "resolved", "metrics", "output"}
+
+
+class Events:
+    """Writes the stream. What a person would want to read goes to the log too, if `echo` is set."""
+
+    def __init__(self, folder: Path, echo: bool = True) -> None:
+        self._path = folder / EVENTS_FILE
+        self._echo = echo
+        self._first_progress: tuple[float, int] | None = None
+        self._last_progress = 0.0
+
+    def _emit(self, kind: str, **values: Any) -> None:
+        # The leading newline ends any line that a killed writer left unfinished.
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write("\n" + json.dumps({"type": kind, **values}) + "\n")
+
+    def _log(self, text: str) -> None:
+        if self._echo:
+            print(time.strftime("%H:%M:%S"), text, flush=True)
+
+    def restart(self) -> None:
+        self._emit("restart")
+
+    def phase(self, name: str) -> None:
+        self._first_progress = None
+        self._emit("set", phase=name, done=0, total=0, seconds_left=None)
+        self._log(Words("en")(f"ui.phase.{name}"))
+
+    def progress(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        began, done_then = self._first_progress = self._first_progress or (now, done)
+        if done_then < done < total and now - self._last_progress < 0.5:
+            return
+        self._last_progress = now
+        left = (now - began) / (done - done_then) * (total - done) if done > done_then else None
+        self._emit("set", done=done, total=total, seconds_left=left)
+
+    def loss(self, curve: str, step: int, value: float) -> None:
+        self._emit("loss", curve=curve, step=step, value=value)
+        self._log(f"step {step}: {curve} loss {value:.4f}")
+
+    def problem(self, problem: Problem) -> None:
+        self._emit("problem", problem=problem.model_dump(mode="json"))
+        self._log(problem.message(Words("en")))
+
+    def report(self, report: Report) -> None:
+        self._emit("report", report=report.model_dump(mode="json"))
+        self._log(f"Verdict: {report.verdict}. " + " ".join(each.message(Words("en")) for each in report.problems))
+
+    def resolved(self, spec: BaseModel) -> None:
+        """Reports the job's spec with every choice made."""
+        self._emit("set", resolved=spec.model_dump(mode="json"))
+
+    def metrics(self, metrics: Mapping[str, float | None]) -> None:
+        self._emit("set", metrics=dict(metrics))
+
+    def output(self, folder: Path) -> None:
+        self._emit("set", output=str(folder))
+
+    def result(self, result: "Result") -> None:
+        """Adds the fields that were given to this result to those that the job has reported so far."""
+        self._emit("set", **result.model_dump(mode="json", include=result.model_fields_set))
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a worker gets besides its spec."""
+
+    workspace: Workspace
+    folder: Path
+    events: Events
+
+    @property
+    def job(self) -> str:
+        return self.folder.name
+
+
+@dataclass
+class State:
+    phase: str | None = None
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    raised: list[Problem] = field(default_factory=list)
+    report: Report | None = None
+    resolved: dict[str, Any] = field(default_factory=dict)  # the spec with every choice made
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    output: str | None = None
+    result_data: dict[str, Any] = field(default_factory=dict)  # which `Result.of` reads
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.report.verdict if self.report else None
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Failures first."""
+        found = (self.report.problems if self.report else []) + self.raised
+        return sorted(found, key=lambda each: each.warning)
+
+    def after(self, event: dict[str, Any]) -> "State":
+        match event.pop("type"):
+            case "restart":
+                return State(curves=self.curves, resolved=self.resolved, metrics=self.metrics)
+            case "set":
+                common = {name: value for name, value in event.items() if name in _COMMON_FIELDS}
+                own = {name: value for name, value in event.items() if name not in _COMMON_FIELDS}
+                return replace(self, **common, result_data=self.result_data | own)
+            case "loss":
+                points = self.curves.get(event["curve"], [])
+                if points and points[-1][0] >= event["step"]:  # a resumed run does these steps again
+                    points = [point for point in points if point[0] < event["step"]]
+                return replace(self, curves=self.curves | {event["curve"]: [*points, (event["step"], event["value"])]})
+            case "problem":
+                return replace(self, raised=[*self.raised, Problem.model_validate(event["problem"])])
+            case "report":
+                return replace(self, report=Report.model_validate(event["report"]))
+        return self
+
+
+class Result(BaseModel):
+    """What one kind of job reports, beyond what `State` holds. It arrives in parts, so each field has a default.
+
+    Fields called `url`, `model` and `engine` are printed by `--json`.
+    """
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        return cls.model_validate(state.result_data)
+
+    def summary(self, state: State, words: Words) -> list[str]:
+        """Returns the lines that a command prints about the job, below its status and its verdict."""
+        return []
+
+
+class _Follower:
+    """Reads only what was appended since the last look."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset, self._state, self._lock = path, 0, State(), threading.Lock()
+
+    def read(self) -> State:
+        if not self._path.exists():
+            return State()
+        with self._lock, self._path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                try:
+                    event = json.loads(line)
+                except ValueError:
+                    continue
+                self._state = self._state.after(event)
+            return self._state
+
+
+_follower = lru_cache(maxsize=256)(_Follower)
+
+
+def read_state(folder: Path) -> State:
+    return _follower(folder / EVENTS_FILE).read()

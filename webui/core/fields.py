@@ -1,0 +1,186 @@
+"""What specs are made of: the values that a field accepts, and how it is written as a flag."""
+
+import codecs
+import re
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticCustomError
+
+MAX_NAME_LENGTH = 80
+AMOUNT = r"[1-9]\d{0,7}|(?=.*[1-9])\d{1,3}(?:\.\d+)?x"  # a count of rows, or a weight such as 0.5x
+
+
+def _valid_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name) or len(name) > MAX_NAME_LENGTH or len(name.encode()) > 200:
+        raise PydanticCustomError("name", "not a name", {"limit": MAX_NAME_LENGTH})
+    return name
+
+
+def as_name(text: str) -> str:
+    """The nearest valid name, short enough to take a suffix."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:48] or "model"
+
+
+def is_hub_id(text: str) -> bool:
+    shaped = re.fullmatch(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", text, re.ASCII)
+    return bool(shaped) and "--" not in text and ".." not in text and text[-1] not in ".-"
+
+
+def _valid_amount(amount: str) -> str:
+    if not re.fullmatch(AMOUNT, amount := amount.strip().lower().replace(",", "")):
+        raise PydanticCustomError("amount", "not a count or a weight")
+    return amount
+
+
+def _valid_encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "replace")
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise PydanticCustomError("encoding", "not an encoding") from None
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def is_plain_url(url: str) -> bool:
+    """With no password and no query, which may hold a secret."""
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme.lower() in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_web and "@" not in parts.netloc and not parts.query
+
+
+def _valid_url(url: str) -> str:
+    if not is_plain_url(url := url.strip()):
+        raise PydanticCustomError("url", "not a plain URL")
+    return url.rstrip("/")
+
+
+def _valid_address(address: str) -> str:
+    found = re.fullmatch(r"([A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\]):([1-9]\d{0,4})", address := address.strip(), re.ASCII)
+    if not found or int(found[2]) > 65535:
+        raise PydanticCustomError("address", "not host:port")
+    return address
+
+
+def _one_per_line(value: Any) -> Any:
+    return [line.strip() for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_valid_name)]
+Amount = Annotated[str, AfterValidator(_valid_amount)]
+Encoding = Annotated[str, AfterValidator(_valid_encoding)]
+Url = Annotated[str, AfterValidator(_valid_url)]
+Address = Annotated[str, AfterValidator(_valid_address)]
+Lines = Annotated[list[str], BeforeValidator(_one_per_line)]  # a flag that may be repeated, or a box of lines
+
+
+Holds = Literal["path", "model", "source", "host", "code", "text"]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What other code needs to know about an option, beyond its type."""
+
+    # What its text names. A hosted page confines all but "text", so an option that says nothing is confined as a path.
+    # "model" may also be a workspace model's name, "source" is SOURCE#AMOUNT or SOURCE::PART, and "code" runs code.
+    holds: Holds = "path"
+    blank: Literal["auto", "none"] = "auto"  # whether leaving it out lets Tuneproof choose, or means that there is none
+    group: str | None = None  # the folded section of the form that it stands in
+    sweep_prefix: str | None = None  # set if it may be swept. It marks the value in each run's name.
+
+
+def option(
+    default: Any,
+    title: str,
+    description: str,
+    *,
+    holds: Holds = "path",
+    blank: Literal["auto", "none"] = "auto",
+    group: str | None = None,
+    sweep_prefix: str | None = None,
+    **limits: Any,
+) -> Any:
+    """Declares a field of a spec. `limits` are pydantic's, such as `ge=1`."""
+    facts = Facts(holds, blank, group, sweep_prefix)
+    return Field(default, title=title, description=description, json_schema_extra=asdict(facts), **limits)
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def value_type(field: FieldInfo) -> Any:
+    """A field's type without its `| None`."""
+    whole = field.annotation
+    if get_origin(whole) is list:
+        return list
+    return whole if get_origin(whole) is Literal else next(iter(get_args(whole)), whole)
+
+
+def value_hint(field: FieldInfo) -> str:
+    """What stands for a flag's value in help."""
+    kind = value_type(field)
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    return {bool: "", int: "N", float: "X"}.get(kind, "TEXT")
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    positional: ClassVar[str | None] = None
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    @classmethod
+    def options(cls) -> list[str]:
+        """The fields that a user sets, required ones first."""
+        names = [name for name in cls.model_fields if name != "kind"]
+        return sorted(names, key=lambda name: not cls.model_fields[name].is_required())
+
+    @classmethod
+    def facts(cls, field: str) -> Facts:
+        extra: Any = cls.model_fields[field].json_schema_extra
+        return Facts(**extra or {})
+
+    def texts(self, field: str) -> list[str]:
+        """Returns the free text in a field: each line of a list, and nothing for a number, a switch or a choice."""
+        if get_origin(value_type(type(self).model_fields[field])) is Literal:
+            return []
+        value = getattr(self, field)
+        values = value if isinstance(value, list) else [value]
+        return [text for text in values if isinstance(text, str) and text]
+
+    def texts_holding(self, holds: Holds) -> list[str]:
+        """Returns the free text of all fields that hold this sort of thing."""
+        fields = [field for field in self.options() if self.facts(field).holds == holds]
+        return [text for field in fields for text in self.texts(field)]
+
+    def arguments(self) -> list[str]:
+        """The words after a command's name that give these values."""
+        words, last = list[str](), []
+        for name in self.options():
+            value = getattr(self, name)
+            if value in ("", type(self).model_fields[name].default):
+                continue
+            if isinstance(value, list):
+                words += [f"{flag(name)}={each}" for each in value]
+            elif name != self.positional and str(value).startswith("-"):
+                words.append(f"{flag(name)}={value}")
+            elif name != self.positional:
+                words += [flag(name)] if value is True else [flag(name), str(value)]
+            elif value.startswith("-"):
+                last = ["--", value]
+            else:
+                words.insert(0, value)
+        return words + last

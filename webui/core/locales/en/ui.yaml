@@ -1,0 +1,441 @@
+app:
+  tagline: Fine-tune, merge and deploy, with every step checked
+  other_language: 中文
+  offline: Tuneproof is not answering. Jobs run on, and this page reconnects by itself.
+  ephemeral: 'This host''s storage is not persistent: models and data are lost when it restarts. Download or publish what
+    you need, or mount a volume at /data.'
+tab:
+  train: Train
+  merge: Merge
+  chat: Chat
+  deploy: Deploy
+  jobs: Jobs
+  export: Export
+  eval: Evaluate
+  runs: Runs
+  settings: Settings
+form:
+  more: More settings
+  auto: Automatic
+  none: None
+  train: Start training
+  merge: Merge and check
+  deploy: Deploy and check
+  verify: Check it
+  check_other: Check a model or a URL
+  drop: Drop an Excel, CSV, JSON or text file, or click to choose
+  sample: Use the sample data
+  optimiser: Optimiser
+  adapter: Adapter
+  memory: Memory and speed
+  run: Checkpoints, sweeps and reporting
+  mixing: Teach it a name, or mix in more data
+  in_chinese: Another name in Chinese
+  add_file: Add a file to the mix
+  reading: Reading the data
+  export: Export and check
+  missing: 'Not installed: {names}.'
+  all_cards: All {count} cards
+  evaluate: Evaluate
+  upload: Upload a file
+  held_out: The rows held out in training
+  saved: Or data that is already here
+  combine: Combine adapters
+  add_adapter: Add an adapter
+  publishing: Publish to Hugging Face
+  publish: Publish
+  machines: Several cards and machines
+choice:
+  quick: Quick
+  standard: Standard
+  thorough: Thorough
+  'on': 'On'
+  'off': 'Off'
+  cosine: Cosine
+  linear: Linear
+  constant: Constant
+  builtin: Built-in (transformers)
+  llama.cpp: llama.cpp
+  vllm: vLLM
+  gguf: GGUF, for llama.cpp and Ollama
+  onnx: ONNX, a static graph
+  fp8: FP8, for vLLM
+  int4: 4-bit, for vLLM
+  f16: 'F16: exact, and the largest'
+  q8_0: 'Q8_0: half the size (the default)'
+  q4_k_m: 'Q4_K_M: the smallest'
+  all: All three, to compare
+  sft: Answers (SFT)
+  dpo: Better and worse pairs (DPO)
+  kto: Good and bad answers (KTO)
+  lora: LoRA
+  dora: DoRA
+  rslora: rsLoRA
+  full: Full fine-tuning
+  nf4: 4 bits (NF4)
+  none: 'No'
+  fsdp: Each layer split (FSDP)
+  layers: Layers spread over cards
+  exact_match: Exact match
+  final_number: Final number
+  valid_json: Valid JSON
+  rouge_l: ROUGE-L
+  chrf: chrF
+  judge: Judge (model-labelled)
+  perplexity: Perplexity
+  huggingface: Hugging Face
+  modelscope: ModelScope
+  offline: Offline
+model:
+  adapter: adapter
+  merged: merged
+  deployed: deployed
+  base: base
+catalog:
+  cpu: trains on a CPU
+  cpu_slow: CPU, slower
+  gpu_6: 8 GB GPU
+  gpu_10: 12 GB GPU
+  gpu_16: 16 GB GPU
+  gpu_24: 24 GB GPU
+data:
+  table: 'Rows: {rows:,}. Questions from "{prompt}", answers from "{answer}".'
+  chats: 'Conversations: {rows:,}.'
+  encoding: Read as {name}.
+  text: 'Passages of raw text: {rows:,}. Every token is learned, with no chat template.'
+  beginning: That is its beginning; training reads it all.
+  sheet: From the sheet "{name}".
+  files: From {count:,} files.
+  taken: 'Taken for training: {count:,}.'
+  identity: 'Rows that teach its name: {count:,}, in English and Chinese.'
+status:
+  queued: Queued
+  running: Running
+  serving: Serving
+  succeeded: Finished
+  failed: Failed
+  stopped: Stopped
+  interrupted: Interrupted
+  overridden: Serving, check failed
+phase:
+  starting: Starting
+  fetching: Fetching the model (MB)
+  preparing: Preparing the data
+  loading: Loading the model
+  training: Training
+  recording: Recording the reference
+  merging: Merging
+  reloading: Loading the model in a fresh process
+  checking: Checking it through the API
+  serving: Serving
+  stopping: Stopping
+  preflight: Trying the longest batch
+  comparing: Comparing the tensors
+  reading: Reading the data
+  converting: Converting
+  quantising: Quantising
+  ollama: Trying the Modelfile in Ollama
+  evaluating: Asking the questions
+  joining: Starting the processes
+  unpacking: Unpacking the quantised base
+  evaluating_base: Asking the base model
+  scoring: Measuring perplexity and forgetting
+  judging: Asking the judge
+  uploading: Uploading
+time:
+  seconds: '{seconds} s'
+  minutes: '{minutes} min {seconds} s'
+  hours: '{hours} h {minutes} min'
+job:
+  left: '{time} left'
+  stop: Stop
+  resume: Resume
+  make_room: Pause it, run, bring it back
+  log: Log
+  traceback: Traceback and details
+  settings: Command and settings
+  saved: Saved in
+  earlier: Other jobs
+  to_merge: Merge it
+  to_deploy: Deploy it
+  to_chat: Chat with it
+  recheck: Check again
+  help: More about this
+  save_report: Save the report
+  to_export: Export it
+  download: Download
+  node: On machine {rank}
+  to_eval: Evaluate it
+chart:
+  title: Loss
+  train: Training
+  held_out: Held-out
+  step: step {step}
+verdict:
+  pass: Passed
+  warn: Warning
+  fail: Failed
+  skipped: Not run
+headline:
+  pass: 'Passed: this is the model that you trained'
+  warn: It answers, with a warning
+  fail: Failed its check
+check:
+  files: Files
+  prompt: Prompt
+  smoke: Smoke chat
+  kept: Tuning kept
+  drift: Drift
+about:
+  files: Tensors, config, tokenizer, template and stop tokens are complete.
+  prompt: The engine builds the same prompt tokens as training did.
+  smoke: It answers, streaming and not, and stops by itself.
+  kept: 100% is the trained model, and 0% is the base.
+  drift: Its distance from the trained model, against what rounding explains.
+report:
+  kept: tuning kept
+  prompt: Question
+  base: Base model
+  tuned: Trained model
+  checked: This model
+  drift: Drift {drift:.2g} nats; {precision} allows {allowed:.2g}.
+  from_disk: The reference was recorded from the adapter on disk, not during training.
+  tensors: '{count:,} tensors were compared with base plus update.'
+  survived: 'its tuning survived:'
+endpoint:
+  url: Base URL
+  model: Model
+  engine: Engine
+  also: On this page's port
+  system: It was trained with a system prompt. Send the same one, as these examples do.
+  copy: Copy
+  copied: Copied
+  context: '{tokens:,} tokens of context'
+  command: 'The engine''s own command:'
+empty:
+  train:
+    title: Teach a model with your own examples
+    text: Drop a table of questions and answers, then press Start training. The loss curves and the replies before and
+      after will appear here.
+    question_1: Where is my parcel?
+    answer_1: 'Team: delivery'
+    question_2: I forgot my password.
+    answer_2: 'Team: account'
+  merge:
+    title: Make one stand-alone model
+    text: Merging folds an adapter into its base. The result is then started afresh and compared with the model that you
+      trained.
+  deploy:
+    title: Put a model behind a URL
+    text: Any OpenAI client can call it. It takes traffic only after it has passed its check.
+  jobs:
+    title: No jobs yet
+    text: Jobs from this page and from the command line are listed here. They run on when you close the browser.
+  export:
+    title: Run it somewhere else
+    text: Convert a model for llama.cpp, Ollama, ONNX Runtime or vLLM. The result is started there and checked, and you
+      see its size, its speed and how much of the tuning it kept.
+  eval:
+    title: Is it better?
+    text: Score a model beside its base, on the rows that training held out or on a file of your own.
+  runs:
+    title: No runs yet
+    text: Trainings and their models are listed here, to compare, clone and delete.
+devices:
+  memory: '{used:.1f} of {total:.0f} GB'
+  busy: '{percent:.0f}% busy'
+  free: No job holds it
+  active: '{count} active'
+  idle: No active jobs
+chat:
+  compare: Compare with
+  compare_help: A second model, to answer the same messages.
+  system: System prompt
+  system_help: Starts as the one that the model was trained with.
+  sampling: Sampling
+  default: The model's default
+  temperature: Temperature
+  top_p: Top p
+  max_tokens: Longest reply, in tokens
+  seed: Seed
+  message: Message
+  placeholder: Type a message and press Enter
+  empty: The model loads with your first message.
+  send: Send
+  retry: Retry
+  clear: Clear
+  cut: The reply was cut at the length limit.
+  attach: Image
+  attached: '{name} goes with your next message.'
+cli:
+  runs_on: 'The job runs on. To end it: tuneproof stop {job}'
+  listening: Tuneproof is at {url}
+  password: 'The password, until this restarts: {password} (set TUNEPROOF_PASSWORD to choose one)'
+  space: 'The Space is being built: {url}'
+  space_api: Its API will be at {url}
+  space_secret: 'Its secret {name}, which can''t be shown again: {value}'
+  returned: 'Queued again after the restart: {jobs}'
+rejects:
+  download: Download the rows that were left out (CSV)
+  file: file
+  line: line
+  reason: reason
+  row: row
+survey:
+  no_duplicates: No row is repeated.
+  duplicates: 'Repeated rows: {count:,}.'
+  no_conflicts: No question has conflicting answers.
+  conflicts: 'Questions with conflicting answers: {count:,}.'
+  no_overlap: None of the {rows:,} held-out rows is also in training.
+  overlap: 'Held-out rows that are in training too, but for case or punctuation: {count:,} of {rows:,}.'
+  lines: See lines {other_line} and {line} of {file}.
+  files: See line {other_line} of {other_file} and line {line} of {file}.
+  labels: '{count:,} labels, from {many:,} rows ("{most}") to {few:,} ("{least}").'
+preview:
+  title: What the model will learn
+  loading: Rendering the rows with the model's own template
+  trained: learned
+  context: only read
+  special: control token
+  cut: cut at {limit:,} tokens
+  skipped: … {count:,} tokens not shown …
+  row: '{why}: line {line} of {file}. {trained:,} of {tokens:,} tokens are learned.'
+  sequences: This row is learned as several sequences, each as the model will see it.
+  why:
+    first: First row
+    special: With a control token
+    tools: With a tool call
+    turns: Several turns
+    longest: Longest row
+  lengths: Row lengths, in tokens
+  advice: 'Median {median:,}, longest {longest:,}. Suggested limit: {suggested:,}; it is now {limit:,}.'
+  sample: Measured on a sample of {count:,} rows.
+figures:
+  model: Export
+  format: Format
+  size: Size
+  speed: Tokens a second
+  kept: Tuning kept
+  verdict: Verdict
+  checked: Checked as
+  line: '{size:,.0f} MB, {speed:,.0f} tokens a second'
+  exact_match: 'Exact match: {exact_match:.1%} of {rows:,} rows'
+  margin: 'Held-out preference margin: {margin:+.3f} (0 before training).'
+traffic:
+  requests: Requests
+  requests_figure: '{value:,} ({errors:,} failed)'
+  tokens: Tokens a second
+  tokens_figure: '{value:,.1f} at most'
+  first_token: Time to first token, in streams
+  first_token_figure: '{value:.2f} s on average'
+  since: 10 min ago
+  now: now
+keys:
+  title: API keys
+  name: Key name
+  make: Make a key
+  existing: Keys in use
+  revoke: Revoke it
+  open: There is no key, so any client on this machine may call the API.
+  needed: Every request must have one of these keys.
+  once: 'Copy it now: it can''t be shown again. Every request needs a key from now on.'
+pack:
+  gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
+    For Ollama, run "ollama create NAME --file model/Modelfile".
+  safetensors: Run ./serve.sh (it needs vLLM and an NVIDIA GPU), or "docker compose up". Then ask for the model {name}
+    at http://127.0.0.1:{port}/v1. The folder model/ also loads in transformers.
+  onnx: Run "pip install onnxruntime transformers jinja2", and then "python model/run_onnx.py Hello".
+  unservable: The adapter in model/ loads with PEFT. vLLM can't apply it, so for a server, merge it and take the merged
+    model.
+  system: 'It was trained with this system prompt. Send it with every request:'
+fit:
+  title: Will it fit?
+  fits: '{device}: about {needed:.1f} of {total:.1f} GB. It fits.'
+  too_large: '{device}: about {needed:.1f} GB, and it has {total:.1f}. It won''t fit.'
+  processes: '{count} processes'
+  tokens: '{count:,} tokens per pass'
+  checkpointing_on: activation checkpointing
+  checkpointing_off: no checkpointing
+  serving: Serving it takes about {needed:.1f} GB.
+  measured: 'Memory: {peak:.1f} GB at its peak; the estimate was {estimate:.1f} GB.'
+eval:
+  rows: '{rows:,} rows. In brackets, 95% confidence intervals.'
+  noise: within noise
+  higher: higher
+  lower: lower
+  better: better
+  worse: worse
+  changed: 'Rows that got better: {better:,}. Worse: {worse:,}.'
+  likeness: On {count} general prompts, its replies are {likeness:.0%} like the base's (chrF).
+  drop: Its loss on the base's own replies moved by {drop:+.2f} a token; 0 is nothing forgotten.
+  column:
+    line: Line
+    change: Change
+    prompt: Question
+    wanted: Expected
+    tuned: This model
+    base: Base
+  headline:
+    better: Better than the base
+    worse: Worse than the base
+    noise: 'No clear difference: it is within noise'
+    alone: Scored alone, as it has no base to compare with
+  confusions: 'Commonest confusions: expected'
+  replied: Replied
+  times: Times
+  forgetting: Forgetting.
+  examples:
+    better: Rows that got better
+    worse: Rows that got worse
+    lowest: The lowest scores
+    general: Replies to general prompts
+  download: Download every row (CSV)
+runs:
+  freed: Freed {size:,.0f} MB.
+  search: Search by name, model, data or status
+  runs: Runs. Tick several to compare them.
+  models: 'Models: {size}'
+  none: None.
+  pick: Compare {name}
+  legend: 'Thick: held-out. Thin: training.'
+  clone: Clone
+  origin: '{data}, on {model}'
+  checkpoint: Checkpoint at step {step:,}
+  files: 'Checkpoints and a copy of the data: {size}.'
+  clear: Delete these
+  delete: Delete
+  confirm: This frees {size} of {name}, and can't be undone.
+  delete_now: Delete for good
+login:
+  password: Password
+  submit: Log in
+  wrong: That is not the password.
+  where: It is TUNEPROOF_PASSWORD, or else it was printed when Tuneproof started.
+teach:
+  title: Teach it a better reply
+  better: What it should have said
+  save: Save the correction
+  left: The left reply is better
+  right: The right reply is better
+  saved: 'Saved to {name}. Rows: {rows:,}.'
+  train: Train on these
+settings:
+  token: Hugging Face token
+  token_help: For gated models and publishing. It is never shown again; blank keeps the saved one.
+  save: Save
+  forget: Forget the token
+  saved: Saved.
+doctor:
+  title: Is this machine ready?
+  about: Checks the driver, torch, the engines, the disk and the hub, and says how to fix each.
+  run: Check this machine
+  working: Checking
+  bundle: Download a support bundle.
+  bundle_about: It has versions, numbers and problem codes, and no log, name, path, secret or data.
+  driver: GPU and driver
+  torch: torch
+  vllm: vLLM
+  llama_cpp: llama.cpp
+  gptq: GPTQ and AWQ
+  disk: Free disk
+  hub: Model hub

@@ -1,0 +1,436 @@
+app:
+  tagline: 微调、合并、部署，每一步都经过验证
+  other_language: English
+  offline: Tuneproof 暂时没有响应。任务仍在运行，页面会自动重新连接。
+  ephemeral: 此主机的存储不是持久的：重启后模型和数据都会丢失。请下载或发布需要的内容，或在 /data 挂载存储卷。
+tab:
+  train: 训练
+  merge: 合并
+  chat: 对话
+  deploy: 部署
+  jobs: 任务
+  export: 导出
+  eval: 评估
+  runs: 记录
+  settings: 设置
+form:
+  more: 更多设置
+  auto: 自动
+  none: 无
+  train: 开始训练
+  merge: 合并并检查
+  deploy: 部署并检查
+  verify: 开始检查
+  check_other: 检查模型或地址
+  drop: 拖入 Excel、CSV、JSON 或文本文件，或点击选择
+  sample: 使用示例数据
+  optimiser: 优化器
+  adapter: 适配器
+  memory: 内存与速度
+  run: 检查点、扫描与记录
+  mixing: 教它自己的名字，或混入更多数据
+  in_chinese: 另设中文名称
+  add_file: 添加要混入的文件
+  reading: 读取数据
+  export: 导出并检查
+  missing: 未安装：{names}。
+  all_cards: 全部 {count} 张卡
+  evaluate: 开始评估
+  upload: 上传文件
+  held_out: 训练时留出的数据
+  saved: 或选择已有的数据
+  combine: 组合适配器
+  add_adapter: 添加适配器
+  publishing: 发布到 Hugging Face
+  publish: 发布
+  machines: 多卡与多机
+choice:
+  quick: 快速
+  standard: 标准
+  thorough: 充分
+  'on': 开
+  'off': 关
+  cosine: 余弦
+  linear: 线性
+  constant: 恒定
+  builtin: 内置（transformers）
+  llama.cpp: llama.cpp（GGUF 模型）
+  vllm: vLLM（NVIDIA 显卡）
+  gguf: GGUF，用于 llama.cpp 和 Ollama
+  onnx: ONNX 静态图
+  fp8: FP8，用于 vLLM
+  int4: 4 位，用于 vLLM
+  f16: F16：无损，体积最大
+  q8_0: Q8_0：体积减半（默认）
+  q4_k_m: Q4_K_M：体积最小
+  all: 三种都导出，便于比较
+  sft: 回答（SFT）
+  dpo: 成对偏好（DPO）
+  kto: 好坏标记（KTO）
+  lora: LoRA 适配器
+  dora: DoRA 适配器
+  rslora: rsLoRA 适配器
+  full: 全量微调
+  nf4: 4 位（NF4）
+  none: 不使用
+  fsdp: 每层切分（FSDP）
+  layers: 各层分到各卡
+  exact_match: 完全匹配
+  final_number: 最终数值
+  valid_json: 有效 JSON
+  rouge_l: ROUGE-L 得分
+  chrf: chrF 得分
+  judge: 评审（模型标注）
+  perplexity: 困惑度
+  huggingface: Hugging Face 模型库
+  modelscope: 魔搭社区
+  offline: 离线
+model:
+  adapter: 适配器
+  merged: 已合并
+  deployed: 已部署
+  base: 基座
+catalog:
+  cpu: 可用 CPU 训练
+  cpu_slow: CPU，较慢
+  gpu_6: 8 GB 显存
+  gpu_10: 12 GB 显存
+  gpu_16: 16 GB 显存
+  gpu_24: 24 GB 显存
+data:
+  table: 共 {rows:,} 行。问题取自“{prompt}”列，答案取自“{answer}”列。
+  chats: 共 {rows:,} 段对话。
+  encoding: 按 {name} 编码读取。
+  text: 纯文本段落：{rows:,}。不套用对话模板，每个词元都会被学习。
+  beginning: 以上只是开头部分，训练时会读取全部。
+  sheet: 来自工作表“{name}”。
+  files: 来自 {count:,} 个文件。
+  taken: 实际取用：{count:,}。
+  identity: 教它名字的行：{count:,}，中英文各半。
+status:
+  queued: 排队中
+  running: 运行中
+  serving: 服务中
+  succeeded: 已完成
+  failed: 失败
+  stopped: 已停止
+  interrupted: 已中断
+  overridden: 服务中，未通过检查
+phase:
+  starting: 正在启动
+  fetching: 正在获取模型（MB）
+  preparing: 正在准备数据
+  loading: 正在加载模型
+  training: 正在训练
+  recording: 正在记录参考结果
+  merging: 正在合并
+  reloading: 正在新进程中加载模型
+  checking: 正在通过 API 检查
+  serving: 服务中
+  stopping: 正在停止
+  preflight: 正在试运行最长的批次
+  comparing: 正在比对张量
+  reading: 正在读取数据
+  converting: 正在转换
+  quantising: 正在量化
+  ollama: 正在 Ollama 中试用 Modelfile
+  evaluating: 正在提问
+  joining: 正在启动各进程
+  unpacking: 正在还原量化基座
+  evaluating_base: 正在询问基座模型
+  scoring: 正在计算困惑度和遗忘程度
+  judging: 正在请评审模型打分
+  uploading: 正在上传
+time:
+  seconds: '{seconds} 秒'
+  minutes: '{minutes} 分 {seconds} 秒'
+  hours: '{hours} 小时 {minutes} 分'
+job:
+  left: 剩余 {time}
+  stop: 停止
+  resume: 继续
+  make_room: 暂停它，运行后再恢复
+  log: 日志
+  traceback: 错误详情
+  settings: 命令与设置
+  saved: 保存位置
+  earlier: 其他任务
+  to_merge: 去合并
+  to_deploy: 去部署
+  to_chat: 去对话
+  recheck: 重新检查
+  help: 了解更多
+  save_report: 保存报告
+  to_export: 去导出
+  download: 下载
+  node: 在 {rank} 号机器上
+  to_eval: 去评估
+chart:
+  title: 损失
+  train: 训练
+  held_out: 验证
+  step: 第 {step} 步
+verdict:
+  pass: 通过
+  warn: 警告
+  fail: 未通过
+  skipped: 未运行
+headline:
+  pass: 通过：这就是你训练的那个模型
+  warn: 可以回答，但有警告
+  fail: 未通过检查
+check:
+  files: 文件
+  prompt: 提示词
+  smoke: 冒烟对话
+  kept: 微调保留率
+  drift: 偏差
+about:
+  files: 张量、配置、分词器、模板和停止符是否完整。
+  prompt: 引擎为提示词生成的词元是否与训练时相同。
+  smoke: 流式和非流式都能回答，并能自行停止。
+  kept: 100% 表示训练后的模型，0% 表示基座。
+  drift: 与训练后模型的差距是否在舍入误差之内。
+report:
+  kept: 微调保留率
+  prompt: 问题
+  base: 基座模型
+  tuned: 训练后的模型
+  checked: 当前模型
+  drift: 偏差 {drift:.2g} nat；{precision} 允许 {allowed:.2g}。
+  from_disk: 参考结果是用磁盘上的适配器记录的，并非在训练时记录。
+  tensors: 已将 {count:,} 个张量与“基座加更新”逐一比对。
+  survived: 微调效果留存：
+endpoint:
+  url: 接口地址
+  model: 模型名称
+  engine: 引擎
+  also: 本页面端口上的地址
+  system: 该模型训练时使用了系统提示词。请像示例中那样发送相同的提示词。
+  copy: 复制
+  copied: 已复制
+  context: 上下文 {tokens:,} 个词元
+  command: 引擎的启动命令：
+empty:
+  train:
+    title: 用你自己的示例训练模型
+    text: 拖入一张包含问题和答案的表格，然后点击“开始训练”。损失曲线和训练前后的回答会显示在这里。
+    question_1: 我的包裹到哪儿了？
+    answer_1: 部门：物流
+    question_2: 我忘记密码了。
+    answer_2: 部门：账户
+  merge:
+    title: 生成一个独立的模型
+    text: 合并会把适配器写入基座模型。随后会重新启动合并结果，并与你训练的模型对比。
+  deploy:
+    title: 把模型发布为接口
+    text: 任何 OpenAI 客户端都可以调用。只有通过检查后，它才会接收请求。
+  jobs:
+    title: 还没有任务
+    text: 在本页面或命令行启动的任务都会列在这里。关闭浏览器后它们仍会继续运行。
+  export:
+    title: 在别处运行模型
+    text: 把模型转换给 llama.cpp、Ollama、ONNX Runtime 或 vLLM。结果会在对应的运行环境中启动并检查，并显示体积、速度和保留了多少微调效果。
+  eval:
+    title: 变好了吗？
+    text: 用训练时留出的数据或你自己的文件，把模型与基座放在一起评分。
+  runs:
+    title: 还没有训练记录
+    text: 训练及其模型会列在这里，可以对比、复制和删除。
+devices:
+  memory: '{used:.1f} / {total:.0f} GB'
+  busy: 负载 {percent:.0f}%
+  free: 没有任务占用
+  active: '{count} 个进行中'
+  idle: 没有进行中的任务
+chat:
+  compare: 对比模型
+  compare_help: 让第二个模型回答同样的消息。
+  system: 系统提示词
+  system_help: 初始值为该模型训练时使用的提示词。
+  sampling: 采样设置
+  default: 模型默认值
+  temperature: 温度
+  top_p: Top p 采样
+  max_tokens: 最长回答（词元数）
+  seed: 随机种子
+  message: 消息
+  placeholder: 输入消息后按回车
+  empty: 发送第一条消息时会加载模型。
+  send: 发送
+  retry: 重试
+  clear: 清空
+  cut: 回答已达到长度上限，被截断。
+  attach: 图片
+  attached: '{name} 将随下一条消息发送。'
+cli:
+  runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
+  listening: Tuneproof 已启动：{url}
+  password: 本次运行的密码：{password}（可用 TUNEPROOF_PASSWORD 自行设置）
+  space: Space 正在构建：{url}
+  space_api: 它的 API 地址将是 {url}
+  space_secret: 它的密钥 {name}（只显示这一次）：{value}
+  returned: 重启后已重新排队：{jobs}
+rejects:
+  download: 下载被跳过的行（CSV）
+  file: 文件
+  line: 行号
+  reason: 原因
+  row: 内容
+survey:
+  no_duplicates: 没有重复的行。
+  duplicates: 重复的行：{count:,}。
+  no_conflicts: 没有答案互相冲突的问题。
+  conflicts: 答案互相冲突的问题：{count:,}。
+  no_overlap: '{rows:,} 条验证数据都不在训练数据中。'
+  overlap: '{rows:,} 条验证数据中有 {count:,} 条也在训练数据中（不计大小写和标点）。'
+  lines: 见 {file} 第 {other_line} 行和第 {line} 行。
+  files: 见 {other_file} 第 {other_line} 行和 {file} 第 {line} 行。
+  labels: 共 {count:,} 种标签，最多 {many:,} 行（“{most}”），最少 {few:,} 行（“{least}”）。
+preview:
+  title: 模型将学到什么
+  loading: 正在用模型自己的模板渲染数据
+  trained: 会被学习
+  context: 仅作上下文
+  special: 控制符
+  cut: 在第 {limit:,} 个词元处截断
+  skipped: …… 省略 {count:,} 个词元 ……
+  row: '{why}：{file} 第 {line} 行。{tokens:,} 个词元中有 {trained:,} 个会被学习。'
+  sequences: 这一行会拆成多条序列学习，每条都与模型实际看到的一致。
+  why:
+    first: 第一行
+    special: 含控制符
+    tools: 含工具调用
+    turns: 多轮对话
+    longest: 最长的行
+  lengths: 每行长度（词元）
+  advice: 中位数 {median:,}，最长 {longest:,}。建议的长度上限为 {suggested:,}，当前为 {limit:,}。
+  sample: 基于 {count:,} 行的样本。
+figures:
+  model: 导出结果
+  format: 格式
+  size: 体积
+  speed: 每秒词元
+  kept: 微调保留
+  verdict: 结论
+  checked: 检查对象
+  line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
+  exact_match: 完全匹配：{rows:,} 行中的 {exact_match:.1%}
+  margin: 验证数据上的偏好差值：{margin:+.3f}（训练前为 0）。
+traffic:
+  requests: 请求数
+  requests_figure: '{value:,}（失败 {errors:,}）'
+  tokens: 每秒词元
+  tokens_figure: 峰值 {value:,.1f}
+  first_token: 流式首词元时间
+  first_token_figure: 平均 {value:.2f} 秒
+  since: 10 分钟前
+  now: 现在
+keys:
+  title: API 密钥
+  name: 密钥名称
+  make: 创建密钥
+  existing: 现有密钥
+  revoke: 吊销
+  open: 目前没有密钥，本机的任何客户端都可以调用 API。
+  needed: 每个请求都必须带上其中一个密钥。
+  once: 请立即复制，之后无法再次查看。从现在起每个请求都需要密钥。
+pack:
+  gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
+    create 名称 --file model/Modelfile”。
+  safetensors: 运行 ./serve.sh（需要 vLLM 和 NVIDIA 显卡）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。model/
+    文件夹也可以直接用 transformers 加载。
+  onnx: 先运行“pip install onnxruntime transformers jinja2”，再运行“python model/run_onnx.py 你好”。
+  unservable: model/ 中的适配器可以用 PEFT 加载。vLLM 无法加载它，如需部署，请合并后下载合并的模型。
+  system: 训练时使用了下面的系统提示词，每次请求都请带上：
+fit:
+  title: 放得下吗？
+  fits: '{device}：约需 {needed:.1f} GB，共 {total:.1f} GB，放得下。'
+  too_large: '{device}：约需 {needed:.1f} GB，只有 {total:.1f} GB，放不下。'
+  processes: '{count} 个进程'
+  tokens: 每次前向 {count:,} 个词元
+  checkpointing_on: 激活重计算
+  checkpointing_off: 不重计算激活
+  serving: 部署约需 {needed:.1f} GB。
+  measured: 内存峰值 {peak:.1f} GB，预估为 {estimate:.1f} GB。
+eval:
+  rows: 共 {rows:,} 行。括号内为 95% 置信区间。
+  noise: 差异在噪声范围内
+  higher: 更高
+  lower: 更低
+  better: 变好
+  worse: 变差
+  changed: 变好 {better:,} 行，变差 {worse:,} 行。
+  likeness: 在 {count} 个通用问题上，它的回答与基座的相似度为 {likeness:.0%}（chrF）。
+  drop: 它在基座回答上的损失每词元变化 {drop:+.2f}，0 表示没有遗忘。
+  column:
+    line: 行号
+    change: 变化
+    prompt: 问题
+    wanted: 标准答案
+    tuned: 此模型
+    base: 基座
+  headline:
+    better: 优于基座
+    worse: 不如基座
+    noise: 没有明显差异：在噪声范围内
+    alone: 没有可对比的基座，单独评分
+  confusions: 最常见的混淆：标准答案
+  replied: 实际回答
+  times: 次数
+  forgetting: 遗忘程度。
+  examples:
+    better: 变好的行
+    worse: 变差的行
+    lowest: 得分最低的行
+    general: 对通用问题的回答
+  download: 下载全部行（CSV）
+runs:
+  freed: 已释放 {size:,.0f} MB。
+  search: 按名称、模型、数据或状态搜索
+  runs: 训练记录。勾选多个即可对比。
+  models: 模型：{size}
+  none: 没有。
+  pick: 对比 {name}
+  legend: 粗线：验证数据。细线：训练数据。
+  clone: 复制设置
+  origin: '{data}，基于 {model}'
+  checkpoint: 第 {step:,} 步的检查点
+  files: 检查点和数据副本：{size}。
+  clear: 删除这些文件
+  delete: 删除
+  confirm: 这将释放 {name} 的 {size}，且无法撤销。
+  delete_now: 永久删除
+login:
+  password: 密码
+  submit: 登录
+  wrong: 密码不正确。
+  where: 密码是 TUNEPROOF_PASSWORD 的值；若未设置，见 Tuneproof 启动时的输出。
+teach:
+  title: 教它更好的回答
+  better: 它本该这样回答
+  save: 保存纠正
+  left: 左边的回答更好
+  right: 右边的回答更好
+  saved: 已保存到 {name}，共 {rows:,} 行。
+  train: 用这些数据训练
+settings:
+  token: Hugging Face 令牌
+  token_help: 用于受限模型和发布。保存后不再显示；留空则保持不变。
+  save: 保存
+  forget: 清除令牌
+  saved: 已保存。
+doctor:
+  title: 这台机器准备好了吗？
+  about: 检查驱动、torch、推理引擎、磁盘和模型库，并给出修复办法。
+  run: 检查本机
+  working: 正在检查
+  bundle: 下载诊断包。
+  bundle_about: 其中只有版本、数值和问题代码，不含日志、名称、路径、密钥或数据。
+  driver: GPU 与驱动
+  torch: torch 版本
+  vllm: vLLM 引擎
+  llama_cpp: llama.cpp 引擎
+  gptq: GPTQ 与 AWQ
+  disk: 剩余磁盘
+  hub: 模型库

@@ -1,0 +1,49 @@
+"""What the specs of all jobs have in common.
+
+A spec is the typed description of one job. The page's controls, the command's flags, the YAML file and the reference
+page are all derived from its fields. `None` means that Tuneproof chooses the value.
+"""
+
+import shlex
+from typing import Any, Literal
+
+from webui.core.fields import Options, option
+
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+
+def trust_option() -> Any:
+    return option(
+        False,
+        "Run the model's own code",
+        "Some models ship Python code. Allow it only if you trust their author.",
+        holds="code",
+    )
+
+
+class JobSpec(Options):
+    """A subclass narrows `kind` to its own name, which is also the name of its command."""
+
+    kind: str
+
+    @property
+    def job_name(self) -> str:
+        """What the job is called in lists."""
+        return self.kind
+
+
+class UserJob(JobSpec):
+    """A job that a user can submit."""
+
+    def command(self) -> str:
+        """Returns the command line that submits this spec."""
+        return shlex.join(["tuneproof", self.kind, *self.arguments()])
+
+
+class ModelJob(UserJob):
+    """A job that loads a model."""
+
+    devices: str | None = option(
+        None, "Device", "cuda:0, mps, cpu, or several such as cuda:0,cuda:1. By default the freest.", holds="text"
+    )
+    trust_remote_code: bool = trust_option()

@@ -1,0 +1,1 @@
+"""Keep a model loaded for the Chat tab and the chat command."""

@@ -1,0 +1,27 @@
+"""The chat job, as the queue sees it."""
+
+from webui.core.workspace import Workspace
+from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.deploy.result import ServerResult
+from webui.kinds.kind import Admission, Kind
+from webui.kinds.need import Need
+from webui.kinds.sizing import engine_need
+from webui.models.locate import settled
+
+
+def _admit(spec: ChatSpec, admission: Admission) -> list[ChatSpec]:
+    return [spec.changed(model=settled(spec.model, admission.workspace))]
+
+
+def _need(spec: ChatSpec, workspace: Workspace) -> Need:
+    return engine_need(spec, spec.model, workspace, role="chat")
+
+
+KIND = Kind(
+    spec=ChatSpec,
+    worker="webui.kinds.chat.worker:load_for_chat",
+    result=ServerResult,
+    admit=_admit,
+    need=_need,
+    is_on_demand=True,
+)

@@ -1,0 +1,1 @@
+"""Serve a model behind the gateway, once it has passed its check."""

@@ -1,0 +1,30 @@
+"""The deployment, as the queue sees it."""
+
+from webui.core.workspace import Workspace
+from webui.kinds.deploy.admission import admit
+from webui.kinds.deploy.result import DeployResult
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.gateway.spec import GatewaySpec
+from webui.kinds.kind import Kind
+from webui.kinds.need import Need
+from webui.kinds.sizing import engine_need
+from webui.serve.registry import engines, installed_gpu_engine
+
+
+def _need(spec: DeploySpec, workspace: Workspace) -> Need:
+    engine = engines()[spec.engine] if spec.engine else installed_gpu_engine()
+    return engine_need(spec, spec.model, workspace, role="deployment", engine=engine, context=spec.max_length)
+
+
+def _gateway(spec: DeploySpec) -> GatewaySpec | None:
+    return GatewaySpec(port=spec.port) if spec.port else None
+
+
+KIND = Kind(
+    spec=DeploySpec,
+    worker="webui.kinds.deploy.worker:deploy",
+    result=DeployResult,
+    admit=admit,
+    need=_need,
+    companion=_gateway,
+)

@@ -1,0 +1,47 @@
+"""The options of a deployment."""
+
+from typing import TYPE_CHECKING, Literal
+
+from webui.core.fields import Lines, Name, option
+from webui.core.spec import ModelJob
+from webui.serve.registry import engines
+
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    EngineName = Literal[tuple(engines())]
+
+
+class DeploySpec(ModelJob):
+    """Serve a model or an adapter behind an OpenAI-compatible URL, once it has passed its check."""
+
+    positional = "model"
+    kind: Literal["deploy"] = "deploy"
+    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.", holds="model")
+    name: Name | None = option(None, "API name", "The name that clients ask for. By default the model's.", holds="text")
+    engine: EngineName | None = option(
+        None, "Engine", "By default vLLM on an NVIDIA GPU, llama.cpp for GGUF, and else the built-in one."
+    )
+    adapters: Lines = option(
+        [], "More adapters", "Other adapters on the same base. Each answers to its own name.", holds="model"
+    )
+    max_length: int | None = option(None, "Context", "The most tokens in a request. By default what fits.", ge=16)
+    max_requests: int | None = option(
+        None, "Requests at once", "Any more get a 429. By default 64, and 512 on vLLM.", ge=1
+    )
+    image_hosts: Lines = option(
+        [], "Image hosts", "Hosts whose image URLs are fetched. By default only data URLs work.", holds="host"
+    )
+    engine_flags: str | None = option(
+        None, "Engine flags", "More flags for vLLM or llama-server. They win over ours.", holds="code", blank="none"
+    )
+    port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
+    force: bool = option(False, "Serve even if the check fails", "The failed verdict stays on show.")
+
+    @property
+    def job_name(self) -> str:
+        return self.name or ""
+
+    def on_engine(self, engine: str | None) -> "DeploySpec":
+        """Returns this deployment for another engine, without the flags that were meant for the present one."""
+        return self.changed(engine=engine, engine_flags=None)

@@ -1,0 +1,24 @@
+"""The export, as the queue sees it."""
+
+from webui.core.workspace import Workspace
+from webui.kinds.export.admission import admit
+from webui.kinds.export.result import ExportResult
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.kind import Kind
+from webui.kinds.need import Need
+from webui.kinds.sizing import engine_need
+from webui.serve.registry import installed_gpu_engine
+
+
+def _need(spec: ExportSpec, workspace: Workspace) -> Need:
+    return engine_need(spec, spec.model, workspace, engine=installed_gpu_engine())
+
+
+KIND = Kind(
+    spec=ExportSpec,
+    worker="webui.kinds.export.worker:export",
+    result=ExportResult,
+    admit=admit,
+    need=_need,
+    makes_model=True,
+)

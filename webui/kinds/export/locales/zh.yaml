@@ -1,0 +1,17 @@
+ui:
+  kind:
+    export: 导出
+fields:
+  export:
+    model:
+      title: 模型
+      help: 合并后的模型、适配器、文件夹或模型库 ID。
+    format:
+      title: 格式
+      help: gguf 用于 llama.cpp 和 Ollama，onnx 用于 ONNX Runtime，fp8 和 int4 用于 vLLM。
+    quant:
+      title: GGUF 量化
+      help: 默认 q8_0。选择 all 会导出三种，便于比较。
+    data:
+      title: 校准数据
+      help: 用于 fp8 和 int4。默认使用训练数据。

@@ -1,0 +1,28 @@
+"""The options of an export."""
+
+from typing import Literal
+
+from webui.core.fields import Name, option
+from webui.core.spec import ModelJob
+
+Quant = Literal["f16", "q8_0", "q4_k_m", "all"]
+
+
+class ExportSpec(ModelJob):
+    """Convert a model for another runtime, then check the result in that runtime."""
+
+    positional = "model"
+    kind: Literal["export"] = "export"
+    model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.", holds="model")
+    format: Literal["gguf", "onnx", "fp8", "int4"] = option(
+        ..., "Format", "gguf is for llama.cpp and Ollama, onnx for ONNX Runtime, and fp8 and int4 for vLLM."
+    )
+    name: Name = option(..., "Name", "What to call the result.", holds="text")
+    quant: Quant | None = option(
+        None, "GGUF quantisation", "By default q8_0. With all, each of the three is made, to compare."
+    )
+    data: str | None = option(None, "Calibration data", "For fp8 and int4. By default the rows it was trained on.")
+
+    @property
+    def job_name(self) -> str:
+        return self.name

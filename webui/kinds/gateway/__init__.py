@@ -1,0 +1,1 @@
+"""Run the gateway for as long as a deployment needs it."""

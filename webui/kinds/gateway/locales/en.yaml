@@ -1,0 +1,3 @@
+ui:
+  kind:
+    gateway: Gateway

@@ -1,0 +1,30 @@
+"""Listen on the gateway's port, on loopback only."""
+
+import asyncio
+import socket
+
+import uvicorn
+
+from webui.core.events import Run
+from webui.core.problems import error
+from webui.kinds.gateway.kind import GatewayResult
+from webui.kinds.gateway.spec import GatewaySpec
+from webui.serve.gateway import Gateway
+
+
+def serve(spec: GatewaySpec, run: Run) -> None:
+    try:
+        listener = socket.create_server(("127.0.0.1", spec.port))
+    except OSError as cause:
+        raise error("port_in_use.bind", port=spec.port, cause=cause.strerror) from cause
+    gateway = Gateway(run.workspace)
+    server = uvicorn.Server(uvicorn.Config(gateway.app(), log_level="warning", timeout_graceful_shutdown=2))
+
+    async def serve_and_save_traffic() -> None:
+        saving = asyncio.create_task(gateway.keep_saving())
+        await server.serve([listener])
+        saving.cancel()
+
+    run.events.result(GatewayResult(url=f"http://127.0.0.1:{spec.port}/v1"))
+    run.events.phase("serving")
+    asyncio.run(serve_and_save_traffic())

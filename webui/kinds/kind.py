@@ -1,0 +1,55 @@
+"""What a kind of job provides. The queue, the commands and the page know a kind only through this record."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from webui.core.events import Result
+from webui.core.spec import JobSpec
+from webui.core.workspace import Workspace
+from webui.kinds.need import Need
+
+SpecT = TypeVar("SpecT", bound=JobSpec)
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What a kind may look at when it decides whether to accept a job."""
+
+    workspace: Workspace
+    active: Sequence[JobSpec]  # the specs of the queued and running jobs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[SpecT]):
+    """Beside the module that defines a kind, two things are optional: `panel.html`, which the page shows inside the
+    job's card, and `locales/en.yaml` and `locales/zh.yaml`, which hold its title and its other words.
+    """
+
+    spec: type[SpecT]
+    # "module:function", called with the spec and a `Run`. Only the worker's process imports it, so it may use torch.
+    worker: str
+    result: type[Result] = Result
+
+    # Raises a ProblemError for input that can't work. Returns the jobs to queue, in order, with absolute paths.
+    admit: Callable[[SpecT, Admission], Sequence[JobSpec]] = lambda spec, admission: [spec]
+    # The device memory that the queue reserves for the job. None lets it start at once, without a device.
+    need: Callable[[SpecT, Workspace], Need | None] = lambda spec, workspace: None
+    # Another job that the queue keeps running beside this one.
+    companion: Callable[[SpecT], JobSpec | None] = lambda spec: None
+
+    makes_model: bool = False  # it writes a model into the workspace, under the job's name
+    is_on_demand: bool = False  # equal requests share one job, which is not brought back after a reboot
+    is_companion: bool = False  # it ends when no job has it as a companion, and stopping it stops those that do
+    runs_independently: bool = False  # in a series of jobs of this kind, one that fails does not cancel the next
+
+    @property
+    def name(self) -> str:
+        return self.spec.model_fields["kind"].default
+
+    @property
+    def folder(self) -> Path:
+        """The kind's own folder, which is that of its worker."""
+        package = self.worker.partition(":")[0].split(".")[-2]
+        return Path(__file__).parent / package

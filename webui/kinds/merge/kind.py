@@ -1,0 +1,35 @@
+"""The merge, as the queue sees it."""
+
+from pathlib import Path
+
+from webui.core.workspace import Workspace
+from webui.kinds.inputs import checked_adapter, checked_base, require_distinct
+from webui.kinds.kind import Admission, Kind
+from webui.kinds.merge.result import MergeResult
+from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.need import Need
+from webui.kinds.sizing import engine_need
+
+
+def _admit(spec: MergeSpec, admission: Admission) -> list[MergeSpec]:
+    workspace = admission.workspace
+    parts = [(checked_adapter(adapter, workspace), weight) for adapter, weight in spec.parts]
+    require_distinct([Path(adapter).name for adapter, _ in parts])
+    first_adapter, _ = parts[0]
+    others = [f"{adapter}#{weight:f}".rstrip("0").rstrip(".") for adapter, weight in parts[1:]]
+    return [spec.changed(adapter=first_adapter, combine=others, base=checked_base(spec.base, workspace))]
+
+
+def _need(spec: MergeSpec, workspace: Workspace) -> Need:
+    """The merge itself needs no device. The check of its result does."""
+    return engine_need(spec, spec.base or spec.adapter, workspace)
+
+
+KIND = Kind(
+    spec=MergeSpec,
+    worker="webui.kinds.merge.worker:merge",
+    result=MergeResult,
+    admit=_admit,
+    need=_need,
+    makes_model=True,
+)

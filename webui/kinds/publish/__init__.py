@@ -1,0 +1,1 @@
+"""Upload a result to the Hugging Face Hub."""

@@ -1,0 +1,3 @@
+ui:
+  kind:
+    publish: Publish

@@ -1,0 +1,23 @@
+"""The options of an upload."""
+
+from typing import Literal
+
+from webui.core.fields import option
+from webui.core.spec import UserJob
+
+
+class PublishSpec(UserJob):
+    """Upload a result to the Hugging Face Hub, with a model card of its recipe, scores and verdict."""
+
+    positional = "model"
+    kind: Literal["publish"] = "publish"
+    model: str = option(..., "Model", "An adapter, a merged model or an export.", holds="model")
+    repo: str = option(..., "Repository", "owner/name on the hub.", holds="text")
+    public: bool = option(False, "Public", "By default only you can see it.")
+    with_reference: bool = option(
+        False, "With the reference", "Lets others check it. The reference and the system prompt quote your data."
+    )
+
+    @property
+    def job_name(self) -> str:
+        return self.repo

@@ -1,0 +1,40 @@
+"""The list of the kinds of job. A new kind is a folder with a `kind.py`, and one line here."""
+
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from webui.core.spec import JobSpec
+from webui.core.workspace import read_json
+from webui.kinds.kind import Kind
+
+SPEC_FILE = "spec.json"
+_FOLDERS = (
+    "train",
+    "merge",
+    "export",
+    "deploy",
+    "verify",
+    "evaluate",
+    "publish",
+    "chat",
+    "gateway",
+)
+
+
+def _load_kinds() -> dict[str, Kind[Any]]:
+    kinds = [pkgutil.resolve_name(f"webui.kinds.{folder}.kind:KIND") for folder in _FOLDERS]
+    return {kind.name: kind for kind in kinds}
+
+
+KINDS = _load_kinds()
+
+
+def spec_from_data(data: Mapping[str, Any]) -> JobSpec:
+    """Returns the spec that was stored as this data, as in a job's folder or in a problem's `action`."""
+    return KINDS[data["kind"]].spec.model_validate(data)
+
+
+def read_spec(job_folder: Path) -> JobSpec:
+    return spec_from_data(read_json(job_folder / SPEC_FILE))

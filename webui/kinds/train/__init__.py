@@ -1,0 +1,1 @@
+"""Fine-tune a model, and record the reference that later steps are checked against."""

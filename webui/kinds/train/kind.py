@@ -1,0 +1,17 @@
+"""The training, as the queue sees it."""
+
+from webui.kinds.kind import Kind
+from webui.kinds.train.admission import admit
+from webui.kinds.train.need import need
+from webui.kinds.train.result import TrainResult
+from webui.kinds.train.spec import TrainSpec
+
+KIND = Kind(
+    spec=TrainSpec,
+    worker="webui.kinds.train.worker:train",
+    result=TrainResult,
+    admit=admit,
+    need=need,
+    makes_model=True,
+    runs_independently=True,  # a sweep goes on after a learning rate that diverged
+)

@@ -1,0 +1,110 @@
+ui:
+  kind:
+    train: 训练
+fields:
+  train:
+    model:
+      title: 基座模型
+      help: 模型库名称、文件夹、工作区中的模型，或要继续训练的适配器。
+    preset:
+      title: 训练强度
+      help: 决定轮数和秩，除非你另行设置。
+    deploy:
+      title: 完成后合并并部署
+      help: 上一步通过检查后，才会开始下一步。
+    epochs:
+      title: 轮数
+      help: 遍历数据的次数。
+    max_steps:
+      title: 步数
+      help: 恰好训练这么多步，不论轮数。
+    batch_size:
+      title: 批大小
+      help: 每个优化步使用的行数。
+    gradient_accumulation:
+      title: 梯度累积
+      help: 把每个批次分成这么多份。默认按内存自动决定。
+    learning_rate:
+      title: 学习率
+      help: 默认根据模型宽度确定。
+    schedule:
+      title: 学习率调度
+      help: 预热之后学习率如何下降。
+    warmup_fraction:
+      title: 预热比例
+      help: 学习率上升阶段占总步数的比例。
+    weight_decay:
+      title: 权重衰减
+      help: AdamW 把权重拉向零的力度。
+    max_grad_norm:
+      title: 梯度裁剪
+      help: 梯度范数的上限；0 表示关闭。
+    lora_rank:
+      title: LoRA 秩
+      help: 适配器的容量。
+    lora_alpha:
+      title: LoRA 缩放系数
+      help: 即 alpha，默认为秩的两倍。
+    lora_dropout:
+      title: LoRA 丢弃率
+      help: 作用于适配器输入的 dropout。
+    lora_targets:
+      title: LoRA 目标层
+      help: 用逗号分隔的层名，例如 q_proj,v_proj 或 experts。默认为所有线性层和专家。
+    precision:
+      title: 精度
+      help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。
+    activation_checkpointing:
+      title: 激活重计算
+      help: 更省内存，但每步更慢。默认仅在内存不足时开启。
+    eval_steps:
+      title: 验证间隔
+      help: 每隔多少步计算一次验证损失。
+    save_steps:
+      title: 保存间隔
+      help: 每隔多少步保存一个可恢复的检查点。
+    pass_tokens:
+      title: 单次词元数
+      help: 一次通过模型的词元上限。
+    padded_batches:
+      title: 使用填充批次
+      help: 完整计算每一行，而不是把相同的开头只算一次。
+    beta:
+      title: 偏好强度
+      help: 用于 DPO 和 KTO。越大越贴近起点。
+    method:
+      title: 训练方法
+      help: LoRA 适配器、它的两种变体，或对语言模型做全量微调。
+    quantize:
+      title: 4 位加载
+      help: 即 QLoRA。默认仅在显存放不下时使用。
+    processes:
+      title: 进程数
+      help: 每台机器上的进程数。默认每个设备一个。
+    sharding:
+      title: 分片
+      help: fsdp 把每层切开；layers 把各层分给各卡。默认仅在显存不足时使用。
+    nodes:
+      title: 机器数
+      help: 每台机器运行同一条命令，只有序号不同。
+    node_rank:
+      title: 本机序号
+      help: 从 0 开始。结果保存在 0 号机器上。
+    rendezvous:
+      title: 会合地址
+      help: 0 号机器的 主机:端口，须每台机器都能访问。
+    keep_checkpoints:
+      title: 保留检查点数
+      help: 保留最近的几个，每个都可合并或对话。
+    keep_best:
+      title: 保留最佳
+      help: 以验证损失最低的检查点作为结果。
+    patience:
+      title: 提前停止
+      help: 验证损失连续这么多次评估未下降就停止，并保留最佳。
+    sweep:
+      title: 参数扫描
+      help: 例如 learning_rate=1e-4,3e-4 或 lora_rank=8,32，每种组合训练一次。
+    report_to:
+      title: 同时记录到
+      help: TensorBoard 文件写入任务文件夹；Weights & Biases 使用其自己的登录。

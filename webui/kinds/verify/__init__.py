@@ -1,0 +1,1 @@
+"""Check a model folder or a URL on request."""

@@ -1,0 +1,44 @@
+"""Check a model folder, or an OpenAI-compatible URL, against a reference."""
+
+import os
+
+from webui.core.events import Run
+from webui.core.problems import ProblemError
+from webui.core.verdicts import Report
+from webui.kinds.verify.result import VerifyResult
+from webui.kinds.verify.spec import VerifySpec
+from webui.models.locate import fetch
+from webui.serve.client import Client
+from webui.verify.artefact import alone, check_folder, checked_engine, reference_for
+from webui.verify.checks import check_foreign
+from webui.verify.reference import Reference
+
+
+def verify(spec: VerifySpec, run: Run) -> None:
+    adapter = fetch(spec.adapter, run, spec.trust_remote_code, spec.base) if spec.adapter else None
+    if spec.is_url:
+        reference = reference_for(adapter, run, spec.data) if adapter else None
+        _check_url(spec, run, reference)
+        return
+    source = fetch(spec.target, run, spec.trust_remote_code, spec.base)
+    run.events.output(source.folder)
+    if not (adapter or spec.base or spec.data):
+        check_folder(source, run)
+        return
+    # A question about another adapter or base is no verdict on the folder, so its card stays as it is.
+    reference = reference_for(adapter or source, run, spec.data)
+    with checked_engine(alone(source), run, reference, adapter) as (_, report):
+        run.events.report(report)
+
+
+def _check_url(spec: VerifySpec, run: Run, reference: Reference | None) -> None:
+    report = Report()
+    with Client(url=spec.target, model=spec.served_name, key=os.environ.get("TUNEPROOF_VERIFY_KEY")) as client:
+        try:
+            client.with_some_model()
+        except ProblemError as failure:
+            report.note("smoke", failure.problem)
+        else:
+            check_foreign(client, reference, report, run.events)
+        run.events.result(VerifyResult(model=client.model))
+    run.events.report(report)

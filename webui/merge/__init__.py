@@ -1,1 +1,0 @@
-"""Adapter plus base to one folder: plan, validate, then write."""

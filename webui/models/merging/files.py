@@ -1,0 +1,37 @@
+"""The files beside a whole model's weights."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from webui.core.workspace import read_json, write_json
+from webui.models.folder import CARD, CONFIG, GENERATION_CONFIG, REFERENCE, TOKENIZER_FILES, copy_tokenizer
+from webui.models.locate import Source
+from webui.models.tensors import INDEX
+
+# What travels from the base: settings, processors, custom code and the licence. Never weights, or its own README.
+_COPIED = (".json", ".jinja", ".py", ".txt", ".model", ".tiktoken")
+_NOT_COPIED = {CARD, REFERENCE, INDEX, "pytorch_model.bin.index.json", "trainer_state.json", *TOKENIZER_FILES}
+_NOT_COPIED |= {"quantize_config.json", "quant_config.json"}
+
+
+def copy_settings(source: Source, folder: Path, dtype: str, changes: dict[str, Any]) -> None:
+    """For plain weights of this type. Files are copied, as saving through transformers would rewrite them."""
+    for file in source.weights.iterdir():
+        wanted = file.suffix in _COPIED or file.name.startswith("LICENSE")
+        if wanted and file.is_file() and file.name not in _NOT_COPIED:
+            shutil.copyfile(file, folder / file.name)
+    copy_tokenizer(source.tokenizer, folder)
+    if source.generation_config.exists():
+        shutil.copyfile(source.generation_config, folder / GENERATION_CONFIG)
+    config = read_json(folder / CONFIG)
+    parts = [config, *(value for key, value in config.items() if key.endswith("_config") and isinstance(value, dict))]
+    for part in parts:  # engines load in the type that the config names, so it must name the new one
+        part.update({key: dtype for key in ("dtype", "torch_dtype") if key in part})
+        part.pop("quantization_config", None)
+    if "torch_dtype" not in config:
+        config["dtype"] = dtype
+    (config.get("text_config") or config).update(changes)
+    config.update({key: value for key, value in changes.items() if key in config or key == "tie_word_embeddings"})
+    if config != read_json(folder / CONFIG):
+        write_json(folder / CONFIG, config)

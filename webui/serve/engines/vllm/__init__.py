@@ -1,0 +1,77 @@
+"""vLLM: the fastest engine on an NVIDIA GPU."""
+
+from webui.core.problems import Problem, problem
+from webui.models.folder import has_template
+from webui.models.locate import Source
+from webui.models.sizes import sizes_of
+from webui.serve.engine import Container
+from webui.serve.engines.vllm import flags
+from webui.serve.engines.vllm.upstream import Vllm
+from webui.serve.external.program import ProgramEngine
+from webui.serve.external.upstream import SOCKET
+from webui.serve.launch import Launch
+from webui.system import programs
+from webui.system.devices import Device, held_cards, reserved_bytes
+
+_CACHED_TOKENS = 65_536  # all requests share them
+_CACHE_VALUE_BYTES = 2
+_COMPILED_GRAPHS_BYTES = 2 * 2**30
+_ANY_CARD = Device("cuda:0", "", 0)  # its size is unknown, so vLLM keeps its own share of the memory
+_ONE_GPU = {"driver": "nvidia", "count": 1, "capabilities": ["gpu"]}
+
+
+class VllmEngine(ProgramEngine):
+    name = "vllm"
+    title = "vLLM"
+    order = 1
+    program = "vllm"
+    max_requests = 512
+    is_fastest_on_gpu = True
+    upstream = Vllm
+    container = Container(
+        image="vllm/vllm-openai:v0.35.0",
+        entrypoint_words=2,
+        compose_settings={
+            "ipc": "host",
+            "environment": ["VLLM_NO_USAGE_STATS=1"],
+            "deploy": {"resources": {"reservations": {"devices": [_ONE_GPU]}}},
+        },
+    )
+
+    def model_obstacle(self, launch: Launch) -> Problem | None:
+        if obstacle := flags.base_obstacle(launch.settings):
+            return obstacle
+        if not has_template(launch.settings.tokenizer):
+            return problem("engine_unsupported.no_template")
+        return None
+
+    def adapter_obstacle(self, source: Source) -> Problem | None:
+        return flags.adapter_obstacle(source)
+
+    def keeps_packed(self, source: Source) -> bool:
+        return self.adapter_obstacle(source) is None  # otherwise the weights are unpacked, to be merged
+
+    def cache_bytes(self, source: Source, context: int | None) -> int:
+        tokens = max(_CACHED_TOKENS, context or 0)
+        return _COMPILED_GRAPHS_BYTES + tokens * _CACHE_VALUE_BYTES * sizes_of(source.weights).cache_values
+
+    def command(self, launch: Launch) -> list[str]:
+        arguments = flags.arguments(launch, held_cards(), reserved_bytes(), {"--uds": [SOCKET]})
+        return [programs.require(self.program), *arguments]
+
+    def environment(self, launch: Launch) -> dict[str, str]:
+        return flags.environment(launch)
+
+    def public_command(self, launch: Launch, host: str, port: int) -> list[str]:
+        source = launch.source
+        own_flags = {"--host": [host], "--port": [str(port)]}
+        has_hub_base = source.adapter and source.revision
+        if has_hub_base:
+            own_flags["--revision"] = [str(source.revision)]
+        subcommand, model, *options = flags.arguments(launch, [_ANY_CARD], None, own_flags)
+        if source.adapter:
+            options[options.index("--lora-modules") + 1] = f"{launch.name}={source.adapter}"
+        return [self.program, subcommand, source.base if has_hub_base else model, *options]
+
+
+ENGINE = VllmEngine()

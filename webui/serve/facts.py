@@ -1,0 +1,16 @@
+"""What a running engine says about itself and its model."""
+
+from pydantic import BaseModel
+
+
+class EngineFacts(BaseModel):
+    context: int  # the most tokens in a request
+    precisions: list[str]  # those that the values pass through, on disk and in the engine
+    takes_tools: bool
+    thinks: bool = False  # a reply may begin with reasoning
+    takes_images: bool = False
+    scores_images: bool = False  # it can give log-probabilities for a prompt with images
+    stop_ids: list[int] | None = None  # None if the engine does not tell
+    spare_tokens: int = 0  # tokens of the tokenizer that the model has no embedding for
+    not_batching: str | None = None  # why it answers one request at a time
+    idle_seconds: float = 0

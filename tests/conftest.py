@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 from hypothesis import settings
 
 from tests import support, tiny
@@ -62,3 +63,11 @@ def real_model():
     except ProblemError as failure:
         support.unavailable(str(failure))
     return SMALLEST
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)

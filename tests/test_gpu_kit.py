@@ -16,9 +16,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from benchmarks.kit import shapes, wheels
 from benchmarks.kit.bench import Bench, Settings
 from benchmarks.kit.parts import TITLES, memory, merges, speed, tests, tree
+from tests.cli.test_selftest import job_with
 from tests.gpu.kernels import gradient_errors
 from tests.support import those
-from tests.test_selftest import job_with
 from webui.core.problems import problem
 from webui.core.verdicts import Report
 

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 from tests import tiny
 from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES
-from tests.merge.test_merge import IDS, merged
+from tests.kinds.merge.test_merge import IDS, merged
 from tests.support import codes, in_this_process, run, tiny_training, weights
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train.lora import add_adapter

@@ -17,7 +17,7 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD
 
-GPTQ = Path(__file__).parents[1] / ".engines/gptq"
+GPTQ = Path(__file__).parents[2] / ".engines/gptq"
 KINDS = ["nf4", "gptq", pytest.param("awq", marks=pytest.mark.slow)]
 QUESTION = [{"role": "user", "content": "Where is my parcel?"}]
 

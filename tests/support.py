@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import webui
 from webui.core.events import Events, Run, read_state
 from webui.core.i18n import Words
 from webui.core.workspace import Workspace
@@ -136,6 +137,17 @@ def tuneproof(manager, *arguments, env=None, **options):
     environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root), "TUNEPROOF_LANG": "en"} | (env or {})
     command = [sys.executable, "-P", "-m", "webui", *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+
+
+def extended_package(tmp_path, files):
+    """Copies the package, adds these files to the copy, and returns the environment in which a command runs on it."""
+    root = tmp_path / "extended"
+    shutil.copytree(Path(webui.__file__).parent, root / "webui")
+    for name, text in files.items():
+        file = root / "webui" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, "utf-8")
+    return {"PYTHONPATH": str(root)}
 
 
 @contextmanager

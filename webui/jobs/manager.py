@@ -8,6 +8,7 @@ import fcntl
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import IO
 
@@ -16,41 +17,35 @@ from webui.core.problems import Problem, ProblemError, error, problem
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace, write_text
 from webui.jobs import admit
-from webui.jobs.store import Job, Rows, Status, Store
+from webui.jobs.job import Job, Status
+from webui.jobs.store import NO_LIMIT, Rows, Store
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.models.folder import read_card
 from webui.system.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
+
+_LOCK_FILE = "lock"
 
 
 class Manager:
     def __init__(self, workspace: Workspace | None = None) -> None:
         self.workspace = workspace or Workspace()
         self.store = Store(self.workspace)
-        self.is_watching = False  # set by what runs on, so that it can't be the first thing after a reboot
+        # Set in a process that runs for long. A job that it finds dead was killed, and not lost in a reboot.
+        self.is_watching = False
 
     def submit(self, spec: JobSpec) -> Job:
-        """Queue a job, and any that follow from it. Returns the first."""
+        """Queues a job, and any that follow from it. Returns the first."""
         specs = admit.admit(spec, self.workspace, self.active())
-        with ExitStack() as locks:
+        with ExitStack() as open_files:
             with self.store.writing() as rows:
-                if same := self._already_loaded(specs[0], rows):
-                    return same
+                if running := _equal_on_demand_job(specs[0], rows):
+                    return running
                 admit.check_names(specs, self.workspace, rows.active())
-                queued: list[tuple[Job, IO[bytes]]] = []
-                for each in specs:
-                    job = rows.add(each.kind, each.job_name, queued[-1][0].id if queued else None)
-                    job.folder.mkdir(exist_ok=True)
-                    write_text(job.folder / SPEC_FILE, each.model_dump_json(indent=2))
-                    queued.append((job, _lock(job, locks)))
-            for job, lock in queued:
+                jobs = _add_pipeline(specs, rows)
+                locks = [_take_lock(job, open_files) for job in jobs]
+            for job, lock in zip(jobs, locks, strict=True):
                 self._start_supervisor(job, lock)
-        return queued[0][0]
-
-    @staticmethod
-    def _already_loaded(spec: JobSpec, rows: Rows) -> Job | None:
-        if not KINDS[spec.kind].is_on_demand:
-            return None
-        return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
+        return jobs[0]
 
     def _start_supervisor(self, job: Job, lock: IO[bytes]) -> None:
         environment = own_environment() | {"TUNEPROOF_HOME": str(self.workspace.root)}
@@ -69,48 +64,55 @@ class Manager:
             )
 
     def active(self) -> list[Job]:
-        """The queued and running jobs, after recording the end of any whose supervisor is gone."""
+        """Returns the queued and running jobs, after recording the end of any whose supervisor is gone."""
         for job in self.store.active():
-            job.folder.mkdir(exist_ok=True)
-            # On NFS, a shared lock needs a file that is open for reading, and an exclusive one for writing.
-            with (job.folder / "lock").open("a+b") as lock, (job.folder / "cleanup.lock").open("ab") as cleanup:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                fcntl.flock(cleanup, fcntl.LOCK_EX)
-                if (job := self.store.get(job.id)).active:
-                    comes_back = not (self.is_watching or job.stop_requested or job.traits.is_on_demand)
-                    with suppress(ProblemError):  # on a full disk, the next look records it
-                        self.finish(job, "interrupted", problem("killed.supervisor"), comes_back)
+            self._finish_if_abandoned(job)
         return self.store.active()
 
+    def _finish_if_abandoned(self, job: Job) -> None:
+        job.folder.mkdir(exist_ok=True)
+        # On NFS, a shared lock needs a file that is open for reading, and an exclusive one for writing.
+        with (job.folder / _LOCK_FILE).open("a+b") as lock, (job.folder / "cleanup.lock").open("ab") as cleanup_lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return
+            fcntl.flock(cleanup_lock, fcntl.LOCK_EX)
+            job = self.store.get(job.id)  # another process may have finished it meanwhile
+            if not job.active:
+                return
+            comes_back = not (self.is_watching or job.stop_requested or job.traits.is_on_demand)
+            with suppress(ProblemError):  # on a full disk, the next look records it
+                self.finish(job, "interrupted", problem("killed.supervisor"), comes_back)
+
     def recover(self) -> list[Job]:
-        """Queue again what was queued, running or serving when the machine went down."""
+        """Queues again what was queued, running or serving when the machine went down, and returns those jobs."""
         self.active()
         self.is_watching = True
         with self.store.reading() as rows:
             lost = rows.cut_off()
+        lost_ids = {job.id for job in lost}
         for job in lost:
             self.store.change(job.id, comes_back=False)
-            if not any(
-                (each.kind, each.name) == (job.kind, job.name)
-                for each in self.store.active()
-                if each.id not in {one.id for one in lost}
-            ):
+            newer = [other for other in self.store.active() if other.id not in lost_ids]
+            was_submitted_again = any(other.kind == job.kind and other.name == job.name for other in newer)
+            if not was_submitted_again:
                 self._requeue(job.id, job.paused_for)
-        return [job for job in self.store.active() if job.id in {each.id for each in lost}]
+        return [job for job in self.store.active() if job.id in lost_ids]
 
-    def get(self, job: str) -> Job:
+    def get(self, job_id: str) -> Job:
         self.active()
-        return self.store.get(job)
+        return self.store.get(job_id)
 
-    def recent(self, kinds: tuple[str, ...] = (), limit: int = -1) -> list[Job]:
+    def recent(self, kinds: tuple[str, ...] = (), limit: int = NO_LIMIT) -> list[Job]:
         self.active()
         return self.store.recent(kinds, limit)
 
+    def accompanied_by(self, companion: Job) -> list[Job]:
+        return [job for job in self.active() if job.companion == companion.spec]
+
     def finish(self, job: Job, status: Status, cause: Problem | None = None, comes_back: bool = False) -> None:
-        """Clear up after a job, and only then give its devices back."""
+        """Clears up after a job, and only then gives its devices back."""
         end_job_processes(str(job.folder), job.pid, job.pid_started)
         shutil.rmtree(self.workspace.draft(job.id), ignore_errors=True)
         if job.scratch:
@@ -118,78 +120,102 @@ class Manager:
         if cause:
             with suppress(OSError):  # a full disk must not keep the devices reserved
                 Events(job.folder, echo=False).problem(cause)
-        released: dict[str, object] = {"held": {}, "waiting": None, "blockers": [], "scratch": None}
-        self.store.change(job.id, status=status, ended_at=time.time(), comes_back=comes_back, **released)
+        self.store.change(
+            job.id,
+            status=status,
+            ended_at=time.time(),
+            comes_back=comes_back,
+            held={},
+            waiting=None,
+            blockers=[],
+            scratch=None,
+        )
 
-    def request_stop(self, job: str, reason: Problem | None = None) -> None:
+    def request_stop(self, job_id: str, reason: Problem | None = None) -> None:
         with self.store.writing() as rows:
-            if (found := rows.get(job)).comes_back:
-                rows.update(found, comes_back=False)
-            if found.active and not found.stop_requested:
-                rows.update(found, stop_requested=True)
+            job = rows.get(job_id)
+            if job.comes_back:
+                rows.update(job, comes_back=False)
+            if job.active and not job.stop_requested:
+                rows.update(job, stop_requested=True)
                 if reason:
-                    Events(found.folder, echo=False).problem(reason)
+                    Events(job.folder, echo=False).problem(reason)
 
-    def stop(self, job: str) -> Job:
+    def stop(self, job_id: str) -> Job:
         """Returns when no process of the job is left. The jobs that have it as their companion end too."""
-        found = self.get(job)
-        if found.active and found.traits.is_companion:
-            for dependent in self.accompanied_by(found):
+        job = self.get(job_id)
+        if job.active and job.traits.is_companion:
+            for dependent in self.accompanied_by(job):
                 self.stop(dependent.id)
-        self.request_stop(job)
-        while (found := self.get(job)).active:
+        self.request_stop(job_id)
+        while (job := self.get(job_id)).active:
             time.sleep(0.1)
-        return found
+        return job
 
-    def accompanied_by(self, companion: Job) -> list[Job]:
-        return [job for job in self.active() if job.companion == companion.spec]
-
-    def resume(self, job: str) -> Job:
-        """Queue a job again under the same id, with the rest of its pipeline."""
-        found = self.get(job)
-        if not found.resumable:
-            raise error("not_resumable.any", job=job, status=found.status)
-        chain = self.store.pipeline(found)
-        chain = chain[chain.index(found) :]
-        # Its name may have gone to another job since. Better to hear that now than after the training.
-        makers = [each for each in chain if each.traits.makes_model and each.resumable]
-        unmade = [each.spec for each in makers if read_card(self.workspace.models / each.name).job != each.id]
+    def resume(self, job_id: str) -> Job:
+        """Queues a job again under the same id, with the rest of its pipeline."""
+        job = self.get(job_id)
+        if not job.resumable:
+            raise error("not_resumable.any", job=job_id, status=job.status)
+        pipeline = self.store.pipeline(job)
+        remaining = pipeline[pipeline.index(job) :]
+        # Its name may have gone to another job since. Better to hear that now than hours later.
+        unmade = [step.spec for step in remaining if self._has_model_to_make(step)]
         admit.check_names(unmade, self.workspace, self.active())
         # A follower that was cancelled a moment ago may not have noticed yet.
-        for each in chain[1:]:
-            if each.status == "queued":
-                self.stop(each.id)
-        for each in chain:
-            self._requeue(each.id)
-        return self.store.get(job)
+        for follower in remaining[1:]:
+            if follower.status == "queued":
+                self.stop(follower.id)
+        for step in remaining:
+            self._requeue(step.id)
+        return self.store.get(job_id)
 
-    def _requeue(self, id_: str, paused_for: str | None = None) -> None:
-        with ExitStack() as locks:
-            while (job := self.store.get(id_)).resumable:
+    def _has_model_to_make(self, job: Job) -> bool:
+        return job.traits.makes_model and job.resumable and read_card(self.workspace.models / job.name).job != job.id
+
+    def _requeue(self, job_id: str, paused_for: str | None = None) -> None:
+        with ExitStack() as open_files:
+            while (job := self.store.get(job_id)).resumable:
                 try:
-                    lock = _lock(job, locks, fcntl.LOCK_NB)
+                    lock = _take_lock(job, open_files, fcntl.LOCK_NB)
                 except BlockingIOError:  # the last supervisor is on its way out, or another resume came first
                     time.sleep(0.05)
                     continue
                 with self.store.writing() as rows:
-                    if not rows.get(id_).resumable:
+                    if not rows.get(job_id).resumable:
                         return
                     Events(job.folder).restart()
-                    fresh = job.model_dump(include={"id", "kind", "name", "after"})
-                    job = rows.update(Job(**fresh, folder=job.folder, paused_for=paused_for, queued_at=time.time()))
+                    identity = job.model_dump(include={"id", "kind", "name", "after"})
+                    job = rows.update(Job(**identity, folder=job.folder, paused_for=paused_for, queued_at=time.time()))
                 self._start_supervisor(job, lock)
                 return
 
-    def make_room(self, job: str) -> None:
-        """Pause the permanent jobs that block a job. They queue behind it, and so come back when it is done."""
-        blockers = self.get(job).blockers
+    def make_room(self, job_id: str) -> None:
+        """Pauses the permanent jobs that block a job. They queue behind it, and so come back when it is done."""
+        blockers = self.get(job_id).blockers
         for blocker in blockers:
             self.stop(blocker)
         for blocker in blockers:
-            self._requeue(blocker, paused_for=job)
+            self._requeue(blocker, paused_for=job_id)
 
 
-def _lock(job: Job, locks: ExitStack, flags: int = 0) -> IO[bytes]:
-    lock = locks.enter_context((job.folder / "lock").open("ab"))
+def _equal_on_demand_job(spec: JobSpec, rows: Rows) -> Job | None:
+    if not KINDS[spec.kind].is_on_demand:
+        return None
+    return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
+
+
+def _add_pipeline(specs: Sequence[JobSpec], rows: Rows) -> list[Job]:
+    jobs: list[Job] = []
+    for spec in specs:
+        job = rows.add(spec.kind, spec.job_name, after=jobs[-1].id if jobs else None)
+        job.folder.mkdir(exist_ok=True)
+        write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+        jobs.append(job)
+    return jobs
+
+
+def _take_lock(job: Job, open_files: ExitStack, flags: int = 0) -> IO[bytes]:
+    lock = open_files.enter_context((job.folder / _LOCK_FILE).open("ab"))
     fcntl.flock(lock, fcntl.LOCK_EX | flags)
     return lock

@@ -1,4 +1,4 @@
-"""One job's keeper: waits its turn, runs the worker with its output going to the log, and records how it ended."""
+"""A job's supervisor: it waits for the job's turn, runs the worker, and records how the job ended."""
 
 import os
 import subprocess
@@ -6,18 +6,23 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from webui.core.problems import Problem, problem, warning
 from webui.core.spec import JobSpec
+from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Decision, decide
-from webui.jobs.store import Job, Status
+from webui.jobs.store import Rows
 from webui.system.crashes import OomKills, explain
-from webui.system.devices import device_environment, list_devices
+from webui.system.devices import Device, device_environment, list_devices
 from webui.system.processes import JOB_VARIABLE, module_command, start_time
 
-_POLL_SECONDS = 0.25
+_WORKER_POLL_SECONDS = 0.25
+_QUEUE_POLL_SECONDS = 0.5
 _MAX_COMPANION_FAILURES = 3
+# A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
+_MAX_TEMPORARY_PATH = 55
 WORKER_ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -32,128 +37,172 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
-_TUNABLES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # huge pages, unless the user has tuned glibc
+_DEFAULT_ENVIRONMENT = {  # the user's own values win
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages
+    # In 16 bits a CPU compiles a kernel for each shape, and would keep 1,024 of them, at nearly a megabyte each.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
+    "LRU_CACHE_CAPACITY": "64",  # the same in torch's own layer above oneDNN, for each thread
+}
 
-Ending = tuple[Status, Problem | None]
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    cause: Problem | None = None
 
 
 class Supervisor:
-    def __init__(self, manager: Manager, job: str) -> None:
-        self.manager, self.store, self.id = manager, manager.store, job
-        manager.is_watching = True
-        self._companion: str | None = None
+    def __init__(self, manager: Manager, job_id: str) -> None:
+        self._manager = manager
+        self._store = manager.store
+        self._id = job_id
+        self._companion_id: str | None = None
         self._companion_failures = 0
+        manager.is_watching = True
 
     def run(self) -> None:
         try:
-            early = self._wait_for_other(self._predecessor) or self._wait_for_other(self._successor)
-            ending = early or self._wait_for_devices() or self._work()
+            ending = (
+                self._wait_for(self._predecessor)
+                or self._wait_for(self._replacement)
+                or self._wait_for_devices()
+                or self._work()
+            )
         except Exception as crash:
             traceback.print_exc()
-            ending = "failed", explain(crash)
-        self.manager.finish(self.store.get(self.id), *ending)
+            ending = Ending("failed", explain(crash))
+        self._manager.finish(self._store.get(self._id), ending.status, ending.cause)
 
-    def _wait_for_other(self, other_of: Callable[[Job], Ending | Problem | None]) -> Ending | None:
-        """`other_of` says why it must wait, or how it ends without running, or nothing if it may go on."""
-        while not (job := self.store.get(self.id)).stop_requested:
-            if not isinstance(outcome := other_of(job), Problem):
+    def _wait_for(self, look: Callable[[Job], Ending | Problem | None]) -> Ending | None:
+        """`look` returns why the job must wait, or how it ends without running, or None if it may go on."""
+        while True:
+            job = self._store.get(self._id)
+            if job.stop_requested:
+                return Ending("stopped")
+            outcome = look(job)
+            if not isinstance(outcome, Problem):
                 return outcome
             if job.waiting is None:
-                self.store.change(self.id, waiting=outcome)
-            time.sleep(2 * _POLL_SECONDS)
-        return "stopped", None
+                self._store.change(self._id, waiting=outcome)
+            time.sleep(_QUEUE_POLL_SECONDS)
 
     def _predecessor(self, job: Job) -> Ending | Problem | None:
         if job.after is None:
             return None
-        earlier = self.manager.get(job.after)
+        earlier = self._manager.get(job.after)
         if job.goes_on_after(earlier):
             return None
         if earlier.active:
             return warning("waiting.after", job=earlier.id)
-        return "stopped", warning("cancelled.after", job=earlier.id)
+        return Ending("stopped", warning("cancelled.after", job=earlier.id))
 
-    def _successor(self, job: Job) -> Ending | Problem | None:
+    def _replacement(self, job: Job) -> Ending | Problem | None:
         """A job that was paused for its own replacement comes back only if that one fails."""
-        new = self.manager.get(job.paused_for) if job.paused_for else None
-        if new is None or (new.kind, new.name) != (job.kind, job.name) or not new.active:
+        if job.paused_for is None:
             return None
-        return (
-            ("stopped", warning("cancelled.replaced", job=new.id))
-            if new.serving
-            else warning("waiting.successor", job=new.id)
-        )
+        other = self._manager.get(job.paused_for)
+        is_replacement = other.kind == job.kind and other.name == job.name
+        if not (is_replacement and other.active):
+            return None
+        if other.serving:
+            return Ending("stopped", warning("cancelled.replaced", job=other.id))
+        return warning("waiting.successor", job=other.id)
 
     def _wait_for_devices(self) -> Ending | None:
-        job = self.store.get(self.id)
-        need = job.traits.need(job.spec, self.manager.workspace)
-        self.store.change(self.id, need=need)
+        job = self._store.get(self._id)
+        self._store.change(self._id, need=job.traits.need(job.spec, self._manager.workspace))
         while True:
-            self.manager.active()  # frees the devices of jobs whose supervisor died
+            self._manager.active()  # frees the devices of jobs whose supervisor died
             devices = list_devices()
-            with self.store.writing() as rows:
-                if (job := rows.get(self.id)).stop_requested:
-                    return "stopped", None
-                others = [each for each in rows.active() if each.id != job.id]
-                running = _claims([each for each in others if each.status == "running"])
-                earlier = [each for each in others if each.status == "queued" and each.queued_at < job.queued_at]
-                # An earlier job that is still sizing itself up keeps its place.
-                sizing = any(each.need is None and each.waiting is None for each in earlier)
-                decision = decide(need, running, _claims(earlier), devices) if need else Decision("run")
-                if decision.outcome == "run" and not (need and sizing):
+            with self._store.writing() as rows:
+                job = rows.get(self._id)
+                if job.stop_requested:
+                    return Ending("stopped")
+                decision = _decide(job, rows, devices)
+                if decision and decision.outcome == "run":
                     now = time.time()
                     rows.update(job, status="running", held=decision.held, started_at=now, waiting=None, blockers=[])
                     return None
-                if decision.outcome != "run":
-                    waiting = warning(f"waiting.{decision.outcome}", job=", ".join(decision.jobs))
-                    if waiting != job.waiting:
-                        rows.update(job, waiting=waiting, blockers=[*decision.jobs] * (decision.outcome == "blocked"))
-            if decision.outcome == "evict":
+                if decision:
+                    _note_waiting(job, decision, rows)
+            if decision and decision.outcome == "evict":
                 for evicted in decision.jobs:
-                    self.manager.request_stop(evicted, warning("cancelled.gave_way", job=self.id))
-            time.sleep(2 * _POLL_SECONDS)
+                    self._manager.request_stop(evicted, warning("cancelled.gave_way", job=self._id))
+            time.sleep(_QUEUE_POLL_SECONDS)
 
     def _work(self) -> Ending:
-        # A socket's path may have about 100 bytes, and the worker makes its sockets in here.
-        parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 55 else "/tmp"
-        job = self.store.change(self.id, scratch=tempfile.mkdtemp(prefix="tuneproof-", dir=parent))
-        own = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
+        job = self._store.change(self._id, scratch=_new_scratch_folder())
+        own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
         worker = subprocess.Popen(
             module_command("webui.worker", str(job.folder)),
-            env=_TUNABLES | os.environ | WORKER_ENVIRONMENT | device_environment(job.held) | own,
+            env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(job.held) | own_variables,
             start_new_session=True,
         )
-        self.store.change(self.id, pid=worker.pid, pid_started=start_time(worker.pid))
+        self._store.change(self._id, pid=worker.pid, pid_started=start_time(worker.pid))
         kills = OomKills()
         while worker.poll() is None:
             kills.look()
-            if self.store.get(self.id).stop_requested:
-                return "stopped", None
-            if job.traits.is_companion and not self.manager.accompanied_by(job):
-                return "succeeded", None
-            if job.companion and (failure := self._keep_running(job.companion)):
-                return "failed", failure
-            time.sleep(_POLL_SECONDS)
-        if worker.returncode < 0:
-            return "interrupted", kills.explain(worker.returncode, "killed.worker")
+            if ending := self._reason_to_end(job):
+                return ending
+            time.sleep(_WORKER_POLL_SECONDS)
+
         if worker.returncode == 0:
-            return "succeeded", None
-        explained = any(not each.warning for each in job.state.problems)
-        silent = problem("unexpected_error.exit", status=worker.returncode, detail=job.log_tail())
-        return "failed", None if explained else silent
+            return Ending("succeeded")
+        if worker.returncode < 0:
+            return Ending("interrupted", kills.explain(worker.returncode, "killed.worker"))
+        has_said_why = any(not reported.warning for reported in job.state.problems)
+        if has_said_why:
+            return Ending("failed")
+        return Ending("failed", problem("unexpected_error.exit", status=worker.returncode, detail=job.log_tail()))
+
+    def _reason_to_end(self, job: Job) -> Ending | None:
+        if self._store.get(self._id).stop_requested:
+            return Ending("stopped")
+        if job.traits.is_companion and not self._manager.accompanied_by(job):
+            return Ending("succeeded")
+        failure = self._keep_running(job.companion) if job.companion else None
+        return Ending("failed", failure) if failure else None
 
     def _keep_running(self, spec: JobSpec) -> Problem | None:
         """Starts the job's companion, and starts it again if it dies. Returns why, if it keeps failing."""
-        if self._companion:
-            companion = self.manager.get(self._companion)
+        if self._companion_id:
+            companion = self._manager.get(self._companion_id)
             if companion.active:
                 return None
             self._companion_failures = self._companion_failures + 1 if companion.status == "failed" else 0
             if self._companion_failures >= _MAX_COMPANION_FAILURES:
                 return companion.state.problems[0]
-        self._companion = self.manager.submit(spec).id
+        self._companion_id = self._manager.submit(spec).id
         return None
+
+
+def _decide(job: Job, rows: Rows, devices: list[Device]) -> Decision | None:
+    """Returns None if the job could run, but an earlier one is still working out its need, and so keeps its place."""
+    if job.need is None:
+        return Decision("run")
+    others = [other for other in rows.active() if other.id != job.id]
+    running = [other for other in others if other.status == "running"]
+    earlier = [other for other in others if other.status == "queued" and other.queued_at < job.queued_at]
+    decision = decide(job.need, _claims(running), _claims(earlier), devices)
+    is_any_still_sizing = any(other.need is None and other.waiting is None for other in earlier)
+    if decision.outcome == "run" and is_any_still_sizing:
+        return None
+    return decision
 
 
 def _claims(jobs: list[Job]) -> list[Claim]:
     return [Claim(job.id, job.need, job.held) for job in jobs if job.need]
+
+
+def _note_waiting(job: Job, decision: Decision, rows: Rows) -> None:
+    waiting = warning(f"waiting.{decision.outcome}", job=", ".join(decision.jobs))
+    if waiting != job.waiting:
+        blockers = list(decision.jobs) if decision.outcome == "blocked" else []
+        rows.update(job, waiting=waiting, blockers=blockers)
+
+
+def _new_scratch_folder() -> str:
+    parent = tempfile.gettempdir()
+    if len(parent) >= _MAX_TEMPORARY_PATH:
+        parent = "/tmp"
+    return tempfile.mkdtemp(prefix="tuneproof-", dir=parent)

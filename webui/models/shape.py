@@ -60,22 +60,22 @@ class Shape(BaseModel):
     @property
     def linear(self) -> int:
         """The parameters in the blocks' linear layers, which can be quantised."""
-        return sum(each.inputs * each.outputs for each in self.blocks.linears)
+        return sum(linear.inputs * linear.outputs for linear in self.blocks.linears)
 
     @property
     def experts(self) -> int:
         """Those in a mixture's experts, which bitsandbytes leaves alone."""
-        return self.expert_count * sum(each.inputs * each.outputs for each in self.blocks.expert_linears)
+        return self.expert_count * sum(linear.inputs * linear.outputs for linear in self.blocks.expert_linears)
 
     @property
     def parameters(self) -> int:
         return self.linear + self.experts + self.rest
 
     def adapter_parameters(self, rank: int, with_experts: bool) -> int:
-        plain = rank * sum(each.inputs + each.outputs for each in self.blocks.linears)
+        plain = rank * sum(linear.inputs + linear.outputs for linear in self.blocks.linears)
         if not with_experts:
             return plain
-        widths = sum(each.inputs + each.outputs for each in self.blocks.expert_linears)
+        widths = sum(linear.inputs + linear.outputs for linear in self.blocks.expert_linears)
         return plain + expert_rank(rank, self.active_experts) * self.expert_count * widths
 
 
@@ -85,22 +85,30 @@ def expert_rank(rank: int, active_experts: int) -> int:
 
 
 def stored_bits(folder: Path) -> int | None:
-    if not (settings := text_config(folder).get("quantization_config")):
+    """Returns the bits of each weight in a quantised checkpoint, and None for any other."""
+    settings = text_config(folder).get("quantization_config")
+    if not settings:
         return None
-    groups = settings.get("config_groups")
-    widths = [(each.get("weights") or {}).get("num_bits", 8) for each in (groups or {}).values()]
-    is_four = settings.get("load_in_4bit") or "fp4" in str(settings.get("quant_method"))
-    return min(widths, default=4 if is_four else settings.get("bits") or 8)
+    if groups := settings.get("config_groups"):  # compressed-tensors
+        return min((group.get("weights") or {}).get("num_bits", 8) for group in groups.values())
+    if settings.get("load_in_4bit") or "fp4" in str(settings.get("quant_method")):
+        return 4
+    return settings.get("bits") or 8
 
 
 def loaded_bits(folder: Path) -> int | None:
-    """For training and the built-in engine. vLLM keeps every kind packed."""
+    """Returns the same for the model as training and the built-in engine load it. vLLM keeps every kind packed."""
     method = (text_config(folder).get("quantization_config") or {}).get("quant_method")
     return None if method in _UNPACKED_ON_LOADING else stored_bits(folder)
 
 
+# The multiples of each width in `kept` and `kept_floats` are the copies that autograd was seen to keep.
+
+
 def _attention(sizes: Sizes, layer: int) -> Part:
-    hidden, queries, keys = sizes.hidden, sizes.queries(layer), sizes.keys(layer)
+    hidden = sizes.hidden
+    queries = sizes.queries(layer)
+    keys = sizes.keys(layer)
     is_gated = sizes.family.startswith(("qwen3_5", "qwen3_next"))
     linears = [Linear(hidden, 2 * queries if is_gated else queries), Linear(queries, hidden)]
     normed = queries
@@ -116,8 +124,10 @@ def _attention(sizes: Sizes, layer: int) -> Part:
 
 def _linear_attention(sizes: Sizes) -> Part:
     """The gated delta rule of Qwen3.5, as plain torch computes it: in float32, with a state for each chunk."""
-    hidden, heads = sizes.hidden, sizes.number("linear_num_value_heads")
-    key_size, value_size = sizes.number("linear_key_head_dim"), sizes.number("linear_value_head_dim")
+    hidden = sizes.hidden
+    heads = sizes.number("linear_num_value_heads")
+    key_size = sizes.number("linear_key_head_dim")
+    value_size = sizes.number("linear_value_head_dim")
     values = heads * value_size
     mixed = 2 * sizes.number("linear_num_key_heads") * key_size + values
     each_head = 9 * key_size + 4 * value_size + 5 * _DELTA_CHUNK + key_size * value_size // _DELTA_CHUNK
@@ -129,7 +139,8 @@ def _linear_attention(sizes: Sizes) -> Part:
 
 
 def _dense(sizes: Sizes, inner: int) -> Part:
-    up, down = Linear(sizes.hidden, inner), Linear(inner, sizes.hidden)
+    up = Linear(sizes.hidden, inner)
+    down = Linear(inner, sizes.hidden)
     has_gate = "n_embd" not in sizes.config  # GPT-2's kind has none
     return Part(linears=[up, up, down] if has_gate else [up, down], kept=sizes.hidden + 4 * inner)
 
@@ -140,7 +151,8 @@ def _feed_forward(sizes: Sizes, layer: int) -> Part:
         inner *= 2
     if not sizes.experts or layer < sizes.number("first_k_dense_replace"):
         return _dense(sizes, inner)
-    hidden, width = sizes.hidden, sizes.number("moe_intermediate_size") or inner
+    hidden = sizes.hidden
+    width = sizes.number("moe_intermediate_size") or inner
     each_expert = 3 * hidden + (7 if sizes.family == "gpt_oss" else 4) * width
     routed = Part(
         expert_linears=[Linear(hidden, 2 * width), Linear(width, hidden)],
@@ -165,13 +177,14 @@ def _block(sizes: Sizes, layer: int) -> Part:
 
 
 def _tower(config: dict[str, Any] | None, squares: int) -> int:
-    """Roughly: each of its blocks has so many squares of its width."""
+    """Returns about how many parameters a tower has, if each block has `squares` matrices of its width by its width."""
     sizes = Sizes(config or {})
     return squares * (sizes.number("num_hidden_layers", "depth") or 12) * sizes.number("hidden_size") ** 2
 
 
 def shape_of(folder: Path) -> Shape:
-    sizes, whole = sizes_of(folder), read_json(folder / CONFIG)
+    sizes = sizes_of(folder)
+    whole = read_json(folder / CONFIG)
     is_tied = whole.get("tie_word_embeddings", sizes.config.get("tie_word_embeddings", True))
     embeddings = sizes.vocabulary * sizes.hidden * (1 if is_tied else 2)
     per_layer = sizes.layers * sizes.number("vocab_size_per_layer_input") * sizes.number("hidden_size_per_layer_input")

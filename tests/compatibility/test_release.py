@@ -1,0 +1,97 @@
+"""What the release at 37aab0d stored still opens, and what it offered still works.
+
+`record_release.py` made the files that these tests read.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import openai
+import pytest
+import typer.main
+
+from tests.support import EN, SYSTEM, managed, run, settle, tuneproof
+from webui.cli.app import app
+from webui.core.i18n import Words
+from webui.kinds.deploy.spec import DeploySpec
+from webui.system.hosting import Hosting
+from webui.ui import documents
+from webui.ui.panels import Panels
+
+HERE = Path(__file__).parent
+RECORDED_ROOT = "/tmp/tuneproof-release"
+RECORDED = (HERE / "format-1.json").read_text()
+RELEASE = json.loads(RECORDED)
+
+
+@pytest.fixture
+def old(tmp_path):
+    """The manager of the recorded workspace."""
+    with tarfile.open(HERE / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for file in [*tmp_path.rglob("*.json"), *tmp_path.rglob("*.jsonl")]:
+        file.write_text(file.read_text().replace(RECORDED_ROOT, str(tmp_path)))
+    with managed(tmp_path / "workspace") as manager:
+        yield manager
+
+
+def without_wording(job):
+    return job | {"problems": [problem["code"] for problem in job["problems"]]}
+
+
+def test_its_jobs_are_listed_with_the_same_json(old, tmp_path):
+    listed = {job["job"]: job for job in json.loads(tuneproof(old, "jobs", "--json").stdout)}
+    recorded = json.loads(RECORDED.replace(RECORDED_ROOT, str(tmp_path)))["jobs"]
+    assert [job["kind"] for job in recorded] == ["train", "eval", "merge", "train"]
+    for job in recorded:
+        assert without_wording(listed[job["job"]]).items() >= without_wording(job).items()
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_its_jobs_are_shown_on_the_page_and_its_evaluation_keeps_its_rows(old, language):
+    panels = Panels(old, Words(language), Hosting(), may_act=True)
+    cards = {job.id: panels.render("jobs", job.id, {"settings", "log"}, "http://page") for job in old.recent()}
+    assert 'data-verdict="pass"' in cards["merge-2"] and 'data-table="scores"' in cards["eval-3"]
+    assert "merged" in panels.render("runs", "train-1", set(), "http://page")
+    rows = documents.report(old.get("eval-3"), EN, "csv").count("Team: ")
+    assert rows >= old.get("eval-3").state.metrics["rows"] > 0
+
+
+def test_its_queued_job_runs_and_its_stopped_training_ends_as_it_would_have(old):
+    [queued] = old.recover()
+    resumed = old.resume("train-4")
+    assert (queued.name, settle(old, queued).state.verdict) == ("queued", "pass")
+    resumed = settle(old, resumed)
+    assert resumed.status == "succeeded" and "Resuming from checkpoint-" in resumed.log.read_text(), resumed.log_tail()
+    assert resumed.state.metrics["eval_loss"] == pytest.approx(RELEASE["uninterrupted_loss"], rel=1e-4)
+
+
+def test_its_model_passes_against_its_reference_and_answers_only_to_its_key(old):
+    job = run(old, DeploySpec(model="merged"))
+    assert (job.state.verdict, job.result.system) == ("pass", SYSTEM)
+    assert [model.id for model in openai.OpenAI(base_url=job.result.url, api_key=RELEASE["key"]).models.list()] == [
+        "merged"
+    ]
+    with pytest.raises(openai.AuthenticationError):
+        openai.OpenAI(base_url=job.result.url, api_key="other").models.list()
+
+
+@pytest.mark.parametrize("name", RELEASE["commands"])
+def test_a_command_keeps_its_arguments_its_flags_and_their_choices(name):
+    command = typer.main.get_command(app)
+    for word in name.split():
+        command = command.commands[word]
+    recorded = RELEASE["commands"][name]
+    offered = {param.opts[0]: param for param in command.params}
+    for flag, choices in recorded.items():
+        assert set((choices or "").split("|")) <= set((offered[flag].metavar or "").split("|")), flag
+    arguments = [word for word in recorded if not word.startswith("-")]
+    assert [word for word in offered if not word.startswith("-")][: len(arguments)] == arguments
+    required = [flag for flag, param in offered.items() if param.required or "[required]" in (param.help or "")]
+    assert set(required) <= set(recorded)
+
+
+def test_every_problem_that_it_could_store_is_still_worded():
+    assert len(RELEASE["problems"]) > 200
+    assert [key for key in RELEASE["problems"] if not EN.has(f"{key}.message")] == []

@@ -1,0 +1,140 @@
+"""One job: its place in the queue, and a folder with its spec, its log and its events."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from webui.core.events import Result, State, read_state
+from webui.core.i18n import Words
+from webui.core.problems import Problem
+from webui.core.spec import JobSpec
+from webui.jobs.schedule import Held
+from webui.kinds.kind import Kind
+from webui.kinds.need import Need
+from webui.kinds.registry import KINDS, read_spec
+
+Status = Literal["queued", "running", "succeeded", "failed", "stopped", "interrupted"]
+_TERMINAL_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    name: str
+    folder: Path = Field(exclude=True)  # not stored, so that a workspace can move
+    status: Status = "queued"
+    after: str | None = None  # the job before it in a pipeline
+    queued_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    need: Need | None = None  # set once the job before it is done
+    held: Held = {}
+    waiting: Problem | None = None  # why it is still queued
+    blockers: list[str] = []  # the permanent jobs in its way
+    paused_for: str | None = None  # the job that it made room for
+    stop_requested: bool = False
+    comes_back: bool = False  # it was cut off while Tuneproof was not running, as by a reboot
+    pid: int | None = None  # the worker's
+    pid_started: float | None = None  # tells the worker from a later process with the same pid
+    scratch: str | None = None  # the worker's temporary folder
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return read_spec(self.folder)
+
+    @property
+    def traits(self) -> Kind[Any]:
+        """The record of its kind."""
+        return KINDS[self.kind]
+
+    @property
+    def companion(self) -> JobSpec | None:
+        return self.traits.companion(self.spec)
+
+    @property
+    def state(self) -> State:
+        return read_state(self.folder)
+
+    @property
+    def result(self) -> Result:
+        return self.traits.result.of(self.state)
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log.txt"
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "running")
+
+    @property
+    def serving(self) -> bool:
+        return self.status == "running" and not self.stop_requested and self.state.phase == "serving"
+
+    @property
+    def resumable(self) -> bool:
+        return self.status in ("failed", "stopped", "interrupted")
+
+    @property
+    def went_well(self) -> bool:
+        return (self.status == "succeeded" or self.serving) and self.state.verdict != "fail"
+
+    def goes_on_after(self, earlier: "Job") -> bool:
+        """Returns whether this job may start, given how the one before it in its pipeline ended."""
+        if earlier.went_well:
+            return True
+        is_sibling = earlier.kind == self.kind and self.traits.runs_independently
+        return is_sibling and not earlier.active and earlier.status != "stopped"
+
+    def activity(self, words: Words) -> str:
+        """Returns what an active job is doing, or waiting for."""
+        if self.stop_requested:
+            return words("ui.phase.stopping")
+        if self.waiting:
+            return self.waiting.message(words)
+        return words(f"ui.phase.{self.state.phase or 'starting'}")
+
+    def progress(self, words: Words) -> str:
+        state = self.state
+        if not state.total:
+            return ""
+        counts = f"{state.done:,} / {state.total:,}"
+        if state.seconds_left is None:
+            return counts
+        return f"{counts} · {words('ui.job.left', time=words.duration(state.seconds_left))}"
+
+    def log_tail(self, max_bytes: int = 24_000) -> str:
+        """Returns the end of the log as a terminal would show it, so a progress bar is in its last state."""
+        if not self.log.exists():
+            return ""
+        with self.log.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - max_bytes))
+            text = file.read().decode("utf-8", "replace")
+        lines = _TERMINAL_ESCAPES.sub("", text).split("\n")
+        return "\n".join(line.rstrip("\r").split("\r")[-1] for line in lines).strip()
+
+    def public(self, words: Words) -> dict[str, Any]:
+        """Returns the object that `--json` prints."""
+        state = self.state
+        result = self.result.model_dump(include={"url", "model", "engine"})
+        problems = [self.waiting, *state.problems] if self.waiting else state.problems
+        return {
+            "job": self.id,
+            "kind": self.kind,
+            "name": self.name,
+            "status": self.status,
+            "pid": self.pid,
+            "output": state.output,
+            "url": result.get("url") if self.serving else None,
+            "model": result.get("model"),
+            "engine": result.get("engine"),
+            "verdict": state.verdict,
+            "tuning_kept": state.report.tuning_kept if state.report else None,
+            "metrics": state.metrics,
+            "problems": [problem.public(words) for problem in problems],
+        }

@@ -75,9 +75,10 @@ def _estimate_and_peak(family: Family, batch_size: int, answer_words: int) -> li
         while job.active and "peak_bytes" not in job.state.metrics:
             time.sleep(0.2)
             job = manager.get(job.id)
-        assert job.state.metrics, job.log_tail(3000)
-    estimate = job.state.metrics["estimated_bytes"] / 1e9
-    peak = job.state.metrics["peak_bytes"] / 1e9
+        metrics = job.state.metrics
+        assert metrics, job.log_tail(3000)
+    estimate = metrics["estimated_bytes"] / 1e9
+    peak = metrics["peak_bytes"] / 1e9
     return [f"{batch_size} × {answer_words:,}", f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
 
 

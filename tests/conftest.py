@@ -1,11 +1,13 @@
 import os
+from unittest.mock import patch
 
 import pytest
 import torch
 from hypothesis import settings
 
-from tests import support, tiny
+from tests import support, tiny, warm
 from webui.core.problems import ProblemError
+from webui.jobs.manager import Manager
 from webui.kinds.merge.spec import MergeSpec
 from webui.models import hub
 from webui.models.catalog import SMALLEST
@@ -20,6 +22,20 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of a thousand process
 support.use_test_engines()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_jobs():
+    """Yields the product's own way to start a job."""
+    real = Manager._start_supervisor
+    with patch.object(Manager, "_start_supervisor", warm.start_supervisor):
+        yield real
+
+
+@pytest.fixture(autouse=True)
+def real_processes_where_marked(request, warm_jobs, monkeypatch):
+    if request.node.get_closest_marker("real_processes") or request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(Manager, "_start_supervisor", warm_jobs)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,139 @@
+"""Jobs without the seconds that each of their processes spends on importing torch and transformers.
+
+A job is still a supervisor, a worker and an engine, in processes of their own that run the product's code. Only their
+start differs: they are forked from a server that has imported the libraries, and has touched no model. Tests that are
+about processes, or about variables that a library reads on import, carry the `real_processes` mark instead.
+"""
+
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from multiprocessing import forkserver
+from multiprocessing.reduction import DupFd
+from unittest.mock import patch
+
+from webui.jobs.manager import Manager
+from webui.jobs.supervisor import WORKER_ENVIRONMENT, Supervisor
+from webui.system.processes import leave, module_command, own_environment
+
+_PRELOADED = [
+    "tests.warm",
+    "webui.kinds.train.worker",
+    "webui.kinds.merge.worker",
+    "webui.kinds.deploy.worker",
+    "webui.serve.engines.builtin.api",
+    "transformers.models.llama.modeling_llama",
+    "bitsandbytes",
+]
+_PYTHON = module_command("module")[:-1]
+_POPEN = subprocess.Popen
+
+
+class _Fork:
+    """As much of `Popen` as the product uses, for `python -m MODULE`."""
+
+    def __init__(self, command, env, stdout=None, **_):
+        self.returncode = None
+        sys.stdout.flush()
+        self.pid = os.fork()
+        if self.pid == 0:
+            _run_module(command[len(_PYTHON) :], env, is_quiet=stdout == subprocess.DEVNULL)
+
+    def poll(self):
+        if self.returncode is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self.returncode = os.waitstatus_to_exitcode(status)
+        return self.returncode
+
+    def wait(self, timeout=None):
+        began = time.monotonic()
+        while self.poll() is None:
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise subprocess.TimeoutExpired("fork", timeout)
+            time.sleep(0.01)
+        return self.returncode
+
+
+def _set_environment(environment):
+    environment = dict(environment)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None  # so that TMPDIR is read again
+
+
+def _send_output_to(path):
+    with open(path, "ab") as file:  # noqa: PTH123
+        for descriptor in (1, 2):
+            os.dup2(file.fileno(), descriptor)
+    sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
+
+
+def _run_module(arguments, environment, is_quiet):
+    """Never returns."""
+    status = 1
+    try:
+        os.setsid()
+        _set_environment(environment)
+        if is_quiet:
+            _send_output_to(os.devnull)
+        sys.argv = arguments
+        sys.modules.pop(arguments[0], None)
+        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+        status = 0
+    except SystemExit as exit_:
+        status = exit_.code if isinstance(exit_.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        leave(status)
+
+
+class _ForkingPopen(_POPEN):
+    def __new__(cls, command, *others, **options):
+        is_own_module = list(command[: len(_PYTHON)]) == _PYTHON and command[len(_PYTHON)].startswith("webui.")
+        is_supervisor = "pass_fds" in options  # the gateway's, which imports little
+        if is_own_module and not is_supervisor:
+            return _Fork(command, **options)
+        return _POPEN(command, *others, **options)
+
+
+def _supervise(job_id, folder, lock_descriptor, environment):
+    os.register_at_fork(after_in_child=lambda: os.dup2(0, lock_descriptor))  # only the supervisor may hold the lock
+    os.setsid()
+    os.chdir(folder)
+    _set_environment(environment)
+    _send_output_to(folder / "log.txt")
+    subprocess.Popen = _ForkingPopen
+    Supervisor(Manager(), job_id).run()
+    leave(0)
+
+
+def start_supervisor(manager, job, lock):
+    """Stands in for the method of `Manager`."""
+    with patch.dict(os.environ, own_environment() | WORKER_ENVIRONMENT):
+        forkserver.set_forkserver_preload(_PRELOADED)
+        forkserver.ensure_running()
+    job.log.touch()
+    environment = own_environment() | {"TUNEPROOF_HOME": str(manager.workspace.root)}
+    arguments = (job.id, job.folder, _Lock(lock.fileno()), environment)
+    multiprocessing.get_context("forkserver").Process(target=_supervise, args=arguments).start()
+
+
+class _Lock:
+    """An open file that is handed to the process that is being started."""
+
+    def __init__(self, descriptor):
+        self._descriptor = descriptor
+
+    def __reduce__(self):
+        return _received, (DupFd(self._descriptor),)
+
+
+def _received(duplicate):
+    return duplicate.detach()

@@ -28,13 +28,19 @@ settings.load_profile("seeded")
 def warm_jobs():
     """Yields the product's own way to start a job."""
     real = Manager._start_supervisor
-    with patch.object(Manager, "_start_supervisor", warm.start_supervisor):
+    usual_variables = warm.import_time_variables()
+
+    def start_supervisor(manager, job, lock):
+        start = warm.start_supervisor if warm.import_time_variables() == usual_variables else real
+        start(manager, job, lock)
+
+    with patch.object(Manager, "_start_supervisor", start_supervisor):
         yield real
 
 
 @pytest.fixture(autouse=True)
 def real_processes_where_marked(request, warm_jobs, monkeypatch):
-    if request.node.get_closest_marker("real_processes") or request.node.get_closest_marker("gpu"):
+    if request.node.get_closest_marker("real_processes"):
         monkeypatch.setattr(Manager, "_start_supervisor", warm_jobs)
 
 

@@ -1,8 +1,8 @@
 """Jobs without the seconds that each of their processes spends on importing torch and transformers.
 
 A job is still a supervisor, a worker and an engine, in processes of their own that run the product's code. Only their
-start differs: they are forked from a server that has imported the libraries, and has touched no model. Tests that are
-about processes, or about variables that a library reads on import, carry the `real_processes` mark instead.
+start differs: they are forked from a server that has imported the libraries, and has touched no model. A job starts as a
+user's does if its test has the `real_processes` mark, or has changed a variable that libraries read on import.
 """
 
 import multiprocessing
@@ -32,6 +32,7 @@ _PRELOADED = [
 ]
 _PYTHON = module_command("module")[:-1]
 _POPEN = subprocess.Popen
+_READ_ON_IMPORT = ("HF_", "CUDA_", "OMP_", "PYTHONPATH")
 
 
 class _Fork:
@@ -112,6 +113,10 @@ def _supervise(job_id, folder, lock_descriptor, environment):
     subprocess.Popen = _ForkingPopen
     Supervisor(Manager(), job_id).run()
     leave(0)
+
+
+def import_time_variables():
+    return {name: value for name, value in os.environ.items() if name.startswith(_READ_ON_IMPORT)}
 
 
 def start_supervisor(manager, job, lock):

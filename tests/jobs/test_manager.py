@@ -29,6 +29,7 @@ def fill_the_machine(manager, job):
     manager.store.change(job.id, held={"cpu": list_devices()[-1].total_bytes})
 
 
+@pytest.mark.real_processes
 def test_the_queue_advances_by_itself_and_stop_cancels_the_pipeline(manager, base):
     first = started(manager, manager.submit(tiny_training(base, "first", max_steps=FOREVER, deploy=True)))
     second = manager.submit(tiny_training(base, "second", max_steps=FOREVER))
@@ -49,6 +50,7 @@ def test_the_queue_advances_by_itself_and_stop_cancels_the_pipeline(manager, bas
     assert [each.status for each in manager.store.pipeline(manager.resume(first.id))] == ["queued"] * 3
 
 
+@pytest.mark.real_processes
 def test_a_job_whose_supervisor_died_is_interrupted_and_its_worker_ended(manager, base):
     job = started(manager, manager.submit(tiny_training(base, "a", max_steps=FOREVER)))
     worker = psutil.Process(job.pid)
@@ -81,6 +83,7 @@ def test_a_helper_has_ended_only_when_what_it_started_has():
         assert is_gone(engine)
 
 
+@pytest.mark.real_processes
 def test_one_name_goes_to_one_of_several_simultaneous_submissions(manager, base):
     def submit(_):
         try:
@@ -115,6 +118,7 @@ def test_a_model_loaded_for_chat_is_shared_and_gives_way_to_work(manager, base):
     assert (manager.get(chat.id).status, codes(chat)) == ("stopped", ["cancelled"])
 
 
+@pytest.mark.real_processes
 def test_a_killed_engine_fails_its_job_with_the_signal(manager, base):
     chat = run(manager, ChatSpec(model=str(base)))
     psutil.Process(chat.pid).children()[0].send_signal(signal.SIGKILL)

@@ -27,12 +27,10 @@ def hub(monkeypatch):
         yield made
 
 
-def publish(manager, **options):
+def publish(manager, docker=False):
     """Returns the secrets that were shown."""
     shown = {}
-    space.publish_space(
-        "me/app", manager.workspace, **{"docker": False, "public": False} | options, show_secret=shown.__setitem__
-    )
+    space.publish_space("me/app", manager.workspace, docker=docker, public=False, show_secret=shown.__setitem__)
     return shown
 
 
@@ -63,26 +61,42 @@ def started(hub, folder, **variables):
 def test_the_app_starts_from_what_was_uploaded_and_opens_to_the_secrets_that_were_printed(hub, manager, tmp_path):
     said = tuneproof(manager, "space", "me/app").stdout
     printed = dict(re.findall(r"secret (\w+),.*: (\S+)", said))
-    assert printed == hub.secrets and "https://me-app.hf.space/v1" in said and hub.private
-    assert front_matter(hub)["sdk"] == "gradio" and "requirements.txt" in hub.uploaded
-    assert not [name for name, content in hub.uploaded.items() if b"\0" in content]  # git would be refused for those
+    assert printed == hub.secrets
+    assert "https://me-app.hf.space/v1" in said
+    assert hub.private
+    assert front_matter(hub)["sdk"] == "gradio"
+    assert "requirements.txt" in hub.uploaded
+    binary_files = [name for name, content in hub.uploaded.items() if b"\0" in content]
+    assert binary_files == []  # the hub refuses those outside its large-file store
 
     with started(hub, tmp_path / "space") as (process, url), httpx.Client(base_url=url, timeout=60) as client:
         assert any(url in line for line in process.stdout)
         key = {"authorization": f"Bearer {printed['TUNEPROOF_API_KEY']}"}
-        assert [client.get("/v1/models", headers=headers).status_code for headers in ({}, key)] == [401, 200]
-        cookie = client.post("/login", data={"password": printed["TUNEPROOF_PASSWORD"]}).headers["set-cookie"]
+        assert client.get("/v1/models").status_code == 401
+        assert client.get("/v1/models", headers=key).status_code == 200
+        login = client.post("/login", data={"password": printed["TUNEPROOF_PASSWORD"]})
+        cookie, _, _ = login.headers["set-cookie"].partition(";")
         for page in ("/", "/zh/", "/live/header", "/help/out_of_memory", "/zh/help/out_of_memory"):
-            assert client.get(page, headers={"cookie": cookie.partition(";")[0]}).status_code == 200, page
+            assert client.get(page, headers={"cookie": cookie}).status_code == 200, page
 
 
 def test_an_update_keeps_the_secrets_and_the_owners_files_and_removes_old_code(hub, manager):
     first = publish(manager)
     hub.uploaded |= {"webui/gone.py": b"", "notes.txt": b""}
-    assert publish(manager, docker=True) == {} and hub.secrets == first
-    assert "webui/gone.py" not in hub.uploaded and "notes.txt" in hub.uploaded
+    assert publish(manager, docker=True) == {}
+    assert hub.secrets == first
+    assert "webui/gone.py" not in hub.uploaded
+    assert "notes.txt" in hub.uploaded
     assert front_matter(hub)["sdk"] == "docker"
     assert not re.search(r"^RUN .*\./run\.sh", hub.uploaded["Dockerfile"].decode(), re.M)  # it loses its mode
+
+
+def test_a_space_that_an_earlier_release_uploaded_is_updated(hub, manager):
+    hub.private = True
+    hub.uploaded = {"app.py": b"", "webui/hosting.py": b""}
+    publish(manager)
+    assert "webui/hosting.py" not in hub.uploaded
+    assert "README.md" in hub.uploaded
 
 
 @pytest.mark.parametrize(
@@ -99,7 +113,9 @@ def test_nothing_is_sent_to_a_space_that_must_not_or_cannot_take_it(hub, manager
     vars(hub).update(state)
     with pytest.raises(ProblemError) as caught:
         publish(manager)
-    assert caught.value.problem.key == key and not hub.secrets and "README.md" not in hub.uploaded
+    assert caught.value.problem.key == key
+    assert not hub.secrets
+    assert "README.md" not in hub.uploaded
 
 
 def test_on_zerogpu_the_app_says_why_it_cannot_run(hub, manager, tmp_path):
@@ -107,4 +123,5 @@ def test_on_zerogpu_the_app_says_why_it_cannot_run(hub, manager, tmp_path):
     zero_gpu = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": hub.url}
     with started(hub, tmp_path / "space", **zero_gpu) as (process, _):
         said = next(line for line in process.stdout if "Tuneproof" in line)
-        assert "Choose a CPU or a dedicated GPU" in said and process.wait() == 1
+        assert "Choose a CPU or a dedicated GPU" in said
+        assert process.wait() == 1

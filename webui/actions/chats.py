@@ -12,35 +12,40 @@ from webui.serve.client import Client
 
 
 def deployments(manager: Manager) -> list[Job]:
-    """Returns those that are queued, starting or serving."""
+    """Returns the deployments that are queued, starting or serving."""
     return [job for job in manager.store.active() if isinstance(job.spec, DeploySpec)]
 
 
-def _deployment(manager: Manager, model: str) -> Job | None:
-    """The deployment with this job id, or that serves this model, or has this name if no model has."""
+def _find_deployment(manager: Manager, model: str) -> Job | None:
+    """Returns the deployment that has this job id, or serves this model, or has this name if no model has."""
     is_model = local_folder(model, manager.workspace) is not None
     for job in reversed(manager.active()):
-        names = (job.id, job.spec.model, None if is_model else job.name) if isinstance(job.spec, DeploySpec) else ()
-        if job.serving and model in names:
+        if not (isinstance(job.spec, DeploySpec) and job.serving):
+            continue
+        if model in (job.id, job.spec.model) or (model == job.name and not is_model):
             return job
     return None
 
 
 def trained_system_prompt(manager: Manager, model: str) -> str:
-    if deployment := _deployment(manager, model):
+    if deployment := _find_deployment(manager, model):
         return DeployResult.of(deployment.state).system or ""
     folder = known_folder(model, manager.workspace)
-    return (folder and read_card(folder).system) or ""
+    if folder is None:
+        return ""
+    return read_card(folder).system or ""
 
 
 def server_for(manager: Manager, spec: ChatSpec) -> Job:
-    """It may still be queued or loading."""
-    return _deployment(manager, spec.model) or manager.submit(spec)
+    """Returns the job that serves this model. It may still be queued or loading."""
+    return _find_deployment(manager, spec.model) or manager.submit(spec)
 
 
 def client_for(job: Job) -> Client:
-    """Raises the reason if the job is not serving."""
-    if not job.serving:
-        raise ProblemError(job.state.problems[0]) if job.state.problems else error("cancelled.stopped", job=job.id)
-    server = ServerResult.of(job.state)
-    return Client(socket=server.socket, model=server.model)
+    """Returns a client of the job's server, or raises the reason why the job is not serving."""
+    if job.serving:
+        server = ServerResult.of(job.state)
+        return Client(socket=server.socket, model=server.model)
+    if job.state.problems:
+        raise ProblemError(job.state.problems[0])
+    raise error("cancelled.stopped", job=job.id)

@@ -1,27 +1,21 @@
-"""Is this machine ready? Each finding has its fix. Run as a child, it asks torch, which the page never imports."""
+"""Checks whether this machine is ready, and gives a fix for each fault.
 
-import io
+The page never imports torch, so this module also runs as a child process that does.
+"""
+
 import json
 import os
-import platform
-import re
 import shutil
-import sys
-import zipfile
 from dataclasses import dataclass
-from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Any
 
 import httpx
 
-from webui.core.fields import value_type
 from webui.core.i18n import Words
 from webui.core.problems import Problem, problem, warning
 from webui.core.workspace import Workspace
-from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.models import modelscope
 from webui.models.catalog import SMALLEST
 from webui.serve.registry import engines
@@ -30,7 +24,10 @@ from webui.system.access import Access
 from webui.system.children import child, child_main
 from webui.system.devices import Device, driver_version, list_devices
 
-_LOW_DISK_BYTES, _BUNDLED_JOBS = 20e9, 20
+_LOW_DISK_BYTES = 20e9
+_HUB_TIMEOUT_SECONDS = 10
+_TORCH_FACTS_FILE = "torch.json"
+_MARKS = {"pass": "✓", "warn": "!", "fail": "✗"}
 
 
 @dataclass(frozen=True)
@@ -40,142 +37,122 @@ class Finding:
     problem: Problem | None = None
 
     def title(self, words: Words) -> str:
-        """An engine without a translated title goes by its name."""
+        """Returns its translated title. An engine without one goes by its name."""
         key = f"ui.doctor.{self.name}"
         return words(key) if words.has(key) else self.name
 
     @property
     def tone(self) -> str:
-        return "pass" if self.problem is None else "warn" if self.problem.warning else "fail"
+        if self.problem is None:
+            return "pass"
+        return "warn" if self.problem.warning else "fail"
 
 
-def _ask_torch(_: str, folder: Path) -> None:
+def _write_torch_facts(_request: str, folder: Path) -> None:
+    """Runs in the child process."""
     import torch
 
     facts = {"version": torch.__version__, "cuda": torch.version.cuda, "cards": torch.cuda.device_count()}
     if facts["cards"]:
         torch.ones(8, device="cuda").sum().item()  # a build without this card's kernels fails only here
-    (folder / "torch.json").write_text(json.dumps(facts))
+    (folder / _TORCH_FACTS_FILE).write_text(json.dumps(facts))
 
 
 def judge_torch(facts: dict[str, Any], cards: list[Device]) -> Finding:
-    unusable = problem("cuda_mismatch.unusable", device="cuda", torch=facts["version"])
-    return Finding("torch", facts["version"], unusable if cards and not facts["cards"] else None)
+    """Fails if the driver sees GPUs and torch sees none."""
+    version = facts["version"]
+    if cards and not facts["cards"]:
+        return Finding("torch", version, problem("cuda_mismatch.unusable", device="cuda", torch=version))
+    return Finding("torch", version)
 
 
-def _torch(cards: list[Device]) -> Finding:
-    with child("webui.actions.doctor", "", quiet=True) as asking:
-        if asking.process.wait():
-            return Finding("torch", "-", asking.failure().problem)
-        return judge_torch(json.loads((asking.folder / "torch.json").read_text()), cards)
+def _check_torch(cards: list[Device]) -> Finding:
+    with child("webui.actions.doctor", "", quiet=True) as prober:
+        if prober.process.wait():
+            return Finding("torch", "-", prober.failure().problem)
+        facts = json.loads((prober.folder / _TORCH_FACTS_FILE).read_text())
+        return judge_torch(facts, cards)
 
 
-def judge_driver(version: str | None, accelerators: list[Device], has_node: bool) -> Finding:
-    names = ", ".join(f"{each.name} ({each.total_bytes / 2**30:.0f} GB)" for each in accelerators)
+def judge_driver(version: str | None, accelerators: list[Device], has_device_file: bool) -> Finding:
+    """Fails if the machine has NVIDIA's device file and the driver lists no GPU. Having no GPU is only a warning."""
     if accelerators:
+        names = ", ".join(f"{device.name} ({device.total_bytes / 2**30:.0f} GB)" for device in accelerators)
         return Finding("driver", f"{version}: {names}" if version else names)
-    return Finding("driver", "CPU", problem("cuda_mismatch.driver") if has_node else warning("cuda_mismatch.no_gpu"))
+    if has_device_file:
+        return Finding("driver", "CPU", problem("cuda_mismatch.driver"))
+    return Finding("driver", "CPU", warning("cuda_mismatch.no_gpu"))
 
 
-def _engines(has_cards: bool) -> list[Finding]:
-    found = []
+def _check_engines(has_cards: bool) -> list[Finding]:
+    findings = []
     for engine in engines().values():
         if engine.program is None or (engine.is_fastest_on_gpu and not has_cards):
             continue
-        key = engine.name.replace(".", "_")
-        path = programs.find(engine.program)
-        missing = None if path else programs.missing(engine.program).model_copy(update={"warning": True})
-        found.append(Finding(key, path or "-", missing))
+        name = engine.name.replace(".", "_")
+        if path := programs.find(engine.program):
+            findings.append(Finding(name, path))
+        else:
+            missing = programs.missing(engine.program).model_copy(update={"warning": True})
+            findings.append(Finding(name, "-", missing))
+    return findings
+
+
+def _check_gptq() -> Finding:
     for module in ("gptqmodel", "optimum"):
         if find_spec(module) is None:
-            return [*found, Finding("gptq", "-", warning("engine_missing.gptq", program=module))]
-    return [*found, Finding("gptq", "gptqmodel")]
+            return Finding("gptq", "-", warning("engine_missing.gptq", program=module))
+    return Finding("gptq", "gptqmodel")
 
 
-def _disk(workspace: Workspace) -> Finding:
-    free = shutil.disk_usage(workspace.root).free
-    low = warning("disk_full.low", free=free / 1e9, path=workspace.root)
-    return Finding("disk", f"{free / 1e9:,.0f} GB", low if free < _LOW_DISK_BYTES else None)
+def _check_disk(workspace: Workspace) -> Finding:
+    free_bytes = shutil.disk_usage(workspace.root).free
+    gigabytes = free_bytes / 1e9
+    fact = f"{gigabytes:,.0f} GB"
+    if free_bytes < _LOW_DISK_BYTES:
+        return Finding("disk", fact, warning("disk_full.low", free=gigabytes, path=workspace.root))
+    return Finding("disk", fact)
 
 
-def _hub(workspace: Workspace) -> Finding:
+def _check_hub(workspace: Workspace) -> Finding:
     access = Access.of(workspace)
     if access.source == "offline":
         return Finding("hub", "offline")
     if access.source == "modelscope":
         url = f"{modelscope.api_of(SMALLEST)}/files"
     else:
-        url = f"{access.mirror or 'https://huggingface.co'}/{SMALLEST}/resolve/main/config.json"
+        hub = access.mirror or "https://huggingface.co"
+        url = f"{hub}/{SMALLEST}/resolve/main/config.json"
     try:
-        httpx.get(url, timeout=10, follow_redirects=True).raise_for_status()
+        httpx.get(url, timeout=_HUB_TIMEOUT_SECONDS, follow_redirects=True).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL):
         return Finding("hub", "-", warning("model_unavailable.network", model=SMALLEST))
     return Finding("hub", httpx.URL(url).host)
 
 
 def examine(workspace: Workspace) -> list[Finding]:
-    accelerators = list_devices()[:-1]
-    cards = [each for each in accelerators if each.id.startswith("cuda")]
-    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ
-    driver = judge_driver(driver_version(), accelerators, Path("/dev/nvidiactl").exists() and not is_hidden)
-    return [driver, _torch(cards), *_engines(bool(cards)), _disk(workspace), _hub(workspace)]
-
-
-def _frames(detail: str) -> list[str]:
-    """Where it failed, without the message or the folders, which may quote data and name the user."""
-    frames = re.findall(r'^  File ".*?([\w.-]+/[\w.-]+\.py)", line (\d+), in ([\w<>]+)$', detail, re.M)
-    return [":".join(each) for each in frames]
-
-
-def _harmless_options(job: Job) -> dict[str, Any]:
-    """Returns the numbers, the switches and the fixed choices. Free text quotes data, prompts and paths."""
-    values = job.state.resolved or job.spec.model_dump()
-    harmless = {}
-    for name, field in type(job.spec).model_fields.items():
-        is_choice = get_origin(value_type(field)) is Literal
-        if name in values and (is_choice or isinstance(values[name], int | float)):
-            harmless[name] = values[name]
-    return harmless
-
-
-def bundle(manager: Manager, findings: list[Finding]) -> bytes:
-    """A zip to send with a question. It is built from a list of what may go in, so no log, name, path or text does."""
-    jobs = [
-        {
-            "job": job.id,
-            "status": job.status,
-            "phase": (state := job.state).phase,
-            "verdict": state.verdict,
-            "metrics": state.metrics,
-            "options": _harmless_options(job),
-            "problems": [{"key": each.key, "frames": _frames(each.detail)} for each in state.problems],
-        }
-        for job in manager.recent(limit=_BUNDLED_JOBS)
+    *accelerators, _cpu = list_devices()
+    cards = [device for device in accelerators if device.id.startswith("cuda")]
+    may_be_hidden = "CUDA_VISIBLE_DEVICES" in os.environ
+    has_device_file = Path("/dev/nvidiactl").exists() and not may_be_hidden
+    return [
+        judge_driver(driver_version(), accelerators, has_device_file),
+        _check_torch(cards),
+        *_check_engines(bool(cards)),
+        _check_gptq(),
+        _check_disk(workspace),
+        _check_hub(workspace),
     ]
-    machine = {
-        "platform": platform.platform(),
-        "python": sys.version,
-        "devices": [vars(each) for each in list_devices()],
-        "driver": driver_version(),
-        "findings": {each.name: each.problem.key if each.problem else "pass" for each in findings},
-        "variables_set": sorted(
-            name for name in os.environ if name.startswith(("TUNEPROOF_", "HF_", "CUDA_", "NCCL_"))
-        ),
-        "packages": dict(sorted((each.name, each.version) for each in distributions() if each.name)),
-    }
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, value in (("machine.json", machine), ("jobs.json", jobs)):
-            archive.writestr(name, json.dumps(value, indent=2))
-    return file.getvalue()
 
 
-def lines(findings: list[Finding], words: Words) -> list[str]:
-    found = []
-    for each in findings:
-        found.append(f"{ {'pass': '✓', 'warn': '!', 'fail': '✗'}[each.tone] } {each.title(words)}: {each.fact}")
-        found += [f"    {each.problem.message(words)} {each.problem.fix(words)}".rstrip()] if each.problem else []
-    return found
+def finding_lines(findings: list[Finding], words: Words) -> list[str]:
+    lines = []
+    for finding in findings:
+        lines.append(f"{_MARKS[finding.tone]} {finding.title(words)}: {finding.fact}")
+        if finding.problem:
+            lines.append(f"    {finding.problem.message(words)} {finding.problem.fix(words)}".rstrip())
+    return lines
 
 
 if __name__ == "__main__":
-    child_main(_ask_torch)
+    child_main(_write_torch_facts)

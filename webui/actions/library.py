@@ -8,84 +8,105 @@ from webui.actions.chats import deployments
 from webui.core.problems import ProblemError, error
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
+from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.result import EvalResult
 from webui.models.folder import Card
 from webui.models.lineage import disk_bytes, parents
 from webui.models.locate import cards, local_folder
 
-_BULK = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl")  # the rest is a run's record
+# Deleting a run removes these. The rest of its folder is its record.
+_BULKY_FILES = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl")
+_RECENT_EVALUATIONS = 50
+_QUOTED_CHARACTERS = 200
 
 
 @dataclass
-class Result:
+class Family:
+    """A model, with all that was made from it."""
+
     name: str
     card: Card
     bytes: int
-    children: list["Result"]
+    children: list["Family"]
     uses: list[Job]  # its deployments that are active, and its evaluations
 
 
-def _reads(job: Job, folder: Path, manager: Manager) -> bool:
-    return any(
-        (found := local_folder(name, manager.workspace)) and found.is_relative_to(folder)
-        for name in job.spec.texts_holding("model")
-    )
+def _made_from(folder: Path, models: dict[str, Card], only_directly: bool = False) -> list[str]:
+    """Returns the names of the models that descend from the model or the checkpoints in this folder."""
+    names = []
+    for name, card in models.items():
+        if name == folder.name:
+            continue
+        ancestors = parents(card)[:1] if only_directly else parents(card)
+        if any(ancestor == folder.name or Path(ancestor).is_relative_to(folder) for ancestor in ancestors):
+            names.append(name)
+    return names
 
 
-def _children(folder: Path, known: dict[str, Card], manager: Manager, nearest: bool = False) -> list[str]:
-    def is_here(parent: str) -> bool:
-        return parent == folder.name or Path(parent).is_relative_to(folder)
+def family(name: str, manager: Manager) -> Family | None:
+    models = cards(manager.workspace)
+    if name not in models:
+        return None
+    recent_evaluations = manager.store.recent(("eval",), _RECENT_EVALUATIONS)
+    finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
+    jobs = [*deployments(manager), *finished_evaluations]
 
-    return [
-        name
-        for name, card in known.items()
-        if name != folder.name and any(map(is_here, parents(card)[: 1 if nearest else None]))
-    ]
+    def family_of(model: str, ancestors: tuple[str, ...]) -> Family:
+        folder = manager.workspace.models / model
+        oldest_first = reversed(_made_from(folder, models, only_directly=True))
+        # A deleted model's name can be used again, so the cards may form a cycle.
+        children = [family_of(child, (*ancestors, model)) for child in oldest_first if child not in ancestors]
+        uses = [job for job in jobs if getattr(job.spec, "model", None) == model]
+        return Family(model, models[model], disk_bytes(folder), children, uses)
 
-
-def family(name: str, manager: Manager) -> Result | None:
-    """A model, with all that was made from it."""
-    known = cards(manager.workspace)
-    evaluations = [job for job in manager.store.recent(("eval",), 50) if EvalResult.of(job.state).evaluation]
-    jobs = [*deployments(manager), *evaluations]
-
-    def grown(own: str, above: tuple[str, ...]) -> Result:
-        folder = manager.workspace.models / own
-        made = [grown(each, (*above, own)) for each in _children(folder, known, manager, True) if each not in above]
-        return Result(
-            own,
-            known[own],
-            disk_bytes(folder),
-            made[::-1],
-            [job for job in jobs if getattr(job.spec, "model", None) == own],
-        )
-
-    return grown(name, ()) if name in known else None
+    return family_of(name, ())
 
 
 def checkpoint_steps(job: Job) -> list[int]:
-    whole = job.folder.glob("checkpoints/checkpoint-*/trainer_state.json")
-    return sorted(int(each.parent.name.rpartition("-")[2]) for each in whole)
+    """Returns the steps of the checkpoints that were written completely."""
+    state_files = job.folder.glob("checkpoints/checkpoint-*/trainer_state.json")
+    return sorted(int(file.parent.name.rpartition("-")[2]) for file in state_files)
 
 
-def _folder(target: str, manager: Manager) -> tuple[Path, Job | None]:
+def _folder_of(target: str, manager: Manager) -> Path:
+    """Returns the folder of the model with this name, or else of the job with this id."""
     if target in manager.workspace.model_names():
-        return manager.workspace.models / target, None
+        return manager.workspace.models / target
     try:
-        return (job := manager.get(target)).folder, job
+        return manager.get(target).folder
     except ProblemError as failure:
         if failure.problem.code != "unknown_job":
             raise
-        raise error("unknown_job.or_model", name=target[:200]) from None
+        raise error("unknown_job.or_model", name=target[:_QUOTED_CHARACTERS]) from None
 
 
 def dependents(target: str, manager: Manager) -> list[str]:
-    """The models that were made from a model, or from a run's checkpoints."""
-    return _children(_folder(target, manager)[0], cards(manager.workspace), manager)
+    """Returns the models that were made from a model, or from a run's checkpoints."""
+    return _made_from(_folder_of(target, manager), cards(manager.workspace))
+
+
+def _reads_from(job: Job, folder: Path, manager: Manager) -> bool:
+    for model in job.spec.texts_holding("model"):
+        model_folder = local_folder(model, manager.workspace)
+        if model_folder and model_folder.is_relative_to(folder):
+            return True
+    return False
+
+
+def _require_unused(target: str, folder: Path, descendants: list[str], manager: Manager) -> None:
+    """Raises if an active job is the target, makes it, or reads it."""
+    descendant_folders = [manager.workspace.models / name for name in descendants]
+    # An adapter can't load without its base.
+    adapters = [descendant for descendant in descendant_folders if (descendant / "adapter_config.json").exists()]
+    for job in manager.active():
+        # A deployment's name is that of its endpoint, whatever model it serves.
+        has_its_name = job.name == target and not isinstance(job.spec, DeploySpec)
+        if job.id == target or has_its_name or any(_reads_from(job, used, manager) for used in (folder, *adapters)):
+            raise error("in_use.job", name=target, job=job.id)
 
 
 def _remove(path: Path) -> None:
-    """Of a link, only the link."""
+    """Removes a file or a folder. Of a link, it removes only the link."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -93,24 +114,22 @@ def _remove(path: Path) -> None:
 
 
 def delete(target: str, manager: Manager, force: bool = False) -> int:
-    """A model, or a run's checkpoints and its copy of the data. Returns the bytes freed."""
-    (folder, job), made = _folder(target, manager), dependents(target, manager)
-    resting = [manager.workspace.models / each for each in made]  # an adapter can't load without its base
-    for other in manager.active():
-        if (
-            other.id == target
-            or (other.name == target and other.kind != "deploy")
-            or _reads(other, folder, manager)
-            or any(_reads(other, each, manager) and (each / "adapter_config.json").exists() for each in resting)
-        ):
-            raise error("in_use.job", name=target, job=other.id)
-    if made and not force:
-        raise error("in_use.models", name=target, models=made)
-    before = disk_bytes(folder)
-    if job is None:  # first out of sight, so that half of it is never listed
-        _remove(gone := manager.workspace.draft(f"deleted-{target}"))
-        _remove(folder.rename(gone))
-        return before
-    for name in _BULK:
+    """Deletes a model, or a run's checkpoints and its copy of the data. Returns the bytes freed."""
+    folder = _folder_of(target, manager)
+    descendants = _made_from(folder, cards(manager.workspace))
+    _require_unused(target, folder, descendants, manager)
+    if descendants and not force:
+        raise error("in_use.models", name=target, models=descendants)
+
+    bytes_before = disk_bytes(folder)
+    is_model = folder.parent == manager.workspace.models
+    if is_model:
+        # It is moved out of sight first, so that half of it is never listed.
+        hidden = manager.workspace.draft(f"deleted-{target}")
+        _remove(hidden)
+        folder.rename(hidden)
+        _remove(hidden)
+        return bytes_before
+    for name in _BULKY_FILES:
         _remove(folder / name)
-    return before - disk_bytes(folder)
+    return bytes_before - disk_bytes(folder)

@@ -3,9 +3,11 @@
 import io
 import shlex
 import shutil
+import stat
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import yaml
 
@@ -20,8 +22,9 @@ from webui.serve.launch import Launch
 from webui.serve.registry import engines
 
 _PORT = 8000
+_BLOCK_BYTES = 2**22
 
-Contents = dict[str, Path | str]  # a file to copy, or its text
+Contents = dict[str, Path | str]  # by path in the pack: a file to copy, or its text
 
 
 def _engine_for(source: Source) -> Engine | None:
@@ -33,11 +36,16 @@ def _engine_for(source: Source) -> Engine | None:
     return None
 
 
+def _has_local_base(source: Source) -> bool:
+    """Returns whether this is an adapter whose base can't be fetched from the hub, and so is packed with it."""
+    return bool(source.adapter) and not source.revision
+
+
 def _command(engine: Engine, launch: Launch, root: str, host: str) -> list[str]:
     """Returns the engine's command, for the copies of the model's files in `root`."""
     source = launch.source
     moved = {str(source.folder): f"{root}model"}
-    if source.adapter and not source.revision:
+    if _has_local_base(source):
         moved[str(source.weights)] = f"{root}base"
 
     def with_moved_folder(word: str) -> str:
@@ -63,79 +71,109 @@ def _compose(container: Container, command: list[str], folders: list[str]) -> st
     return yaml.safe_dump({"services": {"model": service}}, sort_keys=False, allow_unicode=True)
 
 
-def _files(folder: Path, under: str) -> Contents:
-    """The reference quotes the user's data, and the card names this machine's folders, so both stay."""
-    wanted = (each for each in sorted(folder.iterdir()) if each.is_file() and each.name not in (REFERENCE, CARD))
-    return {f"{under}/{each.name}": each for each in wanted}
+def _files_in(folder: Path, under: str) -> Contents:
+    """Returns all but the reference, which quotes the user's data, and the card, which names local folders."""
+    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
+    return {f"{under}/{file.name}": file for file in files if file.name not in (REFERENCE, CARD)}
+
+
+def _model_files(model: str, source: Source) -> Contents:
+    files: Contents
+    if model.lower().endswith(".gguf") and source.gguf:
+        files = {f"model/{source.gguf.name}": source.gguf}
+    else:
+        files = _files_in(source.folder, "model")
+    if _has_local_base(source):
+        files |= _files_in(source.weights, "base")
+    return files
+
+
+def _launch_script(command: list[str]) -> str:
+    return f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {shlex.join(command)} "$@"\n'
+
+
+def _readme(source: Source, name: str, has_engine: bool, words: Words) -> str:
+    can_run = has_engine or source.format == "onnx"  # an ONNX export brings its own script
+    topic = source.format if can_run else "unservable"
+    paragraphs = [words(f"ui.pack.{topic}", name=name, port=_PORT)]
+    if system := read_card(source.folder).system:
+        paragraphs += [words("ui.pack.system"), system]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def contents(model: str, workspace: Workspace, words: Words) -> Contents:
-    if local_folder(model := settled(model, workspace), workspace) is None:
+    """Returns all that goes into the pack of a model on this machine."""
+    model = settled(model, workspace)
+    if local_folder(model, workspace) is None:
         raise error("model_unavailable.nowhere", model=model)
     source = find(model, workspace, trust_remote_code=False)
     name = as_name(Path(model).name)
-    found: Contents = (
-        {f"model/{source.gguf.name}": source.gguf}
-        if model.lower().endswith(".gguf") and source.gguf
-        else _files(source.folder, "model")
-    )
-    if source.adapter and not source.revision:
-        found |= _files(source.weights, "base")
+    files = _model_files(model, source)
     engine = _engine_for(source)
-    kind = source.format if engine or source.format == "onnx" else "unservable"
     if engine and engine.container:
+        folders = sorted({path.partition("/")[0] for path in files})
         launch = Launch(source=source, name=name, engine=engine.name)
-        script = shlex.join(_command(engine, launch, "", "127.0.0.1"))
-        found["serve.sh"] = f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {script} "$@"\n'
-        folders = sorted({each.partition("/")[0] for each in found if "/" in each})
-        found["compose.yaml"] = _compose(engine.container, _command(engine, launch, "/", "0.0.0.0"), folders)
-    system = read_card(source.folder).system
-    notes = [words(f"ui.pack.{kind}", name=name, port=_PORT), *([words("ui.pack.system"), system] if system else [])]
-    return found | {"README.txt": "\n\n".join(notes) + "\n"}
+        on_host = _command(engine, launch, root="", host="127.0.0.1")
+        in_container = _command(engine, launch, root="/", host="0.0.0.0")
+        files["serve.sh"] = _launch_script(on_host)
+        files["compose.yaml"] = _compose(engine.container, in_container, folders)
+    files["README.txt"] = _readme(source, name, engine is not None, words)
+    return files
 
 
-def write_folder(found: Contents, folder: Path) -> None:
+def _permissions(name: str) -> int:
+    return 0o755 if name.endswith(".sh") else 0o644
+
+
+def write_folder(files: Contents, folder: Path) -> None:
+    """Writes a pack to a new folder, or leaves nothing behind."""
     try:
         folder.mkdir(parents=True)
     except OSError as cause:
         raise error("no_report.unwritable", path=folder, cause=cause.strerror) from cause
     try:
-        for name, content in found.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+        for name, content in files.items():
+            path = folder / name
+            path.parent.mkdir(exist_ok=True)
             if isinstance(content, Path):
-                shutil.copyfile(content, folder / name)
+                shutil.copyfile(content, path)
             else:
-                (folder / name).write_text(content, "utf-8")
-                (folder / name).chmod(0o755 if name.endswith(".sh") else 0o644)
+                path.write_text(content, "utf-8")
+                path.chmod(_permissions(name))
     except OSError as cause:
         shutil.rmtree(folder, ignore_errors=True)
         raise error("no_report.unwritable", path=folder, cause=cause.strerror) from cause
 
 
 class _Pipe(io.RawIOBase):
+    """A file that holds what is written to it until it is drained."""
+
     def __init__(self) -> None:
-        self.pending: list[bytes] = []
+        self._pending: list[bytes] = []
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
-        self.pending.append(bytes(data))
+        self._pending.append(bytes(data))
         return len(data)
 
     def drain(self) -> bytes:
-        pending, self.pending = self.pending, []
-        return b"".join(pending)
+        written = b"".join(self._pending)
+        self._pending.clear()
+        return written
 
 
-def as_zip(found: Contents, top: str) -> Iterator[bytes]:
-    """Made as it is sent, and not compressed: weights hardly pack."""
-    with zipfile.ZipFile(pipe := _Pipe(), "w") as archive:
-        for name, content in found.items():
+def _open(content: Path | str) -> IO[bytes]:
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content.encode())
+
+
+def as_zip(files: Contents, top: str) -> Iterator[bytes]:
+    """Yields a zip of the pack, in the folder `top`, as it is made. It is not compressed: weights hardly shrink."""
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for name, content in files.items():
             member = zipfile.ZipInfo(f"{top}/{name}")
-            member.external_attr = (0o100755 if name.endswith(".sh") else 0o100644) << 16
-            with (
-                content.open("rb") if isinstance(content, Path) else io.BytesIO(content.encode()) as source,
-                archive.open(member, "w", force_zip64=True) as target,
-            ):
-                while block := source.read(2**22):
+            member.external_attr = (stat.S_IFREG | _permissions(name)) << 16  # the Unix mode is the upper 16 bits
+            with _open(content) as source, archive.open(member, "w", force_zip64=True) as target:
+                while block := source.read(_BLOCK_BYTES):
                     target.write(block)
                     yield pipe.drain()
     yield pipe.drain()

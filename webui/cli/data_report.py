@@ -1,10 +1,10 @@
-"""What `tuneproof data` prints."""
+"""What `tuneproof data` and `tuneproof train --estimate` print."""
 
 import json
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -13,96 +13,125 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.data import dataset
 from webui.data.rejects import Reject, csv_header, csv_line
-from webui.data.survey import survey
+from webui.data.survey import Survey, survey
 from webui.kinds.train.preview import Preview, Span, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 
 
-def _sequence(spans: list[Span], limit: int, words: Words) -> str:
-    """Brackets mark what is trained, so that it shows without colour too."""
-    text, was_trained, was_cut = "", False, False
+def _marked_sequence(spans: list[Span], limit: int, words: Words) -> str:
+    """Returns a sequence's text. Brackets mark what is trained, so that it shows without colour too."""
+    text = ""
+    was_trained = False
+    was_cut = False
     for span in spans:
-        trained = span.trained and not span.cut
-        text += "" if trained == was_trained else "⟦" if trained else "⟧"
-        text += f" ✂ {words('ui.preview.cut', limit=limit)} " * (span.cut and not was_cut)
+        is_trained = span.trained and not span.cut
+        if is_trained != was_trained:
+            text += "⟦" if is_trained else "⟧"
+        if span.cut and not was_cut:
+            text += f" ✂ {words('ui.preview.cut', limit=limit)} "
         shown = f" {words('ui.preview.skipped', count=span.skipped)} " if span.skipped else span.text
-        text += typer.style(terminal.printable(shown), fg="green" if trained else None, bold=span.special, dim=span.cut)
-        was_trained, was_cut = trained, span.cut
-    return text + "⟧" * was_trained
+        colour = "green" if is_trained else None
+        text += typer.style(terminal.printable(shown), fg=colour, bold=span.special, dim=span.cut)
+        was_trained = is_trained
+        was_cut = span.cut
+    if was_trained:
+        text += "⟧"
+    return text
 
 
 def _preview_lines(tokens: Preview, words: Words) -> Iterator[str]:
     for row in tokens.rows:
         why = words(f"ui.preview.why.{row.why}")
-        yield "\n" + words("ui.preview.row", **row.model_dump(exclude={"sequences"}) | {"why": why})
-        yield from (_sequence(spans, tokens.limit, words) for spans in row.sequences)
-    yield "\n" + words("ui.preview.advice", **tokens.model_dump(include={"median", "longest", "suggested", "limit"}))
+        yield ""
+        yield words("ui.preview.row", why=why, file=row.file, line=row.line, trained=row.trained, tokens=row.tokens)
+        for spans in row.sequences:
+            yield _marked_sequence(spans, tokens.limit, words)
+    yield ""
+    yield words("ui.preview.advice", **tokens.model_dump(include={"median", "longest", "suggested", "limit"}))
     if tokens.is_sample:
         yield words("ui.preview.sample", count=tokens.measured)
     yield from terminal.describe(tokens.problems, words)
 
 
+def _account_lines(accounts: dataset.Accounts, words: Words) -> list[str]:
+    return [*dataset.summary(accounts, words), *terminal.describe(dataset.warnings(accounts, None), words)]
+
+
+def _survey_lines(surveyed: Survey, words: Words) -> Iterator[str]:
+    for needs_a_look, text in surveyed.findings(words):
+        mark = "!" if needs_a_look else "✓"
+        yield f"{mark} {terminal.printable(text)}"
+
+
+def _create(path: Path) -> TextIO:
+    try:
+        return path.open("x", encoding="utf-8", newline="")
+    except OSError as cause:
+        raise error("no_report.unwritable", path=path, cause=cause.strerror) from cause
+
+
 def _read_all(options: PreviewOptions, dump: bool, rejects: Path | None, words: Words) -> dataset.Accounts:
+    """Reads the data to its end and returns its counts. On the way it prints the rows and saves the rejects."""
     accounts: dataset.Accounts = []
-    with ExitStack() as stack:
-        try:
-            file = rejects and stack.enter_context(rejects.open("x", encoding="utf-8", newline=""))
-        except OSError as cause:
-            raise error("no_report.unwritable", path=rejects, cause=cause.strerror) from cause
+    with _create(rejects) if rejects else nullcontext() as rejects_file:
 
-        def note(reject: Reject) -> None:
-            if file:
-                file.write(csv_line(reject, words))
+        def save_reject(reject: Reject) -> None:
+            if rejects_file:
+                rejects_file.write(csv_line(reject, words))
 
-        if file:
-            file.write(csv_header(words))
-        for row in dataset.stream(options, accounts, note):
+        if rejects_file:
+            rejects_file.write(csv_header(words))
+        for row in dataset.stream(options, accounts, save_reject):
             if dump:
                 print(json.dumps(row.as_openai(), ensure_ascii=False))
     return accounts
 
 
-def estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
-    """What `train --estimate` prints."""
-    tokens = preview(PreviewOptions(**spec.model_dump(include={*PreviewOptions.model_fields})))
-    found = tokens.fit(spec)
-    commands = [f"{words('ui.job.node', rank=rank)}: {each}" for rank, each in enumerate(spec.node_commands())]
-    typer.echo("\n".join([*found.lines(words), *commands]), err=as_json)
-    if as_json:
-        metrics = {"estimated_bytes": found.needed_bytes, "serving_bytes": found.serving_bytes}
-        problems = [each.public(words) for each in found.notes(spec)]
-        terminal.print_json({"status": "succeeded", "metrics": metrics, "problems": problems})
+def _json_report(accounts: dataset.Accounts, surveyed: Survey, tokens: Preview | None, words: Words) -> dict[str, Any]:
+    metrics = {
+        "rows": sum(account.rows if account.taken is None else account.taken for account in accounts),
+        "left_out": sum(account.left_out for account in accounts),
+        "duplicates": len(surveyed.duplicates),
+        "conflicts": len(surveyed.conflicts),
+        "overlap": len(surveyed.overlap),
+    }
+    problems = dataset.warnings(accounts, None)
+    if tokens:
+        metrics["longest_tokens"] = tokens.longest
+        metrics["suggested_max_length"] = tokens.suggested
+        problems = problems + tokens.problems
+    return {"status": "succeeded", "metrics": metrics, "problems": [problem.public(words) for problem in problems]}
 
 
-def report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, rejects: Path | None) -> None:
-    """The first look takes seconds. A large file is then read to its end, for the counts."""
+def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, rejects: Path | None) -> None:
+    """Describes the data's beginning, which takes seconds, and then reads a large file to its end for the counts."""
 
-    def say(text: str) -> None:
-        typer.echo(text, err=dump or as_json)
+    def say(lines: Iterable[str]) -> None:
+        typer.echo("\n".join(lines), err=dump or as_json)
 
-    def account(accounts: dataset.Accounts) -> None:
-        say("\n".join([*dataset.summary(accounts, words), *terminal.describe(dataset.warnings(accounts, None), words)]))
-
-    data = dataset.glance(options.changed(skip_bad_rows=True) if rejects else options)
-    account(data.accounts)
-    found = None if dump else survey(data, options)
-    if found:
-        say("\n".join(f"{'!' if odd else '✓'} {terminal.printable(text)}" for odd, text in found.findings(words)))
+    beginning = dataset.glance(options.changed(skip_bad_rows=True) if rejects else options)
+    accounts = beginning.accounts
+    say(_account_lines(accounts, words))
+    surveyed = None if dump else survey(beginning, options)
+    if surveyed:
+        say(_survey_lines(surveyed, words))
     tokens = preview(options) if options.model else None
     if tokens:
-        say("\n".join(_preview_lines(tokens, words)))
-    accounts = _read_all(options, dump, rejects, words) if dump or rejects or not data.is_whole else data.accounts
-    if not data.is_whole:
-        account(accounts)
-    if as_json and found:
-        metrics: dict[str, Any] = {
-            "rows": sum(each.rows if each.taken is None else each.taken for each in accounts),
-            "left_out": sum(each.left_out for each in accounts),
-            **{name: len(getattr(found, name)) for name in ("duplicates", "conflicts", "overlap")},
-        }
-        if tokens:
-            metrics |= {"longest_tokens": tokens.longest, "suggested_max_length": tokens.suggested}
-        problems = dataset.warnings(accounts, None) + (tokens.problems if tokens else [])
-        terminal.print_json(
-            {"status": "succeeded", "metrics": metrics, "problems": [p.public(words) for p in problems]}
-        )
+        say(_preview_lines(tokens, words))
+    if dump or rejects or not beginning.is_whole:
+        accounts = _read_all(options, dump, rejects, words)
+    if not beginning.is_whole:
+        say(_account_lines(accounts, words))
+    if as_json and surveyed:
+        terminal.print_json(_json_report(accounts, surveyed, tokens, words))
+
+
+def print_estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
+    """Says how the training would fit into this machine's memory."""
+    options = PreviewOptions(**spec.model_dump(include=set(PreviewOptions.model_fields)))
+    fit = preview(options).fit(spec)
+    typer.echo("\n".join([*fit.lines(words), *terminal.node_lines(spec, words)]), err=as_json)
+    if as_json:
+        metrics = {"estimated_bytes": fit.needed_bytes, "serving_bytes": fit.serving_bytes}
+        problems = [note.public(words) for note in fit.notes(spec)]
+        terminal.print_json({"status": "succeeded", "metrics": metrics, "problems": problems})

@@ -1,6 +1,7 @@
 """From a spec's fields to a command's flags, and from those flags and a YAML file back to a spec."""
 
 import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,41 @@ import yaml
 
 from webui.core.fields import Options, flag, value_hint, value_type
 from webui.core.i18n import Words
-from webui.core.problems import error, parse
-from webui.core.spec import UserJob
+from webui.core.problems import OptionsT, error, parse
+
+Command = Callable[..., None]
+
+# Any other value arrives as text, so that the spec alone validates it and words the refusal.
+_ANNOTATIONS = {bool: bool | None, list: list[str] | None}
+_YAML_NULLS = ("null", "~")
 
 
-def parameter(spec: type[Options], name: str, positional: bool, words: Words) -> inspect.Parameter:
-    """Values arrive as text, so that the spec alone judges them, and words its refusals."""
-    info, help_ = spec.model_fields[name], words.field(spec, name)[1]
-    if info.is_required():
+def from_fields(spec: type[Options], words: Words, positional: str | None = None) -> Callable[[Command], Command]:
+    """Returns a decorator that gives a command a flag for each field of the spec. They arrive in its `**values`."""
+
+    def add_flags(command: Command) -> Command:
+        declared = inspect.signature(command).parameters.values()
+        own_flags = [parameter for parameter in declared if parameter.kind is parameter.KEYWORD_ONLY]
+        field_flags = [_parameter(spec, name, name == positional, words) for name in spec.options()]
+        command.__signature__ = inspect.Signature(field_flags + own_flags)  # type: ignore[attr-defined]
+        return command
+
+    return add_flags
+
+
+def _parameter(spec: type[Options], name: str, is_positional: bool, words: Words) -> inspect.Parameter:
+    field = spec.model_fields[name]
+    _, help_ = words.field(spec, name)
+    if field.is_required():
         help_ += " [required]"
-    elif info.default not in (None, []) and info.default is not False:
-        help_ += f" [default: {info.default}]"
-    metavar = value_hint(info)
-    how = (
-        typer.Argument(None, help=help_) if positional else typer.Option(None, flag(name), help=help_, metavar=metavar)
-    )
-    annotation = {bool: bool | None, list: list[str] | None}.get(value_type(info), str | None)
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=how, annotation=annotation)
+    elif field.default not in (None, []) and field.default is not False:
+        help_ += f" [default: {field.default}]"
+    if is_positional:
+        declaration = typer.Argument(None, help=help_)
+    else:
+        declaration = typer.Option(None, flag(name), help=help_, metavar=value_hint(field))
+    annotation = _ANNOTATIONS.get(value_type(field), str | None)
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declaration, annotation=annotation)
 
 
 def _read_config(path: Path | None) -> dict[str, Any]:
@@ -34,14 +53,15 @@ def _read_config(path: Path | None) -> dict[str, Any]:
     try:
         # As text, like flags: YAML would turn a system prompt of "no", or a name of 007, into something else.
         values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-        if not isinstance(values, dict):
-            raise error("invalid_option.config", path=path, cause="name: value")
     except (OSError, yaml.YAMLError, RecursionError) as cause:
-        raise error("invalid_option.config", path=path, cause=" ".join(str(cause).split())) from cause
-    return {key.replace("-", "_"): None if value in ("null", "~") else value for key, value in values.items()}
+        one_line = " ".join(str(cause).split())
+        raise error("invalid_option.config", path=path, cause=one_line) from cause
+    if not isinstance(values, dict):
+        raise error("invalid_option.config", path=path, cause="name: value")
+    return {key.replace("-", "_"): None if value in _YAML_NULLS else value for key, value in values.items()}
 
 
-def spec_from(spec: type[UserJob], config: Path | None, values: dict[str, Any]) -> Any:
-    return parse(
-        spec, _read_config(config) | {name: value for name, value in values.items() if value not in (None, [])}
-    )
+def spec_from(spec: type[OptionsT], config: Path | None, flag_values: dict[str, Any]) -> OptionsT:
+    """Returns the spec that a YAML file and the flags describe. A flag that was given wins over the file."""
+    given = {name: value for name, value in flag_values.items() if value not in (None, [])}
+    return parse(spec, _read_config(config) | given)

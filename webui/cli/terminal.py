@@ -14,16 +14,22 @@ from webui.core.spec import UserJob
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.kinds.registry import spec_from_data
+from webui.kinds.train.spec import TrainSpec
 from webui.verify.result import Outcome
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_POLL_SECONDS = 0.2
+_PROGRESS_EVERY_SECONDS = 5
 
 
 def say(text: str) -> None:
+    """Prints to standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    """Returns the text with its control characters escaped, so that a user's data can't steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0]).strip("'"), text)
 
 
 def print_json(value: Any) -> None:
@@ -31,49 +37,65 @@ def print_json(value: Any) -> None:
 
 
 def describe(problems: Iterable[Problem], words: Words) -> list[str]:
+    """Returns the lines that give each problem, its fix, the command for that fix, and its page in the manual."""
     lines = []
-    for each in problems:
-        lines.append(printable(f"{'!' if each.warning else '✗'} {each.message(words)} {each.fix(words)}".rstrip()))
-        fix = spec_from_data(each.action) if each.action else None
-        if isinstance(fix, UserJob):
-            lines.append(f"  {fix.command()}")
-        if not each.warning and (page := pages_by_code(words.language).get(each.code)):
-            lines.append(f"  {words('ui.job.help')}: {page}#{each.code}")
+    for problem in problems:
+        mark = "!" if problem.warning else "✗"
+        lines.append(printable(f"{mark} {problem.message(words)} {problem.fix(words)}".rstrip()))
+        fixing_job = spec_from_data(problem.action) if problem.action else None
+        if isinstance(fixing_job, UserJob):
+            lines.append(f"  {fixing_job.command()}")
+        if problem.warning:
+            continue
+        if page := pages_by_code(words.language).get(problem.code):
+            lines.append(f"  {words('ui.job.help')}: {page}#{problem.code}")
     return lines
 
 
 def refusal(problem: Problem, words: Words) -> dict[str, Any]:
+    """Returns what `--json` prints when no job was queued."""
     empty = dict.fromkeys(("job", "pid", "output", "url", "model", "engine", "verdict", "tuning_kept"))
     return empty | {"status": "failed", "metrics": {}, "problems": [problem.public(words)]}
 
 
+def node_lines(spec: TrainSpec, words: Words) -> list[str]:
+    """Returns the command to run on each machine of a multi-node training."""
+    return [f"{words('ui.job.node', rank=rank)}: {command}" for rank, command in enumerate(spec.node_commands())]
+
+
 def follow(manager: Manager, job: Job, words: Words) -> Job:
-    """Until it ends or serves."""
-    shown, shown_at = "", 0.0
-    while (job := manager.get(job.id)).active and not job.serving:
+    """Prints a job's progress until it ends or serves, and returns it as it then is."""
+    shown_activity = ""
+    shown_at = 0.0
+    while True:
+        job = manager.get(job.id)
+        if not job.active or job.serving:
+            return job
         activity = job.activity(words)
-        if activity != shown or (job.state.total and time.monotonic() - shown_at > 5):
+        is_progress_due = job.state.total > 0 and time.monotonic() - shown_at > _PROGRESS_EVERY_SECONDS
+        if activity != shown_activity or is_progress_due:
             say(f"[{job.id}] {activity} {job.progress(words)}".rstrip())
-            shown, shown_at = activity, time.monotonic()
-        time.sleep(0.2)
-    return job
+            shown_activity = activity
+            shown_at = time.monotonic()
+        time.sleep(_POLL_SECONDS)
 
 
 def follow_pipeline(manager: Manager, job: Job, words: Words) -> list[Job]:
-    """This job and those after it, up to the first that does not go well."""
-    ended: list[Job] = []
-    chain = manager.store.pipeline(job)
-    ids = [link.id for link in chain]
-    for link in chain[ids.index(job.id) :]:
-        if ended and not link.goes_on_after(ended[-1]):
+    """Follows this job and those after it for as long as the pipeline goes on, and returns those that it followed."""
+    pipeline = manager.store.pipeline(job)
+    start = [step.id for step in pipeline].index(job.id)
+    followed: list[Job] = []
+    for step in pipeline[start:]:
+        if followed and not step.goes_on_after(followed[-1]):
             break
-        ended.append(follow(manager, link, words))
-    return ended
+        followed.append(follow(manager, step, words))
+    return followed
 
 
 def summary(job: Job, words: Words) -> str:
     state = job.state
-    lines = [f"{job.id} ({job.name}): {words('ui.status.' + ('serving' if job.serving else job.status))}"]
+    status = "serving" if job.serving else job.status
+    lines = [f"{job.id} ({job.name}): {words(f'ui.status.{status}')}"]
     details = [Outcome.of(state.report).line(words)] if state.report else []
     details += job.result.summary(state, words)
     if state.output:

@@ -1,10 +1,15 @@
 """Loss curves and traffic as coordinates for an SVG. The axes' labels are HTML, to stay legible at any width."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from webui.serve import traffic
+
+_INTERVALS = 4  # between the grid lines of a loss chart
+_ROUND_FACTORS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15)
+_LOWEST_TOP = 1e-6  # the axis needs a height even if every loss is 0
 
 
 @dataclass(frozen=True)
@@ -19,30 +24,35 @@ class Chart:
 class Plot:
     name: str
     bars: list[int]  # in percent of the highest
-    figure: float | None
+    figure: float | None  # the one number that sums it up
     errors: int
 
 
+def _bar_heights(values: Sequence[float]) -> list[int]:
+    highest = max(values) or 1
+    return [math.ceil(100 * value / highest) for value in values]
+
+
 def traffic_plots(job_folder: Path) -> list[Plot]:
+    """Returns a deployment's recent requests, tokens per second and time to first token."""
     buckets = traffic.recent(job_folder)
-    rates = [each.tokens / traffic.BUCKET_SECONDS for each in buckets]
-    waits = [each.first_token_seconds / (each.streams or 1) for each in buckets]
-    streams, errors = sum(each.streams for each in buckets), sum(each.errors for each in buckets)
-    series: dict[str, tuple[list[float], float | None]] = {
-        "requests": ([each.requests for each in buckets], sum(each.requests for each in buckets)),
-        "tokens": (rates, max(rates)),
-        "first_token": (waits, sum(each.first_token_seconds for each in buckets) / streams if streams else None),
-    }
+    errors = sum(bucket.errors for bucket in buckets)
+    requests = [bucket.requests for bucket in buckets]
+    token_rates = [bucket.tokens / traffic.BUCKET_SECONDS for bucket in buckets]
+    waits = [bucket.first_token_seconds / (bucket.streams or 1) for bucket in buckets]
+    streams = sum(bucket.streams for bucket in buckets)
+    mean_wait = sum(bucket.first_token_seconds for bucket in buckets) / streams if streams else None
     return [
-        Plot(name, [math.ceil(100 * each / (max(values) or 1)) for each in values], figure, errors)
-        for name, (values, figure) in series.items()
+        Plot("requests", _bar_heights(requests), sum(requests), errors),
+        Plot("tokens", _bar_heights(token_rates), max(token_rates), errors),
+        Plot("first_token", _bar_heights(waits), mean_wait, errors),
     ]
 
 
 def _tick_size(highest: float) -> float:
-    """A round number, four of which reach the highest value."""
-    power = 10 ** math.floor(math.log10(highest / 4))
-    return next(factor * power for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15) if 4 * factor * power >= highest)
+    """Returns the smallest round distance between grid lines at which the top line reaches the highest value."""
+    power = 10 ** math.floor(math.log10(highest / _INTERVALS))
+    return next(factor * power for factor in _ROUND_FACTORS if _INTERVALS * factor * power >= highest)
 
 
 def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> Chart | None:
@@ -50,13 +60,17 @@ def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> 
     if not points:
         return None
     last_step = max(1, total_steps, *(step for step, _ in points))
-    tick = _tick_size(max(1e-6, *(loss for _, loss in points)))
-    return Chart(
-        lines={
-            name: [(round(100 * step / last_step, 2), round(100 - 25 * loss / tick, 2)) for step, loss in curve]
-            for name, curve in curves.items()
-        },
-        latest={name: curve[-1][1] for name, curve in curves.items()},
-        ticks=[f"{tick * count:g}" for count in range(4, -1, -1)],
-        last_step=last_step,
-    )
+    tick = _tick_size(max(_LOWEST_TOP, *(loss for _, loss in points)))
+
+    def position(step: int, loss: float) -> tuple[float, float]:
+        from_left = 100 * step / last_step
+        from_top = 100 - 100 / _INTERVALS * loss / tick
+        return round(from_left, 2), round(from_top, 2)
+
+    lines = {}
+    latest = {}
+    for name, curve in curves.items():
+        lines[name] = [position(step, loss) for step, loss in curve]
+        _, latest[name] = curve[-1]
+    ticks = [f"{tick * count:g}" for count in range(_INTERVALS, -1, -1)]
+    return Chart(lines=lines, latest=latest, ticks=ticks, last_step=last_step)

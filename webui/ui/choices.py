@@ -1,62 +1,85 @@
-"""The models that the drop-downs offer, as (label, value)."""
+"""The models and the files that the drop-downs offer, as (label, value)."""
 
 import time
 
 from webui.actions.chats import deployments
+from webui.core.i18n import Words
 from webui.data import corrections
 from webui.models.catalog import CATALOG
-from webui.models.folder import is_adapter
+from webui.models.folder import Card, is_adapter
 from webui.models.locate import cards
-from webui.ui.widgets import Context
+from webui.ui.context import Context
 
 Choices = list[tuple[str, str]]
 
+_LISTED_FILES = 50
 
-def made_here(context: Context, adapters: bool = True, whole: bool = True, exports: bool = True) -> Choices:
-    words, found = context.words, []
-    for name, card in cards(context.manager.workspace).items():
-        adapter = is_adapter(context.manager.workspace.models / name)
-        if adapters if adapter else whole and (exports or not card.export):
-            kind = "ui.model.merged" if card.adapter or card.combined else "ui.choice.full"
-            notes = [card.export.upper() if card.export else words("ui.model.adapter" if adapter else kind)]
-            notes += [words("ui.headline.fail")] * (card.verdict == "fail")
-            found.append((" · ".join([name, *notes]), name))
-    return found
+
+def _sort_of_model(card: Card, is_an_adapter: bool, words: Words) -> str:
+    if card.export:
+        return card.export.upper()
+    if is_an_adapter:
+        return words("ui.model.adapter")
+    if card.adapter or card.combined:
+        return words("ui.model.merged")
+    return words("ui.choice.full")
+
+
+def made_here(context: Context, *, only_adapters: bool = False, with_exports: bool = True) -> Choices:
+    """Returns the workspace's models."""
+    workspace = context.manager.workspace
+    models = []
+    for name, card in cards(workspace).items():
+        is_an_adapter = is_adapter(workspace.models / name)
+        is_unwanted_export = bool(card.export) and not with_exports
+        if not is_an_adapter and (only_adapters or is_unwanted_export):
+            continue
+        label = f"{name} · {_sort_of_model(card, is_an_adapter, context.words)}"
+        if card.verdict == "fail":
+            label += f" · {context.words('ui.headline.fail')}"
+        models.append((label, name))
+    return models
 
 
 def suggested(context: Context) -> Choices:
-    return [(f"{each.id.partition('/')[2]} · {context.words('ui.catalog.' + each.note)}", each.id) for each in CATALOG]
+    models = []
+    for entry in CATALOG:
+        _, _, name = entry.id.partition("/")
+        note = context.words(f"ui.catalog.{entry.note}")
+        models.append((f"{name} · {note}", entry.id))
+    return models
 
 
 def saved_data(context: Context) -> Choices:
-    files = corrections.saved(context.manager.workspace)[:50]
-    return [
-        (f"{each.name} · {time.strftime('%m-%d %H:%M', time.localtime(each.stat().st_mtime))}", str(each))
-        for each in files
-    ]
+    files = []
+    for file in corrections.saved(context.manager.workspace)[:_LISTED_FILES]:
+        changed = time.strftime("%m-%d %H:%M", time.localtime(file.stat().st_mtime))
+        files.append((f"{file.name} · {changed}", str(file)))
+    return files
 
 
 def deployed(context: Context) -> Choices:
-    label = context.words("ui.model.deployed")
-    return [(f"{job.name} · {label}", job.id) for job in deployments(context.manager) if job.serving]
+    note = context.words("ui.model.deployed")
+    return [(f"{job.name} · {note}", job.id) for job in deployments(context.manager) if job.serving]
+
+
+def _bases(context: Context) -> Choices:
+    """Returns the bases of the workspace's models, and then the suggested models, each once."""
+    used = [card.base for card in cards(context.manager.workspace).values() if card.base]
+    bases = dict.fromkeys(used + [entry.id for entry in CATALOG])
+    note = context.words("ui.model.base")
+    return [(f"{base.rpartition('/')[2]} · {note}", base) for base in bases]
 
 
 def for_chat(context: Context) -> Choices:
-    words = context.words
     if context.is_visitor:
         return deployed(context)
-    bases = dict.fromkeys(
-        [
-            *filter(None, (card.base for card in cards(context.manager.workspace).values())),
-            *(each.id for each in CATALOG),
-        ]
-    )
-    return (
-        deployed(context)
-        + made_here(context)
-        + [(f"{base.rpartition('/')[2]} · {words('ui.model.base')}", base) for base in bases]
-    )
+    return deployed(context) + made_here(context) + _bases(context)
+
+
+def values(choices: Choices) -> list[str]:
+    return [value for _, value in choices]
 
 
 def keep_or_first(value: str | None, choices: Choices) -> str | None:
-    return value or next((each for _, each in choices), None)
+    return value or next(iter(values(choices)), None)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import takewhile
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -17,36 +16,53 @@ from webui.data.options import DataOptions
 from webui.data.survey import survey
 from webui.kinds.train.preview import Preview, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
-from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area
+from webui.ui.context import Context
+from webui.ui.form import Form
+from webui.ui.widgets import QUIET, Updates, notice_area
 
-_REMEMBERED = 256
-_SIZING = ("devices", "preset", "method", "quantize", "precision", "sharding", "processes", "batch_size", "lora_rank")
-_previewing = Lock()  # each is a process that imports transformers, and one edit can ask for the same twice
-_offered: dict[str, DataOptions] = {}
+_REMEMBERED_LINKS = 256
+# Beside the preview's own options, the memory estimate depends on these.
+_MEMORY_FIELDS = (
+    "devices",
+    "preset",
+    "method",
+    "quantize",
+    "precision",
+    "sharding",
+    "processes",
+    "batch_size",
+    "lora_rank",
+)
+_preview_lock = Lock()  # a preview is a process that imports transformers, and one edit can ask for the same one twice
+_options_by_token: dict[str, DataOptions] = {}
 
 
 def offered_rejects(token: str) -> DataOptions | None:
-    """The data behind a download link. The link names no path, so it can't be bent to another file."""
-    return _offered.get(token)
+    """Returns the data behind a download link. The link names no path, so it can't be bent to another file."""
+    return _options_by_token.get(token)
 
 
-def _offer(options: DataOptions) -> str:
+def _offer_rejects(options: DataOptions) -> str:
+    """Returns the token for a link that downloads the rows that this data leaves out."""
     token = hashlib.sha256(options.model_dump_json().encode()).hexdigest()[:24]
-    _offered[token] = options
-    while len(_offered) > _REMEMBERED:
-        del _offered[next(iter(_offered))]
+    _options_by_token[token] = options
+    while len(_options_by_token) > _REMEMBERED_LINKS:
+        oldest = next(iter(_options_by_token))
+        del _options_by_token[oldest]
     return token
 
 
 @lru_cache(maxsize=32)
-def _tokens(options: str, _rows: int) -> Preview:
-    """`_rows` changes when a file does."""
-    return preview(PreviewOptions.model_validate_json(options))
+def _cached_preview(options_json: str, _content_hash: int) -> Preview:
+    """The hash is only part of the cache's key, so that a file that has changed is previewed again."""
+    return preview(PreviewOptions.model_validate_json(options_json))
 
 
 class DataBox:
     def __init__(self, context: Context, form: Form) -> None:
-        self.context, self.form, words = context, form, context.words
+        self.context = context
+        self.form = form
+        words = context.words
         with gr.Column(elem_classes="tp-data"):
             self.upload = gr.File(show_label=False, height=84, elem_classes="tp-upload")
             self.summary = notice_area()
@@ -54,132 +70,160 @@ class DataBox:
         self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
-        with gr.Row(visible=False) as self.picker:
+        with gr.Row(visible=False) as self.column_picker:
             self.columns = [form.add(name, choices=[], info=None) for name in ("prompt_column", "answer_column")]
-        self._newest: dict[str | None, object] = {}  # each browser's latest request
+        self._latest_request: dict[str | None, object] = {}  # by browser session
 
     def add_mixing(self) -> None:
-        form, words = self.form, self.context.words
+        words = self.context.words
         with gr.Accordion(words("ui.form.mixing"), open=False):
-            form.add_all(("identity_name", "identity_author"))
-            form.add_all(("identity_rows", "data_rows"))
+            self.form.add_row(("identity_name", "identity_author"))
+            self.form.add_row(("identity_rows", "data_rows"))
             with gr.Accordion(words("ui.form.in_chinese"), open=False):
-                form.add_all(("identity_name_zh", "identity_author_zh"))
-            self.mix = form.add("mix", lines=2, max_lines=8)
-            self.more = gr.UploadButton(words("ui.form.add_file"), size="sm", file_count="multiple")
+                self.form.add_row(("identity_name_zh", "identity_author_zh"))
+            self.mix = self.form.add("mix", lines=2, max_lines=8)
+            self.mix_upload = gr.UploadButton(words("ui.form.add_file"), size="sm", file_count="multiple")
 
     def add_settings(self) -> None:
-        form, words = self.form, self.context.words
-        with gr.Accordion(words("ui.form.reading"), open=False):
+        with gr.Accordion(self.context.words("ui.form.reading"), open=False):
             for name in ("data", "eval_data", "encoding", "raw_text", "skip_bad_rows"):
-                form.add(name)
+                self.form.add(name)
 
-    def connect(self, shown: gr.HTML, notice: gr.HTML, free_name: Callable[[str], str]) -> None:
-        """Once the form has all its controls. `shown` takes the preview."""
-        self.shown, self.notice, self._free_name = shown, notice, free_name
-        controls = self.form.controls
-        self.data, self.name = controls["data"], controls["name"]
-        asked = [controls[name] for name in (*PreviewOptions.options(), *_SIZING)]
-        pickers = {self.picker, self.part_picker, self.part, *self.columns}
-        changed = {self.data, self.name, self.summary, self.sample, notice, shown, *pickers}
-        self.changed = {*changed, self.saved}
-        steps = [
-            self.saved.select(self.chosen, [self.saved, self.name], changed, **QUIET),
-            self.upload.upload(self._uploaded, [self.upload, self.name], changed, **QUIET),
-            self.sample.click(lambda name: self._uploaded(str(SAMPLE), name), self.name, changed, **QUIET),
-            self.upload.clear(self.cleared, None, changed, **QUIET),
-            self.more.upload(self._mixed_in, [self.more, self.mix], self.mix, **QUIET),
+    def connect(self, preview_area: gr.HTML, notice: gr.HTML, free_name: Callable[[str], str]) -> None:
+        """Connects the events. Call it once the form has all its controls."""
+        self.preview_area = preview_area
+        self.notice = notice
+        self._free_name = free_name
+        self.data = self.form.controls["data"]
+        self.name = self.form.controls["name"]
+        self._watched = {name: self.form.controls[name] for name in (*PreviewOptions.options(), *_MEMORY_FIELDS)}
+
+        pickers = {self.column_picker, self.part_picker, self.part, *self.columns}
+        choice_outputs = {self.data, self.name, self.summary, self.sample, notice, preview_area, *pickers}
+        self.outputs = {*choice_outputs, self.saved}
+        data_changes = [
+            self.saved.select(self.chosen, [self.saved, self.name], choice_outputs, **QUIET),
+            self.upload.upload(self._uploaded, [self.upload, self.name], choice_outputs, **QUIET),
+            self.sample.click(lambda name: self._uploaded(str(SAMPLE), name), self.name, choice_outputs, **QUIET),
+            self.upload.clear(self.cleared, None, choice_outputs, **QUIET),
+            self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
-        edits = [each.input if isinstance(each, gr.Checkbox | gr.Dropdown) else each.blur for each in asked]
-        edits += [each.submit for each in asked if isinstance(each, gr.Textbox)]
-        self._describing = {
-            "inputs": set(asked),
-            "outputs": {self.summary, shown, *pickers},
+        self._describe_settings = {
+            "inputs": set(self._watched.values()),
+            "outputs": {self.summary, preview_area, *pickers},
             "trigger_mode": "multiple",
-        } | QUIET
-        gr.on(edits, self._describe, **self._describing)
-        for step in steps:
-            self.describe_after(step)
+            **QUIET,
+        }
+        gr.on(self._edit_events(), self._describe, **self._describe_settings)
+        for change in data_changes:
+            self.describe_after(change)
 
-    def describe_after(self, step: Any) -> None:
-        step.then(self._describe, **self._describing)
+    def _edit_events(self) -> list[Any]:
+        """Returns the events that mean that the user has finished editing a control that the preview depends on."""
+        controls = self._watched.values()
+        edits = [box.input if isinstance(box, gr.Checkbox | gr.Dropdown) else box.blur for box in controls]
+        enter_keys = [box.submit for box in controls if isinstance(box, gr.Textbox)]
+        return edits + enter_keys
+
+    def describe_after(self, event: Any) -> None:
+        event.then(self._describe, **self._describe_settings)
 
     def hide_preview(self, request: gr.Request) -> Updates:
-        """Also one that is still on its way."""
-        self._newest.pop(request.session_hash, None)
-        return {self.shown: ""}
+        """Hides the preview, and cancels one that is still on its way."""
+        self._latest_request.pop(request.session_hash, None)
+        return {self.preview_area: ""}
 
     def cleared(self) -> Updates:
-        blank = dict.fromkeys((self.data, self.summary, self.notice, self.shown), "")
-        hidden = {each: gr.update(visible=False) for each in (self.picker, self.part_picker)}
-        return blank | hidden | dict.fromkeys([*self.columns, self.part]) | {self.sample: gr.update(visible=True)}
-
-    def _uploaded(self, upload: str, name: str) -> Updates:
-        return self.chosen(str(self.context.manager.workspace.keep_dataset(Path(upload))), name)
+        return {
+            self.data: "",
+            self.summary: "",
+            self.notice: "",
+            self.preview_area: "",
+            self.column_picker: gr.update(visible=False),
+            self.part_picker: gr.update(visible=False),
+            **dict.fromkeys(self.columns, None),
+            self.part: None,
+            self.sample: gr.update(visible=True),
+        }
 
     def chosen(self, path: str, name: str) -> Updates:
+        """Returns the updates that make this file the data. A run without a name is named after the file."""
+        file_stem, _, _ = Path(path).name.partition(".")
         return self.cleared() | {
             self.data: path,
-            self.name: name or self._free_name(as_name(Path(path).name.partition(".")[0])),
+            self.name: name or self._free_name(as_name(file_stem)),
             self.sample: gr.update(visible=False),
         }
 
+    def _keep(self, upload: str) -> str:
+        return str(self.context.manager.workspace.keep_dataset(Path(upload)))
+
+    def _uploaded(self, upload: str, name: str) -> Updates:
+        return self.chosen(self._keep(upload), name)
+
     def _mixed_in(self, uploads: list[str], mix: str) -> str:
-        kept = [str(self.context.manager.workspace.keep_dataset(Path(each))) for each in uploads]
+        kept = [self._keep(upload) for upload in uploads]
         return "\n".join([*mix.strip().splitlines(), *kept])
 
     def _describe(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
-        self._newest[request.session_hash] = mine = object()
+        """Yields the data's descriptions, until the same browser asks for newer ones."""
+        this_request = object()
+        self._latest_request[request.session_hash] = this_request
 
         def is_wanted() -> bool:
-            return self._newest.get(request.session_hash) is mine
+            return self._latest_request.get(request.session_hash) is this_request
 
-        values = {name: data[self.form.controls[name]] for name in (*PreviewOptions.options(), *_SIZING)}
-        yield from takewhile(lambda _: is_wanted(), self._descriptions(values, is_wanted))
+        values = {name: data[control] for name, control in self._watched.items()}
+        for updates in self._descriptions(values, is_wanted):
+            if not is_wanted():
+                break
+            yield updates
         if is_wanted():
-            del self._newest[request.session_hash]
+            del self._latest_request[request.session_hash]
         else:  # Gradio ends by sending a generator's last updates again, and empties every output if it had none
             yield {self.summary: gr.skip()}
 
     def _descriptions(self, values: dict[str, Any], is_wanted: Callable[[], bool]) -> Iterator[Updates]:
-        """How the data reads, at once; then, some seconds later, its tokens."""
-        panels = self.context.panels
+        """Yields how the data reads, at once, and some seconds later its tokens and the memory estimate."""
+        context = self.context
+        panels = context.panels
         if not (values["data"] or values["identity_name"]):
-            yield {self.summary: "", self.shown: ""}
+            yield {self.summary: "", self.preview_area: ""}
             return
         try:
-            options = self.context.confined(
-                parse(PreviewOptions, {name: values[name] for name in PreviewOptions.options()}, self.context.words)
-            )
-            rows = glance(options)
-            found = survey(rows, options)
+            preview_values = {name: values[name] for name in PreviewOptions.options()}
+            options = context.confined(parse(PreviewOptions, preview_values, context.words))
+            beginning = glance(options)
+            surveyed = survey(beginning, options)
         except ProblemError as refused:
-            yield {self.summary: panels.notice([refused.problem]), self.shown: ""} | self._ask(refused.problem, values)
+            pickers = self._pickers_for(refused.problem, values)
+            yield {self.summary: context.refusal(refused), self.preview_area: "", **pickers}
             return
+
         model = Path(options.model or "").name
         yield {
-            self.summary: panels.data("overview", rows, _offer(options)),
-            self.shown: panels.data("preview", found, None, model, None),
+            self.summary: panels.data_overview(beginning, _offer_rejects(options)),
+            self.preview_area: panels.data_preview(surveyed, model),
         }
         try:
-            with _previewing:
+            with _preview_lock:
                 if not is_wanted():
                     return
-                tokens = _tokens(
-                    options.model_dump_json(), hash(tuple(text for row in rows.rows for text in row.texts))
-                )
-            fit = tokens.fit(parse(TrainSpec, values | {"name": "preview"}, self.context.words))
-            yield {self.shown: panels.data("preview", found, tokens, model, None, fit)}
+                content_hash = hash(tuple(text for row in beginning.rows for text in row.texts))
+                tokens = _cached_preview(options.model_dump_json(), content_hash)
+            fit = tokens.fit(parse(TrainSpec, values | {"name": "preview"}, context.words))
+            yield {self.preview_area: panels.data_preview(surveyed, model, tokens=tokens, fit=fit)}
         except ProblemError as failure:
-            yield {self.shown: panels.data("preview", found, None, model, failure.problem)}
+            yield {self.preview_area: panels.data_preview(surveyed, model, failure=failure.problem)}
 
-    def _ask(self, refusal: Problem, values: dict[str, Any]) -> Updates:
-        """New choices empty a picker, so none is touched while the user is halfway through."""
+    def _pickers_for(self, refusal: Problem, values: dict[str, Any]) -> Updates:
+        """Returns the updates that show a picker, if the data was refused because it can be read in several ways."""
         if refusal.code == "ambiguous_part":
-            choices = gr.update(choices=refusal.params["parts"], value=None)
-            return {self.part_picker: gr.update(visible=True), self.part: choices}
+            parts = gr.update(choices=refusal.params["parts"], value=None)
+            return {self.part_picker: gr.update(visible=True), self.part: parts}
+        # New choices empty a picker, so none is touched while the user has picked one column of the two.
         is_halfway = refusal.key == "ambiguous_columns.ask" and (values["prompt_column"] or values["answer_column"])
         if refusal.code == "ambiguous_columns" and not is_halfway:
             boxes = {box: gr.update(choices=refusal.params["columns"], value=None) for box in self.columns}
-            return boxes | {self.picker: gr.update(visible=True)}
+            return boxes | {self.column_picker: gr.update(visible=True)}
         return {}

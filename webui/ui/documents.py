@@ -10,31 +10,41 @@ from webui.core.problems import error
 from webui.jobs.store import Job
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.results import as_csv
-from webui.ui.panels import templates
+from webui.ui.templating import templates
+
+_MEASURES = {"replies", "drift", "drift_allowed", "precision", "reference", "tensors"}
 
 
 def report(job: Job, words: Words, format_: str) -> str:
-    evaluation = EvalResult.of(job.state).evaluation
-    if format_ == "csv" and evaluation:
-        return "".join(as_csv(job.folder, evaluation, words))
-    found = None if format_ == "csv" else job.state.report
-    if found is None:
+    """Returns a job's check as "html" or "json", or an evaluation's rows as "csv"."""
+    if format_ == "csv":
+        return _evaluation_rows(job, words)
+    checked = job.state.report
+    if checked is None:
         raise error("no_report.any", job=job.id)
     if format_ == "html":
         return templates(words.language).get_template("report.html").render(job=job, state=job.state)
-    checks = {
-        name: {"status": check.status, "problem": check.problem and check.problem.public(words)}
-        for name, check in found.checks.items()
-    }
-    measures = found.model_dump(include={"replies", "drift", "drift_allowed", "precision", "reference", "tensors"})
-    return json.dumps(job.public(words) | {"checks": checks} | measures, indent=2, ensure_ascii=False) + "\n"
+    checks = {}
+    for name, check in checked.checks.items():
+        problem = check.problem.public(words) if check.problem else None
+        checks[name] = {"status": check.status, "problem": problem}
+    document = job.public(words) | {"checks": checks} | checked.model_dump(include=_MEASURES)
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _evaluation_rows(job: Job, words: Words) -> str:
+    evaluation = EvalResult.of(job.state).evaluation
+    if evaluation is None:
+        raise error("no_report.any", job=job.id)
+    return "".join(as_csv(job.folder, evaluation, words))
 
 
 def help_page(code: str, words: Words) -> str | None:
+    """Returns the manual's page for a problem code, with an anchor at that code's entry."""
     page = pages_by_code(words.language).get(code)
     if page is None:
         return None
     text = page.read_text("utf-8")
     body = MarkdownIt().render(text).replace(f"<h2>{code}</h2>", f'<h2 id="{code}">{code}</h2>')
-    title = text.partition("\n")[0].lstrip("# ")
-    return templates(words.language).get_template("help.html").render(title=title, body=body)
+    heading, _, _ = text.partition("\n")
+    return templates(words.language).get_template("help.html").render(title=heading.lstrip("# "), body=body)

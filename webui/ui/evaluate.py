@@ -6,26 +6,29 @@ import gradio as gr
 
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.ui import choices
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
+from webui.ui.context import Context
+from webui.ui.form import Form
+from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
 
 
 class EvaluateTab:
     def __init__(self, context: Context) -> None:
-        self.context, words = context, context.words
-        self.form = form = Form(EvalSpec, context)
+        self.context = context
+        words = context.words
+        self.form = Form(EvalSpec, context)
         left, right = two_columns()
         with left:
-            self.model = form.add("model", choices=[])
-            self.data = form.add("data", choices=[])
+            self.model = self.form.add("model", choices=[])
+            self.data = self.form.add("data", choices=[])
             upload = gr.UploadButton(words("ui.form.upload"), size="sm")
-            form.add("metric", info=None)
-            form.add_start("ui.form.evaluate")
+            self.form.add("metric", info=None)
+            self.form.add_start("ui.form.evaluate")
             with gr.Accordion(words("ui.form.more"), open=False):
-                form.add_rest()
+                self.form.add_rest()
         with right:
             self.panel = live_panel("eval")
         self.refreshed = [self.model, self.data]
-        form.on_submit(self.panel)
+        self.form.on_submit(self.panel)
         upload.upload(self._uploaded, upload, self.data, **QUIET)
 
     def _files(self) -> choices.Choices:

@@ -4,12 +4,14 @@ import gradio as gr
 
 from webui.core.problems import ProblemError, parse
 from webui.system.keys import KeyOptions, Keys
-from webui.ui.widgets import QUIET, Context, Updates, notice_area
+from webui.ui.context import Context
+from webui.ui.widgets import QUIET, Updates, notice_area
 
 
 class KeysBox:
     def __init__(self, context: Context) -> None:
-        self.context, words = context, context.words
+        self.context = context
+        words = context.words
         self._keys = Keys(context.manager.workspace)
         with gr.Accordion(words("ui.keys.title"), open=False) as box:
             self.notice = notice_area()
@@ -17,28 +19,27 @@ class KeysBox:
             make = gr.Button(words("ui.keys.make"), size="sm")
             self.existing = gr.Dropdown([], label=words("ui.keys.existing"), allow_custom_value=True)
             revoke = gr.Button(words("ui.keys.revoke"), size="sm")
-        shown = {self.notice, self.existing}
-        box.expand(self._listed, None, shown, **QUIET)
-        make.click(self._make, name, shown, **QUIET)
-        revoke.click(self._revoke, self.existing, shown, **QUIET)
+        outputs = {self.notice, self.existing}
+        box.expand(self._listed, None, outputs, **QUIET)
+        make.click(self._make, name, outputs, **QUIET)
+        revoke.click(self._revoke, self.existing, outputs, **QUIET)
 
     def _listed(self) -> Updates:
         names = list(self._keys.all())
-        state = self.context.panels.remark(
-            self.context.words("ui.keys.needed" if self._keys.are_needed else "ui.keys.open")
-        )
-        return {self.existing: gr.update(choices=names, value=None), self.notice: state}
+        remark = self.context.remark("ui.keys.needed" if self._keys.are_needed else "ui.keys.open")
+        return {self.existing: gr.update(choices=names, value=None), self.notice: remark}
 
     def _make(self, name: str) -> Updates:
         try:
-            key = self._keys.add(parse(KeyOptions, {"name": name}, self.context.words).name)
+            options = parse(KeyOptions, {"name": name}, self.context.words)
+            key = self._keys.add(options.name)
         except ProblemError as refused:
-            return {self.notice: self.context.panels.notice([refused.problem])}
+            return {self.notice: self.context.refusal(refused)}
         return self._listed() | {self.notice: self.context.panels.new_key(key)}
 
     def _revoke(self, name: str | None) -> Updates:
         try:
             self._keys.remove(name or "")
         except ProblemError as refused:
-            return {self.notice: self.context.panels.notice([refused.problem])}
+            return {self.notice: self.context.refusal(refused)}
         return self._listed()

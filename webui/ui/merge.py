@@ -8,46 +8,51 @@ from webui.core.fields import as_name
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train.admission import MERGED
 from webui.ui import choices
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, two_columns
+from webui.ui.context import Context
+from webui.ui.form import Form
+from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
+
+
+def _add_to_combination(adapter: str, lines: str) -> tuple[str, None]:
+    """Returns the lines with one more for this adapter, at weight 1, and the value that empties the picker."""
+    return f"{lines.strip()}\n{adapter}#1".strip(), None
 
 
 class MergeTab:
     def __init__(self, context: Context) -> None:
-        self.context, words = context, context.words
-        self.form = form = Form(MergeSpec, context)
+        self.context = context
+        words = context.words
+        self.form = Form(MergeSpec, context)
         left, right = two_columns()
         with left:
-            self.model = form.add("adapter", choices=[])
-            self.name = form.add("name", info=None)
-            form.add_start("ui.form.merge")
+            self.adapter = self.form.add("adapter", choices=[])
+            self.name = self.form.add("name", info=None)
+            self.form.add_start("ui.form.merge")
             with gr.Accordion(words("ui.form.combine"), open=False):
-                form.add("weight")
-                combine = form.add("combine", lines=2)
-                self.more = gr.Dropdown([], label=words("ui.form.add_adapter"), allow_custom_value=True)
+                self.form.add("weight")
+                combine = self.form.add("combine", lines=2)
+                self.picker = gr.Dropdown([], label=words("ui.form.add_adapter"), allow_custom_value=True)
             with gr.Accordion(words("ui.form.more"), open=False):
-                form.add_rest()
+                self.form.add_rest()
         with right:
             self.panel = live_panel("merge")
-        self.refreshed = [self.model, self.more]
-        form.on_submit(self.panel, ("",))
-        self.more.select(
-            lambda chosen, text: (f"{text.strip()}\n{chosen}#1".strip(), None),
-            [self.more, combine],
-            [combine, self.more],
-            **QUIET,
-        )
-        self.model.change(self._name_for, self.model, self.name, **QUIET)
+        self.refreshed = [self.adapter, self.picker]
+        self.form.on_submit(self.panel, name_suffixes=("",))
+        self.picker.select(_add_to_combination, [self.picker, combine], [combine, self.picker], **QUIET)
+        self.adapter.change(self._name_for, self.adapter, self.name, **QUIET)
 
     def _name_for(self, adapter: str | None) -> str:
-        return self.context.free_name(as_name(Path(adapter).name) + MERGED) if adapter else ""
+        if not adapter:
+            return ""
+        return self.context.free_name(as_name(Path(adapter).name) + MERGED)
 
     def refresh(self, data: Updates) -> Updates:
-        adapters = choices.made_here(self.context, whole=False)
-        value = choices.keep_or_first(data[self.model], adapters)
+        adapters = choices.made_here(self.context, only_adapters=True)
+        value = choices.keep_or_first(data[self.adapter], adapters)
         return {
-            self.model: gr.update(choices=adapters, value=value),
-            self.more: gr.update(choices=adapters, value=None),
+            self.adapter: gr.update(choices=adapters, value=value),
+            self.picker: gr.update(choices=adapters, value=None),
         }
 
     def fill(self, adapter: str) -> Updates:
-        return self.refresh({self.model: adapter}) | {self.name: self._name_for(adapter)}
+        return self.refresh({self.adapter: adapter}) | {self.name: self._name_for(adapter)}

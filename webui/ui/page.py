@@ -9,19 +9,23 @@ import gradio as gr
 
 from webui.actions import library
 from webui.core.problems import ProblemError
+from webui.core.spec import JobSpec
+from webui.jobs.store import Job
 from webui.kinds.registry import spec_from_data
 from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.ui.chat import ChatTab
+from webui.ui.context import Context
 from webui.ui.deploy import DeployTab
 from webui.ui.evaluate import EvaluateTab
 from webui.ui.export import ExportTab
 from webui.ui.merge import MergeTab
 from webui.ui.settings import SettingsTab
 from webui.ui.train import TrainTab
-from webui.ui.widgets import QUIET, Context, Updates, live_panel, notice_area, show_job
+from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, show_job
 
-_TABS = {
+# Each has a `form`, the drop-downs that are `refreshed` when it is opened, and `refresh`, which does that.
+_FORM_TABS = {
     "train": TrainTab,
     "merge": MergeTab,
     "chat": ChatTab,
@@ -29,87 +33,109 @@ _TABS = {
     "deploy": DeployTab,
     "export": ExportTab,
 }
+# An upload is copied to the workspace at once, so Gradio's own copy can go after a day.
+_CACHE_SWEEP_SECONDS = 3600
+_CACHE_AGE_SECONDS = 86400
 
 
-def _tab(context: Context, name: str) -> gr.Tab:
+def _tab_frame(context: Context, name: str) -> gr.Tab:
     # Drawn at once: a button on one tab fills in the form of another.
     return gr.Tab(context.words(f"ui.tab.{name}"), id=name, elem_id=f"{name}-tab", render_children=True)
 
 
-def _lists(context: Context) -> dict[str, gr.HTML]:
-    with _tab(context, "runs"):
+def _add_list_tabs(context: Context) -> dict[str, gr.HTML]:
+    """Adds the Runs tab and the Jobs tab, and returns their live panels."""
+    with _tab_frame(context, "runs"):
         label = context.words("ui.runs.search")
         query = gr.Textbox(label=label, placeholder=label, container=False, max_lines=1, elem_classes="tp-search")
         runs = live_panel("runs")
         query.change(lambda text: gr.update(query=text), query, runs, trigger_mode="always_last", **QUIET)
-    with _tab(context, "jobs"):
-        return {"runs": runs, "jobs": live_panel("jobs")}
+    with _tab_frame(context, "jobs"):
+        jobs = live_panel("jobs")
+    return {"runs": runs, "jobs": jobs}
 
 
 def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
-    """The boxes take no input until their lists arrive, which would replace it."""
-
-    def interactive(state: bool) -> str:
-        return f"() => {json.dumps([gr.update(interactive=state)] * len(boxes))}"
-
+    """Refreshes a tab's drop-downs on an event. They are locked meanwhile, as the new lists would replace any input."""
     boxes = tab.refreshed
-    locked = event(None, None, boxes, js=interactive(False), **QUIET)
-    refreshed = locked.then(tab.refresh, {*boxes}, {*boxes}, **QUIET)
+
+    def script_that_sets(interactive: bool) -> str:
+        updates = [gr.update(interactive=interactive) for _ in boxes]
+        return f"() => {json.dumps(updates)}"
+
+    locked = event(None, None, boxes, js=script_that_sets(interactive=False), **QUIET)
+    refreshed = locked.then(tab.refresh, set(boxes), set(boxes), **QUIET)
     for ended in (refreshed.success, refreshed.failure):  # `then` is not called after an error
-        ended(None, None, boxes, js=interactive(True), **QUIET)
+        ended(None, None, boxes, js=script_that_sets(interactive=True), **QUIET)
 
 
-class _Page:
+class _OwnersPage:
     def __init__(self, context: Context, blocks: gr.Blocks) -> None:
         self.context = context
         self.tabs: dict[str, Any] = {}
-        header, self.notice, frames = live_panel("header"), notice_area(), {}
+        self._frames: dict[str, gr.Tab] = {}
+        self.header = live_panel("header")
+        self.notice = notice_area()
         with gr.Tabs(elem_classes="tp-tabs") as self.switcher:
-            for name, kind in _TABS.items():
-                with _tab(context, name) as frames[name]:
-                    self.tabs[name] = kind(context)
-            self.panels = {name: tab.panel for name, tab in self.tabs.items() if name != "chat"} | _lists(context)
-            with _tab(context, "settings") as frames["settings"]:
-                self.tabs["settings"] = SettingsTab(context)
+            for name, tab_class in _FORM_TABS.items():
+                self._add_tab(name, tab_class)
+            self.panels = {name: tab.panel for name, tab in self.tabs.items() if name != "chat"}
+            self.panels |= _add_list_tabs(context)
+            self._add_tab("settings", SettingsTab)
 
-        train, teach = self.tabs["train"], self.tabs["chat"].teach
-        controls = {*train.data.changed}
         for name, tab in self.tabs.items():
-            controls |= {*tab.form.controls.values(), *tab.refreshed}
-            _refresh_on(frames[name].select, tab)
-        _refresh_on(blocks.load, train)
-        outputs = {self.switcher, self.notice, *self.panels.values(), *controls}
-        for name, panel in {"header": header, **self.panels}.items():
+            _refresh_on(self._frames[name].select, tab)
+        _refresh_on(blocks.load, self.tabs["train"])
+        self._connect_buttons()
+
+    def _add_tab(self, name: str, tab_class: Callable[[Context], Any]) -> None:
+        with _tab_frame(self.context, name) as frame:
+            self.tabs[name] = tab_class(self.context)
+        self._frames[name] = frame
+
+    def _connect_buttons(self) -> None:
+        """Connects the buttons that may switch to another tab and fill in its form."""
+        data_box = self.tabs["train"].data
+        outputs = {self.switcher, self.notice, *self.panels.values(), *data_box.outputs}
+        for tab in self.tabs.values():
+            outputs |= {*tab.form.controls.values(), *tab.refreshed}
+
+        for name, panel in {"header": self.header, **self.panels}.items():
             acted = panel.act(self._act, None, outputs, trigger_mode="multiple", **QUIET)
             if name == "runs":  # a clone brings its data
-                train.data.describe_after(acted)
-        train.data.describe_after(teach.train.click(self._train_on, teach.saved, outputs, **QUIET))
+                data_box.describe_after(acted)
+        teach = self.tabs["chat"].teach
+        corrections_chosen = teach.train.click(self._train_on, teach.saved, outputs, **QUIET)
+        data_box.describe_after(corrections_chosen)
+
+    def _switch_to(self, tab: str) -> Updates:
+        return {self.switcher: gr.Tabs(selected=tab)}
 
     def _train_on(self, path: str) -> Updates:
-        return {self.switcher: gr.Tabs(selected="train")} | self.tabs["train"].data.chosen(path, "")
+        return self._switch_to("train") | self.tabs["train"].data.chosen(path, name="")
 
     def _act(self, event: gr.EventData) -> Updates:
         try:
-            return {self.notice: ""} | self._do(event.action, event.job, event.panel)
+            return {self.notice: ""} | self._perform(event.action, event.job, event.panel)
         except ProblemError as refused:
-            return {self.notice: self.context.panels.notice([refused.problem])}
+            return {self.notice: self.context.refusal(refused)}
 
-    def _do(self, action: str, id_: str, panel: str) -> Updates:
-        context, manager = self.context, self.context.manager
+    def _perform(self, action: str, target: str, panel: str) -> Updates:
+        """Does what a button's `data-action` says. `target` is a job's id, or the name of a model to delete."""
+        manager = self.context.manager
         if action == "jobs":
-            return {self.switcher: gr.Tabs(selected="jobs")}
+            return self._switch_to("jobs")
         if action == "delete":  # the page has shown what depends on it
-            freed = library.delete(id_, manager, force=True)
-            return {self.notice: context.panels.remark(context.words("ui.runs.freed", size=freed / 1e6))}
-        job = manager.get(id_)
-        output = Path(job.state.output or "")
-        model = output.name if output.parent == manager.workspace.models else job.state.output or job.id
+            freed_bytes = library.delete(target, manager, force=True)
+            return {self.notice: self.context.remark("ui.runs.freed", size=freed_bytes / 1e6)}
+
+        job = manager.get(target)
         match action.split(":"):
             case ["merge" | "chat" | "eval" | "deploy" | "export" as tab, *step]:
-                model = str(job.folder / f"checkpoints/checkpoint-{int(step[0])}") if step else model
-                return {self.switcher: gr.Tabs(selected=tab)} | self.tabs[tab].fill(model)
+                model = str(job.folder / f"checkpoints/checkpoint-{int(step[0])}") if step else self._model_of(job)
+                return self._switch_to(tab) | self.tabs[tab].fill(model)
             case ["clone"] if isinstance(job.spec, TrainSpec):
-                return {self.switcher: gr.Tabs(selected="train")} | self.tabs["train"].clone(job.spec)
+                return self._switch_to("train") | self.tabs["train"].clone(job.spec)
             case ["stop"]:
                 manager.stop(job.id)
             case ["resume"]:
@@ -117,26 +143,45 @@ class _Page:
             case ["make_room"]:
                 manager.make_room(job.id)
             case ["recheck"]:
-                trust = getattr(job.spec, "trust_remote_code", False)
-                again = job.spec if job.kind == "verify" else VerifySpec(target=model, trust_remote_code=trust)
-                return {self.panels[panel]: show_job(context.submit(again).id)}
-            case ["fix", number] if fix := job.state.problems[int(number)].action:
-                return {self.panels[panel]: show_job(context.submit(spec_from_data(fix)).id)}
+                return self._submit_and_show(self._check_of(job), panel)
+            case ["fix", number]:
+                if fix := job.state.problems[int(number)].action:
+                    return self._submit_and_show(spec_from_data(fix), panel)
         return {}
 
+    def _model_of(self, job: Job) -> str:
+        """Returns what a form calls the job's model: its name in the workspace, its folder, or the deployment's id."""
+        if not job.state.output:
+            return job.id
+        output = Path(job.state.output)
+        return output.name if output.parent == self.context.manager.workspace.models else job.state.output
 
-def _visitors_page(context: Context, blocks: gr.Blocks) -> None:
-    """Chat with what is deployed, and the lists. It has no handler that changes anything."""
+    def _check_of(self, job: Job) -> VerifySpec:
+        """Returns the spec that checks the job's model again."""
+        if isinstance(job.spec, VerifySpec):
+            return job.spec
+        trusts_code = getattr(job.spec, "trust_remote_code", False)
+        return VerifySpec(target=self._model_of(job), trust_remote_code=trusts_code)
+
+    def _submit_and_show(self, spec: JobSpec, panel: str) -> Updates:
+        return {self.panels[panel]: show_job(self.context.submit(spec).id)}
+
+
+def _add_visitors_page(context: Context, blocks: gr.Blocks) -> None:
+    """Adds a chat with what is deployed, and the lists. This page has no handler that changes anything."""
     live_panel("header")
     with gr.Tabs(elem_classes="tp-tabs"):
-        with _tab(context, "chat"):
+        with _tab_frame(context, "chat"):
             chat = ChatTab(context)
-        _lists(context)
+        _add_list_tabs(context)
     _refresh_on(blocks.load, chat)
 
 
 def build_page(context: Context) -> gr.Blocks:
-    # An upload is copied to the workspace at once, so Gradio's own copy can go after a day.
-    with gr.Blocks(title="Tuneproof", analytics_enabled=False, fill_width=True, delete_cache=(3600, 86400)) as blocks:
-        _visitors_page(context, blocks) if context.is_visitor else _Page(context, blocks)
+    delete_cache = (_CACHE_SWEEP_SECONDS, _CACHE_AGE_SECONDS)
+    with gr.Blocks(title="Tuneproof", analytics_enabled=False, fill_width=True, delete_cache=delete_cache) as blocks:
+        if context.is_visitor:
+            _add_visitors_page(context, blocks)
+        else:
+            _OwnersPage(context, blocks)
     return blocks

@@ -1,5 +1,6 @@
 """What the Runs tab shows: a searchable list, the picked runs on one plot, and what came of the chosen one."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -7,55 +8,90 @@ from webui.actions import library
 from webui.jobs.manager import Manager
 from webui.jobs.store import Job
 from webui.kinds.train.spec import TrainSpec
-from webui.models.folder import read_card
+from webui.models.folder import Card, read_card
 from webui.models.lineage import disk_bytes
 from webui.models.locate import cards
-from webui.ui.chart import loss_chart
+from webui.ui.chart import Chart, loss_chart
 
-_LISTED, _MOST_COMPARED = 50, 6
+_MAX_LISTED = 50
+_MAX_COMPARED = 6  # style.css has a colour for each
 _SEARCHED_FIELDS = ("name", "model", "data", "objective", "method")
 
 
-def _settings(job: Job) -> dict[str, Any]:
-    found = job.state.resolved or job.spec.model_dump()
+@dataclass(frozen=True)
+class Comparison:
+    runs: list[Job]
+    chart: Chart | None
+    differing: dict[str, list[Any]]  # each setting in which the runs differ, with its value in each run
+
+
+def _settings(run: Job) -> dict[str, Any]:
+    settings = run.state.resolved or run.spec.model_dump()
     # An upload's folder tells its versions apart, and the folders above that tell nothing.
-    return found | {name: "/".join(Path(found[name]).parts[-2:]) for name in ("data", "model")}
+    short_paths = {name: "/".join(Path(settings[name]).parts[-2:]) for name in ("data", "model")}
+    return settings | short_paths
 
 
-def _comparison(picked: list[Job]) -> dict[str, Any]:
-    curves = {f"{at} {name}": points for at, job in enumerate(picked) for name, points in job.state.curves.items()}
-    settings = [_settings(job) for job in picked]
-    values = {name: [own.get(name) for own in settings] for name in TrainSpec.options() if name != "name"}
-    differing = {name: each for name, each in values.items() if len({*map(repr, each)}) > 1}
-    return {"picked": picked, "chart": loss_chart(curves, 0), "differing": differing}
+def _compare(runs: list[Job]) -> Comparison:
+    curves = {}
+    for position, run in enumerate(runs):
+        for name, points in run.state.curves.items():
+            curves[f"{position} {name}"] = points
+    all_settings = [_settings(run) for run in runs]
+    differing = {}
+    for name in TrainSpec.options():
+        values = [settings.get(name) for settings in all_settings]
+        distinct = {repr(value) for value in values}  # as text, because a list can't be in a set
+        if name != "name" and len(distinct) > 1:
+            differing[name] = values
+    return Comparison(runs, loss_chart(curves, total_steps=0), differing)
+
+
+def _search_models(models: dict[str, Card], query: str) -> dict[str, Card]:
+    terms = query.casefold().split()
+    matching = []
+    for name, card in models.items():
+        text = f"{name} {card.base}".casefold()
+        if all(term in text for term in terms):
+            matching.append((name, card))
+    return dict(matching[:_MAX_LISTED])
+
+
+def _toggled(unfolded: set[str], prefix: str) -> list[str]:
+    """Returns what the reader has switched on with the buttons whose `data-toggle` has this prefix."""
+    return [toggle.removeprefix(prefix) for toggle in unfolded if toggle.startswith(prefix)]
 
 
 def view(manager: Manager, chosen: str, unfolded: set[str], query: str) -> dict[str, Any]:
-    """`chosen` is a run's id, or "model:" and a name for a model that no listed run made."""
-    known, workspace = cards(manager.workspace), manager.workspace
-    runs = manager.store.search("train", _SEARCHED_FIELDS, query, _LISTED)
-    words = query.casefold().split()
-    models = {
-        name: card for name, card in known.items() if all(word in f"{name} {card.base}".casefold() for word in words)
-    }
-    picked = manager.store.among(
-        "train", [each.removeprefix("pick:") for each in unfolded if each.startswith("pick:")][:50]
-    )
-    name = chosen.removeprefix("model:") if chosen.startswith("model:") else None
-    job = None if name else next(iter(manager.store.among("train", [chosen]) or runs), None)
-    if job and job.name in known and read_card(workspace.models / job.name).job == job.id:
-        name = job.name
-    asked = [each.removeprefix("delete:") for each in unfolded if each.startswith("delete:")]
+    """Returns the values for runs.html. `chosen` is a run's id, or "model:" and a model's name."""
+    workspace = manager.workspace
+    all_models = cards(workspace)
+    listed_models = _search_models(all_models, query)
+    listed_runs = manager.store.search("train", _SEARCHED_FIELDS, query, _MAX_LISTED)
+    picked_runs = manager.store.among("train", _toggled(unfolded, "pick:")[:_MAX_LISTED])
+
+    model = chosen.removeprefix("model:") if chosen.startswith("model:") else None
+    run = None
+    if not model:
+        candidates = manager.store.among("train", [chosen]) or listed_runs
+        run = candidates[0] if candidates else None
+    # The run's name may have gone to another job's model since.
+    if run and run.name in all_models and read_card(workspace.models / run.name).job == run.id:
+        model = run.name
+
+    dependents = {}  # of each thing that the reader has asked to delete and has yet to confirm
+    for target in _toggled(unfolded, "delete:"):
+        if target in all_models or (run and target == run.id):
+            dependents[target] = library.dependents(target, manager)
     return {
-        "runs": runs,
-        "models": dict(list(models.items())[:_LISTED]),
-        "sizes": {each: disk_bytes(workspace.models / each) for each in list(models)[:_LISTED]},
-        "job": job,
-        "job_bytes": disk_bytes(job.folder) if job else 0,
-        "family": library.family(name, manager) if name else None,
-        "dependents": {
-            each: library.dependents(each, manager) for each in asked if each in known or (job and each == job.id)
-        },
         "query": query,
+        "runs": listed_runs,
+        "models": listed_models,
+        "sizes": {name: disk_bytes(workspace.models / name) for name in listed_models},
+        "comparison": _compare(picked_runs[-_MAX_COMPARED:]),
+        "job": run,
+        "job_bytes": disk_bytes(run.folder) if run else 0,
+        "family": library.family(model, manager) if model else None,
+        "dependents": dependents,
         "train_spec": TrainSpec,
-    } | _comparison(picked[-_MOST_COMPARED:])
+    }

@@ -6,16 +6,19 @@ from webui.actions import doctor
 from webui.core.problems import ProblemError
 from webui.system import access
 from webui.system.access import HubOptions
-from webui.ui.widgets import QUIET, Context, Form, Updates, notice_area, two_columns
+from webui.ui.context import Context
+from webui.ui.form import Form
+from webui.ui.widgets import QUIET, Updates, notice_area, two_columns
 
 
 class SettingsTab:
     def __init__(self, context: Context) -> None:
-        self.context, words = context, context.words
-        self.form = form = Form(HubOptions, context)
+        self.context = context
+        words = context.words
+        self.form = Form(HubOptions, context)
         left, right = two_columns()
         with left:
-            form.add_rest()
+            self.form.add_rest()
             self.token = gr.Textbox(
                 label=words("ui.settings.token"), info=words("ui.settings.token_help"), type="password"
             )
@@ -25,21 +28,31 @@ class SettingsTab:
         with right:
             self.findings = gr.HTML(context.panels.doctor(None), js_on_load=None, apply_default_css=False)
             examine = gr.Button(words("ui.doctor.run"))
-        self.refreshed = list(form.controls.values())
-        inputs, outputs = {*form.controls.values(), self.token}, {self.notice, self.token}
-        save.click(lambda data: self._save(data, data[self.token].strip() or None), inputs, outputs, **QUIET)
-        forget.click(lambda data: self._save(data, ""), inputs, outputs, **QUIET)
-        examine.click(lambda: context.panels.doctor([]), None, self.findings, **QUIET).then(
-            lambda: context.panels.doctor(doctor.examine(context.manager.workspace)), None, self.findings, **QUIET
-        )
+        self.refreshed = list(self.form.controls.values())
+        inputs = {*self.form.controls.values(), self.token}
+        outputs = {self.notice, self.token}
+        save.click(self._save, inputs, outputs, **QUIET)
+        forget.click(self._forget_token, inputs, outputs, **QUIET)
+        shown_as_busy = examine.click(lambda: context.panels.doctor([]), None, self.findings, **QUIET)
+        shown_as_busy.then(self._examine, None, self.findings, **QUIET)
 
-    def _save(self, data: Updates, token: str | None) -> Updates:
-        context = self.context
+    def _examine(self) -> str:
+        return self.context.panels.doctor(doctor.examine(self.context.manager.workspace))
+
+    def _save(self, data: Updates) -> Updates:
+        return self._remember(data, token=data[self.token].strip() or None)
+
+    def _forget_token(self, data: Updates) -> Updates:
+        return self._remember(data, token="")
+
+    def _remember(self, data: Updates, token: str | None) -> Updates:
+        """Stores the settings. A token of None keeps the stored one, and an empty one removes it."""
         try:
-            access.remember(context.manager.workspace, self.form.read(data), token)
+            access.remember(self.context.manager.workspace, self.form.read(data), token)
         except ProblemError as refused:
-            return {self.notice: context.panels.notice([refused.problem])}
-        return {self.token: "", self.notice: context.panels.remark(context.words("ui.settings.saved"))}
+            return {self.notice: self.context.refusal(refused)}
+        return {self.token: "", self.notice: self.context.remark("ui.settings.saved")}
 
     def refresh(self, _: Updates) -> Updates:
-        return self.form.filled(HubOptions.model_validate(self.context.manager.workspace.setting("hub") or {}))
+        stored = self.context.manager.workspace.setting("hub") or {}
+        return self.form.filled(HubOptions.model_validate(stored))

@@ -1,4 +1,4 @@
-"""Client code for a deployment, which runs as shown whatever the question and the system prompt hold."""
+"""Code to copy, for a deployment or an export. It runs as shown, whatever the question and the system prompt hold."""
 
 import json
 import re
@@ -8,30 +8,56 @@ from pathlib import Path
 from webui.kinds.deploy.result import DeployResult
 from webui.system.keys import VARIABLE
 
+_MAX_EXAMPLE_CHARACTERS = 300
+
+Messages = list[dict[str, str]]
+
 
 def export_snippet(format_: str, folder: str) -> str:
     if format_ == "onnx":
         return shlex.join(["python", f"{folder}/run_onnx.py", "Hello"])
-    name = re.sub(r"[^a-z0-9_.-]+", "", Path(folder).name.lower()).strip(".-") or "tuned"  # Ollama takes no other
-    return shlex.join(["ollama", "create", name, "--file", f"{folder}/Modelfile"]) + f"\nollama run {name}"
+    allowed_by_ollama = re.sub(r"[^a-z0-9_.-]+", "", Path(folder).name.lower())
+    name = allowed_by_ollama.strip(".-") or "tuned"
+    create = shlex.join(["ollama", "create", name, "--file", f"{folder}/Modelfile"])
+    return f"{create}\nollama run {name}"
+
+
+def _example_messages(endpoint: DeployResult) -> Messages:
+    messages = [{"role": "system", "content": endpoint.system}] if endpoint.system else []
+    question = endpoint.example
+    if not question or len(question) >= _MAX_EXAMPLE_CHARACTERS:
+        question = "Hello"
+    return [*messages, {"role": "user", "content": question}]
+
+
+def _python(endpoint: DeployResult, messages: Messages, needs_key: bool) -> str:
+    key = f"os.environ[{VARIABLE!r}]" if needs_key else "'unused'"
+    lines = ["import os", ""] if needs_key else []
+    lines += [
+        "from openai import OpenAI  # pip install openai",
+        "",
+        f"client = OpenAI(base_url={endpoint.url!r}, api_key={key})",
+        "reply = client.chat.completions.create(",
+        f"    model={endpoint.model!r},",
+        "    messages=[",
+        *(f"        {message!r}," for message in messages),
+        "    ],",
+        ")",
+        "print(reply.choices[0].message.content)",
+    ]
+    return "\n".join(lines)
+
+
+def _curl(endpoint: DeployResult, messages: Messages, needs_key: bool) -> str:
+    body = json.dumps({"model": endpoint.model, "messages": messages}, ensure_ascii=False)
+    lines = [f"curl {endpoint.url}/chat/completions", "-H 'Content-Type: application/json'"]
+    if needs_key:
+        lines.append(f'-H "Authorization: Bearer ${VARIABLE}"')
+    lines.append(f"-d {shlex.quote(body)}")
+    return " \\\n  ".join(lines)
 
 
 def snippets(endpoint: DeployResult, needs_key: bool = False) -> dict[str, str]:
-    messages = [{"role": "system", "content": endpoint.system}] if endpoint.system else []
-    messages.append(
-        {"role": "user", "content": endpoint.example if endpoint.example and len(endpoint.example) < 300 else "Hello"}
-    )
-    body = json.dumps({"model": endpoint.model, "messages": messages}, ensure_ascii=False)
-    turns = "".join(f"        {message!r},\n" for message in messages)
-    key = f"os.environ[{VARIABLE!r}]" if needs_key else "'unused'"
-    headers = ["-H 'Content-Type: application/json'", *[f'-H "Authorization: Bearer ${VARIABLE}"'] * needs_key]
-    return {
-        "Python": (
-            "import os\n\n" * needs_key + "from openai import OpenAI  # pip install openai\n\n"
-            f"client = OpenAI(base_url={endpoint.url!r}, api_key={key})\n"
-            f"reply = client.chat.completions.create(\n    model={endpoint.model!r},\n"
-            f"    messages=[\n{turns}    ],\n)\n"
-            "print(reply.choices[0].message.content)"
-        ),
-        "curl": " \\\n  ".join([f"curl {endpoint.url}/chat/completions", *headers, f"-d {shlex.quote(body)}"]),
-    }
+    """Returns a request to the deployment in each language."""
+    messages = _example_messages(endpoint)
+    return {"Python": _python(endpoint, messages, needs_key), "curl": _curl(endpoint, messages, needs_key)}

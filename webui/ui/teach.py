@@ -9,42 +9,67 @@ from webui.core.problems import ProblemError, error, parse
 from webui.data import corrections
 from webui.data.corrections import CorrectionOptions
 from webui.data.layouts import Message
-from webui.ui.widgets import QUIET, Context, Updates, notice_area
+from webui.ui.context import Context
+from webui.ui.widgets import QUIET, Updates, notice_area
+
+
+def _last_reply(conversation: list[Message]) -> str | None:
+    if conversation and conversation[-1]["role"] == "assistant":
+        return conversation[-1]["content"]
+    return None
 
 
 class TeachBox:
     def __init__(self, context: Context, conversations: Callable[[Updates], list[list[Message]]]) -> None:
         """`conversations` gives each pane's messages, with the system prompt."""
-        self.context, self._conversations, words = context, conversations, context.words
+        self.context = context
+        self._conversations = conversations
+        words = context.words
+        name_label, _ = words.field(CorrectionOptions, "dataset")
         with gr.Accordion(words("ui.teach.title"), open=False):
             with gr.Row(visible=False) as self.picks:
-                self._left, self._right = (
-                    gr.Button(words(f"ui.teach.{each}"), size="md") for each in ("left", "right")
-                )
+                self._left_button = gr.Button(words("ui.teach.left"), size="md")
+                self._right_button = gr.Button(words("ui.teach.right"), size="md")
             self.better = gr.Textbox(label=words("ui.teach.better"), lines=2, max_lines=12)
             with gr.Row(equal_height=True):
-                self.name = gr.Textbox("corrections", label=words.field(CorrectionOptions, "dataset")[0], max_lines=1)
-                self._save = gr.Button(words("ui.teach.save"), variant="primary", size="md")
+                self.name = gr.Textbox("corrections", label=name_label, max_lines=1)
+                self._save_button = gr.Button(words("ui.teach.save"), variant="primary", size="md")
             self.notice = notice_area()
             self.train = gr.Button(words("ui.teach.train"), visible=False, size="md")
-        self.saved = gr.State("")
+        self.saved = gr.State("")  # the file that the last row went to
 
-    def connect(self, inputs: set[Any]) -> None:
-        inputs, outputs = {*inputs, self.better, self.name}, {self.notice, self.train, self.saved, self.better}
-        self._save.click(lambda data: self._keep(data, 0, data[self.better]), inputs, outputs, **QUIET)
-        self._left.click(lambda data: self._keep(data, 0, None), inputs, outputs, **QUIET)
-        self._right.click(lambda data: self._keep(data, 1, None), inputs, outputs, **QUIET)
+    def connect(self, chat_inputs: set[Any]) -> None:
+        inputs = {*chat_inputs, self.better, self.name}
+        outputs = {self.notice, self.train, self.saved, self.better}
+        self._save_button.click(self._correct, inputs, outputs, **QUIET)
+        self._left_button.click(self._prefer_left, inputs, outputs, **QUIET)
+        self._right_button.click(self._prefer_right, inputs, outputs, **QUIET)
 
-    def _keep(self, data: Updates, pane: int, correction: str | None) -> Updates:
-        context, both = self.context, self._conversations(data)
-        replies = [each[-1]["content"] if each and each[-1]["role"] == "assistant" else None for each in both]
+    def _correct(self, data: Updates) -> Updates:
+        left, _ = self._conversations(data)
+        return self._save(data, left, better=data[self.better], worse=_last_reply(left))
+
+    def _prefer_left(self, data: Updates) -> Updates:
+        left, right = self._conversations(data)
+        return self._save(data, left, better=_last_reply(left), worse=_last_reply(right))
+
+    def _prefer_right(self, data: Updates) -> Updates:
+        left, right = self._conversations(data)
+        return self._save(data, right, better=_last_reply(right), worse=_last_reply(left))
+
+    def _save(self, data: Updates, conversation: list[Message], better: str | None, worse: str | None) -> Updates:
+        """Saves a row with two replies in the place of the conversation's last one."""
+        context = self.context
         try:
             name = parse(CorrectionOptions, {"dataset": data[self.name]}, context.words).dataset
-            better, worse = (replies[pane], replies[1 - pane]) if correction is None else (correction, replies[pane])
             if better is None or worse is None or not better.strip():
                 raise error("no_rows.no_reply")
-            path, rows = corrections.add(context.manager.workspace, name, both[pane][:-1], better, worse)
+            path, rows = corrections.add(context.manager.workspace, name, conversation[:-1], better, worse)
         except ProblemError as refused:
-            return {self.notice: context.panels.notice([refused.problem])}
-        said = context.panels.remark(context.words("ui.teach.saved", name=path.name, rows=rows))
-        return {self.notice: said, self.train: gr.update(visible=True), self.saved: str(path), self.better: ""}
+            return {self.notice: context.refusal(refused)}
+        return {
+            self.notice: context.remark("ui.teach.saved", name=path.name, rows=rows),
+            self.train: gr.update(visible=True),
+            self.saved: str(path),
+            self.better: "",
+        }

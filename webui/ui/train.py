@@ -7,53 +7,64 @@ from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import default_model
 from webui.system.devices import list_devices
 from webui.ui import choices
+from webui.ui.context import Context
 from webui.ui.data import DataBox
-from webui.ui.widgets import QUIET, Context, Form, Updates, live_panel, notice_area, stem, two_columns
+from webui.ui.form import Form, without_number
+from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, two_columns
 
 _GROUPS = ("optimiser", "adapter", "memory", "machines", "run")
+_NAME_SUFFIXES = ("", MERGED)  # a run's name must also be free for its merged model
+
+
+def _largest_gpu_bytes() -> int:
+    return max((device.total_bytes for device in list_devices() if device.id.startswith("cuda")), default=0)
 
 
 class TrainTab:
     def __init__(self, context: Context) -> None:
-        self.context, words = context, context.words
-        self.form = form = Form(TrainSpec, context)
-        gpu_bytes = max((each.total_bytes for each in list_devices() if each.id.startswith("cuda")), default=0)
+        self.context = context
+        words = context.words
+        self.form = Form(TrainSpec, context, offers_all_cards=True)
         left, right = two_columns()
         with left:
-            self.data = DataBox(context, form)
-            self.model = form.add("model", choices=choices.suggested(context), value=default_model(gpu_bytes))
+            self.data = DataBox(context, self.form)
+            default = default_model(_largest_gpu_bytes())
+            self.model = self.form.add("model", choices=choices.suggested(context), value=default)
             with gr.Row():
-                self.name = form.add("name", info=None, scale=2, min_width=280)
-                form.add("preset", info=None)
-                form.add("devices", info=None)
-            form.add("deploy", info=None)
-            form.add_start("ui.form.train")
+                self.name = self.form.add("name", info=None, scale=2, min_width=280)
+                self.form.add("preset", info=None)
+                self.form.add("devices", info=None)
+            self.form.add("deploy", info=None)
+            self.form.add_start("ui.form.train")
             self.data.add_mixing()
             with gr.Accordion(words("ui.form.more"), open=False):
-                form.add("system", lines=2, max_lines=8)
-                form.add_all(("objective", "method"))
+                self.form.add("system", lines=2, max_lines=8)
+                self.form.add_row(("objective", "method"))
                 self.data.add_settings()
                 for group in _GROUPS:
-                    form.add_group(group)
-                form.add_rest()
+                    self.form.add_group(group)
+                self.form.add_rest()
         with right:
             preview = notice_area()
             self.panel = live_panel("train")
 
         self.refreshed = [self.model, self.data.saved]
-        form.on_submit(self.panel, ("", MERGED))
-        form.start.click(self.data.hide_preview, None, {preview}, **QUIET)
-        self.data.connect(preview, form.notice, self._free_name)
+        self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
+        self.form.start.click(self.data.hide_preview, None, {preview}, **QUIET)
+        self.data.connect(preview, self.form.notice, self._free_name)
 
     def refresh(self, _: Updates) -> Updates:
-        context, files = self.context, choices.saved_data(self.context)
+        models = choices.suggested(self.context) + choices.made_here(self.context, with_exports=False)
+        files = choices.saved_data(self.context)
         return {
-            self.model: gr.update(choices=choices.suggested(context) + choices.made_here(context, exports=False)),
+            self.model: gr.update(choices=models),
             self.data.saved: gr.update(choices=files, value=None, visible=bool(files)),
         }
 
     def clone(self, spec: TrainSpec) -> Updates:
-        return self.data.cleared() | self.form.filled(spec.changed(name=self._free_name(stem(spec.name))))
+        """Returns the updates that fill the form with an earlier run's spec, under a new name."""
+        name = self._free_name(without_number(spec.name))
+        return self.data.cleared() | self.form.filled(spec.changed(name=name))
 
     def _free_name(self, wish: str) -> str:
-        return self.context.free_name(wish, ("", MERGED))
+        return self.context.free_name(wish, _NAME_SUFFIXES)

@@ -24,7 +24,8 @@ def _free_bytes(device: Device) -> int:
 
 def best_device(devices: list[Device]) -> Device:
     """Returns the accelerator with the most free memory, or else the CPU, which is last in the list."""
-    return max(devices[:-1], key=_free_bytes, default=devices[-1])
+    *accelerators, cpu = devices
+    return max(accelerators, key=_free_bytes, default=cpu)
 
 
 def model_for(device: Device) -> RandomModel:
@@ -39,7 +40,8 @@ def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[Outc
             folder = Path(temporary)
             build([model], folder, device.id)
             with scratch_manager(folder / "workspace") as manager:
-                yield from main_job(manager, task_training(manager, model, folder, devices=device.id), words)
+                training = task_training(manager, model, folder, devices=device.id)
+                yield from main_job(manager, training, words)
     except Exception as crash:
         cause = explain(crash)
         yield Outcome("fail", f"{cause.message(words)} {cause.fix(words)}", cause.detail)

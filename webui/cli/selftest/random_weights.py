@@ -10,7 +10,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from webui.cli.selftest.rows import ANSWERS, FILLER_WORDS
 from webui.cli.selftest.shapes import RandomModel
 
-_PAD, _START, _END = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
+_PAD = "<|endoftext|>"
+_START = "<|im_start|>"
+_END = "<|im_end|>"
 _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>{{ '\\n' }}"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"

@@ -1,0 +1,46 @@
+"""What every tab is given: the queue, the reader's language, and what the reader may do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from webui.core.i18n import Words
+from webui.core.problems import OptionsT, ProblemError
+from webui.core.spec import JobSpec
+from webui.jobs.admit import claimed_names
+from webui.jobs.manager import Manager
+from webui.jobs.store import Job
+from webui.system.hosting import Hosting
+from webui.ui.confine import confine
+from webui.ui.panels import Panels
+
+
+@dataclass(frozen=True)
+class Context:
+    manager: Manager
+    words: Words
+    hosting: Hosting
+    is_visitor: bool = False  # who may chat and look
+
+    @property
+    def panels(self) -> Panels:
+        return Panels(self.manager, self.words, self.hosting, may_act=not self.is_visitor)
+
+    def remark(self, key: str, /, **params: Any) -> str:
+        """Returns the HTML of a message in the reader's language."""
+        return self.panels.remark(self.words(key, **params))
+
+    def refusal(self, refused: ProblemError) -> str:
+        """Returns the HTML that says why something was refused."""
+        return self.panels.notice([refused.problem])
+
+    def confined(self, options: OptionsT) -> OptionsT:
+        """Returns the options, or raises if they reach something that a hosted page may not."""
+        confine(options, self.hosting, self.manager.workspace)
+        return options
+
+    def submit(self, spec: JobSpec) -> Job:
+        return self.manager.submit(self.confined(spec))
+
+    def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
+        """Returns the name nearest to `wish` that is free with each of the suffixes."""
+        return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)

@@ -1,0 +1,110 @@
+"""What a job's card (templates/job.html) shows of any job.
+
+What only one kind shows stands in that kind's own `panel.html`. The few parts of a kind that have a place elsewhere
+in the card are decided here, so that the shared templates name no kind.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from webui.core.i18n import Words
+from webui.core.workspace import Workspace
+from webui.jobs.store import Job
+from webui.kinds.deploy.result import DeployResult
+from webui.kinds.export.spec import ExportSpec
+from webui.kinds.train.spec import TrainSpec
+from webui.models.folder import Card, is_adapter
+from webui.models.locate import cards
+from webui.ui.snippets import export_snippet
+from webui.verify.result import CheckedResult
+
+_TONES = {"running": "busy", "failed": "fail", "interrupted": "warn"}
+_ROWS_WERE_LEFT_OUT = ("bad_row.total", "bad_row.many")
+
+
+class Badge(NamedTuple):
+    key: str  # of its label
+    tone: str
+
+
+def badge_of(job: Job) -> Badge:
+    verdict = job.state.verdict
+    if job.serving and verdict == "fail":
+        return Badge("ui.status.overridden", "fail")
+    if job.serving:
+        return Badge("ui.status.serving", "pass")
+    if verdict and (job.status == "succeeded" or verdict == "fail"):
+        return Badge(f"ui.verdict.{verdict}", verdict)
+    return Badge(f"ui.status.{job.status}", _TONES.get(job.status, "idle"))
+
+
+def kind_title(job: Job, words: Words) -> str:
+    """Returns the title of the job's kind. A kind that has no locale files goes by its name."""
+    key = f"ui.kind.{job.kind}"
+    return words(key) if words.has(key) else job.kind
+
+
+def step_title(step: Job, pipeline: list[Job], words: Words) -> str:
+    """Returns what tells a job from the others in its pipeline."""
+    if isinstance(step.spec, ExportSpec):
+        return str(step.spec.quant).upper()
+    is_in_sweep = step.traits.runs_independently and step.kind == pipeline[-1].kind
+    return step.name if is_in_sweep else kind_title(step, words)
+
+
+def has_endpoint(job: Job) -> bool:
+    return issubclass(job.traits.result, DeployResult) and job.serving
+
+
+def has_model_to_use(job: Job, pipeline: list[Job]) -> bool:
+    """Returns whether the job has made or checked a model, and its pipeline is not still working on that model."""
+    is_about_a_model = job.traits.makes_model or issubclass(job.traits.result, CheckedResult)
+    last = pipeline[-1]
+    pipeline_goes_on = last.active and not last.traits.runs_independently
+    return is_about_a_model and bool(job.state.output) and not job.active and not pipeline_goes_on
+
+
+def next_steps(job: Job) -> list[str]:
+    """Returns the tabs that take the job's model, the likeliest first."""
+    if not (job.went_well and job.state.output):
+        return []
+    if is_adapter(Path(job.state.output)):
+        return ["merge", "chat", "eval", "deploy"]
+    steps = ["deploy", "chat", "eval"]
+    if job.traits.makes_model and not isinstance(job.spec, ExportSpec):
+        steps.append("export")
+    return steps
+
+
+def has_rejects(job: Job) -> bool:
+    """Returns whether the job left rows out and kept them for download."""
+    rows_were_left_out = any(problem.key in _ROWS_WERE_LEFT_OUT for problem in job.state.problems)
+    return rows_were_left_out and isinstance(job.spec, TrainSpec)
+
+
+def reply_columns(job: Job) -> list[str]:
+    """Returns the fields of the check's replies that are worth a column."""
+    report = job.state.report
+    assert report
+    columns = ["prompt"]
+    if report.replies[0].base is not None:
+        columns += ["base", "tuned"]
+    # A training checks the model that it has just tuned, so the two replies differ only if something failed.
+    if not isinstance(job.spec, TrainSpec) or report.verdict == "fail":
+        columns.append("checked")
+    return columns
+
+
+def usage_snippets(job: Job) -> dict[str, str]:
+    """Returns the commands that run an export without Tuneproof, by its format."""
+    if isinstance(job.spec, ExportSpec) and job.spec.format in ("gguf", "onnx") and job.state.output:
+        return {job.spec.format: export_snippet(job.spec.format, job.state.output)}
+    return {}
+
+
+def sibling_exports(job: Job | None, workspace: Workspace) -> dict[str, Card]:
+    """Returns all exports of the model that this job exports, oldest first."""
+    if job is None or not isinstance(job.spec, ExportSpec):
+        return {}
+    oldest_first = reversed(cards(workspace).items())
+    return {name: card for name, card in oldest_first if card.figures and card.exported_from == job.spec.model}

@@ -1,0 +1,88 @@
+"""The login of a hosted page: one password, and a signed cookie that says until when it holds."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from urllib.parse import parse_qs
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
+
+from webui.system.hosting import Hosting
+from webui.ui.templating import templates
+
+_COOKIE = "tuneproof_session"
+_SESSION_SECONDS = 30 * 86400
+_MAX_FORM_BYTES = 4096
+_WRONG_GUESS_SECONDS = 1.0
+
+
+def prefers_chinese(request: Request) -> bool:
+    """Returns whether the browser asks for Chinese, and the reader has not chosen a language."""
+    return request.headers.get("accept-language", "").startswith("zh") and "lang" not in request.query_params
+
+
+def _login_page(request: Request, is_wrong: bool) -> Response:
+    language = "zh" if prefers_chinese(request) else "en"
+    page = templates(language).get_template("login.html").render(is_wrong=is_wrong)
+    return HTMLResponse(page, 401 if is_wrong else 200)
+
+
+class Login:
+    def __init__(self, hosting: Hosting) -> None:
+        self._hosting = hosting
+        self._secret = secrets.token_bytes(32)  # so a restart, or a new password, ends every session
+        self._guess_lock = asyncio.Lock()
+
+    def has_session(self, request: Request) -> bool:
+        if not self._hosting.is_hosted:
+            return True
+        cookie = request.cookies.get(_COOKIE, "")
+        expiry, _, _ = cookie.partition(".")
+        is_genuine = hmac.compare_digest(cookie.encode(), self._signed(expiry).encode())
+        return is_genuine and int(expiry) > time.time()
+
+    async def answer(self, request: Request) -> Response:
+        """Answers a request for /login with the form, or with a session if it sent the right password."""
+        if request.method != "POST":
+            return _login_page(request, is_wrong=False)
+        body = b""
+        async for piece in request.stream():
+            body += piece
+            if len(body) > _MAX_FORM_BYTES:
+                return PlainTextResponse("Too large.", 413)
+        form = parse_qs(body.decode("ascii", "replace"))
+        guess = form.get("password", [""])[0]
+        if await self._is_password(guess):
+            return self._start_session(request)
+        return _login_page(request, is_wrong=True)
+
+    async def _is_password(self, guess: str) -> bool:
+        password = self._hosting.password or ""
+        async with self._guess_lock:  # one wrong guess a second, from everyone together
+            is_right = hmac.compare_digest(guess.encode(), password.encode())
+            if not is_right:
+                await asyncio.sleep(_WRONG_GUESS_SECONDS)
+        return is_right
+
+    def _signed(self, expiry: str) -> str:
+        signature = hmac.new(self._secret, expiry.encode(), "sha256").hexdigest()
+        return f"{expiry}.{signature}"
+
+    def _start_session(self, request: Request) -> Response:
+        root = self._hosting.root_path
+        expiry = int(time.time()) + _SESSION_SECONDS
+        cookie = [
+            f"{_COOKIE}={self._signed(str(expiry))}",
+            f"Path={root or '/'}",
+            f"Max-Age={_SESSION_SECONDS}",
+            "HttpOnly",
+        ]
+        if self._hosting.is_space:  # its page is framed by another site, where only a partitioned cookie is sent
+            cookie += ["SameSite=None", "Secure", "Partitioned"]
+        elif request.scope["scheme"] == "https":
+            cookie += ["SameSite=Lax", "Secure"]
+        else:
+            cookie += ["SameSite=Lax"]
+        return RedirectResponse(f"{root}/", 303, {"set-cookie": "; ".join(cookie)})

@@ -1,0 +1,115 @@
+"""The UI's HTTP routes beside Gradio's own: what the page fetches or links to, and /v1."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+
+from webui.actions import doctor, pack
+from webui.actions.support_bundle import support_bundle
+from webui.core.i18n import Words
+from webui.core.problems import ProblemError
+from webui.data import dataset, rejects
+from webui.jobs.manager import Manager
+from webui.kinds.gateway.kind import GatewayResult
+from webui.serve.errors import ApiError
+from webui.serve.http import api_app, forward, model_list, read_body
+from webui.ui import documents
+from webui.ui.context import Context
+from webui.ui.data import offered_rejects
+from webui.ui.panels import PANELS
+
+_MAX_QUERY_CHARACTERS = 200
+
+
+def _serving_gateway(manager: Manager) -> GatewayResult | None:
+    for job in manager.store.active():
+        if job.traits.result is GatewayResult and job.serving:
+            return GatewayResult.of(job.state)
+    return None
+
+
+def gateway_relay(manager: Manager) -> FastAPI:
+    """Returns the app that forwards /v1 to the gateway, for hosts that open only one port."""
+    app = api_app()
+
+    @app.api_route("/{path:path}", methods=["GET", "POST"], response_model=None)
+    async def relay(request: Request, path: str) -> Response | dict[str, Any]:
+        if gateway := _serving_gateway(manager):
+            body = await read_body(request)
+            return await forward(request, body, f"{gateway.url}/{quote(path)}")
+        if path == "models":
+            return model_list({})
+        raise ApiError(404, "No model is deployed.", "model_not_found", "model")
+
+    return app
+
+
+@contextmanager
+def _problem_as_status(status: int, words: Words) -> Iterator[None]:
+    try:
+        yield
+    except ProblemError as refused:
+        raise HTTPException(status, refused.problem.message(words)) from None
+
+
+def page_routes(context: Context) -> APIRouter:
+    router = APIRouter()
+    panels = context.panels
+    manager = context.manager
+    words = context.words
+
+    @router.get("/live/{panel}")
+    def live(request: Request, panel: str, job: str = "", unfolded: str = "", query: str = "") -> Response:
+        if panel not in PANELS:
+            raise HTTPException(404)
+        html = panels.render(
+            panel,
+            chosen=job,
+            unfolded=set(unfolded.split(",")),
+            page_url=f"{request.base_url}v1",
+            query=query[:_MAX_QUERY_CHARACTERS],
+        )
+        return HTMLResponse(html, headers={"cache-control": "no-store"})
+
+    @router.get("/report/{job}.{format_}")
+    def report(job: str, format_: Literal["html", "json", "csv"]) -> Response:
+        with _problem_as_status(404, words):
+            text = documents.report(manager.get(job), words, format_)
+        return Response(text, media_type="application/json" if format_ == "json" else f"text/{format_}")
+
+    @router.get("/support.zip")
+    def support() -> Response:
+        findings = doctor.examine(manager.workspace)
+        return Response(support_bundle(manager, findings), media_type="application/zip")
+
+    @router.get("/rejects/{source}.csv")
+    def left_out(source: str) -> Response:
+        """Sends the rows that are left out. `source` is the token of the data on the form, or a job's id."""
+        with _problem_as_status(404, words):
+            options = offered_rejects(source)
+            rows = dataset.all_rejects(options) if options else rejects.of_job(manager.get(source).folder)
+        lines = chain([rejects.csv_header(words)], (rejects.csv_line(row, words) for row in rows))
+        headers = {"content-disposition": 'attachment; filename="rejects.csv"'}
+        return StreamingResponse(lines, media_type="text/csv", headers=headers)
+
+    @router.get("/download/{name}.zip")
+    def download(name: str) -> Response:
+        if name not in manager.workspace.model_names():
+            raise HTTPException(404)
+        with _problem_as_status(409, words):
+            files = pack.contents(name, manager.workspace, words)
+        return StreamingResponse(pack.as_zip(files, name), media_type="application/zip")
+
+    @router.get("/help/{code}")
+    def help_(code: str) -> Response:
+        page = documents.help_page(code, words)
+        if page is None:
+            raise HTTPException(404)
+        return HTMLResponse(page)
+
+    return router

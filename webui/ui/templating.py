@@ -1,0 +1,55 @@
+"""The Jinja environment. It escapes everything, so users' text and models' replies stay text."""
+
+import time
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from webui.actions.library import checkpoint_steps
+from webui.core.i18n import Words
+from webui.data import dataset
+from webui.kinds.evaluate.results import describe_forgetting, show
+from webui.kinds.registry import KINDS
+from webui.models.lineage import parents
+from webui.ui import job_card
+from webui.ui.chart import loss_chart, traffic_plots
+from webui.ui.snippets import snippets
+
+_HERE = Path(__file__).parent
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+@cache
+def templates(language: str) -> jinja2.Environment:
+    """Returns the shared templates, and each kind's own as `<kind>/panel.html`. In them, `t` words a key."""
+    shared = jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"])
+    of_kinds = {name: jinja2.FileSystemLoader(kind.folder) for name, kind in KINDS.items()}
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([shared, jinja2.PrefixLoader(of_kinds)]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["basename"] = lambda path: Path(path).name
+    environment.globals.update(
+        t=Words(language),
+        may_act=True,  # a visitor's panels override it
+        now=time.time,
+        date=_date,
+        job_card=job_card,
+        loss_chart=loss_chart,
+        traffic_plots=traffic_plots,
+        snippets=snippets,
+        data_summary=dataset.summary,
+        data_warnings=dataset.warnings,
+        show_score=show,
+        describe_forgetting=describe_forgetting,
+        checkpoint_steps=checkpoint_steps,
+        parents=parents,
+    )
+    return environment

@@ -3,6 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
+from itertools import chain
 
 import pytest
 
@@ -11,25 +12,24 @@ from webui.data.dataset import SAMPLE
 from webui.kinds.train.spec import TrainSpec
 
 KEYS = {"job", "status", "pid", "output", "url", "model", "verdict", "tuning_kept", "metrics", "problems"}
+BUILD_THE_PAGE = """
+import sys
+
+from webui.jobs.manager import Manager
+from webui.system.hosting import Hosting
+from webui.ui.server import create_app
+
+create_app(Manager(), Hosting())
+sys.exit("torch" in sys.modules)
+"""
 
 
 def test_one_command_trains_merges_and_deploys_from_any_folder(manager, base, tmp_path):
     (tmp_path / "webui.py").write_text("raise SystemExit('a file of the user was imported')")
     (tmp_path / "my rows.csv").write_bytes(SAMPLE.read_bytes())
     (tmp_path / "job.yaml").write_text("max-steps: 60\nlearning_rate: 1e-2\nname: unused\nsystem: no\n")
-    arguments = [
-        "--config",
-        "job.yaml",
-        "--model",
-        base,
-        "--data",
-        "my rows.csv",
-        "--name",
-        "007",
-        "--deploy",
-        "--json",
-    ]
-    done = tuneproof(manager, "train", *arguments, cwd=tmp_path)
+    arguments = ["--config", "job.yaml", "--model", base, "--data", "my rows.csv", "--name", "007"]
+    done = tuneproof(manager, "train", *arguments, "--deploy", "--json", cwd=tmp_path)
     result = json.loads(done.stdout)
     assert done.returncode == 0 and result.keys() >= KEYS
     assert (result["status"], result["verdict"], result["model"]) == ("running", "pass", "007")
@@ -37,13 +37,15 @@ def test_one_command_trains_merges_and_deploys_from_any_folder(manager, base, tm
     assert result["tuning_kept"] == pytest.approx(1, abs=0.01) and result["metrics"]["train_seconds"] > 0
     assert manager.get("train-1").spec.system == "no"
 
-    assert tuneproof(manager, "chat", "007-merged", "--prompt", "Where is my parcel?").stdout.startswith("Team: ")
+    reply = tuneproof(manager, "chat", "007-merged", "--prompt", "Where is my parcel?").stdout
+    assert reply.startswith("Team: ")
     assert "held_out loss" in tuneproof(manager, "logs", "train-1").stdout
     listed = json.loads(tuneproof(manager, "jobs", "--json").stdout)
-    assert [each["kind"] for each in listed] == ["gateway", "deploy", "merge", "train"]
+    assert [job["kind"] for job in listed] == ["gateway", "deploy", "merge", "train"]
     stopped = json.loads(tuneproof(manager, "stop", result["job"], "--json").stdout)
     assert (stopped["status"], stopped["url"]) == ("stopped", None)
-    assert json.loads(tuneproof(manager, "resume", result["job"], "--json").stdout)["url"] == result["url"]
+    resumed = json.loads(tuneproof(manager, "resume", result["job"], "--json").stdout)
+    assert resumed["url"] == result["url"]
 
 
 def test_chat_loads_a_model_holds_a_conversation_and_unloads_it(manager, trained):
@@ -58,7 +60,7 @@ def test_a_failed_verdict_exits_1(manager, trained):
     (copy_models(trained, manager, "merged") / "tokenizer.json").unlink()
     done = tuneproof(manager, "verify", "merged", "--json")
     assert done.returncode == 1
-    assert [each["code"] for each in json.loads(done.stdout)["problems"]] == ["missing_file"]
+    assert [problem["code"] for problem in json.loads(done.stdout)["problems"]] == ["missing_file"]
 
 
 @pytest.mark.parametrize(
@@ -79,16 +81,21 @@ def test_a_failed_verdict_exits_1(manager, trained):
 )
 def test_bad_input_exits_2_before_anything_runs(manager, base, changes, code, said):
     options = {"--model": base, "--data": SAMPLE, "--name": "a"} | changes
-    done = tuneproof(manager, "train", *(word for pair in options.items() for word in pair), "--json")
-    [found] = json.loads(done.stdout)["problems"]
-    assert (done.returncode, found["code"], manager.recent()) == (2, code, [])
-    assert said in found["message"] and found["fix"]
+    done = tuneproof(manager, "train", *chain.from_iterable(options.items()), "--json")
+    [problem] = json.loads(done.stdout)["problems"]
+    assert done.returncode == 2
+    assert problem["code"] == code
+    assert said in problem["message"]
+    assert problem["fix"]
+    assert manager.recent() == []
 
 
 def test_the_command_that_is_shown_is_the_spec_that_runs(manager, base):
     spec = tiny_training(base, "名字", system="--say 'it' $HOME\n\"twice\"", skip_bad_rows=True, eval_fraction=0)
-    done = tuneproof(manager, *shlex.split(spec.command())[1:], "--detach", "--json")
-    assert manager.get(json.loads(done.stdout)["job"]).spec == spec
+    _program, *arguments = shlex.split(spec.command())
+    done = tuneproof(manager, *arguments, "--detach", "--json")
+    job = manager.get(json.loads(done.stdout)["job"])
+    assert job.spec == spec
 
 
 def test_help_lists_every_field(manager):
@@ -99,7 +106,8 @@ def test_help_lists_every_field(manager):
 def test_data_reports_in_the_readers_language_and_dumps_openai_rows(manager):
     done = tuneproof(manager, "data", SAMPLE, "--dump", env={"TUNEPROOF_LANG": "zh", "PYTHONIOENCODING": "ascii"})
     assert "共 64 行" in done.stderr
-    assert json.loads(done.stdout.splitlines()[0])["messages"][1] == {"role": "assistant", "content": "Team: billing"}
+    first_row = json.loads(done.stdout.splitlines()[0])
+    assert first_row["messages"][1] == {"role": "assistant", "content": "Team: billing"}
 
 
 def test_a_workspace_from_a_later_release_is_left_alone(manager):
@@ -109,8 +117,5 @@ def test_a_workspace_from_a_later_release_is_left_alone(manager):
 
 
 def test_the_page_starts_without_torch(manager):
-    build = (
-        "from webui.ui.server import *; import sys; create_app(Manager(), Hosting()); sys.exit('torch' in sys.modules)"
-    )
     environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root)}
-    assert subprocess.run([sys.executable, "-c", build], env=environment).returncode == 0
+    assert subprocess.run([sys.executable, "-c", BUILD_THE_PAGE], env=environment).returncode == 0

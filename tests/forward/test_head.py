@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 from webui.forward.head import Head
 from webui.models.memory import LOGITS_AT_ONCE
 
-WIDTH, VOCABULARY = 16, 200
+WIDTH = 16
+VOCABULARY = 200
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -40,13 +41,17 @@ def head_of(layer, **settings):
 def test_losses_and_gradients_equal_the_cross_entropys(count, bias, trained, scale, cap, size):
     torch.manual_seed(count)
     layer = torch.nn.Linear(WIDTH, VOCABULARY, bias).requires_grad_(trained)
-    hidden, tokens = (size * torch.randn(count, WIDTH)).requires_grad_(), torch.randint(VOCABULARY, (count,))
+    hidden = (size * torch.randn(count, WIDTH)).requires_grad_()
+    tokens = torch.randint(VOCABULARY, (count,))
     logits = layer(hidden) * scale
     wanted = cross_entropy((logits / cap).tanh() * cap if cap else logits, tokens, reduction="none")
     got = head_of(layer, logit_scale=scale, final_logit_softcapping=cap).losses(hidden, tokens)
     torch.testing.assert_close(got, wanted, rtol=1e-5, atol=1e-4)
-    weights, inputs = torch.randn(count), [hidden, *[layer.weight] * trained]
-    for ours, plain in zip(*(torch.autograd.grad(each @ weights, inputs) for each in (got, wanted)), strict=True):
+    weights = torch.randn(count)
+    inputs = [hidden, layer.weight] if trained else [hidden]
+    got_gradients = torch.autograd.grad(got @ weights, inputs)
+    wanted_gradients = torch.autograd.grad(wanted @ weights, inputs)
+    for ours, plain in zip(got_gradients, wanted_gradients, strict=True):
         assert (ours - plain).norm() <= 1e-4 * plain.norm() + 1e-6
 
 
@@ -56,7 +61,8 @@ def test_in_sixteen_bits_a_learned_token_keeps_its_small_gradient():
     layer.weight.copy_(torch.nn.functional.normalize(torch.randn(VOCABULARY, WIDTH)).bfloat16())
     tokens = torch.arange(VOCABULARY)
     exact = (30 * layer.weight).bfloat16().double().requires_grad_()
-    (loss := cross_entropy(exact @ layer.weight.double().T, tokens, reduction="none")).sum().backward()
+    loss = cross_entropy(exact @ layer.weight.double().T, tokens, reduction="none")
+    loss.sum().backward()
     hidden = exact.detach().bfloat16().requires_grad_()
     head_of(layer.bfloat16()).losses(hidden, tokens).sum().backward()
     assert loss.median() < 1e-3

@@ -19,7 +19,7 @@ ROWS = [
 
 
 def loss_and_gradients(passes):
-    """Also the size of the largest tensor that the backward pass is left with."""
+    """Also returns the size of the largest tensor that the backward pass is left with."""
     sizes = []
 
     def note(tensor):
@@ -31,7 +31,7 @@ def loss_and_gradients(passes):
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         loss = passes.summed_loss(passes.model, ROWS)
     loss.backward()
-    gradients = [each.grad.clone() for each in passes.model.parameters() if each.requires_grad]
+    gradients = [weight.grad.clone() for weight in passes.model.parameters() if weight.requires_grad]
     return loss.detach(), gradients, max(sizes, default=0)
 
 
@@ -44,7 +44,8 @@ def test_the_sliced_loss_equals_the_models_own_and_keeps_no_logits(tmp_path, fam
     assert passes.slice_if_exact(ROWS) is None
     *sliced, sliced_logits = loss_and_gradients(passes)
     torch.testing.assert_close(sliced, whole, atol=1e-3, rtol=1e-3)
-    assert (whole_logits >= 400 * VOCABULARY, sliced_logits) == (True, 0)
+    assert whole_logits >= 400 * VOCABULARY
+    assert sliced_logits == 0
 
 
 def test_a_model_that_changes_its_logits_in_a_way_of_its_own_keeps_them_whole(base):

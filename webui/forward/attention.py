@@ -14,7 +14,13 @@ from webui.forward.tree_attention import Layout
 
 NAME = "prefix_tree"
 LIKE_SDPA = ("sdpa", NAME)
-_FLASH_HEAD_SIZE = 256
+_FLASH_MAX_HEAD_SIZE = 256
+_FLASH_MIN_CAPABILITY = 8  # Ampere
+
+
+def implementation_of(model: Any) -> str:
+    """Returns the name of the attention that the model's text decoder uses."""
+    return model.config.get_text_config()._attn_implementation  # transformers has a public setter, but no getter
 
 
 def _is_nvidia(device: torch.device) -> bool:
@@ -22,50 +28,75 @@ def _is_nvidia(device: torch.device) -> bool:
 
 
 def _has_flash(device: torch.device, dtype: torch.dtype) -> bool:
-    return _is_nvidia(device) and dtype != torch.float32 and torch.cuda.get_device_capability(device)[0] >= 8
+    if not _is_nvidia(device) or dtype == torch.float32:
+        return False
+    capability, _ = torch.cuda.get_device_capability(device)
+    return capability >= _FLASH_MIN_CAPABILITY
 
 
 def _lacks_grouped_kernel(device: torch.device, dtype: torch.dtype) -> bool:
-    """As on a T4 or a V100, and in float32."""
+    """Returns whether a GPU has no fast kernel for grouped-query attention, as a T4 or a V100, or any in float32."""
     return _is_nvidia(device) and not _has_flash(device, dtype)
 
 
 def use_where_needed(model: Any) -> None:
-    is_sdpa = model.config.get_text_config()._attn_implementation == "sdpa"
-    if is_sdpa and _lacks_grouped_kernel(model.device, model.dtype):
+    """Switches the model to this attention if plain SDPA could fall back to the quadratic kernel."""
+    if implementation_of(model) == "sdpa" and _lacks_grouped_kernel(model.device, model.dtype):
         model.set_attn_implementation(NAME)
 
 
-def _repeated(states: torch.Tensor, heads: int) -> torch.Tensor:
-    return states if states.shape[1] == heads else states.repeat_interleave(heads // states.shape[1], 1)
+def _with_heads_repeated(states: torch.Tensor, heads: int) -> torch.Tensor:
+    if states.shape[1] == heads:
+        return states
+    return states.repeat_interleave(heads // states.shape[1], 1)
 
 
-def _plain(module: Any, query: Any, key: Any, value: Any, mask: Any, **settings: Any) -> Any:
-    """transformers repeats the key heads itself where there is a mask, or where a head is too large for flash."""
-    heads, is_causal = query.shape[1], settings.get("is_causal")
-    if mask is not None or heads == key.shape[1] or not _lacks_grouped_kernel(query.device, query.dtype):
+def _attend_without_tree(module: Any, query: Any, key: Any, value: Any, mask: Any, **settings: Any) -> Any:
+    heads = query.shape[1]
+    is_grouped = heads != key.shape[1]
+    # transformers repeats the key heads itself where there is a mask, or where a head is too large for flash.
+    if mask is not None or not is_grouped or not _lacks_grouped_kernel(query.device, query.dtype):
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **settings)
-    is_causal = query.shape[2] > 1 and (getattr(module, "is_causal", True) if is_causal is None else is_causal)
-    key, value = _repeated(key, heads), _repeated(value, heads)
-    dropout, scale = settings.get("dropout", 0.0), settings.get("scaling")
-    output = scaled_dot_product_attention(query, key, value, None, dropout, is_causal, scale=scale)
+
+    is_causal = settings.get("is_causal")
+    if is_causal is None:
+        is_causal = getattr(module, "is_causal", True)
+    has_several_queries = query.shape[2] > 1  # a single one, as in decoding, sees the whole KV cache
+    key = _with_heads_repeated(key, heads)
+    value = _with_heads_repeated(value, heads)
+    output = scaled_dot_product_attention(
+        query,
+        key,
+        value,
+        dropout_p=settings.get("dropout", 0.0),
+        is_causal=has_several_queries and is_causal,
+        scale=settings.get("scaling"),
+    )
     return output.transpose(1, 2).contiguous(), None
 
 
 def _attend(
     module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Layout | None = None, **settings: Any
 ) -> Any:
+    """Returns the output, and None for the attention weights, as transformers expects."""
     if tree is None:
-        return _plain(module, query, key, value, mask, **settings)
-    window, scale, dropout = settings.get("sliding_window"), settings.get("scaling"), settings.get("dropout", 0.0)
+        return _attend_without_tree(module, query, key, value, mask, **settings)
+
+    window = settings.get("sliding_window")
+    scale = settings.get("scaling")
+    dropout = settings.get("dropout", 0.0)
     tree.windows_seen.add(window)
-    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, the rotation leaves them in float32
-    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_HEAD_SIZE
+    # Under autocast, the rotary embedding leaves queries and keys in float32.
+    query = query.to(value.dtype)
+    key = key.to(value.dtype)
+
+    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
     if suits_flash and _has_flash(query.device, query.dtype):
-        return tree.by_flash(query, key, value, window, scale), None
+        return tree.attend_by_flash(query, key, value, window, scale), None
     if _is_nvidia(query.device):
-        key, value = _repeated(key, query.shape[1]), _repeated(value, query.shape[1])
-    return tree.in_blocks(query, key, value, window, scale, dropout), None
+        key = _with_heads_repeated(key, query.shape[1])
+        value = _with_heads_repeated(value, query.shape[1])
+    return tree.attend_in_blocks(query, key, value, window, scale, dropout), None
 
 
 AttentionInterface.register(NAME, _attend)

@@ -1,4 +1,7 @@
-"""From last hidden states to logits and losses, without holding the whole vocabulary's logits for every token."""
+"""From last hidden states to logits and losses, without holding the whole vocabulary's logits for every token.
+
+A tensor lives as long as its name. So some large intermediate values here have none.
+"""
 
 from typing import Any
 
@@ -9,70 +12,119 @@ from torch.utils.checkpoint import checkpoint
 from webui.models.memory import LOGITS_AT_ONCE
 
 # A slice of the vocabulary: wide enough to multiply at full speed, and on a CPU small enough to stay in its cache.
-_SLICE_TOKENS = {"cuda": 2**15, "other": 2**11}
+_MAX_SLICE_WIDTH = {"cuda": 2**15, "other": 2**11}
+_MIN_SLICE_WIDTH = 64
+_MIN_CHUNK_TOKENS = 64
+
+
+def _is_frozen_linear(layer: torch.nn.Module) -> bool:
+    return type(layer) is torch.nn.Linear and not any(parameter.requires_grad for parameter in layer.parameters())
 
 
 class Head:
-    def __init__(self, model: Any) -> None:
-        config, self._model = model.config.get_text_config(), model
-        self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
-        self._cap, self._vocabulary = getattr(config, "final_logit_softcapping", None), config.vocab_size
+    """A model's output layer, with the scale and the soft cap that some families apply to its logits."""
 
-    def _finished(self, products: torch.Tensor) -> torch.Tensor:
-        logits = products.float() if self._scale == 1 else products.float() * self._scale
-        return (logits / self._cap).tanh() * self._cap if self._cap else logits
+    def __init__(self, model: Any) -> None:
+        config = model.config.get_text_config()
+        multiplier = getattr(config, "logit_scale", None) or 1
+        divisor = getattr(config, "logits_scaling", None) or 1
+        self._model = model
+        self._scale = multiplier / divisor
+        self._cap = getattr(config, "final_logit_softcapping", None)
+        self._vocabulary_size = config.vocab_size
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
         layer = self._model.get_output_embeddings()
-        return self._finished(layer(hidden.to(layer.weight.dtype)))
+        return self._scaled_and_capped(layer(hidden.to(layer.weight.dtype)))
 
-    def losses(self, hidden: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
-        """The cross-entropy of each token."""
-        layer, kind = self._model.get_output_embeddings(), "cuda" if hidden.is_cuda else "other"
-        if type(layer) is torch.nn.Linear and not any(each.requires_grad for each in layer.parameters()):
-            width = min(_SLICE_TOKENS[kind], max(64, LOGITS_AT_ONCE[kind] // len(tokens)))
-            given = hidden.detach().to(layer.weight), tokens.to(layer.weight.device)
-            losses, gradients = (
-                each.to(hidden.device) for each in self._sweep(layer, *given, width, hidden.requires_grad)
-            )
-            return losses + ((hidden - hidden.detach()) * gradients).sum(-1)  # adds 0, with that gradient
+    def losses(self, hidden: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Returns the cross-entropy of each target token, given the hidden state that predicts it."""
+        layer = self._model.get_output_embeddings()
+        device_kind = "cuda" if hidden.is_cuda else "other"
+        if _is_frozen_linear(layer):
+            return self._losses_in_vocabulary_slices(layer, hidden, targets, device_kind)
+        return self._losses_in_token_chunks(hidden, targets, device_kind)
 
-        def part_losses(states: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-            return cross_entropy(self.logits(states), wanted, reduction="none")
+    def _scaled_and_capped(self, products: torch.Tensor) -> torch.Tensor:
+        logits = products.float() if self._scale == 1 else products.float() * self._scale
+        if self._cap:
+            return (logits / self._cap).tanh() * self._cap
+        return logits
 
-        # Each part's logits are made again for the backward pass, rather than kept.
-        size = max(64, LOGITS_AT_ONCE[kind] // self._vocabulary)
-        parts = zip(hidden.split(size), tokens.split(size), strict=True)
-        return torch.cat([checkpoint(part_losses, *each, use_reentrant=False) for each in parts])
+    def _cap_derivative(self, logits: torch.Tensor) -> torch.Tensor | float:
+        """Returns the derivative of the soft cap at the points where it gave these logits."""
+        if self._cap:
+            return 1 - (logits / self._cap).square()
+        return 1.0
+
+    def _losses_in_token_chunks(self, hidden: torch.Tensor, targets: torch.Tensor, device_kind: str) -> torch.Tensor:
+        """Works with any layer. Each chunk's logits are computed again for the backward pass, rather than kept."""
+
+        def chunk_losses(chunk_hidden: torch.Tensor, chunk_targets: torch.Tensor) -> torch.Tensor:
+            return cross_entropy(self.logits(chunk_hidden), chunk_targets, reduction="none")
+
+        size = max(_MIN_CHUNK_TOKENS, LOGITS_AT_ONCE[device_kind] // self._vocabulary_size)
+        chunks = zip(hidden.split(size), targets.split(size), strict=True)
+        return torch.cat([checkpoint(chunk_losses, *chunk, use_reentrant=False) for chunk in chunks])
+
+    def _losses_in_vocabulary_slices(
+        self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor, device_kind: str
+    ) -> torch.Tensor:
+        """Needs a frozen layer, which it reads once for both the losses and their gradients."""
+        width = max(_MIN_SLICE_WIDTH, LOGITS_AT_ONCE[device_kind] // len(targets))
+        losses, gradients = self._sweep(
+            layer,
+            hidden.detach().to(layer.weight),
+            targets.to(layer.weight.device),
+            width=min(_MAX_SLICE_WIDTH[device_kind], width),
+            with_gradients=hidden.requires_grad,
+        )
+        losses = losses.to(hidden.device)
+        gradients = gradients.to(hidden.device)
+        # The second term is 0. It is there to hand autograd the gradients that were computed by hand.
+        return losses + ((hidden - hidden.detach()) * gradients).sum(-1)
 
     def _sweep(
-        self, layer: torch.nn.Linear, hidden: torch.Tensor, tokens: torch.Tensor, width: int, with_gradients: bool
+        self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor, width: int, with_gradients: bool
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each token's loss, and its gradient by the hidden state, in one reading of a frozen layer.
+        """Returns each target's loss, and the gradient of that loss with respect to its hidden state.
 
-        The softmax is a running one. It leaves the wanted token out, or in 16 bits rounding would drown the small
-        gradient of what is already learned.
+        This is an online softmax over slices of the vocabulary. Its sums leave the target token out, or in 16 bits
+        rounding would drown the small gradient of what is already learned.
         """
-        wanted = layer.weight[tokens].float()
-        own = self._finished((hidden * wanted).sum(-1) + (0 if layer.bias is None else layer.bias[tokens]))[:, None]
-        # Of the other tokens: the sum of exp(logit - top), and that of their rows of the layer, weighted so.
-        top, mass, pull = own, torch.zeros_like(own), torch.zeros_like(wanted)
-        for start in range(0, len(layer.weight), width):
-            rows = layer.weight[start : start + width]
-            logits = self._finished(
-                linear(hidden, rows, None if layer.bias is None else layer.bias[start : start + width])
-            )
-            slopes, places = self._slopes(logits), tokens[:, None] - start
-            nearest = places.clamp(0, len(rows) - 1)
-            logits.scatter_add_(1, nearest, torch.zeros_like(own).masked_fill_(nearest == places, -torch.inf))
-            earlier, top = top, top.maximum(logits.amax(1, keepdim=True))
-            shrink, shares = (earlier - top).exp(), logits.sub_(top).exp_()
-            mass = mass * shrink + shares.sum(1, keepdim=True)
-            if with_gradients:
-                pull.mul_(shrink).add_((shares * slopes if self._cap else shares).to(rows.dtype) @ rows)
-        gradients = (pull - mass * self._slopes(own) * wanted) * (self._scale / (mass + (own - top).exp()))
-        return softplus(mass.log() + top - own)[:, 0], gradients
+        target_weights = layer.weight[targets].float()
+        target_bias = 0 if layer.bias is None else layer.bias[targets]
+        target_logits = self._scaled_and_capped((hidden * target_weights).sum(-1) + target_bias)[:, None]
 
-    def _slopes(self, logits: torch.Tensor) -> torch.Tensor | float:
-        """Of the cap, where it gave these logits."""
-        return 1 - (logits / self._cap).square() if self._cap else 1.0
+        running_max = target_logits
+        # Over the other tokens: the sum of exp(logit - running_max), and the sum of their weights, each times that.
+        exp_sum = torch.zeros_like(target_logits)
+        weighted_sum = torch.zeros_like(target_weights)
+        for start in range(0, len(layer.weight), width):
+            weights = layer.weight[start : start + width]
+            bias = None if layer.bias is None else layer.bias[start : start + width]
+            logits = self._scaled_and_capped(linear(hidden, weights, bias))
+            slopes = self._cap_derivative(logits)
+
+            # Adds minus infinity to a target that lies in this slice. Any other row gets 0 added at the slice's edge.
+            columns = targets[:, None] - start
+            nearest_columns = columns.clamp(0, len(weights) - 1)
+            is_in_slice = nearest_columns == columns
+            logits.scatter_add_(
+                1, nearest_columns, torch.zeros_like(target_logits).masked_fill_(is_in_slice, -torch.inf)
+            )
+
+            previous_max = running_max
+            running_max = running_max.maximum(logits.amax(1, keepdim=True))
+            rescale = (previous_max - running_max).exp()
+            exps = logits.sub_(running_max).exp_()
+            exp_sum = exp_sum * rescale + exps.sum(1, keepdim=True)
+            if with_gradients:
+                weighted_sum.mul_(rescale)
+                weighted_sum.add_((exps * slopes if self._cap else exps).to(weights.dtype) @ weights)
+
+        denominator = exp_sum + (target_logits - running_max).exp()  # the softmax's, with the target
+        target_slopes = self._cap_derivative(target_logits)
+        gradients = (weighted_sum - exp_sum * target_slopes * target_weights) * (self._scale / denominator)
+        losses = softplus(exp_sum.log() + running_max - target_logits)[:, 0]
+        return losses, gradients

@@ -1,6 +1,6 @@
 """Log-probabilities over the whole vocabulary come a few positions at a time, and only chosen ones are kept.
 
-At 262,144 tokens each position takes a megabyte, several times over while it is computed.
+With a vocabulary of 262,144 tokens each position takes a megabyte, several times over while it is computed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,12 @@ from typing import Any
 import torch
 
 from webui.data.tokens import Inputs
-from webui.models.load import logits_at
+from webui.forward.logits import logits_at
 
 _VALUES_AT_ONCE = 2**24
 
-Slices = Iterable[torch.Tensor]  # each has a row for each of some positions of a reply, in order
+# A reply's log-probabilities in order. Each slice has a row for each of a few positions.
+Slices = Iterable[torch.Tensor]
 
 
 def positions_at_once(model: Any) -> int:
@@ -24,17 +25,19 @@ def positions_at_once(model: Any) -> int:
 def reply_logprobs(
     model: Any, prompt: list[int], reply: list[int], images: Inputs | None = None
 ) -> Iterator[torch.Tensor]:
-    """One row for each token of the reply, given all that precedes it. Each slice is a plain pass of the model."""
+    """Yields a row for each token of the reply, given all that precedes it. Each slice takes a whole forward pass."""
     ids = torch.tensor([prompt + reply[:-1]], device=model.device)
-    for positions in torch.arange(len(prompt) - 1, ids.shape[1], device=model.device).split(positions_at_once(model)):
+    predicting_positions = torch.arange(len(prompt) - 1, ids.shape[1], device=model.device)
+    for positions in predicting_positions.split(positions_at_once(model)):
         yield logits_at(model, ids, positions, images=images)[0].float().log_softmax(-1).cpu()
 
 
 def picked(slices: Slices, candidates: list[list[int]]) -> torch.Tensor:
-    """The log-probabilities of each position's candidate tokens."""
-    wanted, done = torch.tensor(candidates), 0
+    """Returns the log-probabilities of each position's candidate tokens."""
+    wanted = torch.tensor(candidates)
     parts = []
+    first = 0
     for rows in slices:
-        parts.append(rows.gather(1, wanted[done : done + len(rows)]))
-        done += len(rows)
+        parts.append(rows.gather(1, wanted[first : first + len(rows)]))
+        first += len(rows)
     return torch.cat(parts)

@@ -1,4 +1,7 @@
-"""Run rows through a model: as a prefix tree where that is exact, and else as a padded batch."""
+"""Run rows through a model: as a prefix tree where that is exact, and else as a padded batch.
+
+There are two fast paths, the prefix tree and the sliced loss. Each is compared with `padded_losses` before it is used.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,20 +12,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from webui.core.problems import Problem, warning
 from webui.data.tokens import IGNORED, Example, Inputs
-from webui.forward import attention, logprobs, tree_attention
+from webui.forward import attention, logprobs
 from webui.forward.head import Head
-from webui.forward.tree import in_passes, lay_out
-from webui.models import load
+from webui.forward.logits import can_skip_logits, logits_at
+from webui.forward.tree import MicroBatch, in_passes, lay_out
+from webui.forward.tree_attention import Layout
 from webui.models.folder import odd_layers
 
-_PROOF_TOKENS = 16  # on each side of the place where two rows part
-_MISFITS = (
-    RuntimeError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    LookupError,
-)  # where a fast path doesn't suit
+_PROOF_TOKENS = 16  # on each side of the position where two rows part
+# What a model raises when a fast path doesn't suit it.
+_MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
+_CAUSE_CHARACTERS = 200
 # The root mean square between the two paths' losses that rounding explains.
 _MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
 
@@ -33,31 +33,32 @@ def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
 
     # Padding is told by position, never by id: many models pad with their end-of-turn token.
     return {
-        "input_ids": padded([each.ids for each in examples], 0),
-        "attention_mask": padded([[1] * len(each.ids) for each in examples], 0),
-        "labels": padded([each.labels for each in examples], IGNORED),
+        "input_ids": padded([example.ids for example in examples], 0),
+        "attention_mask": padded([[1] * len(example.ids) for example in examples], 0),
+        "labels": padded([example.labels for example in examples], IGNORED),
     }
+
+
+def _collate_on(device: torch.device, rows: Sequence[Example]) -> dict[str, torch.Tensor]:
+    return {name: values.to(device) for name, values in collate(rows).items()}
 
 
 def padded_losses(
     model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
 ) -> torch.Tensor:
-    """Of each trained token, from the model's own logits. The faster paths are held to this one."""
-    batch = {name: values.to(device) for name, values in collate(rows).items()}
+    """Returns the loss of each trained token, from the model's own logits. The fast paths are held to this one."""
+    batch = _collate_on(device, rows)
     targets = batch["labels"][:, 1:]
-    positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
-    logits = load.logits_at(model, batch["input_ids"], positions, batch["attention_mask"], images)
-    targets = targets[:, positions]
-    return cross_entropy(logits[targets != IGNORED].float(), targets[targets != IGNORED], reduction="none")
-
-
-def _leave_states(_decoder: Any, _given: Any, named: dict[str, Any], output: Any) -> None:
-    """With the pass's own layout, as two passes may be under way."""
-    if layout := named.get("tree"):
-        layout.states[:] = [output[0]]
+    trained_positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
+    logits = logits_at(model, batch["input_ids"], trained_positions, batch["attention_mask"], images)
+    targets = targets[:, trained_positions]
+    is_trained = targets != IGNORED
+    return cross_entropy(logits[is_trained].float(), targets[is_trained], reduction="none")
 
 
 class Passes:
+    """The forward passes of one model, each by the fastest path that has been proved exact for it."""
+
     def __init__(
         self,
         model: Any,
@@ -65,138 +66,195 @@ class Passes:
         most_rows: int = 2**30,
         pictures: Callable[[str, list[str]], Inputs] | None = None,
     ) -> None:
-        self.model, self.most_tokens, self.most_rows = model, most_tokens, most_rows
+        """`most_tokens` and `most_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
         attention.use_where_needed(model)
-        self._pictures = pictures
+        self.model = model
+        self.most_tokens = most_tokens
+        self.most_rows = most_rows
         self.shares = False  # rows go through as a prefix tree
         self.slices = False  # the loss is computed a slice of the vocabulary at a time, also for padded batches
-        self.in_halves = False  # see train/halves.py
+        self.in_halves = False  # see kinds/train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
-        self._config, self._head = model.config.get_text_config(), Head(model)
+        self._pictures = pictures
+        self._config = model.config.get_text_config()
+        self._head = Head(model)
 
     @torch.no_grad()
     def slice_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
         """Turns the sliced loss on for padded batches, unless it differs from the model's own. Returns why not."""
         # An image's tokens mean nothing without it, so the proof takes the answers.
-        rows = _telling([_answer_alone(row) if row.pictured else row for row in first_batch])
-        if not load.can_skip_logits(self.model):
+        rows = _proof_rows([_answer_alone(row) if row.pictured else row for row in first_batch])
+        if not can_skip_logits(self.model):
             return warning("slow_path.logits", cause="logits_to_keep")
         plain = padded_losses(self.model.eval(), rows, self.model.device)
         try:
-            difference = _difference(self._head.losses(*self._padded_hidden(self.model, rows)), plain)
+            difference = _rms_difference(self._sliced_losses(self.model, rows), plain)
         except _MISFITS as cause:
-            return warning("slow_path.logits", cause=f"{type(cause).__name__}: {cause}"[:200])
+            return warning("slow_path.logits", cause=_described(cause))
         self.slices = difference <= _MOST_DIFFERENCE[self.model.dtype]
-        return None if self.slices else warning("slow_path.logits", cause=f"Δ {difference:.2g}")
+        if self.slices:
+            return None
+        return warning("slow_path.logits", cause=f"Δ {difference:.2g}")
 
     def share_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
-        """Turns the tree on, unless it gives other losses than the padded batch. Returns why not."""
-        if others := odd_layers(self._config.to_dict()):
-            return warning("slow_path.layers", layer=min(others))
-        if (kind := self._config._attn_implementation) not in attention.LIKE_SDPA:
-            return warning("slow_path.attention", kind=kind)
+        """Turns the prefix tree on, unless it gives other losses than the padded batch. Returns why not."""
+        if unsupported_layers := odd_layers(self._config.to_dict()):
+            return warning("slow_path.layers", layer=min(unsupported_layers))
+        own_attention = attention.implementation_of(self.model)
+        if own_attention not in attention.LIKE_SDPA:
+            return warning("slow_path.attention", kind=own_attention)
+
         self.model.set_attn_implementation(attention.NAME)
-        self.model.get_decoder().register_forward_hook(_leave_states, with_kwargs=True)
+        self.model.get_decoder().register_forward_hook(_keep_hidden_states, with_kwargs=True)
         try:
-            found = self._prove(_telling(first_batch), longest)
+            obstacle = self._prove_tree(_proof_rows(first_batch), longest)
         except _MISFITS as cause:
-            found = warning("slow_path.error", cause=f"{type(cause).__name__}: {cause}"[:200])
-        if found:
-            self.model.set_attn_implementation(kind)
-        self.shares = self.slices = found is None
-        return found
+            obstacle = warning("slow_path.error", cause=_described(cause))
+        if obstacle:
+            self.model.set_attn_implementation(own_attention)
+        self.shares = obstacle is None
+        self.slices = self.shares
+        return obstacle
 
     @torch.no_grad()
-    def _prove(self, rows: list[Example], longest: int) -> Problem | None:
+    def _prove_tree(self, rows: list[Example], longest: int) -> Problem | None:
         plain = padded_losses(self.model.eval(), rows, self.model.device)
-        hidden, tokens, layout = self._hidden(self.model, rows)
-        window = getattr(self._config, "sliding_window", None)
-        slides = "sliding_attention" in (getattr(self._config, "layer_types", None) or ["sliding_attention"])
-        if slides and window and window < longest and not any(layout.windows_seen):
-            return warning("slow_path.layers", layer="sliding_attention")  # its window is in its mask alone
-        difference = _difference(self._head.losses(hidden, tokens), plain)
-        if difference > _MOST_DIFFERENCE[self.model.dtype] or not layout.windows_seen:
+        hidden, targets, windows_seen = self._tree_hidden(self.model, rows)
+        # Some models put their window into the mask alone, which the tree's attention never reads.
+        if self._window_matters(longest) and not any(windows_seen):
+            return warning("slow_path.layers", layer="sliding_attention")
+        difference = _rms_difference(self._head.losses(hidden, targets), plain)
+        reached_attention = bool(windows_seen)
+        if difference > _MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
             return warning("slow_path.differs", difference=difference)
         return None
 
-    def split(self, rows: Sequence[Example]) -> list[list[Example]]:
-        return list(in_passes([row for row in rows if row.has_loss], self.most_tokens, self.most_rows, self.shares))
+    def _window_matters(self, longest: int) -> bool:
+        """Returns whether some layer has a sliding window that is shorter than the longest row."""
+        layer_types = getattr(self._config, "layer_types", None)
+        if layer_types and "sliding_attention" not in layer_types:
+            return False
+        window = getattr(self._config, "sliding_window", None)
+        return bool(window and window < longest)
 
-    def _hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, tree_attention.Layout]:
-        """The last hidden state before each trained token, and those tokens."""
-        tree, device = lay_out(rows), self.model.device
-        layout = tree_attention.Layout(tree, device)
-        # The whole model is called, for whatever wraps it, but for the logits of no position.
-        model(
-            input_ids=torch.tensor([tree.ids], device=device),
-            position_ids=torch.tensor([tree.positions], device=device),
-            attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # a ready one, so none is built
-            tree=layout,
-            use_cache=False,
-            logits_to_keep=torch.tensor([], dtype=torch.long, device=device),
-        )
-        places, tokens = torch.tensor([each for row in tree.targets for each in row], device=device).unbind(1)
-        return layout.states.pop()[0].index_select(0, places), tokens, layout
+    def split(self, rows: Sequence[Example]) -> list[MicroBatch]:
+        """Returns the rows that have a loss, in micro-batches."""
+        trained = [row for row in rows if row.has_loss]
+        return list(in_passes(trained, self.most_tokens, self.most_rows, self.shares))
+
+    def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        """Returns each row's summed loss, for one micro-batch. `model` may be wrapped for distributed training."""
+        if self.one_by_one:
+            losses = torch.cat([self._padded_losses(model, [row], self._images_of(row)) for row in rows])
+        elif self.shares:
+            hidden, targets, _ = self._tree_hidden(model, rows)
+            losses = self._head.losses(hidden, targets)
+        else:
+            losses = self._padded_losses(model, rows)
+        counts = [_trained_count(row.labels[1:]) for row in rows]
+        return torch.stack([token_losses.sum() for token_losses in losses.split(counts)])
+
+    def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        return self.row_losses(model, rows).sum()
+
+    def _images_of(self, row: Example) -> Inputs | None:
+        if row.pictured and self._pictures:
+            return self._pictures(row.pictured.text, row.pictured.images)
+        return None
+
+    def _padded_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
+        if self.slices:
+            return self._sliced_losses(model, rows, images)
+        return padded_losses(model, rows, self.model.device, images)
+
+    def _sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
+        hidden, targets = self._padded_hidden(model, rows, images)
+        return self._head.losses(hidden, targets)
 
     def _padded_hidden(
-        self, model: Any, rows: Sequence[Example], images: Inputs | None = None
+        self, model: Any, rows: Sequence[Example], images: Inputs | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The same for a padded batch."""
-        device, states = self.model.device, list[torch.Tensor]()
-        batch = {name: values.to(device) for name, values in collate(rows).items()}
-        no_position = torch.tensor([], dtype=torch.long, device=device)
-        with self.model.get_decoder().register_forward_hook(lambda _, __, output: states.append(output[0])):
-            load.logits_at(model, batch["input_ids"], no_position, batch["attention_mask"], images)
+        """Runs a padded batch. Returns the last hidden state before each trained token, and those tokens."""
+        device = self.model.device
+        batch = _collate_on(device, rows)
+        states: list[torch.Tensor] = []
+
+        def keep_states(_decoder: Any, _args: Any, output: Any) -> None:
+            states.append(output[0])
+
+        with self.model.get_decoder().register_forward_hook(keep_states):
+            logits_at(model, batch["input_ids"], _no_positions(device), batch["attention_mask"], images)
         targets = batch["labels"][:, 1:]
         is_trained = targets != IGNORED
         return states.pop()[:, :-1][is_trained], targets[is_trained]
 
-    def _padded_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
-        if self.slices:
-            return self._head.losses(*self._padded_hidden(model, rows, images))
-        return padded_losses(model, rows, self.model.device, images)
-
-    def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
-        """Each row's summed loss, in one pass."""
-        if self.one_by_one:
-            shown = (
-                self._pictures(each.text, each.images) if (each := row.pictured) and self._pictures else None
-                for row in rows
-            )
-            losses = torch.cat([self._padded_losses(model, [row], next(shown)) for row in rows])
-        elif not self.shares:
-            losses = self._padded_losses(model, rows)
-        else:
-            losses = self._head.losses(*self._hidden(model, rows)[:2])
-        counts = [sum(label != IGNORED for label in row.labels[1:]) for row in rows]
-        return torch.stack([each.sum() for each in losses.split(counts)])
-
-    def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
-        """Of one pass. `model` may be wrapped, as for several processes."""
-        return self.row_losses(model, rows).sum()
+    def _tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
+        """Runs a prefix tree. Returns what `_padded_hidden` does, and the sliding windows that the layers asked for."""
+        device = self.model.device
+        tree = lay_out(rows)
+        layout = Layout(tree, device)
+        # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
+        model(
+            input_ids=torch.tensor([tree.ids], device=device),
+            position_ids=torch.tensor([tree.positions], device=device),
+            attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one in 4D, it builds none
+            tree=layout,
+            use_cache=False,
+            logits_to_keep=_no_positions(device),
+        )
+        targets = [target for row_targets in tree.targets for target in row_targets]
+        places, tokens = torch.tensor(targets, device=device).unbind(1)
+        hidden = layout.states.pop()[0].index_select(0, places)
+        return hidden, tokens, layout.windows_seen
 
     @torch.no_grad()
     def reply_logprobs(
         self, pairs: Sequence[tuple[list[int], list[int]]], images: Sequence[Inputs | None]
     ) -> list[logprobs.Slices]:
-        """For each prompt and reply. They are computed as they are read, by the model as it is then."""
+        """Returns the log-probabilities for each pair of prompt and reply.
+
+        They are computed as they are read, by the model as it is then.
+        """
         if not self.shares or any(images):
-            return [logprobs.reply_logprobs(self.model, *pair, each) for pair, each in zip(pairs, images, strict=True)]
+            return [
+                logprobs.reply_logprobs(self.model, prompt, reply, prompt_images)
+                for (prompt, reply), prompt_images in zip(pairs, images, strict=True)
+            ]
         rows = [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs]
-        states = dict[int, torch.Tensor]()
-        for part in self.split(rows):
-            counts = [sum(label != IGNORED for label in row.labels) for row in part]
-            states.update(zip(map(id, part), self._hidden(self.model, part)[0].split(counts), strict=True))
-        return [self._logprobs_from(states[id(row)]) for row in rows]
+        hidden_by_row: dict[int, torch.Tensor] = {}  # by the row's identity, as splitting reorders the rows
+        for batch in self.split(rows):
+            hidden, _, _ = self._tree_hidden(self.model, batch)
+            counts = [_trained_count(row.labels) for row in batch]
+            for row, row_hidden in zip(batch, hidden.split(counts), strict=True):
+                hidden_by_row[id(row)] = row_hidden
+        return [self._logprobs_from(hidden_by_row[id(row)]) for row in rows]
 
     @torch.no_grad()
-    def _logprobs_from(self, states: torch.Tensor) -> Iterator[torch.Tensor]:
-        for part in states.split(logprobs.positions_at_once(self.model)):
+    def _logprobs_from(self, hidden: torch.Tensor) -> Iterator[torch.Tensor]:
+        for part in hidden.split(logprobs.positions_at_once(self.model)):
             yield self._head.logits(part).log_softmax(-1).cpu()
 
 
-def _difference(losses: torch.Tensor, plain: torch.Tensor) -> float:
+def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], output: Any) -> None:
+    """Leaves the decoder's output on the layout of its own pass, as two passes may be under way at once."""
+    if layout := kwargs.get("tree"):
+        layout.states[:] = [output[0]]
+
+
+def _no_positions(device: torch.device) -> torch.Tensor:
+    return torch.tensor([], dtype=torch.long, device=device)
+
+
+def _trained_count(labels: list[int]) -> int:
+    return len(labels) - labels.count(IGNORED)
+
+
+def _rms_difference(losses: torch.Tensor, plain: torch.Tensor) -> float:
     return float((losses - plain).square().mean().sqrt())
+
+
+def _described(cause: Exception) -> str:
+    return f"{type(cause).__name__}: {cause}"[:_CAUSE_CHARACTERS]
 
 
 def _answer_alone(row: Example) -> Example:
@@ -204,10 +262,21 @@ def _answer_alone(row: Example) -> Example:
     return Example(ids, ids)
 
 
-def _telling(rows: Sequence[Example]) -> list[Example]:
-    """A few short pieces of these rows, every token trained, that share, branch and start apart as whole rows do."""
-    first, other = rows[0].ids, rows[-1].ids
-    fork = next((at for at, (a, b) in enumerate(zip(first, other, strict=False)) if a != b), len(first) // 2)
-    start, end = max(0, fork - _PROOF_TOKENS), fork + _PROOF_TOKENS
-    pieces = [first[start:end], first[start:fork] + other[-_PROOF_TOKENS:][::-1], other[-_PROOF_TOKENS:]]
-    return [Example(each, [IGNORED, *each[1:]]) for each in pieces if len(each) > 1]
+def _fork_position(first: list[int], other: list[int]) -> int:
+    """Returns where two rows first differ, or the middle of the first if they never do."""
+    for position, (one_id, other_id) in enumerate(zip(first, other, strict=False)):
+        if one_id != other_id:
+            return position
+    return len(first) // 2
+
+
+def _proof_rows(rows: Sequence[Example]) -> list[Example]:
+    """Returns short pieces of these rows, every token trained, that share, branch and start apart as whole rows do."""
+    first = rows[0].ids
+    last = rows[-1].ids
+    fork = _fork_position(first, last)
+    start = max(0, fork - _PROOF_TOKENS)
+    trunk = first[start : fork + _PROOF_TOKENS]
+    apart = last[-_PROOF_TOKENS:]
+    branch = first[start:fork] + apart[::-1]
+    return [Example(ids, [IGNORED, *ids[1:]]) for ids in (trunk, branch, apart) if len(ids) > 1]

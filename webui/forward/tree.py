@@ -1,93 +1,158 @@
-"""Rows laid out as a prefix tree in one sequence, so that a beginning that they share is there once.
+"""Rows laid out as a prefix tree in one sequence, so that a prefix that they share is there once.
 
 Rows are sorted, which puts the tree in depth-first order: each row adds one run of tokens after those before it.
+A token's *place* is its index in that sequence, and its *position* is its index in its own rows.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from webui.data.tokens import IGNORED, Example, shared_start
 
-_LONGER_HALF = 0.6  # of the whole's tokens; beyond it, halves gain nothing
+# Splitting a step saves no time if the longer half has more than this share of the whole step's tokens.
+_MAX_HALF_SHARE = 0.6
+
+MicroBatch = list[Example]  # the rows of one forward pass
 
 
 @dataclass(frozen=True)
 class Run:
-    """The tokens that one row adds. They see their ancestors, and each other from left to right."""
+    """The tokens that one row adds. They attend to their ancestors, and to each other from left to right."""
 
     start: int
     length: int
-    ancestors: list[int]  # places in the sequence
+    ancestors: list[int]  # places
+
+    @property
+    def end(self) -> int:
+        return self.start + self.length
+
+
+class Target(NamedTuple):
+    place: int  # whose hidden state predicts the token
+    token: int
 
 
 @dataclass
 class Tree:
     ids: list[int] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)  # of each token in its own rows
+    positions: list[int] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
-    # For each row as given, and each of its trained tokens: the place that predicts it, and the token.
-    targets: list[list[tuple[int, int]]] = field(default_factory=list)
+    targets: list[list[Target]] = field(default_factory=list)  # each row's trained tokens, for the rows as given
 
 
 def _inputs(row: Example) -> list[int]:
-    """A token after the last one that predicts anything need not be read."""
-    return row.ids[: next((at for at in range(len(row.labels) - 1, 0, -1) if row.labels[at] != IGNORED), 0)]
+    """Returns the tokens before the last trained one. No loss depends on the model reading the others."""
+    for position in reversed(range(1, len(row.labels))):
+        if row.labels[position] != IGNORED:
+            return row.ids[:position]
+    return []
 
 
-def _shared(one: list[int], other: list[int]) -> int:
+def _prefix_length(one: list[int], other: list[int]) -> int:
     return len(shared_start(one, other))
 
 
 def lay_out(rows: Sequence[Example]) -> Tree:
-    tree, inputs = Tree(targets=[[] for _ in rows]), [_inputs(row) for row in rows]
-    previous: list[int] = []
-    path: list[int] = []
-    for index in sorted(range(len(rows)), key=inputs.__getitem__):
-        ids, start = inputs[index], len(tree.ids)
-        shared = _shared(previous, ids)
+    tree = Tree(targets=[[] for _ in rows])
+    inputs = [_inputs(row) for row in rows]
+    previous_ids: list[int] = []
+    places: list[int] = []  # of the tokens of the row that was added last
+    for index in sorted(range(len(rows)), key=lambda index: inputs[index]):
+        ids = inputs[index]
+        shared = _prefix_length(previous_ids, ids)
+        places = places[:shared]
         if shared < len(ids):
-            tree.runs.append(Run(start, len(ids) - shared, path[:shared]))
+            run = Run(start=len(tree.ids), length=len(ids) - shared, ancestors=places)
+            tree.runs.append(run)
             tree.ids += ids[shared:]
             tree.positions += range(shared, len(ids))
-        previous, path = ids, path[:shared] + list(range(start, len(tree.ids)))
-        tree.targets[index] = [each for each in zip(path, rows[index].labels[1:], strict=False) if each[1] != IGNORED]
+            places = [*places, *range(run.start, run.end)]
+        next_labels = rows[index].labels[1:]
+        tree.targets[index] = [
+            Target(place, label) for place, label in zip(places, next_labels, strict=False) if label != IGNORED
+        ]
+        previous_ids = ids
     return tree
 
 
-def in_passes(
-    rows: Sequence[Example], most_tokens: int, most_rows: int, shares: bool = True
-) -> Iterator[list[Example]]:
-    """Like rows together, within both limits. Rows that do not share are padded, and so go by length."""
-    taken: list[Example] = []
-    size = 0
-    for row in sorted(rows, key=_inputs if shares else lambda row: [-len(row.ids)]):
-        if shares:
-            more = len(ids := _inputs(row)) - (_shared(_inputs(taken[-1]), ids) if taken else 0)
-        else:
-            more = len((taken or [row])[0].ids)
-        if taken and (size + more > most_tokens or len(taken) >= most_rows):
-            yield taken
-            taken, size, more = [], 0, len(_inputs(row) if shares else row.ids)
-        taken.append(row)
-        size += more
-    if taken:
-        yield taken
+def _added_to_tree(batch: MicroBatch, row: Example) -> int:
+    """Returns how many tokens the row adds to a prefix tree of rows that sort before it."""
+    ids = _inputs(row)
+    if not batch:
+        return len(ids)
+    return len(ids) - _prefix_length(_inputs(batch[-1]), ids)
 
 
-def _size(rows: Sequence[Example]) -> int:
-    return sum(len(ids) - _shared(before, ids) for before, ids in pairwise([[], *sorted(map(_inputs, rows))]))
+def _added_to_padded(batch: MicroBatch, row: Example) -> int:
+    """Returns how many tokens the row adds to a padded batch whose first row is the longest."""
+    longest = batch[0] if batch else row
+    return len(longest.ids)
 
 
-def in_halves(rows: Sequence[Example], most_tokens: int, most_rows: int) -> list[list[list[Example]]] | None:
-    """The passes of two even halves, of which any two together keep both limits. None if there are no such halves,
-    as where rows are long, or share so much that each half would repeat most of the work."""
-    shares: tuple[list[Example], list[Example]] = [], []
-    for row in sorted(rows, key=lambda each: -len(each.ids)):
-        min(shares, key=lambda share: _size([*share, row])).append(row)
-    if most_rows < 2 or not all(shares):
+def in_passes(rows: Sequence[Example], most_tokens: int, most_rows: int, shares: bool = True) -> Iterator[MicroBatch]:
+    """Yields micro-batches within both limits, except that a row that is too long by itself goes alone.
+
+    Rows that will share prefixes are grouped by prefix. Rows that will be padded are grouped by length.
+    """
+    if shares:
+        ordered = sorted(rows, key=_inputs)
+        tokens_added = _added_to_tree
+    else:
+        ordered = _longest_first(rows)
+        tokens_added = _added_to_padded
+
+    batch: MicroBatch = []
+    tokens = 0
+    for row in ordered:
+        added = tokens_added(batch, row)
+        if batch and (tokens + added > most_tokens or len(batch) >= most_rows):
+            yield batch
+            batch = []
+            tokens = 0
+            added = tokens_added(batch, row)
+        batch.append(row)
+        tokens += added
+    if batch:
+        yield batch
+
+
+def _longest_first(rows: Sequence[Example]) -> list[Example]:
+    return sorted(rows, key=lambda row: -len(row.ids))
+
+
+def _tree_size(rows: Sequence[Example]) -> int:
+    """Returns the number of tokens in these rows' prefix tree, without building it."""
+    inputs = sorted(map(_inputs, rows))
+    return sum(len(ids) - _prefix_length(previous, ids) for previous, ids in pairwise([[], *inputs]))
+
+
+def _divide_evenly(rows: Sequence[Example]) -> list[list[Example]]:
+    """Returns two groups. Each row, from the longest down, joins the group whose tree is then the smaller."""
+    groups: list[list[Example]] = [[], []]
+    for row in _longest_first(rows):
+        smaller = min(groups, key=lambda group: _tree_size([*group, row]))
+        smaller.append(row)
+    return groups
+
+
+def in_halves(rows: Sequence[Example], most_tokens: int, most_rows: int) -> list[list[MicroBatch]] | None:
+    """Returns the micro-batches of two even halves of a step. Any two of them together keep both limits.
+
+    Returns None if there are no such halves, as where rows are long, or share so much that each half would repeat most
+    of the work.
+    """
+    groups = _divide_evenly(rows)
+    if most_rows < 2 or not all(groups):
         return None
-    halves = [list(in_passes(each, most_tokens // 2, most_rows // 2)) for each in shares]
-    sizes = [[_size(part) for part in each] for each in halves]
-    whole = sum(map(_size, in_passes(rows, most_tokens, most_rows)))
-    return halves if sum(map(max, sizes)) <= most_tokens and max(map(sum, sizes)) <= _LONGER_HALF * whole else None
+    halves = [list(in_passes(group, most_tokens // 2, most_rows // 2)) for group in groups]
+    first_sizes, second_sizes = ([_tree_size(batch) for batch in half] for half in halves)
+    whole_step_tokens = sum(_tree_size(batch) for batch in in_passes(rows, most_tokens, most_rows))
+
+    fit_together = max(first_sizes) + max(second_sizes) <= most_tokens
+    saves_time = max(sum(first_sizes), sum(second_sizes)) <= _MAX_HALF_SHARE * whole_step_tokens
+    if fit_together and saves_time:
+        return halves
+    return None

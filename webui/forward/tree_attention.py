@@ -1,5 +1,10 @@
-"""Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence."""
+"""Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
 
+Flash attention takes each run of the tree as a sequence of its own. Where it can't run, the tree is cut into blocks,
+and SDPA is called on each with a small mask.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -11,29 +16,91 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from webui.forward.tree import Run, Tree
 
-# Each block costs a call, and its whole square. So short runs are joined up to this size, and longer ones cut in three.
+# Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to this
+# size, and runs of at least twice the size are cut into pieces.
 _BLOCK_TOKENS = {"cuda": 192, "other": 64}
-_WHOLE_TOKENS = 1536  # from here on, the kernel skips what a run does not see
+_PIECES_OF_A_RUN = 3
+_UNCUT_TOKENS = 1536  # from this length on, the kernel itself skips what a run does not attend to
+# Each block takes a copy of its ancestors. Where they are many, a larger block adds little to that cost.
+_ANCESTORS_PER_BLOCK_TOKEN = 4
 
 
 @dataclass
 class _Block:
-    keys: list[int]  # places in the sequence; the last of them are the queries
-    sees: torch.Tensor  # by query and key
+    keys: list[int]  # places in the sequence; the last of them are also the queries
+    sees: torch.Tensor  # whether each query attends to each key
+
+    @property
+    def query_count(self) -> int:
+        return len(self.sees)
 
 
-def _pieces(run: Run, block: int) -> list[Run]:
-    size, end = -(-run.length // 3) if 2 * block <= run.length < _WHOLE_TOKENS else run.length, run.start + run.length
-    return [Run(at, min(size, end - at), [*run.ancestors, *range(run.start, at)]) for at in range(run.start, end, size)]
+@dataclass(frozen=True)
+class _PackedRuns:
+    """The runs as flash attention takes sequences of varying length: end to end, with their cumulative lengths."""
+
+    key_places: torch.Tensor
+    query_bounds: torch.Tensor
+    key_bounds: torch.Tensor
+    most_queries: int
+    most_keys: int
+
+
+def _pieces(run: Run, block_tokens: int) -> list[Run]:
+    is_worth_cutting = 2 * block_tokens <= run.length < _UNCUT_TOKENS
+    size = math.ceil(run.length / _PIECES_OF_A_RUN) if is_worth_cutting else run.length
+    pieces = []
+    for start in range(run.start, run.end, size):
+        ancestors = [*run.ancestors, *range(run.start, start)]
+        pieces.append(Run(start, min(size, run.end - start), ancestors))
+    return pieces
+
+
+def _can_join(group: list[Run], run: Run, block_tokens: int) -> bool:
+    first = group[0]
+    limit = max(block_tokens, len(first.ancestors) // _ANCESTORS_PER_BLOCK_TOKEN)
+    return run.end - first.start <= limit
+
+
+def _grouped(runs: list[Run], block_tokens: int) -> list[list[Run]]:
+    """Returns the consecutive runs, or pieces of runs, that make up each block."""
+    groups: list[list[Run]] = []
+    for run in runs:
+        for piece in _pieces(run, block_tokens):
+            if groups and _can_join(groups[-1], piece, block_tokens):
+                groups[-1].append(piece)
+            else:
+                groups.append([piece])
+    return groups
+
+
+def _block_of(runs: list[Run]) -> _Block:
+    start = runs[0].start
+    end = runs[-1].end
+    # In depth-first order, an ancestor before the block is an ancestor of its first token too.
+    outside = runs[0].ancestors
+    keys = [*outside, *range(start, end)]
+
+    def column_of(place: int) -> int:
+        return len(outside) + place - start
+
+    sees = torch.zeros(end - start, len(keys), dtype=torch.bool)
+    for run in runs:
+        rows = slice(run.start - start, run.end - start)
+        ancestor_columns = [depth if place < start else column_of(place) for depth, place in enumerate(run.ancestors)]
+        sees[rows, ancestor_columns] = True
+        sees[rows, column_of(run.start) : column_of(run.end)] = torch.ones(run.length, run.length).tril().bool()
+    return _Block(keys, sees)
 
 
 class Layout:
-    """A tree on a device, in the form that each kernel wants. Made once for all layers."""
+    """A tree on a device, in the form that each kernel wants. It is made once for all layers."""
 
     def __init__(self, tree: Tree, device: torch.device) -> None:
-        self._tree, self._device = tree, device
-        self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}
-        self.windows_seen: set[int | None] = set()
+        self._tree = tree
+        self._device = device
+        self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}  # by window and dtype
+        self.windows_seen: set[int | None] = set()  # the sliding windows that layers asked for; None is full attention
         self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
 
     def _tensor(self, values: list[int], dtype: torch.dtype = torch.long) -> torch.Tensor:
@@ -41,71 +108,92 @@ class Layout:
 
     @cached_property
     def _blocks(self) -> list[_Block]:
-        groups: list[list[Run]] = []
-        size = _BLOCK_TOKENS["cuda" if self._device.type == "cuda" else "other"]
-        for run in (piece for each in self._tree.runs for piece in _pieces(each, size)):
-            # After many ancestors, of which each block takes a copy, a larger square is a small part of the cost.
-            if groups and run.start + run.length - groups[-1][0].start <= max(size, len(groups[-1][0].ancestors) // 4):
-                groups[-1].append(run)
-            else:
-                groups.append([run])
-        blocks = []
-        for runs in groups:
-            # In depth-first order, an ancestor before the block is an ancestor of its first token too.
-            first, before = runs[0].start, len(runs[0].ancestors)
-            count = runs[-1].start + runs[-1].length - first
-            sees = torch.zeros(count, before + count, dtype=torch.bool)
-            for run in runs:
-                rows = slice(run.start - first, run.start - first + run.length)
-                seen = [depth if place < first else before + place - first for depth, place in enumerate(run.ancestors)]
-                sees[rows, seen] = True
-                sees[rows, before + rows.start : before + rows.stop] = torch.ones(run.length, run.length).tril().bool()
-            blocks.append(_Block([*runs[0].ancestors, *range(first, first + count)], sees))
-        return blocks
+        block_tokens = _BLOCK_TOKENS["cuda" if self._device.type == "cuda" else "other"]
+        return [_block_of(runs) for runs in _grouped(self._tree.runs, block_tokens)]
 
     @cached_property
     def _block_keys(self) -> torch.Tensor:
         return self._tensor([place for block in self._blocks for place in block.keys])
 
     def _mask(self, block: _Block, window: int | None, dtype: torch.dtype) -> torch.Tensor | None:
-        """None where it is plainly causal, which has a faster kernel."""
-        positions, sees = torch.tensor([self._tree.positions[place] for place in block.keys]), block.sees
+        """Returns the block's additive mask, or None where it is plainly causal, which has a faster kernel."""
+        sees = block.sees
         if window:
-            sees = sees & (positions[-len(sees) :, None] - positions < window)
-        if sees.shape[0] == sees.shape[1] and sees.equal(torch.ones_like(sees).tril()):
+            key_positions = torch.tensor([self._tree.positions[place] for place in block.keys])
+            query_positions = key_positions[-block.query_count :, None]
+            sees = sees & (query_positions - key_positions < window)
+        is_square = sees.shape[0] == sees.shape[1]
+        if is_square and sees.equal(torch.ones_like(sees).tril()):
             return None
         return torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, -torch.inf).to(self._device)
 
-    def in_blocks(
+    def _block_masks(self, window: int | None, dtype: torch.dtype) -> list[torch.Tensor | None]:
+        if (window, dtype) not in self._masks:
+            self._masks[window, dtype] = [self._mask(block, window, dtype) for block in self._blocks]
+        return self._masks[window, dtype]
+
+    def attend_in_blocks(
         self, query: Any, key: Any, value: Any, window: int | None, scale: Any, dropout: float
     ) -> torch.Tensor:
-        if (window, query.dtype) not in self._masks:
-            self._masks[window, query.dtype] = [self._mask(block, window, query.dtype) for block in self._blocks]
+        masks = self._block_masks(window, query.dtype)
         is_grouped = query.shape[1] != key.shape[1]
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
-        sizes = [len(block.keys) for block in self._blocks]
-        queries = query.split([len(block.sees) for block in self._blocks], 2)
-        keys, values = (each.index_select(2, self._block_keys).split(sizes, 2) for each in (key, value))
-        outputs = [
-            scaled_dot_product_attention(q, k, v, mask, dropout, mask is None, scale=scale, enable_gqa=is_grouped)
-            for q, k, v, mask in zip(queries, keys, values, self._masks[window, query.dtype], strict=True)
-        ]
-        return torch.cat([each.transpose(1, 2) for each in outputs], 1)
+        key_counts = [len(block.keys) for block in self._blocks]
+        queries = query.split([block.query_count for block in self._blocks], 2)
+        keys = key.index_select(2, self._block_keys).split(key_counts, 2)
+        values = value.index_select(2, self._block_keys).split(key_counts, 2)
+        outputs = []
+        for block_query, block_key, block_value, mask in zip(queries, keys, values, masks, strict=True):
+            output = scaled_dot_product_attention(
+                block_query,
+                block_key,
+                block_value,
+                attn_mask=mask,
+                dropout_p=dropout,
+                is_causal=mask is None,
+                scale=scale,
+                enable_gqa=is_grouped,
+            )
+            outputs.append(output)
+        return torch.cat([output.transpose(1, 2) for output in outputs], 1)
 
     @cached_property
-    def _varlen(self) -> tuple[torch.Tensor, tuple[torch.Tensor, torch.Tensor, int, int]]:
+    def _packed_runs(self) -> _PackedRuns:
         runs = self._tree.runs
-        keys = [place for run in runs for place in (*run.ancestors, *range(run.start, run.start + run.length))]
-        own, seen = [run.length for run in runs], [len(run.ancestors) + run.length for run in runs]
-        bounds = [self._tensor([0, *accumulate(each)], torch.int32) for each in (own, seen)]
-        return self._tensor(keys), (bounds[0], bounds[1], max(own), max(seen))
+        key_places: list[int] = []
+        for run in runs:
+            key_places += run.ancestors
+            key_places += range(run.start, run.end)
+        query_counts = [run.length for run in runs]
+        key_counts = [len(run.ancestors) + run.length for run in runs]
+        return _PackedRuns(
+            key_places=self._tensor(key_places),
+            query_bounds=self._tensor([0, *accumulate(query_counts)], torch.int32),
+            key_bounds=self._tensor([0, *accumulate(key_counts)], torch.int32),
+            most_queries=max(query_counts),
+            most_keys=max(key_counts),
+        )
 
-    def by_flash(self, query: Any, key: Any, value: Any, window: int | None, scale: Any) -> torch.Tensor:
-        """Each run is a sequence of its own. With more keys than queries, the causal mask is aligned to the end."""
-        places, sizes = self._varlen
-        key, value = (each[0].transpose(0, 1).index_select(0, places) for each in (key, value))
-        if (groups := query.shape[1] // key.shape[1]) > 1:
-            key, value = (each.repeat_interleave(groups, 1) for each in (key, value))
-        reach = (window - 1 if window else -1, 0)
-        output: Any = varlen_attn(query[0].transpose(0, 1), key, value, *sizes, scale=scale, window_size=reach)
+    def attend_by_flash(self, query: Any, key: Any, value: Any, window: int | None, scale: Any) -> torch.Tensor:
+        """Takes each run as a sequence of its own. With more keys than queries, the causal mask aligns to the end."""
+        packed = self._packed_runs
+        # From (1, heads, tokens, head size) to the kernel's (tokens, heads, head size).
+        key = key[0].transpose(0, 1).index_select(0, packed.key_places)
+        value = value[0].transpose(0, 1).index_select(0, packed.key_places)
+        query_heads_per_key_head = query.shape[1] // key.shape[1]
+        if query_heads_per_key_head > 1:
+            key = key.repeat_interleave(query_heads_per_key_head, 1)
+            value = value.repeat_interleave(query_heads_per_key_head, 1)
+        tokens_back = window - 1 if window else -1  # -1 is no limit
+        output: Any = varlen_attn(
+            query[0].transpose(0, 1),
+            key,
+            value,
+            packed.query_bounds,
+            packed.key_bounds,
+            packed.most_queries,
+            packed.most_keys,
+            scale=scale,
+            window_size=(tokens_back, 0),
+        )
         return output[None]

@@ -13,7 +13,7 @@ from tests.support import codes, copy_models, edit_json, fix_of, run, settle
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.merge.worker import write_merged
+from webui.kinds.merge.writing import write_merged
 from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.merging.plan import NeedsPeft, make_plan
@@ -47,9 +47,14 @@ def make_adapter(base, folder, config=None, strength=0.05, added_tokens=0, **opt
 
 
 def merged(source, tmp_path, dtype="float32"):
-    (folder := tmp_path / "merged").mkdir()
+    folder = tmp_path / "merged"
+    folder.mkdir()
     write_merged(source, folder, dtype, Run(None, tmp_path, Events(tmp_path)))
     return folder
+
+
+def shard_of_each_tensor(folder):
+    return {name: info.file.name for name, info in read_tensors(folder).items()}
 
 
 def assert_same_model(folder, tuned, base):
@@ -95,8 +100,8 @@ def test_merged_equals_adapter_in_other_families_and_keeps_names_and_shards(tmp_
     make_plan(source)
     folder = merged(source, tmp_path)
     assert_same_model(folder, tuned, base)
-    before, after = ({name: info.file.name for name, info in read_tensors(each).items()} for each in (base, folder))
-    assert after == before and len(set(after.values())) > 1
+    assert shard_of_each_tensor(folder) == shard_of_each_tensor(base)
+    assert len(set(shard_of_each_tensor(folder).values())) > 1
 
 
 @pytest.mark.parametrize(
@@ -120,7 +125,8 @@ def test_only_the_dtype_changes_in_the_bases_files(trained, base):
     folder = trained.workspace.models / "merged"
     for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json"):
         assert (folder / name).read_bytes() == (base / name).read_bytes()
-    before, after = (json.loads((each / "config.json").read_text()) for each in (base, folder))
+    before = json.loads((base / "config.json").read_text())
+    after = json.loads((folder / "config.json").read_text())
     assert after == before | {"dtype": "float32"} != before
     assert not list(folder.glob("adapter*"))
 
@@ -129,7 +135,8 @@ def test_only_the_dtype_changes_in_the_bases_files(trained, base):
 def test_the_default_precision_is_the_first_that_keeps_the_update(base, tmp_path, strength, dtype):
     folder = merged(make_adapter(base, tmp_path / "adapter", strength=strength)[0], tmp_path, None)
     assert main_dtype(read_tensors(folder)) == json.loads((folder / "config.json").read_text())["dtype"] == dtype
-    assert [each.code for each in read_state(tmp_path).problems] == ["precision_raised"] * (dtype != "bfloat16")
+    warned = [problem.code for problem in read_state(tmp_path).problems]
+    assert warned == ([] if dtype == "bfloat16" else ["precision_raised"])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +151,7 @@ def test_the_default_precision_is_the_first_that_keeps_the_update(base, tmp_path
 def test_a_damaged_adapter_is_refused(base, tmp_path, damage, key):
     source, _ = make_adapter(base, tmp_path / "adapter")
     file = source.adapter / "adapter_model.safetensors"
-    save_file(damage({name: each.clone() for name, each in load_file(file).items()}), file)
+    save_file(damage({name: tensor.clone() for name, tensor in load_file(file).items()}), file)
     with pytest.raises(ProblemError) as refused:
         merged(source, tmp_path)
     assert refused.value.problem.key == key
@@ -182,13 +189,14 @@ def test_what_a_loader_would_drop_or_refuse_to_save_is_kept_and_its_loss_is_noti
     (folder / "preprocessor_config.json").unlink()
     assert compare(candidate, source).problem.code == "missing_file"
     (folder / "preprocessor_config.json").write_text("{}")
-    edit_weights(folder, lambda tensors: {name: each for name, each in tensors.items() if "mtp" not in name})
+    edit_weights(folder, lambda tensors: {name: tensor for name, tensor in tensors.items() if "mtp" not in name})
     assert compare(candidate, source).problem.key == "weights_mismatch.dropped"
 
 
 def test_embeddings_trained_apart_and_tied_again_are_caught(base, tmp_path):
     source, _ = make_adapter(base, tmp_path / "adapter", modules_to_save=["embed_tokens", "lm_head"], **ATTENTION)
-    edit_json((folder := merged(source, tmp_path)) / "config.json", tie_word_embeddings=True)
+    folder = merged(source, tmp_path)
+    edit_json(folder / "config.json", tie_word_embeddings=True)
     assert compare(Source(base="merged", weights=folder), source).problem.key == "weights_mismatch.tied"
 
 

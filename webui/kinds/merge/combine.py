@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -22,41 +23,64 @@ from webui.models.tensors import ADAPTER_WEIGHTS, fingerprint, main_dtype, read_
 _NAME = "combined"
 
 
+def combine(adapters: list[Source], weights: list[float], folder: Path) -> Source:
+    """Saves one adapter under `folder` whose update is exactly the weighted sum of these, and returns it.
+
+    Their matrices are concatenated, so its rank is the sum of theirs.
+    """
+    first = adapters[0]
+    for adapter in adapters:
+        _require_alike(first, adapter)
+
+    model = _base_without_values(first)
+    names = [f"part{number}" for number in range(len(adapters))]
+    for name, adapter in zip(names, adapters, strict=True):
+        model = load.add_adapter(model, adapter, name)
+        model.peft_config[name].use_rslora = False  # its scale is in the layers already, and must not apply twice
+    model.add_weighted_adapter(names, weights, _NAME, combination_type="cat")
+    model.save_pretrained(folder, selected_adapters=[_NAME], save_embedding_layers=False)
+
+    combined = folder / _NAME
+    _copy_settings(first, combined)
+    return first.model_copy(update={"adapter": combined})
+
+
 def _require_alike(first: Source, other: Source) -> None:
     name = other.folder.name
     if tunes_experts(other.folder):
         raise error("merge_unsupported.experts", adapter=name)
-    if not all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in read_header(other.folder / ADAPTER_WEIGHTS)):
+    tensors = read_header(other.folder / ADAPTER_WEIGHTS)
+    if not all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in tensors):
         raise error("merge_unsupported.combine", adapter=name)
-    is_same = other.weights == first.weights or same_fingerprint(fingerprint(other.weights), fingerprint(first.weights))
-    if not is_same or (other.quantize, other.vision) != (first.quantize, first.vision):
+    if not _have_same_base(first, other):
         raise error("wrong_base.shared", adapter=name, trained=other.base, used=first.base)
     if read_template(other.tokenizer) != read_template(first.tokenizer):
         raise error("prompt_mismatch.shared", adapter=name)
 
 
-def combine(parts: list[tuple[Source, float]], folder: Path) -> Source:
-    """Side by side in rank, which makes the update exactly the weighted sum."""
-    first = parts[0][0]
-    for each, _ in parts:
-        _require_alike(first, each)
-    # Only the layers' shapes matter. In their stored type the weights are mapped, and never read. They then give way
-    # to float32 stand-ins that take no memory, as PEFT would round the adapters to their type.
-    base = first.model_copy(update={"adapter": None, "quantize": None})
-    stored = "float32" if base.is_quantised else main_dtype(read_tensors(base.weights))
-    model = load.load_model(base, stored, placement="cpu", with_adapter=True)
-    for each in filter(torch.is_floating_point, model.parameters()):
-        each.data = torch.zeros(()).expand(each.shape)
-    names = [f"part{at}" for at in range(len(parts))]
-    for name, (each, _) in zip(names, parts, strict=True):
-        model = load.add_adapter(model, each, name)
-        model.peft_config[name].use_rslora = False  # its scale is in the layers already, and must not apply twice
-    model.add_weighted_adapter(names, [weight for _, weight in parts], _NAME, combination_type="cat")
-    model.save_pretrained(folder, selected_adapters=[_NAME], save_embedding_layers=False)
-    made = folder / _NAME
-    write_json(made / ADAPTER_CONFIG, read_json(made / ADAPTER_CONFIG) | {"base_model_name_or_path": first.base})
-    copy_tokenizer(first.tokenizer, made)
-    if first.generation_config.exists():
-        shutil.copyfile(first.generation_config, made / GENERATION_CONFIG)
-    read_card(first.folder).model_copy(update={"job": None, "started_from": None}).save(made)
-    return first.model_copy(update={"adapter": made})
+def _have_same_base(first: Source, other: Source) -> bool:
+    if other.weights != first.weights and not same_fingerprint(fingerprint(other.weights), fingerprint(first.weights)):
+        return False
+    return other.quantize == first.quantize and other.vision == first.vision
+
+
+def _base_without_values(adapter: Source) -> Any:
+    """Returns the adapter's base with layers of the right shapes, which is all that combining needs."""
+    base = adapter.model_copy(update={"adapter": None, "quantize": None})
+    # In their stored dtype the weights are mapped, and never read.
+    stored_dtype = "float32" if base.is_quantised else main_dtype(read_tensors(base.weights))
+    model = load.load_model(base, stored_dtype, placement="cpu", with_adapter=True)
+    # PEFT would round the adapters to that dtype, so the weights give way to float32 stand-ins that take no memory.
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            parameter.data = torch.zeros(()).expand(parameter.shape)
+    return model
+
+
+def _copy_settings(adapter: Source, folder: Path) -> None:
+    config = read_json(folder / ADAPTER_CONFIG)
+    write_json(folder / ADAPTER_CONFIG, config | {"base_model_name_or_path": adapter.base})
+    copy_tokenizer(adapter.tokenizer, folder)
+    if adapter.generation_config.exists():
+        shutil.copyfile(adapter.generation_config, folder / GENERATION_CONFIG)
+    read_card(adapter.folder).model_copy(update={"job": None, "started_from": None}).save(folder)

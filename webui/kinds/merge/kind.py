@@ -11,12 +11,18 @@ from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
 
 
+def _as_option(adapter: str, weight: float) -> str:
+    """Returns ADAPTER#0.5, with neither an exponent nor trailing zeros."""
+    digits = f"{weight:f}".rstrip("0").rstrip(".")
+    return f"{adapter}#{digits}"
+
+
 def _admit(spec: MergeSpec, admission: Admission) -> list[MergeSpec]:
     workspace = admission.workspace
     parts = [(checked_adapter(adapter, workspace), weight) for adapter, weight in spec.parts]
     require_distinct([Path(adapter).name for adapter, _ in parts])
     first_adapter, _ = parts[0]
-    others = [f"{adapter}#{weight:f}".rstrip("0").rstrip(".") for adapter, weight in parts[1:]]
+    others = [_as_option(adapter, weight) for adapter, weight in parts[1:]]
     return [spec.changed(adapter=first_adapter, combine=others, base=checked_base(spec.base, workspace))]
 
 

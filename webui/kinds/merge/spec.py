@@ -36,11 +36,12 @@ class MergeSpec(ModelJob):
 
     @property
     def parts(self) -> list[tuple[str, float]]:
-        """Each adapter, with its weight."""
+        """Returns each adapter with its weight."""
         return [(self.adapter, self.weight), *map(_with_weight, self.combine)]
 
     @property
     def combines(self) -> bool:
+        """Returns whether this is more than a plain merge of one adapter at full strength."""
         return self.parts != [(self.adapter, 1)]
 
     def texts(self, field: str) -> list[str]:

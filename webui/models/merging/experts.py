@@ -11,8 +11,12 @@ from typing import Literal
 from webui.models.tensors import TensorInfo, layer_name
 
 Role = Literal["gate_up_proj", "down_proj"]
+# The names of one layer's tensors, by matrix and expert. The expert is None for a stacked tensor.
+_LayerNames = dict[tuple[str, int | None], str]
+
 _NAME = re.compile(r"(?P<layer>.*\blayers\.\d+)\..*\bexperts(?:\.(?P<expert>\d+))?(?:\.(?P<matrix>\w+))?(?:\.weight)?")
-_MATRICES = {"w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}  # Mixtral's names
+_MIXTRAL_NAMES = {"w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}
+_MATRICES = ("gate_proj", "up_proj", "down_proj")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Share:
 
 @dataclass(frozen=True)
 class Targets:
+    """The tensors of the checkpoint that one pair of the adapter updates."""
+
     role: Role
     shares: dict[str, Share]  # by the checkpoint's names
     transposed: bool = False  # each expert's matrix is stored by input and output
@@ -36,42 +42,55 @@ def is_on_experts(module: str) -> bool:
 
 
 class Experts:
+    """The tensors of a base that belong to experts."""
+
     def __init__(self, base: dict[str, TensorInfo]) -> None:
         self._base = base
-        self._names = defaultdict[str, dict[tuple[str, int | None], str]](dict)  # by layer, then matrix and expert
+        self._names_by_layer: dict[str, _LayerNames] = defaultdict(dict)
         for name in base:
-            if (found := _NAME.fullmatch(layer_name(name))) and found["matrix"]:
-                expert = None if found["expert"] is None else int(found["expert"])
-                self._names[found["layer"]][_MATRICES.get(found["matrix"], found["matrix"]), expert] = name
+            match = _NAME.fullmatch(layer_name(name))
+            if not match or not match["matrix"]:
+                continue
+            matrix = _MIXTRAL_NAMES.get(match["matrix"], match["matrix"])
+            expert = None if match["expert"] is None else int(match["expert"])
+            self._names_by_layer[match["layer"]][matrix, expert] = name
 
     def targets(self, module: str, inputs: int, outputs: int) -> Targets | None:
-        """Where a pair with these widths goes. Its name tells only the layer. None for a layout that is not known."""
-        found = _NAME.fullmatch(layer_name(module))
-        names = self._names[found["layer"]] if found else {}
-        if names.keys() >= {("gate_up_proj", None), ("down_proj", None)}:
+        """Returns where a pair with these widths goes, or None for a layout that is not known.
+
+        The module's name tells only the layer, so the widths must tell the projection.
+        """
+        match = _NAME.fullmatch(layer_name(module))
+        names = self._names_by_layer[match["layer"]] if match else {}
+        if ("gate_up_proj", None) in names and ("down_proj", None) in names:
             return self._stacked(names["gate_up_proj", None], names["down_proj", None], inputs, outputs)
-        count = sum(matrix == "down_proj" for matrix, _ in names)
-        wanted = {(matrix, expert) for matrix in _MATRICES.values() for expert in range(count)}
-        if not count or names.keys() != wanted:
+        return self._separate(names, inputs, outputs)
+
+    def _separate(self, names: _LayerNames, inputs: int, outputs: int) -> Targets | None:
+        count = sum(1 for matrix, _ in names if matrix == "down_proj")
+        experts = range(count)
+        expected = {(matrix, expert) for matrix in _MATRICES for expert in experts}
+        if not count or names.keys() != expected:
             return None
-        hidden, inner = self._base[names["down_proj", 0]].shape
-        if (inputs, outputs) == (inner, hidden):
-            return Targets("down_proj", {names["down_proj", expert]: Share(count, expert) for expert in range(count)})
-        if (inputs, outputs) == (hidden, 2 * inner):
-            gates = {names["gate_proj", expert]: Share(count, expert) for expert in range(count)}
-            ups = {names["up_proj", expert]: Share(count, expert, first_output=inner) for expert in range(count)}
+        hidden, intermediate = self._base[names["down_proj", 0]].shape
+        if (inputs, outputs) == (intermediate, hidden):
+            return Targets("down_proj", {names["down_proj", expert]: Share(count, expert) for expert in experts})
+        if (inputs, outputs) == (hidden, 2 * intermediate):
+            gates = {names["gate_proj", expert]: Share(count, expert) for expert in experts}
+            ups = {names["up_proj", expert]: Share(count, expert, first_output=intermediate) for expert in experts}
             return Targets("gate_up_proj", gates | ups)
         return None
 
     def _stacked(self, gate_up: str, down: str, inputs: int, outputs: int) -> Targets | None:
-        """Either tensor may be square, but never both, so together they show which way round they are stored."""
+        # Either tensor may be square, but never both, so together they show which way round they are stored.
         count, rows, columns = self._base[down].shape
         is_transposed = self._base[gate_up].shape == (count, columns, 2 * rows)
-        hidden, inner = (columns, rows) if is_transposed else (rows, columns)
-        if not is_transposed and self._base[gate_up].shape != (count, 2 * inner, hidden):
+        if not is_transposed and self._base[gate_up].shape != (count, 2 * columns, rows):
             return None
-        if (inputs, outputs) == (inner, hidden):
+        hidden = columns if is_transposed else rows
+        intermediate = rows if is_transposed else columns
+        if (inputs, outputs) == (intermediate, hidden):
             return Targets("down_proj", {down: Share(count)}, is_transposed)
-        if (inputs, outputs) == (hidden, 2 * inner):
+        if (inputs, outputs) == (hidden, 2 * intermediate):
             return Targets("gate_up_proj", {gate_up: Share(count)}, is_transposed)
         return None

@@ -10,28 +10,55 @@ from webui.models.locate import Source
 from webui.models.tensors import INDEX
 
 # What travels from the base: settings, processors, custom code and the licence. Never weights, or its own README.
-_COPIED = (".json", ".jinja", ".py", ".txt", ".model", ".tiktoken")
-_NOT_COPIED = {CARD, REFERENCE, INDEX, "pytorch_model.bin.index.json", "trainer_state.json", *TOKENIZER_FILES}
-_NOT_COPIED |= {"quantize_config.json", "quant_config.json"}
+_COPIED_SUFFIXES = (".json", ".jinja", ".py", ".txt", ".model", ".tiktoken")
+_NOT_COPIED = {
+    CARD,
+    REFERENCE,
+    INDEX,
+    "pytorch_model.bin.index.json",
+    "trainer_state.json",
+    "quantize_config.json",
+    "quant_config.json",
+    *TOKENIZER_FILES,
+}
 
 
 def copy_settings(source: Source, folder: Path, dtype: str, changes: dict[str, Any]) -> None:
-    """For plain weights of this type. Files are copied, as saving through transformers would rewrite them."""
+    """Gives `folder` the source's other files, with a config for unquantised weights of this dtype.
+
+    Files are copied, as saving through transformers would rewrite them.
+    """
     for file in source.weights.iterdir():
-        wanted = file.suffix in _COPIED or file.name.startswith("LICENSE")
+        wanted = file.suffix in _COPIED_SUFFIXES or file.name.startswith("LICENSE")
         if wanted and file.is_file() and file.name not in _NOT_COPIED:
             shutil.copyfile(file, folder / file.name)
     copy_tokenizer(source.tokenizer, folder)
     if source.generation_config.exists():
         shutil.copyfile(source.generation_config, folder / GENERATION_CONFIG)
+
     config = read_json(folder / CONFIG)
-    parts = [config, *(value for key, value in config.items() if key.endswith("_config") and isinstance(value, dict))]
-    for part in parts:  # engines load in the type that the config names, so it must name the new one
-        part.update({key: dtype for key in ("dtype", "torch_dtype") if key in part})
+    _describe_plain_weights(config, dtype)
+    _apply_changes(config, changes)
+    if config != read_json(folder / CONFIG):
+        write_json(folder / CONFIG, config)
+
+
+def _describe_plain_weights(config: dict[str, Any], dtype: str) -> None:
+    """Engines load in the dtype that the config names, so it must name the new one."""
+    nested = [value for key, value in config.items() if key.endswith("_config") and isinstance(value, dict)]
+    for part in (config, *nested):
+        for key in ("dtype", "torch_dtype"):
+            if key in part:
+                part[key] = dtype
         part.pop("quantization_config", None)
     if "torch_dtype" not in config:
         config["dtype"] = dtype
-    (config.get("text_config") or config).update(changes)
-    config.update({key: value for key, value in changes.items() if key in config or key == "tie_word_embeddings"})
-    if config != read_json(folder / CONFIG):
-        write_json(folder / CONFIG, config)
+
+
+def _apply_changes(config: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Changes the text model's settings, and their copies at the top of a composite model's config."""
+    text_config = config.get("text_config") or config
+    text_config.update(changes)
+    for key, value in changes.items():
+        if key in config or key == "tie_word_embeddings":
+            config[key] = value

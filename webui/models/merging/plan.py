@@ -13,7 +13,8 @@ from webui.models.locate import Source
 from webui.models.merging.experts import Experts, Share, is_on_experts
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
 
-_PARTS = {
+# The field of an `Operation` that an adapter's tensor fills, by the end of its name.
+_FIELD_BY_SUFFIX = {
     ".lora_A.weight": "a",
     ".lora_B.weight": "b",
     ".lora_embedding_A": "a",
@@ -35,6 +36,7 @@ _FOREIGN_OPTIONS = (
 )
 _BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
 _EMBEDDINGS = ("embed_tokens.weight", "wte.weight", "word_embeddings.weight")
+_PEFT_PREFIX = "base_model.model."
 HEAD = "lm_head.weight"
 
 
@@ -49,13 +51,13 @@ class Operation:
     source: str  # the base's tensor
     shape: tuple[int, ...]
     whole: str | None = None  # stands in for the source
-    a: str | None = None
+    a: str | None = None  # LoRA's two matrices
     b: str | None = None
-    magnitude: str | None = None
-    new_rows: str | None = None  # stand in for those of `tokens`
+    magnitude: str | None = None  # DoRA's
+    new_rows: str | None = None  # stand in for the source's rows at `tokens`
     tokens: tuple[int, ...] = ()
     scale: float = 1.0
-    transposed: bool = False
+    transposed: bool = False  # the source is stored by input and output, as embeddings and GPT-2's layers are
     share: Share | None = None  # of `a` and `b`, if they hold a whole layer's experts
 
     @property
@@ -70,43 +72,8 @@ class Plan:
     config_changes: dict[str, Any] = field(default_factory=dict)
 
 
-def _setting(config: dict[str, Any], patterns: str, default: float, module: str) -> float:
-    matches = (value for key, value in (config.get(patterns) or {}).items() if re.match(rf"(.*\.)?({key})$", module))
-    return next(matches, default)
-
-
-def _scale(config: dict[str, Any], module: str) -> float:
-    rank = _setting(config, "rank_pattern", config["r"], module)
-    alpha = _setting(config, "alpha_pattern", config["lora_alpha"], module)
-    return alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
-
-
-def _plan_experts(plan: Plan, tensors: dict[str, TensorInfo], config: dict[str, Any]) -> set[str]:
-    """Returns the adapter's tensors that it has placed."""
-    experts, placed = Experts(plan.base), set[str]()
-    for a in tensors:
-        module = a.removesuffix(".lora_A.weight")
-        if module == a or not is_on_experts(module):
-            continue
-        if (b := f"{module}.lora_B.weight") not in tensors:
-            raise error("adapter_mismatch.half", layer=module)
-        targets = experts.targets(module, inputs=tensors[a].shape[-1], outputs=tensors[b].shape[0])
-        if targets is None:
-            raise NeedsPeft
-        parameter = f"{module.removeprefix('base_model.model.').replace('.base_layer', '')}.{targets.role}"
-        rank = _setting(config, "rank_pattern", config["r"], parameter)
-        scale = _scale(config, parameter)
-        for name, share in targets.shares.items():
-            if not tensors[a].shape[0] == tensors[b].shape[1] == rank * share.experts:
-                raise NeedsPeft
-            plan.operations[name] = replace(
-                plan.operations[name], a=a, b=b, scale=scale, transposed=targets.transposed, share=share
-            )
-        placed |= {a, b}
-    return placed
-
-
 def make_plan(source: Source) -> Plan:
+    """Raises `NeedsPeft` for an adapter that it can't plan, and a problem for one that doesn't fit its base."""
     assert source.adapter
     config = read_json(source.adapter / ADAPTER_CONFIG)
     tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
@@ -114,87 +81,201 @@ def make_plan(source: Source) -> Plan:
     model_config = text_config(source.weights)
     if not tensors or any(info.count == 0 for info in tensors.values()):
         raise error("adapter_mismatch.empty")
+    _require_plain_lora(config)
+
+    planner = _Planner(source.base, base, tensors, config, bool(model_config.get("tie_word_embeddings")))
+    planner.place_tensors()
+    planner.validate()
+    planner.settle_embeddings()
+    return planner.plan
+
+
+def _require_plain_lora(config: dict[str, Any]) -> None:
     if config.get("peft_type") != "LORA" or any(config.get(option) for option in _FOREIGN_OPTIONS):
         raise NeedsPeft
     if str(config.get("init_lora_weights")).startswith(_BASE_CHANGING_INITS):
         raise NeedsPeft
-
-    if not all(".experts." in f".{name}" or "." not in name for name in config.get("target_parameters") or ()):
-        raise NeedsPeft  # such as a router's weight
-
-    plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
-    embedding = next((name for name in base if layer_name(name) in _EMBEDDINGS), None)
-    head = next((name for name in base if layer_name(name) == HEAD), None)
-    tied = embedding is not None and (head is None or bool(model_config.get("tie_word_embeddings")))
-    if embedding and tied:
-        head = head or HEAD
-        plan.operations[head] = Operation(embedding, base[embedding].shape)
-    on_experts = _plan_experts(plan, tensors, config)
-    by_layer = defaultdict(list)
-    for name, operation in plan.operations.items():
-        by_layer[layer_name(name)].append(operation)
-
-    for key, info in tensors.items():
-        if key in on_experts or is_spare_copy(key, tensors):
-            continue
-        suffix = next((suffix for suffix in _PARTS if key.endswith(suffix)), None)
-        module = key.removesuffix(suffix or "").removeprefix("base_model.model.")
-        found = by_layer[layer_name(module + ".weight" if suffix else module)]
-        if len(found) != 1:
-            raise NeedsPeft  # which also tells names that match nothing from names that transformers converts
-        operation = found[0]
-        if suffix is None:
-            grown = operation.source in (embedding, head) and info.shape[1:] == operation.shape[1:]
-            if info.shape != operation.shape and not grown:
-                raise error("adapter_mismatch.shapes", base=source.base)
-            operation.whole, operation.shape = key, info.shape
-            continue
-        setattr(operation, _PARTS[suffix], key)
-        if _PARTS[suffix] == "new_rows":
-            listed = config["trainable_token_indices"]
-            if isinstance(listed, dict):
-                listed = next(ids for name, ids in listed.items() if f".{module}".endswith(f".{name}"))
-            operation.tokens = tuple(listed)
-            operation.shape = (max(operation.shape[0], max(listed) + 1), *operation.shape[1:])
-            continue
-        operation.scale = _scale(config, module)
-        operation.transposed |= "embedding" in suffix or (
-            bool(config.get("fan_in_fan_out")) and layer_name(module) != "lm_head"
-        )
-
-    _validate(plan, tensors, source.base)
-    if embedding and head:
-        _settle_embeddings(plan, embedding, head, tied, config)
-    return plan
+    for parameter in config.get("target_parameters") or ():
+        if "." in parameter and ".experts." not in f".{parameter}":
+            raise NeedsPeft  # such as a router's weight
 
 
-def _validate(plan: Plan, tensors: dict[str, TensorInfo], base: str) -> None:
-    for name, operation in plan.operations.items():
-        if operation.share or not (operation.a or operation.b or operation.magnitude):
-            continue
-        if not (operation.a and operation.b):
-            raise error("adapter_mismatch.half", layer=name)
-        a, b = tensors[operation.a].shape, tensors[operation.b].shape
-        if len(a) != 2 or len(operation.shape) != 2 or (operation.magnitude and "embedding" in operation.a):
+def _setting_for(module: str, by_pattern: dict[str, float] | None, default: float) -> float:
+    """Returns the value of the first pattern that matches the end of the module's name, as PEFT does."""
+    for pattern, value in (by_pattern or {}).items():
+        if re.match(rf"(.*\.)?({pattern})$", module):
+            return value
+    return default
+
+
+def _rank(config: dict[str, Any], module: str) -> float:
+    return _setting_for(module, config.get("rank_pattern"), config["r"])
+
+
+def _scale(config: dict[str, Any], module: str) -> float:
+    rank = _rank(config, module)
+    alpha = _setting_for(module, config.get("alpha_pattern"), config["lora_alpha"])
+    if config.get("use_rslora"):
+        return alpha / math.sqrt(rank)
+    return alpha / rank
+
+
+def _trainable_tokens(config: dict[str, Any], module: str) -> tuple[int, ...]:
+    tokens = config["trainable_token_indices"]
+    if isinstance(tokens, dict):
+        tokens = next(ids for name, ids in tokens.items() if f".{module}".endswith(f".{name}"))
+    return tuple(tokens)
+
+
+class _Planner:
+    """Starts from a plan that copies the base, and gives each of the adapter's tensors its place in that plan."""
+
+    def __init__(
+        self,
+        base_name: str,
+        base: dict[str, TensorInfo],
+        tensors: dict[str, TensorInfo],
+        config: dict[str, Any],
+        config_ties_head: bool,
+    ) -> None:
+        """`tensors` and `config` are the adapter's."""
+        self._base_name = base_name
+        self._tensors = tensors
+        self._config = config
+        self.plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
+
+        self._embedding = next((name for name in base if layer_name(name) in _EMBEDDINGS), None)
+        self._head = next((name for name in base if layer_name(name) == HEAD), None)
+        self._is_tied = self._embedding is not None and (self._head is None or config_ties_head)
+        if self._embedding and self._is_tied:  # the adapter may change the head alone, so it gets its own operation
+            self._head = self._head or HEAD
+            self.plan.operations[self._head] = Operation(self._embedding, base[self._embedding].shape)
+
+    def place_tensors(self) -> None:
+        on_experts = self._place_on_experts()
+        by_layer = defaultdict(list)
+        for name, operation in self.plan.operations.items():
+            by_layer[layer_name(name)].append(operation)
+
+        def operation_for(name: str) -> Operation:
+            matches = by_layer[layer_name(name)]
+            if len(matches) != 1:
+                raise NeedsPeft  # PEFT can tell a name that matches nothing from one that transformers converts
+            return matches[0]
+
+        for key in self._tensors:
+            if key in on_experts or is_spare_copy(key, self._tensors):
+                continue
+            suffix = next((suffix for suffix in _FIELD_BY_SUFFIX if key.endswith(suffix)), None)
+            if suffix is None:
+                self._place_whole(operation_for(key.removeprefix(_PEFT_PREFIX)), key)
+            else:
+                module = key.removesuffix(suffix).removeprefix(_PEFT_PREFIX)
+                self._place_part(operation_for(f"{module}.weight"), key, suffix, module)
+
+    def _place_whole(self, operation: Operation, key: str) -> None:
+        shape = self._tensors[key].shape
+        has_row_per_token = operation.source in (self._embedding, self._head)
+        is_resized_vocabulary = has_row_per_token and shape[1:] == operation.shape[1:]
+        if shape != operation.shape and not is_resized_vocabulary:
+            raise error("adapter_mismatch.shapes", base=self._base_name)
+        operation.whole = key
+        operation.shape = shape
+
+    def _place_part(self, operation: Operation, key: str, suffix: str, module: str) -> None:
+        field_name = _FIELD_BY_SUFFIX[suffix]
+        setattr(operation, field_name, key)
+        if field_name == "new_rows":
+            operation.tokens = _trainable_tokens(self._config, module)
+            height = max(operation.shape[0], max(operation.tokens) + 1)
+            operation.shape = (height, *operation.shape[1:])
+            return
+        operation.scale = _scale(self._config, module)
+        is_conv1d = self._config.get("fan_in_fan_out") and layer_name(module) != "lm_head"
+        if "embedding" in suffix or is_conv1d:
+            operation.transposed = True
+
+    def _place_on_experts(self) -> set[str]:
+        """Places the pairs that update a layer's experts, and returns their names."""
+        experts = Experts(self.plan.base)
+        placed: set[str] = set()
+        for a in self._tensors:
+            module = a.removesuffix(".lora_A.weight")
+            if module == a or not is_on_experts(module):
+                continue
+            b = f"{module}.lora_B.weight"
+            if b not in self._tensors:
+                raise error("adapter_mismatch.half", layer=module)
+            self._place_expert_pair(experts, module, a, b)
+            placed |= {a, b}
+        return placed
+
+    def _place_expert_pair(self, experts: Experts, module: str, a: str, b: str) -> None:
+        a_shape = self._tensors[a].shape
+        b_shape = self._tensors[b].shape
+        targets = experts.targets(module, inputs=a_shape[-1], outputs=b_shape[0])
+        if targets is None:
             raise NeedsPeft
-        if a[0] != b[1] or operation.shape != ((a[1], b[0]) if operation.transposed else (b[0], a[1])):
-            raise error("adapter_mismatch.shapes", base=base)
+        experts_module = module.removeprefix(_PEFT_PREFIX).replace(".base_layer", "")
+        parameter = f"{experts_module}.{targets.role}"
+        rank = _rank(self._config, parameter)
+        scale = _scale(self._config, parameter)
+        operations = self.plan.operations
+        for name, share in targets.shares.items():
+            if not a_shape[0] == b_shape[1] == rank * share.experts:
+                raise NeedsPeft
+            operations[name] = replace(
+                operations[name], a=a, b=b, scale=scale, transposed=targets.transposed, share=share
+            )
 
+    def validate(self) -> None:
+        """Checks that each pair is whole and has its layer's shape. Those on experts are checked when placed."""
+        for name, operation in self.plan.operations.items():
+            if operation.share or not (operation.a or operation.b or operation.magnitude):
+                continue
+            if not (operation.a and operation.b):
+                raise error("adapter_mismatch.half", layer=name)
+            a_shape = self._tensors[operation.a].shape
+            b_shape = self._tensors[operation.b].shape
+            is_dora_on_embedding = operation.magnitude and "embedding" in operation.a
+            if len(a_shape) != 2 or len(operation.shape) != 2 or is_dora_on_embedding:
+                raise NeedsPeft
+            rank, inputs = a_shape
+            outputs = b_shape[0]
+            update_shape = (inputs, outputs) if operation.transposed else (outputs, inputs)
+            if rank != b_shape[1] or operation.shape != update_shape:
+                raise error("adapter_mismatch.shapes", base=self._base_name)
 
-def _settle_embeddings(plan: Plan, embedding: str, head: str, tied: bool, config: dict[str, Any]) -> None:
-    """A tied head that the adapter treats differently from the embedding must be written out and untied."""
-    inputs, outputs = plan.operations[embedding], plan.operations[head]
-    saved_apart = any(embedding.removesuffix(".weight").endswith(name) for name in config.get("modules_to_save") or ())
-    if tied and inputs.whole and not outputs.whole and not saved_apart:  # PEFT loads it into the shared tensor
-        outputs.whole, outputs.shape = inputs.whole, inputs.shape
-    stays_tied = tied and inputs.new_rows and not (inputs.a or inputs.whole or outputs.a or outputs.whole)
-    if tied and inputs.new_rows:  # PEFT gives the head the same rows
-        outputs.new_rows, outputs.tokens, outputs.shape = inputs.new_rows, inputs.tokens, inputs.shape
-    if inputs.shape[0] != outputs.shape[0]:
-        raise NeedsPeft
-    if inputs.shape[0] != plan.base[embedding].shape[0]:
-        plan.config_changes["vocab_size"] = inputs.shape[0]
-    if tied and not stays_tied and (inputs.changes or outputs.changes):
-        plan.config_changes["tie_word_embeddings"] = False
-    elif head not in plan.base:
-        del plan.operations[head]
+    def settle_embeddings(self) -> None:
+        """Unties and writes out a tied head that the adapter treats differently from the embedding."""
+        if not (self._embedding and self._head):
+            return
+        plan = self.plan
+        embedding = plan.operations[self._embedding]
+        head = plan.operations[self._head]
+        if self._is_tied:
+            self._share_with_head(self._embedding, embedding, head)
+
+        vocabulary_size = embedding.shape[0]
+        if vocabulary_size != head.shape[0]:
+            raise NeedsPeft
+        if vocabulary_size != plan.base[self._embedding].shape[0]:
+            plan.config_changes["vocab_size"] = vocabulary_size
+
+        has_only_new_rows = embedding.new_rows and not (embedding.a or embedding.whole or head.a or head.whole)
+        if self._is_tied and (embedding.changes or head.changes) and not has_only_new_rows:
+            plan.config_changes["tie_word_embeddings"] = False
+        elif self._head not in plan.base:
+            del plan.operations[self._head]
+
+    def _share_with_head(self, embedding_name: str, embedding: Operation, head: Operation) -> None:
+        """Gives a tied head those changes of the embedding that PEFT gives it."""
+        module = embedding_name.removesuffix(".weight")
+        is_saved_apart = any(module.endswith(name) for name in self._config.get("modules_to_save") or ())
+        if embedding.whole and not head.whole and not is_saved_apart:  # PEFT loads it into the shared tensor
+            head.whole = embedding.whole
+            head.shape = embedding.shape
+        if embedding.new_rows:
+            head.new_rows = embedding.new_rows
+            head.tokens = embedding.tokens
+            head.shape = embedding.shape

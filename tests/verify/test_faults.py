@@ -21,7 +21,8 @@ from webui.verify.reference import read_reference
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_broken_merged_model_fails_with_its_cause_and_a_fix(manager, trained, base, fault):
-    fault(folder := copy_models(trained, manager, "tuned", "merged"), base)
+    folder = copy_models(trained, manager, "tuned", "merged")
+    fault(folder, base)
     job = run(manager, VerifySpec(target="merged"))
     assert (job.status, job.state.verdict, read_card(folder).verdict) == ("succeeded", "fail", "fail")
     [found] = job.state.problems
@@ -40,7 +41,8 @@ def test_without_its_adapter_a_fault_still_shows_in_behaviour(manager, trained, 
 @pytest.mark.parametrize("change", HEALTHY)
 def test_a_healthy_model_from_elsewhere_passes_and_is_left_alone(manager, trained, base, tmp_path, change):
     source = trained.workspace.models / "merged"
-    change(folder := shutil.copytree(source, tmp_path / "copy", ignore=shutil.ignore_patterns("tuneproof*")), base)
+    folder = shutil.copytree(source, tmp_path / "copy", ignore=shutil.ignore_patterns("tuneproof*"))
+    change(folder, base)
     report = run(manager, VerifySpec(target=str(folder), adapter=str(source.parent / "tuned"))).state.report
     assert (report.verdict, report.precision, report.tensors) == ("pass", HEALTHY[change], 20)
     assert not list(folder.glob("tuneproof*"))

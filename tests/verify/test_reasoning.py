@@ -38,4 +38,7 @@ def thinker(thinking_tokens, answer, field):
 def test_a_model_gets_room_to_think_and_must_then_answer(field, thinking_tokens, answer, found):
     with mock_server(thinker(thinking_tokens, answer, field)) as url, Client(url=url, model="m") as client:
         problem = smoke_chat(client, None, Report())
-    assert (problem and ("warning" if problem.warning else "error", problem.key)) == found
+    if found is None:
+        assert problem is None
+    else:
+        assert ("warning" if problem.warning else "error", problem.key) == found

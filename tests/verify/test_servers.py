@@ -28,13 +28,13 @@ def check(site, name):
 
 
 def test_a_model_without_a_reference_serves_but_does_not_pass(site):
-    job = site[1][1]
+    _, (_, job) = site  # the base, served as "wrong"
     assert (job.serving, job.state.verdict, job.state.report.checks["kept"].status) == (True, "warn", "skipped")
 
 
 def test_a_sound_server_passes_all_that_a_url_can_show(site):
     report = check(site, "right")
-    assert [each.status for each in report.checks.values()] == ["skipped", "pass", "pass", "pass", "pass"]
+    assert [result.status for result in report.checks.values()] == ["skipped", "pass", "pass", "pass", "pass"]
     assert report.tuning_kept == pytest.approx(1, abs=1e-3) and report.drift < 1e-3
 
 
@@ -52,11 +52,11 @@ def test_a_server_that_refuses_logprobs_is_judged_by_its_words_and_counts(manage
 
     def answer(method, path, body):
         asked = json.loads(body)
-        probe = next(each for each in probes if each.messages == asked["messages"])
+        probe = next(probe for probe in probes if probe.messages == asked["messages"])
         usage = {"prompt_tokens": len(probe.prompt_ids) + extra_tokens}
-        return openai_like(400 if asked.get("logprobs") else 200, text=getattr(probe, says), usage=usage)(
-            method, path, body
-        )
+        status = 400 if asked.get("logprobs") else 200
+        respond = openai_like(status, text=getattr(probe, says), usage=usage)
+        return respond(method, path, body)
 
     with mock_server(answer) as url:
         state = run(manager, VerifySpec(target=url, adapter="tuned", served_name="theirs")).state
@@ -82,7 +82,9 @@ def test_a_report_is_saved_as_json_and_as_a_page_that_needs_nothing_else_and_hol
         tuneproof(manager, "verify", url, env={"TUNEPROOF_VERIFY_KEY": "sk-secret"})
     for name in ("report.json", "report.html"):
         assert tuneproof(manager, "report", "verify-1", tmp_path / name).returncode == 0
-    saved, page = json.loads((tmp_path / "report.json").read_text()), (tmp_path / "report.html").read_text()
+    saved = json.loads((tmp_path / "report.json").read_text())
+    page = (tmp_path / "report.html").read_text()
     assert (saved["checks"]["smoke"]["status"], saved["replies"][0]["checked"]) == ("pass", "<script>x</script>")
-    assert "&lt;script&gt;x" in page and not any(each in page for each in ("<script", "src=", "href="))
+    assert "&lt;script&gt;x" in page
+    assert not any(markup in page for markup in ("<script", "src=", "href="))
     assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())

@@ -1,5 +1,6 @@
 """Name the cause of a changed behaviour, where the files show one, and the job that would fix it."""
 
+from pathlib import Path
 from typing import Any
 
 from webui.core.fields import as_name
@@ -12,74 +13,129 @@ from webui.models.tensors import fingerprint, same_fingerprint
 from webui.verify.reference import Reference
 
 # Keys that a merge or a newer transformers may change without changing what the model computes.
-_HARMLESS = {"dtype", "torch_dtype", "transformers_version", "use_cache", "vocab_size", "tie_word_embeddings"}
-_HARMLESS |= {"_name_or_path", "pad_token_id", "bos_token_id", "eos_token_id", "rope_scaling"}
-_CURED_BY_MERGING = {"tuning_lost", "tuning_changed", "weights_mismatch", "config_mismatch", "prompt_mismatch"}
-_CURED_BY_MERGING |= {"missing_file", "damaged_file", "wrong_base", "never_stops", "tokenizer_mismatch"}
+_HARMLESS_KEYS = {
+    "dtype",
+    "torch_dtype",
+    "transformers_version",
+    "use_cache",
+    "vocab_size",
+    "tie_word_embeddings",
+    "_name_or_path",
+    "pad_token_id",
+    "bos_token_id",
+    "eos_token_id",
+    "rope_scaling",
+}
+_CURED_BY_MERGING = {
+    "tuning_lost",
+    "tuning_changed",
+    "weights_mismatch",
+    "config_mismatch",
+    "prompt_mismatch",
+    "missing_file",
+    "damaged_file",
+    "wrong_base",
+    "never_stops",
+    "tokenizer_mismatch",
+}
+_CURED_BY_FLOAT32 = {"tuning_lost.rounding", "tuning_lost.like_base"}
 # Merging again would only repeat these.
 _INCURABLE = {"wrong_base.changed", "tuning_lost.nothing_learned"}
+_QUANTISED_PRECISIONS = ("8-bit", "fp8", "4-bit")
 
 
 def diagnose(
     report: Report, source: Source, reference: Reference | None, adapter: Source | None, workspace: Workspace
 ) -> None:
-    """`adapter` is what a merged model was made from, if that is at hand."""
+    """Sets the cause of a failed report. `adapter` is what a merged model was made from, if that is at hand."""
     if report.verdict != "fail":
         return
-    failed = {name: check.problem for name, check in report.checks.items() if check.status == "fail"}
     cause = report.problems[0]
-    if reference and report.drift is not None and (symptom := failed.get("kept") or failed.get("drift")):
-        # A model that has lost its tuning rambles too, so the smoke chat's complaint is not the cause.
-        seen = failed.get("files") or failed.get("prompt")
-        config = None if source.gguf else _config(source, reference)
-        cause = _other_base(source, reference, workspace) or seen or config or symptom
-        card = read_card(source.folder)
-        if cause is symptom and reference.quantised and not source.adapter and (card.other_weights or not card.job):
-            cause = problem("tuning_lost.other_weights", kept=max(0.0, report.tuning_kept or 0), drift=report.drift)
-        if cause is symptom and report.precision in ("8-bit", "fp8", "4-bit") and not source.adapter:
-            cause = problem(
-                "tuning_changed.quantised",
-                kept=max(0.0, report.tuning_kept or 0),
-                drift=report.drift,
-                precision=report.precision,
-            )
-        if cause is symptom and report.tensors and report.precision != "float32" and cause.code == "tuning_lost":
-            cause = problem("tuning_lost.rounding", kept=max(0.0, report.tuning_kept or 0), precision=report.precision)
+    symptom = _failure(report, "kept") or _failure(report, "drift")
+    if reference and symptom and report.drift is not None:
+        cause = _explain_behaviour(report, source, reference, symptom, workspace)
     if adapter and cause.code in _CURED_BY_MERGING and cause.key not in _INCURABLE:
-        here = adapter.folder.parent == workspace.models
-        merge_again = {
-            "kind": "merge",
-            "adapter": adapter.folder.name if here else str(adapter.folder),
-            "name": workspace.free_name(as_name(source.folder.name)),
-            "dtype": "float32" if cause.key in ("tuning_lost.rounding", "tuning_lost.like_base") else None,
-            "trust_remote_code": source.trust_remote_code,
-        }
-        cause = cause.with_action(merge_again)
+        cause = cause.with_action(_merge_again(source, adapter, cause, workspace))
     report.cause = cause
+
+
+def shown_kept(report: Report) -> float:
+    """Returns the tuning kept as a message states it: never unknown, and never below 0."""
+    return max(0.0, report.tuning_kept or 0)
+
+
+def _failure(report: Report, name: str) -> Problem | None:
+    check = report.checks[name]
+    return check.problem if check.status == "fail" else None
+
+
+def _explain_behaviour(
+    report: Report, source: Source, reference: Reference, symptom: Problem, workspace: Workspace
+) -> Problem:
+    """Returns the deepest cause of a lost or changed tuning that can be shown, or else the symptom itself."""
+    # A model that has lost its tuning rambles too, so the smoke chat's complaint is not the cause.
+    other_failure = _failure(report, "files") or _failure(report, "prompt")
+    changed_config = None if source.gguf else _changed_config(source, reference)
+    if cause := _other_base(source, reference, workspace) or other_failure or changed_config:
+        return cause
+
+    kept = shown_kept(report)
+    card = read_card(source.folder)
+    is_whole_model = not source.adapter
+    may_have_other_weights = card.other_weights or not card.job  # without a job, another tool made it
+    if is_whole_model and reference.quantised and may_have_other_weights:
+        return problem("tuning_lost.other_weights", kept=kept, drift=report.drift)
+    if is_whole_model and report.precision in _QUANTISED_PRECISIONS:
+        return problem("tuning_changed.quantised", kept=kept, drift=report.drift, precision=report.precision)
+    if report.tensors and report.precision != "float32" and symptom.code == "tuning_lost":
+        return problem("tuning_lost.rounding", kept=kept, precision=report.precision)
+    return symptom
+
+
+def _merge_again(source: Source, adapter: Source, cause: Problem, workspace: Workspace) -> dict[str, Any]:
+    """Returns the options of the merge that would replace this model."""
+    is_in_workspace = adapter.folder.parent == workspace.models
+    return {
+        "kind": "merge",
+        "adapter": adapter.folder.name if is_in_workspace else str(adapter.folder),
+        "name": workspace.free_name(as_name(source.folder.name)),
+        "dtype": "float32" if cause.key in _CURED_BY_FLOAT32 else None,
+        "trust_remote_code": source.trust_remote_code,
+    }
 
 
 def _other_base(source: Source, reference: Reference, workspace: Workspace) -> Problem | None:
     card = read_card(source.folder)
-    used = source.base if source.adapter else card.base
-    folder = source.weights if source.adapter else used and on_disk(used, workspace, card.base_revision)
-    if not folder or same_fingerprint(fingerprint(folder), reference.fingerprint):
+    used: str | None
+    folder: Path | None
+    if source.adapter:
+        used = source.base
+        folder = source.weights
+    else:
+        used = card.base
+        folder = on_disk(used, workspace, card.base_revision) if used else None
+    if folder is None or same_fingerprint(fingerprint(folder), reference.fingerprint):
         return None
     if used == reference.base:
         return problem("wrong_base.changed", used=used)
     return problem("wrong_base.behaviour", used=used, trained=reference.base)
 
 
-def _config(source: Source, reference: Reference) -> Problem | None:
-    now = _settings(read_json(source.weights / CONFIG))
-    for key, value in _settings(reference.config).items():
+def _changed_config(source: Source, reference: Reference) -> Problem | None:
+    current = _plain_settings(read_json(source.weights / CONFIG))
+    for key, trained_value in _plain_settings(reference.config).items():
+        if key in _HARMLESS_KEYS:
+            continue
         # transformers no longer writes some old keys, so a key's absence proves nothing. The rope base's does.
-        if key not in _HARMLESS and now.get(key, None if key == "rope_theta" else value) != value:
-            return problem("config_mismatch.value", name=key, wanted=value, got=now.get(key, "-"))
+        if key not in current and key != "rope_theta":
+            continue
+        if current.get(key) != trained_value:
+            return problem("config_mismatch.value", name=key, wanted=trained_value, got=current.get(key, "-"))
     return None
 
 
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
-    """The config's plain values, wherever this version of transformers nests them."""
+def _plain_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the config's scalar values, wherever this version of transformers nests them."""
     flat = config | (config.get("text_config") or {})
     flat |= flat.get("rope_parameters") or {}
     return {key: value for key, value in flat.items() if not isinstance(value, dict | list)}

@@ -4,91 +4,148 @@ It can't be made to score given tokens. But while its greedy reply follows the r
 same numbers, and its `usage` counts the same prompt.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.data import thinking
 from webui.serve.client import Client, reasoning_of
-from webui.verify.measure import Scores
+from webui.verify.measure import ProbeScores, Scores
 from webui.verify.reference import Probe, Reference
 
-_MOST_UNLISTED = 0.1
+Completion = dict[str, Any]  # as the chat API returns it
+
+# What a request asks for, from the most down. A server's refusal moves it, and all later ones, on to the next.
+_LOGPROB_OPTIONS: tuple[dict[str, Any], ...] = (
+    {"logprobs": True, "top_logprobs": 20},
+    {"logprobs": True, "top_logprobs": 5},
+    {},
+)
+_REFUSAL_STATUSES = (400, 422, 501)
+_UNLISTED_MARGIN = 0.5  # nats above the server's last listed token, from which a token's absence counts
+_MOST_UNLISTED = 0.1  # of the scores
 _COMPARED_CHARACTERS = 24
+_FEWEST_TELLING_PROBES = 2
 
 
-def ask(client: Client, reference: Reference) -> list[dict[str, Any]]:
-    """Each probe's whole answer, with as many log-probabilities as the server will give."""
-    wishes: list[dict[str, Any]] = [{"logprobs": True, "top_logprobs": 20}, {"logprobs": True, "top_logprobs": 5}, {}]
-    answers: list[dict[str, Any]] = []
-    while len(answers) < len(reference.probes):
-        probe = reference.probes[len(answers)]
+@dataclass(frozen=True)
+class ListedScores:
+    """The scores that a server's `top_logprobs` give away."""
+
+    scores: Scores
+    known: int  # how many of them have a value
+    unlisted: int  # how many of those values are only upper bounds
+
+    @property
+    def are_complete(self) -> bool:
+        """Returns whether they are exact enough to say how much of the tuning was kept."""
+        return self.unlisted <= _MOST_UNLISTED * self.known
+
+
+def ask(client: Client, reference: Reference) -> list[Completion]:
+    """Returns each probe's completion, with as many log-probabilities as the server will give."""
+    options = list(_LOGPROB_OPTIONS)
+    completions: list[Completion] = []
+    while len(completions) < len(reference.probes):
+        probe = reference.probes[len(completions)]
         request = {"messages": probe.messages, "tools": probe.tools, "max_tokens": len(probe.reply_ids)}
         try:
-            answers.append(client.complete(**request, temperature=0, **wishes[0]))
+            completions.append(client.complete(**request, temperature=0, **options[0]))
         except ProblemError as failure:
-            if failure.problem.params.get("status") not in (400, 422, 501) or len(wishes) == 1:
+            is_refusal = failure.problem.params.get("status") in _REFUSAL_STATUSES
+            if not is_refusal or len(options) == 1:
                 raise
-            wishes.pop(0)
-    return answers
+            options.pop(0)
+    return completions
 
 
-def prompt_lengths(answers: list[dict[str, Any]], reference: Reference) -> Problem | None:
-    for answer, probe in zip(answers, reference.probes, strict=True):
-        counted, wanted = (answer.get("usage") or {}).get("prompt_tokens"), len(probe.prompt_ids)
+def compare_prompt_lengths(completions: list[Completion], reference: Reference) -> Problem | None:
+    for completion, probe in zip(completions, reference.probes, strict=True):
+        usage = completion.get("usage") or {}
+        counted = usage.get("prompt_tokens")
+        wanted = len(probe.prompt_ids)
         if not counted:
             return warning("not_checked.usage")
         if counted != wanted:
-            level = warning if reference.dated and abs(counted - wanted) <= 3 else problem
+            level = warning if reference.date_explains(counted - wanted) else problem
             return level("prompt_mismatch.length", got=counted, wanted=wanted)
     return None
 
 
-def scores(answers: list[dict[str, Any]], reference: Reference) -> tuple[Scores, bool] | None:
-    """The scores, and whether they are whole enough to say how much was kept. None if the server gives none."""
-    found: Scores = []
-    counted = unlisted = 0
-    for answer, probe in zip(answers, reference.probes, strict=True):
-        found.append([])
-        positions = (answer["choices"][0].get("logprobs") or {}).get("content") or []
-        for position, texts, tuned in zip(positions, probe.top_texts, probe.tuned, strict=False):
-            listed = {each["token"]: each["logprob"] for each in reversed(position.get("top_logprobs") or [])}
-            if len(listed) < 2:
-                break
-            row: list[float | None] = []
-            for text, value in zip(texts, tuned, strict=True):
+def listed_scores(completions: list[Completion], reference: Reference) -> ListedScores | None:
+    """Returns None if the server lists none of the reference's tokens."""
+    scores = []
+    known = 0
+    unlisted = 0
+    for completion, probe in zip(completions, reference.probes, strict=True):
+        rows, probe_unlisted = _probe_scores(completion, probe)
+        scores.append(rows)
+        known += sum(len(row) - row.count(None) for row in rows)
+        unlisted += probe_unlisted
+    return ListedScores(scores, known, unlisted) if known else None
+
+
+def _probe_scores(completion: Completion, probe: Probe) -> tuple[ProbeScores, int]:
+    """Returns the scores up to where the reply leaves the reference's, and how many of them are only upper bounds."""
+    logprobs = completion["choices"][0].get("logprobs") or {}
+    positions = logprobs.get("content") or []
+    rows = []
+    unlisted = 0
+    for position, texts, tuned in zip(positions, probe.top_texts, probe.tuned, strict=False):
+        entries = position.get("top_logprobs") or []
+        listed = {entry["token"]: entry["logprob"] for entry in reversed(entries)}  # the likelier of two alike wins
+        if len(listed) < 2:
+            break
+        row: list[float | None] = []
+        for text, tuned_value in zip(texts, tuned, strict=True):
+            if text is None:
+                row.append(None)
+            elif text in listed:
+                row.append(listed[text])
+            elif tuned_value > min(listed.values()) + _UNLISTED_MARGIN:
                 # A token that is not listed lies below the last that is, which is the least it can have moved.
-                absent = text is not None and text not in listed and value > min(listed.values()) + 0.5
-                row.append(min(listed.values()) if absent else None if text is None else listed.get(text))
-                counted, unlisted = counted + (row[-1] is not None), unlisted + absent
-            found[-1].append(row)
-            if position["token"] != texts[0]:
-                break
-    return (found, unlisted <= _MOST_UNLISTED * counted) if counted else None
+                row.append(min(listed.values()))
+                unlisted += 1
+            else:
+                row.append(None)
+        rows.append(row)
+        if position["token"] != texts[0]:
+            break
+    return rows, unlisted
+
+
+def judge_replies(completions: list[Completion], probes: list[Probe]) -> Problem | None:
+    """Judges by the words alone. They can show that the tuning is lost or changed, but not that it is kept."""
+    telling = 0  # probes on which the tuned model and the base begin differently
+    like_tuned = 0
+    like_base = 0
+    for completion, probe in zip(completions, probes, strict=True):
+        message = completion["choices"][0]["message"]
+        reply = _gist(thinking.shown(reasoning_of(message), message["content"]))
+        tuned_reply = _gist(probe.reply)
+        base_reply = _gist(probe.base_reply)
+        if _begins_alike(tuned_reply, base_reply):
+            continue
+        telling += 1
+        if _begins_alike(reply, tuned_reply):
+            like_tuned += 1
+        if _begins_alike(reply, base_reply):
+            like_base += 1
+
+    if telling < _FEWEST_TELLING_PROBES or like_tuned >= telling / 3:
+        return None
+    if like_base >= telling / 2:
+        return problem("tuning_lost.replies", count=like_base, total=telling)
+    return problem("tuning_changed.replies", count=telling - like_tuned, total=telling)
 
 
 def _begins_alike(reply: str, other: str) -> bool:
     shorter, longer = sorted((reply.strip(), other.strip()), key=len)
-    return longer.startswith(shorter[:_COMPARED_CHARACTERS]) if shorter else not longer
+    if not shorter:
+        return not longer
+    return longer.startswith(shorter[:_COMPARED_CHARACTERS])
 
 
 def _gist(reply: str) -> str:
-    """The answer, or the reasoning of a reply that was cut before it."""
+    """Returns the answer, or the reasoning of a reply that was cut before its answer."""
     return thinking.answer_in(reply) or reply.removeprefix(thinking.THINK.open)
-
-
-def by_replies(answers: list[dict[str, Any]], probes: list[Probe]) -> Problem | None:
-    """What the words alone show. They can convict, but not acquit."""
-    messages = [answer["choices"][0]["message"] for answer in answers]
-    replies = [thinking.shown(reasoning_of(message), message["content"]) for message in messages]
-    telling = [
-        (_gist(reply), _gist(probe.reply), _gist(probe.base_reply))
-        for reply, probe in zip(replies, probes, strict=True)
-        if not _begins_alike(_gist(probe.reply), _gist(probe.base_reply))
-    ]
-    like_tuned = sum(_begins_alike(reply, tuned) for reply, tuned, _ in telling)
-    like_base = sum(_begins_alike(reply, base) for reply, _, base in telling)
-    if len(telling) < 2 or like_tuned >= len(telling) / 3:
-        return None
-    if like_base >= len(telling) / 2:
-        return problem("tuning_lost.replies", count=like_base, total=len(telling))
-    return problem("tuning_changed.replies", count=len(telling) - like_tuned, total=len(telling))

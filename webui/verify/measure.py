@@ -1,7 +1,7 @@
 """How much of the tuning a candidate has, and how far it is from the trained model. `docs/checks.md` has the method."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,13 @@ from webui.verify.reference import Reference
 
 # The drift that rounding explains, in nats (root mean square). `benchmarks/tolerance.py` measures it.
 ROUNDING = {"float32": 0.005, "float16": 0.06, "bfloat16": 0.4, "8-bit": 0.5, "fp8": 1.0, "4-bit": 2.5}
-_NOISE_MARGIN = 8
+_NOISE_MARGIN = 8  # times the reference's own noise is always allowed
+_LEAST_SIGNAL = 1e-5  # nats; below it, the tuned model is the base
 
-# A candidate's log-probabilities of each probe's `top_ids`. A server may leave out values, or a reply's end.
-Scores = list[list[list[Any]]]
+# A candidate's log-probabilities of a probe's `top_ids`, with a row for each position of the reply. A server may leave
+# out the reply's end, and a value that it leaves out is None.
+ProbeScores = list[list[Any]]
+Scores = list[ProbeScores]
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Measures:
 
 
 def coarsest(precisions: Iterable[str]) -> str:
-    return max(precisions, key=ROUNDING.__getitem__)
+    return max(precisions, key=lambda precision: ROUNDING[precision])
 
 
 def allowed_drift(reference: Reference, precision: str) -> float:
@@ -31,18 +34,24 @@ def allowed_drift(reference: Reference, precision: str) -> float:
 
 
 def measure(reference: Reference, scores: Scores) -> Measures:
-    known = [
-        values
-        for probe, rows in zip(reference.probes, scores, strict=True)
-        for position in zip(rows, probe.tuned, probe.base, strict=False)
-        for values in zip(*position, strict=True)
-        if values[0] is not None
-    ]
-    candidate, tuned, base = zip(*known, strict=True)
-    distance, root = math.dist(tuned, base), math.sqrt(len(tuned))
-    along = sum((c - b) * (t - b) for c, t, b in zip(candidate, tuned, base, strict=True))
-    return Measures(
-        signal=distance / root,
-        drift=math.dist(candidate, tuned) / root,
-        kept=along / distance**2 if distance / root > 1e-5 else None,
-    )
+    """Takes the log-probabilities of the candidate, the tuned model and the base as three points, and compares them.
+
+    The tuning kept is how far the candidate lies along the line from the base, at 0, to the tuned model, at 1.
+    """
+    candidate, tuned, base = zip(*_known_values(reference, scores), strict=True)
+    tuning_distance = math.dist(tuned, base)
+    root_count = math.sqrt(len(tuned))
+    signal = tuning_distance / root_count
+    drift = math.dist(candidate, tuned) / root_count
+    along_tuning = sum((c - b) * (t - b) for c, t, b in zip(candidate, tuned, base, strict=True))
+    kept = along_tuning / tuning_distance**2 if signal > _LEAST_SIGNAL else None
+    return Measures(signal=signal, drift=drift, kept=kept)
+
+
+def _known_values(reference: Reference, scores: Scores) -> Iterator[tuple[float, float, float]]:
+    """Yields each log-probability that the candidate gave, with the tuned model's and the base's."""
+    for probe, candidate_rows in zip(reference.probes, scores, strict=True):
+        for candidate_row, tuned_row, base_row in zip(candidate_rows, probe.tuned, probe.base, strict=False):
+            for candidate, tuned, base in zip(candidate_row, tuned_row, base_row, strict=True):
+                if candidate is not None:
+                    yield candidate, tuned, base

@@ -15,6 +15,7 @@ from webui.core.problems import error
 from webui.core.workspace import read_json
 from webui.data.layouts import Conversation
 from webui.data.tokens import ChatFormat
+from webui.forward.logits import image_inputs
 from webui.forward.logprobs import Slices, picked
 from webui.forward.passes import Passes
 from webui.models import load
@@ -29,89 +30,34 @@ from webui.verify.measure import coarsest
 from webui.verify.probes import Question, choose
 from webui.verify.reference import SPELLING_TEST, Probe, Reference, sampling_defaults
 
-TOP = 5
+TOP = 5  # tokens at each position whose log-probabilities are recorded
 REPLY_TOKENS = 40
-_GAP_TOKENS = 4
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
-
+_ANSWER_LENGTHS_ALLOWED = 3  # that reply may be so many times as long as its row's answer
+_GAP_TOKENS = 4
+# A batch of prompts is split if padding takes it beyond this size, or beyond this multiple of its real tokens.
+_MOST_BATCH_TOKENS = 2048
+_MOST_PADDED_FACTOR = 2
 
 Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model is what training started from
 
 
 @dataclass
+class _Reply:
+    """A greedy reply, as it was generated."""
+
+    ids: list[int]
+    logprobs: list[float]  # of those tokens
+    most_tokens: int  # that it was allowed
+
+
+@dataclass
 class _Scored:
-    """A reply's log-probabilities, with a row for each of its positions."""
+    """The tuned model's log-probabilities for a reply, with a row for each of its positions."""
 
-    top_ids: torch.Tensor  # the tuned model's likeliest tokens
-    tuned: torch.Tensor  # of those
-    own: torch.Tensor  # of the reply's own token, under the tuned model
-
-
-def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[float]:
-    """How differently the tuned model and the base begin each question's answer."""
-    pairs = [(each.ids, each.answer_ids[:_GAP_TOKENS] or [0]) for each in questions]
-
-    def chances() -> list[torch.Tensor]:
-        return [torch.cat([*slices]).exp() for slices in passes.reply_logprobs(pairs, [q.images for q in questions])]
-
-    after = chances()
-    with untuned():
-        return [float((tuned - base).abs().sum(1).mean()) for tuned, base in zip(after, chances(), strict=True)]
-
-
-def _likeliest(slices: Slices, reply: list[int], vocabulary: int) -> _Scored:
-    ids, values, own = [], [], list[float]()
-    for rows in slices:
-        top = rows[:, :vocabulary].topk(TOP)
-        ids.append(top.indices)
-        values.append(top.values)
-        own += rows[range(len(rows)), reply[len(own) : len(own) + len(rows)]].tolist()
-    return _Scored(torch.cat(ids), torch.cat(values), torch.tensor(own))
-
-
-def _texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
-    texts = [chat.tokenizer.decode([id_], skip_special_tokens=True) for id_ in ids]
-    return [text if text and "\ufffd" not in text and texts.count(text) == 1 else None for text in texts]
-
-
-@torch.no_grad()
-def _greedy(model: Any, chat: ChatFormat, asked: list[Question], tokens: int) -> list[tuple[list[int], list[float]]]:
-    """Each prompt's reply with its tokens' log-probabilities, in batches of a bounded size."""
-    prompts = [each.ids for each in asked]
-    if len(asked) > 1 and any(each.images for each in asked):
-        half = max(1, *(at for at, each in enumerate(asked) if each.images))
-        return _greedy(model, chat, asked[:half], tokens) + _greedy(model, chat, asked[half:], tokens)
-    if len(prompts) > 1 and len(prompts) * max(map(len, prompts)) > min(2048, 2 * sum(map(len, prompts))):
-        half = len(prompts) - 1 if len(prompts[-1]) == max(map(len, prompts)) else len(prompts) // 2
-        return _greedy(model, chat, asked[:half], tokens) + _greedy(model, chat, asked[half:], tokens)
-
-    def padded(rows: list[list[int]]) -> torch.Tensor:
-        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left").to(model.device)
-
-    best: list[torch.Tensor] = []
-
-    def note(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        known = logits[:, : len(chat.tokenizer)]  # padded vocabularies have ids that are no token
-        best.append((known.amax(-1) - logits.logsumexp(-1)).cpu())
-        return known
-
-    ids = padded(prompts)
-    output = model.generate(
-        input_ids=ids,
-        attention_mask=padded([[1] * len(each) for each in prompts]),
-        max_new_tokens=tokens,
-        do_sample=False,
-        use_cache=True,
-        eos_token_id=chat.stop_ids,
-        pad_token_id=chat.end_of_turn,
-        logits_processor=LogitsProcessorList([note]),
-        **load.image_inputs(model, asked[0].images, ids.shape[1]),
-    )
-    replies = []
-    for reply, logprobs in zip(output[:, ids.shape[1] :].tolist(), torch.stack(best, 1).tolist(), strict=True):
-        length = next((index + 1 for index, id_ in enumerate(reply) if id_ in chat.stop_ids), len(reply))
-        replies.append((reply[:length], logprobs[:length]))
-    return replies
+    top_ids: torch.Tensor  # the likeliest tokens
+    top_logprobs: torch.Tensor
+    reply_logprobs: torch.Tensor  # of the reply's own tokens
 
 
 def record(
@@ -124,66 +70,53 @@ def record(
     origin: Literal["training", "disk"],
     imitates: bool = True,
 ) -> Reference:
-    """A model that learned from preferences does not imitate the rows' answers, so their length says nothing of its."""
+    """Returns what the tuned model and its base do on a few questions from these rows.
+
+    `imitates` is False for a model that learned from preferences. The length of the rows' answers then says nothing of
+    the length of its own.
+    """
     model = passes.model.eval()
     context = sizes_of(source.weights).context
     questions = choose(chat, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
-    prompts = [each.ids for each in questions]
-    allowed = [max(1, min(REPLY_TOKENS, context - max(map(len, prompts))))] * len(prompts)
-    replies = _greedy(model, chat, questions, allowed[0])
-    with untuned():
-        base_replies = _greedy(model, chat, questions, allowed[0])
-    if not any(ids[-1] in chat.stop_ids for ids, _ in replies):
-        taught = len(questions[0].answer_ids) if imitates else 0
-        wanted = min(LONG_REPLY_TOKENS, 3 * (taught or LONG_REPLY_TOKENS) + REPLY_TOKENS)
-        allowed[0] = max(1, min(wanted, context - len(prompts[0])))
-        replies[0] = _greedy(model, chat, questions[:1], allowed[0])[0]
 
-    pairs = [(question.ids, ids) for question, (ids, _) in zip(questions, replies, strict=True)]
-    images = [question.images for question in questions]
-    scores = [
-        _likeliest(slices, reply, len(chat.tokenizer))
-        for slices, (_, reply) in zip(passes.reply_logprobs(pairs, images), pairs, strict=True)
-    ]
+    longest_prompt = max(len(question.ids) for question in questions)
+    reply_tokens = max(1, min(REPLY_TOKENS, context - longest_prompt))
+    replies = _greedy(model, chat, questions, reply_tokens)
     with untuned():
-        base_scores = [
-            picked(slices, scored.top_ids.tolist())
-            for slices, scored in zip(passes.reply_logprobs(pairs, images), scores, strict=True)
-        ]
+        base_replies = _greedy(model, chat, questions, reply_tokens)
+    if not any(_has_stopped(chat, reply) for reply in replies):
+        more_tokens = _long_reply_tokens(questions[0], context, imitates)
+        replies[:1] = _greedy(model, chat, questions[:1], more_tokens)
 
-    probes, gaps = [], []
-    for question, (ids, stepwise), (base_ids, _), room, scored, base in zip(
-        questions, replies, base_replies, allowed, scores, base_scores, strict=True
+    scores, base_scores = _score(passes, untuned, questions, replies, len(chat.tokenizer))
+    probes = []
+    for question, reply, base_reply, scored, base_logprobs in zip(
+        questions, replies, base_replies, scores, base_scores, strict=True
     ):
-        if not (scored.tuned.isfinite().all() and base.isfinite().all()):
+        if not (scored.top_logprobs.isfinite().all() and base_logprobs.isfinite().all()):
             raise error("not_finite.output", precision=precision)
-        # Token by token in a padded batch, against one pass: the same sums in another order.
-        gaps.append(scored.own - torch.tensor(stepwise))
-        probes.append(
-            Probe(
-                messages=question.messages,
-                tools=question.tools,
-                prompt_ids=question.ids,
-                reply_ids=ids,
-                reply=chat.reply_text(question.ids, ids),
-                stopped=ids[-1] in chat.stop_ids,
-                should_stop=imitates and 0 < 2 * len(question.answer_ids) <= room,
-                base_reply=chat.reply_text(question.ids, base_ids),
-                top_ids=scored.top_ids.tolist(),
-                top_texts=[_texts(chat, row) for row in scored.top_ids.tolist()],
-                tuned=scored.tuned.tolist(),
-                base=base.tolist(),
-            )
+        probe = Probe(
+            messages=question.messages,
+            tools=question.tools,
+            prompt_ids=question.ids,
+            reply_ids=reply.ids,
+            reply=chat.reply_text(question.ids, reply.ids),
+            stopped=_has_stopped(chat, reply),
+            should_stop=imitates and 0 < 2 * len(question.answer_ids) <= reply.most_tokens,
+            base_reply=chat.reply_text(question.ids, base_reply.ids),
+            top_ids=scored.top_ids.tolist(),
+            top_texts=[_token_texts(chat, ids) for ids in scored.top_ids.tolist()],
+            tuned=scored.top_logprobs.tolist(),
+            base=base_logprobs.tolist(),
         )
+        probes.append(probe)
+
     return Reference(
         source=origin,
         base=source.base,
-        # AWQ's layers compute in 16 bits, whatever the model's type.
-        precision=coarsest([precision, "float16"])
-        if quantisation(source.weights).get("quant_method") == "awq"
-        else precision,
+        precision=_computing_precision(source, precision),
         quantised=source.is_quantised,
-        noise=torch.cat(gaps).square().mean().sqrt().item(),
+        noise=_noise(replies, scores),
         end_of_turn=chat.end_of_turn,
         dated=chat.is_dated,
         config=read_json(source.weights / CONFIG),
@@ -195,9 +128,153 @@ def record(
     )
 
 
-def _record_from_disk(request: str, folder: Path) -> None:
-    asked = json.loads(request)
-    source, rows = Source.model_validate(asked["source"]), [Conversation(**row) for row in asked["rows"]]
+def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[float]:
+    """Returns how differently the tuned model and the base begin each question's answer."""
+    any_token = [0]  # for a question without an answer, as the first position doesn't depend on it
+    pairs = [(question.ids, question.answer_ids[:_GAP_TOKENS] or any_token) for question in questions]
+    images = [question.images for question in questions]
+
+    def probabilities() -> list[torch.Tensor]:
+        return [torch.cat(list(slices)).exp() for slices in passes.reply_logprobs(pairs, images)]
+
+    of_tuned = probabilities()
+    with untuned():
+        of_base = probabilities()
+    return [float((tuned - base).abs().sum(1).mean()) for tuned, base in zip(of_tuned, of_base, strict=True)]
+
+
+def _has_stopped(chat: ChatFormat, reply: _Reply) -> bool:
+    return reply.ids[-1] in chat.stop_ids
+
+
+def _long_reply_tokens(question: Question, context: int, imitates: bool) -> int:
+    wanted = LONG_REPLY_TOKENS
+    if imitates and question.answer_ids:
+        wanted = min(wanted, _ANSWER_LENGTHS_ALLOWED * len(question.answer_ids) + REPLY_TOKENS)
+    return max(1, min(wanted, context - len(question.ids)))
+
+
+def _greedy(model: Any, chat: ChatFormat, questions: list[Question], most_tokens: int) -> list[_Reply]:
+    """Returns each question's greedy reply, generated in batches of a bounded size."""
+    split = _where_to_split(questions)
+    if split is None:
+        return _greedy_batch(model, chat, questions, most_tokens)
+    return _greedy(model, chat, questions[:split], most_tokens) + _greedy(model, chat, questions[split:], most_tokens)
+
+
+def _where_to_split(questions: list[Question]) -> int | None:
+    """Returns None if the questions can go in one batch. One with images goes alone."""
+    if len(questions) <= 1:
+        return None
+    with_images = [index for index, question in enumerate(questions) if question.images]
+    if with_images:
+        return max(1, with_images[-1])
+    lengths = [len(question.ids) for question in questions]
+    padded_tokens = len(lengths) * max(lengths)
+    if padded_tokens <= min(_MOST_BATCH_TOKENS, _MOST_PADDED_FACTOR * sum(lengths)):
+        return None
+    if lengths[-1] == max(lengths):
+        return len(questions) - 1
+    return len(questions) // 2
+
+
+@torch.no_grad()
+def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], most_tokens: int) -> list[_Reply]:
+    def padded(rows: list[list[int]]) -> torch.Tensor:
+        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left").to(model.device)
+
+    step_logprobs: list[torch.Tensor] = []  # of the token that each step chose, for every row
+
+    def note_choice(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        real_logits = logits[:, : len(chat.tokenizer)]  # padded vocabularies have ids that are no token
+        step_logprobs.append((real_logits.amax(-1) - logits.logsumexp(-1)).cpu())
+        return real_logits
+
+    prompts = [question.ids for question in questions]
+    input_ids = padded(prompts)
+    prompt_length = input_ids.shape[1]
+    output = model.generate(
+        input_ids=input_ids,
+        attention_mask=padded([[1] * len(prompt) for prompt in prompts]),
+        max_new_tokens=most_tokens,
+        do_sample=False,
+        use_cache=True,
+        eos_token_id=chat.stop_ids,
+        pad_token_id=chat.end_of_turn,
+        logits_processor=LogitsProcessorList([note_choice]),
+        **image_inputs(model, questions[0].images, prompt_length),
+    )
+    replies = []
+    for ids, logprobs in zip(output[:, prompt_length:].tolist(), torch.stack(step_logprobs, 1).tolist(), strict=True):
+        length = next((index + 1 for index, token in enumerate(ids) if token in chat.stop_ids), len(ids))
+        replies.append(_Reply(ids[:length], logprobs[:length], most_tokens))
+    return replies
+
+
+def _score(
+    passes: Passes, untuned: Untuned, questions: list[Question], replies: list[_Reply], vocabulary_size: int
+) -> tuple[list[_Scored], list[torch.Tensor]]:
+    """Returns the tuned model's likeliest tokens along each reply, and the base's log-probabilities of those."""
+    pairs = [(question.ids, reply.ids) for question, reply in zip(questions, replies, strict=True)]
+    images = [question.images for question in questions]
+    scores = [
+        _likeliest(slices, reply.ids, vocabulary_size)
+        for slices, reply in zip(passes.reply_logprobs(pairs, images), replies, strict=True)
+    ]
+    with untuned():
+        base_scores = [
+            picked(slices, scored.top_ids.tolist())
+            for slices, scored in zip(passes.reply_logprobs(pairs, images), scores, strict=True)
+        ]
+    return scores, base_scores
+
+
+def _likeliest(slices: Slices, reply_ids: list[int], vocabulary_size: int) -> _Scored:
+    top_ids = []
+    top_logprobs = []
+    reply_logprobs: list[float] = []
+    for rows in slices:
+        top = rows[:, :vocabulary_size].topk(TOP)
+        top_ids.append(top.indices)
+        top_logprobs.append(top.values)
+        first = len(reply_logprobs)
+        tokens = reply_ids[first : first + len(rows)]
+        reply_logprobs += rows[range(len(rows)), tokens].tolist()
+    return _Scored(torch.cat(top_ids), torch.cat(top_logprobs), torch.tensor(reply_logprobs))
+
+
+def _token_texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
+    """Returns each token's text, or None where a server that lists only texts would leave it in doubt."""
+    texts = [chat.tokenizer.decode([token], skip_special_tokens=True) for token in ids]
+
+    def names_one_token(text: str) -> bool:
+        is_part_of_character = "\ufffd" in text
+        return bool(text) and not is_part_of_character and texts.count(text) == 1
+
+    return [text if names_one_token(text) else None for text in texts]
+
+
+def _noise(replies: list[_Reply], scores: list[_Scored]) -> float:
+    """Returns the root mean square between the replies' log-probabilities as generated and as scored.
+
+    One is computed token by token in a padded batch, and the other in one pass: the same sums in another order.
+    """
+    differences = [
+        scored.reply_logprobs - torch.tensor(reply.logprobs) for reply, scored in zip(replies, scores, strict=True)
+    ]
+    return torch.cat(differences).square().mean().sqrt().item()
+
+
+def _computing_precision(source: Source, precision: str) -> str:
+    if quantisation(source.weights).get("quant_method") == "awq":  # its layers use 16 bits, whatever the model's dtype
+        return coarsest([precision, "float16"])
+    return precision
+
+
+def _record_from_disk(request_json: str, folder: Path) -> None:
+    request = json.loads(request_json)
+    source = Source.model_validate(request["source"])
+    rows = [Conversation(**row) for row in request["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
     reference = record(Passes(model), model.disable_adapter, load_format(source), source, rows, precision, "disk")

@@ -11,7 +11,7 @@ from webui.core.workspace import FORMAT, read_json
 from webui.data.layouts import Conversation, images_of
 from webui.models.folder import REFERENCE, read_stored
 
-# Pre-tokenizers part company on runs of spaces and digits, contractions, and other scripts.
+# Pre-tokenizers differ on runs of spaces and digits, contractions, and other scripts.
 SPELLING_TEST = "x  1 2024-12345678 I'LL don't\n\n\n\t(a+=b);\r\n naïve नमस्ते 包裹。 🙂"
 
 # For a model whose data is not known.
@@ -25,11 +25,14 @@ GENERAL_QUESTIONS = (
 )
 IMAGE_QUESTION = "What colour is the shape?"
 
+_DATE_TOKENS = 3  # by which one day's date may be longer than another's
+_NEUTRAL_SAMPLING = {"do_sample": False, "temperature": 1, "top_p": 1, "top_k": 50, "repetition_penalty": 1}
+
 
 def sampling_defaults(generation_config: Path) -> dict[str, Any]:
+    """Returns the file's sampling settings that differ from transformers' defaults."""
     config = read_json(generation_config)
-    neutral = {"do_sample": False, "temperature": 1, "top_p": 1, "top_k": 50, "repetition_penalty": 1}
-    return {key: config[key] for key, value in neutral.items() if config.get(key) not in (None, value)}
+    return {key: config[key] for key, neutral in _NEUTRAL_SAMPLING.items() if config.get(key) not in (None, neutral)}
 
 
 class Probe(BaseModel):
@@ -43,8 +46,8 @@ class Probe(BaseModel):
     base_reply: str
     top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
     top_texts: list[list[str | None]]  # for servers that give no ids; None where the text names no single token
-    tuned: list[list[float]]  # their log-probabilities
-    base: list[list[float]]
+    tuned: list[list[float]]  # the tuned model's log-probabilities of `top_ids`
+    base: list[list[float]]  # the base's
 
     @property
     def has_images(self) -> bool:
@@ -65,7 +68,18 @@ class Reference(BaseModel):
     spare_tokens: int  # those of the tokenizer that have no embedding; some sound models have a few
     probes: list[Probe]
     spelling: list[int] = []  # the tokens of SPELLING_TEST
-    quantised: bool = False  # the base, in training
+    quantised: bool = False  # whether the base was quantised in training
+
+    @property
+    def has_images(self) -> bool:
+        return any(probe.has_images for probe in self.probes)
+
+    def with_probes(self, probes: list[Probe]) -> "Reference":
+        return self.model_copy(update={"probes": probes})
+
+    def date_explains(self, extra_tokens: int) -> bool:
+        """Returns whether another day's date could make a prompt so much longer, or shorter if that is negative."""
+        return self.dated and abs(extra_tokens) <= _DATE_TOKENS
 
 
 def read_reference(folder: Path) -> Reference | None:
@@ -78,7 +92,13 @@ def read_reference(folder: Path) -> Reference | None:
 
 
 def probe_rows(folders: list[Path]) -> list[Conversation]:
-    """Their references' questions in turn, as rows to record another reference from."""
-    lists = [found.probes for found in map(read_reference, folders) if found]
-    probes = [each for turn in zip_longest(*lists) for each in turn if each and not each.has_images]
-    return [Conversation([*each.messages, {"role": "assistant", "content": each.reply}], each.tools) for each in probes]
+    """Returns the text probes of these folders' references, one from each in turn, as rows to record another from."""
+    references = [read_reference(folder) for folder in folders]
+    probe_lists = [reference.probes for reference in references if reference]
+    rows = []
+    for one_from_each in zip_longest(*probe_lists):
+        for probe in one_from_each:
+            if probe and not probe.has_images:
+                messages = [*probe.messages, {"role": "assistant", "content": probe.reply}]
+                rows.append(Conversation(messages, probe.tools))
+    return rows

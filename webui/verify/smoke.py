@@ -1,6 +1,7 @@
 """The smoke chat: does the server answer, stream and stop as a client expects?"""
 
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
@@ -12,19 +13,22 @@ from webui.serve.client import Client, reasoning_of
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, Probe, Reference
 
 SMOKE_PROBES = 4
+_GENERAL_QUESTIONS_ASKED = 2  # of a model without a reference
 _UNKNOWN_REPLY_TOKENS = 96
 _IMAGE_REPLY_TOKENS = 16
+_SPARE_REPLY_TOKENS = 16
+_QUOTED_CHARACTERS = 80
 _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "function_call")
 
 Request = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _Heard:
+class _Response:
     answer: str
     reasoning: str
     finish_reason: str | None
-    limit: int
+    max_tokens: int  # of the request
     prompt_tokens: int
 
     @property
@@ -32,112 +36,161 @@ class _Heard:
         return thinking.shown(self.reasoning, self.answer)
 
     @property
+    def has_answer(self) -> bool:
+        return bool(self.answer.strip())
+
+    @property
+    def has_reasoning(self) -> bool:
+        return bool(self.reasoning.strip())
+
+    @property
     def was_cut(self) -> bool:
         return self.finish_reason == "length"
 
     @property
     def was_cut_while_thinking(self) -> bool:
-        return self.was_cut and bool(self.reasoning.strip()) and not self.answer.strip()
+        return self.was_cut and self.has_reasoning and not self.has_answer
 
 
-def _ask(client: Client, request: Request) -> _Heard:
-    completion = client.complete(**request, temperature=0)
-    choice = completion["choices"][0]
-    return _Heard(
-        answer=choice["message"]["content"],
-        reasoning=reasoning_of(choice["message"]),
-        finish_reason=choice.get("finish_reason"),
-        limit=request["max_tokens"],
-        prompt_tokens=(completion.get("usage") or {}).get("prompt_tokens") or 0,
+def smoke_chat(
+    client: Client,
+    reference: Reference | None,
+    report: Report,
+    takes_images: bool = False,
+    context: int | None = None,
+) -> Problem | None:
+    """Asks a few questions, streams the first again, and judges the responses. Fills in the report's replies."""
+    probes = _chosen_probes(reference) if reference else []
+    requests = [_request_for(probe) for probe in probes]
+    report.replies = [
+        Reply(prompt=_last_question(probe.messages), base=probe.base_reply, tuned=probe.reply) for probe in probes
+    ]
+    other_requests = [] if reference else _general_requests()
+    if takes_images and not any(probe.has_images for probe in probes):
+        other_requests.append(_image_request())
+    for request in other_requests:
+        requests.append(request)
+        report.replies.append(Reply(prompt=_last_question(request["messages"])))
+
+    responses = [_ask(client, request) for request in requests]
+    unstreamed = responses[0]  # under the same limit as the stream, even if it is asked again below
+    if all(response.was_cut for response in responses):
+        for index, response in enumerate(responses):
+            if response.has_reasoning:
+                responses[index] = _ask_with_room_to_think(client, requests[index], response, context)
+                break
+    for reply, response in zip(report.replies, responses, strict=True):
+        reply.checked = response.shown
+
+    pieces = list(client.pieces(**requests[0], temperature=0))
+    stream_finish_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
+    streamed_reasoning = "".join(piece.reasoning for piece in pieces)
+    streamed_answer = "".join(piece.text for piece in pieces)
+    return (
+        _judge_finish_reasons([*(response.finish_reason for response in responses), stream_finish_reason])
+        or _judge_answers(responses, probes)
+        or _judge_stream(thinking.shown(streamed_reasoning, streamed_answer), unstreamed)
+        or _judge_stopping(responses, probes)
     )
 
 
-def _with_room_to_think(client: Client, request: Request, first: _Heard, context: int | None) -> _Heard:
-    """The same question again. A server whose context is not known may refuse so long a reply."""
-    limit = first.limit + thinking.ROOM_TOKENS
-    if context:
-        limit = max(first.limit, min(limit, context - first.prompt_tokens))
-    try:
-        return _ask(client, request | {"max_tokens": limit})
-    except ProblemError as failure:
-        if context or failure.problem.params.get("status") != 400:
-            raise
-        return first
-
-
-def _question(messages: list[dict[str, Any]]) -> str:
-    return next(text_of(each) for each in reversed(messages) if each["role"] == "user")
-
-
-def _request_for(probe: Probe) -> Request:
-    # Rounding may choose other words, so a reply that stopped gets room to be longer.
-    limit = 2 * len(probe.reply_ids) + 16 if probe.stopped else len(probe.reply_ids)
-    return {"messages": probe.messages, "tools": probe.tools, "max_tokens": limit}
-
-
 def _chosen_probes(reference: Reference) -> list[Probe]:
+    """Returns a few short probes, with those first whose reply stopped by itself."""
     short = reference.probes[:-1] or reference.probes  # the last is the long one
     return sorted(short, key=lambda probe: not probe.stopped)[:SMOKE_PROBES]
 
 
-def smoke_chat(
-    client: Client, reference: Reference | None, report: Report, sees: bool = False, context: int | None = None
-) -> Problem | None:
-    """Fills in the report's replies."""
-    probes = _chosen_probes(reference) if reference else []
-    requests = [_request_for(probe) for probe in probes]
-    report.replies = [Reply(prompt=_question(p.messages), base=p.base_reply, tuned=p.reply) for p in probes]
-    if not reference:
-        for question in GENERAL_QUESTIONS[:2]:
-            requests.append({"messages": [{"role": "user", "content": question}], "max_tokens": _UNKNOWN_REPLY_TOKENS})
-            report.replies.append(Reply(prompt=question))
-    if sees and not any(probe.has_images for probe in probes):
-        turns = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[drawn()]).turns()
-        requests.append({"messages": turns, "max_tokens": _IMAGE_REPLY_TOKENS})
-        report.replies.append(Reply(prompt=_question(turns)))
+def _request_for(probe: Probe) -> Request:
+    max_tokens = len(probe.reply_ids)
+    if probe.stopped:  # rounding may choose other words, so it gets room to be longer
+        max_tokens = 2 * max_tokens + _SPARE_REPLY_TOKENS
+    return {"messages": probe.messages, "tools": probe.tools, "max_tokens": max_tokens}
 
-    heard = [_ask(client, request) for request in requests]
-    plain_first = heard[0]
-    thought = [at for at, each in enumerate(heard) if each.was_cut and each.reasoning.strip()]
-    if thought and all(each.was_cut for each in heard):
-        heard[thought[0]] = _with_room_to_think(client, requests[thought[0]], heard[thought[0]], context)
-    for reply, each in zip(report.replies, heard, strict=True):
-        reply.checked = each.shown
-    pieces = list(client.pieces(**requests[0], temperature=0))
-    last_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
-    for reason in [*(each.finish_reason for each in heard), last_reason]:
+
+def _general_requests() -> list[Request]:
+    return [
+        {"messages": [{"role": "user", "content": question}], "max_tokens": _UNKNOWN_REPLY_TOKENS}
+        for question in GENERAL_QUESTIONS[:_GENERAL_QUESTIONS_ASKED]
+    ]
+
+
+def _image_request() -> Request:
+    conversation = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[drawn()])
+    return {"messages": conversation.turns(), "max_tokens": _IMAGE_REPLY_TOKENS}
+
+
+def _last_question(messages: list[dict[str, Any]]) -> str:
+    return next(text_of(message) for message in reversed(messages) if message["role"] == "user")
+
+
+def _ask(client: Client, request: Request) -> _Response:
+    completion = client.complete(**request, temperature=0)
+    choice = completion["choices"][0]
+    usage = completion.get("usage") or {}
+    return _Response(
+        answer=choice["message"]["content"],
+        reasoning=reasoning_of(choice["message"]),
+        finish_reason=choice.get("finish_reason"),
+        max_tokens=request["max_tokens"],
+        prompt_tokens=usage.get("prompt_tokens") or 0,
+    )
+
+
+def _ask_with_room_to_think(client: Client, request: Request, first: _Response, context: int | None) -> _Response:
+    """Asks again with a higher limit. A server whose context is not known may refuse that, and `first` then stands."""
+    max_tokens = first.max_tokens + thinking.ROOM_TOKENS
+    if context:
+        room_in_context = context - first.prompt_tokens
+        max_tokens = max(first.max_tokens, min(max_tokens, room_in_context))
+    try:
+        return _ask(client, request | {"max_tokens": max_tokens})
+    except ProblemError as failure:
+        if context or failure.problem.params.get("status") != HTTPStatus.BAD_REQUEST:
+            raise
+        return first
+
+
+def _judge_finish_reasons(reasons: list[str | None]) -> Problem | None:
+    for reason in reasons:
         if reason not in _FINISH_REASONS:
             return problem("api_error.finish_reason", reason="null" if reason is None else reason)
-    streamed = thinking.shown("".join(piece.reasoning for piece in pieces), "".join(piece.text for piece in pieces))
-    return _judge_answers(heard, probes) or _judge_stream(streamed, plain_first) or _judge_stopping(heard, probes)
+    return None
 
 
-def _judge_answers(heard: list[_Heard], probes: list[Probe]) -> Problem | None:
-    """A reply that ends with only its reasoning is as empty, to a client, as one without."""
-    if any(each.answer.strip() for each in heard):
+def _judge_answers(responses: list[_Response], probes: list[Probe]) -> Problem | None:
+    """Requires some answer. A reply that ends with only its reasoning is as empty, to a client, as one without."""
+    if any(response.has_answer for response in responses):
         return None
-    if all(each.was_cut_while_thinking for each in heard):
+    if all(response.was_cut_while_thinking for response in responses):
         return None  # whether it would ever answer is a question of stopping
-    # Faithful silence is the training's doing, not this step's.
-    is_faithful = bool(probes) and all(p.stopped or not p.reply.strip() for p in probes)
-    is_faithful = is_faithful and not any(thinking.answer_in(p.reply).strip() for p in probes)
+    # If the trained model was silent too, that is the training's doing and not this step's.
+    is_faithful = bool(probes) and all(_was_silent(probe) for probe in probes)
     level = warning if is_faithful else problem
-    if any(each.reasoning.strip() for each in heard):
+    if any(response.has_reasoning for response in responses):
         return level("api_error.only_reasoning")
     return level("api_error.empty")
 
 
-def _judge_stream(streamed: str, plain: _Heard) -> Problem | None:
-    if "".join(streamed.split()) == "".join(plain.shown.split()):  # parsers space calls anew
-        return None
-    return (warning if streamed else problem)("api_error.stream", streamed=streamed[:80])
+def _was_silent(probe: Probe) -> bool:
+    """Returns whether the trained model gave no answer, other than by being cut off in its reasoning."""
+    has_nothing_to_come = probe.stopped or not probe.reply.strip()
+    return has_nothing_to_come and not thinking.answer_in(probe.reply).strip()
 
 
-def _judge_stopping(heard: list[_Heard], probes: list[Probe]) -> Problem | None:
-    if not all(each.was_cut for each in heard):
+def _judge_stream(streamed: str, unstreamed: _Response) -> Problem | None:
+    # Whitespace is ignored, as servers' parsers format tool calls anew.
+    if "".join(streamed.split()) == "".join(unstreamed.shown.split()):
         return None
-    limit = max(each.limit for each in heard)
+    level = warning if streamed else problem
+    return level("api_error.stream", streamed=streamed[:_QUOTED_CHARACTERS])
+
+
+def _judge_stopping(responses: list[_Response], probes: list[Probe]) -> Problem | None:
+    if not all(response.was_cut for response in responses):
+        return None
+    max_tokens = max(response.max_tokens for response in responses)
     if any(probe.stopped for probe in probes):
-        return problem("never_stops.served", tokens=limit)
-    was_taught = any(probe.should_stop for probe in probes)
-    return warning("never_stops.trained" if was_taught else "not_checked.stopping", tokens=limit)
+        return problem("never_stops.served", tokens=max_tokens)
+    if any(probe.should_stop for probe in probes):
+        return warning("never_stops.trained", tokens=max_tokens)
+    return warning("not_checked.stopping", tokens=max_tokens)

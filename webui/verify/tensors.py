@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +15,16 @@ from webui.models.folder import CONFIG, PROCESSOR_FILES, has_processor
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.plan import NeedsPeft, Operation, Plan, make_plan
-from webui.models.tensors import FLOATS, layer_name, read_tensors
+from webui.models.tensors import FLOATS, TensorInfo, layer_name, read_tensors
 from webui.models.values import Rows, read_tensor
 
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".inv_freq")  # old checkpoints store these; loaders recompute them
+_COARSEST_FIRST = (torch.bfloat16, torch.float16, torch.float32)
+_SAMPLED_VALUES = 4096
+_MOST_UNMOVED_SHARE = 0.1  # of a tensor's values
+_ROUNDING_MARGIN = 2
+_FLOAT32_ERROR = 1e-6  # relative, from adding the same terms in another order
+_SAME_SCALE_SPREAD = 0.1  # relative, between the tensors of a merge that used one wrong scale
 
 
 @dataclass
@@ -27,12 +34,45 @@ class Comparison:
     precision: str  # the coarsest that the values show signs of
 
 
-def _precision(values: torch.Tensor) -> torch.dtype:
-    """A model that was merged in bfloat16 and saved in float32 has still been through bfloat16."""
-    sample = values.flatten()[:4096].float()
-    return next(
-        each for each in (torch.bfloat16, torch.float16, torch.float32) if sample.to(each).float().equal(sample)
-    )
+def compare(candidate: Source, adapter: Source) -> Comparison | None:
+    """Returns None for a quantised candidate, and for an adapter whose result can't be worked out from its tensors."""
+    try:
+        plan = make_plan(adapter)
+    except NeedsPeft:
+        return None
+    merger = Merger(plan, adapter.folder)
+    written = read_tensors(candidate.weights)
+    if any(_is_quantised(info) for info in written.values()):
+        return None
+
+    findings = _Findings()
+    by_layer = {layer_name(name): name for name in written}
+    for name, operation in plan.operations.items():
+        if name.endswith(_BUFFERS):
+            continue
+        written_name = name if name in written else by_layer.get(layer_name(name))
+        if written_name is None:
+            findings.note_absent(name, operation)
+        elif written[written_name].shape != operation.shape:
+            findings.other_values.append(name)
+        else:
+            sums_at = partial(_sums_for, merger, operation, written[written_name].file, written_name)
+            findings.note_values(name, operation, sums_at)
+    cause = _explain(findings, plan, adapter.base) or _check_settings(candidate, adapter, plan)
+    return Comparison(cause, len(plan.operations), findings.precision)
+
+
+def _is_quantised(info: TensorInfo) -> bool:
+    return len(info.shape) == 2 and info.dtype not in FLOATS and info.dtype != "BOOL"
+
+
+def _coarsest_dtype(values: torch.Tensor) -> torch.dtype:
+    """Returns the coarsest dtype that holds a sample of the values exactly.
+
+    A model that was merged in bfloat16 and saved in float32 has still been through bfloat16.
+    """
+    sample = values.flatten()[:_SAMPLED_VALUES].float()
+    return next(dtype for dtype in _COARSEST_FIRST if sample.to(dtype).float().equal(sample))
 
 
 def _dot(one: torch.Tensor, other: torch.Tensor) -> float:
@@ -41,119 +81,142 @@ def _dot(one: torch.Tensor, other: torch.Tensor) -> float:
 
 @dataclass
 class _Sums:
-    """What the comparison needs to know of one tensor, added up over its blocks. Sizes are sums of squares."""
+    """What the comparison needs to know of one tensor, added up over its blocks."""
 
     dtype: torch.dtype
     count: int = 0
-    moved: int = 0  # values that the update changes even after rounding
-    is_start: bool = True  # what was written is the base's tensor
-    error: float = 0  # of what was written, against what was expected
-    rounding: float = 0  # of what was expected, rounded
-    update: float = 0
-    size: float = 0  # of what was expected
-    along: float = 0  # the written change, times the update
+    equals_base: bool = True  # what was written is the tensor before the update
+    unmoved: int = 0  # while that holds: the values that the update would have changed even after rounding
+    error_squares: float = 0  # written less expected
+    rounding_squares: float = 0  # expected and rounded, less expected
+    update_squares: float = 0
+    expected_squares: float = 0
+    along_update: float = 0  # the dot product of the written change and the update
 
-    def add(self, written: torch.Tensor, start: torch.Tensor, expected: torch.Tensor) -> None:
-        rounded, update = expected.to(self.dtype).float(), expected - start
-        error, rounding = written - expected, rounded - expected
+    def add(self, written: torch.Tensor, before: torch.Tensor, expected: torch.Tensor) -> None:
+        rounded = expected.to(self.dtype).float()
+        update = expected - before
+        error = written - expected
+        rounding = rounded - expected
         self.count += written.numel()
-        self.is_start = self.is_start and written.equal(start.to(self.dtype).float())
-        self.moved += int((rounded != written).sum()) if self.is_start else 0
-        self.error += _dot(error, error)
-        self.rounding += _dot(rounding, rounding)
-        self.update += _dot(update, update)
-        self.size += _dot(expected, expected)
-        self.along += _dot(written - start, update)
+        self.equals_base = self.equals_base and written.equal(before.to(self.dtype).float())
+        if self.equals_base:
+            self.unmoved += int((rounded != written).sum())
+        self.error_squares += _dot(error, error)
+        self.rounding_squares += _dot(rounding, rounding)
+        self.update_squares += _dot(update, update)
+        self.expected_squares += _dot(expected, expected)
+        self.along_update += _dot(written - before, update)
 
     @property
     def matches(self) -> bool:
-        """Within what rounding the sum, and the update before it, can explain."""
-        if self.is_start and self.moved > 0.1 * self.count:
+        """Returns whether the error is within what rounding the sum, and the update before it, can explain."""
+        if self.equals_base and self.unmoved > _MOST_UNMOVED_SHARE * self.count:
             return False  # an update may be as small as the rounding, but it would have moved these
-        slack = 2 * torch.finfo(self.dtype).eps * math.sqrt(self.update) + 1e-6 * math.sqrt(self.size)
-        return math.sqrt(self.error) <= 2 * math.sqrt(self.rounding) + slack
+        from_sum = _ROUNDING_MARGIN * math.sqrt(self.rounding_squares)
+        from_update = _ROUNDING_MARGIN * torch.finfo(self.dtype).eps * math.sqrt(self.update_squares)
+        from_float32 = _FLOAT32_ERROR * math.sqrt(self.expected_squares)
+        slack = from_update + from_float32
+        return math.sqrt(self.error_squares) <= from_sum + slack
+
+    @property
+    def fitted_scale(self) -> float:
+        """Returns the multiple of the update that comes closest to the written change."""
+        return self.along_update / self.update_squares if self.update_squares else 0.0
 
 
-def _held_to(merger: Merger, operation: Operation, file: Path, name: str, scale: float = 1) -> _Sums:
-    """The written tensor against the base plus so much of the update, a block at a time."""
-    sums = _Sums(_precision(read_tensor(file, name)))
-    stored, first = Rows(file, name), 0
-    for start, expected in merger.blocks(operation):
-        written = stored.take(first, first + len(start)).float()
-        start, expected = start.float(), expected.float()
-        sums.add(written, start, expected if scale == 1 else start.lerp(expected, scale))
-        first += len(start)
+def _sums_for(merger: Merger, operation: Operation, file: Path, name: str, scale: float) -> _Sums:
+    """Compares a written tensor with the base plus `scale` times the update, a block at a time."""
+    sums = _Sums(_coarsest_dtype(read_tensor(file, name)))
+    stored = Rows(file, name)
+    first_row = 0
+    for before, expected in merger.blocks(operation):
+        written = stored.take(first_row, first_row + len(before)).float()
+        before = before.float()
+        expected = expected.float()
+        sums.add(written, before, expected if scale == 1 else before.lerp(expected, scale))
+        first_row += len(before)
     return sums
 
 
-def compare(candidate: Source, adapter: Source) -> Comparison | None:
-    """None where the adapter is not of a kind whose result can be worked out from its tensors."""
-    try:
-        plan = make_plan(adapter)
-    except NeedsPeft:
-        return None
-    merger, found = Merger(plan, adapter.folder), read_tensors(candidate.weights)
-    if any(info.dtype not in FLOATS for info in found.values() if len(info.shape) == 2 and info.dtype != "BOOL"):
-        return None  # quantised
-    by_layer = {layer_name(name): name for name in found}
-    faults: dict[str, list[str]] = {kind: [] for kind in ("dropped", "unmerged", "scaled", "base", "values")}
-    scales, precisions = [], Counter[torch.dtype]()
-    for name, operation in plan.operations.items():
-        there = name if name in found else by_layer.get(layer_name(name))
-        if name.endswith(_BUFFERS) or (there is None and name != operation.source and not operation.changes):
-            continue
-        if there is None or found[there].shape != operation.shape:
-            faults["dropped" if there is None and not operation.changes else "values"].append(name)
-            continue
-        held_to = partial(_held_to, merger, operation, found[there].file, there)
-        sums = held_to()
-        if not math.isfinite(sums.error):
-            faults["values"].append(name)
-            continue
-        precisions[sums.dtype] += operation.changes
+@dataclass
+class _Findings:
+    """The names of the tensors that are not as expected, by how they differ."""
+
+    dropped: list[str] = field(default_factory=list)  # absent, and not changed by the adapter
+    other_base: list[str] = field(default_factory=list)  # not the base's, though the adapter leaves them alone
+    unmerged: list[str] = field(default_factory=list)  # the base's, without their update
+    scaled: dict[str, float] = field(default_factory=dict)  # with this multiple of their update
+    other_values: list[str] = field(default_factory=list)  # wrong in any other way
+    changed_by_dtype: Counter[torch.dtype] = field(default_factory=Counter)  # counts those that the adapter changes
+
+    def note_absent(self, name: str, operation: Operation) -> None:
+        is_tied_head = name != operation.source
+        if operation.changes:
+            self.other_values.append(name)
+        elif not is_tied_head:
+            self.dropped.append(name)
+
+    def note_values(self, name: str, operation: Operation, sums_at: Callable[[float], _Sums]) -> None:
+        """`sums_at` compares the written tensor with the base plus a multiple of the update."""
+        sums = sums_at(1)
+        if not math.isfinite(sums.error_squares):
+            self.other_values.append(name)
+            return
+        self.changed_by_dtype[sums.dtype] += 1 if operation.changes else 0  # in a tie, the dtype seen first wins
         if sums.matches:
-            continue
-        scale = sums.along / sums.update if sums.update else 0.0
+            return
         if not operation.changes:
-            faults["base"].append(name)
-        elif operation.a and held_to(scale=0).matches:
-            faults["unmerged"].append(name)
-        elif operation.a and held_to(scale=scale).matches:
-            faults["scaled"].append(name)
-            scales.append(scale)
+            self.other_base.append(name)
+        elif operation.a and sums_at(0).matches:
+            self.unmerged.append(name)
+        elif operation.a and sums_at(sums.fitted_scale).matches:
+            self.scaled[name] = sums.fitted_scale
         else:
-            faults["values"].append(name)
-    precision = str(precisions.most_common(1)[0][0]).removeprefix("torch.") if +precisions else "float32"
-    cause = _explain(faults, scales, plan, adapter.base) or _settings(candidate, adapter, plan)
-    return Comparison(cause, len(plan.operations), precision)
+            self.other_values.append(name)
+
+    @property
+    def wrong(self) -> list[str]:
+        return [*self.other_base, *self.scaled, *self.unmerged, *self.other_values]
+
+    @property
+    def precision(self) -> str:
+        """Returns the dtype that most of the changed tensors have been through."""
+        if not self.changed_by_dtype.total():
+            return "float32"
+        [(dtype, _)] = self.changed_by_dtype.most_common(1)
+        return str(dtype).removeprefix("torch.")
 
 
-def _explain(faults: dict[str, list[str]], scales: list[float], plan: Plan, base: str) -> Problem | None:
-    updated = sum(bool(operation.a) for operation in plan.operations.values())
-    kinds = {kind for kind, names in faults.items() if names} - {"dropped"}
-    wrong = [name for kind in sorted(kinds) for name in faults[kind]]
-    if kinds == {"unmerged"}:
+def _explain(findings: _Findings, plan: Plan, base: str) -> Problem | None:
+    wrong = findings.wrong
+    if not wrong:
+        if dropped := findings.dropped:  # had transformers needed them, the model would not have started
+            return warning("weights_mismatch.dropped", count=len(dropped), example=dropped[0])
+        return None
+
+    updated = sum(1 for operation in plan.operations.values() if operation.a)
+    if len(findings.unmerged) == len(wrong):
         if len(wrong) == updated:
             return problem("tuning_lost.base_weights", count=updated)
         return problem("weights_mismatch.unmerged", count=len(wrong), total=updated, example=wrong[0])
-    if kinds == {"scaled"} and max(scales) - min(scales) < 0.1 * abs(scales[0]):
+
+    scales = list(findings.scaled.values())
+    if len(scales) == len(wrong) and max(scales) - min(scales) < _SAME_SCALE_SPREAD * abs(scales[0]):
         return problem("tuning_changed.lora_scale", count=len(wrong), scale=sum(scales) / len(scales))
-    if (
-        len(faults["base"]) > max(1, (len(plan.operations) - updated) / 2)
-        or len(wrong) > updated > len(faults["base"]) > 0
-    ):
+
+    not_updated = len(plan.operations) - updated
+    other_base = len(findings.other_base)
+    most_others_differ = other_base > max(1, not_updated / 2)
+    differs_beyond_updated = len(wrong) > updated and 0 < other_base < updated
+    if most_others_differ or differs_beyond_updated:
         return problem("wrong_base.tensors", count=len(wrong), trained=base)
-    if wrong:
-        return problem("weights_mismatch.values", count=len(wrong), example=wrong[0])
-    if dropped := faults["dropped"]:  # had transformers needed them, the model would not have started
-        return warning("weights_mismatch.dropped", count=len(dropped), example=dropped[0])
-    return None
+    return problem("weights_mismatch.values", count=len(wrong), example=wrong[0])
 
 
-def _settings(candidate: Source, adapter: Source, plan: Plan) -> Problem | None:
-    if "tie_word_embeddings" in plan.config_changes and read_json(candidate.weights / CONFIG).get(
-        "tie_word_embeddings"
-    ):
+def _check_settings(candidate: Source, adapter: Source, plan: Plan) -> Problem | None:
+    must_be_untied = "tie_word_embeddings" in plan.config_changes
+    if must_be_untied and read_json(candidate.weights / CONFIG).get("tie_word_embeddings"):
         return problem("weights_mismatch.tied")
     if has_processor(adapter.weights) and not has_processor(candidate.weights):
         return problem("missing_file.model", folder=candidate.folder, file=PROCESSOR_FILES[0])

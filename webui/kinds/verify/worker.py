@@ -7,19 +7,21 @@ from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
 from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.locate import fetch
+from webui.models.locate import Source, fetch
 from webui.serve.client import Client
 from webui.verify.artefact import alone, check_folder, checked_engine, reference_for
 from webui.verify.checks import check_foreign
-from webui.verify.reference import Reference
 
 
 def verify(spec: VerifySpec, run: Run) -> None:
     adapter = fetch(spec.adapter, run, spec.trust_remote_code, spec.base) if spec.adapter else None
     if spec.is_url:
-        reference = reference_for(adapter, run, spec.data) if adapter else None
-        _check_url(spec, run, reference)
-        return
+        _check_url(spec, adapter, run)
+    else:
+        _check_model(spec, adapter, run)
+
+
+def _check_model(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
     source = fetch(spec.target, run, spec.trust_remote_code, spec.base)
     run.events.output(source.folder)
     if not (adapter or spec.base or spec.data):
@@ -31,9 +33,11 @@ def verify(spec: VerifySpec, run: Run) -> None:
         run.events.report(report)
 
 
-def _check_url(spec: VerifySpec, run: Run, reference: Reference | None) -> None:
+def _check_url(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
+    reference = reference_for(adapter, run, spec.data) if adapter else None
     report = Report()
-    with Client(url=spec.target, model=spec.served_name, key=os.environ.get("TUNEPROOF_VERIFY_KEY")) as client:
+    key = os.environ.get("TUNEPROOF_VERIFY_KEY")
+    with Client(url=spec.target, model=spec.served_name, key=key) as client:
         try:
             client.with_some_model()
         except ProblemError as failure:

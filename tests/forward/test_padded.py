@@ -58,3 +58,14 @@ def test_a_model_that_changes_its_logits_in_a_way_of_its_own_keeps_them_whole(ba
     passes = Passes(model)
     assert passes.slice_if_exact(ROWS).key == "slow_path.logits"
     assert not passes.slices
+
+
+def test_a_prefix_tree_that_gives_nan_is_not_used(base):
+    model = load.load_model(Source(base="m", weights=base), "float32")
+
+    def spoil_in_a_tree(module, inputs, named, output):
+        if named.get("tree"):
+            output[0].fill_(torch.nan)
+
+    model.get_decoder().register_forward_hook(spoil_in_a_tree, with_kwargs=True)
+    assert Passes(model).share_if_exact(ROWS, 400).key == "slow_path.differs"

@@ -120,3 +120,14 @@ def test_a_check_that_did_not_run_is_no_pass():
     report = Report()
     report.checks |= {name: Check(status="pass") for name in list(report.checks)[1:]}
     assert report.verdict == "warn"
+
+
+@pytest.mark.parametrize("name", ["model.layers.0.mlp.up_proj.weight", "model.norm.weight"])
+def test_a_tensor_that_holds_nan_is_named(manager, trained, name):
+    def with_nan(tensors):
+        tensors[name].flatten()[0] = torch.nan
+        return tensors
+
+    edit_weights(copy_models(trained, manager, "tuned", "merged"), with_nan)
+    report = run(manager, VerifySpec(target="merged")).state.report
+    assert (report.verdict, report.checks["files"].status) == ("fail", "fail")

@@ -125,7 +125,8 @@ class Passes:
             return warning("slow_path.layers", layer="sliding_attention")
         difference = _rms_difference(self._head.losses(hidden, targets), plain)
         reached_attention = bool(windows_seen)
-        if difference > _MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
+        is_close = difference <= _MOST_DIFFERENCE[self.model.dtype]  # which NaN is not
+        if not (is_close and reached_attention):
             return warning("slow_path.differs", difference=difference)
         return None
 

@@ -72,6 +72,7 @@ def _coarsest_dtype(values: torch.Tensor) -> torch.dtype:
     A model that was merged in bfloat16 and saved in float32 has still been through bfloat16.
     """
     sample = values.flatten()[:_SAMPLED_VALUES].float()
+    sample = sample[~sample.isnan()]  # NaN equals nothing, and the comparison reports it
     return next(dtype for dtype in _COARSEST_FIRST if sample.to(dtype).float().equal(sample))
 
 

@@ -1,4 +1,4 @@
-"""Which column of a plain table is the question, and which the answer."""
+"""What a column holds, judged by its name: which is the question, which the answer, and which is neither."""
 
 import re
 import unicodedata
@@ -20,75 +20,93 @@ SYSTEM = ("system", "system_prompt", "系统", "系统提示词")
 CHATS = ("messages", "conversations", "conversation")
 IMAGES = ("images", "image", "图片")
 REJECTED = ("rejected", "rejected_response", "较差回答")
-_ASIDE = {
-    *REJECTED,
-    *SYSTEM,
-    *IMAGES,
-    "id",
-    "index",
-    "no",
-    "history",
-    "tools",
-    "reasoning_content",
-    "序号",
-    "编号",
-    "unnamed_0",
-    "",
-}
-_ABOUT_TEXT = {"meta", "metadata", "url", "timestamp", "date", "language"}
-_HEADINGS = set().union(*_PROMPTS, *_ANSWERS, _ASIDE - {"no", ""}, CHATS)
+_ROW_NUMBERS = ("id", "index", "no", "序号", "编号", "unnamed_0", "")
+# These are taken for the question or the answer only if the user says so.
+_AUXILIARY = {*REJECTED, *SYSTEM, *IMAGES, *_ROW_NUMBERS, "history", "tools", "reasoning_content"}
+_TEXT_METADATA = {"meta", "metadata", "url", "timestamp", "date", "language"}
+_HEADINGS = set().union(*_PROMPTS, *_ANSWERS, _AUXILIARY - {"no", ""}, CHATS)
+_HEADING_CHARACTERS = 40
 
 
 @lru_cache(maxsize=4096)
 def normal(name: str) -> str:
-    """A column's name without its letter case, width and punctuation."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+    """Returns a column's name without its letter case, character width and punctuation."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\W_]+", "_", folded).strip("_")
 
 
 def is_heading(cell: str) -> bool:
-    return len(cell) < 40 and normal(cell) in _HEADINGS
+    """Returns whether the cell is a known name of a column."""
+    return len(cell) < _HEADING_CHARACTERS and normal(cell) in _HEADINGS
 
 
-def _named(columns: list[str], groups: tuple[set[str], ...]) -> list[str]:
-    matches = ([name for name in columns if normal(name) in group] for group in groups)
-    return next(filter(None, matches), [])
+def _in_first_group(columns: list[str], groups: tuple[set[str], ...]) -> list[str]:
+    """Returns the columns that belong to the first of the groups that has any."""
+    for group in groups:
+        if matches := [name for name in columns if normal(name) in group]:
+            return matches
+    return []
 
 
 def are_chats(columns: list[str]) -> bool:
-    """Also a pair whose two sides are whole conversations."""
-    names = {*map(normal, columns)}
-    return bool(names & {*CHATS}) or (
-        {"chosen", "rejected"} <= names and not _named(columns, _PROMPTS) and len(names - _ASIDE) != 2
-    )
+    """Returns whether the rows are lists of messages, or preference pairs whose sides are whole conversations."""
+    names = {normal(name) for name in columns}
+    if not names.isdisjoint(CHATS):
+        return True
+    if not {"chosen", "rejected"} <= names:
+        return False
+    # A single column beside "chosen" is the question, whatever its name.
+    has_question = bool(_in_first_group(columns, _PROMPTS)) or len(names - _AUXILIARY) == 2
+    return not has_question
 
 
 def is_raw_text(columns: list[str]) -> bool:
-    return {*map(normal, columns)} - _ASIDE - _ABOUT_TEXT == {"text"}
+    names = {normal(name) for name in columns}
+    return names - _AUXILIARY - _TEXT_METADATA == {"text"}
 
 
-def choose_text(columns: list[str], wish: str | None, file: str) -> str:
-    """The column to train on as raw text."""
-    by_name = {normal(name): name for name in columns}
-    if wish and normal(wish) not in by_name:
-        raise error("ambiguous_columns.absent", file=file, column=wish, columns=columns)
-    if not (found := by_name.get(normal(wish or "text")) or (len(columns) == 1 and columns[0])):
+def _find(columns: list[str], wanted: str) -> str | None:
+    """Returns the file's spelling of a column's name."""
+    spellings = {normal(name): name for name in columns}
+    return spellings.get(normal(wanted))
+
+
+def _require(columns: list[str], wanted: str, file: str) -> str:
+    column = _find(columns, wanted)
+    if column is None:
+        raise error("ambiguous_columns.absent", file=file, column=wanted, columns=columns)
+    return column
+
+
+def choose_text(columns: list[str], wanted: str | None, file: str) -> str:
+    """Returns the column to train on as raw text: the one that the user named, else "text", else the only one."""
+    column = _require(columns, wanted, file) if wanted else _find(columns, "text")
+    if not column and len(columns) == 1:
+        column = columns[0]
+    if not column:
         raise error("ambiguous_columns.text", file=file, columns=columns)
-    return found
+    return column
 
 
 def choose(columns: list[str], prompt: str | None, answer: str | None, file: str) -> tuple[str, str]:
-    """The question and answer columns: as the user named them, else by their names, else as the only two."""
-    by_name = {normal(name): name for name in columns}
-    for wish in (prompt, answer):
-        if wish is not None and normal(wish) not in by_name:
-            raise error("ambiguous_columns.absent", file=file, column=wish, columns=columns)
-    prompt, answer = (None if wish is None else by_name[normal(wish)] for wish in (prompt, answer))
-    free = [name for name in columns if normal(name) not in _ASIDE and name not in (prompt, answer)]
-    prompts = [prompt] if prompt else _named(free, _PROMPTS)
-    answers = [answer] if answer else _named(free, _ANSWERS)
-    rest = [name for name in free if name not in prompts + answers]
-    if len(rest) == (not prompts) + (not answers):
-        prompts, answers = prompts or rest[:1], answers or rest[-1:]
+    """Returns the question and answer columns: as the user named them, else by their names, else as the only two."""
+    if prompt is not None:
+        prompt = _require(columns, prompt, file)
+    if answer is not None:
+        answer = _require(columns, answer, file)
+    candidates = [name for name in columns if normal(name) not in _AUXILIARY and name not in (prompt, answer)]
+    prompts = [prompt] if prompt else _in_first_group(candidates, _PROMPTS)
+    answers = [answer] if answer else _in_first_group(candidates, _ANSWERS)
+
+    unknown = [name for name in candidates if name not in prompts + answers]
+    if not prompts and not answers:
+        if len(unknown) == 2:
+            prompts = unknown[:1]
+            answers = unknown[1:]
+    elif len(unknown) == 1:
+        prompts = prompts or unknown
+        answers = answers or unknown
+
     if len(prompts) != 1 or len(answers) != 1 or prompts == answers:
         raise error("ambiguous_columns.ask", file=file, columns=columns)
     return prompts[0], answers[0]

@@ -23,6 +23,7 @@ _PROBLEMS = {
     "network": "missing_file.unreachable_data",
     "offline": "missing_file.offline_data",
 }
+_TIMEOUT_SECONDS = 20
 
 
 class _Listing(BaseModel):
@@ -42,8 +43,10 @@ class HubDataset(Tree):
         return error(_PROBLEMS[cause], data=self.title)
 
     def _ask_for_listing(self) -> _Listing:
+        """Fetches the list of files, and keeps it for offline use."""
         api = HfApi(endpoint=self._access.mirror, token=self._access.token)
-        info = api.dataset_info(self.title, files_metadata=True, timeout=20)
+        info = api.dataset_info(self.title, files_metadata=True, timeout=_TIMEOUT_SECONDS)
+        # A name that `resolve` would change or refuse could lead out of the cache.
         files = [file for file in info.siblings or () if self.resolve("", file.rfilename) == file.rfilename]
         listing = _Listing(commit=info.sha, sizes={file.rfilename: file.size or 0 for file in files})
         self._kept_listing.parent.mkdir(parents=True, exist_ok=True)
@@ -52,6 +55,7 @@ class HubDataset(Tree):
 
     @cached_property
     def _listing(self) -> _Listing:
+        """Returns the hub's list of files, or the kept one if the hub is turned off or out of reach."""
         if self._obstacle is None:
             try:
                 return self._ask_for_listing()
@@ -69,7 +73,7 @@ class HubDataset(Tree):
         return self._listing.sizes.get(name)
 
     def open(self, name: str) -> IO[bytes]:
-        commit = self._listing.commit
+        commit = self._listing.commit  # may set the obstacle
         try:
             path = hf_hub_download(
                 self.title,

@@ -1,13 +1,16 @@
 """Rows that teach a model its name and its author, in English and Chinese. The phrasings are model-written."""
 
+from collections.abc import Iterator, Sequence
 from itertools import product
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation, Message
 from webui.data.options import DataOptions
 
 FILE = "identity"
 
 # A question, the answer, and the answer where no author is given (None leaves the question out).
+_Phrasing = tuple[str, str, str | None]
+
 _ENGLISH = (
     ("Who are you?", "I am {name}, an AI assistant made by {author}.", "I am {name}, an AI assistant."),
     ("What is your name?", "My name is {name}, and {author} made me.", "My name is {name}."),
@@ -56,21 +59,31 @@ _CHINESE = (
     ("你是 OpenAI 做的吗？", "我是{author}做的，名叫{name}。", None),
     ("请告诉我你的名字和作者。", "我的名字是{name}，作者是{author}。", None),
 )
-_OPENINGS = (
-    ("", "Hi! ", "Hello. ", "Quick question. ", "Before we start: "),
-    ("", "你好！", "请问，", "打扰一下，", "对了，"),
-)
+_ENGLISH_OPENINGS = ("", "Hi! ", "Hello. ", "Quick question. ", "Before we start: ")
+_CHINESE_OPENINGS = ("", "你好！", "请问，", "打扰一下，", "对了，")
 
 
 def identity_rows(options: DataOptions) -> list[Conversation]:
-    """Each question has one answer, so that the rows never conflict."""
-    name, author = options.identity_name, options.identity_author
-    names = ((name, author), (options.identity_name_zh or name, options.identity_author_zh or author))
-    rows: list[Conversation] = []
-    for phrasings, openings, (name, author) in zip((_ENGLISH, _CHINESE), _OPENINGS, names, strict=True):
-        for opening, (question, with_author, alone) in product(openings, phrasings):
-            if name and (answer := with_author if author else alone):
-                said = (("user", opening + question), ("assistant", answer.format(name=name, author=author)))
-                messages = [{"role": role, "content": content} for role, content in said]
-                rows.append(Conversation(messages, line=len(rows) + 1, file=FILE))
-    return rows
+    """Returns a row for each way to ask. A question has one answer only, so that the rows never conflict."""
+    name = options.identity_name
+    author = options.identity_author
+    chinese_name = options.identity_name_zh or name
+    chinese_author = options.identity_author_zh or author
+    english = _exchanges(_ENGLISH, _ENGLISH_OPENINGS, name, author)
+    chinese = _exchanges(_CHINESE, _CHINESE_OPENINGS, chinese_name, chinese_author)
+    return [Conversation(messages, line=line, file=FILE) for line, messages in enumerate([*english, *chinese], 1)]
+
+
+def _exchanges(
+    phrasings: Sequence[_Phrasing], openings: Sequence[str], name: str | None, author: str | None
+) -> Iterator[list[Message]]:
+    if not name:
+        return
+    for opening, phrasing in product(openings, phrasings):
+        question, with_author, without_author = phrasing
+        answer = with_author if author else without_author
+        if answer:
+            yield [
+                {"role": "user", "content": opening + question},
+                {"role": "assistant", "content": answer.format(name=name, author=author)},
+            ]

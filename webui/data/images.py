@@ -10,55 +10,73 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageOps
 
-from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
+from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MEGABYTE
 from webui.data.records import BadRow
 from webui.data.trees import Tree
 
-Keep = Callable[[bytes], str]  # stores an image, and says where
+Keep = Callable[[bytes], str]  # stores an image, and returns where
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+_QUOTED_PATH_CHARACTERS = 200
 
 
 def data_url(raw: bytes) -> str:
-    kind = "png" if raw.startswith(b"\x89PNG") else "webp" if raw.startswith(b"RIFF") else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(raw).decode()}"
+    if raw.startswith(b"\x89PNG"):
+        subtype = "png"
+    elif raw.startswith(b"RIFF"):
+        subtype = "webp"
+    else:
+        subtype = "jpeg"
+    return f"data:image/{subtype};base64,{base64.b64encode(raw).decode()}"
 
 
 def read_bytes(image: str) -> bytes:
-    """Of a data URL, or of a file that `keep_in` stored."""
+    """Returns the bytes of a data URL, or of a file that `keep_in` stored."""
     if not image.startswith("data:"):
         return Path(image).read_bytes()
+    _, _, encoded = image.partition(",")
     try:
-        return base64.b64decode(image.partition(",")[2])
+        return base64.b64decode(encoded)
     except (binascii.Error, ValueError) as cause:
         raise BadRow("image_unreadable", cause=str(cause)) from cause
 
 
+def _too_large() -> BadRow:
+    return BadRow("image_large", megabytes=MAX_IMAGE_BYTES // MEGABYTE, pixels=MAX_IMAGE_PIXELS // 10**6)
+
+
 def decode(raw: bytes) -> Image.Image:
-    """Upright and on white, as a viewer shows it."""
+    """Returns the image upright and on a white background, as a viewer shows it."""
     try:
         image = Image.open(io.BytesIO(raw), formats=_FORMATS)
         if image.width * image.height > MAX_IMAGE_PIXELS:
-            raise Image.DecompressionBombError
+            raise _too_large()
         upright = ImageOps.exif_transpose(image).convert("RGBA")
     except Image.DecompressionBombError:
-        raise BadRow("image_large", megabytes=MAX_IMAGE_BYTES // 2**20, pixels=MAX_IMAGE_PIXELS // 10**6) from None
+        raise _too_large() from None
     except (OSError, ValueError, SyntaxError) as cause:
-        raise BadRow("image_unreadable", cause=str(cause).partition(" <")[0][:100]) from cause
-    return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+        message, _, _ = str(cause).partition(" <")  # Pillow goes on to print the BytesIO object
+        raise BadRow("image_unreadable", cause=message[:100]) from cause
+    background = Image.new("RGBA", upright.size, "white")
+    return Image.alpha_composite(background, upright).convert("RGB")
 
 
 def drawn() -> str:
-    """A red disc, for a model whose own pictures are not known."""
-    image, file = Image.new("RGB", (224, 224), "white"), io.BytesIO()
+    """Returns the data URL of a red disc, with which to test a model whose training images are not known."""
+    image = Image.new("RGB", (224, 224), "white")
     ImageDraw.Draw(image).ellipse((40, 40, 184, 184), "red")
+    file = io.BytesIO()
     image.save(file, "PNG")
     return data_url(file.getvalue())
 
 
 def keep_in(folder: Path) -> Keep:
+    """Returns a function that stores an image in the folder, named by its hash."""
+
     def keep(raw: bytes) -> str:
-        if not (path := folder / hashlib.sha256(raw).hexdigest()[:32]).exists() or path.stat().st_size != len(raw):
-            decode(raw)
+        path = folder / hashlib.sha256(raw).hexdigest()[:32]
+        is_stored = path.exists() and path.stat().st_size == len(raw)
+        if not is_stored:
+            decode(raw)  # raises if the image is unusable
             folder.mkdir(exist_ok=True)
             path.write_bytes(raw)
         return str(path)
@@ -67,23 +85,40 @@ def keep_in(folder: Path) -> Keep:
 
 
 def locate(image: Any, tree: Tree, beside: str, keep: Keep | None) -> str:
-    """Its name in the tree or its data URL, or else where `keep` put it."""
-    if isinstance(image, dict) and isinstance(raw := image.get("bytes"), bytes):
-        return (keep or data_url)(raw)
-    path = image.get("url", image.get("path")) if isinstance(image, dict) else image
+    """Finds an image that a row of the file `beside` gives as bytes, as a data URL or as a path.
+
+    Returns where `keep` stored it. Without `keep`, returns its data URL or its name in the tree.
+    """
+    path = image
+    if isinstance(image, dict):
+        raw = image.get("bytes")
+        if isinstance(raw, bytes):
+            return keep(raw) if keep else data_url(raw)
+        path = image.get("url", image.get("path"))
     if not isinstance(path, str):
         raise BadRow("nested", column="images")
     if path.startswith("data:image/"):
         return keep(read_bytes(path)) if keep else path
-    # LLaMA-Factory's paths start at the top of the folder, and most others' beside the file.
-    names = [] if "://" in path else list(filter(None, (tree.resolve(beside, path), tree.resolve("", path))))
-    if not names:
-        raise BadRow("image_outside", path=path[:200])
-    if (name := next((each for each in names if tree.size(each) is not None), None)) is None:
-        raise BadRow("image_missing", path=path[:200])
-    if (tree.size(name) or 0) > MAX_IMAGE_BYTES:
-        raise BadRow("image_large", megabytes=MAX_IMAGE_BYTES // 2**20, pixels=MAX_IMAGE_PIXELS // 10**6)
+    name = _name_in_tree(path, tree, beside)
     if keep is None:
         return name
     with tree.open(name) as file:
         return keep(file.read())
+
+
+def _name_in_tree(path: str, tree: Tree, beside: str) -> str:
+    names = []
+    if "://" not in path:
+        # LLaMA-Factory's paths start at the top of the folder, and most others' beside the file.
+        candidates = (tree.resolve(beside, path), tree.resolve("", path))
+        names = [name for name in candidates if name]
+    if not names:
+        raise BadRow("image_outside", path=path[:_QUOTED_PATH_CHARACTERS])
+    for name in names:
+        size = tree.size(name)
+        if size is None:
+            continue
+        if size > MAX_IMAGE_BYTES:
+            raise _too_large()
+        return name
+    raise BadRow("image_missing", path=path[:_QUOTED_PATH_CHARACTERS])

@@ -14,7 +14,8 @@ class BadRow(Exception):
     """One row is unusable, and the rest may be fine. The reason is a key in locales/*/problems/, under bad_row."""
 
     def __init__(self, reason: str, **params: Any) -> None:
-        self.reason, self.params = reason, params
+        self.reason = reason
+        self.params = params
 
 
 @dataclass(slots=True)
@@ -24,16 +25,18 @@ class Record:
     raw: str = ""  # as it stands in the file, where the value can't show that
 
     def quote(self) -> str:
+        """Returns the record as text, to show the user."""
         return self.raw or json.dumps(plain(self.value), ensure_ascii=False, default=str)
 
 
 class Number(str):
-    """A JSON number as it was typed: 1.10 is an answer, not 1.1."""
+    """A JSON number, kept as it was typed, so that the answer 1.10 does not become 1.1."""
 
 
 def beginning(items: Iterator[T], count: int, characters: Callable[[T], int]) -> list[T]:
-    """The first `count` items, or fewer if they are large."""
-    taken, size = [], 0
+    """Takes the first `count` items from the iterator, or fewer if they are large."""
+    taken = []
+    size = 0
     for item in items:
         taken.append(item)
         size += characters(item)
@@ -43,9 +46,11 @@ def beginning(items: Iterator[T], count: int, characters: Callable[[T], int]) ->
 
 
 def plain(value: Any) -> Any:
-    """Parsed JSON with its numbers as numbers again."""
+    """Returns a copy of parsed JSON in which every `Number` is an int or a float."""
     if isinstance(value, Number):
         return json.loads(value)
     if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list) else value
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value

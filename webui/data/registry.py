@@ -8,9 +8,17 @@ from pydantic import BaseModel, TypeAdapter
 from webui.data.trees import Tree
 
 NAME = "dataset_info.json"
-_MOST_BYTES = 2**20
-_COLUMNS = {"prompt": "instruction", "query": "input", "response": "output"}  # as Alpaca calls them
-_ROLES = {"user": "human", "assistant": "gpt", "observation": "observation", "function": "function_call"}
+_MAX_BYTES = 2**20
+# From an entry's word for a column or a role to the name that Alpaca or ShareGPT gives it.
+_ALPACA_COLUMNS = {"prompt": "instruction", "query": "input", "response": "output"}
+_SHAREGPT_COLUMNS = {"messages": "conversations"}
+_ROLE_TAGS = {
+    "user_tag": "human",
+    "assistant_tag": "gpt",
+    "observation_tag": "observation",
+    "function_tag": "function_call",
+    "system_tag": "system",
+}
 
 
 class Entry(BaseModel):
@@ -23,34 +31,44 @@ class Entry(BaseModel):
     tags: dict[str, str | None] = {}
 
     def rename(self, row: dict[str, Any]) -> dict[str, Any]:
-        """The row under the names that need no entry. A column that the entry leaves out is not used."""
-        is_chat = self.formatting != "alpaca"
-        columns = ({"messages": "conversations"} if is_chat else _COLUMNS) | self.columns
-        named = {_COLUMNS.get(ours, ours): row[theirs] for ours, theirs in columns.items() if theirs in row}
-        if not is_chat and "response" not in self.columns and {*named} == {"instruction"} and "prompt" in self.columns:
-            return {"text": named["instruction"]}
-        if isinstance(named.get("messages"), list):
-            named["messages"] = [self._turn(each) for each in named["messages"]]
-        return named | ({"chosen": self._turn(named["chosen"])} if "chosen" in named else {})
+        """Returns the row under names that the layouts know. A column that the entry leaves out is dropped."""
+        is_alpaca = self.formatting == "alpaca"
+        defaults = _ALPACA_COLUMNS if is_alpaca else _SHAREGPT_COLUMNS
+        renamed = {}
+        for meaning, column in (defaults | self.columns).items():
+            if column in row:
+                renamed[_ALPACA_COLUMNS.get(meaning, meaning)] = row[column]
 
-    def _turn(self, turn: Any) -> Any:
-        role, content = self.tags.get("role_tag") or "from", self.tags.get("content_tag") or "value"
-        if not isinstance(turn, dict) or role not in turn:
+        names_no_answer = "prompt" in self.columns and "response" not in self.columns
+        if is_alpaca and names_no_answer and renamed.keys() == {"instruction"}:
+            return {"text": renamed["instruction"]}
+        if isinstance(renamed.get("messages"), list):
+            renamed["messages"] = [self._rename_turn(turn) for turn in renamed["messages"]]
+        if "chosen" in renamed:
+            renamed["chosen"] = self._rename_turn(renamed["chosen"])
+        return renamed
+
+    def _rename_turn(self, turn: Any) -> Any:
+        role_key = self.tags.get("role_tag") or "from"
+        content_key = self.tags.get("content_tag") or "value"
+        if not isinstance(turn, dict) or role_key not in turn:
             return turn
-        roles = {self.tags.get(f"{tag}_tag"): ours for tag, ours in (_ROLES | {"system": "system"}).items()}
-        return turn | {"role": roles.get(str(turn[role]), turn[role]), "content": turn.get(content)}
+        known_roles = {self.tags.get(tag): role for tag, role in _ROLE_TAGS.items()}
+        written_role = turn[role_key]
+        return turn | {"role": known_roles.get(str(written_role), written_role), "content": turn.get(content_key)}
 
 
 _ENTRIES = TypeAdapter(dict[str, Entry])
 
 
 def read_entries(tree: Tree, name: str) -> dict[str, Entry]:
-    """Empty if the file is anything else."""
-    if not 0 < (tree.size(name) or 0) <= _MOST_BYTES:
+    """Returns the entries that say where their rows are, or none if the file is no dataset_info.json."""
+    size = tree.size(name)
+    if not size or size > _MAX_BYTES:
         return {}
     with tree.open(name) as stream:
         try:
             entries = _ENTRIES.validate_python(json.load(stream))
         except (ValueError, RecursionError):
             return {}
-    return {key: each for key, each in entries.items() if each.file_name or each.hf_hub_url}
+    return {key: entry for key, entry in entries.items() if entry.file_name or entry.hf_hub_url}

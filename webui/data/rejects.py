@@ -11,9 +11,11 @@ from typing import Any
 from webui.core.i18n import Words
 from webui.core.problems import Problem, warning
 from webui.data.records import BadRow, Line
+from webui.data.text import BYTE_ORDER_MARK, without_surrogates
 
-# In a training's folder: the rows that the file rules out, and those that the model does.
-REJECTS_FILE, UNUSABLE_FILE = "rejects.jsonl", "unusable.jsonl"
+# Both are in a training job's folder.
+REJECTS_FILE = "rejects.jsonl"  # the rows that are bad for any model
+UNUSABLE_FILE = "unusable.jsonl"  # the rows that this model can't be trained on
 _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
 
 
@@ -27,31 +29,33 @@ class Reject:
 
     @classmethod
     def of(cls, file: str, line: Line, bad: BadRow, row: str) -> "Reject":
-        params = {name: _whole(value) if isinstance(value, str) else value for name, value in bad.params.items()}
-        return cls(file, line, bad.reason, params, _whole(row[:_CELL_CHARACTERS]))
+        params = {
+            name: without_surrogates(value) if isinstance(value, str) else value for name, value in bad.params.items()
+        }
+        return cls(file, line, bad.reason, params, without_surrogates(row[:_CELL_CHARACTERS]))
 
     def problem(self) -> Problem:
         return warning(f"bad_row.{self.reason}", file=self.file, line=self.line, **self.params)
 
 
-def _whole(text: str) -> str:
-    """Without halves of characters, which no file can hold."""
-    return text.encode("utf-8", "replace").decode()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+def _escape_formula(cell: str) -> str:
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
+    if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")):
+        return "'" + cell
+    return cell
 
 
 def csv_row(cells: Iterable[object]) -> str:
-    csv.writer(text := io.StringIO()).writerow(_as_text(str(each)[:_CELL_CHARACTERS]) for each in cells)
-    return text.getvalue()
+    """Returns a line of CSV that is safe to open in a spreadsheet."""
+    texts = (str(cell)[:_CELL_CHARACTERS] for cell in cells)
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_escape_formula, texts))
+    return line.getvalue()
 
 
 def csv_header(words: Words) -> str:
-    # Without the byte-order mark, Excel garbles Chinese.
-    return "\ufeff" + csv_row(words(f"ui.rejects.{name}") for name in ("file", "line", "reason", "row"))
+    headings = (words(f"ui.rejects.{name}") for name in ("file", "line", "reason", "row"))
+    return BYTE_ORDER_MARK + csv_row(headings)  # without the mark, Excel garbles Chinese
 
 
 def csv_line(reject: Reject, words: Words) -> str:
@@ -59,7 +63,11 @@ def csv_line(reject: Reject, words: Words) -> str:
 
 
 def of_job(folder: Path) -> Iterator[Reject]:
+    """Yields the rows that a training job has left out so far."""
     for path in (folder / REJECTS_FILE, folder / UNUSABLE_FILE):
-        if path.exists():
-            with path.open("rb") as lines:
-                yield from (Reject(**json.loads(line)) for line in lines if line.endswith(b"\n"))
+        if not path.exists():
+            continue
+        with path.open("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n"):  # else it is still being written
+                    yield Reject(**json.loads(line))

@@ -9,84 +9,96 @@ from pathlib import Path
 from webui.core.events import Events
 from webui.core.problems import ProblemError
 from webui.data import dataset
+from webui.data.conversation import Conversation
 from webui.data.images import keep_in
-from webui.data.layouts import Conversation
 from webui.data.options import DataOptions
-from webui.data.rejects import REJECTS_FILE
+from webui.data.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
 
-_ROWS, _HELD_OUT, _IMAGES = "data.jsonl", "held-out.jsonl", "images"
+_ROWS = "data.jsonl"
+_HELD_OUT = "held-out.jsonl"  # a sample of `eval_data`
 SET_ASIDE = "set-aside.jsonl"  # the rows that training held out, whichever their source
+_IMAGES = "images"
+_BLOCK_BYTES = 2**20
 
 
 class Rows:
-    """Can be read many times, and is never in memory."""
+    """The rows of a file that `write_rows` wrote. They can be read many times, and are never all in memory."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def __len__(self) -> int:
+        count = 0
         with self._path.open("rb") as file:
-            return sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+            while block := file.read(_BLOCK_BYTES):
+                count += block.count(b"\n")
+        return count
 
     def __iter__(self) -> Iterator[Conversation]:
+        image_folder = self._path.parent / _IMAGES
         with self._path.open("rb") as lines:
             for line in lines:
                 row = Conversation(**json.loads(line))
-                row.images = [str(self._path.parent / _IMAGES / Path(each).name) for each in row.images]  # it may move
+                # The job's folder may have moved since the paths were written.
+                row.images = [str(image_folder / Path(image).name) for image in row.images]
                 yield row
 
 
 def job_rows(folder: Path, file: str = _ROWS) -> Iterable[Conversation]:
-    """Empty if the job's folder has been deleted."""
-    return Rows(folder / file) if (folder / file).exists() else ()
+    """Returns a job's rows, or none if its folder has been deleted."""
+    path = folder / file
+    return Rows(path) if path.exists() else ()
 
 
 def write_rows(path: Path, rows: Iterable[Conversation]) -> None:
+    """Writes the rows as JSON Lines. The file appears only once it is complete."""
     draft = path.with_suffix(".draft")
     with draft.open("w", encoding="utf-8") as file:
         for row in rows:
-            file.write(
-                json.dumps(
-                    {key: value for key, value in vars(row).items() if value or key == "messages"}, ensure_ascii=False
-                )
-                + "\n"
-            )
+            filled = {name: value for name, value in vars(row).items() if value or name == "messages"}
+            file.write(json.dumps(filled, ensure_ascii=False) + "\n")
     draft.replace(path)
 
 
-def _sample(rows: Iterable[Conversation], seed: int) -> list[Conversation]:
-    kept: list[Conversation] = []
-    chance = random.Random(seed)
-    for number, row in enumerate(rows):
-        if number < MAX_HELD_OUT_ROWS:
-            kept.append(row)
-        elif (place := chance.randrange(number + 1)) < MAX_HELD_OUT_ROWS:
-            kept[place] = row
-    return kept
-
-
 def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, list[Conversation] | None]:
-    """The rows, and the held-out ones if they have a source of their own."""
+    """Returns the rows, and the held-out ones if they have a source of their own. The first call copies them."""
     if not (folder / _ROWS).exists():
         events.phase("reading")
-        accounts: dataset.Accounts = []
-        with (folder / REJECTS_FILE).open("w", encoding="utf-8") as rejects:
+        accounts = _copy_rows(spec, folder)
+        for problem in dataset.warnings(accounts):
+            events.problem(problem)
+    held_out = list(Rows(folder / _HELD_OUT)) if spec.eval_data else None
+    return Rows(folder / _ROWS), held_out
 
-            def rows(options: DataOptions) -> Iterator[Conversation]:
-                return dataset.stream(
-                    options,
-                    accounts,
-                    lambda each: print(json.dumps(asdict(each)), file=rejects),
-                    keep_in(folder / _IMAGES),
-                )
 
-            try:
-                if other := dataset.held_out_source(spec):
-                    write_rows(folder / _HELD_OUT, _sample(rows(other), spec.seed))
-                write_rows(folder / _ROWS, rows(spec))
-            except ProblemError as refusal:
-                raise dataset.with_fix(refusal, spec) from None
-        for each in dataset.warnings(accounts):
-            events.problem(each)
-    return Rows(folder / _ROWS), list(Rows(folder / _HELD_OUT)) if spec.eval_data else None
+def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
+    accounts: dataset.Accounts = []
+    keep = keep_in(folder / _IMAGES)
+    with (folder / REJECTS_FILE).open("w", encoding="utf-8") as rejects:
+
+        def write_reject(reject: Reject) -> None:
+            print(json.dumps(asdict(reject)), file=rejects)
+
+        try:
+            if held_out_source := dataset.held_out_source(spec):
+                held_out = dataset.stream(held_out_source, accounts, write_reject, keep)
+                write_rows(folder / _HELD_OUT, _reservoir_sample(held_out, MAX_HELD_OUT_ROWS, spec.seed))
+            # Written last, because this file shows that the snapshot is complete.
+            write_rows(folder / _ROWS, dataset.stream(spec, accounts, write_reject, keep))
+        except ProblemError as refusal:
+            raise dataset.with_fix(refusal, spec) from None
+    return accounts
+
+
+def _reservoir_sample(rows: Iterable[Conversation], size: int, seed: int) -> list[Conversation]:
+    sample: list[Conversation] = []
+    generator = random.Random(seed)
+    for index, row in enumerate(rows):
+        if index < size:
+            sample.append(row)
+            continue
+        place = generator.randrange(index + 1)
+        if place < size:
+            sample[place] = row
+    return sample

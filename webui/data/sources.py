@@ -20,13 +20,15 @@ ALL = "*"
 _DATA = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|xls|txt)(\.gz)?$|\.gz$", re.I)
 _NOT_DATA = re.compile(r"(^|/)(\.|~\$|__MACOSX/|(readme|licen[sc]e|dataset_infos?|state|requirements)\.[^/]*$)", re.I)
 _TRAINING = re.compile(r"(^|[^a-z])train(ing)?([^a-z]|$)|训练", re.I)
-_SHARD = re.compile(r"[-_.]?\d+(-of-\d+[^.]*)?(?=\.[^/]*$)")
+_SHARD_NUMBER = re.compile(r"[-_.]?\d+(-of-\d+[^.]*)?(?=\.[^/]*$)")  # as in train-00000-of-00002.parquet
+_AMOUNT_SUFFIX = re.compile(rf"\s*#\s*({AMOUNT})$")
+_DOCUMENT_MEMBERS = {"[Content_Types].xml", "mimetype"}  # Office and OpenDocument files are zips that hold one
 
 
 @dataclass
 class Source:
     tree: Tree
-    names: list[str]
+    names: list[str]  # the files of the tree that are to be read
     title: str
     entry: registry.Entry | None = None
     sheet: str | None = None
@@ -37,16 +39,23 @@ def _path(data: str) -> Path:
 
 
 def _is_on_hub(data: str) -> bool:
-    """A mistyped data/rows.csv is a missing file, and is not sent to the hub."""
-    return is_hub_id(data) and not _DATA.search(data) and not data.endswith(".zip") and not _path(data).exists()
+    """Returns whether `data` is a dataset's id. A mistyped data/rows.csv is a missing file, and is not sent there."""
+    if not is_hub_id(data):
+        return False
+    is_named_like_a_file = _DATA.search(data) or data.endswith(".zip")
+    return not is_named_like_a_file and not _path(data).exists()
 
 
 def mixed_in(options: DataOptions, entry: str) -> DataOptions:
-    """One of `mix`, which is SOURCE[::PART][#ROWS], as options of its own."""
-    data, part, rows = entry.strip(), None, None
+    """Returns the options that read one entry of `mix`, which is written SOURCE[::PART][#ROWS]."""
+    data = entry.strip()
+    part = None
+    rows = None
+    # A file's own name may contain # or ::.
     if not os.path.exists(_path(data)):  # noqa: PTH110 (Path's version raises on a name too long)
-        if amount := re.search(rf"\s*#\s*({AMOUNT})$", data):
-            data, rows = data[: amount.start()], amount[1]
+        if amount := _AMOUNT_SUFFIX.search(data):
+            rows = amount.group(1)
+            data = data[: amount.start()]
         data, _, part = data.partition("::")
     return DataOptions(
         data=data or entry,
@@ -58,24 +67,26 @@ def mixed_in(options: DataOptions, entry: str) -> DataOptions:
 
 
 def anchored(options: DataOptions) -> dict[str, str | list[str] | None]:
-    """The options that name files, changed to hold in any working folder."""
+    """Returns the options that name files, with absolute paths, so that they hold in any working folder."""
 
     def anchor(data: str) -> str:
         return data if _is_on_hub(data) else str(_path(data).absolute())
 
     def anchor_entry(entry: str) -> str:
         data = mixed_in(options, entry).data
-        return anchor(data) + entry.strip().removeprefix(data)
+        part_and_rows = entry.strip().removeprefix(data)
+        return anchor(data) + part_and_rows
 
     return {
-        "data": options.data and anchor(options.data),
-        "mix": [anchor_entry(each) for each in options.mix],
-        "eval_data": options.eval_data and anchor_entry(options.eval_data),
+        "data": anchor(options.data) if options.data else options.data,
+        "mix": [anchor_entry(entry) for entry in options.mix],
+        "eval_data": anchor_entry(options.eval_data) if options.eval_data else options.eval_data,
     }
 
 
 @contextmanager
 def open_source(data: str, part: str | None) -> Iterator[Source]:
+    """Finds the files to read. An `OSError`, here or in the caller's block, becomes a `ProblemError`."""
     path = _path(data)
     with ExitStack() as stack:
         try:
@@ -85,36 +96,48 @@ def open_source(data: str, part: str | None) -> Iterator[Source]:
                 yield _in_tree(Folder(path), part)
             elif not path.is_file():
                 raise error("missing_file.data", path=path)
-            elif archive := _archive(path, stack):
+            elif archive := _open_archive(path, stack):
                 yield _in_tree(Zip(archive, path), part)
             else:
-                tree = Folder(path.parent, path.name)
-                yield _registered(tree, path.name, part) or Source(tree, [path.name], path.name, sheet=part)
+                yield _single_file(path, part)
         except OSError as cause:
             raise error("unreadable_data.system", file=cause.filename or path, cause=cause.strerror) from cause
 
 
-def _archive(path: Path, stack: ExitStack) -> zipfile.ZipFile | None:
+def _open_archive(path: Path, stack: ExitStack) -> zipfile.ZipFile | None:
+    """Returns the file as a zip of data files, or None if it is no zip or is a workbook."""
     limits.check_size(path.name, path.stat().st_size)
     with path.open("rb") as file:
-        if file.read(4) != formats.ZIP:
+        if file.read(len(formats.ZIP)) != formats.ZIP:
             return None
     try:
         archive = stack.enter_context(zipfile.ZipFile(path))
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as cause:
         raise error("unreadable_data.damaged", file=path.name, cause=cause) from cause
-    if not formats.is_workbook(archive) and {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}:
+    if formats.is_workbook(archive):
+        return None
+    if not _DOCUMENT_MEMBERS.isdisjoint(archive.namelist()):
         raise error("unreadable_data.format", file=path.name, format="Word/OpenDocument")
-    return None if formats.is_workbook(archive) else archive
+    return archive
+
+
+def _single_file(path: Path, part: str | None) -> Source:
+    tree = Folder(path.parent, path.name)
+    if source := _from_registry(tree, path.name, part):
+        return source
+    return Source(tree, [path.name], path.name, sheet=part)
 
 
 def _in_tree(tree: Tree, part: str | None) -> Source:
+    """Returns the source that `part` names: an entry of dataset_info.json, or else FILES[::SHEET]."""
     names = tree.names()
-    registries = sorted((name for name in names if posixpath.basename(name) == registry.NAME), key=len)
-    if registries and part not in names and (source := _registered(tree, registries[0], part)):
-        return source
-    part, _, sheet = (part or "").partition("::")
-    chosen = _choose(tree, names, part or None)
+    registries = [name for name in names if posixpath.basename(name) == registry.NAME]
+    if registries and part not in names:
+        topmost = min(registries, key=len)
+        if source := _from_registry(tree, topmost, part):
+            return source
+    files, _, sheet = (part or "").partition("::")
+    chosen = _choose_files(tree, names, files or None)
     title = f"{tree.title}/{chosen[0]}" if len(chosen) == 1 else tree.title
     return Source(tree, chosen, title, sheet=sheet or None)
 
@@ -123,40 +146,68 @@ def _data_files(tree: Tree, names: list[str]) -> list[str]:
     return [name for name in names if _DATA.search(name) and not _NOT_DATA.search(name) and tree.size(name) is not None]
 
 
-def _choose(tree: Tree, names: list[str], part: str | None) -> list[str]:
-    """The files named by `part`; else the only set of shards, or the only one named for training."""
+def _choose_files(tree: Tree, names: list[str], part: str | None) -> list[str]:
+    """Returns the files named by `part`; else the only set of shards, or the only one named for training."""
     if part in names and tree.size(part) is not None:
         return [part]
     files = _data_files(tree, names)
     if not files:
         raise error("no_rows.no_files", file=tree.title)
-    sets: dict[str, list[str]] = {}
-    for name in files:
-        sets.setdefault(_SHARD.sub(ALL, name, count=1), []).append(name)
-    sets = {key if len(each) > 1 else each[0]: each for key, each in sets.items()}
-    if part in sets:
-        return sets[part]
-    if part == ALL or (part is None and all(name.lower().endswith(".txt") for name in files)):
+    shard_sets = _shard_sets(files)
+    if part in shard_sets:
+        return shard_sets[part]
+    if part == ALL:
         return files
-    within = [key for key in sets if part is None or key.startswith(part.rstrip("/") + "/")]
-    if len(likely := [key for key in within if _TRAINING.search(key)] or within) == 1:
-        return sets[likely[0]]
-    raise error("ambiguous_part.ask", file=tree.title, parts=[*sets, ALL])
+    if part is None and all(name.lower().endswith(".txt") for name in files):
+        return files
+
+    candidates = list(shard_sets)
+    if part is not None:
+        folder = part.rstrip("/") + "/"
+        candidates = [name for name in candidates if name.startswith(folder)]
+    for_training = [name for name in candidates if _TRAINING.search(name)]
+    likely = for_training or candidates
+    if len(likely) != 1:
+        raise error("ambiguous_part.ask", file=tree.title, parts=[*shard_sets, ALL])
+    return shard_sets[likely[0]]
 
 
-def _registered(tree: Tree, name: str, part: str | None) -> Source | None:
-    if not (entries := registry.read_entries(tree, name)):
+def _shard_sets(files: list[str]) -> dict[str, list[str]]:
+    """Groups the files that differ only in a number, under a name such as train*.csv. A lone file keeps its name."""
+    by_pattern: dict[str, list[str]] = {}
+    for name in files:
+        pattern = _SHARD_NUMBER.sub(ALL, name, count=1)
+        by_pattern.setdefault(pattern, []).append(name)
+    shard_sets = {}
+    for pattern, shards in by_pattern.items():
+        name = pattern if len(shards) > 1 else shards[0]
+        shard_sets[name] = shards
+    return shard_sets
+
+
+def _from_registry(tree: Tree, registry_name: str, part: str | None) -> Source | None:
+    """Returns the source of the entry `part`, or of the only entry. Returns None if the file has no entries."""
+    entries = registry.read_entries(tree, registry_name)
+    if not entries:
         return None
     if part not in entries and (part or len(entries) > 1):
-        raise error("ambiguous_part.ask", file=posixpath.basename(name), parts=list(entries))
-    part = part or next(iter(entries))
-    entry = entries[part]
+        raise error("ambiguous_part.ask", file=posixpath.basename(registry_name), parts=list(entries))
+    title = part or next(iter(entries))
+    entry = entries[title]
+
     if entry.hf_hub_url and is_hub_id(entry.hf_hub_url):
-        tree = HubDataset(entry.hf_hub_url)
+        hub = HubDataset(entry.hf_hub_url)
         subset = None if entry.subset == "default" else entry.subset
-        return Source(tree, _choose(tree, tree.names(), entry.folder or subset), part, entry)
-    if (file := tree.resolve(name, entry.file_name or "")) and tree.size(file) is not None:
-        return Source(tree, [file], part, entry)
-    if file and (files := [each for each in _data_files(tree, tree.names()) if each.startswith(file + "/")]):
-        return Source(tree, files, part, entry)
-    raise error("missing_file.entry", entry=part, file=entry.file_name or entry.hf_hub_url)
+        return Source(hub, _choose_files(hub, hub.names(), entry.folder or subset), title, entry)
+    name = tree.resolve(registry_name, entry.file_name or "")
+    files = _files_at(tree, name) if name else []
+    if not files:
+        raise error("missing_file.entry", entry=title, file=entry.file_name or entry.hf_hub_url)
+    return Source(tree, files, title, entry)
+
+
+def _files_at(tree: Tree, name: str) -> list[str]:
+    """Returns the file of this name, or else the data files in the folder of this name."""
+    if tree.size(name) is not None:
+        return [name]
+    return [file for file in _data_files(tree, tree.names()) if file.startswith(name + "/")]

@@ -13,11 +13,11 @@ class Marks:
     headers: tuple[str, ...] = ()  # what may stand before the answer, and is no part of it
 
     def is_open_after(self, prompt: str) -> bool:
-        """Whether the prompt has begun the reasoning, so that the reply goes on inside it."""
+        """Returns whether the prompt has begun the reasoning, so that the reply goes on inside it."""
         return prompt.rstrip().endswith(self.open.rstrip())
 
     def is_closed_after(self, prompt: str) -> bool:
-        """Whether the prompt has ended the reasoning, which is how a template switches thinking off."""
+        """Returns whether the prompt has ended the reasoning, which is how a template switches thinking off."""
         return prompt.rstrip().endswith(self.close)
 
 
@@ -38,12 +38,12 @@ _BY_SIGN = {"<|channel|>": HARMONY, "<|channel>": GEMMA, "[THINK]": MISTRAL}
 
 
 def marks_of(template: str) -> Marks:
-    """Some models write <think> though their template never names it, so that is the default."""
+    """Returns the marks that a template uses. The default is <think>, which some models write though it names none."""
     return next((marks for sign, marks in _BY_SIGN.items() if sign in template), THINK)
 
 
 def shown(reasoning: str, answer: str) -> str:
-    """A reply as reports show it, in one form for every family."""
+    """Returns a reply as reports show it, in one form for every family."""
     if not reasoning.strip():
         return answer
     if not answer:
@@ -52,16 +52,20 @@ def shown(reasoning: str, answer: str) -> str:
 
 
 def answer_in(reply: str) -> str:
-    """The answer of a reply that `shown` wrote. It is empty if the reply ended within its reasoning."""
+    """Returns the answer of a reply that `shown` wrote. It is empty if the reply ended within its reasoning."""
     if THINK.close in reply:
         return reply.rpartition(THINK.close)[2]
     return "" if reply.startswith(THINK.open) else reply
 
 
 def begun_mark(text: str, marks: Sequence[str]) -> int:
-    """The length of the longest end of `text` with which one of the marks begins."""
-    sizes = (size for mark in marks for size in range(1, min(len(mark), len(text) + 1)) if text.endswith(mark[:size]))
-    return max(sizes, default=0)
+    """Returns the length of the longest end of `text` with which one of the marks begins."""
+    longest = 0
+    for mark in marks:
+        for size in range(1, min(len(mark), len(text) + 1)):
+            if text.endswith(mark[:size]):
+                longest = max(longest, size)
+    return longest
 
 
 class ThinkingSplitter:
@@ -73,7 +77,7 @@ class ThinkingSplitter:
         self._held = ""
 
     def add(self, text: str, last: bool) -> tuple[str, str]:
-        """More reasoning, and more answer."""
+        """Takes the next piece of the reply, and returns what it adds to the reasoning and to the answer."""
         self._held += text
         if self._part == "start":
             self._look_for_opening(last)
@@ -98,9 +102,11 @@ class ThinkingSplitter:
         reasoning, closed, self._held = self._held.partition(self._marks.close)
         if closed:
             self._part = "gap"
-        elif not last and (size := begun_mark(reasoning, [self._marks.close])):
-            self._held = reasoning[-size:]
-            return reasoning[:-size]
+        elif not last:
+            size = begun_mark(reasoning, [self._marks.close])
+            if size:
+                self._held = reasoning[-size:]
+                return reasoning[:-size]
         return reasoning
 
     def _skip_gap(self) -> None:

@@ -13,12 +13,15 @@ from jinja2 import TemplateError
 
 from webui.core.problems import error
 from webui.data import images, thinking
-from webui.data.layouts import IMAGE_MARK, Conversation, Message, images_of
+from webui.data.conversation import IMAGE_MARK, Conversation, Message, images_of
 from webui.data.records import BadRow
 
 IGNORED = -100  # the label of a token that carries no loss
 Inputs = dict[str, Any]  # a processor's tensors for one prompt
 _MARK_TOKENS = 16  # more than any opening of the reasoning takes
+_PROBE = "Zq7"  # text that no template writes itself, so that it can be found in the output
+_SYSTEM_CHARACTERS_SOUGHT = 20
+_UNFINISHED_TAG = re.compile(r"<[^<>]*$")
 
 _DEFAULT_TEMPLATE = (
     "{% for message in messages %}{{ message['role'] | capitalize }}:\n{{ message['content'] }}"
@@ -28,45 +31,57 @@ _DEFAULT_TEMPLATE = (
 
 
 def default_template(tokenizer: Any) -> str:
-    """For a model without a template: plain words and the end-of-text token, all of which it already knows."""
+    """Returns a template for a model without one. It has only plain words and tokens that the model already knows."""
     adds_bos = tokenizer.bos_token_id is not None and tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id
     return ("{{ bos_token }}" if adds_bos else "") + _DEFAULT_TEMPLATE
 
 
-def _for_template(message: Message, arguments_as_text: bool, in_parts: bool) -> Message:
-    """Templates disagree on what reasoning is called. Clients send a call's arguments as text, and files as either."""
-    if reasoning := message.get("reasoning_content"):
+def _for_template(message: Message, arguments_as_text: bool, content_as_parts: bool) -> Message:
+    """Returns the message in the form that a chat template expects."""
+    if reasoning := message.get("reasoning_content"):  # templates disagree on what it is called
         message = message | {"reasoning": reasoning, "thinking": reasoning}
-    if isinstance(content := message.get("content"), list):
-        message = message | {"content": [{"type": "image"} if "image_url" in each else each for each in content]}
-    elif in_parts:
+    content = message.get("content")
+    if isinstance(content, list):
+        message = message | {"content": [{"type": "image"} if "image_url" in part else part for part in content]}
+    elif content_as_parts:
         message = message | {"content": [{"type": "text", "text": content or ""}]}
-    calls = []
-    for call in message.get("tool_calls") or ():
-        arguments: Any = call["function"].get("arguments") or {}
-        with suppress(ValueError, TypeError):
-            arguments = json.loads(arguments)
-        if arguments_as_text:
-            arguments = json.dumps(arguments, ensure_ascii=False)
-        calls.append(call | {"function": call["function"] | {"arguments": arguments}})
-    return message | {"tool_calls": calls} if calls else message
+    if calls := message.get("tool_calls"):
+        message = message | {"tool_calls": [_call_for_template(call, arguments_as_text) for call in calls]}
+    return message
+
+
+def _call_for_template(call: dict[str, Any], arguments_as_text: bool) -> dict[str, Any]:
+    arguments: Any = call["function"].get("arguments") or {}
+    with suppress(ValueError, TypeError):  # clients send the arguments as JSON text, and files as text or parsed
+        arguments = json.loads(arguments)
+    if arguments_as_text:
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    return call | {"function": call["function"] | {"arguments": arguments}}
 
 
 def shared_start(*sequences: Any) -> Any:
+    """Returns the longest common prefix of some strings, or of some lists."""
     return commonprefix(sequences)  # noqa: RUF071 (they are not paths)
 
 
-def _continuation(history: str, prompt: str, whole: str, answer: Message, marks: thinking.Marks) -> str:
-    """What should follow `prompt`, where the finished conversation does not begin with it."""
-    shared = shared_start(prompt, whole)
-    if len(shared) >= len(shared_start(history, prompt)):  # they part in the opening of this turn
-        text = whole[len(re.sub(r"<[^<>]*$", "", shared)) :]
+def _continuation(history: str, prompt: str, finished: str, answer: Message, marks: thinking.Marks) -> str:
+    """Returns the text that should follow `prompt`, where the finished conversation does not begin with it.
+
+    All three are rendered: `history` is the earlier turns, `prompt` adds the generation prompt to them, and `finished`
+    adds the answer.
+    """
+    prefix = shared_start(prompt, finished)
+    differ_only_in_last_turn = len(prefix) >= len(shared_start(history, prompt))
+    if differ_only_in_last_turn:
+        prefix = _UNFINISHED_TAG.sub("", prefix)
+        text = finished[len(prefix) :]
     else:
         text = answer["content"]
     if marks.is_open_after(prompt) and marks.close not in text:
         return answer.get("reasoning_content", "") + marks.close + text
     if marks.is_closed_after(prompt) and marks.close in text:  # thinking is off, so only the answer can follow
-        return text.partition(marks.close)[2].lstrip("\n")
+        _, _, after_reasoning = text.partition(marks.close)
+        return after_reasoning.lstrip("\n")
     return text
 
 
@@ -87,7 +102,7 @@ class Example:
     is_bad: bool = False  # for KTO
 
     def cut(self, length: int) -> "Example":
-        """Never through an image, whose tokens must match its patches in number."""
+        """Returns the first `length` tokens. An image can't be cut: its tokens must match its patches in number."""
         if self.pictured and length <= self.pictured.tokens:
             raise BadRow("image_cut", limit=length, tokens=self.pictured.tokens)
         return replace(self, ids=self.ids[:length], labels=self.labels[:length])
@@ -98,39 +113,74 @@ class Example:
 
 
 class ChatFormat:
+    """A model's tokenizer and chat template, and what trying the template shows about it."""
+
     def __init__(self, tokenizer: Any, stop_ids: Collection[int], processor: Any = None) -> None:
-        self.tokenizer, self.processor = tokenizer, processor
+        self.tokenizer = tokenizer
+        self.processor = processor
         self.marks = thinking.marks_of(str(tokenizer.chat_template))
-        self._in_parts = False
+        self._content_as_parts = False
         with suppress(TemplateError, TypeError):  # some vision models' templates take lists of parts only
-            self._in_parts = "Zq7" not in self.render([{"role": "user", "content": "Zq7"}])
+            self._content_as_parts = _PROBE not in self.render([{"role": "user", "content": _PROBE}])
         self.special_tokens = {
-            id_: each.content for id_, each in tokenizer.added_tokens_decoder.items() if each.special
+            id_: token.content for id_, token in tokenizer.added_tokens_decoder.items() if token.special
         }
         self.end_of_turn = self._find_end_of_turn(stop_ids)
         self.stop_ids = sorted({*stop_ids, self.end_of_turn})
 
+    def _find_end_of_turn(self, stop_ids: Collection[int]) -> int:
+        """Returns the special token that follows an answer."""
+        question = {"role": "user", "content": "Hi"}
+        answer = {"role": "assistant", "content": f"{_PROBE}answer"}
+        attempts = (
+            ([question, answer], stop_ids),
+            ([question, answer], self.special_tokens),
+            ([question, answer, question], stop_ids),  # some templates end no turn, and stop at the next role's token
+        )
+        for messages, accepted in attempts:
+            _, written_answer, rest = self.render(messages).partition(answer["content"])
+            if not written_answer:
+                raise error("model_unsupported.template")
+            for id_ in self.encode(rest):
+                if id_ in accepted:
+                    return id_
+        if self.tokenizer.eos_token_id is None:
+            raise error("never_stops.no_token")
+        return self.tokenizer.eos_token_id
+
     @property
     def is_dated(self) -> bool:
-        """Whether the template writes today's date."""
+        """Returns whether the template writes today's date."""
         return "strftime_now" in str(self.tokenizer.chat_template)
 
     @cached_property
     def _special_pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self.special_tokens.values())) or "(?!)")
+        any_token = "|".join(map(re.escape, self.special_tokens.values()))
+        return re.compile(any_token or "(?!)")  # the second matches nothing
 
     def special_text(self, row: Conversation) -> str | None:
-        """The first control token that a cell spells out. Servers too read such text as the token."""
-        texts = (text.replace(IMAGE_MARK, "") if row.images else text for text in row.texts)
-        return next((found[0] for text in texts if (found := self._special_pattern.search(text))), None)
+        """Returns the first special token that the row's text spells out. Servers too read such text as the token."""
+        for text in row.texts:
+            if row.images:
+                text = text.replace(IMAGE_MARK, "")
+            if found := self._special_pattern.search(text):
+                return found.group()
+        return None
+
+    def without_control_tokens(self, text: str) -> str:
+        return self._special_pattern.sub("", text)
 
     @cached_property
     def writes_reasoning(self) -> bool:
-        answer = {"role": "assistant", "content": "A", "reasoning_content": "Zq7thought"}
+        """Returns whether an answer's `reasoning_content` is among the tokens that are trained."""
+        reasoning = f"{_PROBE}thought"
+        messages = [
+            {"role": "user", "content": "Q"},
+            {"role": "assistant", "content": "A", "reasoning_content": reasoning},
+        ]
         try:
-            return "Zq7thought" in self.tokenizer.decode(
-                self._turn([{"role": "user", "content": "Q"}, answer], None)[1]
-            )
+            _, answer_ids = self._prompt_and_answer(messages, tools=None)
+            return reasoning in self.tokenizer.decode(answer_ids)
         except (TemplateError, TypeError, BadRow):
             return False
 
@@ -139,17 +189,29 @@ class ChatFormat:
         return self.marks.is_closed_after(self.render([{"role": "user", "content": "Q"}], reply=True))
 
     def drops_reasoning(self, row: Conversation) -> bool:
-        """Whether the row has reasoning that will not be learned."""
+        """Returns whether the row has reasoning that will not be learned."""
         if any("reasoning_content" in message for message in row.messages):
             return not self.writes_reasoning
         answers = (message["content"] for message in row.messages if message["role"] == "assistant")
         return any(self.marks.close in answer for answer in answers) and self._switches_thinking_off
 
+    def opens_thinking(self, prompt: list[int]) -> bool:
+        return self.marks.is_open_after(self.tokenizer.decode(prompt[-_MARK_TOKENS:]))
+
+    def reply_text(self, prompt: list[int], reply: list[int]) -> str:
+        """Returns a generated reply as a report shows it."""
+        text = self.tokenizer.decode([id_ for id_ in reply if id_ not in self.stop_ids])
+        splitter = thinking.ThinkingSplitter(self.marks, self.opens_thinking(prompt))
+        reasoning, answer = splitter.add(text, last=True)
+        return thinking.shown(self.without_control_tokens(reasoning), self.without_control_tokens(answer))
+
     def render(
         self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: Any
     ) -> str:
+        """Applies the chat template. `reply` adds the generation prompt, and `switches` are template variables."""
+
         def rendered(arguments_as_text: bool) -> str:
-            turns = [_for_template(each, arguments_as_text, self._in_parts) for each in messages]
+            turns = [_for_template(message, arguments_as_text, self._content_as_parts) for message in messages]
             return self.tokenizer.apply_chat_template(
                 turns, tools=tools, add_generation_prompt=reply, tokenize=False, **switches
             )
@@ -163,99 +225,111 @@ class ChatFormat:
         # The template writes its own BOS; the tokenizer must not add a second.
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
-    def without_control_tokens(self, text: str) -> str:
-        return self._special_pattern.sub("", text)
-
-    def opens_thinking(self, prompt: list[int]) -> bool:
-        return self.marks.is_open_after(self.tokenizer.decode(prompt[-_MARK_TOKENS:]))
-
-    def reply_text(self, prompt: list[int], reply: list[int]) -> str:
-        """As a report shows it."""
-        text = self.tokenizer.decode([id_ for id_ in reply if id_ not in self.stop_ids])
-        reasoning, answer = thinking.ThinkingSplitter(self.marks, self.opens_thinking(prompt)).add(text, last=True)
-        return thinking.shown(self.without_control_tokens(reasoning), self.without_control_tokens(answer))
-
-    def _find_end_of_turn(self, stop_ids: Collection[int]) -> int:
-        """The special token that follows an answer. Some templates write none, and stop at the next role's token."""
-        mark = "Zq7answer"
-        turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": mark}]
-        for messages, accepted in ((turns, stop_ids), (turns, self.special_tokens), ([*turns, turns[0]], stop_ids)):
-            _, written, rest = self.render(messages).partition(mark)
-            if not written:
-                raise error("model_unsupported.template")
-            following = self.encode(rest)
-            if (found := next((id_ for id_ in following if id_ in accepted), None)) is not None:
-                return found
-        if self.tokenizer.eos_token_id is None:
-            raise error("never_stops.no_token")
-        return self.tokenizer.eos_token_id
-
     def prompt_ids(self, messages: list[Message], tools: list[Any] | None = None) -> list[int]:
-        return self.prompt(messages, tools)[0]
+        ids, _ = self.prompt(messages, tools)
+        return ids
 
     def prompt(
         self, messages: list[Message], tools: list[Any] | None = None, **switches: Any
     ) -> tuple[list[int], Inputs | None]:
-        """Its tokens, and its images' tensors if it has any."""
-        text, shown = self.render(messages, tools, True, **switches), images_of(messages)
-        inputs = self.inputs(text, shown) if shown else None
-        return inputs["input_ids"][0].tolist() if inputs else self.encode(text), inputs
+        """Returns the tokens that ask for a reply, and the processor's tensors if the messages have images."""
+        text = self.render(messages, tools, reply=True, **switches)
+        shown = images_of(messages)
+        if not shown:
+            return self.encode(text), None
+        inputs = self.inputs(text, shown)
+        return inputs["input_ids"][0].tolist(), inputs
 
     def inputs(self, text: str, shown: list[str]) -> Inputs:
+        """Returns the processor's tensors for a rendered prompt and the images that it shows."""
         if self.processor is None:
             raise BadRow("no_vision")
-        opened = [images.decode(images.read_bytes(each)) for each in shown]
+        decoded = [images.decode(images.read_bytes(image)) for image in shown]
         try:
-            return dict(self.processor(text=[text], images=[opened], add_special_tokens=False, return_tensors="pt"))
+            return dict(self.processor(text=[text], images=[decoded], add_special_tokens=False, return_tensors="pt"))
         except ValueError as cause:  # such as text that spells the image token
             raise BadRow("template", cause=str(cause)[:200]) from cause
 
-    def _turn(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
-        """The last message's tokens, and the prompt that a server would build for it."""
-        prompt_text, whole = self.render(messages[:-1], tools, reply=True), self.render(messages, tools)
-        prompt, answer = self.encode(prompt_text), messages[-1]
-        if whole.startswith(prompt_text):
-            text = whole[len(prompt_text) :]
-        else:  # the template writes a finished turn differently from one that it asks for
-            text = _continuation(self.render(messages[:-1], tools), prompt_text, whole, answer, self.marks)
-        if messages[0]["role"] == "system" and messages[0]["content"].strip()[:20] not in prompt_text:
-            raise BadRow("system")
-        if any(call["function"]["name"] not in text for call in answer.get("tool_calls", ())):
-            raise BadRow("tools")
-        joined = self.encode(prompt_text + text)
-        ids = joined[len(prompt) :] if joined[: len(prompt)] == prompt else self.encode(text)
-        # Stop text inside the answer itself is not the end of the turn.
-        quotes = self.special_text(Conversation([answer]))
-        said = answer.get("reasoning_content", "") * (
-            "reasoning_content" in answer and answer["reasoning_content"] in text
-        )
-        quoted = sum(id_ in self.stop_ids for id_ in self.encode(said + answer["content"])) if quotes else 0
-        stops = [index for index, id_ in enumerate(ids) if id_ in self.stop_ids][quoted:]
-        return prompt, ids[: stops[0] + 1] if stops else [*ids, self.end_of_turn]
-
     def passages(self, text: str, limit: int) -> list[Example]:
-        """Raw text, with a loss on every token. Each window begins with the last token of the one before."""
+        """Returns raw text in windows, with a loss on every token. Each begins with the previous one's last token."""
         ids = self.tokenizer(text, verbose=False)["input_ids"]
         end = self.end_of_turn if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
-        ids += [end] * (ids[-1:] != [end])
-        windows = (ids[start : start + limit] for start in range(0, max(1, len(ids) - 1), limit - 1))
+        if not ids or ids[-1] != end:
+            ids.append(end)
+        starts = range(0, max(1, len(ids) - 1), limit - 1)
+        windows = (ids[start : start + limit] for start in starts)
         return [Example(window, [IGNORED, *window[1:]]) for window in windows]
 
     def examples(self, row: Conversation) -> list[Example]:
-        """Loss on answers and their end of turn only. One sequence, unless the template rewrites earlier turns."""
+        """Returns the row's tokens, with a loss only on the answers and their end of turn.
+
+        They are one example, unless the template rewrites earlier turns: then an answer starts an example of its own.
+        """
         examples: list[Example] = []
-        turns, pictured = row.turns(), None
-        for turn in row.trained_turns():
+        turns = row.turns()
+        pictured = None
+        for index in row.trained_turns():
             try:
-                prompt, answer = self._turn(turns[: turn + 1], row.tools)
-                if shown := images_of(turns[:turn]):
-                    text = self.render(turns[:turn], row.tools, reply=True)
+                prompt, answer = self._prompt_and_answer(turns[: index + 1], row.tools)
+                if shown := images_of(turns[:index]):
+                    text = self.render(turns[:index], row.tools, reply=True)
                     prompt = self.inputs(text, shown)["input_ids"][0].tolist()
                     pictured = Pictured(text, shown, len(prompt))
             except (TemplateError, TypeError) as cause:
                 raise BadRow("template", cause=str(cause)[:200]) from cause
-            continues = examples and prompt[: len(examples[-1].ids)] == examples[-1].ids
-            earlier = examples.pop().labels if continues else []
-            labels = earlier + [IGNORED] * (len(prompt) - len(earlier)) + answer
+            earlier_labels = []
+            if examples and _starts_with(prompt, examples[-1].ids):
+                earlier_labels = examples.pop().labels
+            unlabelled = len(prompt) - len(earlier_labels)
+            labels = earlier_labels + [IGNORED] * unlabelled + answer
             examples.append(Example(prompt + answer, labels, pictured))
         return examples
+
+    def _prompt_and_answer(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
+        """Returns the tokens of the prompt that a server would build for the last message, and that message's own."""
+        history = messages[:-1]
+        answer = messages[-1]
+        prompt_text = self.render(history, tools, reply=True)
+        finished_text = self.render(messages, tools)
+        prompt_ids = self.encode(prompt_text)
+        if finished_text.startswith(prompt_text):
+            answer_text = finished_text.removeprefix(prompt_text)
+        else:  # the template writes a finished turn differently from one that it asks for
+            answer_text = _continuation(self.render(history, tools), prompt_text, finished_text, answer, self.marks)
+        _check_nothing_dropped(messages, prompt_text, answer_text)
+
+        joined_ids = self.encode(prompt_text + answer_text)
+        # A server can't generate a token that spans the prompt's end. If there is one, the answer is encoded alone.
+        splits_cleanly = _starts_with(joined_ids, prompt_ids)
+        answer_ids = joined_ids[len(prompt_ids) :] if splits_cleanly else self.encode(answer_text)
+
+        quoted = self._count_quoted_stops(answer, answer_text)
+        stops = [index for index, id_ in enumerate(answer_ids) if id_ in self.stop_ids]
+        if len(stops) > quoted:
+            end = stops[quoted]
+            return prompt_ids, answer_ids[: end + 1]
+        return prompt_ids, [*answer_ids, self.end_of_turn]
+
+    def _count_quoted_stops(self, answer: Message, answer_text: str) -> int:
+        """Returns how many stop tokens the answer's own text spells out. They are not the end of its turn."""
+        spells_special_token = self.special_text(Conversation([answer]))
+        reasoning = answer.get("reasoning_content", "")
+        if reasoning not in answer_text:  # the template left it out
+            reasoning = ""
+        if not spells_special_token:
+            return 0
+        return sum(1 for id_ in self.encode(reasoning + answer["content"]) if id_ in self.stop_ids)
+
+
+def _starts_with(ids: list[int], prefix: list[int]) -> bool:
+    return ids[: len(prefix)] == prefix
+
+
+def _check_nothing_dropped(messages: list[Message], prompt_text: str, answer_text: str) -> None:
+    """Raises `BadRow` if the template silently left out the system prompt, or the last message's tool calls."""
+    first = messages[0]
+    if first["role"] == "system" and first["content"].strip()[:_SYSTEM_CHARACTERS_SOUGHT] not in prompt_text:
+        raise BadRow("system")
+    calls = messages[-1].get("tool_calls", ())
+    if any(call["function"]["name"] not in answer_text for call in calls):
+        raise BadRow("tools")

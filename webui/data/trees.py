@@ -13,41 +13,54 @@ from typing import IO
 from webui.core.problems import error
 from webui.data import limits
 
+_UTF8_NAME_FLAG = 0x800  # of a zip's member
+
 
 class Tree(ABC):
+    """A set of files, each known by its path from the top."""
+
     title: str
 
     @abstractmethod
     def names(self) -> list[str]:
-        """Every file, with / between folders."""
+        """Returns the name of every file, with / between folders."""
 
     @abstractmethod
     def size(self, name: str) -> int | None:
-        """None if there is no such file here."""
+        """Returns the file's size in bytes, or None if there is no such file here."""
 
     @abstractmethod
     def open(self, name: str) -> IO[bytes]: ...
 
     def resolve(self, beside: str, path: str) -> str | None:
-        """The name that `path` has when it is written in the file `beside`, unless it leads outside."""
-        name = posixpath.normpath(posixpath.join(posixpath.dirname(beside), path.replace("\\", "/")))
-        return None if name.split("/")[0] in ("..", "") or path[1:2] == ":" or "\0" in name else name
+        """Returns the name that `path` has when it is written in the file `beside`, or None if it leads outside."""
+        joined = posixpath.join(posixpath.dirname(beside), path.replace("\\", "/"))
+        name = posixpath.normpath(joined)
+        leads_outside = name.split("/")[0] in ("..", "")
+        has_drive_letter = path[1:2] == ":"
+        if leads_outside or has_drive_letter or "\0" in name:
+            return None
+        return name
 
 
 class Folder(Tree):
     def __init__(self, root: Path, chosen: str | None = None) -> None:
         """`chosen` is a file that the user named, which may be a link to anywhere."""
-        self._root, self._chosen, self.title = root.resolve(), chosen, root.name
+        self.title = root.name
+        self._root = root.resolve()
+        self._chosen = chosen
 
     def names(self) -> list[str]:
-        def walk() -> Iterator[str]:
-            for folder, folders, files in os.walk(self._root):
-                folders[:] = [each for each in folders if not each.startswith(".")]
-                yield from (Path(folder, file).relative_to(self._root).as_posix() for file in files)
-
-        if len(found := list(islice(walk(), limits.MAX_FILES + 1))) > limits.MAX_FILES:
+        names = list(islice(self._walk(), limits.MAX_FILES + 1))
+        if len(names) > limits.MAX_FILES:
             raise error("too_large.files", file=self.title, limit=limits.MAX_FILES)
-        return sorted(found)
+        return sorted(names)
+
+    def _walk(self) -> Iterator[str]:
+        for folder, subfolders, files in os.walk(self._root):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            for file in files:
+                yield Path(folder, file).relative_to(self._root).as_posix()
 
     def size(self, name: str) -> int | None:
         path = self._root / name
@@ -61,20 +74,25 @@ class Folder(Tree):
 
     def resolve(self, beside: str, path: str) -> str | None:
         if Path(path).is_relative_to(self._root):
-            beside, path = "", str(Path(path).relative_to(self._root))
+            return super().resolve("", str(Path(path).relative_to(self._root)))
         return super().resolve(beside, path)
 
 
 class Zip(Tree):
-    """Read in place. Nothing is unpacked under a name that the archive chose."""
+    """An archive that is read in place. Nothing is unpacked under a name that the archive chose."""
 
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
-        self._archive, self.title = archive, path.name
-        members = [each for each in archive.infolist() if not each.is_dir()]
+        self.title = path.name
+        self._archive = archive
+        members = [member for member in archive.infolist() if not member.is_dir()]
         if len(members) > limits.MAX_FILES:
             raise error("too_large.files", file=self.title, limit=limits.MAX_FILES)
-        limits.check_unpacked(self.title, sum(each.file_size for each in members), path.stat().st_size)
-        self._members = {name: each for each in members if (name := self.resolve("", _member_name(each)))}
+        unpacked = sum(member.file_size for member in members)
+        limits.check_unpacked(self.title, unpacked, path.stat().st_size)
+        self._members: dict[str, zipfile.ZipInfo] = {}
+        for member in members:
+            if name := self.resolve("", _member_name(member)):
+                self._members[name] = member
 
     def names(self) -> list[str]:
         return sorted(self._members)
@@ -86,12 +104,13 @@ class Zip(Tree):
         try:
             return self._archive.open(self._members[name])
         except (RuntimeError, zipfile.BadZipFile) as cause:  # a password, or a method that Python lacks
-            raise error("unreadable_data.damaged", file=self.title, cause=str(cause).rpartition("> ")[2]) from cause
+            _, _, message = str(cause).rpartition("> ")  # it may begin by printing the ZipInfo object
+            raise error("unreadable_data.damaged", file=self.title, cause=message) from cause
 
 
 def _member_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Chinese Windows don't say which encoding a name has."""
-    if not member.flag_bits & 0x800:
+    """Returns the name in its real encoding, which macOS and Chinese Windows don't state."""
+    if not member.flag_bits & _UTF8_NAME_FLAG:
         for encoding in ("utf-8", "gbk"):
             with suppress(UnicodeError):
                 return member.filename.encode("cp437").decode(encoding)

@@ -12,13 +12,21 @@ from typing import IO
 
 from webui.core.problems import error
 from webui.data import limits
-from webui.data.formats import json_rows, prose, tables
+from webui.data.formats import json_rows, prose, separated, tables
 from webui.data.options import DataOptions
 from webui.data.records import Record
 from webui.data.text import BLOCK_BYTES, Text, lines
 
-ZIP, _GZIP, _PARQUET, _OLD_EXCEL = b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf\x11\xe0"
-_DOCUMENTS = {b"%PDF-": "PDF", b"ARROW1": "Arrow", b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x80\x04\x95": "pickle"}
+# The bytes with which each format begins.
+ZIP = b"PK\x03\x04"  # an .xlsx file is one
+_GZIP = b"\x1f\x8b"
+_PARQUET = b"PAR1"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_RANDOM_ACCESS = (ZIP, _PARQUET, _OLD_EXCEL)  # these can't be read from front to back
+_UNSUPPORTED = {b"%PDF-": "PDF", b"ARROW1": "Arrow", b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x80\x04\x95": "pickle"}
+_MAGIC_BYTES = 8
+
+_GZIP_BLOCKS_TRIED = 80  # enough to pass the size that `limits.check_unpacked` allows at any ratio
 _LINES_SAMPLED = 2000
 
 
@@ -31,10 +39,11 @@ class Found:
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
-    return "xl/workbook.xml" in archive.NameToInfo
+    return "xl/workbook.xml" in archive.namelist()
 
 
 def read_records(stream: IO[bytes], size: int, file: str, options: DataOptions, found: Found) -> Iterator[Record]:
+    """Yields the records of a file of `size` bytes, and notes its encoding or sheet in `found`."""
     try:
         if _begins(stream, _GZIP):
             yield from _from_gzip(stream, size, file, options, found)
@@ -45,7 +54,7 @@ def read_records(stream: IO[bytes], size: int, file: str, options: DataOptions, 
 
 
 def _begins(stream: IO[bytes], magic: bytes | tuple[bytes, ...]) -> bool:
-    head = stream.read(8)
+    head = stream.read(_MAGIC_BYTES)
     stream.seek(0)
     return head.startswith(magic)
 
@@ -58,40 +67,47 @@ def _from_gzip(stream: IO[bytes], size: int, file: str, options: DataOptions, fo
                 limits.check_unpacked(file, unpacked.tell(), size)
                 yield block
 
-        # Unpacking is far quicker than parsing, so a file that packs beyond belief is refused before any row.
-        for _ in islice(blocks(), 80):
+        # Unpacking is far quicker than parsing, so a decompression bomb is refused before any row.
+        for _ in islice(blocks(), _GZIP_BLOCKS_TRIED):
             pass
         unpacked.seek(0)
-        if not unpacked.peek(8).startswith((ZIP, _PARQUET, _OLD_EXCEL)):
+        if not unpacked.peek(_MAGIC_BYTES).startswith(_RANDOM_ACCESS):
             yield from _from_text(blocks(), file, options, found)
             return
-        with tempfile.TemporaryFile() as copy:  # these formats are read from their end
+        with tempfile.TemporaryFile() as copy:
             copy.writelines(blocks())
             copy.seek(0)
             yield from _from_plain(copy, unpacked.tell(), file, options, found)
 
 
 def _from_plain(stream: IO[bytes], size: int, file: str, options: DataOptions, found: Found) -> Iterator[Record]:
-    for magic, kind in _DOCUMENTS.items():
+    for magic, name in _UNSUPPORTED.items():
         if _begins(stream, magic):
-            raise error("unreadable_data.format", file=file, format=kind)
-    if not _begins(stream, (ZIP, _PARQUET, _OLD_EXCEL)):
-        yield from _from_text(iter(lambda: stream.read(BLOCK_BYTES), b""), file, options, found)
+            raise error("unreadable_data.format", file=file, format=name)
+    if not _begins(stream, _RANDOM_ACCESS):
+        blocks = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        yield from _from_text(blocks, file, options, found)
     elif isinstance(stream, zipfile.ZipExtFile):  # each seek would unpack it from its start
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
             copy.seek(0)
             yield from _from_plain(copy, size, file, options, found)
     elif _begins(stream, _PARQUET):
-        from webui.data.formats import parquet  # these two are slow to import
+        from webui.data.formats import parquet  # slow to import
 
         yield from parquet.read(stream, file)
     else:
-        from webui.data.formats import excel
+        yield from _from_workbook(stream, size, file, options, found)
 
-        with (excel.sheets if _begins(stream, ZIP) else excel.old_sheets)(stream, size, file) as sheets:
-            found.sheet = excel.choose(sheets, options.data_part, file)
-            yield from tables.records(sheets[found.sheet](), file)
+
+def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions, found: Found) -> Iterator[Record]:
+    from webui.data.formats import excel  # slow to import
+
+    open_workbook = excel.open_xlsx if _begins(stream, ZIP) else excel.open_xls
+    with open_workbook(stream, size, file) as sheets:
+        found.sheet = excel.choose_sheet(sheets, options.data_part, file)
+        read_rows = sheets[found.sheet]
+        yield from tables.records(read_rows(), file)
 
 
 def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: Found) -> Iterator[Record]:
@@ -101,13 +117,22 @@ def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: 
     pieces = chain([head], rest)
     if json_rows.is_json(head):
         records = json_rows.read(pieces, file)
+    elif separator := _table_separator(head, file, options):
+        rows = separated.rows(lines(pieces, file), separator)
+        records = tables.records(rows, file)
     else:
-        sample = [line + "\n" for line in head.split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]]
-        separator = tables.find_separator(sample, file, insist=bool(options.prompt_column or options.answer_column))
-        if separator is None or (options.raw_text and not tables.is_named(sample, separator)):
-            records = prose.read(lines(pieces, file))
-        else:
-            records = tables.records(tables.cells(lines(pieces, file), separator), file)
+        records = prose.read(lines(pieces, file))
     for record in records:
-        found.encoding = text.encoding
+        found.encoding = text.encoding  # it may be detected only late in the file
         yield record
+
+
+def _table_separator(head: str, file: str, options: DataOptions) -> str | None:
+    """Returns what separates the cells of a text that begins with `head`, or None if it is to be read as prose."""
+    first_lines = head.split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
+    sample = [line + "\n" for line in first_lines]
+    must_be_table = bool(options.prompt_column or options.answer_column)
+    separator = separated.find_separator(sample, file, must_be_table)
+    if separator and options.raw_text and not separated.may_have_header(sample, separator):
+        return None
+    return separator

@@ -5,171 +5,200 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from webui.core.problems import error
+from webui.core.problems import ProblemError, error
+from webui.data.formats.json_shapes import WRAPPER_KEYS, is_too_deep, rows_in
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS
-from webui.data.records import BadRow, Number, Record
+from webui.data.records import BadRow, Line, Number, Record
 
 _JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```)[^\n]*)*")  # what may stand between two rows
-_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|//)""")
-_NEXT_ROW = re.compile(r"\n\{|\Z")
+_FILE_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|//)""")
+_OBJECT_LINE = re.compile(r'^\{".*\}$', re.M)
+_ARRAY_OF_ROWS = re.compile(r"\[\s*(?:[{\]]|//)")
 _KEY = re.compile(r'[\s{,]*"([^"]*)"\s*:\s*')
-_WRAPPERS = ("data", "rows", "records", "items", "examples", "train")
+
+_CHARACTERS_SAMPLED = 100_000
+_ARRAY_START_CHARACTERS = 1000
+_CUT_TOKEN_CHARACTERS = 16  # an error this near the window's end may be a token that the window cuts, such as "fals"
+_TOO_DEEP = f"nested over {MAX_DEPTH} deep"
 
 
-def _skip(text: str, position: int) -> int:
+def is_json(head: str) -> bool:
+    """Returns whether a text begins like JSON or, in case its first lines are damaged, has lines of it."""
+    if _FILE_START.match(head, _skip_gap(head, 0)):
+        return True
+    return len(_OBJECT_LINE.findall(head[:_CHARACTERS_SAMPLED])) > 1
+
+
+def read(pieces: Iterable[str], file: str) -> Iterator[Record]:
+    """Yields the records. Those that share a line are told apart by their number on it."""
+    previous_line: Line = 0
+    number = 0
+    for record in _Parser(_Window(pieces), file).records():
+        if record.line == previous_line:
+            number += 1
+            record.line = f"{record.line} (#{number})"
+        else:
+            previous_line = record.line
+            number = 1
+        yield record
+
+
+def _skip_gap(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
     return gap.end() if gap else position
 
 
-def is_json(head: str) -> bool:
-    return bool(_START.match(head, _skip(head, 0))) or len(re.findall(r'^\{".*\}$', head[:100_000], re.M)) > 1
-
-
 class _Window:
+    """The part of the text that is in memory, and a position in it."""
+
     def __init__(self, pieces: Iterable[str]) -> None:
+        self.text = ""
+        self.position = 0
+        self.line = 1  # of the position, in the file
         self._pieces = iter(pieces)
-        self.text, self.at, self.line, self.is_last = "", 0, 1, False
+        self._reaches_file_end = False
 
-    def move(self, position: int) -> None:
-        self.line += self.text.count("\n", self.at, position)
-        self.at = position
+    def move_to(self, position: int) -> None:
+        self.line += self.text.count("\n", self.position, position)
+        self.position = position
 
-    def next_value(self) -> str:
-        """Its first character; none at the end of the file."""
+    def seek_value(self) -> str:
+        """Moves to the next value, with room for a whole row. Returns its first character, or "" at the file's end."""
         while True:
-            if not self.is_last and len(self.text) - self.at <= MAX_ROW_CHARACTERS:
+            if not self._reaches_file_end and len(self.text) - self.position <= MAX_ROW_CHARACTERS:
                 self._fill()
-            if (start := _skip(self.text, self.at)) == self.at:
+            start = _skip_gap(self.text, self.position)
+            if start == self.position:
                 return self.text[start : start + 1]
-            self.move(start)
+            self.move_to(start)
 
     def _fill(self) -> None:
-        parts, size = [self.text[self.at :]], len(self.text) - self.at
-        while size <= 2 * MAX_ROW_CHARACTERS and not self.is_last:
+        parts = [self.text[self.position :]]
+        size = len(self.text) - self.position
+        while size <= 2 * MAX_ROW_CHARACTERS:
             piece = next(self._pieces, None)
-            self.is_last = piece is None
-            parts.append(piece or "")
-            size += len(parts[-1])
-        self.text, self.at = "".join(parts), 0
+            if piece is None:
+                self._reaches_file_end = True
+                break
+            parts.append(piece)
+            size += len(piece)
+        self.text = "".join(parts)
+        self.position = 0
 
-    def overflowed(self, cause: Exception, offset: int) -> bool:
-        """Whether a value failed to parse only because the window ends inside it."""
-        far = offset + getattr(cause, "pos", 0) > len(self.text) - 16
-        return not self.is_last and (far or str(cause).startswith("Unterminated"))
+    def ends_inside_value(self, failure: Exception, offset: int) -> bool:
+        """Returns whether parsing the text from `offset` on failed only because the window ends."""
+        if self._reaches_file_end:
+            return False
+        failed_at = offset + getattr(failure, "pos", 0)
+        return failed_at > len(self.text) - _CUT_TOKEN_CHARACTERS or str(failure).startswith("Unterminated")
 
     def enter_wrapper(self) -> bool:
-        """Step into the rows of {"data": [...]}, where that is too large to parse whole."""
-        position = self.at
+        """Moves to the first row of {"data": [...]}, and returns whether the value here has that form."""
+        position = self.position
         while key := _KEY.match(self.text, position):
-            if key[1] in _WRAPPERS and self.text.startswith("[", key.end()):
-                self.move(key.end() + 1)
+            if key.group(1) in WRAPPER_KEYS and self.text.startswith("[", key.end()):
+                self.move_to(key.end() + 1)
                 return True
             try:
-                position = _JSON.raw_decode(self.text, key.end())[1]
+                _, position = _JSON.raw_decode(self.text, key.end())
             except (ValueError, RecursionError):
                 break
         return False
 
 
-def read(pieces: Iterable[str], file: str) -> Iterator[Record]:
-    """Rows that share a line are told apart by their number."""
-    previous, number = 0, 0
-    for line, value, raw in _values(_Window(pieces), file):
-        previous, number = line, number + 1 if line == previous else 1
-        yield Record(line if number == 1 else f"{line} (#{number})", value, raw)
+class _Parser:
+    """Parses one value at a time: a line of JSON Lines, or an item of the array that holds the rows."""
 
+    def __init__(self, window: _Window, file: str) -> None:
+        self._window = window
+        self._file = file
+        self._line = 1  # on which the latest value starts
+        self._in_array = False
+        self._in_wrapper = False  # the array is that of {"data": [...]}, and whatever follows it is not rows
 
-def _values(window: _Window, file: str) -> Iterator[tuple[int, dict[str, Any] | BadRow, str]]:
-    window.next_value()
-    head = window.text[window.at : window.at + 1000]
-    in_array = bool(re.match(r"\[\s*(?:[{\]]|//)", head)) and not re.search(r"\]\n\[", window.text)
-    window.move(window.at + in_array)
-    line, wrapped = 1, False
-    while first := window.next_value():
-        text, start = window.text, window.at
-        if in_array and first == "]":
-            if wrapped:
-                return
-            window.move(start + 1)
-            in_array = False
-            continue
-        line, spans_lines = window.line, in_array or text.startswith(("{\n", "[\n"), start)
-        # Up to the next row only: an error in the whole window would cost a count of all the lines before it.
-        following = None if spans_lines else _NEXT_ROW.search(text, start)
-        offset = start if following else 0
+    def records(self) -> Iterator[Record]:
+        window = self._window
+        self._enter_top_array()
+        while first_character := window.seek_value():
+            if self._in_array and first_character == "]":
+                if self._in_wrapper:
+                    return
+                window.move_to(window.position + 1)
+                self._in_array = False
+            else:
+                self._line = window.line
+                yield from self._parse_value()
+        if self._in_array:
+            raise error("unreadable_data.cut", file=self._file, line=self._line)
+
+    def _enter_top_array(self) -> None:
+        """Moves inside the array if the file is a single one, and not JSON Lines with an array on each line."""
+        window = self._window
+        window.seek_value()
+        head = window.text[window.position : window.position + _ARRAY_START_CHARACTERS]
+        if _ARRAY_OF_ROWS.match(head) and "]\n[" not in window.text:
+            self._in_array = True
+            window.move_to(window.position + 1)
+
+    def _parse_value(self) -> Iterable[Record]:
+        """Moves past the value at the window's position, and returns its records."""
+        window = self._window
+        text = window.text
+        start = window.position
+        spans_lines = self._in_array or text.startswith(("{\n", "[\n"), start)
+        if spans_lines:
+            offset = 0
+            stop = len(text)
+        else:
+            # The parser gets this row only: for an error, it counts all the lines before it in what it was given.
+            offset = start
+            next_row = text.find("\n{", start)
+            stop = len(text) if next_row == -1 else next_row
         try:
-            value, end = _JSON.raw_decode(text[start : following.start()] if following else text, start - offset)
-        except (ValueError, RecursionError) as cause:
-            reason = getattr(cause, "msg", f"nested over {MAX_DEPTH} deep")
-            if (following is None or following.start() == len(text)) and window.overflowed(cause, offset):
-                if in_array or not window.enter_wrapper():
-                    raise error("too_large.row", file=file, line=line, limit=MAX_ROW_CHARACTERS) from None
-                in_array = wrapped = True
-                continue
-            if spans_lines:  # no telling where the next row starts
-                where = line + text.count("\n", start, getattr(cause, "pos", start))
-                raise error("unreadable_data.json", file=file, line=where, cause=reason) from None
-            window.move(text.find("\n", start) + 1 or len(text))
-            yield line, BadRow("json", cause=reason), text[start : window.at].rstrip("\n")
-            continue
-        window.move(offset + end)
-        raw = text[start : window.at]
-        if raw.count("[") + raw.count("{") > MAX_DEPTH and _is_too_deep(value):
-            yield line, BadRow("json", cause=f"nested over {MAX_DEPTH} deep"), raw
-            continue
-        rows = _rows_in(value)
-        if len(rows) == 1 and len(raw) > MAX_ROW_CHARACTERS:
-            raise error("too_large.row", file=file, line=line, limit=MAX_ROW_CHARACTERS)
+            value, end = _JSON.raw_decode(text[offset:stop], start - offset)
+        except (ValueError, RecursionError) as failure:
+            if stop == len(text) and window.ends_inside_value(failure, offset):
+                self._enter_oversized_value()
+                return []
+            return [self._skip_invalid_line(failure, spans_lines)]
+        window.move_to(offset + end)
+        return self._records_in(value, raw=text[start : window.position])
+
+    def _enter_oversized_value(self) -> None:
+        """Goes on inside a value that is larger than the window. Only a wrapper of rows may be that large."""
+        if self._in_array or not self._window.enter_wrapper():
+            raise self._too_large() from None
+        self._in_array = True
+        self._in_wrapper = True
+
+    def _skip_invalid_line(self, failure: Exception, spans_lines: bool) -> Record:
+        """Returns the line as a bad row. If the value spans lines, the next row can't be found, and reading stops."""
+        window = self._window
+        start = window.position
+        reason = getattr(failure, "msg", _TOO_DEEP)
+        if spans_lines:
+            line = self._line + window.text.count("\n", start, getattr(failure, "pos", start))
+            raise error("unreadable_data.json", file=self._file, line=line, cause=reason) from None
+        line_end = window.text.find("\n", start)
+        window.move_to(len(window.text) if line_end == -1 else line_end + 1)
+        raw = window.text[start : window.position].rstrip("\n")
+        return Record(self._line, BadRow("json", cause=reason), raw)
+
+    def _records_in(self, value: Any, raw: str) -> Iterator[Record]:
+        brackets = raw.count("[") + raw.count("{")  # far quicker than walking the value
+        if brackets > MAX_DEPTH and is_too_deep(value):
+            yield Record(self._line, BadRow("json", cause=_TOO_DEEP), raw)
+            return
+        rows = rows_in(value)
+        is_single_row = len(rows) == 1
+        if is_single_row and len(raw) > MAX_ROW_CHARACTERS:
+            raise self._too_large()
         for row in rows:
             if isinstance(row, dict):
-                yield line, row, raw if len(rows) == 1 else ""
+                yield Record(self._line, row, raw if is_single_row else "")
             else:
-                yield line, BadRow("not_object"), json.dumps(row, ensure_ascii=False)
-    if in_array:
-        raise error("unreadable_data.cut", file=file, line=line)
+                yield Record(self._line, BadRow("not_object"), json.dumps(row, ensure_ascii=False))
 
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        nests = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
-        if not nests:
-            return False
-        level = [inner for each in nests for inner in each]
-    return True
-
-
-def _rows_in(value: Any) -> list[Any]:
-    """The value itself, or the rows that it wraps, as in {"data": [...]}."""
-    if isinstance(value, list):
-        is_chat = all(isinstance(each, dict) and "role" in each for each in value)
-        return [{"messages": value}] if value and is_chat else value
-    if (
-        isinstance(value, dict)
-        and not any(isinstance(each, str) for each in value.values())
-        and (rows := _frame(value))
-    ):
-        return rows
-    if isinstance(value, dict):
-        for key in _WRAPPERS:
-            if isinstance(value.get(key), list) and all(isinstance(each, dict) for each in value[key]):
-                return _rows_in(value[key])
-    return [value]
-
-
-def _frame(value: dict[str, Any]) -> list[Any]:
-    """The rows of a table as pandas writes it: split, by row number, or by column."""
-    parts = list(value.values())
-    names, data = value.get("columns"), value.get("data")
-    if isinstance(names, list) and isinstance(data, list) and all(isinstance(each, list) for each in data):
-        return [dict(zip(map(str, names), each, strict=False)) for each in data]
-    if parts and all(isinstance(each, dict) for each in parts):
-        if all(key.isdigit() for key in value):
-            return parts
-        if all(key.isdigit() for each in parts for key in each):
-            return [{name: column.get(key) for name, column in value.items()} for key in parts[0]]
-    is_column = [isinstance(each, list) and not any(isinstance(cell, dict) for cell in each) for each in parts]
-    if len(parts) > 1 and all(is_column) and len({len(each) for each in parts}) == 1:
-        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    return []
+    def _too_large(self) -> ProblemError:
+        return error("too_large.row", file=self._file, line=self._line, limit=MAX_ROW_CHARACTERS)

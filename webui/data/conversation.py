@@ -1,0 +1,104 @@
+"""A conversation in OpenAI's form, which every layout of rows is read into."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from webui.data.records import Line
+
+Message = dict[str, Any]
+IMAGE_MARK = "<image>"
+
+
+@dataclass
+class Conversation:
+    messages: list[Message]  # an assistant message with "weight": 0 is context only
+    tools: list[Any] | None = None
+    line: Line = 0
+    file: str = ""
+    text: str = ""  # raw text, in place of messages
+    images: list[str] = field(default_factory=list)  # one for each mark in the messages
+    rejected: Message | None = None  # a worse answer than the last
+    is_bad: bool = False  # the last answer is one to avoid
+
+    def as_openai(self) -> dict[str, Any]:
+        if self.text:
+            return {"text": self.text}
+        row: dict[str, Any] = {"messages": self.turns()}
+        if self.tools:
+            row["tools"] = self.tools
+        return row
+
+    def turns(self, url: Callable[[str], str] = str) -> list[Message]:
+        """Returns the messages, with each image as a content part of its message. `url` gives an image's address."""
+        if not self.images:
+            return self.messages
+        urls = map(url, self.images)
+        return [_with_image_parts(message, urls) for message in self.messages]
+
+    @property
+    def texts(self) -> list[str]:
+        """Returns every piece of text that came from the user's file."""
+        texts = [self.text]
+        for message in self.messages:
+            texts.append(message.get("content") or "")
+            texts.append(message.get("reasoning_content") or "")
+        if self.rejected:
+            texts.append(self.rejected["content"])
+        texts.extend(str(message["tool_calls"]) for message in self.messages if "tool_calls" in message)
+        return texts
+
+    @property
+    def characters(self) -> int:
+        return sum(map(len, self.texts))
+
+    def trained_turns(self) -> list[int]:
+        """Returns the indices of the messages that carry a loss."""
+        return [
+            index
+            for index, message in enumerate(self.messages)
+            if message["role"] == "assistant" and message.get("weight") != 0
+        ]
+
+    @property
+    def system(self) -> str | None:
+        if self.messages and self.messages[0]["role"] == "system":
+            return self.messages[0]["content"]
+        return None
+
+    def with_system(self, system: str | None) -> "Conversation":
+        """Returns the conversation with this system prompt, unless it has its own or is raw text."""
+        if not system or self.system is not None or self.text:
+            return self
+        return replace(self, messages=[{"role": "system", "content": system}, *self.messages])
+
+
+def images_of(messages: list[Message]) -> list[str]:
+    """Returns the address of every image among the messages' content parts."""
+    urls: list[str] = []
+    for message in messages:
+        content = message.get("content")
+        if isinstance(content, list):
+            urls.extend(part["image_url"]["url"] for part in content if part["type"] == "image_url")
+    return urls
+
+
+def text_of(message: Message) -> str:
+    """Returns the message's content for display, with a symbol in place of each image."""
+    content = message["content"]
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "🖼 ") for part in content)
+
+
+def _with_image_parts(message: Message, urls: Iterator[str]) -> Message:
+    """Returns the message with the next of `urls` in place of each image mark."""
+    if IMAGE_MARK not in message["content"]:
+        return message
+    parts: list[dict[str, Any]] = []
+    for index, text in enumerate(message["content"].split(IMAGE_MARK)):
+        if index > 0:
+            parts.append({"type": "image_url", "image_url": {"url": next(urls)}})
+        if text:
+            parts.append({"type": "text", "text": text})
+    return message | {"content": parts}

@@ -5,7 +5,7 @@ from tests.data.reading import read_file
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    """Whatever the content, the name says text."""
+    """Returns a function that saves some content as rows.txt, whatever its format, and reads it."""
     path = tmp_path_factory.mktemp("data") / "rows.txt"
 
     def write_and_read(content, **options):

@@ -1,6 +1,7 @@
 """What the tests of reading share."""
 
 import zipfile
+from itertools import chain
 
 import openpyxl
 import pytest
@@ -18,7 +19,12 @@ def pairs(data):
     return [(row.messages[-2]["content"], row.messages[-1]["content"]) for row in data.rows]
 
 
+def answers(data):
+    return [answer for _, answer in pairs(data)]
+
+
 def refusal(read, *arguments, **options):
+    """Returns the problem with which `read` refuses these arguments."""
     with pytest.raises(ProblemError) as refused:
         read(*arguments, **options)
     return refused.value.problem
@@ -31,8 +37,10 @@ def workbook(path, sheets, formats=()):
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
-        for cell in (cell for row in sheet for cell in row if cell.data_type in "fe" and cell.value != "#N/A"):
-            cell.data_type = "s"
+        for cell in chain.from_iterable(sheet):
+            # openpyxl takes text that begins with = for a formula, and text such as #REF! for an error.
+            if cell.data_type in ("f", "e") and cell.value != "#N/A":
+                cell.data_type = "s"
     for place, number_format in dict(formats).items():
         book.worksheets[0][place].number_format = number_format
     book.save(path)

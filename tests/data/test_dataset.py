@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas
@@ -8,10 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.data.reading import pairs, read_file, refusal
+from tests.data.reading import answers, pairs, read_file, refusal
 from tests.support import EN
 from webui.core.problems import ProblemError
-from webui.data import dataset
+from webui.data import dataset, layouts
+from webui.data.layouts.assembly import assemble
+from webui.data.layouts.layout import Layout
+from webui.data.layouts.messages import exchange
 from webui.data.split import held_out_mask, question_key
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -38,22 +42,41 @@ PAIR = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
     "wrap", [lambda r: json.dumps(r), lambda r: json.dumps([r], indent=2), lambda r: json.dumps({"data": [r]})]
 )
 def test_every_layout_gives_the_same_conversation(read, row, wrap):
-    assert [each.messages for each in read(wrap(row)).rows] == [PAIR]
+    assert [conversation.messages for conversation in read(wrap(row)).rows] == [PAIR]
+
+
+def test_a_new_layout_is_one_class_and_one_entry_in_a_list(read, monkeypatch):
+    @dataclass(frozen=True)
+    class Flashcards(Layout):
+        @classmethod
+        def match(cls, names, options, file):
+            return cls() if "card" in names else None
+
+        def read(self, row, find_image):
+            front, back = row["card"].split("/")
+            return assemble(exchange(front, back), row, find_image)
+
+        def describe(self, rows, words):
+            return f"Cards: {rows}."
+
+    monkeypatch.setattr(layouts, "LAYOUTS", [*layouts.LAYOUTS, Flashcards])
+    data = read('{"card": "Q/A", "system": "S"}')
+    assert data.rows[0].messages == [{"role": "system", "content": "S"}, *PAIR]
+    assert dataset.summary(data.accounts, EN) == ["Cards: 1."]
 
 
 def test_alpaca_joins_its_input_and_keeps_history_and_system(read):
     row = {"instruction": "Add", "input": "1 2", "output": "3", "system": "S", "history": [["Q", "A"]]}
-    assert [each["content"] for each in read(json.dumps(row)).rows[0].messages] == ["S", "Q", "A", "Add\n1 2", "3"]
+    [conversation] = read(json.dumps(row)).rows
+    assert [message["content"] for message in conversation.messages] == ["S", "Q", "A", "Add\n1 2", "3"]
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "table"])
 def test_a_table_as_pandas_writes_it(read, orient):
     frame = pandas.DataFrame({"question": ["Q", "R"], "answer": ["A", "B"]})
-    assert (
-        pairs(read(frame.to_json(orient=orient)))
-        == pairs(read(json.dumps(frame.to_dict("list"))))
-        == [("Q", "A"), ("R", "B")]
-    )
+    expected = [("Q", "A"), ("R", "B")]
+    assert pairs(read(frame.to_json(orient=orient))) == expected
+    assert pairs(read(json.dumps(frame.to_dict("list")))) == expected
 
 
 @pytest.mark.parametrize(
@@ -75,10 +98,10 @@ def test_prose_with_one_comma_in_each_line_is_no_table_unless_the_user_says_so(r
 
 
 def test_any_column_can_be_learned_as_raw_text(read):
-    assert [row.text for row in read("title,body\nT,Some words.\n", raw_text=True, prompt_column="body").rows] == [
-        "Some words."
-    ]
-    assert refusal(read, "title,body\nT,Some words.\n", raw_text=True).params["columns"] == ["title", "body"]
+    content = "title,body\nT,Some words.\n"
+    [row] = read(content, raw_text=True, prompt_column="body").rows
+    assert row.text == "Some words."
+    assert refusal(read, content, raw_text=True).params["columns"] == ["title", "body"]
 
 
 def test_nulls_that_a_columnar_reader_added_to_tool_calls_are_dropped(read):
@@ -97,7 +120,8 @@ def test_nulls_that_a_columnar_reader_added_to_tool_calls_are_dropped(read):
 def test_a_weight_between_0_and_1_is_not_taken_for_1(read):
     rows = [{"messages": [PAIR[0], PAIR[1] | {"weight": weight}]} for weight in (1, 0, 0.5)]
     data = read("\n".join(map(json.dumps, rows)))
-    assert ([row.trained_turns() for row in data.rows], data.accounts[0].rejects[0].reason) == ([[1], []], "weight")
+    assert [row.trained_turns() for row in data.rows] == [[1], []]
+    assert data.accounts[0].rejects[0].reason == "weight"
 
 
 def test_the_encoding_is_found_however_late_it_shows_and_can_be_named(read):
@@ -143,13 +167,14 @@ def test_encodings(read, encoding, question):
 
 def test_answers_stay_as_typed(read):
     typed = ["007", "1.10", "NA", "None", "TRUE", "0"]
-    assert [answer for _, answer in pairs(read("q,a\n" + "".join(f"x,{each}\n" for each in typed)))] == typed
+    assert answers(read("q,a\n" + "".join(f"x,{answer}\n" for answer in typed))) == typed
     lines = '{"q": "x", "a": 1.10}\n{"q": "x", "a": 0}\n{"q": "x", "a": {"名": [1, true]}}'
-    assert [answer for _, answer in pairs(read(lines))] == ["1.10", "0", '{"名": [1, true]}']
+    assert answers(read(lines)) == ["1.10", "0", '{"名": [1, true]}']
 
 
 cells = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0\x1a\ufeff"), min_size=1)
-tables = st.lists(st.tuples(*[cells.map(str.strip).filter(bool)] * 2), min_size=1, max_size=5)
+filled_cells = cells.map(str.strip).filter(bool)
+tables = st.lists(st.tuples(filled_cells, filled_cells), min_size=1, max_size=5)
 
 
 @given(tables, st.sampled_from(",;\t"))
@@ -193,7 +218,7 @@ def test_any_bytes_give_rows_or_a_worded_refusal(read, content):
 )
 def test_a_bad_row_is_named_and_the_rest_remain(read, content, message):
     data = read(content)
-    assert [answer for _, answer in pairs(data)] == ["1", "3"]
+    assert answers(data) == ["1", "3"]
     assert dataset.warnings(data.accounts)[0].message(EN).startswith(message)
 
 
@@ -226,8 +251,11 @@ def test_the_user_can_settle_what_was_refused(read):
 @given(st.lists(st.integers(0, 30), min_size=1), st.floats(0, 0.5), st.integers(0, 9))
 def test_split_is_seeded_and_keeps_duplicates_together(keys, fraction, seed):
     mask = held_out_mask(keys, fraction, seed).tolist()
-    train, held_out = ({key for key, out in zip(keys, mask, strict=True) if out == side} for side in (False, True))
-    assert train and not train & held_out and sum(mask) <= round(fraction * len(keys))
+    train = {key for key, is_held_out in zip(keys, mask, strict=True) if not is_held_out}
+    held_out = {key for key, is_held_out in zip(keys, mask, strict=True) if is_held_out}
+    assert train
+    assert train.isdisjoint(held_out)
+    assert sum(mask) <= round(fraction * len(keys))
     assert held_out_mask(keys, fraction, seed).tolist() == mask
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from tests.data.reading import archive, pairs, read_file, refusal, workbook
+from tests.data.reading import answers, archive, pairs, read_file, refusal, workbook
 from tests.support import EN
 from webui.core.problems import ProblemError
 from webui.data import dataset, formats, limits
@@ -21,11 +21,13 @@ from webui.data.options import DataOptions
 
 HEADER = ("question", "answer")
 cells = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cn"], exclude_characters="_\ufeff"), min_size=1)
-tables = st.lists(st.tuples(*[cells.map(str.strip).filter(bool)] * 2), min_size=1, max_size=5)
+filled_cells = cells.map(str.strip).filter(bool)
+tables = st.lists(st.tuples(filled_cells, filled_cells), min_size=1, max_size=5)
 
 
 def as_parquet(rows, metadata=None):
-    parquet.write_table(pyarrow.Table.from_pylist(rows).replace_schema_metadata(metadata), file := io.BytesIO())
+    file = io.BytesIO()
+    parquet.write_table(pyarrow.Table.from_pylist(rows).replace_schema_metadata(metadata), file)
     return file.getvalue()
 
 
@@ -39,7 +41,8 @@ def as_xls(rows, number_formats=()):
     for line, row in enumerate(rows):
         for column, value in enumerate(row):
             sheet.write(line, column, value, xlwt.easyxf(num_format_str=dict(number_formats).get(line, "General")))
-    book.save(file := io.BytesIO())
+    file = io.BytesIO()
+    book.save(file)
     return file.getvalue()
 
 
@@ -65,9 +68,11 @@ def test_any_text_survives_any_format_under_any_name(read, kind, rows, packing):
 @given(st.data())
 def test_a_damaged_file_gives_rows_or_a_worded_refusal(read, kind, data):
     content = bytearray(WRITERS[kind]([("Q", "A")] * 3))
-    content[data.draw(st.integers(4, 400)) % len(content)] ^= data.draw(st.integers(1, 255))
+    position = data.draw(st.integers(4, 400)) % len(content)
+    content[position] ^= data.draw(st.integers(1, 255))
+    bytes_cut_off = data.draw(st.sampled_from([0, 0, 30]))
     try:
-        assert read(bytes(content[: len(content) - data.draw(st.sampled_from([0, 0, 30]))])).rows
+        assert read(bytes(content[: len(content) - bytes_cut_off])).rows
     except ProblemError as refused:
         assert "rows.txt" in refused.problem.message(EN)
 
@@ -89,24 +94,23 @@ SHOWN = [
 def test_a_workbooks_cells_read_as_excel_shows_them(read):
     rows = [("Exported rows",), (), HEADER, *(("Q", value) for value, _, _ in SHOWN)]
     styles = {line: style for line, (_, style, _) in enumerate(SHOWN, 3)}
-    for content in (as_xlsx({"s": rows}, formats={f"B{n + 1}": s for n, s in styles.items()}), as_xls(rows, styles)):
-        assert [answer for _, answer in pairs(read(content))] == [text for _, _, text in SHOWN]
+    xlsx = as_xlsx({"s": rows}, formats={f"B{line + 1}": style for line, style in styles.items()})
+    for content in (xlsx, as_xls(rows, styles)):
+        assert answers(read(content)) == [text for _, _, text in SHOWN]
 
 
 def test_a_failed_formula_is_no_answer(read):
     data = read(as_xlsx({"s": [HEADER, ("Q", "A"), ("R", "#N/A")]}))
-    assert (pairs(data), data.accounts[0].rejects[0].line) == ([("Q", "A")], 3)
+    assert pairs(data) == [("Q", "A")]
+    assert data.accounts[0].rejects[0].line == 3
 
 
 def test_the_sheet_with_the_table_is_found_and_two_are_asked_about(read):
     one = {"Notes": [("Read me",)], "Rows": [HEADER, ("Q", "A")], "Empty": []}
     assert dataset.summary(read(as_xlsx(one)).accounts, EN)[0].endswith('From the sheet "Rows".')
     two = as_xlsx(one | {"More": [HEADER, ("R", "B")]})
-    assert (
-        refusal(read, two).params["parts"]
-        == refusal(read, two, data_part="x").params["parts"]
-        == ["Notes", "Rows", "More"]
-    )
+    assert refusal(read, two).params["parts"] == ["Notes", "Rows", "More"]
+    assert refusal(read, two, data_part="x").params["parts"] == ["Notes", "Rows", "More"]
     assert pairs(read(two, data_part="More")) == [("R", "B")]
 
 
@@ -118,7 +122,7 @@ def test_parquet_gives_label_names_and_no_padding(read):
     assert pairs(read(labelled)) == [("Q", "late")]
     assert pairs(read(as_parquet([{"q": "Q", "a": 1.5}, {"q": "R", "a": float("nan")}]))) == [("Q", "1.5")]
     given = [{"city": "Oslo"}, {"day": 3}]
-    calls = [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": each}}]} for each in given]
+    calls = [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": args}}]} for args in given]
     rows = read(as_parquet([{"messages": [{"role": "user", "content": "Q"}, call]} for call in calls])).rows
     assert [row.messages[1]["tool_calls"][0]["function"]["arguments"] for row in rows] == given
 
@@ -152,14 +156,18 @@ def test_a_table_reads_the_same_wherever_its_blocks_end(read, encoding):
     ids=["csv", "jsonl", "json"],
 )
 def test_rows_stream_and_a_glance_reads_only_the_beginning(tmp_path, head, row, tail):
-    with (path := tmp_path / "rows").open("w") as file:
+    path = tmp_path / "rows"
+    with path.open("w") as file:
         file.writelines([head, *[row.format("x" * 50_000)] * 2400, tail])
     tracemalloc.start()
     count = sum(1 for _ in dataset.stream(DataOptions(data=str(path)), []))
-    peak = tracemalloc.get_traced_memory()[1]
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert count == 2400 and peak < path.stat().st_size / 2
-    assert len((data := read_file(path)).rows) < 500 and not data.is_whole
+    assert count == 2400
+    assert peak < path.stat().st_size / 2
+    data = read_file(path)
+    assert len(data.rows) < 500
+    assert not data.is_whole
 
 
 @pytest.mark.parametrize("shape", ["q,a\n{},A\n", '{{"q":"{}","a":"A"}}\n', '[{{"q":"{}","a":"A"}}]'], ids=range(3))
@@ -168,7 +176,7 @@ def test_a_row_past_the_limit_is_refused(read, shape, times):
     assert refusal(read, shape.format("x" * (times * limits.MAX_ROW_CHARACTERS + 1))).key == "too_large.row"
 
 
-def test_what_unpacks_beyond_belief_is_refused(read):
+def test_a_decompression_bomb_is_refused(read):
     content = b"q,a\n" + b"\n" * 70 * 2**20
     for packed in (gzip.compress(content), archive(io.BytesIO(), {"rows.csv": content}).getvalue()):
         assert refusal(read, packed).key == "too_large.unpacked"

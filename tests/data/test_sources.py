@@ -7,7 +7,7 @@ from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.data.reading import archive, folder, pairs, read_file, refusal
+from tests.data.reading import answers, archive, folder, pairs, read_file, refusal
 from tests.data.test_formats import as_parquet
 from tests.hub import Hub, serving
 from tests.support import EN, free_port, mock_server, tuneproof
@@ -20,12 +20,8 @@ from webui.system import access
 from webui.system.access import HubOptions
 
 
-def table(*answers):
-    return "q,a\n" + "".join(f"Q{each},{each}\n" for each in answers)
-
-
-def answers(data):
-    return [answer for _, answer in pairs(data)]
+def table(*labels):
+    return "q,a\n" + "".join(f"Q{label},{label}\n" for label in labels)
 
 
 @pytest.fixture(params=[folder, archive])
@@ -52,7 +48,8 @@ def test_a_zip_from_chinese_windows_keeps_its_names(tmp_path):
 
 
 def test_images_are_found_inside_and_never_outside(place, tmp_path):
-    (secret := tmp_path / "secret.png").write_bytes(b"png")
+    secret = tmp_path / "secret.png"
+    secret.write_bytes(b"png")
     paths = [
         "../img/a.png",
         "img\\a.png",
@@ -66,27 +63,23 @@ def test_images_are_found_inside_and_never_outside(place, tmp_path):
     rows.append({"question": "<image><image>", "answer": "A", "images": ["img/a.png"]})
     data = read_file(place({"img/a.png": b"png", "d/rows.jsonl": "\n".join(map(json.dumps, rows))}), skip_bad_rows=True)
     assert [row.images for row in data.rows] == [["img/a.png"]] * 2
-    assert [part["type"] for part in data.rows[0].as_openai()["messages"][0]["content"]] == [
-        "text",
-        "image_url",
-        "text",
-    ]
-    reasons = [each.reason for each in data.accounts[0].rejects]
+    question = data.rows[0].as_openai()["messages"][0]
+    assert [part["type"] for part in question["content"]] == ["text", "image_url", "text"]
+    reasons = [reject.reason for reject in data.accounts[0].rejects]
     assert reasons == ["image_outside"] * 4 + ["image_missing", "image_marks"]
 
 
 def test_no_link_and_no_member_name_leads_outside(tmp_path):
-    (outside := tmp_path / "outside.csv").write_text(table("secret"))
+    outside = tmp_path / "outside.csv"
+    outside.write_text(table("secret"))
     path = folder(tmp_path / "set", {"rows.csv": "q,a,image\nQ,A,\nR,B,link.png\n"})
     for name in ("link.png", "train.csv"):
         (path / name).symlink_to(outside)
     assert answers(read_file(path)) == answers(read_file(path, data_part="rows.csv")) == ["A"]
     assert refusal(read_file, path, data_part="train.csv").code == "ambiguous_part"
     assert answers(read_file(path / "train.csv")) == ["secret"]  # the user's own choice
-    assert (
-        refusal(read_file, archive(tmp_path / "a.zip", {"../x.csv": table(1), "/y.csv": table(2)})).key
-        == "no_rows.no_files"
-    )
+    escaping = archive(tmp_path / "a.zip", {"../x.csv": table(1), "/y.csv": table(2)})
+    assert refusal(read_file, escaping).key == "no_rows.no_files"
 
 
 def test_a_dataset_info_entry_renames_columns_and_roles(place):
@@ -105,7 +98,8 @@ def test_a_dataset_info_entry_renames_columns_and_roles(place):
         }
     )
     assert refusal(read_file, path).params["parts"] == list(entries)
-    assert [each["content"] for each in read_file(path, data_part="pairs").rows[0].messages] == ["Q\n1", "A"]
+    [row] = read_file(path, data_part="pairs").rows
+    assert [message["content"] for message in row.messages] == ["Q\n1", "A"]
     assert pairs(read_file(path, data_part="chats")) == [("Q", "B")]
     assert read_file(path, data_part="prose").rows[0].text == "A"
     assert refusal(read_file, path, data_part="away").key == "missing_file.entry"
@@ -119,13 +113,16 @@ def test_a_dataset_on_the_hub_is_read_without_its_script_or_its_other_splits(man
         for subset in ("main", "extra")
         for split in ("train", "test")
     }
-    files["sums.py"], commit, fetched = b"raise SystemExit", "a" * 40, []
+    files["sums.py"] = b"raise SystemExit"
+    commit = "a" * 40
+    fetched = []
 
     def hub(method, path, _):
         if path.startswith("/api/datasets/own/sums?"):
             siblings = [{"rfilename": name, "size": len(content)} for name, content in files.items()]
             return 200, {}, json.dumps({"id": "own/sums", "sha": commit, "siblings": siblings}).encode()
-        if (name := unquote(path).removeprefix(f"/datasets/own/sums/resolve/{commit}/")) in files:
+        name = unquote(path).removeprefix(f"/datasets/own/sums/resolve/{commit}/")
+        if name in files:
             fetched.append(name)
             return 200, {"x-repo-commit": commit, "etag": f'"{list(files).index(name):040}"'}, files[name]
         return 404, {"x-error-code": "RepoNotFound"}, b"{}"
@@ -136,10 +133,8 @@ def test_a_dataset_on_the_hub_is_read_without_its_script_or_its_other_splits(man
             return tuneproof(manager, "data", *arguments, env={"HF_ENDPOINT": url, "HF_HOME": str(tmp_path)})
 
         assert "extra/train-00000-of-00001.parquet" in data("own/sums").stderr
-        assert (
-            json.loads(data("own/sums", "--data-part", "main", "--dump").stdout)["messages"][1]["content"]
-            == "main train"
-        )
+        dumped = json.loads(data("own/sums", "--data-part", "main", "--dump").stdout)
+        assert dumped["messages"][1]["content"] == "main train"
         assert "no dataset of that name" in data("own/other").stderr
     assert set(fetched) == {"main/train-00000-of-00001.parquet"}
 
@@ -147,10 +142,10 @@ def test_a_dataset_on_the_hub_is_read_without_its_script_or_its_other_splits(man
 @given(st.integers(1, 12), st.integers(1, 40), st.integers(0, 5))
 def test_a_count_gives_that_many_rows_each_about_as_often(read, rows, wanted, seed):
     taken = answers(read(table(*range(rows)), data_rows=str(wanted), seed=seed))
-    assert len(taken) == wanted and {Counter(taken)[str(each)] for each in range(rows)} <= {
-        wanted // rows,
-        wanted // rows + 1,
-    }
+    assert len(taken) == wanted
+    least = wanted // rows
+    for label in range(rows):
+        assert taken.count(str(label)) in (least, least + 1)
     assert answers(read(table(*range(rows)), data_rows=str(wanted), seed=seed)) == taken
 
 
@@ -179,12 +174,14 @@ def test_sources_mix_by_count_and_weight_and_the_command_says_the_same(tmp_path)
 def test_identity_rows_need_no_file_and_teach_both_languages_without_conflict(author):
     options = DataOptions(identity_name="{Ada}", identity_name_zh="小艾", identity_author=author, identity_rows=1000)
     data = dataset.glance(options)
-    assert Counter(("{Ada}" in a, "小艾" in a, q.isascii()) for q, a in pairs(data)).keys() == {(1, 0, 1), (0, 1, 0)}
-    assert (
-        len(data.rows) == 1000
-        and any("Bo" in a for a in answers(data)) == bool(author)
-        and "None" not in str(pairs(data))
-    )
+    assert len(data.rows) == 1000
+    assert {question.isascii() for question, _ in pairs(data)} == {True, False}
+    for question, answer in pairs(data):
+        is_english = question.isascii()
+        assert ("{Ada}" in answer) == is_english
+        assert ("小艾" in answer) != is_english
+    assert any("Bo" in answer for answer in answers(data)) == bool(author)
+    assert "None" not in str(pairs(data))
     found = survey(data, options)
     assert found.conflicts == found.duplicates == []
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests import tiny
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import IGNORED, ChatFormat
 
@@ -41,42 +41,62 @@ def said(role, content, **more):
 
 
 def chat_of(family):
-    tokenizer, stops = tiny.real_template_tokenizer(family), FAMILIES[family][0].split()
+    stop_tokens, _ = FAMILIES[family]
+    stops = stop_tokens.split()
+    tokenizer = tiny.real_template_tokenizer(family)
     tokenizer.add_special_tokens({"extra_special_tokens": stops}, replace_extra_special_tokens=False)
     return ChatFormat(tokenizer, tokenizer.convert_tokens_to_ids(stops))
 
 
+def can_write(family, feature):
+    _, features = FAMILIES[family]
+    return feature in features.split()
+
+
+def for_template(family, message):
+    """Returns the message as the family's template takes it when it is called directly."""
+    if family == "deepseekv3" and "tool_calls" in message:
+        as_text = CALL | {"function": CALL["function"] | {"arguments": '{"city": "Oslo"}'}}
+        message = message | {"tool_calls": [as_text]}
+    if "reasoning_content" in message:
+        message = message | {"thinking": message["reasoning_content"]}
+    return message
+
+
+def labels_after(prompt, examples, stop_ids):
+    """Returns the labels that follow the prompt, up to the first stop token, in the example that trains on them."""
+    for example in examples:
+        labels = example.labels[len(prompt) :]
+        if example.ids[: len(prompt)] == prompt and labels and labels[0] != IGNORED:
+            end = next(index for index, id_ in enumerate(labels) if id_ in stop_ids)
+            return labels[: end + 1]
+    pytest.fail("No example trains on an answer to this prompt.")
+
+
 def learned(family, messages, tools=None):
-    """Each turn's trained text, after checking what precedes it and what it is."""
-    chat, row, texts = chat_of(family), Conversation(messages, tools), []
+    """Returns each turn's trained text, after checking it and its prompt against `apply_chat_template`."""
+    chat = chat_of(family)
+    row = Conversation(messages, tools)
     examples = chat.examples(row)
 
     def template(turns, **options):
-        if family == "deepseekv3":
-            as_text = CALL | {"function": CALL["function"] | {"arguments": '{"city": "Oslo"}'}}
-            turns = [each | {"tool_calls": [as_text]} if "tool_calls" in each else each for each in turns]
-        turns = [
-            each | {"thinking": each["reasoning_content"]} if "reasoning_content" in each else each for each in turns
-        ]
+        turns = [for_template(family, message) for message in turns]
         return chat.tokenizer.apply_chat_template(turns, tools=tools, **options)["input_ids"]
 
+    answers = []
     for turn in row.trained_turns():
-        served, finished = template(messages[:turn], add_generation_prompt=True), template(messages[: turn + 1])
-        example = next(
-            each
-            for each in examples
-            if each.ids[: len(served)] == served and each.labels[len(served) :][:1] not in ([], [IGNORED])
-        )
-        answer = [*example.labels[len(served) :], IGNORED]
-        answer = answer[: next(at for at, id_ in enumerate(answer) if id_ in chat.stop_ids) + 1]
+        served = template(messages[:turn], add_generation_prompt=True)
+        finished = template(messages[: turn + 1])
+        answer = labels_after(served, examples, chat.stop_ids)
         assert IGNORED not in answer
         if family not in REOPENS_THINKING:
             assert chat.tokenizer.decode(finished).startswith(chat.tokenizer.decode(served + answer[:-1]))
             if finished[: len(served)] == served:  # else a token spans the prompt's end, which a server can't make
                 assert finished[len(served) :][: len(answer) - 1] == answer[:-1]
-        texts.append((chat.tokenizer.decode(answer), len(answer)))
-    assert sum(label != IGNORED for each in examples for label in each.labels) == sum(count for _, count in texts)
-    return [text for text, _ in texts]
+        answers.append(answer)
+    trained = [label for example in examples for label in example.labels if label != IGNORED]
+    assert len(trained) == sum(map(len, answers))
+    return [chat.tokenizer.decode(answer) for answer in answers]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -84,19 +104,24 @@ def test_every_trained_turn_follows_the_prompt_that_a_server_builds(family):
     turns = [said("system", "Be brief."), said("user", "one?"), said("assistant", "One."), said("user", "two?")]
     turns += [said("assistant", "Two.", weight=0), said("user", "三?"), said("assistant", "三。")]
     first, last = learned(family, turns)
-    assert "One." in first and "三。" in last and "?" not in first + last and "Two." not in first + last
+    assert "One." in first
+    assert "三。" in last
+    assert "?" not in first + last
+    assert "Two." not in first + last
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_tool_calls_are_learned_and_results_are_not_or_the_row_is_refused(family):
     turns = [said("user", "Warm?"), said("assistant", "", tool_calls=[CALL])]
     turns += [said("tool", "minus nine", tool_call_id=CALL["id"]), said("assistant", "Cold.")]
-    if "tools" not in FAMILIES[family][1]:
+    if not can_write(family, "tools"):
         with pytest.raises(BadRow):
             chat_of(family).examples(Conversation(turns, TOOLS))
         return
     call, answer = learned(family, turns, TOOLS)
-    assert "weather" in call and "Oslo" in call and "Cold." in answer and "minus nine" not in call + answer
+    assert "weather" in call and "Oslo" in call
+    assert "Cold." in answer
+    assert "minus nine" not in call + answer
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -104,5 +129,7 @@ def test_reasoning_is_learned_in_every_turn_or_known_to_be_left_out(family):
     turns = [said("user", "one?"), said("assistant", "One.", reasoning_content="Count to one")]
     turns += [said("user", "two?"), said("assistant", "Two.", reasoning_content="Count to two")]
     first, second = learned(family, turns)
-    writes = "reasoning" in FAMILIES[family][1]
-    assert ("Count to one" in first, "Count to two" in second, chat_of(family).writes_reasoning) == (writes,) * 3
+    writes = can_write(family, "reasoning")
+    assert ("Count to one" in first) == writes
+    assert ("Count to two" in second) == writes
+    assert chat_of(family).writes_reasoning == writes

@@ -3,19 +3,16 @@ from tokenizers import processors
 
 from tests.tiny import END, TEMPLATE, TEXT_END, make_tokenizer
 from webui.core.problems import ProblemError
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import IGNORED, ChatFormat, default_template
 
 TURNS = [
-    {"role": role, "content": content}
-    for role, content in (
-        ("system", "S"),
-        ("user", "one?"),
-        ("assistant", "One."),
-        ("user", "two?"),
-        ("assistant", "Two."),
-    )
+    {"role": "system", "content": "S"},
+    {"role": "user", "content": "one?"},
+    {"role": "assistant", "content": "One."},
+    {"role": "user", "content": "two?"},
+    {"role": "assistant", "content": "Two."},
 ]
 # Like a reasoning model's: only the last answer keeps its thinking block.
 REWRITES = TEMPLATE.replace(
@@ -24,8 +21,11 @@ REWRITES = TEMPLATE.replace(
 
 
 def trained_text(chat, turns):
-    examples = chat.examples(Conversation(turns))
-    return [chat.tokenizer.decode([label for label in each.labels if label != IGNORED]) for each in examples]
+    texts = []
+    for example in chat.examples(Conversation(turns)):
+        trained = [label for label in example.labels if label != IGNORED]
+        texts.append(chat.tokenizer.decode(trained))
+    return texts
 
 
 def test_loss_is_on_answers_and_their_end_of_turn_only():

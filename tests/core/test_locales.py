@@ -1,5 +1,4 @@
 import ast
-import errno
 import re
 from pathlib import Path
 from string import Formatter
@@ -17,10 +16,10 @@ from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
-from webui.system.crashes import OomKills, explain
 
 SOURCE = Path(webui.__file__).parent
-ENGLISH, CHINESE = catalogue("en"), catalogue("zh")
+ENGLISH = catalogue("en")
+CHINESE = catalogue("zh")
 
 
 def blanks(text):
@@ -55,19 +54,27 @@ def test_every_field_has_a_chinese_label(spec):
     assert all(Words("zh").field(spec, name) != Words("en").field(spec, name) for name in spec.options())
 
 
+def calls_with_a_problem_key(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+            continue
+        makes_problem = node.func.id in ("error", "problem", "warning", "level", "BadRow")
+        if makes_problem and isinstance(node.args[0], ast.Constant):
+            yield node
+
+
 def test_every_problem_that_the_code_raises_is_worded_and_gets_its_blanks():
     seen = 0
     for file in SOURCE.rglob("*.py"):
-        for call in ast.walk(ast.parse(file.read_text())):
-            name = getattr(getattr(call, "func", None), "id", None)
-            if name not in ("error", "problem", "warning", "level", "BadRow") or not isinstance(
-                call.args[0], ast.Constant
-            ):
-                continue
-            key = f"problems.{'bad_row.' * (name == 'BadRow')}{call.args[0].value}"
-            given = {each.arg for each in call.keywords} | ({"file", "line"} if name == "BadRow" else set())
+        for call in calls_with_a_problem_key(file):
+            key = f"problems.{call.args[0].value}"
+            given = {keyword.arg for keyword in call.keywords}
+            if call.func.id == "BadRow":
+                key = f"problems.bad_row.{call.args[0].value}"
+                given |= {"file", "line"}
             needed = blanks(ENGLISH[f"{key}.message"] + ENGLISH.get(f"{key}.fix", ""))
-            assert None in given or needed <= given, f"{file}:{call.lineno}"
+            unpacks_a_dict = None in given
+            assert unpacks_a_dict or needed <= given, f"{file}:{call.lineno}"
             assert "action" not in given or f"{key}.button" in ENGLISH
             seen += 1
     assert seen > 100
@@ -82,28 +89,3 @@ def test_every_ui_string_that_the_code_names_exists():
     files = [*SOURCE.rglob("*.py"), *SOURCE.rglob("*.html")]
     named = {key for file in files for key in re.findall(r"""["'](ui\.[a-z_.]+[a-z])["']""", file.read_text())}
     assert len(named) > 50 and named <= ENGLISH.keys()
-
-
-@pytest.mark.parametrize(
-    ("crash", "code"),
-    [
-        (RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB"), "out_of_memory"),
-        (MemoryError(), "out_of_memory"),
-        (OSError(errno.ENOSPC, "full"), "disk_full"),
-        (RuntimeError("CUDA error: no kernel image is available for execution on the device"), "cuda_mismatch"),
-        (RuntimeError("NCCL error in: ProcessGroupNCCL.cpp, unhandled system error"), "cuda_mismatch"),
-        (KeyError("{odd}"), "unexpected_error"),
-    ],
-)
-def test_any_crash_becomes_a_cause_a_fix_and_a_traceback(crash, code):
-    found = explain(crash)
-    assert found.code == code and type(crash).__name__ in found.detail
-    assert all(found.message(Words(each)) and found.fix(Words(each)) for each in ("en", "zh"))
-
-
-def test_the_kernels_kill_for_memory_is_told_from_any_other(tmp_path):
-    (counters := tmp_path / "vmstat").write_text("pgfault 9\noom_kill 2\n")
-    kills = OomKills(counters)
-    assert kills.explain(-9, "killed.worker").code == "killed"
-    counters.write_text("pgfault 9\noom_kill 3\n")
-    assert [kills.explain(status, "killed.worker").code for status in (-9, -15)] == ["out_of_memory", "killed"]

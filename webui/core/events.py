@@ -18,6 +18,7 @@ from webui.core.workspace import Workspace
 
 EVENTS_FILE = "events.jsonl"
 _COMMON_FIELDS = {"phase", "done", "total", "seconds_left", "resolved", "metrics", "output"}
+_PROGRESS_INTERVAL_SECONDS = 0.5
 
 
 class Events:
@@ -47,13 +48,20 @@ class Events:
         self._log(Words("en")(f"ui.phase.{name}"))
 
     def progress(self, done: int, total: int) -> None:
+        """Reports how far the phase is. Updates between its first and its last are throttled."""
         now = time.monotonic()
-        began, done_then = self._first_progress = self._first_progress or (now, done)
-        if done_then < done < total and now - self._last_progress < 0.5:
+        if self._first_progress is None:
+            self._first_progress = (now, done)
+        started, done_at_start = self._first_progress
+        is_midway = done_at_start < done < total
+        if is_midway and now - self._last_progress < _PROGRESS_INTERVAL_SECONDS:
             return
         self._last_progress = now
-        left = (now - began) / (done - done_then) * (total - done) if done > done_then else None
-        self._emit("set", done=done, total=total, seconds_left=left)
+        seconds_left = None
+        if done > done_at_start:
+            seconds_per_unit = (now - started) / (done - done_at_start)
+            seconds_left = seconds_per_unit * (total - done)
+        self._emit("set", done=done, total=total, seconds_left=seconds_left)
 
     def loss(self, curve: str, step: int, value: float) -> None:
         self._emit("loss", curve=curve, step=step, value=value)
@@ -65,7 +73,8 @@ class Events:
 
     def report(self, report: Report) -> None:
         self._emit("report", report=report.model_dump(mode="json"))
-        self._log(f"Verdict: {report.verdict}. " + " ".join(each.message(Words("en")) for each in report.problems))
+        messages = " ".join(problem.message(Words("en")) for problem in report.problems)
+        self._log(f"Verdict: {report.verdict}. {messages}")
 
     def resolved(self, spec: BaseModel) -> None:
         """Reports the job's spec with every choice made."""
@@ -97,6 +106,8 @@ class Run:
 
 @dataclass
 class State:
+    """What a job's events add up to."""
+
     phase: str | None = None
     done: int = 0
     total: int = 0
@@ -115,11 +126,12 @@ class State:
 
     @property
     def problems(self) -> list[Problem]:
-        """Failures first."""
-        found = (self.report.problems if self.report else []) + self.raised
-        return sorted(found, key=lambda each: each.warning)
+        """The report's problems and those that the job raised, with failures before warnings."""
+        reported = self.report.problems if self.report else []
+        return sorted(reported + self.raised, key=lambda problem: problem.warning)
 
     def after(self, event: dict[str, Any]) -> "State":
+        """Returns the state that this event leads to. An event of an unknown type changes nothing."""
         match event.pop("type"):
             case "restart":
                 return State(curves=self.curves, resolved=self.resolved, metrics=self.metrics)
@@ -128,15 +140,20 @@ class State:
                 own = {name: value for name, value in event.items() if name not in _COMMON_FIELDS}
                 return replace(self, **common, result_data=self.result_data | own)
             case "loss":
-                points = self.curves.get(event["curve"], [])
-                if points and points[-1][0] >= event["step"]:  # a resumed run does these steps again
-                    points = [point for point in points if point[0] < event["step"]]
-                return replace(self, curves=self.curves | {event["curve"]: [*points, (event["step"], event["value"])]})
+                return self._with_loss(event["curve"], event["step"], event["value"])
             case "problem":
                 return replace(self, raised=[*self.raised, Problem.model_validate(event["problem"])])
             case "report":
                 return replace(self, report=Report.model_validate(event["report"]))
         return self
+
+    def _with_loss(self, curve: str, step: int, loss: float) -> "State":
+        points = self.curves.get(curve, [])
+        if points:
+            last_step, _ = points[-1]
+            if last_step >= step:  # a resumed run does these steps again
+                points = [(old_step, old_loss) for old_step, old_loss in points if old_step < step]
+        return replace(self, curves=self.curves | {curve: [*points, (step, loss)]})
 
 
 class Result(BaseModel):
@@ -155,10 +172,13 @@ class Result(BaseModel):
 
 
 class _Follower:
-    """Reads only what was appended since the last look."""
+    """Follows an event file, and reads only what was appended since the last call."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._offset, self._state, self._lock = path, 0, State(), threading.Lock()
+        self._path = path
+        self._offset = 0
+        self._state = State()
+        self._lock = threading.Lock()
 
     def read(self) -> State:
         if not self._path.exists():
@@ -166,12 +186,12 @@ class _Follower:
         with self._lock, self._path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
-                if not line.endswith(b"\n"):
+                if not line.endswith(b"\n"):  # it is still being written
                     break
                 self._offset += len(line)
                 try:
                     event = json.loads(line)
-                except ValueError:
+                except ValueError:  # a blank line, or one that a killed writer left unfinished
                     continue
                 self._state = self._state.after(event)
             return self._state

@@ -11,34 +11,40 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 MAX_NAME_LENGTH = 80
+_MAX_NAME_BYTES = 200  # a name becomes a folder's, and file systems limit those in bytes
+_MAX_SUGGESTED_NAME_LENGTH = 48
+_MAX_PORT = 65535
 AMOUNT = r"[1-9]\d{0,7}|(?=.*[1-9])\d{1,3}(?:\.\d+)?x"  # a count of rows, or a weight such as 0.5x
 
 
 def _valid_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*", name) or len(name) > MAX_NAME_LENGTH or len(name.encode()) > 200:
+    if not re.fullmatch(r"\w[\w.-]*", name) or len(name) > MAX_NAME_LENGTH or len(name.encode()) > _MAX_NAME_BYTES:
         raise PydanticCustomError("name", "not a name", {"limit": MAX_NAME_LENGTH})
     return name
 
 
 def as_name(text: str) -> str:
-    """The nearest valid name, short enough to take a suffix."""
-    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:48] or "model"
+    """Returns the nearest valid name, short enough to take a suffix."""
+    name = re.sub(r"[^\w.-]+", "-", text).strip(".-")
+    return name[:_MAX_SUGGESTED_NAME_LENGTH] or "model"
 
 
 def is_hub_id(text: str) -> bool:
-    shaped = re.fullmatch(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", text, re.ASCII)
-    return bool(shaped) and "--" not in text and ".." not in text and text[-1] not in ".-"
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", text, re.ASCII):
+        return False
+    return "--" not in text and ".." not in text and not text.endswith((".", "-"))
 
 
 def _valid_amount(amount: str) -> str:
-    if not re.fullmatch(AMOUNT, amount := amount.strip().lower().replace(",", "")):
+    amount = amount.strip().lower().replace(",", "")
+    if not re.fullmatch(AMOUNT, amount):
         raise PydanticCustomError("amount", "not a count or a weight")
     return amount
 
 
 def _valid_encoding(name: str) -> str:
     try:
-        b"a".decode(name, "replace")
+        b"a".decode(name, "replace")  # refuses codecs that are no text encodings, such as base64
         return codecs.lookup(name).name
     except (LookupError, ValueError):
         raise PydanticCustomError("encoding", "not an encoding") from None
@@ -49,7 +55,7 @@ def is_url(text: str) -> bool:
 
 
 def is_plain_url(url: str) -> bool:
-    """With no password and no query, which may hold a secret."""
+    """Tells whether this is a web URL with no password and no query, either of which may hold a secret."""
     try:
         parts = urlsplit(url)
         is_web = parts.scheme.lower() in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -59,20 +65,24 @@ def is_plain_url(url: str) -> bool:
 
 
 def _valid_url(url: str) -> str:
-    if not is_plain_url(url := url.strip()):
+    url = url.strip()
+    if not is_plain_url(url):
         raise PydanticCustomError("url", "not a plain URL")
     return url.rstrip("/")
 
 
 def _valid_address(address: str) -> str:
-    found = re.fullmatch(r"([A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\]):([1-9]\d{0,4})", address := address.strip(), re.ASCII)
-    if not found or int(found[2]) > 65535:
+    address = address.strip()
+    match = re.fullmatch(r"([A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\]):(?P<port>[1-9]\d{0,4})", address, re.ASCII)
+    if not match or int(match["port"]) > _MAX_PORT:
         raise PydanticCustomError("address", "not host:port")
     return address
 
 
 def _one_per_line(value: Any) -> Any:
-    return [line.strip() for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return [line.strip() for line in value.splitlines() if line.strip()]
 
 
 Name = Annotated[str, AfterValidator(_valid_name)]
@@ -119,15 +129,18 @@ def flag(field: str) -> str:
 
 
 def value_type(field: FieldInfo) -> Any:
-    """A field's type without its `| None`."""
-    whole = field.annotation
-    if get_origin(whole) is list:
+    """Returns a field's type without its `| None`."""
+    annotation = field.annotation
+    if get_origin(annotation) is list:
         return list
-    return whole if get_origin(whole) is Literal else next(iter(get_args(whole)), whole)
+    if get_origin(annotation) is Literal:
+        return annotation
+    union_members = get_args(annotation)
+    return union_members[0] if union_members else annotation
 
 
 def value_hint(field: FieldInfo) -> str:
-    """What stands for a flag's value in help."""
+    """Returns the placeholder for a flag's value in the command's help."""
     kind = value_type(field)
     if get_origin(kind) is Literal:
         return "|".join(get_args(kind))
@@ -144,7 +157,7 @@ class Options(BaseModel):
 
     @classmethod
     def options(cls) -> list[str]:
-        """The fields that a user sets, required ones first."""
+        """Returns the fields that a user sets, required ones first."""
         names = [name for name in cls.model_fields if name != "kind"]
         return sorted(names, key=lambda name: not cls.model_fields[name].is_required())
 
@@ -167,20 +180,28 @@ class Options(BaseModel):
         return [text for field in fields for text in self.texts(field)]
 
     def arguments(self) -> list[str]:
-        """The words after a command's name that give these values."""
-        words, last = list[str](), []
+        """Returns the command-line arguments that give these values. Defaults are left out."""
+        before_flags: list[str] = []
+        flags: list[str] = []
+        after_flags: list[str] = []
         for name in self.options():
             value = getattr(self, name)
             if value in ("", type(self).model_fields[name].default):
                 continue
-            if isinstance(value, list):
-                words += [f"{flag(name)}={each}" for each in value]
-            elif name != self.positional and str(value).startswith("-"):
-                words.append(f"{flag(name)}={value}")
-            elif name != self.positional:
-                words += [flag(name)] if value is True else [flag(name), str(value)]
-            elif value.startswith("-"):
-                last = ["--", value]
+            if name != self.positional or isinstance(value, list):
+                flags += _flag_arguments(name, value)
+            elif value.startswith("-"):  # it would be taken for a flag
+                after_flags = ["--", value]
             else:
-                words.insert(0, value)
-        return words + last
+                before_flags = [value]
+        return before_flags + flags + after_flags
+
+
+def _flag_arguments(field: str, value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [f"{flag(field)}={item}" for item in value]
+    if value is True:
+        return [flag(field)]
+    if str(value).startswith("-"):  # as an argument of its own, it would be taken for a flag
+        return [f"{flag(field)}={value}"]
+    return [flag(field), str(value)]

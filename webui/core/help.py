@@ -10,5 +10,9 @@ PAGES = Path(__file__).with_name("manual")
 
 @cache
 def pages_by_code(language: str) -> dict[str, Path]:
-    pages = sorted((PAGES if language == "en" else PAGES / language).resolve().glob("*.md"))
-    return {code: page for page in pages for code in re.findall(r"^## (\w+)$", page.read_text("utf-8"), re.M)}
+    folder = PAGES if language == "en" else PAGES / language
+    pages = {}
+    for page in sorted(folder.resolve().glob("*.md")):
+        for code in re.findall(r"^## (\w+)$", page.read_text("utf-8"), re.MULTILINE):
+            pages[code] = page
+    return pages

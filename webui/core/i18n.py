@@ -16,8 +16,15 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays te
 def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, str]:
     flat: dict[str, str] = {}
     for key, value in tree.items():
-        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
+
+
+def _read_strings(file: Path, prefix: str = "") -> dict[str, str]:
+    return _flatten(yaml.load(file.read_text("utf-8"), _LOADER), prefix)
 
 
 @cache
@@ -31,13 +38,15 @@ def catalogue(language: str) -> dict[str, str]:
     strings: dict[str, str] = {}
     for file in sorted(folder.rglob("*.yaml")):
         section = file.stem if file.parent == folder else file.parent.name
-        strings |= _flatten(yaml.load(file.read_text("utf-8"), _LOADER), f"{section}.")
+        strings |= _read_strings(file, prefix=f"{section}.")
     for file in sorted(_PACKAGE.glob(f"kinds/*/locales/{language}.yaml")):
-        strings |= _flatten(yaml.load(file.read_text("utf-8"), _LOADER), "")
+        strings |= _read_strings(file)
     return strings
 
 
 class Words:
+    """One language's strings. Call it with a key, and with the values for that string's placeholders."""
+
     def __init__(self, language: str) -> None:
         self.language = language
 
@@ -55,11 +64,16 @@ class Words:
     def duration(self, seconds: float) -> str:
         minutes, whole_seconds = divmod(round(seconds), 60)
         hours, minutes = divmod(minutes, 60)
-        unit = "hours" if hours else "minutes" if minutes else "seconds"
+        if hours:
+            unit = "hours"
+        elif minutes:
+            unit = "minutes"
+        else:
+            unit = "seconds"
         return self(f"ui.time.{unit}", hours=hours, minutes=minutes, seconds=whole_seconds)
 
     def field(self, spec: type[BaseModel], name: str) -> tuple[str, str]:
-        """A field's title and help. English stands in the spec itself."""
+        """Returns a field's title and help. The English ones are in the spec itself."""
         kind = spec.model_fields["kind"].default if "kind" in spec.model_fields else "common"
         for key in (f"fields.{kind}.{name}", f"fields.common.{name}"):
             if self.has(f"{key}.title"):
@@ -69,5 +83,8 @@ class Words:
 
 
 def terminal_words() -> Words:
-    setting = next(filter(None, map(os.environ.get, ("TUNEPROOF_LANG", "LC_ALL", "LC_MESSAGES", "LANG"))), "")
-    return Words("zh" if setting.lower().startswith("zh") else "en")
+    """Returns the words of the terminal's language. The first variable that is set decides."""
+    for variable in ("TUNEPROOF_LANG", "LC_ALL", "LC_MESSAGES", "LANG"):
+        if locale := os.environ.get(variable):
+            return Words("zh" if locale.lower().startswith("zh") else "en")
+    return Words("en")

@@ -9,7 +9,8 @@ from webui.core.fields import Options, flag
 from webui.core.i18n import Words
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-_MOST_LISTED = 30
+_MAX_LISTED_CHOICES = 30
+_MAX_QUOTED_CHARACTERS = 100
 
 
 class Problem(BaseModel):
@@ -41,16 +42,24 @@ class Problem(BaseModel):
         key = f"problems.{self.key}.{part}"
         if not words.has(key):  # stored by another release
             return self.code if part == "message" else ""
-        return words(key, **{name: _worded(value, words) for name, value in self.params.items()})
+        params = {name: _shown_param(value, words) for name, value in self.params.items()}
+        return words(key, **params)
 
     def public(self, words: Words) -> dict[str, str]:
+        """Returns the problem as other programs see it, in JSON."""
         return {"code": self.code, "message": self.message(words), "fix": self.fix(words)}
 
 
-def _worded(value: Any, words: Words) -> Any:
+def _shown_param(value: Any, words: Words) -> Any:
+    """Returns a stored parameter as it appears in a message."""
     if isinstance(value, list):
-        return ", ".join(value[:_MOST_LISTED] + ["…"] * (len(value) > _MOST_LISTED))
-    return Problem.model_validate(value).message(words) if isinstance(value, dict) else value
+        choices = value[:_MAX_LISTED_CHOICES]
+        if len(value) > _MAX_LISTED_CHOICES:
+            choices.append("…")
+        return ", ".join(choices)
+    if isinstance(value, dict):  # another problem
+        return Problem.model_validate(value).message(words)
+    return value
 
 
 class ProblemError(Exception):
@@ -62,15 +71,16 @@ class ProblemError(Exception):
 
 
 def problem(key: str, /, *, action: Options | None = None, detail: str = "", **params: Any) -> Problem:
-    plain_params = {name: _plain(value) for name, value in params.items()}
-    return Problem(key=key, params=plain_params, detail=detail).with_action(action)
+    stored_params = {name: _stored_param(value) for name, value in params.items()}
+    return Problem(key=key, params=stored_params, detail=detail).with_action(action)
 
 
-def _plain(value: Any) -> Any:
+def _stored_param(value: Any) -> Any:
+    """Returns a parameter in a form that JSON can hold."""
     if isinstance(value, Problem):  # quoted inside the message
         return value.model_dump(mode="json")
     if isinstance(value, list):  # choices, which the page offers
-        return [str(each) for each in value]
+        return [str(choice) for choice in value]
     return value if isinstance(value, int | float) else str(value)
 
 
@@ -82,7 +92,8 @@ def error(key: str, /, **params: Any) -> ProblemError:
     return ProblemError(problem(key, **params))
 
 
-_RULES = {
+# For each type of pydantic error, its wording under the code `invalid_option`.
+_WORDINGS = {
     "missing": "missing",
     "extra_forbidden": "unknown",
     "greater_than": "above",
@@ -103,15 +114,28 @@ _RULES = {
 
 
 def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Words | None = None) -> OptionsT:
-    """Build a spec from a form, flags or a file. A bad field is named by its label if `words` is given."""
+    """Builds a spec from a form, flags or a file. A bad field is named by its label if `words` is given."""
+    given = {name: value for name, value in values.items() if value not in (None, "")}
     try:
-        return spec.model_validate({name: value for name, value in values.items() if value not in (None, "")})
+        return spec.model_validate(given)
     except ValidationError as invalid:
         first = invalid.errors()[0]
-        name = str(first["loc"][0])
+        wording = _WORDINGS.get(first["type"], "other")
+        field = str(first["loc"][0])
+        may_hold_secret = first["type"] == "url"
         raise error(
-            f"invalid_option.{_RULES.get(first['type'], 'other')}",
-            option=words.field(spec, name)[0] if words else name.upper() if name == spec.positional else flag(name),
-            value="" if first["type"] == "url" else str(first["input"])[:100],  # a URL may hold a secret
+            f"invalid_option.{wording}",
+            option=_option_label(spec, field, words),
+            value="" if may_hold_secret else str(first["input"])[:_MAX_QUOTED_CHARACTERS],
             limit=next(iter(first.get("ctx", {}).values()), ""),
         ) from None
+
+
+def _option_label(spec: type[Options], field: str, words: Words | None) -> str:
+    """Returns what the user knows a field as: its title on the page, or else its argument on the command line."""
+    if words:
+        title, _help = words.field(spec, field)
+        return title
+    if field == spec.positional:
+        return field.upper()
+    return flag(field)

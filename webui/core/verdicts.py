@@ -8,6 +8,7 @@ from webui.core.problems import Problem
 
 Verdict = Literal["pass", "warn", "fail"]
 CHECKS = ("files", "prompt", "smoke", "kept", "drift")
+_SEVERITY = {"skipped": 0, "pass": 1, "warn": 2, "fail": 3}
 
 
 class Check(BaseModel):
@@ -18,8 +19,9 @@ class Check(BaseModel):
     def of(cls, problem: Problem | None) -> "Check":
         if problem is None:
             return cls(status="pass")
-        skipped = problem.code == "not_checked" and problem.key != "not_checked.stopping"
-        return cls(status="skipped" if skipped else "warn" if problem.warning else "fail", problem=problem)
+        if problem.code == "not_checked" and problem.key != "not_checked.stopping":
+            return cls(status="skipped", problem=problem)
+        return cls(status="warn" if problem.warning else "fail", problem=problem)
 
 
 class Reply(BaseModel):
@@ -38,25 +40,36 @@ class Report(BaseModel):
     tuning_kept: float | None = None
     drift: float | None = None  # root mean square of the log-probability differences
     drift_allowed: float | None = None
-    precision: str | None = None  # the coarsest that the values passed through
+    precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
     reference: Literal["training", "disk"] | None = None
 
     def note(self, name: str, problem: Problem | None) -> None:
-        """Record a check's result, unless it has one already that is as bad."""
-        order, found = ["skipped", "pass", "warn", "fail"], Check.of(problem)
-        if order.index(found.status) > order.index(self.checks[name].status) or self.checks[name].status == "skipped":
-            self.checks[name] = found
+        """Records a check's result, unless it already has one that is at least as bad."""
+        new = Check.of(problem)
+        old = self.checks[name]
+        if old.status == "skipped" or _SEVERITY[new.status] > _SEVERITY[old.status]:
+            self.checks[name] = new
 
     @property
     def verdict(self) -> Verdict:
-        """A check that could not run never counts as a pass."""
+        """The worst result of the checks. One that could not run never counts as a pass."""
         statuses = {check.status for check in self.checks.values()}
-        return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "warn"
+        if "fail" in statuses:
+            return "fail"
+        if statuses == {"pass"}:
+            return "pass"
+        return "warn"
 
     @property
     def problems(self) -> list[Problem]:
-        """The cause, or else the first failure; without one, the warnings."""
-        found = list(filter(None, [self.cause, *(check.problem for check in self.checks.values())]))
-        failures = [each for each in found if not each.warning]
-        return failures[:1] or list({each.key: each for each in found}.values())
+        """The cause, or else the first failure. If nothing failed, each different warning."""
+        candidates = [self.cause, *(check.problem for check in self.checks.values())]
+        warnings_by_key = {}
+        for problem in candidates:
+            if problem is None:
+                continue
+            if not problem.warning:
+                return [problem]
+            warnings_by_key[problem.key] = problem
+        return list(warnings_by_key.values())

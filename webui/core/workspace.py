@@ -7,24 +7,27 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from webui.core.problems import error
 
 FORMAT = 1
+_DATASET_DIGEST_LENGTH = 12
 
 
 def flush(folder: Path) -> None:
-    """Its files, to the disk. Or after a power cut, a rename may have lasted where their content has not."""
+    """Syncs the folder's files to the disk. Otherwise a rename may survive a power cut that their content does not."""
     for path in filter(Path.is_file, folder.rglob("*")):
-        with suppress(FileNotFoundError), path.open("rb") as file:  # another rank's temporary file
+        with suppress(FileNotFoundError), path.open("rb") as file:  # another rank's temporary file may be gone by now
             os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str, mode: int | None = None, lasting: bool = True) -> None:
-    """Replace a file in one step, so that no reader and no crash sees half of it. If `lasting`, no power cut either."""
+    """Replaces a file atomically, so that neither a reader nor a crash finds half of it.
+
+    If `lasting` is set, the content is synced first, so that this also holds after a power cut.
+    """
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         draft = Path(folder) / path.name
         draft.write_text(text, "utf-8")
@@ -40,7 +43,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A file's JSON object, or an empty one if there is no such file."""
+    """Returns a file's JSON object, or an empty one if there is no such file."""
     try:
         value = json.loads(path.read_text("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
@@ -60,13 +63,13 @@ class Workspace:
         self.jobs = self.root / "jobs"
         self.routes = self.root / "routes"
         self._settings = self.root / "workspace.json"
-        found = self.setting("format")
-        if found is not None and found > FORMAT:
-            raise error("newer_format.any", path=self.root, found=found, known=FORMAT)
+        stored_format = self.setting("format")
+        if stored_format is not None and stored_format > FORMAT:
+            raise error("newer_format.any", path=self.root, found=stored_format, known=FORMAT)
         try:
             for folder in (self.models, self.datasets, self.jobs, self.routes):
                 folder.mkdir(parents=True, exist_ok=True)
-            if found is None:
+            if stored_format is None:
                 self.remember("format", FORMAT)
         except OSError as cause:
             raise error("workspace_unusable.any", path=self.root, cause=cause.strerror) from cause
@@ -78,31 +81,38 @@ class Workspace:
         write_json(self._settings, read_json(self._settings) | {key: value})
 
     def model_names(self) -> list[str]:
-        """Newest first."""
-        folders = [each for each in self.models.iterdir() if each.is_dir() and not each.name.startswith(".")]
-        return [each.name for each in sorted(folders, key=lambda each: -each.stat().st_mtime)]
+        """Returns the names of the models, newest first."""
+        folders = [path for path in self.models.iterdir() if path.is_dir() and not path.name.startswith(".")]
+        folders.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)
+        return [folder.name for folder in folders]
 
     def free_name(self, wish: str, taken: Collection[str] = (), suffixes: Collection[str] = ("",)) -> str:
-        """`wish`, or `wish-2` and so on: the first that is unused with each of the suffixes."""
+        """Returns the first of `wish`, `wish-2` and so on that is unused with each of the suffixes."""
         used = {*taken, *self.model_names()}
-        names = (wish if number == 1 else f"{wish}-{number}" for number in count(1))
-        return next(name for name in names if used.isdisjoint(name + suffix for suffix in suffixes))
+        name = wish
+        number = 1
+        while any(name + suffix in used for suffix in suffixes):
+            number += 1
+            name = f"{wish}-{number}"
+        return name
 
     def keep_dataset(self, upload: Path) -> Path:
-        """Copy an upload to where it outlives the page."""
+        """Copies an upload to where it outlives the page, and returns the copy."""
         with upload.open("rb") as file:
-            kept = self.datasets / hashlib.file_digest(file, "sha256").hexdigest()[:12] / upload.name
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        kept = self.datasets / digest[:_DATASET_DIGEST_LENGTH] / upload.name
         if not kept.exists() or kept.stat().st_size != upload.stat().st_size:
             kept.parent.mkdir(exist_ok=True)
             shutil.copyfile(upload, kept)
         return kept
 
     def draft(self, job: str) -> Path:
+        """Returns the hidden folder in which a job writes its model until that is complete."""
         return self.models / f".draft-{job}"
 
     @contextmanager
     def new_model(self, name: str, job: str) -> Iterator[Path]:
-        """A fresh folder that becomes the model `name` only if the block ends well."""
+        """Yields an empty folder, which becomes the model `name` only if the block raises nothing."""
         draft = self.draft(job)
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()

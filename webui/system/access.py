@@ -43,17 +43,22 @@ class Access:
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Access":
-        stored, file = HubOptions.model_validate(workspace.setting("hub") or {}), workspace.root / _TOKEN_FILE
-        offline = os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
-        return cls(
-            "offline" if offline else os.environ.get("TUNEPROOF_HUB") or stored.source,
-            os.environ.get("HF_ENDPOINT") or stored.mirror,
-            os.environ.get("HF_TOKEN") or (file.read_text("utf-8") if file.exists() else None),
-        )
+        stored = HubOptions.model_validate(workspace.setting("hub") or {})
+        source = os.environ.get("TUNEPROOF_HUB") or stored.source
+        if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+            source = "offline"
+        mirror = os.environ.get("HF_ENDPOINT") or stored.mirror
+        token = os.environ.get("HF_TOKEN") or _stored_token(workspace)
+        return cls(source, mirror, token)
+
+
+def _stored_token(workspace: Workspace) -> str | None:
+    file = workspace.root / _TOKEN_FILE
+    return file.read_text("utf-8") if file.exists() else None
 
 
 def remember(workspace: Workspace, options: HubOptions, token: str | None) -> None:
-    """A token of None stays as it is, and an empty one is forgotten."""
+    """Stores the hub's settings. A token of None keeps the stored one, and an empty token deletes it."""
     workspace.remember("hub", options.model_dump())
     if token:
         write_text(workspace.root / _TOKEN_FILE, token, mode=0o600)
@@ -82,4 +87,6 @@ def failure_cause(failure: BaseException) -> Literal["token", "gated", "unknown"
     if isinstance(failure, RepositoryNotFoundError):
         return "unknown"
     is_hubs_own_answer = "x-error-message" in failure.response.headers  # a proxy's or a mirror's 403 has none
-    return "token" if has_token and status == 403 and is_hubs_own_answer else "network"
+    if has_token and status == 403 and is_hubs_own_answer:
+        return "token"
+    return "network"

@@ -14,7 +14,9 @@ from webui.core.problems import Problem, ProblemError, error
 from webui.system.crashes import OomKills, explain
 from webui.system.processes import leave, module_command, own_environment, wait_for_group
 
-_REQUEST, _PROBLEM = "request.json", "problem.json"
+_REQUEST_FILE = "request.json"
+_PROBLEM_FILE = "problem.json"
+_GRACE_SECONDS = 10  # between SIGTERM and SIGKILL
 
 
 @dataclass
@@ -24,30 +26,31 @@ class Child:
     kills: OomKills = field(default_factory=OomKills)
 
     def failure(self) -> ProblemError:
-        """Why it ended."""
+        """Waits for the process to end, and returns the error that says why it did."""
         status = self.process.wait()
-        if (self.folder / _PROBLEM).exists():
-            return ProblemError(Problem.model_validate_json((self.folder / _PROBLEM).read_text("utf-8")))
+        problem_file = self.folder / _PROBLEM_FILE
+        if problem_file.exists():
+            return ProblemError(Problem.model_validate_json(problem_file.read_text("utf-8")))
         if status < 0:
             return ProblemError(self.kills.explain(status, "killed.model"))
         return error("unexpected_error.exit", status=status)
 
 
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
-    """Also what it started: an engine's workers would keep the GPU's memory."""
+    """Signals the process and all that it started: an engine's workers would otherwise keep the GPU's memory."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
 
 
 @contextmanager
 def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """The process, which must lead a group of its own, ends with the block, and so does that group."""
+    """Ends the process and its whole process group when the block ends. The process must lead that group."""
     try:
         yield process
     finally:
         _signal_group(process, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(10)
+            process.wait(_GRACE_SECONDS)
         _signal_group(process, signal.SIGKILL)
         wait_for_group(process.pid)
         process.wait()
@@ -55,9 +58,9 @@ def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[by
 
 @contextmanager
 def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
-    """Run a module that calls `child_main`, for as long as the block lasts."""
+    """Runs a module that calls `child_main`, for as long as the block lasts."""
     with tempfile.TemporaryDirectory(prefix="tp") as folder:
-        (Path(folder) / _REQUEST).write_text(request, "utf-8")
+        (Path(folder) / _REQUEST_FILE).write_text(request, "utf-8")
         output = subprocess.DEVNULL if quiet else None
         command = module_command(module, folder)
         process = subprocess.Popen(command, stdout=output, stderr=output, env=own_environment(), process_group=0)
@@ -66,10 +69,12 @@ def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
 
 
 def child_main(work: Callable[[str, Path], None]) -> None:
+    """Calls `work` with the parent's request and the shared folder, and exits. A crash is left there as a problem."""
     folder = Path(sys.argv[1])
     try:
-        work((folder / _REQUEST).read_text("utf-8"), folder)
+        request = (folder / _REQUEST_FILE).read_text("utf-8")
+        work(request, folder)
     except Exception as crash:
-        (folder / _PROBLEM).write_text(explain(crash).model_dump_json(), "utf-8")
+        (folder / _PROBLEM_FILE).write_text(explain(crash).model_dump_json(), "utf-8")
         leave(1)
     leave(0)

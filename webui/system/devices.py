@@ -11,6 +11,8 @@ import pynvml
 
 from webui.system.machine import core_limit, machine_memory
 
+_FIRST_BFLOAT16_GENERATION = 8  # Ampere, as the major number of its compute capability
+
 
 @dataclass(frozen=True)
 class Device:
@@ -64,7 +66,7 @@ def _gpus_of_card(index: int) -> list[_Gpu]:
     """Returns the card itself, or its slices if it is in MIG mode: CUDA then can't use the whole."""
     card = pynvml.nvmlDeviceGetHandleByIndex(index)
     card_uuid = pynvml.nvmlDeviceGetUUID(card)
-    generation = pynvml.nvmlDeviceGetCudaComputeCapability(card)[0]
+    generation, _minor = pynvml.nvmlDeviceGetCudaComputeCapability(card)
     if not _is_in_mig_mode(card):
         return [_Gpu(_describe(f"cuda:{index}", card, generation), card_uuid, index, card_uuid)]
     slices = []
@@ -84,7 +86,7 @@ def _is_in_mig_mode(card: object) -> bool:
     return current == pynvml.NVML_DEVICE_MIG_ENABLE
 
 
-def _nvidia() -> list[Device]:
+def _visible_gpus() -> list[Device]:
     gpus = _all_gpus()
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if allowed is not None:
@@ -102,41 +104,49 @@ def driver_version() -> str | None:
     return None
 
 
-def _describe(id_: str, handle: object, generation: int) -> Device:
-    busy = None
+def _describe(device_id: str, handle: object, generation: int) -> Device:
+    busy_percent = None
     with contextlib.suppress(pynvml.NVMLError):
-        busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+        busy_percent = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
     try:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
     except pynvml.NVMLError_NotSupported:  # it shares the machine's memory
         memory = psutil.virtual_memory()
-    return Device(id_, pynvml.nvmlDeviceGetName(handle), memory.total, memory.used, busy, generation >= 8)
+    return Device(
+        id=device_id,
+        name=pynvml.nvmlDeviceGetName(handle),
+        total_bytes=memory.total,
+        used_bytes=memory.used,
+        busy_percent=busy_percent,
+        has_bfloat16=generation >= _FIRST_BFLOAT16_GENERATION,
+    )
 
 
 def list_devices() -> list[Device]:
-    """Accelerators first, the CPU last."""
+    """Returns the accelerators, and then the CPU."""
     memory = machine_memory()
-    used = memory.total - memory.free
-    accelerators = _nvidia()
+    used_bytes = memory.total - memory.free
+    accelerators = _visible_gpus()
     if not accelerators and platform.system() == "Darwin" and platform.machine() == "arm64":
-        accelerators = [Device("mps", "Apple GPU", memory.total, used)]
-    busy = min(100.0, 100 * psutil.getloadavg()[0] / (psutil.cpu_count() or 1))
-    return [*accelerators, Device("cpu", "CPU", memory.total, used, busy)]
+        accelerators = [Device("mps", "Apple GPU", memory.total, used_bytes)]
+    last_minute_load, _, _ = psutil.getloadavg()
+    busy_percent = min(100.0, 100 * last_minute_load / (psutil.cpu_count() or 1))
+    return [*accelerators, Device("cpu", "CPU", memory.total, used_bytes, busy_percent)]
 
 
 def held_cards() -> list[Device]:
-    """In a worker: the NVIDIA cards that it was given."""
-    return _nvidia() if os.environ.get("TUNEPROOF_DEVICE") == "cuda" else []
+    """Returns the NVIDIA cards that this worker was given."""
+    return _visible_gpus() if os.environ.get("TUNEPROOF_DEVICE") == "cuda" else []
 
 
 def held_devices() -> list[Device]:
-    """In a worker: its cards, or else the one other device that it runs on."""
+    """Returns this worker's cards, or else the one other device that it runs on."""
     kind = os.environ.get("TUNEPROOF_DEVICE", "cpu")
-    return held_cards() or [each for each in list_devices() if each.id == kind]
+    return held_cards() or [device for device in list_devices() if device.id == kind]
 
 
 def reserved_bytes() -> int | None:
-    """In a worker: how much it may take of each of its devices."""
+    """Returns how much memory this worker may take on each of its devices, if the queue said."""
     return int(os.environ.get("TUNEPROOF_DEVICE_BYTES", 0)) or None
 
 
@@ -146,15 +156,22 @@ def _cuda_names(ids: list[str]) -> list[str]:
     uuids = {}
     if any(gpu.device.is_slice for gpu in gpus):
         uuids = {gpu.device.id: gpu.uuid for gpu in gpus}
-    return [uuids.get(id_, id_.removeprefix("cuda:")) for id_ in ids]
+    return [uuids.get(device_id, device_id.removeprefix("cuda:")) for device_id in ids]
 
 
 def device_environment(held: Mapping[str, int]) -> dict[str, str]:
-    """Variables under which a worker sees these devices and no other."""
-    limit = None if "OMP_NUM_THREADS" in os.environ else core_limit()
-    return ({"OMP_NUM_THREADS": str(limit)} if limit else {}) | {
-        "TUNEPROOF_DEVICE": next(iter(held), "cpu").partition(":")[0],
+    """Returns the variables under which a worker sees only these devices. `held` has the bytes reserved on each."""
+    variables = {}
+    if "OMP_NUM_THREADS" not in os.environ:
+        threads = core_limit()
+        if threads:
+            variables["OMP_NUM_THREADS"] = str(threads)
+    first_id = next(iter(held), "cpu")
+    kind, _, _ = first_id.partition(":")
+    cuda_ids = [device_id for device_id in held if device_id.startswith("cuda:")]
+    return variables | {
+        "TUNEPROOF_DEVICE": kind,
         "TUNEPROOF_DEVICE_BYTES": str(min(held.values(), default=0)),
-        "CUDA_VISIBLE_DEVICES": ",".join(_cuda_names([id_ for id_ in held if id_.startswith("cuda:")])),
+        "CUDA_VISIBLE_DEVICES": ",".join(_cuda_names(cuda_ids)),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # or CUDA and NVML number the cards differently
     }

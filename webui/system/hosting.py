@@ -9,15 +9,18 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 PASSWORD = "TUNEPROOF_PASSWORD"
-_CONTAINER_SIGNS = ("/.dockerenv", "/run/.containerenv")
+_CONTAINER_MARKERS = (Path("/.dockerenv"), Path("/run/.containerenv"))
+_PASSWORD_BYTES = 12
 
 
 def _listed(text: str | None, separator: str = ",") -> tuple[str, ...]:
-    return tuple(filter(None, (each.strip() for each in (text or "").split(separator))))
+    """Returns the entries of a variable that holds a list, without blank ones."""
+    entries = [entry.strip() for entry in (text or "").split(separator)]
+    return tuple(entry for entry in entries if entry)
 
 
 def host_name(header: str) -> str:
-    """Of a Host header, or of a setting that may be written as one."""
+    """Returns the host's name in a Host header or a URL, or "" if that is malformed."""
     try:
         return urlsplit(header if "://" in header else f"//{header}").hostname or ""
     except ValueError:
@@ -35,32 +38,40 @@ def allowed_folders(variables: Mapping[str, str] = os.environ) -> tuple[Path, ..
 
 
 def is_own_host(header: str, allowed: tuple[str, ...]) -> bool:
-    """Another site can make its own name lead here, but no address, and no name that is not for sale."""
+    """Tells whether a Host header means this server, as a guard against DNS rebinding.
+
+    Another site can point its own domain at this machine. It can't do so with an IP address, or with a name that
+    nobody can register.
+    """
     name = host_name(header)
     try:
-        return bool(ip_address(name))
+        ip_address(name)
     except ValueError:
         return name in ("localhost", "host.docker.internal", *allowed) or name.endswith(".localhost")
+    return True
 
 
 def is_from_other_site(headers: Mapping[str, str], method: str) -> bool:
-    """Whether another site's page made a browser send this. Following a link here is no such thing."""
-    if (origin := headers.get("origin")) is not None:
-        own = {headers.get("host", "").lower(), headers.get("x-forwarded-host", "").lower()} - {""}
-        return headers.get("sec-fetch-site") != "same-origin" and origin.lower().partition("://")[2] not in own
+    """Tells whether another site's page made a browser send this request. Following a link here does not count."""
+    fetch_site = headers.get("sec-fetch-site")
+    origin = headers.get("origin")
+    if origin is not None:
+        own_hosts = {headers.get("host", "").lower(), headers.get("x-forwarded-host", "").lower()} - {""}
+        _scheme, _, origin_host = origin.lower().partition("://")
+        return fetch_site != "same-origin" and origin_host not in own_hosts
     is_navigation = method == "GET" and headers.get("sec-fetch-mode") == "navigate"
-    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_navigation
+    return fetch_site in ("cross-site", "same-site") and not is_navigation
 
 
 @dataclass(frozen=True)
 class Hosting:
     password: str | None = field(default=None, repr=False)  # None only where the page is this user's alone
-    is_generated: bool = False
+    is_generated: bool = False  # the password is random, since none was given
     hosts: tuple[str, ...] = ()
     root_path: str = ""
     is_demo: bool = False
-    folders: tuple[Path, ...] = ()  # beside the workspace's models and data
-    url_hosts: tuple[str, ...] = ()
+    folders: tuple[Path, ...] = ()  # that jobs may name, besides the workspace's models and data
+    url_hosts: tuple[str, ...] = ()  # that jobs may name in a URL
     runs_code: bool = False
     is_space: bool = False
     is_zero_gpu: bool = False
@@ -71,16 +82,21 @@ class Hosting:
 
     @classmethod
     def of(cls, address: str, variables: Mapping[str, str] = os.environ) -> "Hosting":
-        """A host name of its own means a proxy, and so other people, even on loopback."""
+        """Returns the hosting of a page that listens at this IP address."""
         hosts = allowed_hosts(variables)
         is_demo = variables.get("TUNEPROOF_DEMO") == "1"
-        given = variables.get(PASSWORD)
+        # A host name of its own means a proxy, and so other people, even on loopback.
         is_shared = bool(hosts) or is_demo or not ip_address(address).is_loopback
+        password = variables.get(PASSWORD) or None
+        is_generated = is_shared and password is None
+        if is_generated:
+            password = secrets.token_urlsafe(_PASSWORD_BYTES)
+        root_path = variables.get("TUNEPROOF_ROOT_PATH", "").strip("/")
         return cls(
-            password=given or (secrets.token_urlsafe(12) if is_shared else None),
-            is_generated=is_shared and not given,
+            password=password,
+            is_generated=is_generated,
             hosts=hosts,
-            root_path=("/" + variables.get("TUNEPROOF_ROOT_PATH", "").strip("/")).rstrip("/"),
+            root_path=f"/{root_path}" if root_path else "",
             is_demo=is_demo,
             folders=allowed_folders(variables),
             url_hosts=tuple(map(host_name, _listed(variables.get("TUNEPROOF_ALLOWED_URLS")))),
@@ -90,13 +106,19 @@ class Hosting:
         )
 
     def loses_files(self, folder: Path) -> bool:
-        """In a container, only what is on a mounted volume outlives it."""
-        in_container = self.is_space or (self.is_hosted and any(Path(each).exists() for each in _CONTAINER_SIGNS))
-        return in_container and not any(each.is_mount() for each in (folder, *folder.parents[:-1]))
+        """Tells whether the folder is lost with the container that it is in, since it is on no mounted volume."""
+        in_container = self.is_space or (self.is_hosted and any(marker.exists() for marker in _CONTAINER_MARKERS))
+        if not in_container:
+            return False
+        levels_below_root = (folder, *folder.parents[:-1])
+        return not any(level.is_mount() for level in levels_below_root)
 
 
 def settle_space(data: Path = Path("/data")) -> None:
-    """A Space opens one port to its proxy, and mounts its lasting storage, if it has any, at /data."""
+    """Sets the defaults for a Hugging Face Space, if this is one.
+
+    A Space opens one port to its proxy, and mounts its persistent storage, if it has any, at /data.
+    """
     if "SPACE_ID" in os.environ:
         os.environ.setdefault("GRADIO_SERVER_NAME", "0.0.0.0")
         if os.access(data, os.W_OK):

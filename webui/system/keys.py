@@ -31,13 +31,19 @@ def new_key() -> str:
     return "tp-" + secrets.token_urlsafe(24)
 
 
+def _record(key: str) -> dict[str, Any]:
+    """Returns what is stored about a key."""
+    return {"sha256": digest(key), "created": time.time()}
+
+
 class Keys:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._path = workspace, workspace.root / "keys.json"
+        self._workspace = workspace
+        self._path = workspace.root / "keys.json"
 
     @property
     def are_needed(self) -> bool:
-        """Once there is one, and always behind a page that has a login."""
+        """Tells whether requests need a key. They do once there is one, and always if the page has a login."""
         return bool(self.all()) or self.are_always_needed
 
     @property
@@ -50,35 +56,47 @@ class Keys:
             self._workspace.remember("keys_needed", always)
 
     def accept(self, authorization: str, more: Iterable[str] = ()) -> bool:
-        """`more` are the digests of other keys that count."""
-        given, known = digest(authorization.partition(" ")[2].strip()), (each["sha256"] for each in self.all().values())
-        return not self.are_needed or any(hmac.compare_digest(given, each) for each in chain(known, more))
+        """Tells whether this Authorization header lets a request in. `more` has the digests of other valid keys."""
+        _scheme, _, key = authorization.partition(" ")
+        given = digest(key.strip())
+        stored = (record["sha256"] for record in self.all().values())
+        if not self.are_needed:
+            return True
+        return any(hmac.compare_digest(given, valid) for valid in chain(stored, more))
 
     def all(self) -> dict[str, dict[str, Any]]:
-        """By name."""
+        """Returns the record of each key, by its name."""
         return read_json(self._path)
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, dict[str, Any]]]:
+        """Yields the records under a lock, and stores them when the block ends."""
         with self._path.with_suffix(".lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield (keys := self.all())
-            write_json(self._path, keys)
+            records = self.all()
+            yield records
+            write_json(self._path, records)
 
     def add(self, name: str) -> str:
-        with self._changing() as keys:
-            if name in keys:
+        """Makes a new key, and returns it."""
+        with self._changing() as records:
+            if name in records:
                 raise error("name_taken.key", name=name)
-            keys[name] = {"sha256": digest(key := new_key()), "created": time.time()}
+            key = new_key()
+            records[name] = _record(key)
         return key
 
     def remove(self, name: str) -> None:
-        with self._changing() as keys:
-            if keys.pop(name, None) is None:
+        with self._changing() as records:
+            if records.pop(name, None) is None:
                 raise error("invalid_option.key", name=name)
 
     def adopt_variable(self) -> None:
-        """The gateway may have been started from another shell, so it can't be left to read the variable itself."""
-        if (key := os.environ.get(VARIABLE)) and self.all().get(VARIABLE, {}).get("sha256") != digest(key):
-            with self._changing() as keys:
-                keys[VARIABLE] = {"sha256": digest(key), "created": time.time()}
+        """Stores the key in TUNEPROOF_API_KEY. The gateway may have been started from a shell that lacks it."""
+        key = os.environ.get(VARIABLE)
+        if not key:
+            return
+        stored_digest = self.all().get(VARIABLE, {}).get("sha256")
+        if stored_digest != digest(key):
+            with self._changing() as records:
+                records[VARIABLE] = _record(key)

@@ -90,5 +90,8 @@ def core_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int 
 
 
 def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Returns how many cores this process can keep busy."""
+    allowed = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks it
+        allowed = len(os.sched_getaffinity(0))
     return min(allowed, core_limit() or allowed)

@@ -15,7 +15,8 @@ from webui.system.hosting import PASSWORD
 
 # Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
 JOB_VARIABLE = "TUNEPROOF_JOB"
-_DYING_SECONDS = 30  # after which it is plain that the kernel won't let a killed process go
+_DYING_SECONDS = 30  # a killed process that is still there after this long is stuck in the kernel
+_START_TIME_TOLERANCE_SECONDS = 1
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
@@ -24,17 +25,21 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 
 def own_environment() -> dict[str, str]:
-    """For a process that runs one of those modules. `python app.py` runs from a checkout that need not be installed."""
+    """Returns the environment for a `module_command`: it can import Tuneproof, and lacks the page's password."""
+    folders = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    # `python app.py` runs from a checkout that need not be installed. An installed copy is not added, since
+    # site-packages must stay behind the standard library.
     root = Path(__file__).parents[2]
-    is_installed = root.name in ("site-packages", "dist-packages")  # which must stay behind the standard library
-    search = ["" if is_installed else str(root), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    kept = {name: value for name, value in os.environ.items() if name != PASSWORD}
-    absolute = (str(Path(each).absolute()) for each in search if each)  # a job runs in another folder
-    return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(absolute))}
+    if root.name not in ("site-packages", "dist-packages"):
+        folders.insert(0, str(root))
+    absolute_folders = [str(Path(folder).absolute()) for folder in folders]  # a job runs in another folder
+    environment = {name: value for name, value in os.environ.items() if name != PASSWORD}
+    environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(absolute_folders))
+    return environment
 
 
 def leave(status: int) -> NoReturn:
-    """At once. Tearing torch down takes seconds, and waits for other ranks that may be gone."""
+    """Exits without Python's clean-up. Tearing torch down takes seconds, and waits for other ranks that may be gone."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
@@ -48,60 +53,70 @@ def signal_name(returncode: int) -> str:
 
 
 def start_time(pid: int) -> float:
-    """With the pid, a process's identity. Linux counts it from boot, so that setting the clock can't change it."""
-    return psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+    """Returns when a process started, which tells it from a later one with the same pid.
+
+    On Linux it is counted from boot, so that setting the clock can't change it.
+    """
+    created = psutil.Process(pid).create_time()
+    return created - psutil.boot_time() if psutil.LINUX else created
 
 
-def _alive(process: psutil.Process) -> bool:
-    """A process shows as a zombie once its first thread has ended, and keeps its memory until the last one has."""
+def _is_alive(process: psutil.Process) -> bool:
     try:
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+        if not process.is_running():
+            return False
+        # A process shows as a zombie once its first thread has ended, and keeps its memory until the last one has.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.Error:
         return False
 
 
 def job_processes(job_folder: str, pid: int | None, started: float | None) -> set[psutil.Process]:
+    """Returns a job's living processes: the one with this pid, any with its variable, and their descendants."""
     roots = set()
     with contextlib.suppress(psutil.Error):
-        if pid and started and abs(start_time(pid) - started) < 1:
+        if pid and started and abs(start_time(pid) - started) < _START_TIME_TOLERANCE_SECONDS:
             roots.add(psutil.Process(pid))
-    for other in psutil.pids():
+    for other_pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if (process := psutil.Process(other)).environ().get(JOB_VARIABLE) == job_folder:
+            process = psutil.Process(other_pid)
+            if process.environ().get(JOB_VARIABLE) == job_folder:
                 roots.add(process)
-    found = set(roots)
+    processes = set(roots)
     for root in roots:
         with contextlib.suppress(psutil.Error):
-            found.update(root.children(recursive=True))
-    return set(filter(_alive, found))
+            processes.update(root.children(recursive=True))
+    return set(filter(_is_alive, processes))
 
 
 def end_job_processes(job_folder: str, pid: int | None, started: float | None, grace_seconds: float = 5) -> None:
-    """Ask, then insist, until nothing is left."""
+    """Sends SIGTERM to each of a job's processes, and SIGKILL after the grace period, until none is left."""
     began = time.monotonic()
-    known: set[psutil.Process] = set()
-    while left := set(filter(_alive, known)) | job_processes(job_folder, pid, started):
+    signalled: set[psutil.Process] = set()
+    while True:
+        remaining = set(filter(_is_alive, signalled)) | job_processes(job_folder, pid, started)
         waited = time.monotonic() - began
-        if waited > grace_seconds + _DYING_SECONDS:
+        if not remaining or waited > grace_seconds + _DYING_SECONDS:
             return
-        for process in left:
+        for process in remaining:
             with contextlib.suppress(psutil.Error):
                 if waited > grace_seconds:
                     process.kill()
-                elif process not in known:
+                elif process not in signalled:
                     process.terminate()
-        known |= left
+        signalled |= remaining
         time.sleep(0.05)
 
 
 def wait_for_group(group: int) -> None:
-    """Until the members of a process group that was killed have given back their memory, ports and cards."""
-    members, deadline = [], time.monotonic() + _DYING_SECONDS
+    """Waits until the members of a killed process group have given back their memory, ports and cards."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    members = []
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             if os.getpgid(pid) == group:
                 members.append(psutil.Process(pid))
-    while any(map(_alive, members)) and time.monotonic() < deadline:
+    while any(map(_is_alive, members)) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
@@ -111,8 +126,9 @@ def port_answers(port: int) -> bool:
 
 
 def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        socket.create_server((host, port), family=family).close()
     except OSError:
         return False
     return True

@@ -14,40 +14,63 @@ from webui.core.problems import Problem, ProblemError, error, problem
 from webui.system.crashes import last_error
 
 _LLAMA_CPP = ("llama-server", "llama-quantize", "convert_hf_to_gguf.py")
-# What to install, for each program or module.
-_PACKAGE = {"vllm": "vllm", "llmcompressor": "quantise", "compressed_tensors": "quantise"}
-_PACKAGE |= {"gptqmodel": "gptq", "optimum": "gptq"}
-_PACKAGE |= dict.fromkeys(_LLAMA_CPP, "llama_cpp") | dict.fromkeys(("onnxruntime", "onnxscript"), "onnx")
+# For each program or module, the wording under `engine_missing` that says what to install.
+_INSTALL_WORDINGS = {
+    "vllm": "vllm",
+    "llmcompressor": "quantise",
+    "compressed_tensors": "quantise",
+    "gptqmodel": "gptq",
+    "optimum": "gptq",
+    "onnxruntime": "onnx",
+    "onnxscript": "onnx",
+    **dict.fromkeys(_LLAMA_CPP, "llama_cpp"),
+}
+_TAIL_LINES = 600
+_MAX_DETAIL_CHARACTERS = 8000
+_READER_WAIT_SECONDS = 2  # short, since a child of the program may hold the pipe open
 
 # An engine that found a key of its own would demand it of Tuneproof. The gateway holds the keys.
 _NOT_INHERITED = {"PYTHONPATH", "TUNEPROOF_API_KEY", "VLLM_API_KEY", "LLAMA_API_KEY"}
 
 
-def _places(name: str) -> list[Path]:
-    """A variable that is set is the only place: a typo in it must not run some other copy."""
-    if name in _LLAMA_CPP and (folder := os.environ.get("TUNEPROOF_LLAMA_CPP")):
-        return [Path(folder, within, name) for within in ("", "bin", "build/bin")]
-    if name not in _LLAMA_CPP and (named := os.environ.get(f"TUNEPROOF_{name.upper()}")):
-        return [Path(shutil.which(named) or named)]
+def _candidates(name: str) -> list[Path]:
+    """Returns the paths at which a program may be, in order of preference.
+
+    If its variable is set, nothing else is tried: a typo there must not run some other copy.
+    """
+    if name in _LLAMA_CPP:
+        if folder := os.environ.get("TUNEPROOF_LLAMA_CPP"):
+            return [Path(folder, subfolder, name) for subfolder in ("", "bin", "build/bin")]
+    elif program := os.environ.get(f"TUNEPROOF_{name.upper()}"):
+        return [Path(shutil.which(program) or program)]
     if name == "llmcompressor":  # a library, so this is the Python that has it
         return [Path(f"{sys.prefix}-llmcompressor/bin/python")]
-    found = shutil.which(name)
-    return [Path(f"{sys.prefix}-{name}/bin", name), Path(sys.prefix, "bin", name), *([Path(found)] if found else [])]
+    candidates = [Path(f"{sys.prefix}-{name}/bin", name), Path(sys.prefix, "bin", name)]
+    if on_path := shutil.which(name):
+        candidates.append(Path(on_path))
+    return candidates
 
 
 def find(name: str) -> str | None:
-    return next((str(each.absolute()) for each in _places(name) if each.is_file()), None)
+    """Returns a program's absolute path, or None if it is not installed."""
+    for path in _candidates(name):
+        if path.is_file():
+            return str(path.absolute())
+    return None
 
 
 def missing(name: str) -> Problem:
     """Returns the problem that says how to install a program or a module."""
-    return problem(f"engine_missing.{_PACKAGE.get(name, 'package')}", program=name)
+    wording = _INSTALL_WORDINGS.get(name, "package")
+    return problem(f"engine_missing.{wording}", program=name)
 
 
 def require(name: str) -> str:
-    if (found := find(name)) is None:
+    """Returns a program's absolute path, or raises the problem that says how to install it."""
+    path = find(name)
+    if path is None:
         raise ProblemError(missing(name))
-    return found
+    return path
 
 
 def require_module(name: str) -> None:
@@ -56,16 +79,18 @@ def require_module(name: str) -> None:
 
 
 def foreign_environment(program: str) -> dict[str, str]:
-    """Without this Python's path or any API key, and with the program's own tools, such as ninja, at hand."""
-    kept = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    return kept | {"PATH": os.pathsep.join([str(Path(program).parent), os.environ.get("PATH", "")])}
+    """Returns the environment for another program, without this Python's path and without any API key."""
+    environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    own_tools = str(Path(program).parent)  # such as ninja
+    environment["PATH"] = os.pathsep.join([own_tools, os.environ.get("PATH", "")])
+    return environment
 
 
 class Running:
     """A program whose output goes on to the log, with the end of it kept to explain a failure."""
 
     def __init__(self, command: list[str], folder: Path | None = None, defaults: dict[str, str] | None = None) -> None:
-        self._tail = deque[str](maxlen=600)
+        self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
         self.process = subprocess.Popen(
             command,
             cwd=folder,
@@ -84,15 +109,18 @@ class Running:
             self._tail.append(line)
 
     def output(self) -> str:
-        """Once it has ended. A child of its own may hold the pipe open, so the wait is short."""
-        self._reader.join(2)
-        return "".join(list(self._tail))
+        """Returns the end of the output. Call it once the program has ended."""
+        self._reader.join(_READER_WAIT_SECONDS)
+        lines = list(self._tail)  # a copy, since the reader may still be appending
+        return "".join(lines)
 
     def evidence(self) -> dict[str, Any]:
-        """A problem's cause and detail."""
+        """Returns the `cause` and the `detail` for a problem about the program's failure."""
         output = self.output()
-        return {"cause": last_error(output) or f"status {self.process.returncode}", "detail": output[-8000:]}
+        cause = last_error(output) or f"status {self.process.returncode}"
+        return {"cause": cause, "detail": output[-_MAX_DETAIL_CHARACTERS:]}
 
     def require_success(self, title: str) -> None:
+        """Waits for the program to end, and raises a problem if it failed."""
         if self.process.wait():
             raise error("engine_failed.any", engine=title, **self.evidence())

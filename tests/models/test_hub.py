@@ -52,16 +52,18 @@ def remote(base, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["huggingface", "modelscope"])
 def test_a_download_goes_on_where_it_stopped_is_pinned_and_then_works_offline(remote, manager, source):
-    workspace, whole, seen = manager.workspace, remote.files[WEIGHTS], []
+    workspace = manager.workspace
+    whole = remote.files[WEIGHTS]
+    reports = []
     access.remember(workspace, HubOptions(source=source, mirror=remote.url), None)
     folder = find_settings("maker/tiny", workspace).weights
     assert not (folder / WEIGHTS).exists()
     (folder / f".{WEIGHTS}.partial").write_bytes(whole[:1000])
-    found = find("maker/tiny", workspace, trust_remote_code=False, progress=lambda *each: seen.append(each))
-    assert (
-        (found.weights / WEIGHTS).read_bytes() == whole and "bytes=1000-" in [each[2] for each in remote.asked] and seen
-    )
-    assert found.revision == "modelscope-" * (source == "modelscope") + COMMIT
+    found = find("maker/tiny", workspace, trust_remote_code=False, progress=lambda done, total: reports.append(done))
+    assert (found.weights / WEIGHTS).read_bytes() == whole
+    assert "bytes=1000-" in [byte_range for _, _, byte_range in remote.asked]
+    assert reports
+    assert found.revision == (f"modelscope-{COMMIT}" if source == "modelscope" else COMMIT)
 
     access.remember(workspace, HubOptions(source="offline"), None)
     remote.asked.clear()
@@ -80,18 +82,20 @@ def test_a_damaged_download_is_not_kept(remote):
 
 
 def test_a_gated_model_needs_the_token_which_only_its_owner_can_read(remote, manager):
-    remote.token, workspace = "hf_secret", manager.workspace
+    remote.token = "hf_secret"
+    workspace = manager.workspace
     access.remember(workspace, HubOptions(mirror=remote.url), None)
     with pytest.raises(ProblemError, match="is gated"):
         find("maker/tiny", workspace, trust_remote_code=False)
     access.remember(workspace, HubOptions(mirror=remote.url), "hf_secret")
     assert find("maker/tiny", workspace, trust_remote_code=False).revision == COMMIT
-    [holder] = [each for each in workspace.root.iterdir() if each.is_file() and b"hf_secret" in each.read_bytes()]
+    [holder] = [path for path in workspace.root.iterdir() if path.is_file() and b"hf_secret" in path.read_bytes()]
     assert holder.stat().st_mode & 0o777 == 0o600
 
 
 def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data(remote, manager, trained, monkeypatch):
-    folder, remote.token = copy_models(trained, manager, "tuned", "merged"), "hf_secret"
+    folder = copy_models(trained, manager, "tuned", "merged")
+    remote.token = "hf_secret"
     for job in ("train-1", "merge-2"):
         (manager.workspace.jobs / job).symlink_to(trained.get(job).folder)
     for name, value in (("HF_ENDPOINT", remote.url), ("HF_HUB_DISABLE_XET", "1"), ("HF_TOKEN", "hf_wrong")):
@@ -102,16 +106,18 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     remote.uploaded["adapter_config.json"] = b"of an earlier upload"
     job = run(manager, spec)
-    assert (job.status, remote.private, job.result.published) == ("succeeded", True, f"{remote.url}/me/tuned"), (
-        job.log_tail()
-    )
+    assert job.status == "succeeded", job.log_tail()
+    assert remote.private is True
+    assert job.result.published == f"{remote.url}/me/tuned"
     assert remote.uploaded[WEIGHTS] == (folder / WEIGHTS).read_bytes() and "adapter_config.json" not in remote.uploaded
     card = remote.uploaded["README.md"].decode()
     assert "| Learning rate | 0.01 |" in card and "**pass**, with 100% of the tuning kept" in card
-    assert not [name for name, each in remote.uploaded.items() if b"customer's message" in each or b"my parcel" in each]
+    for name, content in remote.uploaded.items():
+        assert b"customer's message" not in content and b"my parcel" not in content, name
     assert "hf_secret" not in job.log.read_text() + (job.folder / "spec.json").read_text()
 
-    remote.private, before = False, dict(remote.uploaded)
+    remote.private = False
+    before = dict(remote.uploaded)
     job = run(manager, spec.changed(with_reference=True))
     assert (codes(job), remote.uploaded) == (["publish_failed"], before) and fix_of(job.state.problems[0]).public
 
@@ -181,7 +187,8 @@ def published(remote, manager, trained, monkeypatch):
 
     def upload(with_reference=False, **card):
         edit_json(folder / CARD, **card)
-        (job := manager.workspace.jobs / "publish-0").mkdir(exist_ok=True)
+        job = manager.workspace.jobs / "publish-0"
+        job.mkdir(exist_ok=True)
         spec = PublishSpec(model="tuned", repo="me/tuned", with_reference=with_reference)
         with monkeypatch.context() as patch:  # the hub's client read HF_ENDPOINT when it was imported
             patch.setattr(constants, "ENDPOINT", remote.url)

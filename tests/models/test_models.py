@@ -26,11 +26,8 @@ def mirror(folder, refusal=None):
             return 401, {"x-error-code": refusal}, b"{}"
         if "/resolve/" not in path or not file.is_file():
             return 403, {}, b"{}"
-        return (
-            200,
-            {"etag": hashlib.sha256(file.read_bytes()).hexdigest(), "x-repo-commit": "a" * 40},
-            file.read_bytes(),
-        )
+        content = file.read_bytes()
+        return 200, {"etag": hashlib.sha256(content).hexdigest(), "x-repo-commit": "a" * 40}, content
 
     return answer
 
@@ -45,18 +42,17 @@ def test_a_mirror_without_a_file_listing_still_gives_the_whole_model(manager, ba
     with mock_server(mirror(base)) as url:
         job = verify_from(manager, url, tmp_path)
     assert job.state.report.checks["files"].status == "pass", job.log_tail()
-    assert {each.name for each in (tmp_path / "hub").rglob("snapshots/*/*")} == {each.name for each in base.iterdir()}
+    downloaded = {file.name for file in (tmp_path / "hub").rglob("snapshots/*/*")}
+    assert downloaded == {file.name for file in base.iterdir()}
 
 
 @pytest.mark.parametrize(("refusal", "key"), [("GatedRepo", "gated"), ("RepoNotFound", "unknown")])
 def test_a_model_that_the_hub_refuses_gets_its_cause(manager, base, tmp_path, refusal, key):
     with mock_server(mirror(base, refusal)) as url:
         job = verify_from(manager, url, tmp_path)
-    assert (job.status, codes(job), job.state.problems[0].key) == (
-        "failed",
-        ["model_unavailable"],
-        f"model_unavailable.{key}",
-    )
+    assert job.status == "failed"
+    assert codes(job) == ["model_unavailable"]
+    assert job.state.problems[0].key == f"model_unavailable.{key}"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +100,7 @@ def test_no_kernel_is_fetched_from_the_hub(base):
 
 def test_nor_does_bitsandbytes_fetch_one_in_a_worker():
     sources = Path(find_spec("bitsandbytes").origin).parent.rglob("*.py")
-    kernels = [name for each in sources for name in re.findall(r'get_kernel\(\s*"([^"]+)"', each.read_text())]
+    kernels = [name for file in sources for name in re.findall(r'get_kernel\(\s*"([^"]+)"', file.read_text())]
     # It asks only on some machines, so this asks in its place.
     script = (
         "import contextlib, sys, kernels\n"
@@ -114,7 +110,12 @@ def test_nor_does_bitsandbytes_fetch_one_in_a_worker():
 
     def requests(variables):
         seen = []
-        with mock_server(lambda method, path, body: seen.append(path) or (404, {}, b"{}")) as hub:
+
+        def not_found(method, path, body):
+            seen.append(path)
+            return 404, {}, b"{}"
+
+        with mock_server(not_found) as hub:
             environment = os.environ | variables | {"HF_ENDPOINT": hub}
             subprocess.run([sys.executable, "-c", script, *kernels], env=environment, check=True)
         return seen

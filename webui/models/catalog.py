@@ -23,7 +23,16 @@ CATALOG = (
 )
 
 
+_MAX_DEFAULT_BILLIONS = 4
+# A rough guess at what training takes, with room to spare.
+_GB_PER_BILLION = 2.5
+_OVERHEAD_GB = 4
+
+
 def default_model(gpu_bytes: int) -> str:
-    """The best suggestion, up to 4B, that trains with room to spare on a GPU of this size (0 for none)."""
-    fitting = [each for each in CATALOG if each.billions <= 4 and (2.5 * each.billions + 4) * 1e9 <= gpu_bytes]
-    return fitting[-1].id if fitting else SMALLEST
+    """Returns the largest suggestion, up to 4B, that trains on a GPU of this size. Without a GPU, pass 0."""
+    for model in reversed(CATALOG):
+        needed_bytes = (_GB_PER_BILLION * model.billions + _OVERHEAD_GB) * 1e9
+        if model.billions <= _MAX_DEFAULT_BILLIONS and needed_bytes <= gpu_bytes:
+            return model.id
+    return SMALLEST

@@ -1,7 +1,8 @@
-"""Large files, with progress, and from where an earlier try stopped. The hub's own client starts each anew."""
+"""Download large files with progress, resuming where an earlier try stopped. The hub's own client starts each anew."""
 
 import fcntl
 import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,49 +15,61 @@ from huggingface_hub.utils import disable_progress_bars
 from webui.core.problems import error
 
 Progress = Callable[[int, int], object]  # megabytes done, and in all
+_FileProgress = Callable[[int], object]  # bytes of one file that are on disk
+_MEGABYTE = 10**6
+_RANGES_PER_LARGEST_RESPONSE = 5
 
 
 @dataclass(frozen=True)
 class Remote:
+    """A file to download."""
+
     name: str
     url: str
     size: int | None
     sha256: str | None
 
 
-class _Counted:
-    def __init__(self, file: IO[bytes], note: Callable[[int], object]) -> None:
-        self._file, self._note = file, note
+class _ReportingFile:
+    """Wraps a file, and reports its position after each write."""
+
+    def __init__(self, file: IO[bytes], report: _FileProgress) -> None:
+        self._file = file
+        self._report = report
 
     def write(self, data: bytes) -> None:
         self._file.write(data)
-        self._note(self._file.tell())
+        self._report(self._file.tell())
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
 
-def _append(remote: Remote, writer: Any, have: int, headers: dict[str, str]) -> None:
-    """Writes all after the first `have` bytes. A CDN serves at most 50 GB at once, so a larger file comes in ranges."""
+def _append(remote: Remote, writer: Any, offset: int, headers: dict[str, str]) -> None:
+    """Writes the bytes from `offset` on. A CDN serves at most 50 GB at once, so a larger file comes in ranges."""
     if remote.size is None or remote.size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
-        http_get(remote.url, writer, resume_size=have, headers=headers, expected_size=remote.size)
+        http_get(remote.url, writer, resume_size=offset, headers=headers, expected_size=remote.size)
         return
-    range_bytes = constants.MAX_HTTP_DOWNLOAD_SIZE // 5
-    for start in range(have, remote.size, range_bytes):
+    range_bytes = constants.MAX_HTTP_DOWNLOAD_SIZE // _RANGES_PER_LARGEST_RESPONSE
+    for start in range(offset, remote.size, range_bytes):
         end = min(start + range_bytes, remote.size)
         http_get(remote.url, writer, headers=headers | {"Range": f"bytes={start}-{end - 1}"}, expected_size=end - start)
 
 
-def _one(remote: Remote, target: Path, headers: dict[str, str], note: Callable[[int], object]) -> None:
+def _download_file(remote: Remote, target: Path, headers: dict[str, str], report: _FileProgress) -> None:
     partial = target.with_name(f".{target.name}.partial")
     with partial.open("a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # another job may be at the same file
-        if target.exists():
-            return partial.unlink(missing_ok=True)
-        if (have := file.seek(0, 2)) > (remote.size or 0):
-            have = file.seek(file.truncate(0))
+        fcntl.flock(file, fcntl.LOCK_EX)  # another job may be downloading the same file
+        if target.exists():  # and has finished it by now
+            partial.unlink(missing_ok=True)
+            return
+        offset = file.seek(0, os.SEEK_END)
+        can_resume = offset <= (remote.size or 0)
+        if not can_resume:
+            file.truncate(0)
+            offset = file.seek(0)
         with disable_progress_bars():
-            _append(remote, _Counted(file, note), have, headers)
+            _append(remote, _ReportingFile(file, report), offset, headers)
         file.seek(0)
         if remote.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != remote.sha256:
             partial.unlink()
@@ -65,14 +78,17 @@ def _one(remote: Remote, target: Path, headers: dict[str, str], note: Callable[[
 
 
 def download(files: list[Remote], folder: Path, headers: dict[str, str], progress: Progress | None) -> None:
-    total, before = sum(each.size or 0 for each in files), 0
+    """Downloads those of the files that the folder lacks. Each gets its name only once it is whole."""
+    total_bytes = sum(remote.size or 0 for remote in files)
+    finished_bytes = 0
 
-    def note(written: int) -> None:
+    def report(file_bytes: int) -> None:
         if progress:
-            progress((before + written) // 10**6, total // 10**6)
+            progress((finished_bytes + file_bytes) // _MEGABYTE, total_bytes // _MEGABYTE)
 
     folder.mkdir(parents=True, exist_ok=True)
-    for each in files:
-        if not (folder / each.name).exists():
-            _one(each, folder / each.name, headers, note)
-        before += each.size or 0
+    for remote in files:
+        target = folder / remote.name
+        if not target.exists():
+            _download_file(remote, target, headers, report)
+        finished_bytes += remote.size or 0

@@ -15,15 +15,23 @@ CARD = "tuneproof.json"
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 GENERATION_CONFIG = "generation_config.json"
-ONNX, GGUF, MODELFILE = "model.onnx", "model.gguf", "Modelfile"
+ONNX = "model.onnx"
+GGUF = "model.gguf"
+MODELFILE = "Modelfile"
 TEMPLATE = "chat_template.jinja"
 VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json", "vocab.txt")
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 TOKENIZER_FILES = (
     *VOCABULARY_FILES,
-    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"),
-    *(TEMPLATE, "chat_template.json"),
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+    TEMPLATE,
+    "chat_template.json",
 )
+_CUSTOM_TOKENIZER_PATTERNS = ("tokenization_*.py", "*processing_*.py", "*.tiktoken")
+_FLOAT16_OVERFLOW_FAMILIES = ("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss")
 
 
 class Card(BaseModel):
@@ -52,7 +60,7 @@ class Card(BaseModel):
 
 
 def read_stored(path: Path) -> dict[str, Any]:
-    """One of Tuneproof's own JSON files, unless a later release wrote it."""
+    """Reads one of Tuneproof's own JSON files, and refuses one that a later release wrote."""
     stored = read_json(path)
     if stored.get("format", FORMAT) > FORMAT:
         raise error("newer_format.any", path=path, found=stored["format"], known=FORMAT)
@@ -80,41 +88,51 @@ def has_template(folder: Path) -> bool:
 
 
 def read_template(folder: Path) -> str:
+    """Returns the folder's chat template, or "". Several named templates are joined into one text."""
     if (folder / TEMPLATE).is_file():
         return (folder / TEMPLATE).read_text("utf-8")
-    files = ("chat_template.json", "tokenizer_config.json")  # the first is a processor's
-    found: Any = next(filter(None, (read_json(folder / each).get("chat_template") for each in files)), "")
-    return found if isinstance(found, str) else "\n".join(each.get("template", "") for each in found)
+    for name in ("chat_template.json", "tokenizer_config.json"):  # the first is a processor's
+        template = read_json(folder / name).get("chat_template")
+        if not template:
+            continue
+        if isinstance(template, str):
+            return template
+        return "\n".join(named.get("template", "") for named in template)
+    return ""
 
 
 def gguf_in(path: Path) -> Path | None:
-    """The file itself, or a folder's only one."""
+    """Returns the path if it is a GGUF file, or else the only GGUF file in a folder that has no config."""
     if path.suffix.lower() == ".gguf" and path.is_file():
         return path
-    found = [] if (path / CONFIG).exists() or not path.is_dir() else list(path.glob("*.gguf"))
-    return found[0] if len(found) == 1 else None
+    if (path / CONFIG).exists() or not path.is_dir():
+        return None
+    files = list(path.glob("*.gguf"))
+    return files[0] if len(files) == 1 else None
 
 
 def text_config(folder: Path) -> dict[str, Any]:
-    """config.json, with the language model's part of a composite model on top."""
+    """Returns config.json. In a multimodal model, the language model's settings override the outer ones."""
     config = read_json(folder / CONFIG)
     return config | (config.get("text_config") or {})
 
 
 def odd_layers(config: dict[str, Any]) -> set[str]:
-    """The kinds of layer that keep another state than keys and values, such as recurrent ones."""
-    return {*(config.get("layer_types") or ())} - {"full_attention", "sliding_attention"}
+    """Returns the model's types of layer whose state is not a KV cache, such as recurrent ones."""
+    return set(config.get("layer_types") or ()) - {"full_attention", "sliding_attention"}
 
 
 def overflows_float16(folder: Path) -> bool:
-    """These families' activations exceed float16."""
-    return text_config(folder).get("model_type", "").startswith(("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss"))
+    """Tells whether the model is of a family whose activations exceed the range of float16."""
+    return text_config(folder).get("model_type", "").startswith(_FLOAT16_OVERFLOW_FAMILIES)
 
 
 def trained_tokens(adapter: Path) -> list[int]:
-    """The tokens whose embeddings an adapter replaces."""
-    listed = read_json(adapter / ADAPTER_CONFIG).get("trainable_token_indices") or []
-    return sorted({id_ for ids in (listed.values() if isinstance(listed, dict) else [listed]) for id_ in ids})
+    """Returns the ids of the tokens whose embeddings an adapter replaces."""
+    indices = read_json(adapter / ADAPTER_CONFIG).get("trainable_token_indices") or []
+    if isinstance(indices, dict):  # a list for each layer
+        return sorted(set().union(*indices.values()))
+    return sorted(set(indices))
 
 
 def tunes_experts(adapter: Path) -> bool:
@@ -122,12 +140,19 @@ def tunes_experts(adapter: Path) -> bool:
 
 
 def as_ids(value: int | list[int] | None) -> list[int]:
-    return [] if value is None else [value] if isinstance(value, int) else list(value)
+    """Returns a setting such as `eos_token_id` as a list."""
+    if value is None:
+        return []
+    if isinstance(value, int):
+        return [value]
+    return list(value)
 
 
 def copy_tokenizer(source: Path, target: Path) -> None:
-    """Byte for byte: saving through transformers would rewrite what other engines read."""
-    own_code = [*source.glob("tokenization_*.py"), *source.glob("*processing_*.py"), *source.glob("*.tiktoken")]
-    for file in [*(source / name for name in (*TOKENIZER_FILES, *PROCESSOR_FILES)), *own_code]:
+    """Copies the tokenizer and the processor byte for byte. transformers would rewrite what other engines read."""
+    files = [source / name for name in (*TOKENIZER_FILES, *PROCESSOR_FILES)]
+    for pattern in _CUSTOM_TOKENIZER_PATTERNS:
+        files.extend(source.glob(pattern))
+    for file in files:
         if file.is_file():
             shutil.copyfile(file, target / file.name)

@@ -9,21 +9,29 @@ from webui.core.problems import error
 
 @cache
 def read_settings(path: Path) -> dict[str, Any]:
-    """Its plain values. Those of the architecture lose their prefix, as in `rope.freq_base`."""
+    """Returns the file's metadata, without arrays. The architecture's keys lose their prefix: `rope.freq_base`."""
     import gguf
 
     try:
         fields = gguf.GGUFReader(path).fields
-        values = {name: each.contents() for name, each in fields.items() if each.types[0] != gguf.GGUFValueType.ARRAY}
-        return {name.removeprefix(values["general.architecture"] + "."): value for name, value in values.items()}
+        settings = {
+            name: field.contents() for name, field in fields.items() if field.types[0] != gguf.GGUFValueType.ARRAY
+        }
+        prefix = settings["general.architecture"] + "."
     except (ValueError, LookupError, OverflowError, MemoryError) as cause:
         raise error("damaged_file.weights", path=path, cause=str(cause)[:200]) from cause
+    return {name.removeprefix(prefix): value for name, value in settings.items()}
 
 
 def precision(path: Path) -> str:
-    """llama.cpp keeps its cache in float16, whatever the file holds."""
+    """Returns the lowest precision that llama.cpp uses when it runs this file."""
     import gguf
 
-    kinds = gguf.LlamaFileType
-    finer = {kinds.ALL_F32: "float16", kinds.MOSTLY_F16: "float16", kinds.MOSTLY_BF16: "bfloat16"}
-    return (finer | {kinds.MOSTLY_Q8_0: "8-bit"}).get(read_settings(path).get("general.file_type", 0), "4-bit")
+    precisions = {
+        gguf.LlamaFileType.ALL_F32: "float16",  # the KV cache is float16, whatever the file holds
+        gguf.LlamaFileType.MOSTLY_F16: "float16",
+        gguf.LlamaFileType.MOSTLY_BF16: "bfloat16",
+        gguf.LlamaFileType.MOSTLY_Q8_0: "8-bit",
+    }
+    file_type = read_settings(path).get("general.file_type", gguf.LlamaFileType.ALL_F32)
+    return precisions.get(file_type, "4-bit")

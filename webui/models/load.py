@@ -1,10 +1,10 @@
 """Load a model onto the devices that this process was given."""
 
 import gc
-import inspect
 import os
 import warnings
 from copy import deepcopy
+from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
@@ -19,22 +19,23 @@ from transformers import (
 )
 
 from webui.core.problems import error
-from webui.data.tokens import Inputs
 from webui.models import quantised, spread
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
 from webui.models.shape import loaded_bits
-from webui.models.tensors import ADAPTER_WEIGHTS, is_spare_copy, read_header, read_tensors
+from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, read_header, read_tensors
 from webui.models.tokenizer import load_config
 
 _WEIGHTS_SHARE = 0.85  # of a card's free memory
+_NF4_BITS = 4
+_SCALE_BITS = 0.5  # what a quantised weight's scales add to its own bits
 # Some quantised layers fetch code from the hub and run it, whatever `from_pretrained` is told.
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
 def device() -> str:
-    """ "cuda", "mps" or "cpu", as the queue decided. A GPU that torch can't use is an error, not a slow run."""
+    """Returns "cuda", "mps" or "cpu", as the queue decided. A GPU that torch can't use is an error, not a slow run."""
     kind = os.environ.get("TUNEPROOF_DEVICE", "cpu")
     if not getattr(torch, kind).is_available():
         raise error("cuda_mismatch.unusable", device=kind, torch=torch.__version__)
@@ -42,9 +43,10 @@ def device() -> str:
 
 
 def precision_here(source: Source, stored: str | None = None) -> str:
+    """Returns the precision to run the model in on this process's device. `stored` is the one that it asks for."""
     kind = device()
     has_bfloat16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return choose_precision(kind, has_bfloat16, stored, not overflows_float16(source.weights))
+    return choose_precision(kind, has_bfloat16, stored, float16_is_safe=not overflows_float16(source.weights))
 
 
 def serving_precision(source: Source) -> str:
@@ -52,19 +54,37 @@ def serving_precision(source: Source) -> str:
 
 
 def _model_class(source: Source, config: Any) -> Any:
-    needs_tower = source.vision or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING
-    has_tower = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-    return AutoModelForImageTextToText if has_tower and needs_tower else AutoModelForCausalLM
+    has_text_only_class = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+    has_vision_class = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if has_vision_class and (source.vision or not has_text_only_class):
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
 
 
-def _placement(source: Source, config: Any, precision: str, rooms: dict[spread.Place, int]) -> Any:
+def _gpus_then_cpu() -> dict[spread.Place, int]:
+    """Returns the bytes that weights may take on each visible GPU. The CPU comes last, and so takes the rest."""
+    capacities: dict[spread.Place, int] = {}
+    for index in range(torch.cuda.device_count()):
+        free_bytes, _total = torch.cuda.mem_get_info(index)
+        capacities[index] = int(_WEIGHTS_SHARE * free_bytes)
+    capacities["cpu"] = 0
+    return capacities
+
+
+def _device_map(
+    source: Source, config: Any, precision: str, capacities: dict[spread.Place, int]
+) -> dict[str, spread.Place]:
     with torch.device("meta"):
         empty = _model_class(source, config).from_config(deepcopy(config), trust_remote_code=source.trust_remote_code)
-    width, bits = getattr(torch, precision).itemsize, 4 if source.quantize else loaded_bits(source.weights)
-    found = spread.device_map(empty, rooms, (bits + 0.5) / 8 if bits else width, width)
-    used = sorted({*found.values()}, key=str)
-    spread.check_copies([torch.device(each) for each in used if isinstance(each, int)])
-    return found if len(used) > 1 else {"": used[0]}
+    float_bytes = getattr(torch, precision).itemsize
+    quantised_bits = _NF4_BITS if source.quantize else loaded_bits(source.weights)
+    block_bytes = (quantised_bits + _SCALE_BITS) / 8 if quantised_bits else float_bytes
+    device_map = spread.device_map(empty, capacities, block_bytes, float_bytes)
+    places = sorted(set(device_map.values()), key=str)
+    spread.check_copies([torch.device(place) for place in places if isinstance(place, int)])
+    if len(places) == 1:
+        return {"": places[0]}
+    return device_map
 
 
 def load_model(
@@ -74,23 +94,23 @@ def load_model(
     placement: str | dict[spread.Place, int] | None = None,
     with_adapter: bool = False,
 ) -> Any:
-    """In eval mode, with its adapter if it has one. Refuses what transformers and PEFT would only warn about.
+    """Loads a model in eval mode, with its adapter if it has one. Refuses what transformers and PEFT only warn about.
 
     `placement` is one device, or the bytes free on each. Without it the model spreads over the visible GPUs, and what
     doesn't fit stays on the CPU. `with_adapter` says that one will be added.
     """
-    read_tensors(source.weights)  # a missing or cut file gets its own message
+    read_tensors(source.weights)  # a missing or truncated file gets its own message
     config = load_config(source)
-    more = quantised.loading(source, config, precision, with_adapter or bool(source.adapter))
+    arguments = quantised.prepare_loading(source, config, precision, with_adapter or bool(source.adapter))
     if placement is None and device() == "cuda":
-        free: dict[spread.Place, int] = {
-            each: int(_WEIGHTS_SHARE * torch.cuda.mem_get_info(each)[0]) for each in range(torch.cuda.device_count())
-        }
-        placement = {**free, "cpu": 0}
+        placement = _gpus_then_cpu()
     try:
         if isinstance(placement, dict):
-            more |= {"device_map": _placement(source, config, precision, placement), "offload_folder": gettempdir()}
-        model, info = _model_class(source, config).from_pretrained(
+            arguments["device_map"] = _device_map(source, config, precision, placement)
+            arguments["offload_folder"] = gettempdir()
+        else:
+            arguments["device_map"] = placement or device()
+        model, loading_info = _model_class(source, config).from_pretrained(
             source.weights,
             config=config,
             dtype=getattr(torch, precision),
@@ -100,34 +120,33 @@ def load_model(
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             generation_config=GenerationConfig(),  # callers state every sampling setting themselves
-            **{"device_map": placement or device()} | more,
+            **arguments,
         )
     except ValueError as cause:
-        if "Unrecognized configuration class" in str(cause):
-            raise error(
-                "model_unsupported.any", model=source.base, type=text_config(source.weights).get("model_type")
-            ) from cause
-        raise
-    if wrong := sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]):
-        raise error("weights_mismatch.missing", count=len(wrong), example=wrong[0], model=source.base)
-    quantised.settle(model)
-    return (add_adapter(model, source) if source.adapter else model).eval()
+        if "Unrecognized configuration class" not in str(cause):
+            raise
+        model_type = text_config(source.weights).get("model_type")
+        raise error("model_unsupported.any", model=source.base, type=model_type) from cause
+    _require_all_weights(source, loading_info)
+    quantised.disable_cpu_repacking(model)
+    if source.adapter:
+        model = add_adapter(model, source)
+    return model.eval()
+
+
+def _require_all_weights(source: Source, loading_info: dict[str, Any]) -> None:
+    """Refuses a model in which transformers filled missing or misshapen weights with random values."""
+    misshapen = [name for name, *_shapes in loading_info["mismatched_keys"]]
+    not_loaded = sorted([*loading_info["missing_keys"], *misshapen])
+    if not_loaded:
+        raise error("weights_mismatch.missing", count=len(not_loaded), example=not_loaded[0], model=source.base)
 
 
 def add_adapter(model: Any, source: Source, key: str = "default", trainable: bool = False) -> Any:
-    """The model may have others already."""
+    """Loads the source's adapter under the name `key`, and returns the PEFT model. It may have others already."""
     assert source.adapter
     tensors = read_header(source.adapter / ADAPTER_WEIGHTS)
-    embedding = model.get_input_embeddings()
-    inner = model.get_base_model() if isinstance(model, PeftModel) else model
-    name = next(name for name, module in inner.named_modules() if module is embedding)
-    for tensor, info in tensors.items():  # added tokens come with a whole, larger embedding
-        if tensor.removesuffix(".weight").removesuffix(".base_layer").endswith(name) and info.shape[0] != len(
-            embedding.weight
-        ):
-            model.resize_token_embeddings(info.shape[0], mean_resizing=False)
-    if (rows := max(trained_tokens(source.adapter), default=0) + 1) > model.config.get_text_config().vocab_size:
-        model.resize_token_embeddings(rows, mean_resizing=False)
+    _resize_for_added_tokens(model, source.adapter, tensors)
     config = PeftConfig.from_pretrained(str(source.adapter))
     config.inference_mode = not trainable
     try:
@@ -138,53 +157,38 @@ def add_adapter(model: Any, source: Source, key: str = "default", trainable: boo
         if "size mismatch" not in str(cause) and "not found in the base model" not in str(cause):
             raise
         raise error("adapter_mismatch.shapes", base=source.base) from cause
-    unused = [each for each in result.unexpected_keys if not is_spare_copy(each, tensors)]
-    if wrong := sorted([*unused, *result.missing_keys]):
-        raise error("adapter_mismatch.names", count=len(wrong), total=len(tensors), example=wrong[0], base=source.base)
+    unused = [name for name in result.unexpected_keys if not is_spare_copy(name, tensors)]
+    unmatched = sorted([*unused, *result.missing_keys])
+    if unmatched:
+        raise error(
+            "adapter_mismatch.names", count=len(unmatched), total=len(tensors), example=unmatched[0], base=source.base
+        )
     return tuned
 
 
-def image_inputs(model: Any, images: Inputs | None, length: int) -> Inputs:
-    """A processor's tensors, for a sequence that has grown from its prompt to this length."""
-    found = {}
-    for name, values in (images or {}).items():
-        if name != "input_ids" and images and values.shape == images["input_ids"].shape:  # a mark for each token
-            values = torch.nn.functional.pad(values, (0, length - values.shape[1]))
-        found[name] = values.to(model.device, model.dtype if values.is_floating_point() else None)
-    return {name: values for name, values in found.items() if name not in ("input_ids", "attention_mask")}
-
-
-def _unwrapped(model: Any) -> Any:
-    inner = getattr(model, "module", model)  # as wrapped for several processes
-    return inner.get_base_model() if isinstance(inner, PeftModel) else inner
-
-
-def can_skip_logits(model: Any) -> bool:
-    return "logits_to_keep" in inspect.signature(_unwrapped(model).forward).parameters
-
-
-def logits_at(
-    model: Any,
-    ids: torch.Tensor,
-    positions: torch.Tensor,
-    mask: torch.Tensor | None = None,
-    images: Inputs | None = None,
-) -> torch.Tensor:
-    """Logits at these positions only. Where the model allows, the others are never computed."""
-    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask, "use_cache": False}
-    inputs |= image_inputs(_unwrapped(model), images, ids.shape[1])
-    if can_skip_logits(model):
-        return model(**inputs, logits_to_keep=positions).logits
-    return model(**inputs).logits[:, positions]
+def _resize_for_added_tokens(model: Any, adapter: Path, tensors: dict[str, TensorInfo]) -> None:
+    """Gives the embedding as many rows as the adapter expects."""
+    embedding = model.get_input_embeddings()
+    base_model = model.get_base_model() if isinstance(model, PeftModel) else model
+    embedding_name = next(name for name, module in base_model.named_modules() if module is embedding)
+    # An adapter holds either a whole, larger embedding,
+    for tensor_name, info in tensors.items():
+        module_name = tensor_name.removesuffix(".weight").removesuffix(".base_layer")
+        if module_name.endswith(embedding_name) and info.shape[0] != len(embedding.weight):
+            model.resize_token_embeddings(info.shape[0], mean_resizing=False)
+    # or only the rows of the tokens that it trained.
+    needed_rows = max(trained_tokens(adapter), default=0) + 1
+    if needed_rows > model.config.get_text_config().vocab_size:
+        model.resize_token_embeddings(needed_rows, mean_resizing=False)
 
 
 def spare_tokens(model: Any, tokenizer: Any) -> int:
-    """How many of the tokenizer's tokens have no row in the embedding."""
+    """Returns how many of the tokenizer's tokens have no row in the embedding."""
     return max(0, len(tokenizer) - len(model.get_input_embeddings().weight))
 
 
 def release_memory() -> None:
-    """Give back what dropped models held, before another process needs it."""
+    """Gives back the memory of models that were dropped, before another process needs it."""
     gc.collect()
     if device() != "cpu":
         getattr(torch, device()).empty_cache()

@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -31,6 +30,10 @@ from webui.system.access import Access
 from webui.system.hosting import allowed_folders
 from webui.system.keys import Keys
 
+_MAX_QUOTED_CHARACTERS = 200
+# A level in the names of a multimodal model's layers, which the language model alone does not have.
+_MULTIMODAL_LEVEL = re.compile(r"\.(language_model|text_model|vis\w+)\.")
+
 
 class Source(BaseModel):
     """Everything needed to load a model."""
@@ -46,7 +49,11 @@ class Source(BaseModel):
 
     @property
     def format(self) -> str:
-        return "gguf" if self.gguf else "onnx" if (self.weights / ONNX).is_file() else "safetensors"
+        if self.gguf:
+            return "gguf"
+        if (self.weights / ONNX).is_file():
+            return "onnx"
+        return "safetensors"
 
     @property
     def is_quantised(self) -> bool:
@@ -54,7 +61,7 @@ class Source(BaseModel):
 
     @property
     def folder(self) -> Path:
-        """The artefact itself."""
+        """The adapter's folder, or else the whole model's."""
         return self.adapter or self.weights
 
     @property
@@ -72,22 +79,29 @@ class Source(BaseModel):
 
 
 def local_folder(model: str, workspace: Workspace) -> Path | None:
+    """Returns the folder or the GGUF file that a workspace name or a path means, or None if there is none."""
     # os.path.isdir, unlike Path.is_dir, says no to a name that is too long to be a path.
-    if "/" not in model and not model.startswith(".") and os.path.isdir(workspace.models / model):  # noqa: PTH112
+    is_plain_name = "/" not in model and not model.startswith(".")
+    if is_plain_name and os.path.isdir(workspace.models / model):  # noqa: PTH112
         return workspace.models / model
     path = os.path.expanduser(model)  # noqa: PTH111 (Path's version raises on an unknown user)
     if path.lower().endswith(".gguf") and os.path.isfile(path):  # noqa: PTH113
-        return Path(path).absolute()  # a model in one file. In the hub's cache, it is a link to a nameless one.
-    return Path(path).resolve() if model and os.path.isdir(path) else None  # noqa: PTH112
+        return Path(path).absolute()  # not resolved: in the hub's cache, it is a link to a file named by its digest
+    if model and os.path.isdir(path):  # noqa: PTH112
+        return Path(path).resolve()
+    return None
 
 
 def settled(model: str, workspace: Workspace) -> str:
-    """The same model, named so that any process finds it. Refuses what can't be one, without the network."""
+    """Returns a name for the model that any process finds: a workspace name, an absolute path or a hub id.
+
+    Refuses what can't be a model, without using the network.
+    """
     model = model.strip()
     folder = local_folder(model, workspace)
     if folder is None:
         if not is_hub_id(model):
-            raise error("model_unavailable.nowhere", model=model[:200])
+            raise error("model_unavailable.nowhere", model=model[:_MAX_QUOTED_CHARACTERS])
         return model
     if not (folder / CONFIG).is_file() and not is_adapter(folder) and not gguf_in(folder):
         raise error("missing_file.model", folder=folder, file=CONFIG)
@@ -95,39 +109,46 @@ def settled(model: str, workspace: Workspace) -> str:
 
 
 def cards(workspace: Workspace) -> dict[str, Card]:
-    """Of every model in the workspace, newest first."""
-    found = {}
+    """Returns the card of every model in the workspace, newest first."""
+    cards_by_name = {}
     for name in workspace.model_names():
         try:
-            found[name] = read_card(workspace.models / name)
+            cards_by_name[name] = read_card(workspace.models / name)
         except ProblemError:  # listed all the same: using it says what is wrong
-            found[name] = Card()
-    return found
+            cards_by_name[name] = Card()
+    return cards_by_name
 
 
 def trained_on(adapter: Path) -> str | None:
+    """Returns the base that an adapter names."""
     return read_card(adapter).base or read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path")
 
 
-def _has_vision(weights: Path, adapter: Path | None = None) -> bool:
-    """An adapter that was trained on the language model alone names its layers without the level above."""
-    if adapter and (adapter / ADAPTER_WEIGHTS).exists():
-        with suppress(ProblemError):  # the check reports it
-            if not re.search(
-                r"\.(language_model|text_model|vis\w+)\.", " ".join(read_header(adapter / ADAPTER_WEIGHTS))
-            ):
-                return False
+def _is_text_only(adapter: Path) -> bool:
+    """Tells whether an adapter's layer names show that it was trained on the language model alone."""
+    if not (adapter / ADAPTER_WEIGHTS).exists():
+        return False
+    try:
+        tensors = read_header(adapter / ADAPTER_WEIGHTS)
+    except ProblemError:  # the check of its files reports the damage
+        return False
+    return not any(_MULTIMODAL_LEVEL.search(name) for name in tensors)
+
+
+def _has_vision(weights: Path, adapter: Path | None) -> bool:
+    if adapter and _is_text_only(adapter):
+        return False
     return has_processor(weights) and "vision_config" in read_json(weights / CONFIG)
 
 
 def _may_be_on_hub(model: str) -> bool:
-    """The hub's oldest models have no owner in their ids, and adapters still name them so."""
+    # The hub's oldest models have no owner in their ids, and adapters still name them so.
     return is_hub_id(model) or bool(re.fullmatch(r"[A-Za-z0-9][\w.-]*", model))
 
 
-def _named(repo: str, folder: Path) -> Path:
-    """A whole model's folder keeps its name, which is its revision."""
-    return hub.under_own_name(repo, folder) if is_adapter(folder) else folder
+def _usable_path(repo: str, cached_folder: Path) -> Path:
+    """Returns a link with its repository's name for an adapter. A whole model's folder is named for its revision."""
+    return hub.under_own_name(repo, cached_folder) if is_adapter(cached_folder) else cached_folder
 
 
 def _download(repo: str, workspace: Workspace, revision: str | None, progress: Progress | None) -> Path:
@@ -137,7 +158,7 @@ def _download(repo: str, workspace: Workspace, revision: str | None, progress: P
         earlier = on_disk(repo, workspace)
         if earlier and is_adapter(earlier):
             return earlier
-    return _named(repo, hub.fetch(repo, revision, Access.of(workspace), progress))
+    return _usable_path(repo, hub.fetch(repo, revision, Access.of(workspace), progress))
 
 
 def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
@@ -148,14 +169,28 @@ def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
     if folder and is_from_hub and Keys(workspace).are_always_needed:
         allowed = (workspace.models, *allowed_folders())
         if not any(folder.is_relative_to(root) for root in allowed):
-            raise error("not_allowed.path", path=base[:200])
+            raise error("not_allowed.path", path=base[:_MAX_QUOTED_CHARACTERS])
     return base
+
+
+def _base_folder(
+    base: str, adapter: Path, workspace: Workspace, revision: str | None, progress: Progress | None
+) -> Path:
+    """Returns the folder of an adapter's base, which is downloaded if it is not local."""
+    folder = local_folder(base, workspace)
+    if folder is None:
+        if not _may_be_on_hub(base):
+            raise error("model_unavailable.base", adapter=adapter.name, model=base)
+        folder = hub.fetch(base, revision, Access.of(workspace), progress)
+    if is_adapter(folder):
+        raise error("missing_file.is_adapter", model=base)
+    return folder
 
 
 def fetch(
     model: str, run: Run, trust_remote_code: bool, base: str | None = None, revision: str | None = None
 ) -> Source:
-    """`find`, as a phase of a job."""
+    """Runs `find` as a phase of a job."""
     run.events.phase("fetching")
     progress = run.events.progress
     return find(model, run.workspace, base, trust_remote_code=trust_remote_code, revision=revision, progress=progress)
@@ -170,37 +205,46 @@ def find(
     revision: str | None = None,
     progress: Progress | None = None,
 ) -> Source:
-    """Downloads what is missing. `base` replaces the one that an adapter names. `revision` is the whole weights'."""
+    """Returns where a model's files are, after downloading what is missing.
+
+    `base` replaces the base that an adapter names. `revision` is that of the whole weights, never an adapter's.
+    """
     folder = local_folder(model, workspace)
-    if folder and (file := gguf_in(folder)):
-        return Source(base=str(file), weights=file.parent, gguf=file)
     if folder is None:
         folder = _download(model, workspace, revision, progress)
-    adapter = None
-    if is_adapter(folder):
-        adapter = folder
-        named = trained_on(adapter) if base else _base_of(model, adapter, workspace)
-        model = base or named or ""
-        revision = (read_card(adapter).base_revision or revision) if model == named else None
-        folder = local_folder(model, workspace)
-        if folder is None and not _may_be_on_hub(model):
-            raise error("model_unavailable.base", adapter=adapter.name, model=model)
-        folder = folder or hub.fetch(model, revision, Access.of(workspace), progress)
-        if is_adapter(folder):
-            raise error("missing_file.is_adapter", model=model)
-    if local_folder(model, workspace):
-        model, revision = str(folder), None
+    elif gguf := gguf_in(folder):
+        return Source(base=str(gguf), weights=gguf.parent, gguf=gguf)
+    if not is_adapter(folder):
+        return _source(model, folder, None, workspace, trust_remote_code)
+
+    adapter = folder
+    if base:
+        is_own_base = base == trained_on(adapter)
     else:
-        revision = folder.name
-    if not (folder / CONFIG).is_file():
-        raise error("missing_file.model", folder=folder, file=CONFIG)
+        base = _base_of(model, adapter, workspace)
+        is_own_base = True
+    base_revision = None
+    if is_own_base:
+        base_revision = read_card(adapter).base_revision or revision
+    weights = _base_folder(base, adapter, workspace, base_revision, progress)
+    return _source(base, weights, adapter, workspace, trust_remote_code)
+
+
+def _source(name: str, weights: Path, adapter: Path | None, workspace: Workspace, trust_remote_code: bool) -> Source:
+    """Describes whole weights that were asked for by this name, with the adapter that goes on them."""
+    is_local = local_folder(name, workspace) is not None
+    if not (weights / CONFIG).is_file():
+        raise error("missing_file.model", folder=weights, file=CONFIG)
+    quantize = None
+    if adapter and not stored_bits(weights):
+        quantize = read_card(adapter).quantize
     return Source(
-        base=model,
-        weights=folder,
-        revision=revision,
+        base=str(weights) if is_local else name,
+        weights=weights,
+        revision=None if is_local else weights.name,
         adapter=adapter,
-        quantize=read_card(adapter).quantize if adapter and not stored_bits(folder) else None,
-        vision=_has_vision(folder, adapter),
+        quantize=quantize,
+        vision=_has_vision(weights, adapter),
         trust_remote_code=trust_remote_code,
     )
 
@@ -208,7 +252,7 @@ def find(
 def find_settings(
     model: str, workspace: Workspace, *, trust_remote_code: bool = False, download: bool = True
 ) -> Source:
-    """Enough of a model to render prompts and to size it. Its weights are not downloaded."""
+    """Returns enough of a model to render prompts and to size it. Its weights are not downloaded."""
     access = Access.of(workspace) if download else Access("offline")
     model = settled(model, workspace)
     folder = _settings_folder(model, workspace, None, access)
@@ -229,7 +273,9 @@ def find_settings(
 
 
 def _settings_folder(model: str, workspace: Workspace, revision: str | None, access: Access) -> Path:
-    return on_disk(model, workspace, revision) or _named(model, hub.fetch_settings(model, revision, access))
+    if folder := on_disk(model, workspace, revision):
+        return folder
+    return _usable_path(model, hub.fetch_settings(model, revision, access))
 
 
 def settings_folder(model: str, workspace: Workspace) -> Path:
@@ -239,14 +285,17 @@ def settings_folder(model: str, workspace: Workspace) -> Path:
 
 def known_folder(model: str, workspace: Workspace) -> Path | None:
     """Returns the folder with a model's or adapter's own config and card, if that needs no download."""
-    if not is_hub_id(model) or local_folder(model, workspace):
-        return local_folder(model, workspace)
-    return next(iter(hub.cached_settings(model, None, Access.of(workspace))), None)
+    folder = local_folder(model, workspace)
+    if folder or not is_hub_id(model):
+        return folder
+    cached_folders = hub.cached_settings(model, None, Access.of(workspace))
+    return cached_folders[0] if cached_folders else None
 
 
 def on_disk(model: str, workspace: Workspace, revision: str | None = None) -> Path | None:
     """Returns the folder with a model's or adapter's own weights, if that needs no download."""
-    if not is_hub_id(model) or local_folder(model, workspace):
-        return local_folder(model, workspace)
-    folder = hub.cached(model, revision, Access.of(workspace))
-    return folder and _named(model, folder)
+    folder = local_folder(model, workspace)
+    if folder or not is_hub_id(model):
+        return folder
+    cached_folder = hub.cached(model, revision, Access.of(workspace))
+    return _usable_path(model, cached_folder) if cached_folder else None

@@ -1,4 +1,4 @@
-"""Bases with quantised weights: how each kind is loaded so that an adapter can train on it, and its plain weights."""
+"""Quantised bases: how each kind is loaded so that an adapter can train on it, and how it is dequantised."""
 
 import os
 from collections.abc import Iterator
@@ -18,12 +18,16 @@ from webui.system import programs
 
 # The faster kernels have no backward pass, and some round differently from one call to the next.
 _PLAIN_KERNELS = {"gptq": "torch", "awq": "torch_awq"}
-_KEPT_WHOLE = ["lm_head", r".*\b(vis|audio|connector|multi_modal|embed_vision|embed_audio)"]  # the head, and towers
-_SHARD_BYTES, _PROBED_COLUMNS = 2**29, 2048
+# The output head, and the vision and audio towers.
+_NOT_QUANTISED = ["lm_head", r".*\b(vis|audio|connector|multi_modal|embed_vision|embed_audio)"]
+_SHARD_BYTES = 2**29
+_COLUMNS_PER_PASS = 2048
+
+_NamedTensors = Iterator[tuple[str, torch.Tensor]]
 
 
-def loading(source: Source, config: Any, precision: str, with_adapter: bool) -> dict[str, Any]:
-    """More arguments for `from_pretrained`. It may change the config."""
+def prepare_loading(source: Source, config: Any, precision: str, with_adapter: bool) -> dict[str, Any]:
+    """Adjusts the config to the model's quantisation, and returns the further arguments for `from_pretrained`."""
     method = str(quantisation(source.weights).get("quant_method"))
     if source.quantize or method == "bitsandbytes":
         programs.require_module("bitsandbytes")
@@ -37,19 +41,25 @@ def loading(source: Source, config: Any, precision: str, with_adapter: bool) -> 
         config.quantization_config["dequantize"] = True
     elif method == "compressed-tensors":
         programs.require_module("compressed_tensors")
-        config.quantization_config.update({"dequantize": True} if with_adapter else {})
+        if with_adapter:
+            config.quantization_config["dequantize"] = True
     if not source.quantize:
         return {}
-    settings = {
-        "bnb_4bit_quant_type": source.quantize,
-        "bnb_4bit_use_double_quant": True,
-        "llm_int8_skip_modules": _KEPT_WHOLE,
-    }
-    return {"quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=precision, **settings)}
+    quantization_config = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_compute_dtype=precision,
+        bnb_4bit_quant_type=source.quantize,
+        bnb_4bit_use_double_quant=True,
+        llm_int8_skip_modules=_NOT_QUANTISED,
+    )
+    return {"quantization_config": quantization_config}
 
 
-def settle(model: Any) -> None:
-    """On some CPUs bitsandbytes repacks a layer at its first inference. It then rounds more, and can't train."""
+def disable_cpu_repacking(model: Any) -> None:
+    """Stops bitsandbytes from repacking a layer at its first inference, as it does on some CPUs.
+
+    A repacked layer rounds more, and can't train.
+    """
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
@@ -59,67 +69,98 @@ def is_linear(module: torch.nn.Module) -> bool:
     return hasattr(module, "in_features") and hasattr(module, "out_features")
 
 
+def _is_quantised_linear(module: torch.nn.Module) -> bool:
+    if any(module.children()) or not is_linear(module):
+        return False
+    tensors = module.state_dict(keep_vars=True)
+    if not tensors:
+        return False
+    # compressed-tensors keeps torch's own class, and adds its scales to it.
+    return type(module) is not torch.nn.Linear or "weight_scale" in tensors
+
+
+def _dequantised_linear(name: str, layer: Any, dtype: torch.dtype) -> _NamedTensors:
+    """Yields a quantised layer's weight and bias, and leaves the layer without its bias.
+
+    Whatever the packing, the weight is the layer's output for the identity matrix.
+    """
+    device = next(iter(layer.state_dict(keep_vars=True).values())).device
+    bias = getattr(layer, "bias", None)
+    layer.bias = None
+    columns = []
+    for indices in torch.arange(layer.in_features, device=device).split(_COLUMNS_PER_PASS):
+        identity_rows = torch.nn.functional.one_hot(indices, layer.in_features).to(dtype)
+        columns.append(layer(identity_rows).cpu())
+        del identity_rows  # or it would still take memory while the next is made
+    yield f"{name}.weight", torch.cat(columns).T
+    if bias is not None:
+        yield f"{name}.bias", bias.to(dtype)
+
+
 @torch.no_grad()
-def _plain_tensors(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    """A layer's weights are what it makes of the identity matrix, whatever its packing."""
+def _dequantised_tensors(model: Any) -> _NamedTensors:
     seen = set()
     for name, module in model.named_modules():
-        own = dict(module.state_dict(keep_vars=True)) if not any(module.children()) else None
-        if own and is_linear(module) and (type(module) is not torch.nn.Linear or "weight_scale" in own):
-            place, bias = next(iter(own.values())).device, getattr(module, "bias", None)
-            module.bias, columns = None, []
-            for ids in torch.arange(module.in_features, device=place).split(_PROBED_COLUMNS):
-                columns.append(module(torch.nn.functional.one_hot(ids, module.in_features).to(model.dtype)).cpu())
-            yield f"{name}.weight", torch.cat(columns).T
-            yield from [] if bias is None else [(f"{name}.bias", bias.to(model.dtype))]
+        if _is_quantised_linear(module):
+            yield from _dequantised_linear(name, module, model.dtype)
             continue
-        direct = {key: each for key, each in module.state_dict(keep_vars=True).items() if "." not in key}
-        for key, tensor in direct.items():
-            if id(tensor) not in seen:  # a tied head is written once
+        for key, tensor in module.state_dict(keep_vars=True).items():
+            belongs_to_child = "." in key
+            if not belongs_to_child and id(tensor) not in seen:  # a tied head is written once
                 seen.add(id(tensor))
                 yield f"{name}.{key}".lstrip("."), tensor
 
 
-def _without_mxfp4(weights: Path) -> Iterator[tuple[str, torch.Tensor]]:
-    """bfloat16 holds every value of MXFP4 exactly."""
+def _unpacked_experts(blocks: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    """Returns MXFP4 experts in bfloat16, which holds their values exactly. One at a time saves memory."""
     from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
+    experts, out_features = blocks.shape[:2]
+    in_features = 2 * blocks[0, 0].numel()  # a byte holds two values
+    unpacked = torch.empty(experts, in_features, out_features, dtype=torch.bfloat16)
+    for expert in range(experts):
+        unpacked[expert] = convert_moe_packed_tensors(blocks[expert, None], scales[expert, None])[0]
+    return unpacked
+
+
+def _without_mxfp4(weights: Path) -> _NamedTensors:
     tensors = read_tensors(weights)
     for name, info in tensors.items():
         if name.endswith("_blocks"):
             plain_name = name.removesuffix("_blocks")
+            scales_name = f"{plain_name}_scales"
             blocks = read_tensor(info.file, name)
-            scales = read_tensor(tensors[f"{plain_name}_scales"].file, f"{plain_name}_scales")
-            unpacked = torch.empty(len(blocks), 2 * blocks[0, 0].numel(), blocks.shape[1], dtype=torch.bfloat16)
-            for expert in range(len(blocks)):
-                unpacked[expert] = convert_moe_packed_tensors(blocks[expert, None], scales[expert, None])[0]
-            yield plain_name, unpacked
+            scales = read_tensor(tensors[scales_name].file, scales_name)
+            yield plain_name, _unpacked_experts(blocks, scales)
         elif not name.endswith("_scales"):
             yield name, read_tensor(info.file, name)
 
 
 def unpack_mxfp4(weights: Path, folder: Path) -> None:
-    """From file to file, so the model is never loaded."""
+    """Writes an MXFP4 model's weights in bfloat16. It goes from file to file, so the model is never loaded."""
     _write_shards(_without_mxfp4(weights), folder)
 
 
 def write_plain(model: Any, folder: Path) -> None:
-    _write_shards(_plain_tensors(model), folder)
+    """Writes a loaded model's weights, dequantised. The model is of no use afterwards."""
+    _write_shards(_dequantised_tensors(model), folder)
 
 
-def _write_shards(tensors: Iterator[tuple[str, torch.Tensor]], folder: Path) -> None:
-    """A shard at a time, so that the plain model is never all in memory."""
-    shard, places = dict[str, torch.Tensor](), dict[str, str]()
+def _write_shards(tensors: _NamedTensors, folder: Path) -> None:
+    """Writes one shard at a time, so that the dequantised model is never all in memory."""
+    shard: dict[str, torch.Tensor] = {}
+    weight_map: dict[str, str] = {}
 
-    def flush() -> None:
-        file = f"model-{len({*places.values()}) + 1:05}.safetensors"
-        save_file(shard, folder / file, {"format": "pt"})
-        places.update(dict.fromkeys(shard, file))
+    def write_shard() -> None:
+        number = len(set(weight_map.values())) + 1
+        file = f"model-{number:05}.safetensors"
+        save_file(shard, folder / file, metadata={"format": "pt"})
+        weight_map.update(dict.fromkeys(shard, file))
         shard.clear()
 
     for name, tensor in tensors:
-        if sum(each.nbytes for each in shard.values()) > _SHARD_BYTES:
-            flush()
+        if sum(held.nbytes for held in shard.values()) > _SHARD_BYTES:
+            write_shard()
         shard[name] = tensor.detach().cpu().contiguous()
-    flush()
-    write_json(folder / INDEX, {"metadata": {}, "weight_map": places})
+    write_shard()
+    write_json(folder / INDEX, {"metadata": {}, "weight_map": weight_map})

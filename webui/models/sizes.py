@@ -14,7 +14,8 @@ from webui.core.workspace import read_json
 from webui.models.folder import text_config
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
-_MOST_LAYERS = 1000
+_MAX_LAYERS = 1000  # sizes are summed layer by layer, so an absurd config must not stall the queue
+# Gemma 4's names for the sizes of its layers of full attention.
 _GLOBAL_NAMES = {"head_dim": "global_head_dim", "num_key_value_heads": "num_global_key_value_heads"}
 
 
@@ -25,12 +26,16 @@ def _defaults() -> dict[str, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Sizes:
+    """A model's sizes. Where its config does not give one, that of a typical model is assumed."""
+
     config: dict[str, Any]
 
     def number(self, *names: str) -> int:
-        """The first of these that the config has, or 0. Of a list with one for each layer, the largest."""
-        found = next((self.config[name] for name in names if self.config.get(name)), 0)
-        return max(found) if isinstance(found, list) else found
+        """Returns the first of these settings that the config has, or 0. Of one value for each layer, the largest."""
+        for name in names:
+            if value := self.config.get(name):
+                return max(value) if isinstance(value, list) else value
+        return 0
 
     @property
     def family(self) -> str:
@@ -50,11 +55,13 @@ class Sizes:
 
     @property
     def inner(self) -> int:
+        """The MLP's intermediate size."""
         return self.number("intermediate_size", "n_inner", "ffn_hidden_size") or 4 * self.hidden
 
     @property
     def layers(self) -> int:
-        return min(self.number("num_hidden_layers", "n_layer", "num_layers") or 32, _MOST_LAYERS)
+        layers = self.number("num_hidden_layers", "n_layer", "num_layers") or 32
+        return min(layers, _MAX_LAYERS)
 
     @property
     def heads(self) -> int:
@@ -70,44 +77,60 @@ class Sizes:
 
     @property
     def active_experts(self) -> int:
-        return (self.number("num_experts_per_tok", "top_k_experts") or 2) if self.experts else 0
+        if not self.experts:
+            return 0
+        return self.number("num_experts_per_tok", "top_k_experts") or 2
 
     def layer_type(self, layer: int) -> str:
         types = self.config.get("layer_types") or ()
         return types[layer] if layer < len(types) else "full_attention"
 
     def _of_layer(self, layer: int) -> "Sizes":
-        """Gemma 4's layers of full attention have sizes of their own. It is published with them under other names, and
-        transformers saves them by layer."""
-        by_layer = {int(number): own for number, own in (self.config.get("per_layer_config") or {}).items()}
-        own = by_layer.get(layer, {})
-        if not by_layer and self.layer_type(layer) == "full_attention":
-            own = {name: self.config[other] for name, other in _GLOBAL_NAMES.items() if self.config.get(other)}
-        return Sizes(self.config | own)
+        """Returns the sizes that hold in one layer.
+
+        Gemma 4's layers of full attention have sizes of their own. Its published config has them under other names,
+        and transformers saves them by layer.
+        """
+        per_layer_config = self.config.get("per_layer_config") or {}
+        overrides = {}
+        if per_layer_config:
+            by_layer = {int(number): settings for number, settings in per_layer_config.items()}
+            overrides = by_layer.get(layer, {})
+        elif self.layer_type(layer) == "full_attention":
+            for name, global_name in _GLOBAL_NAMES.items():
+                if self.config.get(global_name):
+                    overrides[name] = self.config[global_name]
+        return Sizes(self.config | overrides)
 
     @property
     def head_size(self) -> int:
         return self.number("head_dim") or self.hidden // self.heads
 
     def queries(self, layer: int) -> int:
-        own = self._of_layer(layer)
-        return own.heads * own.head_size
+        """Returns the width of a layer's queries, over all heads."""
+        sizes = self._of_layer(layer)
+        return sizes.heads * sizes.head_size
 
     def keys(self, layer: int) -> int:
-        """Their width, which is also that of the values."""
-        own = self._of_layer(layer)
-        return own.key_heads * own.head_size
+        """Returns the width of a layer's keys, which is also that of its values."""
+        sizes = self._of_layer(layer)
+        return sizes.key_heads * sizes.head_size
 
     def borrows_keys(self, layer: int) -> bool:
+        """Tells whether a layer shares an earlier layer's keys and values, and so has none of its own."""
         return layer >= self.layers - self.number("num_kv_shared_layers")
 
     @property
     def cache_values(self) -> int:
-        """The numbers that a KV cache holds for each token."""
-        cached = (layer for layer in range(self.layers) if self.layer_type(layer) != "linear_attention")
-        return sum(2 * self.keys(layer) for layer in cached if not self.borrows_keys(layer))
+        """How many numbers the KV cache holds for each token."""
+        total = 0
+        for layer in range(self.layers):
+            if self.layer_type(layer) != "linear_attention" and not self.borrows_keys(layer):
+                total += 2 * self.keys(layer)  # keys and values
+        return total
 
 
 def sizes_of(folder: Path) -> Sizes:
     config = text_config(folder)
-    return Sizes(_defaults().get(config.get("model_type", ""), {}) | config)
+    defaults = _defaults().get(config.get("model_type", ""), {})
+    return Sizes(defaults | config)

@@ -18,6 +18,9 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 FLOATS = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
 # transformers adds and drops these levels when it loads a checkpoint, so they say nothing about which layer is meant.
 _WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
+_FINGERPRINT_MATRICES = 8  # about so many, spread evenly over the model
+_FINGERPRINT_VALUES = 16  # from the first row of each
+_BFLOAT16_ROUNDING = 2**-8
 
 
 @dataclass(frozen=True)
@@ -33,35 +36,47 @@ class TensorInfo:
 
 def read_header(file: Path) -> dict[str, TensorInfo]:
     if not file.is_file():
-        pickled = any(file.parent.glob("pytorch_model*.bin")) or (file.parent / "adapter_model.bin").exists()
-        raise error("missing_file.pickle" if pickled else "missing_file.model", folder=file.parent, file=file.name)
+        has_pickles = any(file.parent.glob("pytorch_model*.bin")) or (file.parent / "adapter_model.bin").exists()
+        raise error("missing_file.pickle" if has_pickles else "missing_file.model", folder=file.parent, file=file.name)
+    tensors = {}
     try:
         with safe_open(file, "numpy") as opened:
-            slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118 (not a dict)
-            return {name: TensorInfo(file, each.get_dtype(), tuple(each.get_shape())) for name, each in slices.items()}
+            for name in opened.keys():  # noqa: SIM118 (not a dict)
+                tensor = opened.get_slice(name)
+                tensors[name] = TensorInfo(file, tensor.get_dtype(), tuple(tensor.get_shape()))
     except SafetensorError as cause:
         raise error("damaged_file.weights", path=file, cause=cause) from cause
+    return tensors
 
 
 def is_spare_copy(name: str, tensors: dict[str, TensorInfo]) -> bool:
-    """After a resize, PEFT also saves a module's inner tensors, and ignores them when it loads."""
+    """Tells whether this is one of the duplicates that PEFT saves after a resize, and ignores when it loads."""
     outer = re.sub(r"\.(original_module|modules_to_save)\.", ".", name)
     return outer != name and outer in tensors
 
 
 def weight_files(folder: Path) -> list[str]:
-    """The files that transformers would load."""
-    shards = sorted(set(read_json(folder / INDEX).get("weight_map", {}).values()))
-    if outside := [name for name in shards if Path(name).name != name]:
-        raise error("damaged_file.json", path=folder / INDEX, cause=outside[0])
-    return [WEIGHTS] if (folder / WEIGHTS).exists() or not shards else shards
+    """Returns the names of the files that transformers would load."""
+    weight_map = read_json(folder / INDEX).get("weight_map", {})
+    shards = sorted(set(weight_map.values()))
+    for name in shards:
+        if Path(name).name != name:  # it would lead out of the folder
+            raise error("damaged_file.json", path=folder / INDEX, cause=name)
+    if (folder / WEIGHTS).exists() or not shards:
+        return [WEIGHTS]
+    return shards
 
 
 def read_tensors(folder: Path) -> dict[str, TensorInfo]:
-    return {name: info for file in weight_files(folder) for name, info in read_header(folder / file).items()}
+    """Returns the headers of all of a whole model's shards."""
+    tensors: dict[str, TensorInfo] = {}
+    for name in weight_files(folder):
+        tensors |= read_header(folder / name)
+    return tensors
 
 
 def layer_name(name: str) -> str:
+    """Returns a tensor's name in a form that is the same however the model was wrapped."""
     return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
 
 
@@ -71,27 +86,31 @@ def adapter_digest(folder: Path) -> str:
 
 
 def fingerprint(folder: Path) -> dict[str, list[float]]:
-    """A few values from a few matrices: enough to tell two bases apart, in any precision or sharding."""
+    """Returns a few values from a few matrices: enough to tell two bases apart, in any precision or sharding."""
     tensors = read_tensors(folder)
-    names = sorted(
-        (name for name, info in tensors.items() if len(info.shape) == 2 and info.dtype in FLOATS), key=layer_name
-    )
+    matrices = [name for name, info in tensors.items() if len(info.shape) == 2 and info.dtype in FLOATS]
+    matrices.sort(key=layer_name)
+    stride = max(1, len(matrices) // _FINGERPRINT_MATRICES)
     values = {}
-    for name in names[:: max(1, len(names) // 8)]:
+    for name in matrices[::stride]:
         with safe_open(tensors[name].file, "pt") as opened:
-            values[layer_name(name)] = opened.get_slice(name)[:1, :16].float().flatten().tolist()
+            sample = opened.get_slice(name)[:1, :_FINGERPRINT_VALUES]
+            values[layer_name(name)] = sample.float().flatten().tolist()
     return values
 
 
 def same_fingerprint(one: dict[str, list[float]], other: dict[str, list[float]]) -> bool:
-    pairs = [pair for name in one.keys() & other.keys() for pair in zip(one[name], other[name], strict=False)]
-    return bool(pairs) and all(math.isclose(a, b, rel_tol=2**-8, abs_tol=1e-7) for a, b in pairs)
+    """Tells whether two fingerprints have matrices in common, and agree on those but for rounding."""
+    pairs: list[tuple[float, float]] = []
+    for name in one.keys() & other.keys():
+        pairs.extend(zip(one[name], other[name], strict=False))
+    return bool(pairs) and all(math.isclose(a, b, rel_tol=_BFLOAT16_ROUNDING, abs_tol=1e-7) for a, b in pairs)
 
 
 def main_dtype(tensors: dict[str, TensorInfo]) -> str:
-    """The floating-point type that holds most of the values."""
+    """Returns the floating-point type that holds most of the values."""
     counts: Counter[str] = Counter()
     for info in tensors.values():
         if info.dtype in FLOATS:
             counts[FLOATS[info.dtype]] += info.count
-    return counts.most_common(1)[0][0] if counts else "bfloat16"
+    return max(counts, key=lambda dtype: counts[dtype], default="bfloat16")

@@ -12,7 +12,8 @@ from webui.models.folder import as_ids, has_tokenizer, read_template, text_confi
 from webui.models.locate import Source
 from webui.models.tool_template import with_tools
 
-TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")  # as each family names it
+# Each family's name for the image processor's switch that cuts an image into tiles.
+TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 
 
 def load_config(source: Source) -> Any:
@@ -27,7 +28,8 @@ def load_tokenizer(source: Source) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(
         source.tokenizer, config=config, trust_remote_code=source.trust_remote_code
     )
-    tokenizer.chat_template = tokenizer.chat_template or read_template(source.tokenizer) or default_template(tokenizer)
+    if not tokenizer.chat_template:
+        tokenizer.chat_template = read_template(source.tokenizer) or default_template(tokenizer)
     if (source.tokenizer / "chat_template.json").exists():  # a processor's wins, as in other engines
         tokenizer.chat_template = read_template(source.tokenizer)
     if isinstance(tokenizer.chat_template, str):  # a few models have several, by name
@@ -36,14 +38,14 @@ def load_tokenizer(source: Source) -> Any:
 
 
 def declared_stop_ids(source: Source, tokenizer: Any) -> list[int]:
-    """The tokens at which engines stop this model, going by its files."""
+    """Returns the tokens at which engines stop this model, going by its files."""
     config = read_json(source.generation_config)
     declared = config.get("eos_token_id", text_config(source.weights).get("eos_token_id"))
     return sorted({*as_ids(declared), *as_ids(tokenizer.eos_token_id)})
 
 
 def _load_processor(source: Source, tokenizer: Any) -> Any:
-    """None for a text model, and for one whose processor needs torchvision where that is missing."""
+    """Returns the processor for images. It is None for a text model, and where it needs a missing torchvision."""
     if not source.vision:
         return None
     try:
@@ -59,13 +61,13 @@ def _load_processor(source: Source, tokenizer: Any) -> Any:
 
 
 def load_format(source: Source, options: TokenOptions | None = None) -> ChatFormat:
-    """With what a training changes in it, if its options are given."""
+    """Loads all that turns a conversation into tokens. A training's options may change the template or add tokens."""
     tokenizer = load_tokenizer(source)
     processor = _load_processor(source, tokenizer)
     if options and options.plain_template:
         tokenizer.chat_template = default_template(tokenizer)
     if options and options.add_tokens:
-        tokenizer.add_tokens([AddedToken(each, normalized=False) for each in options.add_tokens])
+        tokenizer.add_tokens([AddedToken(token, normalized=False) for token in options.add_tokens])
     if options and options.whole_images and processor:
         for name in TILING:
             setattr(processor.image_processor, name, False)

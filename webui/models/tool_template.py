@@ -34,7 +34,7 @@ _PREAMBLE = """\
 
 
 def lacks_tools(template: str) -> bool:
-    """Whether this is such a template, as its model ships it."""
+    """Tells whether this is Phi-4-mini's template as the model ships it, without the preamble."""
     return "'<|tool|>' + message['tools']" in template and "tool_call" not in template
 
 

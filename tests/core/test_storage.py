@@ -44,7 +44,7 @@ def test_a_new_model_appears_only_when_whole_and_never_replaces_another(tmp_path
     with workspace.new_model("tuned", "train-1") as draft:
         (draft / "weights").write_text("first")
         assert workspace.model_names() == []
-    with pytest.raises(ProblemError, match="tuned-2"), workspace.new_model("tuned", "train-2") as draft:
+    with pytest.raises(ProblemError, match="is taken"), workspace.new_model("tuned", "train-2") as draft:
         (draft / "weights").write_text("second")
     assert list(workspace.models.iterdir()) == [workspace.models / "tuned"]
     assert (workspace.models / "tuned" / "weights").read_text() == "first"

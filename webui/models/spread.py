@@ -19,7 +19,8 @@ def _parameter_count(module: torch.nn.Module) -> int:
 def blocks(model: Any) -> list[torch.nn.Module]:
     """Returns the language model's transformer blocks."""
     module_lists = [module for module in model.get_decoder().modules() if isinstance(module, torch.nn.ModuleList)]
-    return list(max(module_lists, key=_parameter_count))
+    largest = max(module_lists, key=_parameter_count)
+    return list(largest)
 
 
 def device_map(model: Any, capacities: dict[Place, int], block_bytes: float, other_bytes: float) -> dict[str, Place]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from webui.core.events import Events, Run
 from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace
+from webui.jobs.migrations import upgrade_job_folder
 from webui.kinds.registry import KINDS, read_spec
 from webui.system.crashes import explain
 from webui.system.processes import leave
@@ -20,6 +21,7 @@ def main(folder: Path) -> int:
     spec = read_spec(folder)
     try:
         events.phase("starting")
+        upgrade_job_folder(folder)
         work = pkgutil.resolve_name(KINDS[spec.kind].worker)
         work(spec, Run(Workspace(), folder, events))
     except Exception as crash:

@@ -34,7 +34,8 @@ FAMILIES = {
 @st.composite
 def batches(draw):
     """Each row goes on from some beginning of an earlier one. Few tokens, so that rows also meet by chance."""
-    rows, piece = [], st.lists(st.integers(3, 6), min_size=1, max_size=9)
+    rows = []
+    piece = st.lists(st.integers(3, 6), min_size=1, max_size=9)
     for _ in range(draw(st.integers(1, 7))):
         stem = draw(st.sampled_from([[], *(row.ids for row in rows)]))
         ids = stem[: draw(st.integers(0, len(stem)))] + draw(piece) + draw(st.sampled_from([[9], [8] * 70]))
@@ -53,19 +54,29 @@ def tuned(tmp_path_factory):
         folder = tiny.make_model(tmp_path_factory.mktemp(family), family, **FAMILIES.get(family, {}) | changes)
         model = load.load_model(Source(base="m", weights=folder), "float32")
         model = add_adapter(model, tiny_training("m", "a", lora_rank=4, lora_alpha=8))
-        for name, each in model.named_parameters():
+        for name, parameter in model.named_parameters():
             if "lora_B" in name:
-                torch.nn.init.normal_(each, std=0.05)
+                torch.nn.init.normal_(parameter, std=0.05)
         return model
 
     return make
 
 
+def trained_parameters(model):
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+
 def gradients(model, loss):
-    found = torch.autograd.grad(
-        loss, [each for each in model.parameters() if each.requires_grad], materialize_grads=True
-    )
-    return torch.cat([each.flatten() for each in found])
+    found = torch.autograd.grad(loss, trained_parameters(model), materialize_grads=True)
+    return torch.cat([gradient.flatten() for gradient in found])
+
+
+def padded_gradients(model, rows):
+    return gradients(model, padded_losses(model, rows, model.device).sum())
+
+
+def assert_nearly_equal(got, wanted):
+    assert (got - wanted).norm() <= 1e-4 * wanted.norm()
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -78,29 +89,30 @@ def sharing(request, tuned):
 @settings(max_examples=12)
 @given(batches(), st.sampled_from([30, 10_000]))
 def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
-    model, sharing.most_tokens = sharing.model, most_tokens
+    model = sharing.model
+    sharing.most_tokens = most_tokens
     plain = padded_losses(model, rows, model.device).sum()
     shared = sum(sharing.summed_loss(model, part) for part in sharing.split(rows))
-    wanted, got = gradients(model, plain), gradients(model, shared)
     torch.testing.assert_close(shared, plain, rtol=1e-5, atol=1e-4)
-    assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+    assert_nearly_equal(gradients(model, shared), gradients(model, plain))
 
 
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(batches(), batches())
 def test_halves_side_by_side_give_the_padded_batchs_loss_and_gradients(two_threads, sharing, first, second):
-    model, sharing.most_tokens = sharing.model, 30
+    model = sharing.model
+    sharing.most_tokens = 30
     plain = padded_losses(model, first + second, model.device).sum()
-    losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(each)] for each in (first, second))
+    losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(half)] for half in (first, second))
     torch.testing.assert_close(halves.backward(model, *losses), plain.detach(), rtol=1e-5, atol=1e-4)
-    trained = [each for each in model.parameters() if each.requires_grad]
-    got = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).flatten() for each in trained])
-    assert (got - (wanted := gradients(model, plain))).norm() <= 1e-4 * wanted.norm()
+    got = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in trained_parameters(model)]
+    assert_nearly_equal(torch.cat([gradient.flatten() for gradient in got]), gradients(model, plain))
 
 
 @pytest.mark.parametrize("failing", [None, 0, 1])
 def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_threads, failing):
-    meeting, seen = threading.Barrier(2, timeout=60), []
+    meeting = threading.Barrier(2, timeout=60)
+    seen = []
 
     def half(number):
         meeting.wait()
@@ -127,7 +139,8 @@ def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_thread
 def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, changes, options, suit):
     spec = tiny_training("m", "a", lora_rank=4, lora_alpha=8, **options)
     model = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, **changes)), "float32")
-    made, before = Passes(add_adapter(model, spec)), torch.get_rng_state()
+    made = Passes(add_adapter(model, spec))
+    before = torch.get_rng_state()
     assert made.share_if_exact(ROWS, 100) is None
     assert halves.suit(made, spec) == suit and before.equal(torch.get_rng_state())
 
@@ -137,11 +150,9 @@ def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.share_if_exact(ROWS, 300)
-    wanted = gradients(made.model, padded_losses(made.model, rows, made.model.device).sum())
-    assert (
-        made.shares
-        and (gradients(made.model, made.summed_loss(made.model, rows)) - wanted).norm() <= 1e-4 * wanted.norm()
-    )
+    assert made.shares
+    got = gradients(made.model, made.summed_loss(made.model, rows))
+    assert_nearly_equal(got, padded_gradients(made.model, rows))
 
 
 @given(batches())
@@ -189,14 +200,19 @@ def test_halves_hold_every_row_once_and_keep_the_limits_together(rows, most_toke
     ],
 )
 def test_a_step_is_halved_only_where_the_halves_are_even_repeat_little_and_fit(shared, own, sizes):
-    rows = [Example(ids := [1] * shared + [2 + at] * (count + 1), ids) for at, count in enumerate(own)]
+    sequences = [[1] * shared + [2 + number] * (count + 1) for number, count in enumerate(own)]
+    rows = [Example(ids, ids) for ids in sequences]
     found = in_halves(rows, 400, 8)
-    assert (found and [len(lay_out(part).ids) for (part,) in found]) == sizes
+    if sizes is None:
+        assert found is None
+    else:
+        assert [len(lay_out(part).ids) for (part,) in found] == sizes
 
 
 def test_attention_grows_with_the_rows_and_not_with_their_square():
     def cost(count):
-        rows = [Example(ids := [1] * 20 + [number] * 100, ids) for number in range(2, count + 2)]
+        sequences = [[1] * 20 + [number] * 100 for number in range(2, count + 2)]
+        rows = [Example(ids, ids) for ids in sequences]
         return sum(block.sees.numel() for block in tree_attention.Layout(lay_out(rows), torch.device("cpu"))._blocks)
 
     assert cost(40) < 11 * cost(4)
@@ -222,9 +238,8 @@ def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
     plain = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, seed=3)), "float32")
     plain = get_peft_model(plain, LoraConfig(task_type="CAUSAL_LM", r=4, lora_alpha=8, target_modules="all-linear"))
     plain.load_state_dict(lean.state_dict())
-    torch.testing.assert_close(
-        *(gradients(each, padded_losses(each, ROWS, each.device).sum()) for each in (lean, plain)), atol=1e-4, rtol=1e-4
-    )
+    assert any(type(layer).__name__ == "_LeanLinear" for layer in lean.modules())
+    torch.testing.assert_close(padded_gradients(lean, ROWS), padded_gradients(plain, ROWS), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

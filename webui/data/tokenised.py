@@ -1,7 +1,7 @@
 """Rows as one model's examples, with an account of what its template and the length limit did to them."""
 
 from collections import Counter
-from dataclasses import replace
+from typing import Protocol
 
 from webui.core.problems import Problem, warning
 from webui.data.layouts import Conversation
@@ -10,64 +10,69 @@ from webui.data.rejects import Reject
 from webui.data.tokens import ChatFormat, Example
 
 DEFAULT_MAX_LENGTH = 4096
-_ROWS_NAMED = 5
+_REJECTS_NAMED = 5
 
 
-class Tokenised:
-    def __init__(self, chat: ChatFormat, limit: int, file: str, objective: str = "sft") -> None:
-        """`file` is the name for rows that carry none."""
-        self.chat, self.limit, self._file, self._objective = chat, limit, file, objective
-        self.rows = self.left_out = self.longest = self.last_length = 0
-        self.rejects: list[Reject] = []  # the first ones
-        self.can_stop = False  # some trained token ends a reply
-        self._counts = Counter[str]()
-        self._first: dict[str, dict[str, object]] = {}
+class RowFormat(Protocol):
+    """Which rows a training objective takes, and how they become examples."""
 
-    def _note(self, kind: str, row: Conversation, **params: object) -> None:
-        self._counts[kind] += 1
-        self._first.setdefault(kind, {"file": row.file or self._file, "line": row.line} | params)
+    uses_rejected_answers: bool  # if not, rows that have one are pointed out
 
-    def whole(self, row: Conversation) -> list[Example]:
-        """Uncut. Raw text needs no cut: it goes on in another example."""
-        if self._objective != "sft":
-            return self._preferences(row)
+    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+        """Returns the row's examples, not yet cut to the limit. Raises BadRow for a row that it does not take."""
+
+    def is_usable(self, examples: list[Example]) -> bool:
+        """Returns whether a row still teaches something, given those of its cut examples that carry a loss."""
+
+
+class SupervisedRows:
+    """Conversations whose answers are learned, and raw text."""
+
+    uses_rejected_answers = False
+
+    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
         if row.text:
-            return self.chat.passages(row.text, self.limit)
-        if not (examples := self.chat.examples(row)):
+            return chat.passages(row.text, limit)  # raw text needs no cut: it goes on in another example
+        examples = chat.examples(row)
+        if not examples:
             raise BadRow("untrained")
         return examples
 
-    def _preferences(self, row: Conversation) -> list[Example]:
-        """The last answer, and then the worse one. Earlier answers are context."""
-        if row.text or (self._objective == "dpo" and (row.rejected is None or row.is_bad)):
-            raise BadRow("no_pair")
-        if row.rejected == row.messages[-1]:
-            raise BadRow("same_pair")
-        context = [each | {"weight": 0} if each["role"] == "assistant" else each for each in row.messages[:-1]]
-        answers = [(row.messages[-1], row.is_bad), *([(row.rejected, True)] if row.rejected else [])]
-        found = []
-        for answer, is_bad in answers:
-            alone = replace(row, messages=[*context, {key: each for key, each in answer.items() if key != "weight"}])
-            found.append(replace(self.chat.examples(alone)[-1], is_bad=is_bad))
-        return found
+    def is_usable(self, examples: list[Example]) -> bool:
+        return bool(examples)
+
+
+class Tokenised:
+    def __init__(self, chat: ChatFormat, limit: int, file: str, row_format: RowFormat | None = None) -> None:
+        """`file` is the name for rows that carry none. By default the rows are taken as supervised ones."""
+        self.chat = chat
+        self.limit = limit
+        self.rows = 0
+        self.left_out = 0
+        self.longest = 0  # in tokens, before the cut
+        self.last_length = 0  # the same, of the latest row
+        self.rejects: list[Reject] = []  # the first ones
+        self.can_stop = False  # some trained token ends a reply
+        self._file = file
+        self._row_format = row_format or SupervisedRows()
+        self._counts = Counter[str]()
+        self._first_seen: dict[str, dict[str, object]] = {}
+
+    def whole(self, row: Conversation) -> list[Example]:
+        """Returns the row's examples, uncut."""
+        return self._row_format.examples(row, self.chat, self.limit)
 
     def add(self, row: Conversation) -> list[Example] | Reject:
+        """Returns the row's examples, cut to the limit, or why the row is left out."""
         try:
-            whole = self.whole(row)
-            self.last_length = max(len(each.ids) for each in whole)
-            self.longest = max(self.longest, self.last_length)
-            examples = [cut for each in whole if (cut := each.cut(self.limit)).has_loss]
-            if not examples or (self._objective == "dpo" and (len(examples) < 2 or examples[0].ids == examples[1].ids)):
-                raise BadRow("too_long", limit=self.limit)
-        except BadRow as bad:
-            self.left_out += 1
-            self._counts["image_cut"] += bad.reason == "image_cut"
-            reject = Reject.of(row.file or self._file, row.line, bad, " | ".join(filter(None, row.texts)))
-            self.rejects += [reject] * (self.left_out <= _ROWS_NAMED)
-            return reject
+            examples = self._cut_examples(row)
+        except BadRow as bad_row:
+            return self._reject(row, bad_row)
         self.rows += 1
-        self._counts["pairs"] += self._objective == "sft" and row.rejected is not None
-        self.can_stop = self.can_stop or any(not {*each.labels}.isdisjoint(self.chat.stop_ids) for each in examples)
+        if not self.can_stop:
+            self.can_stop = any(not set(example.labels).isdisjoint(self.chat.stop_ids) for example in examples)
+        if row.rejected is not None and not self._row_format.uses_rejected_answers:
+            self._note("pairs", row)
         if self.last_length > self.limit:
             self._note("cut", row)
         if token := self.chat.special_text(row):
@@ -76,8 +81,32 @@ class Tokenised:
             self._note("reasoning", row)
         return examples
 
+    def _cut_examples(self, row: Conversation) -> list[Example]:
+        uncut = self.whole(row)
+        self.last_length = max(len(example.ids) for example in uncut)
+        self.longest = max(self.longest, self.last_length)
+        cut = [example.cut(self.limit) for example in uncut]
+        examples = [example for example in cut if example.has_loss]
+        if not self._row_format.is_usable(examples):
+            raise BadRow("too_long", limit=self.limit)
+        return examples
+
+    def _reject(self, row: Conversation, bad_row: BadRow) -> Reject:
+        self.left_out += 1
+        if bad_row.reason == "image_cut":
+            self._note("image_cut", row)
+        text = " | ".join(filter(None, row.texts))
+        reject = Reject.of(row.file or self._file, row.line, bad_row, text)
+        if self.left_out <= _REJECTS_NAMED:
+            self.rejects.append(reject)
+        return reject
+
+    def _note(self, finding: str, row: Conversation, **params: object) -> None:
+        self._counts[finding] += 1
+        self._first_seen.setdefault(finding, {"file": row.file or self._file, "line": row.line} | params)
+
     def warnings(self) -> list[Problem]:
-        found = [each.problem() for each in self.rejects]
+        found = [reject.problem() for reject in self.rejects]
         if found:
             found.append(warning("bad_row.total", count=self.left_out, left=self.rows, file=self.rejects[0].file))
         if count := self._counts["cut"]:
@@ -87,7 +116,7 @@ class Tokenised:
         if count := self._counts["pairs"]:
             found.append(warning("unused_preferences.any", count=count))
         if count := self._counts["special"]:
-            found.append(warning("special_token.any", count=count, **self._first["special"]))
+            found.append(warning("special_token.any", count=count, **self._first_seen["special"]))
         if count := self._counts["reasoning"]:
-            found.append(warning("prompt_mismatch.reasoning", count=count, **self._first["reasoning"]))
+            found.append(warning("prompt_mismatch.reasoning", count=count, **self._first_seen["reasoning"]))
         return found

@@ -1,5 +1,6 @@
 import csv
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,51 +17,72 @@ from webui.data.tokenised import Tokenised
 from webui.data.tokens import IGNORED, ChatFormat, Example
 from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train import objectives
+from webui.kinds.train.batching import Batcher, step_losses
+from webui.kinds.train.objective import objectives
 
 PROMPTS = [[5, 6, 7], [5, 6, 8, 9], [10, 11], [5, 12, 13, 14]]
-BETTER, WORSE = [[20, 21, 2], [22, 2], [23, 24, 25, 2], [26, 2]], [[20, 30, 31, 2], [32, 2], [33, 2], [34, 35, 2]]
+BETTER = [[20, 21, 2], [22, 2], [23, 24, 25, 2], [26, 2]]
+WORSE = [[20, 30, 31, 2], [32, 2], [33, 2], [34, 35, 2]]
 
 
 def example(prompt, answer, is_bad=False):
     return Example(prompt + answer, [IGNORED] * len(prompt) + answer, is_bad=is_bad)
 
 
+def dpo_case():
+    """Returns the same rows as our examples, as TRL's tokens, and as the text that TRL's trainer wants to be given."""
+    examples = []
+    for prompt, better, worse in zip(PROMPTS, BETTER, WORSE, strict=True):
+        examples += [example(prompt, better), example(prompt, worse)]
+    tokens = {"prompt_ids": PROMPTS, "chosen_ids": BETTER, "rejected_ids": WORSE}
+    return examples, tokens, {"prompt": ["a"] * 4, "chosen": ["b"] * 4, "rejected": ["c"] * 4}
+
+
+def kto_case():
+    labels = [True, False, True, True]
+    rows = zip(PROMPTS, BETTER, labels, strict=True)
+    examples = [example(prompt, answer, is_bad=not is_good) for prompt, answer, is_good in rows]
+    mismatched = BETTER[-1:] + BETTER[:-1]
+    tokens = {"prompt_ids": PROMPTS, "completion_ids": BETTER, "KL_completion_ids": mismatched, "label": labels}
+    return examples, tokens, {"prompt": ["a"] * 4, "completion": ["b"] * 4, "label": labels}
+
+
+def gradients(model):
+    return [parameter.grad for parameter in model.parameters()]
+
+
 @pytest.mark.parametrize("shares", [True, False])
-@pytest.mark.parametrize("name", ["dpo", "kto"])
-def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, shares):
+@pytest.mark.parametrize(
+    ("name", "case", "trainer_class", "config_class"),
+    [("dpo", dpo_case, DPOTrainer, DPOConfig), ("kto", kto_case, KTOTrainer, KTOConfig)],
+    ids=["dpo", "kto"],
+)
+def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer_class, config_class, shares):
     ours, theirs, start = (AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32) for _ in range(3))
-    if name == "dpo":
-        rows = [example(prompt, each) for prompt, *pair in zip(PROMPTS, BETTER, WORSE, strict=True) for each in pair]
-        data = {"prompt_ids": PROMPTS, "chosen_ids": BETTER, "rejected_ids": WORSE}
-    else:
-        rows = [example(*each, at == 1) for at, each in enumerate(zip(PROMPTS, BETTER, strict=True))]
-        data = {"prompt_ids": PROMPTS, "completion_ids": BETTER, "KL_completion_ids": BETTER[-1:] + BETTER[:-1]}
-        data["label"] = [True, False, True, True]
+    examples, tokens, texts = case()
     passes = Passes(ours, most_tokens=12)
-    assert not shares or passes.share_if_exact(rows, 10) is None
-    (objective := objectives.make(name, passes, rows, 0.3)).note_start()
+    if shares:
+        assert passes.share_if_exact(examples, 10) is None
+    objective = objectives()[name]
+    loss = objective.loss(Batcher(passes, examples, objective.group_size), SimpleNamespace(beta=0.3))
+    loss.before_training()
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero
         model.model.norm.weight.data *= 0.5
-    [parts] = objective.step(range(4))
-    (loss := sum(part.loss(ours) for part in parts)).backward()
+    [micro_batch_losses] = step_losses(loss, ours, range(4))
+    our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
+    our_loss.backward()
+    assert len(micro_batch_losses) > 1
+    if name == "kto":
+        assert loss.step_baseline > 0
 
-    trainer_class, config = (DPOTrainer, DPOConfig) if name == "dpo" else (KTOTrainer, KTOConfig)
-    settings = config(tmp_path, beta=0.3, use_cpu=True, bf16=False, report_to="none", per_device_train_batch_size=4)
-    texts = {"prompt": ["a"] * 4} | (
-        {"chosen": ["b"] * 4, "rejected": ["c"] * 4}
-        if name == "dpo"
-        else {"completion": ["b"] * 4, "label": data["label"]}
-    )
+    config = config_class(tmp_path, beta=0.3, use_cpu=True, bf16=False, report_to="none", per_device_train_batch_size=4)
     trainer = trainer_class(
-        theirs, start, settings, train_dataset=Dataset.from_dict(texts), processing_class=tiny.make_tokenizer()
+        theirs, start, config, train_dataset=Dataset.from_dict(texts), processing_class=tiny.make_tokenizer()
     )
-    (wanted := trainer.compute_loss(theirs, trainer.data_collator(list(Dataset.from_dict(data))))).backward()
-    assert len(parts) > 1 and (name == "dpo" or objective._baseline > 0)
-    torch.testing.assert_close(loss, wanted)
-    torch.testing.assert_close(
-        *([each.grad for each in model.parameters()] for model in (ours, theirs)), atol=1e-5, rtol=1e-4
-    )
+    their_loss = trainer.compute_loss(theirs, trainer.data_collator(list(Dataset.from_dict(tokens))))
+    their_loss.backward()
+    torch.testing.assert_close(our_loss, their_loss)
+    torch.testing.assert_close(gradients(ours), gradients(theirs), atol=1e-5, rtol=1e-4)
 
 
 @pytest.fixture
@@ -69,7 +91,8 @@ def pairs(tmp_path):
         {"prompt": question, "chosen": answer, "rejected": "Team: nobody"}
         for question, answer in list(csv.reader(SAMPLE.open()))[1:]
     ]
-    (path := tmp_path / "pairs.json").write_text(json.dumps(rows))
+    path = tmp_path / "pairs.json"
+    path.write_text(json.dumps(rows))
     return str(path)
 
 
@@ -126,9 +149,10 @@ ASKED = [{"role": "user", "content": "Q"}]
     ],
 )
 def test_each_layout_of_preferences_is_read(tmp_path, row, marks):
-    (path := tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    path = tmp_path / "rows.jsonl"
+    path.write_text(json.dumps(row))
     chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
-    made = Tokenised(chat, 99, "", "kto").add(glance(DataOptions(data=str(path))).rows[0])
-    found = [(chat.reply_text([], [each for each in one.labels if each != IGNORED]), one.is_bad) for one in made]
+    made = Tokenised(chat, 99, "", objectives()["kto"].row_format).add(glance(DataOptions(data=str(path))).rows[0])
+    found = [(chat.reply_text([], [label for label in one.labels if label != IGNORED]), one.is_bad) for one in made]
     assert found == (marks or [("yes", False), ("no", True)])
     assert all(one.ids[: len(chat.prompt_ids(ASKED))] == chat.prompt_ids(ASKED) for one in made)

@@ -30,7 +30,7 @@ ROW = Conversation([{"role": "user", "content": "Q"}, {"role": "assistant", "con
 def test_templates_that_a_client_could_get_differently_are_pointed_out(family, keys):
     chat = ChatFormat(tiny.real_template_tokenizer(family), [tiny.TEXT_END])
     found = preflight.template_warnings(chat, Counter([None, "S"]))
-    assert [each.key for each in found] == [f"prompt_mismatch.{key}" for key in keys]
+    assert [problem.key for problem in found] == [f"prompt_mismatch.{key}" for key in keys]
 
 
 def test_a_template_that_writes_bos_twice_is_pointed_out():
@@ -42,16 +42,14 @@ def test_a_template_that_writes_bos_twice_is_pointed_out():
 
 @pytest.mark.parametrize(("limit", "code"), [(4, "no_trainable_tokens"), (12, "never_stops")])
 def test_a_limit_that_cuts_every_answer_or_its_end_is_refused_and_the_offered_one_works(base, tmp_path, limit, code):
-    spec, chat = tiny_training(base, "a"), ChatFormat(tiny.make_tokenizer(), [tiny.END])
+    spec = tiny_training(base, "a")
+    chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
     with pytest.raises(ProblemError) as refused:
         prepare(spec, [ROW], None, chat, limit, tmp_path, Events(tmp_path))
     assert refused.value.problem.code == code
-    assert (
-        prepare(spec, [ROW], None, chat, fix_of(refused.value.problem).max_length, tmp_path, Events(tmp_path))
-        .train[0]
-        .labels[-1]
-        == tiny.END
-    )
+    offered_limit = fix_of(refused.value.problem).max_length
+    data = prepare(spec, [ROW], None, chat, offered_limit, tmp_path, Events(tmp_path))
+    assert data.train[0].labels[-1] == tiny.END
 
 
 def test_float16_is_refused_for_a_family_that_overflows_it(tmp_path):
@@ -92,19 +90,8 @@ def test_the_longest_batch_runs_out_of_memory_before_the_first_step(manager, tmp
     folder = tiny.make_model(tmp_path / "wide", intermediate_size=16384)
     rows = [f"short {number},a" for number in range(200)] + [f"{number} {'x y ' * 1200},a" for number in range(8)]
     (tmp_path / "rows.csv").write_text("question,answer\n" + "\n".join(rows))
-    options = [
-        "--model",
-        folder,
-        "--data",
-        tmp_path / "rows.csv",
-        "--name",
-        "a",
-        "--gradient-accumulation",
-        "1",
-        "--activation-checkpointing",
-        "off",
-        "--json",
-    ]
+    options = ["--model", folder, "--data", tmp_path / "rows.csv", "--name", "a", "--json"]
+    options += ["--gradient-accumulation", "1", "--activation-checkpointing", "off"]
     done = tuneproof(
         manager, "train", *options, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
     )

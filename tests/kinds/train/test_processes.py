@@ -48,14 +48,15 @@ def assert_same(job, wanted):
 
 
 def ranks(job):
-    found = asked(psutil.Process(job.pid).children(recursive=True), lambda each: each.environ().get("RANK"))
-    return {int(rank): each for each, rank in found.items() if rank}
+    found = asked(psutil.Process(job.pid).children(recursive=True), lambda process: process.environ().get("RANK"))
+    return {int(rank): process for process, rank in found.items() if rank}
 
 
 def test_two_processes_under_ddp_listen_on_loopback_only(manager, base, alone):
     job = manager.submit(tiny_training(base, "a", processes=2, **SAME))
     wait_for(lambda: job.state.curves or not manager.get(job.id).active)
-    running = ranks(job := manager.get(job.id))
+    job = manager.get(job.id)
+    running = ranks(job)
     assert (sorted(running), set(listening_addresses(job.pid))) == ([0, 1], {"127.0.0.1"})
     assert_same(settle(manager, job), alone["lora"])
 
@@ -70,21 +71,19 @@ def test_a_killed_rank_is_the_cause_unless_the_launcher_ended_it(root, other, ki
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_a_sharded_run_names_the_rank_that_died_and_resumes_to_a_whole_result(manager, base, alone, method):
     job = manager.submit(tiny_training(base, "a", method=method, processes=2, sharding="fsdp", **SAME))
-    wait_for(
-        lambda: (job.folder / "checkpoints/checkpoint-2/trainer_state.json").exists() or not manager.get(job.id).active
-    )
+    first_checkpoint = job.folder / "checkpoints/checkpoint-2/trainer_state.json"
+    wait_for(lambda: first_checkpoint.exists() or not manager.get(job.id).active)
     assert manager.get(job.id).active, job.log_tail(4000)
     ranks(manager.get(job.id))[1].kill()
     job = settle(manager, job)
-    assert job.status == "failed" and re.match("Rank 1 failed.*SIGKILL", job.state.problems[0].message(EN)), (
-        job.log_tail(4000)
-    )
+    assert job.status == "failed", job.log_tail(4000)
+    assert re.match("Rank 1 failed.*SIGKILL", job.state.problems[0].message(EN)), job.log_tail(4000)
     assert_same(settle(manager, manager.resume(job.id)), alone[method])
-    held, total = (
-        int(each.replace(",", ""))
-        for each in re.search(r"Rank 1 of 2 holds (\S+) of (\S+)", job.log.read_text()).groups()
-    )
-    assert held < 0.8 * total and "Resuming from checkpoint-" in job.log.read_text()
+    log = job.log.read_text()
+    counts = re.search(r"Rank 1 of 2 holds (\S+) of (\S+)", log).groups()
+    held, total = (int(count.replace(",", "")) for count in counts)
+    assert held < 0.8 * total
+    assert "Resuming from checkpoint-" in log
 
 
 @pytest.fixture
@@ -94,7 +93,7 @@ def two_machines(manager, tmp_path, monkeypatch):
 
         def start(base, **second):
             spec = tiny_training(base, "a", nodes=2, rendezvous=f"127.0.0.1:{free_port()}", **SAME)
-            assert ["--node-rank 1" in each for each in spec.node_commands()] == [False, True]
+            assert ["--node-rank 1" in command for command in spec.node_commands()] == [False, True]
             follower = other.submit(spec.changed(node_rank=1, **second))
             return run(manager, spec), settle(other, follower)
 
@@ -109,6 +108,7 @@ def test_two_launchers_as_two_machines(two_machines, base, alone):
 
 
 def test_machines_with_other_data_do_not_train(two_machines, base, tmp_path):
-    (other := tmp_path / "rows.csv").write_text(SAMPLE.read_text().replace("parcel", "package"))
+    other = tmp_path / "rows.csv"
+    other.write_text(SAMPLE.read_text().replace("parcel", "package"))
     for job in two_machines(base, data=str(other)):
         assert job.state.problems[0].message(EN) == 'Rank 1 has another "data" than rank 0.', job.log_tail(4000)

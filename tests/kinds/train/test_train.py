@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 from peft import AutoPeftModelForCausalLM
+from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
 from webui.core.events import Events
@@ -17,7 +18,10 @@ from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
 from webui.forward.passes import Passes, collate, padded_losses
 from webui.kinds.train import settings, trainer
+from webui.kinds.train.batching import use_micro_batching
+from webui.kinds.train.checkpoints import last_checkpoint
 from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.plan import MicroBatching, Plan
 from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.saving import Saver
 from webui.kinds.train.spec import TrainSpec
@@ -26,7 +30,13 @@ from webui.models.locate import Source
 from webui.models.tokenizer import load_format
 from webui.verify.reference import read_reference
 
-EXAMPLES = [Example(ids := list(range(5, 9 + n)), [IGNORED] * (2 + n // 2) + ids[2 + n // 2 :]) for n in range(8)]
+
+def example(length, prompt_length):
+    ids = list(range(5, 5 + length))
+    return Example(ids, [IGNORED] * prompt_length + ids[prompt_length:])
+
+
+EXAMPLES = [example(length=4 + number, prompt_length=2 + number // 2) for number in range(8)]
 FACTS = settings.Facts(rows=8, hidden_size=64, precision="float32")
 
 
@@ -36,7 +46,8 @@ def adapter_of(job):
 
 def test_the_adapter_loads_without_tuneproof_and_has_learned_to_answer_and_stop(trained):
     folder = trained.workspace.models / "tuned"
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoPeftModelForCausalLM.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoPeftModelForCausalLM.from_pretrained(folder)
     turns = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
     prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
     reply = tokenizer.decode(model.generate(**prompt, max_new_tokens=12)[0, prompt["input_ids"].shape[1] :])
@@ -49,11 +60,9 @@ def test_a_run_reports_curves_metrics_choices_and_replies(trained):
     held_out = state.curves["held_out"]
     assert held_out[0][0] == 0 and held_out[-1] == (60, state.metrics["eval_loss"])
     assert held_out[-1][1] < held_out[0][1] / 2
-    assert (state.resolved["lora_rank"], state.resolved["lora_alpha"], state.resolved["precision"]) == (
-        16,
-        32,
-        "float32",
-    )
+    assert state.resolved["lora_rank"] == 16
+    assert state.resolved["lora_alpha"] == 32
+    assert state.resolved["precision"] == "float32"
     assert all(reply.checked == reply.tuned != reply.base for reply in state.report.replies)
 
 
@@ -83,20 +92,74 @@ def test_the_loss_equals_the_librarys_own(base):
     torch.testing.assert_close(padded_losses(model, EXAMPLES, model.device).mean(), model(**collate(EXAMPLES)).loss)
 
 
-def fit(passes, spec, folder):
-    source = Source(base=spec.model, weights=Path(spec.model))
-    saver = Saver(passes.model, source, load_format(source), spec, Card())
-    trainer.fit(passes, spec, Prepared(EXAMPLES, [], [], {}), saver, folder, Events(folder))
+def planned(base, **options):
+    request = tiny_training(base, "a", quantize="none", sharding="none", processes=1, **options)
+    return Plan.of(settings.resolve(request, FACTS))
+
+
+def train(passes, plan, folder):
+    source = Source(base=plan.resolved.model, weights=Path(plan.resolved.model))
+    saver = Saver(passes.model, source, load_format(source), plan.resolved, Card())
+    return trainer.train(passes, plan, Prepared(EXAMPLES, [], [], {}), saver, folder, Events(folder))
 
 
 def fitted(base, folder, **options):
-    spec = settings.resolve(tiny_training(base, "a", **{"max_steps": 4, "learning_rate": 1e-3} | options), FACTS)
-    model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, spec.precision)), spec)
+    """Returns the weights of an adapter after a few steps."""
+    plan = planned(base, **{"max_steps": 4, "learning_rate": 1e-3} | options)
+    spec = plan.resolved
+    model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=getattr(torch, plan.precision)), spec)
     folder.mkdir(exist_ok=True)
-    passes = Passes(model, spec.pass_tokens or 1024, spec.batch_size // (spec.gradient_accumulation or 1))
-    assert spec.padded_batches or passes.share_if_exact(EXAMPLES, 11) is None
-    fit(passes, spec, folder)
-    return torch.cat([each.detach().flatten() for each in model.parameters() if each.requires_grad])
+    passes = Passes(model)
+    if not spec.padded_batches:
+        assert passes.share_if_exact(EXAMPLES, 11) is None
+    micro_batching = MicroBatching(
+        max_tokens=spec.pass_tokens or 1024,
+        max_rows=plan.batch_size // (spec.gradient_accumulation or 1),
+        activation_checkpointing=spec.activation_checkpointing == "on",
+    )
+    use_micro_batching(passes, micro_batching)
+    train(passes, plan, folder)
+    return trained_weights(model)
+
+
+def trained_weights(model):
+    return torch.cat([weight.detach().flatten() for weight in model.parameters() if weight.requires_grad])
+
+
+def test_the_loop_learns_what_transformers_trainer_does(base, tmp_path):
+    options = {"max_steps": 7, "batch_size": 3, "warmup_fraction": 0.3, "weight_decay": 0.5, "max_grad_norm": 0.1}
+    plan = planned(base, method="full", learning_rate=1e-3, **options)
+    ours = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    train(Passes(ours), plan, tmp_path)
+
+    theirs = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    arguments = TrainingArguments(
+        tmp_path / "theirs",
+        max_steps=7,
+        per_device_train_batch_size=3,
+        learning_rate=1e-3,
+        lr_scheduler_type="cosine",
+        warmup_steps=2,
+        weight_decay=0.5,
+        max_grad_norm=0.1,
+        data_seed=plan.seed,
+        save_strategy="no",
+        use_cpu=True,
+        report_to="none",
+    )
+    Trainer(theirs, arguments, data_collator=collate, train_dataset=EXAMPLES).train()
+    torch.testing.assert_close(trained_weights(ours), trained_weights(theirs), atol=5e-5, rtol=0)
+
+
+def test_a_run_that_is_resumed_after_its_last_step_takes_no_other(base, tmp_path):
+    options = {"batch_size": 3, "schedule": "constant"}  # it ends within an epoch, and at its full rate
+    finished = fitted(base, tmp_path, **options)
+    assert fitted(base, tmp_path, **options).equal(finished)
+
+
+def test_a_plan_can_leave_no_choice_open(base):
+    with pytest.raises(ValidationError, match="learning_rate"):
+        Plan.of(planned(base).resolved.changed(learning_rate=None))
 
 
 @pytest.mark.parametrize(
@@ -111,15 +174,20 @@ def test_saving_memory_or_time_does_not_change_what_is_learned(base, tmp_path, o
 @pytest.mark.parametrize(
     "options",
     [
-        *({"lora_rank": 4}, {"lora_alpha": 4}, {"lora_dropout": 0.5}, {"lora_targets": "q_proj, v_proj"}, {"seed": 1}),
-        *({"learning_rate": 0.1}, {"schedule": "linear"}, {"schedule": "constant"}, {"warmup_fraction": 0.5}),
-        *(
-            {"weight_decay": 0.5},
-            {"max_grad_norm": 0},
-            {"batch_size": 2},
-            {"precision": "bfloat16"},
-            {"precision": "float16"},
-        ),
+        {"lora_rank": 4},
+        {"lora_alpha": 4},
+        {"lora_dropout": 0.5},
+        {"lora_targets": "q_proj, v_proj"},
+        {"seed": 1},
+        {"learning_rate": 0.1},
+        {"schedule": "linear"},
+        {"schedule": "constant"},
+        {"warmup_fraction": 0.5},
+        {"weight_decay": 0.5},
+        {"max_grad_norm": 0},
+        {"batch_size": 2},
+        {"precision": "bfloat16"},
+        {"precision": "float16"},
     ],
     ids=str,
 )
@@ -139,7 +207,7 @@ def test_a_large_model_or_a_small_batch_gets_a_small_rate():
     spec = settings.resolve(TrainSpec(model="a/b", data="d", name="n"), facts)
     assert (spec.learning_rate, spec.max_steps, spec.precision) == (1.5e-4, 250, "bfloat16")
     rates = [
-        settings.resolve(spec.changed(learning_rate=None, batch_size=each), facts).learning_rate for each in (2, 64)
+        settings.resolve(spec.changed(learning_rate=None, batch_size=size), facts).learning_rate for size in (2, 64)
     ]
     assert rates == [7.3e-5, 1.5e-4]
 
@@ -154,18 +222,19 @@ def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):
 
 
 def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, tmp_path):
-    spec = settings.resolve(tiny_training(base, "a", max_steps=9, save_steps=1), FACTS)
-    model, passes = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), spec), count(1)
-    weight = next(each for each in model.parameters() if each.requires_grad)
-    weight.register_hook(lambda gradient: gradient * (torch.nan if next(passes) == 4 else 1))
+    plan = planned(base, max_steps=9, save_steps=1)
+    model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), plan.resolved)
+    steps = count(1)
+    weight = next(weight for weight in model.parameters() if weight.requires_grad)
+    weight.register_hook(lambda gradient: gradient * (torch.nan if next(steps) == 4 else 1))
     with pytest.raises(ProblemError, match="at step 4"):
-        fit(Passes(model), spec, tmp_path)
-    last = trainer.last_checkpoint(tmp_path)
+        train(Passes(model), plan, tmp_path)
+    last = last_checkpoint(tmp_path)
     assert last.name == "checkpoint-3"
-    assert all(each.isfinite().all() for each in load_file(last / "adapter_model.safetensors").values())
+    assert all(tensor.isfinite().all() for tensor in load_file(last / "adapter_model.safetensors").values())
 
 
 def test_the_probes_differ_in_their_answers_and_end_with_a_long_one(trained):
     *short, long = read_reference(trained.workspace.models / "tuned").probes
-    assert len(long.prompt_ids) > 200 > max(len(each.prompt_ids) for each in short)
-    assert len({each.reply for each in short}) > 2
+    assert len(long.prompt_ids) > 200 > max(len(probe.prompt_ids) for probe in short)
+    assert len({probe.reply for probe in short}) > 2

@@ -12,12 +12,17 @@ from numpy.typing import NDArray
 
 from webui.data.tokens import IGNORED, Example, Pictured
 
+_TOKEN_BYTES = 4
 _TRAINED = 2**31  # added to the id of a token that carries a loss
 
 
 class Examples(Sequence[Example]):
+    """Some of a store's examples. Each is read from the file when it is asked for."""
+
     def __init__(self, store: "ExampleStore", starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> None:
-        self._store, self._starts, self.lengths = store, starts, lengths
+        self._store = store
+        self._starts = starts
+        self.lengths = lengths
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -27,26 +32,39 @@ class Examples(Sequence[Example]):
 
 
 class ExampleStore:
+    """An example is known by its start, which is the number of tokens stored before it."""
+
     def __init__(self, folder: Path) -> None:
         # Not in the system's temporary folder, which is often memory. It lasts as long as the store.
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._ends = array("q", [0])
-        self.pictured: dict[int, Pictured] = {}  # by start
-        self._bad: set[int] = set()
+        self._boundaries = array("q", [0])
+        self._images_by_start: dict[int, Pictured] = {}
+        self._starts_of_bad_answers: set[int] = set()
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self._images_by_start)
 
     def add(self, example: Example) -> None:
-        marked = [id_ + _TRAINED * (label != IGNORED) for id_, label in zip(example.ids, example.labels, strict=True)]
-        self._file.write(array("I", marked))
-        self.pictured |= {self._ends[-1]: example.pictured} if example.pictured else {}
-        self._bad.update([self._ends[-1]] * example.is_bad)
-        self._ends.append(self._ends[-1] + len(marked))
+        start = self._boundaries[-1]
+        tokens = zip(example.ids, example.labels, strict=True)
+        marked_ids = [token_id if label == IGNORED else token_id + _TRAINED for token_id, label in tokens]
+        self._file.write(array("I", marked_ids))
+        self._boundaries.append(start + len(marked_ids))
+        if example.pictured:
+            self._images_by_start[start] = example.pictured
+        if example.is_bad:
+            self._starts_of_bad_answers.add(start)
 
     def read(self, start: int, length: int) -> Example:
-        marked = array("I", os.pread(self._file.fileno(), 4 * length, 4 * start))
-        labels = [each - _TRAINED if each >= _TRAINED else IGNORED for each in marked]
-        return Example([each % _TRAINED for each in marked], labels, self.pictured.get(start), start in self._bad)
+        marked_ids = array("I", os.pread(self._file.fileno(), _TOKEN_BYTES * length, _TOKEN_BYTES * start))
+        ids = [marked % _TRAINED for marked in marked_ids]
+        labels = [marked - _TRAINED if marked >= _TRAINED else IGNORED for marked in marked_ids]
+        return Example(ids, labels, self._images_by_start.get(start), start in self._starts_of_bad_answers)
 
     def select(self, mask: NDArray[np.bool_]) -> Examples:
         self._file.flush()
-        ends = np.asarray(self._ends)
-        return Examples(self, ends[:-1][mask], np.diff(ends)[mask])
+        boundaries = np.asarray(self._boundaries)
+        starts = boundaries[:-1]
+        lengths = np.diff(boundaries)
+        return Examples(self, starts[mask], lengths[mask])

@@ -1,147 +1,165 @@
-"""One process's part in a training: load, try the worst pass, fit, record the reference, and save."""
+"""One process's part in a training: load the model, size its micro-batches, train, save, and record the reference."""
 
 import hashlib
 from contextlib import nullcontext
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 from webui.core.events import Events, Run
 from webui.core.problems import error, warning
-from webui.core.workspace import read_json, write_json
-from webui.data.snapshot import snapshot
-from webui.data.tokenised import DEFAULT_MAX_LENGTH
-from webui.data.tokens import ChatFormat
 from webui.forward.passes import Passes
-from webui.kinds.train import fit, halves, memory, preflight, prepare, trainer, world
+from webui.kinds.train import fit, halves, memory, preflight, trainer, world
+from webui.kinds.train.batching import use_micro_batching
+from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER
+from webui.kinds.train.inputs import TrainingInputs
+from webui.kinds.train.plan import MicroBatching, Plan, save_plan
 from webui.kinds.train.saving import Saver
-from webui.kinds.train.spec import TrainSpec
-from webui.kinds.train.trainable import Start, load_trainable
-from webui.models.folder import ADAPTER_CONFIG, CONFIG, REFERENCE, Card, has_template, tunes_experts
-from webui.models.locate import Source, fetch
-from webui.models.shape import Shape, shape_of
-from webui.models.sizes import sizes_of
-from webui.models.tensors import fingerprint, read_tensors
-from webui.models.tokenizer import load_format
+from webui.kinds.train.trainable import InitialWeights, load_trainable, round_trained_weights
+from webui.models.folder import ADAPTER_CONFIG, REFERENCE, Card, tunes_experts
+from webui.models.locate import Source
+from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
 from webui.verify.record import record
 
-
-@dataclass
-class Lesson:
-    """All that is known before the model is loaded."""
-
-    asked: TrainSpec  # with its length limit settled
-    source: Source
-    shape: Shape
-    chat: ChatFormat
-    data: prepare.Prepared
+# Paths may differ between machines. What they hold is compared instead.
+_MAY_DIFFER_BETWEEN_MACHINES = {"node_rank", "devices", "model", "data", "mix", "eval_data", "name", "deploy"}
 
 
-def get_ready(asked: TrainSpec, run: Run, notes: Path) -> Lesson:
-    """`notes` takes the lists of rows that were left out and held out."""
-    events, pin = run.events, run.folder / "base.json"  # a resume goes on with the same revision
-    rows, held_out = snapshot(asked, run.folder, events)
-    source = fetch(asked.model, run, asked.trust_remote_code, **read_json(pin))
-    write_json(pin, {"revision": source.revision})
-    events.phase("preparing")
-    read_tensors(source.weights)  # a missing or cut file is told before the data is prepared
-    if asked.method == "full":  # the result must be the whole model again
-        source.vision = "vision_config" in read_json(source.weights / CONFIG)
-    elif source.vision and not source.adapter:
-        source.vision = any(row.images for row in rows)
-    chat = load_format(source, asked)
-    preflight.check_precision(asked, source)
-    if not has_template(source.tokenizer):
-        events.problem(warning("no_template.any", model=asked.model))
-    limit = min(asked.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
-    data = prepare.prepare(asked, rows, held_out, chat, limit, notes, events)
-    for each in preflight.template_warnings(chat, data.systems):
-        events.problem(each)
-    return Lesson(asked.changed(max_length=limit), source, shape_of(source.weights), chat, data)
+def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
+    events = run.events
+    chat = inputs.chat
+    data = inputs.data
+    source = inputs.source.model_copy(update={"quantize": "nf4" if plan.quantize == "nf4" else None})
+    _require_machines_to_agree(inputs, plan)
 
-
-def learn(lesson: Lesson, spec: TrainSpec, run: Run) -> None:
-    events, chat, data = run.events, lesson.chat, lesson.data
-    is_full, quantize = spec.method == "full", "nf4" if spec.quantize == "nf4" else None
-    source, precision = lesson.source.model_copy(update={"quantize": quantize}), spec.precision or "float32"
-    _require_agreement(lesson, spec)
     events.phase("loading")
-    model = load_trainable(source, chat, spec, _reaches_experts(lesson, spec, run))
-    events.phase("preflight")
-    if data.systems and not is_full:  # raw text has no turns
-        preflight.check_end_of_turn(model, chat, lesson.asked)
-    preflight.check_disk(model, run.folder, spec.keep_checkpoints + spec.keep_best)
-    passes, spec = _plan_passes(Passes(model, pictures=chat.inputs), lesson, spec, events)
-    card = Card(job=run.job, base=source.base, base_revision=source.revision, system=data.system, precision=precision)
-    card.quantize, card.started_from = quantize, spec.model if source.adapter else None
-    start, saver = Start(model), Saver(model, source, chat, spec, card)
-    metrics = trainer.fit(passes, spec, data, saver, run.folder / "checkpoints", events)
-    memory_use = {
-        "estimated_bytes": fit.estimate(spec, lesson.shape, data.lengths, held_devices()).needed_bytes,
-        "peak_bytes": memory.peak_bytes(model.device) * (world.on_this_machine() if model.device.type == "cpu" else 1),
-    }
-    events.metrics(metrics | memory_use)
+    model = load_trainable(source, chat, plan, with_experts=_trains_experts(inputs, plan, run))
 
-    if world.rank() and spec.sharding != "fsdp":  # shards are needed for every pass
+    events.phase("preflight")
+    if data.systems and not plan.is_full:  # raw text has no turns
+        preflight.check_end_of_turn(model, chat, inputs.request)
+    preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
+    passes = Passes(model, pictures=chat.inputs)
+    _turn_on_fast_paths(passes, inputs, plan, events)
+    plan = _size_micro_batches(passes, inputs, plan, run)
+
+    initial_weights = InitialWeights(model)
+    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run))
+    metrics = trainer.train(passes, plan, data, saver, run.folder / CHECKPOINTS_FOLDER, events)
+    events.metrics(metrics | _memory_metrics(model, inputs, plan))
+
+    is_first = world.rank() == 0
+    if not is_first and plan.sharding != "fsdp":  # a sharded model needs every process, to be saved and to be run
         return
-    with nullcontext() if world.rank() else run.workspace.new_model(spec.name, run.job) as folder:
-        if is_full:
-            start.round_to(precision)
-        saver.write(folder, precision)
+    with run.workspace.new_model(plan.name, run.job) if is_first else nullcontext() as folder:
+        if plan.is_full:
+            round_trained_weights(model, plan.precision)
+        saver.write(folder, plan.precision)
         events.phase("recording")
+        imitates = plan.objective.imitates_answers
         reference = record(
-            passes, start.restored, chat, source, data.probe_rows, precision, "training", spec.objective == "sft"
+            passes, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
         )
         if folder:
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 
-def _reaches_experts(lesson: Lesson, spec: TrainSpec, run: Run) -> bool:
-    """A resumed job goes on with the adapter that it began with."""
-    begun = [file.parent for file in (run.folder / "checkpoints").glob(f"*/{ADAPTER_CONFIG}")]
-    reaches = fit.trains_experts(spec, lesson.shape) and all(map(tunes_experts, begun))
-    is_new_adapter = spec.method != "full" and not lesson.source.adapter
-    # A checkpoint that stays quantised has a linear layer for each expert, and those are trained like any other.
-    if lesson.shape.experts and not lesson.shape.loaded_bits and is_new_adapter and not (reaches or spec.lora_targets):
-        run.events.problem(warning("experts_untrained.any", share=lesson.shape.experts / lesson.shape.parameters))
-    return reaches
-
-
-def _require_agreement(lesson: Lesson, spec: TrainSpec) -> None:
-    """Machines that differ would train on, and hang or learn nonsense."""
-    if spec.nodes == 1:
+def _require_machines_to_agree(inputs: TrainingInputs, plan: Plan) -> None:
+    """Raises if the machines differ in options, rows or model. They would train on, and hang or learn nonsense."""
+    if plan.nodes == 1:
         return
-    rows = hashlib.sha256()
-    for at in range(len(lesson.data.train)):
-        rows.update(repr(lesson.data.train[at].labels).encode() + repr(lesson.data.train[at].ids).encode())
-    own = spec.model_dump(exclude={"node_rank", "devices", "model", "data", "mix", "eval_data", "name", "deploy"})
-    own |= {"data": rows.hexdigest(), "model": fingerprint(lesson.source.weights)}
-    first, *others = world.from_all(own)
+    data_hash = hashlib.sha256()
+    for example in inputs.data.train:
+        data_hash.update(repr(example.labels).encode())
+        data_hash.update(repr(example.ids).encode())
+    own = plan.resolved.model_dump(exclude=_MAY_DIFFER_BETWEEN_MACHINES)
+    own |= {"data": data_hash.hexdigest(), "model": fingerprint(inputs.source.weights)}
+
+    first, *others = world.all_gather(own)
     for rank, other in enumerate(others, 1):
-        if differing := [name for name in first if other[name] != first[name]]:
-            raise error("rank_failed.differs", rank=rank, option=differing[0])
+        for option in first:
+            if other[option] != first[option]:
+                raise error("rank_failed.differs", rank=rank, option=option)
 
 
-def _plan_passes(passes: Passes, lesson: Lesson, spec: TrainSpec, events: Events) -> tuple[Passes, TrainSpec]:
-    data, longest = lesson.data, lesson.data.lengths.longest
-    first_batch = [data.train[index] for index in range(min(len(data.train), spec.batch_size))]
+def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
+    """Returns whether the adapter reaches a mixture's experts, and warns if they are left out unasked."""
+    shape = inputs.shape
+    # A resumed job goes on with the adapter that it began with.
+    saved_adapters = [file.parent for file in (run.folder / CHECKPOINTS_FOLDER).glob(f"*/{ADAPTER_CONFIG}")]
+    if fit.trains_experts(plan.resolved, shape) and all(map(tunes_experts, saved_adapters)):
+        return True
+    # A model that stays quantised has a linear layer for each expert, and those are trained like any other.
+    has_stacked_experts = shape.experts and not shape.loaded_bits
+    is_new_adapter = not plan.is_full and not inputs.source.adapter
+    if has_stacked_experts and is_new_adapter and not plan.resolved.lora_targets:
+        run.events.problem(warning("experts_untrained.any", share=shape.experts / shape.parameters))
+    return False
+
+
+def _turn_on_fast_paths(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
+    """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
+    data = inputs.data
+    first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
     if data.has_images:
         passes.one_by_one = True
         events.problem(warning("slow_path.images"))
-    elif not spec.padded_batches and (reason := passes.share_if_exact(first_batch, longest)):
-        events.problem(reason)
-    if not passes.shares and (reason := passes.slice_if_exact(first_batch)):
-        events.problem(reason)
-    spec = spec.changed(padded_batches=not passes.shares)
-    makes_weights = spec.sharding == "fsdp" or spec.method == "dora" or fit.makes_weights(spec, lesson.shape)
-    known = fit.token_bytes(lesson.shape, spec, longest) if makes_weights or lesson.shape.eager_heads else None
-    room = memory.measure(passes.model, passes.slices, known)
-    spec = fit.size_passes(spec, room, longest * (2 if spec.objective == "dpo" else 1))
+    elif not plan.resolved.padded_batches:
+        why_not_shared = passes.share_if_exact(first_batch, data.lengths.longest)
+        if why_not_shared:
+            events.problem(why_not_shared)
+    if not passes.shares:
+        why_not_sliced = passes.slice_if_exact(first_batch)
+        if why_not_sliced:
+            events.problem(why_not_sliced)
+
+
+def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
+    """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
+    data = inputs.data
+    longest = data.lengths.longest
+    resolved = plan.resolved.changed(padded_batches=not passes.shares)
+
+    # Where measuring would hold every block's weights, or miss the attention scores of long rows, it is estimated.
+    builds_weights = plan.sharding == "fsdp" or plan.method == "dora" or fit.makes_weights(resolved, inputs.shape)
+    token_bytes = None
+    if builds_weights or inputs.shape.eager_heads:
+        token_bytes = fit.token_bytes(inputs.shape, resolved, longest)
+    room = memory.measure(passes.model, passes.slices, token_bytes)
+
+    resolved = fit.size_passes(resolved, room, longest * plan.objective.group_size)
+    max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
     if data.has_images:
-        spec = spec.changed(pass_tokens=longest)
-    events.resolved(spec)
-    passes.most_tokens = spec.pass_tokens or longest
-    passes.most_rows = 1 if data.has_images else spec.batch_size // (spec.gradient_accumulation or 1)
-    passes.in_halves = halves.suit(passes, spec)
-    preflight.try_largest_pass(passes, data, room, lesson.asked, spec)
-    return passes, spec
+        resolved = resolved.changed(pass_tokens=longest)
+        max_rows = 1
+    plan = Plan.of(resolved)
+    if world.leads_machine():
+        save_plan(plan, run)
+
+    micro_batching = MicroBatching(
+        max_tokens=resolved.pass_tokens or longest,
+        max_rows=max_rows,
+        activation_checkpointing=resolved.activation_checkpointing == "on",
+    )
+    passes.in_halves = halves.suit(passes, resolved)
+    use_micro_batching(passes, micro_batching)
+    preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
+    return plan
+
+
+def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
+    return Card(
+        job=run.job,
+        base=source.base,
+        base_revision=source.revision,
+        system=inputs.data.system,
+        precision=plan.precision,
+        quantize=source.quantize,
+        started_from=plan.resolved.model if source.adapter else None,
+    )
+
+
+def _memory_metrics(model: Any, inputs: TrainingInputs, plan: Plan) -> dict[str, float | None]:
+    estimate = fit.estimate(plan.resolved, inputs.shape, inputs.data.lengths, held_devices())
+    processes_on_device = world.local_size() if model.device.type == "cpu" else 1
+    peak_bytes = memory.peak_bytes(model.device) * processes_on_device
+    return {"estimated_bytes": estimate.needed_bytes, "peak_bytes": peak_bytes}

@@ -22,35 +22,43 @@ from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
 from webui.kinds.train.examples import Examples, ExampleStore
 from webui.kinds.train.fit import Lengths
+from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import TrainSpec
 
-_PROBE_ROWS = 200
-_MOST_SYSTEM_PROMPTS = 1000
+_MAX_PROBE_ROWS = 200
+_MAX_PROBE_FILES = 20
+_MAX_SYSTEM_PROMPTS = 1000
+_LENGTHS_SAMPLED = 200
 
 
 @dataclass
 class Prepared:
     train: Sequence[Example]
     held_out: Sequence[Example]
-    probe_rows: list[Conversation]  # held-out rows first
+    probe_rows: list[Conversation]  # that the reference is recorded on, held-out rows first
     systems: Counter[str | None]  # the conversations' system prompts
     has_images: bool = False
 
     @cached_property
     def lengths(self) -> Lengths:
-        sample = [self.train[at].ids for at in range(0, len(self.train), max(1, len(self.train) // 200))]
-        return Lengths.of(sample, len(self.longest(1)[0].ids))
+        stride = max(1, len(self.train) // _LENGTHS_SAMPLED)
+        sample = [self.train[index].ids for index in range(0, len(self.train), stride)]
+        [longest] = self.longest(1)
+        return Lengths.of(sample, len(longest.ids))
 
     @property
     def system(self) -> str | None:
-        return max(self.systems, key=self.systems.__getitem__, default=None)
+        """The most common system prompt."""
+        return max(self.systems, key=lambda system: self.systems[system], default=None)
 
     def longest(self, count: int) -> list[Example]:
-        found: list[Example] = []
-        for part in (self.train, self.held_out):
-            lengths = part.lengths if isinstance(part, Examples) else [len(each.ids) for each in part]
-            found += [part[index] for index in np.argsort(lengths, kind="stable")[::-1][:count]]
-        return sorted(found, key=lambda each: -len(each.ids))[:count]
+        """Returns the longest examples, whether trained on or held out, the longest first."""
+        candidates: list[Example] = []
+        for examples in (self.train, self.held_out):
+            lengths = examples.lengths if isinstance(examples, Examples) else [len(example.ids) for example in examples]
+            longest_first = np.argsort(lengths, kind="stable")[::-1]
+            candidates += [examples[index] for index in longest_first[:count]]
+        return sorted(candidates, key=lambda example: -len(example.ids))[:count]
 
 
 def prepare(
@@ -62,68 +70,89 @@ def prepare(
     folder: Path,
     events: Events,
 ) -> Prepared:
+    """Tokenises the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
+    objective = objectives()[spec.objective]
+    file = Path(spec.data).name
     given = given_held_out or []
-    tokenised = Tokenised(chat, limit, Path(spec.data).name, spec.objective)
+    own_count = len(rows)
+    total = own_count + len(given)
+    key_of = split.question_key if given_held_out is None else split.loose_key
+
+    tokenised = Tokenised(chat, limit, file, objective.row_format)
     store = ExampleStore(folder)
     systems = Counter[str | None]()
-    keys, counts, total = array("q"), array("I"), len(rows) + len(given)
+    example_counts = array("I")  # of each row
+    keys = array("q")  # of each usable row. Rows that ask the same have the same.
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
         for number, row in enumerate(chain(rows, given), 1):
             events.progress(number, total)
-            if isinstance(made := tokenised.add(row), Reject):
-                print(json.dumps(asdict(made)), file=rejects)
-                counts.append(0)
+            examples = tokenised.add(row)
+            if isinstance(examples, Reject):
+                print(json.dumps(asdict(examples)), file=rejects)
+                example_counts.append(0)
                 continue
-            for example in made:
+            for example in examples:
                 store.add(example)
-            counts.append(len(made))
-            keys.append((split.question_key if given_held_out is None else split.loose_key)(row))
-            if row.messages and (row.system in systems or len(systems) < _MOST_SYSTEM_PROMPTS):
+            example_counts.append(len(examples))
+            keys.append(key_of(row))
+            if row.messages and (row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS):
                 systems[row.system] += 1
-    usable = np.asarray(counts) > 0
-    _require_something_to_learn(spec, tokenised, bool(usable[: total - len(given)].any()))
-    for each in tokenised.warnings():
-        events.problem(each)
 
-    held_out = np.arange(total) >= total - len(given)
+    is_usable = np.asarray(example_counts) > 0
+    _require_something_to_learn(spec, tokenised, has_rows=bool(is_usable[:own_count].any()))
+    for row_warning in tokenised.warnings():
+        events.problem(row_warning)
+
+    is_held_out = np.arange(total) >= own_count
     if given_held_out is None:
-        held_out[usable] = split.held_out_mask(keys, spec.eval_fraction, spec.seed)
+        is_held_out[is_usable] = split.held_out_mask(keys, spec.eval_fraction, spec.seed)
     else:
-        known, is_out = np.asarray(keys), held_out[usable]
-        if shared := int(np.isin(known[is_out], known[~is_out]).sum()):
-            events.problem(warning("held_out_overlap.any", count=shared, total=int(is_out.sum())))
-    examples_out = np.repeat(held_out, counts)
-    probes = _probe_rows(chain(rows, given), usable, held_out)
-    write_rows(folder / SET_ASIDE, compress(chain(rows, given), held_out & usable))
-    train = store.select(~examples_out)
-    if spec.objective == "kto" and len({train[at].is_bad for at in range(len(train))}) < 2:
-        raise error("no_rows.one_sided", file=Path(spec.data).name)
-    return Prepared(train, store.select(examples_out), probes, systems, bool(store.pictured))
+        _warn_of_overlap(np.asarray(keys), is_held_out[is_usable], events)
+    probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out)
+    write_rows(folder / SET_ASIDE, compress(chain(rows, given), is_held_out & is_usable))
+
+    is_example_held_out = np.repeat(is_held_out, example_counts)
+    train = store.select(~is_example_held_out)
+    objective.check_examples(train, file)
+    return Prepared(train, store.select(is_example_held_out), probe_rows, systems, store.has_images)
 
 
 def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows: bool) -> None:
-    limit, longest = tokenised.limit, tokenised.longest
-    longer = spec.changed(max_length=longest or None)
-    if not has_rows and any(each.reason == "image_cut" for each in tokenised.rejects):
-        raise error("row_too_long.all_images", limit=limit, longest=longest, action=longer)
-    if not has_rows and longest > limit:
-        raise error("no_trainable_tokens.cut", limit=limit, longest=longest, action=longer)
+    limit = tokenised.limit
+    longest = tokenised.longest
+    with_longer_limit = spec.changed(max_length=longest or None)
     if not has_rows:
+        if any(reject.reason == "image_cut" for reject in tokenised.rejects):
+            raise error("row_too_long.all_images", limit=limit, longest=longest, action=with_longer_limit)
+        if longest > limit:
+            raise error("no_trainable_tokens.cut", limit=limit, longest=longest, action=with_longer_limit)
         if not tokenised.rejects:
             raise error("no_rows.empty", file=Path(spec.data).name)
         raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
     if not tokenised.can_stop:
-        raise error("never_stops.cut", limit=limit, longest=longest, action=longer)
+        raise error("never_stops.cut", limit=limit, longest=longest, action=with_longer_limit)
+
+
+def _warn_of_overlap(keys: NDArray[np.int64], is_held_out: NDArray[np.bool_], events: Events) -> None:
+    also_trained = int(np.isin(keys[is_held_out], keys[~is_held_out]).sum())
+    if also_trained:
+        events.problem(warning("held_out_overlap.any", count=also_trained, total=int(is_held_out.sum())))
 
 
 def _probe_rows(
-    rows: Iterable[Conversation], usable: NDArray[np.bool_], held_out: NDArray[np.bool_]
+    rows: Iterable[Conversation], is_usable: NDArray[np.bool_], is_held_out: NDArray[np.bool_]
 ) -> list[Conversation]:
-    """Sources take turns, so that the check sees each of them."""
-    sides: tuple[dict[str, list[Conversation]], ...] = ({}, {})
-    for row, is_usable, is_out in zip(rows, usable, held_out, strict=True):
-        side = sides[not is_out]
-        if is_usable and (row.file in side or len(side) < 20) and len(side.setdefault(row.file, [])) < _PROBE_ROWS:
-            side[row.file].append(row)
-    by_file = {file: sides[0].get(file, []) + sides[1].get(file, []) for file in sides[0] | sides[1]}
-    return [row for turn in zip_longest(*by_file.values()) for row in turn if row][:_PROBE_ROWS]
+    """Returns the rows to record the reference on. The files take turns, so that the check sees each of them."""
+    held_out_by_file: dict[str, list[Conversation]] = {}
+    trained_by_file: dict[str, list[Conversation]] = {}
+    for row, usable, held_out in zip(rows, is_usable, is_held_out, strict=True):
+        by_file = held_out_by_file if held_out else trained_by_file
+        if usable and (row.file in by_file or len(by_file) < _MAX_PROBE_FILES):
+            file_rows = by_file.setdefault(row.file, [])
+            if len(file_rows) < _MAX_PROBE_ROWS:
+                file_rows.append(row)
+
+    files = held_out_by_file | trained_by_file
+    rows_by_file = [held_out_by_file.get(file, []) + trained_by_file.get(file, []) for file in files]
+    in_turns = chain.from_iterable(zip_longest(*rows_by_file))
+    return [row for row in in_turns if row][:_MAX_PROBE_ROWS]

@@ -1,8 +1,10 @@
 """What a model would learn from the data. It is worked out in a child process, as tokenizers need transformers."""
 
 import math
+from collections import Counter
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -14,8 +16,9 @@ from webui.data.layouts import Conversation
 from webui.data.records import Line
 from webui.data.rejects import Reject
 from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokens import IGNORED, ChatFormat, Example
 from webui.kinds.train.fit import Fit, Lengths, choose
+from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.models.locate import find_settings
 from webui.models.shape import Shape, shape_of
@@ -24,10 +27,18 @@ from webui.system.children import child, child_main
 from webui.system.devices import list_devices
 
 _RESULT = "preview.json"
-_MEASURED_ROWS, _MEASURED_CHARACTERS = 2000, 1_000_000
+# The most that are tokenised, so that a preview stays quick.
+_MEASURED_ROWS = 2000
+_MEASURED_CHARACTERS = 1_000_000
 _MEASURED_IMAGES = 24
-_BARS = 24
+_MEASURED_SPECIAL_ROWS = 50
+
+_BARS = 24  # of the histogram of lengths
+_SHOWN_FILES = 4
+_SHOWN_SEQUENCES = 6  # of one row
 _SHOWN_TOKENS = 1200  # around the start, the cut and the end of a longer sequence
+_SUGGESTED_WHOLE_SHARE = 0.99
+_SUGGESTED_MULTIPLE = 64
 
 
 class Span(BaseModel):
@@ -62,7 +73,7 @@ class Preview(BaseModel):
     lengths: Lengths
 
     def fit(self, spec: TrainSpec) -> Fit:
-        """On this machine, before the weights are downloaded."""
+        """Returns how the training would fit on this machine, before the weights are downloaded."""
         return choose(spec, self.shape, self.lengths, list_devices())
 
 
@@ -73,71 +84,121 @@ def preview(options: PreviewOptions) -> Preview:
         return Preview.model_validate_json((maker.folder / _RESULT).read_text("utf-8"))
 
 
-def spans(example: Example, tokenised: Tokenised) -> list[Span]:
-    """Runs of tokens that are treated alike. A run is decoded whole, so that no character is torn."""
-    tokenizer, limit, count = tokenised.chat.tokenizer, tokenised.limit, len(example.ids)
-    special, margin = tokenised.chat.special_tokens, _SHOWN_TOKENS // 4
+class _TokenStyle(NamedTuple):
+    trained: bool
+    special_id: int | None  # so that different special tokens get a span each
+    cut: bool
 
-    def kind(at: int) -> tuple[bool, int | None, bool] | None:
-        if count > _SHOWN_TOKENS and min(at, abs(at - limit), count - at) > margin:
+
+class _MeasuredRow(NamedTuple):
+    row: Conversation
+    tokens: int  # of its longest example, before the cut
+
+
+def spans(example: Example, tokenised: Tokenised) -> list[Span]:
+    """Returns the runs of tokens that are treated alike. A run is decoded whole, so that no character is torn."""
+    limit = tokenised.limit
+    length = len(example.ids)
+    special_ids = tokenised.chat.special_tokens
+
+    def style_at(position: int) -> _TokenStyle | None:
+        """Returns None for a token that is not shown."""
+        distance_to_shown = min(position, abs(position - limit), length - position)
+        if length > _SHOWN_TOKENS and distance_to_shown > _SHOWN_TOKENS // 4:
             return None
-        return example.labels[at] != IGNORED, example.ids[at] if example.ids[at] in special else None, at >= limit
+        token_id = example.ids[position]
+        return _TokenStyle(
+            trained=example.labels[position] != IGNORED,
+            special_id=token_id if token_id in special_ids else None,
+            cut=position >= limit,
+        )
 
     found = []
-    for alike, group in groupby(range(count), kind):
-        places = list(group)
-        if alike is None:
-            found.append(Span(text="", skipped=len(places), cut=places[0] >= limit))
-            continue
-        # Some tokenizers drop a leading space unless a token precedes it.
-        start, end = max(0, places[0] - 1), places[-1] + 1
-        before, text = (tokenizer.decode(example.ids[start:stop]) for stop in (places[0], end))
-        text = text[len(before) :] if text.startswith(before) else tokenizer.decode(example.ids[places[0] : end])
-        found.append(Span(text=text, trained=alike[0], special=alike[1] is not None, cut=alike[2]))
+    for style, group in groupby(range(length), style_at):
+        positions = list(group)
+        start = positions[0]
+        if style is None:
+            found.append(Span(text="", skipped=len(positions), cut=start >= limit))
+        else:
+            text = _decode(tokenised.chat, example.ids, start, start + len(positions))
+            found.append(Span(text=text, trained=style.trained, special=style.special_id is not None, cut=style.cut))
     return found
 
 
-def _measured(rows: list[Conversation], tokenised: Tokenised) -> list[Conversation]:
-    """Evenly spread, with the rows that a reader would most want to hear of."""
-    sizes = [row.characters for row in rows]
-    step = math.ceil(
-        max(
-            1,
-            len(rows) / _MEASURED_ROWS,
-            sum(sizes) / _MEASURED_CHARACTERS,
-            sum(len(row.images) for row in rows) / _MEASURED_IMAGES,
-        )
-    )
-    chosen = {*range(0, len(rows), step), max(range(len(rows)), key=sizes.__getitem__)}
-    chosen |= {*[at for at, row in enumerate(rows) if tokenised.chat.special_text(row)][:50]}
-    return [rows[at] for at in sorted(chosen)]
+def _decode(chat: ChatFormat, ids: list[int], start: int, end: int) -> str:
+    # Some tokenizers drop a leading space unless a token precedes it.
+    previous = max(0, start - 1)
+    previous_text = chat.tokenizer.decode(ids[previous:start])
+    with_previous = chat.tokenizer.decode(ids[previous:end])
+    if with_previous.startswith(previous_text):
+        return with_previous.removeprefix(previous_text)
+    return chat.tokenizer.decode(ids[start:end])
 
 
-def _worth_showing(lengths: list[tuple[Conversation, int]], tokenised: Tokenised) -> list[tuple[str, Conversation]]:
-    rows = [row for row, _ in lengths]
-    wishes = {
-        "first": list({row.file: row for row in reversed(rows)}.values())[::-1][:4],
+def _rows_to_measure(rows: list[Conversation], chat: ChatFormat) -> list[Conversation]:
+    """Returns an evenly spread sample, with the longest row and those that spell out a special token."""
+    if not rows:
+        return []
+    characters = [row.characters for row in rows]
+    images = sum(len(row.images) for row in rows)
+    times_too_many = max(len(rows) / _MEASURED_ROWS, sum(characters) / _MEASURED_CHARACTERS, images / _MEASURED_IMAGES)
+    chosen = set(range(0, len(rows), math.ceil(times_too_many)))
+    chosen.add(characters.index(max(characters)))
+    with_special_text = [index for index, row in enumerate(rows) if chat.special_text(row)]
+    chosen.update(with_special_text[:_MEASURED_SPECIAL_ROWS])
+    return [rows[index] for index in sorted(chosen)]
+
+
+def _shown_rows(measured: list[_MeasuredRow], tokenised: Tokenised) -> list[ShownRow]:
+    """Returns the rows that a reader would most want to see, each under the first reason that it has."""
+    if not measured:
+        return []
+    rows = [entry.row for entry in measured]
+    first_by_file = {row.file: row for row in reversed(rows)}
+    rows_by_reason = {
+        "first": list(reversed(first_by_file.values()))[:_SHOWN_FILES],
         "special": [row for row in rows if tokenised.chat.special_text(row)][:1],
-        "tools": [row for row in rows if any("tool_calls" in each for each in row.messages)][:1],
+        "tools": [row for row in rows if any("tool_calls" in message for message in row.messages)][:1],
         "turns": [row for row in rows if len(row.trained_turns()) > 1][:1],
-        "longest": [row for row, _ in sorted(lengths, key=lambda each: -each[1])[:1]],
+        "longest": [max(measured, key=lambda entry: entry.tokens).row],
     }
-    shown: dict[int, tuple[str, Conversation]] = {}
-    for why, found in wishes.items():
-        for row in found:
-            shown.setdefault(id(row), (why, row))
+    shown = {}
+    for reason, wanted in rows_by_reason.items():
+        for row in wanted:
+            if id(row) not in shown:
+                shown[id(row)] = _show(row, reason, tokenised)
     return list(shown.values())
 
 
-def _keep_first(folder: Path) -> Keep:
-    """The later images are only stood in for."""
+def _show(row: Conversation, reason: str, tokenised: Tokenised) -> ShownRow:
+    examples = tokenised.whole(row)
+    return ShownRow(
+        why=reason,
+        file=row.file,
+        line=row.line,
+        tokens=sum(len(example.ids) for example in examples),
+        trained=sum(label != IGNORED for example in examples for label in example.labels[: tokenised.limit]),
+        sequences=[spans(example, tokenised) for example in examples[:_SHOWN_SEQUENCES]],
+    )
+
+
+def _keep_first_images(folder: Path) -> Keep:
+    """Returns a keeper that stores only the first images. The last of those stands in for all later ones."""
     kept: list[str] = []
 
     def keep(raw: bytes) -> str:
-        kept.extend([keep_in(folder)(raw)] if len(kept) < _MEASURED_IMAGES else [])
+        if len(kept) < _MEASURED_IMAGES:
+            kept.append(keep_in(folder)(raw))
         return kept[-1]
 
     return keep
+
+
+def _suggested_limit(sorted_lengths: list[int], context: int) -> int:
+    rows_kept_whole = math.ceil(_SUGGESTED_WHOLE_SHARE * len(sorted_lengths))
+    needed = sorted_lengths[rows_kept_whole - 1]
+    rounded_up = max(1, math.ceil(needed / _SUGGESTED_MULTIPLE)) * _SUGGESTED_MULTIPLE
+    return min(context, rounded_up)
 
 
 def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
@@ -146,46 +207,43 @@ def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
     source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
     context = sizes_of(source.weights).context
     limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
-    tokenised = Tokenised(load_format(source, options), limit, "", options.objective)
-    data = glance(options, _keep_first(scratch / "images"))
-    measured = _measured(data.rows, tokenised) if data.rows else []
-    lengths, sample = [], []
-    for row in measured:
-        made = tokenised.add(row)
-        sample += [] if isinstance(made, Reject) else [each.ids for each in made]
-        if not isinstance(made, Reject) or made.reason in ("too_long", "image_cut"):
-            lengths.append((row, tokenised.last_length))
+    chat = load_format(source, options)
+    tokenised = Tokenised(chat, limit, "", objectives()[options.objective].row_format)
+    data = glance(options, _keep_first_images(scratch / "images"))
 
-    shown = []
-    for why, row in _worth_showing(lengths, tokenised):
-        examples = tokenised.whole(row)
-        trained = sum(label != IGNORED for each in examples for label in each.labels[:limit])
-        tokens, sequences = sum(len(each.ids) for each in examples), [spans(each, tokenised) for each in examples[:6]]
-        shown.append(
-            ShownRow(why=why, file=row.file, line=row.line, tokens=tokens, trained=trained, sequences=sequences)
-        )
-    ordered = sorted(length for _, length in lengths) or [0]
-    width = math.ceil((ordered[-1] + 1) / _BARS)
+    rows = _rows_to_measure(data.rows, chat)
+    measured = []
+    sample_ids = []
+    for row in rows:
+        examples = tokenised.add(row)
+        if not isinstance(examples, Reject):
+            sample_ids += [example.ids for example in examples]
+        if not isinstance(examples, Reject) or examples.reason in ("too_long", "image_cut"):
+            measured.append(_MeasuredRow(row, tokenised.last_length))
+
+    lengths = sorted(entry.tokens for entry in measured) or [0]
+    longest = lengths[-1]
+    bar_width = math.ceil((longest + 1) / _BARS)
+    rows_by_bar = Counter(entry.tokens // bar_width for entry in measured)
     return Preview(
-        rows=shown,
-        measured=len(measured),
-        is_sample=len(measured) < len(data.rows) or not data.is_whole,
-        bar_width=width,
-        bars=[sum(length // width == bar for _, length in lengths) for bar in range(ordered[-1] // width + 1)],
-        median=ordered[len(ordered) // 2],
-        longest=ordered[-1],
+        rows=_shown_rows(measured, tokenised),
+        measured=len(rows),
+        is_sample=len(rows) < len(data.rows) or not data.is_whole,
+        bar_width=bar_width,
+        bars=[rows_by_bar[bar] for bar in range(longest // bar_width + 1)],
+        median=lengths[len(lengths) // 2],
+        longest=longest,
         limit=limit,
-        suggested=min(context, max(1, math.ceil(ordered[math.ceil(0.99 * len(ordered)) - 1] / 64)) * 64),
+        suggested=_suggested_limit(lengths, context),
         problems=tokenised.warnings(),
         shape=shape_of(source.weights),
-        lengths=Lengths.of(sample, min(limit, ordered[-1])) if sample else Lengths(),
+        lengths=Lengths.of(sample_ids, min(limit, longest)) if sample_ids else Lengths(),
     )
 
 
 def _work(request: str, folder: Path) -> None:
-    (folder / _RESULT).write_text(
-        make_preview(PreviewOptions.model_validate_json(request), folder).model_dump_json(), "utf-8"
-    )
+    options = PreviewOptions.model_validate_json(request)
+    (folder / _RESULT).write_text(make_preview(options, folder).model_dump_json(), "utf-8")
 
 
 if __name__ == "__main__":

@@ -28,66 +28,34 @@ from webui.models.merging.files import copy_settings
 from webui.models.tensors import ADAPTER_WEIGHTS
 from webui.models.tokenizer import TILING
 
+_IMAGE_PROCESSOR_FILES = PROCESSOR_FILES[:2]
+_ALWAYS_WRITTEN_TILING_SWITCH = TILING[0]
+_PLAIN_TOKEN_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+
 
 class Saver:
     def __init__(self, model: Any, source: Source, chat: ChatFormat, spec: TrainSpec, card: Card) -> None:
-        self._model, self._source, self._chat, self._spec, self._card = model, source, chat, spec, card
+        self._model = model
+        self._source = source
+        self._chat = chat
+        self._spec = spec
+        self._card = card
 
     def write(self, folder: Path | None, precision: str = "float32") -> None:
-        """Every process calls it, as shards must be gathered. Those without a folder write nothing."""
-        model, source = self._model, self._source
+        """Saves the model. Every process calls it, as shards must be gathered. Those without a folder write nothing."""
         if self._spec.method == "full":
-            tensors = self._gathered(getattr(torch, precision), keep=folder is not None)
-        if folder is None:
-            return
-        if self._spec.method == "full":
-            model.save_pretrained(folder, state_dict=tensors)
-            (folder / GENERATION_CONFIG).unlink(missing_ok=True)
-            rows = len(model.get_input_embeddings().weight)
-            grown = {"vocab_size": rows} if rows != text_config(source.weights).get("vocab_size", rows) else {}
-            copy_settings(source, folder, precision, grown)
-        else:
-            model.save_pretrained(folder, save_embedding_layers=False)
-            (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank form, which names this machine's cache
-            named = {"base_model_name_or_path": source.base, "revision": None}
-            write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | named)
-            copy_tokenizer(source.tokenizer, folder)
-        self._write_format(folder)
-        self._card.save(folder)
-
-    def _gathered(self, dtype: torch.dtype, keep: bool) -> dict[str, torch.Tensor]:
-        tensors, seen = dict[str, torch.Tensor](), set()
-        for name, tensor in self._model.state_dict(keep_vars=True).items():
-            if id(tensor) not in seen:  # a tied head is written once
-                seen.add(id(tensor))
-                values = world.whole(tensor)
-                tensors |= {name: values.to("cpu", dtype if values.is_floating_point() else None)} if keep else {}
-        return tensors
-
-    def _write_format(self, folder: Path) -> None:
-        """What training changed in how text and images become tokens, and in where a reply ends."""
-        chat, spec = self._chat, self._spec
-        if spec.plain_template or not has_template(folder):
-            (folder / "chat_template.json").unlink(missing_ok=True)
-            (folder / TEMPLATE).write_text(chat.tokenizer.chat_template, "utf-8")
-        if spec.add_tokens:
-            _write_tokens(
-                folder, dict(zip(chat.tokenizer.convert_tokens_to_ids(spec.add_tokens), spec.add_tokens, strict=True))
-            )
-        for file in (folder / name for name in PROCESSOR_FILES[:2] if spec.whole_images and (folder / name).exists()):
-            settings = read_json(file)
-            if "image_processor_type" in (own := settings.get("image_processor", settings)):
-                own |= {name: False for name in TILING if name in own or name == TILING[0]}
-                write_json(file, settings)
-        generation = read_json(self._source.generation_config)
-        stop_ids = as_ids(generation.get("eos_token_id"))
-        if chat.end_of_turn not in stop_ids:  # or no engine would stop where it learned to
-            generation.pop("_from_model_config", None)
-            write_json(folder / GENERATION_CONFIG, generation | {"eos_token_id": chat.stop_ids})
-        elif self._source.adapter and (self._source.adapter / GENERATION_CONFIG).exists():
-            write_json(folder / GENERATION_CONFIG, generation)
+            tensors = self._gather_tensors(getattr(torch, precision), keep=folder is not None)
+            if folder:
+                self._write_whole_model(folder, tensors, precision)
+        elif folder:
+            self._write_adapter(folder)
+        if folder:
+            self._write_input_format(folder)
+            self._write_stop_tokens(folder)
+            self._card.save(folder)
 
     def restore(self, folder: Path) -> None:
+        """Loads the weights that `write` saved there back into the model."""
         if self._spec.method != "full":
             set_peft_model_state_dict(self._model, load_file(folder / ADAPTER_WEIGHTS))
             return
@@ -95,18 +63,79 @@ class Saver:
         for name, parameter in self._model.named_parameters():
             world.assign(parameter, saved.get_parameter(name).detach())
 
+    def _gather_tensors(self, dtype: torch.dtype, keep: bool) -> dict[str, torch.Tensor]:
+        tensors = {}
+        seen = set()
+        for name, tensor in self._model.state_dict(keep_vars=True).items():
+            if id(tensor) in seen:  # a tied head is written once
+                continue
+            seen.add(id(tensor))
+            values = world.full_tensor(tensor)
+            if keep:
+                tensors[name] = values.to("cpu", dtype if values.is_floating_point() else None)
+        return tensors
 
-def _write_tokens(folder: Path, tokens: dict[int, str]) -> None:
-    """Into the files as they are: saving through transformers would rewrite what other engines read."""
-    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-    backend, config = read_json(folder / "tokenizer.json"), read_json(folder / "tokenizer_config.json")
-    if backend:
-        known = {each["id"]: each for each in backend.get("added_tokens", ())}
-        added = {id_: {"id": id_, "content": text} | plain for id_, text in tokens.items()} | known
-        write_json(folder / "tokenizer.json", backend | {"added_tokens": [added[id_] for id_ in sorted(added)]})
-    if "added_tokens_decoder" in config or not backend:
-        listed = {str(id_): {"content": text} | plain for id_, text in tokens.items()}
-        write_json(
-            folder / "tokenizer_config.json",
-            config | {"added_tokens_decoder": listed | config.get("added_tokens_decoder", {})},
-        )
+    def _write_whole_model(self, folder: Path, tensors: dict[str, torch.Tensor], precision: str) -> None:
+        self._model.save_pretrained(folder, state_dict=tensors)
+        (folder / GENERATION_CONFIG).unlink(missing_ok=True)
+        vocab_size = len(self._model.get_input_embeddings().weight)
+        base_vocab_size = text_config(self._source.weights).get("vocab_size", vocab_size)
+        config_changes = {"vocab_size": vocab_size} if vocab_size != base_vocab_size else {}
+        copy_settings(self._source, folder, precision, config_changes)
+
+    def _write_adapter(self, folder: Path) -> None:
+        self._model.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank form, which names this machine's cache
+        base = {"base_model_name_or_path": self._source.base, "revision": None}
+        write_json(folder / ADAPTER_CONFIG, read_json(folder / ADAPTER_CONFIG) | base)
+        copy_tokenizer(self._source.tokenizer, folder)
+
+    def _write_input_format(self, folder: Path) -> None:
+        """Writes what training changed in how text and images become tokens."""
+        tokenizer = self._chat.tokenizer
+        if self._spec.plain_template or not has_template(folder):
+            (folder / "chat_template.json").unlink(missing_ok=True)
+            (folder / TEMPLATE).write_text(tokenizer.chat_template, "utf-8")
+        if new_tokens := self._spec.add_tokens:
+            ids = tokenizer.convert_tokens_to_ids(new_tokens)
+            _write_new_tokens(folder, dict(zip(ids, new_tokens, strict=True)))
+        if self._spec.whole_images:
+            for name in _IMAGE_PROCESSOR_FILES:
+                _turn_tiling_off(folder / name)
+
+    def _write_stop_tokens(self, folder: Path) -> None:
+        source = self._source
+        generation = read_json(source.generation_config)
+        if self._chat.end_of_turn not in as_ids(generation.get("eos_token_id")):
+            # Without this, no engine would stop where the model learned to.
+            generation.pop("_from_model_config", None)
+            write_json(folder / GENERATION_CONFIG, generation | {"eos_token_id": self._chat.stop_ids})
+        elif source.adapter and (source.adapter / GENERATION_CONFIG).exists():
+            write_json(folder / GENERATION_CONFIG, generation)
+
+
+def _turn_tiling_off(file: Path) -> None:
+    settings = read_json(file)
+    image_settings = settings.get("image_processor", settings)
+    if "image_processor_type" not in image_settings:
+        return
+    for switch in TILING:
+        if switch in image_settings or switch == _ALWAYS_WRITTEN_TILING_SWITCH:
+            image_settings[switch] = False
+    write_json(file, settings)
+
+
+def _write_new_tokens(folder: Path, tokens: dict[int, str]) -> None:
+    """Adds tokens to the tokenizer's files as they are. Saving through transformers would rewrite what engines read."""
+    tokenizer = read_json(folder / "tokenizer.json")
+    config = read_json(folder / "tokenizer_config.json")
+    new_entries = {token_id: {"content": text} | _PLAIN_TOKEN_FLAGS for token_id, text in tokens.items()}
+    if tokenizer:
+        entries = {token_id: {"id": token_id} | entry for token_id, entry in new_entries.items()}
+        entries |= {entry["id"]: entry for entry in tokenizer.get("added_tokens", ())}
+        tokenizer["added_tokens"] = [entries[token_id] for token_id in sorted(entries)]
+        write_json(folder / "tokenizer.json", tokenizer)
+    if "added_tokens_decoder" in config or not tokenizer:
+        decoder = {str(token_id): entry for token_id, entry in new_entries.items()}
+        config["added_tokens_decoder"] = decoder | config.get("added_tokens_decoder", {})
+        write_json(folder / "tokenizer_config.json", config)

@@ -1,20 +1,40 @@
-"""Make every choice that the user left open."""
+"""Make every choice that the user left open. Those that depend on memory are made in `fit.py`."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
+from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import PRESET_RANKS, TrainSpec
 
 
 @dataclass(frozen=True)
 class Preset:
     epochs: int
-    least_steps: int  # a small file gets more epochs, or the adapter would barely move
+    min_steps: int  # a small file gets more epochs, or the adapter would barely move
 
 
-PRESETS = {"quick": Preset(1, 20), "standard": Preset(2, 40), "thorough": Preset(4, 100)}
-_MOST_EPOCHS = 10
+PRESETS = {
+    "quick": Preset(epochs=1, min_steps=20),
+    "standard": Preset(epochs=2, min_steps=40),
+    "thorough": Preset(epochs=4, min_steps=100),
+}
+_MAX_EPOCHS = 10
+
+# A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.
+_RATE_TIMES_WIDTH = 0.6
+_MIN_RATE = 1e-4
+_MAX_RATE = 1e-3
+_FULL_TUNING_RATE_DIVISOR = 15
+_FULL_RATE_BATCH_SIZE = 8  # a smaller batch's gradient is noisier, and at the full rate can diverge
+
+# rsLoRA divides by the rank's root, so that one alpha suits every rank. This one gives LoRA's scale at rank 16.
+_RSLORA_ALPHA = 8.0
+
+_EVALUATIONS_PER_RUN = 6
+_CHECKPOINTS_PER_RUN = 10
+_MIN_STEPS_BETWEEN = 5  # evaluations, or checkpoints
+_MAX_STEPS_BETWEEN_CHECKPOINTS = 100
 
 
 @dataclass(frozen=True)
@@ -25,48 +45,85 @@ class Facts:
 
 
 def resolve(spec: TrainSpec, facts: Facts) -> TrainSpec:
-    preset = PRESETS[spec.preset]
-    per_epoch = math.ceil(facts.rows / spec.batch_size)
-    epochs = spec.epochs or max(preset.epochs, min(_MOST_EPOCHS, math.ceil(preset.least_steps / per_epoch)))
-    steps = spec.max_steps or math.ceil(epochs * per_epoch)
-    rank = None if spec.method == "full" else spec.lora_rank or PRESET_RANKS[spec.preset]
-    # A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.
-    rate = min(1e-3, max(1e-4, 0.6 / facts.hidden_size)) / (1 if rank else 15) / (1 if spec.objective == "sft" else 10)
-    rate *= min(1, spec.batch_size / 8) ** 0.5  # a small batch's gradient is noisier, and at the full rate can diverge
-    eval_steps, keep_best = spec.eval_steps or max(5, math.ceil(steps / 6)), spec.keep_best or bool(spec.patience)
+    """Returns the spec with its steps, its adapter's size, its learning rate and its intervals filled in."""
+    steps_per_epoch = math.ceil(facts.rows / spec.batch_size)
+    epochs = spec.epochs or _default_epochs(PRESETS[spec.preset], steps_per_epoch)
+    steps = spec.max_steps or math.ceil(epochs * steps_per_epoch)
+
+    rank = None
+    alpha = None
+    if spec.method != "full":
+        rank = spec.lora_rank or PRESET_RANKS[spec.preset]
+        default_alpha = _RSLORA_ALPHA if spec.method == "rslora" else 2.0 * rank
+        alpha = spec.lora_alpha or default_alpha
+
+    keep_best = spec.keep_best or bool(spec.patience)
+    eval_steps = spec.eval_steps or _interval(steps, _EVALUATIONS_PER_RUN)
+    if keep_best:
+        save_steps = eval_steps  # the best can be kept only if every evaluation has its checkpoint
+    else:
+        save_steps = spec.save_steps or min(_MAX_STEPS_BETWEEN_CHECKPOINTS, _interval(steps, _CHECKPOINTS_PER_RUN))
+
     return spec.changed(
         epochs=None if spec.max_steps else epochs,
         max_steps=steps,
         lora_rank=rank,
-        # rsLoRA divides by the rank's root, so that one alpha suits every rank. This one gives LoRA's scale at 16.
-        lora_alpha=rank and (spec.lora_alpha or (8.0 if spec.method == "rslora" else 2.0 * rank)),
-        learning_rate=spec.learning_rate or float(f"{rate:.2g}"),
+        lora_alpha=alpha,
+        learning_rate=spec.learning_rate or _default_learning_rate(spec, facts.hidden_size),
         precision=spec.precision or facts.precision,
         eval_steps=eval_steps,
         keep_best=keep_best,
-        # The best can be kept only if every evaluation has its checkpoint.
-        save_steps=eval_steps if keep_best else spec.save_steps or min(100, max(5, math.ceil(steps / 10))),
+        save_steps=save_steps,
     )
 
 
-def continuing(spec: TrainSpec, config: dict[str, Any], quantize: str | None) -> TrainSpec:
-    """An adapter goes on in its own form, on the weights that it knows."""
-    method = "dora" if config.get("use_dora") else "rslora" if config.get("use_rslora") else "lora"
-    own = {
-        "lora_rank": config.get("r"),
-        "lora_alpha": config.get("lora_alpha"),
-        "lora_dropout": config.get("lora_dropout", 0.0),
-    }
-    return spec.changed(**own, method=method, quantize=spec.quantize or quantize or "none")
+def _default_epochs(preset: Preset, steps_per_epoch: int) -> int:
+    epochs_for_min_steps = math.ceil(preset.min_steps / steps_per_epoch)
+    return max(preset.epochs, min(_MAX_EPOCHS, epochs_for_min_steps))
 
 
-def leaner(asked: TrainSpec, tried: TrainSpec, longest: int) -> TrainSpec | None:
-    """Smaller passes for the same batch, and then checkpointing. What the user set stays, and machines must agree."""
+def _interval(steps: int, times_per_run: int) -> int:
+    return max(_MIN_STEPS_BETWEEN, math.ceil(steps / times_per_run))
+
+
+def _default_learning_rate(spec: TrainSpec, hidden_size: int) -> float:
+    rate = min(_MAX_RATE, max(_MIN_RATE, _RATE_TIMES_WIDTH / hidden_size))
+    if spec.method == "full":
+        rate /= _FULL_TUNING_RATE_DIVISOR
+    rate /= objectives()[spec.objective].learning_rate_divisor
+    rate *= min(1, spec.batch_size / _FULL_RATE_BATCH_SIZE) ** 0.5
+    return float(f"{rate:.2g}")
+
+
+def continuing(spec: TrainSpec, adapter_config: dict[str, Any], quantize: str | None) -> TrainSpec:
+    """Returns the spec for training an adapter further: in its own form, and on the weights that it knows."""
+    if adapter_config.get("use_dora"):
+        method = "dora"
+    elif adapter_config.get("use_rslora"):
+        method = "rslora"
+    else:
+        method = "lora"
+    return spec.changed(
+        method=method,
+        lora_rank=adapter_config.get("r"),
+        lora_alpha=adapter_config.get("lora_alpha"),
+        lora_dropout=adapter_config.get("lora_dropout", 0.0),
+        quantize=spec.quantize or quantize or "none",
+    )
+
+
+def with_less_memory(request: TrainSpec, tried: TrainSpec, longest: int) -> TrainSpec | None:
+    """Returns what to try after memory ran out: smaller micro-batches, and then activation checkpointing.
+
+    What the user set is never changed. Nor is anything on several machines, as they must agree.
+    """
     if tried.pass_tokens is None or tried.nodes > 1:
         return None
-    tokens = max(longest, min(tried.pass_tokens, tried.batch_size * longest) // 2)
-    if tokens < tried.pass_tokens and not (asked.pass_tokens or asked.gradient_accumulation):
-        return tried.changed(pass_tokens=tokens)
-    if tried.activation_checkpointing == "off" and not asked.activation_checkpointing:
+    tokens_in_use = min(tried.pass_tokens, tried.batch_size * longest)
+    fewer_tokens = max(longest, tokens_in_use // 2)
+    user_set_size = request.pass_tokens or request.gradient_accumulation
+    if fewer_tokens < tried.pass_tokens and not user_set_size:
+        return tried.changed(pass_tokens=fewer_tokens)
+    if tried.activation_checkpointing == "off" and not request.activation_checkpointing:
         return tried.changed(activation_checkpointing="on")
     return None

@@ -1,20 +1,31 @@
 """The options of a training, and of the preview of its data."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Address, Lines, Name, option
 from webui.core.spec import Dtype, ModelJob, trust_option
 from webui.data.options import TokenOptions
+from webui.kinds.train.objective import objectives
 
 PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
+
+Method = Literal["lora", "dora", "rslora", "full"]
+Schedule = Literal["cosine", "linear", "constant"]
+Sharding = Literal["none", "fsdp", "layers"]
+ReportTo = Literal["none", "tensorboard", "wandb"]
+
+if TYPE_CHECKING:
+    ObjectiveName = str
+else:
+    ObjectiveName = Literal[tuple(objectives())]
+
+_OBJECTIVE_HELP = " ".join(f"{name}: {objective.learns_from}." for name, objective in objectives().items())
 
 
 class LearningOptions(TokenOptions):
     """The options that decide what a model learns from the rows."""
 
-    objective: Literal["sft", "dpo", "kto"] = option(
-        "sft", "Learn from", "sft: answers. dpo: pairs of a better and a worse answer. kto: answers marked good or bad."
-    )
+    objective: ObjectiveName = option("sft", "Learn from", _OBJECTIVE_HELP)
 
 
 class PreviewOptions(LearningOptions):
@@ -61,7 +72,7 @@ class TrainSpec(ModelJob, LearningOptions):
     learning_rate: float | None = option(
         None, "Learning rate", "By default from the model's width.", gt=0, le=1, group="optimiser", sweep_prefix="lr"
     )
-    schedule: Literal["cosine", "linear", "constant"] = option(
+    schedule: Schedule = option(
         "cosine", "Schedule", "How the learning rate falls after the warm-up.", group="optimiser"
     )
     warmup_fraction: float = option(
@@ -80,7 +91,7 @@ class TrainSpec(ModelJob, LearningOptions):
         group="optimiser",
         sweep_prefix="beta",
     )
-    method: Literal["lora", "dora", "rslora", "full"] = option(
+    method: Method = option(
         "lora", "Method", "A LoRA adapter, one of two variants, or full fine-tuning of the language model."
     )
     lora_rank: int | None = option(
@@ -106,7 +117,7 @@ class TrainSpec(ModelJob, LearningOptions):
     processes: int | None = option(
         None, "Processes", "On each machine. By default one for each device.", ge=1, le=64, group="machines"
     )
-    sharding: Literal["none", "fsdp", "layers"] | None = option(
+    sharding: Sharding | None = option(
         None,
         "Sharding",
         "fsdp splits each layer; layers gives each card some. By default only if memory demands it.",
@@ -153,7 +164,7 @@ class TrainSpec(ModelJob, LearningOptions):
         group="run",
         holds="text",
     )
-    report_to: Literal["none", "tensorboard", "wandb"] = option(
+    report_to: ReportTo = option(
         "none",
         "Also report to",
         "TensorBoard's files go into the job's folder. Weights & Biases uses its own login.",

@@ -1,10 +1,13 @@
-"""Choose how a training fits, run it, again if memory runs out, and check the saved result in a fresh process."""
+"""Plan a training, run it, again if memory runs out, and check the saved result in a fresh process."""
 
-from webui.core.events import Run, read_state
-from webui.core.problems import warning
+from webui.core.events import Run
+from webui.core.problems import Problem, warning
 from webui.core.workspace import read_json
 from webui.kinds.train import fit, ranks, settings
-from webui.kinds.train.learn import Lesson, get_ready, learn
+from webui.kinds.train.inputs import TrainingInputs, load_inputs
+from webui.kinds.train.learn import learn
+from webui.kinds.train.objective import objectives
+from webui.kinds.train.plan import Plan, has_plan, read_plan, save_plan
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG, read_card
@@ -14,50 +17,71 @@ from webui.system.devices import held_devices
 from webui.verify.artefact import check_folder
 
 
-def train(spec: TrainSpec, run: Run) -> None:
-    output = run.workspace.models / spec.name
-    if read_card(output).job != run.job:  # else it was interrupted during its check
-        make_model(spec, run)
+def train(request: TrainSpec, run: Run) -> None:
+    output = run.workspace.models / request.name
+    is_saved = read_card(output).job == run.job  # it was interrupted during its check
+    if not is_saved:
+        make_model(request, run)
         load.release_memory()
-    if spec.node_rank:
-        return run.events.problem(warning("not_checked.other_machine"))
+    if request.node_rank:
+        run.events.problem(warning("not_checked.other_machine"))
+        return
     run.events.output(output)
-    check_folder(find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code), run)
+    check_folder(find(request.name, run.workspace, trust_remote_code=request.trust_remote_code), run)
 
 
-def _choose(lesson: Lesson, run: Run) -> TrainSpec:
-    asked, source = lesson.asked, lesson.source
-    if source.adapter:
-        asked = settings.continuing(asked, read_json(source.adapter / ADAPTER_CONFIG), source.quantize)
-    devices = held_devices()
-    cards = {"devices": ",".join(each.id for each in devices)} if len(devices) > 1 else {}
-    found = fit.choose(asked.changed(**cards), lesson.shape, lesson.data.lengths, [*devices, devices[0]])
-    for each in found.notes(asked):
-        run.events.problem(each)
-    chosen = found.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
-    if fit.makes_weights(found.spec, lesson.shape):
-        chosen["activation_checkpointing"] = found.spec.activation_checkpointing
-    rows = len(lesson.data.train) // (2 if asked.objective == "dpo" else 1)
-    return settings.resolve(asked.changed(**chosen), settings.Facts(rows, lesson.shape.hidden, chosen["precision"]))
-
-
-def make_model(asked: TrainSpec, run: Run) -> None:
-    lesson = get_ready(asked, run, run.folder)
-    earlier = read_state(run.folder).resolved
-    spec = TrainSpec.model_validate(earlier) if earlier else _choose(lesson, run)
+def make_model(request: TrainSpec, run: Run) -> None:
+    inputs = load_inputs(request, run, run.folder)
+    plan = read_plan(run.folder) if has_plan(run.folder) else _make_plan(inputs, run)
     while True:
-        run.events.resolved(spec)
+        save_plan(plan, run)
         try:
-            return ranks.launch(spec, run) if (spec.processes or 1) * spec.nodes > 1 else learn(lesson, spec, run)
+            if plan.processes * plan.nodes > 1:
+                ranks.launch(request, plan, run)
+            else:
+                learn(inputs, plan, run)
+            return
         except Exception as crash:
-            tried = TrainSpec.model_validate(read_state(run.folder).resolved)
-            if explain(crash).code != "out_of_memory" or not (
-                smaller := settings.leaner(asked, tried, lesson.data.lengths.longest)
-            ):
+            if explain(crash).code != "out_of_memory":
                 raise
-        spec = smaller  # out here, where the traceback no longer holds the model
-        again = spec.activation_checkpointing != tried.activation_checkpointing
-        run.events.problem(
-            warning("out_of_memory.recomputing") if again else warning("out_of_memory.retry", tokens=spec.pass_tokens)
-        )
+            tried = read_plan(run.folder).resolved  # with the micro-batching that `learn` chose
+            leaner = settings.with_less_memory(request, tried, inputs.data.lengths.longest)
+            if leaner is None:
+                raise
+        # Memory can be released only out here, where the traceback no longer holds the model.
+        plan = Plan.of(leaner)
+        run.events.problem(_retry_warning(tried, leaner))
         load.release_memory()
+
+
+def _make_plan(inputs: TrainingInputs, run: Run) -> Plan:
+    request = inputs.request
+    if inputs.source.adapter:
+        adapter_config = read_json(inputs.source.adapter / ADAPTER_CONFIG)
+        request = settings.continuing(request, adapter_config, inputs.source.quantize)
+
+    fitted = _fit_to_held_devices(request, inputs)
+    for note in fitted.notes(request):
+        run.events.problem(note)
+    # The estimate's micro-batching is not taken over: it is measured once the model is loaded.
+    choices = fitted.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
+    if fit.makes_weights(fitted.spec, inputs.shape):
+        choices["activation_checkpointing"] = fitted.spec.activation_checkpointing
+
+    rows = len(inputs.data.train) // objectives()[request.objective].group_size
+    facts = settings.Facts(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
+    return Plan.of(settings.resolve(request.changed(**choices), facts))
+
+
+def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> fit.Fit:
+    devices = held_devices()
+    if len(devices) > 1:
+        request = request.changed(devices=",".join(device.id for device in devices))
+    # `choose` takes the last device for the CPU, and passes over it.
+    return fit.choose(request, inputs.shape, inputs.data.lengths, [*devices, devices[0]])
+
+
+def _retry_warning(tried: TrainSpec, leaner: TrainSpec) -> Problem:
+    if leaner.activation_checkpointing != tried.activation_checkpointing:
+        return warning("out_of_memory.recomputing")
+    return warning("out_of_memory.retry", tokens=leaner.pass_tokens)

@@ -1,10 +1,12 @@
-"""The processes that train together. With one, each function here is trivial."""
+"""The processes that train together, and the model's shards among them. With one process, all of this is trivial."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 
 from webui.models import load, spread
 
@@ -17,27 +19,37 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def on_this_machine() -> int:
+def local_size() -> int:
+    """Returns the number of processes on this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
+def local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0))
+
+
 def leads_machine() -> bool:
-    return os.environ.get("LOCAL_RANK", "0") == "0"
+    return local_rank() == 0
 
 
 def own_device() -> str:
-    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if load.device() == "cuda" else load.device()
+    return f"cuda:{local_rank()}" if load.device() == "cuda" else load.device()
 
 
-def from_all(value: Any) -> list[Any]:
-    """Each process's value. It also waits for them."""
+def all_gather(value: Any) -> list[Any]:
+    """Waits for every process, and returns their values by rank."""
     values = [value] * size()
     if size() > 1:
         dist.all_gather_object(values, value)
     return values
 
 
-def summed(values: torch.Tensor) -> torch.Tensor:
+def wait_for_all() -> None:
+    all_gather(None)
+
+
+def all_reduce_sum(values: torch.Tensor) -> torch.Tensor:
+    """Adds the other processes' values to these, in place, and returns them."""
     if size() > 1:
         dist.all_reduce(values)
     return values
@@ -47,37 +59,86 @@ def is_sharded(tensor: torch.Tensor) -> bool:
     return hasattr(tensor, "to_local")
 
 
-def own_part(tensor: Any) -> torch.Tensor:
+def local_shard(tensor: Any) -> torch.Tensor:
+    """Returns this process's part of the tensor, which is all of it unless it is sharded."""
     return tensor.detach().to_local() if is_sharded(tensor) else tensor.detach()
 
 
-def whole(tensor: Any) -> torch.Tensor:
-    """Every process must ask at once."""
+def full_tensor(tensor: Any) -> torch.Tensor:
+    """Returns the tensor with all its shards gathered. Every process must ask at once."""
     return tensor.detach().full_tensor() if is_sharded(tensor) else tensor.detach()
 
 
+def trained_weights(model: Any) -> list[torch.Tensor]:
+    """Returns this process's part of each trained parameter. Writing to one changes the model."""
+    return [local_shard(parameter) for parameter in model.parameters() if parameter.requires_grad]
+
+
 def assign(parameter: Any, values: torch.Tensor) -> None:
-    """Each process takes its part of the whole values."""
+    """Sets the parameter from the whole tensor's values, of which each process takes its part."""
     if is_sharded(parameter):
-        parts = values.chunk(size())
-        values = parts[rank()] if rank() < len(parts) else values[:0]
-    own_part(parameter).copy_(values)
+        shards = values.chunk(size())
+        # A tensor with few rows gives fewer shards than there are processes.
+        values = shards[rank()] if rank() < len(shards) else values[:0]
+    local_shard(parameter).copy_(values)
 
 
 def shard(model: Any, is_full: bool) -> None:
-    """FSDP over the language model's blocks. An adapter is small, so every process keeps all of it, and saves it whole.
+    """Applies FSDP to the language model's blocks. An adapter is small, so every process keeps and saves all of it.
 
     This is torch's own FSDP, because accelerate's falls back to DDP on a CPU, where the tests run.
     """
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    blocks, mesh = spread.blocks(model), init_device_mesh(load.device(), (size(),))
-    split = {each for block in blocks for each in block.parameters() if is_full or not each.requires_grad}
-    kept = {*model.parameters()} - split
-    for each in (*kept, *model.buffers()):
-        each.data = each.data.to(own_device())
+    blocks = spread.blocks(model)
+    mesh = init_device_mesh(load.device(), (size(),))
+    in_blocks = {parameter for block in blocks for parameter in block.parameters()}
+    sharded = {parameter for parameter in in_blocks if is_full or not parameter.requires_grad}
+    replicated = set(model.parameters()) - sharded
+    for tensor in (*replicated, *model.buffers()):
+        tensor.data = tensor.data.to(own_device())
     for module in (*blocks, model.get_decoder()):
-        fully_shard(module, mesh=mesh, reshard_after_forward=True, ignored_params=kept)
-    own = sum(own_part(each).numel() for each in model.parameters())
-    print(f"Rank {rank()} of {size()} holds {own:,} of {sum(each.numel() for each in model.parameters()):,} parameters")
+        fully_shard(module, mesh=mesh, reshard_after_forward=True, ignored_params=replicated)
+
+    own_count = sum(local_shard(parameter).numel() for parameter in model.parameters())
+    total_count = sum(parameter.numel() for parameter in model.parameters())
+    print(f"Rank {rank()} of {size()} holds {own_count:,} of {total_count:,} parameters")
+
+
+def reshard(model: Any) -> None:
+    """Lets go of any weights that FSDP still has gathered, so that the model's parameters are the shards again."""
+    if size() == 1:
+        return
+    from torch.distributed.fsdp import FSDPModule
+
+    for module in model.modules():
+        if isinstance(module, FSDPModule):
+            module.reshard()
+
+
+class DataParallel:
+    """Averages the processes' gradients: by DDP, or for a sharded model by FSDP, and here for what FSDP leaves out."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model  # the one to run a step's forward passes through
+        self._replicated = []
+        if any(map(is_sharded, model.parameters())):
+            trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+            self._replicated = [parameter for parameter in trained if not is_sharded(parameter)]
+            for parameter in self._replicated:
+                dist.broadcast(parameter.data, src=0)
+        elif size() > 1:
+            device_ids = [local_rank()] if load.device() == "cuda" else None
+            self.model = DistributedDataParallel(model, device_ids=device_ids, broadcast_buffers=False)
+
+    def no_sync(self) -> AbstractContextManager[Any]:
+        """Returns the context for a micro-batch that is not the step's last, whose gradients only accumulate."""
+        if isinstance(self.model, DistributedDataParallel):
+            return self.model.no_sync()
+        return nullcontext()
+
+    def finish_gradients(self) -> None:
+        for parameter in self._replicated:
+            if parameter.grad is not None:
+                dist.all_reduce(parameter.grad, op=dist.ReduceOp.AVG)

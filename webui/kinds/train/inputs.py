@@ -1,0 +1,56 @@
+"""All that a training knows before it loads the model: the model's files, its template, and the tokenised rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from webui.core.events import Run
+from webui.core.problems import warning
+from webui.core.workspace import read_json, write_json
+from webui.data.snapshot import snapshot
+from webui.data.tokenised import DEFAULT_MAX_LENGTH
+from webui.data.tokens import ChatFormat
+from webui.kinds.train import preflight
+from webui.kinds.train.prepare import Prepared, prepare
+from webui.kinds.train.spec import TrainSpec
+from webui.models.folder import CONFIG, has_template
+from webui.models.locate import Source, fetch
+from webui.models.shape import Shape, shape_of
+from webui.models.sizes import sizes_of
+from webui.models.tensors import read_tensors
+from webui.models.tokenizer import load_format
+
+
+@dataclass(frozen=True)
+class TrainingInputs:
+    request: TrainSpec  # with its length limit settled. The fixes that a problem offers are changes to it.
+    source: Source
+    shape: Shape
+    chat: ChatFormat
+    data: Prepared
+
+
+def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:
+    """Fetches the model and tokenises the rows. `notes_folder` takes the lists of rows left out and held out."""
+    events = run.events
+    rows, held_out = snapshot(request, run.folder, events)
+
+    revision_file = run.folder / "base.json"  # so that a resumed job goes on with the same revision
+    source = fetch(request.model, run, request.trust_remote_code, **read_json(revision_file))
+    write_json(revision_file, {"revision": source.revision})
+
+    events.phase("preparing")
+    read_tensors(source.weights)  # a missing or truncated file is reported before the data is prepared
+    if request.method == "full":  # the result must be the whole model again
+        source.vision = "vision_config" in read_json(source.weights / CONFIG)
+    elif source.vision and not source.adapter:
+        source.vision = any(row.images for row in rows)
+    chat = load_format(source, request)
+    preflight.check_precision(request, source)
+    if not has_template(source.tokenizer):
+        events.problem(warning("no_template.any", model=request.model))
+
+    limit = min(request.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
+    data = prepare(request, rows, held_out, chat, limit, notes_folder, events)
+    for template_warning in preflight.template_warnings(chat, data.systems):
+        events.problem(template_warning)
+    return TrainingInputs(request.changed(max_length=limit), source, shape_of(source.weights), chat, data)

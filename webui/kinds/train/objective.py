@@ -1,0 +1,73 @@
+"""What a training objective provides. A new one is a file in `objectives/` that defines `OBJECTIVE`.
+
+The page imports those files for their names, so they import torch only for type checking, and use tensors' methods.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from webui.core.plugins import discover
+from webui.data.tokenised import RowFormat
+from webui.data.tokens import IGNORED, Example
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from webui.kinds.train.batching import Batch, Batcher
+    from webui.kinds.train.plan import Plan
+
+
+class Loss(ABC):
+    """An objective's loss over one set of rows. A training has one for its training rows and one for those held out.
+
+    Every process calls each method, in the same order.
+    """
+
+    def __init__(self, batcher: Batcher, plan: Plan) -> None:
+        self.batcher = batcher
+        self.plan = plan
+
+    def before_training(self) -> None:  # noqa: B027
+        """Computes what the loss needs of the model that training starts from. A resumed run calls it too."""
+
+    def begin_step(self, batch: Batch) -> float:
+        """Looks at a step's whole batch, and returns what the sum over its micro-batches is divided by."""
+        return len(batch.indices)
+
+    @abstractmethod
+    def summed(self, model: Any, micro_batch: Batch) -> Tensor:
+        """Runs one micro-batch through `model`, in one forward pass, and returns the sum of its losses."""
+
+    @abstractmethod
+    def metrics(self) -> dict[str, float]:
+        """Returns the mean "loss" over all the rows, and any other figures that the job is to report."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    name: str  # the value of --objective
+    order: int  # its place among the choices
+    learns_from: str  # a few words for the option's help
+    row_format: RowFormat
+    loss: type[Loss]
+
+    group_size: int = 1  # how many consecutive examples count as one row, and go through the model together
+    learning_rate_divisor: float = 1  # the default learning rate is that of supervised training, divided by this
+    imitates_answers: bool = True  # the tuned model's replies should resemble the rows' answers
+    # Called with the training examples and the data's file name. Raises a ProblemError if they can teach nothing.
+    check_examples: Callable[[Sequence[Example], str], None] = lambda examples, file: None
+
+
+@cache
+def objectives() -> dict[str, Objective]:
+    return discover("webui.kinds.train.objectives", "OBJECTIVE")
+
+
+def answer_start(example: Example) -> int:
+    """Returns the position of the first trained token."""
+    return next(position for position, label in enumerate(example.labels) if label != IGNORED)

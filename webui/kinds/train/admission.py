@@ -1,6 +1,7 @@
 """Refuse a training that can't work, and turn it into the jobs that it stands for."""
 
 import math
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
@@ -23,9 +24,9 @@ from webui.models.shape import shape_of
 from webui.system import programs
 from webui.system.devices import Device, list_devices
 
-MOST_RUNS = 12
+MAX_SWEEP_RUNS = 12
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
-_SWEPT = {
+_SWEEP_PREFIXES = {
     name: TrainSpec.facts(name).sweep_prefix for name in TrainSpec.options() if TrainSpec.facts(name).sweep_prefix
 }
 _FIXED_BY_ADAPTER = ("lora_rank", "lora_alpha", "lora_targets", "add_tokens", "method")
@@ -37,61 +38,93 @@ def _is_set(spec: TrainSpec, name: str) -> bool:
 
 
 def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
+    """Raises a ProblemError if the options clash with each other, with the model or with this machine."""
     if spec.batch_size % (spec.gradient_accumulation or 1):
         raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
     folder = local_folder(spec.model, workspace)
-    is_full = spec.method == "full"
-    given = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
-    if given and is_adapter(settings_folder(spec.model, workspace)):
-        raise error("invalid_option.continued", option=flag(given[0]), adapter=Path(spec.model).name)
-    processes = (spec.processes or 1) * spec.nodes
-    clashes = {
-        ("--method full", "--quantize nf4"): is_full and spec.quantize == "nf4",
-        ("--sharding fsdp", "--quantize nf4"): spec.sharding == "fsdp" and spec.quantize == "nf4",
-        ("--sharding layers", "--processes"): spec.sharding == "layers" and processes > 1,
-        ("--sweep", "--deploy"): bool(spec.sweep) and spec.deploy,
-        ("--sweep", "--nodes"): bool(spec.sweep) and spec.nodes > 1,
-        ("--keep-best", "--eval-fraction 0"): (spec.keep_best or bool(spec.patience))
-        and not (spec.eval_fraction or spec.eval_data),
-        ("--keep-best", "--save-steps"): (spec.keep_best or bool(spec.patience)) and bool(spec.save_steps),
-        **{("--method full", flag(name)): is_full and _is_set(spec, name) for name in _FOR_ADAPTERS},
-    }
-    for (one, other), clash in clashes.items():
-        if clash:
-            raise error("invalid_option.together", one=one, other=other)
+    fixed_options = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
+    if fixed_options and is_adapter(settings_folder(spec.model, workspace)):
+        raise error("invalid_option.continued", option=flag(fixed_options[0]), adapter=Path(spec.model).name)
+    if clashes := list(_clashing_options(spec)):
+        one, other = clashes[0]
+        raise error("invalid_option.together", one=one, other=other)
     if folder and (folder / CONFIG).exists():
         fit.require_possible(spec, shape_of(folder))
     if spec.node_rank >= spec.nodes or (spec.nodes > 1) != bool(spec.rendezvous):
         raise error("invalid_option.nodes")
-    named = [each for each in devices if each.id in (spec.devices or "").split(",")]
-    usable = named or devices[:-1] or devices
-    if usable[0].id != "cpu" and (spec.processes or 1) > len(usable):
+    _check_devices(spec, devices)
+    if spec.quantize == "nf4":
+        programs.require_module("bitsandbytes")
+    if spec.report_to != "none":
+        programs.require_module(spec.report_to)
+
+
+def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
+    """Yields each pair of options that can't be used together, as the user would have written them."""
+    if spec.method == "full" and spec.quantize == "nf4":
+        yield "--method full", "--quantize nf4"
+    if spec.sharding == "fsdp" and spec.quantize == "nf4":
+        yield "--sharding fsdp", "--quantize nf4"
+    if spec.sharding == "layers" and (spec.processes or 1) * spec.nodes > 1:
+        yield "--sharding layers", "--processes"
+    if spec.sweep and spec.deploy:
+        yield "--sweep", "--deploy"
+    if spec.sweep and spec.nodes > 1:
+        yield "--sweep", "--nodes"
+    if spec.keep_best or spec.patience:
+        if not spec.eval_fraction and not spec.eval_data:
+            yield "--keep-best", "--eval-fraction 0"
+        if spec.save_steps:
+            yield "--keep-best", "--save-steps"
+    if spec.method == "full":
+        for name in _FOR_ADAPTERS:
+            if _is_set(spec, name):
+                yield "--method full", flag(name)
+
+
+def _check_devices(spec: TrainSpec, devices: list[Device]) -> None:
+    named = [device for device in devices if device.id in (spec.devices or "").split(",")]
+    accelerators = devices[:-1]  # the CPU is last
+    usable = named or accelerators or devices
+    processes = spec.processes or 1
+    if usable[0].id != "cpu" and processes > len(usable):
         raise error("invalid_option.processes", count=spec.processes, devices=len(usable))
     slices = [device.id for device in usable if device.is_slice]
-    if slices and ((spec.processes or 1) > 1 or spec.sharding in ("fsdp", "layers")):
+    if slices and (processes > 1 or spec.sharding in ("fsdp", "layers")):
         raise error("invalid_option.slice", device=slices[0])
-    if spec.sharding == "fsdp" and max(spec.processes or len(usable), 1) * spec.nodes < 2:
+    if spec.sharding == "fsdp" and (spec.processes or len(usable)) * spec.nodes < 2:
         raise error("invalid_option.sharding")
-    for needed in ["bitsandbytes"] * (spec.quantize == "nf4") + [spec.report_to] * (spec.report_to != "none"):
-        programs.require_module(needed)
 
 
 def swept(spec: TrainSpec) -> list[TrainSpec]:
-    """One run for each mix of the values, named for it."""
-    axes: dict[str, list[str]] = {}
-    for line in spec.sweep:
-        name, _, values = (each.strip() for each in line.partition("="))
-        if (name := name.lstrip("-").replace("-", "_")) not in _SWEPT or not values.strip(",， "):
-            raise error("invalid_option.sweep", value=line[:100], known=list(_SWEPT), most=MOST_RUNS)
-        axes[name] = list(dict.fromkeys(values.replace(",", " ").replace("，", " ").split()))
-    if math.prod(map(len, axes.values())) > MOST_RUNS:
-        raise error("invalid_option.sweep", value=" ".join(spec.sweep)[:100], known=list(_SWEPT), most=MOST_RUNS)
-    runs = {}
-    for mix in product(*axes.values()):
-        run = parse(TrainSpec, spec.model_dump() | dict(zip(axes, mix, strict=True)) | {"sweep": []})
-        name = "-".join([spec.name, *(f"{_SWEPT[each]}{getattr(run, each):g}".replace("+", "") for each in axes)])
+    """Returns one run for each combination of the sweep's values, named for it."""
+    values_by_option = _parse_sweep(spec.sweep)
+    runs = {}  # by name, so that a value that is written in two ways runs once
+    for combination in product(*values_by_option.values()):
+        changes = dict(zip(values_by_option, combination, strict=True))
+        run = parse(TrainSpec, spec.model_dump() | changes | {"sweep": []})
+        labels = [f"{_SWEEP_PREFIXES[option]}{getattr(run, option):g}" for option in changes]
+        name = spec.name + "".join(f"-{label}" for label in labels).replace("+", "")  # as in 1e+06
         runs[name] = parse(TrainSpec, run.model_dump() | {"name": name})
     return list(runs.values())
+
+
+def _parse_sweep(lines: list[str]) -> dict[str, list[str]]:
+    values_by_option = {}
+    for line in lines:
+        written_option, _, written_values = line.partition("=")
+        option = written_option.strip().lstrip("-").replace("-", "_")
+        values = written_values.replace(",", " ").replace("，", " ").split()
+        if option not in _SWEEP_PREFIXES or not values:
+            raise _bad_sweep(line)
+        values_by_option[option] = list(dict.fromkeys(values))
+    if math.prod(map(len, values_by_option.values())) > MAX_SWEEP_RUNS:
+        raise _bad_sweep(" ".join(lines))
+    return values_by_option
+
+
+def _bad_sweep(text: str) -> ProblemError:
+    return error("invalid_option.sweep", value=text[:100], known=list(_SWEEP_PREFIXES), most=MAX_SWEEP_RUNS)
 
 
 def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:

@@ -181,7 +181,7 @@ def test_a_penalty_reduces_repetition(client, site, penalty):
     assert distinct(**{penalty: 2}) > distinct(**{penalty: -2})
 
 
-def test_logprobs_list_as_many_rivals_as_were_asked_for(client):
+def test_logprobs_list_as_many_top_tokens_as_were_asked_for(client):
     for count in (0, 3):
         [first, *_] = chat(client, logprobs=True, top_logprobs=count).choices[0].logprobs.content
         assert len(first.top_logprobs) == count and -1 < first.logprob <= 0

@@ -71,7 +71,7 @@ def test_a_reply_is_the_same_alone_and_in_a_batch(base, batching, sampling):
         assert [step.logprob for step in one] == pytest.approx([step.logprob for step in other], abs=1e-4)
 
 
-def test_a_shared_beginning_is_computed_once(batching):
+def test_a_shared_prefix_is_computed_once(batching):
     seen, prompt = [], list(range(200, 400))
     with batching._runner.model.get_input_embeddings().register_forward_pre_hook(
         lambda _, given: seen.append(given[0].numel())

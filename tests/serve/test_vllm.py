@@ -15,6 +15,7 @@ from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.locate import Source
 from webui.serve.engines.vllm import flags as vllm_flags
+from webui.serve.engines.vllm import hardware, parsers
 from webui.serve.engines.vllm.upstream import Vllm
 from webui.serve.launch import Launch
 from webui.system.devices import Device
@@ -62,7 +63,7 @@ def test_it_takes_only_what_was_reserved_and_is_free_and_a_context_that_fits(mod
 def test_parallel_sizes_use_every_card_and_divide_the_heads(tmp_path_factory, heads, cards):
     (folder := tmp_path_factory.getbasetemp() / "heads").mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps({"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}))
-    found = vllm_flags._parallel(Launch(source=Source(base="b", weights=folder), name="m"), cards)
+    found = hardware.parallel_flags(Launch(source=Source(base="b", weights=folder), name="m"), cards)
     [tensor], [pipeline] = (map(int, each) for each in found.values())
     assert tensor * pipeline == cards and heads[0] % tensor == 0 and 0 in (heads[1] % tensor, tensor % heads[1])
     assert pipeline == 1 or heads[0] % cards or (heads[1] % cards and cards % heads[1])
@@ -82,7 +83,7 @@ def test_the_users_flags_win_and_multi_node_flags_pass_through(model):
     launch = Launch(source=model, name="m", flags=own)
     words = vllm_flags.arguments(launch, [A100] * 2, None, {})
     assert words[-len(own) :] == own and words.count("--dtype") == 1 and "--pipeline-parallel-size" not in words
-    assert "VLLM_HOST_IP" not in vllm_flags.environment(launch) and vllm_flags.precision(launch, [A100]) == "float16"
+    assert "VLLM_HOST_IP" not in vllm_flags.environment(launch) and hardware.precision(launch, [A100]) == "float16"
 
 
 @pytest.mark.parametrize(("rank", "limit"), [(4, "8"), (16, "16"), (24, "32"), (300, "320")])
@@ -118,7 +119,7 @@ def test_parsers_follow_the_template(model, template, tools, reasoning):
 
 
 def test_granite_gets_its_parser_and_phi_a_template_that_takes_tools(model):
-    assert vllm_flags.tool_parser("{% if tools %}<|tool_call|>{% endif %}") == "granite"
+    assert parsers.tool_parser("{% if tools %}<|tool_call|>{% endif %}") == "granite"
     tiny.real_template_tokenizer("phi4_mini").save_pretrained(model.weights)
     assert "<|tool_call|>" in flags(model)["--chat-template"]
 

@@ -1,77 +1,104 @@
-"""Tool calls out of an answer's text, as it arrives, and in OpenAI's form."""
+"""Read tool calls out of a reply's text as it arrives, and put them in OpenAI's form."""
 
 import json
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
+Json = dict[str, Any]
+
+_CALL_ID_LENGTH = 9  # Mistral's templates take no other
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+
 
 @dataclass
-class Said:
-    """What one more piece of a reply adds to it."""
+class Delta:
+    """What one more piece of text adds to a reply."""
 
     answer: str = ""
     reasoning: str = ""
-    calls: list[dict[str, Any]] = field(default_factory=list)
+    calls: list[Json] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.answer or self.reasoning or self.calls)
 
 
-def as_call(found: dict[str, Any]) -> dict[str, Any]:
-    function = found.get("function", found)
-    arguments = json.dumps(function.get("arguments", function.get("parameters")) or {}, ensure_ascii=False)
-    named = {"name": str(function["name"]), "arguments": arguments}
-    return {"id": uuid.uuid4().hex[:9], "type": "function", "function": named}  # Mistral's templates want nine letters
+def _openai_call(parsed: Json) -> Json:
+    function = parsed.get("function", parsed)
+    arguments = function.get("arguments", function.get("parameters")) or {}
+    return {
+        "id": uuid.uuid4().hex[:_CALL_ID_LENGTH],
+        "type": "function",
+        "function": {"name": str(function["name"]), "arguments": json.dumps(arguments, ensure_ascii=False)},
+    }
 
 
-class ForcedCall:
-    """For a reply that was held to one call's JSON. vLLM and llama.cpp don't hold an unwilling model to a call."""
+def with_indices(calls: list[Json], first_index: int) -> list[Json]:
+    """Numbers the calls, as a stream must."""
+    return [call | {"index": index} for index, call in enumerate(calls, first_index)]
+
+
+class ForcedCallReader:
+    """Reads a reply that a schema has constrained to one call's JSON.
+
+    Calls are forced in that way because vLLM and llama.cpp don't hold an unwilling model to `tool_choice`.
+    """
 
     def __init__(self) -> None:
         self._text = ""
 
-    def add(self, text: str, last: bool) -> Said:
+    def add(self, text: str, last: bool) -> Delta:
         self._text += text
         if not last:
-            return Said()
+            return Delta()
         try:
-            return Said(calls=[as_call(json.loads(self._text))])
+            return Delta(calls=[_openai_call(json.loads(self._text))])
         except ValueError:  # cut short by the length limit
-            return Said(self._text)
+            return Delta(answer=self._text)
 
 
 class CallReader:
-    """For a reply in which the model may call tools in its own way. A malformed call is passed on as text."""
+    """Reads a reply in which the model may call tools in its own format. A malformed call is passed on as text."""
 
-    def __init__(self, response_template: dict[str, Any], tools: list[Any]) -> None:
+    def __init__(self, response_template: Json, tools: list[Any]) -> None:
         from transformers.utils.chat_parsing import ResponseParser  # slow to import, and seldom needed by a front
 
         self._parser = ResponseParser(response_template, prefix="", tools=tools)
-        self._unsent = ""  # since the last piece that was understood
-        self._is_lost = False
+        self._unsent = ""  # the text since the last piece that was understood
+        self._has_failed = False
 
-    def add(self, text: str, last: bool) -> Said:
-        if self._is_lost:
-            return Said(text)
+    def add(self, text: str, last: bool) -> Delta:
+        if self._has_failed:
+            return Delta(answer=text)
         self._unsent += text
         try:
-            said = self._read(text, last)
+            delta = self._parse(text, last)
         except (ValueError, LookupError, TypeError, AttributeError):
-            self._is_lost = True
-            return Said(self._unsent)
-        if said != Said():
+            self._has_failed = True
+            return Delta(answer=self._unsent)
+        if not delta.is_empty:
             self._unsent = ""
-        return said
+        return delta
 
-    def _read(self, text: str, last: bool) -> Said:
+    def _parse(self, text: str, last: bool) -> Delta:
         events = self._parser.feed(text)
         if last:
-            events += self._parser.finalize()[1]
-        said = Said()
+            _, final_events = self._parser.finalize()
+            events += final_events
+
+        delta = Delta()
         for event in events:
-            if event["type"] == "region_close" and event["field"] == "tool_calls":
-                found = event["value"]
-                said.calls += map(as_call, found if isinstance(found, list) else [found])
-            elif event["type"] == "region_chunk" and event["field"] == "content":
-                said.answer += event["text"]
-            elif event["type"] == "region_chunk" and event["field"] in ("reasoning_content", "reasoning", "thinking"):
-                said.reasoning += event["text"]
-        return said
+            match event:
+                case {"type": "region_close", "field": "tool_calls"}:
+                    value = event["value"]
+                    calls = value if isinstance(value, list) else [value]
+                    delta.calls += [_openai_call(call) for call in calls]
+                case {"type": "region_chunk", "field": "content"}:
+                    delta.answer += event["text"]
+                case {"type": "region_chunk", "field": name} if name in _REASONING_FIELDS:
+                    delta.reasoning += event["text"]
+        return delta
+
+
+AnyCallReader = CallReader | ForcedCallReader

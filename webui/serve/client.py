@@ -14,32 +14,45 @@ from webui.serve.facts import EngineFacts
 
 JOB_HEADER = "x-tuneproof-job"
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
-
-
-def _text(message: dict[str, Any]) -> str:
-    """A tool call is shown as its name and arguments, which come in pieces in a stream."""
-    calls = [each.get("function") or {} for each in message.get("tool_calls") or ()]
-    return (message.get("content") or "") + "".join(
-        (f"{each['name']} " if each.get("name") else "") + (each.get("arguments") or "") for each in calls
-    )
-
-
-def reasoning_of(message: dict[str, Any]) -> str:
-    """Servers disagree on its name."""
-    return message.get("reasoning_content") or message.get("reasoning") or ""
+END_OF_STREAM = b"[DONE]"
+_LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
 class Piece:
+    """One chunk of a streamed reply."""
+
     text: str
     reasoning: str
-    finish_reason: str | None  # of the last piece
+    finish_reason: str | None  # only the last piece has one
 
 
-def sse_data(received: bytes) -> tuple[list[bytes], bytes]:
-    """The data of each whole event, and the rest. Splitting text into lines would also split at U+2028 in a reply."""
-    *lines, pending = received.split(b"\n")
-    return [line[5:].strip() for line in lines if line.startswith(b"data:")], pending
+class EventSplitter:
+    """Finds server-sent events in bytes. Splitting decoded text into lines would also split at U+2028 in a reply."""
+
+    def __init__(self) -> None:
+        self._unfinished_line = b""
+
+    def add(self, received: bytes) -> list[bytes]:
+        """Returns the data of each event that these bytes complete."""
+        *lines, self._unfinished_line = (self._unfinished_line + received).split(b"\n")
+        return [line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")]
+
+
+def reasoning_of(message: dict[str, Any]) -> str:
+    """Returns a message's reasoning, under either of the names that servers give it."""
+    return message.get("reasoning_content") or message.get("reasoning") or ""
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    """Returns the content, and then each tool call's name and arguments, which a stream sends in pieces."""
+    parts = [message.get("content") or ""]
+    for call in message.get("tool_calls") or ():
+        function = call.get("function") or {}
+        if function.get("name"):
+            parts.append(f"{function['name']} ")
+        parts.append(function.get("arguments") or "")
+    return "".join(parts)
 
 
 def _refusal(status: int, body: str) -> Exception:
@@ -50,16 +63,33 @@ def _refusal(status: int, body: str) -> Exception:
     return error("api_error.status", status=status, cause=str(cause)[:300], detail=body[:4000])
 
 
+def _chunks(response: httpx.Response) -> Iterator[dict[str, Any]]:
+    splitter = EventSplitter()
+    for received in response.iter_bytes():
+        for data in splitter.add(received):
+            if data == END_OF_STREAM:
+                return
+            chunk = json.loads(data)
+            if "error" in chunk:
+                raise _refusal(500, data.decode())
+            yield chunk
+
+
 class Client:
     def __init__(
         self, *, model: str | None, socket: str | None = None, url: str = "http://engine/v1", key: str | None = None
     ) -> None:
-        self.model, self._url = model, url
-        local = socket is not None or urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-        transport = httpx.HTTPTransport(uds=socket) if socket else None
-        # A proxy set for reaching the hub must not swallow local requests.
-        self._http = httpx.Client(base_url=url, transport=transport, timeout=TIMEOUT, trust_env=not local)
-        self._http.headers.update({"authorization": f"Bearer {key}"} if key else {})
+        self.model = model
+        self._url = url
+        is_local = socket is not None or urlsplit(url).hostname in _LOOPBACK_HOSTS
+        self._http = httpx.Client(
+            base_url=url,
+            transport=httpx.HTTPTransport(uds=socket) if socket else None,
+            timeout=TIMEOUT,
+            trust_env=not is_local,  # a proxy set for reaching the hub must not swallow local requests
+        )
+        if key:
+            self._http.headers["authorization"] = f"Bearer {key}"
 
     def __enter__(self) -> Self:
         return self
@@ -69,10 +99,12 @@ class Client:
 
     @contextmanager
     def _request(self, path: str, body: dict[str, Any] | None = None) -> Iterator[httpx.Response]:
-        """Whatever goes wrong with the request, or with the shape of its answer, becomes a problem."""
-        sent = body and {key: value for key, value in body.items() if value is not None}
+        """Yields the response. Whatever goes wrong with it, also with its shape inside the block, becomes a problem."""
+        if body:
+            body = {name: value for name, value in body.items() if value is not None}
+        method = "GET" if body is None else "POST"
         try:
-            with self._http.stream("POST" if body else "GET", path, json=sent) as response:
+            with self._http.stream(method, path, json=body) as response:
                 if response.status_code != 200:
                     raise _refusal(response.status_code, response.read().decode("utf-8", "replace"))
                 yield response
@@ -83,42 +115,37 @@ class Client:
 
     def models(self) -> list[str]:
         with self._request("models") as response:
-            return [each["id"] for each in json.loads(response.read())["data"]]
+            return [model["id"] for model in json.loads(response.read())["data"]]
 
     def with_some_model(self) -> Self:
-        """The server's first, unless one was named."""
-        self.model = self.model or next(iter(self.models()), None)
+        """Takes the server's first model, unless one was named."""
+        if not self.model:
+            self.model = next(iter(self.models()), None)
         if self.model is None:
             raise error("api_error.no_models", url=self._url)
         return self
 
     def complete(self, **body: Any) -> dict[str, Any]:
-        """A whole chat completion, whose first choice is sure to have a message with text for content."""
+        """Returns a whole chat completion, whose first choice is sure to have a message with text for content."""
         with self._request("chat/completions", {"model": self.model, **body}) as response:
-            answer = json.loads(response.read())
-            message = answer["choices"][0]["message"]
-            message["content"] = _text(message)
-            return answer
+            completion = json.loads(response.read())
+            message = completion["choices"][0]["message"]
+            message["content"] = _text_of(message)
+            return completion
 
     def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
-        """The answer's text in pieces, the last with a finish_reason."""
+        """Yields the text and the finish reason of each piece of the answer."""
         with closing(self.pieces(**body)) as pieces:
             for piece in pieces:
                 yield piece.text, piece.finish_reason
 
     def pieces(self, **body: Any) -> Generator[Piece]:
-        """The reply as it is streamed. Closing the iterator stops the generation."""
+        """Yields the reply as it is streamed. Closing the iterator stops the generation."""
         with self._request("chat/completions", {"model": self.model, "stream": True, **body}) as response:
-            pending = b""
-            for received in response.iter_bytes():
-                events, pending = sse_data(pending + received)
-                for data in events:
-                    if data == b"[DONE]":
-                        return
-                    if "error" in (chunk := json.loads(data)):
-                        raise _refusal(500, data.decode())
-                    for choice in chunk["choices"]:
-                        yield Piece(_text(choice["delta"]), reasoning_of(choice["delta"]), choice.get("finish_reason"))
+            for chunk in _chunks(response):
+                for choice in chunk["choices"]:
+                    delta = choice["delta"]
+                    yield Piece(_text_of(delta), reasoning_of(delta), choice.get("finish_reason"))
 
     def confirm(self, job: str) -> None:
         """Raises unless a chat sent here is answered by this job."""
@@ -127,23 +154,23 @@ class Client:
             if response.headers.get(JOB_HEADER) != job:
                 raise error("port_in_use.impostor", url=self._url)
 
-    # What only Tuneproof's own engines answer. The gateway does not forward these.
+    # Only Tuneproof's own engines answer the requests below. The gateway does not forward them.
 
-    def _ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
+    def _ask_engine(self, path: str, body: dict[str, Any] | None = None) -> Any:
         with self._request(f"http://engine/{path}", body) as response:
             return json.loads(response.read())
 
     def describe(self) -> EngineFacts:
-        return EngineFacts.model_validate(self._ask("describe"))
+        return EngineFacts.model_validate(self._ask_engine("describe"))
 
     def tokenize(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> list[int]:
-        return self._ask("tokenize", {"messages": messages, "tools": tools})
+        return self._ask_engine("tokenize", {"messages": messages, "tools": tools})
 
     def encode(self, text: str) -> list[int]:
-        return self._ask("encode", {"text": text})
+        return self._ask_engine("encode", {"text": text})
 
     def detokenize(self, ids: list[int]) -> str:
-        return self._ask("detokenize", {"ids": ids})
+        return self._ask_engine("detokenize", {"ids": ids})
 
     def score(
         self,
@@ -152,14 +179,15 @@ class Client:
         candidates: list[list[int]],
         prompt: dict[str, Any] | None = None,
     ) -> list[list[float]]:
-        """The log-probability of each candidate token, at each position of the reply. `prompt` brings its images."""
-        return self._ask(
-            "score",
-            {
-                "model": self.model,
-                "prompt_ids": prompt_ids,
-                "reply_ids": reply_ids,
-                "candidates": candidates,
-                "prompt": prompt,
-            },
-        )
+        """Returns the log-probability of each candidate token, at each position of the reply.
+
+        Give `prompt`, the messages behind `prompt_ids`, if they have images.
+        """
+        body = {
+            "model": self.model,
+            "prompt_ids": prompt_ids,
+            "reply_ids": reply_ids,
+            "candidates": candidates,
+            "prompt": prompt,
+        }
+        return self._ask_engine("score", body)

@@ -1,5 +1,7 @@
 """An error in the shape of OpenAI's API."""
 
+CLIENT_HUNG_UP = 499  # the status that nginx gives such a request
+
 
 class ApiError(Exception):
     def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:

@@ -1,8 +1,8 @@
-"""What the engine, the gateway and the UI's /v1 share: OpenAI-shaped errors, and forwarding that hangs up in step."""
+"""What the engine, the gateway and the page share: OpenAI-shaped errors, and forwarding that passes on hang-ups."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any, TypeVar
 
 import anyio
@@ -13,12 +13,13 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from webui.serve.client import JOB_HEADER, TIMEOUT
-from webui.serve.errors import ApiError
+from webui.serve.errors import CLIENT_HUNG_UP, ApiError
 from webui.serve.traffic import Meter
 
-MAX_BODY_BYTES = 16 * 2**20
 T = TypeVar("T")
-_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
+
+MAX_BODY_BYTES = 16 * 2**20
+_HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 
 def model_not_found(name: object, known: list[str]) -> ApiError:
@@ -30,27 +31,31 @@ def refused_key() -> ApiError:
     return ApiError(401, "The API key is missing or wrong. Send it as Authorization: Bearer KEY.", "invalid_api_key")
 
 
+def model_entry(name: str, created: int) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": created, "owned_by": "tuneproof"}
+
+
 def model_list(models: dict[str, int]) -> dict[str, Any]:
-    """From names and the times at which they were deployed."""
-    data = [{"id": name, "object": "model", "created": at, "owned_by": "tuneproof"} for name, at in models.items()]
-    return {"object": "list", "data": data}
+    """Returns the answer to /v1/models, given each name and the time at which it was deployed."""
+    return {"object": "list", "data": [model_entry(name, created) for name, created in models.items()]}
 
 
-def event(data: Any) -> str:
+def sse_event(data: Any) -> str:
     return f"data: {json.dumps(data)}\n\n"
 
 
+async def _error_response(_: Request, failure: Exception) -> Response:
+    if isinstance(failure, HTTPException):
+        failure = ApiError(failure.status_code, failure.detail)
+    elif not isinstance(failure, ApiError):
+        failure = ApiError(500, f"{type(failure).__name__}: {failure}")
+    headers = _HEADERS_BY_STATUS.get(failure.status)
+    return Response(json.dumps(failure.body), failure.status, headers, JSONResponse.media_type)
+
+
 def api_app(dependencies: list[Any] | None = None) -> FastAPI:
-    """An app whose every error has OpenAI's shape."""
-
-    async def answer(_: Request, failure: Exception) -> Response:
-        if isinstance(failure, HTTPException):
-            failure = ApiError(failure.status_code, failure.detail)
-        elif not isinstance(failure, ApiError):
-            failure = ApiError(500, f"{type(failure).__name__}: {failure}")
-        return Response(json.dumps(failure.body), failure.status, _HEADERS.get(failure.status), JSONResponse.media_type)
-
-    handlers: Any = dict.fromkeys((ApiError, HTTPException, Exception), answer)
+    """Returns an app whose every error has OpenAI's shape."""
+    handlers: Any = dict.fromkeys((ApiError, HTTPException, Exception), _error_response)
     return FastAPI(openapi_url=None, exception_handlers=handlers, dependencies=dependencies)
 
 
@@ -63,77 +68,97 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
+async def _wait_for_hang_up(request: Request) -> None:
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            return
+
+
 async def while_connected(request: Request, work: Awaitable[T]) -> T:
-    """The work's result. It is cancelled if the client hangs up first. The body must have been read."""
-
-    async def hang_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    task, watcher = asyncio.ensure_future(work), asyncio.ensure_future(hang_up())
+    """Returns the work's result, or cancels it if the client hangs up first. The body must have been read."""
+    task = asyncio.ensure_future(work)
+    hang_up = asyncio.ensure_future(_wait_for_hang_up(request))
     try:
-        await asyncio.wait((task, watcher), return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait((task, hang_up), return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
-            raise ApiError(499, "The client hung up.")
+            raise ApiError(CLIENT_HUNG_UP, "The client hung up.")
         return task.result()
     finally:
         task.cancel()
-        watcher.cancel()
+        hang_up.cancel()
 
 
-class _Relay(StreamingResponse):
-    """Its end is known even if the client goes before the first byte, when no generator has started."""
+class _Connection:
+    """Carries one forwarded request. It is never shared, so closing it tells the other side to stop."""
 
-    on_end: Callable[[], Awaitable[None]]
+    def __init__(self, socket: str | None, meter: Meter | None) -> None:
+        self._transport = httpx.AsyncHTTPTransport(uds=socket, verify=False)  # plain HTTP needs no certificates loaded
+        self._meter = meter
+        self._status = 503  # as the meter will count it
+
+    async def send(self, outgoing: httpx.Request, incoming: Request) -> httpx.Response:
+        """Returns the response once its headers have come. If they never do, the connection is closed."""
+        try:
+            response = await while_connected(incoming, self._transport.handle_async_request(outgoing))
+        except BaseException as cause:
+            self._status = getattr(cause, "status", 503)
+            await self.close()
+            if isinstance(cause, httpx.HTTPError):
+                message = "The model's server is not answering. See its job in Tuneproof."
+                raise ApiError(503, message, "unavailable") from cause
+            raise
+        self._status = response.status_code
+        return response
+
+    async def body_of(self, response: httpx.Response) -> AsyncIterator[bytes | str]:
+        try:
+            async for piece in response.aiter_raw():
+                if self._meter:
+                    self._meter.count(piece)
+                yield piece
+        except httpx.HTTPError:
+            self._status = 503
+            failure = ApiError(503, "The model's server stopped in the middle of this reply.", "unavailable")
+            yield sse_event(failure.body)
+
+    async def close(self) -> None:
+        if self._meter:
+            self._meter.close(self._status)
+        await self._transport.aclose()
+
+
+class _RelayedResponse(StreamingResponse):
+    """Closes its connection even if the client goes before the first byte, when no generator has started."""
+
+    def __init__(self, connection: _Connection, response: httpx.Response, headers: dict[str, str]) -> None:
+        super().__init__(connection.body_of(response), response.status_code, headers)
+        self._connection = connection
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
             with anyio.CancelScope(shield=True):
-                await self.on_end()
+                await self._connection.close()
 
 
 async def forward(
     request: Request, body: bytes, url: str, socket: str | None = None, job: str = "", meter: Meter | None = None
 ) -> Response:
-    """Relay a request and its answer, as a stream. The key goes on to the gateway, and never to an engine."""
-    # One connection each, so that closing it tells the other side to stop. Plain HTTP needs no certificates loaded.
-    transport, status = httpx.AsyncHTTPTransport(uds=socket, verify=False), 503
-    key = {name: value for name, value in request.headers.raw if name == b"authorization" and socket is None}
-    outgoing = httpx.Request(request.method, url, content=body, headers=key, extensions={"timeout": TIMEOUT.as_dict()})
-
-    async def end() -> None:
-        if meter:
-            meter.close(status)
-        await transport.aclose()
-
-    try:
-        upstream = await while_connected(request, transport.handle_async_request(outgoing))
-    except BaseException as cause:
-        status = getattr(cause, "status", 503)
-        await end()
-        if isinstance(cause, httpx.HTTPError):
-            raise ApiError(
-                503, "The model's server is not answering. See its job in Tuneproof.", "unavailable"
-            ) from cause
-        raise
-
-    async def pieces() -> AsyncIterator[bytes | str]:
-        nonlocal status
-        try:
-            async for piece in upstream.aiter_raw():
-                if meter:
-                    meter.see(piece)
-                yield piece
-        except httpx.HTTPError:
-            status = 503
-            yield event(ApiError(503, "The model's server stopped in the middle of this reply.", "unavailable").body)
-
-    status = upstream.status_code
-    headers = {"content-type": upstream.headers.get("content-type", ""), "cache-control": "no-cache"}
-    relay = _Relay(
-        pieces(), status, headers | _HEADERS.get(status, {}) | {JOB_HEADER: upstream.headers.get(JOB_HEADER, job)}
+    """Relays a request, and its answer as a stream. The API key goes on to the gateway, and never to an engine."""
+    connection = _Connection(socket, meter)
+    key_header = {}
+    if socket is None:
+        key_header = {name: value for name, value in request.headers.raw if name == b"authorization"}
+    outgoing = httpx.Request(
+        request.method, url, content=body, headers=key_header, extensions={"timeout": TIMEOUT.as_dict()}
     )
-    relay.on_end = end
-    return relay
+    response = await connection.send(outgoing, request)
+    headers = {
+        "content-type": response.headers.get("content-type", ""),
+        "cache-control": "no-cache",
+        **_HEADERS_BY_STATUS.get(response.status_code, {}),
+        JOB_HEADER: response.headers.get(JOB_HEADER, job),
+    }
+    return _RelayedResponse(connection, response, headers)

@@ -15,7 +15,10 @@ from webui.models import gguf_file, tool_template
 from webui.models.folder import read_template
 from webui.models.locate import Source
 
-_NEUTRAL = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+# The values with which each setting changes nothing.
+_NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+
+Flags = dict[str, list[str]]  # each flag of a command line, with the values that follow it
 
 
 class Launch(BaseModel):
@@ -24,18 +27,20 @@ class Launch(BaseModel):
     engine: str = "builtin"
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
-    batches: bool = False  # the built-in engine; a check or a chat has no use for that
+    batches: bool = False  # asks the built-in engine for continuous batching, which a check or a chat has no use for
     flags: list[str] = []  # the user's own
     image_hosts: list[str] = []  # from which an image's URL is fetched
 
     @property
     def served(self) -> dict[str, Source]:
+        """Every model of the server, by the name to ask for."""
         return {self.name: self.source} | self.adapters
 
     @property
     def settings(self) -> Source:
-        """Whose tokenizer, template and generation defaults the server takes: it has only one of each."""
-        return next((each for each in self.served.values() if each.adapter), self.source)
+        """The model whose tokenizer, template and generation defaults the server takes. It has only one of each."""
+        adapters = (source for source in self.served.values() if source.adapter)
+        return next(adapters, self.source)
 
     @property
     def template(self) -> str:
@@ -45,17 +50,23 @@ class Launch(BaseModel):
 
     @property
     def takes_tools(self) -> bool:
-        if self.source.gguf and tool_template.lacks_tools(self.template):  # llama.cpp runs it as it is
+        if self.source.gguf and tool_template.lacks_tools(self.template):  # a GGUF file's template is not amended
             return False
         return "tools" in self.template
 
     @property
     def _default_prompt(self) -> str:
+        """What the template makes of a short chat without settings. It is empty if the template refuses."""
         environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
         environment.filters["tojson"] = json.dumps
-        given = {"bos_token": "", "eos_token": "", "strftime_now": time.strftime, "add_generation_prompt": True}
         with suppress(TemplateError, TypeError):
-            return environment.from_string(self.template).render(given, messages=[{"role": "user", "content": "Hi"}])
+            return environment.from_string(self.template).render(
+                messages=[{"role": "user", "content": "Hi"}],
+                add_generation_prompt=True,
+                bos_token="",
+                eos_token="",
+                strftime_now=time.strftime,
+            )
         return ""
 
     @property
@@ -67,8 +78,9 @@ class Launch(BaseModel):
     def can_think(self) -> bool:
         """Whether a reply may begin with reasoning, if need be because the request asks for it."""
         marks = thinking.marks_of(self.template)
+        has_own_marks = marks != thinking.THINK  # which is also what a template without any gets
         has_switch = "enable_thinking" in self.template and marks.open in self.template
-        return marks != thinking.THINK or has_switch or marks.is_open_after(self._default_prompt)
+        return has_own_marks or has_switch or marks.is_open_after(self._default_prompt)
 
     @property
     def thinks(self) -> bool:
@@ -77,13 +89,30 @@ class Launch(BaseModel):
 
     @property
     def sampling(self) -> dict[str, Any]:
-        """What a request without settings gets: the model's own, as transformers reads them. Engines have others."""
+        """The sampling of a request without settings: the model's own, as transformers reads it.
+
+        Each engine has other defaults, so it must be told.
+        """
         config = read_json(self.settings.generation_config)
-        chosen = {name: neutral if config.get(name) is None else config[name] for name, neutral in _NEUTRAL.items()}
-        return chosen | ({} if config.get("do_sample") else {"temperature": 0.0})
+        sampling = dict(_NEUTRAL_SAMPLING)
+        for name in sampling:
+            if config.get(name) is not None:
+                sampling[name] = config[name]
+        if not config.get("do_sample"):
+            sampling["temperature"] = 0.0
+        return sampling
 
 
-def with_flags(derived: dict[str, list[str]], own: list[str]) -> list[str]:
-    """The derived flags that the user did not give, and then the user's."""
-    given = {word.partition("=")[0].replace("_", "-") for word in own}
-    return [word for flag, values in derived.items() if flag not in given for word in (flag, *values)] + own
+def flag_name(word: str) -> str:
+    """Returns `--max-len` for a word of a command line such as `--max_len=8`."""
+    return word.partition("=")[0].replace("_", "-")
+
+
+def with_flags(derived: Flags, user_words: list[str]) -> list[str]:
+    """Returns the words of the derived flags that the user did not give, and then the user's own."""
+    user_flags = {flag_name(word) for word in user_words}
+    words = []
+    for flag, values in derived.items():
+        if flag not in user_flags:
+            words += [flag, *values]
+    return words + user_words

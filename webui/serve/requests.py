@@ -1,17 +1,31 @@
 """The requests that every engine takes. Fields that are not named here pass on, unless the engine refuses them."""
 
 import json
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webui.serve.errors import ApiError
 
-_COMPLETION_TOKENS = 16  # OpenAI's default for /v1/completions
-# Of a reply that is held to a schema: as in Python's json.dumps, which wrote the JSON in most training rows. Free white
-# space would let a model that is at a loss write nothing else for ever.
+Json = dict[str, Any]
+# The fields that an engine would ignore. Each has the values that ask for nothing, and so need not be refused.
+UnsupportedFields = dict[str, tuple[Any, ...]]
+
+GREEDY_TEMPERATURE = 1e-4  # any below this means greedy decoding
+MIN_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
+# The spacing of a reply that follows a schema is that of Python's json.dumps, which wrote the JSON in most training
+# rows. Free white space would let a model that is at a loss write nothing else for ever.
 JSON_SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-Schema = tuple[dict[str, Any], str]  # and the parameter that asked for it
+_DEFAULT_COMPLETION_TOKENS = 16  # OpenAI's, for /v1/completions
+
+
+@dataclass(frozen=True)
+class ReplySchema:
+    """The JSON schema that a reply must follow."""
+
+    definition: Json
+    param: str  # the request's parameter that asked for it
 
 
 class Body(BaseModel):
@@ -20,12 +34,11 @@ class Body(BaseModel):
     @classmethod
     def read(cls, raw: bytes) -> Self:
         try:
-            body = cls.model_validate_json(raw)
+            return cls.model_validate_json(raw)
         except ValidationError as invalid:
-            first = invalid.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            raise ApiError(400, f"{place or 'body'}: {first['msg']}", param=place or None) from None
-        return body
+            first_error = invalid.errors()[0]
+            place = ".".join(map(str, first_error["loc"]))
+            raise ApiError(400, f"{place or 'body'}: {first_error['msg']}", param=place or None) from None
 
 
 class StreamOptions(BaseModel):
@@ -34,7 +47,7 @@ class StreamOptions(BaseModel):
 
 class JsonSchema(Body):
     name: str = "reply"
-    definition: dict[str, Any] = Field(alias="schema")
+    definition: Json = Field(alias="schema")
 
 
 class ResponseFormat(Body):
@@ -49,7 +62,7 @@ class ResponseFormat(Body):
 
 
 class Sampling(Body):
-    """None takes the model's own default."""
+    """What chats and completions have in common. A setting that is None takes the model's own default."""
 
     model: str
     max_tokens: int | None = Field(None, ge=1)
@@ -69,20 +82,23 @@ class Sampling(Body):
     stream_options: StreamOptions | None = None
 
     @property
-    def choices(self) -> int:
+    def choice_count(self) -> int:
         return self.n or 1
 
-    def schema_to_follow(self) -> Schema | None:
-        if (wanted := self.response_format) is None or wanted.type == "text":
-            return None
-        return wanted.json_schema.definition if wanted.json_schema else {"type": "object"}, "response_format"
-
     @property
-    def stops(self) -> list[str]:
-        return list(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []))
+    def stop_strings(self) -> list[str]:
+        given = [self.stop] if isinstance(self.stop, str) else self.stop
+        return [stop for stop in given or () if stop]
+
+    def schema_to_follow(self) -> ReplySchema | None:
+        wanted = self.response_format
+        if wanted is None or wanted.type == "text":
+            return None
+        definition = wanted.json_schema.definition if wanted.json_schema else {"type": "object"}
+        return ReplySchema(definition, param="response_format")
 
 
-def _part(part: Any) -> dict[str, Any]:
+def _content_part(part: Any) -> Json:
     match part:
         case {"text": str(text)}:
             return {"type": "text", "text": text}
@@ -91,31 +107,24 @@ def _part(part: Any) -> dict[str, Any]:
     raise ValueError("a part must be text or an image_url")
 
 
-class ChatMessage(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[dict[str, Any]] = ""  # a list only if it has images
-    tool_calls: list["Tool"] | None = None
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _join_parts(cls, content: Any) -> Any:
-        if not isinstance(content, list):
-            return "" if content is None else content
-        parts = list(map(_part, content))
-        return parts if any("image_url" in each for each in parts) else "\n".join(each["text"] for each in parts)
-
-    @property
-    def images(self) -> list[dict[str, str]]:
-        return (
-            [] if isinstance(self.content, str) else [part["image_url"] for part in self.content if "image_url" in part]
-        )
-
-
 class Function(Body):
     name: str
-    parameters: dict[str, Any] | None = None
+    parameters: Json | None = None
+
+    @classmethod
+    def of_tool(cls, tool: Json) -> Self:
+        """Reads a tool in OpenAI's form, or a bare function."""
+        return cls.model_validate(tool.get("function", tool))
+
+    def call_schema(self) -> Json:
+        """Returns the JSON schema of a call to this function."""
+        arguments = {"type": "object"} | (self.parameters or {"additionalProperties": False})
+        return {
+            "type": "object",
+            "properties": {"name": {"const": self.name}, "arguments": arguments},
+            "required": ["name", "arguments"],
+            "additionalProperties": False,
+        }
 
 
 class Tool(Body):
@@ -123,29 +132,63 @@ class Tool(Body):
     function: Function
 
 
+class ChatMessage(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Json] = ""  # a list only if it has images
+    tool_calls: list[Tool] | None = None
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _join_parts(cls, content: Any) -> Any:
+        if content is None:
+            return ""
+        if not isinstance(content, list):
+            return content
+        parts = [_content_part(part) for part in content]
+        if any("image_url" in part for part in parts):
+            return parts
+        return "\n".join(part["text"] for part in parts)
+
+    @property
+    def images(self) -> list[dict[str, str]]:
+        if isinstance(self.content, str):
+            return []
+        return [part["image_url"] for part in self.content if "image_url" in part]
+
+    def normalised(self) -> Json:
+        """Returns the message as every engine takes it. Each tool call has an id, and text for its arguments."""
+        message = self.model_dump(exclude_none=True)
+        if message["role"] == "developer":
+            message["role"] = "system"
+        message.pop("weight", None)
+        for number, call in enumerate(message.get("tool_calls", ())):
+            call.setdefault("id", f"call{number:05}")
+            arguments = call["function"].get("arguments") or {}
+            if not isinstance(arguments, str):
+                arguments = json.dumps(arguments, ensure_ascii=False)
+            call["function"]["arguments"] = arguments
+        return message
+
+
 class Prompt(Body):
     messages: list[ChatMessage] = Field(min_length=1)
-    tools: list[dict[str, Any]] | None = None  # kept as sent: templates write them out in this order
+    tools: list[Json] | None = None  # kept as sent, because templates write their keys out in this order
     chat_template_kwargs: dict[Literal["enable_thinking", "thinking", "reasoning_effort"], bool | str] | None = None
 
     @field_validator("tools")
     @classmethod
-    def _are_functions(cls, tools: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
-        for each in tools or ():
-            Function.model_validate(each.get("function", each))
+    def _are_functions(cls, tools: list[Json] | None) -> list[Json] | None:
+        for tool in tools or ():
+            Function.of_tool(tool)
         return tools or None
 
-    def plain(self, include: set[str] | None = None) -> dict[str, Any]:
-        """As every engine takes it: text for content, and text for a call's arguments."""
-        turns = [each.model_dump(exclude_none=True) for each in self.messages]
-        for turn in turns:
-            turn["role"] = "system" if turn["role"] == "developer" else turn["role"]
-            turn.pop("weight", None)
-            for number, call in enumerate(turn.get("tool_calls", ())):
-                arguments = call["function"].get("arguments") or {}
-                text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-                call |= {"id": call.get("id", f"call{number:05}"), "function": call["function"] | {"arguments": text}}
-        return self.model_dump(exclude_none=True, include=include) | {"messages": turns}
+    def normalised(self, include: set[str] | None = None) -> Json:
+        """Returns the request as every engine takes it. `include` limits the fields beside the messages."""
+        body = self.model_dump(exclude_none=True, include=include)
+        body["messages"] = [message.normalised() for message in self.messages]
+        return body
 
 
 class ChatRequest(Sampling, Prompt):
@@ -155,42 +198,47 @@ class ChatRequest(Sampling, Prompt):
     tool_choice: Literal["auto", "none", "required"] | Tool | None = None
 
     @property
-    def limit(self) -> int | None:
+    def token_limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
     @property
-    def rivals(self) -> int:
+    def top_logprob_count(self) -> int:
         return self.top_logprobs or 0
 
     @property
-    def forced(self) -> list[Function]:
+    def forced_functions(self) -> list[Function]:
         """The functions of which one must be called."""
-        offered = [Function.model_validate(each.get("function", each)) for each in self.tools or ()]
+        offered = [Function.of_tool(tool) for tool in self.tools or ()]
         if isinstance(self.tool_choice, Tool):
-            return [each for each in offered if each.name == self.tool_choice.function.name]
+            return [function for function in offered if function.name == self.tool_choice.function.name]
         return offered if self.tool_choice == "required" else []
+
+    @property
+    def offers_tools(self) -> bool:
+        return bool(self.tools) and self.tool_choice != "none"
 
     @property
     def may_call(self) -> bool:
         """Whether it is left to the model to call a tool, in its own format."""
-        return bool(self.tools) and self.tool_choice != "none" and self.schema_to_follow() is None
+        return self.offers_tools and self.schema_to_follow() is None
 
     @model_validator(mode="after")
     def _can_be_forced(self) -> Self:
-        if self.tool_choice not in (None, "auto", "none") and not self.forced:
+        must_call = self.tool_choice not in (None, "auto", "none")
+        if must_call and not self.forced_functions:
             raise ApiError(400, "tool_choice asks for a function that is not among the tools.", param="tool_choice")
         return self
 
-    def schema_to_follow(self) -> Schema | None:
-        calls = []
-        for each in self.forced:
-            arguments = {"type": "object"} | (each.parameters or {"additionalProperties": False})
-            properties = {"name": {"const": each.name}, "arguments": arguments}
-            calls.append(
-                {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-            )
-        shared = {name: each for call in self.forced for name, each in (call.parameters or {}).get("$defs", {}).items()}
-        return ({"anyOf": calls, "$defs": shared}, "tools") if calls else super().schema_to_follow()
+    def schema_to_follow(self) -> ReplySchema | None:
+        functions = self.forced_functions
+        if not functions:
+            return super().schema_to_follow()
+        definitions = {}  # references to them are resolved from the schema's root, so they move there
+        for function in functions:
+            parameters = function.parameters or {}
+            definitions.update(parameters.get("$defs", {}).items())
+        calls = [function.call_schema() for function in functions]
+        return ReplySchema({"anyOf": calls, "$defs": definitions}, param="tools")
 
 
 class CompletionRequest(Sampling):
@@ -198,18 +246,28 @@ class CompletionRequest(Sampling):
     logprobs: int | None = Field(None, ge=0, le=20)
 
     @property
-    def limit(self) -> int:
-        return self.max_tokens or _COMPLETION_TOKENS
+    def token_limit(self) -> int:
+        return self.max_tokens or _DEFAULT_COMPLETION_TOKENS
 
     @property
-    def rivals(self) -> int:
+    def top_logprob_count(self) -> int:
         return self.logprobs or 0
 
     @property
     def text(self) -> str | None:
-        """None for token ids."""
-        first = self.prompt if isinstance(self.prompt, str) else next(iter(self.prompt), None)
-        return first if isinstance(first, str) else None
+        """The prompt's text, or None if it was given as token ids."""
+        match self.prompt:
+            case str(text) | [str(text)]:
+                return text
+        return None
+
+
+GenerationRequest = ChatRequest | CompletionRequest
+
+
+def prompt_param(request: GenerationRequest) -> str:
+    """Returns the name of the parameter that holds the prompt, for an error to point at."""
+    return "messages" if isinstance(request, ChatRequest) else "prompt"
 
 
 class ScoreRequest(Body):

@@ -31,6 +31,7 @@ def publish(workspace: Workspace, route: Route) -> None:
 
 
 def written(workspace: Workspace) -> list[Route]:
+    """Returns every route on disk, also those whose engine has ended."""
     return [Route.model_validate(read_json(file)) for file in sorted(workspace.routes.glob("*.json"))]
 
 
@@ -40,5 +41,5 @@ def find(workspace: Workspace, name: str) -> Route | None:
 
 
 def live(workspace: Workspace) -> list[Route]:
-    """A route outlives its engine, so it counts only while the socket answers."""
+    """Returns the routes whose socket answers. A route's file outlives its engine."""
     return [route for route in written(workspace) if is_listening(route.socket)]

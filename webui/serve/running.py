@@ -3,17 +3,20 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
 
-from webui.core.problems import ProblemError
+from webui.core.problems import Problem, ProblemError
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
 from webui.serve.routes import is_listening
 from webui.serve.server import SOCKET
-from webui.system.children import child
+from webui.system.children import Child, child
+
+_POLL_SECONDS = 0.1
+_EXIT_WAIT_SECONDS = 15
 
 
 @dataclass
@@ -24,7 +27,7 @@ class RunningEngine:
 
 @contextmanager
 def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[RunningEngine]:
-    """Waits until it is ready, and raises its own account of the failure if it never is, or if it dies in use.
+    """Waits until the engine is ready. Raises its own account of the failure if it never is, or if it dies in use.
 
     Give its `command` if that has been shown already: free memory, and so the flags, can change.
     """
@@ -35,14 +38,25 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
         while not is_listening(socket):
             if engine.process.poll() is not None:
                 raise engine.failure()
-            time.sleep(0.1)
+            time.sleep(_POLL_SECONDS)
+
         with Client(socket=socket, model=launch.name) as client:
             try:
                 yield RunningEngine(socket, client)
             except ProblemError as failure:
-                # A server that is going down answers 500 to the requests that it still holds.
-                if failure.problem.key == "api_error.unreachable" or str(failure.problem.params.get("status")) == "500":
-                    with suppress(TimeoutExpired):
-                        engine.process.wait(15)
-                        raise engine.failure() from failure
+                if _may_mean_death(failure.problem) and _exits_soon(engine):
+                    raise engine.failure() from failure
                 raise
+
+
+def _may_mean_death(problem: Problem) -> bool:
+    # A server that is going down answers 500 to the requests that it still holds.
+    return problem.key == "api_error.unreachable" or str(problem.params.get("status")) == "500"
+
+
+def _exits_soon(engine: Child) -> bool:
+    try:
+        engine.process.wait(_EXIT_WAIT_SECONDS)
+    except TimeoutExpired:
+        return False
+    return True

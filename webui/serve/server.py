@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -15,16 +15,27 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from webui.data.layouts import text_of
 from webui.serve.errors import ApiError
 from webui.serve.facts import EngineFacts
-from webui.serve.http import api_app, event, model_list, model_not_found, read_body, while_connected
-from webui.serve.pictures import settle_images
-from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
+from webui.serve.http import api_app, model_list, model_not_found, read_body, sse_event, while_connected
+from webui.serve.pictures import inline_images
+from webui.serve.requests import (
+    ChatRequest,
+    CompletionRequest,
+    GenerationRequest,
+    Json,
+    Prompt,
+    ScoreRequest,
+    UnsupportedFields,
+    prompt_param,
+)
 
 SOCKET = "engine.sock"
-Json = dict[str, Any]
-PromptT = TypeVar("PromptT", bound=Prompt)
-_MOST_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
-# No engine here does these.
-_NEVER = {"audio": (), "modalities": (["text"],), "web_search_options": (), "function_call": ("auto", "none")}
+_MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
+_UNSUPPORTED_BY_ALL: UnsupportedFields = {
+    "audio": (),
+    "modalities": (["text"],),
+    "web_search_options": (),
+    "function_call": ("auto", "none"),
+}
 
 
 def too_long(tokens: int | str, context: int, param: str) -> ApiError:
@@ -32,19 +43,36 @@ def too_long(tokens: int | str, context: int, param: str) -> ApiError:
     return ApiError(400, message, "context_length_exceeded", param)
 
 
+def usage(prompt_tokens: int, completion_tokens: int) -> Json:
+    """Returns the piece with which `Server.generate` ends."""
+    counts = {
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": completion_tokens,
+        "total_tokens": prompt_tokens + completion_tokens,
+    }
+    return {"usage": counts}
+
+
 class Server(ABC):
+    """Checks requests and frames replies in the same way for every engine. A subclass talks to the model."""
+
     def __init__(
         self,
+        *,
         names: list[str],
         title: str,
         facts: EngineFacts,
-        unsupported: dict[str, tuple[Any, ...]],
+        unsupported: UnsupportedFields,
         image_hosts: list[str],
     ) -> None:
-        self.names, self.title, self.context = names, title, facts.context
-        self._facts, self._unsupported = facts, _NEVER | unsupported
-        self._image_hosts = [each.lower() for each in image_hosts]
-        self._in_flight, self._last_used = 0, time.monotonic()
+        self.names = names
+        self.title = title
+        self.context = facts.context
+        self._facts = facts
+        self._unsupported = _UNSUPPORTED_BY_ALL | unsupported
+        self._image_hosts = [host.lower() for host in image_hosts]
+        self._in_flight = 0
+        self._last_used = time.monotonic()
 
     @abstractmethod
     async def prompt_ids(self, prompt: Prompt) -> list[int]: ...
@@ -56,116 +84,154 @@ class Server(ABC):
     async def decode(self, ids: list[int]) -> str: ...
 
     @abstractmethod
-    async def score(self, asked: ScoreRequest) -> list[list[float]]: ...
+    async def score(self, request: ScoreRequest) -> list[list[float]]: ...
 
     @abstractmethod
-    def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
-        """Choices, whole or in pieces as was asked, and last `{"usage": ...}`. Closing it stops the model."""
+    def generate(self, request: GenerationRequest) -> AsyncGenerator[Json]:
+        """Yields the choices, whole or in pieces as was asked, and then `usage(...)`. Closing it stops the model."""
 
     def describe(self) -> EngineFacts:
         idle_seconds = 0 if self._in_flight else time.monotonic() - self._last_used
         return self._facts.model_copy(update={"idle_seconds": idle_seconds})
 
-    async def with_images(self, prompt: PromptT) -> PromptT:
-        await settle_images(prompt, self._facts.takes_images, self._image_hosts)
-        return prompt
+    async def inline_images(self, prompt: Prompt) -> None:
+        await inline_images(prompt, self._facts.takes_images, self._image_hosts)
 
-    def _admit(self, asked: ChatRequest | CompletionRequest) -> None:
-        """What can't be done is refused, never ignored."""
-        if asked.model not in self.names:
-            raise model_not_found(asked.model, self.names)
-        for name, value in (asked.model_extra or {}).items():
+    async def answer(self, http_request: Request, request: GenerationRequest) -> Response:
+        self._refuse_unsupported(request)
+        self._refuse_wrong_length(request)
+        pieces = self._generate_counted(request)
+        envelope = _envelope(request)
+        if not request.stream:
+            return await while_connected(http_request, _whole_response(envelope, pieces))
+
+        # The first piece comes before the status line, so that a model that can't answer says so there.
+        first_piece = await while_connected(http_request, anext(pieces))
+        include_usage = bool(request.stream_options and request.stream_options.include_usage)
+        events = _stream_events(envelope, first_piece, pieces, include_usage)
+        return StreamingResponse(events, media_type="text/event-stream")
+
+    def _refuse_unsupported(self, request: GenerationRequest) -> None:
+        """Refuses what can't be done, so that it is never ignored."""
+        if request.model not in self.names:
+            raise model_not_found(request.model, self.names)
+        for name, value in (request.model_extra or {}).items():
             if name in self._unsupported and value is not None and value not in self._unsupported[name]:
                 raise ApiError(400, f"{self.title} does not support {name}.", "unsupported_parameter", name)
-        if isinstance(asked, ChatRequest):
-            characters, param = sum(len(text_of(vars(each))) for each in asked.messages), "messages"
-            if asked.tools and asked.tool_choice != "none" and not self._facts.takes_tools:
-                raise ApiError(
-                    400, "This model's chat template has no place for tools.", "unsupported_parameter", "tools"
-                )
-        else:
-            characters, param = len(asked.text or asked.prompt), "prompt"
-            if not characters or asked.prompt == [""]:
-                raise ApiError(400, "The prompt is empty.", param=param)
-        if characters > _MOST_CHARACTERS_PER_TOKEN * self.context:
-            raise too_long(f"over {characters // _MOST_CHARACTERS_PER_TOKEN}", self.context, param)
+        if isinstance(request, ChatRequest) and request.offers_tools and not self._facts.takes_tools:
+            raise ApiError(400, "This model's chat template has no place for tools.", "unsupported_parameter", "tools")
 
-    async def _counted(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
+    def _refuse_wrong_length(self, request: GenerationRequest) -> None:
+        if isinstance(request, ChatRequest):
+            characters = sum(len(text_of({"content": message.content})) for message in request.messages)
+        else:
+            characters = len(request.text or request.prompt)
+            if not characters or request.prompt == [""]:
+                raise ApiError(400, "The prompt is empty.", param="prompt")
+        if characters > _MAX_CHARACTERS_PER_TOKEN * self.context:
+            raise too_long(f"over {characters // _MAX_CHARACTERS_PER_TOKEN}", self.context, prompt_param(request))
+
+    async def _generate_counted(self, request: GenerationRequest) -> AsyncGenerator[Json]:
         self._in_flight += 1
         try:
-            async with aclosing(self.generate(asked)) as pieces:
+            async with aclosing(self.generate(request)) as pieces:
                 async for piece in pieces:
                     yield piece
         finally:
             self._in_flight -= 1
             self._last_used = time.monotonic()
 
-    async def answer(self, request: Request, asked: ChatRequest | CompletionRequest) -> Response:
-        self._admit(asked)
-        is_chat, pieces = isinstance(asked, ChatRequest), self._counted(asked)
-        kind = "chat.completion" + ".chunk" * bool(asked.stream) if is_chat else "text_completion"
-        id_ = f"{'chatcmpl' if is_chat else 'cmpl'}-{uuid.uuid4().hex}"
-        head = {"id": id_, "object": kind, "created": int(time.time()), "model": asked.model}
 
-        async def whole() -> Response:
-            *choices, last = [each async for each in pieces]
-            return JSONResponse(head | {"choices": choices} | last)
+def _envelope(request: GenerationRequest) -> Json:
+    """Returns the fields that a reply, or each of its chunks, has beside its choices."""
+    if isinstance(request, ChatRequest):
+        id_prefix = "chatcmpl"
+        object_type = "chat.completion.chunk" if request.stream else "chat.completion"
+    else:
+        id_prefix = "cmpl"
+        object_type = "text_completion"
+    return {
+        "id": f"{id_prefix}-{uuid.uuid4().hex}",
+        "object": object_type,
+        "created": int(time.time()),
+        "model": request.model,
+    }
 
-        async def chunks(piece: Json) -> AsyncIterator[str]:
-            async with aclosing(pieces):
-                try:
-                    while "usage" not in piece:
-                        yield event(head | {"choices": [piece]})
-                        piece = await anext(pieces)
-                except ApiError as failure:
-                    yield event(failure.body)
-                    return
-            if asked.stream_options and asked.stream_options.include_usage:
-                yield event(head | {"choices": []} | piece)
-            yield "data: [DONE]\n\n"
 
-        if not asked.stream:
-            return await while_connected(request, whole())
-        # The first piece comes before the status line, so that a model that can't answer says so there.
-        return StreamingResponse(chunks(await while_connected(request, anext(pieces))), media_type="text/event-stream")
+async def _whole_response(envelope: Json, pieces: AsyncGenerator[Json]) -> Response:
+    *choices, usage_piece = [piece async for piece in pieces]
+    return JSONResponse(envelope | {"choices": choices} | usage_piece)
+
+
+async def _stream_events(
+    envelope: Json, first_piece: Json, later_pieces: AsyncGenerator[Json], include_usage: bool
+) -> AsyncIterator[str]:
+    piece = first_piece
+    async with aclosing(later_pieces):
+        try:
+            while "usage" not in piece:
+                yield sse_event(envelope | {"choices": [piece]})
+                piece = await anext(later_pieces)
+        except ApiError as failure:
+            yield sse_event(failure.body)
+            return
+    if include_usage:
+        yield sse_event(envelope | {"choices": []} | piece)
+    yield "data: [DONE]\n\n"
 
 
 def engine_app(server: Server) -> FastAPI:
-    app, started = api_app(), int(time.time())
-    app.get("/v1/models")(lambda: model_list(dict.fromkeys(server.names, started)))
-    app.get("/describe")(server.describe)
+    app = api_app()
+    started = int(time.time())
+
+    @app.get("/v1/models")
+    def models() -> dict[str, Any]:
+        return model_list(dict.fromkeys(server.names, started))
+
+    @app.get("/describe")
+    def describe() -> EngineFacts:
+        return server.describe()
 
     @app.post("/v1/chat/completions")
-    async def chat(request: Request) -> Response:
-        return await server.answer(request, await server.with_images(ChatRequest.read(await read_body(request))))
+    async def chat(http_request: Request) -> Response:
+        request = ChatRequest.read(await read_body(http_request))
+        await server.inline_images(request)
+        return await server.answer(http_request, request)
 
     @app.post("/v1/completions")
-    async def complete(request: Request) -> Response:
-        return await server.answer(request, CompletionRequest.read(await read_body(request)))
+    async def complete(http_request: Request) -> Response:
+        request = CompletionRequest.read(await read_body(http_request))
+        return await server.answer(http_request, request)
 
     @app.post("/tokenize")
-    async def tokenize(request: Request) -> list[int]:
-        return await server.prompt_ids(await server.with_images(Prompt.read(await read_body(request))))
+    async def tokenize(http_request: Request) -> list[int]:
+        prompt = Prompt.read(await read_body(http_request))
+        await server.inline_images(prompt)
+        return await server.prompt_ids(prompt)
 
     @app.post("/encode")
-    async def encode(request: Request) -> list[int]:
-        return await server.encode((await request.json())["text"])
+    async def encode(http_request: Request) -> list[int]:
+        body = await http_request.json()
+        return await server.encode(body["text"])
 
     @app.post("/detokenize")
-    async def detokenize(request: Request) -> str:
-        return await server.decode((await request.json())["ids"])
+    async def detokenize(http_request: Request) -> str:
+        body = await http_request.json()
+        return await server.decode(body["ids"])
 
     @app.post("/score")
-    async def score(request: Request) -> list[list[float]]:
-        if (asked := ScoreRequest.read(await read_body(request))).prompt:
-            await server.with_images(asked.prompt)
-        return await server.score(asked)
+    async def score(http_request: Request) -> list[list[float]]:
+        request = ScoreRequest.read(await read_body(http_request))
+        if request.prompt:
+            await server.inline_images(request.prompt)
+        return await server.score(request)
 
     return app
 
 
 def listener(server: Server, folder: Path) -> uvicorn.Server:
-    settings = uvicorn.Config(
+    """Returns the web server, not yet started, that answers for `server` on the socket in `folder`."""
+    config = uvicorn.Config(
         engine_app(server), uds=str(folder / SOCKET), log_level="warning", timeout_graceful_shutdown=2
     )
-    return uvicorn.Server(settings)
+    return uvicorn.Server(config)

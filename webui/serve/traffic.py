@@ -8,10 +8,13 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from webui.core.workspace import write_text
+from webui.serve.errors import CLIENT_HUNG_UP
 
-BUCKET_SECONDS, BUCKETS = 10, 60
+BUCKET_SECONDS = 10
+BUCKETS = 60  # that are kept
 _FILE = "traffic.json"
-_USAGE = re.compile(rb'"completion_tokens": ?(\d+)')
+_COMPLETION_TOKENS = re.compile(rb'"completion_tokens": ?(\d+)')
+_TAIL_BYTES = 400  # the end of a reply, which holds its usage or its error
 
 
 class Bucket(BaseModel):
@@ -22,66 +25,79 @@ class Bucket(BaseModel):
     first_token_seconds: float = 0  # summed over the streams
 
 
-_BY_TIME = TypeAdapter(dict[int, Bucket])
+_BUCKETS_BY_NUMBER = TypeAdapter(dict[int, Bucket])
 
 
-def _now() -> int:
+def _current_number() -> int:
     return int(time.time() // BUCKET_SECONDS)
 
 
-def _stored(job_folder: Path) -> dict[int, Bucket]:
+def _read_buckets(job_folder: Path) -> dict[int, Bucket]:
     try:
-        return _BY_TIME.validate_json((job_folder / _FILE).read_bytes())
+        return _BUCKETS_BY_NUMBER.validate_json((job_folder / _FILE).read_bytes())
     except (OSError, ValueError):
         return {}
 
 
 def recent(job_folder: Path) -> list[Bucket]:
-    """Oldest first."""
-    stored, now = _stored(job_folder), _now()
-    return [stored.get(at, Bucket()) for at in range(now - BUCKETS + 1, now + 1)]
+    """Returns the latest buckets, oldest first."""
+    stored = _read_buckets(job_folder)
+    newest = _current_number()
+    return [stored.get(number, Bucket()) for number in range(newest - BUCKETS + 1, newest + 1)]
 
 
 class Traffic:
+    """The counts of one deployment."""
+
     def __init__(self, job_folder: Path) -> None:
-        self._folder, self._buckets = job_folder, defaultdict(Bucket, _stored(job_folder))
-        self._changed = False
+        self._folder = job_folder
+        self._buckets = defaultdict(Bucket, _read_buckets(job_folder))
+        self._has_changed = False
         self.in_flight = 0
 
-    @property
-    def now(self) -> Bucket:
-        self._changed = True
-        return self._buckets[_now()]
+    def current_bucket(self) -> Bucket:
+        """Returns the bucket to count in. The next `save` writes it."""
+        self._has_changed = True
+        return self._buckets[_current_number()]
 
     def save(self) -> None:
-        if self._changed:
-            self._changed = False
-            self._buckets = defaultdict(
-                Bucket, {at: each for at, each in self._buckets.items() if at > _now() - BUCKETS}
-            )
-            write_text(self._folder / _FILE, _BY_TIME.dump_json(self._buckets).decode(), lasting=False)
+        if not self._has_changed:
+            return
+        self._has_changed = False
+        oldest = _current_number() - BUCKETS + 1
+        kept = {number: bucket for number, bucket in self._buckets.items() if number >= oldest}
+        self._buckets = defaultdict(Bucket, kept)
+        write_text(self._folder / _FILE, _BUCKETS_BY_NUMBER.dump_json(self._buckets).decode(), lasting=False)
 
 
 class Meter:
     """Counts one reply from its bytes, without parsing them. Chunks stand in for tokens until a usage comes."""
 
     def __init__(self, traffic: Traffic) -> None:
-        self._traffic, self._began, self._counted, self._tail = traffic, time.monotonic(), 0, b""
+        self._traffic = traffic
+        self._began = time.monotonic()
+        self._chunks = 0
+        self._tail = b""
         traffic.in_flight += 1
 
-    def see(self, piece: bytes) -> None:
-        if piece.startswith(b"data:") or self._counted:
-            bucket = self._traffic.now
-            if not self._counted:
+    def count(self, piece: bytes) -> None:
+        is_stream = self._chunks > 0 or piece.startswith(b"data:")
+        if is_stream:
+            bucket = self._traffic.current_bucket()
+            if self._chunks == 0:
                 bucket.streams += 1
                 bucket.first_token_seconds += time.monotonic() - self._began
-            bucket.tokens += (chunks := piece.count(b"data: {"))
-            self._counted += chunks
-        self._tail = (self._tail + piece)[-400:]
+            new_chunks = piece.count(b"data: {")
+            bucket.tokens += new_chunks
+            self._chunks += new_chunks
+        self._tail = (self._tail + piece)[-_TAIL_BYTES:]
 
     def close(self, status: int) -> None:
         self._traffic.in_flight -= 1
-        bucket = self._traffic.now
-        bucket.errors += status not in (200, 499) or b'data: {"error"' in self._tail
-        if usage := _USAGE.findall(self._tail):
-            bucket.tokens = max(0, bucket.tokens + int(usage[-1]) - self._counted)
+        bucket = self._traffic.current_bucket()
+        failed_in_stream = b'data: {"error"' in self._tail
+        if status not in (200, CLIENT_HUNG_UP) or failed_in_stream:
+            bucket.errors += 1
+        if token_counts := _COMPLETION_TOKENS.findall(self._tail):
+            uncounted = int(token_counts[-1]) - self._chunks
+            bucket.tokens = max(0, bucket.tokens + uncounted)

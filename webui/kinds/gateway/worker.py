@@ -21,7 +21,7 @@ def serve(spec: GatewaySpec, run: Run) -> None:
     server = uvicorn.Server(uvicorn.Config(gateway.app(), log_level="warning", timeout_graceful_shutdown=2))
 
     async def serve_and_save_traffic() -> None:
-        saving = asyncio.create_task(gateway.keep_saving())
+        saving = asyncio.create_task(gateway.keep_saving_traffic())
         await server.serve([listener])
         saving.cancel()
 

@@ -1,43 +1,67 @@
 """llama-server: its command line, talking to it, and reading why it ended."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from webui.models import gguf_file
 from webui.serve.engine import Container
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET, Upstream
 from webui.serve.facts import EngineFacts
-from webui.serve.launch import Launch, with_flags
+from webui.serve.launch import Flags, Launch, with_flags
+from webui.serve.requests import Json
 from webui.system import programs
 
-_MOST_CONTEXT = 32_768  # unless more is asked for: its cache is taken whole at the start
-_SAMPLING = {"temperature": "--temp", "top_p": "--top-p", "top_k": "--top-k", "min_p": "--min-p"}
-_SAMPLING |= {"repetition_penalty": "--repeat-penalty"}
-_SIGNS = (
-    (r"unknown (model architecture|pre-tokenizer type): (?P<what>[^\n]*)", "engine_unsupported.old_llama_cpp"),
-    (r"error(: | while handling )(?P<cause>(invalid )?argument[^\n]*)", "invalid_option.engine"),
-    (r"failed to allocate|out of memory", "out_of_memory.engine"),
-    (r"error loading model: (?P<cause>[^\n]*)", "damaged_file.gguf"),
-)
+_MAX_DEFAULT_CONTEXT = 32_768  # it allocates its whole KV cache at the start
+_FALLBACK_CONTEXT = 4096  # for a file that states none
+_SAMPLING_FLAGS = {
+    "temperature": "--temp",
+    "top_p": "--top-p",
+    "top_k": "--top-k",
+    "min_p": "--min-p",
+    "repetition_penalty": "--repeat-penalty",
+}
+_RENAMED_FIELDS = {"repetition_penalty": "repeat_penalty"}
+_SEED_LIMIT = 2**32 - 1  # its seeds have 32 bits, and this one asks for a random seed
+_TOP_TOKEN_COUNTS = (40, 4000)  # scoring asks for a short list first, and for the long one if a candidate is missing
+_MIN_SCORE = -100.0
+_FAILURE_PATTERNS = {
+    r"unknown (model architecture|pre-tokenizer type): (?P<what>[^\n]*)": "engine_unsupported.old_llama_cpp",
+    r"error(: | while handling )(?P<cause>(invalid )?argument[^\n]*)": "invalid_option.engine",
+    r"failed to allocate|out of memory": "out_of_memory.engine",
+    r"error loading model: (?P<cause>[^\n]*)": "damaged_file.gguf",
+}
 
 
-def arguments(launch: Launch, listen: dict[str, list[str]]) -> list[str]:
+def arguments(launch: Launch, listen_flags: Flags) -> list[str]:
     assert launch.source.gguf
-    context = launch.context or min(
-        _MOST_CONTEXT, gguf_file.read_settings(launch.source.gguf).get("context_length", 4096)
-    )
-    flags = {"--model": [str(launch.source.gguf)], **listen, "--alias": [launch.name], "--ctx-size": [str(context)]}
-    flags |= {name: [] for name in ("--jinja", "--no-prefill-assistant", "--no-webui", "--offline")}
-    flags |= {flag: [str(launch.sampling[name])] for name, flag in _SAMPLING.items()}
-    flags["--repeat-last-n"] = [str(context)]  # all of it, as on the other engines. Newer builds refuse -1.
+    context = launch.context
+    if not context:
+        model_context = gguf_file.read_settings(launch.source.gguf).get("context_length", _FALLBACK_CONTEXT)
+        context = min(model_context, _MAX_DEFAULT_CONTEXT)
+
+    flags = {
+        "--model": [str(launch.source.gguf)],
+        **listen_flags,
+        "--alias": [launch.name],
+        "--ctx-size": [str(context)],
+        "--jinja": [],
+        "--no-prefill-assistant": [],
+        "--no-webui": [],
+        "--offline": [],
+    }
+    sampling = launch.sampling
+    for name, flag in _SAMPLING_FLAGS.items():
+        flags[flag] = [str(sampling[name])]
+    # The repetition penalty covers the whole context, as on the other engines. Newer builds refuse -1 for that.
+    flags["--repeat-last-n"] = [str(context)]
     return with_flags(flags, launch.flags)
 
 
 class LlamaCpp(Upstream):
     title = "llama.cpp"
     unsupported: ClassVar = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
-    most_choices = 1  # it takes as many as it has slots, but counts the tokens of one alone
-    signs = _SIGNS
+    max_choices = 1  # it takes as many as it has slots, but counts the tokens of one alone
+    failure_patterns = _FAILURE_PATTERNS
 
     async def describe(self) -> EngineFacts:
         assert self.launch.source.gguf
@@ -48,40 +72,57 @@ class LlamaCpp(Upstream):
             takes_tools=self.launch.takes_tools,
         )
 
-    def translate(self, body: dict[str, Any]) -> dict[str, Any]:
-        body = {"repeat_penalty" if name == "repetition_penalty" else name: value for name, value in body.items()}
-        # Asked for no rivals, it gives no log-probabilities at all.
+    def translate(self, body: Json) -> Json:
+        body = {_RENAMED_FIELDS.get(name, name): value for name, value in body.items()}
+        # Asked for no top log-probabilities, it leaves out that of the chosen token too.
         if "messages" in body and body.get("logprobs"):
             body["top_logprobs"] = body.get("top_logprobs") or 1
         elif "prompt" in body and body.get("logprobs") == 0:
             body["logprobs"] = 1
         if body.get("response_format") == {"type": "json_object"}:
             body["response_format"] = {"type": "json_object", "schema": {"type": "object"}}
-        return body | ({"seed": body["seed"] % (2**32 - 1)} if "seed" in body else {})
+        if "seed" in body:
+            body["seed"] %= _SEED_LIMIT
+        return body
 
-    async def prompt_ids(self, prompt: dict[str, Any]) -> list[int]:
-        text = (await self.ask("/apply-template", prompt))["prompt"]
-        return (await self.ask("/tokenize", {"content": text, "add_special": True}))["tokens"]
+    async def prompt_ids(self, prompt: Json) -> list[int]:
+        rendered = await self.ask("/apply-template", prompt)
+        answer = await self.ask("/tokenize", {"content": rendered["prompt"], "add_special": True})
+        return answer["tokens"]
 
     async def encode(self, text: str) -> list[int]:
-        return (await self.ask("/tokenize", {"content": text}))["tokens"]
+        answer = await self.ask("/tokenize", {"content": text})
+        return answer["tokens"]
 
     async def decode(self, ids: list[int]) -> str:
-        return (await self.ask("/detokenize", {"tokens": ids}))["content"]
+        answer = await self.ask("/detokenize", {"tokens": ids})
+        return answer["content"]
 
     async def score(self, model: str, prefixes: list[list[int]], candidates: list[list[int]]) -> list[list[float]]:
-        """It lists only its likeliest tokens. One that is not even among thousands gets the score of the last."""
-        scores = []
-        for prefix, row in zip(prefixes, candidates, strict=True):
-            for listed in (40, 4000):
-                # Half a character would make it hold the token, and its list, back. The list is from before the bias.
-                body = {"prompt": prefix, "n_predict": 1, "n_probs": listed, "temperature": 0}
-                answer = await self.ask("/completion", body | {"logit_bias": [["a", 1000]]})
-                known = {each["id"]: each["logprob"] for each in answer["completion_probabilities"][0]["top_logprobs"]}
-                if known.keys() >= {*row}:
-                    break
-            scores.append([max(-100.0, known.get(id_, min(known.values()))) for id_ in row])
-        return scores
+        return [await self._score_after(prefix, tokens) for prefix, tokens in zip(prefixes, candidates, strict=True)]
+
+    async def _score_after(self, prefix: list[int], candidates: list[int]) -> list[float]:
+        """Scores the candidates. llama.cpp lists only its likeliest tokens, so any other gets the last one's score."""
+        for count in _TOP_TOKEN_COUNTS:
+            logprobs = await self._top_logprobs(prefix, count)
+            if all(token in logprobs for token in candidates):
+                break
+        lowest = min(logprobs.values())
+        return [max(_MIN_SCORE, logprobs.get(token, lowest)) for token in candidates]
+
+    async def _top_logprobs(self, prefix: list[int], count: int) -> dict[int, float]:
+        body = {
+            "prompt": prefix,
+            "n_predict": 1,
+            "n_probs": count,
+            "temperature": 0,
+            # If it chose half a character it would hold back the token and its list, so it is made to choose a letter.
+            # The list is from before the bias.
+            "logit_bias": [["a", 1000]],
+        }
+        answer = await self.ask("/completion", body)
+        entries = answer["completion_probabilities"][0]["top_logprobs"]
+        return {entry["id"]: entry["logprob"] for entry in entries}
 
 
 class LlamaCppEngine(ProgramEngine):

@@ -3,85 +3,119 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
 
-from webui.serve.calls import CallReader, ForcedCall
+from webui.serve.calls import AnyCallReader, with_indices
 from webui.serve.client import reasoning_of
 from webui.serve.errors import ApiError
+from webui.serve.requests import MIN_LOGPROB, Json
 
-Json = dict[str, Any]
-
-
-def _token(entry: Json) -> Json:
-    logprob = -9999.0 if entry["logprob"] is None else max(entry["logprob"], -9999.0)
-    return {"token": entry["token"], "logprob": logprob, "bytes": entry.get("bytes")}
-
-
-def _chat_logprobs(found: Json | None, top: int) -> Json | None:
-    if not found or not found.get("content"):
-        return None
-    content = [_token(each) | {"top_logprobs": [*map(_token, each["top_logprobs"][:top])]} for each in found["content"]]
-    return {"content": content, "refusal": None}
-
-
-def _completion_logprobs(found: Json | None) -> Json | None:
-    if not found or "content" not in found:
-        return found or None
-    entries = found["content"]  # llama.cpp gives them as for a chat
-    return {
-        "tokens": [each["token"] for each in entries],
-        "token_logprobs": [_token(each)["logprob"] for each in entries],
-        "top_logprobs": [
-            {t["token"]: _token(t)["logprob"] for t in reversed(each["top_logprobs"])} for each in entries
-        ],
-        "text_offset": [0, *accumulate(len(each["token"]) for each in entries)][:-1],
-    }
-
-
-def _without_nulls(value: Json) -> Json:
-    return {
-        key: _without_nulls(each) if isinstance(each, dict) else each for key, each in value.items() if each is not None
-    }
+_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter")
 
 
 class Conformer:
-    """For one request, since a stream's last chunk depends on those before it."""
+    """Conforms the choices of one request. It has state, since a stream's last chunk depends on those before it."""
 
-    def __init__(self, top_logprobs: int = 0, reader: Callable[[], CallReader | ForcedCall] | None = None) -> None:
-        """`reader` is for a reply whose tool calls the engine leaves in the text."""
-        self._top = top_logprobs
-        self._readers = defaultdict[int, CallReader | ForcedCall](reader) if reader else None
-        self._calls = Counter[int]()  # by choice
+    def __init__(self, top_logprob_count: int = 0, new_call_reader: Callable[[], AnyCallReader] | None = None) -> None:
+        """`new_call_reader` is for a reply whose tool calls the engine leaves in the text."""
+        self._top_logprob_count = top_logprob_count
+        # Both are by the index of the choice.
+        self._call_readers = defaultdict[int, AnyCallReader](new_call_reader) if new_call_reader else None
+        self._calls_sent = Counter[int]()
 
-    def choice(self, found: Json, first_index: int, streaming: bool) -> Json:
-        index, reason = first_index + found.get("index", 0), found.get("finish_reason")
-        if reason not in ("stop", "length", "tool_calls", "content_filter", *([None] * streaming)):
-            raise ApiError(500, f"The engine broke off this reply (finish_reason: {reason}).", "api_error")
-        if "text" in found:
-            said = {"text": found["text"], "logprobs": _completion_logprobs(found.get("logprobs"))}
-            return {"index": index, "finish_reason": reason} | said
-        given = found["delta" if streaming else "message"]
-        if self._readers is not None:
-            read = self._readers[index].add(given.get("content") or "", last=reason is not None)
-            if streaming:
-                read.calls = [call | {"index": at} for at, call in enumerate(read.calls, self._calls[index])]
-            given = given | {"content": read.answer, "tool_calls": read.calls}
-        calls = [_without_nulls(each) for each in given.get("tool_calls") or ()]
-        self._calls[index] += len(calls)
-        message = {"content": given.get("content") or (None if calls else "")}
-        message |= {"role": "assistant"} if given.get("role") else {}
-        message |= {"tool_calls": calls} if calls else {}
-        if reasoning := reasoning_of(given):
-            message["reasoning_content"] = reasoning
+    def conform(self, choice: Json, first_index: int, streaming: bool) -> Json:
+        """Returns the choice in OpenAI's shape. `first_index` is the number of choices that earlier requests made."""
+        index = first_index + choice.get("index", 0)
+        finish_reason = choice.get("finish_reason")
+        goes_on = streaming and finish_reason is None
+        if not goes_on and finish_reason not in _FINISH_REASONS:
+            raise ApiError(500, f"The engine broke off this reply (finish_reason: {finish_reason}).", "api_error")
+
+        if "text" in choice:
+            logprobs = _completion_logprobs(choice.get("logprobs"))
+            return {"index": index, "finish_reason": finish_reason, "text": choice["text"], "logprobs": logprobs}
+
+        message_key = "delta" if streaming else "message"
+        message = self._with_calls_read(choice[message_key], index, streaming, last=not goes_on)
+        message = _chat_message(message, streaming)
+        self._calls_sent[index] += len(message.get("tool_calls", ()))
+        if finish_reason == "stop" and self._calls_sent[index]:
+            finish_reason = "tool_calls"
         return {
             "index": index,
-            "delta" if streaming else "message": message if streaming else message | {"refusal": None},
-            "logprobs": _chat_logprobs(found.get("logprobs"), self._top),
-            "finish_reason": "tool_calls" if reason == "stop" and self._calls[index] else reason,
+            message_key: message,
+            "logprobs": _chat_logprobs(choice.get("logprobs"), self._top_logprob_count),
+            "finish_reason": finish_reason,
         }
 
+    def _with_calls_read(self, message: Json, index: int, streaming: bool, last: bool) -> Json:
+        if self._call_readers is None:
+            return message
+        delta = self._call_readers[index].add(message.get("content") or "", last)
+        calls = with_indices(delta.calls, self._calls_sent[index]) if streaming else delta.calls
+        return message | {"content": delta.answer, "tool_calls": calls}
 
-def usage(parts: list[Json]) -> Json:
-    """Of the requests that together made one reply's choices."""
-    prompt, completion = parts[0]["prompt_tokens"], sum(each["completion_tokens"] for each in parts)
-    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+
+def _chat_message(given: Json, streaming: bool) -> Json:
+    calls = [_without_nulls(call) for call in given.get("tool_calls") or ()]
+    no_content = None if calls else ""
+    message = {"content": given.get("content") or no_content}
+    if given.get("role"):
+        message["role"] = "assistant"
+    if calls:
+        message["tool_calls"] = calls
+    if reasoning := reasoning_of(given):
+        message["reasoning_content"] = reasoning
+    if not streaming:
+        message["refusal"] = None
+    return message
+
+
+def _without_nulls(fields: Json) -> Json:
+    kept = {}
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            kept[name] = _without_nulls(value)
+        elif value is not None:
+            kept[name] = value
+    return kept
+
+
+def _logprob(entry: Json) -> float:
+    if entry["logprob"] is None:
+        return MIN_LOGPROB
+    return max(entry["logprob"], MIN_LOGPROB)
+
+
+def _token_entry(entry: Json) -> Json:
+    return {"token": entry["token"], "logprob": _logprob(entry), "bytes": entry.get("bytes")}
+
+
+def _chat_logprobs(logprobs: Json | None, top_count: int) -> Json | None:
+    if not logprobs or not logprobs.get("content"):
+        return None
+    content = []
+    for entry in logprobs["content"]:
+        top_logprobs = [_token_entry(top) for top in entry["top_logprobs"][:top_count]]
+        content.append(_token_entry(entry) | {"top_logprobs": top_logprobs})
+    return {"content": content, "refusal": None}
+
+
+def _completion_logprobs(logprobs: Json | None) -> Json | None:
+    if not logprobs:
+        return None
+    if "content" not in logprobs:
+        return logprobs
+    entries = logprobs["content"]  # llama.cpp gives them as for a chat
+    tokens = [entry["token"] for entry in entries]
+    boundaries = list(accumulate(map(len, tokens), initial=0))
+    return {
+        "tokens": tokens,
+        "token_logprobs": [_logprob(entry) for entry in entries],
+        "top_logprobs": [_top_logprobs_by_text(entry) for entry in entries],
+        "text_offset": boundaries[:-1],
+    }
+
+
+def _top_logprobs_by_text(entry: Json) -> dict[str, float]:
+    likeliest_last = reversed(entry["top_logprobs"])  # so that it wins among tokens that have the same text
+    return {top["token"]: _logprob(top) for top in likeliest_last}

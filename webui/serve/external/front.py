@@ -1,40 +1,48 @@
-"""The built-in engine's routes, answered by another engine."""
+"""The routes of `serve/server.py`, answered by asking another program."""
 
 import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
-from typing import Any
 
 import anyio
 import httpx
 
-from webui.serve.calls import CallReader, ForcedCall
-from webui.serve.client import sse_data
+from webui.serve.calls import CallReader, ForcedCallReader
+from webui.serve.client import END_OF_STREAM, EventSplitter
 from webui.serve.errors import ApiError
-from webui.serve.external import conform
+from webui.serve.external.conform import Conformer
 from webui.serve.external.upstream import Upstream, refusal
 from webui.serve.facts import EngineFacts
-from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
-from webui.serve.server import Json, Server, too_long
+from webui.serve.requests import (
+    GREEDY_TEMPERATURE,
+    ChatRequest,
+    GenerationRequest,
+    Json,
+    Prompt,
+    ScoreRequest,
+    prompt_param,
+)
+from webui.serve.server import Server, too_long, usage
 
-_CONTEXT = re.compile(r"context (length|size)|max_model_len", re.I)
+_MENTIONS_CONTEXT = re.compile(r"context (length|size)|max_model_len", re.IGNORECASE)
 
 
 class Front(Server):
     def __init__(self, upstream: Upstream, facts: EngineFacts) -> None:
+        launch = upstream.launch
         super().__init__(
-            list(upstream.launch.served),
-            upstream.title,
-            facts.model_copy(update={"thinks": upstream.launch.thinks}),
-            upstream.unsupported,
-            upstream.launch.image_hosts,
+            names=list(launch.served),
+            title=upstream.title,
+            facts=facts.model_copy(update={"thinks": launch.thinks}),
+            unsupported=upstream.unsupported,
+            image_hosts=launch.image_hosts,
         )
         self._upstream = upstream
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
-        return await self._upstream.prompt_ids(prompt.plain(include={"tools", "chat_template_kwargs"}))
+        return await self._upstream.prompt_ids(prompt.normalised(include={"tools", "chat_template_kwargs"}))
 
     async def encode(self, text: str) -> list[int]:
         return await self._upstream.encode(text)
@@ -42,61 +50,84 @@ class Front(Server):
     async def decode(self, ids: list[int]) -> str:
         return await self._upstream.decode(ids)
 
-    async def score(self, asked: ScoreRequest) -> list[list[float]]:
-        prefixes = [asked.prompt_ids + asked.reply_ids[:at] for at in range(len(asked.reply_ids))]
-        return await self._upstream.score(asked.model, prefixes, asked.candidates)
+    async def score(self, request: ScoreRequest) -> list[list[float]]:
+        prefixes = [request.prompt_ids + request.reply_ids[:length] for length in range(len(request.reply_ids))]
+        return await self._upstream.score(request.model, prefixes, request.candidates)
 
-    def _chat_request(self, asked: ChatRequest) -> tuple[Json, conform.Conformer]:
-        body = asked.plain()
-        if asked.forced and (schema := asked.schema_to_follow()):
-            wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema[0]}}
-            body |= {"tool_choice": "none", "response_format": wanted}
-            return body, conform.Conformer(asked.rivals, ForcedCall)
-        if asked.may_call and (call_format := self._upstream.unread_calls()):
-            reader = partial(CallReader, call_format, asked.tools or [])
-            return body | {"tool_choice": "none", "skip_special_tokens": False}, conform.Conformer(asked.rivals, reader)
-        return body, conform.Conformer(asked.rivals)
+    async def generate(self, request: GenerationRequest) -> AsyncGenerator[Json]:
+        body, conformer = self._prepare(request)
+        if request.stream:
+            body["stream_options"] = {"include_usage": True}
 
-    async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
-        if isinstance(asked, ChatRequest):
-            body, conformer = self._chat_request(asked)
-        else:
-            body, conformer = asked.model_dump(exclude_none=True) | {"max_tokens": asked.limit}, conform.Conformer()
-        body |= {"stream_options": {"include_usage": True}} if asked.stream else {}
-        is_greedy = (
-            self._upstream.launch.sampling["temperature"] if asked.temperature is None else asked.temperature
-        ) < 1e-4
-        usages, most = [], 1 if is_greedy else self._upstream.most_choices  # vLLM refuses several alike
-        for first in range(0, asked.choices, most):
-            part = (
-                body
-                | {"n": min(most, asked.choices - first)}
-                | ({} if asked.seed is None else {"seed": asked.seed + first})
-            )
-            async with aclosing(self._ask(asked, self._upstream.translate(part))) as replies:
+        usages = []
+        choices_at_once = self._choices_at_once(request)
+        for first_index in range(0, request.choice_count, choices_at_once):
+            part = body | {"n": min(choices_at_once, request.choice_count - first_index)}
+            if request.seed is not None:
+                part["seed"] = request.seed + first_index
+            async with aclosing(self._send(request, self._upstream.translate(part))) as replies:
                 async for reply in replies:
-                    usages += [reply["usage"]] if reply.get("usage") else []
+                    if reply.get("usage"):
+                        usages.append(reply["usage"])
                     for choice in reply.get("choices") or ():
-                        yield conformer.choice(choice, first, bool(asked.stream))
-        yield {"usage": conform.usage(usages)}
+                        yield conformer.conform(choice, first_index, streaming=bool(request.stream))
 
-    async def _ask(self, asked: ChatRequest | CompletionRequest, body: Json) -> AsyncGenerator[Any]:
-        http, path = self._upstream.http, "/v1/chat/completions" if "messages" in body else "/v1/completions"
+        completion_tokens = sum(counts["completion_tokens"] for counts in usages)
+        yield usage(usages[0]["prompt_tokens"], completion_tokens)
+
+    def _prepare(self, request: GenerationRequest) -> tuple[Json, Conformer]:
+        """Returns the body to send, and what brings the replies to it into OpenAI's shape."""
+        if not isinstance(request, ChatRequest):
+            body = request.model_dump(exclude_none=True)
+            body["max_tokens"] = request.token_limit
+            return body, Conformer()
+
+        body = request.normalised()
+        schema = request.schema_to_follow()
+        if request.forced_functions and schema:
+            body["tool_choice"] = "none"
+            call_schema = {"name": "call", "schema": schema.definition}
+            body["response_format"] = {"type": "json_schema", "json_schema": call_schema}
+            return body, Conformer(request.top_logprob_count, ForcedCallReader)
+
+        call_format = self._upstream.unparsed_call_format() if request.may_call else None
+        if call_format:
+            body["tool_choice"] = "none"
+            body["skip_special_tokens"] = False  # they mark the calls
+            return body, Conformer(request.top_logprob_count, partial(CallReader, call_format, request.tools or []))
+        return body, Conformer(request.top_logprob_count)
+
+    def _choices_at_once(self, request: GenerationRequest) -> int:
+        temperature = request.temperature
+        if temperature is None:
+            temperature = self._upstream.launch.sampling["temperature"]
+        if temperature < GREEDY_TEMPERATURE:
+            return 1  # vLLM refuses to make several choices that would be alike
+        return self._upstream.max_choices
+
+    async def _send(self, request: GenerationRequest, body: Json) -> AsyncGenerator[Json]:
+        """Yields the program's reply: the whole of it, or each chunk of its stream."""
+        http = self._upstream.http
+        path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
         response = None
         try:
             response = await http.send(http.build_request("POST", path, json=body), stream=True)
-            if response.status_code != 200 or not asked.stream:
+            if response.status_code != 200:
                 await response.aread()
-                if response.status_code != 200:
-                    raise await self._worded(refusal(response), asked, body)
+                raise await self._reworded(refusal(response), request)
+            if not request.stream:
+                await response.aread()
                 yield response.json()
                 return
-            pending = b""
+
+            splitter = EventSplitter()
             async for received in response.aiter_bytes():
-                events, pending = sse_data(pending + received)
-                for chunk in (json.loads(each) for each in events if each != b"[DONE]"):
+                for data in splitter.add(received):
+                    if data == END_OF_STREAM:
+                        continue
+                    chunk = json.loads(data)
                     if "error" in chunk:
-                        raise await self._worded(refusal(httpx.Response(500, json=chunk)), asked, body)
+                        raise await self._reworded(refusal(httpx.Response(500, json=chunk)), request)
                     yield chunk
         except httpx.HTTPError as cause:
             raise ApiError(503, f"{self.title} stopped answering.", "unavailable") from cause
@@ -105,14 +136,20 @@ class Front(Server):
                 with anyio.CancelScope(shield=True):
                     await response.aclose()
 
-    async def _worded(self, failure: ApiError, asked: ChatRequest | CompletionRequest, body: Json) -> ApiError:
-        """Every engine says in the same words, and with both numbers, that a prompt is too long."""
-        if not _CONTEXT.search(str(failure)):
+    async def _reworded(self, failure: ApiError, request: GenerationRequest) -> ApiError:
+        """Makes every engine say in the same words, and with both numbers, that a prompt is too long."""
+        if not _MENTIONS_CONTEXT.search(str(failure)):
             return failure
-        if isinstance(asked, ChatRequest):
-            tokens, param = len(await self.prompt_ids(asked)), "messages"
-        else:
-            tokens, param = len(await self.encode(asked.text) if asked.text else asked.prompt), "prompt"
-        if tokens >= self.context:
-            return too_long(tokens, self.context, param)
-        return ApiError(400, str(failure), "context_length_exceeded", param) if failure.status == 400 else failure
+        prompt_tokens = await self._count_prompt_tokens(request)
+        if prompt_tokens >= self.context:
+            return too_long(prompt_tokens, self.context, prompt_param(request))
+        if failure.status == 400:
+            return ApiError(400, str(failure), "context_length_exceeded", prompt_param(request))
+        return failure
+
+    async def _count_prompt_tokens(self, request: GenerationRequest) -> int:
+        if isinstance(request, ChatRequest):
+            return len(await self.prompt_ids(request))
+        if request.text:
+            return len(await self.encode(request.text))
+        return len(request.prompt)

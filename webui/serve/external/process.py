@@ -20,7 +20,7 @@ from webui.system.crashes import OomKills
 def run_program(
     upstream_class: type[Upstream], launch: Launch, command: list[str], environment: dict[str, str], folder: Path
 ) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: None)  # the program gets it too, and its end is ours
+    signal.signal(signal.SIGTERM, lambda *_: None)  # the program gets it too, and this process ends when that does
     upstream = upstream_class(launch, str(folder / SOCKET))
     running = programs.Running(command, folder, environment)
     try:
@@ -47,7 +47,8 @@ async def _serve_when_ready(upstream: Upstream, folder: Path) -> None:
             if health.status_code == 200:
                 break
         await asyncio.sleep(0.1)
-    await listener(Front(upstream, await upstream.describe()), folder).serve()
+    front = Front(upstream, await upstream.describe())
+    await listener(front, folder).serve()
 
 
 async def _wait_for_failure(running: programs.Running, upstream: Upstream) -> ProblemError:
@@ -56,6 +57,8 @@ async def _wait_for_failure(running: programs.Running, upstream: Upstream) -> Pr
         kills.look()
         await asyncio.sleep(0.2)
     evidence = running.evidence()
-    cause = kills.explain(status, "killed.model") if status < 0 else upstream.explain(running.output())
-    cause = cause or problem("engine_failed.any", engine=upstream.title, **evidence)
+    was_killed = status < 0
+    cause = kills.explain(status, "killed.model") if was_killed else upstream.explain(running.output())
+    if cause is None:
+        cause = problem("engine_failed.any", engine=upstream.title, **evidence)
     return ProblemError(cause.model_copy(update={"detail": evidence["detail"]}))

@@ -1,4 +1,4 @@
-"""What the front needs of an engine."""
+"""What the front needs to know of an engine's program: how to talk to it, and how to read why it ended."""
 
 import re
 from abc import ABC, abstractmethod
@@ -11,34 +11,37 @@ from webui.serve.client import TIMEOUT
 from webui.serve.errors import ApiError
 from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
+from webui.serve.requests import Json, UnsupportedFields
 
 SOCKET = "upstream.sock"  # in the engine's working folder, which is private
 
 
 def refusal(response: httpx.Response) -> ApiError:
+    """Returns the program's error in OpenAI's shape."""
     try:
         body = response.json()
-        found = body.get("error", body)
-        message, param = str(found["message"]), found.get("param")
+        details = body.get("error", body)
+        message = str(details["message"])
+        param = details.get("param")
     except (ValueError, LookupError, TypeError, AttributeError):
-        message, param = response.text[:1000], None
+        message = response.text[:1000]
+        param = None
     return ApiError(response.status_code, message, param=param if isinstance(param, str) else None)
 
 
 class Upstream(ABC):
     title: str
-    unsupported: ClassVar[
-        dict[str, tuple[Any, ...]]
-    ]  # fields that it would ignore, with the values that ask for nothing
-    most_choices: int  # in one request
-    signs: ClassVar[tuple[tuple[str, str], ...]]  # patterns in its output, and the problems that they mean
+    unsupported: ClassVar[UnsupportedFields]
+    max_choices: int  # in one request
+    # Patterns in its output, and the key of the problem that each means. Named groups fill the problem's blanks.
+    failure_patterns: ClassVar[dict[str, str]]
 
     def __init__(self, launch: Launch, socket: str) -> None:
         self.launch = launch
         transport = httpx.AsyncHTTPTransport(uds=socket, limits=httpx.Limits(max_keepalive_connections=0))
         self.http = httpx.AsyncClient(base_url="http://engine", transport=transport, timeout=TIMEOUT, trust_env=False)
 
-    async def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
+    async def ask(self, path: str, body: Json | None = None) -> Any:
         response = await self.http.request("POST" if body else "GET", path, json=body)
         if response.status_code != 200:
             raise refusal(response)
@@ -46,27 +49,27 @@ class Upstream(ABC):
 
     @classmethod
     def explain(cls, output: str) -> Problem | None:
-        """Why it ended, if the end of its output tells."""
-        for sign, key in cls.signs:
-            if found := re.search(sign, output):
-                params: Any = {name: text.strip()[:300] for name, text in found.groupdict().items()}
+        """Returns why the program ended, if the end of its output tells."""
+        for pattern, key in cls.failure_patterns.items():
+            if match := re.search(pattern, output):
+                params: Any = {name: text.strip()[:300] for name, text in match.groupdict().items()}
                 return problem(key, **params)
         return None
 
-    def unread_calls(self) -> dict[str, Any] | None:
-        """The format of the model's tool calls, if the engine has no parser for it and the front must read them."""
+    def unparsed_call_format(self) -> Json | None:
+        """Returns the format of the model's tool calls if the engine can't parse it, so that the front must."""
         return None
 
     @abstractmethod
     async def describe(self) -> EngineFacts: ...
 
     @abstractmethod
-    def translate(self, body: dict[str, Any]) -> dict[str, Any]:
-        """An OpenAI request as this engine wants it."""
+    def translate(self, body: Json) -> Json:
+        """Returns an OpenAI request as this engine wants it."""
 
     @abstractmethod
-    async def prompt_ids(self, prompt: dict[str, Any]) -> list[int]:
-        """Of `messages`, `tools` and `chat_template_kwargs`."""
+    async def prompt_ids(self, prompt: Json) -> list[int]:
+        """Returns the token ids of the prompt made from `messages`, `tools` and `chat_template_kwargs`."""
 
     @abstractmethod
     async def encode(self, text: str) -> list[int]: ...
@@ -76,4 +79,4 @@ class Upstream(ABC):
 
     @abstractmethod
     async def score(self, model: str, prefixes: list[list[int]], candidates: list[list[int]]) -> list[list[float]]:
-        """The log-probability of each candidate token after each prefix."""
+        """Returns the log-probability of each candidate token after each prefix."""

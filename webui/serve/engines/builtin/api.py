@@ -5,8 +5,10 @@ import time
 import traceback
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from jinja2 import TemplateError
 
@@ -15,47 +17,67 @@ from webui.data.records import BadRow
 from webui.data.tokens import Inputs
 from webui.serve.engines.builtin.generation import Generation, Step
 from webui.serve.engines.builtin.model import ServedModel
-from webui.serve.engines.builtin.replies import ChatShape, CompletionShape
+from webui.serve.engines.builtin.replies import ChatFormatter, CompletionFormatter
 from webui.serve.errors import ApiError
 from webui.serve.launch import Launch
-from webui.serve.requests import ChatRequest, CompletionRequest, Prompt, ScoreRequest
-from webui.serve.server import Json, Server, listener, too_long
+from webui.serve.requests import (
+    ChatRequest,
+    GenerationRequest,
+    Json,
+    Prompt,
+    ScoreRequest,
+    UnsupportedFields,
+    prompt_param,
+)
+from webui.serve.server import Server, listener, too_long, usage
 from webui.system.crashes import explain
 
-_UNSUPPORTED: dict[str, tuple[Any, ...]] = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
-# Other engines' own fields, which a client that moves between engines may send.
-_UNSUPPORTED |= dict.fromkeys(("structured_outputs", "guided_json", "grammar", "json_schema", "stop_token_ids"), ())
-_UNSUPPORTED |= {"ignore_eos": (False,), "min_tokens": (0,), "continue_final_message": (False,)}
+_UNSUPPORTED: UnsupportedFields = {
+    "best_of": (1,),
+    "echo": (False,),
+    "suffix": ("",),
+    "functions": ([],),
+    # The rest are other engines' own fields, which a client that moves between engines may send.
+    "structured_outputs": (),
+    "guided_json": (),
+    "grammar": (),
+    "json_schema": (),
+    "stop_token_ids": (),
+    "ignore_eos": (False,),
+    "min_tokens": (0,),
+    "continue_final_message": (False,),
+}
 
 
-def _server_error(crash: Exception) -> ApiError:
-    if isinstance(crash, ApiError):
-        return crash
-    traceback.print_exception(crash)
-    found = explain(crash)
-    return ApiError(500, found.message(Words("en")), found.code)
+@dataclass(frozen=True)
+class _ModelInput:
+    ids: list[int]
+    images: Inputs | None = None
 
 
-class Builtin(Server):
+@dataclass
+class _Choice:
+    """One of the `n` replies to a request."""
+
+    generation: Generation
+    formatter: ChatFormatter | CompletionFormatter
+    steps: list[Step] = field(default_factory=list)
+
+
+class BuiltinServer(Server):
     def __init__(self, model: ServedModel) -> None:
-        super().__init__(model.names, "The built-in engine", model.facts, _UNSUPPORTED, model.image_hosts)
+        super().__init__(
+            names=model.names,
+            title="The built-in engine",
+            facts=model.facts,
+            unsupported=_UNSUPPORTED,
+            image_hosts=model.image_hosts,
+        )
         self._model = model
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
-        return (await self._rendered(prompt))[0]
-
-    async def _rendered(self, prompt: Prompt) -> tuple[list[int], Inputs | None]:
-        chat, body, switches = self._model.chat, prompt.plain(), prompt.chat_template_kwargs or {}
-        try:
-            return await asyncio.to_thread(lambda: chat.prompt(body["messages"], body.get("tools"), **switches))
-        except BadRow as bad:
-            raise ApiError(
-                400, f"The model's processor refused these messages: {bad.params.get('cause')}", param="messages"
-            ) from bad
-        except (TemplateError, TypeError, ValueError) as cause:
-            raise ApiError(
-                400, f"The model's chat template refused these messages: {cause}", param="messages"
-            ) from cause
+        model_input = await self._render(prompt)
+        return model_input.ids
 
     async def encode(self, text: str) -> list[int]:
         return self._model.chat.encode(text)
@@ -63,84 +85,131 @@ class Builtin(Server):
     async def decode(self, ids: list[int]) -> str:
         return self._model.tokenizer.decode(ids)
 
-    async def score(self, asked: ScoreRequest) -> list[list[float]]:
-        images = (await self._rendered(asked.prompt))[1] if asked.prompt else None
+    async def score(self, request: ScoreRequest) -> list[list[float]]:
+        images = None
+        if request.prompt:
+            model_input = await self._render(request.prompt)
+            images = model_input.images
         try:
-            return await asyncio.wrap_future(self._model.score(asked, images))
+            return await asyncio.wrap_future(self._model.score(request, images))
         except Exception as crash:
             raise _server_error(crash) from crash
 
-    async def _prompt(self, asked: ChatRequest | CompletionRequest) -> tuple[list[int], Inputs | None]:
-        prompt: Any
-        images = None
-        if isinstance(asked, ChatRequest):
-            (prompt, images), param = await self._rendered(asked), "messages"
-        elif asked.text:
-            prompt = (await asyncio.to_thread(self._model.tokenizer, asked.text, verbose=False))["input_ids"]
-            param = "prompt"
-        else:
-            prompt, param = asked.prompt, "prompt"
-        if not prompt:
-            raise ApiError(400, "The prompt is empty.", param=param)
-        if len(prompt) >= self.context:
-            raise too_long(len(prompt), self.context, param)
-        if (highest := max([*prompt, *(asked.logit_bias or ())])) >= self._model.vocabulary:
-            raise ApiError(400, f"Token {highest} is beyond this model's {self._model.vocabulary} tokens.", param=param)
-        return prompt, images
+    async def generate(self, request: GenerationRequest) -> AsyncGenerator[Json]:
+        model_input = await self._tokenize(request)
+        self._check_tokens(model_input.ids, request)
+        choices = await asyncio.to_thread(self._prepare_choices, request, model_input)
 
-    def _call_format(self, asked: ChatRequest) -> Json | None:
-        if not asked.may_call:
+        async with aclosing(self._run(choices)) as steps:
+            async for choice, step in steps:
+                choice.steps.append(step)
+                if request.stream:
+                    yield choice.formatter.format([step], streaming=True)
+        if not request.stream:
+            for choice in choices:
+                yield choice.formatter.format(choice.steps, streaming=False)
+        yield usage(len(model_input.ids), sum(len(choice.steps) for choice in choices))
+
+    async def _render(self, prompt: Prompt) -> _ModelInput:
+        """Applies the model's chat template."""
+        body = prompt.normalised()
+        switches = prompt.chat_template_kwargs or {}
+        render = partial(self._model.chat.prompt, body["messages"], body.get("tools"), **switches)
+        try:
+            ids, images = await asyncio.to_thread(render)
+        except BadRow as bad:
+            message = f"The model's processor refused these messages: {bad.params.get('cause')}"
+            raise ApiError(400, message, param="messages") from bad
+        except (TemplateError, TypeError, ValueError) as cause:
+            message = f"The model's chat template refused these messages: {cause}"
+            raise ApiError(400, message, param="messages") from cause
+        return _ModelInput(ids, images)
+
+    async def _tokenize(self, request: GenerationRequest) -> _ModelInput:
+        if isinstance(request, ChatRequest):
+            return await self._render(request)
+        if request.text:
+            encoded = await asyncio.to_thread(self._model.tokenizer, request.text, verbose=False)
+            return _ModelInput(encoded["input_ids"])
+        return _ModelInput(cast(list[int], request.prompt))
+
+    def _check_tokens(self, prompt_ids: list[int], request: GenerationRequest) -> None:
+        param = prompt_param(request)
+        if not prompt_ids:
+            raise ApiError(400, "The prompt is empty.", param=param)
+        if len(prompt_ids) >= self.context:
+            raise too_long(len(prompt_ids), self.context, param)
+        biased_ids = list(request.logit_bias or ())
+        highest_id = max(prompt_ids + biased_ids)
+        vocabulary_size = self._model.vocabulary_size
+        if highest_id >= vocabulary_size:
+            raise ApiError(400, f"Token {highest_id} is beyond this model's {vocabulary_size} tokens.", param=param)
+
+    def _prepare_choices(self, request: GenerationRequest, model_input: _ModelInput) -> list[_Choice]:
+        choices = []
+        for index in range(request.choice_count):
+            formatter = self._formatter(request, model_input.ids, index)
+            generation = self._model.generation(model_input.ids, request, index, model_input.images)
+            choices.append(_Choice(generation, formatter))
+        return choices
+
+    def _formatter(
+        self, request: GenerationRequest, prompt_ids: list[int], index: int
+    ) -> ChatFormatter | CompletionFormatter:
+        if isinstance(request, ChatRequest):
+            return ChatFormatter(self._model.chat, prompt_ids, request, index, self._call_format(request))
+        return CompletionFormatter(self._model.tokenizer, request, index)
+
+    def _call_format(self, request: ChatRequest) -> Json | None:
+        if not request.may_call:
             return None
         if self._model.call_format is None:
             message = "The built-in engine can't read this model's tool calls. Use tool_choice \"required\", or vLLM."
             raise ApiError(400, message, "unsupported_parameter", "tools")
         return self._model.call_format
 
-    async def generate(self, asked: ChatRequest | CompletionRequest) -> AsyncGenerator[Json]:
-        model, (prompt, images) = self._model, await self._prompt(asked)
+    async def _run(self, choices: list[_Choice]) -> AsyncGenerator[tuple[_Choice, Step]]:
+        """Yields the steps of all choices as they come. Closing this generator stops the model within a token."""
+        loop = asyncio.get_running_loop()
+        queue = asyncio.Queue[tuple[_Choice, Step | Exception]]()
 
-        def prepare(index: int) -> tuple[Generation, ChatShape | CompletionShape]:
-            if isinstance(asked, CompletionRequest):
-                return model.generation(prompt, asked, index), CompletionShape(model.tokenizer, asked, index)
-            shape = ChatShape(model.chat, prompt, asked, index, self._call_format(asked))
-            return model.generation(prompt, asked, index, images), shape
+        def emit_from_model_thread(choice: _Choice, step: Step | Exception) -> None:
+            loop.call_soon_threadsafe(queue.put_nowait, (choice, step))
 
-        made = await asyncio.to_thread(lambda: [prepare(index) for index in range(asked.choices)])
-        done: list[list[Step]] = [[] for _ in made]
-        async with aclosing(self._steps([generation for generation, _ in made])) as steps:
-            async for index, step in steps:
-                done[index].append(step)
-                if asked.stream:
-                    yield made[index][1].choice([step], streaming=True)
-        for (_, shape), own in zip(made, done, strict=True):
-            if not asked.stream:
-                yield shape.choice(own, streaming=False)
-        count = sum(map(len, done))
-        yield {"usage": {"prompt_tokens": len(prompt), "completion_tokens": count, "total_tokens": len(prompt) + count}}
+        for choice in choices:
+            choice.generation.emit = partial(emit_from_model_thread, choice)
+            self._model.start(choice.generation)
 
-    async def _steps(self, generations: list[Generation]) -> AsyncGenerator[tuple[int, Step]]:
-        """Closing this generator stops the model within a token."""
-        loop, queue = asyncio.get_running_loop(), asyncio.Queue[tuple[int, Step | Exception]]()
-        for index, generation in enumerate(generations):
-            generation.emit = lambda item, index=index: loop.call_soon_threadsafe(queue.put_nowait, (index, item))  # type: ignore[misc]
-            self._model.start(generation)
-        count, left, ending = 0, len(generations), "the client hung up"
+        unfinished = len(choices)
+        token_count = 0
+        ending = "the client hung up"
         try:
-            while left:
-                index, step = await queue.get()
+            while unfinished:
+                choice, step = await queue.get()
                 if isinstance(step, Exception):
                     ending = "error"
                     raise _server_error(step)
-                count, left = count + 1, left - bool(step.finish_reason)
-                ending = ending if left else step.finish_reason or ending
-                yield index, step
+                token_count += 1
+                if step.finish_reason:
+                    unfinished -= 1
+                    if not unfinished:
+                        ending = step.finish_reason
+                yield choice, step
         finally:
-            for generation in generations:
-                generation.cancel()
-            print(
-                time.strftime("%H:%M:%S"), f"{len(generations[0].prompt)} tokens in, {count} out: {ending}", flush=True
-            )
+            for choice in choices:
+                choice.generation.cancel()
+            prompt_length = len(choices[0].generation.prompt)
+            print(time.strftime("%H:%M:%S"), f"{prompt_length} tokens in, {token_count} out: {ending}", flush=True)
+
+
+def _server_error(crash: Exception) -> ApiError:
+    if isinstance(crash, ApiError):
+        return crash
+    traceback.print_exception(crash)
+    problem = explain(crash)
+    return ApiError(500, problem.message(Words("en")), problem.code)
 
 
 def serve(launch: Launch, folder: Path) -> None:
-    listener(Builtin(ServedModel(launch)), folder).run()
+    server = BuiltinServer(ServedModel(launch))
+    listener(server, folder).run()

@@ -17,7 +17,7 @@ from webui.core.problems import error
 from webui.data.tokens import Inputs
 from webui.serve.engines.builtin.schema import Constraint
 from webui.serve.engines.builtin.text import TextStream
-from webui.serve.requests import Sampling
+from webui.serve.requests import GREEDY_TEMPERATURE, Sampling
 
 
 @dataclass
@@ -25,40 +25,56 @@ class Step:
     token: int
     text: str  # what may be sent now
     logprob: float
-    top: list[tuple[int, float]]
+    top_logprobs: list[tuple[int, float]]  # the likeliest tokens first, each with its log-probability
     finish_reason: str | None
 
 
 class Sampler:
-    """Chooses each token with a generator of its own, so that a seed means the same whatever runs beside it."""
+    """Chooses each token with a random generator of its own, so that a seed means the same whatever runs beside it."""
 
-    def __init__(self, asked: Sampling, defaults: dict[str, Any], index: int) -> None:
-        chosen = defaults | {name: value for name in defaults if (value := getattr(asked, name)) is not None}
-        self._asked, self._temperature = asked, chosen["temperature"]
-        self._repetition = float(chosen["repetition_penalty"])
+    def __init__(self, request: Sampling, defaults: dict[str, Any], choice_index: int) -> None:
+        settings = dict(defaults)
+        for name in defaults:
+            if getattr(request, name) is not None:
+                settings[name] = getattr(request, name)
+        self._request = request
+        self._temperature = settings["temperature"]
+        self._repetition_penalty = float(settings["repetition_penalty"])
+
         self._filters = LogitsProcessorList()
-        if chosen["top_k"] > 0:
-            self._filters.append(TopKLogitsWarper(chosen["top_k"]))
-        if chosen["top_p"] < 1:
-            self._filters.append(TopPLogitsWarper(chosen["top_p"]))
-        if chosen["min_p"] > 0:
-            self._filters.append(MinPLogitsWarper(chosen["min_p"]))
+        if settings["top_k"] > 0:
+            self._filters.append(TopKLogitsWarper(settings["top_k"]))
+        if settings["top_p"] < 1:
+            self._filters.append(TopPLogitsWarper(settings["top_p"]))
+        if settings["min_p"] > 0:
+            self._filters.append(MinPLogitsWarper(settings["min_p"]))
+
         self._generator = torch.Generator()
-        self._generator.seed() if asked.seed is None else self._generator.manual_seed((asked.seed + index) % 2**64)
+        if request.seed is None:
+            self._generator.seed()
+        else:
+            self._generator.manual_seed((request.seed + choice_index) % 2**64)
 
     def choose(self, prompt: list[int], reply: list[int], logits: torch.Tensor) -> int:
-        asked, logits = self._asked, logits[None].clone()
-        if self._repetition != 1:
-            logits = RepetitionPenaltyLogitsProcessor(self._repetition)(torch.tensor([prompt + reply]), logits)
-        if reply and (asked.presence_penalty or asked.frequency_penalty):
-            counts = torch.bincount(torch.tensor(reply), minlength=logits.shape[1])
-            logits -= (asked.frequency_penalty or 0) * counts + (asked.presence_penalty or 0) * (counts > 0)
-        for token, bias in (asked.logit_bias or {}).items():
+        logits = self._penalised(prompt, reply, logits[None].clone())
+        for token, bias in (self._request.logit_bias or {}).items():
             logits[0, token] += bias
-        if self._temperature < 1e-4:
+        if self._temperature < GREEDY_TEMPERATURE:
             return int(logits.argmax())
-        chances = self._filters(None, logits / self._temperature).softmax(-1)
-        return int(torch.multinomial(chances[0], 1, generator=self._generator))
+        probabilities = self._filters(None, logits / self._temperature).softmax(-1)
+        return int(torch.multinomial(probabilities[0], 1, generator=self._generator))
+
+    def _penalised(self, prompt: list[int], reply: list[int], logits: torch.Tensor) -> torch.Tensor:
+        if self._repetition_penalty != 1:
+            penalise_repetition = RepetitionPenaltyLogitsProcessor(self._repetition_penalty)
+            logits = penalise_repetition(torch.tensor([prompt + reply]), logits)
+        frequency_penalty = self._request.frequency_penalty or 0
+        presence_penalty = self._request.presence_penalty or 0
+        if reply and (frequency_penalty or presence_penalty):
+            counts = torch.bincount(torch.tensor(reply), minlength=logits.shape[1])
+            presence = counts.clamp(max=1)
+            logits -= frequency_penalty * counts + presence_penalty * presence
+        return logits
 
 
 @dataclass(eq=False)
@@ -66,12 +82,12 @@ class Generation:
     model: str
     prompt: list[int]
     max_tokens: int
-    top: int  # how many rivals of each token to report
+    top_logprob_count: int
     sampler: Sampler
     stream: TextStream
     constraint: Constraint | None
     stop_ids: Collection[int]
-    vocabulary: int  # padded embeddings have rows that are no token
+    vocabulary_size: int  # padded embeddings have further rows, which are no token
     precision: str
     images: Inputs | None = None
 
@@ -88,21 +104,29 @@ class Generation:
         self.emit(crash)
 
     def advance(self, logits: torch.Tensor) -> int:
-        """Emits a step, the last with a finish_reason. Returns the token."""
-        logprobs = logits.float().log_softmax(-1)[: self.vocabulary].cpu()
+        """Chooses the next token, emits its step, and returns it. The last step has a finish reason."""
+        logprobs = logits.float().log_softmax(-1)[: self.vocabulary_size].cpu()
         if not logprobs.max().isfinite():
             raise error("not_finite.output", precision=self.precision)
-        token = self.sampler.choose(
-            self.prompt, self.reply, self.constraint.mask(logprobs) if self.constraint else logprobs
-        )
+        allowed_logprobs = self.constraint.mask(logprobs) if self.constraint else logprobs
+        token = self.sampler.choose(self.prompt, self.reply, allowed_logprobs)
         self.reply.append(token)
-        ended, full = token in self.stop_ids, len(self.reply) >= self.max_tokens
-        if self.constraint and not ended:
-            self.constraint.take(token)
-        text = self.stream.add(None if ended else token, last=ended or full)
-        reason = "stop" if ended or self.stream.stopped else "length" if full else None
-        best = logprobs.topk(self.top)
-        self.is_over = self.is_over or reason is not None
-        rivals = list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
-        self.emit(Step(token, text, float(logprobs[token]), rivals, reason))
+
+        is_stop_token = token in self.stop_ids
+        is_full = len(self.reply) >= self.max_tokens
+        if self.constraint and not is_stop_token:
+            self.constraint.consume(token)
+        text = self.stream.add(None if is_stop_token else token, last=is_stop_token or is_full)
+
+        finish_reason = None
+        if is_stop_token or self.stream.stopped:
+            finish_reason = "stop"
+        elif is_full:
+            finish_reason = "length"
+
+        likeliest = logprobs.topk(self.top_logprob_count)
+        top_logprobs = list(zip(likeliest.indices.tolist(), likeliest.values.tolist(), strict=True))
+        if finish_reason:
+            self.is_over = True
+        self.emit(Step(token, text, float(logprobs[token]), top_logprobs, finish_reason))
         return token

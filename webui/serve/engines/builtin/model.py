@@ -18,132 +18,171 @@ from webui.serve import call_formats
 from webui.serve.engines.builtin.batching import Batcher
 from webui.serve.engines.builtin.generation import Generation, Sampler, Step
 from webui.serve.engines.builtin.runners import OnnxRunner, TorchRunner
-from webui.serve.engines.builtin.schema import Schemas
+from webui.serve.engines.builtin.schema import SchemaCompiler
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
-from webui.serve.requests import ChatRequest, CompletionRequest, ScoreRequest
+from webui.serve.requests import ChatRequest, CompletionRequest, GenerationRequest, ScoreRequest
 
-_MOST_DIFFERENCE = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}  # in log-probability
+_DECODING_CONTEXT_TOKENS = 4  # a completion's text continues the prompt's, so it is decoded after its last tokens
+# Continuous batching is tried on these, and compared with a plain forward pass.
+_TRIAL_QUESTIONS = ("Hi", "Count to three, please.")
+_TRIAL_TOKENS = 3
+_MAX_LOGPROB_DIFFERENCE = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}
 
 
 class ServedModel:
     def __init__(self, launch: Launch) -> None:
-        self.names, self.image_hosts, self.chat = list(launch.served), launch.image_hosts, load_format(launch.settings)
+        self.names = list(launch.served)
+        self.image_hosts = launch.image_hosts
+        self.chat = load_format(launch.settings)
         self.tokenizer = self.chat.tokenizer
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
         self._stop_ids = declared_stop_ids(launch.settings, self.tokenizer)
-        self._schemas = Schemas(self.tokenizer, self._stop_ids)
-        self._defaults, longest = launch.sampling, sizes_of(launch.source.weights).context
-        self._runner = (OnnxRunner if launch.source.format == "onnx" else TorchRunner)(launch)
+        self._schemas = SchemaCompiler(self.tokenizer, self._stop_ids)
+        self._default_sampling = launch.sampling
+        max_context = sizes_of(launch.source.weights).context
+        self.context = min(launch.context or max_context, max_context)
+
+        self._runner = OnnxRunner(launch) if launch.source.format == "onnx" else TorchRunner(launch)
         self._thread = ThreadPoolExecutor(1)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
-        self.vocabulary = min(len(self.tokenizer), self._runner.rows)
-        self.context = min(launch.context or longest, longest)
-        takes_images = self.chat.processor is not None
-        self.facts = EngineFacts(
-            context=self.context,
-            precisions=list(filter(None, (self._runner.precision, stored_precision(launch.settings)))),
-            stop_ids=self._stop_ids,
-            spare_tokens=len(self.tokenizer) - self.vocabulary,
-            takes_tools=launch.takes_tools,
-            thinks=launch.thinks,
-            takes_images=takes_images,
-            scores_images=takes_images,
-        )
+        self.vocabulary_size = min(len(self.tokenizer), self._runner.embedding_rows)
+        self.facts = self._describe(launch)
+
         self._batcher: Batcher | None = None
         if launch.batches:
             self.facts.not_batching = self._start_batching(launch)
         if isinstance(self._runner, TorchRunner) and self._batcher is None:
             attention.use_where_needed(self._runner.model)
 
+    def _describe(self, launch: Launch) -> EngineFacts:
+        precisions = (self._runner.precision, stored_precision(launch.settings))
+        takes_images = self.chat.processor is not None
+        return EngineFacts(
+            context=self.context,
+            precisions=[precision for precision in precisions if precision],
+            stop_ids=self._stop_ids,
+            spare_tokens=len(self.tokenizer) - self.vocabulary_size,
+            takes_tools=launch.takes_tools,
+            thinks=launch.thinks,
+            takes_images=takes_images,
+            scores_images=takes_images,
+        )
+
     @cached_property
     def call_format(self) -> dict[str, Any] | None:
         return call_formats.response_template(self.tokenizer)
 
-    def _start_batching(self, launch: Launch) -> str | None:
-        """Returns why not. It is kept only if a batch gives the log-probabilities that one plain pass does."""
-        if not isinstance(runner := self._runner, TorchRunner):
-            return "ONNX"
-        if obstacle := runner.batching_obstacle(len(self.names)) or (None if self._stop_ids else "eos_token"):
-            return obstacle
-        token_bytes = sizes_of(launch.source.weights).cache_values * runner.model.dtype.itemsize
-        prompts = [
-            self.chat.prompt_ids([{"role": "user", "content": text}]) for text in ("Hi", "Count to three, please.")
-        ]
-        done: SimpleQueue[tuple[int, Step | Exception]] = SimpleQueue()
-        runner.model.set_attn_implementation("sdpa")  # the batcher makes its paged attention from that alone
-        try:
-            batcher = Batcher(
-                runner.model, token_bytes, self._stop_ids[0], lambda each: each.fail(RuntimeError("batch"))
-            )
-        except Exception as cause:
-            return f"{type(cause).__name__}: {cause}"[:200]
-        asked = CompletionRequest.model_validate(
-            {"model": launch.name, "prompt": "", "max_tokens": 3, "temperature": 0}
-        )
-        trials = [self.generation(prompt, asked, 0) for prompt in prompts]
-        for index, trial in enumerate(trials):
-            trial.emit = lambda step, index=index: done.put((index, step))  # type: ignore[misc]
-            batcher.start(trial)
-        steps: list[list[Any]] = [[] for _ in trials]
-        while not all(own and getattr(own[-1], "finish_reason", True) for own in steps):
-            index, step = done.get()
-            steps[index].append(step)
-        for trial, own in zip(trials, steps, strict=True):
-            if isinstance(own[-1], Step):
-                logprobs = runner.reply_logprobs(launch.name, trial.prompt, trial.reply)
-                plain = picked(logprobs, [[id_] for id_ in trial.reply])[:, 0]
-                batched = torch.tensor([step.logprob for step in own])
-                if (plain - batched).abs().max() <= _MOST_DIFFERENCE[runner.precision]:
-                    continue
-            batcher.stop()
-            return "continuous batching"
-        self._batcher, batcher.take_over = batcher, self._run_alone
-        return None
+    def score(self, request: ScoreRequest, images: Inputs | None = None) -> Future[list[list[float]]]:
+        return self._thread.submit(self._score, request, images)
 
-    def score(self, asked: ScoreRequest, images: Inputs | None = None) -> Future[list[list[float]]]:
-        def work() -> list[list[float]]:
-            logprobs = self._runner.reply_logprobs(asked.model, asked.prompt_ids, asked.reply_ids, images)
-            if not (scores := picked(logprobs, asked.candidates)).isfinite().all():
-                raise error("not_finite.output", precision=self._runner.precision)
-            return scores.tolist()
-
-        return self._thread.submit(work)
+    def _score(self, request: ScoreRequest, images: Inputs | None) -> list[list[float]]:
+        logprobs = self._runner.reply_logprobs(request.model, request.prompt_ids, request.reply_ids, images)
+        scores = picked(logprobs, request.candidates)
+        if not scores.isfinite().all():
+            raise error("not_finite.output", precision=self._runner.precision)
+        return scores.tolist()
 
     def generation(
-        self,
-        prompt: list[int],
-        asked: ChatRequest | CompletionRequest,
-        index: int,
-        images: Inputs | None = None,
+        self, prompt: list[int], request: GenerationRequest, choice_index: int, images: Inputs | None = None
     ) -> Generation:
-        is_chat, schema = isinstance(asked, ChatRequest), asked.schema_to_follow()
+        """Returns one reply to the request, not yet started."""
+        is_chat = isinstance(request, ChatRequest)
+        preceding_ids = [] if is_chat else prompt[-_DECODING_CONTEXT_TOKENS:]
+        schema = request.schema_to_follow()
         return Generation(
-            model=asked.model,
+            model=request.model,
             prompt=prompt,
-            max_tokens=min(asked.limit or self.context, self.context - len(prompt)),
-            top=asked.rivals,
-            sampler=Sampler(asked, self._defaults, index),
-            stream=TextStream(self.tokenizer, asked.stops, [] if is_chat else prompt[-4:], keeps_special=is_chat),
-            constraint=self._schemas.constraint(*schema) if schema else None,
+            max_tokens=min(request.token_limit or self.context, self.context - len(prompt)),
+            top_logprob_count=request.top_logprob_count,
+            sampler=Sampler(request, self._default_sampling, choice_index),
+            stream=TextStream(self.tokenizer, request.stop_strings, preceding_ids, keeps_special=is_chat),
+            constraint=self._schemas.constraint(schema) if schema else None,
             stop_ids=self._stop_ids,
-            vocabulary=self.vocabulary,
+            vocabulary_size=self.vocabulary_size,
             precision=self._runner.precision,
             images=images,
         )
 
     def start(self, generation: Generation) -> None:
-        (self._batcher.start if self._batcher else self._run_alone)(generation)
+        if self._batcher:
+            self._batcher.start(generation)
+        else:
+            self._start_alone(generation)
+
+    def _start_alone(self, generation: Generation) -> None:
+        self._thread.submit(self._run_alone, generation)
 
     def _run_alone(self, generation: Generation) -> None:
-        def work() -> None:
-            try:
-                if not generation.is_over:
-                    self._runner.run(generation)
-                if not generation.is_over:
-                    raise RuntimeError("The model ended without finishing its reply.")
-            except Exception as crash:
-                generation.fail(crash)
+        try:
+            if not generation.is_over:  # it may have been cancelled while it waited
+                self._runner.run(generation)
+            if not generation.is_over:
+                raise RuntimeError("The model ended without finishing its reply.")
+        except Exception as crash:
+            generation.fail(crash)
 
-        self._thread.submit(work)
+    def _start_batching(self, launch: Launch) -> str | None:
+        """Starts continuous batching, or returns why the model must answer one request at a time."""
+        runner = self._runner
+        if not isinstance(runner, TorchRunner):
+            return "ONNX"
+        if obstacle := runner.batching_obstacle(len(self.names)):
+            return obstacle
+        if not self._stop_ids:
+            return "eos_token"
+
+        kv_bytes_per_token = sizes_of(launch.source.weights).cache_values * runner.model.dtype.itemsize
+        trials = [self._trial(launch.name, question) for question in _TRIAL_QUESTIONS]
+        runner.model.set_attn_implementation("sdpa")  # the batcher makes its paged attention from that alone
+        try:
+            batcher = Batcher(runner.model, kv_bytes_per_token, self._stop_ids[0], fall_back=_fail_trial)
+        except Exception as cause:
+            return f"{type(cause).__name__}: {cause}"[:200]
+
+        for trial, steps in zip(trials, _run_together(batcher, trials), strict=True):
+            if steps is None or not self._matches_plain_pass(trial, steps):
+                batcher.stop()
+                return "continuous batching"
+        batcher.fall_back = self._start_alone
+        self._batcher = batcher
+        return None
+
+    def _trial(self, name: str, question: str) -> Generation:
+        prompt = self.chat.prompt_ids([{"role": "user", "content": question}])
+        body = {"model": name, "prompt": "", "max_tokens": _TRIAL_TOKENS, "temperature": 0}
+        return self.generation(prompt, CompletionRequest.model_validate(body), choice_index=0)
+
+    def _matches_plain_pass(self, trial: Generation, steps: list[Step]) -> bool:
+        logprobs = self._runner.reply_logprobs(trial.model, trial.prompt, trial.reply)
+        plain = picked(logprobs, [[token] for token in trial.reply])[:, 0]
+        batched = torch.tensor([step.logprob for step in steps])
+        largest_difference = float((plain - batched).abs().max())
+        return largest_difference <= _MAX_LOGPROB_DIFFERENCE[self._runner.precision]
+
+
+def _fail_trial(trial: Generation) -> None:
+    trial.fail(RuntimeError("The batch could not finish a trial."))
+
+
+def _run_together(batcher: Batcher, trials: list[Generation]) -> list[list[Step] | None]:
+    """Runs the trials to their ends in one batch. Returns the steps of each, or None for one that failed."""
+    queues = []
+    for trial in trials:
+        queue = SimpleQueue[Step | Exception]()
+        trial.emit = queue.put
+        batcher.start(trial)
+        queues.append(queue)
+    return [_wait_for_steps(queue) for queue in queues]
+
+
+def _wait_for_steps(queue: SimpleQueue[Step | Exception]) -> list[Step] | None:
+    steps = []
+    while True:
+        step = queue.get()
+        if isinstance(step, Exception):
+            return None
+        steps.append(step)
+        if step.finish_reason:
+            return steps

@@ -1,91 +1,128 @@
-"""Generated steps in the two shapes of OpenAI's API."""
+"""Turn generated steps into a choice of OpenAI's API, for a chat or for a completion."""
 
 from typing import Any
 
 from webui.data.thinking import ThinkingSplitter
 from webui.data.tokens import ChatFormat
-from webui.serve.calls import CallReader, ForcedCall, Said
+from webui.serve.calls import AnyCallReader, CallReader, Delta, ForcedCallReader, with_indices
 from webui.serve.engines.builtin.generation import Step
-from webui.serve.requests import ChatRequest, CompletionRequest
+from webui.serve.requests import MIN_LOGPROB, ChatRequest, CompletionRequest, Json
 
 
-class ChatShape:
-    """Its steps' text has the control tokens in it, since they mark the reasoning and the calls."""
+class ChatFormatter:
+    """Formats one choice of a chat. Its steps' text has the control tokens, since they mark reasoning and calls."""
 
     def __init__(
-        self, chat: ChatFormat, prompt: list[int], asked: ChatRequest, index: int, call_format: dict[str, Any] | None
+        self, chat: ChatFormat, prompt: list[int], request: ChatRequest, index: int, call_format: Json | None
     ) -> None:
-        self._chat, self._logprobs, self._index = chat, asked.logprobs, index
-        is_free = asked.schema_to_follow() is None  # a schema leaves no room for thinking
-        self._splitter = ThinkingSplitter(chat.marks, is_free and chat.opens_thinking(prompt))
-        self._reader: CallReader | ForcedCall | None = None
-        if asked.forced:
-            self._reader = ForcedCall()
+        self._chat = chat
+        self._index = index
+        self._wants_logprobs = request.logprobs
+        self._allows_parallel_calls = (request.model_extra or {}).get("parallel_tool_calls") is not False
+
+        may_think = request.schema_to_follow() is None  # a schema leaves no room for reasoning
+        self._splitter = ThinkingSplitter(chat.marks, may_think and chat.opens_thinking(prompt))
+        self._call_reader: AnyCallReader | None = None
+        if request.forced_functions:
+            self._call_reader = ForcedCallReader()
         elif call_format:
-            self._reader = CallReader(call_format, asked.tools or [])
-        self._first, self._calls = True, 0
-        self._most_calls = 1 if (asked.model_extra or {}).get("parallel_tool_calls") is False else None
+            self._call_reader = CallReader(call_format, request.tools or [])
 
-    def _token(self, token: int, logprob: float) -> dict[str, Any]:
-        text = self._chat.tokenizer.decode([token])
-        return {
-            "token": text,
-            "logprob": max(logprob, -9999.0),
-            "bytes": None if "\ufffd" in text else [*text.encode()],
-        }
+        self._has_sent_role = False
+        self._calls_sent = 0
 
-    def _read(self, text: str, last: bool) -> Said:
-        reasoning, answer = self._splitter.add(text, last)
-        said = self._reader.add(answer, last) if self._reader else Said(answer)
-        plain = self._chat.without_control_tokens
-        return Said(plain(said.answer), plain(reasoning + said.reasoning), said.calls)
-
-    def choice(self, steps: list[Step], streaming: bool) -> dict[str, Any]:
-        reason = steps[-1].finish_reason
-        said = self._read("".join(step.text for step in steps), last=reason is not None)
-        reasoning, answer, calls = said.reasoning, said.answer, said.calls
-        message: dict[str, Any] = ({"role": "assistant"} if self._first else {}) | {"content": answer}
-        if calls := calls[: self._most_calls and self._most_calls - self._calls]:
-            numbered = [each | {"index": number} for number, each in enumerate(calls, self._calls)]
-            message |= {"content": answer.strip() or None, "tool_calls": numbered if streaming else calls}
-        message |= {} if streaming else {"refusal": None}
-        self._first, self._calls = False, self._calls + len(calls)
-        logprobs = None
-        if self._logprobs:
-            content = [
-                self._token(step.token, step.logprob) | {"top_logprobs": [self._token(*each) for each in step.top]}
-                for step in steps
-            ]
-            logprobs = {"content": content, "refusal": None}
+    def format(self, steps: list[Step], streaming: bool) -> Json:
+        """Returns the whole choice, given all of its steps, or the next chunk of a stream."""
+        finish_reason = steps[-1].finish_reason
+        delta = self._parse("".join(step.text for step in steps), last=finish_reason is not None)
+        message = self._message(delta, streaming)
+        if finish_reason == "stop" and self._calls_sent:
+            finish_reason = "tool_calls"
         return {
             "index": self._index,
-            "delta" if streaming else "message": message | ({"reasoning_content": reasoning} if reasoning else {}),
-            "logprobs": logprobs,
-            "finish_reason": "tool_calls" if reason == "stop" and self._calls else reason,
+            "delta" if streaming else "message": message,
+            "logprobs": self._logprobs(steps) if self._wants_logprobs else None,
+            "finish_reason": finish_reason,
+        }
+
+    def _parse(self, text: str, last: bool) -> Delta:
+        reasoning, answer = self._splitter.add(text, last)
+        delta = self._call_reader.add(answer, last) if self._call_reader else Delta(answer)
+        return Delta(
+            answer=self._chat.without_control_tokens(delta.answer),
+            reasoning=self._chat.without_control_tokens(reasoning + delta.reasoning),
+            calls=delta.calls,
+        )
+
+    def _message(self, delta: Delta, streaming: bool) -> Json:
+        message: Json = {}
+        if not self._has_sent_role:
+            message["role"] = "assistant"
+            self._has_sent_role = True
+
+        calls = delta.calls
+        if not self._allows_parallel_calls:
+            calls = [] if self._calls_sent else calls[:1]
+        if calls:
+            message["content"] = delta.answer.strip() or None
+            message["tool_calls"] = with_indices(calls, self._calls_sent) if streaming else calls
+            self._calls_sent += len(calls)
+        else:
+            message["content"] = delta.answer
+
+        if not streaming:
+            message["refusal"] = None
+        if delta.reasoning:
+            message["reasoning_content"] = delta.reasoning
+        return message
+
+    def _logprobs(self, steps: list[Step]) -> Json:
+        content = []
+        for step in steps:
+            entry = self._token_entry(step.token, step.logprob)
+            entry["top_logprobs"] = [self._token_entry(token, logprob) for token, logprob in step.top_logprobs]
+            content.append(entry)
+        return {"content": content, "refusal": None}
+
+    def _token_entry(self, token: int, logprob: float) -> Json:
+        text = self._chat.tokenizer.decode([token])
+        is_part_of_character = "\ufffd" in text
+        return {
+            "token": text,
+            "logprob": max(logprob, MIN_LOGPROB),
+            "bytes": None if is_part_of_character else list(text.encode()),
         }
 
 
-class CompletionShape:
-    def __init__(self, tokenizer: Any, asked: CompletionRequest, index: int) -> None:
-        self._tokenizer, self._logprobs, self._index = tokenizer, asked.logprobs is not None, index
-        self._offset = 0
+class CompletionFormatter:
+    def __init__(self, tokenizer: Any, request: CompletionRequest, index: int) -> None:
+        self._tokenizer = tokenizer
+        self._index = index
+        self._wants_logprobs = request.logprobs is not None
+        self._text_offset = 0
 
-    def choice(self, steps: list[Step], streaming: bool) -> dict[str, Any]:
-        logprobs = None
-        if self._logprobs:
-            tokens = [self._tokenizer.decode([step.token]) for step in steps]
-            offsets = []
-            for token in tokens:
-                offsets.append(self._offset)
-                self._offset += len(token)
-            logprobs = {
-                "tokens": tokens,
-                "token_logprobs": [step.logprob for step in steps],
-                "top_logprobs": [
-                    {self._tokenizer.decode([id_]): max(value, -9999.0) for id_, value in reversed(step.top)}
-                    for step in steps
-                ],
-                "text_offset": offsets,
-            }
-        text = "".join(step.text for step in steps)
-        return {"index": self._index, "text": text, "logprobs": logprobs, "finish_reason": steps[-1].finish_reason}
+    def format(self, steps: list[Step], streaming: bool) -> Json:
+        """Returns the whole choice or the next chunk of a stream, which have the same shape."""
+        return {
+            "index": self._index,
+            "text": "".join(step.text for step in steps),
+            "logprobs": self._logprobs(steps) if self._wants_logprobs else None,
+            "finish_reason": steps[-1].finish_reason,
+        }
+
+    def _logprobs(self, steps: list[Step]) -> Json:
+        tokens = [self._tokenizer.decode([step.token]) for step in steps]
+        offsets = []
+        for token in tokens:
+            offsets.append(self._text_offset)
+            self._text_offset += len(token)
+        return {
+            "tokens": tokens,
+            "token_logprobs": [step.logprob for step in steps],
+            "top_logprobs": [self._top_logprobs(step) for step in steps],
+            "text_offset": offsets,
+        }
+
+    def _top_logprobs(self, step: Step) -> dict[str, float]:
+        likeliest_last = reversed(step.top_logprobs)  # so that it wins among tokens that have the same text
+        return {self._tokenizer.decode([token]): max(logprob, MIN_LOGPROB) for token, logprob in likeliest_last}

@@ -22,44 +22,58 @@ class TorchRunner:
         self.precision = load.serving_precision(launch.settings)
         base = launch.settings.model_copy(update={"adapter": None, "weights": launch.source.weights})
         self.model = load.load_model(base, self.precision, with_adapter=bool(launch.settings.adapter))
-        self._sees = base.vision
-        self._tunes_experts = any(each.adapter and tunes_experts(each.adapter) for each in launch.served.values())
-        self._adapters = {name: f"adapter{at}" for at, (name, each) in enumerate(launch.served.items()) if each.adapter}
-        for name, key in self._adapters.items():
-            self.model = load.add_adapter(self.model, launch.served[name], key).eval()
-        self.rows = len(self.model.get_input_embeddings().weight)
+        self._takes_images = base.vision
+        self._tunes_experts = any(tunes_experts(source.adapter) for source in launch.served.values() if source.adapter)
+
+        self._peft_names: dict[str, str] = {}  # of the adapters, by the name that requests ask for
+        for number, (name, source) in enumerate(launch.served.items()):
+            if source.adapter:
+                self._peft_names[name] = f"adapter{number}"
+                self.model = load.add_adapter(self.model, source, self._peft_names[name]).eval()
+        self.embedding_rows = len(self.model.get_input_embeddings().weight)
 
     @contextmanager
-    def speaking_as(self, name: str) -> Iterator[None]:
-        """One adapter at a time: quantised layers can't mix them in a batch."""
-        if name in self._adapters and self.model.active_adapter != self._adapters[name]:
-            self.model.set_adapter(self._adapters[name], inference_mode=True)
-        if self._adapters and name not in self._adapters:
+    def _activated(self, name: str) -> Iterator[None]:
+        """Makes the model answer as `name`. One adapter is active at a time: quantised layers can't mix them."""
+        peft_name = self._peft_names.get(name)
+        if peft_name:
+            if self.model.active_adapter != peft_name:
+                self.model.set_adapter(peft_name, inference_mode=True)
+            yield
+        elif self._peft_names:  # the base is asked for, beside its adapters
             with self.model.disable_adapter():
                 yield
         else:
             yield
 
-    def batching_obstacle(self, models: int) -> str | None:
-        if others := odd_layers(self.model.config.get_text_config().to_dict()):
-            return min(others)
-        if self._sees:
+    def batching_obstacle(self, model_count: int) -> str | None:
+        """Returns the feature of the model that rules out continuous batching, if it has one."""
+        config = self.model.config.get_text_config()
+        if layer_types := odd_layers(config.to_dict()):
+            return min(layer_types)
+        if self._takes_images:
             return "images"
         if self._tunes_experts:
             return "experts"  # PEFT swaps their weights during each pass, so no two passes may be under way
-        if (kind := self.model.config.get_text_config()._attn_implementation) not in attention.LIKE_SDPA:
-            return kind  # the batcher would switch it to one that scoring can't use
-        if len({each.device for each in self.model.parameters()}) > 1:
+        implementation = config._attn_implementation  # transformers has a public setter, and no getter
+        if implementation not in attention.LIKE_SDPA:
+            return implementation  # the batcher would switch it to one that scoring can't use
+        devices = {parameter.device for parameter in self.model.parameters()}
+        if len(devices) > 1:
             return "device_map"
-        return "adapters" if models > 1 else None  # a batch has one adapter, and its cache knows only tokens
+        if model_count > 1:
+            return "adapters"  # a batch has one adapter, and its prefix cache is keyed by tokens alone
+        return None
 
     def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:
-        with self.speaking_as(name):
+        with self._activated(name):
             yield from reply_logprobs(self.model, prompt, reply, images)
 
     @torch.no_grad()
     def run(self, generation: Generation) -> None:
-        def next_token(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Generates the rest of the reply, which may have begun in a batch."""
+
+        def force_next_token(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             if generation.is_over:  # on some devices generate runs one step ahead of its stopping criteria
                 return scores
             token = torch.tensor([generation.advance(scores[0])], device=scores.device)
@@ -69,14 +83,14 @@ class TorchRunner:
             return torch.tensor([generation.is_over], device=ids.device)
 
         ids = torch.tensor([generation.prompt + generation.reply], device=self.model.device)
-        with self.speaking_as(generation.model):
+        with self._activated(generation.model):
             self.model.generate(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),
                 max_new_tokens=generation.max_tokens - len(generation.reply),
                 do_sample=False,  # the sampler has chosen; greedy search only follows it
                 use_cache=True,
-                logits_processor=LogitsProcessorList([next_token]),
+                logits_processor=LogitsProcessorList([force_next_token]),
                 stopping_criteria=StoppingCriteriaList([should_stop]),
                 **load.image_inputs(self.model, generation.images, ids.shape[1]),
             )
@@ -90,16 +104,21 @@ class OnnxRunner:
         from webui.models.run_onnx import Graph
 
         self._graph = Graph(launch.source.weights / ONNX)
-        self.rows = self._graph.vocabulary
+        self.embedding_rows = self._graph.vocabulary
 
     def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:
-        """In two passes, so that the check covers the cache."""
-        logits, cache = self._graph.step([prompt], None)
-        rows = [logits[0, -1:], *([self._graph.step([reply[:-1]], cache)[0][0]] if reply[:-1] else [])]
-        return (torch.from_numpy(each).log_softmax(-1) for each in rows)
+        """Scores the reply in two passes, so that the check covers the graph's KV cache."""
+        prompt_logits, kv_cache = self._graph.step([prompt], None)
+        slices = [prompt_logits[0, -1:]]
+        if len(reply) > 1:
+            reply_logits, _ = self._graph.step([reply[:-1]], kv_cache)
+            slices.append(reply_logits[0])
+        return (torch.from_numpy(logits).log_softmax(-1) for logits in slices)
 
     def run(self, generation: Generation) -> None:
-        ids, cache = generation.prompt, None
+        new_ids = generation.prompt
+        kv_cache = None
         while not generation.is_over:
-            logits, cache = self._graph.step([ids], cache)
-            ids = [generation.advance(torch.from_numpy(logits[0, -1]))]
+            logits, kv_cache = self._graph.step([new_ids], kv_cache)
+            token = generation.advance(torch.from_numpy(logits[0, -1]))
+            new_ids = [token]

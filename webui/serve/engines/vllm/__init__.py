@@ -5,7 +5,7 @@ from webui.models.folder import has_template
 from webui.models.locate import Source
 from webui.models.sizes import sizes_of
 from webui.serve.engine import Container
-from webui.serve.engines.vllm import flags
+from webui.serve.engines.vllm import flags, obstacles
 from webui.serve.engines.vllm.upstream import Vllm
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET
@@ -13,8 +13,8 @@ from webui.serve.launch import Launch
 from webui.system import programs
 from webui.system.devices import Device, held_cards, reserved_bytes
 
-_CACHED_TOKENS = 65_536  # all requests share them
-_CACHE_VALUE_BYTES = 2
+_KV_CACHE_TOKENS = 65_536  # all requests share them
+_KV_CACHE_VALUE_BYTES = 2
 _COMPILED_GRAPHS_BYTES = 2 * 2**30
 _ANY_CARD = Device("cuda:0", "", 0)  # its size is unknown, so vLLM keeps its own share of the memory
 _ONE_GPU = {"driver": "nvidia", "count": 1, "capabilities": ["gpu"]}
@@ -39,21 +39,22 @@ class VllmEngine(ProgramEngine):
     )
 
     def model_obstacle(self, launch: Launch) -> Problem | None:
-        if obstacle := flags.base_obstacle(launch.settings):
+        if obstacle := obstacles.base_obstacle(launch.settings):
             return obstacle
         if not has_template(launch.settings.tokenizer):
             return problem("engine_unsupported.no_template")
         return None
 
     def adapter_obstacle(self, source: Source) -> Problem | None:
-        return flags.adapter_obstacle(source)
+        return obstacles.adapter_obstacle(source)
 
     def keeps_packed(self, source: Source) -> bool:
         return self.adapter_obstacle(source) is None  # otherwise the weights are unpacked, to be merged
 
     def cache_bytes(self, source: Source, context: int | None) -> int:
-        tokens = max(_CACHED_TOKENS, context or 0)
-        return _COMPILED_GRAPHS_BYTES + tokens * _CACHE_VALUE_BYTES * sizes_of(source.weights).cache_values
+        tokens = max(_KV_CACHE_TOKENS, context or 0)
+        bytes_per_token = _KV_CACHE_VALUE_BYTES * sizes_of(source.weights).cache_values
+        return _COMPILED_GRAPHS_BYTES + tokens * bytes_per_token
 
     def command(self, launch: Launch) -> list[str]:
         arguments = flags.arguments(launch, held_cards(), reserved_bytes(), {"--uds": [SOCKET]})
@@ -71,7 +72,9 @@ class VllmEngine(ProgramEngine):
         subcommand, model, *options = flags.arguments(launch, [_ANY_CARD], None, own_flags)
         if source.adapter:
             options[options.index("--lora-modules") + 1] = f"{launch.name}={source.adapter}"
-        return [self.program, subcommand, source.base if has_hub_base else model, *options]
+        if has_hub_base:
+            model = source.base
+        return [self.program, subcommand, model, *options]
 
 
 ENGINE = VllmEngine()

@@ -1,0 +1,63 @@
+"""Which of vLLM's parsers tell a model's reasoning and tool calls from its answer."""
+
+import json
+
+from webui.data import thinking
+from webui.models.folder import text_config
+from webui.models.tool_template import lacks_tools, with_tools
+from webui.serve.launch import Flags, Launch
+
+# Text that a chat template writes, and the parser that reads it back. The first match wins.
+_TOOL_PARSERS = {
+    "<|tool_call>": "gemma4",
+    "<function=": "qwen3_xml",
+    "\n<arg_key>": "glm45",
+    "<arg_key>": "glm47",
+    "<tool_call>": "hermes",
+    "<|tool_call|>": "granite",
+    "[TOOL_CALLS]": "mistral",
+    "<|channel|>": "openai",
+    "<｜tool▁calls▁begin｜>": "deepseek_v3",
+    "<function_calls>": "olmo3",
+    "<|tool_call_start|>": "lfm2",
+    "ipython": "llama3_json",
+}
+_REASONING_PARSERS = {thinking.GEMMA: "gemma4", thinking.MISTRAL: "mistral", thinking.HARMONY: "openai_gptoss"}
+# Many families write <think>, so those are told apart by a part of the model's type.
+_THINK_PARSERS = {"qwen": "qwen3", "glm": "glm45", "olmo": "olmo3"}
+_DEFAULT_THINK_PARSER = "deepseek_r1"
+
+
+def parser_flags(launch: Launch) -> Flags:
+    template = launch.template
+    flags: Flags = {}
+    if parser := tool_parser(template):
+        flags["--enable-auto-tool-choice"] = []
+        flags["--tool-call-parser"] = [parser]
+    if lacks_tools(template):
+        flags["--chat-template"] = [with_tools(template)]
+    if launch.can_think:
+        model_type = text_config(launch.source.weights).get("model_type", "")
+        flags["--reasoning-parser"] = [_reasoning_parser(template, model_type)]
+        if launch.thinking_is_off:  # or the parser would take the whole answer for reasoning
+            flags["--default-chat-template-kwargs"] = [json.dumps({"enable_thinking": False})]
+    return flags
+
+
+def tool_parser(template: str) -> str | None:
+    if "tools" not in template:
+        return None
+    for marker, parser in _TOOL_PARSERS.items():
+        if marker in template:
+            return parser
+    return None
+
+
+def _reasoning_parser(template: str, model_type: str) -> str:
+    marks = thinking.marks_of(template)
+    if marks in _REASONING_PARSERS:
+        return _REASONING_PARSERS[marks]
+    for family, parser in _THINK_PARSERS.items():
+        if family in model_type:
+            return parser
+    return _DEFAULT_THINK_PARSER

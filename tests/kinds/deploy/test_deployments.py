@@ -15,7 +15,7 @@ from tests.support import EN, SYSTEM, codes, copy_models, free_port, is_gone, ne
 from webui.actions import pack
 from webui.core.problems import ProblemError, error
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.deploy.worker import MOST_RESTARTS
+from webui.kinds.deploy.worker import MAX_RESTARTS
 from webui.kinds.export.spec import ExportSpec
 from webui.models.locate import Source
 from webui.serve.launch import Launch
@@ -53,12 +53,12 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
     copy_models(trained, manager, "merged")
     run(manager, ExportSpec(model="merged", format="gguf", quant="f16", name="g"))
     job = run(manager, DeploySpec(model="g"))
-    for number in range(1, MOST_RESTARTS + 2):
+    for number in range(1, MAX_RESTARTS + 2):
         front, engine = psutil.Process(job.pid).children(recursive=True)
         (front if number == 1 else engine).kill()
         wait_for(lambda number=number: len(job.state.problems) == number)
         assert is_gone(engine)
-        if number <= MOST_RESTARTS:
+        if number <= MAX_RESTARTS:
             assert ask(job.result.url, "g", max_retries=8).startswith("Team: ")  # a 503 tells the client to try again
             wait_for(lambda: manager.get(job.id).serving)
             assert "SIGKILL" in job.state.problems[-1].message(EN)

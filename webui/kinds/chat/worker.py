@@ -11,6 +11,7 @@ from webui.serve.registry import default_engine
 from webui.serve.running import start_engine
 
 _MAX_IDLE_SECONDS = 15 * 60
+_POLL_SECONDS = 0.5
 
 
 def load_for_chat(spec: ChatSpec, run: Run) -> None:
@@ -21,4 +22,4 @@ def load_for_chat(spec: ChatSpec, run: Run) -> None:
         run.events.result(ServerResult(engine=launch.engine, model=launch.name, socket=engine.socket))
         run.events.phase("serving")
         while engine.client.describe().idle_seconds < _MAX_IDLE_SECONDS:
-            time.sleep(0.5)
+            time.sleep(_POLL_SECONDS)

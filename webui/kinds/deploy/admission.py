@@ -12,6 +12,7 @@ from webui.kinds.inputs import checked_adapter, require_distinct
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
 from webui.models.locate import local_folder, settled
+from webui.serve.launch import flag_name
 from webui.serve.registry import engine_for_format, engines
 from webui.system.keys import Keys
 from webui.system.processes import port_is_free
@@ -47,7 +48,7 @@ def _check_flags(engine_flags: str) -> None:
     except ValueError as cause:
         raise error("invalid_option.quoting", cause=cause) from None
     for word in words:
-        flag = word.partition("=")[0].replace("_", "-")
+        flag = flag_name(word)
         for reserved in _ADDRESS_FLAGS + _SECRET_FLAGS:
             is_abbreviation = len(flag) > 3 and reserved.startswith(flag)  # which vLLM takes for the whole flag
             if flag == reserved or is_abbreviation:

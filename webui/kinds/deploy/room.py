@@ -8,12 +8,22 @@ from webui.models.memory import USABLE_SHARE, serving_bytes
 from webui.models.shape import shape_of
 from webui.system.devices import Device
 
+_GIGABYTE = 2**30
+
 
 def float32_outgrows(weights: Path, cards: list[Device], unmerged: DeploySpec) -> Problem | None:
-    """A warning that offers the adapter, if the model fits these cards in 16 bits and not in float32."""
-    shape, total = shape_of(weights), sum(card.total_bytes for card in cards)
-    merged, apart = (serving_bytes(shape, True, precision) for precision in ("float32", "bfloat16"))
-    if not apart <= USABLE_SHARE * total < merged:
+    """Returns a warning that offers the adapter, if the model fits these cards in 16 bits and not in float32."""
+    shape = shape_of(weights)
+    total_bytes = sum(card.total_bytes for card in cards)
+    merged_bytes = serving_bytes(shape, True, "float32")
+    unmerged_bytes = serving_bytes(shape, True, "bfloat16")
+    fits_only_unmerged = unmerged_bytes <= USABLE_SHARE * total_bytes < merged_bytes
+    if not fits_only_unmerged:
         return None
-    sizes = {"needed": merged / 2**30, "total": total / 2**30, "unmerged": apart / 2**30}
-    return warning("precision_raised.too_large", action=unmerged, **sizes)
+    return warning(
+        "precision_raised.too_large",
+        action=unmerged,
+        needed=merged_bytes / _GIGABYTE,
+        total=total_bytes / _GIGABYTE,
+        unmerged=unmerged_bytes / _GIGABYTE,
+    )

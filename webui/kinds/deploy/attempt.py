@@ -1,0 +1,127 @@
+"""One life of a deployment's engine: start it, check it, and serve until it is replaced or crashes."""
+
+import time
+from typing import NoReturn
+
+from webui.core.events import Run
+from webui.core.problems import ProblemError, warning
+from webui.core.verdicts import Report
+from webui.kinds.deploy.result import DeployResult
+from webui.kinds.deploy.routing import HeldRoutes
+from webui.kinds.deploy.spec import DeploySpec
+from webui.models.folder import read_card
+from webui.serve.launch import Launch
+from webui.serve.registry import default_engine, engines
+from webui.serve.routes import Route
+from webui.serve.running import RunningEngine
+from webui.verify.artefact import check_adapters, checked_engine, is_on_default_engine, keep_verdict
+
+_POLL_SECONDS = 0.5
+_MAX_DRAIN_SECONDS = 300
+_DRAINED_IDLE_SECONDS = 1
+_IMAGE_SIGN = "🖼"  # stands for an image in the prompts of a report
+
+
+class Attempt:
+    def __init__(self, spec: DeploySpec, launch: Launch, run: Run, is_restart: bool) -> None:
+        self._spec = spec
+        self._launch = launch
+        self._run = run
+        self._is_restart = is_restart
+        self._url = f"http://127.0.0.1:{spec.port}/v1"
+        self.routes = HeldRoutes(run)
+
+    def serve_until_replaced(self) -> None:
+        """Raises a ProblemError if the engine can't start or dies, and SystemExit if the model fails its check."""
+        launch = self._launch
+        events = self._run.events
+
+        other_owners = self.routes.other_owners()
+        names = list(launch.served)
+        if self._is_restart:  # a name that another deployment has taken since the crash stays with that one
+            names = [name for name in names if name not in other_owners]
+        if not names:
+            events.problem(warning("cancelled.replaced", job=other_owners[launch.name]))
+            return
+
+        with checked_engine(launch, self._run) as (engine, report):
+            if is_on_default_engine(launch):
+                keep_verdict(launch.source, self._run, report)
+            if engine is None:
+                events.report(report)
+                raise SystemExit(1)  # the report says why
+            if launch.adapters:
+                report = check_adapters(launch, engine, report, self._run)
+
+            routes = self._routes_to(engine, names)
+            may_serve = report.verdict != "fail" or self._spec.force
+            if may_serve:
+                may_serve = self._try_routes(routes, report)
+            events.report(report)
+            if not may_serve:
+                self._withhold()
+
+            self._announce(engine, report)
+            self._serve(engine, routes)
+
+    def _routes_to(self, engine: RunningEngine, names: list[str]) -> list[Route]:
+        max_requests = self._spec.max_requests or engines()[self._launch.engine].max_requests
+        return [Route(name=name, job=self._run.job, socket=engine.socket, max_requests=max_requests) for name in names]
+
+    def _try_routes(self, routes: list[Route], report: Report) -> bool:
+        """Returns whether the gateway's URL leads to this engine. If it does not, the report gets the cause."""
+        try:
+            self.routes.try_out(routes, self._url)
+        except ProblemError as failure:
+            report.note("smoke", failure.problem)
+            return False
+        return True
+
+    def _withhold(self) -> NoReturn:
+        """Offers what the user can try next, and fails the job."""
+        source = self._launch.source
+        events = self._run.events
+        if not is_on_default_engine(self._launch) and read_card(source.folder).verdict != "fail":
+            events.problem(warning("engine_failed.suspect", action=self._spec.on_engine(default_engine(source).name)))
+        if not self._spec.force:
+            events.problem(warning("withheld.any", action=self._spec.changed(force=True)))
+        raise SystemExit(1)  # the report says why
+
+    def _announce(self, engine: RunningEngine, report: Report) -> None:
+        """Reports how to call the deployment. Its warnings are given once, and not again after a crash."""
+        events = self._run.events
+        if not self._is_restart:
+            if report.verdict == "fail":
+                events.problem(warning("overridden.any"))
+            if cause := engine.client.describe().not_batching:
+                events.problem(warning("slow_path.serving", cause=cause))
+
+        text_prompts = (reply.prompt for reply in report.replies if _IMAGE_SIGN not in reply.prompt)
+        result = DeployResult(
+            url=self._url,
+            socket=engine.socket,
+            system=read_card(self._launch.source.folder).system,
+            example=next(text_prompts, None),
+            context=engine.client.describe().context,
+        )
+        events.result(result)
+
+    def _serve(self, engine: RunningEngine, routes: list[Route]) -> None:
+        self.routes.confirm(routes)
+        self._run.events.phase("serving")
+        while self.routes.take_traffic:
+            self.routes.refresh()
+            time.sleep(_POLL_SECONDS)
+            engine.client.describe()  # raises if the engine has died
+        self._run.events.problem(warning("cancelled.replaced", job=self.routes.successor))
+        _drain(engine)
+
+
+def _drain(engine: RunningEngine) -> None:
+    """Waits for the engine to finish the replies that it has begun."""
+    deadline = time.monotonic() + _MAX_DRAIN_SECONDS
+    while True:
+        time.sleep(_POLL_SECONDS)
+        is_drained = engine.client.describe().idle_seconds >= _DRAINED_IDLE_SECONDS
+        if is_drained or time.monotonic() >= deadline:
+            return

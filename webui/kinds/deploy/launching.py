@@ -12,7 +12,7 @@ from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.room import float32_outgrows
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.merge.worker import stand_alone
+from webui.kinds.merge.writing import stand_alone
 from webui.models.locate import Source, fetch
 from webui.models.precision import stored_precision
 from webui.serve.launch import Launch

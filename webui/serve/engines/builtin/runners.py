@@ -9,6 +9,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from webui.data.tokens import Inputs
 from webui.forward import attention
+from webui.forward.logits import image_inputs
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.models import load
 from webui.models.folder import ONNX, odd_layers, tunes_experts
@@ -92,7 +93,7 @@ class TorchRunner:
                 use_cache=True,
                 logits_processor=LogitsProcessorList([force_next_token]),
                 stopping_criteria=StoppingCriteriaList([should_stop]),
-                **load.image_inputs(self.model, generation.images, ids.shape[1]),
+                **image_inputs(self.model, generation.images, ids.shape[1]),
             )
 
 

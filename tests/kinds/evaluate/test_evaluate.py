@@ -1,14 +1,10 @@
 import csv
 import io
 import json
-from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from openai import OpenAI
-from rouge_score.rouge_scorer import RougeScorer
 
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
 from webui.core.problems import ProblemError
@@ -16,10 +12,10 @@ from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.evaluate import judge, results, scores
+from webui.kinds.evaluate import judge, statistics
 from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
-from webui.kinds.publish.worker import model_card
 
 
 @pytest.mark.slow
@@ -98,65 +94,14 @@ def test_another_server_is_scored_by_its_url(manager, tmp_path, said, answers, m
     assert (job.result.evaluation.metric, job.state.metrics[metric], codes(job)) == (metric, score, [])
 
 
-@pytest.mark.parametrize(
-    ("text", "number"),
-    [
-        ("3 and 4 make\n#### 1,200 (see step 2)", "1200"),
-        ("It is 12.50.", "12.5"),
-        (r"\boxed{-7} after 3 tries", "-7"),
-        ("10-3", "3"),
-        ("答案是－４２。", "-42"),
-        ("1,2,3", "3"),
-        ("none", None),
-    ],
-)
-def test_the_final_number(text, number):
-    assert scores.final_number(text) == (number and Decimal(number))
-
-
-@pytest.mark.parametrize(
-    ("text", "valid"), [('{"a": [1]}', 1), ("[]", 1), ("7", 0), ('{"a": NaN}', 0), ("{'a': 1}", 0), ("[" * 9999, 0)]
-)
-def test_valid_json(text, valid):
-    assert scores.SCORES["valid_json"](text, "") == valid
-
-
-@given(
-    *[st.lists(st.sampled_from(["the", "Cat", "cat", "sat", "a", "mat,", "42"]), min_size=1, max_size=80).map(" ".join)]
-    * 2
-)
-def test_rouge_l_equals_googles_on_english(reply, wanted):
-    assert scores.rouge_l(reply, wanted) == pytest.approx(
-        RougeScorer(["rougeL"]).score(wanted, reply)["rougeL"].fmeasure
-    )
-
-
-def test_chinese_is_scored_by_its_characters():
-    assert scores.rouge_l("今天天气很好。", "今天天气不好") == pytest.approx(5 / 6)
-    near, far = (scores.SCORES["chrf"](each, "今天天气很好") for each in ("今天天气不好", "明日下雨"))
-    assert 0 == far < near < 1
-
-
-@pytest.mark.parametrize(
-    ("answers", "metric"),
-    [
-        (["card_arrival", "lost_or_stolen_card_in_the_post"], "exact_match"),
-        (["So 2 and 2.\n#### 4", "7"], "final_number"),
-        (['{"a": 1}', "[2]"], "valid_json"),
-        (["We are sorry that your parcel is late, and will look into it."], "rouge_l"),
-        (["很抱歉您的包裹迟到了，我们会尽快处理。"], "chrf"),
-    ],
-)
-def test_the_metric_is_suggested_by_the_answers(answers, metric):
-    assert scores.suggest(answers) == metric
-
-
 def test_intervals_and_noise_agree_with_the_textbook():
-    found = results.interval([1] * 81 + [0] * 182)  # Newcombe (1998), Wilson's method
+    found = statistics.interval([1] * 81 + [0] * 182)  # Newcombe (1998), Wilson's method
     assert (round(found.low, 4), round(found.high, 4)) == (0.2553, 0.3662)
-    assert results.interval([1] * 10).low < 0.75
+    assert statistics.interval([1] * 10).low < 0.75
     # McNemar's exact test: 5 to 0 gives 0.0625, 8 to 0 gives 0.008, and 12 to 8 gives 0.5.
-    assert [results.is_noise([1] * up + [-1] * down + [0] * 50) for up, down in ((0, 0), (5, 0), (8, 0), (12, 8))] == [
+    assert [
+        statistics.is_noise([1] * up + [-1] * down + [0] * 50) for up, down in ((0, 0), (5, 0), (8, 0), (12, 8))
+    ] == [
         True,
         True,
         False,

@@ -6,6 +6,7 @@ from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.sources import anchored
 from webui.kinds.evaluate.result import EvalResult
+from webui.kinds.evaluate.results import JUDGE
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.subject import subject_of
 from webui.kinds.inputs import checked_url
@@ -16,7 +17,7 @@ from webui.models.locate import settings_folder, settled
 
 
 def _checked_model(model: str, workspace: Workspace) -> str:
-    """It may be a URL, a deployment or a model."""
+    """Returns a URL, a deployment or a model in a form that holds in any folder."""
     model = model.strip()
     if is_url(model):
         return checked_url(model)
@@ -30,7 +31,7 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     model = _checked_model(spec.model, workspace)
     base = _checked_model(spec.base, workspace) if spec.base else None
     spec = spec.changed(model=model, base=base)
-    if spec.metric == "judge" and not spec.judge_url:
+    if spec.metric == JUDGE and not spec.judge_url:
         raise error("invalid_option.missing", option="--judge-url")
     if not spec.data:
         if subject_of(model, workspace).held_out is None:

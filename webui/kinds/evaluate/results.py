@@ -1,11 +1,8 @@
-"""An evaluation's rows, and what they add up to: intervals, and whether a difference is more than noise."""
+"""An evaluation's rows and summary, as they are stored and shown. `statistics` computes the summary."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel
 
 from webui.core.i18n import Words
@@ -13,10 +10,17 @@ from webui.data.records import Line
 from webui.data.rejects import csv_row
 
 ROWS_FILE = "evaluation.jsonl"
-_DRAWS, _Z, _SHOWN = 2000, 1.96, 8
+# These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
+JUDGE = "judge"
+PERPLEXITY = "perplexity"
+
+_CONFUSIONS_SHOWN = 5
+_BYTE_ORDER_MARK = "\ufeff"  # Excel needs it to read a CSV file as UTF-8
 
 
 class Answer(BaseModel):
+    """One model's reply to a row."""
+
     reply: str = ""
     scores: dict[str, float | None] = {}  # None where the judge gave no mark
 
@@ -24,17 +28,25 @@ class Answer(BaseModel):
 class Row(BaseModel):
     line: Line
     prompt: str
-    wanted: str
+    wanted: str  # the expected answer
     tuned: Answer
     base: Answer | None = None
 
+    @property
+    def answers(self) -> list[Answer]:
+        return [self.tuned, self.base] if self.base else [self.tuned]
+
     def gain(self, metric: str) -> float:
-        own, other = self.tuned.scores[metric], self.base.scores[metric] if self.base else None
-        return 0 if own is None or other is None else own - other
+        """Returns the tuned model's score less the base's, or 0 if either is missing."""
+        tuned_score = self.tuned.scores[metric]
+        base_score = self.base.scores[metric] if self.base else None
+        if tuned_score is None or base_score is None:
+            return 0
+        return tuned_score - base_score
 
 
 class Interval(BaseModel):
-    """With 95% confidence."""
+    """A value with its 95% confidence interval."""
 
     value: float
     low: float
@@ -42,18 +54,24 @@ class Interval(BaseModel):
 
 
 class Figure(BaseModel):
+    """One metric over all rows, for each of the two models."""
+
     tuned: Interval
     base: Interval | None = None
-    is_noise: bool | None = None  # the difference is
+    is_noise: bool | None = None  # whether the difference between the two could be chance
 
     @property
     def outcome(self) -> str | None:
         if self.base is None:
             return None
-        return "noise" if self.is_noise else "higher" if self.tuned.value > self.base.value else "lower"
+        if self.is_noise:
+            return "noise"
+        return "higher" if self.tuned.value > self.base.value else "lower"
 
 
-class General(BaseModel):
+class GeneralReplies(BaseModel):
+    """Both models' replies to a prompt that has nothing to do with the training data."""
+
     prompt: str
     base: str
     tuned: str
@@ -62,139 +80,107 @@ class General(BaseModel):
 class Forgetting(BaseModel):
     drop: float | None  # in log-probability, for each token of the base's replies
     likeness: float  # chrF between the two models' replies
-    replies: list[General]
+    replies: list[GeneralReplies]
 
 
 class Summary(BaseModel):
     rows: int
-    metric: str
+    metric: str  # the main one
     base: str | None
     figures: dict[str, Figure]  # the main one first
-    better: int
+    better: int  # how many rows score higher than with the base
     worse: int
-    examples: dict[str, list[Row]]  # of those that got better, and worse; without a base, of the lowest
-    confusions: list[tuple[str, str, int]]  # expected, replied, how often
+    examples: dict[str, list[Row]]  # a few rows that are "better", "worse" and "lowest"
+    confusions: list[tuple[str, str, int]]  # the expected label, the reply, and how often
     judge: str | None = None
     forgetting: Forgetting | None = None
 
     def metrics(self) -> dict[str, float | None]:
-        found: dict[str, float | None] = {"rows": self.rows}
-        for name, each in self.figures.items():
-            found |= {name: each.tuned.value, f"{name}_low": each.tuned.low, f"{name}_high": each.tuned.high}
-            found |= {f"base_{name}": each.base.value} if each.base else {}
-        found |= {"better": self.better, "worse": self.worse} if self.base else {}
-        return found | ({"forgetting": self.forgetting.drop} if self.forgetting else {})
+        """Returns the job's metrics, as --json shows them."""
+        metrics: dict[str, float | None] = {"rows": self.rows}
+        for name, figure in self.figures.items():
+            metrics[name] = figure.tuned.value
+            metrics[f"{name}_low"] = figure.tuned.low
+            metrics[f"{name}_high"] = figure.tuned.high
+            if figure.base:
+                metrics[f"base_{name}"] = figure.base.value
+        if self.base:
+            metrics["better"] = self.better
+            metrics["worse"] = self.worse
+        if self.forgetting:
+            metrics["forgetting"] = self.forgetting.drop
+        return metrics
+
+    @property
+    def row_metrics(self) -> list[str]:
+        """The metrics for which each row has a score. Raw text has none, since it has no replies."""
+        return [name for name in self.figures if name != PERPLEXITY]
 
     @property
     def compares_rows(self) -> bool:
-        """Raw text has no replies to compare."""
-        return bool(self.base and self.figures.keys() - {"perplexity"})
+        return bool(self.base and self.row_metrics)
 
     def lines(self, words: Words) -> list[str]:
-        found = [words("ui.eval.rows", rows=self.rows)]
-        for name, each in self.figures.items():
-            text = f"{words(f'ui.choice.{name}')}: {show(name, each.tuned)}"
-            if each.base:
-                text += f" · {words('ui.report.base')} {show(name, each.base)} · {words(f'ui.eval.{each.outcome}')}"
-            found.append(text)
-        found += [words("ui.eval.changed", better=self.better, worse=self.worse)] * self.compares_rows
-        found += [f"{count} × {wanted} → {reply!r}" for wanted, reply, count in self.confusions[:5]]
-        return found + ([describe_forgetting(self.forgetting, words)] if self.forgetting else [])
+        """Returns the summary as the terminal shows it."""
+        lines = [words("ui.eval.rows", rows=self.rows)]
+        for name, figure in self.figures.items():
+            lines.append(_describe_figure(name, figure, words))
+        if self.compares_rows:
+            lines.append(words("ui.eval.changed", better=self.better, worse=self.worse))
+        for wanted, reply, count in self.confusions[:_CONFUSIONS_SHOWN]:
+            lines.append(f"{count} × {wanted} → {reply!r}")
+        if self.forgetting:
+            lines.append(describe_forgetting(self.forgetting, words))
+        return lines
 
 
 def show(metric: str, interval: Interval) -> str:
-    form = ".2f" if metric == "perplexity" else ".1%"
+    """Returns a score with its interval, as in "81.0% (72.2%–87.5%)"."""
+    form = ".2f" if metric == PERPLEXITY else ".1%"
     return f"{interval.value:{form}} ({interval.low:{form}}–{interval.high:{form}})"
 
 
-def describe_forgetting(found: Forgetting, words: Words) -> str:
-    text = words("ui.eval.likeness", count=len(found.replies), likeness=found.likeness)
-    return text if found.drop is None else f"{text} {words('ui.eval.drop', drop=found.drop)}"
+def _describe_figure(metric: str, figure: Figure, words: Words) -> str:
+    parts = [f"{words.choice(metric)}: {show(metric, figure.tuned)}"]
+    if figure.base:
+        parts.append(f"{words('ui.report.base')} {show(metric, figure.base)}")
+        parts.append(words(f"ui.eval.{figure.outcome}"))
+    return " · ".join(parts)
 
 
-def interval(values: list[float], weights: list[float] | None = None) -> Interval:
-    """Wilson's for right or wrong, and else the bootstrap's. With weights, of the sum over their sum."""
-    sums, sizes, count = np.array(values), np.array(weights or [1] * len(values)), len(values)
-    mean = float(sums.sum() / sizes.sum())
-    if weights is None and {*values} <= {0, 1}:
-        middle = (count * mean + _Z**2 / 2) / (count + _Z**2)
-        reach = _Z * math.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
-        return Interval(value=mean, low=max(0, middle - reach), high=min(1, middle + reach))
-    chance = np.random.default_rng(0)
-    means = [
-        sums[drawn].sum() / sizes[drawn].sum() for drawn in (chance.integers(count, size=count) for _ in range(_DRAWS))
-    ]
-    low, high = np.quantile(means, [0.025, 0.975])
-    return Interval(value=mean, low=low, high=high)
-
-
-def is_noise(differences: list[float]) -> bool:
-    """Whether swapping the two models at random, row by row, gives so large a difference more than once in twenty."""
-    moved, chance = np.array([each for each in differences if each]), np.random.default_rng(0)
-    as_large = sum(abs(moved @ chance.choice((-1, 1), len(moved))) >= abs(moved.sum()) - 1e-9 for _ in range(_DRAWS))
-    return bool(as_large / _DRAWS > 0.05)
-
-
-def _figure(rows: list[Row], metric: str) -> Figure | None:
-    sides = [[side.scores[metric] for side in (row.tuned, row.base) if side] for row in rows]
-    if not (scored := [[score for score in each if score is not None] for each in sides if None not in each]):
-        return None
-    tuned, *base = map(list, zip(*scored, strict=True))
-    if not base:
-        return Figure(tuned=interval(tuned))
-    return Figure(tuned=interval(tuned), base=interval(base[0]), is_noise=is_noise([a - b for a, b in scored]))
-
-
-Losses = list[tuple[float, int]]  # of each row: summed, and its tokens
-
-
-def perplexity(tuned: Losses, base: Losses | None) -> Figure:
-    def one(losses: Losses) -> Interval:
-        found = interval([each for each, _ in losses], [count for _, count in losses])
-        return Interval(**{name: math.exp(min(value, 50)) for name, value in found})
-
-    if base is None or [count for _, count in base] != [count for _, count in tuned]:  # other tokens don't compare
-        return Figure(tuned=one(tuned))
-    differences = [a - b for (a, _), (b, _) in zip(tuned, base, strict=True)]
-    return Figure(tuned=one(tuned), base=one(base), is_noise=is_noise(differences))
-
-
-def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) -> Summary:
-    names = dict.fromkeys([metric, *rows[0].tuned.scores]) if rows else {}
-    better, worse = (
-        sorted((row for row in rows if sign * row.gain(metric) > 0), key=lambda row: -sign * row.gain(metric))
-        for sign in (1, -1)
-    )
-    lowest = sorted(
-        (row for row in rows if (row.tuned.scores[metric] or 0) < 1), key=lambda row: row.tuned.scores[metric] or 0
-    )
-    examples = {"better": better, "worse": worse, "lowest": lowest}
-    wrong = Counter((row.wanted, row.tuned.reply[:100]) for row in rows if has_labels and row.tuned.reply != row.wanted)
-    return Summary(
-        rows=len(rows),
-        metric=metric,
-        base=base,
-        figures={name: found for name in names if (found := _figure(rows, name))},
-        better=len(better),
-        worse=len(worse),
-        examples={name: each[:_SHOWN] for name, each in examples.items() if each},
-        confusions=[(*pair, count) for pair, count in wrong.most_common(10)],
-    )
+def describe_forgetting(forgetting: Forgetting, words: Words) -> str:
+    text = words("ui.eval.likeness", count=len(forgetting.replies), likeness=forgetting.likeness)
+    if forgetting.drop is None:
+        return text
+    return f"{text} {words('ui.eval.drop', drop=forgetting.drop)}"
 
 
 def as_csv(folder: Path, summary: Summary, words: Words) -> Iterator[str]:
-    names = [name for name in summary.figures if name != "perplexity"]
-    sides = ["tuned", *["base"] * bool(summary.base)]
-    titles = [words(f"ui.eval.column.{each}") for each in ("line", "change", "prompt", "wanted", *sides)]
-    yield "\ufeff" + csv_row(
-        titles
-        + [f"{words(f'ui.choice.{name}')} ({words(f'ui.eval.column.{side}')})" for name in names for side in sides]
-    )
+    """Yields the lines of a table that has every row of the job in `folder`, with both replies and their scores."""
+    yield _BYTE_ORDER_MARK + csv_row(_csv_titles(summary, words))
     with (folder / ROWS_FILE).open("rb") as lines:
-        for row in map(Row.model_validate_json, lines):
-            answers, gain = [getattr(row, side) for side in sides], row.gain(summary.metric)
-            change = words("ui.eval.better" if gain > 0 else "ui.eval.worse") if gain else ""
-            scores = [
-                "" if (score := each.scores[name]) is None else round(score, 4) for name in names for each in answers
-            ]
-            yield csv_row([row.line, change, row.prompt, row.wanted, *(each.reply for each in answers), *scores])
+        for line in lines:
+            yield csv_row(_csv_cells(Row.model_validate_json(line), summary, words))
+
+
+def _csv_titles(summary: Summary, words: Words) -> list[str]:
+    models = ["tuned", "base"] if summary.base else ["tuned"]
+    titles = [words(f"ui.eval.column.{column}") for column in ("line", "change", "prompt", "wanted", *models)]
+    for metric in summary.row_metrics:
+        for model in models:
+            titles.append(f"{words.choice(metric)} ({words(f'ui.eval.column.{model}')})")
+    return titles
+
+
+def _csv_cells(row: Row, summary: Summary, words: Words) -> list[object]:
+    gain = row.gain(summary.metric)
+    change = ""
+    if gain:
+        change = words("ui.eval.better" if gain > 0 else "ui.eval.worse")
+    cells: list[object] = [row.line, change, row.prompt, row.wanted]
+    cells += [answer.reply for answer in row.answers]
+    for metric in summary.row_metrics:
+        for answer in row.answers:
+            score = answer.scores[metric]
+            cells.append("" if score is None else round(score, 4))
+    return cells

@@ -1,13 +1,18 @@
 """The options of an evaluation."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Url, is_url, option
 from webui.core.spec import ModelJob
 from webui.data.options import DataOptions, ReadingOptions
+from webui.data.scorers.registry import scorers
+from webui.kinds.evaluate.results import JUDGE
 
-Metric = Literal["exact_match", "final_number", "valid_json", "rouge_l", "chrf", "judge"]
+if TYPE_CHECKING:
+    Metric = str
+else:
+    Metric = Literal[(*scorers(), JUDGE)]
 
 
 class EvalSpec(ModelJob, ReadingOptions):

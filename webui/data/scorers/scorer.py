@@ -1,0 +1,23 @@
+"""What a scorer provides. Every process imports the scorers, so one imports a slow library only where it uses it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from webui.data.layouts import Conversation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    # Its value of --metric, and its key in a job's metrics. Its label is `ui.choice.<name>`, or else the name itself.
+    name: str
+    # From 0 to 1, and higher is better. The row's last message is the expected answer.
+    score: Callable[[str, Conversation], float]
+    order: int = 100  # its place in lists and tables
+
+    # Whether it would be a good main score for these rows. There is at least one.
+    suits: Callable[[Sequence[Conversation]], bool] = lambda rows: False
+    # Of the scorers that suit the rows, the one with the highest priority is suggested.
+    priority: int = 100
+
+    is_always_reported: bool = False  # also where another scorer gives the main score
+    needs_exact_reply: bool = False  # a reply that is longer than the answer scores 0, so generation may stop there

@@ -1,0 +1,33 @@
+"""Whether the reply is a JSON object or list. Its content is not compared with the expected answer."""
+
+import json
+from collections.abc import Sequence
+from typing import NoReturn
+
+from webui.data.layouts import Conversation
+from webui.data.scorers.answers import most_answers
+from webui.data.scorers.scorer import Scorer
+
+
+def _refuse_constant(constant: str) -> NoReturn:
+    """Refuses NaN and Infinity, which Python's parser takes and a strict one does not."""
+    raise ValueError(constant)
+
+
+def is_json(text: str) -> bool:
+    try:
+        value = json.loads(text, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict | list)
+
+
+def _score(reply: str, row: Conversation) -> float:
+    return float(is_json(reply))
+
+
+def _suits(rows: Sequence[Conversation]) -> bool:
+    return most_answers(rows, is_json)
+
+
+SCORER = Scorer(name="valid_json", score=_score, order=30, suits=_suits, priority=40)

@@ -19,9 +19,9 @@ from webui.data.tokens import ChatFormat
 from webui.forward.logprobs import reply_logprobs
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export import gguf_vocabulary, ollama
+from webui.kinds.export.check import check_in_ollama
 from webui.kinds.export.gguf_writer import write_gguf
 from webui.kinds.export.spec import ExportSpec
-from webui.kinds.export.worker import check_in_ollama
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import load
 from webui.models.locate import Source, cards, find
@@ -111,7 +111,7 @@ def test_each_family_tokenises_and_scores_in_llama_cpp_as_in_transformers(tmp_pa
 
 def test_a_pre_tokenizer_is_named_by_its_rule_and_an_unknown_one_is_refused():
     def name(tokenizer):
-        return gguf_vocabulary._splitter(json.loads(tokenizer.backend_tokenizer.to_str()))
+        return gguf_vocabulary.pre_tokenizer_name(json.loads(tokenizer.backend_tokenizer.to_str()))
 
     tokenizer = tiny.make_tokenizer()
     assert (name(Qwen2Tokenizer()), name(tokenizer)) == ("qwen2", "gpt-2")

@@ -34,4 +34,4 @@ def test_other_signatures_and_sliding_windows_export(tmp_path, family, settings)
     other = to_onnx.load.load_model(
         Source(base="o", weights=tiny.make_model(tmp_path / "o", family, seed=1, **settings)), "float32"
     )
-    assert to_onnx._difference(other, tmp_path / "model.onnx") > 0.1  # so the comparison that it passed can fail
+    assert to_onnx.logprob_difference(other, tmp_path / "model.onnx") > 0.1  # so the comparison that it passed can fail

@@ -2,7 +2,7 @@
 
 from webui.core.problems import ProblemError, error, parse
 from webui.core.workspace import Workspace
-from webui.kinds.export.spec import ExportSpec
+from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, ExportSpec
 from webui.kinds.inputs import checked_data
 from webui.kinds.kind import Admission
 from webui.models.folder import odd_layers
@@ -12,7 +12,7 @@ from webui.models.sizes import sizes_of
 from webui.system import programs
 
 QUANTS = ("f16", "q8_0", "q4_k_m")  # the finest first: if one fails its check, a coarser one would too
-CONVERTER = "convert_hf_to_gguf.py"
+CONVERTER = "convert_hf_to_gguf.py"  # llama.cpp's own, which only its source checkout has
 # What Tuneproof writes itself, by the language model's `model_type`.
 GGUF_TYPES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_5_text", "gemma", "gemma2", "gemma3_text", "gemma4_text")
 
@@ -20,25 +20,29 @@ GGUF_TYPES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_5_text", "gemma", "ge
 def require_known_to_gguf_writer(source: Source) -> None:
     sizes = sizes_of(source.weights)
     if sizes.family not in GGUF_TYPES:
-        raise error("export_unsupported.family", type=sizes.family, known=[t.removesuffix("_text") for t in GGUF_TYPES])
+        known = [model_type.removesuffix("_text") for model_type in GGUF_TYPES]
+        raise error("export_unsupported.family", type=sizes.family, known=known)
     if sizes.experts:
         raise error("export_unsupported.gguf_experts", type=sizes.family)
 
 
 def require_exportable(spec: ExportSpec, source: Source) -> None:
-    if source.format != "safetensors" or (quantisation(source.weights) and not source.adapter):
+    is_export = source.format != "safetensors"
+    if is_export or (quantisation(source.weights) and not source.adapter):
         raise error("missing_file.exported", model=spec.model)
     sizes = sizes_of(source.weights)
     if spec.format == "gguf" and programs.find(CONVERTER) is None:
         require_known_to_gguf_writer(source)
-    if spec.format == "onnx" and (others := odd_layers(sizes.config)):
-        raise error("export_unsupported.recurrent", type=sizes.family, layer=min(others))
-    if spec.format in ("fp8", "int4") and sizes.experts:
+    if spec.format == "onnx":
+        recurrent_layers = odd_layers(sizes.config)
+        if recurrent_layers:
+            raise error("export_unsupported.recurrent", type=sizes.family, layer=min(recurrent_layers))
+    if spec.format in COMPRESSED_FORMATS and sizes.experts:
         raise error("export_unsupported.experts", type=sizes.family)
 
 
 def _refuse_impossible(spec: ExportSpec, workspace: Workspace) -> None:
-    """Without the network. A model that is not here yet is judged by its job, before its weights are downloaded."""
+    """Uses no network. A model that is not here yet is checked by its job, before its weights are downloaded."""
     try:
         source = find_settings(spec.model, workspace, download=False)
     except ProblemError:
@@ -53,12 +57,15 @@ def admit(spec: ExportSpec, admission: Admission) -> list[ExportSpec]:
     _refuse_impossible(spec, admission.workspace)
     _require_programs(spec)
     if spec.quant == "all":
-        return [
-            parse(ExportSpec, spec.model_dump() | {"quant": quant, "name": f"{spec.name}-{quant}"}) for quant in QUANTS
-        ]
+        return [_with_quant_in_name(spec, quant) for quant in QUANTS]
     if spec.format == "gguf":
-        return [spec.changed(quant=spec.quant or "q8_0")]
+        return [spec.changed(quant=spec.quant or DEFAULT_QUANT)]
     return [spec]
+
+
+def _with_quant_in_name(spec: ExportSpec, quant: str) -> ExportSpec:
+    """Validates the spec again, since the longer name may be too long."""
+    return parse(ExportSpec, spec.model_dump() | {"quant": quant, "name": f"{spec.name}-{quant}"})
 
 
 def _require_programs(spec: ExportSpec) -> None:

@@ -1,7 +1,7 @@
 """How llama.cpp wants each family's settings and tensors."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import torch
@@ -9,34 +9,46 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from webui.core.problems import error
 
-Shapes = dict[str, tuple[int, ...]]  # by GGUF's names
+Shapes = dict[str, tuple[int, ...]]  # by the tensors' GGUF names
+
+_ROPE_DIVISORS = "rope_freqs.weight"  # llama.cpp divides each RoPE frequency by its entry in this tensor
 
 
 class Family:
-    """Qwen 2 and 3, whose tensors need no change."""
+    """What all families share. It is all that Qwen 2 and 3 need, since their tensors are taken as they are."""
 
     def __init__(self, config: Any, architecture: gguf.MODEL_ARCH) -> None:
-        self.config, self.architecture = config, architecture
-        self.layers = config.num_hidden_layers
-        rope = config.rope_parameters
-        self.rope, self.sliding_rope = rope.get("full_attention", rope), rope.get("sliding_attention")
+        self.config = config
+        self.architecture = architecture
+        self.layer_count = config.num_hidden_layers
+        # There is either one set of RoPE parameters, or one for each type of layer.
+        self.rope = config.rope_parameters.get("full_attention", config.rope_parameters)
+        self.sliding_rope = config.rope_parameters.get("sliding_attention")
 
     @property
-    def head(self) -> int:
+    def head_dim(self) -> int:
         return getattr(self.config, "head_dim", None) or self.config.hidden_size // self.config.num_attention_heads
 
+    @property
+    def rotary_share(self) -> float:
+        """The share of a head's dimensions that RoPE rotates."""
+        return self.rope.get("partial_rotary_factor", 1)
+
     def rename(self, name: str) -> str:
+        """Returns the name under which the gguf library knows one of the checkpoint's tensors."""
         return name
 
-    def convert(self, name: str, values: torch.Tensor) -> torch.Tensor:
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        """Returns a tensor's values as llama.cpp wants them."""
         return values
 
     def extra_tensors(self) -> dict[str, torch.Tensor]:
+        """Returns the tensors that llama.cpp needs and the checkpoint lacks. Call `add_metadata` first."""
         return {}
 
-    def describe(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
         config = self.config
-        writer.add_block_count(self.layers)
+        writer.add_block_count(self.layer_count)
         writer.add_context_length(config.max_position_embeddings)
         writer.add_embedding_length(config.hidden_size)
         writer.add_head_count(config.num_attention_heads)
@@ -44,44 +56,51 @@ class Family:
         writer.add_rope_freq_base(self.rope["rope_theta"])
         if self.sliding_rope:
             writer.add_rope_freq_base_swa(self.sliding_rope["rope_theta"])
-        self.describe_sizes(writer, shapes)
-        if (kind := self.rope.get("rope_type", "default")) in ("linear", "yarn"):
-            writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
-            writer.add_rope_scaling_factor(self.rope["factor"])
-            if kind == "yarn":
-                writer.add_rope_scaling_orig_ctx_len(self.rope["original_max_position_embeddings"])
-        elif kind != "default" and not self.extra_tensors():
-            raise error("export_unsupported.setting", name="rope_type", value=kind)
+        self.add_layer_sizes(writer, shapes)
+        self._add_rope_scaling(writer)
 
-    def describe_sizes(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+    def add_layer_sizes(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
         writer.add_feed_forward_length(self.config.intermediate_size)
         writer.add_head_count_kv(self.config.num_key_value_heads)
-        writer.add_key_length(self.head)
-        writer.add_value_length(self.head)
-        writer.add_rope_dimension_count(int(self.head * self.rope.get("partial_rotary_factor", 1)))
+        writer.add_key_length(self.head_dim)
+        writer.add_value_length(self.head_dim)
+        writer.add_rope_dimension_count(int(self.head_dim * self.rotary_share))
+
+    def _add_rope_scaling(self, writer: gguf.GGUFWriter) -> None:
+        rope_type = self.rope.get("rope_type", "default")
+        if rope_type in ("linear", "yarn"):
+            writer.add_rope_scaling_type(gguf.RopeScalingType(rope_type))
+            writer.add_rope_scaling_factor(self.rope["factor"])
+            if rope_type == "yarn":
+                writer.add_rope_scaling_orig_ctx_len(self.rope["original_max_position_embeddings"])
+        elif rope_type != "default" and _ROPE_DIVISORS not in self.extra_tensors():
+            raise error("export_unsupported.setting", name="rope_type", value=rope_type)
 
 
 class Llama(Family):
-    def convert(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        """transformers rotates the two halves of a head against each other, and llama.cpp neighbouring pairs."""
-        if not re.search(r"attn_[qk]\.", name):
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        """Reorders queries and keys: RoPE pairs a head's two halves in transformers, and neighbours in llama.cpp."""
+        if not re.search(r"attn_[qk]\.", gguf_name):
             return values
-        return values.unflatten(0, (-1, 2, self.head // 2)).transpose(1, 2).reshape(values.shape)
+        halves = values.unflatten(0, (-1, 2, self.head_dim // 2))
+        return halves.transpose(1, 2).reshape(values.shape)
 
     def extra_tensors(self) -> dict[str, torch.Tensor]:
         if self.rope.get("rope_type") != "llama3":
             return {}
-        plain = self.rope["rope_theta"] ** -(torch.arange(0, self.head, 2) / self.head)
-        return {"rope_freqs.weight": plain / ROPE_INIT_FUNCTIONS["llama3"](self.config)[0]}
+        exponents = torch.arange(0, self.head_dim, 2) / self.head_dim
+        plain_frequencies = self.rope["rope_theta"] ** -exponents
+        scaled_frequencies, _ = ROPE_INIT_FUNCTIONS["llama3"](self.config)
+        return {_ROPE_DIVISORS: plain_frequencies / scaled_frequencies}
 
 
 class Gemma(Family):
-    def convert(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        """These norms store their distance from one."""
-        return values + 1 if name.endswith("norm.weight") else values
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        """Adds one to the norms. Gemma multiplies by 1 + weight, and llama.cpp by the weight itself."""
+        return values + 1 if gguf_name.endswith("norm.weight") else values
 
-    def describe(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
-        super().describe(writer, shapes)
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        super().add_metadata(writer, shapes)
         if window := getattr(self.config, "sliding_window", None):
             writer.add_sliding_window(window)
         if cap := getattr(self.config, "attn_logit_softcapping", None):
@@ -91,62 +110,87 @@ class Gemma(Family):
 
 
 class Gemma4(Gemma):
-    """Its sliding and its full layers differ in size, and the last layers borrow the keys of earlier ones."""
+    """Its sliding and its full layers differ in size, and the last layers share the KV cache of earlier ones."""
+
+    _NO_ROTATION = 1e30  # a divisor that brings a RoPE frequency down to nothing
 
     def rename(self, name: str) -> str:
         return name + ".weight" if name.endswith("layer_scalar") else name
 
-    def convert(self, name: str, values: torch.Tensor) -> torch.Tensor:
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        """Changes nothing: unlike earlier Gemmas, it stores its norms as llama.cpp does."""
         return values
 
-    def describe_sizes(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
-        config = self.config
-        slides = [each == "sliding_attention" for each in config.layer_types]
-        heads = [shapes[f"blk.{at}.attn_q_norm.weight"][0] for at in range(self.layers)]
-        self._full_head, first = heads[slides.index(False)], {each: slides.index(each) for each in slides}
-        writer.add_feed_forward_length([shapes[f"blk.{at}.ffn_up.weight"][0] for at in range(self.layers)])
-        writer.add_head_count_kv(
-            [shapes[f"blk.{first[each]}.attn_k.weight"][0] // heads[first[each]] for each in slides]
-        )
-        for add in (writer.add_key_length, writer.add_value_length, writer.add_rope_dimension_count):
-            add(self._full_head)
-        for add in (writer.add_key_length_swa, writer.add_value_length_swa, writer.add_rope_dimension_count_swa):
-            add(heads[first.get(True, 0)])
-        writer.add_sliding_window_pattern(slides)
-        writer.add_shared_kv_layers(config.num_kv_shared_layers)
-        writer.add_embedding_length_per_layer_input(config.hidden_size_per_layer_input or 0)
+    def add_layer_sizes(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        def outputs(layer: int, tensor: str) -> int:
+            return shapes[f"blk.{layer}.{tensor}.weight"][0]
+
+        layers = range(self.layer_count)
+        is_sliding = [layer_type == "sliding_attention" for layer_type in self.config.layer_types]
+        head_dims = [outputs(layer, "attn_q_norm") for layer in layers]
+        first_full = is_sliding.index(False)
+        first_sliding = is_sliding.index(True) if any(is_sliding) else 0
+        self._full_head_dim = head_dims[first_full]
+        sliding_head_dim = head_dims[first_sliding]
+
+        # A layer that shares another's KV cache may have no key projection, so the first of its type is measured.
+        full_kv_heads = outputs(first_full, "attn_k") // self._full_head_dim
+        sliding_kv_heads = outputs(first_sliding, "attn_k") // sliding_head_dim
+
+        writer.add_feed_forward_length([outputs(layer, "ffn_up") for layer in layers])
+        writer.add_head_count_kv([sliding_kv_heads if slides else full_kv_heads for slides in is_sliding])
+        writer.add_key_length(self._full_head_dim)
+        writer.add_value_length(self._full_head_dim)
+        writer.add_rope_dimension_count(self._full_head_dim)
+        writer.add_key_length_swa(sliding_head_dim)
+        writer.add_value_length_swa(sliding_head_dim)
+        writer.add_rope_dimension_count_swa(sliding_head_dim)
+        writer.add_sliding_window_pattern(is_sliding)
+        writer.add_shared_kv_layers(self.config.num_kv_shared_layers)
+        writer.add_embedding_length_per_layer_input(self.config.hidden_size_per_layer_input or 0)
 
     def extra_tensors(self) -> dict[str, torch.Tensor]:
-        """Full layers rotate only a part of each head. A huge divisor stills the rest."""
-        pairs = torch.arange(self._full_head // 2)
-        turning = int(self._full_head * self.rope.get("partial_rotary_factor", 1) / 2)
-        return {"rope_freqs.weight": torch.where(pairs < turning, 1.0, 1e30)}
+        """Returns RoPE divisors with which the full layers rotate only the first part of each head."""
+        pairs = torch.arange(self._full_head_dim // 2)
+        rotated_pairs = int(self._full_head_dim * self.rotary_share / 2)
+        return {_ROPE_DIVISORS: torch.where(pairs < rotated_pairs, 1.0, self._NO_ROTATION)}
 
 
 class Qwen35(Family):
-    """Most of its layers are linear attention, which llama.cpp files under state-space models."""
+    """Most of its layers are linear attention, which llama.cpp files under state-space models (ssm)."""
+
+    _DEFAULT_ROPE_SECTIONS = (11, 11, 10)
+    _ROPE_SECTION_COUNT = 4  # llama.cpp reads this many
 
     def rename(self, name: str) -> str:
         return name.replace(".dt_bias", ".dt_proj.bias")
 
-    def _tiled(self, values: torch.Tensor, axis: int) -> torch.Tensor:
+    def _interleave_value_heads(self, values: torch.Tensor, axis: int) -> torch.Tensor:
         """Value heads come grouped by their key head. llama.cpp wants one of each group, then the next of each."""
-        keys, heads = self.config.linear_num_key_heads, self.config.linear_num_value_heads
-        return values.unflatten(axis, (keys, heads // keys, -1)).transpose(axis, axis + 1).reshape(values.shape)
+        key_heads = self.config.linear_num_key_heads
+        group_size = self.config.linear_num_value_heads // key_heads
+        grouped = values.unflatten(axis, (key_heads, group_size, -1))
+        return grouped.transpose(axis, axis + 1).reshape(values.shape)
 
-    def convert(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        part = name.split(".")[-1 if name.endswith("ssm_a") else -2]
-        if part in ("attn_qkv", "ssm_conv1d"):
-            start = 2 * self.config.linear_num_key_heads * self.config.linear_key_head_dim
-            return torch.cat([values[:start], self._tiled(values[start:], 0)]).flatten(1)
-        if part in ("attn_gate", "ssm_alpha", "ssm_beta", "ssm_dt", "ssm_a"):
-            return self._tiled(-values.exp() if part == "ssm_a" else values, 0)
-        if part == "ssm_out":
-            return self._tiled(values, 1)
-        return values + 1 if part.endswith("norm") and part != "ssm_norm" else values
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        if gguf_name.endswith("ssm_a"):  # the checkpoint holds log(-A)
+            return self._interleave_value_heads(-values.exp(), axis=0)
+        module = gguf_name.split(".")[-2]  # as in blk.0.attn_qkv.weight
+        if module in ("attn_qkv", "ssm_conv1d"):
+            values_start = 2 * self.config.linear_num_key_heads * self.config.linear_key_head_dim
+            queries_and_keys = values[:values_start]
+            value_heads = self._interleave_value_heads(values[values_start:], axis=0)
+            return torch.cat([queries_and_keys, value_heads]).flatten(1)
+        if module in ("attn_gate", "ssm_alpha", "ssm_beta", "ssm_dt"):
+            return self._interleave_value_heads(values, axis=0)
+        if module == "ssm_out":
+            return self._interleave_value_heads(values, axis=1)
+        if module.endswith("norm") and module != "ssm_norm":  # these multiply by 1 + weight, as Gemma's do
+            return values + 1
+        return values
 
-    def describe(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
-        super().describe(writer, shapes)
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        super().add_metadata(writer, shapes)
         config = self.config
         writer.add_ssm_conv_kernel(config.linear_conv_kernel_dim)
         writer.add_ssm_state_size(config.linear_key_head_dim)
@@ -154,19 +198,29 @@ class Qwen35(Family):
         writer.add_ssm_time_step_rank(config.linear_num_value_heads)
         writer.add_ssm_inner_size(config.linear_num_value_heads * config.linear_value_head_dim)
         writer.add_full_attention_interval(config.layer_types.index("full_attention") + 1)
-        writer.add_rope_dimension_sections([*self.rope.get("mrope_section", (11, 11, 10)), 0][:4])
+        padded_sections = [*self.rope.get("mrope_section", self._DEFAULT_ROPE_SECTIONS), 0]
+        writer.add_rope_dimension_sections(padded_sections[: self._ROPE_SECTION_COUNT])
 
 
-_ARCH = gguf.MODEL_ARCH
+class _Entry(NamedTuple):
+    family: type[Family]
+    architecture: gguf.MODEL_ARCH
+
+
 # By the language model's `model_type`.
-FAMILIES: dict[str, tuple[type[Family], gguf.MODEL_ARCH]] = {
-    "llama": (Llama, _ARCH.LLAMA),
-    "mistral": (Llama, _ARCH.LLAMA),
-    "qwen2": (Family, _ARCH.QWEN2),
-    "qwen3": (Family, _ARCH.QWEN3),
-    "qwen3_5_text": (Qwen35, _ARCH.QWEN35),
-    "gemma": (Gemma, _ARCH.GEMMA),
-    "gemma2": (Gemma, _ARCH.GEMMA2),
-    "gemma3_text": (Gemma, _ARCH.GEMMA3),
-    "gemma4_text": (Gemma4, _ARCH.GEMMA4),
+FAMILIES = {
+    "llama": _Entry(Llama, gguf.MODEL_ARCH.LLAMA),
+    "mistral": _Entry(Llama, gguf.MODEL_ARCH.LLAMA),
+    "qwen2": _Entry(Family, gguf.MODEL_ARCH.QWEN2),
+    "qwen3": _Entry(Family, gguf.MODEL_ARCH.QWEN3),
+    "qwen3_5_text": _Entry(Qwen35, gguf.MODEL_ARCH.QWEN35),
+    "gemma": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA),
+    "gemma2": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA2),
+    "gemma3_text": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA3),
+    "gemma4_text": _Entry(Gemma4, gguf.MODEL_ARCH.GEMMA4),
 }
+
+
+def family_of(text_config: Any) -> Family:
+    entry = FAMILIES[text_config.model_type]
+    return entry.family(text_config, entry.architecture)

@@ -21,76 +21,97 @@ from webui.system.children import ended_with
 from webui.system.processes import port_answers
 
 _SAMPLING_NOTE = "# Ollama's /v1 sets temperature and top_p to 1 where a request has none. Send those below with each."
-_MARK = "Zq7mark"
-_MOST_CONTEXT = 8192  # Ollama takes the cache for all of it at once
+_PLACEHOLDER = "Zq7mark"  # stands for a message's content; no template writes it by itself
+_MAX_CONTEXT = 8192  # Ollama allocates the KV cache for the whole context at once
+_MODEL_NAME = "candidate"
+_POLL_SECONDS = 0.5
+_MAX_CAUSE_CHARACTERS = 300
 
 
-def _literal(text: str) -> str:
-    return "{{ " + json.dumps(text, ensure_ascii=False) + " }}" if text else ""
+def _go_literal(text: str) -> str:
+    """Returns a piece of a Go template that writes exactly this text."""
+    if not text:
+        return ""
+    return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
 
 
-def _between(chat: ChatFormat, *roles: str) -> list[str]:
-    """What the template writes around these messages, when it asks for a reply."""
-    text = chat.render([{"role": role, "content": _MARK} for role in roles], reply=True)
-    pieces = text.removeprefix(chat.tokenizer.bos_token if adds_bos(chat) else "").split(_MARK)  # Ollama adds that
+def _literals_around(chat: ChatFormat, *roles: str) -> list[str]:
+    """Returns what the chat template writes before, between and after messages of these roles, to ask for a reply."""
+    text = chat.render([{"role": role, "content": _PLACEHOLDER} for role in roles], reply=True)
+    if adds_bos(chat):  # Ollama adds that token itself
+        text = text.removeprefix(chat.tokenizer.bos_token)
+    pieces = text.split(_PLACEHOLDER)
     if len(pieces) != len(roles) + 1:
         raise TemplateError("a message is left out")
-    return pieces
+    return [_go_literal(piece) for piece in pieces]
 
 
 def go_template(chat: ChatFormat) -> str:
-    """The model's own template for plain conversations, learned from what it writes."""
-    opening, before_answer, before_question, closing = map(_literal, _between(chat, "user", "assistant", "user"))
+    """Returns a Go template that renders plain conversations as the model's own chat template does."""
+    opening, before_answer, before_question, closing = _literals_around(chat, "user", "assistant", "user")
     try:
-        before_system, after_system = map(_literal, _between(chat, "system", "user")[:2])
-    except TemplateError:  # it has no place for one, so it leads the first question
-        before_system, after_system = opening, _literal("\n\n")
-    return (
-        "{{ if .System }}" + before_system + "{{ .System }}" + after_system + "{{ else }}" + opening + "{{ end }}"
-        '{{ $begun := false }}{{ range .Messages }}{{ if eq .Role "user" }}{{ if $begun }}'
-        + before_question
-        + "{{ end }}"
-        '{{ .Content }}{{ $begun = true }}{{ else if eq .Role "assistant" }}' + before_answer + "{{ .Content }}"
-        "{{ end }}{{ end }}" + closing
-    )
+        before_system, after_system, _ = _literals_around(chat, "system", "user")
+    except TemplateError:  # the template has no place for a system prompt, so that leads the first question
+        before_system = opening
+        after_system = _go_literal("\n\n")
+
+    system = before_system + "{{ .System }}" + after_system
+    # The opening has already begun the first question.
+    question = "{{ if $begun }}" + before_question + "{{ end }}{{ .Content }}{{ $begun = true }}"
+    answer = before_answer + "{{ .Content }}"
+    parts = [
+        "{{ if .System }}" + system + "{{ else }}" + opening + "{{ end }}",
+        "{{ $begun := false }}",
+        "{{ range .Messages }}",
+        '{{ if eq .Role "user" }}' + question + '{{ else if eq .Role "assistant" }}' + answer + "{{ end }}",
+        "{{ end }}",
+        closing,
+    ]
+    return "".join(parts)
 
 
 def modelfile(chat: ChatFormat, sampling: dict[str, Any], context: int) -> str:
-    """It has no SYSTEM: as on every other engine, a client sends the system prompt itself."""
-    settings = {name.replace("repetition", "repeat"): value for name, value in sampling.items()}
+    """Returns a Modelfile. It has no SYSTEM: as on every other engine, a client sends the system prompt itself."""
+    parameters = {name.replace("repetition", "repeat"): value for name, value in sampling.items()}
+    parameters["num_ctx"] = min(context, _MAX_CONTEXT)
     lines = [_SAMPLING_NOTE, f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat)}"""']
-    lines += [f'PARAMETER stop "{chat.tokenizer.decode([id_])}"' for id_ in chat.stop_ids]
-    lines += [
-        f"PARAMETER {name} {value}" for name, value in (settings | {"num_ctx": min(context, _MOST_CONTEXT)}).items()
-    ]
+    lines += [f'PARAMETER stop "{chat.tokenizer.decode([stop_id])}"' for stop_id in chat.stop_ids]
+    lines += [f"PARAMETER {name} {value}" for name, value in parameters.items()]
     return "\n".join(lines) + "\n"
 
 
 @contextmanager
 def private_ollama(folder: Path, scratch: Path) -> Iterator[Client]:
-    """With the folder's Modelfile loaded. It has its own port and store, so the user's Ollama is left alone."""
+    """Runs Ollama with the folder's Modelfile. It has its own port and store, so the user's Ollama is left alone."""
     program = programs.require("ollama")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory(dir=scratch) as home:
-        own = {"HOME": home, "OLLAMA_MODELS": home, "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-        environment = programs.foreign_environment(program) | own | {"NO_PROXY": "127.0.0.1"}
-        with (
-            (scratch / "ollama.log").open("wb") as log,
-            ended_with(
-                subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log, process_group=0)
-            ) as server,
-        ):
+    port = _free_port()
+    with tempfile.TemporaryDirectory(dir=scratch) as home, (scratch / "ollama.log").open("wb") as log:
+        environment = programs.foreign_environment(program) | {
+            "HOME": home,
+            "OLLAMA_MODELS": home,
+            "OLLAMA_HOST": f"127.0.0.1:{port}",
+            "OLLAMA_NO_CLOUD": "1",
+            "NO_PROXY": "127.0.0.1",
+        }
+        server = subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log, process_group=0)
+        with ended_with(server):
             while not port_answers(port) and server.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
-                    server.wait(0.5)
-            command = [program, "create", "candidate", "--file", MODELFILE]
-            made = subprocess.run(
-                command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
-            )
-            if made.returncode:
-                raise error(
-                    "engine_failed.any", engine="Ollama", cause=made.stderr.rpartition("Error: ")[2].strip()[-300:]
-                )
-            with Client(url=f"http://127.0.0.1:{port}/v1", model="candidate") as client:
+                    server.wait(_POLL_SECONDS)
+            _create_model(program, folder, environment)
+            with Client(url=f"http://127.0.0.1:{port}/v1", model=_MODEL_NAME) as client:
                 yield client
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        _, port = listener.getsockname()
+    return port
+
+
+def _create_model(program: str, folder: Path, environment: dict[str, str]) -> None:
+    command = [program, "create", _MODEL_NAME, "--file", MODELFILE]
+    finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
+    if finished.returncode:
+        _, _, last_error = finished.stderr.rpartition("Error: ")
+        raise error("engine_failed.any", engine="Ollama", cause=last_error.strip()[-_MAX_CAUSE_CHARACTERS:])

@@ -6,6 +6,8 @@ from webui.core.fields import Name, option
 from webui.core.spec import ModelJob
 
 Quant = Literal["f16", "q8_0", "q4_k_m", "all"]
+DEFAULT_QUANT = "q8_0"
+COMPRESSED_FORMATS = ("fp8", "int4")  # those that llm-compressor makes
 
 
 class ExportSpec(ModelJob):

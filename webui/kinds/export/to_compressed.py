@@ -4,6 +4,7 @@ import json
 import random
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from webui.core.events import Run
 from webui.core.problems import error
@@ -20,39 +21,74 @@ from webui.models.tokenizer import load_format
 from webui.system import programs
 
 _SCHEMES = {"fp8": "FP8_DYNAMIC", "int4": "W4A16"}
-_ROWS, _TOKENS = 256, 2048
+_MAX_CALIBRATION_ROWS = 256
+_MAX_CALIBRATION_TOKENS = 2048  # of each row
+_SCRIPT = Path(__file__).with_name("compress.py")
 
 
 def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
-    if not (rows := text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)):
+    """Returns a sample of --data, or else of the rows that the model was trained on."""
+    rows = text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)
+    if not rows:
         raise error("invalid_option.calibration", model=spec.model)
-    return random.Random(0).sample(rows, min(len(rows), _ROWS))
+    return random.Random(0).sample(rows, min(len(rows), _MAX_CALIBRATION_ROWS))
 
 
 def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) -> None:
-    tokenised = Tokenised(load_format(source), min(_TOKENS, sizes_of(source.weights).context), "")
-    ids = [made[-1].ids for row in rows if isinstance(made := tokenised.add(row), list)]
-    if not ids:
-        raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
-    dtype = main_dtype(read_tensors(source.weights))
-    if dtype == "float32":  # the kernels take 16 bits
-        dtype = "bfloat16" if overflows_float16(source.weights) else "float16"
-    asked = {
+    token_ids = _tokenise(source, rows)
+    dtype = _16_bit_dtype(source)
+    request = {
         "model": str(source.weights),
         "output": str(folder),
         "scheme": _SCHEMES[format_],
         "dtype": dtype,
-        "rows": ids,
+        "rows": token_ids,
         "has_towers": "vision_config" in read_json(source.weights / CONFIG),
+        "trust_remote_code": source.trust_remote_code,
     }
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as request:
-        json.dump(asked | {"trust_remote_code": source.trust_remote_code}, request)
-        request.flush()
-        command = [programs.require("llmcompressor"), "-P", str(Path(__file__).with_name("compress.py")), request.name]
-        programs.Running(command).require_success("llm-compressor")
+    _run_compressor(request)
     copy_tokenizer(source.tokenizer, folder)
-    # Saving rewrote the config in that environment's manner. Only its two real changes are kept.
-    saved, config = read_json(folder / CONFIG), read_json(source.weights / CONFIG)
-    if saved.get("model_type") == config.get("model_type"):
-        config.pop("torch_dtype", None)
-        write_json(folder / CONFIG, config | {"dtype": dtype, "quantization_config": saved["quantization_config"]})
+    _restore_config(source, folder, dtype)
+
+
+def _tokenise(source: Source, rows: list[Conversation]) -> list[list[int]]:
+    """Returns each row's token ids as training would see them, without the rows that training would leave out."""
+    chat = load_format(source)
+    max_tokens = min(_MAX_CALIBRATION_TOKENS, sizes_of(source.weights).context)
+    tokenised = Tokenised(chat, max_tokens, "")
+    token_ids = []
+    for row in rows:
+        examples = tokenised.add(row)
+        if isinstance(examples, list):
+            token_ids.append(examples[-1].ids)
+    if not token_ids:
+        raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
+    return token_ids
+
+
+def _16_bit_dtype(source: Source) -> str:
+    """Returns the dtype of the weights that stay unquantised. The quantised kernels can't work with float32."""
+    dtype = main_dtype(read_tensors(source.weights))
+    if dtype != "float32":
+        return dtype
+    return "bfloat16" if overflows_float16(source.weights) else "float16"
+
+
+def _run_compressor(request: dict[str, Any]) -> None:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as request_file:
+        json.dump(request, request_file)
+        request_file.flush()
+        python = programs.require("llmcompressor")  # the interpreter of its own environment
+        programs.Running([python, "-P", str(_SCRIPT), request_file.name]).require_success("llm-compressor")
+
+
+def _restore_config(source: Source, folder: Path, dtype: str) -> None:
+    """Puts the source's config back, with its two real changes. The other environment's transformers rewrote it."""
+    saved = read_json(folder / CONFIG)
+    config = read_json(source.weights / CONFIG)
+    if saved.get("model_type") != config.get("model_type"):
+        return
+    config.pop("torch_dtype", None)
+    config["dtype"] = dtype
+    config["quantization_config"] = saved["quantization_config"]
+    write_json(folder / CONFIG, config)

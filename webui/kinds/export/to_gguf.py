@@ -16,32 +16,41 @@ from webui.serve.launch import Launch
 from webui.system import programs
 
 
-def _by_converter(converter: str, source: Source, path: Path, run: Run) -> bool:
-    """False if it failed on a family that Tuneproof can write itself."""
-    checkout = Path(converter).with_name(".venv") / "bin/python"
-    python = str(checkout) if checkout.exists() else sys.executable
-    running = programs.Running([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
-    if running.process.wait():
-        try:
-            require_known_to_gguf_writer(source)
-        except ProblemError:
-            raise error("export_unsupported.converter", **running.evidence()) from None
-        run.events.problem(warning("engine_changed.converter", **running.evidence()))
-        return False
-    return True
-
-
 def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None:
-    chat, whole = load_format(source), folder / (GGUF if quant == "f16" else "unquantised.gguf")
-    # A converter may run a model's own code without asking.
-    has_code = any(source.weights.glob("*.py")) and not source.trust_remote_code
-    converter = None if has_code else programs.find(CONVERTER)
-    if not (converter and _by_converter(converter, source, whole, run)):
-        write_gguf(source, chat, whole, name, run.events.progress)
+    chat = load_format(source)
+    float16_file = folder / (GGUF if quant == "f16" else "unquantised.gguf")
+    if not _try_llama_cpps_converter(source, float16_file, run):
+        write_gguf(source, chat, float16_file, name, run.events.progress)
+
     if quant != "f16":
         run.events.phase("quantising")
-        command = [programs.require("llama-quantize"), str(whole), str(folder / GGUF), quant.upper()]
+        command = [programs.require("llama-quantize"), str(float16_file), str(folder / GGUF), quant.upper()]
         programs.Running(command).require_success("llama-quantize")
-        whole.unlink()
+        float16_file.unlink()
+
     sampling = Launch(source=source, name=name).sampling
-    (folder / MODELFILE).write_text(modelfile(chat, sampling, sizes_of(source.weights).context), "utf-8")
+    context = sizes_of(source.weights).context
+    (folder / MODELFILE).write_text(modelfile(chat, sampling, context), "utf-8")
+
+
+def _try_llama_cpps_converter(source: Source, path: Path, run: Run) -> bool:
+    """Returns whether it wrote the file. Its failure is an error only if Tuneproof can't write this family itself."""
+    has_untrusted_code = any(source.weights.glob("*.py")) and not source.trust_remote_code
+    if has_untrusted_code:  # the converter may run it without asking
+        return False
+    converter = programs.find(CONVERTER)
+    if not converter:
+        return False
+
+    checkouts_python = Path(converter).with_name(".venv") / "bin/python"
+    python = str(checkouts_python) if checkouts_python.exists() else sys.executable
+    running = programs.Running([python, converter, str(source.weights), "--outfile", str(path), "--outtype", "f16"])
+    if running.process.wait() == 0:
+        return True
+
+    try:
+        require_known_to_gguf_writer(source)
+    except ProblemError:
+        raise error("export_unsupported.converter", **running.evidence()) from None
+    run.events.problem(warning("engine_changed.converter", **running.evidence()))
+    return False

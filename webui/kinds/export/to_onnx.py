@@ -1,4 +1,4 @@
-"""One static graph with a key-value cache, for any batch and length. Its inputs are derived from the model."""
+"""One static graph with a KV cache, for any batch and length. Its inputs are derived from the model."""
 
 import inspect
 import shutil
@@ -16,42 +16,71 @@ from webui.models import load, run_onnx
 from webui.models.folder import CONFIG, ONNX, copy_tokenizer, text_config
 from webui.models.locate import Source
 
-_TRACED = {"batch": 2, "new": 3, "past": 5}
-_MOST_DIFFERENCE = 2e-3  # in log-probability
+# The sizes of the example that is traced. They differ, so that the tracer does not take two axes for the same one.
+_TRACED_BATCH = 2
+_TRACED_NEW_TOKENS = 3
+_TRACED_PAST_TOKENS = 5
+
+# The batch on which the graph is then compared with the model. It has none of the traced sizes.
+_TEST_TOKENS = 12
+_TEST_PADDING = (0, 4, 9)  # on the left of each row
+_MAX_LOGPROB_DIFFERENCE = 2e-3
+
+_MAX_CAUSE_CHARACTERS = 300
 
 
-class _Step(torch.nn.Module):
-    """The model as a function of plain tensors, which is all that a graph can take."""
+class _DecodingStep(torch.nn.Module):
+    """The model as a function of plain tensors, which is all that a graph can take.
+
+    The KV cache goes in and comes out as a flat list: the first layer's keys, its values, the second layer's keys, ...
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, self.takes_positions = model, "position_ids" in inspect.signature(model.forward).parameters
+        self.model = model
+        self.takes_positions = "position_ids" in inspect.signature(model.forward).parameters
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, past: list[torch.Tensor]) -> Any:
         cache = DynamicCache()  # without the config: a sliding layer keeps every key, and its mask does the sliding
-        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(keys, values, layer)
-        placed = {"position_ids": positions} if self.takes_positions else {}
-        logits = self.model(input_ids=ids, attention_mask=mask, past_key_values=cache, use_cache=True, **placed).logits
-        return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
+        for layer_index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer_index)
+        inputs = {"input_ids": ids, "attention_mask": mask, "past_key_values": cache}
+        if self.takes_positions:
+            inputs["position_ids"] = positions
+        logits = self.model(**inputs, use_cache=True).logits
+        present = []
+        for layer in cache.layers:
+            present += [layer.keys, layer.values]
+        return logits, *present
 
 
 @torch.no_grad()
-def _trace(step: _Step, path: Path) -> None:
-    batch, new, past = _TRACED.values()
-    ids = torch.ones(batch, past + new, dtype=torch.long)
-    mask, positions = torch.ones_like(ids), torch.arange(past + new).repeat(batch, 1)
-    cache = [each.clone() for each in step(ids[:, :past], mask[:, :past], positions[:, :past], [])[1:]]
+def _trace(step: _DecodingStep, path: Path) -> None:
+    past = _TRACED_PAST_TOKENS
+    total = past + _TRACED_NEW_TOKENS
+    ids = torch.ones(_TRACED_BATCH, total, dtype=torch.long)
+    mask = torch.ones_like(ids)
+    positions = torch.arange(total).repeat(_TRACED_BATCH, 1)
+    _, *cache = step(ids[:, :past], mask[:, :past], positions[:, :past], [])
+    cache = [tensor.clone() for tensor in cache]
     mask[0, 0] = 0  # traced without padding, the graph would leave the mask out
-    names = [f"{index // 2}.{('key', 'value')[index % 2]}" for index in range(len(cache))]
-    rows = {0: "batch"}
+
+    layer_count = len(cache) // 2
+    cache_names = [f"{layer}.{part}" for layer in range(layer_count) for part in ("key", "value")]
+    past_names = [f"past_key_values.{name}" for name in cache_names]
+    present_names = [f"present.{name}" for name in cache_names]
     torch.onnx.export(
         step,
         (ids[:, past:].clone(), mask, positions[:, past:].clone(), cache),
         path,
-        input_names=["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{each}" for each in names)],
-        output_names=["logits", *(f"present.{each}" for each in names)],
-        dynamic_shapes=(rows | {1: "new"}, rows | {1: "total"}, rows | {1: "new"}, [rows | {2: "past"}] * len(cache)),
+        input_names=["input_ids", "attention_mask", "position_ids", *past_names],
+        output_names=["logits", *present_names],
+        dynamic_shapes=(
+            {0: "batch", 1: "new"},
+            {0: "batch", 1: "total"},
+            {0: "batch", 1: "new"},
+            [{0: "batch", 2: "past"}] * len(cache),
+        ),
         external_data=True,
         optimize=False,  # ONNX Runtime does the same as it loads, in a fraction of the time
         verbose=False,
@@ -59,29 +88,43 @@ def _trace(step: _Step, path: Path) -> None:
 
 
 @torch.no_grad()
-def _difference(model: Any, path: Path) -> float:
-    """On a padded batch, and then one more token: neither is the size that was traced."""
-    ids = torch.randint(3, 200, (3, 12), generator=torch.Generator().manual_seed(0))
-    mask = (torch.arange(12) >= torch.tensor([[0], [4], [9]])).long()
+def logprob_difference(model: Any, path: Path) -> float:
+    """Returns the largest difference between the graph's and the model's log-probabilities for a next token.
+
+    The graph takes a padded batch, and then one more token with the KV cache. The model takes each row whole and alone.
+    """
+    shape = (len(_TEST_PADDING), _TEST_TOKENS)
+    ids = torch.randint(3, 200, shape, generator=torch.Generator().manual_seed(0))  # any vocabulary has these
+    is_token = torch.arange(_TEST_TOKENS) >= torch.tensor(_TEST_PADDING)[:, None]
+
     graph = run_onnx.Graph(path)
-    _, cache = graph.step(ids[:, :-1].tolist(), None, mask[:, :-1].numpy())
-    got = torch.from_numpy(graph.step(ids[:, -1:].tolist(), cache)[0][:, -1]).log_softmax(-1)
-    wanted = torch.cat([model(row[None, used.bool()]).logits[:, -1] for row, used in zip(ids, mask, strict=True)])
-    return float(np.nan_to_num((got - wanted.log_softmax(-1)).abs().max().item(), nan=np.inf))
+    _, cache = graph.step(ids[:, :-1].tolist(), None, is_token[:, :-1].long().numpy())
+    graph_logits, _ = graph.step(ids[:, -1:].tolist(), cache)
+    graph_logprobs = torch.from_numpy(graph_logits[:, -1]).log_softmax(-1)
+
+    unpadded_rows = [row[row_is_token] for row, row_is_token in zip(ids, is_token, strict=True)]
+    model_logits = torch.cat([model(row[None]).logits[:, -1] for row in unpadded_rows])
+    difference = (graph_logprobs - model_logits.log_softmax(-1)).abs().max().item()
+    return float(np.nan_to_num(difference, nan=np.inf))
 
 
 def write(source: Source, folder: Path) -> None:
-    model, kind = load.load_model(source, "float32", placement="cpu"), text_config(source.weights).get("model_type")
+    model = load.load_model(source, "float32", placement="cpu")
+    model_type = text_config(source.weights).get("model_type")
     model.set_attn_implementation("eager")
     try:
         with warnings.catch_warnings(action="ignore"):
-            _trace(_Step(model).eval(), folder / ONNX)
-    except torch.onnx.OnnxExporterError as cause:
-        reason = str(cause.__cause__ or cause).strip().partition("\n")[0][:300]
-        raise error("export_unsupported.graph", type=kind, cause=reason) from cause
-    if (difference := _difference(model, folder / ONNX)) > _MOST_DIFFERENCE:
-        raise error("export_unsupported.sizes", type=kind, difference=difference)
+            _trace(_DecodingStep(model).eval(), folder / ONNX)
+    except torch.onnx.OnnxExporterError as failure:
+        first_line, _, _ = str(failure.__cause__ or failure).strip().partition("\n")
+        raise error("export_unsupported.graph", type=model_type, cause=first_line[:_MAX_CAUSE_CHARACTERS]) from failure
+
+    difference = logprob_difference(model, folder / ONNX)
+    if difference > _MAX_LOGPROB_DIFFERENCE:
+        raise error("export_unsupported.sizes", type=model_type, difference=difference)
+
     copy_tokenizer(source.tokenizer, folder)
     write_json(folder / CONFIG, read_json(source.weights / CONFIG))
-    for file in (*source.weights.glob("*.py"), Path(run_onnx.__file__)):  # its own code may define its config
+    # The model's own code may define its config, and run_onnx.py lets a user run the graph without Tuneproof.
+    for file in (*source.weights.glob("*.py"), Path(run_onnx.__file__)):
         shutil.copyfile(file, folder / file.name)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Test Tuneproof on an NVIDIA GPU, with no network and no data. docs/gpu.md explains the parts.
+# Test Tuneproof on an NVIDIA GPU, with no network and no data. docs/reference/gpu.md explains the parts.
 #
 #   benchmarks/gpu.sh FOLDER [PART ...] [OPTION ...]    adds to FOLDER/report.md; --help lists the rest
 #

@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM
 from benchmarks.measuring import peak_bytes, random_model, table
 from webui.core.events import Events, Run
 from webui.core.workspace import Workspace
-from webui.kinds.merge.worker import write_merged
+from webui.kinds.merge.writing import write_merged
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, read_tensors
 

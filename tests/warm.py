@@ -1,8 +1,8 @@
 """Jobs without the seconds that each of their processes spends on importing torch and transformers.
 
 A job is still a supervisor, a worker and an engine, in processes of their own that run the product's code. Only their
-start differs: they are forked from a server that has imported the libraries, and has touched no model. A job starts as a
-user's does if its test has the `real_processes` mark, or has changed a variable that libraries read on import.
+start differs: they are forked from a server that has imported the libraries, and has touched no model. A job starts as
+a user's does if its test has the `real_processes` mark, or has changed a variable that libraries read on import.
 """
 
 import multiprocessing

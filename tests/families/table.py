@@ -1,6 +1,6 @@
 """Takes a family from a file to an endpoint, and says how each step went.
 
-`python -m tests.families.table` writes the table in docs/models.md from that. The tests hold the table to it.
+`python -m tests.families.table` writes the table in docs/reference/models.md from that. The tests hold the table to it.
 """
 
 import json
@@ -15,7 +15,7 @@ from tests.families.build import build
 from tests.families.published import FAMILIES
 from tests.support import managed, pipeline, tiny_training
 
-PAGE = Path(__file__).parents[2] / "docs/models.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/models.md"
 HEADINGS = ("Family", "Train", "Merge", "Deploy", "Reasoning", "Tool call")
 
 

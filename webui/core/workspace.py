@@ -1,4 +1,4 @@
-"""The folder of models, datasets and jobs. `docs/workspace.md` describes its format."""
+"""The folder of models, datasets and jobs. `docs/reference/workspace.md` describes its format."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""How much data is taken. `docs/data.md` states the same figures."""
+"""How much data is taken. `docs/reference/data.md` states the same figures."""
 
 from webui.core.problems import error
 

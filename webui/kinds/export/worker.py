@@ -9,7 +9,7 @@ from webui.core.workspace import read_json, write_json
 from webui.kinds.export.admission import require_exportable
 from webui.kinds.export.check import check_export
 from webui.kinds.export.spec import DEFAULT_QUANT, ExportSpec
-from webui.kinds.merge.worker import stand_alone
+from webui.kinds.merge.writing import stand_alone
 from webui.models.folder import GENERATION_CONFIG, REFERENCE, read_card
 from webui.models.locate import Source, fetch, find, find_settings
 from webui.models.tensors import main_dtype, read_tensors

@@ -5,10 +5,10 @@ import sys
 
 from webui.core.i18n import terminal_words
 from webui.core.problems import ProblemError
-from webui.system.hosting import settle_space
+from webui.system.hosting import apply_space_defaults
 
 if __name__ == "__main__":
-    settle_space()
+    apply_space_defaults()
     from webui.ui.server import serve  # only now: the hub's client reads its folder on import
 
     try:

@@ -19,8 +19,8 @@ from tests.families import rows
 from tests.families.build import build
 from tests.families.published import FAMILIES, GEMMA3, Family
 from tests.support import managed
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.train.spec import TrainSpec
 from webui.models.shape import shape_of
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import torch
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.forward.passes import Passes
 from webui.forward.tree import Tree, lay_out
 from webui.kinds.train import halves
+from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.lora import add_adapter
-from webui.kinds.train.objectives import Pass, Supervised
+from webui.kinds.train.objectives.sft import SftLoss
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.locate import Source
@@ -68,14 +69,15 @@ class Floor:
         """Of the first step, or of its first half, by torch's profiler. It adds an adapter to the model."""
         spec, rows = TrainSpec(model="m", data="d", name="a", lora_rank=rank, lora_alpha=2 * rank), self._steps[0]
         passes, spent = Passes(add_adapter(self._model, spec)), Counter[str]()
-        assert passes.share_if_exact(rows, max(len(each.ids) for each in rows)) is None
-        passes.in_halves = halves.suit(passes, spec)
+        assert passes.use_tree_if_exact(rows, max(len(each.ids) for each in rows)) is None
+        passes.in_halves = halves.can_split(passes, spec)
 
-        def learn(parts: list[Pass]) -> None:
+        def learn(parts: list[MicroBatchLoss]) -> None:
             for part in parts:
-                part.loss(passes.model.train()).backward()
+                part().backward()
 
-        work = [partial(learn, each) for each in Supervised(passes, rows).step(range(len(rows)))]
+        loss = SftLoss(Batcher(passes, rows), None)
+        work = [partial(learn, half) for half in step_losses(loss, passes.model.train(), range(len(rows)))]
         for _ in range(2):  # the first takes its memory from the system
             with torch.profiler.profile(record_shapes=True) as profile:
                 halves.side_by_side(*work) if len(work) == 2 else work[0]()

@@ -30,8 +30,8 @@ from webui.core.problems import ProblemError
 from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train.spec import TrainSpec

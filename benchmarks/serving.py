@@ -15,7 +15,7 @@ from benchmarks.measuring import random_model, table
 from tests.support import managed, run
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
 from webui.models import load

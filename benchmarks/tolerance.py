@@ -13,7 +13,7 @@ import torch
 
 from webui.core.verdicts import Check
 from webui.core.workspace import Workspace
-from webui.forward.logprobs import picked, reply_logprobs
+from webui.forward.logprobs import gather_logprobs, reply_logprobs
 from webui.models.load import load_model
 from webui.models.locate import find
 from webui.verify.checks import judge_drift, judge_kept
@@ -58,7 +58,7 @@ def main(adapter: str) -> None:
         for parameter in model.parameters():
             parameter.data = parameter.data.to(getattr(torch, stored)).to(getattr(torch, computed))
         scores = [
-            picked(reply_logprobs(model, probe.prompt_ids, probe.reply_ids), probe.top_ids).tolist()
+            gather_logprobs(reply_logprobs(model, probe.prompt_ids, probe.reply_ids), probe.top_ids).tolist()
             for probe in reference.probes
         ]
         found, allowed = measure(reference, scores), allowed_drift(reference, stored)

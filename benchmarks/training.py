@@ -26,7 +26,7 @@ import torch
 from benchmarks.floor import Floor
 from benchmarks.measuring import peak_bytes, random_model, table
 from webui.core.workspace import Workspace
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.forward.passes import padded_losses
 from webui.jobs.manager import Manager
 from webui.kinds.train.spec import TrainSpec

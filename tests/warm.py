@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 from webui.jobs.manager import Manager
 from webui.jobs.supervisor import WORKER_ENVIRONMENT, Supervisor
-from webui.system.processes import leave, module_command, own_environment
+from webui.system.processes import exit_now, module_command, own_environment
 
 _PRELOADED = [
     "tests.warm",
@@ -92,7 +92,7 @@ def _run_module(arguments, environment, is_quiet):
     except BaseException:
         traceback.print_exc()
     finally:
-        leave(status)
+        exit_now(status)
 
 
 class _ForkingPopen(_POPEN):
@@ -112,7 +112,7 @@ def _supervise(job_id, folder, lock_descriptor, environment):
     _send_output_to(folder / "log.txt")
     subprocess.Popen = _ForkingPopen
     Supervisor(Manager(), job_id).run()
-    leave(0)
+    exit_now(0)
 
 
 def import_time_variables():

@@ -13,7 +13,7 @@ from webui.core.workspace import Workspace
 from webui.jobs.migrations import upgrade_job_folder
 from webui.kinds.registry import KINDS, read_spec
 from webui.system.crashes import explain
-from webui.system.processes import leave
+from webui.system.processes import exit_now
 
 
 def main(folder: Path) -> int:
@@ -35,4 +35,4 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    leave(main(Path(sys.argv[1])))
+    exit_now(main(Path(sys.argv[1])))

@@ -17,8 +17,8 @@ from webui.cli.selftest.rows import filler, write_rows
 from webui.cli.selftest.shapes import RandomModel, build
 from webui.core.i18n import Words
 from webui.core.spec import Dtype
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.train.spec import TrainSpec
 
 ENGLISH = Words("en")

@@ -11,7 +11,7 @@ from tests import pictures, support, tiny
 from tests.support import EN, codes, copy_models, fix_of, in_this_process, mock_server, pipeline, run, tiny_training
 from webui.core.problems import ProblemError
 from webui.data import images
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokenised import Tokenised
 from webui.forward.logprobs import reply_logprobs
@@ -106,7 +106,7 @@ def test_no_limit_cuts_through_an_image(seeing, manager):
         ("user", "And <image>?"),
         ("assistant", "g h i j k l"),
     ]
-    row = Conversation([{"role": role, "content": text} for role, text in turns], images=[images.drawn()] * 2)
+    row = Conversation([{"role": role, "content": text} for role, text in turns], images=[images.sample_image()] * 2)
     [whole], kept = chat.examples(row), 0
     for limit in range(2, len(whole.ids) + 1, 3):
         if isinstance(made := Tokenised(chat, limit, "f").add(row), list):
@@ -133,7 +133,7 @@ def test_a_model_spread_over_devices_is_split_only_between_blocks_and_answers_th
     rooms = {"cpu": 4 * whole.num_parameters() - block // 2, "disk": 0}
     parted = load.load_model(source, "float32", placement=rooms)
     assert [name for name, place in parted.hf_device_map.items() if place == "disk"] == ["model.text_model.layers.1"]
-    turns = Conversation([{"role": "user", "content": "<image>A?"}], images=[images.drawn()]).turns()
+    turns = Conversation([{"role": "user", "content": "<image>A?"}], images=[images.sample_image()]).turns()
     for messages in (turns, [{"role": "user", "content": "A?"}]):
         ids, shown = load_format(source).prompt(messages)
         torch.testing.assert_close(*(list(reply_logprobs(each, ids, [5, 6], shown)) for each in (whole, parted)))

@@ -8,7 +8,7 @@ from tests.families import rows
 from tests.families.build import tokenizer_of
 from tests.families.published import FAMILIES, QWEN3, QWEN3_5
 from webui.data import thinking
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.tokens import IGNORED, ChatFormat
 from webui.models.tool_template import with_tools
 from webui.serve import call_formats

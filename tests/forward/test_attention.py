@@ -39,7 +39,7 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
     def losses():
         passes = Passes(load.load_model(source, "float32"))
         if as_tree:
-            assert passes.share_if_exact(ROWS, 30) is None
+            assert passes.use_tree_if_exact(ROWS, 30) is None
             return passes.row_losses(passes.model, ROWS)
         return passes.row_losses(passes.model, ROWS[:1])  # without padding, so transformers passes no mask
 

@@ -16,7 +16,7 @@ from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
 from webui.forward import tree_attention
 from webui.forward.passes import Passes, padded_losses
-from webui.forward.tree import in_halves, in_passes, lay_out
+from webui.forward.tree import in_halves, lay_out, micro_batches
 from webui.kinds.train import fit, halves
 from webui.kinds.train.lora import add_adapter
 from webui.models import load
@@ -82,15 +82,15 @@ def assert_nearly_equal(got, wanted):
 @pytest.fixture(scope="module", params=FAMILIES)
 def sharing(request, tuned):
     made = Passes(tuned(request.param))
-    assert made.share_if_exact(ROWS, 100) is None and made.shares
+    assert made.use_tree_if_exact(ROWS, 100) is None and made.uses_prefix_tree
     return made
 
 
 @settings(max_examples=12)
 @given(batches(), st.sampled_from([30, 10_000]))
-def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
+def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
     model = sharing.model
-    sharing.most_tokens = most_tokens
+    sharing.max_tokens = max_tokens
     plain = padded_losses(model, rows, model.device).sum()
     shared = sum(sharing.summed_loss(model, part) for part in sharing.split(rows))
     torch.testing.assert_close(shared, plain, rtol=1e-5, atol=1e-4)
@@ -101,7 +101,7 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, most_tokens):
 @given(batches(), batches())
 def test_halves_side_by_side_give_the_padded_batchs_loss_and_gradients(two_threads, sharing, first, second):
     model = sharing.model
-    sharing.most_tokens = 30
+    sharing.max_tokens = 30
     plain = padded_losses(model, first + second, model.device).sum()
     losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(half)] for half in (first, second))
     torch.testing.assert_close(halves.backward(model, *losses), plain.detach(), rtol=1e-5, atol=1e-4)
@@ -136,21 +136,21 @@ def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_thread
     ],
     ids=str,
 )
-def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, changes, options, suit):
+def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, changes, options, can_split):
     spec = tiny_training("m", "a", lora_rank=4, lora_alpha=8, **options)
     model = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, **changes)), "float32")
     made = Passes(add_adapter(model, spec))
     before = torch.get_rng_state()
-    assert made.share_if_exact(ROWS, 100) is None
-    assert halves.suit(made, spec) == suit and before.equal(torch.get_rng_state())
+    assert made.use_tree_if_exact(ROWS, 100) is None
+    assert halves.can_split(made, spec) == can_split and before.equal(torch.get_rng_state())
 
 
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     monkeypatch.setitem(LOGITS_AT_ONCE, "other", 1)
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
-    made.share_if_exact(ROWS, 300)
-    assert made.shares
+    made.use_tree_if_exact(ROWS, 300)
+    assert made.uses_prefix_tree
     got = gradients(made.model, made.summed_loss(made.model, rows))
     assert_nearly_equal(got, padded_gradients(made.model, rows))
 
@@ -172,20 +172,20 @@ def test_no_token_is_computed_twice_and_every_trained_one_has_its_place(rows):
 
 
 @given(batches(), st.integers(5, 200), st.integers(1, 8), st.booleans())
-def test_passes_hold_every_row_once_within_their_limits(rows, most_tokens, most_rows, shares):
-    parts = list(in_passes(rows, most_tokens, most_rows, shares))
+def test_passes_hold_every_row_once_within_their_limits(rows, max_tokens, max_rows, shares):
+    parts = list(micro_batches(rows, max_tokens, max_rows, shares))
     assert sorted(id(row) for part in parts for row in part) == sorted(map(id, rows))
     for part in parts:
         size = len(lay_out(part).ids) if shares else len(part) * max(len(row.ids) for row in part)
-        assert len(part) <= most_rows and (size <= most_tokens or len(part) == 1)
+        assert len(part) <= max_rows and (size <= max_tokens or len(part) == 1)
 
 
 @given(batches(), st.integers(5, 400), st.integers(1, 8))
-def test_halves_hold_every_row_once_and_keep_the_limits_together(rows, most_tokens, most_rows):
-    if found := in_halves(rows, most_tokens, most_rows):
+def test_halves_hold_every_row_once_and_keep_the_limits_together(rows, max_tokens, max_rows):
+    if found := in_halves(rows, max_tokens, max_rows):
         assert sorted(id(row) for half in found for part in half for row in part) == sorted(map(id, rows))
         for one, other in product(*found):
-            assert len(one + other) <= most_rows and len(lay_out(one).ids + lay_out(other).ids) <= most_tokens
+            assert len(one + other) <= max_rows and len(lay_out(one).ids + lay_out(other).ids) <= max_tokens
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
 @pytest.mark.parametrize(("family", "key"), [("qwen3_5", "slow_path.layers"), ("gemma2", "slow_path.attention")])
 def test_a_model_that_cannot_share_says_so(tuned, family, key):
     made = Passes(tuned(family))
-    assert (made.share_if_exact(ROWS, 100).key, made.shares) == (key, False)
+    assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == (key, False)
 
 
 def test_a_model_that_ignores_positions_fails_the_proof(tuned):
@@ -230,7 +230,7 @@ def test_a_model_that_ignores_positions_fails_the_proof(tuned):
         lambda _, given, named: (given, named | {"position_ids": None}), with_kwargs=True
     )
     made = Passes(model)
-    assert (made.share_if_exact(ROWS, 100).key, made.shares) == ("slow_path.differs", False)
+    assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == ("slow_path.differs", False)
 
 
 def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
@@ -249,5 +249,5 @@ def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
 def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
     free_gigabytes, longest, tokens, checkpointing
 ):
-    spec = fit.size_passes(tiny_training("m", "a"), fit.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
+    spec = fit.size_micro_batches(tiny_training("m", "a"), fit.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
     assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

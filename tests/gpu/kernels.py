@@ -29,7 +29,7 @@ def gradients(folder, precision, device, as_tree):
     rows = branching_rows()
     passes = Passes(load.load_model(Source(base="m", weights=Path(folder)), precision, placement=device))
     if as_tree:
-        obstacle = passes.share_if_exact(rows, 400)
+        obstacle = passes.use_tree_if_exact(rows, 400)
         assert obstacle is None, obstacle
     passes.summed_loss(passes.model, rows).backward()
     projections = [weight for name, weight in passes.model.named_parameters() if "proj" in name]

@@ -1,8 +1,8 @@
 """Get a server to chat with: a running deployment, or a job that loads the model for the purpose."""
 
 from webui.core.problems import ProblemError, error
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.result import DeployResult, ServerResult
 from webui.kinds.deploy.spec import DeploySpec

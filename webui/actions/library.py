@@ -6,8 +6,8 @@ from pathlib import Path
 
 from webui.actions.chats import deployments
 from webui.core.problems import ProblemError, error
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.result import EvalResult
 from webui.models.folder import Card

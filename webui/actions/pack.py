@@ -16,7 +16,7 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.models.folder import CARD, REFERENCE, read_card
-from webui.models.locate import Source, find, local_folder, settled
+from webui.models.locate import Source, canonical_name, find, local_folder
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
@@ -103,7 +103,7 @@ def _readme(source: Source, name: str, has_engine: bool, words: Words) -> str:
 
 def contents(model: str, workspace: Workspace, words: Words) -> Contents:
     """Returns all that goes into the pack of a model on this machine."""
-    model = settled(model, workspace)
+    model = canonical_name(model, workspace)
     if local_folder(model, workspace) is None:
         raise error("model_unavailable.nowhere", model=model)
     source = find(model, workspace, trust_remote_code=False)

@@ -12,8 +12,8 @@ from typing import Any, Literal, get_origin
 
 from webui.actions.doctor import Finding
 from webui.core.fields import value_type
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.system.devices import driver_version, list_devices
 
 _BUNDLED_JOBS = 20

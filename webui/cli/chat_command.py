@@ -11,8 +11,8 @@ from webui.actions import chats
 from webui.cli import flags, terminal
 from webui.cli.common import EXIT_FAILED, exit_on_problem, words
 from webui.core.problems import parse
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.chat.spec import ChatSpec
 
 commands = typer.Typer()

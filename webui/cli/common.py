@@ -10,8 +10,8 @@ import typer
 from webui.cli import terminal
 from webui.core.i18n import terminal_words
 from webui.core.problems import ProblemError, error
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 
 EXIT_OK = 0
 EXIT_FAILED = 1

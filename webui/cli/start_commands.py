@@ -12,7 +12,7 @@ from webui.jobs.manager import Manager
 from webui.kinds.train.admission import MERGED
 from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
-from webui.system.hosting import settle_space
+from webui.system.hosting import apply_space_defaults
 
 commands = typer.Typer()
 
@@ -20,7 +20,7 @@ commands = typer.Typer()
 @commands.command()
 def ui(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=65535)] = 7860) -> None:
     """Open the web UI."""
-    settle_space()
+    apply_space_defaults()
     from webui.ui.server import serve  # only now: the hub's client reads its folder on import
 
     with exit_on_problem():

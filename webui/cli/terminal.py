@@ -11,8 +11,8 @@ from webui.core.help import pages_by_code
 from webui.core.i18n import Words
 from webui.core.problems import Problem
 from webui.core.spec import UserJob
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.registry import spec_from_data
 from webui.kinds.train.spec import TrainSpec
 from webui.verify.result import Outcome

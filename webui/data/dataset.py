@@ -10,7 +10,7 @@ from webui.core.i18n import Words
 from webui.core.problems import Problem, ProblemError, error
 from webui.data import identity, reading, sources
 from webui.data.conversation import Conversation
-from webui.data.images import Keep
+from webui.data.images import StoreImage
 from webui.data.options import DataOptions
 from webui.data.reading import Account
 from webui.data.rejects import Reject
@@ -45,13 +45,13 @@ class Dataset:
 
 
 def stream(
-    options: DataOptions, accounts: Accounts, on_reject: _OnReject = lambda _: None, keep: Keep | None = None
+    options: DataOptions, accounts: Accounts, on_reject: _OnReject = lambda _: None, keep: StoreImage | None = None
 ) -> Iterator[Conversation]:
     """Yields every row, one at a time, and appends an account of each source to `accounts` as it goes."""
     return _rows(options, accounts, partial(reading.read, keep=keep), on_reject)
 
 
-def glance(options: DataOptions, keep: Keep | None = None) -> Dataset:
+def glance(options: DataOptions, keep: StoreImage | None = None) -> Dataset:
     """Reads the beginning of each source. It takes seconds, however large the files are."""
     accounts: Accounts = []
     rows: list[Conversation] = []
@@ -175,7 +175,7 @@ def _resample(rows: Iterable[Conversation], count: int, wanted: int, seed: int) 
             yield row
 
 
-def _read_beginning(options: DataOptions, account: Account, keep: Keep | None) -> Iterator[Conversation | Reject]:
+def _read_beginning(options: DataOptions, account: Account, keep: StoreImage | None) -> Iterator[Conversation | Reject]:
     characters = 0
     for number, row in enumerate(reading.read(options, account, keep), 1):
         yield row

@@ -14,7 +14,7 @@ from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MEGABYTE
 from webui.data.records import BadRow
 from webui.data.trees import Tree
 
-Keep = Callable[[bytes], str]  # stores an image, and returns where
+StoreImage = Callable[[bytes], str]  # stores an image, and returns where
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 _QUOTED_PATH_CHARACTERS = 200
 
@@ -30,7 +30,7 @@ def data_url(raw: bytes) -> str:
 
 
 def read_bytes(image: str) -> bytes:
-    """Returns the bytes of a data URL, or of a file that `keep_in` stored."""
+    """Returns the bytes of a data URL, or of a file that `store_in` stored."""
     if not image.startswith("data:"):
         return Path(image).read_bytes()
     _, _, encoded = image.partition(",")
@@ -60,7 +60,7 @@ def decode(raw: bytes) -> Image.Image:
     return Image.alpha_composite(background, upright).convert("RGB")
 
 
-def drawn() -> str:
+def sample_image() -> str:
     """Returns the data URL of a red disc, with which to test a model whose training images are not known."""
     image = Image.new("RGB", (224, 224), "white")
     ImageDraw.Draw(image).ellipse((40, 40, 184, 184), "red")
@@ -69,7 +69,7 @@ def drawn() -> str:
     return data_url(file.getvalue())
 
 
-def keep_in(folder: Path) -> Keep:
+def store_in(folder: Path) -> StoreImage:
     """Returns a function that stores an image in the folder, named by its hash."""
 
     def keep(raw: bytes) -> str:
@@ -84,7 +84,7 @@ def keep_in(folder: Path) -> Keep:
     return keep
 
 
-def locate(image: Any, tree: Tree, beside: str, keep: Keep | None) -> str:
+def locate(image: Any, tree: Tree, beside: str, keep: StoreImage | None) -> str:
     """Finds an image that a row of the file `beside` gives as bytes, as a data URL or as a path.
 
     Returns where `keep` stored it. Without `keep`, returns its data URL or its name in the tree.

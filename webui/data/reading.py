@@ -86,7 +86,9 @@ class Account:
         raise error(key, file=self.file, count=self.left_out, total=total, first=self.rejects[0].problem())
 
 
-def read(options: DataOptions, account: Account, keep: images.Keep | None = None) -> Iterator[Conversation | Reject]:
+def read(
+    options: DataOptions, account: Account, keep: images.StoreImage | None = None
+) -> Iterator[Conversation | Reject]:
     """Yields the rows, and fills in the account as it goes. Without `keep`, images are found but not read."""
     with open_source(options.data, options.data_part) as source:
         account.file = source.title

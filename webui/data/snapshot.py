@@ -10,7 +10,7 @@ from webui.core.events import Events
 from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.conversation import Conversation
-from webui.data.images import keep_in
+from webui.data.images import store_in
 from webui.data.options import DataOptions
 from webui.data.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
@@ -74,7 +74,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, lis
 
 def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
     accounts: dataset.Accounts = []
-    keep = keep_in(folder / _IMAGES)
+    keep = store_in(folder / _IMAGES)
     with (folder / REJECTS_FILE).open("w", encoding="utf-8") as rejects:
 
         def write_reject(reject: Reject) -> None:

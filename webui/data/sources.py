@@ -66,7 +66,7 @@ def mixed_in(options: DataOptions, entry: str) -> DataOptions:
     )
 
 
-def anchored(options: DataOptions) -> dict[str, str | list[str] | None]:
+def with_absolute_paths(options: DataOptions) -> dict[str, str | list[str] | None]:
     """Returns the options that name files, with absolute paths, so that they hold in any working folder."""
 
     def anchor(data: str) -> str:

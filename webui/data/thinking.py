@@ -58,7 +58,7 @@ def answer_in(reply: str) -> str:
     return "" if reply.startswith(THINK.open) else reply
 
 
-def begun_mark(text: str, marks: Sequence[str]) -> int:
+def partial_mark_length(text: str, marks: Sequence[str]) -> int:
     """Returns the length of the longest end of `text` with which one of the marks begins."""
     longest = 0
     for mark in marks:
@@ -103,7 +103,7 @@ class ThinkingSplitter:
         if closed:
             self._part = "gap"
         elif not last:
-            size = begun_mark(reasoning, [self._marks.close])
+            size = partial_mark_length(reasoning, [self._marks.close])
             if size:
                 self._held = reasoning[-size:]
                 return reasoning[:-size]

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Protocol
 
 from webui.core.problems import Problem, warning
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.rejects import Reject
 from webui.data.tokens import ChatFormat, Example

@@ -59,7 +59,7 @@ def _call_for_template(call: dict[str, Any], arguments_as_text: bool) -> dict[st
     return call | {"function": call["function"] | {"arguments": arguments}}
 
 
-def shared_start(*sequences: Any) -> Any:
+def common_prefix(*sequences: Any) -> Any:
     """Returns the longest common prefix of some strings, or of some lists."""
     return commonprefix(sequences)  # noqa: RUF071 (they are not paths)
 
@@ -70,8 +70,8 @@ def _continuation(history: str, prompt: str, finished: str, answer: Message, mar
     All three are rendered: `history` is the earlier turns, `prompt` adds the generation prompt to them, and `finished`
     adds the answer.
     """
-    prefix = shared_start(prompt, finished)
-    differ_only_in_last_turn = len(prefix) >= len(shared_start(history, prompt))
+    prefix = common_prefix(prompt, finished)
+    differ_only_in_last_turn = len(prefix) >= len(common_prefix(history, prompt))
     if differ_only_in_last_turn:
         prefix = _UNFINISHED_TAG.sub("", prefix)
         text = finished[len(prefix) :]
@@ -86,7 +86,7 @@ def _continuation(history: str, prompt: str, finished: str, answer: Message, mar
 
 
 @dataclass(frozen=True)
-class Pictured:
+class ImagePrompt:
     """A prompt with images, from which the processor makes its tensors again when they are needed."""
 
     text: str
@@ -98,13 +98,13 @@ class Pictured:
 class Example:
     ids: list[int]
     labels: list[int]
-    pictured: Pictured | None = None
+    image_prompt: ImagePrompt | None = None
     is_bad: bool = False  # for KTO
 
     def cut(self, length: int) -> "Example":
         """Returns the first `length` tokens. An image can't be cut: its tokens must match its patches in number."""
-        if self.pictured and length <= self.pictured.tokens:
-            raise BadRow("image_cut", limit=length, tokens=self.pictured.tokens)
+        if self.image_prompt and length <= self.image_prompt.tokens:
+            raise BadRow("image_cut", limit=length, tokens=self.image_prompt.tokens)
         return replace(self, ids=self.ids[:length], labels=self.labels[:length])
 
     @property
@@ -267,14 +267,14 @@ class ChatFormat:
         """
         examples: list[Example] = []
         turns = row.turns()
-        pictured = None
+        image_prompt = None
         for index in row.trained_turns():
             try:
                 prompt, answer = self._prompt_and_answer(turns[: index + 1], row.tools)
                 if shown := images_of(turns[:index]):
                     text = self.render(turns[:index], row.tools, reply=True)
                     prompt = self.inputs(text, shown)["input_ids"][0].tolist()
-                    pictured = Pictured(text, shown, len(prompt))
+                    image_prompt = ImagePrompt(text, shown, len(prompt))
             except (TemplateError, TypeError) as cause:
                 raise BadRow("template", cause=str(cause)[:200]) from cause
             earlier_labels = []
@@ -282,7 +282,7 @@ class ChatFormat:
                 earlier_labels = examples.pop().labels
             unlabelled = len(prompt) - len(earlier_labels)
             labels = earlier_labels + [IGNORED] * unlabelled + answer
-            examples.append(Example(prompt + answer, labels, pictured))
+            examples.append(Example(prompt + answer, labels, image_prompt))
         return examples
 
     def _prompt_and_answer(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:

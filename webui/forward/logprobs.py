@@ -32,7 +32,7 @@ def reply_logprobs(
         yield logits_at(model, ids, positions, images=images)[0].float().log_softmax(-1).cpu()
 
 
-def picked(slices: Slices, candidates: list[list[int]]) -> torch.Tensor:
+def gather_logprobs(slices: Slices, candidates: list[list[int]]) -> torch.Tensor:
     """Returns the log-probabilities of each position's candidate tokens."""
     wanted = torch.tensor(candidates)
     parts = []

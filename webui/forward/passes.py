@@ -15,9 +15,9 @@ from webui.data.tokens import IGNORED, Example, Inputs
 from webui.forward import attention, logprobs
 from webui.forward.head import Head
 from webui.forward.logits import can_skip_logits, logits_at
-from webui.forward.tree import MicroBatch, in_passes, lay_out
+from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Layout
-from webui.models.folder import odd_layers
+from webui.models.folder import layers_without_kv_cache
 
 _PROOF_TOKENS = 16  # on each side of the position where two rows part
 # What a model raises when a fast path doesn't suit it.
@@ -62,17 +62,19 @@ class Passes:
     def __init__(
         self,
         model: Any,
-        most_tokens: int = 1024,
-        most_rows: int = 2**30,
+        max_tokens: int = 1024,
+        max_rows: int = 2**30,
         pictures: Callable[[str, list[str]], Inputs] | None = None,
     ) -> None:
-        """`most_tokens` and `most_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
+        """`max_tokens` and `max_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
         attention.use_where_needed(model)
         self.model = model
-        self.most_tokens = most_tokens
-        self.most_rows = most_rows
-        self.shares = False  # rows go through as a prefix tree
-        self.slices = False  # the loss is computed a slice of the vocabulary at a time, also for padded batches
+        self.max_tokens = max_tokens
+        self.max_rows = max_rows
+        self.uses_prefix_tree = False  # rows go through as a prefix tree
+        self.uses_sliced_loss = (
+            False  # the loss is computed a slice of the vocabulary at a time, also for padded batches
+        )
         self.in_halves = False  # see kinds/train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
@@ -80,10 +82,10 @@ class Passes:
         self._head = Head(model)
 
     @torch.no_grad()
-    def slice_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
+    def use_sliced_loss_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
         """Turns the sliced loss on for padded batches, unless it differs from the model's own. Returns why not."""
         # An image's tokens mean nothing without it, so the proof takes the answers.
-        rows = _proof_rows([_answer_alone(row) if row.pictured else row for row in first_batch])
+        rows = _proof_rows([_answer_alone(row) if row.image_prompt else row for row in first_batch])
         if not can_skip_logits(self.model):
             return warning("slow_path.logits", cause="logits_to_keep")
         plain = padded_losses(self.model.eval(), rows, self.model.device)
@@ -91,14 +93,14 @@ class Passes:
             difference = _rms_difference(self._sliced_losses(self.model, rows), plain)
         except _MISFITS as cause:
             return warning("slow_path.logits", cause=_described(cause))
-        self.slices = difference <= _MOST_DIFFERENCE[self.model.dtype]
-        if self.slices:
+        self.uses_sliced_loss = difference <= _MOST_DIFFERENCE[self.model.dtype]
+        if self.uses_sliced_loss:
             return None
         return warning("slow_path.logits", cause=f"Δ {difference:.2g}")
 
-    def share_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
+    def use_tree_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
         """Turns the prefix tree on, unless it gives other losses than the padded batch. Returns why not."""
-        if unsupported_layers := odd_layers(self._config.to_dict()):
+        if unsupported_layers := layers_without_kv_cache(self._config.to_dict()):
             return warning("slow_path.layers", layer=min(unsupported_layers))
         own_attention = attention.implementation_of(self.model)
         if own_attention not in attention.LIKE_SDPA:
@@ -112,8 +114,8 @@ class Passes:
             obstacle = warning("slow_path.error", cause=_described(cause))
         if obstacle:
             self.model.set_attn_implementation(own_attention)
-        self.shares = obstacle is None
-        self.slices = self.shares
+        self.uses_prefix_tree = obstacle is None
+        self.uses_sliced_loss = self.uses_prefix_tree
         return obstacle
 
     @torch.no_grad()
@@ -141,13 +143,13 @@ class Passes:
     def split(self, rows: Sequence[Example]) -> list[MicroBatch]:
         """Returns the rows that have a loss, in micro-batches."""
         trained = [row for row in rows if row.has_loss]
-        return list(in_passes(trained, self.most_tokens, self.most_rows, self.shares))
+        return list(micro_batches(trained, self.max_tokens, self.max_rows, self.uses_prefix_tree))
 
     def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Returns each row's summed loss, for one micro-batch. `model` may be wrapped for distributed training."""
         if self.one_by_one:
             losses = torch.cat([self._padded_losses(model, [row], self._images_of(row)) for row in rows])
-        elif self.shares:
+        elif self.uses_prefix_tree:
             hidden, targets, _ = self._tree_hidden(model, rows)
             losses = self._head.losses(hidden, targets)
         else:
@@ -159,12 +161,12 @@ class Passes:
         return self.row_losses(model, rows).sum()
 
     def _images_of(self, row: Example) -> Inputs | None:
-        if row.pictured and self._pictures:
-            return self._pictures(row.pictured.text, row.pictured.images)
+        if row.image_prompt and self._pictures:
+            return self._pictures(row.image_prompt.text, row.image_prompt.images)
         return None
 
     def _padded_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
-        if self.slices:
+        if self.uses_sliced_loss:
             return self._sliced_losses(model, rows, images)
         return padded_losses(model, rows, self.model.device, images)
 
@@ -216,7 +218,7 @@ class Passes:
 
         They are computed as they are read, by the model as it is then.
         """
-        if not self.shares or any(images):
+        if not self.uses_prefix_tree or any(images):
             return [
                 logprobs.reply_logprobs(self.model, prompt, reply, prompt_images)
                 for (prompt, reply), prompt_images in zip(pairs, images, strict=True)

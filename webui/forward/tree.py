@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from webui.data.tokens import IGNORED, Example, shared_start
+from webui.data.tokens import IGNORED, Example, common_prefix
 
 # Splitting a step saves no time if the longer half has more than this share of the whole step's tokens.
 _MAX_HALF_SHARE = 0.6
@@ -52,7 +52,7 @@ def _inputs(row: Example) -> list[int]:
 
 
 def _prefix_length(one: list[int], other: list[int]) -> int:
-    return len(shared_start(one, other))
+    return len(common_prefix(one, other))
 
 
 def lay_out(rows: Sequence[Example]) -> Tree:
@@ -92,7 +92,7 @@ def _added_to_padded(batch: MicroBatch, row: Example) -> int:
     return len(longest.ids)
 
 
-def in_passes(rows: Sequence[Example], most_tokens: int, most_rows: int, shares: bool = True) -> Iterator[MicroBatch]:
+def micro_batches(rows: Sequence[Example], max_tokens: int, max_rows: int, shares: bool = True) -> Iterator[MicroBatch]:
     """Yields micro-batches within both limits, except that a row that is too long by itself goes alone.
 
     Rows that will share prefixes are grouped by prefix. Rows that will be padded are grouped by length.
@@ -108,7 +108,7 @@ def in_passes(rows: Sequence[Example], most_tokens: int, most_rows: int, shares:
     tokens = 0
     for row in ordered:
         added = tokens_added(batch, row)
-        if batch and (tokens + added > most_tokens or len(batch) >= most_rows):
+        if batch and (tokens + added > max_tokens or len(batch) >= max_rows):
             yield batch
             batch = []
             tokens = 0
@@ -138,20 +138,20 @@ def _divide_evenly(rows: Sequence[Example]) -> list[list[Example]]:
     return groups
 
 
-def in_halves(rows: Sequence[Example], most_tokens: int, most_rows: int) -> list[list[MicroBatch]] | None:
+def in_halves(rows: Sequence[Example], max_tokens: int, max_rows: int) -> list[list[MicroBatch]] | None:
     """Returns the micro-batches of two even halves of a step. Any two of them together keep both limits.
 
     Returns None if there are no such halves, as where rows are long, or share so much that each half would repeat most
     of the work.
     """
     groups = _divide_evenly(rows)
-    if most_rows < 2 or not all(groups):
+    if max_rows < 2 or not all(groups):
         return None
-    halves = [list(in_passes(group, most_tokens // 2, most_rows // 2)) for group in groups]
+    halves = [list(micro_batches(group, max_tokens // 2, max_rows // 2)) for group in groups]
     first_sizes, second_sizes = ([_tree_size(batch) for batch in half] for half in halves)
-    whole_step_tokens = sum(_tree_size(batch) for batch in in_passes(rows, most_tokens, most_rows))
+    whole_step_tokens = sum(_tree_size(batch) for batch in micro_batches(rows, max_tokens, max_rows))
 
-    fit_together = max(first_sizes) + max(second_sizes) <= most_tokens
+    fit_together = max(first_sizes) + max(second_sizes) <= max_tokens
     saves_time = max(sum(first_sizes), sum(second_sizes)) <= _MAX_HALF_SHARE * whole_step_tokens
     if fit_together and saves_time:
         return halves

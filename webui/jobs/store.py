@@ -15,8 +15,6 @@ from webui.jobs.job import Job
 from webui.kinds.registry import SPEC_FILE
 from webui.system.crashes import is_disk_full
 
-__all__ = ["Job", "Rows", "Store"]
-
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, kind TEXT, status TEXT, follows TEXT, record TEXT);

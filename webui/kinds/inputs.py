@@ -7,9 +7,9 @@ from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.options import DataOptions
-from webui.data.sources import anchored
+from webui.data.sources import with_absolute_paths
 from webui.models.folder import ONNX, gguf_in, is_adapter
-from webui.models.locate import local_folder, settings_folder, settled
+from webui.models.locate import canonical_name, local_folder, settings_folder
 from webui.system.devices import list_devices
 
 
@@ -30,11 +30,11 @@ def checked_data(data: str | None) -> str | None:
         return None
     options = DataOptions(data=data)
     dataset.glance(options)
-    return str(anchored(options)["data"])
+    return str(with_absolute_paths(options)["data"])
 
 
 def checked_adapter(adapter: str, workspace: Workspace) -> str:
-    adapter = settled(adapter, workspace)
+    adapter = canonical_name(adapter, workspace)
     if not is_adapter(settings_folder(adapter, workspace)):
         raise error("missing_file.not_adapter", model=adapter)
     return adapter
@@ -43,7 +43,7 @@ def checked_adapter(adapter: str, workspace: Workspace) -> str:
 def checked_base(base: str | None, workspace: Workspace, may_be_adapter: bool = False) -> str | None:
     if base is None:
         return None
-    base = settled(base, workspace)
+    base = canonical_name(base, workspace)
     folder = local_folder(base, workspace)
     if folder is None:
         return base

@@ -117,7 +117,7 @@ def text_config(folder: Path) -> dict[str, Any]:
     return config | (config.get("text_config") or {})
 
 
-def odd_layers(config: dict[str, Any]) -> set[str]:
+def layers_without_kv_cache(config: dict[str, Any]) -> set[str]:
     """Returns the model's types of layer whose state is not a KV cache, such as recurrent ones."""
     return set(config.get("layer_types") or ()) - {"full_attention", "sliding_attention"}
 

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from webui.core.workspace import Workspace
+from webui.data.conversation import Conversation
 from webui.data.dataset import GLANCE_ROWS, glance
-from webui.data.layouts import Conversation
 from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
 from webui.models.folder import Card, read_card

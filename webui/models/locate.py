@@ -92,7 +92,7 @@ def local_folder(model: str, workspace: Workspace) -> Path | None:
     return None
 
 
-def settled(model: str, workspace: Workspace) -> str:
+def canonical_name(model: str, workspace: Workspace) -> str:
     """Returns a name for the model that any process finds: a workspace name, an absolute path or a hub id.
 
     Refuses what can't be a model, without using the network.
@@ -254,12 +254,12 @@ def find_settings(
 ) -> Source:
     """Returns enough of a model to render prompts and to size it. Its weights are not downloaded."""
     access = Access.of(workspace) if download else Access("offline")
-    model = settled(model, workspace)
+    model = canonical_name(model, workspace)
     folder = _settings_folder(model, workspace, None, access)
     adapter = None
     if is_adapter(folder):
         adapter = folder
-        model = settled(_base_of(model, adapter, workspace), workspace)
+        model = canonical_name(_base_of(model, adapter, workspace), workspace)
         folder = _settings_folder(model, workspace, read_card(adapter).base_revision, access)
     return Source(
         base=model,

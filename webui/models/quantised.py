@@ -141,7 +141,7 @@ def unpack_mxfp4(weights: Path, folder: Path) -> None:
     _write_shards(_without_mxfp4(weights), folder)
 
 
-def write_plain(model: Any, folder: Path) -> None:
+def write_dequantised(model: Any, folder: Path) -> None:
     """Writes a loaded model's weights, dequantised. The model is of no use afterwards."""
     _write_shards(_dequantised_tensors(model), folder)
 

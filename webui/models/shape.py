@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from webui.core.workspace import read_json
-from webui.models.folder import CONFIG, odd_layers, overflows_float16, text_config
+from webui.models.folder import CONFIG, layers_without_kv_cache, overflows_float16, text_config
 from webui.models.sizes import Sizes, sizes_of
 
 # Their own kernels are code from the hub, have no backward pass, or need a recent card.
@@ -112,7 +112,7 @@ def _attention(sizes: Sizes, layer: int) -> Part:
     is_gated = sizes.family.startswith(("qwen3_5", "qwen3_next"))
     linears = [Linear(hidden, 2 * queries if is_gated else queries), Linear(queries, hidden)]
     normed = queries
-    if not sizes.borrows_keys(layer):
+    if not sizes.shares_kv_cache(layer):
         linears += [Linear(hidden, keys), Linear(hidden, keys)]
         normed += 2 * keys if sizes.family.startswith("gemma4") else keys
     return Part(
@@ -147,7 +147,7 @@ def _dense(sizes: Sizes, inner: int) -> Part:
 
 def _feed_forward(sizes: Sizes, layer: int) -> Part:
     inner = sizes.inner
-    if sizes.config.get("use_double_wide_mlp") and sizes.borrows_keys(layer):
+    if sizes.config.get("use_double_wide_mlp") and sizes.shares_kv_cache(layer):
         inner *= 2
     if not sizes.experts or layer < sizes.number("first_k_dense_replace"):
         return _dense(sizes, inner)
@@ -200,7 +200,7 @@ def shape_of(folder: Path) -> Shape:
         expert_count=sizes.experts,
         active_experts=sizes.active_experts,
         eager_heads=sizes.layers * sizes.heads if is_eager else 0,
-        needs_padding=is_eager or bool(odd_layers(sizes.config)),
+        needs_padding=is_eager or bool(layers_without_kv_cache(sizes.config)),
         stored_bits=stored_bits(folder),
         loaded_bits=loaded_bits(folder),
         float16_is_safe=not overflows_float16(folder),

@@ -116,7 +116,7 @@ class Sizes:
         sizes = self._of_layer(layer)
         return sizes.key_heads * sizes.head_size
 
-    def borrows_keys(self, layer: int) -> bool:
+    def shares_kv_cache(self, layer: int) -> bool:
         """Tells whether a layer shares an earlier layer's keys and values, and so has none of its own."""
         return layer >= self.layers - self.number("num_kv_shared_layers")
 
@@ -125,7 +125,7 @@ class Sizes:
         """How many numbers the KV cache holds for each token."""
         total = 0
         for layer in range(self.layers):
-            if self.layer_type(layer) != "linear_attention" and not self.borrows_keys(layer):
+            if self.layer_type(layer) != "linear_attention" and not self.shares_kv_cache(layer):
                 total += 2 * self.keys(layer)  # keys and values
         return total
 

@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from webui.data.layouts import text_of
+from webui.data.conversation import text_of
 from webui.serve.errors import ApiError
 from webui.serve.facts import EngineFacts
 from webui.serve.http import api_app, model_list, model_not_found, read_body, sse_event, while_connected

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from webui.core.problems import Problem, ProblemError, error
 from webui.system.crashes import OomKills, explain
-from webui.system.processes import leave, module_command, own_environment, wait_for_group
+from webui.system.processes import exit_now, module_command, own_environment, wait_for_group
 
 _REQUEST_FILE = "request.json"
 _PROBLEM_FILE = "problem.json"
@@ -76,5 +76,5 @@ def child_main(work: Callable[[str, Path], None]) -> None:
         work(request, folder)
     except Exception as crash:
         (folder / _PROBLEM_FILE).write_text(explain(crash).model_dump_json(), "utf-8")
-        leave(1)
-    leave(0)
+        exit_now(1)
+    exit_now(0)

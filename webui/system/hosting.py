@@ -114,7 +114,7 @@ class Hosting:
         return not any(level.is_mount() for level in levels_below_root)
 
 
-def settle_space(data: Path = Path("/data")) -> None:
+def apply_space_defaults(data: Path = Path("/data")) -> None:
     """Sets the defaults for a Hugging Face Space, if this is one.
 
     A Space opens one port to its proxy, and mounts its persistent storage, if it has any, at /data.

@@ -38,7 +38,7 @@ def own_environment() -> dict[str, str]:
     return environment
 
 
-def leave(status: int) -> NoReturn:
+def exit_now(status: int) -> NoReturn:
     """Exits without Python's clean-up. Tearing torch down takes seconds, and waits for other ranks that may be gone."""
     sys.stdout.flush()
     sys.stderr.flush()

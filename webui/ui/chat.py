@@ -13,8 +13,8 @@ import gradio as gr
 from webui.actions import chats
 from webui.core.problems import ProblemError, error
 from webui.data import thinking
-from webui.data.layouts import Message
-from webui.jobs.store import Job
+from webui.data.conversation import Message
+from webui.jobs.job import Job
 from webui.kinds.chat.spec import ChatSpec
 from webui.ui import choices
 from webui.ui.chat_history import History, Turn, from_pane, to_pane, without_last

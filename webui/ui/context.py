@@ -7,8 +7,8 @@ from webui.core.i18n import Words
 from webui.core.problems import OptionsT, ProblemError
 from webui.core.spec import JobSpec
 from webui.jobs.admit import claimed_names
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.system.hosting import Hosting
 from webui.ui.confine import confine
 from webui.ui.panels import Panels

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from webui.core.help import pages_by_code
 from webui.core.i18n import Words
 from webui.core.problems import error
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.results import as_csv
 from webui.ui.templating import templates

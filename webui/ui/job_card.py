@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from webui.core.i18n import Words
 from webui.core.workspace import Workspace
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.export.spec import ExportSpec
 from webui.kinds.train.spec import TrainSpec

@@ -10,7 +10,7 @@ import gradio as gr
 from webui.actions import library
 from webui.core.problems import ProblemError
 from webui.core.spec import JobSpec
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.registry import spec_from_data
 from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec

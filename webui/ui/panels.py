@@ -7,8 +7,8 @@ from webui.core.i18n import Words
 from webui.core.problems import Problem, ProblemError
 from webui.data.dataset import Dataset
 from webui.data.survey import Survey
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.train.fit import Fit
 from webui.kinds.train.preview import Preview
 from webui.system.devices import list_devices

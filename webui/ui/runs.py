@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from webui.actions import library
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card, read_card
 from webui.models.lineage import disk_bytes

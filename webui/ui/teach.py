@@ -7,8 +7,8 @@ import gradio as gr
 
 from webui.core.problems import ProblemError, error, parse
 from webui.data import corrections
+from webui.data.conversation import Message
 from webui.data.corrections import CorrectionOptions
-from webui.data.layouts import Message
 from webui.ui.context import Context
 from webui.ui.widgets import QUIET, Updates, notice_area
 

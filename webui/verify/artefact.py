@@ -9,7 +9,7 @@ from dataclasses import asdict
 from webui.core.events import Run
 from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.models.folder import read_card
 from webui.models.lineage import is_same_adapter, text_rows
 from webui.models.locate import Source, local_folder, on_disk

@@ -1,4 +1,7 @@
-"""How much of the tuning a candidate has, and how far it is from the trained model. `docs/explanation/checks.md` has the method."""
+"""How much of the tuning a candidate has, and how far it is from the trained model.
+
+`docs/explanation/checks.md` has the method.
+"""
 
 import math
 from collections.abc import Iterable, Iterator

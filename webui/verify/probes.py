@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from webui.data import images
-from webui.data.layouts import IMAGE_MARK, Conversation, Message
+from webui.data.conversation import IMAGE_MARK, Conversation, Message
 from webui.data.tokens import ChatFormat, Inputs
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION
 
@@ -119,7 +119,9 @@ def _image_questions(chat: ChatFormat, rows: list[Conversation], context: int) -
     by_answer = {row.messages[-1]["content"]: row for row in islice(small_rows, _IMAGE_ROWS_CONSIDERED)}
     chosen = list(by_answer.values())[:_IMAGE_QUESTIONS]
     if chat.processor and not chosen:
-        chosen = [Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[images.drawn()])]
+        chosen = [
+            Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[images.sample_image()])
+        ]
     questions = [_question(chat, row) for row in chosen]
     return [question for question in questions if _leaves_room(question, context)]
 

@@ -13,10 +13,10 @@ from transformers import LogitsProcessorList
 
 from webui.core.problems import error
 from webui.core.workspace import read_json
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.tokens import ChatFormat
 from webui.forward.logits import image_inputs
-from webui.forward.logprobs import Slices, picked
+from webui.forward.logprobs import Slices, gather_logprobs
 from webui.forward.passes import Passes
 from webui.models import load
 from webui.models.folder import CONFIG, REFERENCE
@@ -48,7 +48,7 @@ class _Reply:
 
     ids: list[int]
     logprobs: list[float]  # of those tokens
-    most_tokens: int  # that it was allowed
+    max_tokens: int  # that it was allowed
 
 
 @dataclass
@@ -102,7 +102,7 @@ def record(
             reply_ids=reply.ids,
             reply=chat.reply_text(question.ids, reply.ids),
             stopped=_has_stopped(chat, reply),
-            should_stop=imitates and 0 < 2 * len(question.answer_ids) <= reply.most_tokens,
+            should_stop=imitates and 0 < 2 * len(question.answer_ids) <= reply.max_tokens,
             base_reply=chat.reply_text(question.ids, base_reply.ids),
             top_ids=scored.top_ids.tolist(),
             top_texts=[_token_texts(chat, ids) for ids in scored.top_ids.tolist()],
@@ -154,12 +154,12 @@ def _long_reply_tokens(question: Question, context: int, imitates: bool) -> int:
     return max(1, min(wanted, context - len(question.ids)))
 
 
-def _greedy(model: Any, chat: ChatFormat, questions: list[Question], most_tokens: int) -> list[_Reply]:
+def _greedy(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[_Reply]:
     """Returns each question's greedy reply, generated in batches of a bounded size."""
     split = _where_to_split(questions)
     if split is None:
-        return _greedy_batch(model, chat, questions, most_tokens)
-    return _greedy(model, chat, questions[:split], most_tokens) + _greedy(model, chat, questions[split:], most_tokens)
+        return _greedy_batch(model, chat, questions, max_tokens)
+    return _greedy(model, chat, questions[:split], max_tokens) + _greedy(model, chat, questions[split:], max_tokens)
 
 
 def _where_to_split(questions: list[Question]) -> int | None:
@@ -179,7 +179,7 @@ def _where_to_split(questions: list[Question]) -> int | None:
 
 
 @torch.no_grad()
-def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], most_tokens: int) -> list[_Reply]:
+def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[_Reply]:
     def padded(rows: list[list[int]]) -> torch.Tensor:
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left").to(model.device)
 
@@ -196,7 +196,7 @@ def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], most_
     output = model.generate(
         input_ids=input_ids,
         attention_mask=padded([[1] * len(prompt) for prompt in prompts]),
-        max_new_tokens=most_tokens,
+        max_new_tokens=max_tokens,
         do_sample=False,
         use_cache=True,
         eos_token_id=chat.stop_ids,
@@ -207,7 +207,7 @@ def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], most_
     replies = []
     for ids, logprobs in zip(output[:, prompt_length:].tolist(), torch.stack(step_logprobs, 1).tolist(), strict=True):
         length = next((index + 1 for index, token in enumerate(ids) if token in chat.stop_ids), len(ids))
-        replies.append(_Reply(ids[:length], logprobs[:length], most_tokens))
+        replies.append(_Reply(ids[:length], logprobs[:length], max_tokens))
     return replies
 
 
@@ -223,7 +223,7 @@ def _score(
     ]
     with untuned():
         base_scores = [
-            picked(slices, scored.top_ids.tolist())
+            gather_logprobs(slices, scored.top_ids.tolist())
             for slices, scored in zip(passes.reply_logprobs(pairs, images), scores, strict=True)
         ]
     return scores, base_scores

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from webui.core.problems import error
 from webui.core.workspace import FORMAT, read_json
-from webui.data.layouts import Conversation, images_of
+from webui.data.conversation import Conversation, images_of
 from webui.models.folder import REFERENCE, read_stored
 
 # Pre-tokenizers differ on runs of spaces and digits, contractions, and other scripts.

@@ -7,8 +7,8 @@ from typing import Any
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Reply, Report
 from webui.data import thinking
-from webui.data.images import drawn
-from webui.data.layouts import IMAGE_MARK, Conversation, text_of
+from webui.data.conversation import IMAGE_MARK, Conversation, text_of
+from webui.data.images import sample_image
 from webui.serve.client import Client, reasoning_of
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, Probe, Reference
 
@@ -115,7 +115,7 @@ def _general_requests() -> list[Request]:
 
 
 def _image_request() -> Request:
-    conversation = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[drawn()])
+    conversation = Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[sample_image()])
     return {"messages": conversation.turns(), "max_tokens": _IMAGE_REPLY_TOKENS}
 
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.kit.bench import ENGLISH, Bench
 from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD

@@ -9,7 +9,7 @@ from benchmarks.kit.bench import Bench, JobFailed, RowLengths
 from benchmarks.kit.parts.tree import took_the_tree
 from webui.cli.selftest.outcome import Outcome
 from webui.cli.selftest.rows import filler
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 from webui.kinds.deploy.spec import DeploySpec
 from webui.serve.client import Client
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.final_number import final_number
 from webui.data.scorers.registry import scorers, suggest
 

@@ -60,9 +60,9 @@ def gradients(model):
 def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer_class, config_class, shares):
     ours, theirs, start = (AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32) for _ in range(3))
     examples, tokens, texts = case()
-    passes = Passes(ours, most_tokens=12)
+    passes = Passes(ours, max_tokens=12)
     if shares:
-        assert passes.share_if_exact(examples, 10) is None
+        assert passes.use_tree_if_exact(examples, 10) is None
     objective = objectives()[name]
     loss = objective.loss(Batcher(passes, examples, objective.group_size), SimpleNamespace(beta=0.3))
     loss.before_training()

@@ -14,7 +14,7 @@ from tests.faults import edit_weights
 from tests.support import codes, fix_of, run, tiny_training, tuneproof
 from webui.core.events import Events
 from webui.core.problems import ProblemError
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.tokens import ChatFormat
 from webui.kinds.train import preflight
 from webui.kinds.train.prepare import prepare

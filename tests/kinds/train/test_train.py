@@ -111,7 +111,7 @@ def fitted(base, folder, **options):
     folder.mkdir(exist_ok=True)
     passes = Passes(model)
     if not spec.padded_batches:
-        assert passes.share_if_exact(EXAMPLES, 11) is None
+        assert passes.use_tree_if_exact(EXAMPLES, 11) is None
     micro_batching = MicroBatching(
         max_tokens=spec.pass_tokens or 1024,
         max_rows=plan.batch_size // (spec.gradient_accumulation or 1),

@@ -9,8 +9,8 @@ from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
 from webui.cli.selftest.rows import task_rows, write_rows
 from webui.cli.selftest.shapes import RandomModel
 from webui.core.i18n import Words
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.store import Job
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.train.spec import TrainSpec
 from webui.serve.client import Client

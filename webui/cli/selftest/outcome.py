@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from webui.core.i18n import Words
-from webui.jobs.store import Job
+from webui.jobs.job import Job
 
 _MARKS = {"pass": "✓", "fail": "✗", "not judged": "○"}
 _LOG_BYTES = 3000

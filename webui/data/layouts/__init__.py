@@ -7,15 +7,13 @@ Another name for a column belongs in `data/columns.py`, and another way to write
 from typing import Any
 
 from webui.data.columns import normal
-from webui.data.conversation import IMAGE_MARK, Conversation, Message, images_of, text_of
+from webui.data.conversation import Conversation
 from webui.data.layouts.chats import Chats
 from webui.data.layouts.layout import FindImage, Layout
 from webui.data.layouts.raw_text import RawText
 from webui.data.layouts.table import Table
 from webui.data.options import DataOptions
 from webui.data.records import BadRow
-
-__all__ = ["IMAGE_MARK", "LAYOUTS", "Conversation", "Message", "detect", "images_of", "text_of", "to_conversation"]
 
 # The first that matches reads the file. A file that matches none is read as a `Table`.
 LAYOUTS: list[type[Layout]] = [RawText, Chats]

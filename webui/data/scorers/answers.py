@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Callable, Sequence
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"  # the ranges of Chinese and Japanese characters
 WORD = re.compile(rf"[{CJK}]|[^\W_{CJK}]+")  # these scripts have no spaces, so each character is a word

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import CJK, expected_answer, most_answers
 from webui.data.scorers.scorer import Scorer
 

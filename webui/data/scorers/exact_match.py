@@ -1,6 +1,6 @@
 """Whether the reply is the expected answer, but for white space around them. It suits class labels."""
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.data.scorers.scorer import Scorer
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer, most_answers
 from webui.data.scorers.scorer import Scorer
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from webui.core.plugins import discover
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.scorer import Scorer
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import WORD, expected_answer
 from webui.data.scorers.scorer import Scorer
 

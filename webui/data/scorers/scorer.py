@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NoReturn
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import most_answers
 from webui.data.scorers.scorer import Scorer
 

@@ -11,7 +11,7 @@ from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.inputs import checked_adapter, require_distinct
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
-from webui.models.locate import local_folder, settled
+from webui.models.locate import canonical_name, local_folder
 from webui.serve.launch import flag_name
 from webui.serve.registry import engine_for_format, engines
 from webui.system.keys import Keys
@@ -25,7 +25,7 @@ _SECRET_FLAGS = ("--api-key", "--api-key-file", "--hf-token", "-hft")  # their v
 
 def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
     workspace = admission.workspace
-    model = settled(spec.model, workspace)
+    model = canonical_name(spec.model, workspace)
     adapters = [checked_adapter(adapter, workspace) for adapter in spec.adapters]
     name = spec.name or as_name(Path(model).name)
     require_distinct([name, *(as_name(Path(adapter).name) for adapter in adapters)])

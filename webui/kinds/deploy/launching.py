@@ -12,7 +12,7 @@ from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.room import float32_outgrows
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.merge.writing import stand_alone
+from webui.kinds.merge.writing import as_whole_model
 from webui.models.locate import Source, fetch
 from webui.models.precision import stored_precision
 from webui.serve.launch import Launch
@@ -39,7 +39,7 @@ def prepared_launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
 
     draft = run.workspace.draft(run.job)  # the queue removes it too, if this process is killed
     try:
-        source = stand_alone(launch.source, draft, run) if choice.merge_first else launch.source
+        source = as_whole_model(launch.source, draft, run) if choice.merge_first else launch.source
         yield launch.model_copy(update={"source": source, "engine": engine.name})
     finally:
         shutil.rmtree(draft, ignore_errors=True)

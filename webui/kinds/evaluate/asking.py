@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from webui.core.events import Events
 from webui.core.problems import ProblemError
 from webui.data import images
-from webui.data.layouts import Conversation, Message
+from webui.data.conversation import Conversation, Message
 from webui.data.scorers.answers import expected_answer
 from webui.data.thinking import ROOM_TOKENS
 from webui.kinds.evaluate.statistics import Loss

@@ -4,7 +4,7 @@ from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.data import dataset
-from webui.data.sources import anchored
+from webui.data.sources import with_absolute_paths
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.results import JUDGE
 from webui.kinds.evaluate.spec import EvalSpec
@@ -13,7 +13,7 @@ from webui.kinds.inputs import checked_url
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
-from webui.models.locate import settings_folder, settled
+from webui.models.locate import canonical_name, settings_folder
 
 
 def _checked_model(model: str, workspace: Workspace) -> str:
@@ -23,7 +23,7 @@ def _checked_model(model: str, workspace: Workspace) -> str:
         return checked_url(model)
     if subject_of(model, workspace).route:
         return model
-    return settled(model, workspace)
+    return canonical_name(model, workspace)
 
 
 def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
@@ -40,7 +40,7 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     if is_hub_id(model):
         settings_folder(model, workspace)  # downloads the files that name its base and its system prompt
     dataset.glance(spec.reading())
-    return [spec.changed(data=anchored(spec.reading())["data"])]
+    return [spec.changed(data=with_absolute_paths(spec.reading())["data"])]
 
 
 def _need(spec: EvalSpec, workspace: Workspace) -> Need | None:

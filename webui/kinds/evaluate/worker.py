@@ -9,8 +9,8 @@ from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
 from webui.core.workspace import write_text
 from webui.data import dataset
-from webui.data.images import keep_in
-from webui.data.layouts import Conversation, text_of
+from webui.data.conversation import Conversation, text_of
+from webui.data.images import store_in
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.data.scorers.chrf import chrf
 from webui.data.scorers.registry import scorers, suggest
@@ -73,7 +73,7 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
     accounts = dataset.Accounts()
     if spec.data:
         options = spec.reading().changed(system=spec.system or subject.card.system)
-        stream = dataset.stream(options, accounts, keep=keep_in(run.folder / "images"))
+        stream = dataset.stream(options, accounts, keep=store_in(run.folder / "images"))
     elif subject.held_out:
         stream = (row.with_system(spec.system) for row in job_rows(subject.held_out, SET_ASIDE))
     else:

@@ -5,8 +5,8 @@ from webui.core.workspace import Workspace
 from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, ExportSpec
 from webui.kinds.inputs import checked_data
 from webui.kinds.kind import Admission
-from webui.models.folder import odd_layers
-from webui.models.locate import Source, find_settings, settled
+from webui.models.folder import layers_without_kv_cache
+from webui.models.locate import Source, canonical_name, find_settings
 from webui.models.precision import quantisation
 from webui.models.sizes import sizes_of
 from webui.system import programs
@@ -34,7 +34,7 @@ def require_exportable(spec: ExportSpec, source: Source) -> None:
     if spec.format == "gguf" and programs.find(CONVERTER) is None:
         require_known_to_gguf_writer(source)
     if spec.format == "onnx":
-        recurrent_layers = odd_layers(sizes.config)
+        recurrent_layers = layers_without_kv_cache(sizes.config)
         if recurrent_layers:
             raise error("export_unsupported.recurrent", type=sizes.family, layer=min(recurrent_layers))
     if spec.format in COMPRESSED_FORMATS and sizes.experts:
@@ -53,7 +53,7 @@ def _refuse_impossible(spec: ExportSpec, workspace: Workspace) -> None:
 def admit(spec: ExportSpec, admission: Admission) -> list[ExportSpec]:
     if spec.quant and spec.format != "gguf":
         raise error("invalid_option.quant", format=spec.format)
-    spec = spec.changed(model=settled(spec.model, admission.workspace), data=checked_data(spec.data))
+    spec = spec.changed(model=canonical_name(spec.model, admission.workspace), data=checked_data(spec.data))
     _refuse_impossible(spec, admission.workspace)
     _require_programs(spec)
     if spec.quant == "all":

@@ -9,7 +9,7 @@ from typing import Any
 from webui.core.events import Run
 from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.tokenised import Tokenised
 from webui.kinds.export.spec import ExportSpec
 from webui.models.folder import CONFIG, copy_tokenizer, overflows_float16, read_card

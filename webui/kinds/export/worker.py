@@ -9,7 +9,7 @@ from webui.core.workspace import read_json, write_json
 from webui.kinds.export.admission import require_exportable
 from webui.kinds.export.check import check_export
 from webui.kinds.export.spec import DEFAULT_QUANT, ExportSpec
-from webui.kinds.merge.writing import stand_alone
+from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import GENERATION_CONFIG, REFERENCE, read_card
 from webui.models.locate import Source, fetch, find, find_settings
 from webui.models.tensors import main_dtype, read_tensors
@@ -63,7 +63,7 @@ def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> Sour
     """
 
     def merge_if_needed(dtype: str | None = None) -> Source:
-        merged = stand_alone(original, folder / _MERGED_COPY, run, dtype)
+        merged = as_whole_model(original, folder / _MERGED_COPY, run, dtype)
         run.events.phase("converting")
         return merged
 

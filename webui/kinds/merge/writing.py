@@ -21,7 +21,7 @@ _PLAIN_BASE = ".plain"  # the dequantised base, in the new model's folder while 
 _SETTINGS_PEFT_MAY_CHANGE = ("vocab_size", "tie_word_embeddings", "num_hidden_layers")
 
 
-def stand_alone(source: Source, folder: Path, run: Run, dtype: str | None = None) -> Source:
+def as_whole_model(source: Source, folder: Path, run: Run, dtype: str | None = None) -> Source:
     """Returns a whole model for a job's own use: the source itself, or its adapter merged into the new `folder`."""
     if source.adapter is None:
         return source
@@ -75,7 +75,7 @@ def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
     precision = load.serving_precision(source)
     has_vision_tower = "vision_config" in read_json(source.weights / CONFIG)
     base = source.model_copy(update={"adapter": None, "vision": has_vision_tower})
-    quantised.write_plain(load.load_model(base, precision, with_adapter=True), folder)
+    quantised.write_dequantised(load.load_model(base, precision, with_adapter=True), folder)
     load.release_memory()
     copy_settings(base, folder, precision, {})
     return source.model_copy(update={"weights": folder, "quantize": None})

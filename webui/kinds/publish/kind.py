@@ -6,7 +6,7 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.publish.spec import PublishSpec
-from webui.models.locate import local_folder, settled
+from webui.models.locate import canonical_name, local_folder
 
 
 class PublishResult(Result):
@@ -20,7 +20,7 @@ def _admit(spec: PublishSpec, admission: Admission) -> list[PublishSpec]:
     repo = spec.repo.strip()
     if not is_hub_id(repo):
         raise error("invalid_option.repo", value=repo[:100])
-    model = settled(spec.model, admission.workspace)
+    model = canonical_name(spec.model, admission.workspace)
     folder = local_folder(model, admission.workspace)
     if folder is None or not folder.is_dir():
         raise error("model_unavailable.nowhere", model=model)

@@ -10,7 +10,7 @@ from webui.core.problems import ProblemError, error, parse
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
 from webui.data import dataset
-from webui.data.sources import anchored
+from webui.data.sources import with_absolute_paths
 from webui.kinds.deploy.admission import gateway_port
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.inputs import checked_base
@@ -130,7 +130,7 @@ def _bad_sweep(text: str) -> ProblemError:
 def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     """Returns the training, or the runs of its sweep, or the training with the jobs that deploy its result."""
     workspace = admission.workspace
-    spec = spec.changed(model=checked_base(spec.model, workspace, may_be_adapter=True), **anchored(spec))
+    spec = spec.changed(model=checked_base(spec.model, workspace, may_be_adapter=True), **with_absolute_paths(spec))
     runs = swept(spec) if spec.sweep else []
     for training in (spec, *runs):
         check(training, workspace, list_devices())

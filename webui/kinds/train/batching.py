@@ -64,7 +64,7 @@ class Batcher:
         stand_ins = [self._stand_in(group) for group in batch.groups]
         if self.passes.in_halves:
             with_loss = [example for example in stand_ins if example.has_loss]
-            if halves := in_halves(with_loss, self.passes.most_tokens, self.passes.most_rows):
+            if halves := in_halves(with_loss, self.passes.max_tokens, self.passes.max_rows):
                 return [_positions(half, stand_ins) for half in halves]
         return [self._own_micro_batches(stand_ins)]
 
@@ -98,7 +98,7 @@ class Batcher:
             return first
         ids = list(first.ids)
         for example in others:
-            shared_tokens = answer_start(example) if self.passes.shares else 0
+            shared_tokens = answer_start(example) if self.passes.uses_prefix_tree else 0
             ids += example.ids[shared_tokens:]
         return Example(ids, ids)
 
@@ -133,7 +133,7 @@ def step_losses(loss: Loss, model: Any, indices: Sequence[int]) -> list[list[Mic
 
 
 def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:
-    passes.most_tokens = micro_batching.max_tokens
-    passes.most_rows = micro_batching.max_rows
+    passes.max_tokens = micro_batching.max_tokens
+    passes.max_rows = micro_batching.max_rows
     if micro_batching.activation_checkpointing:
         passes.model.activation_checkpointing_enable({"use_reentrant": False})

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from webui.data.tokens import IGNORED, Example, Pictured
+from webui.data.tokens import IGNORED, Example, ImagePrompt
 
 _TOKEN_BYTES = 4
 _TRAINED = 2**31  # added to the id of a token that carries a loss
@@ -38,7 +38,7 @@ class ExampleStore:
         # Not in the system's temporary folder, which is often memory. It lasts as long as the store.
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._boundaries = array("q", [0])
-        self._images_by_start: dict[int, Pictured] = {}
+        self._images_by_start: dict[int, ImagePrompt] = {}
         self._starts_of_bad_answers: set[int] = set()
 
     @property
@@ -51,8 +51,8 @@ class ExampleStore:
         marked_ids = [token_id if label == IGNORED else token_id + _TRAINED for token_id, label in tokens]
         self._file.write(array("I", marked_ids))
         self._boundaries.append(start + len(marked_ids))
-        if example.pictured:
-            self._images_by_start[start] = example.pictured
+        if example.image_prompt:
+            self._images_by_start[start] = example.image_prompt
         if example.is_bad:
             self._starts_of_bad_answers.add(start)
 

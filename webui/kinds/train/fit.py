@@ -13,7 +13,8 @@ from pydantic import BaseModel
 
 from webui.core.i18n import Words
 from webui.core.problems import Problem, error, warning
-from webui.data.tokens import shared_start
+from webui.data.tokens import common_prefix
+from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import PRESET_RANKS, TrainSpec
 from webui.models.memory import (
     LOGITS_AT_ONCE,
@@ -55,7 +56,7 @@ class Lengths(BaseModel):
     @classmethod
     def of(cls, sample: list[list[int]], longest: int) -> "Lengths":
         mean = sum(map(len, sample)) // len(sample)
-        return cls(longest=longest, mean=mean, shared=len(shared_start(*sample)))
+        return cls(longest=longest, mean=mean, shared=len(common_prefix(*sample)))
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _fixed_bytes(shape: Shape, spec: TrainSpec, on_gpu: bool, shards: int) -> in
     return int(RUNTIME_BYTES[device_kind(on_gpu)] + total + _LOGIT_BYTES * logits)
 
 
-def size_passes(spec: TrainSpec, room: Room, longest: int) -> TrainSpec:
+def size_micro_batches(spec: TrainSpec, room: Room, longest: int) -> TrainSpec:
     """Chooses the micro-batch's size in tokens, and activation checkpointing, where the user has not.
 
     Checkpointing costs a third more time, so it is on only where the smallest micro-batch would not fit without.
@@ -236,8 +237,10 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     if spec.sharding == "layers":
         per_token //= shards
     available = min(device.total_bytes for device in devices) // processes_per_device
-    sequences_per_row = 2 if spec.objective == "dpo" else 1
-    spec = size_passes(spec, Room(on_gpu, max(0, available - fixed), per_token), sequences_per_row * lengths.longest)
+    sequences_per_row = objectives()[spec.objective].group_size
+    spec = size_micro_batches(
+        spec, Room(on_gpu, max(0, available - fixed), per_token), sequences_per_row * lengths.longest
+    )
 
     activations = _micro_batch_tokens(spec, shape, lengths, sequences_per_row) * per_token
     kept_share = max(_kept_share(on_gpu, spec.activation_checkpointing == "on"), 1 / shape.layers)

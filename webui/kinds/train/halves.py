@@ -22,14 +22,14 @@ _STATEFUL_ROPE_TYPES = ("dynamic", "longrope")  # a pass changes their frequenci
 _SECOND_THREAD = ThreadPoolExecutor(1)  # one for all steps, as each new thread takes new memory
 
 
-def suit(passes: Passes, spec: TrainSpec) -> bool:
+def can_split(passes: Passes, spec: TrainSpec) -> bool:
     """Returns whether this training's steps can run in halves.
 
     Each half holds gradients of its own, so they must be small. And a forward pass must leave the model as it was.
     """
     model = passes.model
     is_alone_on_cpu = model.device.type == "cpu" and world.size() == 1
-    if not passes.shares or not is_alone_on_cpu or torch.get_num_threads() not in _THREAD_COUNTS:
+    if not passes.uses_prefix_tree or not is_alone_on_cpu or torch.get_num_threads() not in _THREAD_COUNTS:
         return False
     if spec.method not in ("lora", "rslora") or spec.trust_remote_code or getattr(model, "is_quantized", False):
         return False

@@ -104,11 +104,11 @@ def _turn_on_fast_paths(passes: Passes, inputs: TrainingInputs, plan: Plan, even
         passes.one_by_one = True
         events.problem(warning("slow_path.images"))
     elif not plan.resolved.padded_batches:
-        why_not_shared = passes.share_if_exact(first_batch, data.lengths.longest)
+        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest)
         if why_not_shared:
             events.problem(why_not_shared)
-    if not passes.shares:
-        why_not_sliced = passes.slice_if_exact(first_batch)
+    if not passes.uses_prefix_tree:
+        why_not_sliced = passes.use_sliced_loss_if_exact(first_batch)
         if why_not_sliced:
             events.problem(why_not_sliced)
 
@@ -117,16 +117,16 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
     data = inputs.data
     longest = data.lengths.longest
-    resolved = plan.resolved.changed(padded_batches=not passes.shares)
+    resolved = plan.resolved.changed(padded_batches=not passes.uses_prefix_tree)
 
     # Where measuring would hold every block's weights, or miss the attention scores of long rows, it is estimated.
     builds_weights = plan.sharding == "fsdp" or plan.method == "dora" or fit.makes_weights(resolved, inputs.shape)
     token_bytes = None
     if builds_weights or inputs.shape.eager_heads:
         token_bytes = fit.token_bytes(inputs.shape, resolved, longest)
-    room = memory.measure(passes.model, passes.slices, token_bytes)
+    room = memory.measure(passes.model, passes.uses_sliced_loss, token_bytes)
 
-    resolved = fit.size_passes(resolved, room, longest * plan.objective.group_size)
+    resolved = fit.size_micro_batches(resolved, room, longest * plan.objective.group_size)
     max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
     if data.has_images:
         resolved = resolved.changed(pass_tokens=longest)
@@ -140,7 +140,7 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
         max_rows=max_rows,
         activation_checkpointing=resolved.activation_checkpointing == "on",
     )
-    passes.in_halves = halves.suit(passes, resolved)
+    passes.in_halves = halves.can_split(passes, resolved)
     use_micro_batching(passes, micro_batching)
     preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
     return plan

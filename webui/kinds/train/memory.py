@@ -11,7 +11,7 @@ from webui.data.tokens import IGNORED, Example
 from webui.forward.passes import padded_losses
 from webui.kinds.train import world
 from webui.kinds.train.fit import Room
-from webui.models.folder import odd_layers
+from webui.models.folder import layers_without_kv_cache
 from webui.system.machine import machine_memory
 
 _BYTES_PER_LOGIT = 12  # in float32: the logit, its log-softmax and its gradient
@@ -57,7 +57,7 @@ def _measure_token_bytes(model: Any) -> int:
     """Returns the activations' bytes for each token, from two short rows. That holds for any architecture."""
     short = 2
     long = 10
-    if odd_layers(model.config.get_text_config().to_dict()):  # recurrent layers work in whole chunks
+    if layers_without_kv_cache(model.config.get_text_config().to_dict()):  # recurrent layers work in whole chunks
         short = _RECURRENT_CHUNK_TOKENS
         long = 2 * _RECURRENT_CHUNK_TOKENS
     extra_bytes = _saved_for_backward(model, long) - _saved_for_backward(model, short)

@@ -122,5 +122,5 @@ def _largest_micro_batch(passes: Passes, data: Prepared, batch_size: int) -> lis
     rows = []
     for number, row in enumerate(data.longest(min(_MAX_ROWS_TRIED, rows_per_process))):
         # Each row begins with a token of its own, so that they share no prefix.
-        rows.append(row if row.pictured else replace(row, ids=[number, *row.ids[1:]]))
+        rows.append(row if row.image_prompt else replace(row, ids=[number, *row.ids[1:]]))
     return passes.split(rows)[0]

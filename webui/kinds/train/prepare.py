@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from webui.core.events import Events
 from webui.core.problems import error, warning
 from webui.data import split
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
 from webui.data.snapshot import SET_ASIDE, Rows, write_rows
 from webui.data.tokenised import Tokenised

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from webui.core.problems import Problem
 from webui.core.workspace import Workspace
+from webui.data.conversation import Conversation
 from webui.data.dataset import glance
-from webui.data.images import Keep, keep_in
-from webui.data.layouts import Conversation
+from webui.data.images import StoreImage, store_in
 from webui.data.records import Line
 from webui.data.rejects import Reject
 from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
@@ -182,13 +182,13 @@ def _show(row: Conversation, reason: str, tokenised: Tokenised) -> ShownRow:
     )
 
 
-def _keep_first_images(folder: Path) -> Keep:
+def _keep_first_images(folder: Path) -> StoreImage:
     """Returns a keeper that stores only the first images. The last of those stands in for all later ones."""
     kept: list[str] = []
 
     def keep(raw: bytes) -> str:
         if len(kept) < _MEASURED_IMAGES:
-            kept.append(keep_in(folder)(raw))
+            kept.append(store_in(folder)(raw))
         return kept[-1]
 
     return keep

@@ -29,7 +29,7 @@ from webui.models import load
 from webui.system.children import ended_with
 from webui.system.crashes import OomKills, explain, last_error
 from webui.system.machine import cores
-from webui.system.processes import leave, module_command
+from webui.system.processes import exit_now, module_command
 
 # In the scratch folder that a worker shares with its ranks.
 _REQUEST_FILE = "request.json"
@@ -196,4 +196,4 @@ def _run_rank(job_folder: Path, scratch: Path) -> int:
 
 
 if __name__ == "__main__":
-    leave(_run_rank(Path(sys.argv[1]), Path(sys.argv[2])))
+    exit_now(_run_rank(Path(sys.argv[1]), Path(sys.argv[2])))

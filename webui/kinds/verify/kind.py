@@ -7,12 +7,12 @@ from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
 from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.locate import settled
+from webui.models.locate import canonical_name
 
 
 def _admit(spec: VerifySpec, admission: Admission) -> list[VerifySpec]:
     workspace = admission.workspace
-    target = checked_url(spec.target) if spec.is_url else settled(spec.target, workspace)
+    target = checked_url(spec.target) if spec.is_url else canonical_name(spec.target, workspace)
     adapter = checked_adapter(spec.adapter, workspace) if spec.adapter else None
     data = checked_data(spec.data)
     return [spec.changed(target=target, adapter=adapter, data=data, base=checked_base(spec.base, workspace))]

@@ -1,6 +1,6 @@
 """llama-server: its command line, talking to it, and reading why it ended."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from webui.models import gguf_file
 from webui.serve.engine import Container
@@ -24,6 +24,7 @@ _RENAMED_FIELDS = {"repetition_penalty": "repeat_penalty"}
 _SEED_LIMIT = 2**32 - 1  # its seeds have 32 bits, and this one asks for a random seed
 _TOP_TOKEN_COUNTS = (40, 4000)  # scoring asks for a short list first, and for the long one if a candidate is missing
 _MIN_SCORE = -100.0
+_MAX_REPETITIONS = 1000  # that its grammars can count
 _FAILURE_PATTERNS = {
     r"unknown (model architecture|pre-tokenizer type): (?P<what>[^\n]*)": "engine_unsupported.old_llama_cpp",
     r"error(: | while handling )(?P<cause>(invalid )?argument[^\n]*)": "invalid_option.engine",
@@ -57,6 +58,20 @@ def arguments(launch: Launch, listen_flags: Flags) -> list[str]:
     return with_flags(flags, launch.flags)
 
 
+def _without_long_limits(schema: Any) -> Any:
+    """Drops the limits that llama.cpp can't compile, as pydantic's URLs have. It would ignore the whole schema."""
+    if isinstance(schema, list):
+        return [_without_long_limits(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for keyword, value in schema.items():
+        is_long_limit = keyword in ("maxLength", "maxItems") and isinstance(value, int) and value > _MAX_REPETITIONS
+        if not is_long_limit:
+            kept[keyword] = _without_long_limits(value)
+    return kept
+
+
 class LlamaCpp(Upstream):
     title = "llama.cpp"
     unsupported: ClassVar = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
@@ -81,6 +96,8 @@ class LlamaCpp(Upstream):
             body["logprobs"] = 1
         if body.get("response_format") == {"type": "json_object"}:
             body["response_format"] = {"type": "json_object", "schema": {"type": "object"}}
+        elif "response_format" in body:
+            body["response_format"] = _without_long_limits(body["response_format"])
         if "seed" in body:
             body["seed"] %= _SEED_LIMIT
         return body

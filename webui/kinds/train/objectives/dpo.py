@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import ChatFormat, Example
 from webui.kinds.train.objective import Objective

@@ -37,7 +37,7 @@ class _MismatchedExamples(Sequence[Example]):
         other = example
         for distance in range(1, _MAX_LOOK_BACK + 1):
             earlier = self._examples[(index - distance) % len(self)]
-            if earlier.ids[: len(prompt)] != prompt or earlier.pictured != example.pictured:
+            if earlier.ids[: len(prompt)] != prompt or earlier.image_prompt != example.image_prompt:
                 other = earlier
                 break
         answer = other.ids[answer_start(other) :]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from webui.data.layouts import Conversation
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokens import ChatFormat, Example
 from webui.kinds.train.objective import Loss

@@ -10,7 +10,7 @@ import torch
 from webui.core.problems import error
 from webui.data.tokens import Inputs
 from webui.forward import attention
-from webui.forward.logprobs import picked
+from webui.forward.logprobs import gather_logprobs
 from webui.models.precision import stored_precision
 from webui.models.sizes import sizes_of
 from webui.models.tokenizer import declared_stop_ids, load_format
@@ -79,7 +79,7 @@ class ServedModel:
 
     def _score(self, request: ScoreRequest, images: Inputs | None) -> list[list[float]]:
         logprobs = self._runner.reply_logprobs(request.model, request.prompt_ids, request.reply_ids, images)
-        scores = picked(logprobs, request.candidates)
+        scores = gather_logprobs(logprobs, request.candidates)
         if not scores.isfinite().all():
             raise error("not_finite.output", precision=self._runner.precision)
         return scores.tolist()
@@ -156,7 +156,7 @@ class ServedModel:
 
     def _matches_plain_pass(self, trial: Generation, steps: list[Step]) -> bool:
         logprobs = self._runner.reply_logprobs(trial.model, trial.prompt, trial.reply)
-        plain = picked(logprobs, [[token] for token in trial.reply])[:, 0]
+        plain = gather_logprobs(logprobs, [[token] for token in trial.reply])[:, 0]
         batched = torch.tensor([step.logprob for step in steps])
         largest_difference = float((plain - batched).abs().max())
         return largest_difference <= _MAX_LOGPROB_DIFFERENCE[self._runner.precision]

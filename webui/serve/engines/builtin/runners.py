@@ -12,7 +12,7 @@ from webui.forward import attention
 from webui.forward.logits import image_inputs
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.models import load
-from webui.models.folder import ONNX, odd_layers, tunes_experts
+from webui.models.folder import ONNX, layers_without_kv_cache, tunes_experts
 from webui.serve.engines.builtin.generation import Generation
 from webui.serve.launch import Launch
 from webui.system import programs
@@ -50,13 +50,13 @@ class TorchRunner:
     def batching_obstacle(self, model_count: int) -> str | None:
         """Returns the feature of the model that rules out continuous batching, if it has one."""
         config = self.model.config.get_text_config()
-        if layer_types := odd_layers(config.to_dict()):
+        if layer_types := layers_without_kv_cache(config.to_dict()):
             return min(layer_types)
         if self._takes_images:
             return "images"
         if self._tunes_experts:
             return "experts"  # PEFT swaps their weights during each pass, so no two passes may be under way
-        implementation = config._attn_implementation  # transformers has a public setter, and no getter
+        implementation = attention.implementation_of(self.model)
         if implementation not in attention.LIKE_SDPA:
             return implementation  # the batcher would switch it to one that scoring can't use
         devices = {parameter.device for parameter in self.model.parameters()}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from webui.data.thinking import begun_mark
+from webui.data.thinking import partial_mark_length
 
 # Only a window of tokens is decoded, because decoding the whole reply at each step would be quadratic.
 _MAX_WINDOW_TOKENS = 32
@@ -32,7 +32,7 @@ class TextStream:
             self.stopped = True
             return self._held[: min(stop_positions)]
 
-        possible_stop_length = 0 if last else begun_mark(self._held, self._stops)
+        possible_stop_length = 0 if last else partial_mark_length(self._held, self._stops)
         ready_length = len(self._held) - possible_stop_length
         ready = self._held[:ready_length]
         self._held = self._held[ready_length:]

@@ -82,6 +82,12 @@ def _estimate_and_peak(family: Family, batch_size: int, answer_words: int) -> li
     return [f"{batch_size} × {answer_words:,}", f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
 
 
+def _resident_bytes(processes: list[psutil.Process]) -> int:
+    """Returns their own memory, and once the files that they map, which are the same libraries and weights."""
+    uses = [process.memory_info() for process in processes]
+    return sum(use.rss - use.shared for use in uses) + max(use.shared for use in uses)
+
+
 def _peak_of_all_processes(manager: Manager, job: Job) -> tuple[Job, int]:
     """Follows a job to its end, or until it serves."""
     peak = 0
@@ -90,7 +96,7 @@ def _peak_of_all_processes(manager: Manager, job: Job) -> tuple[Job, int]:
             if job.pid:
                 supervisor = psutil.Process(job.pid)
                 processes = [supervisor, *supervisor.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in processes))
+                peak = max(peak, _resident_bytes(processes))
         time.sleep(0.02)
         job = manager.get(job.id)
     return job, peak

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -25,23 +26,35 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def warm_jobs():
-    """Yields the product's own way to start a job."""
-    real = Manager._start_supervisor
-    usual_variables = warm.import_time_variables()
+def warm_start():
+    """Jobs and commands start from the warm server while this switch is on."""
+    switch = SimpleNamespace(is_on=True)
+    usual_variables = warm.import_time_variables(os.environ)
+    start_for_real = Manager._start_supervisor
+    run_for_real = support.run_command
+
+    def suits(environment):
+        return switch.is_on and warm.import_time_variables(environment) == usual_variables
 
     def start_supervisor(manager, job, lock):
-        start = warm.start_supervisor if warm.import_time_variables() == usual_variables else real
+        start = warm.start_supervisor if suits(os.environ) else start_for_real
         start(manager, job, lock)
 
-    with patch.object(Manager, "_start_supervisor", start_supervisor):
-        yield real
+    def run_command(arguments, environment, **options):
+        run = warm.run_command if suits(environment) and options.keys() <= {"cwd"} else run_for_real
+        return run(arguments, environment, **options)
+
+    with (
+        patch.object(Manager, "_start_supervisor", start_supervisor),
+        patch.object(support, "run_command", run_command),
+    ):
+        yield switch
 
 
 @pytest.fixture(autouse=True)
-def real_processes_where_marked(request, warm_jobs, monkeypatch):
+def real_processes_where_marked(request, warm_start, monkeypatch):
     if request.node.get_closest_marker("real_processes"):
-        monkeypatch.setattr(Manager, "_start_supervisor", warm_jobs)
+        monkeypatch.setattr(warm_start, "is_on", False)
 
 
 @pytest.fixture(scope="module")

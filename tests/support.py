@@ -135,7 +135,11 @@ def edit_json(path, **changes):
 
 def tuneproof(manager, *arguments, env=None, **options):
     environment = os.environ | {"TUNEPROOF_HOME": str(manager.workspace.root), "TUNEPROOF_LANG": "en"} | (env or {})
-    command = [sys.executable, "-P", "-m", "webui", *map(str, arguments)]
+    return run_command(list(map(str, arguments)), environment, **options)
+
+
+def run_command(arguments, environment, **options):
+    command = [sys.executable, "-P", "-m", "webui", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
 
 
@@ -169,7 +173,10 @@ def mock_server(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64  # an evaluation sends 16 requests at once
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -15,7 +15,10 @@ import time
 import traceback
 from multiprocessing import forkserver
 from multiprocessing.reduction import DupFd
+from pathlib import Path
 from unittest.mock import patch
+
+import psutil
 
 from webui.jobs.manager import Manager
 from webui.jobs.supervisor import WORKER_ENVIRONMENT, Supervisor
@@ -32,7 +35,8 @@ _PRELOADED = [
 ]
 _PYTHON = module_command("module")[:-1]
 _POPEN = subprocess.Popen
-_READ_ON_IMPORT = ("HF_", "CUDA_", "OMP_", "PYTHONPATH")
+_START_SUPERVISOR = Manager._start_supervisor
+_READ_ON_IMPORT = ("HF_", "CUDA_", "OMP_", "PYTHON")
 
 
 class _Fork:
@@ -68,9 +72,9 @@ def _set_environment(environment):
     tempfile.tempdir = None  # so that TMPDIR is read again
 
 
-def _send_output_to(path):
-    with open(path, "ab") as file:  # noqa: PTH123
-        for descriptor in (1, 2):
+def _send_to(path, *descriptors):
+    with Path(path).open("ab") as file:
+        for descriptor in descriptors:
             os.dup2(file.fileno(), descriptor)
     sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
 
@@ -82,7 +86,7 @@ def _run_module(arguments, environment, is_quiet):
         os.setsid()
         _set_environment(environment)
         if is_quiet:
-            _send_output_to(os.devnull)
+            _send_to(os.devnull, 1, 2)
         sys.argv = arguments
         sys.modules.pop(arguments[0], None)
         runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
@@ -109,25 +113,64 @@ def _supervise(job_id, folder, lock_descriptor, environment):
     os.setsid()
     os.chdir(folder)
     _set_environment(environment)
-    _send_output_to(folder / "log.txt")
+    _send_to(folder / "log.txt", 1, 2)
     subprocess.Popen = _ForkingPopen
+    Manager._start_supervisor = _START_SUPERVISOR
     Supervisor(Manager(), job_id).run()
     exit_now(0)
 
 
-def import_time_variables():
-    return {name: value for name, value in os.environ.items() if name.startswith(_READ_ON_IMPORT)}
+def _fork_supervisor(manager, job, lock):
+    """Starts a job from a command that is itself a fork of the server."""
+    job.log.touch()
+    sys.stdout.flush()
+    if os.fork() == 0:
+        for descriptor in _open_locks() - {lock.fileno()}:  # those of the other jobs in its pipeline
+            os.dup2(0, descriptor)
+        _supervise(job.id, job.folder, lock.fileno(), own_environment())
+
+
+def _open_locks():
+    return {file.fd for file in psutil.Process().open_files() if file.path.endswith("/lock")}
+
+
+def _be_a_command(arguments, folder, environment, output):
+    os.chdir(folder)
+    _send_to(output / "stdout", 1)
+    _send_to(output / "stderr", 2)
+    subprocess.Popen = _ForkingPopen
+    Manager._start_supervisor = _fork_supervisor
+    _run_module(arguments, environment, is_quiet=False)
+
+
+def _start(target, *arguments):
+    with patch.dict(os.environ, own_environment() | WORKER_ENVIRONMENT):
+        forkserver.set_forkserver_preload(_PRELOADED)
+        forkserver.ensure_running()
+    process = multiprocessing.get_context("forkserver").Process(target=target, args=arguments)
+    process.start()
+    return process
+
+
+def import_time_variables(environment):
+    return {name: value for name, value in environment.items() if name.startswith(_READ_ON_IMPORT)}
 
 
 def start_supervisor(manager, job, lock):
     """Stands in for the method of `Manager`."""
-    with patch.dict(os.environ, own_environment() | WORKER_ENVIRONMENT):
-        forkserver.set_forkserver_preload(_PRELOADED)
-        forkserver.ensure_running()
     job.log.touch()
     environment = own_environment() | {"TUNEPROOF_HOME": str(manager.workspace.root)}
-    arguments = (job.id, job.folder, _Lock(lock.fileno()), environment)
-    multiprocessing.get_context("forkserver").Process(target=_supervise, args=arguments).start()
+    _start(_supervise, job.id, job.folder, _Lock(lock.fileno()), environment)
+
+
+def run_command(arguments, environment, cwd=None):
+    """Stands in for the function in `support`."""
+    with tempfile.TemporaryDirectory() as temporary:
+        output = Path(temporary)
+        process = _start(_be_a_command, ["webui", *arguments], cwd or Path.cwd(), environment, output)
+        process.join()
+        stdout, stderr = [(output / name).read_text("utf-8") for name in ("stdout", "stderr")]
+    return subprocess.CompletedProcess(arguments, process.exitcode, stdout, stderr)
 
 
 class _Lock:

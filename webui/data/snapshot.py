@@ -16,8 +16,8 @@ from webui.data.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
 
 _ROWS = "data.jsonl"
-_HELD_OUT = "held-out.jsonl"  # a sample of `eval_data`
-SET_ASIDE = "set-aside.jsonl"  # the rows that training held out, whichever their source
+_EVAL_DATA_FILE = "held-out.jsonl"  # a sample of `eval_data`
+HELD_OUT_FILE = "set-aside.jsonl"  # the rows that training held out, whichever their source
 _IMAGES = "images"
 _BLOCK_BYTES = 2**20
 
@@ -68,7 +68,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, lis
         accounts = _copy_rows(spec, folder)
         for problem in dataset.warnings(accounts):
             events.problem(problem)
-    held_out = list(Rows(folder / _HELD_OUT)) if spec.eval_data else None
+    held_out = list(Rows(folder / _EVAL_DATA_FILE)) if spec.eval_data else None
     return Rows(folder / _ROWS), held_out
 
 
@@ -83,7 +83,7 @@ def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
         try:
             if held_out_source := dataset.held_out_source(spec):
                 held_out = dataset.stream(held_out_source, accounts, write_reject, keep)
-                write_rows(folder / _HELD_OUT, _reservoir_sample(held_out, MAX_HELD_OUT_ROWS, spec.seed))
+                write_rows(folder / _EVAL_DATA_FILE, _reservoir_sample(held_out, MAX_HELD_OUT_ROWS, spec.seed))
             # Written last, because this file shows that the snapshot is complete.
             write_rows(folder / _ROWS, dataset.stream(spec, accounts, write_reject, keep))
         except ProblemError as refusal:

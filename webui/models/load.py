@@ -1,7 +1,9 @@
 """Load a model onto the devices that this process was given."""
 
+import ctypes
 import gc
 import os
+import platform
 import warnings
 from copy import deepcopy
 from pathlib import Path
@@ -190,5 +192,7 @@ def spare_tokens(model: Any, tokenizer: Any) -> int:
 def release_memory() -> None:
     """Gives back the memory of models that were dropped, before another process needs it."""
     gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # workers tell it to keep freed memory, which makes steps faster
+        ctypes.CDLL(None).malloc_trim(0)
     if device() != "cpu":
         getattr(torch, device()).empty_cache()

@@ -9,7 +9,7 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.jobs.job import Job
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.results import as_csv
+from webui.kinds.evaluate.summary import as_csv
 from webui.ui.templating import templates
 
 _MEASURES = {"replies", "drift", "drift_allowed", "precision", "reference", "tensors"}

@@ -9,7 +9,7 @@ import jinja2
 from webui.actions.library import checkpoint_steps
 from webui.core.i18n import Words
 from webui.data import dataset
-from webui.kinds.evaluate.results import describe_forgetting, show
+from webui.kinds.evaluate.summary import describe_forgetting, show
 from webui.kinds.registry import KINDS
 from webui.models.lineage import parents
 from webui.ui import job_card

@@ -76,7 +76,7 @@ def made_from(source: Source, run: Run) -> Source | None:
     return Source(base=naming_base.base, weights=weights, adapter=folder, quantize=adapter_card.quantize)
 
 
-def alone(source: Source) -> Launch:
+def launch_for_check(source: Source) -> Launch:
     """Returns a launch of this model by itself, on its default engine."""
     return Launch(source=source, name="candidate", engine=default_engine(source).name)
 
@@ -186,7 +186,7 @@ def check_folder(source: Source, run: Run, parts: Sequence[Source] = ()) -> dict
     """
     references = {part.folder.name: reference_for(part, run) for part in parts}
     survived = {}
-    with checked_engine(alone(source), run) as (engine, report):
+    with checked_engine(launch_for_check(source), run) as (engine, report):
         if engine and report.drift is not None:
             for name, reference in references.items():
                 if reference:

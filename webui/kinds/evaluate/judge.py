@@ -7,7 +7,7 @@ import re
 from webui.core.events import Events
 from webui.core.problems import warning
 from webui.kinds.evaluate.asking import in_parallel
-from webui.kinds.evaluate.results import JUDGE, Answer, Row
+from webui.kinds.evaluate.summary import JUDGE, Answer, Row
 from webui.serve.client import Client
 
 _INSTRUCTION = (

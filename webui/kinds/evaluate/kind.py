@@ -6,9 +6,9 @@ from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.sources import with_absolute_paths
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.results import JUDGE
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.subject import subject_of
+from webui.kinds.evaluate.summary import JUDGE
 from webui.kinds.inputs import checked_url
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need

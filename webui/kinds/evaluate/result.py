@@ -2,7 +2,7 @@
 
 from webui.core.events import Result, State
 from webui.core.i18n import Words
-from webui.kinds.evaluate.results import Summary
+from webui.kinds.evaluate.summary import Summary
 
 
 class EvalResult(Result):

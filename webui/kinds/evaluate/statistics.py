@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webui.kinds.evaluate.results import Figure, Interval, Row, Summary
+from webui.kinds.evaluate.summary import Figure, Interval, Row, Summary
 
 _RESAMPLES = 2000
 _Z_95 = 1.96  # 95% of a normal distribution lies within this many standard deviations

@@ -6,7 +6,7 @@ from typing import Any
 
 from webui.core.fields import as_name, is_url
 from webui.core.workspace import Workspace, read_json
-from webui.data.snapshot import SET_ASIDE
+from webui.data.snapshot import HELD_OUT_FILE
 from webui.models.folder import Card, read_card
 from webui.models.lineage import training_folder
 from webui.models.locate import known_folder, trained_on
@@ -62,6 +62,6 @@ def _job_with_held_out(model_folder: Path, workspace: Workspace) -> Path | None:
     job = training_folder(model_folder, workspace)
     if job is None:
         return None
-    rows_file = job / SET_ASIDE
+    rows_file = job / HELD_OUT_FILE
     has_rows = rows_file.is_file() and rows_file.stat().st_size > 0
     return job if has_rows else None

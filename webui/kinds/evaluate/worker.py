@@ -15,13 +15,13 @@ from webui.data.scorers.answers import are_labels, expected_answer
 from webui.data.scorers.chrf import chrf
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
-from webui.data.snapshot import SET_ASIDE, job_rows
+from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.kinds.evaluate import judge, statistics
 from webui.kinds.evaluate.asking import GENERAL_PROMPTS, Asker, Responses
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.results import PERPLEXITY, ROWS_FILE, Answer, Forgetting, GeneralReplies, Row
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.subject import Subject, subject_of
+from webui.kinds.evaluate.summary import PERPLEXITY, ROWS_FILE, Answer, Forgetting, GeneralReplies, Row
 from webui.models.folder import Card
 from webui.models.locate import fetch
 from webui.serve.client import Client
@@ -75,7 +75,7 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
         options = spec.reading().changed(system=spec.system or subject.card.system)
         stream = dataset.stream(options, accounts, keep=store_in(run.folder / "images"))
     elif subject.held_out:
-        stream = (row.with_system(spec.system) for row in job_rows(subject.held_out, SET_ASIDE))
+        stream = (row.with_system(spec.system) for row in job_rows(subject.held_out, HELD_OUT_FILE))
     else:
         raise error("invalid_option.held_out", model=spec.model)
 

@@ -14,7 +14,7 @@ from webui.serve.client import Client
 from webui.serve.registry import default_engine, installed_gpu_engine
 from webui.system import programs
 from webui.system.devices import held_cards
-from webui.verify.artefact import alone, checked_engine
+from webui.verify.artefact import checked_engine, launch_for_check
 from webui.verify.checks import check_foreign
 from webui.verify.reference import Reference, read_reference
 from webui.verify.result import Outcome
@@ -27,7 +27,7 @@ _NEXT_FINER = {"q4_k_m": {"quant": "q8_0"}, "q8_0": {"quant": "f16"}, "int4": {"
 
 def check_export(spec: ExportSpec, source: Source, run: Run) -> None:
     """Reports the verdict and the figures, and notes them on the export's card."""
-    launch = alone(source)
+    launch = launch_for_check(source)
     gpu_engine = installed_gpu_engine()
     if spec.format in COMPRESSED_FORMATS and held_cards() and gpu_engine:  # what these formats are made for
         launch.engine = gpu_engine.name

@@ -10,7 +10,7 @@ from webui.core.fields import is_hub_id
 from webui.core.i18n import Words
 from webui.core.workspace import Workspace, read_json
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.results import Summary, show
+from webui.kinds.evaluate.summary import Summary, show
 from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card, is_adapter, read_card

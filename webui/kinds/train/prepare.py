@@ -17,7 +17,7 @@ from webui.core.problems import error, warning
 from webui.data import split
 from webui.data.conversation import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
-from webui.data.snapshot import SET_ASIDE, Rows, write_rows
+from webui.data.snapshot import HELD_OUT_FILE, Rows, write_rows
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
 from webui.kinds.train.examples import Examples, ExampleStore
@@ -109,7 +109,7 @@ def prepare(
     else:
         _warn_of_overlap(np.asarray(keys), is_held_out[is_usable], events)
     probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out)
-    write_rows(folder / SET_ASIDE, compress(chain(rows, given), is_held_out & is_usable))
+    write_rows(folder / HELD_OUT_FILE, compress(chain(rows, given), is_held_out & is_usable))
 
     is_example_held_out = np.repeat(is_held_out, example_counts)
     train = store.select(~is_example_held_out)

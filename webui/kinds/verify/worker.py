@@ -9,7 +9,7 @@ from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import Source, fetch
 from webui.serve.client import Client
-from webui.verify.artefact import alone, check_folder, checked_engine, reference_for
+from webui.verify.artefact import check_folder, checked_engine, launch_for_check, reference_for
 from webui.verify.checks import check_foreign
 
 
@@ -29,7 +29,7 @@ def _check_model(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
         return
     # A question about another adapter or base is no verdict on the folder, so its card stays as it is.
     reference = reference_for(adapter or source, run, spec.data)
-    with checked_engine(alone(source), run, reference, adapter) as (_, report):
+    with checked_engine(launch_for_check(source), run, reference, adapter) as (_, report):
         run.events.report(report)
 
 

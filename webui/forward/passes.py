@@ -19,6 +19,7 @@ from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Layout
 from webui.models.folder import layers_without_kv_cache
 
+_BROKEN_LOSS = 1e4
 _PROOF_TOKENS = 16  # on each side of the position where two rows part
 # What a model raises when a fast path doesn't suit it.
 _MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
@@ -72,9 +73,7 @@ class Passes:
         self.max_tokens = max_tokens
         self.max_rows = max_rows
         self.uses_prefix_tree = False  # rows go through as a prefix tree
-        self.uses_sliced_loss = (
-            False  # the loss is computed a slice of the vocabulary at a time, also for padded batches
-        )
+        self.uses_sliced_loss = False  # also for padded batches
         self.in_halves = False  # see kinds/train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
@@ -127,8 +126,7 @@ class Passes:
             return warning("slow_path.layers", layer="sliding_attention")
         difference = _rms_difference(self._head.losses(hidden, targets), plain)
         reached_attention = bool(windows_seen)
-        is_close = difference <= _MOST_DIFFERENCE[self.model.dtype]  # which NaN is not
-        if not (is_close and reached_attention):
+        if difference > _MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
             return warning("slow_path.differs", difference=difference)
         return None
 
@@ -253,6 +251,8 @@ def _trained_count(labels: list[int]) -> int:
 
 
 def _rms_difference(losses: torch.Tensor, plain: torch.Tensor) -> float:
+    """A loss that is not finite counts as a huge one. So two paths agree where both break, and differ if one does."""
+    losses, plain = (values.nan_to_num(nan=_BROKEN_LOSS, posinf=_BROKEN_LOSS) for values in (losses, plain))
     return float((losses - plain).square().mean().sqrt())
 
 

@@ -27,9 +27,8 @@ def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
     workspace = admission.workspace
     model = canonical_name(spec.model, workspace)
     adapters = [checked_adapter(adapter, workspace) for adapter in spec.adapters]
-    name = spec.name or as_name(Path(model).name)
-    require_distinct([name, *(as_name(Path(adapter).name) for adapter in adapters)])
-    _check_flags(spec.engine_flags or "")
+    spec = spec.changed(model=model, name=spec.name or as_name(Path(model).name), adapters=adapters)
+    _check_options(spec)
 
     folder = local_folder(model, workspace)
     model_format = "gguf" if folder and gguf_in(folder) else "safetensors"
@@ -38,8 +37,20 @@ def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
         engine.require_installed()
 
     Keys(workspace).adopt_variable()
-    spec = spec.changed(model=model, name=name, adapters=adapters)
-    return [spec.changed(port=gateway_port(spec, admission, must_be_free=True))]
+    return [spec.changed(port=_gateway_port(spec, admission, must_be_free=True))]
+
+
+def admit_as_later_step(spec: DeploySpec, admission: Admission) -> DeploySpec:
+    """Admits the deployment of `train --deploy`. Its model does not exist yet, and its port need not be free yet."""
+    _check_options(spec)
+    return spec.changed(port=_gateway_port(spec, admission, must_be_free=False))
+
+
+def _check_options(spec: DeploySpec) -> None:
+    """Makes the checks that need no model, and so hold for every deployment."""
+    adapter_names = [as_name(Path(adapter).name) for adapter in spec.adapters]
+    require_distinct([spec.job_name, *adapter_names])
+    _check_flags(spec.engine_flags or "")
 
 
 def _check_flags(engine_flags: str) -> None:
@@ -55,11 +66,8 @@ def _check_flags(engine_flags: str) -> None:
                 raise error("invalid_option.reserved", flag=flag)
 
 
-def gateway_port(spec: DeploySpec, admission: Admission, must_be_free: bool) -> int:
-    """Returns the port, and remembers it. It never moves by itself, because users' programs hold the URL.
-
-    A pipeline's deployment may be hours away, so its port need not be free yet.
-    """
+def _gateway_port(spec: DeploySpec, admission: Admission, must_be_free: bool) -> int:
+    """Returns the port, and remembers it. It never moves by itself, because users' programs hold the URL."""
     own_ports = {active.port for active in admission.active if isinstance(active, GatewaySpec)}
 
     def is_usable(port: int) -> bool:

@@ -11,7 +11,7 @@ from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.sources import with_absolute_paths
-from webui.kinds.deploy.admission import gateway_port
+from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.inputs import checked_base
 from webui.kinds.kind import Admission
@@ -156,4 +156,4 @@ def _steps_to_an_endpoint(spec: TrainSpec, admission: Admission) -> list[JobSpec
         model = spec.name + MERGED
         steps.append(parse(MergeSpec, shared | {"adapter": spec.name, "name": model}))
     deployment = parse(DeploySpec, shared | {"model": model, "name": spec.name})
-    return [*steps, deployment.changed(port=gateway_port(deployment, admission, must_be_free=False))]
+    return [*steps, admit_as_later_step(deployment, admission)]

@@ -12,5 +12,5 @@ class TrainResult(CheckedResult):
             lines.append(words("ui.figures.margin", margin=state.metrics["preference_margin"]))
         held_out_loss = state.metrics.get("eval_loss")
         if held_out_loss is not None:
-            lines.append(f"{words('ui.chart.held_out')} {held_out_loss:.4f}")
+            lines.append(words("ui.figures.held_out_loss", loss=held_out_loss))
         return lines

@@ -311,6 +311,7 @@ preview:
   advice: 'Median {median:,}, longest {longest:,}. Suggested limit: {suggested:,}; it is now {limit:,}.'
   sample: Measured on a sample of {count:,} rows.
 figures:
+  held_out_loss: "Held-out loss {loss:.4f} (lower is better)"
   model: Export
   format: Format
   size: Size

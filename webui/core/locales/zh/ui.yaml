@@ -307,6 +307,7 @@ preview:
   advice: 中位数 {median:,}，最长 {longest:,}。建议的长度上限为 {suggested:,}，当前为 {limit:,}。
   sample: 基于 {count:,} 行的样本。
 figures:
+  held_out_loss: "验证损失 {loss:.4f}（越低越好）"
   model: 导出结果
   format: 格式
   size: 体积

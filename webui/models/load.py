@@ -131,6 +131,7 @@ def load_model(
         raise error("model_unsupported.any", model=source.base, type=model_type) from cause
     _require_all_weights(source, loading_info)
     quantised.disable_cpu_repacking(model)
+    release_memory()  # converting and stacking tensors leaves their first copies behind
     if source.adapter:
         model = add_adapter(model, source)
     return model.eval()

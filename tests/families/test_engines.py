@@ -11,6 +11,7 @@ from tests.families.table import Asker, reasoning_cell, tool_cell
 from tests.support import need, run, tiny_training, weights
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.merge.spec import MergeSpec
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +30,9 @@ def test_vllm_gives_reasoning_and_calls_apart_from_the_answer(manager, tmp_path,
     data = rows.write(tmp_path / "rows.jsonl", rows.ROWS)
     trained = run(manager, tiny_training(base, "a", data=data, batch_size=4, max_steps=80, learning_rate=0.005))
     assert trained.state.verdict == "pass", trained.log_tail(2000)
-    served = run(manager, DeploySpec(model="a", engine="vllm", max_length=1024))
+    # vLLM's Llama takes no adapter with a vocabulary as large as Gemma's.
+    assert run(manager, MergeSpec(adapter="a", name="merged")).went_well
+    served = run(manager, DeploySpec(model="merged", engine="vllm", max_length=1024))
     assert served.state.verdict == "pass", served.log_tail(4000)
     ask = Asker(served)
     assert reasoning_cell(family, ask).startswith("no: " if family.no_reasoning else "pass")

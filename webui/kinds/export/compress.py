@@ -53,6 +53,14 @@ def _recipe(model: Any, scheme_name: str) -> GPTQModifier:
     return GPTQModifier(config_groups={"all": scheme}, ignore=skipped)
 
 
+def _list_as_skipped(config_file: Path, names: list[str]) -> None:
+    """It lists the skipped layers under the checkpoint's names, which vLLM reads. transformers wants the modules'."""
+    config = json.loads(config_file.read_text("utf-8"))
+    settings = config["quantization_config"]
+    settings["ignore"] = list(dict.fromkeys([*settings["ignore"], *names]))
+    config_file.write_text(json.dumps(config, indent=2), "utf-8")
+
+
 def main(request_file: Path) -> None:
     request = json.loads(request_file.read_text("utf-8"))
     trust_remote_code = request["trust_remote_code"]
@@ -60,17 +68,20 @@ def main(request_file: Path) -> None:
     model = loader.from_pretrained(
         request["model"], dtype=request["dtype"], use_safetensors=True, trust_remote_code=trust_remote_code
     )
+    recipe = _recipe(model, request["scheme"])
+    skipped = list(recipe.ignore)
     rows = request["rows"]
     attention_masks = [[1] * len(row) for row in rows]
     oneshot(
         model=model,
         processor=AutoTokenizer.from_pretrained(request["model"], trust_remote_code=trust_remote_code),
         dataset=Dataset.from_dict({"input_ids": rows, "attention_mask": attention_masks}),
-        recipe=_recipe(model, request["scheme"]),
+        recipe=recipe,
         num_calibration_samples=len(rows),
         max_seq_length=max(map(len, rows)),
     )
     model.save_pretrained(request["output"], save_compressed=True)
+    _list_as_skipped(Path(request["output"], "config.json"), skipped)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,6 @@ def test_raw_text_trains_every_token_once_however_long_it_is(text, limit):
         assert example.labels[1:] == example.ids[1:]
 
 
-@pytest.mark.slow
 def test_raw_text_trains_and_is_checked(manager, base, tmp_path):
     file = tmp_path / "notes.txt"
     file.write_text("".join(f"On day {n} the parcel was late again.\n\n" for n in range(40)))

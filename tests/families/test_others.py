@@ -29,7 +29,6 @@ def ask(job, question):
     return client.chat.completions.create(model=job.result.model, messages=messages, max_tokens=60).choices[0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "template"),
     [
@@ -82,7 +81,6 @@ def test_custom_code_runs_only_with_the_users_say_and_the_merged_folder_stands_a
     assert codes(run(manager, DeploySpec(model=str(moved), trust_remote_code=True))) == ["missing_file"]
 
 
-@pytest.mark.slow
 def test_the_recipe_of_ms_swift_898_keeps_its_identity_after_merging(manager, tmp_path):
     """float16, tied and padded embeddings, identity rows mixed with other data, merged and served."""
     folder = tiny.make_model(tmp_path / "tied", dtype=torch.float16)

@@ -95,7 +95,6 @@ def test_one_name_goes_to_one_of_several_simultaneous_submissions(manager, base)
         assert sorted(pool.map(submit, range(4))) == ["name_taken"] * 3 + ["queued"]
 
 
-@pytest.mark.slow
 def test_a_blocking_deployment_is_paused_and_brought_back(manager, trained, base):
     copy_models(trained, manager, "merged")
     deployment = run(manager, DeploySpec(model="merged"))
@@ -148,7 +147,6 @@ def test_unknown_and_finished_jobs_are_refused(trained):
         assert refused.value.problem.code == code
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sound", [True, False])
 def test_a_deployment_paused_for_its_replacement_returns_only_if_that_fails(manager, trained, base, sound):
     folder = copy_models(trained, manager, "tuned", "merged")

@@ -220,7 +220,6 @@ def test_a_killed_gateway_comes_back_on_its_port(site, client):
     assert text(client).startswith("Team")
 
 
-@pytest.mark.slow
 def test_a_name_passes_to_a_new_deployment_only_if_that_one_passes(manager, trained, base):
     folder = copy_models(trained, manager, "tuned", "merged")
     old = run(manager, DeploySpec(model="tuned", name="模型"))

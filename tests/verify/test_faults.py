@@ -76,14 +76,12 @@ def test_an_adapter_that_learned_nothing_fails(manager, trained):
     assert state.report.replies[0].prompt in SAMPLE.read_text()
 
 
-@pytest.mark.slow
 def test_a_faithful_copy_of_a_barely_trained_adapter_is_a_warning_about_training(manager, trained):
     weakened(trained, manager, 1e-3)
     job = run(manager, MergeSpec(adapter="tuned", name="m"))
     assert job.state.verdict == "warn" and "barely_trained" in codes(job)
 
 
-@pytest.mark.slow
 def test_an_update_that_bfloat16_swallows_fails_and_float32_is_offered(manager, trained):
     weakened(trained, manager, 4e-4)
     [found] = run(manager, MergeSpec(adapter="tuned", name="m", dtype="bfloat16")).state.problems

@@ -75,7 +75,6 @@ def test_a_500_from_a_server_that_is_dying_gives_way_to_the_cause_of_its_death(b
     assert "SIGKILL" in raised.value.problem.message(EN)
 
 
-@pytest.mark.slow
 def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_base_is_caught(manager, trained, base):
     folder = copy_models(trained, manager, "tuned")
     job = run(manager, DeploySpec(model=str(base), name="plain", adapters=["tuned"]))

@@ -18,7 +18,6 @@ from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
 
 
-@pytest.mark.slow
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):
     copy_models(trained, manager, "merged")
     (file := tmp_path / "rows.csv").write_text(SAMPLE.read_text() + "=Where is my parcel?,Something else\n")

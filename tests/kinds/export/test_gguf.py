@@ -234,7 +234,6 @@ def converter(tmp_path, script):
     return str(folder)
 
 
-@pytest.mark.slow
 def test_llama_cpps_own_converter_is_used_and_its_result_is_checked(site, base, tmp_path, monkeypatch):
     untuned = Source(base="b", weights=base)
     write_gguf(untuned, load_format(untuned), tmp_path / "base.gguf", "b", lambda *_: None)
@@ -246,7 +245,6 @@ def test_llama_cpps_own_converter_is_used_and_its_result_is_checked(site, base, 
     assert (job.state.verdict, codes(job)) == ("fail", ["tuning_lost"])
 
 
-@pytest.mark.slow
 def test_a_model_that_nothing_converts_is_refused_by_name(site, tmp_path, monkeypatch):
     spec = ExportSpec(model=str(tiny.make_model(tmp_path / "phi", "phi3")), format="gguf", name="phi")
     assert '"phi3"' in run(site, spec).state.problems[0].message(EN)

@@ -23,7 +23,6 @@ def test_the_graph_has_a_cache_and_free_sizes_passes_its_check_and_runs_from_its
     assert said.startswith("Team: ") and len(said) < 20
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "settings"),
     [("gpt2", {}), ("gemma3_text", {"sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]})],

@@ -9,7 +9,6 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
 
 
-@pytest.mark.slow
 def test_adapters_add_up_by_their_weights_and_each_ones_share_is_shown(manager, trained, base, tmp_path):
     copy_models(trained, manager, "tuned")
     data = tmp_path / "rows.csv"

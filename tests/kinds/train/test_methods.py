@@ -43,14 +43,14 @@ def test_a_full_fine_tune_is_a_whole_model_that_deploys_without_a_merge(manager,
     assert AutoModelForCausalLM.from_pretrained(training.state.output).dtype == torch.float32
 
 
-@pytest.mark.parametrize("method", ["dora", pytest.param("rslora", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["dora", "rslora"])
 def test_a_variant_of_lora_merges_into_what_was_trained(manager, base, method):
     in_this_process(manager, tiny_training(base, "a", method=method, max_steps=40))
     assert json.loads((manager.workspace.models / "a/adapter_config.json").read_text())[f"use_{method}"]
     assert run(manager, MergeSpec(adapter="a", name="m", dtype="float32")).state.verdict == "pass"
 
 
-@pytest.mark.parametrize("tied", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tied", [True, False])
 def test_added_tokens_are_learned_and_survive_the_merge(manager, tmp_path, tied):
     folder = tiny.make_model(tmp_path / "m", vocab_size=len(tiny.make_tokenizer()), tie_word_embeddings=tied)
     data = tmp_path / "rows.csv"
@@ -78,7 +78,6 @@ def test_training_goes_on_from_an_adapter(manager, trained):
         manager.submit(tiny_training("tuned", "other", lora_rank=4))
 
 
-@pytest.mark.slow
 def test_a_run_stops_early_and_ends_with_its_best_checkpoint_which_can_be_merged_too(manager, base, tmp_path):
     other = tmp_path / "held-out.csv"
     other.write_text("question,answer\n" + "".join(f"Why {n}?,Team: zq{n} x\n" for n in range(6)))
@@ -122,7 +121,6 @@ def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(
         in_this_process(manager, tiny_training(base, "set", pass_tokens=999, activation_checkpointing="off", **options))
 
 
-@pytest.mark.slow
 def test_a_sweep_runs_each_mix_and_goes_on_after_one_fails(manager, base):
     first = manager.submit(tiny_training(base, "s", sweep=["learning-rate=1e-3, 0.01"], max_steps=5))
     manager.workspace.models.joinpath("s-lr0.001").mkdir()  # its name is taken when it comes to save
@@ -152,9 +150,7 @@ def test_options_that_clash_are_refused_before_anything_runs(manager, base, opti
     assert not manager.recent()
 
 
-@pytest.mark.parametrize(
-    "options", [{"activation_checkpointing": "on"}, pytest.param({"objective": "dpo"}, marks=pytest.mark.slow)], ids=str
-)
+@pytest.mark.parametrize("options", [{"activation_checkpointing": "on"}, {"objective": "dpo"}], ids=str)
 def test_a_training_in_halves_learns_the_same_and_repeats_exactly(manager, base, two_threads, tmp_path, options):
     texts = [[f"{first} {second} " * 12 for second in ("asks", "yes", "no")] for first in "abcdefgh"]
     keys = ("prompt", "chosen", "rejected") if options.get("objective") else ("question", "answer")

@@ -66,7 +66,6 @@ def test_too_little_disk_is_refused(base, tmp_path, monkeypatch):
     assert refused.value.problem.code == "disk_full"
 
 
-@pytest.mark.slow
 def test_an_untrained_end_of_turn_is_refused_and_the_plain_template_works(manager, tmp_path):
     folder = tiny.make_model(
         tmp_path / "raw",

@@ -247,7 +247,8 @@ def test_llama_cpps_own_converter_is_used_and_its_result_is_checked(site, base, 
 
 def test_a_model_that_nothing_converts_is_refused_by_name(site, tmp_path, monkeypatch):
     spec = ExportSpec(model=str(tiny.make_model(tmp_path / "phi", "phi3")), format="gguf", name="phi")
-    assert '"phi3"' in run(site, spec).state.problems[0].message(EN)
+    with pytest.raises(ProblemError, match='"phi3"'):
+        site.submit(spec)
     monkeypatch.setenv(
         "TUNEPROOF_LLAMA_CPP", converter(tmp_path, "raise NotImplementedError('BPE was not recognized')")
     )

@@ -124,6 +124,17 @@ def test_granite_gets_its_parser_and_phi_a_template_that_takes_tools(model):
     assert "<|tool_call|>" in flags(model)["--chat-template"]
 
 
+def test_gemma_4_writes_the_parts_that_vllm_makes_of_a_text_as_it_wrote_that_text_in_training(model):
+    tokenizer = tiny.real_template_tokenizer("gemma4_v5")
+    tokenizer.save_pretrained(model.weights)
+    texts = [{"role": "system", "content": "Help."}, {"role": "user", "content": "Hi"}]
+    parts = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in texts]
+    trained = tokenizer.apply_chat_template(texts, tokenize=False)
+    assert tokenizer.apply_chat_template(parts, tokenize=False) != trained
+    served = tokenizer.apply_chat_template(parts, chat_template=flags(model)["--chat-template"], tokenize=False)
+    assert served == trained
+
+
 def test_sampling_defaults_are_the_models_own(model):
     assert json.loads(flags(model)["--override-generation-config"])["temperature"] == 0
     edit_json(model.weights / "generation_config.json", do_sample=True, temperature=0.7, top_k=20)

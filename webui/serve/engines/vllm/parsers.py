@@ -7,6 +7,16 @@ from webui.models.folder import text_config
 from webui.models.tool_template import lacks_tools, with_tools
 from webui.serve.launch import Flags, Launch
 
+# vLLM hands a template each text as a list of one part. Gemma 4's then writes a space that training never saw.
+_LONE_PARTS_AS_TEXT = """\
+{%- set plain = namespace(turns=[]) -%}
+{%- for turn in messages -%}
+  {%- set parts = turn.content if turn.content and turn.content is not string else [] -%}
+  {%- set is_lone_text = parts | length == 1 and parts[0].type == 'text' -%}
+  {%- set plain.turns = plain.turns + [dict(turn, content=parts[0].text) if is_lone_text else turn] -%}
+{%- endfor -%}
+{%- set messages = plain.turns -%}
+"""
 # Text that a chat template writes, and the parser that reads it back. The first match wins.
 _TOOL_PARSERS = {
     "<|tool_call>": "gemma4",
@@ -36,6 +46,8 @@ def parser_flags(launch: Launch) -> Flags:
         flags["--tool-call-parser"] = [parser]
     if lacks_tools(template):
         flags["--chat-template"] = [with_tools(template)]
+    elif thinking.marks_of(template) == thinking.GEMMA:
+        flags["--chat-template"] = [_LONE_PARTS_AS_TEXT + template]
     if launch.can_think:
         model_type = text_config(launch.source.weights).get("model_type", "")
         flags["--reasoning-parser"] = [_reasoning_parser(template, model_type)]

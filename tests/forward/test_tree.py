@@ -126,7 +126,7 @@ def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_thread
 
 
 @pytest.mark.parametrize(
-    ("changes", "options", "suit"),
+    ("changes", "options", "can_split"),
     [
         ({}, {}, True),
         ({}, {"method": "dora"}, False),

@@ -38,8 +38,11 @@ class Kind(Generic[SpecT]):
     need: Callable[[SpecT, Workspace], Need | None] = lambda spec, workspace: None
     # Another job that the queue keeps running beside this one.
     companion: Callable[[SpecT], JobSpec | None] = lambda spec: None
+    # What tells the job from others of its kind that were queued with it, if its name does not.
+    variant: Callable[[SpecT], str | None] = lambda spec: None
 
     makes_model: bool = False  # it writes a model into the workspace, under the job's name
+    tunes_model: bool = False  # it records the reference that later jobs are checked against
     is_on_demand: bool = False  # equal requests share one job, which is not brought back after a reboot
     is_companion: bool = False  # it ends when no job has it as a companion, and stopping it stops those that do
     runs_independently: bool = False  # in a series of jobs of this kind, one that fails does not cancel the next

@@ -1,7 +1,7 @@
 """What a job's card (templates/job.html) shows of any job.
 
-What only one kind shows stands in that kind's own `panel.html`. The few parts of a kind that have a place elsewhere
-in the card are decided here, so that the shared templates name no kind.
+What only one kind shows stands in that kind's own `panel.html`. The rest follows from the kind's record and from the
+files that the job made, so that neither this module nor the shared templates ask which kind it is.
 """
 
 from pathlib import Path
@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from webui.core.i18n import Words
 from webui.core.workspace import Workspace
+from webui.data.rejects import REJECTS_FILE
 from webui.jobs.job import Job
 from webui.kinds.deploy.result import DeployResult
-from webui.kinds.export.spec import ExportSpec
-from webui.kinds.train.spec import TrainSpec
-from webui.models.folder import Card, is_adapter
+from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
 from webui.models.locate import cards
-from webui.ui.snippets import export_snippet
+from webui.ui.snippets import ollama_snippet, onnx_snippet
 from webui.verify.result import CheckedResult
 
 _TONES = {"running": "busy", "failed": "fail", "interrupted": "warn"}
@@ -46,8 +45,8 @@ def kind_title(job: Job, words: Words) -> str:
 
 def step_title(step: Job, pipeline: list[Job], words: Words) -> str:
     """Returns what tells a job from the others in its pipeline."""
-    if isinstance(step.spec, ExportSpec):
-        return str(step.spec.quant).upper()
+    if variant := step.traits.variant(step.spec):
+        return variant
     is_in_sweep = step.traits.runs_independently and step.kind == pipeline[-1].kind
     return step.name if is_in_sweep else kind_title(step, words)
 
@@ -68,10 +67,11 @@ def next_steps(job: Job) -> list[str]:
     """Returns the tabs that take the job's model, the likeliest first."""
     if not (job.went_well and job.state.output):
         return []
-    if is_adapter(Path(job.state.output)):
+    output = Path(job.state.output)
+    if is_adapter(output):
         return ["merge", "chat", "eval", "deploy"]
     steps = ["deploy", "chat", "eval"]
-    if job.traits.makes_model and not isinstance(job.spec, ExportSpec):
+    if job.traits.makes_model and not read_card(output).exported_from:
         steps.append("export")
     return steps
 
@@ -79,7 +79,7 @@ def next_steps(job: Job) -> list[str]:
 def has_rejects(job: Job) -> bool:
     """Returns whether the job left rows out and kept them for download."""
     rows_were_left_out = any(problem.key in _ROWS_WERE_LEFT_OUT for problem in job.state.problems)
-    return rows_were_left_out and isinstance(job.spec, TrainSpec)
+    return rows_were_left_out and (job.folder / REJECTS_FILE).exists()
 
 
 def reply_columns(job: Job) -> list[str]:
@@ -89,22 +89,30 @@ def reply_columns(job: Job) -> list[str]:
     columns = ["prompt"]
     if report.replies[0].base is not None:
         columns += ["base", "tuned"]
-    # A training checks the model that it has just tuned, so the two replies differ only if something failed.
-    if not isinstance(job.spec, TrainSpec) or report.verdict == "fail":
+    # Where the checked model is the one that has just been tuned, the two replies differ only if something failed.
+    if not job.traits.tunes_model or report.verdict == "fail":
         columns.append("checked")
     return columns
 
 
 def usage_snippets(job: Job) -> dict[str, str]:
     """Returns the commands that run an export without Tuneproof, by its format."""
-    if isinstance(job.spec, ExportSpec) and job.spec.format in ("gguf", "onnx") and job.state.output:
-        return {job.spec.format: export_snippet(job.spec.format, job.state.output)}
+    folder = job.state.output
+    if not (folder and job.traits.makes_model):
+        return {}
+    if Path(folder, MODELFILE).exists():
+        return {"gguf": ollama_snippet(folder)}
+    if Path(folder, ONNX).exists():
+        return {"onnx": onnx_snippet(folder)}
     return {}
 
 
 def sibling_exports(job: Job | None, workspace: Workspace) -> dict[str, Card]:
-    """Returns all exports of the model that this job exports, oldest first."""
-    if job is None or not isinstance(job.spec, ExportSpec):
+    """Returns all exports of the model that this job has exported, oldest first."""
+    if job is None or not (job.state.output and job.traits.makes_model):
+        return {}
+    original = read_card(Path(job.state.output)).exported_from
+    if original is None:
         return {}
     oldest_first = reversed(cards(workspace).items())
-    return {name: card for name, card in oldest_first if card.figures and card.exported_from == job.spec.model}
+    return {name: card for name, card in oldest_first if card.figures and card.exported_from == original}

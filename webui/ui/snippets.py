@@ -13,9 +13,11 @@ _MAX_EXAMPLE_CHARACTERS = 300
 Messages = list[dict[str, str]]
 
 
-def export_snippet(format_: str, folder: str) -> str:
-    if format_ == "onnx":
-        return shlex.join(["python", f"{folder}/run_onnx.py", "Hello"])
+def onnx_snippet(folder: str) -> str:
+    return shlex.join(["python", f"{folder}/run_onnx.py", "Hello"])
+
+
+def ollama_snippet(folder: str) -> str:
     allowed_by_ollama = re.sub(r"[^a-z0-9_.-]+", "", Path(folder).name.lower())
     name = allowed_by_ollama.strip(".-") or "tuned"
     create = shlex.join(["ollama", "create", name, "--file", f"{folder}/Modelfile"])

@@ -14,11 +14,16 @@ def _need(spec: ExportSpec, workspace: Workspace) -> Need:
     return engine_need(spec, spec.model, workspace, engine=installed_gpu_engine())
 
 
+def _variant(spec: ExportSpec) -> str | None:
+    return spec.quant.upper() if spec.quant else None
+
+
 KIND = Kind(
     spec=ExportSpec,
     worker="webui.kinds.export.worker:export",
     result=ExportResult,
     admit=admit,
     need=_need,
+    variant=_variant,
     makes_model=True,
 )

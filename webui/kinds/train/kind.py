@@ -13,5 +13,6 @@ KIND = Kind(
     admit=admit,
     need=need,
     makes_model=True,
+    tunes_model=True,
     runs_independently=True,  # a sweep goes on after a learning rate that diverged
 )

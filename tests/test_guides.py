@@ -136,6 +136,14 @@ def test_the_json_guide_gets_an_object_that_follows_its_schema(reader):
     assert list(json.loads(message_in(reply)["content"])) == ["item", "quantity"]
 
 
+def test_the_columns_guide_builds_the_row_that_it_shows(reader):
+    _, dumped = reader.follow("guides/choose-columns.md")
+    page = (DOCS / "guides/choose-columns.md").read_text("utf-8")
+    question, answer = json.loads(dumped.splitlines()[0])["messages"]
+    assert f"```text\n{question['content']}\n```" in page
+    assert f"`{answer['content']}`" in page
+
+
 def test_the_tools_guide_gets_a_parsed_call(reader):
     *_, reply = reader.follow("guides/teach-tool-calls.md")
     (call,) = message_in(reply)["tool_calls"]

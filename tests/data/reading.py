@@ -1,13 +1,15 @@
 """What the tests of reading share."""
 
+import json
 import zipfile
 from itertools import chain
 
 import openpyxl
 import pytest
 
+from tests.support import EN
 from webui.core.problems import ProblemError
-from webui.data.dataset import glance
+from webui.data.dataset import glance, warnings
 from webui.data.options import DataOptions
 
 
@@ -23,6 +25,23 @@ def answers(data):
     return [answer for _, answer in pairs(data)]
 
 
+def lines(*rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def reasons(data):
+    return [reject.reason for reject in data.accounts[0].rejects]
+
+
+def unused(data):
+    return list(data.accounts[0].unused)
+
+
+def told(data):
+    """Returns the message of each warning, by its key."""
+    return {problem.key: problem.message(EN) for problem in warnings(data.accounts)}
+
+
 def refusal(read, *arguments, **options):
     """Returns the problem with which `read` refuses these arguments."""
     with pytest.raises(ProblemError) as refused:
@@ -30,7 +49,7 @@ def refusal(read, *arguments, **options):
     return refused.value.problem
 
 
-def workbook(path, sheets, formats=()):
+def workbook(path, sheets, formats=(), merges=()):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
@@ -43,6 +62,8 @@ def workbook(path, sheets, formats=()):
                 cell.data_type = "s"
     for place, number_format in dict(formats).items():
         book.worksheets[0][place].number_format = number_format
+    for merge in merges:
+        book.worksheets[0].merge_cells(merge)
     book.save(path)
     return path
 

@@ -16,6 +16,7 @@ from webui.data import dataset, layouts
 from webui.data.layouts.assembly import assemble
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.messages import exchange
+from webui.data.layouts.roles import Roles
 from webui.data.split import held_out_mask, question_key
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -48,21 +49,24 @@ def test_every_layout_gives_the_same_conversation(read, row, wrap):
 def test_a_new_layout_is_one_class_and_one_entry_in_a_list(read, monkeypatch):
     @dataclass(frozen=True)
     class Flashcards(Layout):
-        @classmethod
-        def match(cls, names, options, file):
-            return cls() if "card" in names else None
+        roles: Roles
 
-        def read(self, row, find_image):
-            front, back = row["card"].split("/")
-            return assemble(exchange(front, back), row, find_image)
+        @classmethod
+        def match(cls, sample, options):
+            return cls(Roles.of(sample, options)) if "card" in sample.names else None
+
+        def read(self, row):
+            front, back = row.take("card").split("/")
+            return assemble(exchange(front, back), row, self.roles)
 
         def describe(self, rows, words):
             return f"Cards: {rows}."
 
     monkeypatch.setattr(layouts, "LAYOUTS", [*layouts.LAYOUTS, Flashcards])
-    data = read('{"card": "Q/A", "system": "S"}')
+    data = read('{"card": "Q/A", "system": "S", "deck": "D"}')
     assert data.rows[0].messages == [{"role": "system", "content": "S"}, *PAIR]
-    assert dataset.summary(data.accounts, EN) == ["Cards: 1."]
+    assert dataset.summary(data.accounts, EN) == ['Cards: 1. System prompts from "system".']
+    assert list(data.accounts[0].unused) == ["deck"]
 
 
 def test_alpaca_joins_its_input_and_keeps_history_and_system(read):
@@ -159,6 +163,13 @@ def test_files_as_people_save_them(read, content):
         *((name, "我的包裹在哪里？") for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gbk")),
         ("big5", "我的包裹在哪裡？請幫我查詢這個訂單的狀態。"),
         ("cp1252", "Où est mon café crème ?"),
+        ("cp949", "제 주문은 언제 배송되나요?"),
+        ("cp932", "私の荷物はどこですか？"),
+        ("cp1250", "Gdzie jest moja przesyłka? Proszę o odpowiedź."),
+        ("cp1250", "Kde je můj balík? Děkuji za odpověď."),
+        ("cp1251", "Где моя посылка?"),
+        ("cp1254", "Siparişim nerede? Teşekkür ederim."),
+        ("utf-32", "我的包裹在哪里？"),
     ],
 )
 def test_encodings(read, encoding, question):
@@ -235,7 +246,7 @@ def test_a_bad_row_is_named_and_the_rest_remain(read, content, message):
         (b"\x1f\x8b\x08", "unreadable_data.damaged"),
         ('[{"q": "a", "a": "b"},\n', "unreadable_data.cut"),
         ('[{"q": "a",\n"a": }]', "unreadable_data.json"),
-        ("one,two,three\nx,y,z\n", "ambiguous_columns.ask"),
+        ("one,two,three\nx,y,z\n", "ambiguous_columns.numbered"),
         ("q,a\na,\nb,\nc,\nd,4\n", "bad_row.many"),
     ],
 )

@@ -5,14 +5,16 @@ import json
 import tracemalloc
 from unittest.mock import patch
 
+import openpyxl
 import pyarrow
 import pytest
 import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.utils.cell import range_boundaries
 from pyarrow import parquet
 
-from tests.data.reading import answers, archive, pairs, read_file, refusal, workbook
+from tests.data.reading import answers, archive, pairs, read_file, refusal, told, workbook
 from tests.support import EN
 from webui.core.problems import ProblemError
 from webui.data import dataset, formats, limits
@@ -35,12 +37,14 @@ def as_xlsx(sheets, **options):
     return workbook(io.BytesIO(), sheets, **options).getvalue()
 
 
-def as_xls(rows, number_formats=()):
+def as_xls(rows, number_formats=(), merges=()):
     book = xlwt.Workbook("utf-8")
     sheet = book.add_sheet("rows")
     for line, row in enumerate(rows):
         for column, value in enumerate(row):
             sheet.write(line, column, value, xlwt.easyxf(num_format_str=dict(number_formats).get(line, "General")))
+    for left, top, right, bottom in map(range_boundaries, merges):
+        sheet.merged_ranges.append((top - 1, bottom - 1, left - 1, right - 1))
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()
@@ -88,6 +92,16 @@ SHOWN = [
     ("NA", "General", "NA"),
     (0, "General", "0"),
     (datetime.datetime(2024, 1, 2), "yyyy-mm-dd", "2024-01-02"),
+    (datetime.datetime(2024, 1, 2), 'yyyy"年"m"月"d"日"', "2024年1月2日"),
+    (datetime.datetime(2024, 1, 2), "d mmm yy", "2 Jan 24"),
+    (datetime.time(14, 5), "h:mm AM/PM", "2:05 PM"),
+    (1.25, "[h]:mm", "30:00"),
+    (1999, "[$€-407]#,##0.00", "€1,999.00"),
+    (-3.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\)', "$(3.50)"),
+    (2.5, '0.0" m"', "2.5 m"),
+    (5550100, "000-0000", "555-0100"),
+    (1.5, "# ?/?", "1 1/2"),
+    (12345.678, "0.00E+00", "1.23E+04"),
 ]
 
 
@@ -97,6 +111,65 @@ def test_a_workbooks_cells_read_as_excel_shows_them(read):
     xlsx = as_xlsx({"s": rows}, formats={f"B{line + 1}": style for line, style in styles.items()})
     for content in (xlsx, as_xls(rows, styles)):
         assert answers(read(content)) == [text for _, _, text in SHOWN]
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (datetime.datetime(2024, 1, 2), "mm-dd-yy", "2024-01-02"),  # Excel's "Short Date"
+        (datetime.datetime(2024, 1, 2), "[$-F800]dddd\\,\\ mmmm\\ dd\\,\\ yyyy", "2024-01-02"),
+        (datetime.datetime(2024, 1, 2), "[$-407]d. mmmm yyyy", "2024-01-02"),
+        (123, "[DBNum2][$-804]General", "123"),
+    ],
+)
+def test_a_cell_whose_look_depends_on_the_language_is_reported(read, value, number_format, text):
+    data = read(as_xlsx({"s": [HEADER, ("Q", value)]}, formats={"B2": number_format}))
+    assert answers(data) == [text]
+    assert f"Line 2 is read as {text}." in data.accounts[0].summary(EN)
+
+
+def test_a_date_from_chinese_excel_is_no_serial_number(read):
+    book = openpyxl.load_workbook(io.BytesIO(as_xlsx({"s": [HEADER, ("Q", 45293)]}, formats={"B2": "0.00"})))
+    book.active["B2"]._style.numFmtId = 31  # a built-in format that openpyxl has no name for
+    book.save(file := io.BytesIO())
+    assert answers(read(file.getvalue())) == ["2024年1月2日"]
+
+
+def test_a_formula_that_was_never_calculated_is_named(read):
+    book = openpyxl.Workbook()
+    for row in (HEADER, ("Q", "A"), ("R", "=1+1")):
+        book.active.append(row)
+    book.save(file := io.BytesIO())
+    assert told(read(file.getvalue()))["unused_data.formulas"].endswith(": 1. The first is in B3.")
+
+
+@pytest.mark.parametrize(
+    ("rows", "merges", "options", "expected"),
+    [
+        ([HEADER, ("Q", "A"), ("R", None), ("S", "B")], ["B2:B3"], {}, ["QA", "RA", "SB"]),
+        ([HEADER, ("Q", "A"), (None, "B"), (None, None)], ["A2:A4"], {}, ["QA", "QB"]),
+        ([("Our list", None), HEADER, ("Part 1", None), ("Q", "A")], ["A1:B1", "A3:B3"], {}, ["QA"]),
+        ([(*HEADER, None), ("Q", "A", None)], ["B1:C1", "B2:C2"], {}, ["QA"]),
+        ([("q", "en", "fr"), ("Q", "A", None), ("R", None, None)], ["B2:C3"], {"answer_column": "fr"}, ["QA", "RA"]),
+        (
+            [("question", "answer", None), (None, "en", "fr"), ("Q", "A", "B")],
+            ["A1:A2", "B1:C1"],
+            {"answer_column": "answer fr"},
+            ["QB"],
+        ),
+    ],
+    ids=["answers", "questions", "headings", "wide column", "block", "two header rows"],
+)
+def test_a_merged_cell_counts_in_every_cell_that_it_covers(read, rows, merges, options, expected):
+    for content in (as_xlsx({"s": rows}, merges=merges), as_xls(rows, merges=merges)):
+        assert ["".join(pair) for pair in pairs(read(content, **options))] == expected
+
+
+def test_merged_cells_are_found_wherever_the_blocks_end(read):
+    rows = [(f"Q{number}", None if number % 2 else f"A{number}") for number in range(1200)]
+    content = as_xlsx({"s": [HEADER, *rows]}, merges=[f"B{line}:B{line + 1}" for line in range(2, 1202, 2)])
+    with patch("webui.data.formats.excel.BLOCK_BYTES", 997):
+        assert answers(read(content)) == [f"A{number - number % 2}" for number in range(1200)]
 
 
 def test_a_failed_formula_is_no_answer(read):

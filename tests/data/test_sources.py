@@ -183,7 +183,7 @@ def test_identity_rows_need_no_file_and_teach_both_languages_without_conflict(au
     assert any("Bo" in answer for answer in answers(data)) == bool(author)
     assert "None" not in str(pairs(data))
     found = survey(data, options)
-    assert found.conflicts == found.duplicates == []
+    assert found.conflicts.total == found.duplicates.total == 0
 
 
 def test_the_survey_finds_duplicates_conflicts_overlap_and_imbalance(tmp_path):

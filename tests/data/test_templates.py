@@ -5,6 +5,7 @@ import pytest
 from tests import tiny
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
+from webui.data.tokenised import Tokenised
 from webui.data.tokens import IGNORED, ChatFormat
 
 # The tokens at which each family's generation_config.json stops, and what its template can write.
@@ -133,3 +134,56 @@ def test_reasoning_is_learned_in_every_turn_or_known_to_be_left_out(family):
     assert ("Count to one" in first) == writes
     assert ("Count to two" in second) == writes
     assert chat_of(family).writes_reasoning == writes
+
+
+def trained_text_and_warnings(family, row):
+    chat = chat_of(family)
+    tokenised = Tokenised(chat, 4096, "rows")
+    examples = tokenised.add(row)
+    whole = chat.tokenizer.decode(examples[-1].ids) if isinstance(examples, list) else ""
+    labels = [label for example in examples for label in example.labels if label != IGNORED] if whole else []
+    return chat.tokenizer.decode(labels), whole, {problem.key for problem in tokenised.warnings()}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_inline_reasoning_is_learned_once_or_reported(family):
+    answer = said("assistant", "One.", reasoning_content="Count to one")
+    row = Conversation([said("user", "one?"), answer], thinks_inline=True)
+    trained, whole, warnings = trained_text_and_warnings(family, row)
+    assert whole.count("</think>") <= 1
+    assert ("Count to one" in trained) != ("prompt_mismatch.reasoning" in warnings)
+    assert ("Count to one" in trained) == (family != "gemma4")  # which does not think unless it is asked to
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_whatever_a_template_leaves_out_is_reported_and_nothing_else(family):
+    second = CALL | {"id": "call67890", "function": {"name": "weather", "arguments": {"city": 'Rome "EUR"\n'}}}
+    for calls in ([CALL], [CALL, second]):
+        turns = [said("user", "Warm?"), said("assistant", "Let me look.", tool_calls=calls)]
+        turns += [said("tool", f"minus {call['id'][-5:]}0", tool_call_id=call["id"]) for call in calls]
+        row = Conversation([*turns, said("assistant", "Cold.")], TOOLS)
+        trained, whole, warnings = trained_text_and_warnings(family, row)
+        if not trained:
+            assert warnings & {"bad_row.tools", "bad_row.parallel_calls", "bad_row.template"}
+            continue
+        assert trained.count("weather") == len(calls)
+        missing = {
+            "unused_data.template_beside_call": "Let me look." not in trained or "Let me look." not in whole,
+            "unused_data.template_results": "minus 123450" not in whole,
+            "unused_data.template_tools": "Look up" not in whole,
+        }
+        assert warnings == {key for key, is_missing in missing.items() if is_missing}
+
+
+@pytest.mark.parametrize(
+    ("family", "turns", "tools", "key"),
+    [
+        ("llama3_1", [said("assistant", "Let me look.", tool_calls=[CALL])], TOOLS, "unused_data.template_beside_call"),
+        ("smollm2", [said("assistant", "No need.")], TOOLS, "unused_data.template_tools"),
+        ("deepseekv3", [said("assistant", "Close it with </think> too.")], None, "unused_data.template_text"),
+        ("gptoss", [said("assistant", "", tool_calls=[CALL, CALL])], TOOLS, "bad_row.parallel_calls"),
+    ],
+)
+def test_known_omissions_of_real_templates(family, turns, tools, key):
+    _, _, warnings = trained_text_and_warnings(family, Conversation([said("user", "Warm?"), *turns], tools))
+    assert key in warnings

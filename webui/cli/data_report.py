@@ -12,8 +12,10 @@ from webui.cli import terminal
 from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.data import dataset
+from webui.data.conversation import Conversation, shown_answer
+from webui.data.notes import excerpt
 from webui.data.rejects import Reject, csv_header, csv_line
-from webui.data.survey import Survey, survey
+from webui.data.survey import Survey, survey, survey_all
 from webui.kinds.train.preview import Preview, Span, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 
@@ -54,7 +56,14 @@ def _preview_lines(tokens: Preview, words: Words) -> Iterator[str]:
 
 
 def _account_lines(accounts: dataset.Accounts, words: Words) -> list[str]:
-    return [*dataset.summary(accounts, words), *terminal.describe(dataset.warnings(accounts, None), words)]
+    summary = map(terminal.printable, dataset.summary(accounts, words))
+    return [*summary, *terminal.describe(dataset.warnings(accounts, None), words)]
+
+
+def _first_row_lines(rows: list[Conversation], words: Words) -> Iterator[str]:
+    for row in rows[:1]:
+        texts = [row.text] if row.text else [row.messages[-2]["content"], shown_answer(row.messages[-1])]
+        yield words("ui.data.first_row", row=terminal.printable(" → ".join(map(excerpt, texts))))
 
 
 def _survey_lines(surveyed: Survey, words: Words) -> Iterator[str]:
@@ -70,9 +79,10 @@ def _create(path: Path) -> TextIO:
         raise error("no_report.unwritable", path=path, cause=cause.strerror) from cause
 
 
-def _read_all(options: PreviewOptions, dump: bool, rejects: Path | None, words: Words) -> dataset.Accounts:
-    """Reads the data to its end and returns its counts. On the way it prints the rows and saves the rejects."""
-    accounts: dataset.Accounts = []
+def _all_rows(
+    options: PreviewOptions, accounts: dataset.Accounts, rejects: Path | None, words: Words
+) -> Iterator[Conversation]:
+    """Yields every row, and saves the rejects on the way."""
     with _create(rejects) if rejects else nullcontext() as rejects_file:
 
         def save_reject(reject: Reject) -> None:
@@ -81,26 +91,29 @@ def _read_all(options: PreviewOptions, dump: bool, rejects: Path | None, words: 
 
         if rejects_file:
             rejects_file.write(csv_header(words))
-        for row in dataset.stream(options, accounts, save_reject):
-            if dump:
-                print(json.dumps(row.as_openai(), ensure_ascii=False))
-    return accounts
+        yield from dataset.stream(options, accounts, save_reject)
 
 
 def _json_report(accounts: dataset.Accounts, surveyed: Survey, tokens: Preview | None, words: Words) -> dict[str, Any]:
     metrics = {
         "rows": sum(account.rows if account.taken is None else account.taken for account in accounts),
         "left_out": sum(account.left_out for account in accounts),
-        "duplicates": len(surveyed.duplicates),
-        "conflicts": len(surveyed.conflicts),
-        "overlap": len(surveyed.overlap),
+        "duplicates": surveyed.duplicates.total,
+        "conflicts": surveyed.conflicts.total,
+        "overlap": surveyed.overlap.total,
     }
     problems = dataset.warnings(accounts, None)
     if tokens:
         metrics["longest_tokens"] = tokens.longest
         metrics["suggested_max_length"] = tokens.suggested
+        metrics["tokenised_rows"] = tokens.measured
         problems = problems + tokens.problems
-    return {"status": "succeeded", "metrics": metrics, "problems": [problem.public(words) for problem in problems]}
+    return {
+        "status": "succeeded",
+        "metrics": metrics,
+        "sources": [account.public() for account in accounts],
+        "problems": [problem.public(words) for problem in problems],
+    }
 
 
 def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, rejects: Path | None) -> None:
@@ -110,18 +123,25 @@ def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: 
         typer.echo("\n".join(lines), err=dump or as_json)
 
     beginning = dataset.glance(options.changed(skip_bad_rows=True) if rejects else options)
-    accounts = beginning.accounts
-    say(_account_lines(accounts, words))
-    surveyed = None if dump else survey(beginning, options)
-    if surveyed:
-        say(_survey_lines(surveyed, words))
+    say([*_account_lines(beginning.accounts, words), *_first_row_lines(beginning.rows, words)])
     tokens = preview(options) if options.model else None
     if tokens:
-        say(_preview_lines(tokens, words))
-    if dump or rejects or not beginning.is_whole:
-        accounts = _read_all(options, dump, rejects, words)
+        say([*_preview_lines(tokens, words), ""])
+
+    accounts: dataset.Accounts = []
+    surveyed = None
+    if dump:
+        for row in _all_rows(options, accounts, rejects, words):
+            print(json.dumps(row.as_openai(), ensure_ascii=False))
+    elif beginning.is_whole and not (rejects or options.eval_data):
+        accounts = beginning.accounts
+        surveyed = survey(beginning, options)
+    else:
+        surveyed = survey_all(_all_rows(options, accounts, rejects, words), options)
     if not beginning.is_whole:
         say(_account_lines(accounts, words))
+    if surveyed:
+        say(_survey_lines(surveyed, words))
     if as_json and surveyed:
         terminal.print_json(_json_report(accounts, surveyed, tokens, words))
 

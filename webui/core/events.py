@@ -35,7 +35,7 @@ class Events:
         with self._path.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps({"type": kind, **values}) + "\n")
 
-    def _log(self, text: str) -> None:
+    def log(self, text: str) -> None:
         if self._echo:
             print(time.strftime("%H:%M:%S"), text, flush=True)
 
@@ -45,7 +45,7 @@ class Events:
     def phase(self, name: str) -> None:
         self._first_progress = None
         self._emit("set", phase=name, done=0, total=0, seconds_left=None)
-        self._log(Words("en")(f"ui.phase.{name}"))
+        self.log(Words("en")(f"ui.phase.{name}"))
 
     def progress(self, done: int, total: int) -> None:
         """Reports how far the phase is. Updates between its first and its last are throttled."""
@@ -65,16 +65,16 @@ class Events:
 
     def loss(self, curve: str, step: int, value: float) -> None:
         self._emit("loss", curve=curve, step=step, value=value)
-        self._log(f"step {step}: {curve} loss {value:.4f}")
+        self.log(f"step {step}: {curve} loss {value:.4f}")
 
     def problem(self, problem: Problem) -> None:
         self._emit("problem", problem=problem.model_dump(mode="json"))
-        self._log(problem.message(Words("en")))
+        self.log(problem.message(Words("en")))
 
     def report(self, report: Report) -> None:
         self._emit("report", report=report.model_dump(mode="json"))
         messages = " ".join(problem.message(Words("en")) for problem in report.problems)
-        self._log(f"Verdict: {report.verdict}. {messages}")
+        self.log(f"Verdict: {report.verdict}. {messages}")
 
     def resolved(self, spec: BaseModel) -> None:
         """Reports the job's spec with every choice made."""

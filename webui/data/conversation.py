@@ -1,5 +1,6 @@
 """A conversation in OpenAI's form, which every layout of rows is read into."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,7 @@ class Conversation:
     images: list[str] = field(default_factory=list)  # one for each mark in the messages
     rejected: Message | None = None  # a worse answer than the last
     is_bad: bool = False  # the last answer is one to avoid
+    thinks_inline: bool = False  # the file has the reasoning inside the answers, between <think> tags
 
     def as_openai(self) -> dict[str, Any]:
         if self.text:
@@ -27,6 +29,10 @@ class Conversation:
         row: dict[str, Any] = {"messages": self.turns()}
         if self.tools:
             row["tools"] = self.tools
+        if self.rejected:
+            row["rejected"] = self.rejected
+        if self.is_bad:
+            row["label"] = False
         return row
 
     def turns(self, url: Callable[[str], str] = str) -> list[Message]:
@@ -89,6 +95,13 @@ def text_of(message: Message) -> str:
     if isinstance(content, str):
         return content
     return "".join(part.get("text", "🖼 ") for part in content)
+
+
+def shown_answer(message: Message) -> str:
+    """Returns an answer for display, with its tool calls."""
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    calls = [f"{function['name']}({json.dumps(function['arguments'], ensure_ascii=False)})" for function in functions]
+    return " ".join([message["content"], *calls]).strip()
 
 
 def _with_image_parts(message: Message, urls: Iterator[str]) -> Message:

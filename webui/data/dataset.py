@@ -9,10 +9,10 @@ from pathlib import Path
 from webui.core.i18n import Words
 from webui.core.problems import Problem, ProblemError, error
 from webui.data import identity, reading, sources
+from webui.data.account import Account
 from webui.data.conversation import Conversation
 from webui.data.images import StoreImage
-from webui.data.options import DataOptions
-from webui.data.reading import Account
+from webui.data.options import ColumnOptions, DataOptions
 from webui.data.rejects import Reject
 
 SAMPLE = Path(__file__).with_name("sample.csv")
@@ -74,7 +74,7 @@ def held_out_source(options: DataOptions) -> DataOptions | None:
     """Returns the options that read `eval_data`, which is taken to have the main file's columns."""
     if not options.eval_data:
         return None
-    inherited = options.model_dump(include={"prompt_column", "answer_column", "raw_text", "system"})
+    inherited = options.model_dump(include={*ColumnOptions.model_fields, "raw_text", "system"})
     return sources.mixed_in(options, options.eval_data).changed(**inherited)
 
 

@@ -1,13 +1,68 @@
 """The options that say which rows to read, and how. Several kinds of job share them."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import model_validator
 
 from webui.core.fields import Amount, Encoding, Lines, Options, option
 
+NO_COLUMN = "none"  # as a role's column, it turns the role off
 
-class ReadingOptions(Options):
+
+def _role_option(title: str, content: str) -> Any:
+    description = f"{content} By default found by its name; {NO_COLUMN} turns it off."
+    return option(None, title, description, holds="text", group="roles")
+
+
+class ColumnOptions(Options):
+    """Which column of a source holds what. They describe one file, so the page clears them for the next."""
+
+    prompt_column: str | None = option(None, "Question column", "By default found by its name.", holds="text")
+    answer_column: str | None = option(None, "Answer column", "By default found by its name.", holds="text")
+    header: Literal["yes", "no"] | None = option(
+        None, "First row is a header", "In a CSV or Excel file. Without a header, the columns are 1, 2 and so on."
+    )
+    prompt_template: str | None = option(
+        None,
+        "Question from several columns",
+        "A text with the columns' names in braces, such as: Subject: {subject}\\n{body}",
+        holds="text",
+        blank="none",
+    )
+    answer_fields: Lines = option(
+        [], "Answer from several columns", "The answer becomes a JSON object with these keys.", holds="text"
+    )
+    system_column: str | None = _role_option("System prompt column", "Each row's system prompt.")
+    context_column: str | None = _role_option("Context column", "A passage that the question is about.")
+    choices_column: str | None = _role_option("Choices column", "The options of a multiple-choice question.")
+    reasoning_column: str | None = _role_option("Reasoning column", "The reasoning before the answer.")
+    history_column: str | None = _role_option("History column", "Earlier questions and answers, in pairs.")
+    tools_column: str | None = _role_option("Tools column", "Tool definitions, as JSON.")
+    images_column: str | None = _role_option("Images column", "The paths of a row's images.")
+    rejected_column: str | None = _role_option("Worse answer column", "The rejected answer of a preference pair.")
+    rating_column: str | None = _role_option("Good or bad column", "False marks an answer to avoid.")
+    first_choice: Literal["0", "1"] | None = option(
+        None,
+        "First choice's number",
+        "If the answers are numbers of choices. By default told from them.",
+        group="roles",
+    )
+
+    @property
+    def names_the_question(self) -> bool:
+        return bool(self.prompt_column or self.prompt_template)
+
+    @property
+    def names_the_answer(self) -> bool:
+        return bool(self.answer_column or self.answer_fields)
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether the user said where the question or the answer is, which overrides any guess of the layout."""
+        return self.names_the_question or self.names_the_answer
+
+
+class ReadingOptions(ColumnOptions):
     """How to read a source whose layout is not obvious."""
 
     data_part: str | None = option(
@@ -15,12 +70,6 @@ class ReadingOptions(Options):
         "Part",
         "The sheet, the file in a folder or zip, or the dataset_info.json entry, if there are several.",
         holds="text",
-    )
-    prompt_column: str | None = option(
-        None, "Question column", "Needed only when the columns are ambiguous.", holds="text"
-    )
-    answer_column: str | None = option(
-        None, "Answer column", "Needed only when the columns are ambiguous.", holds="text"
     )
     skip_bad_rows: bool = option(False, "Skip bad rows", "Go on even if more than a fifth of the rows are unusable.")
 

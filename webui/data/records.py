@@ -23,6 +23,7 @@ class Record:
     line: Line  # on which it starts
     value: dict[str, Any] | BadRow
     raw: str = ""  # as it stands in the file, where the value can't show that
+    dropped: dict[str, Any] | None = None  # fields that belong to the row, and that no layout is to see
 
     def quote(self) -> str:
         """Returns the record as text, to show the user."""
@@ -54,3 +55,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return [plain(item) for item in value]
     return value
+
+
+def is_filled(value: Any) -> bool:
+    """Returns whether a value says anything. Zero and false do."""
+    return bool(value) or isinstance(value, int | float)

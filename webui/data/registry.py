@@ -30,12 +30,20 @@ class Entry(BaseModel):
     columns: dict[str, str | None] = {}
     tags: dict[str, str | None] = {}
 
+    def _columns_by_meaning(self) -> dict[str, str | None]:
+        defaults = _ALPACA_COLUMNS if self.formatting == "alpaca" else _SHAREGPT_COLUMNS
+        return {**defaults, **self.columns}
+
+    def unlisted(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Returns the fields of the row that the entry leaves out."""
+        listed = self._columns_by_meaning().values()
+        return {column: value for column, value in row.items() if column not in listed}
+
     def rename(self, row: dict[str, Any]) -> dict[str, Any]:
-        """Returns the row under names that the layouts know. A column that the entry leaves out is dropped."""
+        """Returns the fields that the entry lists, under names that the layouts know."""
         is_alpaca = self.formatting == "alpaca"
-        defaults = _ALPACA_COLUMNS if is_alpaca else _SHAREGPT_COLUMNS
         renamed = {}
-        for meaning, column in (defaults | self.columns).items():
+        for meaning, column in self._columns_by_meaning().items():
             if column in row:
                 renamed[_ALPACA_COLUMNS.get(meaning, meaning)] = row[column]
 
@@ -44,8 +52,8 @@ class Entry(BaseModel):
             return {"text": renamed["instruction"]}
         if isinstance(renamed.get("messages"), list):
             renamed["messages"] = [self._rename_turn(turn) for turn in renamed["messages"]]
-        if "chosen" in renamed:
-            renamed["chosen"] = self._rename_turn(renamed["chosen"])
+        for side in renamed.keys() & {"chosen", "rejected"}:
+            renamed[side] = self._rename_turn(renamed[side])
         return renamed
 
     def _rename_turn(self, turn: Any) -> Any:
@@ -55,7 +63,8 @@ class Entry(BaseModel):
             return turn
         known_roles = {self.tags.get(tag): role for tag, role in _ROLE_TAGS.items()}
         written_role = turn[role_key]
-        return turn | {"role": known_roles.get(str(written_role), written_role), "content": turn.get(content_key)}
+        others = {key: value for key, value in turn.items() if key not in (role_key, content_key)}
+        return others | {"role": known_roles.get(str(written_role), written_role), "content": turn.get(content_key)}
 
 
 _ENTRIES = TypeAdapter(dict[str, Entry])

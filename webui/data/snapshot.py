@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from webui.core.events import Events
+from webui.core.i18n import Words
 from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.conversation import Conversation
@@ -66,6 +67,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, lis
     if not (folder / _ROWS).exists():
         events.phase("reading")
         accounts = _copy_rows(spec, folder)
+        events.log("\n".join(dataset.summary(accounts, Words("en"))))
         for problem in dataset.warnings(accounts):
             events.problem(problem)
     held_out = list(Rows(folder / _EVAL_DATA_FILE)) if spec.eval_data else None

@@ -5,8 +5,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-import charset_normalizer
-
 from webui.core.problems import error
 from webui.data.limits import MAX_ROW_CHARACTERS
 
@@ -19,17 +17,8 @@ UNDECODABLE = "\udcff"
 MARK_UNDECODABLE = "tuneproof-mark"  # the `errors` argument with which a decoder writes it
 codecs.register_error(MARK_UNDECODABLE, lambda failure: (UNDECODABLE, getattr(failure, "end", 0)))
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UTF16_SAMPLE_BYTES = 4096
-_LEGACY_ENCODINGS = ["gb18030", "cp950", "cp932", "cp1251", "cp1252"]
-_LONE_BYTE_SHARE = 0.6  # of the bytes beyond ASCII, above which a text is Western European
-_BYTES_PER_RARE_CHARACTER = 50  # simplified Chinese may have one character outside GB 2312 in this many bytes
+_LEADING_ASCII_LINES = re.compile(rb"\A[\x01-\x7f]*\n")
+_MAX_DAMAGED_SHARE = 1 / 3  # of the characters beyond ASCII, in a file that still counts as UTF-8
 
 
 class Text:
@@ -44,14 +33,11 @@ class Text:
     def __iter__(self) -> Iterator[str]:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for index, block in enumerate(self._blocks):
-            is_first = index == 0
-            if is_first and not self.encoding:
-                self.encoding = _unicode_encoding(block)
-            if self.encoding is None and not block.isascii():
-                block += next(self._blocks, b"")  # the first such byte may be this block's last
-                self.encoding = _guess_encoding(block)
+            if self.encoding is None and not _is_ascii_text(block):
+                block += next(self._blocks, b"")  # the first other byte may be this block's last
+                self.encoding = _detect_encoding(block, self._file)
             text = self._decode(block)
-            if is_first:
+            if index == 0:
                 text = text.lstrip(BYTE_ORDER_MARK)
             yield newlines.decode(text.replace("\0", ""))  # fixed-width exports leave a NUL here and there
         rest = self._decoder.decode(b"", final=True) if self._decoder else ""
@@ -98,50 +84,29 @@ def _are_many(nuls: int, length: int) -> bool:
     return nuls > max(2, length / 100)
 
 
-def _unicode_encoding(first_block: bytes) -> str | None:
-    """Returns the encoding that a byte-order mark names, or UTF-16 if there are NULs between the characters."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if first_block.startswith(mark):
-            return encoding
-    head = first_block[:_UTF16_SAMPLE_BYTES].rstrip(b"\0")
-    if not _are_many(head.count(0), len(head)):
-        return None
-    nuls_come_second = head[1::2].count(0) > head[::2].count(0)
-    return "utf-16-le" if nuls_come_second else "utf-16-be"
+def _is_ascii_text(block: bytes) -> bool:
+    """UTF-16 may have only ASCII bytes too, but every second one is a NUL."""
+    unpadded = block.rstrip(b"\0")
+    return unpadded.isascii() and not _are_many(unpadded.count(0), len(unpadded))
 
 
-def _guess_encoding(raw: bytes) -> str:
-    as_utf8 = raw.decode("utf-8", "replace")
-    broken = as_utf8.count(_REPLACEMENT) - raw.count(_REPLACEMENT.encode())
-    beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-    # UTF-8 with a few broken bytes is still UTF-8: reading it as anything else would garble every other row.
-    if 3 * broken <= beyond_ascii:
+def _is_mostly_utf8(block: bytes) -> bool:
+    text = block.decode("utf-8", "replace")
+    damaged = text.count(_REPLACEMENT) - block.count(_REPLACEMENT.encode())
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return beyond_ascii > 0 and damaged <= _MAX_DAMAGED_SHARE * beyond_ascii
+
+
+def _detect_encoding(block: bytes, file: str) -> str:
+    # chardet rules UTF-8 out for one damaged byte. That would garble every row, where only one need be lost.
+    if _is_mostly_utf8(block):
         return "utf-8"
-    sample = [line for line in raw.splitlines() if not line.isascii()]
-    if len(raw) >= BLOCK_BYTES and len(sample) > 1:
-        sample.pop()  # the block may end inside a character
-    return _legacy_encoding(b"\n".join(sample))
+    import chardet  # slow to import
 
-
-def _legacy_encoding(sample: bytes) -> str:
-    run_lengths = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
-    beyond_ascii = sum(run_lengths)
-    # Accents stand alone among ASCII letters, while Chinese bytes come in runs.
-    if run_lengths.count(1) > _LONE_BYTE_SHARE * beyond_ascii:
-        return "cp1252"
-    if _is_simplified_chinese(sample, beyond_ascii):
-        return "gb18030"
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_LEGACY_ENCODINGS).best()
-    return best.encoding if best else "utf-8"
-
-
-def _is_simplified_chinese(sample: bytes, beyond_ascii: int) -> bool:
-    """Returns whether nearly all of the sample is in GB 2312, the small set of common simplified characters.
-
-    A statistical detector needs more text than a small file has.
-    """
-    text = sample.decode("gb18030", "replace")
-    if _REPLACEMENT in text[:-1]:
-        return False
-    outside_gb2312 = text.encode("gb2312", "replace").count(b"?") - text.count("?")
-    return outside_gb2312 <= beyond_ascii / _BYTES_PER_RARE_CHARACTER
+    evidence = _LEADING_ASCII_LINES.sub(b"", block)  # chardet judges by the beginning
+    detected = chardet.detect(
+        evidence, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, compat_names=False
+    )
+    if detected["encoding"] is None:
+        raise error("unreadable_data.binary", file=file)
+    return detected["encoding"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 ROOM_TOKENS = 2048  # that a check or an evaluation allows for reasoning, beyond the answer
 
@@ -49,6 +50,15 @@ def shown(reasoning: str, answer: str) -> str:
     if not answer:
         return THINK.open + reasoning.strip()
     return THINK.open + reasoning.strip() + THINK.close + answer
+
+
+def with_think_tags(answer: dict[str, Any]) -> dict[str, Any]:
+    """Returns the message with its reasoning inside its content, as R1 and Qwen3 write it."""
+    reasoning = answer.get("reasoning_content")
+    if not reasoning:
+        return answer
+    rest = {key: value for key, value in answer.items() if key != "reasoning_content"}
+    return rest | {"content": f"{THINK.open}\n{reasoning}\n{THINK.close}\n\n{answer['content']}"}
 
 
 def answer_in(reply: str) -> str:

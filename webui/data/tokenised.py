@@ -56,6 +56,7 @@ class Tokenised:
         self._file = file
         self._row_format = row_format or SupervisedRows()
         self._counts = Counter[str]()
+        self._omissions: set[str] = set()
         self._first_seen: dict[str, dict[str, object]] = {}
 
     def whole(self, row: Conversation) -> list[Example]:
@@ -79,6 +80,9 @@ class Tokenised:
             self._note("special", row, token=token)
         if self.chat.drops_reasoning(row):
             self._note("reasoning", row)
+        for omission in set().union(*(example.omissions for example in examples)):
+            self._note(omission, row)
+            self._omissions.add(omission)
         return examples
 
     def _cut_examples(self, row: Conversation) -> list[Example]:
@@ -119,4 +123,6 @@ class Tokenised:
             found.append(warning("special_token.any", count=count, **self._first_seen["special"]))
         if count := self._counts["reasoning"]:
             found.append(warning("prompt_mismatch.reasoning", count=count, **self._first_seen["reasoning"]))
+        for omission in sorted(self._omissions):
+            found.append(warning(f"unused_data.{omission}", count=self._counts[omission], **self._first_seen[omission]))
         return found

@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import commonprefix
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
 from webui.core.problems import error
 from webui.data import images, thinking
 from webui.data.conversation import IMAGE_MARK, Conversation, Message, images_of
+from webui.data.omissions import find_omissions
 from webui.data.records import BadRow
 
 IGNORED = -100  # the label of a token that carries no loss
 Inputs = dict[str, Any]  # a processor's tensors for one prompt
 _MARK_TOKENS = 16  # more than any opening of the reasoning takes
 _PROBE = "Zq7"  # text that no template writes itself, so that it can be found in the output
-_SYSTEM_CHARACTERS_SOUGHT = 20
 _UNFINISHED_TAG = re.compile(r"<[^<>]*$")
 
 _DEFAULT_TEMPLATE = (
@@ -100,6 +100,7 @@ class Example:
     labels: list[int]
     image_prompt: ImagePrompt | None = None
     is_bad: bool = False  # for KTO
+    omissions: frozenset[str] = frozenset()  # what the template left out, as `find_omissions` names it
 
     def cut(self, length: int) -> "Example":
         """Returns the first `length` tokens. An image can't be cut: its tokens must match its patches in number."""
@@ -110,6 +111,14 @@ class Example:
     @property
     def has_loss(self) -> bool:
         return any(label != IGNORED for label in self.labels[1:])
+
+
+class _Turn(NamedTuple):
+    """The tokens of the prompt that a server would build for an answer, and the answer's own."""
+
+    prompt: list[int]
+    answer: list[int]
+    omissions: frozenset[str]
 
 
 class ChatFormat:
@@ -179,8 +188,7 @@ class ChatFormat:
             {"role": "assistant", "content": "A", "reasoning_content": reasoning},
         ]
         try:
-            _, answer_ids = self._prompt_and_answer(messages, tools=None)
-            return reasoning in self.tokenizer.decode(answer_ids)
+            return reasoning in self.tokenizer.decode(self._last_turn(messages, tools=None).answer)
         except (TemplateError, TypeError, BadRow):
             return False
 
@@ -188,10 +196,18 @@ class ChatFormat:
     def _switches_thinking_off(self) -> bool:
         return self.marks.is_closed_after(self.render([{"role": "user", "content": "Q"}], reply=True))
 
+    def _keeps_think_tags(self, row: Conversation) -> bool:
+        """Returns whether the row's reasoning is learned as the file has it, by a model that has no way of its own."""
+        knows_no_reasoning = not (self.writes_reasoning or self._switches_thinking_off) and self.marks == thinking.THINK
+        return row.thinks_inline and knows_no_reasoning and self.marks.close not in str(self.tokenizer.chat_template)
+
+    def learns_reasoning(self, row: Conversation) -> bool:
+        return self.writes_reasoning or self._keeps_think_tags(row)
+
     def drops_reasoning(self, row: Conversation) -> bool:
         """Returns whether the row has reasoning that will not be learned."""
         if any("reasoning_content" in message for message in row.messages):
-            return not self.writes_reasoning
+            return not self.learns_reasoning(row)
         answers = (message["content"] for message in row.messages if message["role"] == "assistant")
         return any(self.marks.close in answer for answer in answers) and self._switches_thinking_off
 
@@ -269,8 +285,9 @@ class ChatFormat:
         turns = row.turns()
         image_prompt = None
         for index in row.trained_turns():
+            last = thinking.with_think_tags(turns[index]) if self._keeps_think_tags(row) else turns[index]
             try:
-                prompt, answer = self._prompt_and_answer(turns[: index + 1], row.tools)
+                prompt, answer, omissions = self._last_turn([*turns[:index], last], row.tools)
                 if shown := images_of(turns[:index]):
                     text = self.render(turns[:index], row.tools, reply=True)
                     prompt = self.inputs(text, shown)["input_ids"][0].tolist()
@@ -279,14 +296,15 @@ class ChatFormat:
                 raise BadRow("template", cause=str(cause)[:200]) from cause
             earlier_labels = []
             if examples and _starts_with(prompt, examples[-1].ids):
-                earlier_labels = examples.pop().labels
+                earlier = examples.pop()
+                earlier_labels = earlier.labels
+                omissions |= earlier.omissions
             unlabelled = len(prompt) - len(earlier_labels)
             labels = earlier_labels + [IGNORED] * unlabelled + answer
-            examples.append(Example(prompt + answer, labels, image_prompt))
+            examples.append(Example(prompt + answer, labels, image_prompt, omissions=omissions))
         return examples
 
-    def _prompt_and_answer(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[int], list[int]]:
-        """Returns the tokens of the prompt that a server would build for the last message, and that message's own."""
+    def _last_turn(self, messages: list[Message], tools: list[Any] | None) -> _Turn:
         history = messages[:-1]
         answer = messages[-1]
         prompt_text = self.render(history, tools, reply=True)
@@ -296,7 +314,6 @@ class ChatFormat:
             answer_text = finished_text.removeprefix(prompt_text)
         else:  # the template writes a finished turn differently from one that it asks for
             answer_text = _continuation(self.render(history, tools), prompt_text, finished_text, answer, self.marks)
-        _check_nothing_dropped(messages, prompt_text, answer_text)
 
         joined_ids = self.encode(prompt_text + answer_text)
         # A server can't generate a token that spans the prompt's end. If there is one, the answer is encoded alone.
@@ -306,9 +323,13 @@ class ChatFormat:
         quoted = self._count_quoted_stops(answer, answer_text)
         stops = [index for index, id_ in enumerate(answer_ids) if id_ in self.stop_ids]
         if len(stops) > quoted:
-            end = stops[quoted]
-            return prompt_ids, answer_ids[: end + 1]
-        return prompt_ids, [*answer_ids, self.end_of_turn]
+            end = stops[quoted] + 1
+            trained_text = answer_text.removesuffix(self.tokenizer.decode(answer_ids[end:]))
+            trained_ids = answer_ids[:end]
+        else:
+            trained_text = answer_text
+            trained_ids = [*answer_ids, self.end_of_turn]
+        return _Turn(prompt_ids, trained_ids, find_omissions(messages, tools, prompt_text, trained_text))
 
     def _count_quoted_stops(self, answer: Message, answer_text: str) -> int:
         """Returns how many stop tokens the answer's own text spells out. They are not the end of its turn."""
@@ -323,13 +344,3 @@ class ChatFormat:
 
 def _starts_with(ids: list[int], prefix: list[int]) -> bool:
     return ids[: len(prefix)] == prefix
-
-
-def _check_nothing_dropped(messages: list[Message], prompt_text: str, answer_text: str) -> None:
-    """Raises `BadRow` if the template silently left out the system prompt, or the last message's tool calls."""
-    first = messages[0]
-    if first["role"] == "system" and first["content"].strip()[:_SYSTEM_CHARACTERS_SOUGHT] not in prompt_text:
-        raise BadRow("system")
-    calls = messages[-1].get("tool_calls", ())
-    if any(call["function"]["name"] not in answer_text for call in calls):
-        raise BadRow("tools")

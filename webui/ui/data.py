@@ -16,6 +16,7 @@ from webui.data.options import DataOptions
 from webui.data.survey import survey
 from webui.kinds.train.preview import Preview, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.ui.columns import ColumnPickers
 from webui.ui.context import Context
 from webui.ui.form import Form
 from webui.ui.widgets import QUIET, Updates, notice_area
@@ -70,8 +71,7 @@ class DataBox:
         self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
-        with gr.Row(visible=False) as self.column_picker:
-            self.columns = [form.add(name, choices=[], info=None) for name in ("prompt_column", "answer_column")]
+        self.columns = ColumnPickers(form)
         self._latest_request: dict[str | None, object] = {}  # by browser session
 
     def add_mixing(self) -> None:
@@ -86,7 +86,7 @@ class DataBox:
 
     def add_settings(self) -> None:
         with gr.Accordion(self.context.words("ui.form.reading"), open=False):
-            for name in ("data", "eval_data", "encoding", "raw_text", "skip_bad_rows"):
+            for name in ("data", "eval_data", "encoding", "skip_bad_rows"):
                 self.form.add(name)
 
     def connect(self, preview_area: gr.HTML, notice: gr.HTML, free_name: Callable[[str], str]) -> None:
@@ -98,7 +98,7 @@ class DataBox:
         self.name = self.form.controls["name"]
         self._watched = {name: self.form.controls[name] for name in (*PreviewOptions.options(), *_MEMORY_FIELDS)}
 
-        pickers = {self.column_picker, self.part_picker, self.part, *self.columns}
+        pickers = {self.part_picker, self.part, *self.columns.outputs}
         choice_outputs = {self.data, self.name, self.summary, self.sample, notice, preview_area, *pickers}
         self.outputs = {*choice_outputs, self.saved}
         data_changes = [
@@ -109,7 +109,7 @@ class DataBox:
             self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
         self._describe_settings = {
-            "inputs": set(self._watched.values()),
+            "inputs": {*self._watched.values(), self.columns.offered},
             "outputs": {self.summary, preview_area, *pickers},
             "trigger_mode": "multiple",
             **QUIET,
@@ -134,14 +134,12 @@ class DataBox:
         return {self.preview_area: ""}
 
     def cleared(self) -> Updates:
-        return {
+        return self.columns.cleared() | {
             self.data: "",
             self.summary: "",
             self.notice: "",
             self.preview_area: "",
-            self.column_picker: gr.update(visible=False),
             self.part_picker: gr.update(visible=False),
-            **dict.fromkeys(self.columns, None),
             self.part: None,
             self.sample: gr.update(visible=True),
         }
@@ -174,7 +172,7 @@ class DataBox:
             return self._latest_request.get(request.session_hash) is this_request
 
         values = {name: data[control] for name, control in self._watched.items()}
-        for updates in self._descriptions(values, is_wanted):
+        for updates in self._descriptions(values, data[self.columns.offered], is_wanted):
             if not is_wanted():
                 break
             yield updates
@@ -183,7 +181,7 @@ class DataBox:
         else:  # Gradio ends by sending a generator's last updates again, and empties every output if it had none
             yield {self.summary: gr.skip()}
 
-    def _descriptions(self, values: dict[str, Any], is_wanted: Callable[[], bool]) -> Iterator[Updates]:
+    def _descriptions(self, values: dict[str, Any], offered: Any, is_wanted: Callable[[], bool]) -> Iterator[Updates]:
         """Yields how the data reads, at once, and some seconds later its tokens and the memory estimate."""
         context = self.context
         panels = context.panels
@@ -196,12 +194,14 @@ class DataBox:
             beginning = glance(options)
             surveyed = survey(beginning, options)
         except ProblemError as refused:
-            pickers = self._pickers_for(refused.problem, values)
+            pickers = self._pickers_for(refused.problem, values, offered)
             yield {self.summary: context.refusal(refused), self.preview_area: "", **pickers}
             return
 
         model = Path(options.model or "").name
-        yield {
+        main = beginning.accounts[0]
+        pickers = self.columns.offer(main.columns, main.needs_a_look, values, offered) if options.data else {}
+        yield pickers | {
             self.summary: panels.data_overview(beginning, _offer_rejects(options)),
             self.preview_area: panels.data_preview(surveyed, model),
         }
@@ -216,14 +216,9 @@ class DataBox:
         except ProblemError as failure:
             yield {self.preview_area: panels.data_preview(surveyed, model, failure=failure.problem)}
 
-    def _pickers_for(self, refusal: Problem, values: dict[str, Any]) -> Updates:
+    def _pickers_for(self, refusal: Problem, values: dict[str, Any], offered: Any) -> Updates:
         """Returns the updates that show a picker, if the data was refused because it can be read in several ways."""
         if refusal.code == "ambiguous_part":
             parts = gr.update(choices=refusal.params["parts"], value=None)
             return {self.part_picker: gr.update(visible=True), self.part: parts}
-        # New choices empty a picker, so none is touched while the user has picked one column of the two.
-        is_halfway = refusal.key == "ambiguous_columns.ask" and (values["prompt_column"] or values["answer_column"])
-        if refusal.code == "ambiguous_columns" and not is_halfway:
-            boxes = {box: gr.update(choices=refusal.params["columns"], value=None) for box in self.columns}
-            return boxes | {self.column_picker: gr.update(visible=True)}
-        return {}
+        return self.columns.after_refusal(refusal, values, offered)

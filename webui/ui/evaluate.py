@@ -24,6 +24,7 @@ class EvaluateTab:
             self.form.add("metric", info=None)
             self.form.add_start("ui.form.evaluate")
             with gr.Accordion(words("ui.form.more"), open=False):
+                self.form.add_group("roles")
                 self.form.add_rest()
         with right:
             self.panel = live_panel("eval")

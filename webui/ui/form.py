@@ -21,12 +21,12 @@ def without_number(name: str) -> str:
     return re.sub(r"-\d{1,3}$", "", name)
 
 
-def _control_value(value: Any) -> str | bool:
+def _control_value(control: Any, value: Any) -> str | bool | list[str]:
     """Returns a field's value as its control holds it."""
     if isinstance(value, bool):
         return value
     if isinstance(value, list):
-        return "\n".join(value)
+        return value if isinstance(control, gr.Dropdown) else "\n".join(value)
     return "" if value is None else str(value)
 
 
@@ -116,7 +116,12 @@ class Form:
 
     def filled(self, options: Options) -> Updates:
         """Returns the updates that set every control to these options."""
-        return {control: _control_value(getattr(options, name)) for name, control in self.controls.items()}
+        return {control: _control_value(control, getattr(options, name)) for name, control in self.controls.items()}
+
+    def defaults(self, names: Iterable[str]) -> Updates:
+        """Returns the updates that set these controls back to their fields' defaults."""
+        fields = self.spec.model_fields
+        return {self.controls[name]: _control_value(self.controls[name], fields[name].default) for name in names}
 
     def on_submit(self, panel: gr.HTML, name_suffixes: tuple[str, ...] = ()) -> None:
         """Makes the button submit the spec and show its job, or show the refusal and leave the form as it is.

@@ -9,6 +9,7 @@ import jinja2
 from webui.actions.library import checkpoint_steps
 from webui.core.i18n import Words
 from webui.data import dataset
+from webui.data.conversation import shown_answer
 from webui.kinds.evaluate.summary import describe_forgetting, show
 from webui.kinds.registry import KINDS
 from webui.models.lineage import parents
@@ -45,6 +46,7 @@ def templates(language: str) -> jinja2.Environment:
         loss_chart=loss_chart,
         traffic_plots=traffic_plots,
         snippets=snippets,
+        shown_answer=shown_answer,
         data_summary=dataset.summary,
         data_warnings=dataset.warnings,
         show_score=show,

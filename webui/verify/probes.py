@@ -76,7 +76,7 @@ def _question(chat: ChatFormat, row: Conversation) -> Question:
     untrained_end = len(row.messages) - 1 if row.is_bad else len(row.messages)
     turn = next(iter(row.trained_turns()), untrained_end)
     answer = row.messages[turn] if turn < len(row.messages) else {"content": ""}
-    reasoning = answer.get("reasoning_content", "") if chat.writes_reasoning else ""
+    reasoning = answer.get("reasoning_content", "") if chat.learns_reasoning(row) else ""
     answer_text = reasoning + answer["content"]
     messages = row.turns(lambda image: images.data_url(images.read_bytes(image)))[:turn]
     ids, inputs = chat.prompt(messages, row.tools)

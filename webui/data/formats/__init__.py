@@ -1,4 +1,4 @@
-"""A file as a stream of records. The format is told by content, never by the name."""
+"""A file as a stream of records. The format is told by content. Only a table of one column needs its name for that."""
 
 import gzip
 import shutil
@@ -6,13 +6,13 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO
 
 from webui.core.problems import error
-from webui.data import limits
+from webui.data import limits, transcripts
 from webui.data.formats import json_rows, prose, separated, tables
+from webui.data.formats.found import Found
 from webui.data.options import DataOptions
 from webui.data.records import Record
 from webui.data.text import BLOCK_BYTES, Text, lines
@@ -28,14 +28,8 @@ _MAGIC_BYTES = 8
 
 _GZIP_BLOCKS_TRIED = 80  # enough to pass the size that `limits.check_unpacked` allows at any ratio
 _LINES_SAMPLED = 2000
-
-
-@dataclass
-class Found:
-    """What reading a file showed about it."""
-
-    encoding: str | None = None
-    sheet: str | None = None
+_CHARACTERS_SAMPLED = 100_000
+_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
@@ -106,8 +100,8 @@ def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions
     open_workbook = excel.open_xlsx if _begins(stream, ZIP) else excel.open_xls
     with open_workbook(stream, size, file) as sheets:
         found.sheet = excel.choose_sheet(sheets, options.data_part, file)
-        read_rows = sheets[found.sheet]
-        yield from tables.records(read_rows(), file)
+        rows = sheets[found.sheet].rows(file, found.notes)
+        yield from tables.records(rows, file, options, found.notes)
 
 
 def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: Found) -> Iterator[Record]:
@@ -117,9 +111,11 @@ def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: 
     pieces = chain([head], rest)
     if json_rows.is_json(head):
         records = json_rows.read(pieces, file)
+    elif transcripts.is_transcript(head[:_CHARACTERS_SAMPLED]) and not (options.raw_text or options.names_columns):
+        records = prose.read_transcripts(lines(pieces, file))
     elif separator := _table_separator(head, file, options):
         rows = separated.rows(lines(pieces, file), separator)
-        records = tables.records(rows, file)
+        records = tables.records(rows, file, options, found.notes)
     else:
         records = prose.read(lines(pieces, file))
     for record in records:
@@ -131,8 +127,8 @@ def _table_separator(head: str, file: str, options: DataOptions) -> str | None:
     """Returns what separates the cells of a text that begins with `head`, or None if it is to be read as prose."""
     first_lines = head.split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
     sample = [line + "\n" for line in first_lines]
-    must_be_table = bool(options.prompt_column or options.answer_column)
-    separator = separated.find_separator(sample, file, must_be_table)
-    if separator and options.raw_text and not separated.may_have_header(sample, separator):
-        return None
-    return separator
+    separator = separated.find_separator(sample, must_be_table=options.names_columns or options.header is not None)
+    is_named_as_table = file.lower().endswith(_TABLE_SUFFIXES)
+    if separator and options.raw_text and not (options.names_columns or separated.may_have_header(sample, separator)):
+        separator = None
+    return separator or (separated.ONE_COLUMN if is_named_as_table else None)

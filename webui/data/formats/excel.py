@@ -1,66 +1,90 @@
-"""A workbook's sheets as rows of cells, each cell as Excel shows it."""
+"""A workbook's sheets as rows of cells."""
 
-import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from io import StringIO
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-import openpyxl
 import xlrd
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
 from webui.core.problems import ProblemError, error
 from webui.data import limits
 from webui.data.formats import is_workbook, tables
+from webui.data.formats.excel_cells import Shown, shown
+from webui.data.notes import Notes
+from webui.data.text import BLOCK_BYTES
 
-Sheets = dict[str, Callable[[], Iterator[tables.Row]]]  # by name; each call reads the sheet from its top
-
-_FIXED_POINT = re.compile(r"(?P<whole>[#,]*0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")
-_IGNORED_IN_FORMAT = re.compile(r"_.|;.*")  # spacing, and the sections for negative numbers and zero
-_PRECISION = 15  # Excel's significant digits
-_MAX_DECIMALS = 10
 _ROWS_SAMPLED = 12
+_MAX_MERGED_WIDTH = 256  # a title may be merged across all 16,384 columns
+_CELL_START = b"<c "
+# openpyxl's streaming reader gives neither of these. Text can't hold a "<", so the tags can be sought as bytes.
+_MERGED = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
+_UNSAVED_FORMULA = re.compile(
+    rb'<c r="([A-Z]{1,3}\d{1,7})"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
+_LONGEST_TAG_BYTES = 2**14  # a formula has at most 8,192 characters
 
 
-def shown(value: Any, number_format: str | None) -> str:
-    """Returns a cell's value as Excel shows it: 7 under the format 000 is 007, and 1.1 under 0.00 is 1.10."""
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if not isinstance(value, int | float):
-        # Excel writes control characters, and so the CR of a line break, as _x000D_.
-        return str(value).replace("_x000D_", "").strip()
-    fixed_point = _FIXED_POINT.fullmatch(_IGNORED_IN_FORMAT.sub("", number_format or ""))
-    if fixed_point and abs(value) < 10**_PRECISION:
-        return _in_fixed_point(value, fixed_point)
-    return str(value) if isinstance(value, int) else f"{value:.{_PRECISION}g}"
+class _Merge(NamedTuple):
+    """A merged range. Its lines count from 1, and its columns from 0."""
+
+    first_line: int
+    last_line: int
+    columns: range
 
 
-def _in_fixed_point(value: float, number_format: re.Match[str]) -> str:
-    whole = number_format["whole"]
-    decimals = len(number_format["decimals"] or "")
-    percent_sign = number_format["percent"]
+class Sheet(NamedTuple):
+    cells: Callable[[], Iterator[list[Shown]]]  # each call reads every line from the top
+    merges: Callable[[Notes], list[_Merge]]  # slow: they stand after the cells
 
-    number = Decimal(f"{value:.{_PRECISION}g}").scaleb(2 if percent_sign else 0)
-    last_place = Decimal(1).scaleb(-min(decimals, _MAX_DECIMALS))
-    rounded = number.quantize(last_place, ROUND_HALF_UP)
+    def head(self) -> list[tables.Row]:
+        rows = enumerate(self._texts("", Notes()), 1)
+        return list(islice(((line, cells) for line, cells in rows if any(cells)), _ROWS_SAMPLED))
 
-    width = whole.count("0")
-    if decimals:
-        width += len(".") + decimals
-    if value < 0:
-        width += len("-")
-    grouping = "," if "," in whole else ""
-    return f"{rounded:0{width}{grouping}.{decimals}f}{percent_sign}"
+    def rows(self, file: str, notes: Notes) -> Iterator[tables.Row]:
+        """Yields the rows that are not blank, with a merged cell's text in every cell that it covers."""
+        merges = self.merges(notes)
+        for line, cells in enumerate(_with_merges_filled(self._texts(file, notes), merges), 1):
+            if any(cell and not isinstance(cell, tables.Merged) for cell in cells):
+                yield line, cells
+
+    def _texts(self, file: str, notes: Notes) -> Iterator[list[str]]:
+        width = 0
+        for line, cells in enumerate(self.cells(), 1):
+            for cell in cells:
+                if not cell.is_exact:
+                    notes.add("ui.data.regional", file, line, cell.text)
+            width = max(width, len(cells))
+            padding = [""] * (width - len(cells))
+            yield [cell.text for cell in cells] + padding
+
+
+def _with_merges_filled(rows: Iterable[list[str]], merges: list[_Merge]) -> Iterator[list[str]]:
+    by_first_line = defaultdict(list)
+    for merge in merges:
+        by_first_line[merge.first_line].append(merge)
+    texts: dict[_Merge, str] = {}  # of the ranges that reach the current line
+    for line, cells in enumerate(rows, 1):
+        texts = {merge: text for merge, text in texts.items() if merge.last_line >= line}
+        for merge in by_first_line.pop(line, ()):
+            if merge.columns.start < len(cells):
+                texts[merge] = cells[merge.columns.start]
+                cells += [""] * (min(merge.columns.stop, _MAX_MERGED_WIDTH) - len(cells))
+        for merge, text in texts.items():
+            for column in range(merge.columns.start, min(merge.columns.stop, len(cells))):
+                if line > merge.first_line:
+                    cells[column] = tables.FromAbove(text)
+                if column > merge.columns.start:
+                    cells[column] = tables.FromLeft(text)
+        yield cells
 
 
 @contextmanager
@@ -76,64 +100,103 @@ def _failures_as_problems(file: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_xlsx(stream: IO[bytes], size: int, file: str) -> Iterator[Sheets]:
+def open_xlsx(stream: IO[bytes], size: int, file: str) -> Iterator[dict[str, Sheet]]:
     with _failures_as_problems(file):
         archive = zipfile.ZipFile(stream)
         if not is_workbook(archive):
             raise error("unreadable_data.format", file=file, format="zip")
         unpacked = sum(member.file_size for member in archive.infolist())
         limits.check_unpacked(file, unpacked, size, limits.MAX_WORKBOOK_BYTES)
-        with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            yield {sheet.title: partial(_xlsx_rows, sheet) for sheet in visible}
+        reader = ExcelReader(stream, read_only=True, data_only=True, keep_links=False)
+        reader.read()
+        members = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
+        with closing(reader.wb) as book:
+            yield {
+                sheet.title: Sheet(partial(_xlsx_cells, sheet), partial(_scan, archive, members[sheet.title], file))
+                for sheet in book.worksheets
+                if sheet.sheet_state == "visible"
+            }
 
 
-def _xlsx_rows(sheet: Any) -> Iterator[tables.Row]:
+def _xlsx_cells(sheet: Any) -> Iterator[list[Shown]]:
     sheet.reset_dimensions()  # other programs state them wrongly
-    width = 0
-    for line, row in enumerate(sheet.iter_rows(), 1):
-        # A formula that failed (the type "e") is no answer.
-        cells = ["" if cell.data_type == "e" else shown(cell.value, cell.number_format) for cell in row]
-        width = max(width, len(cells))
-        if any(cells):
-            padding = [""] * (width - len(cells))
-            yield line, cells + padding
+    for row in sheet.iter_rows():
+        yield [_xlsx_cell(cell) for cell in row]
+
+
+def _xlsx_cell(cell: Any) -> Shown:
+    if cell.value is None or cell.data_type == "e":  # a formula that failed is no answer
+        return Shown("")
+    return shown(cell.value, cell.number_format, cell.style_array.numFmtId)
+
+
+def _scan(archive: zipfile.ZipFile, member: str, file: str, notes: Notes) -> list[_Merge]:
+    """Returns a sheet's merged ranges, and notes the formulas that were never calculated."""
+    merges = []
+    with archive.open(member) as xml:
+        for piece in _whole_tags(xml):
+            for merged in _MERGED.findall(piece):
+                first_column, first_line, last_column, last_line = range_boundaries(merged.decode())
+                merges.append(_Merge(first_line, last_line, range(first_column - 1, last_column)))
+            for place in _UNSAVED_FORMULA.findall(piece):
+                line, _ = coordinate_to_tuple(place.decode())
+                notes.add("unused_data.formulas", file, line, place.decode())
+    return merges
+
+
+def _whole_tags(xml: IO[bytes]) -> Iterator[bytes]:
+    """Yields the bytes in pieces that end between two cells, or else between two tags."""
+    pending = b""
+    while block := xml.read(BLOCK_BYTES):
+        pending += block
+        tail = max(0, len(pending) - _LONGEST_TAG_BYTES)
+        end = pending.rfind(_CELL_START, tail)
+        if end == -1:
+            end = max(tail, pending.rfind(b"<", tail))
+        yield pending[:end]
+        pending = pending[end:]
+    yield pending
 
 
 @contextmanager
-def open_xls(stream: IO[bytes], size: int, file: str) -> Iterator[Sheets]:
+def open_xls(stream: IO[bytes], size: int, file: str) -> Iterator[dict[str, Sheet]]:
     with _failures_as_problems(file):
         limits.check_unpacked(file, size, size, limits.MAX_WORKBOOK_BYTES)
         book = xlrd.open_workbook(file_contents=stream.read(), formatting_info=True, logfile=StringIO())
-        visible = [sheet for sheet in book.sheets() if not sheet.visibility]  # xlrd's 0 means visible
-        yield {sheet.name: partial(_xls_rows, book, sheet) for sheet in visible}
+        yield {
+            sheet.name: Sheet(partial(_xls_cells, book, sheet), partial(_xls_merges, sheet))
+            for sheet in book.sheets()
+            if not sheet.visibility  # xlrd's 0 means visible
+        }
 
 
-def _xls_rows(book: Any, sheet: Any) -> Iterator[tables.Row]:
-    for line, row in enumerate(sheet.get_rows(), 1):
-        cells = [_xls_cell(book, cell) for cell in row]
-        if any(cells):
-            yield line, cells
+def _xls_cells(book: Any, sheet: Any) -> Iterator[list[Shown]]:
+    for row in sheet.get_rows():
+        yield [_xls_cell(book, cell) for cell in row]
 
 
-def _xls_cell(book: Any, cell: Any) -> str:
-    if cell.ctype == xlrd.XL_CELL_DATE:
-        return shown(xlrd.xldate_as_datetime(cell.value, book.datemode), None)
+def _xls_cell(book: Any, cell: Any) -> Shown:
     value = cell.value
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         value = bool(value)
     elif cell.ctype == xlrd.XL_CELL_ERROR:
         value = None
-    style = book.xf_list[cell.xf_index]
-    number_format = book.format_map.get(style.format_key)
-    return shown(value, number_format.format_str if number_format else None)
+    elif cell.ctype == xlrd.XL_CELL_DATE and book.datemode:  # the days count from 1904
+        value = xlrd.xldate_as_datetime(value, book.datemode)
+    format_id = book.xf_list[cell.xf_index].format_key
+    number_format = book.format_map.get(format_id)
+    return shown(value, number_format.format_str if number_format else None, format_id)
 
 
-def choose_sheet(sheets: Sheets, wanted: str | None, file: str) -> str:
+def _xls_merges(sheet: Any, _: Notes) -> list[_Merge]:
+    return [_Merge(top + 1, bottom, range(left, right)) for top, bottom, left, right in sheet.merged_cells]
+
+
+def choose_sheet(sheets: dict[str, Sheet], wanted: str | None, file: str) -> str:
     """Returns the sheet that was named, else the only one with a known header, else the only one with a table."""
     if wanted in sheets:
         return wanted
-    heads = {name: list(islice(read_rows(), _ROWS_SAMPLED)) for name, read_rows in sheets.items()}
+    heads = {name: sheet.head() for name, sheet in sheets.items()}
     filled = [name for name, head in heads.items() if head]
     if not filled:
         raise error("no_rows.empty", file=file)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from webui.core.problems import ProblemError, error
-from webui.data.formats.json_shapes import WRAPPER_KEYS, is_too_deep, rows_in
+from webui.data.formats.json_shapes import WRAPPER_KEYS, is_too_deep, unwrap
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS
 from webui.data.records import BadRow, Line, Number, Record
 
 _JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```)[^\n]*)*")  # what may stand between two rows
-_FILE_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|//)""")
+_FILE_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]"]|//)""")
 _OBJECT_LINE = re.compile(r'^\{".*\}$', re.M)
 _ARRAY_OF_ROWS = re.compile(r"\[\s*(?:[{\]]|//)")
 _KEY = re.compile(r'[\s{,]*"([^"]*)"\s*:\s*')
@@ -93,18 +93,19 @@ class _Window:
         failed_at = offset + getattr(failure, "pos", 0)
         return failed_at > len(self.text) - _CUT_TOKEN_CHARACTERS or str(failure).startswith("Unterminated")
 
-    def enter_wrapper(self) -> bool:
-        """Moves to the first row of {"data": [...]}, and returns whether the value here has that form."""
+    def enter_wrapper(self) -> dict[str, Any] | None:
+        """Moves to the first row of {"data": [...]} and returns the fields before it, or else returns None."""
+        fields: dict[str, Any] = {}
         position = self.position
         while key := _KEY.match(self.text, position):
             if key.group(1) in WRAPPER_KEYS and self.text.startswith("[", key.end()):
                 self.move_to(key.end() + 1)
-                return True
+                return fields
             try:
-                _, position = _JSON.raw_decode(self.text, key.end())
+                fields[key.group(1)], position = _JSON.raw_decode(self.text, key.end())
             except (ValueError, RecursionError):
                 break
-        return False
+        return None
 
 
 class _Parser:
@@ -114,21 +115,23 @@ class _Parser:
         self._window = window
         self._file = file
         self._line = 1  # on which the latest value starts
+        self._is_first_value = True
         self._in_array = False
-        self._in_wrapper = False  # the array is that of {"data": [...]}, and whatever follows it is not rows
+        self._wrapper: dict[str, Any] | None = None  # the other fields of {"data": [...]}, while its array is read
 
     def records(self) -> Iterator[Record]:
         window = self._window
         self._enter_top_array()
         while first_character := window.seek_value():
             if self._in_array and first_character == "]":
-                if self._in_wrapper:
+                if self._wrapper is not None:
                     return
                 window.move_to(window.position + 1)
                 self._in_array = False
             else:
                 self._line = window.line
                 yield from self._parse_value()
+                self._is_first_value = False
         if self._in_array:
             raise error("unreadable_data.cut", file=self._file, line=self._line)
 
@@ -163,14 +166,16 @@ class _Parser:
                 return []
             return [self._skip_invalid_line(failure, spans_lines)]
         window.move_to(offset + end)
-        return self._records_in(value, raw=text[start : window.position])
+        raw = text[start : window.position]
+        is_whole_file = self._is_first_value and not self._in_array and not window.seek_value()
+        return self._records_in(value, raw, is_whole_file)
 
     def _enter_oversized_value(self) -> None:
         """Goes on inside a value that is larger than the window. Only a wrapper of rows may be that large."""
-        if self._in_array or not self._window.enter_wrapper():
+        self._wrapper = None if self._in_array else self._window.enter_wrapper()
+        if self._wrapper is None:
             raise self._too_large() from None
         self._in_array = True
-        self._in_wrapper = True
 
     def _skip_invalid_line(self, failure: Exception, spans_lines: bool) -> Record:
         """Returns the line as a bad row. If the value spans lines, the next row can't be found, and reading stops."""
@@ -185,18 +190,18 @@ class _Parser:
         raw = window.text[start : window.position].rstrip("\n")
         return Record(self._line, BadRow("json", cause=reason), raw)
 
-    def _records_in(self, value: Any, raw: str) -> Iterator[Record]:
+    def _records_in(self, value: Any, raw: str, is_whole_file: bool) -> Iterator[Record]:
         brackets = raw.count("[") + raw.count("{")  # far quicker than walking the value
         if brackets > MAX_DEPTH and is_too_deep(value):
             yield Record(self._line, BadRow("json", cause=_TOO_DEEP), raw)
             return
-        rows = rows_in(value)
+        rows, wrapper = unwrap(value, is_whole_file)
         is_single_row = len(rows) == 1
         if is_single_row and len(raw) > MAX_ROW_CHARACTERS:
             raise self._too_large()
         for row in rows:
             if isinstance(row, dict):
-                yield Record(self._line, row, raw if is_single_row else "")
+                yield Record(self._line, row, raw if is_single_row else "", dropped=wrapper or self._wrapper)
             else:
                 yield Record(self._line, BadRow("not_object"), json.dumps(row, ensure_ascii=False))
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from webui.core.problems import error
-from webui.data.columns import is_heading, normal
-from webui.data.formats import tables
+from webui.data.columns import is_heading, is_made_of_heading_words
+from webui.data.formats import headers, tables
 from webui.data.limits import MAX_ROW_CHARACTERS
 from webui.data.records import BadRow, Record
 from webui.data.text import BYTE_ORDER_MARK
@@ -18,7 +17,7 @@ csv.field_size_limit(MAX_ROW_CHARACTERS)
 
 _CHINESE_COMMA = "，"
 _SEPARATORS = ("\t", ",", ";", "|", _CHINESE_COMMA)  # of two that fit equally well, the earlier wins
-_NO_SEPARATOR = "\x1f"  # a control character, which leaves each line as one cell
+ONE_COLUMN = "\x1f"  # as a separator, this control character leaves each line as one cell
 _MIN_REGULAR_SHARE = 0.6  # of a table's rows, which must have the same number of cells
 _TITLE_AND_FOOTER_ROWS = 2
 
@@ -88,7 +87,7 @@ def may_have_header(lines: list[str], separator: str) -> bool:
     _, cells = next(rows(lines, separator), (0, None))
     if not isinstance(cells, list):
         return False
-    return bool(cells[-1]) and tables.could_be_header(cells)
+    return bool(cells[-1]) and headers.could_be_header(cells)
 
 
 class _Fit(NamedTuple):
@@ -103,7 +102,7 @@ def _fit(sample: list[tables.Row]) -> _Fit:
     return _Fit(tables.has_known_header(sample), max(widths.values(), default=0))
 
 
-def find_separator(lines: list[str], file: str, must_be_table: bool) -> str | None:
+def find_separator(lines: list[str], must_be_table: bool) -> str | None:
     """Returns the separator, or None for prose, which has commas too, but not the same number in every line."""
     samples = {separator: list(islice(rows(lines, separator), tables.ROWS_SAMPLED)) for separator in _SEPARATORS}
     fits = {separator: _fit(sample) for separator, sample in samples.items()}
@@ -115,26 +114,27 @@ def find_separator(lines: list[str], file: str, must_be_table: bool) -> str | No
 
     first_line = next((line for line in lines if line.strip()), "")
     heading = first_line.strip().strip('"')
-    if normal(heading) == "text":
-        return _NO_SEPARATOR  # there is one column, so its commas are text
-    if must_be_table or (is_heading(heading) and not regular_rows):
-        raise error("unreadable_data.columns", file=file)
+    is_spaced = _is_used_as_punctuation(separator, lines, sample)
+    is_one_column = is_made_of_heading_words(heading) and is_spaced and regular_rows and separator not in heading
+    if must_be_table or heading.casefold() == "text" or is_one_column or (is_heading(heading) and not regular_rows):
+        return ONE_COLUMN  # any commas are text
     if regular_rows < max(1, _MIN_REGULAR_SHARE * (len(sample) - _TITLE_AND_FOOTER_ROWS)):
         return None
-    if _reads_as_sentences(lines, sample, separator, regular_rows) and not may_have_header(lines, separator):
+    if is_spaced and _reads_as_sentences(sample, regular_rows) and not may_have_header(lines, separator):
         return None
     return separator
 
 
-def _reads_as_sentences(lines: list[str], sample: list[tables.Row], separator: str, regular_rows: int) -> bool:
-    """Returns whether the separator is used as punctuation, in rows of which many are a single sentence."""
-    last_line, _ = sample[-1]
+def _is_used_as_punctuation(separator: str, lines: list[str], sample: list[tables.Row]) -> bool:
+    last_line, _ = sample[-1] if sample else (0, None)
     text = "".join(lines[:last_line])
-    is_always_spaced = separator in ",;" and not re.search(separator + r"\S", text)
-    if separator != _CHINESE_COMMA and not is_always_spaced:
-        return False
+    return separator == _CHINESE_COMMA or (separator in ",;" and not re.search(separator + r"\S", text))
+
+
+def _reads_as_sentences(sample: list[tables.Row], regular_rows: int) -> bool:
+    """Returns whether many of the rows are a single sentence."""
     sentences = 0
     for _, cells in tables.wide_rows(sample):
-        if tables.ends_sentence(cells[-1]) and not tables.ends_sentence(cells[0]):
+        if headers.ends_sentence(cells[-1]) and not headers.ends_sentence(cells[0]):
             sentences += 1
     return 2 * sentences >= regular_rows

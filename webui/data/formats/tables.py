@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from webui.core.problems import error
-from webui.data.columns import is_heading, normal
+from webui.data.columns import folded
+from webui.data.formats import headers
+from webui.data.notes import Notes
+from webui.data.options import ColumnOptions
 from webui.data.records import BadRow, Record, beginning
 
 Row = tuple[int, list[str] | Record]  # its line, and its cells or why it has none
@@ -14,104 +17,141 @@ _Sample = list[tuple[int, list[str]]]
 
 ROWS_SAMPLED = 200
 _HEADER_WITHIN_ROWS = 10  # a title or notes may stand above it
-_MAX_NAME_CHARACTERS = 40
-_MAX_NAME_WORDS = 3
-_SENTENCE_ENDS = tuple("?？.。!！")
+
+
+class Merged(str):
+    """The text of a merged cell, in one of the other cells that it covers."""
+
+
+class FromAbove(Merged):
+    pass
+
+
+class FromLeft(Merged):
+    pass
 
 
 class _Header(NamedTuple):
-    line: int  # the data starts after it
+    first_line: int  # whatever stands above it is a title
+    last_line: int  # the data starts after it
     names: list[str]
 
 
-def records(rows: Iterator[Row], file: str) -> Iterator[Record]:
+def records(rows: Iterator[Row], file: str, options: ColumnOptions, notes: Notes) -> Iterator[Record]:
     head = beginning(rows, ROWS_SAMPLED, lambda row: len(str(row)))
     if not head:
         return
-    header_line, names = _find_header(head, file)
-    for name, count in Counter(names).items():
+    header = _find_header(head, options)
+    if header is None:
+        header = _numbered(head)
+        if options.header is None:
+            first_row = next((cells for line, cells in _own_cells(head) if line >= header.first_line), [])
+            notes.add("guessed_reading.no_header", file, header.first_line, " | ".join(first_row))
+    for name, count in Counter(header.names).items():
         if name and count > 1:
-            raise error("unreadable_data.repeated", file=file, column=name, line=header_line)
-    width = max((number for number, name in enumerate(names, 1) if name), default=0)
+            raise error("unreadable_data.repeated", file=file, column=name, line=header.first_line)
 
     for line, cells in chain(head, rows):
-        if line <= header_line or cells == names:  # files that were joined repeat their header
-            continue
-        if isinstance(cells, Record):
-            yield cells
-        elif any(cells[width:]):
-            yield Record(line, BadRow("cells", found=len(cells), expected=width), " | ".join(cells))
-        else:
-            padded = cells + [""] * width
-            yield Record(line, {name: cell for name, cell in zip(names, padded, strict=False) if name})
+        if line < header.first_line:
+            title = cells.quote() if isinstance(cells, Record) else " ".join(filter(None, _without_merged(cells)))
+            notes.add("ui.data.title", file, line, title)
+        elif line > header.last_line and cells != header.names:  # files that were joined repeat their header
+            yield cells if isinstance(cells, Record) else _record(line, cells, header.names)
+
+
+def _record(line: int, cells: list[str], names: list[str]) -> Record:
+    """A column between others that has no name is called as pandas calls it."""
+    own = _without_merged(cells)
+    is_banner = _count_filled(own) == 1 and not any(isinstance(cell, FromAbove) for cell in cells)
+    width = max((number for number, name in enumerate(names, 1) if name), default=0)
+    if any(own[width:]):
+        return Record(line, BadRow("cells", found=len(cells), expected=width), " | ".join(cells))
+    values = {}
+    for index, (name, cell) in enumerate(zip_longest(names[:width], cells[:width], fillvalue="")):
+        if isinstance(cell, FromLeft) and (is_banner or not name):  # a heading across the table answers nothing
+            cell = ""
+        if name or cell:
+            values[name or f"Unnamed: {index}"] = str(cell)
+    return Record(line, values)
+
+
+def _without_merged(cells: list[str]) -> list[str]:
+    return ["" if isinstance(cell, Merged) else cell for cell in cells]
+
+
+def _own_cells(rows: Iterable[Row]) -> _Sample:
+    return [(line, _without_merged(cells)) for line, cells in rows if isinstance(cells, list)]
 
 
 def wide_rows(rows: Iterable[Row]) -> _Sample:
     """Returns the rows that have at least two cells."""
-    return [(line, cells) for line, cells in rows if isinstance(cells, list) and len(cells) > 1]
+    return [(line, cells) for line, cells in _own_cells(rows) if len(cells) > 1]
 
 
 def has_known_header(rows: Iterable[Row]) -> bool:
-    return _known_header(wide_rows(islice(rows, ROWS_SAMPLED))) is not None
+    sample = wide_rows(islice(rows, ROWS_SAMPLED))
+    return any(headers.has_known_names(cells) for _, cells in sample[:_HEADER_WITHIN_ROWS])
 
 
-def ends_sentence(cell: str) -> bool:
-    return cell.endswith(_SENTENCE_ENDS)
+def _full_rows(head: list[Row]) -> _Sample:
+    """Returns the rows that have the table's usual width, and more in them than a title has."""
+    sample = wide_rows(head) or _own_cells(head)
+    widths = Counter(len(cells) for _, cells in sample)
+    width = max(widths, key=lambda width: widths[width], default=0)
+    return [(line, cells) for line, cells in sample if len(cells) == width and _count_filled(cells) > 1] or sample
 
 
-def could_be_header(cells: list[str]) -> bool:
-    return all(map(_could_be_name, cells))
+def _find_header(head: list[Row], options: ColumnOptions) -> _Header | None:
+    """Returns the row that names the columns. In doubt there is none: a row too many harms less than one lost."""
+    rows = _full_rows(head)
+    if options.header == "no" or not rows:
+        return None
+    line = _line_with_names(head, rows, options)
+    (first_line, first), *below = rows
+    if line is None and (options.header == "yes" or headers.stands_out(first, [cells for _, cells in below])):
+        line = first_line
+    return None if line is None else _header_at(line, head)
 
 
-def _could_be_name(cell: str) -> bool:
-    return len(cell) <= _MAX_NAME_CHARACTERS and len(cell.split()) <= _MAX_NAME_WORDS and not ends_sentence(cell)
-
-
-def _find_header(head: list[Row], file: str) -> _Header:
-    line, cells = head[0]
-    if isinstance(cells, list) and len(cells) == 1 and normal(cells[0]) == "text":
-        return _Header(line, cells)  # the only table that may have a single column
-    sample = wide_rows(head)
-    if not sample:
-        raise error("unreadable_data.columns", file=file)
-    return _known_header(sample) or _guess_header(sample)
-
-
-def _known_header(sample: _Sample) -> _Header | None:
-    """Returns the first row that has at least two known names of columns."""
-    for line, cells in sample[:_HEADER_WITHIN_ROWS]:
-        headings = [cell for cell in cells if is_heading(cell)]
-        if len(headings) > 1:
-            return _Header(line, cells)
+def _line_with_names(head: list[Row], full_rows: _Sample, options: ColumnOptions) -> int | None:
+    first_line, _ = full_rows[0]
+    for line, cells in (wide_rows(head) or full_rows)[:_HEADER_WITHIN_ROWS]:
+        telling = cells if line <= first_line else [cell for cell in cells if len(cell.encode()) > 1]  # not "Q" or "A"
+        if headers.has_known_names(telling) or _has_a_chosen_name(telling, options):
+            return line
+    for index, (line, cells) in enumerate(full_rows[:_HEADER_WITHIN_ROWS]):
+        below = [later for _, later in full_rows[index + 1 :]]
+        if headers.reads_as_names(cells, below) and (line == first_line or headers.stands_out(cells, below)):
+            return line
     return None
 
 
-def _guess_header(sample: _Sample) -> _Header:
-    """Returns the row that looks like a header. A table without one gets numbered columns."""
-    widths = Counter(len(cells) for _, cells in sample)
-    [(width, _)] = widths.most_common(1)
-    full_rows = [(line, cells) for line, cells in sample if len(cells) == width and _count_filled(cells) > 1]
-    if not full_rows:
-        full_rows = sample
+def _has_a_chosen_name(cells: list[str], options: ColumnOptions) -> bool:
+    """A number may be a column's place in a table without a header, so it shows nothing."""
+    chosen = {folded(name) for name in (options.prompt_column, options.answer_column, *options.answer_fields) if name}
+    template = folded(options.prompt_template or "")
+    names = (folded(cell) for cell in cells if cell and not cell.isdigit())
+    return any(name in chosen or "{" + name + "}" in template for name in names)
 
-    candidates = (_Header(line, cells) for line, cells in full_rows[:_HEADER_WITHIN_ROWS] if could_be_header(cells))
-    first = _Header(*full_rows[0])
-    likeliest = next(candidates, first)
-    if any(map(is_heading, likeliest.names)):
-        return likeliest
-    if could_be_header(first.names) and not _recurs_below(first.names, full_rows[1:]):
-        return first
-    return _Header(first.line - 1, [str(number) for number in range(1, width + 1)])
+
+def _header_at(line: int, head: list[Row]) -> _Header:
+    """Returns the header with the rows that its merged cells reach down into, as in "Price" above "net" and "gross"."""
+    rows = [(number, cells) for number, cells in head if number >= line and isinstance(cells, list)]
+    (_, top), *below = rows
+    names = ["" if isinstance(cell, FromLeft) else str(cell) for cell in top]
+    if not (below and any(isinstance(cell, FromAbove) for cell in below[0][1])):
+        return _Header(line, line, names)
+    last_line, second = below[0]
+    levels = zip_longest(names, top, _without_merged(second), fillvalue="")
+    return _Header(line, last_line, [f"{above} {own}".strip() if own else name for name, above, own in levels])
+
+
+def _numbered(head: list[Row]) -> _Header:
+    """Returns the header of a table that has none."""
+    rows = _full_rows(head)
+    first_line, cells = rows[0] if rows else (1, [""])
+    return _Header(first_line, first_line - 1, [str(number) for number in range(1, len(cells) + 1)])
 
 
 def _count_filled(cells: list[str]) -> int:
     return len(cells) - cells.count("")
-
-
-def _recurs_below(first: list[str], later_rows: _Sample) -> bool:
-    """Returns whether a cell of the first row comes again in its column, as a label would and a heading would not."""
-    for _, cells in later_rows:
-        for above, below in zip(first, cells, strict=False):
-            if above and above == below:
-                return True
-    return False

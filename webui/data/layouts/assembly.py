@@ -2,45 +2,129 @@
 
 from typing import Any
 
-from webui.data import columns
 from webui.data.conversation import IMAGE_MARK, Conversation, Message
-from webui.data.layouts.cells import as_nested, as_text, first_filled, is_false
-from webui.data.layouts.layout import FindImage, Row
-from webui.data.layouts.messages import read_cell
-from webui.data.layouts.tools import read_tools
+from webui.data.layouts import tags
+from webui.data.layouts.cells import as_text, is_false, is_true
+from webui.data.layouts.messages import read_cell, read_turn, without_weights
+from webui.data.layouts.roles import Roles
+from webui.data.layouts.tools import Tool, drop_null_padding, read_tools
 from webui.data.records import BadRow
+from webui.data.row import Row, parsed
 
 
-def assemble(messages: list[Message], row: Row, find_image: FindImage, answer_key: str = "") -> Conversation:
+def assemble(
+    messages: list[Message],
+    row: Row,
+    roles: Roles,
+    *,
+    tools: list[Tool] | None = None,
+    rejected: list[Message] | None = None,
+) -> Conversation:
     """Returns the messages as a conversation, with the row's system prompt, tools, images and preference.
 
-    `answer_key` is the column that the answer came from, if it has one. That column is given no second meaning.
+    A layout passes `tools` or `rejected` if it keeps them elsewhere than in a column.
     """
-    messages = _trimmed(messages)
+    messages = _with_system_prompt(messages, row, roles)
+    if rejected is None and (column := roles.claim(row, "rejected")):
+        rejected = read_cell(row, column, "assistant")
+    rejected = rejected or []
+    answers = [message for message in messages + rejected if message["role"] == "assistant"]
+    had_think_tags = [tags.take_reasoning(answer) for answer in answers]
+
+    tools = _all_tools(messages + rejected, row, roles, tools or [])
+    uses_tools = bool(tools) or any(message["role"] == "tool" for message in messages)
+    if uses_tools and not roles.is_off("tools"):
+        messages = tags.with_calls_and_results(messages, row)
+        rejected = tags.with_calls_and_results(rejected, row)
+    messages = _up_to_last_answer(_tidied(messages), row)
+    rejected = _tidied(rejected)
     _check(messages)
+    _check_calls(messages + rejected, tools)
+    worse_answer = _worse_answer(rejected, messages, row)
+
+    if "reasoning_content" not in messages[-1] and (column := roles.claim(row, "reasoning")):
+        messages[-1]["reasoning_content"] = as_text(row.take_column(column))
     _mask_greetings(messages)
-    is_bad = _is_marked_bad(row, answer_key)
+    is_bad = _is_marked_bad(row, roles)
     if is_bad:
         messages[-1]["weight"] = 0
-    system = _system_prompt(row)
-    tools = read_tools(row, messages)
-    images = _take_images(row, messages)
-    conversation = Conversation(
-        messages,
-        tools or None,
-        images=[find_image(image) for image in images],
-        rejected=_rejected_answer(row, answer_key),
-        is_bad=is_bad,
+    images = _take_images(messages, row, roles)
+    return Conversation(
+        messages, tools or None, images=images, rejected=worse_answer, is_bad=is_bad, thinks_inline=any(had_think_tags)
     )
-    return conversation.with_system(system)
 
 
-def _trimmed(messages: list[Message]) -> list[Message]:
-    """Returns the messages without empty system prompts, and without whatever follows the last answer."""
-    kept = [message for message in messages if message["role"] != "system" or message["content"].strip()]
-    while kept and kept[-1]["role"] != "assistant":
-        kept.pop()
-    return kept
+def _with_system_prompt(messages: list[Message], row: Row, roles: Roles) -> list[Message]:
+    """Puts the row's system prompt first. If the messages have their own, the column stays unused."""
+    if any(message["role"] == "system" and message["content"].strip() for message in messages[:1]):
+        return messages
+    column = roles.claim(row, "system")
+    if column is None:
+        return messages
+    holder, key = row.holder_of(column)
+    value = holder.values[key]
+    if isinstance(value, dict) and "parts" in value:  # Gemini's, whose role means nothing
+        instruction = holder.child_at(key)
+        if instruction.peek("role") in ("system", "user", "model"):
+            instruction.take("role")
+        system = read_turn(holder.adopt({"parts": instruction.take("parts")}, key), default_role="system")
+    else:
+        system = read_cell(row, column, "system")
+    return system + messages
+
+
+def _all_tools(messages: list[Message], row: Row, roles: Roles, given: list[Tool]) -> list[Tool]:
+    """Returns the tools from the row's column and from its system prompts, each once."""
+    if roles.is_off("tools"):
+        return []
+    tools = list(given)
+    if column := roles.claim(row, "tools"):
+        tools += read_tools(*row.holder_of(column))
+    for message in messages:
+        if message["role"] == "system" and "<tools>" in message["content"]:
+            listed = {tool["function"]["name"]: tool for tool in tools}
+            for tool in tags.take_tools(message, row):
+                if listed.setdefault(tool["function"]["name"], tool) != tool:
+                    row.note("unused_data.tool_tags", tool)
+                row.note("ui.data.tagged_tools")
+            tools = list(listed.values())
+    return tools
+
+
+def _tidied(messages: list[Message]) -> list[Message]:
+    """Returns the messages without empty system prompts, and with parallel calls in one turn.
+
+    Some files write each call as a message. A model that learned those would stop after its first call.
+    """
+    tidied: list[Message] = []
+    for message in messages:
+        if message["role"] == "system" and not message["content"].strip():
+            continue
+        if "tool_calls" in message and tidied and tidied[-1]["role"] == "assistant":
+            tidied[-1] = _joined(tidied[-1], message)
+        else:
+            tidied.append(message)
+    return tidied
+
+
+def _joined(first: Message, second: Message) -> Message:
+    joined = first | second
+    joined["tool_calls"] = first.get("tool_calls", []) + second["tool_calls"]
+    for key in ("content", "reasoning_content"):
+        if first.get(key) and second.get(key):
+            joined[key] = f"{first[key]}\n{second[key]}"
+        elif first.get(key):
+            joined[key] = first[key]
+    return joined
+
+
+def _up_to_last_answer(messages: list[Message], row: Row) -> list[Message]:
+    end = len(messages)
+    while end and messages[end - 1]["role"] != "assistant":
+        end -= 1
+    if trailing := [message["content"] for message in messages[end:] if message["content"].strip()]:
+        row.note("unused_data.trailing", " ".join(trailing))
+    return messages[:end]
 
 
 def _check(messages: list[Message]) -> None:
@@ -54,6 +138,26 @@ def _check(messages: list[Message]) -> None:
         raise BadRow("no_user")
 
 
+def _check_calls(messages: list[Message], tools: list[Tool]) -> None:
+    calls = [message["tool_calls"] for message in messages if "tool_calls" in message]
+    if tools or calls:
+        drop_null_padding(messages, tools)
+        as_text([tools, calls])  # raises if either holds a broken character
+
+
+def _worse_answer(rejected: list[Message], messages: list[Message], row: Row) -> Message | None:
+    """Returns the last of the rejected messages, if it answers the same conversation as the better answer does."""
+    if not rejected:
+        return None
+    *history, answer = without_weights(rejected)
+    shared = without_weights(messages[-1 - len(history) : -1])
+    if answer["role"] != "assistant" or history != shared or "images" in answer:
+        differing = [message for message in [*history, answer] if message not in shared]
+        row.note("unused_data.other_prompt", (differing or [answer])[0]["content"])
+        return None
+    return answer
+
+
 def _mask_greetings(messages: list[Message]) -> None:
     """Takes the loss off what the assistant says before the first question: it has no prompt to be learned from."""
     for message in messages:
@@ -63,50 +167,29 @@ def _mask_greetings(messages: list[Message]) -> None:
             message["weight"] = 0
 
 
-def _is_marked_bad(row: Row, answer_key: str) -> bool:
+def _is_marked_bad(row: Row, roles: Roles) -> bool:
     """Returns whether the row marks its answer as one to avoid, as KTO's data does."""
-    if "kto_tag" in row:
-        return is_false(row["kto_tag"])
-    # In other tables, "label" is as likely to be a class.
-    return answer_key in ("", "completion") and is_false(row.get("label"))
+    for column in roles.columns_in(row, "rating"):
+        rating = row.peek_column(column)
+        if is_true(rating) or is_false(rating):
+            row.use_as("rating", column)
+            return is_false(row.take_column(column))
+    return False
 
 
-def _system_prompt(row: Row) -> str | None:
-    column = first_filled(row, columns.SYSTEM)
-    if column is None:
-        return None
-    system = as_text(row[column])
-    return system if system.strip() else None
-
-
-def _rejected_answer(row: Row, answer_key: str) -> Message | None:
-    column = first_filled(row, columns.REJECTED)
-    if column is None or answer_key in columns.REJECTED:
-        return None
-    last = read_cell(row[column], "assistant")[-1]
-    return last if last["role"] == "assistant" else None
-
-
-def _take_images(row: Row, messages: list[Message]) -> list[Any]:
+def _take_images(messages: list[Message], row: Row, roles: Roles) -> list[Any]:
     """Returns the images that were parts of the messages, or else those of the row's column. Each gets a mark."""
-    in_column = _images_in_column(row)
-    in_messages = []
+    images = []
     for message in messages:
-        in_messages += message.pop("images", ())
-    images = in_messages or in_column
+        images += message.pop("images", ())
+    if not images and (column := roles.claim(row, "images")):
+        value = row.take_column(column)
+        if isinstance(value, str) and value.startswith("["):
+            value = parsed(value, "images")
+        images = value if isinstance(value, list) else [value]
     if images:
         _place_image_marks(messages, len(images))
     return images
-
-
-def _images_in_column(row: Row) -> list[Any]:
-    column = first_filled(row, columns.IMAGES)
-    if column is None:
-        return []
-    value = row[column]
-    if isinstance(value, str) and value.startswith("["):
-        value = as_nested(value, "images")
-    return value if isinstance(value, list) else [value]
 
 
 def _place_image_marks(messages: list[Message], count: int) -> None:

@@ -1,11 +1,14 @@
-"""Reads one value of a row as text, as a list or as a flag. A value that can't be read raises `BadRow`."""
+"""Reads one value of a row as text or as a flag. A value that can't be read raises `BadRow`."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 from webui.data.records import BadRow, plain
 from webui.data.text import UNDECODABLE
+
+QUOTED_CHARACTERS = 40  # of a value that a problem quotes
+_FALSE = ("false", "0", "0.0")
+_TRUE = ("true", "1", "1.0")
 
 
 def as_text(value: Any) -> str:
@@ -22,32 +25,14 @@ def as_text(value: Any) -> str:
     return text
 
 
-def as_nested(value: Any, column: str) -> Any:
-    """Returns a list or an object, which tables and ShareGPT files hold as JSON text."""
-    try:
-        return json.loads(value) if isinstance(value, str) else plain(value)
-    except (ValueError, RecursionError):
-        raise BadRow("nested", column=column) from None
-
-
-def list_in(row: dict[str, Any], column: str) -> list[Any]:
-    """Returns the list in a column, which is empty if the column is."""
-    value = row.get(column) or []
-    if isinstance(value, str):
-        value = as_nested(value, column)
-    if not isinstance(value, list):
-        raise BadRow("nested", column=column)
-    return value
+def is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list)
 
 
 def is_false(value: Any) -> bool:
     """Returns whether the value says false or zero. An empty one does not."""
-    return as_text(value).lower() in ("false", "0", "0.0")
+    return str(value).lower() in _FALSE
 
 
-def first_filled(row: dict[str, Any], columns: Iterable[str]) -> str | None:
-    """Returns the first of the columns that is not empty in this row."""
-    for column in columns:
-        if row.get(column):
-            return column
-    return None
+def is_true(value: Any) -> bool:
+    return str(value).lower() in _TRUE

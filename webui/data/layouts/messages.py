@@ -1,123 +1,169 @@
 """Reads messages into OpenAI's form, from the many ways in which files write them."""
 
-import re
 from typing import Any
 
+from webui.data import transcripts
 from webui.data.columns import normal
-from webui.data.conversation import IMAGE_MARK, Message
-from webui.data.layouts.cells import as_nested, as_text, is_false, list_in
+from webui.data.conversation import Message
+from webui.data.layouts.cells import QUOTED_CHARACTERS, as_text, is_false, is_nested, is_true
+from webui.data.layouts.parts import Part, are_parts, messages_of, read_parts
 from webui.data.layouts.tools import read_call
 from webui.data.records import BadRow
+from webui.data.row import Row, parsed, structure_in
 
 _CALL = "call"  # ShareGPT gives tool calls a role of their own. They become a message of the assistant.
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "bot", "model", "ai", "chatgpt"), "assistant"),
-    **dict.fromkeys(("tool", "observation", "function", "tool_response"), "tool"),
+    **dict.fromkeys(("user", "human", "用户"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "bot", "model", "ai", "chatgpt", "chat_gpt", "助手"), "assistant"),
+    **dict.fromkeys(("tool", "observation", "function", "tool_response", "function_response", "ipython"), "tool"),
     **dict.fromkeys(("function_call", "tool_call"), _CALL),
 }
-_SUPPORTED_PARTS = ("text", "image", "image_url")
-_UNSUPPORTED_PARTS = ("input_audio", "audio", "video", "video_url", "file")
-_FULL_WEIGHT = re.compile(r"|true|1(\.0*)?")
-_QUOTED_CHARACTERS = 40  # of a value that a problem quotes
+_ROLE_NAMES = ("role", "from", "speaker", "sender")
+_CONTENT_NAMES = ("content", "value", "parts", "text", "message")
+_EXCHANGES = (("human", "assistant"), ("user", "assistant"), ("input", "output"))  # the keys of two turns in one object
+_WEIGHT_NAMES = ("weight", "loss_weight", "loss", "loss_mask", "train", "training")
+_TURNS_TRIED = 4
 
 
 def exchange(question: Any, answer: Any) -> list[Message]:
     return [{"role": "user", "content": as_text(question)}, {"role": "assistant", "content": as_text(answer)}]
 
 
-def read_cell(value: Any, role: str) -> list[Message]:
-    """Returns the messages in a question's or an answer's cell. Anything but messages becomes one, from `role`."""
-    turns = value if isinstance(value, list) else [value]
-    if turns and all(map(_is_message, turns)):
-        return read_turns(turns)
-    return [{"role": role, "content": as_text(value)}]
-
-
-def _is_message(value: Any) -> bool:
+def _is_turn(value: Any) -> bool:
+    """Tells a message from an answer in JSON, such as {"role": "engineer"} or {"from": "Oslo", "value": 3}."""
     if not isinstance(value, dict):
         return False
-    has_role = "role" in value or "from" in value
-    has_content = "content" in value or "value" in value
-    return has_role and has_content
+    turn = Row(value)
+    has_known_role = normal(str(turn.peek(*_ROLE_NAMES))) in _ROLES
+    has_content = any(map(turn.has, (*_CONTENT_NAMES, "tool_calls", "function_call")))
+    return has_known_role and has_content
 
 
-def read_turns(turns: list[Any]) -> list[Message]:
-    """Returns the messages of a list whose items are each a message, or a question with its answer."""
+def are_turns(value: Any) -> bool:
+    """Returns whether the value is a message or a list of them."""
+    value = structure_in(value)
+    return any(map(_is_turn, value[:_TURNS_TRIED] if isinstance(value, list) else [value]))
+
+
+def read_cell(row: Row, column: str, role: str) -> list[Message]:
+    """Returns the messages in a question's or an answer's cell. Anything but messages becomes one, from `role`."""
+    holder, key = row.holder_of(column)
+    value = holder.values.get(key)
+    if are_turns(value):
+        return read_turns(holder, key)
+    if are_parts(value):
+        return messages_of(read_parts(holder, key), role)
+    text = as_text(holder.take_column(key))
+    if role == "user" and transcripts.awaits_answer(text):
+        return transcripts.read(text)[:-1]
+    if role == "assistant" and transcripts.is_transcript(text):
+        return transcripts.read(text)
+    if is_nested(value):
+        row.note("ui.data.json_answers" if role == "assistant" else "guessed_reading.json", value)
+    return [{"role": role, "content": text}]
+
+
+def read_turns(holder: Row, key: str) -> list[Message]:
+    """Returns the messages in a field, which is a transcript or a list of turns."""
+    value = holder.take_column(key)
+    if transcripts.is_transcript(value):
+        return transcripts.read(as_text(value))
+    value = parsed(value, key)
     messages = []
-    for written in turns:
+    for written in value if isinstance(value, list) else [value]:
         if not isinstance(written, dict):
             raise BadRow("not_message")
-        turn = {normal(key): value for key, value in written.items()}
-        if "human" in turn and "assistant" in turn:
-            messages += exchange(turn["human"], turn["assistant"])
-        else:
-            messages.append(_read_message(turn))
+        turn = holder.adopt(written, f"{key}[]")
+        messages += _read_exchange(turn) or read_turn(turn)
     return messages
 
 
-def _read_message(turn: dict[str, Any]) -> Message:
-    written_role = as_text(turn.get("role", turn.get("from")))
+def _read_exchange(turn: Row) -> list[Message]:
+    """Returns the messages of an object that holds a question with its answer, or none if it is another object."""
+    for question, answer in _EXCHANGES:
+        if turn.has(question) and turn.has(answer):
+            system = {"role": "system", "content": as_text(turn.take("system"))}
+            return [system, *exchange(turn.take(question), turn.take(answer))]
+    return []
+
+
+def read_turn(turn: Row, default_role: str = "") -> list[Message]:
+    """Returns the messages of one turn. They are several if it holds tool results."""
+    if turn.has("parts"):
+        default_role = default_role or "user"  # Gemini's rule
+    written_role = as_text(turn.take(*_ROLE_NAMES)) or default_role
     role = _ROLES.get(normal(written_role))
     if role is None:
-        raise BadRow("role", role=written_role[:_QUOTED_CHARACTERS])
+        raise BadRow("role", role=written_role[:QUOTED_CHARACTERS])
 
-    content = turn.get("content", turn.get("value"))
-    message: Message
     if role == _CALL:
-        message = {"role": "assistant", "content": ""}
-        called = as_nested(content, written_role)
-        calls = called if isinstance(called, list) else [called]
+        role = "assistant"
+        parts = [Part("call", read_call(call)) for call in turn.children(*_CONTENT_NAMES)]
     else:
-        message = {"role": role} | _read_content(content)
-        calls = list_in(turn, "tool_calls")
-    if calls:
-        message["tool_calls"] = [read_call(call) for call in calls]
+        parts = _read_content(turn, role)
+    if role == "assistant":
+        parts += _read_beside_content(turn)
+    messages = messages_of(parts, role)
 
-    if _is_context_only(turn):
-        message["weight"] = 0
-    if call_id := turn.get("tool_call_id"):
-        message["tool_call_id"] = as_text(call_id)
-    if reasoning := turn.get("reasoning_content") or turn.get("reasoning") or turn.get("thinking"):
-        message["reasoning_content"] = as_text(reasoning)
-    if role == "tool" and turn.get("name"):
-        message["name"] = as_text(turn["name"])
-    return message
-
-
-def _is_context_only(turn: dict[str, Any]) -> bool:
-    """Returns whether the turn is marked to carry no loss. A weight other than 0 or 1 makes the row unusable."""
-    if is_false(turn.get("weight")) or is_false(turn.get("loss")):
-        return True
-    weight = as_text(turn.get("weight")).lower()
-    if not _FULL_WEIGHT.fullmatch(weight):
-        raise BadRow("weight", weight=weight[:_QUOTED_CHARACTERS])
-    return False
+    if role == "assistant":
+        _mark_untrained(turn, messages)
+    elif is_false(turn.peek(*_WEIGHT_NAMES)):  # only answers are trained anyway
+        turn.take(*_WEIGHT_NAMES)
+    if role == "tool":
+        for name in ("tool_call_id", "name"):
+            if name not in messages[-1] and turn.key(name):
+                messages[-1][name] = as_text(turn.take(name))
+    return messages
 
 
-def _read_content(value: Any) -> Message:
-    """Returns a message's "content" as text, though OpenAI also allows a list of parts.
-
-    Each image becomes a mark in the text, and is listed under "images" until `assemble` collects it.
-    """
-    if not _is_list_of_parts(value):
-        return {"content": as_text(value)}
-    if any(part["type"] in _UNSUPPORTED_PARTS for part in value):
-        raise BadRow("media")
-    if any(part["type"] not in _SUPPORTED_PARTS for part in value):
-        return {"content": as_text(value)}  # these are no parts: the answer is a list of objects that have a "type"
-
-    texts = [as_text(part.get("text")) if part["type"] == "text" else IMAGE_MARK for part in value]
-    separator = "" if IMAGE_MARK in texts else "\n"
-    content: Message = {"content": separator.join(texts)}
-    for part in value:
-        if image := part.get("image_url") or part.get("image") or part.get("url") or part.get("path"):
-            content.setdefault("images", []).append(image)
-    return content
+def _read_content(turn: Row, role: str) -> list[Part]:
+    key = turn.key(*_CONTENT_NAMES)
+    if key is None:
+        return []
+    value = turn.values[key]
+    if are_parts(value) or normal(key) == "parts":
+        return read_parts(turn, key)
+    if is_nested(value) and role != "tool":
+        turn.note("guessed_reading.json", value)
+    return [Part("text", as_text(turn.take_column(key)))]
 
 
-def _is_list_of_parts(value: Any) -> bool:
-    if not isinstance(value, list) or not value:
-        return False
-    return all(isinstance(part, dict) and "type" in part for part in value)
+def _read_beside_content(turn: Row) -> list[Part]:
+    """Returns what an answer has in keys of its own."""
+    calls = turn.children("tool_calls") + turn.children("function_call")
+    parts = [Part("call", read_call(call)) for call in calls]
+    if reasoning := turn.take("reasoning_content", "reasoning", "thinking"):
+        parts.append(Part("reasoning", as_text(reasoning)))
+    if refusal := turn.take("refusal"):
+        parts.append(Part("text", as_text(refusal)))
+    return parts
+
+
+def _mark_untrained(turn: Row, messages: list[Message]) -> None:
+    """Gives the weight 0 to the answers of a turn that is marked to carry no loss. A weight is either 0 or 1."""
+    weights = [turn.take_column(key) for key in turn.filled_keys(_WEIGHT_NAMES)]
+    for weight in weights:
+        if not (is_true(weight) or is_false(weight)):
+            raise BadRow("weight", weight=as_text(weight)[:QUOTED_CHARACTERS])
+    if is_true(turn.peek("masked")) or is_false(turn.peek("masked")):  # torchtune's, which says the opposite
+        weights.append(not is_true(turn.take("masked")))
+    if any(map(is_false, weights)):
+        for message in messages:
+            if message["role"] == "assistant":
+                message["weight"] = 0
+
+
+def without_weights(messages: list[Message]) -> list[Message]:
+    return [{key: value for key, value in message.items() if key != "weight"} for message in messages]
+
+
+def continued(earlier: list[Message], later: list[Message]) -> list[Message]:
+    """Returns one conversation from a prompt and its answer. Many files repeat the prompt in the answer's column."""
+    if len(later) == 1 or later[0]["role"] == "assistant":
+        return earlier + later
+    repeated = without_weights(later)
+    new = [message for message in earlier if without_weights([message])[0] not in repeated]
+    if all(message["role"] == "system" for message in new):
+        return new + later
+    return earlier + later

@@ -1,63 +1,145 @@
-"""Rows with a column for the question and one for the answer. Alpaca's layout is one of these."""
+"""Rows with columns for the question and for the answer, such as spreadsheets, Alpaca, SQuAD and xLAM."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Self
 
 from webui.core.i18n import Words
+from webui.core.problems import Problem, error, warning
 from webui.data import columns
 from webui.data.conversation import Conversation, Message
 from webui.data.layouts.assembly import assemble
-from webui.data.layouts.cells import as_text, list_in
-from webui.data.layouts.layout import FindImage, Layout, Row
-from webui.data.layouts.messages import exchange, read_cell
+from webui.data.layouts.cells import as_text, is_nested
+from webui.data.layouts.choices import Choices
+from webui.data.layouts.layout import Layout
+from webui.data.layouts.messages import continued, read_cell
+from webui.data.layouts.picking import pick
+from webui.data.layouts.question import Question
+from webui.data.layouts.roles import Roles
+from webui.data.layouts.template import Template
+from webui.data.layouts.tools import are_calls, read_call
 from webui.data.options import DataOptions
-from webui.data.records import BadRow
+from webui.data.records import BadRow, plain
+from webui.data.row import Row, structure_in
+from webui.data.sample import Sample
 
 
 @dataclass(frozen=True)
 class Table(Layout):
-    prompt_column: str  # both as the file spells them
-    answer_column: str
+    question: Question
+    answer: str | tuple[str, ...]  # a column, or the columns of a JSON object
+    roles: Roles
+    is_guess: bool
 
     @classmethod
-    def match(cls, names: list[str], options: DataOptions, file: str) -> Self:
-        prompt_column, answer_column = columns.choose(names, options.prompt_column, options.answer_column, file)
-        return cls(prompt_column, answer_column)
+    def match(cls, sample: Sample, options: DataOptions) -> Self:
+        source = question_source(sample, options)
+        if options.answer_column and options.answer_fields:
+            raise error("invalid_option.two_answers")
+        fields = tuple(map(sample.require, options.answer_fields))
+        answer_column = sample.require(options.answer_column) if options.answer_column else None
+        choices = Choices.find(sample, options)
 
-    def read(self, row: Row, find_image: FindImage) -> Conversation:
-        prompt_key = columns.normal(self.prompt_column)
-        answer_key = columns.normal(self.answer_column)
+        # A template or a JSON answer settles its side. Its text stands in for a column that no file has.
+        named_roles = [column for column in Roles.of(sample, options).chosen.values() if column]
+        in_use = [*named_roles, *fields, *Question(source or "", choices).columns]
+        picked = pick(sample, str(source) if source else None, str(fields) if fields else answer_column, in_use)
+        if choices and not fields:
+            choices = choices.for_answers_in(picked.answer, sample, options)
+        question = Question(source or picked.question, choices)
 
-        question = row.get(prompt_key)
-        if prompt_key == "instruction" and answer_key != "input":
-            question = _with_input(question, row.get("input"))
-        if not as_text(question).strip():
-            raise BadRow("no_question", column=self.prompt_column)
-        answer = row.get(answer_key)
-        if not as_text(answer).strip():
-            raise BadRow("no_answer", column=self.answer_column)
+        in_use = [*question.columns, picked.answer, *fields]
+        # Beside TRL's "completion", "label" says whether the answer is good. Elsewhere it is as likely to be a class.
+        if columns.normal(picked.answer) != "completion" and (label := sample.named("label")):
+            in_use.append(label)
+        return cls(question, fields or picked.answer, Roles.of(sample, options, in_use), picked.is_guess)
 
-        messages = _history(row) + read_cell(question, "user") + read_cell(answer, "assistant")
-        if row.get("reasoning_content") and "reasoning_content" not in (prompt_key, answer_key):
-            messages[-1]["reasoning_content"] = as_text(row["reasoning_content"])
-        return assemble(messages, row, find_image, answer_key)
+    def read(self, row: Row) -> Conversation:
+        prompt = self.question.read(row, self.roles)
+        answer = self._read_answer(row, self.answer) if isinstance(self.answer, str) else _as_object(row, self.answer)
+        return assemble(continued(prompt, answer), row, self.roles)
+
+    def _read_answer(self, row: Row, column: str) -> list[Message]:
+        row.use_as("answer", column)
+        value = row.peek_column(column)
+        has_tools = bool(self.roles.columns_in(row, "tools"))
+        if has_tools and are_calls(value):
+            holder, key = row.holder_of(column)
+            calls = [read_call(call) for call in holder.children_at(key)]
+            return [{"role": "assistant", "content": "", "tool_calls": calls}]
+        if columns.normal(column) == "answers" and not has_tools and (accepted := _accepted_answers(row, column)):
+            first, *others = accepted
+            if differing := [other for other in others if other != first]:
+                row.note("unused_data.other_answers", differing[0])
+            messages = [{"role": "assistant", "content": first}]
+        else:
+            messages = read_cell(row, column, "assistant")
+        answer = messages[-1]
+        if not answer["content"].strip() and "tool_calls" not in answer:
+            raise BadRow("no_answer", column=column)
+        if self.question.choices:
+            answer["content"] = self.question.choices.answer(answer["content"], row)
+        return messages
 
     def describe(self, rows: int, words: Words) -> str:
-        return words("ui.data.table", rows=rows, prompt=self.prompt_column, answer=self.answer_column)
+        source = self.question.source
+        if isinstance(source, str) and isinstance(self.answer, str):
+            return words("ui.data.table", rows=rows, prompt=source, answer=self.answer)
+        prompt = _in_braces(source) if isinstance(source, str) else source
+        if isinstance(self.answer, str):
+            answer = _in_braces(self.answer)
+        else:
+            answer = json.dumps({column: _in_braces(column) for column in self.answer}, ensure_ascii=False)
+        return words("ui.data.built", rows=rows, prompt=prompt, answer=answer)
+
+    def doubts(self, sample: Sample) -> list[Problem]:
+        doubts = self.roles.doubts(sample)
+        if self.is_guess:
+            question = self.question.columns[0]
+            answer = self.answer if isinstance(self.answer, str) else self.answer[0]
+            first_row = sample.first_row(question, answer)
+            key = "guessed_reading.numbered" if sample.is_numbered else "guessed_reading.columns"
+            doubts.insert(0, warning(key, file=sample.file, prompt=question, answer=answer, first_row=first_row))
+        choices = self.question.choices
+        if choices and choices.is_guess:
+            doubts.append(warning("guessed_reading.first_choice", file=sample.file, number=choices.first_number))
+        return doubts
 
 
-def _with_input(instruction: Any, given_input: Any) -> str:
-    """Joins the two columns into which Alpaca splits a question."""
-    parts = (as_text(instruction), as_text(given_input))
-    return "\n".join(part for part in parts if part)
+def question_source(sample: Sample, options: DataOptions) -> str | Template | None:
+    """Returns the template or the column that the user gave for the question."""
+    if options.prompt_template and options.prompt_column:
+        raise error("invalid_option.two_questions")
+    if options.prompt_template:
+        return Template.of(options.prompt_template, sample)
+    return sample.require(options.prompt_column) if options.prompt_column else None
 
 
-def _history(row: Row) -> list[Message]:
-    """Returns the earlier turns, which Alpaca lists as pairs of a question and its answer."""
-    messages = []
-    for pair in list_in(row, "history"):
-        if not isinstance(pair, list) or len(pair) != 2:
-            raise BadRow("nested", column="history")
-        question, answer = pair
-        messages += exchange(question, answer)
-    return messages
+def _in_braces(column: str) -> str:
+    return "{" + column + "}"
+
+
+def _as_object(row: Row, fields: tuple[str, ...]) -> list[Message]:
+    """Returns the cells as one answer in JSON. A table's cells stay text, and an empty one is null."""
+    cells: dict[str, Any] = {}
+    for column in fields:
+        row.use_as("answer", column)
+        value = row.take_column(column)
+        cells[column] = None if value == "" else plain(value)
+    return [{"role": "assistant", "content": as_text(cells)}]
+
+
+def _accepted_answers(row: Row, column: str) -> list[str]:
+    """Returns the texts in a list of answers that are all right, as SQuAD has them. Returns none for another value."""
+    holder, key = row.holder_of(column)
+    value = structure_in(holder.values.get(key))
+    if isinstance(value, dict) and isinstance(value.get("text"), list):
+        texts = holder.child_at(key).take("text") or []
+    elif isinstance(value, list) and all(isinstance(item, dict) and "text" in item for item in value):
+        texts = [answer.take("text") for answer in holder.children_at(key)]
+    elif isinstance(value, list) and not any(map(is_nested, value)):
+        holder.take_column(key)
+        texts = value
+    else:
+        return []
+    return [as_text(text) for text in texts] or [""]  # SQuAD 2 has questions that the context does not answer

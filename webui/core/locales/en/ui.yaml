@@ -45,10 +45,15 @@ form:
   publishing: Publish to Hugging Face
   publish: Publish
   machines: Several cards and machines
+  columns: Columns
+  building: Build the question or the answer from several columns
+  roles: System prompt, context, tools and other columns
 choice:
   quick: Quick
   standard: Standard
   thorough: Thorough
+  'yes': 'Yes'
+  'no': 'No'
   'on': 'On'
   'off': 'Off'
   cosine: Cosine
@@ -100,10 +105,31 @@ catalog:
   gpu_24: 24 GB GPU
 data:
   table: 'Rows: {rows:,}. Questions from "{prompt}", answers from "{answer}".'
-  chats: 'Conversations: {rows:,}.'
+  built: 'Rows: {rows:,}. Question: {prompt} → Answer: {answer}'
+  chats: 'Conversations: {rows:,}, from "{column}".'
+  chatgpt: 'Conversations from ChatGPT''s export: {rows:,}, each along the branch that it shows last.'
+  label_studio: 'Tasks from Label Studio: {rows:,}. Questions from "{prompt}", answers from the annotations of "{controls}".'
+  role:
+    system: System prompts from "{column}".
+    context: The question's context from "{column}".
+    choices: Choices from "{column}".
+    reasoning: Reasoning from "{column}".
+    history: Earlier turns from "{column}".
+    tools: Tools from "{column}".
+    images: Images from "{column}".
+    chosen: Better answers from "{column}".
+    rejected: Worse answers from "{column}".
+    pair: Better and worse answers from "{column}".
+    rating: Good or bad from "{column}".
+  tagged_tools: Tools from <tools> in the system prompt.
+  json_answers: 'Answers that are objects or lists, and are learned as JSON text: {count:,}.'
+  title: 'Lines above the table, which are not used: {count:,} ({example}).'
+  regional: 'Cells that Excel may show otherwise, in its own language: {count:,}. Line {line} is read as {example}.'
+  unused: 'Not used: {fields}.'
+  first_row: 'First row: {row}'
   encoding: Read as {name}.
-  text: 'Passages of raw text: {rows:,}. Every token is learned, with no chat template.'
-  beginning: That is its beginning; training reads it all.
+  text: 'Passages of raw text: {rows:,}, from "{column}". There are no answers: every token is learned, with no chat template.'
+  beginning: These counts are of its beginning; training reads it all.
   sheet: From the sheet "{name}".
   files: From {count:,} files.
   taken: 'Taken for training: {count:,}.'
@@ -282,6 +308,7 @@ rejects:
   reason: reason
   row: row
 survey:
+  beginning: 'In the first {count:,} rows:'
   no_duplicates: No row is repeated.
   duplicates: 'Repeated rows: {count:,}.'
   no_conflicts: No question has conflicting answers.

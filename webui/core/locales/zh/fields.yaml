@@ -4,10 +4,49 @@ common:
     help: 表格、JSON 或文本文件，zip，文件夹，或模型库中的数据集 ID。
   prompt_column:
     title: 问题列
-    help: 仅在列名不明确时需要。
+    help: 默认按列名判断。
   answer_column:
     title: 答案列
-    help: 仅在列名不明确时需要。
+    help: 默认按列名判断。
+  header:
+    title: 第一行是表头
+    help: 用于 CSV 或 Excel 文件。没有表头时，各列依次叫作 1、2 等。
+  prompt_template:
+    title: 用多列拼出问题
+    help: 把列名写在花括号里，例如：主题：{{主题}}\n{{正文}}
+  answer_fields:
+    title: 用多列拼出答案
+    help: 答案将是以这些列为键的 JSON 对象。
+  system_column:
+    title: 系统提示词列
+    help: 每行的系统提示词。默认按列名判断；填 none 表示不使用。
+  context_column:
+    title: 上下文列
+    help: 问题所依据的材料。默认按列名判断；填 none 表示不使用。
+  choices_column:
+    title: 选项列
+    help: 选择题的各个选项。默认按列名判断；填 none 表示不使用。
+  reasoning_column:
+    title: 思考过程列
+    help: 答案之前的思考过程。默认按列名判断；填 none 表示不使用。
+  history_column:
+    title: 历史对话列
+    help: 此前成对的问题和答案。默认按列名判断；填 none 表示不使用。
+  tools_column:
+    title: 工具列
+    help: JSON 格式的工具定义。默认按列名判断；填 none 表示不使用。
+  images_column:
+    title: 图片列
+    help: 每行图片的路径。默认按列名判断；填 none 表示不使用。
+  rejected_column:
+    title: 较差回答列
+    help: 偏好对中被否定的回答。默认按列名判断；填 none 表示不使用。
+  rating_column:
+    title: 好坏标记列
+    help: false 表示应当避免的回答。默认按列名判断；填 none 表示不使用。
+  first_choice:
+    title: 第一个选项的编号
+    help: 用于答案是选项编号的情况。默认根据答案判断。
   skip_bad_rows:
     title: 跳过问题行
     help: 即使超过五分之一的行无法使用，也继续训练。

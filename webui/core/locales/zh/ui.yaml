@@ -44,7 +44,12 @@ form:
   publishing: 发布到 Hugging Face
   publish: 发布
   machines: 多卡与多机
+  columns: 列
+  building: 用多列拼出问题或答案
+  roles: 系统提示词、上下文、工具等其他列
 choice:
+  'yes': 是
+  'no': 否
   quick: 快速
   standard: 标准
   thorough: 充分
@@ -99,10 +104,31 @@ catalog:
   gpu_24: 24 GB 显存
 data:
   table: 共 {rows:,} 行。问题取自“{prompt}”列，答案取自“{answer}”列。
-  chats: 共 {rows:,} 段对话。
+  built: 共 {rows:,} 行。问题：{prompt} → 答案：{answer}
+  chats: 共 {rows:,} 段对话，取自“{column}”。
+  chatgpt: 共 {rows:,} 段 ChatGPT 导出的对话，每段取最后显示的分支。
+  label_studio: 共 {rows:,} 个 Label Studio 任务。问题取自“{prompt}”，答案取自“{controls}”的标注。
+  role:
+    system: 系统提示词取自“{column}”。
+    context: 问题的上下文取自“{column}”。
+    choices: 选项取自“{column}”。
+    reasoning: 思考过程取自“{column}”。
+    history: 此前的对话取自“{column}”。
+    tools: 工具取自“{column}”。
+    images: 图片取自“{column}”。
+    chosen: 较好的回答取自“{column}”。
+    rejected: 较差的回答取自“{column}”。
+    pair: 较好和较差的回答取自“{column}”。
+    rating: 回答的好坏取自“{column}”。
+  tagged_tools: 工具取自系统提示词中的 <tools>。
+  json_answers: 有 {count:,} 个答案是对象或列表，将按 JSON 文本学习。
+  title: 表格上方有 {count:,} 行未使用（{example}）。
+  regional: 有 {count:,} 个单元格在 Excel 中可能随语言设置而显示不同。第 {line} 行读作 {example}。
+  unused: 未使用：{fields}。
+  first_row: 第一行：{row}
   encoding: 按 {name} 编码读取。
-  text: 纯文本段落：{rows:,}。不套用对话模板，每个词元都会被学习。
-  beginning: 以上只是开头部分，训练时会读取全部。
+  text: 纯文本段落：{rows:,}，取自“{column}”。没有答案：不套用对话模板，每个词元都会被学习。
+  beginning: 以上数字只统计了开头部分，训练时会读取全部。
   sheet: 来自工作表“{name}”。
   files: 来自 {count:,} 个文件。
   taken: 实际取用：{count:,}。
@@ -278,6 +304,7 @@ rejects:
   reason: 原因
   row: 内容
 survey:
+  beginning: 在前 {count:,} 行中：
   no_duplicates: 没有重复的行。
   duplicates: 重复的行：{count:,}。
   no_conflicts: 没有答案互相冲突的问题。

@@ -31,8 +31,9 @@ unreadable_data:
     message: '{file} ends after the row at line {line}, without its closing bracket.'
     fix: It may have been cut short; export it again.
   columns:
-    message: '{file} has only one column.'
-    fix: Give it a column of questions and a column of answers, or head it "text" to learn the text itself.
+    message: '{file} has one text in each row, and no answers.'
+    fix: Label the rows, by adding a column with each one's label or answer. Or tick "Raw text" (--raw-text) to learn the
+      texts themselves.
   repeated:
     message: Line {line} of {file} names two columns "{column}".
     fix: Rename one.
@@ -62,6 +63,16 @@ ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
     fix: Choose them (--prompt-column and --answer-column).
+  numbered:
+    message: '{file} seems to have no header, and it is not clear which of the columns {columns} hold the question and the
+      answer. Its first row is: {first_row}'
+    fix: Choose them by number (--prompt-column and --answer-column), or say that the first row is a header (--header yes).
+  layout:
+    message: 'The layout of {file} is not known. It has: {columns}. Read as conversations, it fails: {first}'
+    fix: Choose the question and the answer (--prompt-column and --answer-column).
+  template:
+    message: 'The template for the question names no column of {file}. It has: {columns}.'
+    fix: Put a column's name in braces.
   absent:
     message: '{file} has no column "{column}".'
     fix: 'It has: {columns}.'
@@ -111,6 +122,7 @@ bad_row:
     message: The model's chat template refuses line {line} of {file} ({cause}).
   tools:
     message: Line {line} of {file} calls a tool, which this model's chat template can't write.
+    fix: Choose a model that can call tools.
   untrained:
     message: Line {line} of {file} marks all its answers as not to be learned.
   too_long:
@@ -145,6 +157,18 @@ bad_row:
       with an answer.
   same_pair:
     message: The two answers on line {line} of {file} are the same.
+  part:
+    message: Line {line} of {file} has a content part of the type "{type}", which can't be trained.
+  misplaced:
+    message: Line {line} of {file} has a tool call, a result or reasoning within a message of the role "{role}".
+  attachment:
+    message: The chat at line {line} of {file} has an attachment, such as an image, which can't be read from the export.
+  unlabelled:
+    message: The task at line {line} of {file} has no annotation yet.
+  choice:
+    message: The answer at line {line} of {file} is {answer}, which is not the number of one of its {count} choices.
+  parallel_calls:
+    message: Line {line} of {file} calls several tools at once, and this model's chat template writes only one of them.
   unscored:
     message: 'Rows that end in a tool call or a bad answer were not scored: {count:,}.'
 row_too_long:
@@ -181,3 +205,77 @@ unused_preferences:
   any:
     message: 'Rows with a worse answer too, which this training ignores: {count:,}.'
     fix: To learn from both, set "Learn from" to DPO.
+unused_data:
+  fields:
+    message: 'Not used from {file}: {fields}.'
+    fix: If the model should learn from one of them, choose it under "Columns" (such as --answer-column or --prompt-template).
+  trailing:
+    message: 'Rows that go on after their last answer, which is where they are cut: {count:,}. Line {line} of {file} loses:
+      {example}'
+  other_answers:
+    message: 'Rows with several different answers, of which only the first is learned: {count:,}. Line {line} of {file} also
+      has: {example}'
+  other_prompt:
+    message: 'Rows whose worse answer is not used, because it does not answer the same conversation: {count:,}. Line {line}
+      of {file} differs in: {example}'
+  branches:
+    message: 'Chats with edited questions or other replies, which are not used: {count:,}. Line {line} of {file} has: {example}'
+  workings:
+    message: 'Chats with messages that ChatGPT did not show, such as its use of tools, which are not used: {count:,}. Line
+      {line} of {file} has: {example}'
+    fix: The answers may rest on them. Remove such chats if the model should not answer without.
+  tool_tags:
+    message: 'Rows whose system prompt explains the tags of tool calls, which the model''s own template does in its place:
+      {count:,}. Line {line} of {file} loses: {example}'
+    fix: To learn the tags as plain text, turn the tools off (--tools-column none).
+  formulas:
+    message: 'Formulas in {file} that have no saved result, and read as empty: {count:,}. The first is in {example}.'
+    fix: Open the file in Excel and save it.
+  template_beside_call:
+    message: 'Rows in which this model''s template leaves out the text beside a tool call: {count:,}. The first is line {line} of {file}.'
+    fix: Choose another model if that matters.
+  template_results:
+    message: 'Rows in which this model''s template leaves out a tool''s result: {count:,}. The first is line {line} of {file}.'
+    fix: Choose another model if that matters.
+  template_tools:
+    message: 'Rows in which this model''s template leaves out the tools'' definitions: {count:,}. The first is line {line} of {file}.'
+    fix: Choose another model if that matters.
+  template_arguments:
+    message: 'Rows in which this model''s template leaves out an argument of a tool call: {count:,}. The first is line {line} of {file}.'
+    fix: Choose another model if that matters.
+  template_text:
+    message: 'Rows in which this model''s template leaves out a message, or a part of one: {count:,}. The first is line {line} of {file}.'
+    fix: Look at the preview. Choose another model, or tick "Plain template".
+guessed_reading:
+  columns:
+    message: 'It is a guess that "{prompt}" is the question of {file}, and "{answer}" the answer. The first row is: {first_row}'
+    fix: If that is wrong, choose them under "Columns" (--prompt-column and --answer-column). If those two are no names but
+      the first row, say that there is no header (--header no).
+  numbered:
+    message: It is a guess that column {prompt} of {file} is the question, and column {answer} the answer.
+    fix: If that is wrong, choose them under "Columns" (--prompt-column and --answer-column).
+  no_header:
+    message: '{file} seems to have no header, so line {line} is its first row: {example}'
+    fix: If that line names the columns, say so under "Columns" (--header yes).
+  first_choice:
+    message: The answers of {file} are numbers of choices. It is a guess that the first choice is number {number}.
+    fix: If that is wrong, set it under "Columns" (--first-choice).
+  transcript:
+    message: 'The texts of {file} are read as conversations, and only the assistant''s turns are learned. The first is: {first_row}'
+    fix: To learn every token, tick "Raw text" (--raw-text).
+  json:
+    message: 'Rows with an object or a list where text is expected, which is read as JSON text: {count:,}. Line {line} of
+      {file} has: {example}'
+    fix: If only a part of it is meant, choose that part under "Columns" by its path, such as question.text.
+  system:
+    message: 'The column "{column}" of {file} is taken as the system prompt because of its name. Its first value is: {example}'
+    fix: If it is something else, turn it off under "Columns" ({flag} none).
+  context:
+    message: 'The column "{column}" of {file} is taken as the question''s context because of its name. Its first value is: {example}'
+    fix: If it is something else, turn it off under "Columns" ({flag} none).
+  reasoning:
+    message: 'The column "{column}" of {file} is taken as reasoning because of its name. Its first value is: {example}'
+    fix: If it is something else, turn it off under "Columns" ({flag} none).
+  rejected:
+    message: 'The column "{column}" of {file} is taken as a worse answer because of its name. Its first value is: {example}'
+    fix: If it is something else, turn it off under "Columns" ({flag} none).

@@ -1,4 +1,10 @@
 invalid_option:
+  two_questions:
+    message: The question is given both as a column and as a template.
+    fix: Clear one of them (--prompt-column or --prompt-template).
+  two_answers:
+    message: The answer is given both as one column and as several.
+    fix: Clear one of them (--answer-column or --answer-fields).
   missing:
     message: '{option} is needed.'
     fix: Fill it in.

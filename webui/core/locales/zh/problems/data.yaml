@@ -31,8 +31,8 @@ unreadable_data:
     message: '{file} 在第 {line} 行的记录之后结束，缺少右方括号。'
     fix: 文件可能不完整，请重新导出。
   columns:
-    message: '{file} 只有一列。'
-    fix: 请提供问题列和答案列；若要直接学习文本，请把表头写成“text”。
+    message: '{file} 每行只有一段文本，没有答案。'
+    fix: 请先标注：加一列，写上每行的标签或答案。或者勾选“纯文本”（--raw-text），直接学习这些文本。
   repeated:
     message: '{file} 第 {line} 行有两列都叫“{column}”。'
     fix: 请重命名其中一列。
@@ -62,6 +62,15 @@ ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
     fix: 请手动选择（--prompt-column 和 --answer-column）。
+  numbered:
+    message: '{file} 似乎没有表头，无法确定第 {columns} 列中哪列是问题、哪列是答案。它的第一行是：{first_row}'
+    fix: 请按编号选择（--prompt-column 和 --answer-column），或指明第一行是表头（--header yes）。
+  layout:
+    message: 无法识别 {file} 的结构。它包含：{columns}。按对话读取时出错：{first}
+    fix: 请选择问题和答案（--prompt-column 和 --answer-column）。
+  template:
+    message: 问题模板没有用到 {file} 的任何一列。它包含：{columns}。
+    fix: 请把列名写在花括号里。
   absent:
     message: '{file} 中没有“{column}”列。'
     fix: 现有的列：{columns}。
@@ -111,6 +120,7 @@ bad_row:
     message: 模型的对话模板不接受 {file} 第 {line} 行（{cause}）。
   tools:
     message: '{file} 第 {line} 行含有工具调用，而该模型的对话模板不支持。'
+    fix: 请选择能调用工具的模型。
   untrained:
     message: '{file} 第 {line} 行的所有回答都被标记为不参与训练。'
   too_long:
@@ -144,6 +154,18 @@ bad_row:
     message: '{file} 第 {line} 行不是偏好数据。DPO 需要在较好的回答之外给出“rejected”回答，KTO 需要问题和回答。'
   same_pair:
     message: '{file} 第 {line} 行的两个回答相同。'
+  part:
+    message: '{file} 第 {line} 行含有“{type}”类型的内容，无法用于训练。'
+  misplaced:
+    message: '{file} 第 {line} 行在“{role}”角色的消息里含有工具调用、工具结果或思考过程。'
+  attachment:
+    message: '{file} 第 {line} 行的对话带有图片等附件，无法从导出文件中读取。'
+  unlabelled:
+    message: '{file} 第 {line} 行的任务还没有标注。'
+  choice:
+    message: '{file} 第 {line} 行的答案是 {answer}，不是它的 {count} 个选项之一的编号。'
+  parallel_calls:
+    message: '{file} 第 {line} 行同时调用了多个工具，而这个模型的对话模板只能写出其中一个。'
   unscored:
     message: 以工具调用或差评回答结尾的行未评分：{count:,} 行。
 row_too_long:
@@ -179,3 +201,70 @@ unused_preferences:
   any:
     message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。
     fix: 若要同时利用两者，请把“学习方式”设为 DPO。
+unused_data:
+  fields:
+    message: '{file} 中未使用的字段：{fields}。'
+    fix: 如果模型应当学习其中的内容，请在“列”中选择它（如 --answer-column 或 --prompt-template）。
+  trailing:
+    message: 有 {count:,} 行在最后一个回答之后还有内容，这部分未使用。{file} 第 {line} 行略去了：{example}
+  other_answers:
+    message: 有 {count:,} 行带有多个不同的答案，只学习第一个。{file} 第 {line} 行还有：{example}
+  other_prompt:
+    message: 有 {count:,} 行的较差回答针对的不是同一段对话，因此未使用。{file} 第 {line} 行的不同之处：{example}
+  branches:
+    message: 有 {count:,} 段对话带有修改前的问题或其他回复，这些未使用。{file} 第 {line} 行有：{example}
+  workings:
+    message: 有 {count:,} 段对话带有 ChatGPT 未显示的消息（如工具调用），这些未使用。{file} 第 {line} 行有：{example}
+    fix: 回答可能依赖这些内容。如果不希望模型凭空作答，请删去这类对话。
+  tool_tags:
+    message: 有 {count:,} 行的系统提示词在解释工具调用的标签，这部分改由模型自己的模板来写。{file} 第 {line} 行略去了：{example}
+    fix: 若要把这些标签当作普通文本学习，请关闭工具列（--tools-column none）。
+  formulas:
+    message: '{file} 中有 {count:,} 个公式没有保存计算结果，被读作空白。第一个在 {example}。'
+    fix: 请用 Excel 打开文件并保存。
+  template_beside_call:
+    message: 有 {count:,} 行的工具调用旁的文字被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
+    fix: 如果这很重要，请换一个模型。
+  template_results:
+    message: 有 {count:,} 行的工具结果被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
+    fix: 如果这很重要，请换一个模型。
+  template_tools:
+    message: 有 {count:,} 行的工具定义被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
+    fix: 如果这很重要，请换一个模型。
+  template_arguments:
+    message: 有 {count:,} 行的某个工具调用参数被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
+    fix: 如果这很重要，请换一个模型。
+  template_text:
+    message: 有 {count:,} 行的某条消息或其一部分被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
+    fix: 请查看预览。可以换一个模型，或勾选“简单模板”。
+guessed_reading:
+  columns:
+    message: 推测 {file} 的“{prompt}”列是问题，“{answer}”列是答案。第一行是：{first_row}
+    fix: 如果不对，请在“列”中选择（--prompt-column 和 --answer-column）。如果这两项不是列名而是第一行数据，请指明没有表头（--header no）。
+  numbered:
+    message: 推测 {file} 的第 {prompt} 列是问题，第 {answer} 列是答案。
+    fix: 如果不对，请在“列”中选择（--prompt-column 和 --answer-column）。
+  no_header:
+    message: '{file} 似乎没有表头，因此第 {line} 行就是第一行数据：{example}'
+    fix: 如果这一行是列名，请在“列”中指明（--header yes）。
+  first_choice:
+    message: '{file} 的答案是选项的编号。推测第一个选项的编号是 {number}。'
+    fix: 如果不对，请在“列”中设置（--first-choice）。
+  transcript:
+    message: '{file} 的文本被当作对话读取，只学习助手的发言。第一段是：{first_row}'
+    fix: 若要学习每个词元，请勾选“纯文本”（--raw-text）。
+  json:
+    message: 有 {count:,} 行在应为文本的位置是对象或列表，已按 JSON 文本读取。{file} 第 {line} 行是：{example}
+    fix: 如果只需要其中一部分，请在“列”中按路径选择，如 question.text。
+  system:
+    message: '{file} 的“{column}”列因列名而被当作系统提示词。它的第一个值是：{example}'
+    fix: 如果不是这个意思，请在“列”中关闭它（{flag} none）。
+  context:
+    message: '{file} 的“{column}”列因列名而被当作问题的上下文。它的第一个值是：{example}'
+    fix: 如果不是这个意思，请在“列”中关闭它（{flag} none）。
+  reasoning:
+    message: '{file} 的“{column}”列因列名而被当作思考过程。它的第一个值是：{example}'
+    fix: 如果不是这个意思，请在“列”中关闭它（{flag} none）。
+  rejected:
+    message: '{file} 的“{column}”列因列名而被当作较差的回答。它的第一个值是：{example}'
+    fix: 如果不是这个意思，请在“列”中关闭它（{flag} none）。

@@ -1,4 +1,10 @@
 invalid_option:
+  two_questions:
+    message: 问题列和问题模板不能同时指定。
+    fix: 请清空其中一个（--prompt-column 或 --prompt-template）。
+  two_answers:
+    message: 答案不能既取自一列，又取自多列。
+    fix: 请清空其中一个（--answer-column 或 --answer-fields）。
   missing:
     message: 缺少“{option}”。
     fix: 请填写。

@@ -1,0 +1,12 @@
+"""What reading a file showed about it."""
+
+from dataclasses import dataclass, field
+
+from webui.data.notes import Notes
+
+
+@dataclass
+class Found:
+    encoding: str | None = None
+    sheet: str | None = None
+    notes: Notes = field(default_factory=Notes)  # by the key of the warning or the remark that tells the user

@@ -11,27 +11,33 @@ from pathlib import Path
 from typing import Any
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RATES = ("0.0005", "0.0015")
+LEARNING_RATES = ("0.0005", "0.0015")
 
 
-def tuneproof(*arguments: object) -> Any:
+def tuneproof(*arguments: object) -> dict[str, Any]:
+    """Runs a Tuneproof command to its end, and returns the job's metrics."""
     command = [sys.executable, "-m", "webui", *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)["metrics"]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, check=True)
+    return json.loads(finished.stdout)["metrics"]
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+
     train = ["train", "--model", MODEL, "--data", folder / "train.csv", "--lora-rank", 32, "--batch-size", 16]
     pilot = [*train, "--data-rows", 1200, "--eval-fraction", 0.25, "--epochs", 1, "--eval-steps", 1000]
-    losses = {
-        rate: tuneproof(*pilot, "--name", f"pilot-{rate}", "--learning-rate", rate)["eval_loss"] for rate in RATES
-    }
-    print("Held-out losses:", losses)
-    best = min(losses, key=losses.__getitem__)
-    print(tuneproof(*train, "--name", "banking77", "--learning-rate", best, "--eval-fraction", 0, "--epochs", 2))
+    validation_losses = {}
+    for rate in LEARNING_RATES:
+        metrics = tuneproof(*pilot, "--name", f"pilot-{rate}", "--learning-rate", rate)
+        validation_losses[rate] = metrics["eval_loss"]
+    print("Held-out losses:", validation_losses)
+
+    best_rate = min(LEARNING_RATES, key=lambda rate: validation_losses[rate])
+    print(tuneproof(*train, "--name", "banking77", "--learning-rate", best_rate, "--eval-fraction", 0, "--epochs", 2))
     print(tuneproof("eval", "banking77", "--data", folder / "test.csv"))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    main(parser.parse_args().folder)
+    main()

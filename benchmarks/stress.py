@@ -19,68 +19,110 @@ from webui.jobs.manager import Manager
 from webui.kinds.deploy.spec import DeploySpec
 from webui.ui.panels import PANELS
 
+HISTORY_JOBS = 1000
+JOBS_WITH_FULL_CURVES = 100  # the newest ones
+FULL_CURVE_POINTS = 400  # the most that a training draws
+SHORT_CURVE_POINTS = 5
+LOG_LINES = 5_000_000  # of 100 bytes each
+CONCURRENT_STREAMS = 64
+MEMORY_SAMPLES = 10
 
-def faults(manager: Manager, base: Path, given: argparse.Namespace) -> None:
-    stress = Stress(manager, base, given.seed, may_fill_disk=bool(given.small_disk))
-    found = stress.run(given.faults, pause_seconds=given.pause)
+
+def faults(manager: Manager, base: Path, arguments: argparse.Namespace) -> None:
+    """Kills processes at random while jobs run, and exits with 1 if anything was lost or left behind."""
+    stress = Stress(manager, base, arguments.seed, may_fill_disk=bool(arguments.small_disk))
+    damage = stress.run(arguments.faults, pause_seconds=arguments.pause)
+    statuses = Counter(job.status for job in manager.recent())
     print("Faults:", dict(stress.done))
-    print(
-        "Jobs:", dict(Counter(job.status for job in manager.recent())), "Results:", len(manager.workspace.model_names())
-    )
-    print(found)
-    raise SystemExit(any(found.values()))
+    print("Jobs:", dict(statuses), "Results:", len(manager.workspace.model_names()))
+    print(damage)
+    if any(damage.values()):
+        raise SystemExit(1)
 
 
-def history(manager: Manager, base: Path, _: argparse.Namespace) -> None:
+def write_history(manager: Manager, base: Path) -> None:
+    """Fills the workspace with the records of finished trainings. The newest has a huge log."""
     with manager.store.writing() as rows:
-        for number in range(1000):
-            job = rows.update(rows.add("train", f"run-{number}", None), status="succeeded")
+        for number in range(HISTORY_JOBS):
+            job = rows.add("train", f"run-{number}", after=None)
+            job = rows.update(job, status="succeeded")
             job.folder.mkdir()
             (job.folder / "spec.json").write_text(tiny_training(base, job.name).model_dump_json())
+            has_full_curve = number >= HISTORY_JOBS - JOBS_WITH_FULL_CURVES
+            points = FULL_CURVE_POINTS if has_full_curve else SHORT_CURVE_POINTS
             events = Events(job.folder, echo=False)
-            for step in range(400 if number >= 900 else 5):  # the most points that a run draws
+            for step in range(points):
                 events.loss("train", step, 1 / (step + 1))
+    line = "x" * 99 + "\n"
     with job.log.open("w") as log:
-        log.writelines("x" * 99 + "\n" for _ in range(5_000_000))
-    paths = ["", *(f"live/{each}?unfolded=log" for each in PANELS), "live/runs?query=run-123"]
+        log.writelines(line for _ in range(LOG_LINES))
+
+
+def response_seconds(client: httpx.Client, path: str) -> float:
+    response = client.get(path)
+    response.raise_for_status()
+    return response.elapsed.total_seconds()
+
+
+def history(manager: Manager, base: Path) -> None:
+    """Prints how long the page and each live panel take to load with a long history, the first and the second time."""
+    write_history(manager, base)
+    panel_paths = [f"live/{panel}?unfolded=log" for panel in PANELS]
     with running_ui(manager, free_port()) as url, httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-        for path in paths:
-            print(
-                f"/{path:<32}",
-                *(f"{client.get(path).raise_for_status().elapsed.total_seconds():.2f} s" for _ in range(2)),
-            )
+        for path in ["", *panel_paths, "live/runs?query=run-123"]:
+            first = response_seconds(client, path)
+            second = response_seconds(client, path)
+            print(f"/{path:<32} {first:.2f} s {second:.2f} s")
 
 
-def streams(manager: Manager, base: Path, given: argparse.Namespace) -> None:
-    job, statuses, sizes = run(manager, DeploySpec(model=str(base), name="m", max_requests=128)), Counter[str](), []
-    roots = [psutil.Process(each.pid) for each in manager.active()]
-    processes = [each for root in roots for each in (root, *root.children(recursive=True))]
-    body = {"model": "m", "stream": True, "max_tokens": 64, "temperature": 1}
-    until = time.monotonic() + given.seconds
+def job_processes(manager: Manager) -> list[psutil.Process]:
+    """Returns the worker of every active job, and its descendants."""
+    processes = []
+    for job in manager.active():
+        worker = psutil.Process(job.pid)
+        processes += [worker, *worker.children(recursive=True)]
+    return processes
 
-    async def talk(client: httpx.AsyncClient) -> None:
-        while time.monotonic() < until:
-            reply = await client.post(
-                "chat/completions", json=body | {"messages": [{"role": "user", "content": str(time.time())}]}
-            )
-            statuses[
-                str(reply.status_code) if reply.text.endswith("[DONE]\n\n") else f"{reply.status_code}, broken"
-            ] += 1
 
-    async def watch() -> None:
-        while time.monotonic() < until:
-            await asyncio.sleep(given.seconds / 10)
-            sizes.append(sum(each.memory_info().rss for each in processes) // 10**6)
+async def stream_one_reply(client: httpx.AsyncClient) -> str:
+    """Returns the reply's HTTP status, with a note if its stream was cut short."""
+    messages = [{"role": "user", "content": str(time.time())}]
+    body = {"model": "m", "stream": True, "max_tokens": 64, "temperature": 1, "messages": messages}
+    reply = await client.post("chat/completions", json=body)
+    if reply.text.endswith("[DONE]\n\n"):
+        return str(reply.status_code)
+    return f"{reply.status_code}, broken"
 
-    async def everyone() -> None:
+
+def streams(manager: Manager, base: Path, seconds: int) -> None:
+    """Keeps many streams open to one deployment, and prints how they ended and how its memory grew."""
+    job = run(manager, DeploySpec(model=str(base), name="m", max_requests=128))
+    processes = job_processes(manager)
+    statuses = Counter[str]()
+    megabytes = []
+    deadline = time.monotonic() + seconds
+
+    async def keep_chatting(client: httpx.AsyncClient) -> None:
+        while time.monotonic() < deadline:
+            status = await stream_one_reply(client)
+            statuses[status] += 1
+
+    async def sample_memory() -> None:
+        while time.monotonic() < deadline:
+            await asyncio.sleep(seconds / MEMORY_SAMPLES)
+            resident_bytes = sum(process.memory_info().rss for process in processes)
+            megabytes.append(resident_bytes // 10**6)
+
+    async def run_all() -> None:
         async with httpx.AsyncClient(base_url=job.result.url, trust_env=False, timeout=300) as client:
-            await asyncio.gather(watch(), *(talk(client) for _ in range(64)))
+            chats = [keep_chatting(client) for _ in range(CONCURRENT_STREAMS)]
+            await asyncio.gather(sample_memory(), *chats)
 
-    asyncio.run(everyone())
-    print("Replies:", dict(statuses), "\nMB of the engine, its worker and the gateway, at each tenth:", sizes)
+    asyncio.run(run_all())
+    print("Replies:", dict(statuses), "\nMB of the engine, its worker and the gateway, at each tenth:", megabytes)
 
 
-if __name__ == "__main__":
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["faults", "history", "streams"])
     parser.add_argument("--seed", type=int, default=0)
@@ -90,12 +132,24 @@ if __name__ == "__main__":
         "--small-disk", type=Path, help="A folder on a small file system of its own, which may be filled."
     )
     parser.add_argument("--seconds", type=int, default=300)
-    given = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
     with (
-        tempfile.TemporaryDirectory() as models,
-        tempfile.TemporaryDirectory(dir=given.small_disk) as home,
+        tempfile.TemporaryDirectory() as model_folder,
+        tempfile.TemporaryDirectory(dir=arguments.small_disk) as home,
         managed(Path(home)) as manager,
     ):
-        {"faults": faults, "history": history, "streams": streams}[given.part](
-            manager, tiny.make_model(Path(models)), given
-        )
+        base = tiny.make_model(Path(model_folder))
+        if arguments.part == "faults":
+            faults(manager, base, arguments)
+        elif arguments.part == "history":
+            history(manager, base)
+        else:
+            streams(manager, base, arguments.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.measuring import table
+from benchmarks.measuring import estimate_cells, print_row, start_table
 from tests.families import rows
 from tests.families.build import build
 from tests.families.published import FAMILIES, GEMMA3, Family
@@ -24,6 +24,7 @@ from webui.jobs.manager import Manager
 from webui.kinds.train.spec import TrainSpec
 from webui.models.shape import shape_of
 
+# These replace each family's own sizes, so that its model is small enough to train on a CPU.
 _SIZES = {
     "hidden_size": 1024,
     "intermediate_size": 3072,
@@ -39,8 +40,13 @@ _SIZES = {
 }
 _LAYERS = 6
 _WORDS = ("parcel", "weather", "about", "where", "post", "cold")  # one token each, with their space
+_QUESTION_WORDS = 20
+_ALLOWANCE_BYTES = 1.5e9  # what a step may take beyond the model in float32
+
+# Two more names that the command accepts, beside those of the families.
 _LONG_ANSWER = "long-answer"
 _LARGE_VOCABULARY = "vocabulary"
+
 _GEMMA3_270M = {
     "model_type": "gemma3_text",
     "architectures": ["Gemma3ForCausalLM"],
@@ -58,77 +64,98 @@ _GEMMA3_270M = {
 
 
 def _write_rows(file: Path, count: int, answer_words: int) -> str:
-    chance = random.Random(0)
+    rng = random.Random(0)
 
-    def said(role: str, words: int) -> dict[str, str]:
-        return {"role": role, "content": " ".join(chance.choices(_WORDS, k=words))}
+    def message(role: str, words: int) -> dict[str, str]:
+        return {"role": role, "content": " ".join(rng.choices(_WORDS, k=words))}
 
-    return rows.write(file, [{"messages": [said("user", 20), said("assistant", answer_words)]} for _ in range(count)])
+    conversations = []
+    for _ in range(count):
+        question = message("user", _QUESTION_WORDS)
+        answer = message("assistant", answer_words)
+        conversations.append({"messages": [question, answer]})
+    return rows.write(file, conversations)
 
 
-def _estimate_and_peak(family: Family, batch_size: int, answer_words: int) -> list[str]:
+def _print_estimate_and_peak(family: Family, batch_size: int, answer_words: int) -> None:
+    """Trains for two steps, and prints a row that compares the memory estimate with the measured peak."""
+    steps = 2
     with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
         model = build(family, Path(temporary, "model"), _SIZES, _LAYERS)
-        data = _write_rows(Path(temporary, "rows.jsonl"), 2 * batch_size, answer_words)
-        options = {"max_steps": 2, "batch_size": batch_size, "eval_fraction": 0, "max_length": 8192}
-        job = manager.submit(TrainSpec(model=str(model), data=data, name="a", **options))
+        data = _write_rows(Path(temporary, "rows.jsonl"), steps * batch_size, answer_words)
+        spec = TrainSpec(
+            model=str(model),
+            data=data,
+            name="a",
+            max_steps=steps,
+            batch_size=batch_size,
+            eval_fraction=0,
+            max_length=8192,
+        )
+        job = manager.submit(spec)
         while job.active and "peak_bytes" not in job.state.metrics:
             time.sleep(0.2)
             job = manager.get(job.id)
         metrics = job.state.metrics
         assert metrics, job.log_tail(3000)
-    estimate = metrics["estimated_bytes"] / 1e9
-    peak = metrics["peak_bytes"] / 1e9
-    return [f"{batch_size} × {answer_words:,}", f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+    print_row(family.name, f"{batch_size} × {answer_words:,}", *estimate_cells(metrics))
 
 
 def _resident_bytes(processes: list[psutil.Process]) -> int:
-    """Returns their own memory, and once the files that they map, which are the same libraries and weights."""
-    uses = [process.memory_info() for process in processes]
-    return sum(use.rss - use.shared for use in uses) + max(use.shared for use in uses)
+    """Returns the processes' memory. Mapped files count once, as all of them map the same libraries and weights."""
+    usages = [process.memory_info() for process in processes]
+    private_bytes = sum(usage.rss - usage.shared for usage in usages)
+    mapped_bytes = max(usage.shared for usage in usages)
+    return private_bytes + mapped_bytes
 
 
 def _peak_of_all_processes(manager: Manager, job: Job) -> tuple[Job, int]:
-    """Follows a job to its end, or until it serves."""
+    """Follows a job until it ends or serves. Returns it, with the peak bytes of its worker and all descendants."""
     peak = 0
     while job.active and not job.serving:
         with suppress(psutil.Error):
             if job.pid:
-                supervisor = psutil.Process(job.pid)
-                processes = [supervisor, *supervisor.children(recursive=True)]
+                worker = psutil.Process(job.pid)
+                processes = [worker, *worker.children(recursive=True)]
                 peak = max(peak, _resident_bytes(processes))
         time.sleep(0.02)
         job = manager.get(job.id)
     return job, peak
 
 
-def _every_step() -> None:
+def _gemma3_270m() -> Family:
+    """Returns Gemma 3 at its smallest published size, which reads no images and is mostly vocabulary."""
     special = {token: id_ for token, id_ in GEMMA3.special.items() if "image" not in token}
     tokenizer = {name: token for name, token in GEMMA3.tokenizer.items() if token in special}
-    family = replace(GEMMA3, config=_GEMMA3_270M, special=special, tokenizer=tokenizer, processor=None, tensors=[])
-    row = table("Step", "Verdict", "Peak of all its processes", "The model in float32, plus 1.5 GB")
+    return replace(GEMMA3, config=_GEMMA3_270M, special=special, tokenizer=tokenizer, processor=None, tensors=[])
+
+
+def _print_pipeline_peaks() -> None:
+    """Trains, merges and deploys a model with a large vocabulary, and prints the peak memory of each job."""
+    start_table("Step", "Verdict", "Peak of all its processes", "The model in float32, plus 1.5 GB")
     with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
-        model = build(family, Path(temporary, "model"), {}, _GEMMA3_270M["num_hidden_layers"])
-        limit = 4 * shape_of(model).parameters + 1.5e9
+        model = build(_gemma3_270m(), Path(temporary, "model"), sizes={}, layers=_GEMMA3_270M["num_hidden_layers"])
+        float32_bytes = 4 * shape_of(model).parameters
+        limit = float32_bytes + _ALLOWANCE_BYTES
         data = rows.write(Path(temporary, "rows.jsonl"), rows.PLAIN_ROWS)
-        first = manager.submit(TrainSpec(model=str(model), data=data, name="a", max_steps=20, deploy=True))
-        for queued in manager.store.pipeline(first):
+        training = manager.submit(TrainSpec(model=str(model), data=data, name="a", max_steps=20, deploy=True))
+        for queued in manager.store.pipeline(training):
             job, peak = _peak_of_all_processes(manager, queued)
-            row(job.kind, job.state.verdict, f"{peak / 1e9:.2f} GB", f"{limit / 1e9:.2f} GB")
+            print_row(job.kind, job.state.verdict, f"{peak / 1e9:.2f} GB", f"{limit / 1e9:.2f} GB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*FAMILIES, _LONG_ANSWER, _LARGE_VOCABULARY])
     names = parser.parse_args().names
-    row = table("Family", "Rows × answer tokens", "Estimate", "Peak", "Off by")
+    start_table("Family", "Rows × answer tokens", "Estimate", "Peak", "Off by")
     for name in names:
         if name == _LONG_ANSWER:
-            row(FAMILIES["qwen3_5"].name, *_estimate_and_peak(FAMILIES["qwen3_5"], batch_size=1, answer_words=4096))
+            _print_estimate_and_peak(FAMILIES["qwen3_5"], batch_size=1, answer_words=4096)
         elif name != _LARGE_VOCABULARY:
-            row(FAMILIES[name].name, *_estimate_and_peak(FAMILIES[name], batch_size=4, answer_words=200))
+            _print_estimate_and_peak(FAMILIES[name], batch_size=4, answer_words=200)
     if _LARGE_VOCABULARY in names:
-        _every_step()
+        _print_pipeline_peaks()
 
 
 if __name__ == "__main__":

@@ -9,12 +9,16 @@ import argparse
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.measuring import print_headings, print_row
 from tests.faults import FAULTS, HEALTHY
 from tests.support import managed, run
 from webui.actions import chats
 from webui.core.problems import ProblemError
+from webui.core.verdicts import Report
 from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec
@@ -22,9 +26,31 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import find
 
+Change = Callable[[Path, Path], None]  # alters a merged model's folder, given the base model's
 
-def replies(manager: Manager, model: str) -> bool:
-    """The smoke test that wants only a reply."""
+
+@dataclass(frozen=True)
+class Trial:
+    """What became of one changed copy of the merged model."""
+
+    change: Change
+    report: Report
+    check_seconds: float
+    fooled_smoke_test: bool  # the copy has a fault, and still gave a reply
+
+    @property
+    def caught_with_right_cause(self) -> bool:
+        if self.change not in FAULTS or self.report.verdict != "fail" or not self.report.problems:
+            return False
+        return self.report.problems[0].key == FAULTS[self.change]
+
+    @property
+    def healthy_and_passed(self) -> bool:
+        return self.change in HEALTHY and self.report.verdict == "pass"
+
+
+def gives_a_reply(manager: Manager, model: str) -> bool:
+    """Returns whether the model passes a smoke test that accepts any reply that is not blank."""
     job = run(manager, ChatSpec(model=model))
     try:
         with chats.client_for(job) as client:
@@ -36,44 +62,63 @@ def replies(manager: Manager, model: str) -> bool:
         manager.stop(job.id)
 
 
-def main(adapter: str, scratch: Path) -> bool:
+def try_change(manager: Manager, change: Change, base_weights: Path) -> Trial:
+    """Applies the change to a copy of the merged model, and checks that copy."""
+    copy = manager.workspace.models / "changed"
+    shutil.copytree(manager.workspace.models / "merged", copy)
+    change(copy, base_weights)
+    job = run(manager, VerifySpec(target=copy.name))
+    report = job.state.report
+    assert report and job.ended_at and job.started_at, job.log_tail()
+    fooled_smoke_test = change in FAULTS and gives_a_reply(manager, copy.name)
+    shutil.rmtree(copy)
+    return Trial(change, report, job.ended_at - job.started_at, fooled_smoke_test)
+
+
+def print_trial(trial: Trial) -> None:
+    report = trial.report
+    name = trial.change.__name__.replace("_", " ")
+    problem = f"`{report.problems[0].code}`" if report.problems else ""
+    kept = "" if report.tuning_kept is None else f"{report.tuning_kept:.1%}"
+    drift = "" if report.drift is None else f"{report.drift:.2g}"
+    smoke_test = ""
+    if trial.change in FAULTS:
+        smoke_test = "missed" if trial.fooled_smoke_test else "caught"
+    print_row(name, report.verdict, problem, kept, drift, f"{trial.check_seconds:.0f}", smoke_test)
+
+
+def try_every_change(adapter: str, scratch: Path) -> list[Trial]:
+    """Merges the adapter in a scratch workspace, and prints a row for each fault and each harmless change."""
     source = find(adapter, Workspace(), trust_remote_code=False)
-    caught = missed_by_reply = passed = 0
+    trials = []
     with managed(scratch) as manager:
-        models = manager.workspace.models
-        shutil.copytree(source.folder, models / "tuned")
-        assert run(manager, MergeSpec(adapter="tuned", name="merged", dtype="float32")).went_well
-        print("| Change | Verdict | Problem | Kept | Drift | Seconds | Reply-only test |\n" + "| --- " * 7 + "|")
+        shutil.copytree(source.folder, manager.workspace.models / "tuned")
+        merge = run(manager, MergeSpec(adapter="tuned", name="merged", dtype="float32"))
+        assert merge.went_well
+        print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Seconds", "Reply-only test")
         for change in (*FAULTS, *HEALTHY):
-            change(shutil.copytree(models / "merged", models / "changed"), source.weights)
-            job = run(manager, VerifySpec(target="changed"))
-            report = job.state.report
-            assert report and job.ended_at and job.started_at, job.log_tail()
-            problem = report.problems[0] if report.problems else None
-            fooled = change in FAULTS and replies(manager, "changed")
-            caught += (
-                change in FAULTS and report.verdict == "fail" and problem is not None and problem.key == FAULTS[change]
-            )
-            passed += change in HEALTHY and report.verdict == "pass"
-            missed_by_reply += fooled
-            cells = (
-                change.__name__.replace("_", " "),
-                report.verdict,
-                f"`{problem.code}`" if problem else "",
-                "" if report.tuning_kept is None else f"{report.tuning_kept:.1%}",
-                "" if report.drift is None else f"{report.drift:.2g}",
-                f"{job.ended_at - job.started_at:.0f}",
-                "" if change in HEALTHY else "missed" if fooled else "caught",
-            )
-            print("| " + " | ".join(cells) + " |", flush=True)
-            shutil.rmtree(models / "changed")
-    print(f"\nCaught with the right cause: {caught} of {len(FAULTS)}. Missed by a reply-only test: {missed_by_reply}.")
-    print(f"Healthy and passed: {passed} of {len(HEALTHY)}.")
-    return (caught, passed) == (len(FAULTS), len(HEALTHY))
+            trial = try_change(manager, change, source.weights)
+            print_trial(trial)
+            trials.append(trial)
+    return trials
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("adapter")
+    adapter = parser.parse_args().adapter
+    with tempfile.TemporaryDirectory() as scratch:
+        trials = try_every_change(adapter, Path(scratch))
+
+    caught = [trial for trial in trials if trial.caught_with_right_cause]
+    missed = [trial for trial in trials if trial.fooled_smoke_test]
+    passed = [trial for trial in trials if trial.healthy_and_passed]
+    print()
+    print(f"Caught with the right cause: {len(caught)} of {len(FAULTS)}. Missed by a reply-only test: {len(missed)}.")
+    print(f"Healthy and passed: {len(passed)} of {len(HEALTHY)}.")
+    if len(caught) != len(FAULTS) or len(passed) != len(HEALTHY):
+        sys.exit(1)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("adapter")
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not main(parser.parse_args().adapter, Path(folder)))
+    main()

@@ -1,10 +1,14 @@
-"""Where a training step's time goes, and the least that an exact method could take. For a CPU."""
+"""Where a training step's time goes on a CPU, and its floor: the least time that any exact method could take.
+
+The floor is the time of the matrix products with the frozen weights. `python -m benchmarks.training --floor` prints it.
+"""
 
 import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,71 +24,114 @@ from webui.models import load
 from webui.models.locate import Source
 from webui.models.tokenizer import load_format
 
-
-def _timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+_MATRIX_PRODUCTS = ("aten::mm", "aten::addmm", "aten::addmm_")  # as torch's profiler names them
 
 
 class Floor:
     def __init__(self, model: Path, rows: list[Conversation], batch_size: int) -> None:
         source = Source(base="m", weights=model)
-        chat, self._model = load_format(source), load.load_model(source, "float32")
-        examples = [each for row in rows for each in chat.examples(row)]
-        self._steps = [examples[at : at + batch_size] for at in range(0, len(examples), batch_size)]
+        chat = load_format(source)
+        self._model = load.load_model(source, "float32")
+        examples = [example for row in rows for example in chat.examples(row)]
+        self._batches = [examples[start : start + batch_size] for start in range(0, len(examples), batch_size)]
 
     def seconds(self) -> float:
-        """Of the frozen weights' products alone: on all cores or in two even halves, whichever is faster."""
-        whole = halved = 0.0
-        for tree in map(lay_out, self._steps):
-            whole += _timed(self._products(tree, 1))
-            halved += _timed(partial(halves.side_by_side, self._products(tree, 2), self._products(tree, 2)))
-        return min(whole, halved)
+        """Returns the time of the frozen weights' products: on all cores or in two even halves, whichever is faster."""
+        seconds_whole = 0.0
+        seconds_in_halves = 0.0
+        for batch in self._batches:
+            tree = lay_out(batch)
+            seconds_whole += _seconds_of(self._products(tree, parts=1))
+            seconds_in_halves += _seconds_of(
+                partial(halves.side_by_side, self._products(tree, parts=2), self._products(tree, parts=2))
+            )
+        return min(seconds_whole, seconds_in_halves)
+
+    def _tokens_by_layer(self, tree: Tree, parts: int) -> dict[torch.nn.Linear, int]:
+        """Returns how many tokens must go through each linear layer, in one of `parts` equal shares of a step."""
+        last_block = self._model.get_decoder().layers[-1]
+        # The loss reads the last block's output only where it predicts a trained token. Those places still attend to
+        # the keys and values of all tokens.
+        only_at_targets = {self._model.get_output_embeddings(), *last_block.modules()}
+        only_at_targets -= {last_block.self_attn.k_proj, last_block.self_attn.v_proj}
+        target_places = {target.place for row_targets in tree.targets for target in row_targets}
+
+        tokens_by_layer = {}
+        for layer in self._model.modules():
+            if isinstance(layer, torch.nn.Linear):
+                tokens = len(target_places) if layer in only_at_targets else len(tree.ids)
+                tokens_by_layer[layer] = tokens // parts
+        return tokens_by_layer
 
     def _products(self, tree: Tree, parts: int) -> Callable[[], None]:
-        """Only those that the loss and the adapter's gradient need, for one of `parts` equal shares of the tokens."""
-        blocks = self._model.get_decoder().layers
-        first, last = blocks[0].self_attn, blocks[-1].self_attn
-        layers = [each for each in self._model.modules() if isinstance(each, torch.nn.Linear)]
-        forward_only = {first.q_proj, first.k_proj, first.v_proj}  # nothing before them is trained
-        at_targets = {self._model.get_output_embeddings(), *blocks[-1].modules()} - {last.k_proj, last.v_proj}
-        places = {place for row in tree.targets for place, _ in row}
-        counts = {each: len(places if each in at_targets else tree.ids) // parts for each in layers}
-        shapes = {(counts[each], width) for each in layers for width in each.weight.shape}
-        values = {shape: torch.randn(shape) for shape in shapes}
+        """Returns a function that computes only the products that the loss and the adapter's gradient need.
+
+        Its tensors are allocated here, so that allocating them is not timed.
+        """
+        first_attention = self._model.get_decoder().layers[0].self_attn
+        # Nothing before these layers is trained, so no gradient flows back through them.
+        forward_only = {first_attention.q_proj, first_attention.k_proj, first_attention.v_proj}
+        tokens_by_layer = self._tokens_by_layer(tree, parts)
+        shapes = {(tokens, width) for layer, tokens in tokens_by_layer.items() for width in layer.weight.shape}
+        operands = {shape: torch.randn(shape) for shape in shapes}
         results = {shape: torch.zeros(shape) for shape in shapes}
 
         @torch.no_grad()
         def multiply() -> None:
-            for layer, count in counts.items():
-                inputs, outputs = (count, layer.in_features), (count, layer.out_features)
-                torch.mm(values[inputs], layer.weight.T, out=results[outputs])
+            for layer, tokens in tokens_by_layer.items():
+                input_shape = (tokens, layer.in_features)
+                output_shape = (tokens, layer.out_features)
+                torch.mm(operands[input_shape], layer.weight.T, out=results[output_shape])
                 if layer not in forward_only:
-                    torch.mm(values[outputs], layer.weight, out=results[inputs])
+                    torch.mm(operands[output_shape], layer.weight, out=results[input_shape])
 
         return multiply
 
-    def shares(self, rank: int) -> str:
-        """Of the first step, or of its first half, by torch's profiler. It adds an adapter to the model."""
-        spec, rows = TrainSpec(model="m", data="d", name="a", lora_rank=rank, lora_alpha=2 * rank), self._steps[0]
-        passes, spent = Passes(add_adapter(self._model, spec)), Counter[str]()
-        assert passes.use_tree_if_exact(rows, max(len(each.ids) for each in rows)) is None
+    def time_shares(self, rank: int) -> str:
+        """Returns a line with each kind of operation's share of the first step's time. It adds an adapter to the model.
+
+        If the step runs in halves, torch's profiler sees only the first half.
+        """
+        step = self._first_step(rank)
+        for _ in range(2):  # only the second counts, as the first spends time getting memory from the system
+            with torch.profiler.profile(record_shapes=True) as profile:
+                step()
+        time_by_kind = Counter[str]()
+        for operation in profile.key_averages(group_by_input_shape=True):
+            time_by_kind[_kind_of(operation, rank)] += operation.self_cpu_time_total
+        total = time_by_kind.total()
+        return ", ".join(f"{kind} {spent / total:.0%}" for kind, spent in time_by_kind.most_common())
+
+    def _first_step(self, rank: int) -> Callable[[], object]:
+        """Adds an adapter, and returns a function that runs the first batch forward and backward as training would."""
+        spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, lora_alpha=2 * rank)
+        batch = self._batches[0]
+        passes = Passes(add_adapter(self._model, spec))
+        obstacle = passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
+        assert obstacle is None
         passes.in_halves = halves.can_split(passes, spec)
 
-        def learn(parts: list[MicroBatchLoss]) -> None:
-            for part in parts:
-                part().backward()
+        loss = SftLoss(Batcher(passes, batch), plan=None)  # type: ignore[arg-type]  # this loss never reads the plan
+        shares = step_losses(loss, passes.model.train(), range(len(batch)))
+        work = [partial(_backpropagate, share) for share in shares]
+        runs_in_halves = len(work) == 2
+        return partial(halves.side_by_side, *work) if runs_in_halves else work[0]
 
-        loss = SftLoss(Batcher(passes, rows), None)
-        work = [partial(learn, half) for half in step_losses(loss, passes.model.train(), range(len(rows)))]
-        for _ in range(2):  # the first takes its memory from the system
-            with torch.profiler.profile(record_shapes=True) as profile:
-                halves.side_by_side(*work) if len(work) == 2 else work[0]()
-        for each in profile.key_averages(group_by_input_shape=True):
-            if each.key in ("aten::mm", "aten::addmm", "aten::addmm_"):
-                kind = "adapter" if any(rank in shape for shape in each.input_shapes) else "frozen"
-            else:
-                kind = "attention" if "attention" in each.key else "other"
-            spent[kind] += each.self_cpu_time_total
-        return ", ".join(f"{kind} {each / spent.total():.0%}" for kind, each in spent.most_common())
+
+def _seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _backpropagate(micro_batch_losses: list[MicroBatchLoss]) -> None:
+    for micro_batch_loss in micro_batch_losses:
+        micro_batch_loss().backward()
+
+
+def _kind_of(operation: Any, rank: int) -> str:
+    """Classifies one of the profiler's entries. A product is the adapter's if the rank is among its dimensions."""
+    if operation.key in _MATRIX_PRODUCTS:
+        has_rank_dimension = any(rank in shape for shape in operation.input_shapes)
+        return "adapter" if has_rank_dimension else "frozen"
+    return "attention" if "attention" in operation.key else "other"

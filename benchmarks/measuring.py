@@ -1,11 +1,13 @@
-"""What the benchmarks share."""
+"""What the benchmarks share: Markdown tables, a watch on peak memory, and a large model with random weights."""
 
 import json
 import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -15,34 +17,75 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 from webui.models.folder import copy_tokenizer
 from webui.system.devices import list_devices
 
-# Llama 3.2's 3B.
-THREE_BILLION = {"hidden_size": 3072, "intermediate_size": 8192, "num_hidden_layers": 28, "vocab_size": 128_256}
-THREE_BILLION |= {"num_attention_heads": 24, "num_key_value_heads": 8}
+_SAMPLING_SECONDS = 0.05
+_LLAMA_3_2_3B = {
+    "hidden_size": 3072,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 28,
+    "vocab_size": 128_256,
+    "num_attention_heads": 24,
+    "num_key_value_heads": 8,
+}
+_TENSORS_PER_SHARD = 64
+# Drawing three billion random numbers is slow. So every tensor repeats one pool of them, from an offset of its own.
+_POOL_SIZE = 2**22 + 1
+_OFFSET_PER_TENSOR = 997
 
 
-def table(*headings: str) -> Callable[..., None]:
-    """Prints a Markdown table's head, and returns what prints a row."""
+def print_row(*cells: object) -> None:
+    """Prints one row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
-    def row(*cells: object) -> None:
-        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
+def print_headings(*headings: str) -> None:
+    """Prints the head of a Markdown table."""
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+
+
+def start_table(*headings: str) -> None:
+    """Prints the head of a Markdown table, after the blank line that sets it apart."""
     print()
-    row(*headings)
-    row(*["---"] * len(headings))
-    return row
+    print_headings(*headings)
+
+
+def estimate_cells(metrics: dict[str, Any]) -> list[str]:
+    """Returns three cells from a job's metrics: its memory estimate, its peak, and how far the estimate is off."""
+    estimate = metrics["estimated_bytes"] / 1e9
+    peak = metrics["peak_bytes"] / 1e9
+    return [f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+
+
+def has_gpu() -> bool:
+    return list_devices()[0].id.startswith("cuda")
+
+
+@dataclass
+class Peak:
+    bytes: int = 0  # the highest so far
 
 
 @contextmanager
-def peak_bytes(pid: Callable[[], int | None], on_gpu: bool = False) -> Iterator[list[int]]:
-    """Of one process, or of the first card. The list holds the highest so far."""
-    peak, done = [0], threading.Event()
+def watch_memory(get_pid: Callable[[], int | None], on_gpu: bool = False) -> Iterator[Peak]:
+    """Samples a process's resident memory, or all that is in use on the first GPU, while the block runs.
+
+    `get_pid` returns None while there is no process, as for a job that is still queued. Nothing is sampled then.
+    """
+    peak = Peak()
+    done = threading.Event()
+
+    def used_bytes() -> int:
+        pid = get_pid()
+        if not pid:
+            return 0
+        if on_gpu:
+            return list_devices()[0].used_bytes
+        return psutil.Process(pid).memory_info().rss
 
     def watch() -> None:
-        while not done.wait(0.05):
+        while not done.wait(_SAMPLING_SECONDS):
             with suppress(psutil.Error):
-                if found := pid():
-                    used = list_devices()[0].used_bytes if on_gpu else psutil.Process(found).memory_info().rss
-                    peak[0] = max(peak[0], used)
+                peak.bytes = max(peak.bytes, used_bytes())
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -52,22 +95,37 @@ def peak_bytes(pid: Callable[[], int | None], on_gpu: bool = False) -> Iterator[
 
 
 def random_model(folder: Path, tokenizer: Path) -> Path:
-    """A 3B Llama in bfloat16, written a shard at a time. Speed does not depend on what the weights know."""
+    """Writes a 3B Llama with random bfloat16 weights. Speed does not depend on what the weights know."""
     config = LlamaConfig(
-        **THREE_BILLION, tie_word_embeddings=True, max_position_embeddings=8192, dtype="bfloat16", eos_token_id=2
+        **_LLAMA_3_2_3B, tie_word_embeddings=True, max_position_embeddings=8192, dtype="bfloat16", eos_token_id=2
     )
     config.architectures = ["LlamaForCausalLM"]
     with torch.device("meta"):
-        shapes = {name: each.shape for name, each in AutoModelForCausalLM.from_config(config).named_parameters()}
+        empty_model = AutoModelForCausalLM.from_config(config)
     config.save_pretrained(folder)
     copy_tokenizer(tokenizer, folder)
-    pool, names, places = (0.02 * torch.randn(2**22 + 1)).bfloat16(), list(shapes), {}
-    for number in range(math.ceil(len(names) / 64)):
-        shard = {}
-        for name in names[64 * number : 64 * number + 64]:
-            count = shapes[name].numel()
-            values = pool.roll(len(places) * 997).repeat(math.ceil(count / len(pool)))[:count].view(shapes[name])
-            shard[name], places[name] = values + 1 if values.dim() == 1 else values, f"model-{number}.safetensors"
-        save_file(shard, folder / f"model-{number}.safetensors", {"format": "pt"})
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": places}))
+    _write_random_weights(folder, {name: parameter.shape for name, parameter in empty_model.named_parameters()})
     return folder
+
+
+def _write_random_weights(folder: Path, shapes: dict[str, torch.Size]) -> None:
+    """Writes one shard at a time, so that the whole model is never in memory."""
+    pool = (0.02 * torch.randn(_POOL_SIZE)).bfloat16()
+    names = list(shapes)
+    weight_map: dict[str, str] = {}
+    for number, start in enumerate(range(0, len(names), _TENSORS_PER_SHARD)):
+        file_name = f"model-{number}.safetensors"
+        shard = {}
+        for name in names[start : start + _TENSORS_PER_SHARD]:
+            shard[name] = _weight_from(pool, shapes[name], offset=len(weight_map) * _OFFSET_PER_TENSOR)
+            weight_map[name] = file_name
+        save_file(shard, folder / file_name, {"format": "pt"})
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": weight_map}))
+
+
+def _weight_from(pool: torch.Tensor, shape: torch.Size, offset: int) -> torch.Tensor:
+    count = shape.numel()
+    repeated = pool.roll(offset).repeat(math.ceil(count / len(pool)))
+    weight = repeated[:count].view(shape)
+    is_norm_scale = weight.dim() == 1
+    return weight + 1 if is_norm_scale else weight

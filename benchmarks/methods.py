@@ -15,14 +15,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 from openai import OpenAI
 
-from benchmarks.measuring import peak_bytes, random_model, table
+from benchmarks.measuring import estimate_cells, has_gpu, print_row, random_model, start_table, watch_memory
 from tests import pictures
 from tests.support import EN, managed, pipeline, run
 from webui.core.events import Events
@@ -32,6 +33,7 @@ from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
+from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train.spec import TrainSpec
@@ -40,126 +42,212 @@ from webui.models.locate import find, find_settings
 from webui.models.memory import serving_bytes
 from webui.models.shape import shape_of
 from webui.system import programs
-from webui.system.devices import list_devices
 
-VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
-ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
-_ASKED = "What is the code for this colour?"
-_QUANTISE = """
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+TICKETS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]  # each is a question, and the team that answers it
+_PICTURE_QUESTION = "What is the code for this colour?"
+_TEST_PICTURES_PER_COLOUR = 5
+_FIRST_TEST_SEED = 1000  # beyond the seeds of the training pictures
+_EVAL_STEPS = 99  # more than any run has, so none is evaluated midway
+_CALIBRATION_TEXTS = 8
+_CHATS = 16
+# Its arguments are the model's folder, the folder to write, and the calibration texts.
+_GPTQ_SCRIPT = """
 import sys
 from gptqmodel import GPTQModel, QuantizeConfig
 model = GPTQModel.load(sys.argv[1], QuantizeConfig(bits=4, group_size=64, offload_to_disk=False))
 model.quantize(sys.argv[3:])
 model.save(sys.argv[2])
 """
-Outcome = tuple[list[Job], str]
 
 
-def ask(job: Job, model: str, content: Any) -> str:
-    chat = OpenAI(base_url=job.result.url, api_key="unused").chat.completions
-    return (
-        chat.create(model=model, messages=[{"role": "user", "content": content}], max_tokens=12)
-        .choices[0]
-        .message.content
-        or ""
-    ).strip()
+@dataclass(frozen=True)
+class Setup:
+    """What a run works with."""
+
+    manager: Manager  # of an empty workspace
+    scratch: Path
+    model: str
+    data: Path  # the folder with gsm8k/train.jsonl
 
 
-def quantised(manager: Manager, base: str, **options: Any) -> Outcome:
-    trained = run(manager, TrainSpec(model=base, data=str(SAMPLE), name="a", max_steps=16, eval_steps=99, **options))
+@dataclass(frozen=True)
+class Outcome:
+    jobs: list[Job]  # the first one's metrics hold the memory estimate and the peak
+    summary: str
+
+
+def ask(deployment: Job, model: str, content: Any) -> str:
+    """Returns the reply to one message, through OpenAI's client."""
+    client = OpenAI(base_url=DeployResult.of(deployment.state).url, api_key="unused")
+    messages: list[Any] = [{"role": "user", "content": content}]
+    completion = client.chat.completions.create(model=model, messages=messages, max_tokens=12)
+    reply = completion.choices[0].message.content or ""
+    return reply.strip()
+
+
+def tune_quantised(manager: Manager, base: str, quantize: Literal["nf4"] | None = None) -> Outcome:
+    """Trains an adapter, serves it beside its base, and merges it. Without `quantize`, the base is already 4-bit."""
+    spec = TrainSpec(model=base, data=str(SAMPLE), name="a", max_steps=16, eval_steps=_EVAL_STEPS, quantize=quantize)
+    trained = run(manager, spec)
     served = run(manager, DeploySpec(model=base, name="base", adapters=["a"], engine="builtin"))
     assert served.serving, trained.log_tail(3000) + served.log_tail(3000)
     with ThreadPoolExecutor(2) as pool:
-        replies = list(pool.map(lambda model: ask(served, model, "My parcel is late."), ("base", "a")))
+        base_reply, adapter_reply = pool.map(lambda model: ask(served, model, "My parcel is late."), ("base", "a"))
     manager.stop(served.id)
     merged = run(manager, MergeSpec(adapter="a", name="m"))
-    said = f"Base {replies[0][:24]!r} and adapter {replies[1]!r} at once"
-    if options:
+
+    findings = [f"Base {base_reply[:24]!r} and adapter {adapter_reply!r} at once"]
+    if quantize:
         report = run(manager, MergeSpec(adapter="a", name="o", original_weights=True)).state.report
-        said += f"; into the original weights: {report.tuning_kept:.1%} kept, drift {report.drift:.2f}"
-    return [trained, merged], f"{said}; served: {served.result.also_checked['a'].verdict}"
+        findings.append(f"into the original weights: {report.tuning_kept:.1%} kept, drift {report.drift:.2f}")
+    findings.append(f"served: {served.result.also_checked['a'].verdict}")
+    return Outcome([trained, merged], "; ".join(findings))
 
 
-def gptq(manager: Manager, folder: Path, given: argparse.Namespace) -> Outcome:
+def nf4(setup: Setup) -> Outcome:
+    return tune_quantised(setup.manager, setup.model, quantize="nf4")
+
+
+def gptq(setup: Setup) -> Outcome:
+    """Quantises the model with GPTQModel, calibrated on the sample data, and tunes the result."""
     programs.require_module("gptqmodel")
-    texts = [" ".join(" ".join(row) for row in ROWS[at::8]) for at in range(8)]
-    weights = find(given.model, manager.workspace, trust_remote_code=False).weights
-    command = [sys.executable, "-c", _QUANTISE, str(weights), str(folder / "gptq"), *texts]
-    quiet = {"GPTQMODEL_CPU_WORKERS": "2", "TORCHDYNAMO_DISABLE": "1"}
-    subprocess.run(command, env=os.environ | quiet, cwd=folder, stdout=subprocess.DEVNULL, check=True)
-    return quantised(manager, str(folder / "gptq"))
+    texts = []
+    for first in range(_CALIBRATION_TEXTS):
+        tickets = TICKETS[first::_CALIBRATION_TEXTS]
+        texts.append(" ".join(f"{question} {team}" for question, team in tickets))
+    weights = find(setup.model, setup.manager.workspace, trust_remote_code=False).weights
+    quantised = str(setup.scratch / "gptq")
+    command = [sys.executable, "-c", _GPTQ_SCRIPT, str(weights), quantised, *texts]
+    environment = os.environ | {"GPTQMODEL_CPU_WORKERS": "2", "TORCHDYNAMO_DISABLE": "1"}
+    subprocess.run(command, env=environment, cwd=setup.scratch, stdout=subprocess.DEVNULL, check=True)
+    return tune_quantised(setup.manager, quantised)
 
 
-def vision(manager: Manager, folder: Path, _: argparse.Namespace) -> Outcome:
-    data = str(pictures.make_data(folder / "pictures", 12, _ASKED))
-    options = {"whole_images": True, "batch_size": 3, "max_steps": 40, "eval_steps": 99, "deploy": True}
-    jobs = pipeline(manager, TrainSpec(model=VISION, data=data, name="a", **options))
-    assert jobs[-1].serving, [job.log_tail(2500) for job in jobs]
-    right = 0
-    for seed, colour in enumerate([*pictures.CODES] * 5, 1000):
-        pictures.draw(colour, seed).save(file := io.BytesIO(), "PNG")
-        parts = [
-            {"type": "image_url", "image_url": {"url": data_url(file.getvalue())}},
-            {"type": "text", "text": _ASKED},
-        ]
-        right += ask(jobs[-1], "a", parts) == pictures.CODES[colour]
-    return jobs, f"{right} of 15 new pictures right through the API"
-
-
-def preferences(
-    manager: Manager, folder: Path, given: argparse.Namespace, objective: str, system: str | None = None
-) -> Outcome:
-    """The right team against another one, so that only the question tells them apart."""
-    chance, teams = random.Random(0), sorted({answer for _, answer in ROWS})
-    pairs = [
-        {"prompt": question, "chosen": answer, "rejected": chance.choice([each for each in teams if each != answer])}
-        for question, answer in ROWS
+def picture_question(colour: str, seed: int) -> list[dict[str, Any]]:
+    """Returns the content of a message that asks about a newly drawn picture."""
+    png = io.BytesIO()
+    pictures.draw(colour, seed).save(png, "PNG")
+    return [
+        {"type": "image_url", "image_url": {"url": data_url(png.getvalue())}},
+        {"type": "text", "text": _PICTURE_QUESTION},
     ]
-    (data := folder / "pairs.json").write_text(json.dumps(pairs))
-    options = {"objective": objective, "system": system, "eval_fraction": 0.25, "max_steps": 18, "eval_steps": 99}
-    trained = run(manager, TrainSpec(model=given.model, data=str(data), name="a", **options))
+
+
+def vision(setup: Setup) -> Outcome:
+    """Teaches a vision model a code word for each colour, deploys it, and asks it about new pictures."""
+    data = pictures.make_data(setup.scratch / "pictures", 12, _PICTURE_QUESTION)
+    spec = TrainSpec(
+        model=VISION_MODEL,
+        data=str(data),
+        name="a",
+        whole_images=True,
+        batch_size=3,
+        max_steps=40,
+        eval_steps=_EVAL_STEPS,
+        deploy=True,
+    )
+    jobs = pipeline(setup.manager, spec)
+    deployment = jobs[-1]
+    assert deployment.serving, [job.log_tail(2500) for job in jobs]
+
+    colours = list(pictures.CODES) * _TEST_PICTURES_PER_COLOUR
+    right = 0
+    for seed, colour in enumerate(colours, _FIRST_TEST_SEED):
+        if ask(deployment, "a", picture_question(colour, seed)) == pictures.CODES[colour]:
+            right += 1
+    return Outcome(jobs, f"{right} of {len(colours)} new pictures right through the API")
+
+
+def preference_pairs() -> list[dict[str, str]]:
+    """Returns pairs that prefer the right team to another team, so that only the question tells the two apart."""
+    rng = random.Random(0)
+    teams = sorted({team for _, team in TICKETS})
+    pairs = []
+    for question, right_team in TICKETS:
+        wrong_teams = [team for team in teams if team != right_team]
+        pairs.append({"prompt": question, "chosen": right_team, "rejected": rng.choice(wrong_teams)})
+    return pairs
+
+
+def preferences(setup: Setup, objective: str, system: str | None = None) -> Outcome:
+    """Trains on preference pairs, and merges the adapter."""
+    data = setup.scratch / "pairs.json"
+    data.write_text(json.dumps(preference_pairs()))
+    spec = TrainSpec(
+        model=setup.model,
+        data=str(data),
+        name="a",
+        objective=objective,
+        system=system,
+        eval_fraction=0.25,
+        max_steps=18,
+        eval_steps=_EVAL_STEPS,
+    )
+    trained = run(setup.manager, spec)
     assert trained.went_well, trained.log_tail(3000)
     margin = trained.state.metrics["preference_margin"]
-    return [trained, run(manager, MergeSpec(adapter="a", name="m"))], f"Held-out margin from 0 to {margin:+.3f}"
+    merged = run(setup.manager, MergeSpec(adapter="a", name="m"))
+    return Outcome([trained, merged], f"Held-out margin from 0 to {margin:+.3f}")
 
 
-def steps(manager: Manager, _: Path, given: argparse.Namespace, long_rows: bool = False, **options: Any) -> Outcome:
-    """Only far enough to meet its peak."""
-    options |= (
-        {"data": str(given.data / "gsm8k/train.jsonl"), "data_rows": "16"} if long_rows else {"data": str(SAMPLE)}
-    )
-    job = manager.submit(TrainSpec(model=given.model, name="a", max_steps=2, eval_fraction=0, **options))
-    while (job := manager.get(job.id)).active and not job.state.metrics:
+def two_steps(setup: Setup, long_rows: bool = False, **options: Any) -> Outcome:
+    """Trains only far enough to reach the peak memory, and stops the job without waiting for its check."""
+    if long_rows:
+        options |= {"data": str(setup.data / "gsm8k/train.jsonl"), "data_rows": "16"}
+    else:
+        options |= {"data": str(SAMPLE)}
+    manager = setup.manager
+    job = manager.submit(TrainSpec(model=setup.model, name="a", max_steps=2, eval_fraction=0, **options))
+    while job.active and not job.state.metrics:
         time.sleep(0.2)
-    return [manager.stop(job.id)], "Two steps"
+        job = manager.get(job.id)
+    stopped = manager.stop(job.id)
+    return Outcome([stopped], "Two steps")
 
 
-def serving(manager: Manager, _: Path, given: argparse.Namespace) -> Outcome:
-    job = run(manager, DeploySpec(model=given.model, name="a", engine="builtin"))
-    engine, device = psutil.Process(job.pid).children()[0].pid, list_devices()[0].id
-    with peak_bytes(lambda: engine, on_gpu := device.startswith("cuda")) as peak, ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda row: ask(job, "a", row[0]), ROWS[:16]))
-    shape = shape_of(find_settings(given.model, manager.workspace).weights)
+def serving(setup: Setup) -> Outcome:
+    """Measures the built-in engine's peak memory while it answers many chats at once."""
+    job = run(setup.manager, DeploySpec(model=setup.model, name="a", engine="builtin"))
+    engine = psutil.Process(job.pid).children()[0]
+    on_gpu = has_gpu()
+    questions = [question for question, _ in TICKETS[:_CHATS]]
+    with watch_memory(lambda: engine.pid, on_gpu) as peak, ThreadPoolExecutor(_CHATS) as pool:
+        list(pool.map(partial(ask, job, "a"), questions))
+    shape = shape_of(find_settings(setup.model, setup.manager.workspace).weights)
     estimate = serving_bytes(shape, on_gpu, "bfloat16" if on_gpu else "float32")
-    Events(job.folder).metrics({"estimated_bytes": estimate, "peak_bytes": peak[0]})
-    return [job], "16 chats at once"
+    # A deployment reports neither figure itself, so they are put where a training has them.
+    Events(job.folder).metrics({"estimated_bytes": estimate, "peak_bytes": peak.bytes})
+    return Outcome([job], f"{_CHATS} chats at once")
 
 
-RUNS: dict[str, Callable[[Manager, Path, argparse.Namespace], Outcome]] = {
-    "nf4": lambda manager, _, given: quantised(manager, given.model, quantize="nf4"),
+RUNS: dict[str, Callable[[Setup], Outcome]] = {
+    "nf4": nf4,
     "gptq": gptq,
     "vision": vision,
     "dpo": partial(preferences, objective="dpo"),
     "dpo-brief": partial(preferences, objective="dpo", system="Reply in one short sentence."),
     "kto": partial(preferences, objective="kto"),
-    "lora": steps,
-    "gsm8k": partial(steps, long_rows=True),
-    "gsm8k-checkpointed": partial(steps, long_rows=True, activation_checkpointing="on"),
-    "gsm8k-nf4": partial(steps, long_rows=True, quantize="nf4"),
-    "gsm8k-dora": partial(steps, long_rows=True, method="dora"),
-    "full": partial(steps, method="full"),
+    "lora": two_steps,
+    "gsm8k": partial(two_steps, long_rows=True),
+    "gsm8k-checkpointed": partial(two_steps, long_rows=True, activation_checkpointing="on"),
+    "gsm8k-nf4": partial(two_steps, long_rows=True, quantize="nf4"),
+    "gsm8k-dora": partial(two_steps, long_rows=True, method="dora"),
+    "full": partial(two_steps, method="full"),
     "serving": serving,
 }
+
+
+def measure(name: str, model: str, data: Path) -> list[str]:
+    """Does one run in a workspace of its own, and returns its cells of the table. Jobs' problems go to stderr."""
+    with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
+        outcome = RUNS[name](Setup(manager, Path(temporary), model, data))
+        measured_job = outcome.jobs[0]
+        assert measured_job.state.metrics, measured_job.log_tail(3000)
+        for job in outcome.jobs:
+            print(job.id, [(problem.key, problem.params) for problem in job.state.problems], file=sys.stderr)
+        verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in outcome.jobs if job.state.verdict)
+        return [verdicts, outcome.summary, *estimate_cells(measured_job.state.metrics)]
 
 
 def main() -> None:
@@ -168,30 +256,20 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=[*RUNS])
     parser.add_argument("--model", default=SMALLEST, help="For every run but the vision model's.")
     parser.add_argument("--random", action="store_true", help="Use only its tokenizer, with random 3B weights.")
-    given = parser.parse_args()
-    row = table("Run", "Verdicts", "Result", "Estimate", "Peak", "Off by")
-    with tempfile.TemporaryDirectory() as kept:
-        if given.random:
-            tokenizer = find_settings(given.model, Workspace(Path(kept, "home"))).weights
-            given.model = str(random_model(Path(kept, "model"), tokenizer))
-        for name in given.names:
+    arguments = parser.parse_args()
+    start_table("Run", "Verdicts", "Result", "Estimate", "Peak", "Off by")
+    with tempfile.TemporaryDirectory() as temporary:
+        model = arguments.model
+        if arguments.random:
+            tokenizer = find_settings(model, Workspace(Path(temporary, "home"))).weights
+            model = str(random_model(Path(temporary, "model"), tokenizer))
+        for name in arguments.names:
             try:
-                row(name, *measured(name, given))
+                print_row(name, *measure(name, model, arguments.data))
             except ProblemError as failure:
                 if failure.problem.code != "engine_missing":
                     raise
-                row(name, "", f"Not run. {failure.problem.fix(EN)}", "", "", "")
-
-
-def measured(name: str, given: argparse.Namespace) -> list[str]:
-    with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
-        jobs, said = RUNS[name](manager, Path(temporary), given)
-        assert jobs[0].state.metrics, jobs[0].log_tail(3000)
-        for job in jobs:
-            print(job.id, [(each.key, each.params) for each in job.state.problems], file=sys.stderr)
-        estimate, peak = (jobs[0].state.metrics[each] / 1e9 for each in ("estimated_bytes", "peak_bytes"))
-        verdicts = ", ".join(f"{job.kind} {job.state.verdict}" for job in jobs if job.state.verdict)
-        return [verdicts, said, f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+                print_row(name, "", f"Not run. {failure.problem.fix(EN)}", "", "", "")
 
 
 if __name__ == "__main__":

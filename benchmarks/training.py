@@ -15,16 +15,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from benchmarks.floor import Floor
-from benchmarks.measuring import peak_bytes, random_model, table
+from benchmarks.measuring import has_gpu, print_row, random_model, start_table, watch_memory
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.forward.passes import padded_losses
@@ -35,120 +35,218 @@ from webui.models.catalog import SMALLEST
 from webui.models.folder import copy_tokenizer
 from webui.models.locate import Source, find, find_settings
 from webui.models.tokenizer import load_format
-from webui.system.devices import list_devices
 
-SETTINGS = {"batch_size": 8, "learning_rate": 5e-4, "rank": 8, "seed": 42}
-HELD_OUT = 16
-Rows = list[list[dict[str, str]]]
-Row = Callable[..., None]
-Tool = Callable[[dict[str, Any]], tuple[float, int, Path]]  # gives seconds, peak bytes and the adapter
+HELD_OUT_ROWS = 16
+TWO_PROCESSES = ", two processes"
+PEERS_SCRIPT = Path(__file__).with_name("peers.py")
+# A peer that takes this much longer than the first peer can't be the fastest, so it is stopped.
+GRACE_SECONDS = 60
+
+Messages = list[dict[str, str]]
 
 
-def workloads(data: Path, times: int) -> dict[str, tuple[Rows, int]]:
-    """The rows of each, and how many of them are trained on."""
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    training_rows: list[Messages]
+    held_out_rows: list[Messages]
+    size: int  # the number of training rows that was asked for
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.size} rows"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a tool is asked to train. `peers.py` reads it as JSON."""
+
+    model: str
+    data: str
+    output: str  # a folder for the tool's own files
+    on_gpu: bool
+    batch_size: int = 8
+    learning_rate: float = 5e-4
+    rank: int = 8  # LoRA's
+    seed: int = 42
+    timeout_seconds: float | None = None  # for a peer
+
+
+@dataclass(frozen=True)
+class Trained:
+    seconds: float
+    peak_bytes: int
+    adapter: Path
+
+
+Tool = Callable[[Request], Trained]
+
+
+def read_banking77(data: Path) -> list[tuple[str, str]]:
+    """Returns each message with its intent, shuffled."""
     with (data / "banking77/train.csv").open(newline="") as file:
-        banking = [(each["text"], each["category"]) for each in csv.DictReader(file)]
-    random.Random(0).shuffle(banking)
-    maths = [
-        (each["question"], each["answer"])
-        for each in map(json.loads, (data / "gsm8k/train.jsonl").read_text().splitlines())
+        pairs = [(row["text"], row["category"]) for row in csv.DictReader(file)]
+    random.Random(0).shuffle(pairs)
+    return pairs
+
+
+def read_gsm8k(data: Path) -> list[tuple[str, str]]:
+    """Returns each question with its answer."""
+    lines = (data / "gsm8k/train.jsonl").read_text().splitlines()
+    return [(row["question"], row["answer"]) for row in map(json.loads, lines)]
+
+
+def make_workload(name: str, system: str, pairs: list[tuple[str, str]], size: int) -> Workload:
+    """Returns a workload that trains on the first `size` pairs, and holds out the last few."""
+    rows = [
+        [
+            {"role": "system", "content": system},
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": answer},
+        ]
+        for question, answer in pairs
+    ]
+    return Workload(name, training_rows=rows[:size], held_out_rows=rows[-HELD_OUT_ROWS:], size=size)
+
+
+def workloads(data: Path, multiplier: int) -> list[Workload]:
+    banking77 = read_banking77(data)
+    gsm8k = read_gsm8k(data)
+    task = "Classify the customer's message by its intent."
+    labels = ", ".join(sorted({label for _, label in banking77}))
+    return [
+        make_workload("Banking77, short prompt", task, banking77, size=160 * multiplier),
+        make_workload("Banking77, all labels", f"{task} The intents: {labels}.", banking77, size=24 * multiplier),
+        make_workload("GSM8K", "Solve the problem step by step.", gsm8k, size=48 * multiplier),
     ]
 
-    def rows(system: str, pairs: list[tuple[str, str]]) -> Rows:
-        roles = ("system", "user", "assistant")
-        return [
-            [{"role": role, "content": text} for role, text in zip(roles, (system, *each), strict=True)]
-            for each in pairs
-        ]
 
-    task = "Classify the customer's message by its intent."
-    labels = ", ".join(sorted({label for _, label in banking}))
-    return {
-        "Banking77, short prompt": (rows(task, banking), 160 * times),
-        "Banking77, all labels": (rows(f"{task} The intents: {labels}.", banking), 24 * times),
-        "GSM8K": (rows("Solve the problem step by step.", maths), 48 * times),
-    }
-
-
-def tuneproof(asked: dict[str, Any], **options: Any) -> tuple[float, int, Path]:
-    manager = Manager(Workspace(Path(asked["output"])))
-    same = {name: asked[name] for name in ("model", "data", "batch_size", "learning_rate", "seed")}
-    plain = {"epochs": 1, "schedule": "constant", "warmup_fraction": 0, "eval_fraction": 0, "save_steps": 10**6}
-    job = manager.submit(TrainSpec(name="a", lora_rank=asked["rank"], **same, **plain, **options))
-    # Until the adapter is saved. Its check comes after that, in another process.
-    with peak_bytes(lambda: job.pid, asked["on_gpu"]) as peak:
-        while (job := manager.get(job.id)).active and not job.state.output:
+def train_with_tuneproof(request: Request, padded_batches: bool = False) -> Trained:
+    manager = Manager(Workspace(Path(request.output)))
+    spec = TrainSpec(
+        name="a",
+        model=request.model,
+        data=request.data,
+        batch_size=request.batch_size,
+        learning_rate=request.learning_rate,
+        lora_rank=request.rank,
+        seed=request.seed,
+        epochs=1,
+        schedule="constant",
+        warmup_fraction=0,
+        eval_fraction=0,
+        save_steps=10**6,  # no checkpoints, as for the peers
+        padded_batches=padded_batches,
+    )
+    job = manager.submit(spec)
+    # Memory is watched until the adapter is saved. Its check comes after that, in another process.
+    with watch_memory(lambda: job.pid, request.on_gpu) as peak:
+        while job.active and not job.state.output:
             time.sleep(0.5)
+            job = manager.get(job.id)
     manager.stop(job.id)
-    assert job.state.output, job.log_tail()
-    return job.state.metrics["train_seconds"], peak[0], Path(job.state.output)
+    state = job.state
+    assert state.output, job.log_tail()
+    seconds = state.metrics["train_seconds"]
+    assert seconds is not None
+    return Trained(seconds, peak.bytes, Path(state.output))
 
 
-def peer(tool: str, python: str, asked: dict[str, Any]) -> tuple[float, int, Path]:
-    name, environments = tool.removesuffix(", two processes"), [dict[str, str]()]
-    if name != tool:  # each with half of the batch and of the cores
-        both = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": str(torch.get_num_threads() // 2)}
-        environments = [both | {"RANK": each, "LOCAL_RANK": each, "GLOO_SOCKET_IFNAME": "lo"} for each in "01"]
-    (request := Path(asked["output"] + ".json")).write_text(json.dumps(asked))
-    command, processes, peaks = [python, "-P", str(Path(__file__).with_name("peers.py")), name, str(request)], [], []
-    with request.with_suffix(".log").open("w") as log, ExitStack() as stack:
-        for each in environments:
-            settings = os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"} | each
-            process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, env=settings))
-            processes.append(process)
+def peer_environments(in_two_processes: bool) -> list[dict[str, str]]:
+    """Returns the environment of each of a peer's processes. Two take half of the batch and half of the cores each."""
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
+    if not in_two_processes:
+        return [offline]
+    distributed = {
+        "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
+        "OMP_NUM_THREADS": str(torch.get_num_threads() // 2),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    return [offline | distributed | {"RANK": rank, "LOCAL_RANK": rank} for rank in ("0", "1")]
+
+
+def train_with_peer(tool: str, python: str, request: Request) -> Trained:
+    """Runs `peers.py` with the tool's own Python. Raises TimeoutExpired if it takes longer than the request allows."""
+    request_file = Path(request.output + ".json")
+    request_file.write_text(json.dumps(asdict(request)))
+    log_file = request_file.with_suffix(".log")
+    command = [python, "-P", str(PEERS_SCRIPT), tool.removesuffix(TWO_PROCESSES), str(request_file)]
+    processes = []
+    peaks = []
+    with log_file.open("w") as log, ExitStack() as stack:
+        for environment in peer_environments(in_two_processes=tool.endswith(TWO_PROCESSES)):
+            process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, env=environment))
             stack.callback(process.kill)
-            peaks.append(stack.enter_context(peak_bytes(partial(int, process.pid), asked["on_gpu"])))
+            processes.append(process)
+            get_pid = partial(getattr, process, "pid")
+            peaks.append(stack.enter_context(watch_memory(get_pid, request.on_gpu)))
         for process in processes:
-            assert process.wait(asked["patience"]) == 0, request.with_suffix(".log").read_text()[-3000:]
-    adapter = next(Path(asked["output"]).rglob("adapter_config.json")).parent
-    return float(request.with_suffix(".seconds").read_text()), sum(each[0] for each in peaks), adapter
+            exit_status = process.wait(request.timeout_seconds)
+            assert exit_status == 0, log_file.read_text()[-3000:]
+    adapter = next(Path(request.output).rglob("adapter_config.json")).parent
+    seconds = float(request_file.with_suffix(".seconds").read_text())
+    return Trained(seconds, sum(peak.bytes for peak in peaks), adapter)
 
 
 @torch.no_grad()
-def held_out_loss(model: Path, adapter: Path, rows: Rows) -> float:
-    """Every tool's adapter is scored by the same plain code."""
+def validation_loss(model: Path, adapter: Path, rows: list[Messages]) -> float:
+    """Returns the mean loss of the rows' trained tokens. Every tool's adapter is scored by this same plain code."""
     chat = load_format(Source(base="m", weights=model))
     tuned = load.load_model(Source(base="m", weights=model, adapter=adapter), "float32")
     losses = [padded_losses(tuned, chat.examples(Conversation(row)), tuned.device) for row in rows]
     return float(torch.cat(losses).mean())
 
 
-def make_model(folder: Path, on_gpu: bool, model: str) -> Path:
-    source = find_settings(model, Workspace(folder / "home"), trust_remote_code=False)
+def make_model(folder: Path, on_gpu: bool, name: str) -> Path:
+    """Writes the model that every tool trains: a random 3B one for a GPU, and else the named one in float32."""
+    workspace = Workspace(folder / "home")
+    model = folder / "model"
     if on_gpu:
-        return random_model(folder / "model", source.weights)
-    whole = find(model, Workspace(folder / "home"), trust_remote_code=False)
-    load.load_model(whole, "float32").save_pretrained(folder / "model")  # some peers compute in the stored type
-    copy_tokenizer(whole.weights, folder / "model")
-    return folder / "model"
+        tokenizer = find_settings(name, workspace, trust_remote_code=False).weights
+        return random_model(model, tokenizer)
+    source = find(name, workspace, trust_remote_code=False)
+    load.load_model(source, "float32").save_pretrained(model)  # some peers compute in the stored dtype
+    copy_tokenizer(source.weights, model)
+    return model
 
 
-def compare(title: str, tools: dict[str, Tool], asked: dict[str, Any], held_out: Rows, row: Row) -> float:
-    """Prints a row for each tool, and returns the first one's seconds."""
-    ours, patience = 0.0, None
+def compare(workload: Workload, tools: dict[str, Tool], request: Request) -> float:
+    """Prints a row for each tool. Returns the seconds of the first one, which is Tuneproof."""
+    tuneproof_seconds = 0.0
+    timeout_seconds = None
     for number, (tool, train) in enumerate(tools.items()):
         began = time.monotonic()
         try:
-            seconds, peak, adapter = train(asked | {"output": f"{asked['output']}-{number}", "patience": patience})
+            trained = train(replace(request, output=f"{request.output}-{number}", timeout_seconds=timeout_seconds))
         except subprocess.TimeoutExpired:
-            row(title, tool, "stopped", "", "", "")
+            print_row(workload.title, tool, "stopped", "", "", "")
             continue
-        if not tool.startswith("Tuneproof"):  # a minute slower than the first peer can't be the fastest
-            patience = patience or time.monotonic() - began + 60
-        ours = ours or seconds
-        loss = "" if asked["on_gpu"] else f"{held_out_loss(Path(asked['model']), adapter, held_out):.3f}"
-        row(title, tool, f"{seconds:.1f} s", f"{seconds / ours:.2f}", f"{peak / 1e9:.1f} GB", loss)
-    return ours
+        if number == 0:
+            tuneproof_seconds = trained.seconds
+        is_peer = not tool.startswith("Tuneproof")
+        if is_peer and timeout_seconds is None:
+            timeout_seconds = time.monotonic() - began + GRACE_SECONDS
+
+        loss = ""
+        if not request.on_gpu:  # on a GPU the weights are random, so a loss would say nothing
+            loss = f"{validation_loss(Path(request.model), trained.adapter, workload.held_out_rows):.3f}"
+        ratio = trained.seconds / tuneproof_seconds
+        peak = f"{trained.peak_bytes / 1e9:.1f} GB"
+        print_row(workload.title, tool, f"{trained.seconds:.1f} s", f"{ratio:.2f}", peak, loss)
+    return tuneproof_seconds
 
 
-def show_floor(title: str, model: Path, rows: Rows, ours: float, row: Row) -> None:
-    floor = Floor(model, [Conversation(each) for each in rows], SETTINGS["batch_size"])
-    least = floor.seconds()
-    row(title, "Products alone", f"{least:.1f} s", f"{least / ours:.2f}", "", "")
-    print(f"{title}: {floor.shares(SETTINGS['rank'])}", file=sys.stderr)
+def print_floor(workload: Workload, request: Request, tuneproof_seconds: float) -> None:
+    """Prints a row with the least time that the training could take, and a step's profile on stderr."""
+    rows = [Conversation(messages) for messages in workload.training_rows]
+    floor = Floor(Path(request.model), rows, request.batch_size)
+    seconds = floor.seconds()
+    print_row(workload.title, "Products alone", f"{seconds:.1f} s", f"{seconds / tuneproof_seconds:.2f}", "", "")
+    print(f"{workload.title}: {floor.time_shares(request.rank)}", file=sys.stderr)
 
 
-def arguments() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peer", action="append", default=[], metavar="TOOL=PYTHON")
@@ -162,24 +260,39 @@ def arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def chosen_tools(arguments: argparse.Namespace) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {"Tuneproof": train_with_tuneproof}
+    if arguments.padded:
+        tools["Tuneproof, padded"] = partial(train_with_tuneproof, padded_batches=True)
+    for peer in arguments.peer:
+        tool, python = peer.split("=", 1)
+        tools[tool] = partial(train_with_peer, tool, python)
+    return tools
+
+
+def chosen_workloads(arguments: argparse.Namespace) -> Iterator[Workload]:
+    for multiplier in arguments.times:
+        for workload in workloads(arguments.data, multiplier):
+            if arguments.only in workload.name:
+                yield workload
+
+
 def main() -> None:
-    given, on_gpu = arguments(), list_devices()[0].id.startswith("cuda")
-    tools: dict[str, Tool] = {"Tuneproof": tuneproof}
-    if given.padded:
-        tools["Tuneproof, padded"] = partial(tuneproof, padded_batches=True)
-    tools |= {tool: partial(peer, tool, python) for tool, python in (each.split("=", 1) for each in given.peer)}
-    row = table("Workload", "Tool", "Training", "Times Tuneproof's", "Peak memory", "Held-out loss")
+    arguments = parse_arguments()
+    on_gpu = has_gpu()
+    tools = chosen_tools(arguments)
+    start_table("Workload", "Tool", "Training", "Times Tuneproof's", "Peak memory", "Held-out loss")
     with tempfile.TemporaryDirectory() as temporary:
-        model = make_model(folder := Path(temporary), on_gpu, given.model)
-        for name, (rows, count) in (each for times in given.times for each in workloads(given.data, times).items()):
-            if given.only not in name:
-                continue
-            title, data = f"{name}, {count} rows", folder / f"{count}.jsonl"
-            data.write_text("".join(json.dumps({"messages": each}) + "\n" for each in rows[:count]))
-            places = {"model": str(model), "data": str(data), "output": str(folder / f"out-{count}")}
-            ours = compare(title, tools, SETTINGS | places | {"on_gpu": on_gpu}, rows[-HELD_OUT:], row)
-            if given.floor:
-                show_floor(title, model, rows[:count], ours, row)
+        folder = Path(temporary)
+        model = make_model(folder, on_gpu, arguments.model)
+        for workload in chosen_workloads(arguments):
+            data = folder / f"{workload.size}.jsonl"
+            data.write_text("".join(json.dumps({"messages": row}) + "\n" for row in workload.training_rows))
+            output = folder / f"out-{workload.size}"
+            request = Request(model=str(model), data=str(data), output=str(output), on_gpu=on_gpu)
+            tuneproof_seconds = compare(workload, tools, request)
+            if arguments.floor:
+                print_floor(workload, request, tuneproof_seconds)
 
 
 if __name__ == "__main__":

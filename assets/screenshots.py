@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
@@ -16,6 +17,7 @@ from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.admission import FIRST_PORT
+from webui.kinds.deploy.result import DeployResult
 from webui.kinds.export.spec import ExportSpec
 from webui.models import hub
 from webui.models.catalog import SMALLEST
@@ -23,20 +25,26 @@ from webui.serve.client import Client
 from webui.system import programs
 
 HERE = Path(__file__).parent
-_MARK = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
-Find = Callable[[Page, Words], Locator]
+_WIDTH = 1280
+_USUAL_HEIGHT = 800
+_UI_PORT = 7860  # the default, as the pictures show the address
+_SETTLING_MILLISECONDS = 1200
+_TIMEOUT_MILLISECONDS = 900_000  # long enough to wait for a training
+_HIGHLIGHT_STYLE = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
+
+Target = Callable[[Page, Words], Locator]  # finds something on a page, in that page's language
 
 
-def button(tab: str, key: str) -> Find:
-    return lambda page, words: page.locator(f"#{tab}-tab").get_by_role("button", name=words(key), exact=True)
+def button(tab: str, label_key: str) -> Target:
+    return lambda page, words: page.locator(f"#{tab}-tab").get_by_role("button", name=words(label_key), exact=True)
 
 
-def element(selector: str) -> Find:
+def element(selector: str) -> Target:
     return lambda page, _: page.locator(selector).first
 
 
 def require_chinese_font(page: Page) -> None:
-    """Without one, Chromium draws every Chinese character as the same empty box."""
+    """Exits if there is no Chinese font. Without one, Chromium draws every Chinese character as the same empty box."""
     draw = """text => {
         const canvas = document.createElement('canvas');
         canvas.getContext('2d').fillText(text, 0, 20);
@@ -46,110 +54,169 @@ def require_chinese_font(page: Page) -> None:
         raise SystemExit("No Chinese font is installed. On Debian or Ubuntu: apt install fonts-noto-cjk")
 
 
+class View(NamedTuple):
+    """The app in one language."""
+
+    page: Page
+    words: Words
+
+
 class Tour:
-    """A page in each language, on one workspace. Both are pictured, and the first one starts the jobs."""
+    """A page in each language, on one workspace. All are pictured, but only the leading one starts jobs."""
 
     def __init__(self, browser: Browser, url: str) -> None:
-        size = {"width": 1280, "height": 800}
-        self.pages = [(browser.new_page(viewport=size, locale=each), Words(each)) for each in LANGUAGES]
-        for page, _ in self.pages:
+        self._views = []
+        for language in LANGUAGES:
+            page = browser.new_page(viewport={"width": _WIDTH, "height": _USUAL_HEIGHT}, locale=language)
             require_chinese_font(page)
             page.goto(url)
+            self._views.append(View(page, Words(language)))
+        self._leader, *self._followers = self._views
 
     def open(self, tab: str) -> None:
-        for page, words in self.pages:
+        for page, words in self._views:
             open_tab(page, words(f"ui.tab.{tab}"))
 
-    def press(self, find: Find, everywhere: bool = False) -> None:
-        for page, words in self.pages[: None if everywhere else 1]:
-            find(page, words).click()
+    def upload(self, selector: str, file: Path) -> None:
+        for view in self._views:
+            view.page.locator(selector).first.set_input_files(file)
 
-    def wait(self, selector: str) -> None:
-        for page, _ in self.pages:
-            expect(page.locator(selector).first).to_be_visible()
+    def press_once(self, target: Target) -> None:
+        target(self._leader.page, self._leader.words).click()
 
-    def shoot(self, name: str, marked: Find | None = None, height: int = 800) -> None:
-        for page, words in self.pages:
-            page.set_viewport_size({"width": 1280, "height": height})
+    def press_everywhere(self, target: Target) -> None:
+        for page, words in self._views:
+            target(page, words).click()
+
+    def reload_followers(self) -> None:
+        for view in self._followers:
+            view.page.reload()
+
+    def wait_for(self, selector: str) -> None:
+        for view in self._views:
+            expect(view.page.locator(selector).first).to_be_visible()
+
+    def wait_for_model_choice(self, tab: str) -> None:
+        """Waits until the tab's first dropdown has been filled in on the leading page."""
+        dropdown = self._leader.page.locator(f"#{tab}-tab [role=combobox]").first
+        expect(dropdown).not_to_have_value("")
+
+    def screenshot(self, name: str, highlighted: Target, height: int = _USUAL_HEIGHT) -> None:
+        """Saves a picture in each language, with an outline around what the reader should press."""
+        for page, words in self._views:
+            page.set_viewport_size({"width": _WIDTH, "height": height})
             page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
             page.mouse.move(0, 0)
-            page.wait_for_timeout(1200)
-            if marked:
-                marked(page, words).evaluate("(each, style) => each.style.cssText += style", _MARK)
+            page.wait_for_timeout(_SETTLING_MILLISECONDS)
+            outlined = highlighted(page, words)
+            outlined.evaluate("(node, style) => node.style.cssText += style", _HIGHLIGHT_STYLE)
             page.screenshot(path=HERE / f"{name}-{words.language}.png", animations="disabled")
-            if marked:
-                marked(page, words).evaluate("each => each.style.removeProperty('outline')")
+            outlined.evaluate("node => node.style.removeProperty('outline')")
 
 
-def to_endpoint(tour: Tour, manager: Manager, data: Path) -> None:
-    for page, _ in tour.pages:
-        page.locator("#train-tab input[type=file]").first.set_input_files(data)
-    tour.wait("[data-fit]")
-    tour.shoot("data", start := button("train", "ui.form.train"), 720)
-    tour.press(start)
-    tour.pages[1][0].reload()
-    tour.wait("#train-panel [data-verdict=pass]")
-    tour.wait("#train-panel [data-action=merge]")
-    tour.shoot("train", next_ := button("train", "ui.job.to_merge"), 960)
-    tour.press(next_, everywhere=True)
-    tour.shoot("merge", start := button("merge", "ui.form.merge"), 440)
-    tour.press(start)
-    tour.wait("#merge-panel [data-action=deploy]")
-    tour.shoot("merged", next_ := button("merge", "ui.job.to_deploy"), 680)
-    tour.press(next_, everywhere=True)
-    expect(tour.pages[0][0].locator("#deploy-tab [role=combobox]").first).not_to_have_value("")
-    tour.press(button("deploy", "ui.form.deploy"))
-    tour.wait("#deploy-panel .tp-endpoint")
-    served = deployments(manager)[0].result
-    with Client(url=served.url, model=served.model) as client:  # something to plot
+def train(tour: Tour, data: Path) -> None:
+    start = button("train", "ui.form.train")
+    to_merge = button("train", "ui.job.to_merge")
+    tour.upload("#train-tab input[type=file]", data)
+    tour.wait_for("[data-fit]")
+    tour.screenshot("data", start, height=720)
+    tour.press_once(start)
+    tour.reload_followers()
+    tour.wait_for("#train-panel [data-verdict=pass]")
+    tour.wait_for("#train-panel [data-action=merge]")
+    tour.screenshot("train", to_merge, height=960)
+    tour.press_everywhere(to_merge)
+
+
+def merge(tour: Tour) -> None:
+    start = button("merge", "ui.form.merge")
+    to_deploy = button("merge", "ui.job.to_deploy")
+    tour.screenshot("merge", start, height=440)
+    tour.press_once(start)
+    tour.wait_for("#merge-panel [data-action=deploy]")
+    tour.screenshot("merged", to_deploy, height=680)
+    tour.press_everywhere(to_deploy)
+
+
+def send_requests(manager: Manager, data: Path) -> None:
+    """Asks the deployment some of the data's questions, so that its traffic chart has something to show."""
+    served = DeployResult.of(deployments(manager)[0].state)
+    assert served.url
+    with Client(url=served.url, model=served.model) as client:
         for row in glance(DataOptions(data=str(data))).rows[:20]:
             list(client.stream(messages=row.messages[:1]))
-    tour.shoot("deploy", element("[data-endpoint=url] button"), 960)
 
 
-def beyond(tour: Tour, manager: Manager) -> None:
+def deploy(tour: Tour, manager: Manager, data: Path) -> None:
+    tour.wait_for_model_choice("deploy")
+    tour.press_once(button("deploy", "ui.form.deploy"))
+    tour.wait_for("#deploy-panel .tp-endpoint")
+    send_requests(manager, data)
+    tour.screenshot("deploy", element("[data-endpoint=url] button"), height=960)
+
+
+def evaluate(tour: Tour) -> None:
+    start = button("eval", "ui.form.evaluate")
     tour.open("eval")
-    expect(tour.pages[0][0].locator("#eval-tab [role=combobox]").first).not_to_have_value("")
-    tour.press(start := button("eval", "ui.form.evaluate"))
-    tour.wait("[data-table=scores]")
-    tour.shoot("eval", start)
+    tour.wait_for_model_choice("eval")
+    tour.press_once(start)
+    tour.wait_for("[data-table=scores]")
+    tour.screenshot("eval", start)
+
+
+def show_runs(tour: Tour) -> None:
+    first_run = element("[data-list=runs] [role=checkbox]")
     tour.open("runs")
-    tour.press(element("[data-list=runs] [role=checkbox]"), everywhere=True)
-    tour.shoot("runs", element("[data-list=runs] [role=checkbox]"), 880)
-    manager.stop(deployments(manager)[0].id)
-    if programs.find("llama-server"):
-        export = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
-        follow_pipeline(manager, manager.submit(export), Words("en"))
-        tour.open("export")
-        tour.wait("[data-table=exports]")
-        tour.shoot("export", button("export", "ui.form.export"), 588)
+    tour.press_everywhere(first_run)
+    tour.screenshot("runs", first_run, height=880)
 
 
-def broken_and_fixed(tour: Tour, manager: Manager) -> None:
-    shutil.copyfile(
-        hub.fetch(SMALLEST) / "model.safetensors", manager.workspace.models / "tickets-merged/model.safetensors"
-    )
+def export(tour: Tour, manager: Manager) -> None:
+    spec = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
+    follow_pipeline(manager, manager.submit(spec), Words("en"))
+    tour.open("export")
+    tour.wait_for("[data-table=exports]")
+    tour.screenshot("export", button("export", "ui.form.export"), height=588)
+
+
+def break_and_fix(tour: Tour, manager: Manager) -> None:
+    """Overwrites the merged weights with the base's, and pictures the failed check and its repair."""
+    base_weights = hub.fetch(SMALLEST) / "model.safetensors"
+    shutil.copyfile(base_weights, manager.workspace.models / "tickets-merged/model.safetensors")
+    fix = element("#merge-panel [data-action^=fix]")
     tour.open("merge")
-    tour.press(button("merge", "ui.job.recheck"), everywhere=True)
-    tour.wait("#merge-panel [data-status=succeeded] [data-verdict=fail]")
-    tour.shoot("broken", fix := element("#merge-panel [data-action^=fix]"))
-    tour.press(fix)
-    tour.pages[1][0].reload()
+    tour.press_everywhere(button("merge", "ui.job.recheck"))
+    tour.wait_for("#merge-panel [data-status=succeeded] [data-verdict=fail]")
+    tour.screenshot("broken", fix)
+    tour.press_once(fix)
+    tour.reload_followers()
     tour.open("merge")
-    tour.wait("#merge-panel [data-action=deploy]")
-    tour.shoot("fixed", button("merge", "ui.job.to_deploy"), 680)
+    tour.wait_for("#merge-panel [data-action=deploy]")
+    tour.screenshot("fixed", button("merge", "ui.job.to_deploy"), height=680)
 
 
-if __name__ == "__main__":
-    expect.set_options(timeout=900_000)
+def main() -> None:
+    expect.set_options(timeout=_TIMEOUT_MILLISECONDS)
     with (
         tempfile.TemporaryDirectory() as folder,
         managed(Path(folder, "workspace")) as manager,
-        running_ui(manager, 7860) as url,
+        running_ui(manager, _UI_PORT) as url,
         sync_playwright() as playwright,
     ):
-        manager.workspace.remember("port", FIRST_PORT)
+        manager.workspace.remember("port", FIRST_PORT)  # the gateway's default, in place of a random free port
+        data = Path(folder, "tickets.csv")
+        shutil.copy(SAMPLE, data)
         tour = Tour(launch_chromium(playwright), url)
-        to_endpoint(tour, manager, Path(shutil.copy(SAMPLE, Path(folder, "tickets.csv"))))
-        beyond(tour, manager)
-        broken_and_fixed(tour, manager)
+        train(tour, data)
+        merge(tour)
+        deploy(tour, manager, data)
+        evaluate(tour)
+        show_runs(tour)
+        manager.stop(deployments(manager)[0].id)
+        if programs.find("llama-server"):
+            export(tour, manager)
+        break_and_fix(tour, manager)
+
+
+if __name__ == "__main__":
+    main()

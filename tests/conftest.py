@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -25,6 +26,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Starts the longest files first, so that no worker is left alone with one at the end."""
+    longest = ("browser", "test_gpu_kit.py", "serve", "end_to_end", "cli", "families")
+    place = {name: index for index, name in enumerate(longest)}
+    root = Path(__file__).parent
+    items.sort(key=lambda item: place.get(item.path.relative_to(root).parts[0], len(longest)))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def warm_start():
     """Jobs and commands start from the warm server while this switch is on."""
@@ -49,6 +58,13 @@ def warm_start():
         patch.object(support, "run_command", run_command),
     ):
         yield switch
+
+
+@pytest.fixture(autouse=True)
+def environment_is_put_back(warm_start):
+    """One variable that a test leaves behind, such as HF_HOME, would make every later job start cold."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,7 @@ def marked_rows(row):
 
 
 def all_that_is_shown(read, content):
-    """Returns the rendered rows and the report. A row that is left out is quoted whole, and a refusal trains nothing."""
+    """Returns the rendered rows and the report. A row that is left out is quoted, and a refusal trains nothing."""
     try:
         data = read(content)
     except ProblemError:

@@ -15,7 +15,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.kit import shapes, wheels
 from benchmarks.kit.bench import Bench, Settings
-from benchmarks.kit.parts import TITLES, memory, merges, speed, tests, tree
+from benchmarks.kit.parts import memory, merges, speed, tests, tree
+from tests import warm
 from tests.cli.test_selftest import job_with
 from tests.gpu.kernels import gradient_errors
 from tests.support import those
@@ -46,8 +47,8 @@ def on_a_card(manager, tmp_path):
 
 
 def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tmp_path):
-    parts = [part for part in TITLES if part != "speed"]  # the next test rehearses that one
-    done = kit(tmp_path, *parts, "--rehearse")
+    # Its jobs start warm. The next two tests go through the script, and start its processes for real.
+    done = warm.run_command([str(tmp_path), "--rehearse"], dict(os.environ), module="benchmarks.kit")
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     assert results(tmp_path) == {
         "main": "passed",
@@ -55,22 +56,23 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
         "tree": "passed",
         "memory": "not judged",
         "nf4": "not judged",
+        "speed": "not judged",
         "tests": "not judged",
     }
     report = (tmp_path / "report.md").read_text()
     assert "It says nothing about a GPU" in report
     assert report.count("8 of 8 answered as taught") == 2
     assert report.count(": estimate ") == 6
+    assert report.count("times as fast") == 2
     assert report.count(" skipped in ") == 2
 
 
 def test_a_failing_part_is_reported_and_the_next_still_runs(tmp_path):
-    done = kit(tmp_path, "tests", "speed", "--rehearse", modules={"pytest": "raise SystemExit('pytest is broken')"})
+    broken = {name: f"raise SystemExit('{name} is broken')" for name in ("pytest", "torch")}
+    done = kit(tmp_path, "tests", "main", "--rehearse", modules=broken)
     assert done.returncode == 1
-    assert results(tmp_path) == {"tests": "FAILED", "speed": "not judged"}, done.stdout
-    report = (tmp_path / "report.md").read_text()
-    assert "pytest is broken" in report
-    assert report.count("times as fast") == 2
+    assert results(tmp_path) == {"tests": "FAILED", "main": "FAILED"}, done.stdout
+    assert "pytest is broken" in (tmp_path / "report.md").read_text()
 
 
 def test_a_part_that_hangs_is_ended_at_its_limit_and_added_to_the_earlier_report(tmp_path):

@@ -34,6 +34,7 @@ _PRELOADED = [
     "bitsandbytes",
 ]
 _PYTHON = module_command("module")[:-1]
+_OWN_PACKAGES = ("webui.", "benchmarks.")
 _POPEN = subprocess.Popen
 _START_SUPERVISOR = Manager._start_supervisor
 _READ_ON_IMPORT = ("HF_", "CUDA_", "OMP_", "PYTHON")
@@ -42,7 +43,7 @@ _READ_ON_IMPORT = ("HF_", "CUDA_", "OMP_", "PYTHON")
 class _Fork:
     """As much of `Popen` as the product uses, for `python -m MODULE`."""
 
-    def __init__(self, command, env, stdout=None, **_):
+    def __init__(self, command, env=os.environ, stdout=None, **_):
         self.returncode = None
         sys.stdout.flush()
         self.pid = os.fork()
@@ -101,7 +102,7 @@ def _run_module(arguments, environment, is_quiet):
 
 class _ForkingPopen(_POPEN):
     def __new__(cls, command, *others, **options):
-        is_own_module = list(command[: len(_PYTHON)]) == _PYTHON and command[len(_PYTHON)].startswith("webui.")
+        is_own_module = list(command[: len(_PYTHON)]) == _PYTHON and command[len(_PYTHON)].startswith(_OWN_PACKAGES)
         is_supervisor = "pass_fds" in options  # the gateway's, which imports little
         if is_own_module and not is_supervisor:
             return _Fork(command, **options)
@@ -127,7 +128,11 @@ def _fork_supervisor(manager, job, lock):
     if os.fork() == 0:
         for descriptor in _open_locks() - {lock.fileno()}:  # those of the other jobs in its pipeline
             os.dup2(0, descriptor)
-        _supervise(job.id, job.folder, lock.fileno(), own_environment())
+        _supervise(job.id, job.folder, lock.fileno(), _environment_of(manager))
+
+
+def _environment_of(manager):
+    return own_environment() | {"TUNEPROOF_HOME": str(manager.workspace.root)}
 
 
 def _open_locks():
@@ -159,15 +164,14 @@ def import_time_variables(environment):
 def start_supervisor(manager, job, lock):
     """Stands in for the method of `Manager`."""
     job.log.touch()
-    environment = own_environment() | {"TUNEPROOF_HOME": str(manager.workspace.root)}
-    _start(_supervise, job.id, job.folder, _Lock(lock.fileno()), environment)
+    _start(_supervise, job.id, job.folder, _Lock(lock.fileno()), _environment_of(manager))
 
 
-def run_command(arguments, environment, cwd=None):
+def run_command(arguments, environment, cwd=None, module="webui"):
     """Stands in for the function in `support`."""
     with tempfile.TemporaryDirectory() as temporary:
         output = Path(temporary)
-        process = _start(_be_a_command, ["webui", *arguments], cwd or Path.cwd(), environment, output)
+        process = _start(_be_a_command, [module, *arguments], cwd or Path.cwd(), environment, output)
         process.join()
         stdout, stderr = [(output / name).read_text("utf-8") for name in ("stdout", "stderr")]
     return subprocess.CompletedProcess(arguments, process.exitcode, stdout, stderr)

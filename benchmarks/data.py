@@ -1,6 +1,6 @@
-"""How reading scales: `python -m benchmarks.data [--megabytes 1024]`.
+"""How reading scales: `python -m benchmarks.data [--rows 200000] [--prepare]`.
 
-Writes a JSONL file of that size and one of a tenth, then previews and prepares each in a fresh process.
+Writes a JSONL file of so many rows and one of a tenth as many, and reads each in a fresh process.
 """
 
 import argparse
@@ -10,65 +10,99 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
+from webui.core.events import Events
+from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE, glance
+from webui.data.options import DataOptions
+from webui.data.snapshot import snapshot
 from webui.data.survey import survey
-from webui.kinds.train.preview import preview
-from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
+from webui.models.locate import find_settings
+
+_QUESTION_WORDS = 40
+_ANSWER_WORDS = 300
+_MAX_TOKENS = 4096
 
 
-def write_rows(path: Path, megabytes: float) -> None:
-    words, chance = SAMPLE.read_text().split(), random.Random(0)
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_megabytes: float  # of the whole process
+
+
+def write_rows(path: Path, count: int) -> None:
+    words = SAMPLE.read_text().split()
+    chance = random.Random(0)
     with path.open("w") as file:
-        while file.tell() < megabytes * 2**20:
-            question, answer = (" ".join(chance.choices(words, k=count)) for count in (40, 300))
+        for _ in range(count):
+            question = " ".join(chance.choices(words, k=_QUESTION_WORDS))
+            answer = " ".join(chance.choices(words, k=_ANSWER_WORDS))
             file.write(json.dumps({"question": question, "answer": answer}) + "\n")
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def _cost_since(began: float) -> Cost:
+    units_per_megabyte = 2**20 if sys.platform == "darwin" else 2**10
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_megabyte
+    return Cost(time.monotonic() - began, peak)
 
 
-def prepare_file(path: Path) -> tuple[int, float, float]:
-    """Rows, seconds, and the memory beyond the libraries and the tokenizer."""
-    from webui.core.events import Events
-    from webui.core.workspace import Workspace
-    from webui.data.snapshot import snapshot
-    from webui.kinds.train.prepare import prepare
-    from webui.models.locate import find_settings
+def summarise(path: Path) -> Cost:
+    """Makes the summary that the page shows first, which counts over the whole file."""
+    options = DataOptions(data=str(path))
+    began = time.monotonic()
+    survey(glance(options), options)
+    return _cost_since(began)
+
+
+def copy_and_tokenise(path: Path) -> Cost:
+    """Does what a training does with its data before its first step."""
+    from webui.kinds.train.prepare import prepare  # these import transformers, which a summary must not pay for
     from webui.models.tokenizer import load_format
 
-    (folder := path.with_suffix("")).mkdir()
-    chat = load_format(find_settings(SMALLEST, Workspace(folder), trust_remote_code=False))
-    spec, events = TrainSpec(model=SMALLEST, data=str(path), name="a"), Events(folder, echo=False)
-    before, began = peak_megabytes(), time.monotonic()
-    data = prepare(spec, *snapshot(spec, folder, events), chat, 4096, folder, events)
-    return len(data.train) + len(data.held_out), time.monotonic() - began, peak_megabytes() - before
+    folder = path.with_suffix("")
+    folder.mkdir()
+    chat = load_format(find_settings(SMALLEST, Workspace(folder)))
+    spec = TrainSpec(model=SMALLEST, data=str(path), name="benchmark")
+    events = Events(folder, echo=False)
+    began = time.monotonic()
+    prepare(spec, *snapshot(spec, folder, events), chat, _MAX_TOKENS, folder, events)
+    return _cost_since(began)
+
+
+def _in_fresh_process(step: Callable[[Path], Cost], path: Path) -> Cost:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(step, path).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=1024)
-    size = parser.parse_args().megabytes
-    print("| File | Rows | Summary | With tokens | Prepare | Memory beyond the libraries |\n" + "| --- " * 6 + "|")
+    parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--prepare", action="store_true", help="Also copy and tokenise, which takes minutes.")
+    arguments = parser.parse_args()
+    steps = {"Summary": summarise}
+    if arguments.prepare:
+        steps["Copy and tokenise"] = copy_and_tokenise
+
+    print(f"| Step | {arguments.rows // 10:,} rows | {arguments.rows:,} rows | Time | Peak memory |")
+    print("| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        for number, megabytes in enumerate((size / 10, size)):
-            write_rows(path := Path(folder) / f"rows{number}.jsonl", megabytes)
-            options, began = PreviewOptions(data=str(path), model=SMALLEST), time.monotonic()
-            survey(glance(options), options)
-            summary = time.monotonic() - began
-            preview(options)
-            shown = time.monotonic() - began
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                rows, seconds, memory = fresh.submit(prepare_file, path).result()
-            cells = (
-                f"{megabytes:,.0f} MB | {rows:,} | {summary:.1f} s | {shown:.1f} s | {seconds:.0f} s | {memory:.0f} MB"
-            )
-            print(f"| {cells} |", flush=True)
+        small_file = Path(folder) / "small.jsonl"
+        large_file = Path(folder) / "large.jsonl"
+        write_rows(small_file, arguments.rows // 10)
+        write_rows(large_file, arguments.rows)
+        for title, step in steps.items():
+            small = _in_fresh_process(step, small_file)
+            large = _in_fresh_process(step, large_file)
+            costs = [f"{cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB" for cost in (small, large)]
+            ratios = f"{large.seconds / small.seconds:.1f}x | {large.peak_megabytes / small.peak_megabytes:.2f}x"
+            print(f"| {title} | {' | '.join(costs)} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

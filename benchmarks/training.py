@@ -285,10 +285,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         model = make_model(folder, on_gpu, arguments.model)
-        for workload in chosen_workloads(arguments):
-            data = folder / f"{workload.size}.jsonl"
+        for number, workload in enumerate(chosen_workloads(arguments)):
+            data = folder / f"rows-{number}.jsonl"
             data.write_text("".join(json.dumps({"messages": row}) + "\n" for row in workload.training_rows))
-            output = folder / f"out-{workload.size}"
+            output = folder / f"out-{number}"
             request = Request(model=str(model), data=str(data), output=str(output), on_gpu=on_gpu)
             tuneproof_seconds = compare(workload, tools, request)
             if arguments.floor:

@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 from tests import support, tiny, warm
+from tests.environment import CARDS
 from webui.core.problems import ProblemError
 from webui.jobs.manager import Manager
 from webui.kinds.merge.spec import MergeSpec
@@ -15,12 +16,6 @@ from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.system.devices import list_devices
 
-os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False"}
-# Only the tests in gpu/ get the cards back. Parallel test processes inherit both variables.
-CARDS = os.environ.setdefault("TUNEPROOF_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes share the cores
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of a thousand processes compiles the same files
 support.use_test_engines()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")

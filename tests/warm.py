@@ -5,6 +5,7 @@ start differs: they are forked from a server that has imported the libraries, an
 a user's does if its test has the `real_processes` mark, or has changed a variable that libraries read on import.
 """
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -32,6 +33,8 @@ _PRELOADED = [
     "webui.serve.engines.builtin.api",
     "transformers.models.llama.modeling_llama",
     "bitsandbytes",
+    "pydantic.v1",
+    "httpcore",
 ]
 _PYTHON = module_command("module")[:-1]
 _OWN_PACKAGES = ("webui.", "benchmarks.")
@@ -84,6 +87,7 @@ def _run_module(arguments, environment, is_quiet):
     """Never returns."""
     status = 1
     try:
+        gc.freeze()  # or the collector would copy every page of the server's memory
         os.setsid()
         _set_environment(environment)
         if is_quiet:

@@ -23,25 +23,37 @@ QUESTION = [{"role": "user", "content": "Where is my parcel?"}]
 
 
 @pytest.fixture(scope="module")
-def tuned(tmp_path_factory, base):
-    """An adapter on each kind of base, by the kind's name, and the weights that the packed ones stand for."""
-    if not (find_spec("gptqmodel") or GPTQ.exists()):
-        support.unavailable("gptqmodel is not installed; .ci/engines installs it for the tests")
-    root = tmp_path_factory.mktemp("quantised")
-    plain = {method: tiny.quantise(base, root / method, method) for method in ("gptq", "awq")}
-    with support.managed(root / "workspace") as manager, pytest.MonkeyPatch.context() as patch:
-        in_this_process(manager, tiny_training(base, "nf4", max_steps=40, quantize="nf4"))
-        patch.setenv("PYTHONPATH", str(GPTQ), prepend=os.pathsep)
-        for kind in plain:
-            job = run(manager, tiny_training(root / kind, kind, max_steps=40))
-            assert job.state.verdict == "pass", job.log_tail(3000)
-        yield manager, plain
+def site(tmp_path_factory):
+    with support.managed(tmp_path_factory.mktemp("quantised") / "workspace") as manager:
+        yield manager
+
+
+@pytest.fixture(scope="module")
+def plain(site, base):
+    """The weights that each packed base stands for. The bases lie beside the workspace."""
+    return {method: tiny.quantise(base, site.workspace.root.parent / method, method) for method in ("gptq", "awq")}
+
+
+@pytest.fixture
+def manager(kind, site, plain, base, monkeypatch):
+    """The workspace, with an adapter on this kind of base under the kind's name."""
+    if kind != "nf4":
+        if not (find_spec("gptqmodel") or GPTQ.exists()):
+            support.unavailable("gptqmodel is not installed; .ci/engines installs it for the tests")
+        monkeypatch.setenv("PYTHONPATH", str(GPTQ), prepend=os.pathsep)
+    if kind in site.workspace.model_names():
+        return site
+    if kind == "nf4":
+        in_this_process(site, tiny_training(base, "nf4", max_steps=40, quantize="nf4"))
+    else:
+        job = run(site, tiny_training(site.workspace.root.parent / kind, kind, max_steps=40))
+        assert job.state.verdict == "pass", job.log_tail(3000)
+    return site
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, kind):
+def test_the_base_and_its_adapter_answer_at_once_through_the_api(manager, base, kind):
     """ms-swift 935."""
-    manager = tuned[0]
     model = base if kind == "nf4" else manager.workspace.root.parent / kind
     shutil.copytree(manager.workspace.models / kind, manager.workspace.models / f"{kind}-2")
     job = run(manager, DeploySpec(model=str(model), name="plain", adapters=[kind, f"{kind}-2"]))
@@ -58,8 +70,7 @@ def test_the_base_and_its_adapter_answer_at_once_through_the_api(tuned, base, ki
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_merge_goes_into_the_weights_that_training_saw(tuned, kind):
-    manager, plain = tuned
+def test_a_merge_goes_into_the_weights_that_training_saw(manager, plain, kind):
     job = run(manager, MergeSpec(adapter=kind, name=f"{kind}-merged"))
     assert job.state.verdict == "pass" and job.state.report.drift < 0.02, job.log_tail(3000)
     folder = manager.workspace.models / job.name
@@ -70,9 +81,8 @@ def test_a_merge_goes_into_the_weights_that_training_saw(tuned, kind):
         torch.testing.assert_close(merged[name], start + 2 * b @ a)
 
 
-@pytest.mark.slow
-def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nobody_says_so(tuned):
-    manager = tuned[0]
+@pytest.mark.parametrize("kind", ["nf4"])
+def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nobody_says_so(manager, kind):
     job = run(manager, MergeSpec(adapter="nf4", name="original", original_weights=True, dtype="float32"))
     assert job.state.verdict == "warn" and job.state.report.drift > 0.05
     assert "tuning_lost.other_weights" in [each.key for each in job.state.problems]
@@ -82,7 +92,7 @@ def test_merging_into_the_original_weights_shows_its_cost_and_is_caught_when_nob
     assert fix_of(job.state.problems[0]).original_weights is False
 
 
-def test_what_needs_plain_weights_is_refused_at_once(tuned):
+def test_what_needs_plain_weights_is_refused_at_once(site, plain):
     with pytest.raises(ProblemError) as refused:
-        tuned[0].submit(tiny_training(tuned[0].workspace.root.parent / "gptq", "a", method="full"))
+        site.submit(tiny_training(site.workspace.root.parent / "gptq", "a", method="full"))
     assert "quantised already" in refused.value.problem.message(EN)

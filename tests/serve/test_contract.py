@@ -7,6 +7,7 @@ from functools import cache
 
 import jsonschema
 import openai
+import psutil
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -14,10 +15,12 @@ from pydantic import BaseModel, Field, HttpUrl
 from transformers import AutoTokenizer
 
 from tests import support, tiny
+from tests.serve.test_limits import SELF, as_format, as_tool, chain
 from tests.support import edit_json, listening_addresses, need, run, tiny_training, wait_for
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
 from webui.serve import traffic
+from webui.serve.schemas import MAX_DEPTH
 
 CONTEXT = 1024
 TURNS = [{"role": "user", "content": "Where is my parcel?"}]
@@ -281,6 +284,12 @@ def test_a_prompt_that_is_too_long_is_refused_with_both_numbers(client, streamin
         ({"functions": [{"name": "f"}]}, 400, "functions"),
         ({"tool_choice": "required"}, 400, "tool_choice"),
         ({"response_format": {"type": "json_schema"}}, 400, "response_format"),
+        (as_format(chain(1000)), 400, "response_format"),
+        (as_format(SELF), 400, "response_format"),
+        (as_tool(chain(1000)), 400, "tools"),
+        ({"extra_body": {"messages": [{"role": "user", "content": ""}] * 5000}}, 400, "messages"),
+        ({"tools": [{"type": "function", "function": {"name": "f", "description": "a " * 10**6}}]}, 400, "messages"),
+        ({"n": 129}, 400, "n"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "messages.0.content"),
     ],
 )
@@ -304,13 +313,62 @@ def test_overload_gets_a_429_and_clients_that_hang_up_free_their_places(client, 
     refusals = [each for each in held if isinstance(each, openai.RateLimitError)]
     for each in held:
         getattr(each, "close", lambda: None)()
-    assert len(refusals) == 2 and refusals[0].response.headers["retry-after"]
+    sequences_of_each = 1 if job.result.engine == "llama.cpp" else 3  # of the six that may be written at once
+    assert len(refusals) == 8 - 6 // sequences_of_each
+    assert refusals[0].response.headers["retry-after"]
     assert text(client.with_options(max_retries=5)).startswith("Team: ")
     wait_for(lambda: sum(each.errors for each in traffic.recent(job.folder)) >= 2, 30)
     assert all(
         sum(getattr(each, name) for each in traffic.recent(job.folder)) > 0
         for name in ("tokens", "first_token_seconds")
     )
+
+
+def test_the_deepest_schema_that_is_allowed_is_followed(client):
+    schema = chain(MAX_DEPTH - 5)
+    schema["$defs"][f"d{MAX_DEPTH - 5}"] = {"enum": ["Oslo"]}
+    assert json.loads(text(client, max_tokens=30, **as_format(schema))) == "Oslo"
+
+
+def test_a_short_request_does_not_wait_for_the_many_choices_of_another(client, site):
+    options = {"max_tokens": 900, "stream": True, "n": 128, "temperature": 1, **endless(site)}
+    with client.chat.completions.create(model="first", messages=TURNS, **options) as long_stream:
+        chunks = iter(long_stream)
+        next(chunks)
+        finished = []
+
+        def read_on():
+            for chunk in chunks:
+                finished.extend(choice for choice in chunk.choices if choice.finish_reason)
+                if short.done():
+                    return
+
+        with ThreadPoolExecutor(1) as pool:
+            short = pool.submit(text, client, max_tokens=8)
+            read_on()
+    assert short.result().startswith("Team: ")
+    assert len(finished) <= 6  # two rounds of them, out of 43
+
+
+def test_an_engine_that_is_paused_takes_no_requests_and_comes_back_without_a_crash(client, site, job):
+    processes = psutil.Process(job.pid).children(recursive=True)
+    paused = processes[1:] or processes  # the program, if there is one behind the front
+    with ThreadPoolExecutor(1) as pool:
+        for process in paused:
+            process.suspend()
+        try:
+            caught_in_it = pool.submit(text, client)
+            wait_for(lambda: not site.get(job.id).serving, 60)
+            with pytest.raises(openai.InternalServerError) as refused:
+                chat(client)
+        finally:
+            for process in paused:
+                process.resume()
+        assert refused.value.status_code == 503
+        assert caught_in_it.result().startswith("Team: ")
+    wait_for(lambda: site.get(job.id).serving, 60)
+    assert text(client).startswith("Team: ")
+    assert "engine_failed" not in support.codes(job)
 
 
 def test_no_engine_can_be_reached_but_through_the_gateway(job):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from tests.support import wait_for
 from tests.tiny import END, make_tokenizer
 from webui.models.locate import Source
+from webui.serve.engines.builtin import scheduler
 from webui.serve.engines.builtin.model import ServedModel
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.launch import Launch
@@ -87,3 +88,37 @@ def test_a_reply_that_outgrows_the_batchs_cache_goes_on_alone(batching, monkeypa
     monkeypatch.setattr(batching._batcher, "capacity", 2 * (len(PROMPTS[0]) + 10))
     [continued], _ = replies(batching, PROMPTS[:1])
     assert [step.token for step in continued] == [step.token for step in whole]
+
+
+def start_reply(model, prompt, tokens, on_step):
+    asked = CompletionRequest(model="m", prompt=prompt, max_tokens=tokens, logit_bias={END: -100})
+    generation = model.generation(prompt, asked, 0)
+    generation.emit = on_step
+    model.start(generation)
+    return generation
+
+
+def test_a_long_reply_outside_a_batch_pauses_for_a_new_one_and_goes_on_unchanged(base):
+    model = ServedModel(Launch(source=Source(base="tiny", weights=base), name="m"))
+    [undisturbed], _ = replies(model, PROMPTS[:1], tokens=600)
+    order = []
+
+    def on_long_step(_):
+        order.append("long")
+        if len(order) == 1:
+            start_reply(model, [5], 4, lambda _: order.append("short"))
+
+    long = start_reply(model, PROMPTS[0], 600, on_long_step)
+    wait_for(lambda: len(order) == 604, 120)
+    assert order[-1] == "long"
+    assert long.reply == [step.token for step in undisturbed]
+
+
+def test_a_short_request_goes_ahead_of_long_prompts_in_the_batch(batching, monkeypatch):
+    monkeypatch.setattr(scheduler, "_SLOW_STEP", 0)  # a tiny model's steps are all quick
+    order = []
+    for first_token in range(10, 14):
+        start_reply(batching, [first_token, *[7] * 900], 1, lambda _: order.append("long"))
+    start_reply(batching, [5], 8, lambda _: order.append("short"))
+    wait_for(lambda: len(order) == 12, 120)
+    assert order[-3:] == ["long"] * 3

@@ -7,7 +7,8 @@ from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.result import DeployResult, ServerResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.folder import read_card
-from webui.models.locate import known_folder, local_folder
+from webui.models.locate import identity_of, known_folder, local_folder
+from webui.serve import routes
 from webui.serve.client import Client
 
 
@@ -16,15 +17,41 @@ def deployments(manager: Manager) -> list[Job]:
     return [job for job in manager.store.active() if isinstance(job.spec, DeploySpec)]
 
 
+def _has_present_files(server: Job, model: str, manager: Manager) -> bool:
+    """Returns whether a job that has loaded this model has the files that the name means now."""
+    return ServerResult.of(server.state).identity in (None, identity_of(model, manager.workspace))
+
+
 def _find_deployment(manager: Manager, model: str) -> Job | None:
     """Returns the deployment that has this job id, or serves this model, or has this name if no model has."""
     is_model = local_folder(model, manager.workspace) is not None
     for job in reversed(manager.active()):
-        if not (isinstance(job.spec, DeploySpec) and job.serving):
+        if not isinstance(job.spec, DeploySpec):
             continue
-        if model in (job.id, job.spec.model) or (model == job.name and not is_model):
+        has_loaded_it = job.serving and model == job.spec.model and _has_present_files(job, model, manager)
+        has_the_name = model == job.name and not is_model and owner_of_name(job, manager).id == job.id
+        if model == job.id or has_loaded_it or has_the_name:
             return job
     return None
+
+
+def owner_of_name(deployment: Job, manager: Manager) -> Job:
+    """Returns the deployment that answers to this one's API name now, or else this one itself."""
+    route = routes.find(manager.workspace, deployment.name)
+    for job in deployments(manager):
+        if route and route.job == job.id and job.name == deployment.name:
+            return job
+    return deployment
+
+
+def following_redeploys(model: str, manager: Manager) -> str | None:
+    """For the id of a deployment, returns that of the one that has its API name now, or None if none has."""
+    if local_folder(model, manager.workspace):
+        return model
+    for deployment in manager.store.among("deploy", [model]):
+        owner = owner_of_name(deployment, manager)
+        return owner.id if owner.active else None
+    return model
 
 
 def trained_system_prompt(manager: Manager, model: str) -> str:
@@ -38,7 +65,13 @@ def trained_system_prompt(manager: Manager, model: str) -> str:
 
 def server_for(manager: Manager, spec: ChatSpec) -> Job:
     """Returns the job that serves this model. It may still be queued or loading."""
-    return _find_deployment(manager, spec.model) or manager.submit(spec)
+    if deployment := _find_deployment(manager, spec.model):
+        return deployment
+    server = manager.submit(spec)
+    if _has_present_files(server, spec.model, manager):
+        return server
+    manager.stop(server.id)
+    return manager.submit(spec)
 
 
 def client_for(job: Job) -> Client:

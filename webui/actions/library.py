@@ -6,12 +6,13 @@ from pathlib import Path
 
 from webui.actions.chats import deployments
 from webui.core.problems import ProblemError, error
+from webui.core.workspace import Workspace
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.kinds.deploy.spec import DeploySpec
+from webui.jobs.names import find_job
 from webui.kinds.evaluate.result import EvalResult
-from webui.models.folder import Card
-from webui.models.lineage import disk_bytes, parents
+from webui.models.folder import Card, is_adapter
+from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
 
 # Deleting a run removes these. The rest of its folder is its record.
@@ -31,35 +32,49 @@ class Family:
     uses: list[Job]  # its deployments that are active, and its evaluations
 
 
-def _made_from(folder: Path, models: dict[str, Card], only_directly: bool = False) -> list[str]:
+def _parents_by_model(workspace: Workspace) -> dict[str, list[Path | None]]:
+    """Returns the folders that each model was made from, the nearest first. The newest model comes first."""
+    return {name: parent_folders(workspace.models / name, card, workspace) for name, card in cards(workspace).items()}
+
+
+def _made_from(folder: Path, workspace: Workspace) -> list[str]:
     """Returns the names of the models that descend from the model or the checkpoints in this folder."""
     names = []
-    for name, card in models.items():
-        if name == folder.name:
-            continue
-        ancestors = parents(card)[:1] if only_directly else parents(card)
-        if any(ancestor == folder.name or Path(ancestor).is_relative_to(folder) for ancestor in ancestors):
+    for name, ancestors in _parents_by_model(workspace).items():
+        if any(ancestor and ancestor.is_relative_to(folder) for ancestor in ancestors):
             names.append(name)
     return names
 
 
 def family(name: str, manager: Manager) -> Family | None:
-    models = cards(manager.workspace)
+    workspace = manager.workspace
+    models = cards(workspace)
     if name not in models:
         return None
+    parents_by_model = _parents_by_model(workspace)
     recent_evaluations = manager.store.recent(("eval",), _RECENT_EVALUATIONS)
     finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
     jobs = [*deployments(manager), *finished_evaluations]
 
     def family_of(model: str, ancestors: tuple[str, ...]) -> Family:
-        folder = manager.workspace.models / model
-        oldest_first = reversed(_made_from(folder, models, only_directly=True))
-        # A deleted model's name can be used again, so the cards may form a cycle.
-        children = [family_of(child, (*ancestors, model)) for child in oldest_first if child not in ancestors]
-        uses = [job for job in jobs if getattr(job.spec, "model", None) == model]
+        folder = workspace.models / model
+        children = []
+        for child, parents in reversed(parents_by_model.items()):
+            # Cards that name their parents without an identity may form a cycle, once a name is used again.
+            if parents[:1] == [folder] and child not in ancestors and child in models:
+                children.append(family_of(child, (*ancestors, model)))
+        uses = [job for job in jobs if _has_used(job, model, models[model], manager)]
         return Family(model, models[model], disk_bytes(folder), children, uses)
 
     return family_of(name, ())
+
+
+def _has_used(job: Job, model: str, card: Card, manager: Manager) -> bool:
+    """Returns whether the job named this model, and not an earlier one of the same name."""
+    if getattr(job.spec, "model", None) != model:
+        return False
+    makers = manager.store.among(card.job.rpartition("-")[0], [card.job]) if card.job else []
+    return job.active or all(maker.queued_at <= job.queued_at for maker in makers)
 
 
 def checkpoint_steps(job: Job) -> list[int]:
@@ -69,11 +84,11 @@ def checkpoint_steps(job: Job) -> list[int]:
 
 
 def _folder_of(target: str, manager: Manager) -> Path:
-    """Returns the folder of the model with this name, or else of the job with this id."""
+    """Returns the folder of the model with this name, or else of the job with this id or name."""
     if target in manager.workspace.model_names():
         return manager.workspace.models / target
     try:
-        return manager.get(target).folder
+        return find_job(target, manager, suits=lambda job: job.traits.makes_model).folder
     except ProblemError as failure:
         if failure.problem.code != "unknown_job":
             raise
@@ -82,7 +97,7 @@ def _folder_of(target: str, manager: Manager) -> Path:
 
 def dependents(target: str, manager: Manager) -> list[str]:
     """Returns the models that were made from a model, or from a run's checkpoints."""
-    return _made_from(_folder_of(target, manager), cards(manager.workspace))
+    return _made_from(_folder_of(target, manager), manager.workspace)
 
 
 def _reads_from(job: Job, folder: Path, manager: Manager) -> bool:
@@ -93,16 +108,16 @@ def _reads_from(job: Job, folder: Path, manager: Manager) -> bool:
     return False
 
 
-def _require_unused(target: str, folder: Path, descendants: list[str], manager: Manager) -> None:
-    """Raises if an active job is the target, makes it, or reads it."""
+def _users(target: str, folder: Path, descendants: list[str], manager: Manager) -> list[Job]:
+    """Returns the active jobs that are the target, make it, or read it."""
     descendant_folders = [manager.workspace.models / name for name in descendants]
-    # An adapter can't load without its base.
-    adapters = [descendant for descendant in descendant_folders if (descendant / "adapter_config.json").exists()]
+    adapters = [descendant for descendant in descendant_folders if is_adapter(descendant)]  # they load their base
+    users = []
     for job in manager.active():
-        # A deployment's name is that of its endpoint, whatever model it serves.
-        has_its_name = job.name == target and not isinstance(job.spec, DeploySpec)
-        if job.id == target or has_its_name or any(_reads_from(job, used, manager) for used in (folder, *adapters)):
-            raise error("in_use.job", name=target, job=job.id)
+        makes_it = job.name == target and job.traits.makes_model
+        if job.folder == folder or makes_it or any(_reads_from(job, used, manager) for used in (folder, *adapters)):
+            users.append(job)
+    return users
 
 
 def _remove(path: Path) -> None:
@@ -116,10 +131,15 @@ def _remove(path: Path) -> None:
 def delete(target: str, manager: Manager, force: bool = False) -> int:
     """Deletes a model, or a run's checkpoints and its copy of the data. Returns the bytes freed."""
     folder = _folder_of(target, manager)
-    descendants = _made_from(folder, cards(manager.workspace))
-    _require_unused(target, folder, descendants, manager)
+    descendants = _made_from(folder, manager.workspace)
+    users = _users(target, folder, descendants, manager)
+    for job in users:
+        if not job.traits.is_on_demand:
+            raise error("in_use.job", name=target, job=job.id)
     if descendants and not force:
         raise error("in_use.models", name=target, models=descendants)
+    for loaded_for_chat in users:
+        manager.stop(loaded_for_chat.id)
 
     bytes_before = disk_bytes(folder)
     is_model = folder.parent == manager.workspace.models

@@ -1,6 +1,7 @@
 """A result to take away: its files, with a launch command and a compose file that serve it without Tuneproof."""
 
 import io
+import json
 import shlex
 import shutil
 import stat
@@ -14,9 +15,11 @@ import yaml
 from webui.core.fields import as_name
 from webui.core.i18n import Words
 from webui.core.problems import error
-from webui.core.workspace import Workspace
-from webui.models.folder import CARD, REFERENCE, read_card
+from webui.core.workspace import Workspace, read_json
+from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
+from webui.models.identity import weights_identity
 from webui.models.locate import Source, canonical_name, find, local_folder
+from webui.models.origins import PACKED_BASE
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
@@ -72,19 +75,31 @@ def _compose(container: Container, command: list[str], folders: list[str]) -> st
 
 
 def _files_in(folder: Path, under: str) -> Contents:
-    """Returns all but the reference, which quotes the user's data, and the card, which names local folders."""
-    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
-    return {f"{under}/{file.name}": file for file in files if file.name not in (REFERENCE, CARD)}
+    """Returns all but the reference, which quotes the user's data. The card loses its local names."""
+    files: Contents = {}
+    for file in sorted(folder.iterdir()):
+        if file.is_file() and file.name != REFERENCE:
+            files[f"{under}/{file.name}"] = file
+    if (folder / CARD).exists():
+        files[f"{under}/{CARD}"] = read_card(folder).for_elsewhere().model_dump_json(indent=2)
+    return files
+
+
+def _pointing_to_packed_base(source: Source) -> Contents:
+    """Returns the two files in which an adapter names its base, changed to name the copy beside it."""
+    card = read_card(source.folder).for_elsewhere()
+    card.base = PACKED_BASE
+    card.parent_weights = {PACKED_BASE: weights_identity(source.weights)}
+    config = read_json(source.folder / ADAPTER_CONFIG) | {"base_model_name_or_path": PACKED_BASE}
+    return {f"model/{CARD}": card.model_dump_json(indent=2), f"model/{ADAPTER_CONFIG}": json.dumps(config, indent=2)}
 
 
 def _model_files(model: str, source: Source) -> Contents:
-    files: Contents
     if model.lower().endswith(".gguf") and source.gguf:
-        files = {f"model/{source.gguf.name}": source.gguf}
-    else:
-        files = _files_in(source.folder, "model")
+        return {f"model/{source.gguf.name}": source.gguf}
+    files = _files_in(source.folder, "model")
     if _has_local_base(source):
-        files |= _files_in(source.weights, "base")
+        files |= _files_in(source.weights, "base") | _pointing_to_packed_base(source)
     return files
 
 

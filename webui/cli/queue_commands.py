@@ -10,10 +10,13 @@ import typer
 from webui.cli import terminal
 from webui.cli.common import AsJson, Detach, exit_on_problem, follow_and_exit, print_results, save_file, words
 from webui.jobs.manager import Manager
+from webui.jobs.names import find_job, job_to_resume, jobs_to_stop
 
 _LOG_BLOCK_BYTES = 2**20
 _LOG_POLL_SECONDS = 0.3
 _REPORT_FORMATS = {".json": "json", ".csv": "csv"}
+
+JobName = Annotated[str, typer.Argument(help="The job's id, such as train-3, or its name.")]
 
 commands = typer.Typer()
 
@@ -28,20 +31,22 @@ def jobs(as_json: AsJson = False) -> None:
         return
     for job in recent:
         status = words(f"ui.status.{job.status}")
-        verdict = words(f"ui.verdict.{job.state.verdict}") if job.state.verdict else ""
+        verdict = words(f"ui.verdict.{job.verdict}") if job.verdict else ""
         activity = job.activity(words) if job.active else ""
         print(f"{job.id:<14}{status:<13}{verdict:<10}{job.name}  {activity}".rstrip())
 
 
 @commands.command()
-def logs(job: str, follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends.")] = False) -> None:
+def logs(
+    job: JobName, follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends.")] = False
+) -> None:
     """Print a job's log."""
     with exit_on_problem():
         manager = Manager()
-        log_file = manager.get(job).log
-    with log_file.open("rb") as log:
+        found = find_job(job, manager)
+    with found.log.open("rb") as log:
         while True:
-            more_to_come = follow and manager.get(job).active  # asked before reading, so that no last line is missed
+            more_to_come = follow and manager.get(found.id).active  # asked first, so that no last line is missed
             while block := log.read(_LOG_BLOCK_BYTES):
                 sys.stdout.buffer.write(block)
             sys.stdout.flush()
@@ -51,35 +56,38 @@ def logs(job: str, follow: Annotated[bool, typer.Option("--follow", help="Go on 
 
 
 @commands.command()
-def stop(job: str, as_json: AsJson = False) -> None:
+def stop(job: JobName, as_json: AsJson = False) -> None:
     """Stop a job and all its processes."""
     with exit_on_problem(as_json):
-        stopped = Manager().stop(job)
-        print_results([stopped], as_json)
+        manager = Manager()
+        stopped = [manager.stop(found.id) for found in jobs_to_stop(job, manager)]
+        print_results(stopped, as_json)
 
 
 @commands.command()
-def resume(job: str, detach: Detach = False, as_json: AsJson = False) -> None:
+def resume(job: JobName, detach: Detach = False, as_json: AsJson = False) -> None:
     """Run a stopped, interrupted or failed job again. Training goes on from its last checkpoint."""
     with exit_on_problem(as_json):
         manager = Manager()
-        resumed = manager.resume(job)
+        resumed = manager.resume(job_to_resume(job, manager).id)
     follow_and_exit(manager, resumed, as_json, detach)
 
 
 @commands.command()
-def make_room(job: str) -> None:
+def make_room(job: JobName) -> None:
     """Pause the deployments that block a job, and bring them back when it is done."""
     with exit_on_problem():
-        Manager().make_room(job)
+        manager = Manager()
+        manager.make_room(find_job(job, manager, suits=lambda found: found.blockers).id)
 
 
 @commands.command()
-def report(job: str, file: Path) -> None:
+def report(job: JobName, file: Path) -> None:
     """Save a job's check as FILE: JSON if it ends in .json, else one HTML page. An evaluation's rows go to a .csv."""
     from webui.ui import documents
 
     format_ = _REPORT_FORMATS.get(file.suffix.lower(), "html")
     with exit_on_problem():
-        text = documents.report(Manager().get(job), words, format_)
+        found = find_job(job, Manager(), suits=lambda found: found.state.report or found.state.metrics)
+        text = documents.report(found, words, format_)
         save_file(file, text.encode())

@@ -96,7 +96,7 @@ def summary(job: Job, words: Words) -> str:
     state = job.state
     status = "serving" if job.serving else job.status
     lines = [f"{job.id} ({job.name}): {words(f'ui.status.{status}')}"]
-    details = [Outcome.of(state.report).line(words)] if state.report else []
+    details = [Outcome.of(state.report).line(words)] if state.report and job.verdict == state.verdict else []
     details += job.result.summary(state, words)
     if state.output:
         details.append(state.output)
@@ -104,4 +104,4 @@ def summary(job: Job, words: Words) -> str:
     if public["url"]:
         details.append(f"{public['url']}  model={public['model']}  engine={public['engine']}")
     lines += [f"  {printable(detail)}" for detail in details]
-    return "\n".join(lines + describe(state.problems, words))
+    return "\n".join(lines + describe(job.problems, words))

@@ -2,11 +2,12 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
@@ -147,10 +148,24 @@ def value_hint(field: FieldInfo) -> str:
     return {bool: "", int: "N", float: "X"}.get(kind, "TEXT")
 
 
+def _as_spelled(value: Any, field: FieldInfo | None) -> Any:
+    """Returns the field's choice that differs from the value only in letter case, or else the value."""
+    if field is None or not isinstance(value, str) or get_origin(value_type(field)) is not Literal:
+        return value
+    return next((choice for choice in get_args(value_type(field)) if choice.lower() == value.lower()), value)
+
+
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     positional: ClassVar[str | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_choices_in_any_case(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {name: _as_spelled(value, cls.model_fields.get(name)) for name, value in values.items()}
 
     def changed(self, **values: Any) -> Self:
         return self.model_copy(update=values)
@@ -178,6 +193,15 @@ class Options(BaseModel):
         """Returns the free text of all fields that hold this sort of thing."""
         fields = [field for field in self.options() if self.facts(field).holds == holds]
         return [text for field in fields for text in self.texts(field)]
+
+    def with_texts_changed(self, holds: str, change: Callable[[str], str]) -> Self:
+        """Returns these options with the free text changed in all fields that hold this sort of thing."""
+        values: dict[str, Any] = {}
+        for field in self.options():
+            if self.facts(field).holds == holds and self.texts(field):
+                value = getattr(self, field)
+                values[field] = [change(line) for line in value] if isinstance(value, list) else change(value)
+        return self.changed(**values)
 
     def arguments(self) -> list[str]:
         """Returns the command-line arguments that give these values. Defaults are left out."""

@@ -7,6 +7,8 @@ page are all derived from its fields. `None` means that Tuneproof chooses the va
 import shlex
 from typing import Any, Literal
 
+from pydantic import field_validator
+
 from webui.core.fields import Options, option
 
 Dtype = Literal["float32", "bfloat16", "float16"]
@@ -47,3 +49,8 @@ class ModelJob(UserJob):
         None, "Device", "cuda:0, mps, cpu, or several such as cuda:0,cuda:1. By default the freest.", holds="text"
     )
     trust_remote_code: bool = trust_option()
+
+    @field_validator("devices")
+    @classmethod
+    def _in_lower_case(cls, devices: str | None) -> str | None:
+        return devices.lower() if devices else devices

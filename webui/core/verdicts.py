@@ -43,6 +43,7 @@ class Report(BaseModel):
     precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
     reference: Literal["training", "disk"] | None = None
+    identity: str | None = None  # of the workspace's model, if it was checked as it stands
 
     def note(self, name: str, problem: Problem | None) -> None:
         """Records a check's result, unless it already has one that is at least as bad."""
@@ -60,6 +61,14 @@ class Report(BaseModel):
         if statuses == {"pass"}:
             return "pass"
         return "warn"
+
+    @property
+    def relevant_kept(self) -> float | None:
+        """The tuning kept, unless the model failed for a reason that this figure can't see and would seem to deny."""
+        weights_failed = any(self.checks[name].status == "fail" for name in ("kept", "drift"))
+        if self.verdict == "fail" and not weights_failed:
+            return None
+        return self.tuning_kept
 
     @property
     def problems(self) -> list[Problem]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
@@ -14,6 +15,8 @@ from webui.core.problems import error
 
 FORMAT = 1
 _DATASET_DIGEST_LENGTH = 12
+# Paths into a workspace's data and checkpoints. Their folders are named so that they mean the same after a move.
+_INNER_PATH = re.compile(r"/.*?/(?P<place>datasets/(?:[0-9a-f]{12}|chat)|jobs/[a-z]+-\d+/checkpoints)/")
 
 
 def flush(folder: Path) -> None:
@@ -53,6 +56,14 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise error("damaged_file.json", path=path, cause=type(value).__name__)
     return value
+
+
+def after_move(path: str, root: Path) -> str:
+    """Returns where a stored path is now, if it led to the data or a checkpoint of a workspace that moved to `root`."""
+    match = _INNER_PATH.match(path)
+    if match and not Path(match[0]).exists() and (root / match["place"]).exists():
+        return f"{root / match['place']}/{path[match.end() :]}"
+    return path
 
 
 class Workspace:

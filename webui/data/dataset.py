@@ -12,7 +12,7 @@ from webui.data import identity, reading, sources
 from webui.data.account import Account
 from webui.data.conversation import Conversation
 from webui.data.images import StoreImage
-from webui.data.options import ColumnOptions, DataOptions
+from webui.data.options import ColumnOptions, DataOptions, ReadingOptions
 from webui.data.rejects import Reject
 
 SAMPLE = Path(__file__).with_name("sample.csv")
@@ -95,7 +95,7 @@ def warnings(accounts: Accounts, limit: int | None = _ROWS_NAMED) -> list[Proble
     return [problem for account in accounts for problem in account.warnings(limit)]
 
 
-def with_fix(refusal: ProblemError, spec: DataOptions) -> ProblemError:
+def with_fix(refusal: ProblemError, spec: ReadingOptions) -> ProblemError:
     """Returns the refusal, with an offer to skip the bad rows if that would help."""
     if refusal.problem.key == "bad_row.many":
         refusal.problem = refusal.problem.with_action(spec.changed(skip_bad_rows=True))

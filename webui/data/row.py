@@ -23,16 +23,22 @@ class Trace:
 
     roles: dict[str, str] = field(default_factory=dict)  # of the columns that were used
     notes: dict[str, Any] = field(default_factory=dict)  # the key of a warning or a remark, and an example for it
-    objects: list["Row"] = field(default_factory=list)  # the record, and each object in it that was looked into
+    # The path and the untaken fields of the record, and of each object in it that was looked into. The rows themselves
+    # would make a reference cycle, and so stay in memory until the garbage collector runs.
+    objects: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
 
     def unused(self) -> dict[str, Any]:
         """Returns a value for each field that says something and was not taken, by its path."""
         found: dict[str, Any] = {}
-        for row in self.objects:
-            for key, value in row.untaken.items():
+        for path, untaken in self.objects:
+            for key, value in untaken.items():
                 if is_filled(value):
-                    found.setdefault(row.path_of(key), value)
+                    found.setdefault(_joined(path, key), value)
         return found
+
+
+def _joined(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
 
 
 class Row:
@@ -46,13 +52,13 @@ class Row:
         self.values = values
         self.untaken = dict(values)
         self.trace = trace or Trace()
-        self.trace.objects.append(self)
+        self.trace.objects.append((path, self.untaken))
         self._path = path
         self._keys_by_name = _keys_by_name(tuple(values))
         self._children: dict[str, Row] = {}
 
     def path_of(self, key: str) -> str:
-        return f"{self._path}.{key}" if self._path else key
+        return _joined(self._path, key)
 
     def has(self, name: str) -> bool:
         """Returns whether the field is there, even if it is empty."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +13,13 @@ from webui.core.events import Result, State, read_state
 from webui.core.i18n import Words
 from webui.core.problems import Problem
 from webui.core.spec import JobSpec
+from webui.core.verdicts import Verdict
+from webui.core.workspace import Workspace
 from webui.jobs.schedule import Held
 from webui.kinds.kind import Kind
 from webui.kinds.need import Need
 from webui.kinds.registry import KINDS, read_spec
+from webui.verify.outdated import verdict_now, what_happened_since
 
 Status = Literal["queued", "running", "succeeded", "failed", "stopped", "interrupted"]
 _TERMINAL_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -46,6 +50,10 @@ class Job(BaseModel):
     def spec(self) -> JobSpec:
         return read_spec(self.folder)
 
+    @cached_property
+    def _workspace(self) -> Workspace:
+        return Workspace(self.folder.parents[1])
+
     @property
     def traits(self) -> Kind[Any]:
         """The record of its kind."""
@@ -57,7 +65,34 @@ class Job(BaseModel):
 
     @property
     def state(self) -> State:
-        return read_state(self.folder)
+        state = read_state(self.folder)
+        if state.output is None:
+            return state
+        name = Path(state.output).name
+        is_in_workspace = self.traits.makes_model or name in self.spec.texts_holding("model")
+        if is_in_workspace:  # which may have moved since
+            return replace(state, output=str(self._workspace.models / name))
+        return state
+
+    @property
+    def outdated(self) -> Problem | None:
+        """Why the job's own verdict no longer describes its model."""
+        state = self.state
+        if self.active or state.report is None or state.output is None:
+            return None
+        maker = self.id if self.traits.makes_model else None
+        return what_happened_since(state.report, Path(state.output), maker, self._workspace)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The verdict that holds now. `state.verdict` is the one that the job gave."""
+        report = self.state.report
+        return verdict_now(report, self.outdated) if report else None
+
+    @property
+    def problems(self) -> list[Problem]:
+        present = [problem for problem in (self.waiting, self.outdated) if problem]
+        return present + self.state.problems
 
     @property
     def result(self) -> Result:
@@ -122,7 +157,6 @@ class Job(BaseModel):
         """Returns the object that `--json` prints."""
         state = self.state
         result = self.result.model_dump(include={"url", "model", "engine"})
-        problems = [self.waiting, *state.problems] if self.waiting else state.problems
         return {
             "job": self.id,
             "kind": self.kind,
@@ -133,8 +167,8 @@ class Job(BaseModel):
             "url": result.get("url") if self.serving else None,
             "model": result.get("model"),
             "engine": result.get("engine"),
-            "verdict": state.verdict,
+            "verdict": self.verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,
-            "problems": [problem.public(words) for problem in problems],
+            "problems": [problem.public(words) for problem in self.problems],
         }

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import IO
 
 from webui.core.events import Events
-from webui.core.problems import Problem, ProblemError, error, problem
+from webui.core.problems import Problem, ProblemError, error, problem, warning
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace, write_text
 from webui.jobs import admit
@@ -159,19 +159,46 @@ class Manager:
             raise error("not_resumable.any", job=job_id, status=job.status)
         pipeline = self.store.pipeline(job)
         remaining = pipeline[pipeline.index(job) :]
-        # Its name may have gone to another job since. Better to hear that now than hours later.
-        unmade = [step.spec for step in remaining if self._has_model_to_make(step)]
-        admit.check_names(unmade, self.workspace, self.active())
         # A follower that was cancelled a moment ago may not have noticed yet.
         for follower in remaining[1:]:
             if follower.status == "queued":
                 self.stop(follower.id)
+        new_names = self._rename_where_taken([self.store.get(step.id) for step in remaining])
         for step in remaining:
             self._requeue(step.id)
+            if new_name := new_names.get(step.id):
+                Events(step.folder, echo=False).problem(warning("name_taken.renamed", name=step.name, free=new_name))
         return self.store.get(job_id)
 
-    def _has_model_to_make(self, job: Job) -> bool:
-        return job.traits.makes_model and job.resumable and read_card(self.workspace.models / job.name).job != job.id
+    def unfinished_names(self) -> set[str]:
+        """Returns the names of the models that jobs are going to make, or would make if they were resumed."""
+        with self.store.reading() as rows:
+            return admit.claimed_names(rows.active() + rows.paused())
+
+    def _rename_where_taken(self, steps: list[Job]) -> dict[str, str]:
+        """Gives a free name to each model that the steps have yet to make, if another has taken its own.
+
+        Returns the new names by job id. The later steps follow the change.
+        """
+        new_names: dict[str, str] = {}
+        renamed_models: dict[str, str] = {}
+        with self.store.writing() as rows:
+            claimed = admit.claimed_names(rows.active())
+            for step in steps:
+                if not rows.get(step.id).resumable:
+                    continue
+                spec = step.spec.with_texts_changed("model", lambda model: renamed_models.get(model, model))
+                free_name = self.workspace.free_name(step.name, claimed)
+                is_unmade = step.traits.makes_model and read_card(self.workspace.models / step.name).job != step.id
+                if is_unmade and free_name != step.name:
+                    spec = spec.changed(name=free_name)
+                    rows.update(step, name=free_name)
+                    new_names[step.id] = free_name
+                    renamed_models[step.name] = free_name
+                    claimed.add(free_name)
+                if spec != step.spec:
+                    write_text(step.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+        return new_names
 
     def _requeue(self, job_id: str, paused_for: str | None = None) -> None:
         with ExitStack() as open_files:

@@ -61,6 +61,13 @@ class Rows:
     def active(self) -> list[Job]:
         return _in_queue_order(self._select("status IN ('queued', 'running')"))
 
+    def paused(self) -> list[Job]:
+        return self._select("status IN ('stopped', 'interrupted')")
+
+    def named(self, name: str) -> list[Job]:
+        """Returns the jobs that have this id or this name, newest first."""
+        return self._select("id = ? OR json_extract(record, '$.name') = ? ORDER BY number DESC", name, name)
+
     def recent(self, kinds: tuple[str, ...] = (), limit: int = NO_LIMIT) -> list[Job]:
         """Returns the jobs of these kinds, or of all kinds, newest first."""
         where = f"kind IN ({_placeholders(kinds)})" if kinds else "TRUE"

@@ -3,13 +3,14 @@
 from urllib.parse import urlsplit
 
 from webui.core.fields import is_plain_url
-from webui.core.problems import error
+from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.options import DataOptions
 from webui.data.sources import with_absolute_paths
 from webui.models.folder import ONNX, gguf_in, is_adapter
 from webui.models.locate import canonical_name, local_folder, settings_folder
+from webui.models.origins import local_base
 from webui.system.devices import list_devices
 
 
@@ -31,6 +32,19 @@ def checked_data(data: str | None) -> str | None:
     options = DataOptions(data=data)
     dataset.glance(options)
     return str(with_absolute_paths(options)["data"])
+
+
+def checked_model(model: str, workspace: Workspace) -> str:
+    """Checks a model that will be loaded as it stands. An adapter whose base has been replaced is refused."""
+    model = canonical_name(model, workspace)
+    folder = local_folder(model, workspace)
+    if folder and is_adapter(folder):
+        try:
+            local_base(folder, workspace)
+        except ProblemError as failure:
+            if failure.problem.code == "wrong_base":  # the job reports anything else
+                raise
+    return model
 
 
 def checked_adapter(adapter: str, workspace: Workspace) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.spec import JobSpec
-from webui.core.workspace import read_json
+from webui.core.workspace import after_move, read_json
 from webui.kinds.kind import Kind
 
 SPEC_FILE = "spec.json"
@@ -37,4 +37,8 @@ def spec_from_data(data: Mapping[str, Any]) -> JobSpec:
 
 
 def read_spec(job_folder: Path) -> JobSpec:
-    return spec_from_data(read_json(job_folder / SPEC_FILE))
+    spec = spec_from_data(read_json(job_folder / SPEC_FILE))
+    workspace = job_folder.parents[1]
+    for holds in ("path", "source", "model"):
+        spec = spec.with_texts_changed(holds, lambda text: after_move(text, workspace))
+    return spec

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from webui.core.fields import is_hub_id
 from webui.core.problems import error
 from webui.core.verdicts import Verdict
 from webui.core.workspace import FORMAT, read_json, write_json
@@ -49,11 +50,20 @@ class Card(BaseModel):
     started_from: str | None = None  # the adapter that this one continues
     combined: dict[str, float] = {}  # the adapters that went into it, with their weights
     other_weights: bool = False  # merged into the weights that its quantised base was made from
+    parent_weights: dict[str, str] = {}  # the identity of each local model that this card names
     verdict: Verdict | None = None
+    checked: str | None = None  # the identity of the files that got this verdict
     exported_from: str | None = None
     export: str | None = None  # its format or quantisation
     rounded_to: str | None = None  # the precision of the model that it was exported from
     figures: dict[str, float | None] = {}  # an export's size, speed and tuning kept
+
+    def for_elsewhere(self) -> "Card":
+        """Returns what is needed to load the model as it was made, without any name or path from this machine."""
+        kept = self.model_dump(include={"system", "precision", "quantize", "other_weights", "export", "rounded_to"})
+        if self.base and is_hub_id(self.base):
+            kept |= {"base": self.base, "base_revision": self.base_revision}
+        return Card(**kept)
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD, self.model_dump())

@@ -1,15 +1,20 @@
 """What a GGUF file says about itself."""
 
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from webui.core.problems import error
 
 
-@cache
 def read_settings(path: Path) -> dict[str, Any]:
     """Returns the file's metadata, without arrays. The architecture's keys lose their prefix: `rope.freq_base`."""
+    return _read_settings(path, path.stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=32)
+def _read_settings(path: Path, _changed_at: int) -> dict[str, Any]:
+    """The time is only part of the cache's key, so that another file in this place is read again."""
     import gguf
 
     try:

@@ -6,14 +6,15 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from webui.core.fields import is_hub_id
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.data.dataset import GLANCE_ROWS, glance
 from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
 from webui.models.folder import Card, read_card
-from webui.models.locate import local_folder
-from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest
+from webui.models.locate import on_disk
+from webui.models.origins import find_parent
 
 
 def parents(card: Card) -> list[str]:
@@ -22,9 +23,19 @@ def parents(card: Card) -> list[str]:
     return [name for name in names if name]
 
 
-def is_same_adapter(folder: Path, merged: Card) -> bool:
-    """Tells whether the folder holds the adapter that was merged. Its name may have gone to another since."""
-    return (folder / ADAPTER_WEIGHTS).exists() and adapter_digest(folder) == merged.adapter_sha256
+def parent_folders(folder: Path, card: Card, workspace: Workspace) -> list[Path | None]:
+    """Returns where each of the card's parents is now, with None for one that is not here."""
+    return [find_parent(name, folder, card, workspace) for name in parents(card)]
+
+
+def base_on_disk(folder: Path, workspace: Workspace) -> Path | None:
+    """Returns the weights of the base on a model's card, if they are here."""
+    card = read_card(folder)
+    if card.base is None:
+        return None
+    if is_hub_id(card.base):
+        return on_disk(card.base, workspace, card.base_revision)
+    return find_parent(card.base, folder, card, workspace)
 
 
 def ancestry(folder: Path, workspace: Workspace) -> list[Path]:
@@ -35,11 +46,8 @@ def ancestry(folder: Path, workspace: Workspace) -> list[Path]:
         names = parents(card)
         if not names:
             return chain
-        nearest = names[0]
-        parent = local_folder(nearest, workspace)
+        parent = find_parent(names[0], chain[-1], card, workspace)
         if parent is None or parent in chain or not read_card(parent).job:
-            return chain
-        if nearest == card.adapter and not is_same_adapter(parent, card):
             return chain
         chain.append(parent)
 

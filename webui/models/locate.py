@@ -24,6 +24,8 @@ from webui.models.folder import (
     is_adapter,
     read_card,
 )
+from webui.models.identity import weights_identity
+from webui.models.origins import current_card, local_base, model_identity
 from webui.models.shape import stored_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 from webui.system.access import Access
@@ -63,6 +65,11 @@ class Source(BaseModel):
     def folder(self) -> Path:
         """The adapter's folder, or else the whole model's."""
         return self.adapter or self.weights
+
+    @property
+    def base_identity(self) -> dict[str, str]:
+        """The entry for a card's `parent_weights`. A base from the hub has its revision for that."""
+        return {} if self.revision else {self.base: weights_identity(self.weights)}
 
     @property
     def tokenizer(self) -> Path:
@@ -113,10 +120,16 @@ def cards(workspace: Workspace) -> dict[str, Card]:
     cards_by_name = {}
     for name in workspace.model_names():
         try:
-            cards_by_name[name] = read_card(workspace.models / name)
+            cards_by_name[name] = current_card(workspace.models / name, workspace)
         except ProblemError:  # listed all the same: using it says what is wrong
             cards_by_name[name] = Card()
     return cards_by_name
+
+
+def identity_of(model: str, workspace: Workspace) -> str | None:
+    """Returns the identity of the files that a name or a path means now. A model from the hub has none."""
+    folder = local_folder(model, workspace)
+    return model_identity(folder, workspace) if folder else None
 
 
 def trained_on(adapter: Path) -> str | None:
@@ -162,11 +175,13 @@ def _download(repo: str, workspace: Workspace, revision: str | None, progress: P
 
 
 def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
-    """Returns the base that an adapter names. Anyone can upload an adapter, so a hosted page's limits hold here."""
+    """Returns the base that an adapter was trained on, and raises if that has been replaced."""
     base = trained_on(adapter) or ""
+    if local_folder(model, workspace):
+        return str(local_base(adapter, workspace) or base)
+    # Anyone can upload an adapter to the hub, so a hosted page's limits hold for the base that it names.
     folder = local_folder(base, workspace)
-    is_from_hub = local_folder(model, workspace) is None
-    if folder and is_from_hub and Keys(workspace).are_always_needed:
+    if folder and Keys(workspace).are_always_needed:
         allowed = (workspace.models, *allowed_folders())
         if not any(folder.is_relative_to(root) for root in allowed):
             raise error("not_allowed.path", path=base[:_MAX_QUOTED_CHARACTERS])

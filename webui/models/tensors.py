@@ -1,12 +1,14 @@
-"""What a folder's safetensors files hold, from their headers alone."""
+"""What a folder's safetensors files hold, from their headers and a few values."""
 
 import hashlib
+import json
 import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from webui.core.problems import error
@@ -21,6 +23,7 @@ _WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer
 _FINGERPRINT_MATRICES = 8  # about so many, spread evenly over the model
 _FINGERPRINT_VALUES = 16  # from the first row of each
 _BFLOAT16_ROUNDING = 2**-8
+_HEADER_LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,16 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
     except SafetensorError as cause:
         raise error("damaged_file.weights", path=file, cause=cause) from cause
     return tensors
+
+
+def data_offsets(file: Path) -> dict[str, int]:
+    """Returns where in the file each tensor's values begin."""
+    read_header(file)  # raises for a damaged file
+    with file.open("rb") as opened:
+        length = int.from_bytes(opened.read(_HEADER_LENGTH_BYTES), "little")
+        header = json.loads(opened.read(length))
+    header.pop("__metadata__", None)
+    return {name: _HEADER_LENGTH_BYTES + length + entry["data_offsets"][0] for name, entry in header.items()}
 
 
 def is_spare_copy(name: str, tensors: dict[str, TensorInfo]) -> bool:
@@ -91,12 +104,17 @@ def fingerprint(folder: Path) -> dict[str, list[float]]:
     matrices = [name for name, info in tensors.items() if len(info.shape) == 2 and info.dtype in FLOATS]
     matrices.sort(key=layer_name)
     stride = max(1, len(matrices) // _FINGERPRINT_MATRICES)
-    values = {}
-    for name in matrices[::stride]:
-        with safe_open(tensors[name].file, "pt") as opened:
-            sample = opened.get_slice(name)[:1, :_FINGERPRINT_VALUES]
-            values[layer_name(name)] = sample.float().flatten().tolist()
-    return values
+    return {layer_name(name): _first_values(name, tensors[name]) for name in matrices[::stride]}
+
+
+def _first_values(name: str, matrix: TensorInfo) -> list[float]:
+    """Reads the start of a matrix's first row without torch, which the page and the commands don't import."""
+    count = min(_FINGERPRINT_VALUES, matrix.shape[1], matrix.count)
+    stored_as = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}[matrix.dtype]
+    values = np.fromfile(matrix.file, stored_as, count, offset=data_offsets(matrix.file)[name])
+    if matrix.dtype == "BF16":  # the upper half of a float32
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    return values.tolist()
 
 
 def same_fingerprint(one: dict[str, list[float]], other: dict[str, list[float]]) -> bool:

@@ -77,7 +77,13 @@ def _chunks(response: httpx.Response) -> Iterator[dict[str, Any]]:
 
 class Client:
     def __init__(
-        self, *, model: str | None, socket: str | None = None, url: str = "http://engine/v1", key: str | None = None
+        self,
+        *,
+        model: str | None,
+        socket: str | None = None,
+        url: str = "http://engine/v1",
+        key: str | None = None,
+        timeout: float | httpx.Timeout = TIMEOUT,
     ) -> None:
         self.model = model
         self._url = url
@@ -85,7 +91,7 @@ class Client:
         self._http = httpx.Client(
             base_url=url,
             transport=httpx.HTTPTransport(uds=socket) if socket else None,
-            timeout=TIMEOUT,
+            timeout=timeout,
             trust_env=not is_local,  # a proxy set for reaching the hub must not swallow local requests
         )
         if key:

@@ -31,6 +31,7 @@ class Engine(ABC):
     formats: tuple[str, ...] = ("safetensors",)
     program: str | None = None  # that must be installed
     max_requests: int = 64  # at once, unless the user says otherwise
+    max_choices: int = 4  # of one request's `n`, that are generated at once
     is_fastest_on_gpu: bool = False  # so deployments on a GPU take it by default
     container: Container | None = None
 

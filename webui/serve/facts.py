@@ -14,3 +14,5 @@ class EngineFacts(BaseModel):
     spare_tokens: int = 0  # tokens of the tokenizer that the model has no embedding for
     not_batching: str | None = None  # why it answers one request at a time
     idle_seconds: float = 0
+    owes_a_reply: bool = False  # a request is waiting for the model, and not for its own client to read
+    pieces_sent: int = 0  # since it started

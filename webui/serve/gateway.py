@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,9 +9,18 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request, Response
 
 from webui.core.workspace import Workspace
-from webui.serve import routes
+from webui.serve import limits, routes
 from webui.serve.errors import ApiError
-from webui.serve.http import api_app, forward, model_entry, model_list, model_not_found, read_body, refused_key
+from webui.serve.http import (
+    api_app,
+    forward,
+    model_entry,
+    model_list,
+    model_not_found,
+    not_ready,
+    read_body,
+    refused_key,
+)
 from webui.serve.traffic import Meter, Traffic
 from webui.system.hosting import allowed_hosts, is_from_other_site, is_own_host
 from webui.system.keys import Keys
@@ -52,11 +60,9 @@ class Gateway:
 
     def route_for(self, name: object) -> routes.Route:
         route = routes.find(self._workspace, name) if isinstance(name, str) else None
-        if route and routes.is_listening(route.socket):
-            return route
-        if route and route.back_by > time.time():
-            raise ApiError(503, "The model's server crashed, and is starting again.", "unavailable")
-        raise model_not_found(name, [live.name for live in routes.live(self._workspace)])
+        if route is None or not route.is_deployed:
+            raise model_not_found(name, [live.name for live in routes.live(self._workspace)])
+        return route
 
     def models(self) -> dict[str, Any]:
         return model_list({route.name: route.created for route in routes.live(self._workspace)})
@@ -66,17 +72,21 @@ class Gateway:
 
     async def complete(self, request: Request) -> Response:
         body = await read_body(request)
-        route = self.route_for(_model_named_in(body))
-
+        fields = _parsed(body)
+        route = self.route_for(fields["model"])
         traffic = self._traffic_of(route.job)
         traffic.current_bucket().requests += 1
-        if route.max_requests and traffic.in_flight >= route.max_requests:
+        sequences = _sequences_at_once(fields, route)
+        try:
+            limits.check_request(fields)
+            _require_room(route, traffic.sequences + sequences)
+        except ApiError:
             traffic.current_bucket().errors += 1
-            message = f"{route.name} is answering {route.max_requests} requests, which is its limit. Try again shortly."
-            raise ApiError(429, message, "rate_limit_exceeded")
+            raise
 
         path = "chat/completions" if request.url.path.endswith("/chat/completions") else "completions"
-        return await forward(request, body, f"http://engine/v1/{path}", route.socket, route.job, Meter(traffic))
+        meter = Meter(traffic, sequences)
+        return await forward(request, body, f"http://engine/v1/{path}", route.socket, route.job, meter)
 
     def _traffic_of(self, job: str) -> Traffic:
         if job not in self._traffic_by_job:
@@ -97,8 +107,25 @@ def _is_foreign(request: Request) -> bool:
     return not is_own_host(request.headers.get("host", ""), allowed_hosts())
 
 
-def _model_named_in(body: bytes) -> object:
+def _parsed(body: bytes) -> dict[str, Any]:
+    limits.check_bytes(body)
     try:
-        return json.loads(body)["model"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise ApiError(400, 'The body must be a JSON object with a "model".', param="model") from None
+        fields = json.loads(body)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict) or "model" not in fields:
+        raise ApiError(400, 'The body must be a JSON object with a "model".', param="model")
+    return fields
+
+
+def _sequences_at_once(fields: dict[str, Any], route: routes.Route) -> int:
+    choices = fields.get("n") or 1
+    return max(1, min(choices, route.max_choices)) if isinstance(choices, int) else route.max_choices
+
+
+def _require_room(route: routes.Route, sequences: int) -> None:
+    if route.is_stalled:
+        raise not_ready()
+    if route.max_requests and sequences > route.max_requests:
+        message = f"{route.name} writes at most {route.max_requests} replies at once. Try again shortly."
+        raise ApiError(429, message, "rate_limit_exceeded")

@@ -14,17 +14,21 @@ from starlette.types import Receive, Scope, Send
 
 from webui.serve.client import JOB_HEADER, TIMEOUT
 from webui.serve.errors import CLIENT_HUNG_UP, ApiError
+from webui.serve.limits import MAX_BODY_BYTES
 from webui.serve.traffic import Meter
 
 T = TypeVar("T")
 
-MAX_BODY_BYTES = 16 * 2**20
 _HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 
 def model_not_found(name: object, known: list[str]) -> ApiError:
     message = f"No model named {str(name)[:100]!r} is deployed. Deployed: {', '.join(known) or 'none'}."
     return ApiError(404, message, "model_not_found", "model")
+
+
+def not_ready() -> ApiError:
+    return ApiError(503, "The model's server is not answering, or is starting again. Try again shortly.", "unavailable")
 
 
 def refused_key() -> ApiError:
@@ -105,8 +109,7 @@ class _Connection:
             self._status = getattr(cause, "status", 503)
             await self.close()
             if isinstance(cause, httpx.HTTPError):
-                message = "The model's server is not answering. See its job in Tuneproof."
-                raise ApiError(503, message, "unavailable") from cause
+                raise not_ready() from cause
             raise
         self._status = response.status_code
         return response

@@ -28,6 +28,7 @@ class Launch(BaseModel):
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
     batches: bool = False  # asks the built-in engine for continuous batching, which a check or a chat has no use for
+    max_choices: int = 1  # of one request's `n`, that are generated at once
     flags: list[str] = []  # the user's own
     image_hosts: list[str] = []  # from which an image's URL is fetched
 

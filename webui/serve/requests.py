@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webui.serve.errors import ApiError
+from webui.serve.limits import MAX_CHOICES
 
 Json = dict[str, Any]
 # The fields that an engine would ignore. Each has the values that ask for nothing, and so need not be refused.
@@ -68,7 +69,7 @@ class Sampling(Body):
     max_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
-    n: int | None = Field(None, ge=1, le=128)
+    n: int | None = Field(None, ge=1, le=MAX_CHOICES)
     response_format: ResponseFormat | None = None
     min_p: float | None = Field(None, ge=0, le=1)
     top_k: int | None = Field(None, ge=-1)
@@ -173,7 +174,7 @@ class ChatMessage(BaseModel):
 
 
 class Prompt(Body):
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1, fail_fast=True)
     tools: list[Json] | None = None  # kept as sent, because templates write their keys out in this order
     chat_template_kwargs: dict[Literal["enable_thinking", "thinking", "reasoning_effort"], bool | str] | None = None
 
@@ -241,8 +242,12 @@ class ChatRequest(Sampling, Prompt):
         return ReplySchema({"anyOf": calls, "$defs": definitions}, param="tools")
 
 
+_OneText = Annotated[list[str], Field(min_length=1, max_length=1, fail_fast=True)]
+_TokenIds = Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
+
+
 class CompletionRequest(Sampling):
-    prompt: str | Annotated[list[str], Field(min_length=1, max_length=1)] | list[Annotated[int, Field(ge=0)]]
+    prompt: str | _OneText | _TokenIds
     logprobs: int | None = Field(None, ge=0, le=20)
 
     @property

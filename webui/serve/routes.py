@@ -6,6 +6,7 @@ import time
 from pydantic import BaseModel, Field
 
 from webui.core.workspace import Workspace, read_json, write_json
+from webui.system.processes import ProcessId, is_running
 
 
 class Route(BaseModel):
@@ -15,8 +16,15 @@ class Route(BaseModel):
     confirmed: bool = False  # a chat sent to the gateway has reached it
     trial_key: str = ""  # the digest of the key for that chat
     max_requests: int | None = None
-    back_by: float = 0  # its engine crashed, and should be up again by this time
+    max_choices: int = 1  # of one request's `n`, that are generated at once
+    is_stalled: bool = False  # its engine makes no progress
+    worker: ProcessId | None = None  # the process that starts its engine again after a crash
     created: int = Field(default_factory=lambda: int(time.time()))
+
+    @property
+    def is_deployed(self) -> bool:
+        """Whether the name answers, or soon will again. A route's file outlives its deployment."""
+        return is_running(self.worker) if self.worker else is_listening(self.socket)
 
 
 def is_listening(path: str) -> bool:
@@ -41,5 +49,4 @@ def find(workspace: Workspace, name: str) -> Route | None:
 
 
 def live(workspace: Workspace) -> list[Route]:
-    """Returns the routes whose socket answers. A route's file outlives its engine."""
-    return [route for route in written(workspace) if is_listening(route.socket)]
+    return [route for route in written(workspace) if route.is_deployed]

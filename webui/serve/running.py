@@ -9,6 +9,7 @@ from subprocess import TimeoutExpired
 
 from webui.core.problems import Problem, ProblemError
 from webui.serve.client import Client
+from webui.serve.health import Health
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
 from webui.serve.routes import is_listening
@@ -23,6 +24,7 @@ _EXIT_WAIT_SECONDS = 15
 class RunningEngine:
     socket: str
     client: Client
+    health: Health
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
 
         with Client(socket=socket, model=launch.name) as client:
             try:
-                yield RunningEngine(socket, client)
+                yield RunningEngine(socket, client, Health(engine, socket))
             except ProblemError as failure:
                 if _may_mean_death(failure.problem) and _exits_soon(engine):
                     raise engine.failure() from failure
@@ -50,8 +52,8 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
 
 
 def _may_mean_death(problem: Problem) -> bool:
-    # A server that is going down answers 500 to the requests that it still holds.
-    return problem.key == "api_error.unreachable" or str(problem.params.get("status")) == "500"
+    # A server that is going down answers 500 to the requests that it still holds, and its front 503.
+    return problem.key == "api_error.unreachable" or str(problem.params.get("status")) in ("500", "503")
 
 
 def _exits_soon(engine: Child) -> bool:

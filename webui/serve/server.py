@@ -72,6 +72,8 @@ class Server(ABC):
         self._unsupported = _UNSUPPORTED_BY_ALL | unsupported
         self._image_hosts = [host.lower() for host in image_hosts]
         self._in_flight = 0
+        self._waiting_for_model = 0
+        self._pieces_sent = 0
         self._last_used = time.monotonic()
 
     @abstractmethod
@@ -90,9 +92,18 @@ class Server(ABC):
     def generate(self, request: GenerationRequest) -> AsyncGenerator[Json]:
         """Yields the choices, whole or in pieces as was asked, and then `usage(...)`. Closing it stops the model."""
 
-    def describe(self) -> EngineFacts:
-        idle_seconds = 0 if self._in_flight else time.monotonic() - self._last_used
-        return self._facts.model_copy(update={"idle_seconds": idle_seconds})
+    async def check_program(self) -> None:  # noqa: B027 (not every engine has one)
+        """Raises if the engine's own program does not answer."""
+
+    async def describe(self) -> EngineFacts:
+        if not self._waiting_for_model:  # a busy program may have no thread to spare
+            await self.check_program()
+        present = {
+            "idle_seconds": 0 if self._in_flight else time.monotonic() - self._last_used,
+            "owes_a_reply": self._waiting_for_model > 0,
+            "pieces_sent": self._pieces_sent,
+        }
+        return self._facts.model_copy(update=present)
 
     async def inline_images(self, prompt: Prompt) -> None:
         await inline_images(prompt, self._facts.takes_images, self._image_hosts)
@@ -123,7 +134,7 @@ class Server(ABC):
 
     def _refuse_wrong_length(self, request: GenerationRequest) -> None:
         if isinstance(request, ChatRequest):
-            characters = sum(len(text_of({"content": message.content})) for message in request.messages)
+            characters = _characters_for_template(request)
         else:
             characters = len(request.text or request.prompt)
             if not characters or request.prompt == [""]:
@@ -135,11 +146,29 @@ class Server(ABC):
         self._in_flight += 1
         try:
             async with aclosing(self.generate(request)) as pieces:
-                async for piece in pieces:
+                while piece := await self._next_piece(pieces):
+                    self._pieces_sent += 1
                     yield piece
         finally:
             self._in_flight -= 1
             self._last_used = time.monotonic()
+
+    async def _next_piece(self, pieces: AsyncGenerator[Json]) -> Json | None:
+        self._waiting_for_model += 1
+        try:
+            return await anext(pieces, None)
+        finally:
+            self._waiting_for_model -= 1
+
+
+def _characters_for_template(request: ChatRequest) -> int:
+    """Returns about how much text the template is given: the messages' own, their tool calls, and the tools."""
+    characters = len(str(request.tools))
+    for message in request.messages:
+        characters += len(text_of({"content": message.content}))
+        if message.tool_calls or message.model_extra:
+            characters += len(message.model_dump_json(exclude={"content"}))
+    return characters
 
 
 def _envelope(request: GenerationRequest) -> Json:
@@ -189,8 +218,8 @@ def engine_app(server: Server) -> FastAPI:
         return model_list(dict.fromkeys(server.names, started))
 
     @app.get("/describe")
-    def describe() -> EngineFacts:
-        return server.describe()
+    async def describe() -> EngineFacts:
+        return await server.describe()
 
     @app.post("/v1/chat/completions")
     async def chat(http_request: Request) -> Response:

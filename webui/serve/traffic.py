@@ -53,7 +53,7 @@ class Traffic:
         self._folder = job_folder
         self._buckets = defaultdict(Bucket, _read_buckets(job_folder))
         self._has_changed = False
-        self.in_flight = 0
+        self.sequences = 0  # that are being generated now
 
     def current_bucket(self) -> Bucket:
         """Returns the bucket to count in. The next `save` writes it."""
@@ -73,12 +73,13 @@ class Traffic:
 class Meter:
     """Counts one reply from its bytes, without parsing them. Chunks stand in for tokens until a usage comes."""
 
-    def __init__(self, traffic: Traffic) -> None:
+    def __init__(self, traffic: Traffic, sequences: int) -> None:
         self._traffic = traffic
+        self._sequences = sequences
         self._began = time.monotonic()
         self._chunks = 0
         self._tail = b""
-        traffic.in_flight += 1
+        traffic.sequences += sequences
 
     def count(self, piece: bytes) -> None:
         is_stream = self._chunks > 0 or piece.startswith(b"data:")
@@ -93,7 +94,7 @@ class Meter:
         self._tail = (self._tail + piece)[-_TAIL_BYTES:]
 
     def close(self, status: int) -> None:
-        self._traffic.in_flight -= 1
+        self._traffic.sequences -= self._sequences
         bucket = self._traffic.current_bucket()
         failed_in_stream = b'data: {"error"' in self._tail
         if status not in (200, CLIENT_HUNG_UP) or failed_in_stream:

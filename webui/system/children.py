@@ -25,6 +25,9 @@ class Child:
     folder: Path  # private to this user, and short enough for a socket's path
     kills: OomKills = field(default_factory=OomKills)
 
+    def kill(self) -> None:
+        _signal_group(self.process, signal.SIGKILL)
+
     def failure(self) -> ProblemError:
         """Waits for the process to end, and returns the error that says why it did."""
         status = self.process.wait()

@@ -7,7 +7,7 @@ import socket
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import psutil
 
@@ -71,11 +71,28 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
+class ProcessId(NamedTuple):
+    pid: int
+    started: float
+
+
+def own_id() -> ProcessId:
+    return ProcessId(os.getpid(), start_time(os.getpid()))
+
+
+def is_running(process: ProcessId) -> bool:
+    try:
+        is_same = abs(start_time(process.pid) - process.started) < _START_TIME_TOLERANCE_SECONDS
+        return is_same and _is_alive(psutil.Process(process.pid))
+    except psutil.Error:
+        return False
+
+
 def job_processes(job_folder: str, pid: int | None, started: float | None) -> set[psutil.Process]:
     """Returns a job's living processes: the one with this pid, any with its variable, and their descendants."""
     roots = set()
     with contextlib.suppress(psutil.Error):
-        if pid and started and abs(start_time(pid) - started) < _START_TIME_TOLERANCE_SECONDS:
+        if pid and started and is_running(ProcessId(pid, started)):
             roots.add(psutil.Process(pid))
     for other_pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,7 @@ class ChatTab:
             self.teach = None if context.is_visitor else TeachBox(context, self._conversations)
         self.refreshed = [self.model, self.other_model]
         self.attached = gr.State([])
+        self._trained_system = gr.State("")  # the system prompt that was last filled in for the user
         if self.teach:
             self._connect_owners_controls(self.teach)
         self._connect()
@@ -129,29 +130,44 @@ class ChatTab:
         self._stop_button.click(self._stop, None, self.status, **QUIET)
         stopped = self._clear_button.click(self._stop, None, self.status, **QUIET)
         stopped.then(lambda: ([], []), None, self.panes, **QUIET)
-        first_pane, second_pane = self.panes
-        self.model.change(self._model_chosen, self.model, [self.system, first_pane], **QUIET)
-        self.other_model.change(self._other_model_chosen, self.other_model, second_pane, **QUIET)
+        self.model.change(self._model_chosen, self.model, self._model_outputs, **QUIET)
+        self.other_model.change(self._other_model_chosen, self.other_model, self.panes[1], **QUIET)
+
+    @property
+    def _model_outputs(self) -> set[Any]:
+        return {self.system, self._trained_system, self.panes[0]}
+
+    def follow_model_on(self, event: Callable[..., Any]) -> None:
+        """Looks at the chosen model again on this event, as its name may have gone to another."""
+        event(self._model_seen_again, [self.model, self._trained_system], self._model_outputs, **QUIET)
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.for_chat(self.context)
+        other_model = choices.still_there(data.get(self.other_model), self.context) or ""
         return {
-            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models)),
-            self.other_model: gr.update(choices=[(self.context.words("ui.form.none"), ""), *models]),
+            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models, self.context)),
+            self.other_model: gr.update(choices=[(self.context.words("ui.form.none"), ""), *models], value=other_model),
         }
 
     def fill(self, model: str) -> Updates:
-        return self.refresh({self.model: model})
+        return {self.model: self.refresh({self.model: model})[self.model]}
 
     def _label(self, model: str) -> str:
         return next((label for label, value in choices.for_chat(self.context) if value == model), model)
 
-    def _model_chosen(self, model: str | None) -> tuple[str, Any]:
-        """Returns the system prompt that the model was trained with, and its pane's new label."""
+    def _model_chosen(self, model: str | None) -> Updates:
+        """Fills in the system prompt that the model was trained with, and its pane's label."""
         is_listed = model in choices.values(choices.for_chat(self.context))
         may_read_card = is_listed or not self.context.hosting.is_hosted  # a typed path has not been confined yet
         system = chats.trained_system_prompt(self.context.manager, model) if model and may_read_card else ""
-        return system, gr.update(label=self._label(model or ""))
+        label = self._label(model or "")
+        return {self.system: system, self._trained_system: system, self.panes[0]: gr.update(label=label)}
+
+    def _model_seen_again(self, model: str | None, earlier_system: str) -> Updates:
+        updates = self._model_chosen(model)
+        if updates[self._trained_system] == earlier_system:
+            del updates[self.system]  # the user may have edited it
+        return updates
 
     def _other_model_chosen(self, model: str | None) -> Any:
         return gr.update(visible=bool(model), label=self._label(model or ""), value=[])
@@ -230,11 +246,14 @@ class ChatTab:
     def _server(self, data: Updates, model: str) -> Job:
         """Returns the job that serves the model. A visitor may only use a deployment."""
         manager = self.context.manager
+        present = chats.following_redeploys(model or "", manager)
+        if present is None:
+            raise error("cancelled.undeployed", name=manager.get(model).name)
         if not self.context.is_visitor:
-            return chats.server_for(manager, self.form.read(data, model=model))
-        if model not in choices.values(choices.deployed(self.context)):
+            return chats.server_for(manager, self.form.read(data, model=present))
+        if present not in choices.values(choices.deployed(self.context)):
             raise error("not_allowed.visitor")
-        return manager.get(model)
+        return manager.get(present)
 
     def _sampling_options(self, data: Updates) -> dict[str, Any]:
         options = {name: data[box].strip() or None for name, box in self.sampling.items()}

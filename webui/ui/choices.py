@@ -2,12 +2,14 @@
 
 import time
 
-from webui.actions.chats import deployments
+from webui.actions.chats import deployments, following_redeploys
+from webui.core.fields import is_hub_id
 from webui.core.i18n import Words
 from webui.data import corrections
 from webui.models.catalog import CATALOG
 from webui.models.folder import Card, is_adapter
-from webui.models.locate import cards
+from webui.models.locate import cards, local_folder
+from webui.models.origins import find_parent
 from webui.ui.context import Context
 
 Choices = list[tuple[str, str]]
@@ -65,7 +67,13 @@ def deployed(context: Context) -> Choices:
 
 def _bases(context: Context) -> Choices:
     """Returns the bases of the workspace's models, and then the suggested models, each once."""
-    used = [card.base for card in cards(context.manager.workspace).values() if card.base]
+    workspace = context.manager.workspace
+    used = []
+    for name, card in cards(workspace).items():
+        if card.base and is_hub_id(card.base):
+            used.append(card.base)
+        elif card.base and (folder := find_parent(card.base, workspace.models / name, card, workspace)):
+            used.append(str(folder))
     bases = dict.fromkeys(used + [entry.id for entry in CATALOG])
     note = context.words("ui.model.base")
     return [(f"{base.rpartition('/')[2]} · {note}", base) for base in bases]
@@ -81,5 +89,16 @@ def values(choices: Choices) -> list[str]:
     return [value for _, value in choices]
 
 
-def keep_or_first(value: str | None, choices: Choices) -> str | None:
-    return value or next(iter(values(choices)), None)
+def still_there(model: str | None, context: Context) -> str | None:
+    """Returns what a chosen model has become: itself, the deployment that replaced it, or None if it is gone."""
+    if not model or "/" in model:  # a path, a hub id or a URL, which the user typed
+        return model
+    manager = context.manager
+    if local_folder(model, manager.workspace) or any(job.name == model for job in deployments(manager)):
+        return model
+    is_deployment_id = bool(manager.store.among("deploy", [model]))
+    return following_redeploys(model, manager) if is_deployment_id else None
+
+
+def keep_or_first(model: str | None, choices: Choices, context: Context) -> str | None:
+    return still_there(model, context) or next(iter(values(choices)), None)

@@ -6,7 +6,6 @@ from typing import Any
 from webui.core.i18n import Words
 from webui.core.problems import OptionsT, ProblemError
 from webui.core.spec import JobSpec
-from webui.jobs.admit import claimed_names
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
@@ -43,4 +42,4 @@ class Context:
 
     def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
         """Returns the name nearest to `wish` that is free with each of the suffixes."""
-        return self.manager.workspace.free_name(wish, claimed_names(self.manager.active()), suffixes)
+        return self.manager.workspace.free_name(wish, self.manager.unfinished_names(), suffixes)

@@ -1,8 +1,7 @@
 """The Train tab's data: the drop box, the pickers, mixing, and the preview of what will be learned."""
 
-import hashlib
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -12,16 +11,19 @@ import gradio as gr
 from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, parse
 from webui.data.dataset import SAMPLE, glance
-from webui.data.options import DataOptions
 from webui.data.survey import survey
 from webui.kinds.train.preview import Preview, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.models.locate import identity_of
+from webui.ui import reject_links
 from webui.ui.columns import ColumnPickers
 from webui.ui.context import Context
-from webui.ui.form import Form
+from webui.ui.form import Form, without_number
 from webui.ui.widgets import QUIET, Updates, notice_area
 
-_REMEMBERED_LINKS = 256
+# Like the columns, these describe one file, and are folded out of sight.
+_FILE_FIELDS = ("encoding", "data_rows", "skip_bad_rows", "eval_data")
+_TOO_MANY_BAD_ROWS = "bad_row.many"
 # Beside the preview's own options, the memory estimate depends on these.
 _MEMORY_FIELDS = (
     "devices",
@@ -35,28 +37,17 @@ _MEMORY_FIELDS = (
     "lora_rank",
 )
 _preview_lock = Lock()  # a preview is a process that imports transformers, and one edit can ask for the same one twice
-_options_by_token: dict[str, DataOptions] = {}
-
-
-def offered_rejects(token: str) -> DataOptions | None:
-    """Returns the data behind a download link. The link names no path, so it can't be bent to another file."""
-    return _options_by_token.get(token)
-
-
-def _offer_rejects(options: DataOptions) -> str:
-    """Returns the token for a link that downloads the rows that this data leaves out."""
-    token = hashlib.sha256(options.model_dump_json().encode()).hexdigest()[:24]
-    _options_by_token[token] = options
-    while len(_options_by_token) > _REMEMBERED_LINKS:
-        oldest = next(iter(_options_by_token))
-        del _options_by_token[oldest]
-    return token
 
 
 @lru_cache(maxsize=32)
-def _cached_preview(options_json: str, _content_hash: int) -> Preview:
-    """The hash is only part of the cache's key, so that a file that has changed is previewed again."""
+def _cached_preview(options_json: str, _content_hash: int, _model_identity: str | None) -> Preview:
+    """The last two are only part of the cache's key, so that a file or a model that has changed is previewed again."""
     return preview(PreviewOptions.model_validate_json(options_json))
+
+
+def _name_for(path: str) -> str:
+    file_stem, _, _ = Path(path).name.partition(".")
+    return as_name(file_stem)
 
 
 class DataBox:
@@ -67,6 +58,7 @@ class DataBox:
         with gr.Column(elem_classes="tp-data"):
             self.upload = gr.File(show_label=False, height=84, elem_classes="tp-upload")
             self.summary = notice_area()
+            self.skip = gr.Button(words("ui.rejects.skip"), size="sm", visible=False)
             self.sample = gr.Button(words("ui.form.sample"), size="sm", elem_classes="tp-link")
         self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
@@ -89,28 +81,35 @@ class DataBox:
             for name in ("data", "eval_data", "encoding", "skip_bad_rows"):
                 self.form.add(name)
 
-    def connect(self, preview_area: gr.HTML, notice: gr.HTML, free_name: Callable[[str], str]) -> None:
+    def connect(self, preview_area: gr.HTML, free_name: Callable[[str], str]) -> None:
         """Connects the events. Call it once the form has all its controls."""
         self.preview_area = preview_area
-        self.notice = notice
         self._free_name = free_name
         self.data = self.form.controls["data"]
         self.name = self.form.controls["name"]
         self._watched = {name: self.form.controls[name] for name in (*PreviewOptions.options(), *_MEMORY_FIELDS)}
 
         pickers = {self.part_picker, self.part, *self.columns.outputs}
-        choice_outputs = {self.data, self.name, self.summary, self.sample, notice, preview_area, *pickers}
+        file_settings = {self.form.controls[name] for name in _FILE_FIELDS}
+        descriptions = {self.summary, self.skip, preview_area}
+        refusal = {self.form.notice, self.form.fix}
+        choice_outputs = {self.data, self.name, self.sample, *descriptions, *refusal, *pickers, *file_settings}
         self.outputs = {*choice_outputs, self.saved}
+        present = [self.name, self.data]
         data_changes = [
-            self.saved.select(self.chosen, [self.saved, self.name], choice_outputs, **QUIET),
-            self.upload.upload(self._uploaded, [self.upload, self.name], choice_outputs, **QUIET),
-            self.sample.click(lambda name: self._uploaded(str(SAMPLE), name), self.name, choice_outputs, **QUIET),
-            self.upload.clear(self.cleared, None, choice_outputs, **QUIET),
+            self.saved.select(self.chosen, [self.saved, *present], choice_outputs, **QUIET),
+            self.upload.upload(self._uploaded, [self.upload, *present], choice_outputs, **QUIET),
+            self.sample.click(partial(self._uploaded, str(SAMPLE)), present, choice_outputs, **QUIET),
+            self.upload.clear(self._removed, present, choice_outputs, **QUIET),
+            self.part.input(self.columns.cleared, None, self.columns.outputs, **QUIET),
+            self.skip.click(self._skip_bad_rows, None, {*file_settings, *refusal}, **QUIET),
             self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
+        self.data.input(self._path_typed, self.columns.offered, choice_outputs, **QUIET)
+        self.form.fix.click(lambda: ("", gr.update(visible=False)), None, [self.summary, self.skip], **QUIET)
         self._describe_settings = {
             "inputs": {*self._watched.values(), self.columns.offered},
-            "outputs": {self.summary, preview_area, *pickers},
+            "outputs": {*descriptions, *pickers},
             "trigger_mode": "multiple",
             **QUIET,
         }
@@ -120,7 +119,7 @@ class DataBox:
 
     def _edit_events(self) -> list[Any]:
         """Returns the events that mean that the user has finished editing a control that the preview depends on."""
-        controls = self._watched.values()
+        controls = [control for control in self._watched.values() if control is not self.part]  # it has its own
         edits = [box.input if isinstance(box, gr.Checkbox | gr.Dropdown) else box.blur for box in controls]
         enter_keys = [box.submit for box in controls if isinstance(box, gr.Textbox)]
         return edits + enter_keys
@@ -133,31 +132,48 @@ class DataBox:
         self._latest_request.pop(request.session_hash, None)
         return {self.preview_area: ""}
 
-    def cleared(self) -> Updates:
-        return self.columns.cleared() | {
-            self.data: "",
+    def _without_description(self) -> Updates:
+        return {
+            **self.columns.cleared(),
+            **self.form.without_refusal(),
             self.summary: "",
-            self.notice: "",
+            self.skip: gr.update(visible=False),
             self.preview_area: "",
             self.part_picker: gr.update(visible=False),
             self.part: None,
-            self.sample: gr.update(visible=True),
         }
 
-    def chosen(self, path: str, name: str) -> Updates:
-        """Returns the updates that make this file the data. A run without a name is named after the file."""
-        file_stem, _, _ = Path(path).name.partition(".")
-        return self.cleared() | {
+    def cleared(self) -> Updates:
+        """Returns the updates that forget the file, and every choice that was made for it."""
+        emptied = {self.data: "", self.sample: gr.update(visible=True)}
+        return self._without_description() | self.form.defaults(_FILE_FIELDS) | emptied
+
+    def _removed(self, name: str, path: str) -> Updates:
+        is_named_after_file = without_number(name) == without_number(_name_for(path))
+        return self.cleared() | {self.name: "" if is_named_after_file else name}
+
+    def _path_typed(self, offered_columns: list[str] | None) -> Any:
+        has_read_another_file = offered_columns is not None
+        return self._without_description() | self.form.defaults(_FILE_FIELDS) if has_read_another_file else gr.skip()
+
+    def chosen(self, path: str, name: str = "", earlier_path: str | None = None) -> Updates:
+        """Returns the updates that make this file the data. A run without a name of its own is named after it."""
+        is_first_file = earlier_path == ""  # so any settings were made for this one
+        updates = self._without_description() if is_first_file else self._removed(name, earlier_path or "")
+        return updates | {
             self.data: path,
-            self.name: name or self._free_name(as_name(file_stem)),
+            self.name: updates.get(self.name, name) or self._free_name(_name_for(path)),
             self.sample: gr.update(visible=False),
         }
+
+    def _skip_bad_rows(self) -> Updates:
+        return {self.form.controls["skip_bad_rows"]: True} | self.form.without_refusal()
 
     def _keep(self, upload: str) -> str:
         return str(self.context.manager.workspace.keep_dataset(Path(upload)))
 
-    def _uploaded(self, upload: str, name: str) -> Updates:
-        return self.chosen(self._keep(upload), name)
+    def _uploaded(self, upload: str, name: str, earlier_path: str) -> Updates:
+        return self.chosen(self._keep(upload), name, earlier_path)
 
     def _mixed_in(self, uploads: list[str], mix: str) -> str:
         kept = [self._keep(upload) for upload in uploads]
@@ -186,8 +202,9 @@ class DataBox:
         context = self.context
         panels = context.panels
         if not (values["data"] or values["identity_name"]):
-            yield {self.summary: "", self.preview_area: ""}
+            yield {self.summary: "", self.skip: gr.update(visible=False), self.preview_area: ""}
             return
+        workspace = context.manager.workspace
         try:
             preview_values = {name: values[name] for name in PreviewOptions.options()}
             options = context.confined(parse(PreviewOptions, preview_values, context.words))
@@ -195,14 +212,21 @@ class DataBox:
             surveyed = survey(beginning, options)
         except ProblemError as refused:
             pickers = self._pickers_for(refused.problem, values, offered)
-            yield {self.summary: context.refusal(refused), self.preview_area: "", **pickers}
+            summary = context.refusal(refused)
+            may_skip = refused.problem.key == _TOO_MANY_BAD_ROWS
+            if may_skip:
+                summary += panels.rejects_link(reject_links.make_token(options, workspace))
+            yield {self.summary: summary, self.skip: gr.update(visible=may_skip), self.preview_area: "", **pickers}
             return
 
         model = Path(options.model or "").name
         main = beginning.accounts[0]
         pickers = self.columns.offer(main.columns, main.needs_a_look, values, offered) if options.data else {}
+        has_rejects = any(account.left_out for account in beginning.accounts)
+        rejects_token = reject_links.make_token(options, workspace) if has_rejects else None
         yield pickers | {
-            self.summary: panels.data_overview(beginning, _offer_rejects(options)),
+            self.summary: panels.data_overview(beginning, rejects_token),
+            self.skip: gr.update(visible=False),
             self.preview_area: panels.data_preview(surveyed, model),
         }
         try:
@@ -210,7 +234,8 @@ class DataBox:
                 if not is_wanted():
                     return
                 content_hash = hash(tuple(text for row in beginning.rows for text in row.texts))
-                tokens = _cached_preview(options.model_dump_json(), content_hash)
+                model_identity = identity_of(options.model or "", workspace)
+                tokens = _cached_preview(options.model_dump_json(), content_hash, model_identity)
             fit = tokens.fit(parse(TrainSpec, values | {"name": "preview"}, context.words))
             yield {self.preview_area: panels.data_preview(surveyed, model, tokens=tokens, fit=fit)}
         except ProblemError as failure:

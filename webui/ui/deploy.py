@@ -35,6 +35,7 @@ class DeployTab:
             self.panel = live_panel("deploy")
         self.refreshed = [self.model, self.adapters]
         self.form.on_submit(self.panel)
+        self.form.forget_with("model", ("adapters", "max_length", "engine_flags", "force"))
         check_form.on_submit(self.panel)
 
     def _engine_help(self) -> str:
@@ -48,7 +49,7 @@ class DeployTab:
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context)
-        value = choices.keep_or_first(data[self.model], models)
+        value = choices.keep_or_first(data[self.model], models, self.context)
         return {
             self.model: gr.update(choices=models + choices.suggested(self.context), value=value),
             self.adapters: gr.update(choices=choices.made_here(self.context, only_adapters=True)),

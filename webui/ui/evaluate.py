@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gradio as gr
 
+from webui.data.options import ReadingOptions
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.ui import choices
 from webui.ui.context import Context
@@ -30,6 +31,8 @@ class EvaluateTab:
             self.panel = live_panel("eval")
         self.refreshed = [self.model, self.data]
         self.form.on_submit(self.panel)
+        self.form.forget_with("model", ("base", "served_name", "system"))
+        self.form.forget_with("data", (*ReadingOptions.options(), "limit"))
         upload.upload(self._uploaded, upload, self.data, **QUIET)
 
     def _files(self) -> choices.Choices:
@@ -42,7 +45,7 @@ class EvaluateTab:
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context) + choices.deployed(self.context)
         return {
-            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models)),
+            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models, self.context)),
             self.data: gr.update(choices=self._files(), value=data.get(self.data) or ""),
         }
 

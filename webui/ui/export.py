@@ -37,6 +37,7 @@ class ExportTab:
             self.panel = live_panel("export")
         self.refreshed = [self.model, self.published_model]
         self.form.on_submit(self.panel, name_suffixes=("",))
+        self.form.forget_with("model", ("data",))
         publish_form.on_submit(self.panel)
         gr.on([self.model.change, self.format.input], self._name_for, [self.model, self.format], self.name, **QUIET)
         self.format.input(self._quant_for, self.format, self.quant, **QUIET)
@@ -51,7 +52,7 @@ class ExportTab:
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context, with_exports=False)
-        value = choices.keep_or_first(data[self.model], models)
+        value = choices.keep_or_first(data[self.model], models, self.context)
         return {
             self.model: gr.update(choices=models, value=value),
             self.published_model: gr.update(choices=choices.made_here(self.context), value=value),

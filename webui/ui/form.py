@@ -1,19 +1,33 @@
 """A form whose controls are made from a spec's fields, and that submits the spec as a job."""
 
+import json
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
 
 from webui.core.fields import Options, value_type
 from webui.core.problems import ProblemError, parse
+from webui.core.spec import JobSpec
+from webui.jobs.job import Job
+from webui.kinds.registry import spec_from_data
 from webui.system.devices import list_devices
 from webui.ui.choices import Choices
 from webui.ui.context import Context
 from webui.ui.widgets import QUIET, Updates, notice_area, show_job
 
 _MODEL_FIELDS = ("model", "adapter", "target")  # what the specs call the model that they load
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """The last press of a form's button, in one browser."""
+
+    values: dict[str, Any]
+    job: str | None = None  # None if it was refused
+    values_after: dict[str, Any] | None = None  # with the next free name
 
 
 def without_number(name: str) -> str:
@@ -107,6 +121,7 @@ class Form:
     def add_start(self, label_key: str, variant: str = "primary") -> None:
         """Adds the button that submits the form, and above it the place for a refusal."""
         self.notice = notice_area()
+        self.fix = gr.Button(visible=False, size="md")  # does what the refusal offers
         self.start = gr.Button(self.context.words(label_key), variant=variant)
 
     def read(self, data: Updates, **overrides: Any) -> Any:
@@ -123,28 +138,83 @@ class Form:
         fields = self.spec.model_fields
         return {self.controls[name]: _control_value(self.controls[name], fields[name].default) for name in names}
 
+    def without_refusal(self) -> Updates:
+        return {self.notice: "", self.fix: gr.update(visible=False)}
+
     def on_submit(self, panel: gr.HTML, name_suffixes: tuple[str, ...] = ()) -> None:
         """Makes the button submit the spec and show its job, or show the refusal and leave the form as it is.
 
         With `name_suffixes`, the name then moves on to the next that is free with each of them.
         """
-
-        def submit(data: Updates) -> Updates:
-            try:
-                spec = self.read(data)
-                job = self.context.manager.submit(spec)
-            except ProblemError as refused:
-                return {self.notice: self.context.refusal(refused)}
-            updates = {self.notice: "", panel: show_job(job.id)}
-            if name_suffixes:
-                updates[self.controls["name"]] = self.context.free_name(without_number(spec.name), name_suffixes)
-            return updates
-
+        self._panel = panel
+        self._name_suffixes = name_suffixes
+        self._last_attempt = gr.State(None)
         controls = set(self.controls.values())
-        self.start.click(submit, controls, {*controls, self.notice, panel}, **QUIET)
+        inputs = {*controls, self._last_attempt}
+        outputs = {*inputs, self.notice, self.fix, panel}
+        self.start.click(self._submit, inputs, outputs, **QUIET)
+        self.fix.click(self._submit_with_fix, inputs, outputs, **QUIET)
+
+        # A refusal is about what the form held then. The browser takes it away, so that typing sends no requests.
+        script = f"() => {json.dumps(['', gr.update(visible=False)])}"
+        gr.on([control.input for control in controls], None, None, [self.notice, self.fix], js=script, **QUIET)
         if "trust_remote_code" in self.controls:
             model = next(self.controls[name] for name in _MODEL_FIELDS if name in self.controls)
             self.withdraw_trust_on_change(model)
+
+    def _submit_with_fix(self, data: Updates) -> Updates:
+        return self._submit(data, takes_fix=True)
+
+    def _submit(self, data: Updates, takes_fix: bool = False) -> Updates:
+        context = self.context
+        values = {name: data[control] for name, control in self.controls.items()}
+        if job_id := self._just_submitted(values, data[self._last_attempt]):
+            return {self.notice: context.remark("ui.form.under_way", job=job_id), self._panel: show_job(job_id)}
+        try:
+            spec = self.read(data)
+            job = self._queue(spec, takes_fix)
+        except ProblemError as refused:
+            label = refused.problem.button(context.words)
+            return {
+                self.notice: context.refusal(refused),
+                self.fix: gr.update(value=label, visible=bool(label)),
+                self._last_attempt: _Attempt(values),
+            }
+
+        updates = self.without_refusal() | {self._panel: show_job(job.id)}
+        values_after = dict(values)
+        if self._name_suffixes:
+            values_after["name"] = context.free_name(without_number(spec.name), self._name_suffixes)
+            updates[self.controls["name"]] = values_after["name"]
+        return updates | {self._last_attempt: _Attempt(values, job.id, values_after)}
+
+    def _queue(self, spec: JobSpec, takes_fix: bool) -> Job:
+        try:
+            return self.context.manager.submit(spec)
+        except ProblemError as refused:
+            if takes_fix and refused.problem.action:
+                return self.context.submit(spec_from_data(refused.problem.action))
+            raise
+
+    def _just_submitted(self, values: dict[str, Any], last: _Attempt | None) -> str | None:
+        """Returns the job that this untouched form has queued, while it is under way. That is a second click."""
+        if last is None or last.job is None or values not in (last.values, last.values_after):
+            return None
+        job = self.context.manager.get(last.job)
+        return job.id if job.active and not job.serving else None
+
+    def forget_with(self, field: str, names: Iterable[str]) -> None:
+        """Resets folded settings that were meant for one model or file, when another is chosen after a submission."""
+        names = tuple(names)
+
+        def forget(value: Any, last: _Attempt | None) -> Any:
+            if last is None or last.values[field] in (None, value):
+                return gr.skip()
+            forgotten = replace(last, values=last.values | {field: None})
+            return self.defaults(names) | {self._last_attempt: forgotten}
+
+        outputs = {self._last_attempt, *(self.controls[name] for name in names)}
+        self.controls[field].change(forget, [self.controls[field], self._last_attempt], outputs, **QUIET)
 
     def withdraw_trust_on_change(self, model: Any) -> None:
         """Unticks "run the model's own code" when another model is chosen, as that trust was given to one model."""

@@ -15,6 +15,7 @@ from webui.kinds.deploy.result import DeployResult
 from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
 from webui.models.locate import cards
 from webui.ui.snippets import ollama_snippet, onnx_snippet
+from webui.verify.outdated import has_its_model
 from webui.verify.result import CheckedResult
 
 _TONES = {"running": "busy", "failed": "fail", "interrupted": "warn"}
@@ -28,6 +29,10 @@ class Badge(NamedTuple):
 
 def badge_of(job: Job) -> Badge:
     verdict = job.state.verdict
+    if verdict != "fail" and (outdated := job.outdated):
+        return Badge(f"ui.{outdated.key}", "idle" if outdated.warning else "fail")
+    if job.status == "running" and job.state.phase == "stalled":
+        return Badge("ui.status.stalled", "fail")
     if job.serving and verdict == "fail":
         return Badge("ui.status.overridden", "fail")
     if job.serving:
@@ -60,12 +65,13 @@ def has_model_to_use(job: Job, pipeline: list[Job]) -> bool:
     is_about_a_model = job.traits.makes_model or issubclass(job.traits.result, CheckedResult)
     last = pipeline[-1]
     pipeline_goes_on = last.active and not last.traits.runs_independently
-    return is_about_a_model and bool(job.state.output) and not job.active and not pipeline_goes_on
+    has_ended = not job.active and not pipeline_goes_on
+    return is_about_a_model and bool(job.state.output) and has_ended and has_its_model(job.outdated)
 
 
 def next_steps(job: Job) -> list[str]:
     """Returns the tabs that take the job's model, the likeliest first."""
-    if not (job.went_well and job.state.output):
+    if job.outdated or not (job.went_well and job.state.output):
         return []
     output = Path(job.state.output)
     if is_adapter(output):
@@ -98,7 +104,7 @@ def reply_columns(job: Job) -> list[str]:
 def usage_snippets(job: Job) -> dict[str, str]:
     """Returns the commands that run an export without Tuneproof, by its format."""
     folder = job.state.output
-    if not (folder and job.traits.makes_model):
+    if job.outdated or not (folder and job.traits.makes_model):
         return {}
     if Path(folder, MODELFILE).exists():
         return {"gguf": ollama_snippet(folder)}
@@ -109,10 +115,15 @@ def usage_snippets(job: Job) -> dict[str, str]:
 
 def sibling_exports(job: Job | None, workspace: Workspace) -> dict[str, Card]:
     """Returns all exports of the model that this job has exported, oldest first."""
-    if job is None or not (job.state.output and job.traits.makes_model):
+    if job is None or not (job.state.output and job.traits.makes_model and has_its_model(job.outdated)):
         return {}
-    original = read_card(Path(job.state.output)).exported_from
+    original = _exported_from(read_card(Path(job.state.output)))
     if original is None:
         return {}
     oldest_first = reversed(cards(workspace).items())
-    return {name: card for name, card in oldest_first if card.figures and card.exported_from == original}
+    return {name: card for name, card in oldest_first if card.figures and _exported_from(card) == original}
+
+
+def _exported_from(card: Card) -> str | None:
+    """Returns the identity of the model that was exported, or its name if the card has no more."""
+    return card.parent_weights.get(card.exported_from or "", card.exported_from)

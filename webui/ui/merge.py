@@ -38,6 +38,7 @@ class MergeTab:
             self.panel = live_panel("merge")
         self.refreshed = [self.adapter, self.picker]
         self.form.on_submit(self.panel, name_suffixes=("",))
+        self.form.forget_with("adapter", ("base", "dtype", "original_weights", "weight", "combine"))
         self.picker.select(_add_to_combination, [self.picker, combine], [combine, self.picker], **QUIET)
         self.adapter.change(self._name_for, self.adapter, self.name, **QUIET)
 
@@ -48,7 +49,7 @@ class MergeTab:
 
     def refresh(self, data: Updates) -> Updates:
         adapters = choices.made_here(self.context, only_adapters=True)
-        value = choices.keep_or_first(data[self.adapter], adapters)
+        value = choices.keep_or_first(data[self.adapter], adapters, self.context)
         return {
             self.adapter: gr.update(choices=adapters, value=value),
             self.picker: gr.update(choices=adapters, value=None),

@@ -23,6 +23,7 @@ from webui.ui.merge import MergeTab
 from webui.ui.settings import SettingsTab
 from webui.ui.train import TrainTab
 from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, show_job
+from webui.verify.outdated import has_its_model
 
 # Each has a `form`, the drop-downs that are `refreshed` when it is opened, and `refresh`, which does that.
 _FORM_TABS = {
@@ -67,6 +68,8 @@ def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
     refreshed = locked.then(tab.refresh, set(boxes), set(boxes), **QUIET)
     for ended in (refreshed.success, refreshed.failure):  # `then` is not called after an error
         ended(None, None, boxes, js=script_that_sets(interactive=True), **QUIET)
+    if isinstance(tab, ChatTab):
+        tab.follow_model_on(refreshed.success)
 
 
 class _OwnersPage:
@@ -112,7 +115,7 @@ class _OwnersPage:
         return {self.switcher: gr.Tabs(selected=tab)}
 
     def _train_on(self, path: str) -> Updates:
-        return self._switch_to("train") | self.tabs["train"].data.chosen(path, name="")
+        return self._switch_to("train") | self.tabs["train"].data.chosen(path)
 
     def _act(self, event: gr.EventData) -> Updates:
         try:
@@ -153,6 +156,8 @@ class _OwnersPage:
         """Returns what a form calls the job's model: its name in the workspace, its folder, or the deployment's id."""
         if not job.state.output:
             return job.id
+        if (outdated := job.outdated) and not has_its_model(outdated):  # the button was drawn before that
+            raise ProblemError(outdated)
         output = Path(job.state.output)
         return output.name if output.parent == self.context.manager.workspace.models else job.state.output
 

@@ -55,8 +55,11 @@ class Panels:
     def new_key(self, key: str) -> str:
         return str(self._macros("parts.html").new_key(key))
 
-    def data_overview(self, data: Dataset, rejects_token: str) -> str:
+    def data_overview(self, data: Dataset, rejects_token: str | None) -> str:
         return str(self._macros("data.html").overview(data, rejects_token))
+
+    def rejects_link(self, token: str) -> str:
+        return str(self._macros("data.html").download(token))
 
     def data_preview(
         self,

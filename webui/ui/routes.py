@@ -12,15 +12,16 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from webui.actions import doctor, pack
 from webui.actions.support_bundle import support_bundle
 from webui.core.i18n import Words
-from webui.core.problems import ProblemError
+from webui.core.problems import ProblemError, error
 from webui.data import dataset, rejects
 from webui.jobs.manager import Manager
 from webui.kinds.gateway.kind import GatewayResult
+from webui.models.folder import read_card
+from webui.serve import routes
 from webui.serve.errors import ApiError
-from webui.serve.http import api_app, forward, model_list, read_body
-from webui.ui import documents
+from webui.serve.http import api_app, forward, model_list, not_ready, read_body
+from webui.ui import documents, reject_links
 from webui.ui.context import Context
-from webui.ui.data import offered_rejects
 from webui.ui.panels import PANELS
 
 _MAX_QUERY_CHARACTERS = 200
@@ -42,6 +43,8 @@ def gateway_relay(manager: Manager) -> FastAPI:
         if gateway := _serving_gateway(manager):
             body = await read_body(request)
             return await forward(request, body, f"{gateway.url}/{quote(path)}")
+        if routes.live(manager.workspace):  # the gateway is starting again
+            raise not_ready()
         if path == "models":
             return model_list({})
         raise ApiError(404, "No model is deployed.", "model_not_found", "model")
@@ -91,17 +94,22 @@ def page_routes(context: Context) -> APIRouter:
     def left_out(source: str) -> Response:
         """Sends the rows that are left out. `source` is the token of the data on the form, or a job's id."""
         with _problem_as_status(404, words):
-            options = offered_rejects(source)
-            rows = dataset.all_rejects(options) if options else rejects.of_job(manager.get(source).folder)
+            if options := reject_links.options_for(source, manager.workspace):
+                rows = dataset.all_rejects(context.confined(options))
+            else:
+                rows = rejects.of_job(manager.get(source).folder)
         lines = chain([rejects.csv_header(words)], (rejects.csv_line(row, words) for row in rows))
         headers = {"content-disposition": 'attachment; filename="rejects.csv"'}
         return StreamingResponse(lines, media_type="text/csv", headers=headers)
 
     @router.get("/download/{name}.zip")
-    def download(name: str) -> Response:
+    def download(name: str, job: str = "") -> Response:
+        """Sends a model. With `job`, only if it is still the one that this job made."""
         if name not in manager.workspace.model_names():
             raise HTTPException(404)
         with _problem_as_status(409, words):
+            if job and read_card(manager.workspace.models / name).job != job:
+                raise error("outdated.replaced", name=name)
             files = pack.contents(name, manager.workspace, words)
         return StreamingResponse(pack.as_zip(files, name), media_type="application/zip")
 

@@ -24,6 +24,10 @@ def ollama_snippet(folder: str) -> str:
     return f"{create}\nollama run {name}"
 
 
+def key_snippet(key: str) -> str:
+    return f"export {VARIABLE}={shlex.quote(key)}"
+
+
 def _example_messages(endpoint: DeployResult) -> Messages:
     messages = [{"role": "system", "content": endpoint.system}] if endpoint.system else []
     question = endpoint.example

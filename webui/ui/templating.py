@@ -15,7 +15,7 @@ from webui.kinds.registry import KINDS
 from webui.models.lineage import parents
 from webui.ui import job_card
 from webui.ui.chart import loss_chart, traffic_plots
-from webui.ui.snippets import snippets
+from webui.ui.snippets import key_snippet, snippets
 
 _HERE = Path(__file__).parent
 
@@ -46,6 +46,7 @@ def templates(language: str) -> jinja2.Environment:
         loss_chart=loss_chart,
         traffic_plots=traffic_plots,
         snippets=snippets,
+        key_snippet=key_snippet,
         shown_answer=shown_answer,
         data_summary=dataset.summary,
         data_warnings=dataset.warnings,

@@ -50,8 +50,8 @@ class TrainTab:
 
         self.refreshed = [self.model, self.data.saved]
         self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
-        self.form.start.click(self.data.hide_preview, None, {preview}, **QUIET)
-        self.data.connect(preview, self.form.notice, self._free_name)
+        gr.on([self.form.start.click, self.form.fix.click], self.data.hide_preview, None, {preview}, **QUIET)
+        self.data.connect(preview, self._free_name)
 
     def refresh(self, _: Updates) -> Updates:
         models = choices.suggested(self.context) + choices.made_here(self.context, with_exports=False)

@@ -9,7 +9,9 @@ Updates = dict[Any, Any]  # by component
 
 # Handlers are not an API, and none may queue behind another browser's.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
-_LIVE_SCRIPT = (Path(__file__).with_name("static") / "live.js").read_text("utf-8")
+_STATIC = Path(__file__).with_name("static")
+_LIVE_SCRIPT = (_STATIC / "live.js").read_text("utf-8")
+_COPY_SCRIPT = (_STATIC / "copy.js").read_text("utf-8")
 
 
 def two_columns(right_class: str | None = None) -> tuple[gr.Column, gr.Column]:
@@ -22,7 +24,7 @@ def two_columns(right_class: str | None = None) -> tuple[gr.Column, gr.Column]:
 
 def live_panel(name: str) -> gr.HTML:
     """Returns HTML that keeps itself up to date from /live/<name>, and whose buttons fire the event `act`."""
-    script = f'const panel = "{name}";\n{_LIVE_SCRIPT}'
+    script = f'const panel = "{name}";\n{_COPY_SCRIPT}{_LIVE_SCRIPT}'
     return gr.HTML("", js_on_load=script, apply_default_css=False, elem_id=f"{name}-panel", job="", query="")
 
 
@@ -32,4 +34,4 @@ def show_job(job_id: str) -> Any:
 
 
 def notice_area() -> gr.HTML:
-    return gr.HTML("", js_on_load=None, apply_default_css=False, elem_classes="tp-notice")
+    return gr.HTML("", js_on_load=_COPY_SCRIPT, apply_default_css=False, elem_classes="tp-notice")

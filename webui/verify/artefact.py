@@ -11,8 +11,9 @@ from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
 from webui.data.conversation import Conversation
 from webui.models.folder import read_card
-from webui.models.lineage import is_same_adapter, text_rows
-from webui.models.locate import Source, local_folder, on_disk
+from webui.models.lineage import base_on_disk, text_rows
+from webui.models.locate import Source
+from webui.models.origins import find_parent, model_identity
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
@@ -63,17 +64,15 @@ def reference_for(
 def made_from(source: Source, run: Run) -> Source | None:
     """Returns the adapter that a merged model's card names, on the base that it was trained on, if both are here."""
     card = read_card(source.folder)
-    folder = local_folder(card.adapter, run.workspace) if card.adapter else None
-    if folder is None or not is_same_adapter(folder, card):
+    folder = find_parent(card.adapter, source.folder, card, run.workspace) if card.adapter else None
+    if folder is None:
         return None
     adapter_card = read_card(folder)
-    naming_base = adapter_card if adapter_card.base else card
-    if not naming_base.base:
+    weights = base_on_disk(folder if adapter_card.base else source.folder, run.workspace)
+    base = adapter_card.base or card.base
+    if weights is None or base is None:
         return None
-    weights = on_disk(naming_base.base, run.workspace, naming_base.base_revision)
-    if weights is None:
-        return None
-    return Source(base=naming_base.base, weights=weights, adapter=folder, quantize=adapter_card.quantize)
+    return Source(base=base, weights=weights, adapter=folder, quantize=adapter_card.quantize)
 
 
 def launch_for_check(source: Source) -> Launch:
@@ -97,6 +96,9 @@ def checked_engine(
     source = launch.source
     is_safetensors = source.format == "safetensors"
     report = Report()
+    is_held_to_itself = reference is None and adapter is None
+    if is_held_to_itself and source.folder.parent == run.workspace.models:
+        report.identity = model_identity(source.folder, run.workspace)
     engine = None
     with ExitStack() as stack:
         try:
@@ -176,7 +178,8 @@ def check_adapters(launch: Launch, engine: RunningEngine, main: Report, run: Run
 def keep_verdict(source: Source, run: Run, report: Report) -> None:
     """Notes the verdict on the model's card, for the lists. Folders outside the workspace are never written to."""
     if source.folder.parent == run.workspace.models:
-        read_card(source.folder).model_copy(update={"verdict": report.verdict}).save(source.folder)
+        findings = {"verdict": report.verdict, "checked": report.identity}
+        read_card(source.folder).model_copy(update=findings).save(source.folder)
 
 
 def check_folder(source: Source, run: Run, parts: Sequence[Source] = ()) -> dict[str, float | None]:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from webui.core.events import Events
 from webui.core.problems import Problem, ProblemError, problem, warning
-from webui.core.verdicts import Report
+from webui.core.verdicts import Check, Report
 from webui.serve.client import Client
 from webui.verify import foreign
 from webui.verify.measure import Measures, Scores, allowed_drift, coarsest, measure
@@ -88,6 +88,11 @@ def _run(steps: _Steps, report: Report, events: Events) -> None:
             report.note(name, step())
         except ProblemError as failure:
             report.note(name, failure.problem)
+    if report.checks["prompt"].status == "fail":
+        # Any fluent reply passes the smoke chat, and the tuning is measured on the prompt of the training.
+        for name in ("smoke", "kept", "drift"):
+            if report.checks[name].status == "pass":
+                report.checks[name] = Check.of(warning("not_checked.other_prompt"))
 
 
 def measured(client: Client, reference: Reference) -> Measures:

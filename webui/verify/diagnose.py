@@ -8,7 +8,8 @@ from webui.core.problems import Problem, problem
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace, read_json
 from webui.models.folder import CONFIG, read_card
-from webui.models.locate import Source, on_disk
+from webui.models.lineage import base_on_disk
+from webui.models.locate import Source
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.verify.reference import Reference
 
@@ -113,7 +114,7 @@ def _other_base(source: Source, reference: Reference, workspace: Workspace) -> P
         folder = source.weights
     else:
         used = card.base
-        folder = on_disk(used, workspace, card.base_revision) if used else None
+        folder = base_on_disk(source.folder, workspace)
     if folder is None or same_fingerprint(fingerprint(folder), reference.fingerprint):
         return None
     if used == reference.base:

@@ -18,7 +18,7 @@ class Outcome(BaseModel):
 
     @classmethod
     def of(cls, report: Report) -> "Outcome":
-        return cls(verdict=report.verdict, tuning_kept=report.tuning_kept)
+        return cls(verdict=report.verdict, tuning_kept=report.relevant_kept)
 
     def line(self, words: Words) -> str:
         verdict = words(f"ui.verdict.{self.verdict}")

@@ -3,6 +3,7 @@
 import io
 import shutil
 import subprocess
+import time
 import zipfile
 
 import openai
@@ -11,7 +12,7 @@ import pytest
 import yaml
 from safetensors.torch import load_file, save_file
 
-from tests.support import EN, SYSTEM, codes, copy_models, free_port, is_gone, need, run, tuneproof, wait_for
+from tests.support import EN, SYSTEM, codes, copy_models, edit_json, free_port, is_gone, need, run, tuneproof, wait_for
 from webui.actions import pack
 from webui.core.problems import ProblemError, error
 from webui.kinds.deploy.spec import DeploySpec
@@ -66,6 +67,43 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
     assert (job.status, job.state.problems[0].key) == ("failed", "engine_failed.often")
 
 
+def statuses_until(condition, url):
+    """Returns the statuses of requests that are sent one after another, until one was sent after the condition held."""
+    statuses = set()
+    while True:
+        is_last = condition()
+        try:
+            ask(url, "merged")
+            statuses.add(200)
+        except openai.APIStatusError as failure:
+            statuses.add(failure.status_code)
+        if is_last:
+            return statuses
+        time.sleep(0.02)
+
+
+def test_clients_get_503_while_an_engine_restarts_and_never_files_that_nobody_deployed(manager, trained):
+    folder = copy_models(trained, manager, "merged")
+    job = run(manager, DeploySpec(model="merged"))
+    url = job.result.url
+    psutil.Process(job.pid).children()[0].kill()
+    assert statuses_until(lambda: job.state.problems and manager.get(job.id).serving, url) == {200, 503}
+
+    edit_json(folder / "generation_config.json", repetition_penalty=1.1)
+    psutil.Process(job.pid).children()[0].kill()
+    wait_for(lambda: not manager.get(job.id).active)
+    assert job.state.problems[0].key == "outdated.restart"
+
+
+@pytest.mark.slow
+def test_a_frozen_engine_is_ended_with_its_requests_and_started_again(manager, trained):
+    copy_models(trained, manager, "merged")
+    job = run(manager, DeploySpec(model="merged"))
+    psutil.Process(job.pid).children()[0].suspend()
+    assert statuses_until(lambda: job.state.problems and manager.get(job.id).serving, job.result.url) == {200, 503}
+    assert "no progress" in job.state.problems[0].message(EN)
+
+
 def test_a_500_from_a_server_that_is_dying_gives_way_to_the_cause_of_its_death(base):
     before = set(psutil.Process().children())
     with pytest.raises(ProblemError) as raised, start_engine(Launch(source=Source(base="b", weights=base), name="b")):
@@ -113,7 +151,7 @@ def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
 
 def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained):
     archive = zipfile.ZipFile(io.BytesIO(b"".join(pack.as_zip(pack.contents("tuned", trained.workspace, EN), "t"))))
-    assert archive.testzip() is None and not [name for name in archive.namelist() if "tuneproof" in name]
+    assert archive.testzip() is None and not [name for name in archive.namelist() if "reference" in name]
     assert (
         archive.read("t/model/adapter_model.safetensors")
         == (trained.workspace.models / "tuned/adapter_model.safetensors").read_bytes()
@@ -124,4 +162,5 @@ def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(t
         and "--lora-modules tuned=model" in script
         and "t/base/config.json" in archive.namelist()
     )
-    assert str(trained.workspace.root.parent) not in script + archive.read("t/compose.yaml").decode()
+    everything = b"".join(archive.read(name) for name in archive.namelist())
+    assert str(trained.workspace.root.parent).encode() not in everything

@@ -3,14 +3,14 @@
 from webui.core.workspace import Workspace
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.result import ServerResult
+from webui.kinds.inputs import checked_model
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
-from webui.models.locate import canonical_name
 
 
 def _admit(spec: ChatSpec, admission: Admission) -> list[ChatSpec]:
-    return [spec.changed(model=canonical_name(spec.model, admission.workspace))]
+    return [spec.changed(model=checked_model(spec.model, admission.workspace))]
 
 
 def _need(spec: ChatSpec, workspace: Workspace) -> Need:

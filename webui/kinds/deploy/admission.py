@@ -8,10 +8,10 @@ from webui.core.fields import as_name
 from webui.core.problems import error
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.gateway.spec import GatewaySpec
-from webui.kinds.inputs import checked_adapter, require_distinct
+from webui.kinds.inputs import checked_adapter, checked_model, require_distinct
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
-from webui.models.locate import canonical_name, local_folder
+from webui.models.locate import local_folder
 from webui.serve.launch import flag_name
 from webui.serve.registry import engine_for_format, engines
 from webui.system.keys import Keys
@@ -25,8 +25,8 @@ _SECRET_FLAGS = ("--api-key", "--api-key-file", "--hf-token", "-hft")  # their v
 
 def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
     workspace = admission.workspace
-    model = canonical_name(spec.model, workspace)
-    adapters = [checked_adapter(adapter, workspace) for adapter in spec.adapters]
+    model = checked_model(spec.model, workspace)
+    adapters = [checked_adapter(checked_model(adapter, workspace), workspace) for adapter in spec.adapters]
     spec = spec.changed(model=model, name=spec.name or as_name(Path(model).name), adapters=adapters)
     _check_options(spec)
 
@@ -43,6 +43,7 @@ def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
 def admit_as_later_step(spec: DeploySpec, admission: Admission) -> DeploySpec:
     """Admits the deployment of `train --deploy`. Its model does not exist yet, and its port need not be free yet."""
     _check_options(spec)
+    Keys(admission.workspace).adopt_variable()
     return spec.changed(port=_gateway_port(spec, admission, must_be_free=False))
 
 

@@ -1,6 +1,7 @@
 """One life of a deployment's engine: start it, check it, and serve until it is replaced or crashes."""
 
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from webui.core.events import Run
@@ -14,6 +15,7 @@ from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
 from webui.serve.routes import Route
 from webui.serve.running import RunningEngine
+from webui.system.processes import own_id
 from webui.verify.artefact import check_adapters, checked_engine, is_on_default_engine, keep_verdict
 
 _POLL_SECONDS = 0.5
@@ -66,7 +68,15 @@ class Attempt:
 
     def _routes_to(self, engine: RunningEngine, names: list[str]) -> list[Route]:
         max_requests = self._spec.max_requests or engines()[self._launch.engine].max_requests
-        return [Route(name=name, job=self._run.job, socket=engine.socket, max_requests=max_requests) for name in names]
+        route = Route(
+            name=self._launch.name,
+            job=self._run.job,
+            socket=engine.socket,
+            max_requests=max_requests,
+            max_choices=self._launch.max_choices,
+            worker=own_id(),
+        )
+        return [route.model_copy(update={"name": name}) for name in names]
 
     def _try_routes(self, routes: list[Route], report: Report) -> bool:
         """Returns whether the gateway's URL leads to this engine. If it does not, the report gets the cause."""
@@ -112,7 +122,11 @@ class Attempt:
         while self.routes.take_traffic:
             self.routes.refresh()
             time.sleep(_POLL_SECONDS)
-            engine.client.describe()  # raises if the engine has died
+            was_stalled = engine.health.is_stalled
+            engine.health.look()
+            if engine.health.is_stalled != was_stalled:
+                self.routes.mark_stalled(engine.health.is_stalled)
+                self._run.events.phase("stalled" if engine.health.is_stalled else "serving")
         self._run.events.problem(warning("cancelled.replaced", job=self.routes.successor))
         _drain(engine)
 
@@ -120,8 +134,9 @@ class Attempt:
 def _drain(engine: RunningEngine) -> None:
     """Waits for the engine to finish the replies that it has begun."""
     deadline = time.monotonic() + _MAX_DRAIN_SECONDS
-    while True:
-        time.sleep(_POLL_SECONDS)
-        is_drained = engine.client.describe().idle_seconds >= _DRAINED_IDLE_SECONDS
-        if is_drained or time.monotonic() >= deadline:
-            return
+    with suppress(ProblemError):  # its successor is serving, so its own end is no failure
+        while True:
+            time.sleep(_POLL_SECONDS)
+            engine.health.look()
+            if engine.health.idle_seconds >= _DRAINED_IDLE_SECONDS or time.monotonic() >= deadline:
+                return

@@ -34,7 +34,9 @@ def prepared_launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
         run.events.problem(note)
     if size_warning:
         run.events.problem(size_warning)
-    run.events.resolved(spec.changed(engine=engine.name, max_requests=spec.max_requests or engine.max_requests))
+    max_requests = spec.max_requests or engine.max_requests
+    launch.max_choices = max(1, min(engine.max_choices, max_requests // 2))  # one request never takes every place
+    run.events.resolved(spec.changed(engine=engine.name, max_requests=max_requests))
     run.events.result(DeployResult(engine=engine.name, model=spec.name))
 
     draft = run.workspace.draft(run.job)  # the queue removes it too, if this process is killed

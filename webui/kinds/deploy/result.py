@@ -6,6 +6,7 @@ from webui.verify.result import CheckedResult
 class ServerResult(CheckedResult):
     model: str | None = None  # the name to ask for
     socket: str | None = None  # where its engine listens
+    identity: str | None = None  # of the local files that it loaded
 
 
 class DeployResult(ServerResult):

@@ -11,7 +11,6 @@ from webui.system import keys
 
 _GATEWAY_WAIT_SECONDS = 60
 _GATEWAY_RETRY_SECONDS = 0.5
-_RESTART_SECONDS = 600  # for this long after a crash, clients are told to try again
 
 
 class HeldRoutes:
@@ -60,13 +59,13 @@ class HeldRoutes:
             elif not routes.is_listening(published.socket):
                 routes.publish(self._workspace, held)
 
-    def mark_restarting(self) -> None:
-        """Makes the gateway tell clients to try again, rather than that the model is unknown."""
+    def mark_stalled(self, is_stalled: bool) -> None:
+        """Makes the gateway tell clients at once to try again later, or lets them through again."""
+        self._held = [route.model_copy(update={"is_stalled": is_stalled}) for route in self._held]
         for held in self._held:
             published = routes.find(self._workspace, held.name)
             if published and published.job == self._job:
-                back_by = time.time() + _RESTART_SECONDS
-                routes.publish(self._workspace, held.model_copy(update={"back_by": back_by}))
+                routes.publish(self._workspace, held)
 
 
 def _reach_through_gateway(client: Client, job: str) -> None:

@@ -27,7 +27,7 @@ class DeploySpec(ModelJob):
     )
     max_length: int | None = option(None, "Context", "The most tokens in a request. By default what fits.", ge=16)
     max_requests: int | None = option(
-        None, "Requests at once", "Any more get a 429. By default 64, and 512 on vLLM.", ge=1
+        None, "Requests at once", "Replies being written. More get a 429. By default 64, and 512 on vLLM.", ge=1
     )
     image_hosts: Lines = option(
         [], "Image hosts", "Hosts whose image URLs are fetched. By default only data URLs work.", holds="host"

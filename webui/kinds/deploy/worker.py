@@ -6,7 +6,9 @@ from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.kinds.deploy.attempt import Attempt
 from webui.kinds.deploy.launching import prepared_launch
+from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
+from webui.models.locate import identity_of
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine
 from webui.verify.artefact import is_on_default_engine
@@ -18,8 +20,12 @@ _CURED_BY_DEFAULT_ENGINE = ("engine_failed", "engine_unsupported", "cuda_mismatc
 
 def deploy(spec: DeploySpec, run: Run) -> None:
     crash_times: list[float] = []
+    identities = _identities(spec, run)
+    run.events.result(DeployResult(identity=identities[spec.model]))
     with prepared_launch(spec, run) as launch:
         while True:
+            if crash_times:
+                _require_unchanged(identities, _identities(spec, run))
             attempt = Attempt(spec, launch, run, is_restart=bool(crash_times))
             try:
                 attempt.serve_until_replaced()
@@ -29,7 +35,17 @@ def deploy(spec: DeploySpec, run: Run) -> None:
                     raise ProblemError(_with_fix(failure.problem, spec, launch)) from failure
                 crash_times = [*_recent(crash_times), time.monotonic()]
                 _report_crash(failure, len(crash_times), run)
-                attempt.routes.mark_restarting()
+
+
+def _identities(spec: DeploySpec, run: Run) -> dict[str, str | None]:
+    return {model: identity_of(model, run.workspace) for model in (spec.model, *spec.adapters)}
+
+
+def _require_unchanged(deployed: dict[str, str | None], now: dict[str, str | None]) -> None:
+    """A restart must not put files that nobody deployed behind the clients' name."""
+    for model, identity in deployed.items():
+        if now[model] != identity:
+            raise error("outdated.restart", name=model)
 
 
 def _recent(crash_times: list[float]) -> list[float]:

@@ -1,7 +1,7 @@
 """The evaluation, as the queue sees it."""
 
 from webui.core.fields import is_hub_id, is_url
-from webui.core.problems import error
+from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.sources import with_absolute_paths
@@ -9,11 +9,11 @@ from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.subject import subject_of
 from webui.kinds.evaluate.summary import JUDGE
-from webui.kinds.inputs import checked_url
+from webui.kinds.inputs import checked_model, checked_url
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
-from webui.models.locate import canonical_name, settings_folder
+from webui.models.locate import settings_folder
 
 
 def _checked_model(model: str, workspace: Workspace) -> str:
@@ -23,7 +23,7 @@ def _checked_model(model: str, workspace: Workspace) -> str:
         return checked_url(model)
     if subject_of(model, workspace).route:
         return model
-    return canonical_name(model, workspace)
+    return checked_model(model, workspace)
 
 
 def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
@@ -39,7 +39,10 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
         return [spec]
     if is_hub_id(model):
         settings_folder(model, workspace)  # downloads the files that name its base and its system prompt
-    dataset.glance(spec.reading())
+    try:
+        dataset.glance(spec.reading())
+    except ProblemError as refusal:
+        raise dataset.with_fix(refusal, spec) from None
     return [spec.changed(data=with_absolute_paths(spec.reading())["data"])]
 
 

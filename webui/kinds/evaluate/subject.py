@@ -16,6 +16,7 @@ from webui.serve import routes
 @dataclass(kw_only=True)
 class Subject:
     route: routes.Route | None  # set if it is a deployment
+    folder: Path | None
     card: Card
     base: str | None
     held_out: Path | None  # the folder of the training job that has its held-out rows
@@ -28,9 +29,13 @@ def subject_of(model: str, workspace: Workspace) -> Subject:
     if route:
         folder = _deployed_folder(route, workspace)
     if folder is None:
-        return Subject(route=route, card=Card(), base=None, held_out=None)
+        return Subject(route=route, folder=None, card=Card(), base=None, held_out=None)
     return Subject(
-        route=route, card=read_card(folder), base=trained_on(folder), held_out=_job_with_held_out(folder, workspace)
+        route=route,
+        folder=folder,
+        card=read_card(folder),
+        base=trained_on(folder),
+        held_out=_job_with_held_out(folder, workspace),
     )
 
 

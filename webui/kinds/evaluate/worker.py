@@ -24,6 +24,7 @@ from webui.kinds.evaluate.subject import Subject, subject_of
 from webui.kinds.evaluate.summary import PERPLEXITY, ROWS_FILE, Answer, Forgetting, GeneralReplies, Row
 from webui.models.folder import Card
 from webui.models.locate import fetch
+from webui.models.origins import local_base
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine
@@ -132,6 +133,8 @@ def _ask_base(
         return None
     tuned_card = None if spec.base else subject.card
     try:
+        if subject.folder and not spec.base:
+            model = str(local_base(subject.folder, run.workspace) or model)
         with _asker(model, spec, run, tuned_card) as asker:
             run.events.phase("evaluating_base")
             base = asker.ask_rows(rows, needs_exact_reply, spec.max_tokens)

@@ -3,10 +3,10 @@
 from webui.core.problems import ProblemError, error, parse
 from webui.core.workspace import Workspace
 from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, ExportSpec
-from webui.kinds.inputs import checked_data
+from webui.kinds.inputs import checked_data, checked_model
 from webui.kinds.kind import Admission
 from webui.models.folder import layers_without_kv_cache
-from webui.models.locate import Source, canonical_name, find_settings
+from webui.models.locate import Source, find_settings
 from webui.models.precision import quantisation
 from webui.models.sizes import sizes_of
 from webui.system import programs
@@ -53,7 +53,7 @@ def _refuse_impossible(spec: ExportSpec, workspace: Workspace) -> None:
 def admit(spec: ExportSpec, admission: Admission) -> list[ExportSpec]:
     if spec.quant and spec.format != "gguf":
         raise error("invalid_option.quant", format=spec.format)
-    spec = spec.changed(model=canonical_name(spec.model, admission.workspace), data=checked_data(spec.data))
+    spec = spec.changed(model=checked_model(spec.model, admission.workspace), data=checked_data(spec.data))
     _refuse_impossible(spec, admission.workspace)
     _require_programs(spec)
     if spec.quant == "all":

@@ -14,7 +14,7 @@ from webui.serve.client import Client
 from webui.serve.registry import default_engine, installed_gpu_engine
 from webui.system import programs
 from webui.system.devices import held_cards
-from webui.verify.artefact import checked_engine, launch_for_check
+from webui.verify.artefact import checked_engine, keep_verdict, launch_for_check
 from webui.verify.checks import check_foreign
 from webui.verify.reference import Reference, read_reference
 from webui.verify.result import Outcome
@@ -46,7 +46,8 @@ def check_export(spec: ExportSpec, source: Source, run: Run) -> None:
     figures = {"bytes": size, "tokens_per_second": speed}
     run.events.metrics(figures)
     run.events.report(report)
-    findings = {"verdict": report.verdict, "figures": figures | {"tuning_kept": report.tuning_kept}}
+    keep_verdict(source, run, report)
+    findings = {"figures": figures | {"tuning_kept": report.relevant_kept}}
     read_card(source.folder).model_copy(update=findings).save(source.folder)
 
 

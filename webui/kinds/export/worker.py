@@ -11,6 +11,7 @@ from webui.kinds.export.check import check_export
 from webui.kinds.export.spec import DEFAULT_QUANT, ExportSpec
 from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import GENERATION_CONFIG, REFERENCE, read_card
+from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, find_settings
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
@@ -42,7 +43,7 @@ def _make(spec: ExportSpec, original: Source, run: Run) -> None:
         for file in (whole_model.folder / REFERENCE, *whole_model.weights.glob("LICENSE*")):
             if file.is_file():
                 shutil.copyfile(file, folder / file.name)
-        _write_card(spec, whole_model, folder, run.job)
+        _write_card(spec, original, whole_model, folder, run.job)
         shutil.rmtree(folder / _MERGED_COPY, ignore_errors=True)
 
 
@@ -94,14 +95,16 @@ def _write_generation_config(source: Source, folder: Path) -> None:
     write_json(folder / GENERATION_CONFIG, settings)
 
 
-def _write_card(spec: ExportSpec, source: Source, folder: Path, job: str) -> None:
+def _write_card(spec: ExportSpec, original: Source, whole_model: Source, folder: Path, job: str) -> None:
+    card = read_card(whole_model.folder)
     changes = {
         "job": job,
         "exported_from": spec.model,
         "export": spec.quant or spec.format,
-        "rounded_to": main_dtype(read_tensors(source.weights)),
+        "rounded_to": main_dtype(read_tensors(whole_model.weights)),
+        "parent_weights": card.parent_weights | {spec.model: weights_identity(original.folder)},
         "adapter": None,
         "adapter_sha256": None,
         "verdict": None,
     }
-    read_card(source.folder).model_copy(update=changes).save(folder)
+    card.model_copy(update=changes).save(folder)

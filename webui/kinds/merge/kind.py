@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from webui.core.workspace import Workspace
-from webui.kinds.inputs import checked_adapter, checked_base, require_distinct
+from webui.kinds.inputs import checked_adapter, checked_base, checked_model, require_distinct
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
@@ -20,6 +20,9 @@ def _as_option(adapter: str, weight: float) -> str:
 def _admit(spec: MergeSpec, admission: Admission) -> list[MergeSpec]:
     workspace = admission.workspace
     parts = [(checked_adapter(adapter, workspace), weight) for adapter, weight in spec.parts]
+    if not spec.base:
+        for adapter, _ in parts:
+            checked_model(adapter, workspace)
     require_distinct([Path(adapter).name for adapter, _ in parts])
     first_adapter, _ = parts[0]
     others = [_as_option(adapter, weight) for adapter, weight in parts[1:]]

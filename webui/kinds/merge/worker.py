@@ -11,6 +11,7 @@ from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.merge.writing import write_with_card
 from webui.models.folder import read_card
+from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, trained_on
 from webui.models.shape import stored_bits
 from webui.system.devices import held_cards
@@ -30,7 +31,7 @@ def merge(spec: MergeSpec, run: Run) -> None:
             _make_model(spec, source, parts, run)
         except ProblemError as failure:
             own_base = trained_on(source.folder)
-            if failure.problem.code == "adapter_mismatch" and own_base and own_base != source.base:
+            if failure.problem.code == "adapter_mismatch" and spec.base and own_base and own_base != source.base:
                 with_own_base = spec.changed(base=None)
                 raise error("wrong_base.shapes", used=source.base, trained=own_base, action=with_own_base) from failure
             raise
@@ -61,15 +62,18 @@ def _make_model(spec: MergeSpec, source: Source, parts: list[Source], run: Run) 
         dtype = write_with_card(into, spec.adapter, reference, folder, spec.dtype, run)
         if parts:
             shutil.rmtree(folder / _COMBINED)
-            _name_parts_on_card(spec, folder)
+            _name_parts_on_card(spec, parts, folder)
         elif dtype == "float32":
             _warn_if_too_large_to_serve(spec, folder, run)
         run.events.resolved(spec.changed(base=source.base, dtype=dtype))
 
 
-def _name_parts_on_card(spec: MergeSpec, folder: Path) -> None:
+def _name_parts_on_card(spec: MergeSpec, parts: list[Source], folder: Path) -> None:
+    card = read_card(folder)
+    for (name, _), part in zip(spec.parts, parts, strict=True):
+        card.parent_weights[name] = weights_identity(part.folder)
     changes = {"adapter": None, "adapter_sha256": None, "combined": dict(spec.parts)}
-    read_card(folder).model_copy(update=changes).save(folder)
+    card.model_copy(update=changes).save(folder)
 
 
 def _warn_if_too_large_to_serve(spec: MergeSpec, folder: Path, run: Run) -> None:

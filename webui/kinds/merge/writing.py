@@ -8,6 +8,7 @@ from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, GENERATION_CONFIG, REFERENCE, overflows_float16, read_card, text_config
+from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.files import copy_settings
@@ -47,6 +48,7 @@ def write_with_card(
         "adapter_sha256": adapter_digest(source.folder),
         "base": source.base,
         "base_revision": source.revision,
+        "parent_weights": source.base_identity | {adapter_name: weights_identity(source.folder)},
         "verdict": None,
         "quantize": None,
         "started_from": None,

@@ -12,9 +12,9 @@ from webui.core.events import Run
 from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.kinds.publish.kind import PublishResult
-from webui.kinds.publish.model_card import has_hub_base, model_card
+from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
-from webui.models.folder import CARD, REFERENCE, Card, read_card
+from webui.models.folder import CARD, REFERENCE, read_card
 from webui.models.locate import local_folder
 from webui.system.access import Access
 
@@ -50,17 +50,11 @@ def _additions(spec: PublishSpec, folder: Path, workspace: Workspace) -> list[Co
         if file.is_file() and not file.name.startswith(".") and file.name not in withheld:
             additions.append(CommitOperationAdd(file.name, file))
     additions.append(CommitOperationAdd(_README, model_card(spec, folder, workspace).encode()))
-    card = _public_card(read_card(folder), spec.with_reference)
+    card = read_card(folder).for_elsewhere()
+    if not spec.with_reference:
+        card.system = None  # it is the user's data too
     additions.append(CommitOperationAdd(CARD, card.model_dump_json(indent=2).encode()))
     return additions
-
-
-def _public_card(card: Card, with_reference: bool) -> Card:
-    """Keeps what is needed to load and check the model as it was made, and no name from this workspace."""
-    kept = card.model_dump(include={"precision", "quantize", "other_weights", "export", "rounded_to"})
-    if has_hub_base(card):
-        kept |= {"base": card.base, "base_revision": card.base_revision}
-    return Card(**kept, system=card.system if with_reference else None)
 
 
 def _deletions(repository: ModelInfo, additions: list[CommitOperationAdd]) -> list[CommitOperationDelete]:

@@ -13,7 +13,7 @@ from webui.data import dataset
 from webui.data.sources import with_absolute_paths
 from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.inputs import checked_base
+from webui.kinds.inputs import checked_base, checked_model
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train import fit
@@ -130,7 +130,8 @@ def _bad_sweep(text: str) -> ProblemError:
 def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     """Returns the training, or the runs of its sweep, or the training with the jobs that deploy its result."""
     workspace = admission.workspace
-    spec = spec.changed(model=checked_base(spec.model, workspace, may_be_adapter=True), **with_absolute_paths(spec))
+    model = checked_base(checked_model(spec.model, workspace), workspace, may_be_adapter=True)
+    spec = spec.changed(model=model, **with_absolute_paths(spec))
     runs = swept(spec) if spec.sweep else []
     for training in (spec, *runs):
         check(training, workspace, list_devices())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webui.core.events import Run
-from webui.core.problems import warning
+from webui.core.problems import error, warning
 from webui.core.workspace import read_json, write_json
 from webui.data.snapshot import snapshot
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
@@ -13,6 +13,7 @@ from webui.kinds.train import preflight
 from webui.kinds.train.prepare import Prepared, prepare
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import CONFIG, has_template
+from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch
 from webui.models.shape import Shape, shape_of
 from webui.models.sizes import sizes_of
@@ -29,14 +30,25 @@ class TrainingInputs:
     data: Prepared
 
 
+def _fetch_same_model(request: TrainSpec, run: Run) -> Source:
+    """Fetches the model. A resumed job gets the revision that it began with, and refuses other weights."""
+    pins_file = run.folder / "base.json"
+    pins = read_json(pins_file)
+    source = fetch(request.model, run, request.trust_remote_code, revision=pins.get("revision"))
+    identity = None if source.revision and not source.adapter else weights_identity(source.folder)
+    has_checkpoints = any(run.folder.glob("checkpoints/*"))
+    if has_checkpoints and pins.get("weights") not in (None, identity):
+        raise error("wrong_base.resumed", model=request.model)
+    write_json(pins_file, {"revision": source.revision, "weights": identity})
+    return source
+
+
 def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:
     """Fetches the model and tokenises the rows. `notes_folder` takes the lists of rows left out and held out."""
     events = run.events
     rows, held_out = snapshot(request, run.folder, events)
 
-    revision_file = run.folder / "base.json"  # so that a resumed job goes on with the same revision
-    source = fetch(request.model, run, request.trust_remote_code, **read_json(revision_file))
-    write_json(revision_file, {"revision": source.revision})
+    source = _fetch_same_model(request, run)
 
     events.phase("preparing")
     read_tensors(source.weights)  # a missing or truncated file is reported before the data is prepared

@@ -15,6 +15,7 @@ from webui.kinds.train.plan import MicroBatching, Plan, save_plan
 from webui.kinds.train.saving import Saver
 from webui.kinds.train.trainable import InitialWeights, load_trainable, round_trained_weights
 from webui.models.folder import ADAPTER_CONFIG, REFERENCE, Card, tunes_experts
+from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
@@ -147,6 +148,9 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
 
 
 def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
+    parent_weights = source.base_identity
+    if source.adapter:
+        parent_weights[plan.resolved.model] = weights_identity(source.adapter)
     return Card(
         job=run.job,
         base=source.base,
@@ -155,6 +159,7 @@ def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
         precision=plan.precision,
         quantize=source.quantize,
         started_from=plan.resolved.model if source.adapter else None,
+        parent_weights=parent_weights,
     )
 
 

@@ -32,7 +32,10 @@ def train(request: TrainSpec, run: Run) -> None:
 
 def make_model(request: TrainSpec, run: Run) -> None:
     inputs = load_inputs(request, run, run.folder)
-    plan = read_plan(run.folder) if has_plan(run.folder) else _make_plan(inputs, run)
+    if has_plan(run.folder):
+        plan = Plan.of(read_plan(run.folder).resolved.changed(name=request.name))  # it may resume under another name
+    else:
+        plan = _make_plan(inputs, run)
     while True:
         save_plan(plan, run)
         try:

@@ -22,7 +22,15 @@ def verify(spec: VerifySpec, run: Run) -> None:
 
 
 def _check_model(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
-    source = fetch(spec.target, run, spec.trust_remote_code, spec.base)
+    try:
+        source = fetch(spec.target, run, spec.trust_remote_code, spec.base)
+    except ProblemError as failure:
+        if failure.problem.code != "wrong_base":
+            raise
+        report = Report()
+        report.note("files", failure.problem)
+        run.events.report(report)
+        return
     run.events.output(source.folder)
     if not (adapter or spec.base or spec.data):
         check_folder(source, run)

@@ -75,7 +75,6 @@ def _without_long_limits(schema: Any) -> Any:
 class LlamaCpp(Upstream):
     title = "llama.cpp"
     unsupported: ClassVar = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
-    max_choices = 1  # it takes as many as it has slots, but counts the tokens of one alone
     failure_patterns = _FAILURE_PATTERNS
 
     async def describe(self) -> EngineFacts:
@@ -148,6 +147,7 @@ class LlamaCppEngine(ProgramEngine):
     order = 2
     formats = ("gguf",)
     program = "llama-server"
+    max_choices = 1  # it takes as many as it has slots, but counts the tokens of one alone
     upstream = LlamaCpp
     container = Container(image="ghcr.io/ggml-org/llama.cpp:server", entrypoint_words=1)
 

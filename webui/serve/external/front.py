@@ -27,6 +27,7 @@ from webui.serve.requests import (
 from webui.serve.server import Server, too_long, usage
 
 _MENTIONS_CONTEXT = re.compile(r"context (length|size)|max_model_len", re.IGNORECASE)
+_HEALTH_SECONDS = 10
 
 
 class Front(Server):
@@ -40,6 +41,12 @@ class Front(Server):
             image_hosts=launch.image_hosts,
         )
         self._upstream = upstream
+
+    async def check_program(self) -> None:
+        try:
+            await self._upstream.http.get("/health", timeout=_HEALTH_SECONDS)
+        except httpx.HTTPError as cause:
+            raise ApiError(503, f"{self.title} stopped answering.", "unavailable") from cause
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
         return await self._upstream.prompt_ids(prompt.normalised(include={"tools", "chat_template_kwargs"}))
@@ -103,7 +110,7 @@ class Front(Server):
             temperature = self._upstream.launch.sampling["temperature"]
         if temperature < GREEDY_TEMPERATURE:
             return 1  # vLLM refuses to make several choices that would be alike
-        return self._upstream.max_choices
+        return self._upstream.launch.max_choices
 
     async def _send(self, request: GenerationRequest, body: Json) -> AsyncGenerator[Json]:
         """Yields the program's reply: the whole of it, or each chunk of its stream."""

@@ -32,7 +32,6 @@ def refusal(response: httpx.Response) -> ApiError:
 class Upstream(ABC):
     title: str
     unsupported: ClassVar[UnsupportedFields]
-    max_choices: int  # in one request
     # Patterns in its output, and the key of the problem that each means. Named groups fill the problem's blanks.
     failure_patterns: ClassVar[dict[str, str]]
 

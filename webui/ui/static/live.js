@@ -38,16 +38,6 @@ async function poll() {
   setTimeout(poll, element.checkVisibility() ? 1000 : 150);
 }
 
-async function copy(button) {
-  const source = button.previousElementSibling;
-  getSelection().selectAllChildren(source);
-  // The clipboard API exists only on HTTPS and localhost.
-  await (navigator.clipboard?.writeText(source.textContent) ?? document.execCommand("copy"));
-  const label = button.textContent;
-  button.textContent = button.dataset.copied;
-  setTimeout(() => (button.textContent = label), 1200);
-}
-
 element.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   const fold = event.target.closest("summary")?.parentElement.dataset.fold ?? button?.dataset.toggle;
@@ -58,8 +48,6 @@ element.addEventListener("click", (event) => {
   } else if (button?.dataset.show) {
     job = button.dataset.show;
     refresh();
-  } else if (button?.dataset.copied) {
-    copy(button);
   }
   if (button?.dataset.action && event.detail < 2) {
     trigger("act", { action: button.dataset.action, job: button.dataset.job, panel });

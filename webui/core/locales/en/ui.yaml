@@ -48,6 +48,7 @@ form:
   columns: Columns
   building: Build the question or the answer from several columns
   roles: System prompt, context, tools and other columns
+  under_way: This is already under way, as {job}. Change a setting to start another.
 choice:
   quick: Quick
   standard: Standard
@@ -143,6 +144,7 @@ status:
   stopped: Stopped
   interrupted: Interrupted
   overridden: Serving, check failed
+  stalled: Not answering
 phase:
   starting: Starting
   fetching: Fetching the model (MB)
@@ -168,6 +170,7 @@ phase:
   scoring: Measuring perplexity and forgetting
   judging: Asking the judge
   uploading: Uploading
+  stalled: The engine has stopped making progress. It will be restarted unless it recovers.
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -238,6 +241,7 @@ endpoint:
   copied: Copied
   context: '{tokens:,} tokens of context'
   command: 'The engine''s own command:'
+  key: 'It needs an API key. Before you run an example, put yours in the variable: {command}'
 empty:
   train:
     title: Teach a model with your own examples
@@ -307,6 +311,7 @@ rejects:
   line: line
   reason: reason
   row: row
+  skip: Skip these rows
 survey:
   beginning: 'In the first {count:,} rows:'
   no_duplicates: No row is repeated.
@@ -367,6 +372,7 @@ keys:
   open: There is no key, so any client on this machine may call the API.
   needed: Every request must have one of these keys.
   once: 'Copy it now: it can''t be shown again. Every request needs a key from now on.'
+  for_snippets: 'The examples read it from a variable. Run this in their terminal first:'
 pack:
   gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
     For Ollama, run "ollama create NAME --file model/Modelfile".
@@ -467,3 +473,8 @@ doctor:
   gptq: GPTQ and AWQ
   disk: Free disk
   hub: Model hub
+outdated:
+  deleted: Deleted
+  replaced: Replaced
+  changed: Changed since
+  failed: Failed later

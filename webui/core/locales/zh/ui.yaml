@@ -47,6 +47,7 @@ form:
   columns: 列
   building: 用多列拼出问题或答案
   roles: 系统提示词、上下文、工具等其他列
+  under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
 choice:
   'yes': 是
   'no': 否
@@ -142,6 +143,7 @@ status:
   stopped: 已停止
   interrupted: 已中断
   overridden: 服务中，未通过检查
+  stalled: 无响应
 phase:
   starting: 正在启动
   fetching: 正在获取模型（MB）
@@ -167,6 +169,7 @@ phase:
   scoring: 正在计算困惑度和遗忘程度
   judging: 正在请评审模型打分
   uploading: 正在上传
+  stalled: 引擎已无进展。如果不能自行恢复，将被重新启动。
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -237,6 +240,7 @@ endpoint:
   copied: 已复制
   context: 上下文 {tokens:,} 个词元
   command: 引擎的启动命令：
+  key: 此服务需要 API 密钥。运行示例前，请先把密钥放入环境变量：{command}
 empty:
   train:
     title: 用你自己的示例训练模型
@@ -303,6 +307,7 @@ rejects:
   line: 行号
   reason: 原因
   row: 内容
+  skip: 跳过这些行
 survey:
   beginning: 在前 {count:,} 行中：
   no_duplicates: 没有重复的行。
@@ -363,6 +368,7 @@ keys:
   open: 目前没有密钥，本机的任何客户端都可以调用 API。
   needed: 每个请求都必须带上其中一个密钥。
   once: 请立即复制，之后无法再次查看。从现在起每个请求都需要密钥。
+  for_snippets: 示例代码从环境变量读取密钥。请先在运行示例的终端中执行：
 pack:
   gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
     create 名称 --file model/Modelfile”。
@@ -462,3 +468,8 @@ doctor:
   gptq: GPTQ 与 AWQ
   disk: 剩余磁盘
   hub: 模型库
+outdated:
+  deleted: 已删除
+  replaced: 已被取代
+  changed: 已有改动
+  failed: 复查未通过

@@ -26,7 +26,7 @@ fields:
       help: 一次请求的词元上限。默认取放得下的最大值。
     max_requests:
       title: 并发请求数
-      help: 超出的请求会收到 429。默认 64，vLLM 为 512。
+      help: 同时生成的回复数，超出的请求会收到 429。默认 64，vLLM 为 512。
     engine_flags:
       title: 引擎参数
       help: 传给 vLLM 或 llama-server 的额外参数，优先于自动生成的参数。

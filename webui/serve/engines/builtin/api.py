@@ -98,17 +98,23 @@ class BuiltinServer(Server):
     async def generate(self, request: GenerationRequest) -> AsyncGenerator[Json]:
         model_input = await self._tokenize(request)
         self._check_tokens(model_input.ids, request)
-        choices = await asyncio.to_thread(self._prepare_choices, request, model_input)
 
-        async with aclosing(self._run(choices)) as steps:
-            async for choice, step in steps:
-                choice.steps.append(step)
-                if request.stream:
-                    yield choice.formatter.format([step], streaming=True)
-        if not request.stream:
-            for choice in choices:
-                yield choice.formatter.format(choice.steps, streaming=False)
-        yield usage(len(model_input.ids), sum(len(choice.steps) for choice in choices))
+        completion_tokens = 0
+        indices = range(request.choice_count)
+        at_once = self._model.max_choices
+        for first in indices[::at_once]:
+            group = indices[first : first + at_once]
+            choices = await asyncio.to_thread(self._prepare_choices, request, model_input, group)
+            async with aclosing(self._run(choices)) as steps:
+                async for choice, step in steps:
+                    choice.steps.append(step)
+                    completion_tokens += 1
+                    if request.stream:
+                        yield choice.formatter.format([step], streaming=True)
+            if not request.stream:
+                for choice in choices:
+                    yield await asyncio.to_thread(choice.formatter.format, choice.steps, streaming=False)
+        yield usage(len(model_input.ids), completion_tokens)
 
     async def _render(self, prompt: Prompt) -> _ModelInput:
         """Applies the model's chat template."""
@@ -145,9 +151,9 @@ class BuiltinServer(Server):
         if highest_id >= vocabulary_size:
             raise ApiError(400, f"Token {highest_id} is beyond this model's {vocabulary_size} tokens.", param=param)
 
-    def _prepare_choices(self, request: GenerationRequest, model_input: _ModelInput) -> list[_Choice]:
+    def _prepare_choices(self, request: GenerationRequest, model_input: _ModelInput, indices: range) -> list[_Choice]:
         choices = []
-        for index in range(request.choice_count):
+        for index in indices:
             formatter = self._formatter(request, model_input.ids, index)
             generation = self._model.generation(model_input.ids, request, index, model_input.images)
             choices.append(_Choice(generation, formatter))

@@ -15,8 +15,10 @@ from transformers.generation.continuous_batching.cb_logits_processors import (
     ContinuousBatchingLogitsProcessor,
     ContinuousBatchingLogitsProcessorList,
 )
+from transformers.generation.continuous_batching.scheduler import SCHEDULER_MAPPING
 
 from webui.serve.engines.builtin.generation import Generation
+from webui.serve.engines.builtin.scheduler import ShortFirstScheduler
 
 _PAGE_TOKENS = 16  # a prefix is shared in whole pages
 _KV_CACHE_BYTES = 2**29
@@ -24,6 +26,9 @@ _MIN_KV_CACHE_TOKENS = 2048
 _MAX_KV_CACHE_TOKENS = 32_768
 _MAX_BATCH_REQUESTS = 64
 _MAX_BATCH_TOKENS = 512
+_MAX_BATCH_TOKENS_ON_CPU = 96  # a new request waits for the step that is under way
+_SCHEDULER = "short_first"
+SCHEDULER_MAPPING[_SCHEDULER] = ShortFirstScheduler
 
 
 class _TokenChooser(ContinuousBatchingLogitsProcessor):
@@ -74,7 +79,8 @@ class Batcher:
         config = ContinuousBatchingConfig(
             page_size=_PAGE_TOKENS,
             num_blocks=self.capacity // _PAGE_TOKENS,
-            max_batch_tokens=_MAX_BATCH_TOKENS,
+            max_batch_tokens=_MAX_BATCH_TOKENS_ON_CPU if model.device.type == "cpu" else _MAX_BATCH_TOKENS,
+            scheduler_type=_SCHEDULER,
             max_requests_per_batch=_MAX_BATCH_REQUESTS,
             # Each of these would choose a token before the processor has seen the last, or fetch a kernel from the hub.
             use_async_batching=False,

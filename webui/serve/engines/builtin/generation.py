@@ -40,6 +40,9 @@ class Sampler:
         self._request = request
         self._temperature = settings["temperature"]
         self._repetition_penalty = float(settings["repetition_penalty"])
+        logit_bias = request.logit_bias or {}
+        self._biased_tokens = torch.tensor(list(logit_bias), dtype=torch.long)
+        self._biases = torch.tensor(list(logit_bias.values()))
 
         self._filters = LogitsProcessorList()
         if settings["top_k"] > 0:
@@ -57,8 +60,7 @@ class Sampler:
 
     def choose(self, prompt: list[int], reply: list[int], logits: torch.Tensor) -> int:
         logits = self._penalised(prompt, reply, logits[None].clone())
-        for token, bias in (self._request.logit_bias or {}).items():
-            logits[0, token] += bias
+        logits[0, self._biased_tokens] += self._biases
         if self._temperature < GREEDY_TEMPERATURE:
             return int(logits.argmax())
         probabilities = self._filters(None, logits / self._temperature).softmax(-1)

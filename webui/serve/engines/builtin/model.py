@@ -20,6 +20,7 @@ from webui.serve.engines.builtin.generation import Generation, Sampler, Step
 from webui.serve.engines.builtin.runners import OnnxRunner, TorchRunner
 from webui.serve.engines.builtin.schema import SchemaCompiler
 from webui.serve.engines.builtin.text import TextStream
+from webui.serve.engines.builtin.turns import Turns
 from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
 from webui.serve.requests import ChatRequest, CompletionRequest, GenerationRequest, ScoreRequest
@@ -46,6 +47,7 @@ class ServedModel:
 
         self._runner = OnnxRunner(launch) if launch.source.format == "onnx" else TorchRunner(launch)
         self._thread = ThreadPoolExecutor(1)
+        self._turns = Turns(self._runner.run, self._thread)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
         self.vocabulary_size = min(len(self.tokenizer), self._runner.embedding_rows)
         self.facts = self._describe(launch)
@@ -53,6 +55,7 @@ class ServedModel:
         self._batcher: Batcher | None = None
         if launch.batches:
             self.facts.not_batching = self._start_batching(launch)
+        self.max_choices = launch.max_choices if self._batcher else 1
         if isinstance(self._runner, TorchRunner) and self._batcher is None:
             attention.use_where_needed(self._runner.model)
 
@@ -109,19 +112,7 @@ class ServedModel:
         if self._batcher:
             self._batcher.start(generation)
         else:
-            self._start_alone(generation)
-
-    def _start_alone(self, generation: Generation) -> None:
-        self._thread.submit(self._run_alone, generation)
-
-    def _run_alone(self, generation: Generation) -> None:
-        try:
-            if not generation.is_over:  # it may have been cancelled while it waited
-                self._runner.run(generation)
-            if not generation.is_over:
-                raise RuntimeError("The model ended without finishing its reply.")
-        except Exception as crash:
-            generation.fail(crash)
+            self._turns.start(generation)
 
     def _start_batching(self, launch: Launch) -> str | None:
         """Starts continuous batching, or returns why the model must answer one request at a time."""
@@ -145,7 +136,7 @@ class ServedModel:
             if steps is None or not self._matches_plain_pass(trial, steps):
                 batcher.stop()
                 return "continuous batching"
-        batcher.fall_back = self._start_alone
+        batcher.fall_back = self._turns.start
         self._batcher = batcher
         return None
 

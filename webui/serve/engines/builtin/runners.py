@@ -14,6 +14,7 @@ from webui.forward.logprobs import Slices, reply_logprobs
 from webui.models import load
 from webui.models.folder import ONNX, layers_without_kv_cache, tunes_experts
 from webui.serve.engines.builtin.generation import Generation
+from webui.serve.engines.builtin.turns import ShouldPause
 from webui.serve.launch import Launch
 from webui.system import programs
 
@@ -71,8 +72,8 @@ class TorchRunner:
             yield from reply_logprobs(self.model, prompt, reply, images)
 
     @torch.no_grad()
-    def run(self, generation: Generation) -> None:
-        """Generates the rest of the reply, which may have begun in a batch."""
+    def run(self, generation: Generation, should_pause: ShouldPause) -> None:
+        """Generates more of the reply, which may have begun in a batch or in an earlier turn."""
 
         def force_next_token(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             if generation.is_over:  # on some devices generate runs one step ahead of its stopping criteria
@@ -81,7 +82,7 @@ class TorchRunner:
             return torch.zeros_like(scores).index_fill(1, token, 1)
 
         def should_stop(ids: torch.Tensor, _: Any, **__: Any) -> torch.Tensor:
-            return torch.tensor([generation.is_over], device=ids.device)
+            return torch.tensor([generation.is_over or should_pause()], device=ids.device)
 
         ids = torch.tensor([generation.prompt + generation.reply], device=self.model.device)
         with self._activated(generation.model):
@@ -116,10 +117,12 @@ class OnnxRunner:
             slices.append(reply_logits[0])
         return (torch.from_numpy(logits).log_softmax(-1) for logits in slices)
 
-    def run(self, generation: Generation) -> None:
-        new_ids = generation.prompt
+    def run(self, generation: Generation, should_pause: ShouldPause) -> None:
+        new_ids = generation.prompt + generation.reply
         kv_cache = None
         while not generation.is_over:
             logits, kv_cache = self._graph.step([new_ids], kv_cache)
             token = generation.advance(torch.from_numpy(logits[0, -1]))
             new_ids = [token]
+            if should_pause():
+                return

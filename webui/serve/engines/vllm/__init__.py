@@ -26,6 +26,7 @@ class VllmEngine(ProgramEngine):
     order = 1
     program = "vllm"
     max_requests = 512
+    max_choices = 16
     is_fastest_on_gpu = True
     upstream = Vllm
     container = Container(

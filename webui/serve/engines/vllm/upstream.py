@@ -33,7 +33,6 @@ _FAILURE_PATTERNS = {
 class Vllm(Upstream):
     title = "vLLM"
     unsupported: ClassVar = {"best_of": (1,), "suffix": ("",), "functions": ([],)}
-    max_choices = 128
     failure_patterns = _FAILURE_PATTERNS
 
     async def describe(self) -> EngineFacts:

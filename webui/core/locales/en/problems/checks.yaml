@@ -31,6 +31,12 @@ wrong_base:
   shared:
     message: The adapter {adapter} was trained on {trained}, and this deployment's base is {used}.
     fix: Deploy it on its own.
+  replaced:
+    message: '{model} was trained on an earlier model called {base}. That name now belongs to other weights, which {job} made.'
+    fix: Put the earlier model back into the workspace, under any name, or train again.
+  resumed:
+    message: '{model} now has other weights than when this training began, so its checkpoints no longer fit.'
+    fix: Put the earlier model back, or start a new training.
 weights_mismatch:
   missing:
     message: '{model} lacks tensors, or has them in the wrong shape, so they would load as random numbers ({count:,},
@@ -163,6 +169,8 @@ not_checked:
     message: This machine has done its part. The result is saved and checked on rank 0.
   base:
     message: The base could not be asked, so the model is scored alone. {cause}
+  other_prompt:
+    message: This says nothing while the model is given another prompt than in training.
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).
@@ -239,3 +247,17 @@ tokenizer_mismatch:
     message: The engine tokenises the probes as training did, but not a test text of digits, runs of spaces and other
       scripts.
     fix: Replies to such text may differ a little.
+outdated:
+  deleted:
+    message: '{name} has been deleted.'
+  replaced:
+    message: The model that this job made has been deleted. {name} is now another model.
+  changed:
+    message: The files of {name}, or of its base, have changed since this check.
+    fix: Check it again.
+  failed:
+    message: '{name} passed here, but failed its latest check.'
+    fix: Check it again to see why.
+  restart:
+    message: The server stopped, and was not started again, because the files of {name} have changed since it was deployed.
+    fix: Resume the job to check and serve them as they are now.

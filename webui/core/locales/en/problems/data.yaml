@@ -89,7 +89,7 @@ bad_row:
   many:
     message: '{count:,} of the {total:,} rows of {file} can''t be used. The first: {first}'
     fix: Mend the file, or go on without them (--skip-bad-rows).
-    button: Train without them
+    button: Start without them
   no_question:
     message: Line {line} of {file} has no question (column "{column}" is empty).
   no_answer:

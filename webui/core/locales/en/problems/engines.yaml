@@ -93,6 +93,8 @@ engine_failed:
     message: The fault may be vLLM's, and not the model's.
     fix: The built-in engine would tell.
     button: Use the built-in engine
+  frozen:
+    message: The engine made no progress for {seconds} seconds, and was ended.
 export_unsupported:
   gguf_experts:
     message: This {type} model is a mixture of experts, and Tuneproof writes GGUF for dense models only.

@@ -123,6 +123,8 @@ name_taken:
   twice:
     message: Two models of this deployment would be named {name}.
     fix: List each adapter once, or give another API name.
+  renamed:
+    message: Another model has taken the name {name}, so this one is called {free}.
 unknown_job:
   any:
     message: There is no job {job}.
@@ -130,6 +132,9 @@ unknown_job:
   or_model:
     message: There is no model or job named {name}.
     fix: '"tuneproof models" and "tuneproof jobs" list them.'
+  several:
+    message: 'Several jobs are called {name}: {jobs}.'
+    fix: Give the id of the one that you mean.
 not_resumable:
   any:
     message: '{job} can''t be resumed: it is {status}.'

@@ -22,6 +22,9 @@ cancelled:
   stopped:
     message: '{job} was stopped.'
     fix: Send the message again to load the model anew.
+  undeployed:
+    message: '{name} is no longer deployed.'
+    fix: Deploy it again, or choose another model.
 killed:
   worker:
     message: The job's process was killed by {signal}.

@@ -30,6 +30,12 @@ wrong_base:
   shared:
     message: 适配器 {adapter} 是在 {trained} 上训练的，而本部署的基座是 {used}。
     fix: 请单独部署它。
+  replaced:
+    message: '{model} 是在之前名为 {base} 的模型上训练的，而这个名称现在属于 {job} 生成的另一套权重。'
+    fix: 请把之前的模型放回工作区（名称不限），或重新训练。
+  resumed:
+    message: '{model} 的权重与此次训练开始时不同，检查点已不再适用。'
+    fix: 请放回之前的模型，或开始新的训练。
 weights_mismatch:
   missing:
     message: '{model} 有 {count:,} 个张量缺失或形状错误（例如 {example}），加载后会变成随机数。'
@@ -157,6 +163,8 @@ not_checked:
     message: 本机已完成分担的部分，结果在 0 号机器上保存并检查。
   base:
     message: 无法询问基座模型，因此只对此模型单独评分。{cause}
+  other_prompt:
+    message: 模型收到的提示词与训练时不同，此项检查因此没有意义。
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
@@ -228,3 +236,17 @@ tokenizer_mismatch:
   spelling:
     message: 引擎对探针的分词与训练时一致，但对含数字、连续空格和其他文字的测试文本不一致。
     fix: 对这类文本的回答可能略有不同。
+outdated:
+  deleted:
+    message: '{name} 已被删除。'
+  replaced:
+    message: 此任务生成的模型已被删除，现在的 {name} 是另一个模型。
+  changed:
+    message: '{name} 或其基座的文件在这次检查之后有改动。'
+    fix: 请重新检查。
+  failed:
+    message: '{name} 当时通过了检查，但最近一次检查未通过。'
+    fix: 重新检查即可查看原因。
+  restart:
+    message: 服务已停止，且没有重新启动，因为 {name} 的文件在部署之后有改动。
+    fix: 继续此任务，即可检查并部署现在的文件。

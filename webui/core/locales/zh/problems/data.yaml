@@ -87,7 +87,7 @@ bad_row:
   many:
     message: '{file} 的 {total:,} 行中有 {count:,} 行无法使用。第一处：{first}'
     fix: 请修正文件，或跳过这些行（--skip-bad-rows）。
-    button: 跳过并训练
+    button: 跳过这些行并开始
   no_question:
     message: '{file} 第 {line} 行没有问题（“{column}”列为空）。'
   no_answer:

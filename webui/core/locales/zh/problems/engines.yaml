@@ -93,6 +93,8 @@ engine_failed:
     message: 问题可能出在 vLLM，而不是模型。
     fix: 用内置引擎可以判断。
     button: 改用内置引擎
+  frozen:
+    message: 引擎连续 {seconds} 秒没有进展，已被终止。
 export_unsupported:
   gguf_experts:
     message: 这个 {type} 模型是混合专家模型，而 Tuneproof 只能为稠密模型写出 GGUF。

@@ -123,6 +123,8 @@ name_taken:
   twice:
     message: 这个部署中有两个模型都叫 {name}。
     fix: 每个适配器只列一次，或另取一个 API 名称。
+  renamed:
+    message: 名称 {name} 已被其他模型占用，此模型改名为 {free}。
 unknown_job:
   any:
     message: 没有任务 {job}。
@@ -130,6 +132,9 @@ unknown_job:
   or_model:
     message: 没有名为 {name} 的模型或任务。
     fix: 可以用 "tuneproof models" 和 "tuneproof jobs" 查看。
+  several:
+    message: 有多个任务都叫 {name}：{jobs}。
+    fix: 请改用任务编号。
 not_resumable:
   any:
     message: '{job} 无法继续：当前状态为 {status}。'

@@ -22,6 +22,9 @@ cancelled:
   stopped:
     message: '{job} 已停止。'
     fix: 再次发送消息即可重新加载模型。
+  undeployed:
+    message: '{name} 已不再提供服务。'
+    fix: 请重新部署，或选择其他模型。
 killed:
   worker:
     message: 任务进程被 {signal} 终止。

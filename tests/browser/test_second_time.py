@@ -56,7 +56,7 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     expect(train.get_by_label("Skip bad rows")).not_to_be_checked()
 
     book = Workbook()
-    for title, header in (("mail", ["subject", "body", "team"]), ("faq", ["question", "answer"])):
+    for title, header in (("mail", ["question", "body", "answer", "team"]), ("faq", ["question", "answer"])):
         sheet = book.create_sheet(title)
         for row in [header, *([f"{name} {n}" for name in header] for n in range(6))]:
             sheet.append(row)
@@ -66,9 +66,9 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     type_into(train, "Part", "mail")
     type_into(train, "Answer column", "team")
     unfold(train, "Build the question or the answer")
-    train.get_by_label("Question from several columns").fill("{subject}: {body}")
+    train.get_by_label("Question from several columns").fill("{question}: {body}")
     train.get_by_label("Question from several columns").blur()
-    expect(summary).to_contain_text("subject 0: body 0 → team 0")
+    expect(summary).to_contain_text("question 0: body 0 → team 0")
     type_into(train, "Part", "faq")
     expect(summary).to_contain_text("question 0 → answer 0")
 
@@ -93,7 +93,7 @@ def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blan
         expect(train.get_by_role("button", name="Start without them")).to_be_hidden()
 
         unfold(train, "More settings", "Optimiser")
-        train.get_by_label("Epochs").fill("900")
+        train.get_by_label("Epochs").first.fill("900")
         train.get_by_label("Name", exact=True).fill("not a name")
         press(train, "Start training")
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)

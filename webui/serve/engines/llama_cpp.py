@@ -72,6 +72,19 @@ def _without_long_limits(schema: Any) -> Any:
     return kept
 
 
+def _without_root_ref(response_format: Json) -> Json:
+    """Moves a `$ref` at the schema's root, as a recursive pydantic model has, into an `anyOf` of one.
+
+    llama.cpp resolves no reference that stands below such a root, and allows any value in its place.
+    """
+    wrapper = response_format.get("json_schema") or {}
+    schema = dict(wrapper.get("schema", {}))
+    if "$ref" not in schema:
+        return response_format
+    schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
+    return response_format | {"json_schema": wrapper | {"schema": schema}}
+
+
 class LlamaCpp(Upstream):
     title = "llama.cpp"
     unsupported: ClassVar = {"best_of": (1,), "echo": (False,), "suffix": ("",), "functions": ([],)}
@@ -96,7 +109,7 @@ class LlamaCpp(Upstream):
         if body.get("response_format") == {"type": "json_object"}:
             body["response_format"] = {"type": "json_object", "schema": {"type": "object"}}
         elif "response_format" in body:
-            body["response_format"] = _without_long_limits(body["response_format"])
+            body["response_format"] = _without_root_ref(_without_long_limits(body["response_format"]))
         if "seed" in body:
             body["seed"] %= _SEED_LIMIT
         return body

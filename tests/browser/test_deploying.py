@@ -28,7 +28,7 @@ def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(page, url, man
     tab = page.locator("#deploy-tab")
     tab.get_by_text("API keys").click()
     press(tab, "Make a key")
-    key = tab.locator(".tp-key").inner_text().strip()
+    key = tab.locator(".tp-key code").inner_text().strip()
     press(tab, "Deploy and check")
     expect(tab.locator(".tp-endpoint")).to_contain_text("llama.cpp")
     expect(tab.locator("[data-snippet=curl]")).to_contain_text("$TUNEPROOF_API_KEY")

@@ -187,3 +187,19 @@ def test_commas_in_a_single_column_are_text(read):
 @pytest.mark.parametrize("content", ['[["Q?", "A"], ["R?", "B"]]', '["Q?", "A"]\n["R?", "B"]\n'])
 def test_json_lists_of_cells_are_a_table_without_a_header(read, content):
     assert pairs(read(content)) == [("Q?", "A"), ("R?", "B")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "answer"),
+    [
+        ("gbk", "客户姓名和地址"),
+        ("big5", "客戶姓名和地址"),
+        ("cp949", "안녕하세요 고객님"),
+        ("cp1251", "вопрос и ответ"),
+    ],
+)
+def test_a_few_foreign_cells_amid_english_are_read_in_their_encoding(read, encoding, answer):
+    answers = [answer if number % 10 == 0 else "It is on the way" for number in range(40)]
+    lines = [f"Where is my order number {number}?,{text}\n" for number, text in enumerate(answers)]
+    data = read(f"question,answer\n{''.join(lines)}".encode(encoding))
+    assert [row.messages[-1]["content"] for row in data.rows] == answers

@@ -17,7 +17,7 @@ UNDECODABLE = "\udcff"
 MARK_UNDECODABLE = "tuneproof-mark"  # the `errors` argument with which a decoder writes it
 codecs.register_error(MARK_UNDECODABLE, lambda failure: (UNDECODABLE, getattr(failure, "end", 0)))
 
-_LEADING_ASCII_LINES = re.compile(rb"\A[\x01-\x7f]*\n")
+_LINE_END_OR_QUOTE = re.compile(rb'[\n"]')
 _MAX_DAMAGED_SHARE = 1 / 3  # of the characters beyond ASCII, in a file that still counts as UTF-8
 
 
@@ -103,7 +103,10 @@ def _detect_encoding(block: bytes, file: str) -> str:
         return "utf-8"
     import chardet  # slow to import
 
-    evidence = _LEADING_ASCII_LINES.sub(b"", block)  # chardet judges by the beginning
+    # Amid much English, chardet would take a few Chinese cells for accented letters. UTF-16 can't be split as bytes.
+    evidence = block
+    if not _are_many(block.count(0), len(block)) and not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        evidence = b"\n".join(part for part in _LINE_END_OR_QUOTE.split(block) if not part.isascii())
     detected = chardet.detect(
         evidence, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, compat_names=False
     )

@@ -58,7 +58,8 @@ class VllmEngine(ProgramEngine):
         return _COMPILED_GRAPHS_BYTES + tokens * bytes_per_token
 
     def command(self, launch: Launch) -> list[str]:
-        arguments = flags.arguments(launch, held_cards(), reserved_bytes(), {"--uds": [SOCKET]})
+        own_flags = {"--uds": [SOCKET], "--disable-access-log-for-endpoints": ["/health"]}  # it is asked every second
+        arguments = flags.arguments(launch, held_cards(), reserved_bytes(), own_flags)
         return [programs.require(self.program), *arguments]
 
     def environment(self, launch: Launch) -> dict[str, str]:

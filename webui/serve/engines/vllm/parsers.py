@@ -36,6 +36,7 @@ _REASONING_PARSERS = {thinking.GEMMA: "gemma4", thinking.MISTRAL: "mistral", thi
 # Many families write <think>, so those are told apart by a part of the model's type.
 _THINK_PARSERS = {"qwen": "qwen3", "glm": "glm45", "olmo": "olmo3"}
 _DEFAULT_THINK_PARSER = "deepseek_r1"
+_SWITCHABLE_THINK_PARSER = "qwen3"  # the default takes a reply for reasoning even if thinking is switched off
 
 
 def parser_flags(launch: Launch) -> Flags:
@@ -72,4 +73,4 @@ def _reasoning_parser(template: str, model_type: str) -> str:
     for family, parser in _THINK_PARSERS.items():
         if family in model_type:
             return parser
-    return _DEFAULT_THINK_PARSER
+    return _SWITCHABLE_THINK_PARSER if "enable_thinking" in template else _DEFAULT_THINK_PARSER

@@ -2,7 +2,8 @@
 
     tuneproof demo && python -m benchmarks.faults demo
 
-The argument is a training result in the workspace, on SmolLM2. The copies are made in a workspace of their own.
+The argument is a training result in the workspace, on SmolLM2. The copies are made in a workspace of their own. With
+`--quant q4_k_m`, each copy whose weights were changed is exported as GGUF, and the export is what is checked.
 """
 
 import argparse
@@ -14,14 +15,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import print_headings, print_row
-from tests.faults import FAULTS, HEALTHY
+from tests.faults import FAULTS, HEALTHY, WEIGHT_FAULTS
 from tests.support import managed, run
 from webui.actions import chats
-from webui.core.problems import ProblemError
+from webui.core.problems import ProblemError, parse
+from webui.core.spec import JobSpec
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import find
@@ -62,16 +65,21 @@ def gives_a_reply(manager: Manager, model: str) -> bool:
         manager.stop(job.id)
 
 
-def try_change(manager: Manager, change: Change, base_weights: Path) -> Trial:
-    """Applies the change to a copy of the merged model, and checks that copy."""
+def try_change(manager: Manager, change: Change, base_weights: Path, quant: str | None) -> Trial:
+    """Applies the change to a copy of the merged model, and checks that copy or its export."""
     copy = manager.workspace.models / "changed"
     shutil.copytree(manager.workspace.models / "merged", copy)
     change(copy, base_weights)
-    job = run(manager, VerifySpec(target=copy.name))
+    checked = copy.with_name("export") if quant else copy
+    spec: JobSpec = VerifySpec(target=copy.name)
+    if quant:
+        spec = parse(ExportSpec, {"model": copy.name, "name": checked.name, "format": "gguf", "quant": quant})
+    job = run(manager, spec)
     report = job.state.report
     assert report and job.ended_at and job.started_at, job.log_tail()
-    fooled_smoke_test = change in FAULTS and gives_a_reply(manager, copy.name)
-    shutil.rmtree(copy)
+    fooled_smoke_test = change in FAULTS and gives_a_reply(manager, checked.name)
+    for folder in {copy, checked}:
+        shutil.rmtree(folder)
     return Trial(change, report, job.ended_at - job.started_at, fooled_smoke_test)
 
 
@@ -81,13 +89,14 @@ def print_trial(trial: Trial) -> None:
     problem = f"`{report.problems[0].code}`" if report.problems else ""
     kept = "" if report.tuning_kept is None else f"{report.tuning_kept:.1%}"
     drift = "" if report.drift is None else f"{report.drift:.2g}"
+    update = "" if report.update_scale is None else f"{report.update_scale:.1%}"
     smoke_test = ""
     if trial.change in FAULTS:
         smoke_test = "missed" if trial.fooled_smoke_test else "caught"
-    print_row(name, report.verdict, problem, kept, drift, f"{trial.check_seconds:.0f}", smoke_test)
+    print_row(name, report.verdict, problem, kept, drift, update, f"{trial.check_seconds:.0f}", smoke_test)
 
 
-def try_every_change(adapter: str, scratch: Path) -> list[Trial]:
+def try_every_change(adapter: str, scratch: Path, faults: list[Change], quant: str | None) -> list[Trial]:
     """Merges the adapter in a scratch workspace, and prints a row for each fault and each harmless change."""
     source = find(adapter, Workspace(), trust_remote_code=False)
     trials = []
@@ -95,9 +104,9 @@ def try_every_change(adapter: str, scratch: Path) -> list[Trial]:
         shutil.copytree(source.folder, manager.workspace.models / "tuned")
         merge = run(manager, MergeSpec(adapter="tuned", name="merged", dtype="float32"))
         assert merge.went_well
-        print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Seconds", "Reply-only test")
-        for change in (*FAULTS, *HEALTHY):
-            trial = try_change(manager, change, source.weights)
+        print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Update", "Seconds", "Reply-only test")
+        for change in (*faults, *HEALTHY):
+            trial = try_change(manager, change, source.weights, quant)
             print_trial(trial)
             trials.append(trial)
     return trials
@@ -106,17 +115,19 @@ def try_every_change(adapter: str, scratch: Path) -> list[Trial]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapter")
-    adapter = parser.parse_args().adapter
+    parser.add_argument("--quant")
+    arguments = parser.parse_args()
+    faults: list[Change] = list(WEIGHT_FAULTS if arguments.quant else FAULTS)
     with tempfile.TemporaryDirectory() as scratch:
-        trials = try_every_change(adapter, Path(scratch))
+        trials = try_every_change(arguments.adapter, Path(scratch), faults, arguments.quant)
 
     caught = [trial for trial in trials if trial.caught_with_right_cause]
     missed = [trial for trial in trials if trial.fooled_smoke_test]
     passed = [trial for trial in trials if trial.healthy_and_passed]
     print()
-    print(f"Caught with the right cause: {len(caught)} of {len(FAULTS)}. Missed by a reply-only test: {len(missed)}.")
+    print(f"Caught with the right cause: {len(caught)} of {len(faults)}. Missed by a reply-only test: {len(missed)}.")
     print(f"Healthy and passed: {len(passed)} of {len(HEALTHY)}.")
-    if len(caught) != len(FAULTS) or len(passed) != len(HEALTHY):
+    if len(caught) != len(faults) or len(passed) != len(HEALTHY):
         sys.exit(1)
 
 

@@ -41,6 +41,22 @@ def half_the_lora_scale(folder, base):
     _scale_update(folder, base, 0.5)
 
 
+def twice_the_lora_scale(folder, base):
+    _scale_update(folder, base, 2.0)
+
+
+def a_tenth_too_little(folder, base):
+    _scale_update(folder, base, 0.9)
+
+
+def a_tenth_too_much(folder, base):
+    _scale_update(folder, base, 1.1)
+
+
+def attention_not_merged(folder, base):
+    _scale_update(folder, base, 0.0, "self_attn")
+
+
 def built_on_another_base(folder, base):
     torch.manual_seed(0)
     edit_weights(
@@ -98,13 +114,19 @@ def stale_weights_beside_new_shards(folder, base):
     base_weights_put_back(folder, base)
 
 
-# Each fault, and the problem that must be named for it.
-FAULTS = {
+# Each fault, and the problem that must be named for it. Those in the weights can also be put into an export.
+WEIGHT_FAULTS = {
     base_weights_put_back: "tuning_lost.base_weights",
     one_tensor_not_merged: "weights_mismatch.unmerged",
     half_the_lora_scale: "tuning_changed.lora_scale",
+    twice_the_lora_scale: "tuning_changed.lora_scale",
+    a_tenth_too_little: "tuning_changed.lora_scale",
+    a_tenth_too_much: "tuning_changed.lora_scale",
+    attention_not_merged: "weights_mismatch.unmerged",
     built_on_another_base: "wrong_base.tensors",
     two_tensors_swapped: "weights_mismatch.values",
+}
+FAULTS = WEIGHT_FAULTS | {
     output_head_missing: "weights_mismatch.missing",
     rope_base_lost: "config_mismatch.value",
     extra_bos: "prompt_mismatch.tokens",

@@ -215,6 +215,19 @@ def test_a_call_can_be_forced(client, choice):
     jsonschema.validate(json.loads(call.function.arguments), CITY)
 
 
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "weather"}}], ids=str)
+def test_a_forced_call_is_written_as_the_model_learned_to(client, choice):
+    asked = {"messages": WEATHER, "tools": TOOLS}
+    free = chat(client, **asked)
+    forced = chat(client, **asked, tool_choice=choice)
+    assert forced.choices[0].message.tool_calls[0].function == free.choices[0].message.tool_calls[0].function
+    assert forced.usage == free.usage  # so it has the opening and the closing tag too
+    [call] = [
+        call for chunk in stream(client, **asked, tool_choice=choice) for call in chunk.choices[0].delta.tool_calls
+    ]
+    assert call.id and json.loads(call.function.arguments) == {"city": "Oslo"}
+
+
 def test_a_call_can_be_forbidden(client):
     assert (
         not chat(client, messages=WEATHER, tools=TOOLS, tool_choice="none", max_tokens=60).choices[0].message.tool_calls

@@ -7,9 +7,11 @@ import pytest
 from webui.core.events import Events
 from webui.core.i18n import LANGUAGES, Words
 from webui.core.spec import UserJob
+from webui.core.verdicts import Reply
 from webui.kinds.kind import Kind
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.system.hosting import Hosting
+from webui.ui import job_card
 from webui.ui.panels import Panels
 from webui.ui.templating import templates
 
@@ -46,3 +48,16 @@ def test_a_kind_that_the_page_has_never_heard_of_is_shown_on_the_jobs_tab(new_ki
     assert "tuneproof count" in shown
     assert "total.txt" in shown
     assert "data-action" not in shown  # its output is no model, so there is nothing to deploy or to check
+
+
+@pytest.mark.parametrize(
+    ("tuned", "checked", "parts"),
+    [
+        ("Team: billing now", "Team: bills <b>", ("Team:", " bills", " <b>")),
+        ("物流部门", "物流公司", ("物流", "公", "司")),
+        ("Yes.", "Yes. And\n", ("Yes.", " And", "\n")),
+        ("Same", "Same", ("", "", "Same")),
+    ],
+)
+def test_a_failed_checks_reply_is_split_where_it_leaves_the_trained_one(tuned, checked, parts):
+    assert job_card.parting(Reply(prompt="", tuned=tuned, checked=checked), "checked") == parts

@@ -42,6 +42,7 @@ class Report(BaseModel):
     drift_allowed: float | None = None
     precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
+    update_scale: float | None = None  # the multiple of the update that a quantised model's weights have
     reference: Literal["training", "disk"] | None = None
     identity: str | None = None  # of the workspace's model, if it was checked as it stands
 

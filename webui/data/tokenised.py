@@ -53,6 +53,7 @@ class Tokenised:
         self.last_length = 0  # the same, of the latest row
         self.rejects: list[Reject] = []  # the first ones
         self.can_stop = False  # some trained token ends a reply
+        self.special_words: set[str] = set()  # in the answers
         self._file = file
         self._row_format = row_format or SupervisedRows()
         self._counts = Counter[str]()
@@ -78,6 +79,9 @@ class Tokenised:
             self._note("cut", row)
         if token := self.chat.special_text(row):
             self._note("special", row, token=token)
+            for message in row.messages:
+                if message["role"] == "assistant":
+                    self.special_words |= self.chat.special_words(message["content"])
         if self.chat.drops_reasoning(row):
             self._note("reasoning", row)
         for omission in set().union(*(example.omissions for example in examples)):

@@ -176,6 +176,19 @@ class ChatFormat:
                 return found.group()
         return None
 
+    def special_words(self, text: str) -> set[str]:
+        """Returns the special tokens in a text that neither the template nor the tokenizer has a use for.
+
+        In an answer, those are words like any other. But every server drops special tokens from its replies.
+        """
+        found = set(self._special_pattern.findall(text))
+        if not found:
+            return found
+        with_a_role = [token for token in self.tokenizer.special_tokens_map.values() if isinstance(token, str)]
+        stop_tokens = self.tokenizer.convert_ids_to_tokens(self.stop_ids)
+        unused = found - {*with_a_role, *stop_tokens}
+        return {token for token in unused if token not in str(self.tokenizer.chat_template)}
+
     def without_control_tokens(self, text: str) -> str:
         return self._special_pattern.sub("", text)
 
@@ -219,7 +232,9 @@ class ChatFormat:
         text = self.tokenizer.decode([id_ for id_ in reply if id_ not in self.stop_ids])
         splitter = thinking.ThinkingSplitter(self.marks, self.opens_thinking(prompt))
         reasoning, answer = splitter.add(text, last=True)
-        return thinking.shown(self.without_control_tokens(reasoning), self.without_control_tokens(answer))
+        words = self.special_words(answer)
+        answer = self._special_pattern.sub(lambda token: token[0] if token[0] in words else "", answer)
+        return thinking.shown(self.without_control_tokens(reasoning), answer)
 
     def render(
         self, messages: list[Message], tools: list[Any] | None = None, reply: bool = False, **switches: Any

@@ -12,7 +12,7 @@ from webui.data.conversation import Conversation
 from webui.data.dataset import GLANCE_ROWS, glance
 from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
-from webui.models.folder import Card, read_card
+from webui.models.folder import Card, is_adapter, read_card
 from webui.models.locate import on_disk
 from webui.models.origins import find_parent
 
@@ -36,6 +36,21 @@ def base_on_disk(folder: Path, workspace: Workspace) -> Path | None:
     if is_hub_id(card.base):
         return on_disk(card.base, workspace, card.base_revision)
     return find_parent(card.base, folder, card, workspace)
+
+
+def merged_adapter(folder: Path, workspace: Workspace) -> Path | None:
+    """Returns the one adapter that went into a merged model or an export, if it is here."""
+    card = read_card(folder)
+    if card.adapter:
+        return find_parent(card.adapter, folder, card, workspace)
+    if card.combined or not card.exported_from:
+        return None
+    # An export's card keeps the identities that its merged model named, so that model need not be here.
+    for name in (card.exported_from, *card.parent_weights):
+        parent = find_parent(name, folder, card, workspace)
+        if parent and is_adapter(parent):
+            return parent
+    return None
 
 
 def ancestry(folder: Path, workspace: Workspace) -> list[Path]:

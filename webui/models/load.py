@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import re
 import warnings
 from copy import deepcopy
 from pathlib import Path
@@ -26,12 +27,14 @@ from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
 from webui.models.shape import loaded_bits
-from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, read_header, read_tensors
+from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
 from webui.models.tokenizer import load_config
 
 _WEIGHTS_SHARE = 0.85  # of a card's free memory
 _NF4_BITS = 4
 _SCALE_BITS = 0.5  # what a quantised weight's scales add to its own bits
+# The levels that DDP, torch.compile, FSDP and activation checkpointing add to a layer's name.
+_TORCH_WRAPPERS = re.compile(r"\b(module|_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 # Some quantised layers fetch code from the hub and run it, whatever `from_pretrained` is told.
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
@@ -161,12 +164,25 @@ def add_adapter(model: Any, source: Source, key: str = "default", trainable: boo
             raise
         raise error("adapter_mismatch.shapes", base=source.base) from cause
     unused = [name for name in result.unexpected_keys if not is_spare_copy(name, tensors)]
+    if renamed := _same_layer_otherwise_wrapped(unused, result.missing_keys):
+        raise error("adapter_mismatch.wrapped", theirs=renamed[0], ours=renamed[1], base=source.base)
     unmatched = sorted([*unused, *result.missing_keys])
     if unmatched:
         raise error(
             "adapter_mismatch.names", count=len(unmatched), total=len(tensors), example=unmatched[0], base=source.base
         )
     return tuned
+
+
+def _same_layer_otherwise_wrapped(unused: list[str], missing: list[str]) -> tuple[str, str] | None:
+    """Returns a layer's name in the adapter and in the model, if they differ only in the levels that wrap it."""
+
+    def layers(tensors: list[str]) -> dict[str, str]:
+        names = [name.removeprefix("base_model.model.").partition(".lora_")[0] for name in sorted(tensors)]
+        return {layer_name(_TORCH_WRAPPERS.sub("", name)): name for name in names}
+
+    ours = layers(missing)
+    return next(((name, ours[layer]) for layer, name in layers(unused).items() if layer in ours), None)
 
 
 def _resize_for_added_tokens(model: Any, adapter: Path, tensors: dict[str, TensorInfo]) -> None:

@@ -117,12 +117,14 @@ class Function(Body):
         """Reads a tool in OpenAI's form, or a bare function."""
         return cls.model_validate(tool.get("function", tool))
 
+    def arguments_schema(self) -> Json:
+        return {"type": "object"} | (self.parameters or {"additionalProperties": False})
+
     def call_schema(self) -> Json:
         """Returns the JSON schema of a call to this function."""
-        arguments = {"type": "object"} | (self.parameters or {"additionalProperties": False})
         return {
             "type": "object",
-            "properties": {"name": {"const": self.name}, "arguments": arguments},
+            "properties": {"name": {"const": self.name}, "arguments": self.arguments_schema()},
             "required": ["name", "arguments"],
             "additionalProperties": False,
         }

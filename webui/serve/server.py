@@ -13,6 +13,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from webui.data.conversation import text_of
+from webui.serve import forcing
 from webui.serve.errors import ApiError
 from webui.serve.facts import EngineFacts
 from webui.serve.http import api_app, model_list, model_not_found, read_body, sse_event, while_connected
@@ -145,13 +146,24 @@ class Server(ABC):
     async def _generate_counted(self, request: GenerationRequest) -> AsyncGenerator[Json]:
         self._in_flight += 1
         try:
-            async with aclosing(self.generate(request)) as pieces:
+            async with aclosing(self._generate_with_own_calls_first(request)) as pieces:
                 while piece := await self._next_piece(pieces):
                     self._pieces_sent += 1
                     yield piece
         finally:
             self._in_flight -= 1
             self._last_used = time.monotonic()
+
+    async def _generate_with_own_calls_first(self, request: GenerationRequest) -> AsyncGenerator[Json]:
+        if isinstance(request, ChatRequest) and (free_choice := forcing.as_free_choice(request)):
+            own_pieces = await forcing.own_call(request, self.generate(free_choice))
+            if own_pieces:
+                for piece in own_pieces:
+                    yield piece
+                return
+        async with aclosing(self.generate(request)) as pieces:
+            async for piece in pieces:
+                yield piece
 
     async def _next_piece(self, pieces: AsyncGenerator[Json]) -> Json | None:
         self._waiting_for_model += 1

@@ -12,7 +12,7 @@ from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.summary import as_csv
 from webui.ui.templating import templates
 
-_MEASURES = {"replies", "drift", "drift_allowed", "precision", "reference", "tensors"}
+_MEASURES = {"replies", "drift", "drift_allowed", "precision", "reference", "tensors", "update_scale"}
 
 
 def report(job: Job, words: Words, format_: str) -> str:

@@ -4,12 +4,15 @@ What only one kind shows stands in that kind's own `panel.html`. The rest follow
 files that the job made, so that neither this module nor the shared templates ask which kind it is.
 """
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from webui.core.i18n import Words
+from webui.core.verdicts import Reply
 from webui.core.workspace import Workspace
 from webui.data.rejects import REJECTS_FILE
+from webui.data.tokens import common_prefix
 from webui.jobs.job import Job
 from webui.kinds.deploy.result import DeployResult
 from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
@@ -20,6 +23,7 @@ from webui.verify.result import CheckedResult
 
 _TONES = {"running": "busy", "failed": "fail", "interrupted": "warn"}
 _ROWS_WERE_LEFT_OUT = ("bad_row.total", "bad_row.many")
+_WORD = re.compile(r"\s*(?:[A-Za-z0-9]+|\S)|\s+")  # each character, in a script without spaces
 
 
 class Badge(NamedTuple):
@@ -99,6 +103,16 @@ def reply_columns(job: Job) -> list[str]:
     if not job.traits.tunes_model or report.verdict == "fail":
         columns.append("checked")
     return columns
+
+
+def parting(reply: Reply, column: str) -> tuple[str, str, str]:
+    """Splits the tuned or the checked reply around the first word in which the two differ."""
+    text = getattr(reply, column)
+    if reply.tuned is None or reply.checked is None or reply.tuned == reply.checked:
+        return "", "", text
+    own_words = _WORD.findall(text)
+    alike = len(common_prefix(_WORD.findall(reply.tuned), _WORD.findall(reply.checked)))
+    return "".join(own_words[:alike]), "".join(own_words[alike : alike + 1]), "".join(own_words[alike + 1 :])
 
 
 def usage_snippets(job: Job) -> dict[str, str]:

@@ -11,9 +11,9 @@ from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
 from webui.data.conversation import Conversation
 from webui.models.folder import read_card
-from webui.models.lineage import base_on_disk, text_rows
+from webui.models.lineage import base_on_disk, merged_adapter, text_rows
 from webui.models.locate import Source
-from webui.models.origins import find_parent, model_identity
+from webui.models.origins import model_identity
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
@@ -62,9 +62,9 @@ def reference_for(
 
 
 def made_from(source: Source, run: Run) -> Source | None:
-    """Returns the adapter that a merged model's card names, on the base that it was trained on, if both are here."""
+    """Returns the adapter that was merged into a model, on the base that it was trained on, if both are here."""
     card = read_card(source.folder)
-    folder = find_parent(card.adapter, source.folder, card, run.workspace) if card.adapter else None
+    folder = merged_adapter(source.folder, run.workspace)
     if folder is None:
         return None
     adapter_card = read_card(folder)
@@ -110,7 +110,7 @@ def checked_engine(
                 adapter = made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
-            if adapter and is_safetensors and not adapter.is_quantised:
+            if adapter and source.format != "onnx" and not adapter.is_quantised:
                 _compare_tensors(source, adapter, report, run)
             engine = stack.enter_context(_started(launch, run))
         except ProblemError as failure:
@@ -130,13 +130,18 @@ def checked_engine(
 
 
 def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) -> None:
-    from webui.verify.tensors import compare  # only now is torch worth its import
+    from webui.verify.projection import project  # only now is torch worth its import
+    from webui.verify.tensors import compare
 
     run.events.phase("comparing")
-    if comparison := compare(source, adapter):
+    if not source.gguf and (comparison := compare(source, adapter)):
         report.tensors = comparison.tensors
         report.precision = comparison.precision
         report.note("files", comparison.problem)
+    elif (projection := project(source, adapter)) and projection.is_telling:
+        report.tensors = projection.tensors
+        report.update_scale = projection.scale
+        report.note("files", projection.problem)
 
 
 def _started(launch: Launch, run: Run) -> AbstractContextManager[RunningEngine]:

@@ -108,6 +108,7 @@ def record(
             top_texts=[_token_texts(chat, ids) for ids in scored.top_ids.tolist()],
             tuned=scored.top_logprobs.tolist(),
             base=base_logprobs.tolist(),
+            special_words=sorted(_special_words(chat, reply.ids) & _special_words(chat, question.answer_ids)),
         )
         probes.append(probe)
 
@@ -141,6 +142,10 @@ def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[f
     with untuned():
         of_base = probabilities()
     return [float((tuned - base).abs().sum(1).mean()) for tuned, base in zip(of_tuned, of_base, strict=True)]
+
+
+def _special_words(chat: ChatFormat, ids: list[int]) -> set[str]:
+    return chat.special_words(chat.tokenizer.decode(ids))
 
 
 def _has_stopped(chat: ChatFormat, reply: _Reply) -> bool:

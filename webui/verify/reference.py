@@ -48,6 +48,7 @@ class Probe(BaseModel):
     top_texts: list[list[str | None]]  # for servers that give no ids; None where the text names no single token
     tuned: list[list[float]]  # the tuned model's log-probabilities of `top_ids`
     base: list[list[float]]  # the base's
+    special_words: list[str] = []  # the special tokens that both the reply and its row's answer have
 
     @property
     def has_images(self) -> bool:

@@ -88,6 +88,7 @@ def smoke_chat(
     streamed_answer = "".join(piece.text for piece in pieces)
     return (
         _judge_finish_reasons([*(response.finish_reason for response in responses), stream_finish_reason])
+        or _judge_special_words(responses, probes)
         or _judge_answers(responses, probes)
         or _judge_stream(thinking.shown(streamed_reasoning, streamed_answer), unstreamed)
         or _judge_stopping(responses, probes)
@@ -97,7 +98,7 @@ def smoke_chat(
 def _chosen_probes(reference: Reference) -> list[Probe]:
     """Returns a few short probes, with those first whose reply stopped by itself."""
     short = reference.probes[:-1] or reference.probes  # the last is the long one
-    return sorted(short, key=lambda probe: not probe.stopped)[:SMOKE_PROBES]
+    return sorted(short, key=lambda probe: (not probe.stopped, not probe.special_words))[:SMOKE_PROBES]
 
 
 def _request_for(probe: Probe) -> Request:
@@ -155,6 +156,21 @@ def _judge_finish_reasons(reasons: list[str | None]) -> Problem | None:
         if reason not in _FINISH_REASONS:
             return problem("api_error.finish_reason", reason="null" if reason is None else reason)
     return None
+
+
+def _judge_special_words(responses: list[_Response], probes: list[Probe]) -> Problem | None:
+    """Looks for a reply that is the trained model's but for its special tokens."""
+    for response, probe in zip(responses, probes, strict=False):
+        dropped = [token for token in probe.special_words if token in probe.reply and token not in response.shown]
+        if dropped and _without_words(probe.reply, probe) == _without_words(response.shown, probe):
+            return problem("api_error.dropped_token", token=dropped[0])
+    return None
+
+
+def _without_words(reply: str, probe: Probe) -> str:
+    for token in probe.special_words:
+        reply = reply.replace(token, "")
+    return "".join(reply.split())
 
 
 def _judge_answers(responses: list[_Response], probes: list[Probe]) -> Problem | None:

@@ -6,9 +6,9 @@ import pytest
 
 from tests.families.published import FAMILIES
 from webui.core.problems import ProblemError
-from webui.kinds.export import gguf_families
 from webui.kinds.export.admission import GGUF_TYPES
 from webui.kinds.export.spec import ExportSpec
+from webui.models import gguf_families
 
 
 @pytest.mark.parametrize(

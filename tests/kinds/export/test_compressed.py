@@ -16,6 +16,7 @@ def test_weights_are_calibrated_on_the_runs_own_rows_and_checked(manager, traine
     (manager.workspace.jobs / "train-1").symlink_to(trained.workspace.jobs / "train-1")
     job = run(manager, ExportSpec(model="merged", format=format_, name="small"))
     assert (job.state.verdict, job.state.report.precision) == ("pass", precision), job.log_tail(3000)
+    assert job.state.report.update_scale == pytest.approx(1, abs=0.05)
     config = json.loads((manager.workspace.models / "small/config.json").read_text())
     [group] = config["quantization_config"]["config_groups"].values()
     assert (group["weights"]["num_bits"], config["rope_parameters"]["rope_theta"]) == (bits, 100)

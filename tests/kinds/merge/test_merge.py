@@ -14,6 +14,7 @@ from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.merge.writing import write_merged
+from webui.kinds.verify.spec import VerifySpec
 from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.merging.plan import NeedsPeft, make_plan
@@ -213,3 +214,23 @@ def test_pefts_own_merge_matches_in_any_precision_unless_rslora_is_ignored(base,
 
     assert found(True) is None
     assert (found(False).code, round(found(False).params["scale"], 1)) == ("tuning_changed", 0.5)
+
+
+@pytest.mark.parametrize("level", ["model.language_model.", "_orig_mod.model.", "module.model."])
+def test_an_adapter_from_a_model_that_was_wrapped_otherwise_is_told_so(manager, base, tmp_path, level):
+    source, _ = make_adapter(base, tmp_path / "adapter")
+
+    def renamed(tensors):
+        return {name.replace("model.layers.", f"{level}layers."): tensor for name, tensor in tensors.items()}
+
+    edit_weights(source.adapter, renamed, "adapter_model.safetensors")
+    [found] = run(manager, MergeSpec(adapter=str(source.adapter), name="m")).state.problems
+    assert found.key == "adapter_mismatch.wrapped"
+    assert found.params["theirs"] == found.params["ours"].replace("model.", level)
+
+
+def test_an_adapter_with_a_bias_of_its_own_is_served_and_not_merged(manager, base, tmp_path):
+    source, _ = make_adapter(base, tmp_path / "adapter", lora_bias=True)
+    [found] = run(manager, MergeSpec(adapter=str(source.adapter), name="m")).state.problems
+    assert found.key == "merge_unsupported.bias"
+    assert run(manager, VerifySpec(target=str(source.adapter))).state.report.checks["kept"].status == "pass"

@@ -99,7 +99,7 @@ def planned(base, **options):
 
 def train(passes, plan, folder):
     source = Source(base=plan.resolved.model, weights=Path(plan.resolved.model))
-    saver = Saver(passes.model, source, load_format(source), plan.resolved, Card())
+    saver = Saver(passes.model, source, load_format(source), plan.resolved, Card(), special_words=set())
     return trainer.train(passes, plan, Prepared(EXAMPLES, [], [], {}), saver, folder, Events(folder))
 
 

@@ -13,8 +13,8 @@ import torch
 from webui.core.problems import error
 from webui.data.tokens import ChatFormat
 from webui.kinds.export.admission import require_known_to_gguf_writer
-from webui.kinds.export.gguf_families import Family, Shapes, family_of
 from webui.kinds.export.gguf_vocabulary import add_vocabulary
+from webui.models.gguf_families import Family, Shapes, family_of
 from webui.models.locate import Source
 from webui.models.tensors import TensorInfo, read_tensors
 from webui.models.tokenizer import load_config
@@ -64,14 +64,12 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
 
 def _checkpoint_names(family: Family, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, str]:
     """Returns the checkpoint's name of each tensor to write, by its GGUF name."""
-    name_map = gguf.get_tensor_name_map(family.architecture, family.layer_count)
     checkpoint_names = {}
     for name in tensors:
         is_tied_head = is_tied and name.endswith("lm_head.weight")
         if is_tied_head or _LEFT_OUT.search(name):
             continue
-        known_name = family.rename(name.replace("language_model.", ""))
-        gguf_name = name_map.get_name(known_name, try_suffixes=(".weight", ".bias"))
+        gguf_name = family.gguf_name(name)
         if gguf_name is None:
             raise error("export_unsupported.tensor", name=name)
         checkpoint_names[gguf_name] = name

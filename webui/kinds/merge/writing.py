@@ -127,6 +127,8 @@ def _merge_with_peft(source: Source, folder: Path, dtype: str) -> dict[str, Any]
     tuned = load_model(source, "float32", placement="cpu")
     if not hasattr(tuned.base_model, "merge_and_unload"):
         raise error("merge_unsupported.kind", kind=tuned.peft_type.value)
+    if _has_bias_without_a_place(tuned):
+        raise error("merge_unsupported.bias")
     model = tuned.merge_and_unload(safe_merge=True).to(getattr(torch, dtype))
     model.save_pretrained(folder)
     (folder / GENERATION_CONFIG).unlink(missing_ok=True)
@@ -134,3 +136,8 @@ def _merge_with_peft(source: Source, folder: Path, dtype: str) -> dict[str, Any]
     saved = text_config(folder)
     base = text_config(source.weights)
     return {key: saved[key] for key in _SETTINGS_PEFT_MAY_CHANGE if key in saved and saved[key] != base.get(key)}
+
+
+def _has_bias_without_a_place(tuned: Any) -> bool:
+    biased = [layer for layer in tuned.modules() if any(getattr(layer, "lora_bias", {}).values())]
+    return any(getattr(layer.get_base_layer(), "bias", None) is None for layer in biased)

@@ -44,7 +44,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     plan = _size_micro_batches(passes, inputs, plan, run)
 
     initial_weights = InitialWeights(model)
-    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run))
+    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
     metrics = trainer.train(passes, plan, data, saver, run.folder / CHECKPOINTS_FOLDER, events)
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
 

@@ -38,6 +38,7 @@ class Prepared:
     probe_rows: list[Conversation]  # that the reference is recorded on, held-out rows first
     systems: Counter[str | None]  # the conversations' system prompts
     has_images: bool = False
+    special_words: frozenset[str] = frozenset()  # the special tokens that the answers contain
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -114,7 +115,8 @@ def prepare(
     is_example_held_out = np.repeat(is_held_out, example_counts)
     train = store.select(~is_example_held_out)
     objective.check_examples(train, file)
-    return Prepared(train, store.select(is_example_held_out), probe_rows, systems, store.has_images)
+    held_out = store.select(is_example_held_out)
+    return Prepared(train, held_out, probe_rows, systems, store.has_images, frozenset(tokenised.special_words))
 
 
 def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows: bool) -> None:

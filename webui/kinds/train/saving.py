@@ -1,5 +1,6 @@
 """A result, or a checkpoint, as a folder that loads without Tuneproof."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,10 @@ _PLAIN_TOKEN_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normaliz
 
 
 class Saver:
-    def __init__(self, model: Any, source: Source, chat: ChatFormat, spec: TrainSpec, card: Card) -> None:
+    def __init__(
+        self, model: Any, source: Source, chat: ChatFormat, spec: TrainSpec, card: Card, special_words: Set[str]
+    ) -> None:
+        self._special_words = special_words
         self._model = model
         self._source = source
         self._chat = chat
@@ -99,6 +103,8 @@ class Saver:
         if new_tokens := self._spec.add_tokens:
             ids = tokenizer.convert_tokens_to_ids(new_tokens)
             _write_new_tokens(folder, dict(zip(ids, new_tokens, strict=True)))
+        if self._special_words:
+            _make_plain_tokens(folder, self._special_words)
         if self._spec.whole_images:
             for name in _IMAGE_PROCESSOR_FILES:
                 _turn_tiling_off(folder / name)
@@ -139,3 +145,22 @@ def _write_new_tokens(folder: Path, tokens: dict[int, str]) -> None:
         decoder = {str(token_id): entry for token_id, entry in new_entries.items()}
         config["added_tokens_decoder"] = decoder | config.get("added_tokens_decoder", {})
         write_json(folder / "tokenizer_config.json", config)
+
+
+def _make_plain_tokens(folder: Path, tokens: Set[str]) -> None:
+    """Makes special tokens plain added ones, so that servers leave them in replies. Text is tokenised as before."""
+    for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
+        settings = read_json(folder / name)
+        if not settings:
+            continue
+        for entry in (*settings.get("added_tokens", ()), *settings.get("added_tokens_decoder", {}).values()):
+            if entry["content"] in tokens:
+                entry["special"] = False
+        for key in ("additional_special_tokens", "extra_special_tokens"):
+            if isinstance(settings.get(key), list):
+                settings[key] = [entry for entry in settings[key] if _content_of(entry) not in tokens]
+        write_json(folder / name, settings)
+
+
+def _content_of(token: str | dict[str, Any]) -> str:
+    return token if isinstance(token, str) else token["content"]

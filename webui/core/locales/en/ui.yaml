@@ -231,6 +231,8 @@ report:
   from_disk: The reference was recorded from the adapter on disk, not during training.
   tensors: '{count:,} tensors were compared with base plus update.'
   survived: 'its tuning survived:'
+  update_scale: Its {count:,} dequantised tensors hold {scale:.0%} of the adapter's update.
+  parting: The replies part here
 endpoint:
   url: Base URL
   model: Model

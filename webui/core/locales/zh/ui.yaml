@@ -230,6 +230,8 @@ report:
   from_disk: 参考结果是用磁盘上的适配器记录的，并非在训练时记录。
   tensors: 已将 {count:,} 个张量与“基座加更新”逐一比对。
   survived: 微调效果留存：
+  update_scale: 反量化后的 {count:,} 个张量含有适配器更新量的 {scale:.0%}。
+  parting: 两个回答从这里开始不同
 endpoint:
   url: 接口地址
   model: 模型名称

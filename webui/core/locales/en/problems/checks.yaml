@@ -12,6 +12,9 @@ adapter_mismatch:
     message: 'The adapter''s {total:,} tensors do not line up with the layers of {base}: {count:,} names have no partner,
       such as {example}.'
     fix: Give the base model that it was trained on.
+  wrapped:
+    message: The adapter was saved from a model that was wrapped otherwise than {base}. It calls a layer {theirs}, which is {ours} here.
+    fix: Save it again from the unwrapped model, with the version of transformers that loads the base, or rename its tensors.
 wrong_base:
   shapes:
     message: The adapter does not fit {used}; it was trained on {trained}.

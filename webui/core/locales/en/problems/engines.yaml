@@ -25,6 +25,9 @@ api_error:
     fix: Check the server's streaming.
   unmarked:
     message: The judge gave no mark to {count:,} of {total:,} replies. Their rows are left out of its score.
+  dropped_token:
+    message: The model writes {token}, as it was trained to, but the server drops it from the reply because it is a special token.
+    fix: Set "special" to false for it in the model's tokenizer files. Tuneproof's own trainings do that.
 withheld:
   any:
     message: This deployment takes no traffic. Any earlier one of its name is unaffected.

@@ -27,6 +27,9 @@ merge_unsupported:
   experts:
     message: '{adapter} tunes a mixture''s experts, and PEFT can''t weight or combine such an adapter.'
     fix: Merge it alone, or train with LoRA targets that leave the experts out.
+  bias:
+    message: The adapter has a bias of its own (lora_bias), and the base's layers have none to merge it into.
+    fix: Deploy the adapter unmerged.
 experts_untrained:
   any:
     message: The experts, which are {share:.0%} of this model, are not trained.

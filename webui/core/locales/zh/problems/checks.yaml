@@ -11,6 +11,9 @@ adapter_mismatch:
   names:
     message: 适配器的 {total:,} 个张量与 {base} 的层对不上：有 {count:,} 个名称没有对应项，例如 {example}。
     fix: 请指定训练时使用的基座模型。
+  wrapped:
+    message: 保存适配器时，模型的封装方式与 {base} 不同。适配器中名为 {theirs} 的层，在这里是 {ours}。
+    fix: 请用加载基座所用的 transformers 版本，从未封装的模型重新保存，或重命名其张量。
 wrong_base:
   shapes:
     message: 适配器与 {used} 不匹配；它是在 {trained} 上训练的。

@@ -25,6 +25,9 @@ api_error:
     fix: 请检查该服务的流式输出。
   unmarked:
     message: 评审模型没有给 {total:,} 条回答中的 {count:,} 条打分，这些行不计入其得分。
+  dropped_token:
+    message: 模型按训练写出了 {token}，但它是特殊词元，被服务端从回复中删掉了。
+    fix: 请在模型的分词器文件中把它的 "special" 设为 false。Tuneproof 自己的训练会自动这样做。
 withheld:
   any:
     message: 此部署不会接收请求。同名的旧部署不受影响。

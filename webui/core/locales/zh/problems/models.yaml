@@ -27,6 +27,9 @@ merge_unsupported:
   experts:
     message: '{adapter} 微调了混合专家模型的专家层，PEFT 无法对这类适配器加权或组合。'
     fix: 请单独合并它，或在训练时让 LoRA 目标层不包含专家层。
+  bias:
+    message: 适配器带有自己的偏置（lora_bias），而基座的层没有可供合并的偏置。
+    fix: 请直接部署适配器，不要合并。
 experts_untrained:
   any:
     message: 专家层占该模型的 {share:.0%}，本次不会训练。

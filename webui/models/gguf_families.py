@@ -21,6 +21,7 @@ class Family:
         self.config = config
         self.architecture = architecture
         self.layer_count = config.num_hidden_layers
+        self._name_map = gguf.get_tensor_name_map(architecture, self.layer_count)
         # There is either one set of RoPE parameters, or one for each type of layer.
         self.rope = config.rope_parameters.get("full_attention", config.rope_parameters)
         self.sliding_rope = config.rope_parameters.get("sliding_attention")
@@ -37,6 +38,11 @@ class Family:
     def rename(self, name: str) -> str:
         """Returns the name under which the gguf library knows one of the checkpoint's tensors."""
         return name
+
+    def gguf_name(self, name: str) -> str | None:
+        """Returns what llama.cpp calls one of the checkpoint's tensors."""
+        known_name = self.rename(name.replace("language_model.", ""))
+        return self._name_map.get_name(known_name, try_suffixes=(".weight", ".bias"))
 
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Returns a tensor's values as llama.cpp wants them."""

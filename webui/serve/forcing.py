@@ -1,0 +1,107 @@
+"""When a request demands a tool call, the model first gets to write one in its own way.
+
+The fallback holds it to a bare JSON call token by token. That always gives a valid call, but a small model has never
+seen that form, and often fills it with the wrong arguments.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from llguidance import LLMatcher, LLTokenizer
+
+from webui.serve.calls import with_indices
+from webui.serve.errors import ApiError
+from webui.serve.requests import ChatRequest, Function, Json, Tool
+
+_MAX_PROSE_CHARACTERS = 200  # after which a reply is taken not to lead to a call
+
+
+def as_free_choice(request: ChatRequest) -> ChatRequest | None:
+    """Returns the request for the first try, or None if it gets none."""
+    if not request.forced_functions or request.choice_count > 1 or request.logprobs:
+        return None
+    return request.model_copy(update={"tool_choice": "auto", "response_format": None, "stream": True})
+
+
+@dataclass
+class _Reply:
+    """A streamed reply, put together."""
+
+    prose: str = ""
+    reasoning: str = ""
+    calls: dict[int, Json] = field(default_factory=dict)
+    finish_reason: str | None = None
+
+    def add(self, choice: Json) -> None:
+        delta = choice["delta"]
+        self.prose += delta.get("content") or ""
+        self.reasoning += delta.get("reasoning_content") or ""
+        self.finish_reason = choice["finish_reason"]
+        for part in delta.get("tool_calls", ()):
+            empty = {"id": part.get("id"), "type": "function", "function": {"name": "", "arguments": ""}}
+            function = self.calls.setdefault(part["index"], empty)["function"]
+            for key in function:
+                function[key] += part.get("function", {}).get(key) or ""
+
+    def as_choice(self, streaming: bool) -> Json:
+        calls = list(self.calls.values())
+        message: Json = {"role": "assistant", "content": self.prose.strip() or None}
+        message["tool_calls"] = with_indices(calls, 0) if streaming else calls
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if not streaming:
+            message["refusal"] = None
+        key = "delta" if streaming else "message"
+        return {"index": 0, key: message, "logprobs": None, "finish_reason": "tool_calls"}
+
+
+async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> list[Json] | None:
+    """Returns the pieces of the reply if the first try made the calls that the request demands."""
+    reply = _Reply()
+    usage = None
+    try:
+        async with aclosing(first_try):
+            async for piece in first_try:
+                if "usage" in piece:
+                    usage = piece
+                else:
+                    reply.add(piece)
+                if len(reply.prose) > _MAX_PROSE_CHARACTERS:
+                    return None
+    except ApiError as failure:
+        if failure.status == 400:  # as when the engine can't read this model's calls
+            return None
+        raise
+    if usage is None or reply.finish_reason != "tool_calls":
+        return None
+    if not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
+        return None
+    return [reply.as_choice(bool(request.stream)), usage]
+
+
+def _meets_demand(calls: list[Json], request: ChatRequest) -> bool:
+    allows_several = not isinstance(request.tool_choice, Tool)
+    if not calls or (len(calls) > 1 and not allows_several):
+        return False
+    functions = {function.name: function for function in request.forced_functions}
+    for call in calls:
+        function = functions.get(call["function"]["name"])
+        if function is None or not _follows_schema(call["function"]["arguments"], function):
+            return False
+    return True
+
+
+def _follows_schema(arguments: str, function: Function) -> bool:
+    """Asks the grammar that the fallback would use, whose time is bounded whatever the schema."""
+    schema = function.arguments_schema()
+    try:
+        values = json.loads(arguments)
+        in_schemas_order = {name: values[name] for name in schema.get("properties", ()) if name in values} | values
+        text = json.dumps(in_schemas_order, ensure_ascii=False).encode()
+        matcher = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_json_schema(schema), log_level=0)
+    except (ValueError, TypeError):
+        return False
+    return matcher.consume_tokens(list(text)) and matcher.is_accepting()

@@ -33,7 +33,7 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     tab.get_by_label("Learning rate").first.fill("fast")
     tab.get_by_label("Then merge and deploy").check()
     press(tab, "Start training")
-    expect(tab.locator(".tp-cause")).to_have_text("Learning rate is fast.")
+    expect(tab.locator(".tp-fail .tp-cause")).to_have_text("Learning rate is fast.")
     tab.get_by_label("Learning rate").first.fill("1e-2")
     press(tab, "Start training")
     expect(tab.locator("[data-endpoint=model] code")).to_have_text("客服", timeout=300_000)

@@ -72,6 +72,13 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     type_into(train, "Part", "faq")
     expect(summary).to_contain_text("question 0 → answer 0")
 
+    train.get_by_label("Rows to take").fill("3")
+    path = train.get_by_role("textbox", name="Data A table")
+    path.fill(str(first))
+    path.press("Enter")
+    expect(summary).to_contain_text("Q0 → A0")
+    expect(train.get_by_label("Rows to take")).to_have_value("")
+
 
 def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blank_page, manager, base, tmp_path):
     file = tmp_path / "gaps.csv"
@@ -96,6 +103,10 @@ def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blan
         train.get_by_label("Epochs").first.fill("900")
         train.get_by_label("Name", exact=True).fill("not a name")
         press(train, "Start training")
+        expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)
+        unfold(train, "Memory and speed")
+        expect(train.get_by_label("Length limit")).to_be_visible()
+        page.wait_for_timeout(300)  # for any event that the controls fire as they appear
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)
         train.get_by_label("Name", exact=True).fill("gaps")
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(0)

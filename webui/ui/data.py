@@ -64,6 +64,7 @@ class DataBox:
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
         self.columns = ColumnPickers(form)
+        self._described_path = gr.State("")
         self._latest_request: dict[str | None, object] = {}  # by browser session
 
     def add_mixing(self) -> None:
@@ -91,21 +92,22 @@ class DataBox:
 
         pickers = {self.part_picker, self.part, *self.columns.outputs}
         file_settings = {self.form.controls[name] for name in _FILE_FIELDS}
-        descriptions = {self.summary, self.skip, preview_area}
+        descriptions = {self.summary, self.skip, self._described_path, preview_area}
         refusal = {self.form.notice, self.form.fix}
         choice_outputs = {self.data, self.name, self.sample, *descriptions, *refusal, *pickers, *file_settings}
         self.outputs = {*choice_outputs, self.saved}
         present = [self.name, self.data]
+        path_edits = [self.data.blur, self.data.submit]
         data_changes = [
             self.saved.select(self.chosen, [self.saved, *present], choice_outputs, **QUIET),
             self.upload.upload(self._uploaded, [self.upload, *present], choice_outputs, **QUIET),
             self.sample.click(partial(self._uploaded, str(SAMPLE)), present, choice_outputs, **QUIET),
             self.upload.clear(self._removed, present, choice_outputs, **QUIET),
+            gr.on(path_edits, self._path_typed, [self.data, self._described_path], choice_outputs, **QUIET),
             self.part.input(self.columns.cleared, None, self.columns.outputs, **QUIET),
             self.skip.click(self._skip_bad_rows, None, {*file_settings, *refusal}, **QUIET),
             self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
-        self.data.input(self._path_typed, self.columns.offered, choice_outputs, **QUIET)
         self.form.fix.click(lambda: ("", gr.update(visible=False)), None, [self.summary, self.skip], **QUIET)
         self._describe_settings = {
             "inputs": {*self._watched.values(), self.columns.offered},
@@ -118,8 +120,11 @@ class DataBox:
             self.describe_after(change)
 
     def _edit_events(self) -> list[Any]:
-        """Returns the events that mean that the user has finished editing a control that the preview depends on."""
-        controls = [control for control in self._watched.values() if control is not self.part]  # it has its own
+        """Returns the events that mean that the user has finished editing a control that the preview depends on.
+
+        The data and its part are left out, as a change of those first resets other controls.
+        """
+        controls = [control for control in self._watched.values() if control not in (self.data, self.part)]
         edits = [box.input if isinstance(box, gr.Checkbox | gr.Dropdown) else box.blur for box in controls]
         enter_keys = [box.submit for box in controls if isinstance(box, gr.Textbox)]
         return edits + enter_keys
@@ -137,6 +142,7 @@ class DataBox:
             **self.columns.cleared(),
             **self.form.without_refusal(),
             self.summary: "",
+            self._described_path: "",
             self.skip: gr.update(visible=False),
             self.preview_area: "",
             self.part_picker: gr.update(visible=False),
@@ -152,9 +158,10 @@ class DataBox:
         is_named_after_file = without_number(name) == without_number(_name_for(path))
         return self.cleared() | {self.name: "" if is_named_after_file else name}
 
-    def _path_typed(self, offered_columns: list[str] | None) -> Any:
-        has_read_another_file = offered_columns is not None
-        return self._without_description() | self.form.defaults(_FILE_FIELDS) if has_read_another_file else gr.skip()
+    def _path_typed(self, path: str, described_path: str) -> Any:
+        if described_path in ("", path):
+            return gr.skip()
+        return self._without_description() | self.form.defaults(_FILE_FIELDS)
 
     def chosen(self, path: str, name: str = "", earlier_path: str | None = None) -> Updates:
         """Returns the updates that make this file the data. A run without a name of its own is named after it."""
@@ -191,7 +198,7 @@ class DataBox:
         for updates in self._descriptions(values, data[self.columns.offered], is_wanted):
             if not is_wanted():
                 break
-            yield updates
+            yield updates | {self._described_path: values["data"]}
         if is_wanted():
             del self._latest_request[request.session_hash]
         else:  # Gradio ends by sending a generator's last updates again, and empties every output if it had none

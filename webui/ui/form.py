@@ -157,7 +157,9 @@ class Form:
 
         # A refusal is about what the form held then. The browser takes it away, so that typing sends no requests.
         script = f"() => {json.dumps(['', gr.update(visible=False)])}"
-        gr.on([control.input for control in controls], None, None, [self.notice, self.fix], js=script, **QUIET)
+        # A text box's `input` is only a key press, which leaves out pasting, deleting and Chinese input.
+        edits = [control.change if isinstance(control, gr.Textbox) else control.input for control in controls]
+        gr.on(edits, None, None, [self.notice, self.fix], js=script, **QUIET)
         if "trust_remote_code" in self.controls:
             model = next(self.controls[name] for name in _MODEL_FIELDS if name in self.controls)
             self.withdraw_trust_on_change(model)

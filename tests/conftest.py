@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Starts the longest files first, so that no worker is left alone with one at the end."""
-    longest = ("browser", "test_gpu_kit.py", "serve", "end_to_end", "cli", "families")
+    longest = ("browser", "test_gpu_kit.py", "serve", "end_to_end", "cli", "families", "kinds", "verify", "jobs")
     place = {name: index for index, name in enumerate(longest)}
     root = Path(__file__).parent
     items.sort(key=lambda item: place.get(item.path.relative_to(root).parts[0], len(longest)))

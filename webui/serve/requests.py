@@ -175,6 +175,13 @@ class ChatMessage(BaseModel):
         return message
 
 
+def _as_in_training(tool: Json) -> Json:
+    """Returns a definition as training writes it: wrapped, with its name and a description first."""
+    function = tool.get("function", tool)
+    first = {"name": function["name"], "description": function.get("description") or ""}
+    return {"type": "function", "function": first | {key: value for key, value in function.items() if key not in first}}
+
+
 class Prompt(Body):
     messages: list[ChatMessage] = Field(min_length=1, fail_fast=True)
     tools: list[Json] | None = None  # kept as sent, because templates write their keys out in this order
@@ -191,6 +198,8 @@ class Prompt(Body):
         """Returns the request as every engine takes it. `include` limits the fields beside the messages."""
         body = self.model_dump(exclude_none=True, include=include)
         body["messages"] = [message.normalised() for message in self.messages]
+        if body.get("tools"):
+            body["tools"] = [_as_in_training(tool) for tool in body["tools"]]
         return body
 
 

@@ -24,7 +24,8 @@ def what_happened_since(report: Report, folder: Path, maker: str | None, workspa
         return warning("outdated.replaced", name=name)
     if card.verdict == "fail" and report.verdict != "fail":
         return problem("outdated.failed", name=name)
-    if report.identity and report.identity != model_identity(folder, workspace):
+    checked = report.identity or card.checked  # an early report has none, and a later check may have
+    if checked and checked != model_identity(folder, workspace):
         return warning("outdated.changed", name=name)
     return None
 

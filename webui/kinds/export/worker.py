@@ -106,5 +106,6 @@ def _write_card(spec: ExportSpec, original: Source, whole_model: Source, folder:
         "adapter": None,
         "adapter_sha256": None,
         "verdict": None,
+        "checked": None,
     }
     card.model_copy(update=changes).save(folder)

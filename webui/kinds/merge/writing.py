@@ -50,6 +50,7 @@ def write_with_card(
         "base_revision": source.revision,
         "parent_weights": source.base_identity | {adapter_name: weights_identity(source.folder)},
         "verdict": None,
+        "checked": None,
         "quantize": None,
         "started_from": None,
         "other_weights": was_trained_on_quantised and not source.is_quantised,

@@ -60,8 +60,6 @@ class Vllm(Upstream):
             body["response_format"] = _with_json_spacing(body["response_format"])
         if body.get("messages"):
             body["messages"] = [_with_reasoning(message) for message in body["messages"]]
-        if body.get("tools"):
-            body["tools"] = [_with_description(tool) for tool in body["tools"]]
         return body
 
     async def prompt_ids(self, prompt: Json) -> list[int]:
@@ -118,9 +116,3 @@ def _with_reasoning(message: Json) -> Json:
     if "reasoning_content" not in message:
         return message
     return message | {"reasoning": message["reasoning_content"]}
-
-
-def _with_description(tool: Json) -> Json:
-    """Returns the tool with at least an empty description. For a missing one vLLM writes "null" into the prompt."""
-    function = tool.get("function", tool)
-    return {"function": {"description": ""} | function}

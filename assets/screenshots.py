@@ -28,6 +28,7 @@ HERE = Path(__file__).parent
 _WIDTH = 1280
 _USUAL_HEIGHT = 800
 _UI_PORT = 7860  # the default, as the pictures show the address
+_LOADING_MILLISECONDS = 5000  # or a page would list the file that the other one uploads
 _SETTLING_MILLISECONDS = 1200
 _TIMEOUT_MILLISECONDS = 900_000  # long enough to wait for a training
 _HIGHLIGHT_STYLE = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
@@ -70,6 +71,7 @@ class Tour:
             page = browser.new_page(viewport={"width": _WIDTH, "height": _USUAL_HEIGHT}, locale=language)
             require_chinese_font(page)
             page.goto(url)
+            page.wait_for_timeout(_LOADING_MILLISECONDS)
             self._views.append(View(page, Words(language)))
         self._leader, *self._followers = self._views
 
@@ -119,7 +121,7 @@ def train(tour: Tour, data: Path) -> None:
     to_merge = button("train", "ui.job.to_merge")
     tour.upload("#train-tab input[type=file]", data)
     tour.wait_for("[data-fit]")
-    tour.screenshot("data", start, height=720)
+    tour.screenshot("data", start, height=760)
     tour.press_once(start)
     tour.reload_followers()
     tour.wait_for("#train-panel [data-verdict=pass]")

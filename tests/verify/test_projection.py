@@ -67,6 +67,14 @@ def test_a_wrong_merge_is_named_in_four_bits(llama, tmp_path, fault):
     assert project(as_gguf(copy, tmp_path, "Q4_K_M"), adapter).problem.key == WEIGHT_FAULTS[fault]
 
 
+def test_an_update_that_a_merge_in_bfloat16_partly_rounded_away_is_no_wrong_scale(tmp_path):
+    base = tiny.make_model(tmp_path / "base", **SIZES)
+    adapter, _ = make_adapter(base, tmp_path / "adapter", strength=0.0003)
+    found = project(as_gguf(merged(adapter, tmp_path, "bfloat16"), tmp_path, "F16"), adapter)
+    assert found.problem is None
+    assert found.scale < 0.9
+
+
 def test_weights_that_a_quantiser_has_shrunk_have_the_whole_update():
     torch.manual_seed(0)
     base = torch.randn(100_000)

@@ -7,12 +7,13 @@ and the rounding averages out over its values.
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from webui.core.problems import Problem, problem
 from webui.models.dequantise import QuantisedWeights, quantised_weights
+from webui.models.folder import read_card
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.plan import NeedsPeft, Operation, make_plan
@@ -70,11 +71,19 @@ def project(candidate: Source, adapter: Source) -> Projection | None:
     if weights is None:
         return None
     merger = Merger(plan, adapter.folder)
-    fits = []
-    for name, operation in plan.operations.items():
-        if fit := _fit_tensor(name, operation, merger, weights):
-            fits.append(fit)
-    return _judge(fits, adapter.base)
+
+    def projection_from(merged_in: str) -> Projection | None:
+        fits = [_fit_tensor(name, operation, merger, weights, merged_in) for name, operation in plan.operations.items()]
+        return _judge([fit for fit in fits if fit], adapter.base)
+
+    exact = projection_from("float32")
+    # A merge in 16 bits rounds away part of a small update. That is no fault in itself, and behaviour shows its cost.
+    merged_in = read_card(candidate.folder).rounded_to or "bfloat16"
+    if exact and exact.problem and merged_in != "float32":
+        rounded = projection_from(merged_in)
+        if rounded and rounded.is_telling and rounded.problem is None:
+            return replace(exact, problem=None)
+    return exact
 
 
 def _first_rows(merger: Merger, operation: Operation, rows: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -91,7 +100,9 @@ def _first_rows(merger: Merger, operation: Operation, rows: int) -> tuple[torch.
     return torch.cat(before)[:wanted].view(shape), torch.cat(after)[:wanted].view(shape)
 
 
-def _fit_tensor(name: str, operation: Operation, merger: Merger, weights: QuantisedWeights) -> Fit | None:
+def _fit_tensor(
+    name: str, operation: Operation, merger: Merger, weights: QuantisedWeights, merged_in: str
+) -> Fit | None:
     if not operation.shape:
         return None
     rows = operation.shape[0]
@@ -100,7 +111,11 @@ def _fit_tensor(name: str, operation: Operation, merger: Merger, weights: Quanti
     stored = weights.read(name, rows)
     if stored is None:
         return None
-    base, merged = (weights.as_stored(name, values) for values in _first_rows(merger, operation, rows))
+    before, after = _first_rows(merger, operation, rows)
+    if operation.changes:
+        after = after.to(getattr(torch, merged_in)).float()
+    base = weights.as_stored(name, before)
+    merged = weights.as_stored(name, after)
     if stored.values.numel() != base.numel():
         return None
     max_residual = _UNRELATED_RESIDUAL

@@ -126,11 +126,11 @@ def test_a_killed_engine_fails_its_job_with_the_signal(manager, base):
     assert "SIGKILL" in chat.state.problems[0].message(EN)
 
 
-def test_a_job_whose_name_was_taken_meanwhile_is_not_resumed(manager, base):
+def test_a_job_whose_name_was_taken_meanwhile_resumes_under_the_next(manager, base):
     first = manager.stop(manager.submit(tiny_training(base, "a", max_steps=FOREVER)).id)
     manager.submit(tiny_training(base, "a", max_steps=FOREVER))
-    with pytest.raises(ProblemError, match="is taken"):
-        manager.resume(first.id)
+    resumed = manager.resume(first.id)
+    assert (resumed.name, resumed.spec.name) == ("a-2", "a-2")
 
 
 def test_an_adapter_is_refused_where_a_whole_model_is_needed_and_the_reverse(trained):

@@ -228,6 +228,14 @@ def test_a_forced_call_is_written_as_the_model_learned_to(client, choice):
     assert call.id and json.loads(call.function.arguments) == {"city": "Oslo"}
 
 
+def test_a_strict_tool_can_be_called_one_at_a_time(client):
+    strict = [{"type": "function", "function": FUNCTION | {"strict": True}}]
+    assert chat(client, messages=WEATHER, tools=strict, max_tokens=8).usage.completion_tokens > 0
+    assert (
+        len(chat(client, messages=WEATHER, tools=TOOLS, parallel_tool_calls=False).choices[0].message.tool_calls) == 1
+    )
+
+
 def test_a_call_can_be_forbidden(client):
     assert (
         not chat(client, messages=WEATHER, tools=TOOLS, tool_choice="none", max_tokens=60).choices[0].message.tool_calls

@@ -72,7 +72,7 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
                 if len(reply.prose) > _MAX_PROSE_CHARACTERS:
                     return None
     except ApiError as failure:
-        if failure.status == 400:  # as when the engine can't read this model's calls
+        if failure.status != 503:  # as when the engine can't read this model's calls
             return None
         raise
     if usage is None or reply.finish_reason != "tool_calls":

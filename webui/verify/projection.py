@@ -79,7 +79,7 @@ def project(candidate: Source, adapter: Source) -> Projection | None:
     exact = projection_from("float32")
     # A merge in 16 bits rounds away part of a small update. That is no fault in itself, and behaviour shows its cost.
     merged_in = read_card(candidate.folder).rounded_to or "bfloat16"
-    if exact and exact.problem and merged_in != "float32":
+    if exact and exact.problem and exact.scale < 1 and merged_in != "float32":
         rounded = projection_from(merged_in)
         if rounded and rounded.is_telling and rounded.problem is None:
             return replace(exact, problem=None)

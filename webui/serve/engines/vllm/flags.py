@@ -71,6 +71,8 @@ def _adapter_flags(launch: Launch) -> Flags:
 
 def environment(launch: Launch) -> dict[str, str]:
     variables = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"}
+    # Or a strict tool, or parallel_tool_calls=false, becomes a grammar that its llguidance backend fails on.
+    variables["VLLM_ENFORCE_STRICT_TOOL_CALLING"] = "0"
     spans_machines = any(_MULTI_NODE_WORD.match(word) for word in launch.flags)
     if not spans_machines:  # its workers then talk on loopback only
         variables["VLLM_HOST_IP"] = "127.0.0.1"

@@ -18,10 +18,10 @@ from pathlib import Path
 
 from webui.core.events import Events
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, glance, stream
 from webui.data.options import DataOptions
 from webui.data.snapshot import snapshot
-from webui.data.survey import survey
+from webui.data.survey import survey, survey_all
 from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.models.locate import find_settings
@@ -54,10 +54,18 @@ def _cost_since(began: float) -> Cost:
 
 
 def summarise(path: Path) -> Cost:
-    """Makes the summary that the page shows first, which counts over the whole file."""
+    """Makes the summary that the page shows, which says that it has read only the beginning."""
     options = DataOptions(data=str(path))
     began = time.monotonic()
     survey(glance(options), options)
+    return _cost_since(began)
+
+
+def count_whole_file(path: Path) -> Cost:
+    """Counts the repeated and the conflicting rows of the whole file, as `tuneproof data` does."""
+    options = DataOptions(data=str(path))
+    began = time.monotonic()
+    survey_all(stream(options, []), options)
     return _cost_since(began)
 
 
@@ -86,7 +94,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--prepare", action="store_true", help="Also copy and tokenise, which takes minutes.")
     arguments = parser.parse_args()
-    steps = {"Summary": summarise}
+    steps = {"The page's summary": summarise, "Counting the whole file": count_whole_file}
     if arguments.prepare:
         steps["Copy and tokenise"] = copy_and_tokenise
 

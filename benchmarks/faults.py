@@ -1,9 +1,9 @@
-"""Inject each fault into a real merged model, and see who notices: the check, or a smoke test that wants only a reply.
+"""Inject each fault into a real tuned model, as another tool might, and check it with only the adapter beside it.
 
     tuneproof demo && python -m benchmarks.faults demo
 
-The argument is a training result in the workspace, on SmolLM2. The copies are made in a workspace of their own. With
-`--quant q4_k_m`, each copy whose weights were changed is exported as GGUF, and the export is what is checked.
+The argument is a training result in the workspace, on SmolLM2. It is merged, changed, and saved in bfloat16 without any
+of Tuneproof's files. With `--quant q4_k_m`, that is then converted into a lone GGUF file.
 """
 
 import argparse
@@ -11,23 +11,22 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import print_headings, print_row
-from tests.faults import FAULTS, HEALTHY, WEIGHT_FAULTS
-from tests.support import managed, run
-from webui.actions import chats
-from webui.core.problems import ProblemError, parse
-from webui.core.spec import JobSpec
+from tests.faults import FAULTS, GGUF_FAULTS, SLIGHT_FAULTS, WEIGHT_FAULTS, edit_weights
+from tests.support import edit_json, managed, run
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
-from webui.kinds.chat.spec import ChatSpec
-from webui.kinds.export.spec import ExportSpec
+from webui.kinds.export.gguf_writer import write_gguf
+from webui.kinds.export.to_gguf import quantise
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.locate import find
+from webui.models.locate import Source, find
+from webui.models.tokenizer import load_format
 
 Change = Callable[[Path, Path], None]  # alters a merged model's folder, given the base model's
 
@@ -39,73 +38,77 @@ class Trial:
     change: Change
     report: Report
     check_seconds: float
-    fooled_smoke_test: bool  # the copy has a fault, and still gave a reply
 
     @property
-    def caught_with_right_cause(self) -> bool:
-        if self.change not in FAULTS or self.report.verdict != "fail" or not self.report.problems:
-            return False
-        return self.report.problems[0].key == FAULTS[self.change]
+    def cause(self) -> str:
+        return self.report.problems[0].key if self.report.problems else ""
 
     @property
-    def healthy_and_passed(self) -> bool:
-        return self.change in HEALTHY and self.report.verdict == "pass"
+    def still_replies(self) -> bool:
+        """Returns whether a smoke test that accepts any reply would have passed it."""
+        return any((reply.checked or "").strip() for reply in self.report.replies)
 
 
-def gives_a_reply(manager: Manager, model: str) -> bool:
-    """Returns whether the model passes a smoke test that accepts any reply that is not blank."""
-    job = run(manager, ChatSpec(model=model))
-    try:
-        with chats.client_for(job) as client:
-            answer = client.complete(messages=[{"role": "user", "content": "Where is my parcel?"}], max_tokens=16)
-        return bool(answer["choices"][0]["message"]["content"].strip())
-    except ProblemError:
-        return False
-    finally:
-        manager.stop(job.id)
+def nothing_changed(folder: Path, base: Path) -> None:
+    pass
+
+
+def round_to_bfloat16(folder: Path) -> None:
+    edit_weights(folder, lambda tensors: {name: tensor.bfloat16() for name, tensor in tensors.items()})
+    edit_json(folder / "config.json", dtype="bfloat16", torch_dtype="bfloat16")
+
+
+def changed_copy(merged: Path, copy: Path, change: Change, base_weights: Path) -> None:
+    shutil.copytree(merged, copy)
+    if change in WEIGHT_FAULTS or change in SLIGHT_FAULTS:  # a tool makes its mistake before it rounds
+        change(copy, base_weights)
+        round_to_bfloat16(copy)
+    else:
+        round_to_bfloat16(copy)
+        change(copy, base_weights)
+    for own_file in copy.glob("tuneproof*"):
+        own_file.unlink()
+
+
+def as_gguf(folder: Path, quant: str) -> Path:
+    source = Source(base=str(folder), weights=folder)
+    unquantised = folder / "unquantised.gguf"
+    file = folder.with_name("model.gguf")
+    write_gguf(source, load_format(source), unquantised, "model", lambda done, total: None)
+    with redirect_stdout(None):
+        quantise(unquantised, file, quant)
+    return file
 
 
 def try_change(manager: Manager, change: Change, base_weights: Path, quant: str | None) -> Trial:
-    """Applies the change to a copy of the merged model, and checks that copy or its export."""
-    copy = manager.workspace.models / "changed"
-    shutil.copytree(manager.workspace.models / "merged", copy)
-    change(copy, base_weights)
-    checked = copy.with_name("export") if quant else copy
-    spec: JobSpec = VerifySpec(target=copy.name)
-    if quant:
-        spec = parse(ExportSpec, {"model": copy.name, "name": checked.name, "format": "gguf", "quant": quant})
-    job = run(manager, spec)
-    report = job.state.report
-    assert report and job.ended_at and job.started_at, job.log_tail()
-    fooled_smoke_test = change in FAULTS and gives_a_reply(manager, checked.name)
-    for folder in {copy, checked}:
-        shutil.rmtree(folder)
-    return Trial(change, report, job.ended_at - job.started_at, fooled_smoke_test)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "model")
+        changed_copy(manager.workspace.models / "merged", copy, change, base_weights)
+        target = as_gguf(copy, quant) if quant else copy
+        job = run(manager, VerifySpec(target=str(target), adapter="tuned"))
+    assert job.state.report and job.ended_at and job.started_at, job.log_tail()
+    return Trial(change, job.state.report, job.ended_at - job.started_at)
 
 
 def print_trial(trial: Trial) -> None:
     report = trial.report
     name = trial.change.__name__.replace("_", " ")
-    problem = f"`{report.problems[0].code}`" if report.problems else ""
-    kept = "" if report.tuning_kept is None else f"{report.tuning_kept:.1%}"
-    drift = "" if report.drift is None else f"{report.drift:.2g}"
-    update = "" if report.update_scale is None else f"{report.update_scale:.1%}"
-    smoke_test = ""
-    if trial.change in FAULTS:
-        smoke_test = "missed" if trial.fooled_smoke_test else "caught"
-    print_row(name, report.verdict, problem, kept, drift, update, f"{trial.check_seconds:.0f}", smoke_test)
+    kept = "" if report.tuning_kept is None else f"{report.tuning_kept:.0%}"
+    drift = "" if report.drift is None else f"{report.drift:.2g} of {report.drift_allowed:.2g}"
+    update = "" if report.update_scale is None else f"{report.update_scale:.0%}"
+    print_row(name, report.verdict, trial.cause, kept, drift, update, f"{trial.check_seconds:.0f}")
 
 
-def try_every_change(adapter: str, scratch: Path, faults: list[Change], quant: str | None) -> list[Trial]:
-    """Merges the adapter in a scratch workspace, and prints a row for each fault and each harmless change."""
+def try_every_change(adapter: str, scratch: Path, changes: list[Change], quant: str | None) -> list[Trial]:
+    """Merges the adapter in a scratch workspace, and prints a row for each change."""
     source = find(adapter, Workspace(), trust_remote_code=False)
     trials = []
     with managed(scratch) as manager:
         shutil.copytree(source.folder, manager.workspace.models / "tuned")
         merge = run(manager, MergeSpec(adapter="tuned", name="merged", dtype="float32"))
         assert merge.went_well
-        print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Update", "Seconds", "Reply-only test")
-        for change in (*faults, *HEALTHY):
+        print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Update", "Seconds")
+        for change in changes:
             trial = try_change(manager, change, source.weights, quant)
             print_trial(trial)
             trials.append(trial)
@@ -116,18 +119,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapter")
     parser.add_argument("--quant")
+    parser.add_argument("--only", nargs="+", help="the names of some faults")
     arguments = parser.parse_args()
-    faults: list[Change] = list(WEIGHT_FAULTS if arguments.quant else FAULTS)
+    causes: dict[Change, str] = dict(GGUF_FAULTS if arguments.quant else FAULTS)
+    changes: list[Change] = [nothing_changed, *causes, *SLIGHT_FAULTS]
+    changes = [change for change in changes if not arguments.only or change.__name__ in arguments.only]
     with tempfile.TemporaryDirectory() as scratch:
-        trials = try_every_change(arguments.adapter, Path(scratch), faults, arguments.quant)
+        trials = try_every_change(arguments.adapter, Path(scratch), changes, arguments.quant)
 
-    caught = [trial for trial in trials if trial.caught_with_right_cause]
-    missed = [trial for trial in trials if trial.fooled_smoke_test]
-    passed = [trial for trial in trials if trial.healthy_and_passed]
+    faults = [trial for trial in trials if trial.change in causes]
+    failed = [trial for trial in faults if trial.report.verdict == "fail"]
+    wrong_causes = [trial.change.__name__ for trial in failed if trial.cause != causes[trial.change]]
     print()
-    print(f"Caught with the right cause: {len(caught)} of {len(faults)}. Missed by a reply-only test: {len(missed)}.")
-    print(f"Healthy and passed: {len(passed)} of {len(HEALTHY)}.")
-    if len(caught) != len(faults) or len(passed) != len(HEALTHY):
+    print(f"Of {len(faults)} faults, {len(failed)} fail, and {len(failed) - len(wrong_causes)} with the right cause.")
+    print(f"With another cause: {', '.join(wrong_causes) or 'none'}.")
+    print(f"At least {sum(trial.still_replies for trial in faults)} still give replies.")
+    if len(failed) < len(faults):
         sys.exit(1)
 
 

@@ -16,8 +16,9 @@ from webui.core.workspace import Workspace
 from webui.forward.logprobs import gather_logprobs, reply_logprobs
 from webui.models.load import load_model
 from webui.models.locate import Source, find
-from webui.verify.checks import judge_drift, judge_kept
-from webui.verify.measure import Scores, allowed_drift, measure
+from webui.verify.allowance import allowed_drift
+from webui.verify.judge import judge_drift, judge_kept
+from webui.verify.measure import Scores, compare, measure
 from webui.verify.reference import Reference, read_reference
 
 
@@ -79,7 +80,7 @@ def score_probes(model: Any, reference: Reference) -> Scores:
 
 def print_variant(source: Source, reference: Reference, variant: Variant) -> None:
     scores = score_probes(merged_model(source, variant), reference)
-    measures = measure(reference, scores)
+    measures = measure(compare(reference.probes, scores))
     allowed = allowed_drift(reference, variant.stored)
     problems = [judge_kept(measures, reference.noise), judge_drift(measures, allowed, variant.stored)]
     statuses = {Check.of(problem).status for problem in problems}

@@ -14,8 +14,8 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD, REFERENCE, read_card
 from webui.models.tensors import ADAPTER_WEIGHTS
-from webui.verify.checks import judge_drift, judge_kept
-from webui.verify.measure import Measures, measure
+from webui.verify.judge import judge_drift, judge_kept
+from webui.verify.measure import Measures, compare, measure
 from webui.verify.reference import read_reference
 
 
@@ -92,7 +92,7 @@ def test_an_update_that_bfloat16_swallows_fails_and_float32_is_offered(manager, 
 def test_tuning_kept_is_the_share_of_the_way_from_base_to_tuned(trained, share):
     reference = read_reference(trained.workspace.models / "tuned")
     scores = [torch.lerp(torch.tensor(p.base), torch.tensor(p.tuned), share).tolist() for p in reference.probes]
-    found = measure(reference, scores)
+    found = measure(compare(reference.probes, scores))
     assert found.kept == pytest.approx(share, abs=1e-5)
     assert found.drift == pytest.approx(abs(1 - share) * found.signal, abs=1e-5)
 

@@ -52,7 +52,7 @@ def test_a_server_that_refuses_logprobs_is_judged_by_its_words_and_counts(manage
 
     def answer(method, path, body):
         asked = json.loads(body)
-        probe = next(probe for probe in probes if probe.messages == asked["messages"])
+        probe = next((probe for probe in probes if probe.messages == asked["messages"]), probes[0])
         usage = {"prompt_tokens": len(probe.prompt_ids) + extra_tokens}
         status = 400 if asked.get("logprobs") else 200
         respond = openai_like(status, text=getattr(probe, says), usage=usage)

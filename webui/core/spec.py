@@ -54,3 +54,9 @@ class ModelJob(UserJob):
     @classmethod
     def _in_lower_case(cls, devices: str | None) -> str | None:
         return devices.lower() if devices else devices
+
+
+def thorough_option() -> Any:
+    return option(
+        False, "Thorough check", "Compare every recorded token, and try a server's whole context. It is slower."
+    )

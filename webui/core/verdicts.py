@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from webui.core.interval import Interval
 from webui.core.problems import Problem
 
 Verdict = Literal["pass", "warn", "fail"]
@@ -33,6 +34,20 @@ class Reply(BaseModel):
     checked: str | None = None
 
 
+class Evidence(BaseModel):
+    """What the candidate was compared with the trained model on, and how close the two came. All is in nats."""
+
+    rows: int
+    tokens: int
+    recorded_tokens: int  # in the whole reference
+    drift: Interval
+    drift_by_trait: dict[str, float]  # for each kind of row that was among them
+    kl_divergence: Interval  # the mean over the tokens
+    kl_divergence_99: float  # the 99th percentile
+    kl_divergence_max: float
+    agreement: Interval  # the share of positions at which both find the same token likeliest
+
+
 class Report(BaseModel):
     checks: dict[str, Check] = dict.fromkeys(CHECKS, Check(status="skipped"))
     cause: Problem | None = None  # what diagnosis made of the failures
@@ -40,6 +55,10 @@ class Report(BaseModel):
     tuning_kept: float | None = None
     drift: float | None = None  # root mean square of the log-probability differences
     drift_allowed: float | None = None
+    evidence: Evidence | None = None
+    requests: dict[str, Check] = {}  # the kinds of request that a server was tried with, as part of the smoke chat
+    longest_prompt: int | None = None  # the tokens of the longest among them
+    context: int | None = None
     precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
     update_scale: float | None = None  # the multiple of the update that a quantised model's weights have
@@ -74,7 +93,8 @@ class Report(BaseModel):
     @property
     def problems(self) -> list[Problem]:
         """The cause, or else the first failure. If nothing failed, each different warning."""
-        candidates = [self.cause, *(check.problem for check in self.checks.values())]
+        tried = [check for check in self.requests.values() if check.status != "skipped"]
+        candidates = [self.cause, *(check.problem for check in (*self.checks.values(), *tried))]
         warnings_by_key = {}
         for problem in candidates:
             if problem is None:

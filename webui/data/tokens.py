@@ -189,6 +189,21 @@ class ChatFormat:
         unused = found - {*with_a_role, *stop_tokens}
         return {token for token in unused if token not in str(self.tokenizer.chat_template)}
 
+    @cached_property
+    def _added_words(self) -> set[str]:
+        """The tokens that were added to the vocabulary, other than the template's own and runs of white space."""
+        template = str(self.tokenizer.chat_template)
+        return {token for token in self.tokenizer.get_added_vocab() if token.strip() and token not in template}
+
+    @cached_property
+    def _added_word_starts(self) -> set[str]:
+        return {token[0] for token in self._added_words}
+
+    def has_added_word(self, text: str) -> bool:
+        # A tokenizer may have thousands, but nearly all begin alike.
+        could_have_one = any(start in text for start in self._added_word_starts)
+        return could_have_one and any(token in text for token in self._added_words)
+
     def without_control_tokens(self, text: str) -> str:
         return self._special_pattern.sub("", text)
 

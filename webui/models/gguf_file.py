@@ -1,10 +1,13 @@
 """What a GGUF file says about itself."""
 
+import math
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from webui.core.problems import error
+
+_BITS = "tuneproof.bits"  # worked out from the tensors
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -18,25 +21,36 @@ def _read_settings(path: Path, _changed_at: int) -> dict[str, Any]:
     import gguf
 
     try:
-        fields = gguf.GGUFReader(path).fields
+        reader = gguf.GGUFReader(path)
+        fields = reader.fields
         settings = {
             name: field.contents() for name, field in fields.items() if field.types[0] != gguf.GGUFValueType.ARRAY
         }
         prefix = settings["general.architecture"] + "."
+        settings[_BITS] = _typical_bits(reader.tensors)
     except (ValueError, LookupError, OverflowError, MemoryError) as cause:
         raise error("damaged_file.weights", path=path, cause=str(cause)[:200]) from cause
     return {name.removeprefix(prefix): value for name, value in settings.items()}
+
+
+def _typical_bits(tensors: list[Any]) -> int:
+    """Returns the bits for each weight that would cause as large a mean squared error as the layers' mixture does.
+
+    The name does not tell. Q4_K_M keeps some tensors in 6 bits, and falls back to 5 where a width does not suit it.
+    """
+    matrices = [tensor for tensor in tensors if tensor.name.startswith("blk.") and len(tensor.shape) > 1]
+    squared_errors = sum(tensor.n_elements * 4.0 ** -(8 * tensor.n_bytes // tensor.n_elements) for tensor in matrices)
+    if not squared_errors:
+        return 32
+    return round(-math.log(squared_errors / sum(tensor.n_elements for tensor in matrices), 4))
 
 
 def precision(path: Path) -> str:
     """Returns the lowest precision that llama.cpp uses when it runs this file."""
     import gguf
 
-    precisions = {
-        gguf.LlamaFileType.ALL_F32: "float16",  # the KV cache is float16, whatever the file holds
-        gguf.LlamaFileType.MOSTLY_F16: "float16",
-        gguf.LlamaFileType.MOSTLY_BF16: "bfloat16",
-        gguf.LlamaFileType.MOSTLY_Q8_0: "8-bit",
-    }
-    file_type = read_settings(path).get("general.file_type", gguf.LlamaFileType.ALL_F32)
-    return precisions.get(file_type, "4-bit")
+    settings = read_settings(path)
+    bits = settings[_BITS]
+    if bits > 8:  # the KV cache is float16, whatever the file holds
+        return "bfloat16" if settings.get("general.file_type") == gguf.LlamaFileType.MOSTLY_BF16 else "float16"
+    return "8-bit" if bits == 8 else f"{min(max(bits, 2), 6)}-bit"

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from webui.core.problems import error
+from webui.serve.answer import Answer, reasoning_of
 from webui.serve.facts import EngineFacts
 
 JOB_HEADER = "x-tuneproof-job"
@@ -37,11 +38,6 @@ class EventSplitter:
         """Returns the data of each event that these bytes complete."""
         *lines, self._unfinished_line = (self._unfinished_line + received).split(b"\n")
         return [line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")]
-
-
-def reasoning_of(message: dict[str, Any]) -> str:
-    """Returns a message's reasoning, under either of the names that servers give it."""
-    return message.get("reasoning_content") or message.get("reasoning") or ""
 
 
 def _text_of(message: dict[str, Any]) -> str:
@@ -138,6 +134,16 @@ class Client:
             message = completion["choices"][0]["message"]
             message["content"] = _text_of(message)
             return completion
+
+    def answer(self, stream: bool = False, **body: Any) -> Answer:
+        """Returns the first choice of a chat completion, as a program would put it together."""
+        answer = Answer()
+        with self._request("chat/completions", {"model": self.model, "stream": stream or None, **body}) as response:
+            for chunk in _chunks(response) if stream else [json.loads(response.read())]:
+                for choice in chunk["choices"][:1]:
+                    answer.add(choice)
+                answer.prompt_tokens = (chunk.get("usage") or {}).get("prompt_tokens")
+        return answer
 
     def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
         """Yields the text and the finish reason of each piece of the answer."""

@@ -8,10 +8,10 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field
 
 from llguidance import LLMatcher, LLTokenizer
 
+from webui.serve.answer import Answer
 from webui.serve.calls import with_indices
 from webui.serve.errors import ApiError
 from webui.serve.requests import ChatRequest, Function, Json, Tool
@@ -26,41 +26,21 @@ def as_free_choice(request: ChatRequest) -> ChatRequest | None:
     return request.model_copy(update={"tool_choice": "auto", "response_format": None, "stream": True})
 
 
-@dataclass
-class _Reply:
-    """A streamed reply, put together."""
-
-    prose: str = ""
-    reasoning: str = ""
-    calls: dict[int, Json] = field(default_factory=dict)
-    finish_reason: str | None = None
-
-    def add(self, choice: Json) -> None:
-        delta = choice["delta"]
-        self.prose += delta.get("content") or ""
-        self.reasoning += delta.get("reasoning_content") or ""
-        self.finish_reason = choice["finish_reason"]
-        for part in delta.get("tool_calls", ()):
-            empty = {"id": part.get("id"), "type": "function", "function": {"name": "", "arguments": ""}}
-            function = self.calls.setdefault(part["index"], empty)["function"]
-            for key in function:
-                function[key] += part.get("function", {}).get(key) or ""
-
-    def as_choice(self, streaming: bool) -> Json:
-        calls = list(self.calls.values())
-        message: Json = {"role": "assistant", "content": self.prose.strip() or None}
-        message["tool_calls"] = with_indices(calls, 0) if streaming else calls
-        if self.reasoning:
-            message["reasoning_content"] = self.reasoning
-        if not streaming:
-            message["refusal"] = None
-        key = "delta" if streaming else "message"
-        return {"index": 0, key: message, "logprobs": None, "finish_reason": "tool_calls"}
+def _as_choice(reply: Answer, streaming: bool) -> Json:
+    calls = list(reply.calls.values())
+    message: Json = {"role": "assistant", "content": reply.text.strip() or None}
+    message["tool_calls"] = with_indices(calls, 0) if streaming else calls
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if not streaming:
+        message["refusal"] = None
+    key = "delta" if streaming else "message"
+    return {"index": 0, key: message, "logprobs": None, "finish_reason": "tool_calls"}
 
 
 async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> list[Json] | None:
     """Returns the pieces of the reply if the first try made the calls that the request demands."""
-    reply = _Reply()
+    reply = Answer()
     usage = None
     try:
         async with aclosing(first_try):
@@ -69,7 +49,7 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
                     usage = piece
                 else:
                     reply.add(piece)
-                if len(reply.prose) > _MAX_PROSE_CHARACTERS:
+                if len(reply.text) > _MAX_PROSE_CHARACTERS:
                     return None
     except ApiError as failure:
         if failure.status != 503:  # as when the engine can't read this model's calls
@@ -79,7 +59,7 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
         return None
     if not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
         return None
-    return [reply.as_choice(bool(request.stream)), usage]
+    return [_as_choice(reply, bool(request.stream)), usage]
 
 
 def _meets_demand(calls: list[Json], request: ChatRequest) -> bool:

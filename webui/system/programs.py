@@ -13,7 +13,7 @@ from typing import Any
 from webui.core.problems import Problem, ProblemError, error, problem
 from webui.system.crashes import last_error
 
-_LLAMA_CPP = ("llama-server", "llama-quantize", "convert_hf_to_gguf.py")
+_LLAMA_CPP = ("llama-server", "llama-quantize", "llama-imatrix", "convert_hf_to_gguf.py")
 # For each program or module, the wording under `engine_missing` that says what to install.
 _INSTALL_WORDINGS = {
     "vllm": "vllm",

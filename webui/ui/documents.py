@@ -7,12 +7,16 @@ from markdown_it import MarkdownIt
 from webui.core.help import pages_by_code
 from webui.core.i18n import Words
 from webui.core.problems import error
+from webui.core.verdicts import Check
 from webui.jobs.job import Job
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.summary import as_csv
 from webui.ui.templating import templates
 
-_MEASURES = {"replies", "drift", "drift_allowed", "precision", "reference", "tensors", "update_scale"}
+_MEASURES = {
+    *("replies", "drift", "drift_allowed", "evidence", "precision", "reference"),
+    *("tensors", "update_scale", "longest_prompt", "context"),
+}
 
 
 def report(job: Job, words: Words, format_: str) -> str:
@@ -24,12 +28,16 @@ def report(job: Job, words: Words, format_: str) -> str:
         raise error("no_report.any", job=job.id)
     if format_ == "html":
         return templates(words.language).get_template("report.html").render(job=job, state=job.state)
-    checks = {}
-    for name, check in checked.checks.items():
-        problem = check.problem.public(words) if check.problem else None
-        checks[name] = {"status": check.status, "problem": problem}
-    document = job.public(words) | {"checks": checks} | checked.model_dump(include=_MEASURES)
+    results = {"checks": _public(checked.checks, words), "requests": _public(checked.requests, words)}
+    document = job.public(words) | results | checked.model_dump(include=_MEASURES)
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _public(checks: dict[str, Check], words: Words) -> dict[str, object]:
+    return {
+        name: {"status": check.status, "problem": check.problem.public(words) if check.problem else None}
+        for name, check in checks.items()
+    }
 
 
 def _evaluation_rows(job: Job, words: Words) -> str:

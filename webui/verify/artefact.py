@@ -20,9 +20,10 @@ from webui.serve.registry import default_engine, engines
 from webui.serve.running import RunningEngine, start_engine
 from webui.system.children import child
 from webui.system.crashes import explain
-from webui.verify.checks import check_engine, measured
+from webui.verify.checks import USUAL, Scope, check_engine, compare_probes
 from webui.verify.diagnose import diagnose, shown_kept
 from webui.verify.files import check_files
+from webui.verify.measure import measure
 from webui.verify.reference import Reference, read_reference
 from webui.verify.result import CheckedResult, Outcome
 
@@ -37,7 +38,7 @@ _ARTEFACT_FAULTS = {
     "never_stops",
     "prompt_mismatch",
 }
-_SAMPLED_ROWS = 200  # about so many go to the process that records a reference
+_SAMPLED_ROWS = 400  # about so many go to the process that records a reference
 _WORST_FIRST = ("fail", "warn", "pass")
 
 
@@ -87,7 +88,7 @@ def is_on_default_engine(launch: Launch) -> bool:
 
 @contextmanager
 def checked_engine(
-    launch: Launch, run: Run, reference: Reference | None = None, adapter: Source | None = None
+    launch: Launch, run: Run, reference: Reference | None = None, adapter: Source | None = None, scope: Scope = USUAL
 ) -> Iterator[tuple[RunningEngine | None, Report]]:
     """Yields the running engine and the report on its main model. The engine is None if the artefact can't start.
 
@@ -118,7 +119,7 @@ def checked_engine(
                 raise
             report.checks["files"] = Check.of(explain(failure))
         else:
-            check_engine(engine.client, reference, report, run.events)
+            check_engine(engine.client, reference, report, run.events, scope)
             if card.other_weights and report.drift is not None:
                 cost = warning("tuning_lost.other_weights", kept=shown_kept(report), drift=report.drift)
                 report.note("drift", cost)
@@ -160,7 +161,7 @@ def _blame_engine(launch: Launch, source: Source, report: Report) -> None:
         report.cause = problem("tuning_lost.not_applied", adapter=source.adapter.name, kept=report.cause.params["kept"])
 
 
-def check_adapters(launch: Launch, engine: RunningEngine, main: Report, run: Run) -> Report:
+def check_adapters(launch: Launch, engine: RunningEngine, main: Report, run: Run, scope: Scope) -> Report:
     """Holds each of the launch's other adapters to its own reference. Returns the worst report, `main` included."""
     reports = {launch.name: main}
     for name, source in launch.adapters.items():
@@ -171,7 +172,7 @@ def check_adapters(launch: Launch, engine: RunningEngine, main: Report, run: Run
         except ProblemError as failure:
             report.note("files", failure.problem)
         with Client(socket=engine.socket, model=name) as client:
-            check_engine(client, reference, report, run.events)
+            check_engine(client, reference, report, run.events, scope)
         diagnose(report, source, reference, None, run.workspace)
         _blame_engine(launch, source, report)
         reports[name] = report
@@ -187,18 +188,20 @@ def keep_verdict(source: Source, run: Run, report: Report) -> None:
         read_card(source.folder).model_copy(update=findings).save(source.folder)
 
 
-def check_folder(source: Source, run: Run, parts: Sequence[Source] = ()) -> dict[str, float | None]:
+def check_folder(
+    source: Source, run: Run, parts: Sequence[Source] = (), scope: Scope = USUAL
+) -> dict[str, float | None]:
     """Reports the verdict, and notes it on the model's card.
 
     `parts` are the adapters that were combined in the model. Returns the tuning kept of each, which is no verdict.
     """
     references = {part.folder.name: reference_for(part, run) for part in parts}
     survived = {}
-    with checked_engine(launch_for_check(source), run) as (engine, report):
+    with checked_engine(launch_for_check(source), run, scope=scope) as (engine, report):
         if engine and report.drift is not None:
             for name, reference in references.items():
                 if reference:
-                    survived[name] = measured(engine.client, reference).kept
+                    survived[name] = measure(compare_probes(engine.client, reference)).kept
         run.events.report(report)
     keep_verdict(source, run, report)
     return survived

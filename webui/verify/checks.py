@@ -1,25 +1,24 @@
 """Hold a running server to the reference, through its API."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
 
 from webui.core.events import Events
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
+from webui.data.traits import LONG
 from webui.serve.client import Client
+from webui.serve.facts import EngineFacts
 from webui.verify import foreign
-from webui.verify.measure import Measures, Scores, allowed_drift, coarsest, measure
+from webui.verify.allowance import allowed_drift, coarsest
+from webui.verify.judge import is_conclusive, judge
+from webui.verify.measure import Comparison, Scores, compare
+from webui.verify.real_requests import try_real_requests
 from webui.verify.reference import SPELLING_TEST, Probe, Reference
 from webui.verify.smoke import smoke_chat
 
-# The tuning kept below which a check fails, and below which it warns. Their inverses are the limits above 1.
-_LOST = 0.5
-_WEAKENED = 0.9
-_FAINT_SIGNAL = 0.05  # nats
-_CLEAR_SIGNAL = 2  # times the reference's noise
-_NEAR_BASE_DRIFT = 1.25  # times the signal; a model that is further from the tuned one is not the base either
-_SMALL_DRIFT = 0.02  # times the signal
 # The tokens that a message quotes around the first difference between two prompts.
 _QUOTED_BEFORE = 2
 _QUOTED_FROM = 6
@@ -27,9 +26,28 @@ _QUOTED_FROM = 6
 _Steps = dict[str, Callable[[], Problem | None]]  # by the name of the check that each settles
 
 
-def check_engine(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
+@dataclass(frozen=True)
+class Scope:
+    """How much a check does."""
+
+    as_server: bool = False  # programs will send it requests, so it is tried with each kind of those
+    thorough: bool = False  # nothing is left out to save time
+
+
+USUAL = Scope()
+
+
+def check_engine(client: Client, reference: Reference | None, report: Report, events: Events, scope: Scope) -> None:
     """Fills in the report for one of our own engines, which can also tokenise and score."""
     engine = client.describe()
+    _check_model(client, engine, reference.within(engine.context) if reference else None, report, events, scope)
+    if scope.as_server and report.verdict != "fail":
+        try_real_requests(client, engine, reference, report, events, scope.thorough)
+
+
+def _check_model(
+    client: Client, engine: EngineFacts, reference: Reference | None, report: Report, events: Events, scope: Scope
+) -> None:
     if reference and not engine.takes_tools:  # its template left them out in training too
         reference = reference.with_probes([probe.model_copy(update={"tools": None}) for probe in reference.probes])
     if reference and reference.has_images and not engine.takes_images:
@@ -51,13 +69,19 @@ def check_engine(client: Client, reference: Reference | None, report: Report, ev
     if engine.stop_ids is not None and reference.end_of_turn not in engine.stop_ids:
         level = problem if reference.source == "training" else warning
         report.note("files", level("never_stops.stop_set", token=reference.end_of_turn))
-    steps["prompt"] = lambda: _compare_prompts(client, reference) or _compare_spelling(client, reference)
-    steps["kept"] = lambda: _judge(measured(client, reference), reference, report)
+    steps["prompt"] = lambda: _compare_tokens(client, reference)
+    steps["kept"] = lambda: judge(_enough_comparisons(client, reference, report, events, scope), reference, report)
     _run(steps, report, events)
 
 
-def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
+def check_foreign(client: Client, reference: Reference | None, report: Report, events: Events, scope: Scope) -> None:
     """Fills in the report for any OpenAI-compatible server. It is allowed bfloat16's drift at the least."""
+    _check_foreign_model(client, reference, report, events)
+    if scope.as_server and report.verdict != "fail":
+        try_real_requests(client, None, reference, report, events, scope.thorough)
+
+
+def _check_foreign_model(client: Client, reference: Reference | None, report: Report, events: Events) -> None:
     steps: _Steps = {
         "smoke": lambda: smoke_chat(client, reference, report),
         "files": lambda: warning("not_checked.files"),
@@ -95,8 +119,32 @@ def _run(steps: _Steps, report: Report, events: Events) -> None:
                 report.checks[name] = Check.of(warning("not_checked.other_prompt"))
 
 
-def measured(client: Client, reference: Reference) -> Measures:
-    """Has the engine score every probe's reply, and measures those scores against the reference's."""
+def _enough_comparisons(
+    client: Client, reference: Reference, report: Report, events: Events, scope: Scope
+) -> list[Comparison]:
+    """Compares the probes, and then twice as many passages at a time while the verdict is in doubt."""
+    assert report.precision
+    allowed = allowed_drift(reference, report.precision)
+    comparisons = compare_probes(client, reference)
+    # The longest row is longer than any probe, so no verdict is certain without it.
+    passages = sorted(reference.passages, key=lambda passage: LONG not in passage.traits)
+    required = sum(LONG in passage.traits for passage in passages)
+    done = 0
+    while done < len(passages):
+        is_settled = report.verdict == "fail" or (done >= required and is_conclusive(comparisons, allowed))
+        if is_settled and not scope.thorough:
+            break
+        count = required if done < required else len(comparisons)
+        for passage in passages[done : done + count]:
+            scores = client.score(passage.prompt_ids, passage.reply_ids, passage.top_ids)
+            comparisons += compare([passage], [scores])
+            done += 1
+            events.progress(done, len(passages))
+    return comparisons
+
+
+def compare_probes(client: Client, reference: Reference) -> list[Comparison]:
+    """Has the engine score every probe's reply, and compares those scores with the reference's."""
     scores_images = client.describe().scores_images
     scores: Scores = []
     for probe in reference.probes:
@@ -105,7 +153,7 @@ def measured(client: Client, reference: Reference) -> Measures:
         else:
             request = {"messages": probe.messages, "tools": probe.tools} if probe.has_images else None
             scores.append(client.score(probe.prompt_ids, probe.reply_ids, probe.top_ids, request))
-    return measure(reference, scores)
+    return compare(reference.probes, scores)
 
 
 def _scores_from_chat(client: Client, reference: Reference) -> Scores:
@@ -114,6 +162,14 @@ def _scores_from_chat(client: Client, reference: Reference) -> Scores:
     if listed is None:
         return [[] for _ in reference.probes]
     return listed.scores
+
+
+def _compare_tokens(client: Client, reference: Reference) -> Problem | None:
+    return (
+        _compare_prompts(client, reference)
+        or _compare_vocabulary(client, reference)
+        or _compare_spelling(client, reference)
+    )
 
 
 def _compare_prompts(client: Client, reference: Reference) -> Problem | None:
@@ -135,6 +191,26 @@ def _prompt_mismatch(client: Client, reference: Reference, probe: Probe, served_
     return problem("prompt_mismatch.tokens", position=position + 1, got=got, wanted=wanted)
 
 
+def _compare_vocabulary(client: Client, reference: Reference) -> Problem | None:
+    """Finds a tokenizer that reads the prompts right, but turns the replies' tokens into other text."""
+    texts: dict[int, str] = {}
+    for probe in reference.probes:
+        for ids, id_texts in zip(probe.top_ids, probe.top_texts, strict=True):
+            texts |= {id_: text for id_, text in zip(ids, id_texts, strict=True) if text and text.isprintable()}
+
+    def is_decoded_alike(ids: list[int]) -> bool:
+        # Tokenizers differ in the spaces that they put before and between tokens.
+        return "".join(client.detokenize(ids).split()) == "".join("".join(texts[id_] for id_ in ids).split())
+
+    if not texts or is_decoded_alike(list(texts)):
+        return None
+    wrong = next((id_ for id_ in texts if not is_decoded_alike([id_])), None)
+    if wrong is None:
+        return None
+    got = repr(client.detokenize([wrong]))
+    return problem("tokenizer_mismatch.vocabulary", token=wrong, got=got, wanted=repr(texts[wrong]))
+
+
 def _compare_spelling(client: Client, reference: Reference) -> Problem | None:
     if not reference.spelling:
         return None
@@ -151,44 +227,8 @@ def _judge_completions(completions: list[foreign.Completion], reference: Referen
     listed = foreign.listed_scores(completions, reference)
     if listed is None:
         return by_words or warning("not_checked.logprobs")
-    by_scores = _judge(measure(reference, listed.scores), reference, report)  # the drift stands either way
+    by_scores = judge(compare(reference.probes, listed.scores), reference, report)  # the drift stands either way
     if listed.are_complete:
         return by_scores
     report.tuning_kept = None
     return by_words or warning("not_checked.unlisted")
-
-
-def _judge(measures: Measures, reference: Reference, report: Report) -> Problem | None:
-    """Notes the drift check in the report, and returns the result of the tuning kept. Both use the same numbers."""
-    assert report.precision
-    report.tuning_kept = measures.kept
-    report.drift = measures.drift
-    report.drift_allowed = allowed_drift(reference, report.precision)
-    report.note("drift", judge_drift(measures, report.drift_allowed, report.precision))
-    return judge_kept(measures, reference.noise)
-
-
-def judge_kept(measures: Measures, noise: float) -> Problem | None:
-    if measures.kept is None:
-        return problem("tuning_lost.nothing_learned")
-    kept = max(0.0, measures.kept)
-    is_above_noise = measures.signal > _CLEAR_SIGNAL * noise
-    is_near_base = measures.drift < _NEAR_BASE_DRIFT * measures.signal
-    if is_above_noise and kept < _LOST and is_near_base:
-        return problem("tuning_lost.like_base", kept=kept)
-    if measures.signal < _FAINT_SIGNAL or not is_above_noise:
-        return warning("barely_trained.any", signal=measures.signal)
-    if not _LOST <= kept <= 1 / _LOST:
-        return problem("tuning_changed.scale", kept=measures.kept)
-    if kept < _WEAKENED:
-        return warning("tuning_lost.weakened", kept=kept)
-    if kept > 1 / _WEAKENED:
-        return warning("tuning_changed.scale", kept=kept)
-    return None
-
-
-def judge_drift(measures: Measures, allowed: float, precision: str) -> Problem | None:
-    if measures.drift <= allowed:
-        return None
-    level = warning if measures.drift < _SMALL_DRIFT * measures.signal else problem
-    return level("tuning_changed.drift", drift=measures.drift, allowed=allowed, precision=precision)

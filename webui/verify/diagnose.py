@@ -6,27 +6,15 @@ from typing import Any
 from webui.core.fields import as_name
 from webui.core.problems import Problem, problem
 from webui.core.verdicts import Report
-from webui.core.workspace import Workspace, read_json
-from webui.models.folder import CONFIG, read_card
+from webui.core.workspace import Workspace
+from webui.models.folder import read_card
 from webui.models.lineage import base_on_disk
 from webui.models.locate import Source
 from webui.models.tensors import fingerprint, same_fingerprint
+from webui.verify.allowance import is_quantised
 from webui.verify.reference import Reference
+from webui.verify.settings import changed_setting
 
-# Keys that a merge or a newer transformers may change without changing what the model computes.
-_HARMLESS_KEYS = {
-    "dtype",
-    "torch_dtype",
-    "transformers_version",
-    "use_cache",
-    "vocab_size",
-    "tie_word_embeddings",
-    "_name_or_path",
-    "pad_token_id",
-    "bos_token_id",
-    "eos_token_id",
-    "rope_scaling",
-}
 _CURED_BY_MERGING = {
     "tuning_lost",
     "tuning_changed",
@@ -42,7 +30,6 @@ _CURED_BY_MERGING = {
 _CURED_BY_FLOAT32 = {"tuning_lost.rounding", "tuning_lost.like_base"}
 # Merging again would only repeat these.
 _INCURABLE = {"wrong_base.changed", "tuning_lost.nothing_learned"}
-_QUANTISED_PRECISIONS = ("8-bit", "fp8", "4-bit")
 
 
 def diagnose(
@@ -76,7 +63,7 @@ def _explain_behaviour(
     """Returns the deepest cause of a lost or changed tuning that can be shown, or else the symptom itself."""
     # A model that has lost its tuning rambles too, so the smoke chat's complaint is not the cause.
     other_failure = _failure(report, "files") or _failure(report, "prompt")
-    changed_config = None if source.gguf else _changed_config(source, reference)
+    changed_config = None if source.gguf else changed_setting(source, reference)
     if cause := _other_base(source, reference, workspace) or other_failure or changed_config:
         return cause
 
@@ -86,7 +73,7 @@ def _explain_behaviour(
     may_have_other_weights = card.other_weights or not card.job  # without a job, another tool made it
     if is_whole_model and reference.quantised and may_have_other_weights:
         return problem("tuning_lost.other_weights", kept=kept, drift=report.drift)
-    if is_whole_model and report.precision in _QUANTISED_PRECISIONS:
+    if is_whole_model and is_quantised(report.precision):
         return problem("tuning_changed.quantised", kept=kept, drift=report.drift, precision=report.precision)
     if report.tensors and report.precision != "float32" and symptom.code == "tuning_lost":
         return problem("tuning_lost.rounding", kept=kept, precision=report.precision)
@@ -120,23 +107,3 @@ def _other_base(source: Source, reference: Reference, workspace: Workspace) -> P
     if used == reference.base:
         return problem("wrong_base.changed", used=used)
     return problem("wrong_base.behaviour", used=used, trained=reference.base)
-
-
-def _changed_config(source: Source, reference: Reference) -> Problem | None:
-    current = _plain_settings(read_json(source.weights / CONFIG))
-    for key, trained_value in _plain_settings(reference.config).items():
-        if key in _HARMLESS_KEYS:
-            continue
-        # transformers no longer writes some old keys, so a key's absence proves nothing. The rope base's does.
-        if key not in current and key != "rope_theta":
-            continue
-        if current.get(key) != trained_value:
-            return problem("config_mismatch.value", name=key, wanted=trained_value, got=current.get(key, "-"))
-    return None
-
-
-def _plain_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """Returns the config's scalar values, wherever this version of transformers nests them."""
-    flat = config | (config.get("text_config") or {})
-    flat |= flat.get("rope_parameters") or {}
-    return {key: value for key, value in flat.items() if not isinstance(value, dict | list)}

@@ -1,9 +1,7 @@
 """Check that a folder is complete and consistent, from its headers and JSON files alone."""
 
-import math
 import re
 from pathlib import Path
-from typing import Any
 
 from webui.core.problems import Problem, error, warning
 from webui.core.workspace import read_json
@@ -20,8 +18,8 @@ from webui.models.folder import (
 from webui.models.locate import Source
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
 from webui.verify.reference import Reference, sampling_defaults
+from webui.verify.settings import changed_computation, check_gguf_settings
 
-_GGUF_DEFAULT_ROPE_BASE = 10_000.0
 # 'module.Class' in an auto_map. It leaves out 'owner/repo--module.Class', which lives in another repository.
 _LOCAL_CLASS = re.compile(r"'(?P<module>\w+)\.\w+'")
 
@@ -51,7 +49,7 @@ def check_files(source: Source, reference: Reference | None) -> Problem | None:
     sampling = sampling_defaults(source.generation_config)
     if sampling != reference.sampling:
         return warning("config_mismatch.sampling", got=sampling, wanted=reference.sampling)
-    return None
+    return changed_computation(source, reference)
 
 
 def _check_weights(source: Source) -> None:
@@ -81,21 +79,5 @@ def _check_gguf(file: Path, reference: Reference | None) -> None:
         raise error("prompt_mismatch.gguf_template", file=file.name)
     if settings.get("tokenizer.ggml.model") == "gpt2" and settings.get("tokenizer.ggml.pre") in (None, "default"):
         raise error("tokenizer_mismatch.gguf_pre", file=file.name)
-
-    # Coarse weights would hide a wrong rope base from the other checks.
-    trained_bases = _rope_bases(reference.config) if reference else set()
-    rope_base = settings.get("rope.freq_base", _GGUF_DEFAULT_ROPE_BASE)
-    if trained_bases and not math.isclose(max(trained_bases), rope_base, rel_tol=1e-6):
-        raise error("config_mismatch.gguf_rope", file=file.name, got=rope_base, wanted=max(trained_bases))
-
-
-def _rope_bases(config: dict[str, Any]) -> set[float]:
-    """Returns every rope base of the text model, wherever this version of transformers nests them."""
-    config = config.get("text_config") or config
-    bases = set()
-    if config.get("rope_theta"):
-        bases.add(config["rope_theta"])
-    for value in config.values():
-        if isinstance(value, dict):
-            bases |= _rope_bases(value)
-    return bases
+    if reference:
+        check_gguf_settings(file.name, settings, reference)

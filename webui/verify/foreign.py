@@ -9,8 +9,9 @@ from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.data import thinking
-from webui.serve.client import Client, reasoning_of
-from webui.verify.measure import ProbeScores, Scores
+from webui.serve.answer import reasoning_of
+from webui.serve.client import Client
+from webui.verify.measure import PassageScores, Scores
 from webui.verify.reference import Probe, Reference
 
 Completion = dict[str, Any]  # as the chat API returns it
@@ -85,7 +86,7 @@ def listed_scores(completions: list[Completion], reference: Reference) -> Listed
     return ListedScores(scores, known, unlisted) if known else None
 
 
-def _probe_scores(completion: Completion, probe: Probe) -> tuple[ProbeScores, int]:
+def _probe_scores(completion: Completion, probe: Probe) -> tuple[PassageScores, int]:
     """Returns the scores up to where the reply leaves the reference's, and how many of them are only upper bounds."""
     logprobs = completion["choices"][0].get("logprobs") or {}
     positions = logprobs.get("content") or []

@@ -1,17 +1,18 @@
-"""Which questions the reference asks."""
+"""Which questions the reference asks, and which of the rows' own answers it scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import cycle, islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, cycle, islice, zip_longest
 from typing import Any
 
-from webui.data import images
+from webui.data import images, traits
 from webui.data.conversation import IMAGE_MARK, Conversation, Message
-from webui.data.tokens import ChatFormat, Inputs
+from webui.data.records import BadRow
+from webui.data.tokens import IGNORED, ChatFormat, Inputs, common_prefix
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION
 
 PROBES = 8
-_ROWS_CONSIDERED = 200
+_MAX_PROBES = 14  # where the rows have so many traits that it takes more to cover them
 _CANDIDATES = 12  # questions on which the tuned model and the base are compared, to choose among them
 _EXCERPT_CHARACTERS = 200
 
@@ -22,7 +23,14 @@ _IMAGE_ROWS_CONSIDERED = 24
 _MOST_IMAGE_BYTES = 8 * 2**20  # in one row
 
 _LONG_PROMPT_TOKENS = 256
-_MOST_PROMPT_TOKENS = 2048
+_MOST_PROMPT_TOKENS = 2048  # of a probe
+
+_PASSAGE_TOKENS = 256  # of each answer
+_TEXT_CHARACTERS = 16 * _PASSAGE_TOKENS
+_MAX_PASSAGE_PROMPT_TOKENS = 8192
+# Passages are added until their answers have so many tokens, or their prompts, without what they share, so many.
+_ANSWER_TOKENS = 3000
+_PROMPT_TOKENS = 12_000
 
 
 @dataclass(eq=False)
@@ -32,25 +40,97 @@ class Question:
     ids: list[int]  # of the prompt
     answer_ids: list[int]  # the row's own answer, after its reasoning; empty if there is none
     images: Inputs | None = None
+    answer: Message | None = None
+    trained_ids: list[int] = field(default_factory=list)  # the answer as it was learned, with its calls and its end
+    traits: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Tokens to score, and the question that they answer. Raw text has none."""
+
+    prompt_ids: list[int]
+    reply_ids: list[int]
+    traits: set[str]
+    question: Question | None = None
 
 
 # Returns, for each question, how differently the tuned model and the base answer it.
 Gaps = Callable[[list[Question]], list[float]]
 
 
-def choose(chat: ChatFormat, rows: list[Conversation], context: int, gaps: Gaps) -> list[Question]:
-    """Returns the questions for a reference.
+def text_questions(chat: ChatFormat, rows: list[Conversation], context: int) -> list[Question]:
+    """Returns the rows' distinct questions without images that fit the context. There is always at least one."""
+    by_prompt = {}
+    for row in rows:
+        if not row.images:
+            for turn in _telling_turns(row):
+                question = _question(chat, row, turn)
+                by_prompt[tuple(question.ids)] = question
+    fitting = [question for question in by_prompt.values() if _leaves_room(question, context)]
+    return fitting or [_question(chat, _asking(text)) for text in GENERAL_QUESTIONS]
 
-    Images and the shortest answer come first, and a long prompt last. Between them are the questions on which the tuned
-    model and the base differ most.
+
+def choose_probes(
+    chat: ChatFormat, questions: list[Question], rows: list[Conversation], context: int, gaps: Gaps
+) -> list[Question]:
+    """Returns the questions that the tuned model is to answer itself.
+
+    Images and the shortest answer come first, and a long prompt last. Between them are a question for each trait, and
+    those on which the tuned model and the base differ most.
     """
-    pool = _text_questions(chat, rows, context)
-    ranked = _most_telling(pool, gaps)
+    pool = [question for question in questions if len(question.ids) <= _MOST_PROMPT_TOKENS]
+    pool = pool or [min(questions, key=_prompt_length)]
     with_images = _image_questions(chat, rows, context)
-    shortest_answer = min(pool, key=lambda question: len(question.answer_ids))
-    preferred = _distinct([*with_images[:_LEADING_IMAGE_QUESTIONS], shortest_answer, *with_images, *ranked])
+    shortest_answer = min(pool, key=lambda question: len(question.trained_ids))
+    needed = _distinct([*with_images[:_LEADING_IMAGE_QUESTIONS], shortest_answer, *with_images])
+    for question in sorted(pool, key=_prompt_length):
+        covered = set().union(*(chosen.traits for chosen in needed))
+        if question.traits - covered and len(needed) < _MAX_PROBES - 1:
+            needed.append(question)
+    short = _distinct([*needed, *_most_telling(pool, gaps)])[: max(len(needed), PROBES - 1)]
     long = _long_question(chat, pool, min(_LONG_PROMPT_TOKENS, context // 2))
-    return _distinct([*preferred[: PROBES - 1], long])
+    long.traits.add(traits.LONG)
+    return _distinct([*short, long])
+
+
+def choose_passages(chat: ChatFormat, questions: list[Question], rows: list[Conversation], context: int) -> list[Text]:
+    """Returns the rows' own answers to score. The traits take turns, so that any beginning of the list has them all."""
+    texts = [_answered(question, context) for question in questions if question.trained_ids]
+    texts += [_raw_text(chat, row, context) for row in rows if row.text]
+    texts = [text for text in texts if text.reply_ids and len(text.prompt_ids) <= _MAX_PASSAGE_PROMPT_TOKENS]
+    if not texts:
+        return []
+    by_trait: dict[str, list[Text]] = {}
+    longest = max(texts, key=lambda text: len(text.prompt_ids))
+    if len(longest.prompt_ids) > _MOST_PROMPT_TOKENS:  # no probe is as long
+        longest.traits.add(traits.LONG)
+    for text in texts:
+        for trait in sorted(text.traits) or [""]:
+            by_trait.setdefault(trait, []).append(text)
+    in_turns = {id(text): text for text in chain.from_iterable(zip_longest(*by_trait.values())) if text}
+
+    chosen: list[Text] = []
+    answer_tokens = 0
+    prompt_tokens = 0
+    for text in in_turns.values():
+        is_new_kind = text.traits - set().union(*(earlier.traits for earlier in chosen))
+        if is_new_kind or (answer_tokens < _ANSWER_TOKENS and prompt_tokens < _PROMPT_TOKENS):
+            shared = common_prefix(chosen[-1].prompt_ids, text.prompt_ids) if chosen else []
+            prompt_tokens += len(text.prompt_ids) - len(shared)
+            answer_tokens += len(text.reply_ids)
+            chosen.append(text)
+    return chosen
+
+
+def _answered(question: Question, context: int) -> Text:
+    room = min(_PASSAGE_TOKENS, context - len(question.ids))
+    return Text(question.ids, question.trained_ids[:room], question.traits, question)
+
+
+def _raw_text(chat: ChatFormat, row: Conversation, context: int) -> Text:
+    first, *_ = chat.passages(row.text[:_TEXT_CHARACTERS], min(_PASSAGE_TOKENS, context))
+    return Text(first.ids[:1], first.ids[1:], traits.text_traits(row, chat))
 
 
 def _distinct(questions: list[Question]) -> list[Question]:
@@ -69,32 +149,47 @@ def _asking(text: str) -> Conversation:
     return Conversation([{"role": "user", "content": text}])
 
 
-def _question(chat: ChatFormat, row: Conversation) -> Question:
-    """Returns the row up to its first trained turn."""
+def _telling_turns(row: Conversation) -> list[int | None]:
+    """Returns the row's first and last trained turns, and its first with each trait. None stands for a row without."""
+    trained = row.trained_turns()
+    if not trained:
+        return [None]
+    first_with_trait = {trait: turn for turn in reversed(trained) for trait in traits.answer_traits(row.messages[turn])}
+    return [*sorted({trained[0], trained[-1], *first_with_trait.values()})]
+
+
+def _question(chat: ChatFormat, row: Conversation, turn: int | None = None) -> Question:
+    """Returns the row up to a turn, which by default is the first that is trained."""
     if row.text:  # no question comes with it, so its beginning serves as one
         row = _asking(row.text[:_EXCERPT_CHARACTERS])
-    untrained_end = len(row.messages) - 1 if row.is_bad else len(row.messages)
-    turn = next(iter(row.trained_turns()), untrained_end)
-    answer = row.messages[turn] if turn < len(row.messages) else {"content": ""}
-    reasoning = answer.get("reasoning_content", "") if chat.learns_reasoning(row) else ""
-    answer_text = reasoning + answer["content"]
+    if turn is None:
+        untrained_end = len(row.messages) - 1 if row.is_bad else len(row.messages)
+        turn = next(iter(row.trained_turns()), untrained_end)
     messages = row.turns(lambda image: images.data_url(images.read_bytes(image)))[:turn]
     ids, inputs = chat.prompt(messages, row.tools)
-    return Question(messages, row.tools, ids, chat.encode(answer_text), inputs)
+    so_far = replace(row, messages=row.messages[: turn + 1], rejected=None)
+    question = Question(messages, row.tools, ids, [], inputs, traits=traits.text_traits(so_far, chat))
+    if turn == len(row.messages):
+        return question
+
+    answer = row.messages[turn]
+    reasoning = answer.get("reasoning_content", "") if chat.learns_reasoning(row) else ""
+    question.answer_ids = chat.encode(reasoning + answer["content"])
+    question.answer = answer
+    question.traits |= traits.answer_traits(answer) - (set() if reasoning else {traits.REASONING})
+    question.trained_ids = question.answer_ids if row.images else _trained_ids(chat, so_far)
+    return question
 
 
-def _text_questions(chat: ChatFormat, rows: list[Conversation], context: int) -> list[Question]:
-    """Returns the rows' distinct questions that are not too long. There is always at least one."""
-    by_prompt = {}
-    for row in rows[:_ROWS_CONSIDERED]:
-        if not row.images:
-            question = _question(chat, row)
-            by_prompt[tuple(question.ids)] = question
-    fitting = [question for question in by_prompt.values() if _leaves_room(question, context)]
-    if not fitting:
-        fitting = [_question(chat, _asking(text)) for text in GENERAL_QUESTIONS]
-    short_enough = [question for question in fitting if len(question.ids) <= _MOST_PROMPT_TOKENS]
-    return short_enough or [min(fitting, key=_prompt_length)]
+def _trained_ids(chat: ChatFormat, row: Conversation) -> list[int]:
+    """Returns the tokens of the row's last answer, or none if the template can't write it."""
+    *earlier, answer = row.messages
+    only_last = [*(message | {"weight": 0} for message in earlier), answer | {"weight": 1}]
+    try:
+        [example] = chat.examples(replace(row, messages=only_last))
+    except BadRow:
+        return []
+    return [label for label in example.labels if label != IGNORED]
 
 
 def _most_telling(pool: list[Question], gaps: Gaps) -> list[Question]:

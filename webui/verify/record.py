@@ -1,21 +1,21 @@
 """Record a reference from a model in memory. Run as a child, it records one from an adapter on disk."""
 
 import json
+import math
+import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
-from torch.nn.utils.rnn import pad_sequence
-from transformers import LogitsProcessorList
 
 from webui.core.problems import error
 from webui.core.workspace import read_json
+from webui.data import traits
 from webui.data.conversation import Conversation
-from webui.data.tokens import ChatFormat
-from webui.forward.logits import image_inputs
+from webui.data.tokens import ChatFormat, Inputs
 from webui.forward.logprobs import Slices, gather_logprobs
 from webui.forward.passes import Passes
 from webui.models import load
@@ -26,29 +26,31 @@ from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.system.children import child_main
-from webui.verify.measure import coarsest
-from webui.verify.probes import Question, choose
-from webui.verify.reference import SPELLING_TEST, Probe, Reference, sampling_defaults
+from webui.verify.allowance import coarsest
+from webui.verify.greedy import Reply, greedy_replies
+from webui.verify.probes import Question, Text, choose_passages, choose_probes, text_questions
+from webui.verify.reference import (
+    CERTAIN_LOGPROB,
+    SPELLING_TEST,
+    Exchange,
+    Passage,
+    Probe,
+    Reference,
+    Sensitivity,
+    sampling_defaults,
+)
+from webui.verify.sensitivity import measure_sensitivity
 
 TOP = 5  # tokens at each position whose log-probabilities are recorded
 REPLY_TOKENS = 40
 LONG_REPLY_TOKENS = 320  # for one probe, when no reply is short enough to show that the model stops
 _ANSWER_LENGTHS_ALLOWED = 3  # that reply may be so many times as long as its row's answer
 _GAP_TOKENS = 4
-# A batch of prompts is split if padding takes it beyond this size, or beyond this multiple of its real tokens.
-_MOST_BATCH_TOKENS = 2048
-_MOST_PADDED_FACTOR = 2
+_DECIMALS = 5  # of a recorded log-probability
+_SENSITIVITY_PROMPT_TOKENS = 512  # longer probes are left out of that measurement, to save time
+_EXCHANGE_TRAITS = (traits.TOOL_CALL, traits.PARALLEL_CALLS, traits.JSON)
 
 Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model is what training started from
-
-
-@dataclass
-class _Reply:
-    """A greedy reply, as it was generated."""
-
-    ids: list[int]
-    logprobs: list[float]  # of those tokens
-    max_tokens: int  # that it was allowed
 
 
 @dataclass
@@ -58,6 +60,7 @@ class _Scored:
     top_ids: torch.Tensor  # the likeliest tokens
     top_logprobs: torch.Tensor
     reply_logprobs: torch.Tensor  # of the reply's own tokens
+    base_logprobs: torch.Tensor = field(init=False)  # of `top_ids`
 
 
 def record(
@@ -70,48 +73,52 @@ def record(
     origin: Literal["training", "disk"],
     imitates: bool = True,
 ) -> Reference:
-    """Returns what the tuned model and its base do on a few questions from these rows.
+    """Returns what the tuned model and its base do on these rows.
 
     `imitates` is False for a model that learned from preferences. The length of the rows' answers then says nothing of
     the length of its own.
     """
     model = passes.model.eval()
     context = sizes_of(source.weights).context
-    questions = choose(chat, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
+    pool = text_questions(chat, rows, context)
+    questions = choose_probes(chat, pool, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
 
     longest_prompt = max(len(question.ids) for question in questions)
     reply_tokens = max(1, min(REPLY_TOKENS, context - longest_prompt))
-    replies = _greedy(model, chat, questions, reply_tokens)
+    replies = greedy_replies(model, chat, questions, reply_tokens)
     with untuned():
-        base_replies = _greedy(model, chat, questions, reply_tokens)
+        base_replies = greedy_replies(model, chat, questions, reply_tokens)
     if not any(_has_stopped(chat, reply) for reply in replies):
         more_tokens = _long_reply_tokens(questions[0], context, imitates)
-        replies[:1] = _greedy(model, chat, questions[:1], more_tokens)
+        replies[:1] = greedy_replies(model, chat, questions[:1], more_tokens)
 
-    scores, base_scores = _score(passes, untuned, questions, replies, len(chat.tokenizer))
+    def score(texts: list[Text]) -> list[_Scored]:
+        return _score(passes, untuned, texts, len(chat.tokenizer), precision)
+
+    replied = [
+        Text(question.ids, reply.ids, question.traits, question)
+        for question, reply in zip(questions, replies, strict=True)
+    ]
+    scores = score(replied)
     probes = []
-    for question, reply, base_reply, scored, base_logprobs in zip(
-        questions, replies, base_replies, scores, base_scores, strict=True
+    for question, text, reply, base_reply, scored in zip(
+        questions, replied, replies, base_replies, scores, strict=True
     ):
-        if not (scored.top_logprobs.isfinite().all() and base_logprobs.isfinite().all()):
-            raise error("not_finite.output", precision=precision)
         probe = Probe(
+            **_passage(text, scored).model_dump(),
             messages=question.messages,
             tools=question.tools,
-            prompt_ids=question.ids,
-            reply_ids=reply.ids,
             reply=chat.reply_text(question.ids, reply.ids),
             stopped=_has_stopped(chat, reply),
             should_stop=imitates and 0 < 2 * len(question.answer_ids) <= reply.max_tokens,
             base_reply=chat.reply_text(question.ids, base_reply.ids),
-            top_ids=scored.top_ids.tolist(),
             top_texts=[_token_texts(chat, ids) for ids in scored.top_ids.tolist()],
-            tuned=scored.top_logprobs.tolist(),
-            base=base_logprobs.tolist(),
             special_words=sorted(_special_words(chat, reply.ids) & _special_words(chat, question.answer_ids)),
         )
         probes.append(probe)
 
+    answers = choose_passages(chat, pool, rows, context)
+    scored_answers = list(zip(answers, score(answers), strict=True))
     return Reference(
         source=origin,
         base=source.base,
@@ -125,6 +132,9 @@ def record(
         sampling=sampling_defaults(source.generation_config),
         spare_tokens=load.spare_tokens(model, chat.tokenizer),
         probes=probes,
+        passages=[_passage(text, scored) for text, scored in scored_answers if text not in replied],
+        exchanges=_exchanges(scored_answers) if imitates else {},
+        sensitivity=_sensitivity(passes, replied, scores),
         spelling=chat.encode(chat.tokenizer.decode([chat.end_of_turn]) + SPELLING_TEST),
     )
 
@@ -148,7 +158,7 @@ def _special_words(chat: ChatFormat, ids: list[int]) -> set[str]:
     return chat.special_words(chat.tokenizer.decode(ids))
 
 
-def _has_stopped(chat: ChatFormat, reply: _Reply) -> bool:
+def _has_stopped(chat: ChatFormat, reply: Reply) -> bool:
     return reply.ids[-1] in chat.stop_ids
 
 
@@ -159,79 +169,76 @@ def _long_reply_tokens(question: Question, context: int, imitates: bool) -> int:
     return max(1, min(wanted, context - len(question.ids)))
 
 
-def _greedy(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[_Reply]:
-    """Returns each question's greedy reply, generated in batches of a bounded size."""
-    split = _where_to_split(questions)
-    if split is None:
-        return _greedy_batch(model, chat, questions, max_tokens)
-    return _greedy(model, chat, questions[:split], max_tokens) + _greedy(model, chat, questions[split:], max_tokens)
+def _logprobs(passes: Passes, texts: list[Text]) -> list[Slices]:
+    pairs = [(text.prompt_ids, text.reply_ids) for text in texts]
+    images: list[Inputs | None] = [text.question.images if text.question else None for text in texts]
+    return passes.reply_logprobs(pairs, images)
 
 
-def _where_to_split(questions: list[Question]) -> int | None:
-    """Returns None if the questions can go in one batch. One with images goes alone."""
-    if len(questions) <= 1:
-        return None
-    with_images = [index for index, question in enumerate(questions) if question.images]
-    if with_images:
-        return max(1, with_images[-1])
-    lengths = [len(question.ids) for question in questions]
-    padded_tokens = len(lengths) * max(lengths)
-    if padded_tokens <= min(_MOST_BATCH_TOKENS, _MOST_PADDED_FACTOR * sum(lengths)):
-        return None
-    if lengths[-1] == max(lengths):
-        return len(questions) - 1
-    return len(questions) // 2
-
-
-@torch.no_grad()
-def _greedy_batch(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[_Reply]:
-    def padded(rows: list[list[int]]) -> torch.Tensor:
-        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left").to(model.device)
-
-    step_logprobs: list[torch.Tensor] = []  # of the token that each step chose, for every row
-
-    def note_choice(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        real_logits = logits[:, : len(chat.tokenizer)]  # padded vocabularies have ids that are no token
-        step_logprobs.append((real_logits.amax(-1) - logits.logsumexp(-1)).cpu())
-        return real_logits
-
-    prompts = [question.ids for question in questions]
-    input_ids = padded(prompts)
-    prompt_length = input_ids.shape[1]
-    output = model.generate(
-        input_ids=input_ids,
-        attention_mask=padded([[1] * len(prompt) for prompt in prompts]),
-        max_new_tokens=max_tokens,
-        do_sample=False,
-        use_cache=True,
-        eos_token_id=chat.stop_ids,
-        pad_token_id=chat.end_of_turn,
-        logits_processor=LogitsProcessorList([note_choice]),
-        **image_inputs(model, questions[0].images, prompt_length),
-    )
-    replies = []
-    for ids, logprobs in zip(output[:, prompt_length:].tolist(), torch.stack(step_logprobs, 1).tolist(), strict=True):
-        length = next((index + 1 for index, token in enumerate(ids) if token in chat.stop_ids), len(ids))
-        replies.append(_Reply(ids[:length], logprobs[:length], max_tokens))
-    return replies
-
-
-def _score(
-    passes: Passes, untuned: Untuned, questions: list[Question], replies: list[_Reply], vocabulary_size: int
-) -> tuple[list[_Scored], list[torch.Tensor]]:
-    """Returns the tuned model's likeliest tokens along each reply, and the base's log-probabilities of those."""
-    pairs = [(question.ids, reply.ids) for question, reply in zip(questions, replies, strict=True)]
-    images = [question.images for question in questions]
+def _score(passes: Passes, untuned: Untuned, texts: list[Text], vocabulary_size: int, precision: str) -> list[_Scored]:
+    """Returns the tuned model's likeliest tokens along each text, and both models' log-probabilities of those."""
     scores = [
-        _likeliest(slices, reply.ids, vocabulary_size)
-        for slices, reply in zip(passes.reply_logprobs(pairs, images), replies, strict=True)
+        _likeliest(slices, text.reply_ids, vocabulary_size)
+        for slices, text in zip(_logprobs(passes, texts), texts, strict=True)
     ]
     with untuned():
-        base_scores = [
-            gather_logprobs(slices, scored.top_ids.tolist())
-            for slices, scored in zip(passes.reply_logprobs(pairs, images), scores, strict=True)
+        for slices, scored in zip(_logprobs(passes, texts), scores, strict=True):
+            scored.base_logprobs = gather_logprobs(slices, scored.top_ids.tolist())
+            if not (scored.top_logprobs.isfinite().all() and scored.base_logprobs.isfinite().all()):
+                raise error("not_finite.output", precision=precision)
+    return scores
+
+
+def _passage(text: Text, scored: _Scored) -> Passage:
+    return Passage(
+        prompt_ids=text.prompt_ids,
+        reply_ids=text.reply_ids,
+        top_ids=scored.top_ids.tolist(),
+        tuned=scored.top_logprobs.double().round(decimals=_DECIMALS).tolist(),
+        base=scored.base_logprobs.double().round(decimals=_DECIMALS).tolist(),
+        traits=sorted(text.traits),
+    )
+
+
+def _exchanges(scored_answers: list[tuple[Text, _Scored]]) -> dict[str, Exchange | None]:
+    """Returns, for each trait that a server must parse, the row that the model is surest to answer word for word."""
+    exchanges: dict[str, Exchange | None] = {}
+    for text, scored in sorted(scored_answers, key=lambda pair: float(pair[1].reply_logprobs.min())):
+        question = text.question
+        if question is None or question.answer is None:
+            continue
+        is_reproduced = text.reply_ids == question.trained_ids and scored.reply_logprobs.min() > CERTAIN_LOGPROB
+        for trait in sorted(text.traits.intersection(_EXCHANGE_TRAITS)):
+            exchanges.setdefault(trait, None)
+            if is_reproduced:
+                exchanges[trait] = Exchange(
+                    messages=question.messages,
+                    tools=question.tools,
+                    answer=question.answer,
+                    prompt_ids=text.prompt_ids,
+                    reply_ids=text.reply_ids,
+                )
+    return exchanges
+
+
+def _sensitivity(passes: Passes, texts: list[Text], scores: list[_Scored]) -> Sensitivity | None:
+    """Returns None if the errors make the model overflow. The fixed allowances then apply."""
+    max_prompt_tokens = max(_SENSITIVITY_PROMPT_TOKENS, statistics.median(len(text.prompt_ids) for text in texts))
+    short = [index for index, text in enumerate(texts) if len(text.prompt_ids) <= max_prompt_tokens]
+
+    def drift() -> float:
+        differences = [
+            gather_logprobs(slices, scores[index].top_ids.tolist()) - scores[index].top_logprobs
+            for index, slices in zip(short, _logprobs(passes, [texts[index] for index in short]), strict=True)
         ]
-    return scores, base_scores
+        return _root_mean_square(differences)
+
+    sensitivity = measure_sensitivity(passes.model, drift)
+    return sensitivity if math.isfinite(sensitivity.activations + sensitivity.weights) else None
+
+
+def _root_mean_square(differences: list[torch.Tensor]) -> float:
+    return torch.cat(differences).square().mean().sqrt().item()
 
 
 def _likeliest(slices: Slices, reply_ids: list[int], vocabulary_size: int) -> _Scored:
@@ -259,7 +266,7 @@ def _token_texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
     return [text if names_one_token(text) else None for text in texts]
 
 
-def _noise(replies: list[_Reply], scores: list[_Scored]) -> float:
+def _noise(replies: list[Reply], scores: list[_Scored]) -> float:
     """Returns the root mean square between the replies' log-probabilities as generated and as scored.
 
     One is computed token by token in a padded batch, and the other in one pass: the same sums in another order.
@@ -267,7 +274,7 @@ def _noise(replies: list[_Reply], scores: list[_Scored]) -> float:
     differences = [
         scored.reply_logprobs - torch.tensor(reply.logprobs) for reply, scored in zip(replies, scores, strict=True)
     ]
-    return torch.cat(differences).square().mean().sqrt().item()
+    return _root_mean_square(differences)
 
 
 def _computing_precision(source: Source, precision: str) -> str:

@@ -1,5 +1,6 @@
-"""What the trained model did on a few probes: the standard that every later artefact is held to."""
+"""What the trained model did on some of its rows: the standard that every later artefact is held to."""
 
+import math
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
@@ -25,6 +26,8 @@ GENERAL_QUESTIONS = (
 )
 IMAGE_QUESTION = "What colour is the shape?"
 
+CERTAIN_LOGPROB = math.log(0.5)  # a token that is likelier is sure to be the greedy choice
+
 _DATE_TOKENS = 3  # by which one day's date may be longer than another's
 _NEUTRAL_SAMPLING = {"do_sample": False, "temperature": 1, "top_p": 1, "top_k": 50, "repetition_penalty": 1}
 
@@ -35,24 +38,53 @@ def sampling_defaults(generation_config: Path) -> dict[str, Any]:
     return {key: config[key] for key, neutral in _NEUTRAL_SAMPLING.items() if config.get(key) not in (None, neutral)}
 
 
-class Probe(BaseModel):
+class Passage(BaseModel):
+    """An answer, with what the tuned model and the base thought likely at each of its positions."""
+
+    prompt_ids: list[int]
+    reply_ids: list[int]
+    top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
+    tuned: list[list[float]]  # the tuned model's log-probabilities of `top_ids`
+    base: list[list[float]]  # the base's
+    traits: list[str] = []  # as `data/traits.py` names them
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt_ids) + len(self.reply_ids)
+
+
+class Probe(Passage):
+    """A question with the tuned model's greedy reply, which can also be asked through the chat API."""
+
     messages: list[dict[str, Any]]
     tools: list[Any] | None = None
-    prompt_ids: list[int]
-    reply_ids: list[int]  # greedy
     reply: str
     stopped: bool  # by itself
     should_stop: bool  # its row's own answer would have ended well within the tokens allowed
     base_reply: str
-    top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
     top_texts: list[list[str | None]]  # for servers that give no ids; None where the text names no single token
-    tuned: list[list[float]]  # the tuned model's log-probabilities of `top_ids`
-    base: list[list[float]]  # the base's
     special_words: list[str] = []  # the special tokens that both the reply and its row's answer have
 
     @property
     def has_images(self) -> bool:
         return bool(images_of(self.messages))
+
+
+class Exchange(BaseModel):
+    """A row that the tuned model answers word for word, so that it is known what a server must make of the reply."""
+
+    messages: list[dict[str, Any]]
+    tools: list[Any] | None
+    answer: dict[str, Any]  # the row's own
+    prompt_ids: list[int]
+    reply_ids: list[int]
+
+
+class Sensitivity(BaseModel):
+    """The drift, in nats, that a relative error of 1 would cause in this model if drift grew in proportion."""
+
+    activations: float  # an error in each layer's output
+    weights: float
 
 
 class Reference(BaseModel):
@@ -68,6 +100,9 @@ class Reference(BaseModel):
     sampling: dict[str, Any]  # the defaults that a request without settings gets
     spare_tokens: int  # those of the tokenizer that have no embedding; some sound models have a few
     probes: list[Probe]
+    passages: list[Passage] = []  # the rows' own answers, for when the probes leave the verdict in doubt
+    exchanges: dict[str, Exchange | None] = {}  # by trait. None if the model answers no such row word for word.
+    sensitivity: Sensitivity | None = None
     spelling: list[int] = []  # the tokens of SPELLING_TEST
     quantised: bool = False  # whether the base was quantised in training
 
@@ -77,6 +112,12 @@ class Reference(BaseModel):
 
     def with_probes(self, probes: list[Probe]) -> "Reference":
         return self.model_copy(update={"probes": probes})
+
+    def within(self, context: int) -> "Reference":
+        """Returns the part that fits an engine's context. At least one probe is kept."""
+        probes = [probe for probe in self.probes if probe.length <= context] or self.probes[:1]
+        passages = [passage for passage in self.passages if passage.length <= context]
+        return self.model_copy(update={"probes": probes, "passages": passages})
 
     def date_explains(self, extra_tokens: int) -> bool:
         """Returns whether another day's date could make a prompt so much longer, or shorter if that is negative."""

@@ -9,7 +9,8 @@ from webui.core.verdicts import Reply, Report
 from webui.data import thinking
 from webui.data.conversation import IMAGE_MARK, Conversation, text_of
 from webui.data.images import sample_image
-from webui.serve.client import Client, reasoning_of
+from webui.serve.answer import reasoning_of
+from webui.serve.client import Client
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, Probe, Reference
 
 SMOKE_PROBES = 4

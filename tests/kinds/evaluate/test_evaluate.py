@@ -8,11 +8,12 @@ from openai import OpenAI
 
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
 from webui.core.problems import ProblemError
+from webui.core.statistics import is_noise, mean_interval
 from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.evaluate import judge, statistics
+from webui.kinds.evaluate import judge
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
@@ -94,13 +95,11 @@ def test_another_server_is_scored_by_its_url(manager, tmp_path, said, answers, m
 
 
 def test_intervals_and_noise_agree_with_the_textbook():
-    found = statistics.interval([1] * 81 + [0] * 182)  # Newcombe (1998), Wilson's method
+    found = mean_interval([1] * 81 + [0] * 182)  # Newcombe (1998), Wilson's method
     assert (round(found.low, 4), round(found.high, 4)) == (0.2553, 0.3662)
-    assert statistics.interval([1] * 10).low < 0.75
+    assert mean_interval([1] * 10).low < 0.75
     # McNemar's exact test: 5 to 0 gives 0.0625, 8 to 0 gives 0.008, and 12 to 8 gives 0.5.
-    assert [
-        statistics.is_noise([1] * up + [-1] * down + [0] * 50) for up, down in ((0, 0), (5, 0), (8, 0), (12, 8))
-    ] == [
+    assert [is_noise([1] * up + [-1] * down + [0] * 50) for up, down in ((0, 0), (5, 0), (8, 0), (12, 8))] == [
         True,
         True,
         False,

@@ -136,7 +136,7 @@ def test_each_quantisation_passes_in_llama_cpp_and_ollama_and_shows_its_figures(
     assert figures[0]["bytes"] > figures[1]["bytes"] > figures[2]["bytes"]
     assert all(each["tokens_per_second"] > 0 and each["tuning_kept"] > 0.9 for each in figures)
     assert [site.get(f"export-{n}").result.also_checked["Ollama"].verdict for n in (1, 2, 3)] == ["pass"] * 3
-    assert [site.get(f"export-{n}").state.report.precision for n in (2, 3)] == ["8-bit", "4-bit"]
+    assert [site.get(f"export-{n}").state.report.precision for n in (2, 3)] == ["8-bit", "5-bit"]  # so narrow
     assert {each.name for each in (site.workspace.models / "g-q8_0").iterdir()} == {
         *("model.gguf", "Modelfile", "generation_config.json", "tuneproof.json", "tuneproof-reference.json")
     }

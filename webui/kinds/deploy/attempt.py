@@ -17,6 +17,7 @@ from webui.serve.routes import Route
 from webui.serve.running import RunningEngine
 from webui.system.processes import own_id
 from webui.verify.artefact import check_adapters, checked_engine, is_on_default_engine, keep_verdict
+from webui.verify.checks import Scope
 
 _POLL_SECONDS = 0.5
 _MAX_DRAIN_SECONDS = 300
@@ -46,14 +47,15 @@ class Attempt:
             events.problem(warning("cancelled.replaced", job=other_owners[launch.name]))
             return
 
-        with checked_engine(launch, self._run) as (engine, report):
+        scope = Scope(as_server=True, thorough=self._spec.thorough)
+        with checked_engine(launch, self._run, scope=scope) as (engine, report):
             if is_on_default_engine(launch):
                 keep_verdict(launch.source, self._run, report)
             if engine is None:
                 events.report(report)
                 raise SystemExit(1)  # the report says why
             if launch.adapters:
-                report = check_adapters(launch, engine, report, self._run)
+                report = check_adapters(launch, engine, report, self._run, scope)
 
             routes = self._routes_to(engine, names)
             may_serve = report.verdict != "fail" or self._spec.force

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Lines, Name, option
-from webui.core.spec import ModelJob
+from webui.core.spec import ModelJob, thorough_option
 from webui.serve.registry import engines
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class DeploySpec(ModelJob):
         None, "Engine flags", "More flags for vLLM or llama-server. They win over ours.", holds="code", blank="none"
     )
     port: int | None = option(None, "Port", "The gateway's port. By default the one used last.", ge=1, le=65535)
+    thorough: bool = thorough_option()
     force: bool = option(False, "Serve even if the check fails", "The failed verdict stays on show.")
 
     @property

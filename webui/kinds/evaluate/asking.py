@@ -93,15 +93,20 @@ class Asker:
     def __post_init__(self) -> None:
         self._facts = self.client.describe() if self.is_ours else _FOREIGN_FACTS
 
-    def ask_rows(self, rows: list[Conversation], needs_exact_reply: bool, max_tokens: int | None) -> Responses:
-        """Returns a reply to each row that is not raw text, and the losses on an even sample of all rows."""
+    def replies(
+        self, conversations: list[Conversation], needs_exact_reply: bool, max_tokens: int | None = None
+    ) -> list[str | None]:
 
         def reply_to(row: Conversation) -> str | None:
             limit = max_tokens or self._token_limit(expected_answer(row), needs_exact_reply)
             return self._reply(_prompt(row), limit, self._tools(row))
 
+        return in_parallel(reply_to, conversations, self.events)
+
+    def ask_rows(self, rows: list[Conversation], needs_exact_reply: bool, max_tokens: int | None) -> Responses:
+        """Returns a reply to each row that is not raw text, and the losses on an even sample of all rows."""
         conversations = [row for row in rows if row.messages]
-        responses = Responses(replies=in_parallel(reply_to, conversations, self.events))
+        responses = Responses(replies=self.replies(conversations, needs_exact_reply, max_tokens))
         self.events.phase("scoring")
         if self.is_ours:
             stride = math.ceil(len(rows) / _MAX_LOSS_ROWS)

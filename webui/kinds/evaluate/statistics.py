@@ -1,17 +1,13 @@
-"""What an evaluation's rows add up to: confidence intervals, and whether a difference is more than noise."""
+"""What an evaluation's rows add up to."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
+from webui.core.interval import Interval
+from webui.core.statistics import is_noise, mean_interval, ratio_interval
+from webui.kinds.evaluate.summary import Figure, Row, Summary
 
-from webui.kinds.evaluate.summary import Figure, Interval, Row, Summary
-
-_RESAMPLES = 2000
-_Z_95 = 1.96  # 95% of a normal distribution lies within this many standard deviations
-_SIGNIFICANCE = 0.05
-_ROUNDING_ERROR = 1e-9
 _MAX_LOSS = 50  # keeps a broken model's perplexity finite
 _EXAMPLES_KEPT = 8
 _CONFUSIONS_KEPT = 10
@@ -23,51 +19,6 @@ class Loss(NamedTuple):
 
     total: float
     tokens: int
-
-
-def interval(values: list[float]) -> Interval:
-    """Returns the mean, with Wilson's interval for right-or-wrong scores and the bootstrap's for any others."""
-    if set(values) <= {0, 1}:
-        return _wilson_interval(values)
-    return _bootstrap_interval(values, [1] * len(values))
-
-
-def _wilson_interval(values: list[float]) -> Interval:
-    count = len(values)
-    mean = sum(values) / count
-    centre = (count * mean + _Z_95**2 / 2) / (count + _Z_95**2)
-    margin = _Z_95 * math.sqrt(count * mean * (1 - mean) + _Z_95**2 / 4) / (count + _Z_95**2)
-    return Interval(value=mean, low=max(0, centre - margin), high=min(1, centre + margin))
-
-
-def _bootstrap_interval(row_totals: list[float], row_sizes: list[int]) -> Interval:
-    """Returns the sum of the totals over the sum of the sizes, with an interval from resampling the rows."""
-    totals = np.array(row_totals)
-    sizes = np.array(row_sizes)
-    generator = np.random.default_rng(0)
-    means = []
-    for _ in range(_RESAMPLES):
-        sample = generator.integers(len(totals), size=len(totals))
-        means.append(totals[sample].sum() / sizes[sample].sum())
-    low, high = np.quantile(means, [0.025, 0.975])
-    return Interval(value=float(totals.sum() / sizes.sum()), low=low, high=high)
-
-
-def is_noise(differences: list[float]) -> bool:
-    """Returns whether the two models' differences, one for each row, could be chance.
-
-    This is a paired permutation test. It swaps the two models at random, row by row, and counts how often that gives
-    so large a difference.
-    """
-    changes = np.array([difference for difference in differences if difference])
-    observed = abs(changes.sum())
-    generator = np.random.default_rng(0)
-    times_as_large = 0
-    for _ in range(_RESAMPLES):
-        signs = generator.choice((-1, 1), len(changes))
-        if abs(changes @ signs) >= observed - _ROUNDING_ERROR:
-            times_as_large += 1
-    return times_as_large / _RESAMPLES > _SIGNIFICANCE
 
 
 def _figure(rows: list[Row], metric: str) -> Figure | None:
@@ -88,13 +39,13 @@ def _figure(rows: list[Row], metric: str) -> Figure | None:
     if not tuned_scores:
         return None
     if not base_scores:
-        return Figure(tuned=interval(tuned_scores))
+        return Figure(tuned=mean_interval(tuned_scores))
     differences = [tuned - base for tuned, base in zip(tuned_scores, base_scores, strict=True)]
-    return Figure(tuned=interval(tuned_scores), base=interval(base_scores), is_noise=is_noise(differences))
+    return Figure(tuned=mean_interval(tuned_scores), base=mean_interval(base_scores), is_noise=is_noise(differences))
 
 
 def _perplexity_interval(losses: list[Loss]) -> Interval:
-    mean_loss = _bootstrap_interval([loss.total for loss in losses], [loss.tokens for loss in losses])
+    mean_loss = ratio_interval([loss.total for loss in losses], [loss.tokens for loss in losses])
     return Interval(
         value=math.exp(min(mean_loss.value, _MAX_LOSS)),
         low=math.exp(min(mean_loss.low, _MAX_LOSS)),

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from webui.core.i18n import Words
+from webui.core.interval import Interval
 from webui.data.records import Line
 from webui.data.rejects import csv_row
 
@@ -43,14 +44,6 @@ class Row(BaseModel):
         if tuned_score is None or base_score is None:
             return 0
         return tuned_score - base_score
-
-
-class Interval(BaseModel):
-    """A value with its 95% confidence interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Figure(BaseModel):

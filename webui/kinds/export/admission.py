@@ -2,7 +2,7 @@
 
 from webui.core.problems import ProblemError, error, parse
 from webui.core.workspace import Workspace
-from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, ExportSpec
+from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, SMALLEST, ExportSpec
 from webui.kinds.inputs import checked_data, checked_model
 from webui.kinds.kind import Admission
 from webui.models.folder import layers_without_kv_cache
@@ -73,6 +73,8 @@ def _require_programs(spec: ExportSpec) -> None:
         programs.require("llama-server")
         if spec.quant != "f16":
             programs.require("llama-quantize")
+        if spec.quant == SMALLEST:
+            programs.require("llama-imatrix")
     elif spec.format == "onnx":
         programs.require_module("onnxscript")
         programs.require_module("onnxruntime")

@@ -15,14 +15,19 @@ from webui.serve.registry import default_engine, installed_gpu_engine
 from webui.system import programs
 from webui.system.devices import held_cards
 from webui.verify.artefact import checked_engine, keep_verdict, launch_for_check
-from webui.verify.checks import check_foreign
+from webui.verify.checks import USUAL, check_foreign
 from webui.verify.reference import Reference, read_reference
 from webui.verify.result import Outcome
 
 _TIMED_TOKENS = 64
 _FORBIDDING_BIAS = -100  # the logit bias that keeps a token from being chosen
 # What to change in an export whose quantisation lost the tuning.
-_NEXT_FINER = {"q4_k_m": {"quant": "q8_0"}, "q8_0": {"quant": "f16"}, "int4": {"format": "fp8"}}
+_NEXT_FINER = {
+    "smallest": {"quant": "q8_0"},
+    "q4_k_m": {"quant": "q8_0"},
+    "q8_0": {"quant": "f16"},
+    "int4": {"format": "fp8"},
+}
 
 
 def check_export(spec: ExportSpec, source: Source, run: Run) -> None:
@@ -82,7 +87,7 @@ def check_in_ollama(source: Source, report: Report, run: Run) -> None:
         with private_ollama(source.folder, run.folder) as client:
             # An old Ollama may be unable to load the model, which is no fault of the export.
             client.complete(messages=[{"role": "user", "content": "Hi"}], max_tokens=1)
-            check_foreign(client, reference, ollama_report, run.events)
+            check_foreign(client, reference, ollama_report, run.events, USUAL)
     except ProblemError as failure:
         run.events.problem(warning("not_checked.ollama_failed", cause=failure.problem))
         return

@@ -3,7 +3,7 @@
 from webui.core.workspace import Workspace
 from webui.kinds.export.admission import admit
 from webui.kinds.export.result import ExportResult
-from webui.kinds.export.spec import ExportSpec
+from webui.kinds.export.spec import SMALLEST, ExportSpec
 from webui.kinds.kind import Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
@@ -15,7 +15,7 @@ def _need(spec: ExportSpec, workspace: Workspace) -> Need:
 
 
 def _variant(spec: ExportSpec) -> str | None:
-    return spec.quant.upper() if spec.quant else None
+    return spec.quant.upper() if spec.quant and spec.quant != SMALLEST else None
 
 
 KIND = Kind(

@@ -5,8 +5,9 @@ from typing import Literal
 from webui.core.fields import Name, option
 from webui.core.spec import ModelJob
 
-Quant = Literal["f16", "q8_0", "q4_k_m", "all"]
+Quant = Literal["f16", "q8_0", "q4_k_m", "smallest", "all"]
 DEFAULT_QUANT = "q8_0"
+SMALLEST = "smallest"
 COMPRESSED_FORMATS = ("fp8", "int4")  # those that llm-compressor makes
 
 
@@ -21,9 +22,13 @@ class ExportSpec(ModelJob):
     )
     name: Name = option(..., "Name", "What to call the result.", holds="text")
     quant: Quant | None = option(
-        None, "GGUF quantisation", "By default q8_0. With all, each of the three is made, to compare."
+        None,
+        "GGUF quantisation",
+        "By default q8_0. smallest finds the smallest that scores as well. all makes the first three.",
     )
-    data: str | None = option(None, "Calibration data", "For fp8 and int4. By default the rows it was trained on.")
+    data: str | None = option(
+        None, "Calibration data", "For fp8, int4 and smallest. By default the rows of its training."
+    )
 
     @property
     def job_name(self) -> str:

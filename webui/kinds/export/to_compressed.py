@@ -1,41 +1,24 @@
 """FP8 and 4-bit weights for vLLM, calibrated with GPTQ on the rows that the model was trained on."""
 
 import json
-import random
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from webui.core.events import Run
-from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
 from webui.data.conversation import Conversation
-from webui.data.tokenised import Tokenised
-from webui.kinds.export.spec import ExportSpec
-from webui.models.folder import CONFIG, copy_tokenizer, overflows_float16, read_card
-from webui.models.lineage import text_rows
+from webui.kinds.export.calibration import tokenise
+from webui.models.folder import CONFIG, copy_tokenizer, overflows_float16
 from webui.models.locate import Source
-from webui.models.sizes import sizes_of
 from webui.models.tensors import main_dtype, read_tensors
-from webui.models.tokenizer import load_format
 from webui.system import programs
 
 _SCHEMES = {"fp8": "FP8_DYNAMIC", "int4": "W4A16"}
-_MAX_CALIBRATION_ROWS = 256
-_MAX_CALIBRATION_TOKENS = 2048  # of each row
 _SCRIPT = Path(__file__).with_name("compress.py")
 
 
-def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
-    """Returns a sample of --data, or else of the rows that the model was trained on."""
-    rows = text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)
-    if not rows:
-        raise error("invalid_option.calibration", model=spec.model)
-    return random.Random(0).sample(rows, min(len(rows), _MAX_CALIBRATION_ROWS))
-
-
 def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) -> None:
-    token_ids = _tokenise(source, rows)
+    token_ids = tokenise(source, rows)
     dtype = _16_bit_dtype(source)
     request = {
         "model": str(source.weights),
@@ -49,21 +32,6 @@ def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) 
     _run_compressor(request)
     copy_tokenizer(source.tokenizer, folder)
     _restore_config(source, folder, dtype)
-
-
-def _tokenise(source: Source, rows: list[Conversation]) -> list[list[int]]:
-    """Returns each row's token ids as training would see them, without the rows that training would leave out."""
-    chat = load_format(source)
-    max_tokens = min(_MAX_CALIBRATION_TOKENS, sizes_of(source.weights).context)
-    tokenised = Tokenised(chat, max_tokens, "")
-    token_ids = []
-    for row in rows:
-        examples = tokenised.add(row)
-        if isinstance(examples, list):
-            token_ids.append(examples[-1].ids)
-    if not token_ids:
-        raise error("no_trainable_tokens.rows", first=tokenised.rejects[0].problem())
-    return token_ids
 
 
 def _16_bit_dtype(source: Source) -> str:

@@ -15,22 +15,33 @@ from webui.models.tokenizer import load_format
 from webui.serve.launch import Launch
 from webui.system import programs
 
+UNQUANTISED = "unquantised.gguf"
+
 
 def write(source: Source, folder: Path, name: str, quant: str, run: Run) -> None:
+    write_unquantised(source, folder, name, run)
+    if quant == "f16":
+        (folder / UNQUANTISED).rename(folder / GGUF)
+        return
+    run.events.phase("quantising")
+    quantise(folder / UNQUANTISED, folder / GGUF, quant)
+    (folder / UNQUANTISED).unlink()
+
+
+def write_unquantised(source: Source, folder: Path, name: str, run: Run) -> None:
+    """Writes the 16-bit file that the others are made from, and the Modelfile, which suits them all."""
     chat = load_format(source)
-    float16_file = folder / (GGUF if quant == "f16" else "unquantised.gguf")
-    if not _try_llama_cpps_converter(source, float16_file, run):
-        write_gguf(source, chat, float16_file, name, run.events.progress)
-
-    if quant != "f16":
-        run.events.phase("quantising")
-        command = [programs.require("llama-quantize"), str(float16_file), str(folder / GGUF), quant.upper()]
-        programs.Running(command).require_success("llama-quantize")
-        float16_file.unlink()
-
+    if not _try_llama_cpps_converter(source, folder / UNQUANTISED, run):
+        write_gguf(source, chat, folder / UNQUANTISED, name, run.events.progress)
     sampling = Launch(source=source, name=name).sampling
     context = sizes_of(source.weights).context
     (folder / MODELFILE).write_text(modelfile(chat, sampling, context), "utf-8")
+
+
+def quantise(original: Path, result: Path, quant: str, importance_matrix: Path | None = None) -> None:
+    flags = ["--imatrix", str(importance_matrix)] if importance_matrix else []
+    command = [programs.require("llama-quantize"), *flags, str(original), str(result), quant.upper()]
+    programs.Running(command).require_success("llama-quantize")
 
 
 def _try_llama_cpps_converter(source: Source, path: Path, run: Run) -> bool:

@@ -7,8 +7,9 @@ from webui.core.events import Run
 from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
 from webui.kinds.export.admission import require_exportable
+from webui.kinds.export.calibration import calibration_rows
 from webui.kinds.export.check import check_export
-from webui.kinds.export.spec import DEFAULT_QUANT, ExportSpec
+from webui.kinds.export.spec import DEFAULT_QUANT, SMALLEST, ExportSpec
 from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import GENERATION_CONFIG, REFERENCE, read_card
 from webui.models.identity import weights_identity
@@ -38,12 +39,12 @@ def export(spec: ExportSpec, run: Run) -> None:
 def _make(spec: ExportSpec, original: Source, run: Run) -> None:
     with run.workspace.new_model(spec.name, run.job) as folder:
         _require_disk_space(original, folder)
-        whole_model = _convert(spec, original, folder, run)
-        _write_generation_config(whole_model, folder)
+        whole_model, export_type = _convert(spec, original, folder, run)
         for file in (whole_model.folder / REFERENCE, *whole_model.weights.glob("LICENSE*")):
             if file.is_file():
                 shutil.copyfile(file, folder / file.name)
-        _write_card(spec, original, whole_model, folder, run.job)
+        _write_generation_config(whole_model, folder)
+        _write_card(spec, original, whole_model, export_type, folder, run.job)
         shutil.rmtree(folder / _MERGED_COPY, ignore_errors=True)
 
 
@@ -57,8 +58,8 @@ def _require_disk_space(original: Source, folder: Path) -> None:
         raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder.parent)
 
 
-def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> Source:
-    """Writes the weights in the new format, and returns the whole model that they were made from.
+def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> tuple[Source, str]:
+    """Writes the weights. Returns the whole model that they were made from, and their format or quantisation.
 
     Each format's module is imported only when it is needed: its libraries are optional, and slow to import.
     """
@@ -68,6 +69,13 @@ def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> Sour
         run.events.phase("converting")
         return merged
 
+    if spec.quant == SMALLEST:
+        from webui.kinds.export import smallest
+
+        task_rows = smallest.rows_for(spec, original, run)
+        whole_model = merge_if_needed()
+        _write_generation_config(whole_model, folder)  # the trials are served with it
+        return whole_model, smallest.write(whole_model, folder, spec.name, task_rows, run)
     if spec.format == "gguf":
         from webui.kinds.export import to_gguf
 
@@ -81,10 +89,10 @@ def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> Sour
     else:
         from webui.kinds.export import to_compressed
 
-        rows = to_compressed.calibration_rows(spec, original, run)
+        rows = calibration_rows(spec, original, run)
         whole_model = merge_if_needed()
         to_compressed.write(whole_model, folder, spec.format, rows)
-    return whole_model
+    return whole_model, spec.quant or spec.format
 
 
 def _write_generation_config(source: Source, folder: Path) -> None:
@@ -95,12 +103,14 @@ def _write_generation_config(source: Source, folder: Path) -> None:
     write_json(folder / GENERATION_CONFIG, settings)
 
 
-def _write_card(spec: ExportSpec, original: Source, whole_model: Source, folder: Path, job: str) -> None:
+def _write_card(
+    spec: ExportSpec, original: Source, whole_model: Source, export_type: str, folder: Path, job: str
+) -> None:
     card = read_card(whole_model.folder)
     changes = {
         "job": job,
         "exported_from": spec.model,
-        "export": spec.quant or spec.format,
+        "export": export_type,
         "rounded_to": main_dtype(read_tensors(whole_model.weights)),
         "parent_weights": card.parent_weights | {spec.model: weights_identity(original.folder)},
         "adapter": None,

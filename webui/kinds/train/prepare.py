@@ -20,12 +20,14 @@ from webui.data.rejects import UNUSABLE_FILE, Reject
 from webui.data.snapshot import HELD_OUT_FILE, Rows, write_rows
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
+from webui.data.traits import row_traits
 from webui.kinds.train.examples import Examples, ExampleStore
 from webui.kinds.train.fit import Lengths
 from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import TrainSpec
 
-_MAX_PROBE_ROWS = 200
+_MAX_PROBE_ROWS = 400
+_PROBE_ROWS_PER_TRAIT = 8
 _MAX_PROBE_FILES = 20
 _MAX_SYSTEM_PROMPTS = 1000
 _LENGTHS_SAMPLED = 200
@@ -109,7 +111,7 @@ def prepare(
         is_held_out[is_usable] = split.held_out_mask(keys, spec.eval_fraction, spec.seed)
     else:
         _warn_of_overlap(np.asarray(keys), is_held_out[is_usable], events)
-    probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out)
+    probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out, chat)
     write_rows(folder / HELD_OUT_FILE, compress(chain(rows, given), is_held_out & is_usable))
 
     is_example_held_out = np.repeat(is_held_out, example_counts)
@@ -142,19 +144,34 @@ def _warn_of_overlap(keys: NDArray[np.int64], is_held_out: NDArray[np.bool_], ev
 
 
 def _probe_rows(
-    rows: Iterable[Conversation], is_usable: NDArray[np.bool_], is_held_out: NDArray[np.bool_]
+    rows: Iterable[Conversation], is_usable: NDArray[np.bool_], is_held_out: NDArray[np.bool_], chat: ChatFormat
 ) -> list[Conversation]:
-    """Returns the rows to record the reference on. The files take turns, so that the check sees each of them."""
+    """Returns the rows to record the reference on.
+
+    The files take turns, so that the check sees each of them. The longest row and a few with each trait are added, from
+    wherever in the data they are.
+    """
     held_out_by_file: dict[str, list[Conversation]] = {}
     trained_by_file: dict[str, list[Conversation]] = {}
+    trait_counts = Counter[str]()
+    unusual: list[Conversation] = []
+    longest: list[Conversation] = []
     for row, usable, held_out in zip(rows, is_usable, is_held_out, strict=True):
+        if not usable:
+            continue
         by_file = held_out_by_file if held_out else trained_by_file
-        if usable and (row.file in by_file or len(by_file) < _MAX_PROBE_FILES):
+        if row.file in by_file or len(by_file) < _MAX_PROBE_FILES:
             file_rows = by_file.setdefault(row.file, [])
             if len(file_rows) < _MAX_PROBE_ROWS:
                 file_rows.append(row)
+        traits = row_traits(row, chat)
+        if any(trait_counts[trait] < _PROBE_ROWS_PER_TRAIT for trait in traits):
+            unusual.append(row)
+            trait_counts.update(traits)
+        longest = [max([*longest, row], key=lambda candidate: candidate.characters)]
 
     files = held_out_by_file | trained_by_file
     rows_by_file = [held_out_by_file.get(file, []) + trained_by_file.get(file, []) for file in files]
     in_turns = chain.from_iterable(zip_longest(*rows_by_file))
-    return [row for row in in_turns if row][:_MAX_PROBE_ROWS]
+    usual = [row for row in in_turns if row][:_MAX_PROBE_ROWS]
+    return list({id(row): row for row in (*usual, *unusual, *longest)}.values())

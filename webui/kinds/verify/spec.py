@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from webui.core.fields import is_url, option
-from webui.core.spec import ModelJob
+from webui.core.spec import ModelJob, thorough_option
 
 
 class VerifySpec(ModelJob):
@@ -23,6 +23,7 @@ class VerifySpec(ModelJob):
     served_name: str | None = option(
         None, "API name", "The model to ask a URL for. By default its first.", holds="text"
     )
+    thorough: bool = thorough_option()
 
     @property
     def is_url(self) -> bool:

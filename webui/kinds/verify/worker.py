@@ -10,7 +10,7 @@ from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import Source, fetch
 from webui.serve.client import Client
 from webui.verify.artefact import check_folder, checked_engine, launch_for_check, reference_for
-from webui.verify.checks import check_foreign
+from webui.verify.checks import Scope, check_foreign
 
 
 def verify(spec: VerifySpec, run: Run) -> None:
@@ -32,12 +32,13 @@ def _check_model(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
         run.events.report(report)
         return
     run.events.output(source.folder)
+    scope = Scope(thorough=spec.thorough)
     if not (adapter or spec.base or spec.data):
-        check_folder(source, run)
+        check_folder(source, run, scope=scope)
         return
     # A question about another adapter or base is no verdict on the folder, so its card stays as it is.
     reference = reference_for(adapter or source, run, spec.data)
-    with checked_engine(launch_for_check(source), run, reference, adapter) as (_, report):
+    with checked_engine(launch_for_check(source), run, reference, adapter, scope) as (_, report):
         run.events.report(report)
 
 
@@ -51,6 +52,6 @@ def _check_url(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
         except ProblemError as failure:
             report.note("smoke", failure.problem)
         else:
-            check_foreign(client, reference, report, run.events)
+            check_foreign(client, reference, report, run.events, Scope(as_server=True, thorough=spec.thorough))
         run.events.result(VerifyResult(model=client.model))
     run.events.report(report)

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import accumulate
 
+from webui.serve.answer import reasoning_of
 from webui.serve.calls import AnyCallReader, with_indices
-from webui.serve.client import reasoning_of
 from webui.serve.errors import ApiError
 from webui.serve.requests import MIN_LOGPROB, Json
 

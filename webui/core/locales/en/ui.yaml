@@ -69,7 +69,8 @@ choice:
   int4: 4-bit, for vLLM
   f16: 'F16: exact, and the largest'
   q8_0: 'Q8_0: half the size (the default)'
-  q4_k_m: 'Q4_K_M: the smallest'
+  q4_k_m: 'Q4_K_M: small'
+  smallest: The smallest that scores as well
   all: All three, to compare
   sft: Answers (SFT)
   dpo: Better and worse pairs (DPO)
@@ -171,6 +172,8 @@ phase:
   judging: Asking the judge
   uploading: Uploading
   stalled: The engine has stopped making progress. It will be restarted unless it recovers.
+  trying: Trying the requests that programs send
+  calibrating: Measuring which weights matter
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -233,6 +236,10 @@ report:
   survived: 'its tuning survived:'
   update_scale: Its {count:,} dequantised tensors hold {scale:.0%} of the adapter's update.
   parting: The replies part here
+  compared: 'Compared on {tokens:,} of {recorded:,} recorded tokens, in {rows:,} rows.'
+  agreement: 'The likeliest token is the same at {value:.1%} of them ({low:.1%}–{high:.1%}).'
+  divergence: 'KL divergence {value:.2g} ({low:.2g}–{high:.2g}), and {tail:.2g} at the 99th percentile.'
+  requests: Requests that were tried
 endpoint:
   url: Base URL
   model: Model
@@ -480,3 +487,18 @@ outdated:
   replaced: Replaced
   changed: Changed since
   failed: Failed later
+request:
+  tool_call: A tool call
+  parallel_calls: Parallel tool calls
+  schema: A JSON schema
+  reasoning: Reasoning apart from the answer
+  concurrent: Several requests at once
+  long_prompt: A long prompt
+  prompt_of: 'A prompt of {tokens:,} tokens, in a context of {context:,}'
+smallest:
+  title: '{metric} by file size, on {rows:,} rows'
+  full: Not quantised
+  as_good: As good, within noise
+  worse: Worse
+  failed: Failed its check
+  kept: Kept

@@ -131,3 +131,6 @@ common:
   dataset:
     title: 数据集
     help: 纠正后的回答会添加到这个文件。
+  thorough:
+    title: 彻底检查
+    help: 比较记录下的每一个 token，并把服务的上下文用满。耗时更长。

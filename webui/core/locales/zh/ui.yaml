@@ -68,7 +68,8 @@ choice:
   int4: 4 位，用于 vLLM
   f16: F16：无损，体积最大
   q8_0: Q8_0：体积减半（默认）
-  q4_k_m: Q4_K_M：体积最小
+  q4_k_m: Q4_K_M：体积小
+  smallest: 得分不降的最小文件
   all: 三种都导出，便于比较
   sft: 回答（SFT）
   dpo: 成对偏好（DPO）
@@ -170,6 +171,8 @@ phase:
   judging: 正在请评审模型打分
   uploading: 正在上传
   stalled: 引擎已无进展。如果不能自行恢复，将被重新启动。
+  trying: 正在试程序会发送的各类请求
+  calibrating: 正在衡量各权重的重要性
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -232,6 +235,10 @@ report:
   survived: 微调效果留存：
   update_scale: 反量化后的 {count:,} 个张量含有适配器更新量的 {scale:.0%}。
   parting: 两个回答从这里开始不同
+  compared: '比较了已记录的 {recorded:,} 个 token 中的 {tokens:,} 个，共 {rows:,} 行。'
+  agreement: '其中 {value:.1%}（{low:.1%}–{high:.1%}）的位置上，概率最高的 token 相同。'
+  divergence: 'KL 散度为 {value:.2g}（{low:.2g}–{high:.2g}），第 99 百分位为 {tail:.2g}。'
+  requests: 试过的请求
 endpoint:
   url: 接口地址
   model: 模型名称
@@ -475,3 +482,18 @@ outdated:
   replaced: 已被取代
   changed: 已有改动
   failed: 复查未通过
+request:
+  tool_call: 工具调用
+  parallel_calls: 并行工具调用
+  schema: JSON schema
+  reasoning: 思考过程与答案分开
+  concurrent: 多个请求同时发送
+  long_prompt: 长提示
+  prompt_of: '{tokens:,} 个 token 的提示（上下文为 {context:,}）'
+smallest:
+  title: '各文件大小下的{metric}（{rows:,} 行）'
+  full: 未量化
+  as_good: 在误差范围内同样好
+  worse: 更差
+  failed: 未通过检查
+  kept: 已保留

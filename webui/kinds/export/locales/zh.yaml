@@ -11,7 +11,7 @@ fields:
       help: gguf 用于 llama.cpp 和 Ollama，onnx 用于 ONNX Runtime，fp8 和 int4 用于 vLLM。
     quant:
       title: GGUF 量化
-      help: 默认 q8_0。选择 all 会导出三种，便于比较。
+      help: 默认 q8_0。smallest 会找出得分不降的最小文件。all 会导出前三种。
     data:
       title: 校准数据
-      help: 用于 fp8 和 int4。默认使用训练数据。
+      help: 用于 fp8、int4 和 smallest。默认使用训练时的数据。

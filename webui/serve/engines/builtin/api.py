@@ -163,7 +163,8 @@ class BuiltinServer(Server):
         self, request: GenerationRequest, prompt_ids: list[int], index: int
     ) -> ChatFormatter | CompletionFormatter:
         if isinstance(request, ChatRequest):
-            return ChatFormatter(self._model.chat, prompt_ids, request, index, self._call_format(request))
+            begins_thinking = self._model.may_think(request) and self._model.chat.opens_thinking(prompt_ids)
+            return ChatFormatter(self._model.chat, begins_thinking, request, index, self._call_format(request))
         return CompletionFormatter(self._model.tokenizer, request, index)
 
     def _call_format(self, request: ChatRequest) -> Json | None:

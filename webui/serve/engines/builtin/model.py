@@ -18,7 +18,7 @@ from webui.serve import call_formats
 from webui.serve.engines.builtin.batching import Batcher
 from webui.serve.engines.builtin.generation import Generation, Sampler, Step
 from webui.serve.engines.builtin.runners import OnnxRunner, TorchRunner
-from webui.serve.engines.builtin.schema import SchemaCompiler
+from webui.serve.engines.builtin.schema import Constraint, ConstraintAfterReasoning, SchemaCompiler, reasoning_tokens
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.facts import EngineFacts
@@ -41,6 +41,7 @@ class ServedModel:
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
         self._stop_ids = declared_stop_ids(launch.settings, self.tokenizer)
         self._schemas = SchemaCompiler(self.tokenizer, self._stop_ids)
+        self._reasoning_tokens = reasoning_tokens(self.chat, self._stop_ids)
         self._default_sampling = launch.sampling
         max_context = sizes_of(launch.source.weights).context
         self.context = min(launch.context or max_context, max_context)
@@ -93,7 +94,6 @@ class ServedModel:
         """Returns one reply to the request, not yet started."""
         is_chat = isinstance(request, ChatRequest)
         preceding_ids = [] if is_chat else prompt[-_DECODING_CONTEXT_TOKENS:]
-        schema = request.schema_to_follow()
         return Generation(
             model=request.model,
             prompt=prompt,
@@ -101,12 +101,27 @@ class ServedModel:
             top_logprob_count=request.top_logprob_count,
             sampler=Sampler(request, self._default_sampling, choice_index),
             stream=TextStream(self.tokenizer, request.stop_strings, preceding_ids, keeps_special=is_chat),
-            constraint=self._schemas.constraint(schema) if schema else None,
+            constraint=self._constraint(prompt, request),
             stop_ids=self._stop_ids,
             vocabulary_size=self.vocabulary_size,
             precision=self._runner.precision,
             images=images,
         )
+
+    def may_think(self, request: GenerationRequest) -> bool:
+        """Returns whether the reply may begin with reasoning. One that is forced to be a call may not."""
+        if request.schema_to_follow() is None:
+            return True
+        return self._reasoning_tokens is not None and isinstance(request, ChatRequest) and not request.forced_functions
+
+    def _constraint(self, prompt: list[int], request: GenerationRequest) -> Constraint | None:
+        schema = request.schema_to_follow()
+        if schema is None:
+            return None
+        matcher = self._schemas.matcher(schema)
+        if self._reasoning_tokens and self.may_think(request):
+            return ConstraintAfterReasoning(matcher, self._reasoning_tokens, self.chat.opens_thinking(prompt))
+        return Constraint(matcher)
 
     def start(self, generation: Generation) -> None:
         if self._batcher:

@@ -13,15 +13,14 @@ class ChatFormatter:
     """Formats one choice of a chat. Its steps' text has the control tokens, since they mark reasoning and calls."""
 
     def __init__(
-        self, chat: ChatFormat, prompt: list[int], request: ChatRequest, index: int, call_format: Json | None
+        self, chat: ChatFormat, begins_thinking: bool, request: ChatRequest, index: int, call_format: Json | None
     ) -> None:
         self._chat = chat
         self._index = index
         self._wants_logprobs = request.logprobs
         self._allows_parallel_calls = (request.model_extra or {}).get("parallel_tool_calls") is not False
 
-        may_think = request.schema_to_follow() is None  # a schema leaves no room for reasoning
-        self._splitter = ThinkingSplitter(chat.marks, may_think and chat.opens_thinking(prompt))
+        self._splitter = ThinkingSplitter(chat.marks, begins_thinking)
         self._call_reader: AnyCallReader | None = None
         if request.forced_functions:
             self._call_reader = ForcedCallReader()

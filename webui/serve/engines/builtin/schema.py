@@ -1,16 +1,19 @@
 """Keep a reply to a JSON schema, a token at a time, with llguidance."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from llguidance import LLMatcher, hf
 
+from webui.data.tokens import ChatFormat
 from webui.serve.errors import ApiError
 from webui.serve.requests import JSON_SPACING, ReplySchema
 
 _MAX_CAUSE_CHARACTERS = 300
+_MAX_GAP_TOKENS = 2
 
 
 class Constraint:
@@ -30,6 +33,54 @@ class Constraint:
             raise ApiError(400, f"The schema could not be followed: {cause}")
 
 
+@dataclass(frozen=True)
+class ReasoningTokens:
+    open: int
+    close: int
+    gaps: list[int]  # the line breaks that templates put between the reasoning and the answer
+    stop_ids: list[int]
+
+
+class ConstraintAfterReasoning(Constraint):
+    """Lets the model think first if it wants to, as it was trained to. Only its answer follows the schema."""
+
+    def __init__(self, matcher: LLMatcher, tokens: ReasoningTokens, opened_by_prompt: bool) -> None:
+        super().__init__(matcher)
+        self._tokens = tokens
+        self._part = "thinking" if opened_by_prompt else "start"
+        self._gap_tokens = 0
+
+    def mask(self, logprobs: torch.Tensor) -> torch.Tensor:
+        if self._part == "thinking":
+            return logprobs.index_fill(0, torch.tensor(self._tokens.stop_ids), -torch.inf)
+        masked = super().mask(logprobs)
+        also_allowed = {"start": [self._tokens.open], "gap": self._tokens.gaps}.get(self._part, [])
+        masked[also_allowed] = logprobs[also_allowed]
+        return masked
+
+    def consume(self, token: int) -> None:
+        if self._part == "thinking":
+            self._part = "gap" if token == self._tokens.close else "thinking"
+        elif self._part == "start" and token == self._tokens.open:
+            self._part = "thinking"
+        elif self._part == "gap" and token in self._tokens.gaps:
+            self._gap_tokens += 1
+            self._part = "gap" if self._gap_tokens < _MAX_GAP_TOKENS else "answer"
+        else:
+            self._part = "answer"
+            super().consume(token)
+
+
+def reasoning_tokens(chat: ChatFormat, stop_ids: list[int]) -> ReasoningTokens | None:
+    """Returns None unless the template knows reasoning, and marks it with one token at each end."""
+    opening = chat.encode(chat.marks.open)
+    closing = chat.encode(chat.marks.close)
+    if len(opening) != 1 or len(closing) != 1 or chat.marks.close not in str(chat.tokenizer.chat_template):
+        return None
+    gaps = [token for gap in ("\n", "\n\n") for token in chat.encode(gap) if chat.tokenizer.decode([token]).isspace()]
+    return ReasoningTokens(opening[0], closing[0], gaps, stop_ids or chat.stop_ids)
+
+
 class SchemaCompiler:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
         self._tokenizer = tokenizer
@@ -39,7 +90,7 @@ class SchemaCompiler:
     def _vocabulary(self) -> Any:
         return hf.from_tokenizer(self._tokenizer, eos_token=list(self._stop_ids) or None)
 
-    def constraint(self, schema: ReplySchema) -> Constraint:
+    def matcher(self, schema: ReplySchema) -> LLMatcher:
         try:
             grammar = LLMatcher.grammar_from_json_schema(schema.definition, JSON_SPACING)
             matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
@@ -49,4 +100,4 @@ class SchemaCompiler:
         if cause:
             message = f"This schema can't be enforced: {cause[:_MAX_CAUSE_CHARACTERS]}"
             raise ApiError(400, message, "unsupported_parameter", schema.param)
-        return Constraint(matcher)
+        return matcher

@@ -81,6 +81,12 @@ config_mismatch:
   gguf_rope:
     message: '{file} has the rope base {got:,.0f}, and training had {wanted:,.0f}: its converter lost it.'
     fix: Export it here.
+  differs:
+    message: Its config has {name} = {got} where training had {wanted}. The probes don't show it, and other prompts may.
+    fix: Restore the base's config.json, unless you changed it on purpose.
+  gguf_value:
+    message: '{file} has {name} = {got}, and training had {wanted}.'
+    fix: Export it here.
 prompt_mismatch:
   tokens:
     message: 'The prompt differs from training''s at token {position}: {got} in place of {wanted}.'
@@ -174,10 +180,23 @@ not_checked:
     message: The base could not be asked, so the model is scored alone. {cause}
   other_prompt:
     message: This says nothing while the model is given another prompt than in training.
+  calls:
+    message: Not shown, as there is no such row that fits and that the trained model answers exactly.
+  calls_changed:
+    message: Not shown, as these weights no longer write the row's call word for word.
+  schema:
+    message: Not shown, as the model was still thinking when its tokens ran out.
+  concurrent:
+    message: Not shown, as the server takes too few requests at once.
+  long_prompt:
+    message: Not shown, as the server refuses one or does not count its tokens.
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).
     fix: Train longer, or with a higher learning rate.
+  too_low_to_compare:
+    message: The unquantised model scores only {score:.0%}, so a loss could not be seen. Nothing below Q8_0 was tried.
+    fix: Train it further, or choose a quantisation yourself.
 tuning_lost:
   nothing_learned:
     message: 'The adapter changes nothing: with it, the model is the base.'
@@ -238,6 +257,28 @@ tuning_changed:
     message: Data that is copied from {source} to {target} arrives changed, so a model spread over them would answer with
       noise.
     fix: Turn off IOMMU or ACS in the BIOS, or use one card.
+  trait:
+    message: 'On {rows}, the model is {drift:.2g} nats from the trained one, and {precision} explains only {allowed:.2g}.'
+    fix: Make it again from the adapter.
+    button: Merge again
+  rows_with_tool_call:
+    message: rows with a tool call
+  rows_with_parallel_calls:
+    message: rows with parallel tool calls
+  rows_with_reasoning:
+    message: rows with reasoning
+  rows_with_json:
+    message: rows that are answered in JSON
+  rows_with_turns:
+    message: conversations of several turns
+  rows_with_images:
+    message: rows with images
+  rows_with_added_tokens:
+    message: rows with added tokens
+  rows_with_long:
+    message: long prompts
+  rows_in_script:
+    message: 'text in the {script} script'
 tokenizer_mismatch:
   spare:
     message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.
@@ -250,6 +291,10 @@ tokenizer_mismatch:
     message: The engine tokenises the probes as training did, but not a test text of digits, runs of spaces and other
       scripts.
     fix: Replies to such text may differ a little.
+  vocabulary:
+    message: 'Token {token} now reads {got}, and in training it was {wanted}. Replies would come out as other text.'
+    fix: Use the tokenizer that it was trained with.
+    button: Merge again
 outdated:
   deleted:
     message: '{name} has been deleted.'

@@ -28,6 +28,36 @@ api_error:
   dropped_token:
     message: The model writes {token}, as it was trained to, but the server drops it from the reply because it is a special token.
     fix: Set "special" to false for it in the model's tokenizer files. Tuneproof's own trainings do that.
+  calls_plain:
+    message: 'A row''s tool calls came back as {got}. The trained model wrote {wanted}.'
+    fix: Check the server's tool-call parser, or deploy with the built-in engine.
+  calls_streamed:
+    message: 'Streamed, a row''s tool calls came back as {got}. Without streaming they were {wanted}.'
+    fix: Check the server's tool-call parser, or deploy with the built-in engine.
+  calls_forced:
+    message: 'With tool_choice "required", a row''s tool calls came back as {got}. With "auto" they were {wanted}.'
+    fix: Leave tool_choice at "auto", or deploy with the built-in engine.
+  schema_ignored:
+    message: 'The server took a JSON schema and did not follow it. It replied {got}.'
+    fix: Update the server, or deploy with the built-in engine.
+  schema_changes:
+    message: 'With a JSON schema that its answer already follows, the model replied {got}, and not {wanted}.'
+    fix: Leave response_format out, or train on JSON that is spaced as the server spaces it.
+  reasoning_in_answer:
+    message: 'The reasoning came back inside the answer: {got}'
+    fix: Turn on the server's reasoning parser, or deploy with the built-in engine.
+  concurrent:
+    message: 'Among other requests, a reply is {drift:.2g} nats from the same reply alone. Rounding explains only {allowed:.2g}.'
+    fix: The server's batching or its prefix cache is at fault. Update it, or deploy with another engine.
+  concurrent_words:
+    message: '{count} of {total} replies had other words among other requests than alone, at temperature 0.'
+    fix: Check the server's batching, and that it honours the temperature.
+  long_prompt:
+    message: 'A prompt of {tokens:,} tokens failed, though the context is {context:,}. {cause}'
+    fix: Deploy it with a shorter context.
+  prompt_cut:
+    message: 'The server was sent {tokens:,} tokens, read only {read:,}, and gave no error.'
+    fix: Raise the server's context, or keep prompts shorter than that.
 withheld:
   any:
     message: This deployment takes no traffic. Any earlier one of its name is unaffected.

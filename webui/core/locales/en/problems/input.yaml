@@ -113,6 +113,9 @@ invalid_option:
   repo:
     message: '"{value}" is not a repository''s name.'
     fix: Write it as owner/name.
+  few_to_score:
+    message: 'To find the smallest file, {model} must be scored on at least {needed} rows of text, and there are {rows}.'
+    fix: Give questions with answers that it was not trained on as the data, or choose a quantisation yourself.
 name_taken:
   any:
     message: The name {name} is taken.

@@ -78,6 +78,12 @@ config_mismatch:
   gguf_rope:
     message: '{file} 的 rope 基数是 {got:,.0f}，而训练时是 {wanted:,.0f}：转换时丢失了。'
     fix: 请在这里导出。
+  differs:
+    message: 它的配置中 {name} = {got}，而训练时是 {wanted}。检查用的问题上看不出差别，其他提示上可能会有。
+    fix: 如果不是有意修改，请恢复基座模型的 config.json。
+  gguf_value:
+    message: '{file} 中 {name} = {got}，而训练时是 {wanted}。'
+    fix: 请在这里导出。
 prompt_mismatch:
   tokens:
     message: 提示词从第 {position} 个词元起与训练时不同：现在是 {got}，训练时是 {wanted}。
@@ -168,10 +174,23 @@ not_checked:
     message: 无法询问基座模型，因此只对此模型单独评分。{cause}
   other_prompt:
     message: 模型收到的提示词与训练时不同，此项检查因此没有意义。
+  calls:
+    message: 未能验证：没有一行既放得进上下文、训练后的模型又能一字不差地答出。
+  calls_changed:
+    message: 未能验证：这份权重已不能一字不差地写出该行的调用。
+  schema:
+    message: 未能验证：token 用完时模型仍在思考。
+  concurrent:
+    message: 未能验证：服务同时接受的请求太少。
+  long_prompt:
+    message: 未能验证：服务拒绝了长提示，或不统计其 token 数。
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
     fix: 请延长训练或提高学习率。
+  too_low_to_compare:
+    message: 未量化的模型得分只有 {score:.0%}，即使变差也看不出来，因此没有尝试低于 Q8_0 的量化。
+    fix: 请继续训练，或自行选择量化方式。
 tuning_lost:
   nothing_learned:
     message: 适配器没有带来任何变化：加载后模型与基座相同。
@@ -228,6 +247,28 @@ tuning_changed:
   copies:
     message: 从 {source} 复制到 {target} 的数据发生了变化，分布在这些卡上的模型会输出乱码。
     fix: 请在 BIOS 中关闭 IOMMU 或 ACS，或只用一张卡。
+  trait:
+    message: '在{rows}上，模型与训练后的模型相差 {drift:.2g} nat，而 {precision} 只能解释 {allowed:.2g}。'
+    fix: 请用适配器重新生成。
+    button: 重新合并
+  rows_with_tool_call:
+    message: 带工具调用的行
+  rows_with_parallel_calls:
+    message: 带并行工具调用的行
+  rows_with_reasoning:
+    message: 带思考过程的行
+  rows_with_json:
+    message: 答案为 JSON 的行
+  rows_with_turns:
+    message: 多轮对话
+  rows_with_images:
+    message: 带图片的行
+  rows_with_added_tokens:
+    message: 含新增 token 的行
+  rows_with_long:
+    message: 长提示
+  rows_in_script:
+    message: '{script} 文字的文本'
 tokenizer_mismatch:
   spare:
     message: 分词器中有 {count:,} 个词元在模型里没有嵌入；含有它们的提示词无法处理。
@@ -239,6 +280,10 @@ tokenizer_mismatch:
   spelling:
     message: 引擎对探针的分词与训练时一致，但对含数字、连续空格和其他文字的测试文本不一致。
     fix: 对这类文本的回答可能略有不同。
+  vocabulary:
+    message: 'token {token} 现在对应 {got}，而训练时是 {wanted}。回复会变成别的文字。'
+    fix: 请使用训练时的分词器。
+    button: 重新合并
 outdated:
   deleted:
     message: '{name} 已被删除。'

@@ -28,6 +28,36 @@ api_error:
   dropped_token:
     message: 模型按训练写出了 {token}，但它是特殊词元，被服务端从回复中删掉了。
     fix: 请在模型的分词器文件中把它的 "special" 设为 false。Tuneproof 自己的训练会自动这样做。
+  calls_plain:
+    message: '某一行的工具调用返回为 {got}，而训练后的模型写的是 {wanted}。'
+    fix: 请检查服务的工具调用解析器，或改用内置引擎部署。
+  calls_streamed:
+    message: '流式输出时，某一行的工具调用返回为 {got}；非流式时是 {wanted}。'
+    fix: 请检查服务的工具调用解析器，或改用内置引擎部署。
+  calls_forced:
+    message: 'tool_choice 为 "required" 时，某一行的工具调用返回为 {got}；为 "auto" 时是 {wanted}。'
+    fix: 请把 tool_choice 保持为 "auto"，或改用内置引擎部署。
+  schema_ignored:
+    message: '服务接受了 JSON schema 却没有遵守，回复是 {got}。'
+    fix: 请升级服务，或改用内置引擎部署。
+  schema_changes:
+    message: '加上一个原答案本就符合的 JSON schema 后，模型回复的是 {got}，而不是 {wanted}。'
+    fix: 请不要传 response_format，或让训练数据中 JSON 的空格与服务的写法一致。
+  reasoning_in_answer:
+    message: '思考过程混在了答案里：{got}'
+    fix: 请开启服务的思考过程解析器，或改用内置引擎部署。
+  concurrent:
+    message: '与其他请求同时发送时，回复与单独发送时相差 {drift:.2g} nat，而舍入只能解释 {allowed:.2g}。'
+    fix: 问题出在服务的批处理或前缀缓存。请升级服务，或改用其他引擎部署。
+  concurrent_words:
+    message: '温度为 0 时，{total} 条回复中有 {count} 条在并发时与单独发送时文字不同。'
+    fix: 请检查服务的批处理，以及它是否遵守温度设置。
+  long_prompt:
+    message: '上下文为 {context:,}，但 {tokens:,} 个 token 的提示失败了。{cause}'
+    fix: 请用更短的上下文部署。
+  prompt_cut:
+    message: '发给服务的是 {tokens:,} 个 token，它只读了 {read:,} 个，且没有报错。'
+    fix: 请调大服务的上下文，或让提示短于这个长度。
 withheld:
   any:
     message: 此部署不会接收请求。同名的旧部署不受影响。

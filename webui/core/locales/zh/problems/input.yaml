@@ -113,6 +113,9 @@ invalid_option:
   repo:
     message: “{value}”不是有效的仓库名。
     fix: 请写成 所有者/名称。
+  few_to_score:
+    message: '要找出最小的文件，至少需要用 {needed} 行文本给 {model} 打分，现在只有 {rows} 行。'
+    fix: 请把它没有训练过的问答作为数据提供，或自行选择量化方式。
 name_taken:
   any:
     message: 名称 {name} 已被使用。

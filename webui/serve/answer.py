@@ -1,0 +1,50 @@
+"""One reply of the chat API with its parts kept apart, whether it came whole or in pieces."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def reasoning_of(message: Json) -> str:
+    """Returns a message's reasoning, under either of the names that servers give it."""
+    return message.get("reasoning_content") or message.get("reasoning") or ""
+
+
+def plain_call(call: Json) -> Json:
+    """Returns a tool call's name and its parsed arguments, whether it is a server's or a row's."""
+    function = call["function"]
+    arguments: Any = function.get("arguments") or {}
+    with suppress(ValueError, TypeError):
+        arguments = json.loads(arguments)
+    return {"name": function["name"], "arguments": arguments}
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    reasoning: str = ""
+    calls: dict[int, Json] = field(default_factory=dict)  # by their index
+    logprobs: list[Json] = field(default_factory=list)  # for each token, if they were asked for
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+
+    def add(self, choice: Json) -> None:
+        """Takes a whole choice, or the next piece of one."""
+        message = choice.get("message") or choice["delta"]
+        self.text += message.get("content") or ""
+        self.reasoning += reasoning_of(message)
+        self.logprobs += (choice.get("logprobs") or {}).get("content") or []
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        for position, part in enumerate(message.get("tool_calls") or ()):
+            empty = {"id": part.get("id"), "type": "function", "function": {"name": "", "arguments": ""}}
+            index = part.get("index", position) if "message" not in choice else position
+            function = self.calls.setdefault(index, empty)["function"]
+            for key in function:
+                function[key] += (part.get("function") or {}).get(key) or ""
+
+    @property
+    def plain_calls(self) -> list[Json]:
+        return [plain_call(call) for call in self.calls.values()]

@@ -235,8 +235,8 @@ report:
   survived: 微调效果留存：
   update_scale: 反量化后的 {count:,} 个张量含有适配器更新量的 {scale:.0%}。
   parting: 两个回答从这里开始不同
-  compared: '比较了已记录的 {recorded:,} 个 token 中的 {tokens:,} 个，共 {rows:,} 行。'
-  agreement: '其中 {value:.1%}（{low:.1%}–{high:.1%}）的位置上，概率最高的 token 相同。'
+  compared: '比较了已记录的 {recorded:,} 个词元中的 {tokens:,} 个，共 {rows:,} 行。'
+  agreement: '其中 {value:.1%}（{low:.1%}–{high:.1%}）的位置上，概率最高的词元相同。'
   divergence: 'KL 散度为 {value:.2g}（{low:.2g}–{high:.2g}），第 99 百分位为 {tail:.2g}。'
   requests: 试过的请求
 endpoint:
@@ -489,7 +489,7 @@ request:
   reasoning: 思考过程与答案分开
   concurrent: 多个请求同时发送
   long_prompt: 长提示
-  prompt_of: '{tokens:,} 个 token 的提示（上下文为 {context:,}）'
+  prompt_of: '{tokens:,} 个词元的提示（上下文为 {context:,}）'
 smallest:
   title: '各文件大小下的{metric}（{rows:,} 行）'
   full: 未量化

@@ -179,11 +179,11 @@ not_checked:
   calls_changed:
     message: 未能验证：这份权重已不能一字不差地写出该行的调用。
   schema:
-    message: 未能验证：token 用完时模型仍在思考。
+    message: 未能验证：词元用完时模型仍在思考。
   concurrent:
     message: 未能验证：服务同时接受的请求太少。
   long_prompt:
-    message: 未能验证：服务拒绝了长提示，或不统计其 token 数。
+    message: 未能验证：服务拒绝了长提示，或不统计其词元数。
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
@@ -264,7 +264,7 @@ tuning_changed:
   rows_with_images:
     message: 带图片的行
   rows_with_added_tokens:
-    message: 含新增 token 的行
+    message: 含新增词元的行
   rows_with_long:
     message: 长提示
   rows_in_script:
@@ -281,7 +281,7 @@ tokenizer_mismatch:
     message: 引擎对探针的分词与训练时一致，但对含数字、连续空格和其他文字的测试文本不一致。
     fix: 对这类文本的回答可能略有不同。
   vocabulary:
-    message: 'token {token} 现在对应 {got}，而训练时是 {wanted}。回复会变成别的文字。'
+    message: '词元 {token} 现在对应 {got}，而训练时是 {wanted}。回复会变成别的文字。'
     fix: 请使用训练时的分词器。
     button: 重新合并
 outdated:

@@ -53,10 +53,10 @@ api_error:
     message: '温度为 0 时，{total} 条回复中有 {count} 条在并发时与单独发送时文字不同。'
     fix: 请检查服务的批处理，以及它是否遵守温度设置。
   long_prompt:
-    message: '上下文为 {context:,}，但 {tokens:,} 个 token 的提示失败了。{cause}'
+    message: '上下文为 {context:,}，但 {tokens:,} 个词元的提示失败了。{cause}'
     fix: 请用更短的上下文部署。
   prompt_cut:
-    message: '发给服务的是 {tokens:,} 个 token，它只读了 {read:,} 个，且没有报错。'
+    message: '发给服务的是 {tokens:,} 个词元，它只读了 {read:,} 个，且没有报错。'
     fix: 请调大服务的上下文，或让提示短于这个长度。
 withheld:
   any:

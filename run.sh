@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|onnx|quantise|gptq|vision   add an optional engine
+# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -154,11 +154,12 @@ install() {
     onnx) install_or_undo onnxruntime extra_packages onnx ;;
     gptq) install_or_undo gptqmodel extra_packages gptq ;;
     vision) install_vision ;;
+    tasks) install_or_undo lm_eval extra_packages tasks ;;
     quantise)
       install_or_undo compressed_tensors extra_packages quantise
       install_apart llmcompressor llmcompressor_packages
       ;;
-    *) say "Choose vllm, onnx, quantise, gptq or vision." && return 2 ;;
+    *) say "Choose vllm, onnx, quantise, gptq, vision or tasks." && return 2 ;;
   esac
 }
 

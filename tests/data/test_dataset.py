@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pytest
 from hypothesis import given
@@ -17,7 +18,7 @@ from webui.data.layouts.assembly import assemble
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.messages import exchange
 from webui.data.layouts.roles import Roles
-from webui.data.split import held_out_mask, question_key
+from webui.data.split import MAX_HELD_OUT_ROWS, drawn_key, drawn_mask, held_out_mask, question_key
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 PAIR = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
@@ -266,13 +267,27 @@ def test_split_is_seeded_and_keeps_duplicates_together(keys, fraction, seed):
     held_out = {key for key, is_held_out in zip(keys, mask, strict=True) if is_held_out}
     assert train
     assert train.isdisjoint(held_out)
-    assert sum(mask) <= round(fraction * len(keys))
     assert held_out_mask(keys, fraction, seed).tolist() == mask
 
 
-def test_the_split_never_changes_so_that_any_stopped_job_resumes_on_the_same_rows():
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_a_growing_file_never_moves_a_trained_row_to_the_held_out_side(seed):
+    keys = np.random.default_rng(0).integers(-(2**63), 2**63, 20_000).tolist()
+    small, medium, large = (held_out_mask(keys[:count], 0.1, seed) for count in (1000, 3000, 20_000))
+    assert 70 < small.sum() < 130 and (small == medium[:1000]).all()
+    assert large.sum() == MAX_HELD_OUT_ROWS and (large[:3000] <= medium).all()
+    assert (held_out_mask(keys[:3000], 0.1, seed + 1) & medium).sum() < 60
+
+
+def test_the_split_by_question_never_changes_so_that_a_stopped_job_resumes_on_the_same_rows():
     rows = read_file(dataset.SAMPLE).rows
     mask = held_out_mask([question_key(row) for row in rows], 0.1, 42)
+    assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [13, 18, 23, 32, 34]
+
+
+def test_nor_does_the_drawn_split():
+    rows = read_file(dataset.SAMPLE).rows
+    mask = drawn_mask([drawn_key(row) for row in rows], 0.1, 42)
     assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [9, 24, 25, 27, 35, 47]
 
 

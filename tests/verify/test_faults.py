@@ -14,6 +14,7 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD, REFERENCE, read_card
 from webui.models.tensors import ADAPTER_WEIGHTS
+from webui.verify.allowance import allowed_drift
 from webui.verify.judge import judge_drift, judge_kept
 from webui.verify.measure import Measures, compare, measure
 from webui.verify.reference import read_reference
@@ -129,3 +130,13 @@ def test_a_tensor_that_holds_nan_is_named(manager, trained, name):
     edit_weights(copy_models(trained, manager, "tuned", "merged"), with_nan)
     report = run(manager, VerifySpec(target="merged")).state.report
     assert (report.verdict, report.checks["files"].status) == ("fail", "fail")
+
+
+def test_a_sound_merge_whose_rounding_took_a_little_of_the_update_passes_also_without_its_adapter(manager, trained):
+    weakened(trained, manager, 0.004)
+    report = run(manager, MergeSpec(adapter="tuned", name="m", dtype="bfloat16")).state.report
+    reference = read_reference(manager.workspace.models / "m")
+    assert report.checks["drift"].status == "pass" and 0.01 < report.rounded_away < 0.5
+    assert report.drift_allowed > allowed_drift(reference, "bfloat16")
+    shutil.rmtree(manager.workspace.models / "tuned")
+    assert run(manager, VerifySpec(target="m")).state.report.drift_allowed == pytest.approx(report.drift_allowed)

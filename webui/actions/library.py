@@ -16,7 +16,7 @@ from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
 
 # Deleting a run removes these. The rest of its folder is its record.
-_BULKY_FILES = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl")
+_BULKY_FILES = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json")
 _RECENT_EVALUATIONS = 50
 _QUOTED_CHARACTERS = 200
 

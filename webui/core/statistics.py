@@ -1,9 +1,10 @@
 """Confidence intervals over rows, and whether a difference is more than noise. The same rows give the same result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from webui.core.interval import Interval
 
@@ -31,27 +32,30 @@ def ratio_interval(row_totals: Sequence[float], row_sizes: Sequence[float]) -> I
     """Returns the sum of the totals over the sum of the sizes, with an interval from resampling the rows."""
     totals = np.array(row_totals)
     sizes = np.array(row_sizes)
+    return statistic_interval(lambda rows: totals[rows].sum() / sizes[rows].sum(), len(totals))
+
+
+def statistic_interval(statistic: Callable[[NDArray[np.int64]], float], rows: int) -> Interval:
+    """Returns the bootstrap's interval. `statistic` takes the indices of some rows."""
     generator = np.random.default_rng(0)
-    ratios = []
-    for _ in range(_RESAMPLES):
-        sample = generator.integers(len(totals), size=len(totals))
-        ratios.append(totals[sample].sum() / sizes[sample].sum())
-    low, high = np.quantile(ratios, [0.025, 0.975])
-    return Interval(value=float(totals.sum() / sizes.sum()), low=low, high=high)
+    resampled = [statistic(generator.integers(rows, size=rows)) for _ in range(_RESAMPLES)]
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Interval(value=statistic(np.arange(rows)), low=low, high=high)
 
 
 def is_noise(differences: Sequence[float]) -> bool:
-    """Returns whether two models' differences, one for each row, could be chance.
-
-    This is a paired permutation test. It swaps the two models at random, row by row, and counts how often that gives
-    so large a difference.
-    """
+    """Returns whether two models' differences, one for each row, could be chance."""
     changes = np.array([difference for difference in differences if difference])
-    observed = abs(changes.sum())
+    return is_statistic_noise(lambda is_swapped: np.where(is_swapped, -changes, changes).sum(), len(changes))
+
+
+def is_statistic_noise(difference: Callable[[NDArray[np.bool_]], float], rows: int) -> bool:
+    """Returns whether a difference between two models could be chance. It is told on which rows to swap the models.
+
+    This is a paired permutation test. It swaps at random, and counts how often that gives so large a difference.
+    """
+    observed = abs(difference(np.zeros(rows, bool)))
     generator = np.random.default_rng(0)
-    times_as_large = 0
-    for _ in range(_RESAMPLES):
-        signs = generator.choice((-1, 1), len(changes))
-        if abs(changes @ signs) >= observed - _ROUNDING_ERROR:
-            times_as_large += 1
-    return times_as_large / _RESAMPLES > _SIGNIFICANCE
+    swapped = [abs(difference(generator.integers(2, size=rows) == 0)) for _ in range(_RESAMPLES)]
+    times_as_large = sum(size >= observed - _ROUNDING_ERROR for size in swapped)
+    return bool(times_as_large / _RESAMPLES > _SIGNIFICANCE)

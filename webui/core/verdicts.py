@@ -62,6 +62,7 @@ class Report(BaseModel):
     precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
     update_scale: float | None = None  # the multiple of the update that a quantised model's weights have
+    rounded_away: float = 0  # the share of the update that sound tensors lost when they were rounded to 16 bits
     reference: Literal["training", "disk"] | None = None
     identity: str | None = None  # of the workspace's model, if it was checked as it stands
 

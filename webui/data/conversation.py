@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -95,6 +96,15 @@ def text_of(message: Message) -> str:
     if isinstance(content, str):
         return content
     return "".join(part.get("text", "🖼 ") for part in content)
+
+
+def plain_call(call: dict[str, Any]) -> dict[str, Any]:
+    """Returns a tool call's name and its parsed arguments, whether it is a server's or a row's."""
+    function = call["function"]
+    arguments: Any = function.get("arguments") or {}
+    with suppress(ValueError, TypeError):
+        arguments = json.loads(arguments)
+    return {"name": function["name"], "arguments": arguments}
 
 
 def shown_answer(message: Message) -> str:

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import random
 import unicodedata
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,12 @@ from webui.data.conversation import Conversation
 MAX_HELD_OUT_ROWS = 500
 
 
-def _question_parts(row: Conversation) -> list[str]:
+def _question_parts(row: Conversation, name_of_image: Callable[[str], str] = os.path.basename) -> list[str]:
+    """A job names each image by its content, in a folder of its own."""
     if row.text:
         return [row.text]
     questions = [message["content"] for message in row.messages if message["role"] == "user"]
-    return questions + row.images
+    return questions + [name_of_image(image) for image in row.images]
 
 
 def _hash64(text: str) -> int:
@@ -40,10 +42,33 @@ def loose_key(row: Conversation) -> int:
 
 
 def held_out_mask(keys: Sequence[int], fraction: float, seed: int) -> NDArray[np.bool_]:
-    """Returns whether each row is held out.
+    """Returns whether each row is held out. That depends on its key alone, so it stays when other rows come or go.
 
-    Rows with the same key stay on one side. Otherwise the validation loss would be too good.
+    Each key draws a lot from 0 to 1, and is held out if that is below the fraction. There are two exceptions, both
+    towards training: the highest lots where too many rows would be held out, and a key that very many rows have.
     """
+    row_keys = np.asarray(keys, np.int64)
+    distinct, sizes = np.unique(row_keys, return_counts=True)
+    lots = _lots(distinct, seed)
+    is_drawn = (lots < fraction) & (sizes <= max(1, fraction * len(keys)))
+    lowest_first = lots[is_drawn].argsort()
+    fits = sizes[is_drawn][lowest_first].cumsum() <= min(MAX_HELD_OUT_ROWS, len(keys) - 1)
+    return np.isin(row_keys, distinct[is_drawn][lowest_first][fits])
+
+
+def _lots(keys: NDArray[np.int64], seed: int) -> NDArray[np.float64]:
+    """The keys are hashes already. Multiplying by an odd number gives each seed lots of its own."""
+    multiplier = np.uint64(_hash64(f"held out {seed}") % 2**64 | 1)
+    return keys.view(np.uint64) * multiplier / 2**64
+
+
+def drawn_key(row: Conversation) -> int:
+    """Returns the row's key for `drawn_mask`."""
+    return _hash64(json.dumps(_question_parts(row, name_of_image=str)))
+
+
+def drawn_mask(keys: Sequence[int], fraction: float, seed: int) -> NDArray[np.bool_]:
+    """Returns a split that is drawn over the whole file. A job that began with it must go on with it."""
     row_keys = np.asarray(keys, np.int64)
     first_rows, group_sizes = np.unique(row_keys, return_index=True, return_counts=True)[1:]
     # Rows with the same key form a group. An array takes a fraction of a list's memory.

@@ -33,11 +33,11 @@ def reply_logprobs(
 
 
 def gather_logprobs(slices: Slices, candidates: list[list[int]]) -> torch.Tensor:
-    """Returns the log-probabilities of each position's candidate tokens."""
+    """Returns the log-probabilities of each position's candidate tokens. A negative id counts from the end."""
     wanted = torch.tensor(candidates)
     parts = []
     first = 0
     for rows in slices:
-        parts.append(rows.gather(1, wanted[first : first + len(rows)]))
+        parts.append(rows.gather(1, wanted[first : first + len(rows)] % rows.shape[1]))
         first += len(rows)
     return torch.cat(parts)

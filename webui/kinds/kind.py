@@ -23,8 +23,8 @@ class Admission:
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[SpecT]):
-    """Beside the module that defines a kind, two things are optional: `panel.html`, which the page shows inside the
-    job's card, and `locales/en.yaml` and `locales/zh.yaml`, which hold its title and its other words.
+    """Beside the module that defines a kind, these are optional: `lead.html` and `panel.html`, which the page shows
+    before and after the verdict, and `locales/en.yaml` and `locales/zh.yaml`, which hold its words.
     """
 
     spec: type[SpecT]

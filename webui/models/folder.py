@@ -32,6 +32,7 @@ TOKENIZER_FILES = (
     "chat_template.json",
 )
 _CUSTOM_TOKENIZER_PATTERNS = ("tokenization_*.py", "*processing_*.py", "*.tiktoken")
+_NEEDED_ELSEWHERE = {"system", "precision", "quantize", "other_weights", "export", "rounded_to", "rounded_away"}
 _FLOAT16_OVERFLOW_FAMILIES = ("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss")
 
 
@@ -56,11 +57,12 @@ class Card(BaseModel):
     exported_from: str | None = None
     export: str | None = None  # its format or quantisation
     rounded_to: str | None = None  # the precision of the model that it was exported from
+    rounded_away: float = 0  # as in its check's report, for when the adapter is no longer here
     figures: dict[str, float | None] = {}  # an export's size, speed and tuning kept
 
     def for_elsewhere(self) -> "Card":
         """Returns what is needed to load the model as it was made, without any name or path from this machine."""
-        kept = self.model_dump(include={"system", "precision", "quantize", "other_weights", "export", "rounded_to"})
+        kept = self.model_dump(include=_NEEDED_ELSEWHERE)
         if self.base and is_hub_id(self.base):
             kept |= {"base": self.base, "base_revision": self.base_revision}
         return Card(**kept)

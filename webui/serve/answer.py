@@ -1,9 +1,9 @@
 """One reply of the chat API with its parts kept apart, whether it came whole or in pieces."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+from webui.data.conversation import plain_call
 
 Json = dict[str, Any]
 
@@ -11,15 +11,6 @@ Json = dict[str, Any]
 def reasoning_of(message: Json) -> str:
     """Returns a message's reasoning, under either of the names that servers give it."""
     return message.get("reasoning_content") or message.get("reasoning") or ""
-
-
-def plain_call(call: Json) -> Json:
-    """Returns a tool call's name and its parsed arguments, whether it is a server's or a row's."""
-    function = call["function"]
-    arguments: Any = function.get("arguments") or {}
-    with suppress(ValueError, TypeError):
-        arguments = json.loads(arguments)
-    return {"name": function["name"], "arguments": arguments}
 
 
 @dataclass
@@ -33,7 +24,7 @@ class Answer:
 
     def add(self, choice: Json) -> None:
         """Takes a whole choice, or the next piece of one."""
-        message = choice.get("message") or choice["delta"]
+        message = choice["message"] if "message" in choice else choice["delta"]
         self.text += message.get("content") or ""
         self.reasoning += reasoning_of(message)
         self.logprobs += (choice.get("logprobs") or {}).get("content") or []

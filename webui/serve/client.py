@@ -51,7 +51,11 @@ def _text_of(message: dict[str, Any]) -> str:
     return "".join(parts)
 
 
-def _refusal(status: int, body: str) -> Exception:
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in _LOOPBACK_HOSTS
+
+
+def refusal(status: int, body: str) -> Exception:
     try:
         cause = json.loads(body)["error"]["message"]
     except (ValueError, KeyError, TypeError):
@@ -67,7 +71,7 @@ def _chunks(response: httpx.Response) -> Iterator[dict[str, Any]]:
                 return
             chunk = json.loads(data)
             if "error" in chunk:
-                raise _refusal(500, data.decode())
+                raise refusal(500, data.decode())
             yield chunk
 
 
@@ -83,7 +87,7 @@ class Client:
     ) -> None:
         self.model = model
         self._url = url
-        is_local = socket is not None or urlsplit(url).hostname in _LOOPBACK_HOSTS
+        is_local = socket is not None or is_loopback(url)
         self._http = httpx.Client(
             base_url=url,
             transport=httpx.HTTPTransport(uds=socket) if socket else None,
@@ -108,7 +112,7 @@ class Client:
         try:
             with self._http.stream(method, path, json=body) as response:
                 if response.status_code != 200:
-                    raise _refusal(response.status_code, response.read().decode("utf-8", "replace"))
+                    raise refusal(response.status_code, response.read().decode("utf-8", "replace"))
                 yield response
         except httpx.HTTPError as cause:
             raise error("api_error.unreachable", url=self._url, cause=str(cause) or type(cause).__name__) from cause
@@ -144,6 +148,12 @@ class Client:
                     answer.add(choice)
                 answer.prompt_tokens = (chunk.get("usage") or {}).get("prompt_tokens")
         return answer
+
+    def continuation(self, prompt: str, **body: Any) -> tuple[str, int]:
+        """Returns the text that follows the prompt, with no chat template, and the number of the prompt's tokens."""
+        with self._request("completions", {"model": self.model, "prompt": prompt, **body}) as response:
+            completion = json.loads(response.read())
+            return completion["choices"][0]["text"], (completion.get("usage") or {}).get("prompt_tokens", 0)
 
     def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
         """Yields the text and the finish reason of each piece of the answer."""
@@ -193,7 +203,8 @@ class Client:
     ) -> list[list[float]]:
         """Returns the log-probability of each candidate token, at each position of the reply.
 
-        Give `prompt`, the messages behind `prompt_ids`, if they have images.
+        The candidate `LIKELIEST` stands for whichever token is likeliest there. Give `prompt`, the messages behind
+        `prompt_ids`, if they have images.
         """
         body = {
             "model": self.model,

@@ -16,3 +16,6 @@ class EngineFacts(BaseModel):
     idle_seconds: float = 0
     owes_a_reply: bool = False  # a request is waiting for the model, and not for its own client to read
     pieces_sent: int = 0  # since it started
+
+
+LIKELIEST = -1  # in place of a token's id, in a request to score

@@ -21,6 +21,7 @@ _INSTALL_WORDINGS = {
     "compressed_tensors": "quantise",
     "gptqmodel": "gptq",
     "optimum": "gptq",
+    "lm_eval": "tasks",
     "onnxruntime": "onnx",
     "onnxscript": "onnx",
     **dict.fromkeys(_LLAMA_CPP, "llama_cpp"),

@@ -74,3 +74,12 @@ def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> 
         _, latest[name] = curve[-1]
     ticks = [f"{tick * count:g}" for count in range(_INTERVALS, -1, -1)]
     return Chart(lines=lines, latest=latest, ticks=ticks, last_step=last_step)
+
+
+def score_chart(curve: list[tuple[int, float]], total_steps: int) -> Chart:
+    """Returns a held-out score, on an axis from 0 to 100%."""
+    last_step = max(1, total_steps, *(step for step, _ in curve))
+    points = [(round(100 * step / last_step, 2), round(100 - 100 * score, 2)) for step, score in curve]
+    ticks = [f"{count / _INTERVALS:.0%}" for count in range(_INTERVALS, -1, -1)]
+    _, latest = curve[-1]
+    return Chart(lines={"held_out": points}, latest={"held_out": latest}, ticks=ticks, last_step=last_step)

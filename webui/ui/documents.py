@@ -11,17 +11,20 @@ from webui.core.verdicts import Check
 from webui.jobs.job import Job
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.summary import as_csv
+from webui.kinds.train import review
 from webui.ui.templating import templates
 
 _MEASURES = {
     *("replies", "drift", "drift_allowed", "evidence", "precision", "reference"),
-    *("tensors", "update_scale", "longest_prompt", "context"),
+    *("tensors", "update_scale", "rounded_away", "longest_prompt", "context"),
 }
 
 
 def report(job: Job, words: Words, format_: str) -> str:
-    """Returns a job's check as "html" or "json", or an evaluation's rows as "csv"."""
+    """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or a training's doubted ones."""
     if format_ == "csv":
+        if doubts := review.read_doubts(job.folder):
+            return review.as_csv(doubts, words)
         return _evaluation_rows(job, words)
     checked = job.state.report
     if checked is None:

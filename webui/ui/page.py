@@ -100,6 +100,7 @@ class _OwnersPage:
         """Connects the buttons that may switch to another tab and fill in its form."""
         data_box = self.tabs["train"].data
         outputs = {self.switcher, self.notice, *self.panels.values(), *data_box.outputs}
+        outputs |= {self.tabs["train"].review.table, self.tabs["train"].review.notice}
         for tab in self.tabs.values():
             outputs |= {*tab.form.controls.values(), *tab.refreshed}
 
@@ -139,6 +140,8 @@ class _OwnersPage:
                 return self._switch_to(tab) | self.tabs[tab].fill(model)
             case ["clone"] if isinstance(job.spec, TrainSpec):
                 return self._switch_to("train") | self.tabs["train"].clone(job.spec)
+            case ["review"]:
+                return self._switch_to("train") | self.tabs["train"].review.opened(job)
             case ["stop"]:
                 manager.stop(job.id)
             case ["resume"]:

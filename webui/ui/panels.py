@@ -11,6 +11,7 @@ from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.train.fit import Fit
 from webui.kinds.train.preview import Preview
+from webui.kinds.train.review import Doubt, Version
 from webui.system.devices import list_devices
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
@@ -72,6 +73,12 @@ class Panels:
     ) -> str:
         """Returns the preview's card. With neither `tokens` nor a `failure`, it says that they are on their way."""
         return str(self._macros("data.html").preview(survey, model, tokens, fit, failure))
+
+    def review(self, job: Job, doubts: list[Doubt]) -> str:
+        return self._render_template("review.html", job=job, doubts=doubts)
+
+    def new_version(self, version: Version) -> str:
+        return str(self._macros("parts.html").new_version(version))
 
     def doctor(self, findings: list[Finding] | None) -> str:
         """Returns the doctor's card. `findings` is None before they were asked for, and empty until they arrive."""

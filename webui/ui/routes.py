@@ -7,13 +7,13 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import FileResponse, HTMLResponse, StreamingResponse
 
 from webui.actions import doctor, pack
 from webui.actions.support_bundle import support_bundle
 from webui.core.i18n import Words
 from webui.core.problems import ProblemError, error
-from webui.data import dataset, rejects
+from webui.data import corrections, dataset, rejects
 from webui.jobs.manager import Manager
 from webui.kinds.gateway.kind import GatewayResult
 from webui.models.folder import read_card
@@ -112,6 +112,13 @@ def page_routes(context: Context) -> APIRouter:
                 raise error("outdated.replaced", name=name)
             files = pack.contents(name, manager.workspace, words)
         return StreamingResponse(pack.as_zip(files, name), media_type="application/zip")
+
+    @router.get("/data/{folder}/{name}")
+    def saved_data(folder: str, name: str) -> Response:
+        for file in corrections.saved(manager.workspace):
+            if (file.parent.name, file.name) == (folder, name):
+                return FileResponse(file, media_type="application/octet-stream", filename=name)
+        raise HTTPException(404)
 
     @router.get("/help/{code}")
     def help_(code: str) -> Response:

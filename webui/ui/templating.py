@@ -10,11 +10,11 @@ from webui.actions.library import checkpoint_steps
 from webui.core.i18n import Words
 from webui.data import dataset
 from webui.data.conversation import shown_answer
-from webui.kinds.evaluate.summary import describe_forgetting, show
+from webui.kinds.evaluate.summary import describe_forgetting, short_name, show, wrong_rows
 from webui.kinds.registry import KINDS
 from webui.models.lineage import parents
 from webui.ui import job_card
-from webui.ui.chart import loss_chart, traffic_plots
+from webui.ui.chart import loss_chart, score_chart, traffic_plots
 from webui.ui.snippets import key_snippet, snippets
 
 _HERE = Path(__file__).parent
@@ -44,6 +44,7 @@ def templates(language: str) -> jinja2.Environment:
         date=_date,
         job_card=job_card,
         loss_chart=loss_chart,
+        score_chart=score_chart,
         traffic_plots=traffic_plots,
         snippets=snippets,
         key_snippet=key_snippet,
@@ -52,6 +53,8 @@ def templates(language: str) -> jinja2.Environment:
         data_warnings=dataset.warnings,
         show_score=show,
         describe_forgetting=describe_forgetting,
+        wrong_rows=wrong_rows,
+        short_name=short_name,
         checkpoint_steps=checkpoint_steps,
         parents=parents,
     )

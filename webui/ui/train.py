@@ -3,13 +3,14 @@
 import gradio as gr
 
 from webui.kinds.train.admission import MERGED
-from webui.kinds.train.spec import TrainSpec
+from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
 from webui.models.catalog import default_model
 from webui.system.devices import list_devices
 from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.data import DataBox
 from webui.ui.form import Form, without_number
+from webui.ui.review import ReviewBox
 from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, two_columns
 
 _GROUPS = ("optimiser", "adapter", "memory", "machines", "run")
@@ -34,7 +35,9 @@ class TrainTab:
                 self.name = self.form.add("name", info=None, scale=2, min_width=280)
                 self.form.add("preset", info=None)
                 self.form.add("devices", info=None)
-            self.form.add("deploy", info=None)
+            with gr.Row():
+                self.form.add("deploy", info=None)
+                replay_switch = self.form.switch_for("replay")
             self.form.add_start("ui.form.train")
             self.data.add_mixing()
             with gr.Accordion(words("ui.form.more"), open=False):
@@ -46,9 +49,12 @@ class TrainTab:
                 self.form.add_rest()
         with right:
             preview = notice_area()
+            self.review = ReviewBox(context)
             self.panel = live_panel("train")
 
         self.refreshed = [self.model, self.data.saved]
+        self.form.connect_switch(replay_switch, "replay", USUAL_REPLAY)
+        self.review.connect(self.panel)
         self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
         gr.on([self.form.start.click, self.form.fix.click], self.data.hide_preview, None, {preview}, **QUIET)
         self.data.connect(preview, self._free_name)

@@ -105,6 +105,7 @@ def checked_engine(
         try:
             card = read_card(source.folder)
             report.precision = "4-bit" if card.other_weights else card.rounded_to
+            report.rounded_away = card.rounded_away if is_held_to_itself else 0
             if source.adapter:
                 adapter = None  # nothing was merged
             elif adapter is None:
@@ -139,10 +140,12 @@ def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) 
         report.tensors = comparison.tensors
         report.precision = comparison.precision
         report.note("files", comparison.problem)
+        report.rounded_away = max(0, 1 - comparison.update_scale) if report.verdict != "fail" else 0
     elif (projection := project(source, adapter)) and projection.is_telling:
         report.tensors = projection.tensors
         report.update_scale = projection.scale
         report.note("files", projection.problem)
+        report.rounded_away = max(0, 1 - projection.scale) if report.verdict != "fail" else 0
 
 
 def _started(launch: Launch, run: Run) -> AbstractContextManager[RunningEngine]:
@@ -184,7 +187,7 @@ def check_adapters(launch: Launch, engine: RunningEngine, main: Report, run: Run
 def keep_verdict(source: Source, run: Run, report: Report) -> None:
     """Notes the verdict on the model's card, for the lists. Folders outside the workspace are never written to."""
     if source.folder.parent == run.workspace.models:
-        findings = {"verdict": report.verdict, "checked": report.identity}
+        findings = {"verdict": report.verdict, "checked": report.identity, "rounded_away": report.rounded_away}
         read_card(source.folder).model_copy(update=findings).save(source.folder)
 
 

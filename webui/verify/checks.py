@@ -12,8 +12,8 @@ from webui.data.traits import LONG
 from webui.serve.client import Client
 from webui.serve.facts import EngineFacts
 from webui.verify import foreign
-from webui.verify.allowance import allowed_drift, coarsest
-from webui.verify.judge import is_conclusive, judge
+from webui.verify.allowance import coarsest
+from webui.verify.judge import allowance, is_conclusive, judge
 from webui.verify.measure import Comparison, Scores, compare
 from webui.verify.real_requests import try_real_requests
 from webui.verify.reference import SPELLING_TEST, Probe, Reference
@@ -123,9 +123,8 @@ def _enough_comparisons(
     client: Client, reference: Reference, report: Report, events: Events, scope: Scope
 ) -> list[Comparison]:
     """Compares the probes, and then twice as many passages at a time while the verdict is in doubt."""
-    assert report.precision
-    allowed = allowed_drift(reference, report.precision)
     comparisons = compare_probes(client, reference)
+    allowed = allowance(comparisons, reference, report)
     # The longest row is longer than any probe, so no verdict is certain without it.
     passages = sorted(reference.passages, key=lambda passage: LONG not in passage.traits)
     required = sum(LONG in passage.traits for passage in passages)

@@ -23,7 +23,7 @@ def judge(comparisons: Sequence[Comparison], reference: Reference, report: Repor
     """Notes the drift check in the report, and returns the result of the tuning kept. Both use the same numbers."""
     assert report.precision
     measures = measure(comparisons)
-    allowed = allowed_drift(reference, report.precision)
+    allowed = allowance(comparisons, reference, report)
     recorded_tokens = sum(len(passage.reply_ids) for passage in (*reference.probes, *reference.passages))
     report.tuning_kept = measures.kept
     report.drift = measures.drift
@@ -32,6 +32,12 @@ def judge(comparisons: Sequence[Comparison], reference: Reference, report: Repor
     report.note("drift", judge_drift(measures, allowed, report.precision))
     report.note("drift", _judge_traits(comparisons, measures, allowed, report.precision))
     return judge_kept(measures, reference.noise)
+
+
+def allowance(comparisons: Sequence[Comparison], reference: Reference, report: Report) -> float:
+    """Rounding has a direction where an update is too small to move a 16-bit weight. Tuning kept judges that loss."""
+    assert report.precision
+    return allowed_drift(reference, report.precision) + report.rounded_away * measure(comparisons).signal
 
 
 def is_conclusive(comparisons: Sequence[Comparison], allowed: float) -> bool:

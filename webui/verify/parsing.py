@@ -5,7 +5,8 @@ from typing import Any
 
 from webui.core.problems import Problem, problem, warning
 from webui.data import thinking
-from webui.serve.answer import Answer, plain_call
+from webui.data.conversation import plain_call
+from webui.serve.answer import Answer
 from webui.serve.client import Client
 from webui.serve.facts import EngineFacts
 from webui.verify.reference import CERTAIN_LOGPROB, Exchange, Probe, Reference

@@ -65,10 +65,10 @@ def text_questions(chat: ChatFormat, rows: list[Conversation], context: int) -> 
     for row in rows:
         if not row.images:
             for turn in _telling_turns(row):
-                question = _question(chat, row, turn)
+                question = question_of(chat, row, turn)
                 by_prompt[tuple(question.ids)] = question
     fitting = [question for question in by_prompt.values() if _leaves_room(question, context)]
-    return fitting or [_question(chat, _asking(text)) for text in GENERAL_QUESTIONS]
+    return fitting or [question_of(chat, _asking(text)) for text in GENERAL_QUESTIONS]
 
 
 def choose_probes(
@@ -158,7 +158,7 @@ def _telling_turns(row: Conversation) -> list[int | None]:
     return [*sorted({trained[0], trained[-1], *first_with_trait.values()})]
 
 
-def _question(chat: ChatFormat, row: Conversation, turn: int | None = None) -> Question:
+def question_of(chat: ChatFormat, row: Conversation, turn: int | None = None) -> Question:
     """Returns the row up to a turn, which by default is the first that is trained."""
     if row.text:  # no question comes with it, so its beginning serves as one
         row = _asking(row.text[:_EXCERPT_CHARACTERS])
@@ -217,7 +217,7 @@ def _image_questions(chat: ChatFormat, rows: list[Conversation], context: int) -
         chosen = [
             Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[images.sample_image()])
         ]
-    questions = [_question(chat, row) for row in chosen]
+    questions = [question_of(chat, row) for row in chosen]
     return [question for question in questions if _leaves_room(question, context)]
 
 
@@ -234,7 +234,7 @@ def _long_question(chat: ChatFormat, pool: list[Question], tokens: int) -> Quest
     for question in islice(cycle(pool), tokens):
         excerpt = question.messages[-1]["content"][:_EXCERPT_CHARACTERS]
         last_message = last_message | {"content": f"{excerpt}\n{last_message['content']}"}
-        longer = _question(chat, Conversation([*history, last_message], joined.tools))
+        longer = question_of(chat, Conversation([*history, last_message], joined.tools))
         if len(longer.ids) > tokens:
             break
         joined = longer

@@ -38,6 +38,7 @@ class Fit:
     max_residual: float
     scale: float | None = None  # of the update, if the tensor has one
     standard_error: float = math.inf
+    is_uneven: bool = False  # one half of its rows has another scale than the other
 
     @property
     def is_other_tensor(self) -> bool:
@@ -121,7 +122,17 @@ def _fit_tensor(
     max_residual = _UNRELATED_RESIDUAL
     if stored.bits:
         max_residual = min(max_residual, max(_MIN_RESIDUAL_ALLOWED, _ROUNDING_MARGIN * 2 ** (1 - stored.bits)))
-    return fit_values(name, stored.values, base, merged - base, max_residual)
+    values, base, update = (tensor.flatten() for tensor in (stored.values, base, merged - base))
+    fit = fit_values(name, values, base, update, max_residual)
+    if fit.scale is None or abs(fit.scale - 1) <= _MODEL_TOLERANCE:
+        return fit
+    middle = len(values) // 2
+    first, second = (
+        fit_values(name, values[half], base[half], update[half], max_residual)
+        for half in (slice(middle), slice(middle, None))
+    )
+    allowed = _TENSOR_TOLERANCE + _STANDARD_ERRORS * math.hypot(first.standard_error, second.standard_error)
+    return replace(fit, is_uneven=abs((first.scale or 0) - (second.scale or 0)) > allowed)
 
 
 def fit_values(name: str, values: torch.Tensor, base: torch.Tensor, update: torch.Tensor, max_residual: float) -> Fit:
@@ -157,7 +168,7 @@ def _judge(fits: list[Fit], base: str) -> Projection | None:
 
 
 def _cause(fits: list[Fit], updated: list[Fit], scale: float, standard_error: float, base: str) -> Problem | None:
-    others = [fit.name for fit in fits if fit.is_other_tensor]
+    others = [fit.name for fit in fits if fit.is_other_tensor or fit.is_uneven]
     untouched = [fit for fit in fits if fit.scale is None]
     if sum(fit.is_other_tensor for fit in untouched) > max(1, len(untouched) / 2):
         return problem("wrong_base.tensors", count=len(others), trained=base)
@@ -172,6 +183,9 @@ def _cause(fits: list[Fit], updated: list[Fit], scale: float, standard_error: fl
         return problem("weights_mismatch.unmerged", count=len(wrong), total=len(updated), example=wrong[0].name)
     if is_whole_scale_wrong:
         return problem("tuning_changed.lora_scale", count=len(updated), scale=scale)
+    scales = [fit.scale or 0 for fit in wrong]
+    if wrong and max(scales) - min(scales) < _TENSOR_TOLERANCE:
+        return problem("tuning_changed.lora_scale", count=len(wrong), scale=statistics.fmean(scales))
     if wrong:
         return problem("weights_mismatch.values", count=len(wrong), example=wrong[0].name)
     return None

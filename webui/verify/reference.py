@@ -103,6 +103,7 @@ class Reference(BaseModel):
     passages: list[Passage] = []  # the rows' own answers, for when the probes leave the verdict in doubt
     exchanges: dict[str, Exchange | None] = {}  # by trait. None if the model answers no such row word for word.
     sensitivity: Sensitivity | None = None
+    seen: str | None = None  # the questions that it was trained on, as `seen.py` writes them
     spelling: list[int] = []  # the tokens of SPELLING_TEST
     quantised: bool = False  # whether the base was quantised in training
 

@@ -32,6 +32,9 @@ class Comparison:
     problem: Problem | None
     tensors: int
     precision: str  # the coarsest that the values show signs of
+    update_scale: (
+        float  # the multiple of the update that the tensors have. Rounding to 16 bits can make it less than 1.
+    )
 
 
 def compare(candidate: Source, adapter: Source) -> Comparison | None:
@@ -59,7 +62,7 @@ def compare(candidate: Source, adapter: Source) -> Comparison | None:
             sums_at = partial(_sums_for, merger, operation, written[written_name].file, written_name)
             findings.note_values(name, operation, sums_at)
     cause = _explain(findings, plan, adapter.base) or _check_settings(candidate, adapter, plan)
-    return Comparison(cause, len(plan.operations), findings.precision)
+    return Comparison(cause, len(plan.operations), findings.precision, findings.update_scale)
 
 
 def _is_quantised(info: TensorInfo) -> bool:
@@ -150,6 +153,8 @@ class _Findings:
     scaled: dict[str, float] = field(default_factory=dict)  # with this multiple of their update
     other_values: list[str] = field(default_factory=list)  # wrong in any other way
     changed_by_dtype: Counter[torch.dtype] = field(default_factory=Counter)  # counts those that the adapter changes
+    along_update: float = 0
+    update_squares: float = 0
 
     def note_absent(self, name: str, operation: Operation) -> None:
         is_tied_head = name != operation.source
@@ -165,6 +170,8 @@ class _Findings:
             self.other_values.append(name)
             return
         self.changed_by_dtype[sums.dtype] += 1 if operation.changes else 0  # in a tie, the dtype seen first wins
+        self.along_update += sums.along_update
+        self.update_squares += sums.update_squares
         if sums.matches:
             return
         if not operation.changes:
@@ -175,6 +182,10 @@ class _Findings:
             self.scaled[name] = sums.fitted_scale
         else:
             self.other_values.append(name)
+
+    @property
+    def update_scale(self) -> float:
+        return self.along_update / self.update_squares if self.update_squares else 1.0
 
     @property
     def wrong(self) -> list[str]:

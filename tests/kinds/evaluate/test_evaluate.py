@@ -17,6 +17,7 @@ from webui.kinds.evaluate import judge
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
+from webui.serve.answer import Answer
 
 
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):
@@ -37,7 +38,7 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
     assert (metrics["base_exact_match"], metrics["better"], metrics["worse"]) == (0, right, 0)
     assert metrics["exact_match_low"] < right / 66 < metrics["exact_match_high"]
     assert metrics["perplexity"] < metrics["base_perplexity"] and metrics["forgetting"] > 0
-    assert [each["code"] for each in result["problems"]] == ["row_too_long"]
+    assert [each["code"] for each in result["problems"]] == ["held_out_overlap", "row_too_long"]
     found = manager.get(result["job"]).result.evaluation
     assert found.figures["exact_match"].outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
 
@@ -58,7 +59,7 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
         cases.append(case := json.loads(json.loads(body)["messages"][1]["content"]))
         said = (
             "No idea."
-            if len(cases) == 1
+            if len(cases) == 2
             else f"Of 10 points. **Score:** {10 if case['reply'].startswith('Team') else 1}"
         )
         return 200, {}, json.dumps({"choices": [{"message": {"content": said}}]}).encode()
@@ -72,7 +73,13 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
     with mock_server(referee) as url:
         job = run(manager, EvalSpec(model="tuned", judge_url=f"{url}/v1", metric="judge"))
     found = job.result.evaluation
-    assert (found.rows, len(cases), found.judge, codes(job)) == (6, 12, "referee", ["api_error"])
+    rows = trained.get("train-1").state.metrics["held_out_rows"]
+    assert (found.rows, len(cases), found.judge, codes(job)) == (
+        rows,
+        1 + 2 * rows,
+        "referee",
+        ["row_too_long", "api_error"],
+    )
     assert (found.figures["judge"].tuned.value, found.figures["judge"].base.value) == (1, 0)
     assert found.lines(EN)[1].startswith("Judge (model-labelled): 100.0%")
     of_text = found.model_copy(update={"figures": {"perplexity": found.figures["perplexity"]}})
@@ -84,7 +91,7 @@ def test_held_out_rows_are_the_default_and_a_judge_is_marked_as_a_model(trained,
     ("said", "answers", "metric", "score"),
     [
         ("So it is 1,200.", ["#### 1200", "2 and 2\n#### 4"], "final_number", 0.5),
-        ("[1]", ['{"a": 1}'], "valid_json", 1),
+        ("[1]", ["[1, 2]"], "json_fields", 0.5),
     ],
 )
 def test_another_server_is_scored_by_its_url(manager, tmp_path, said, answers, metric, score):
@@ -112,14 +119,17 @@ def test_intervals_and_noise_agree_with_the_textbook():
     [("Score: 10", 1), ("score 1/10", 0), ("5.5", 0.5), ("3 faults. Score: 0", None), ("2 errors", None)],
 )
 def test_a_judges_mark_is_read_only_where_it_is_stated(said, mark):
-    client = SimpleNamespace(complete=lambda **_: {"choices": [{"message": {"content": said}}]})
-    assert judge.mark(client, SimpleNamespace(prompt="", wanted=""), "") == mark
+    assert judge.mark(SimpleNamespace(answer=lambda **_: Answer(text=said)), "", "", "") == mark
 
 
 def test_a_merged_model_whose_base_is_gone_is_scored_alone(manager, trained, tmp_path):
     edit_json(copy_models(trained, manager, "merged") / "tuneproof.json", base=str(tmp_path / "gone"))
     job = run(manager, EvalSpec(model="merged", data=str(SAMPLE), limit=4))
-    assert (job.status, codes(job), job.result.evaluation.base) == ("succeeded", ["not_checked"], None)
+    assert (job.status, codes(job), job.result.evaluation.base) == (
+        "succeeded",
+        ["held_out_overlap", "not_checked"],
+        None,
+    )
 
 
 def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_back(manager):

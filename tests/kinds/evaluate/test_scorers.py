@@ -64,7 +64,7 @@ def test_chinese_is_scored_by_its_characters():
     [
         (["card_arrival", "lost_or_stolen_card_in_the_post"], "exact_match"),
         (["So 2 and 2.\n#### 4", "7"], "final_number"),
-        (['{"a": 1}', "[2]"], "valid_json"),
+        (['{"a": 1}', "[2]"], "json_fields"),
         (["We are sorry that your parcel is late, and will look into it."], "rouge_l"),
         (["很抱歉您的包裹迟到了，我们会尽快处理。"], "chrf"),
     ],

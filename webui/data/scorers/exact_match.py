@@ -9,6 +9,10 @@ def _score(reply: str, row: Conversation) -> float:
     return float(reply.strip() == expected_answer(row))
 
 
+def _is_lost(beginning: str, row: Conversation) -> bool:
+    return not expected_answer(row).startswith(beginning.strip())
+
+
 SCORER = Scorer(
     name="exact_match",
     score=_score,
@@ -17,4 +21,6 @@ SCORER = Scorer(
     priority=20,
     is_always_reported=True,
     needs_exact_reply=True,
+    has_one_right_wording=True,
+    is_lost=_is_lost,
 )

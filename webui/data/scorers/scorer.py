@@ -21,3 +21,12 @@ class Scorer:
 
     is_always_reported: bool = False  # also where another scorer gives the main score
     needs_exact_reply: bool = False  # a reply that is longer than the answer scores 0, so generation may stop there
+    # An answer is right or wrong in its very words, as a label or a field is, and can't be put in others.
+    has_one_right_wording: bool = False
+
+    # Returns the part of a conversation that is to be scored, which ends with the expected answer.
+    scored_part: Callable[[Conversation], Conversation] = lambda row: row
+    # Whether each reply that begins with this text scores 0, so that the rest need not be generated.
+    is_lost: Callable[[str, Conversation], bool] = lambda beginning, row: False
+    # The score of each named part of the answer, such as a field.
+    parts: Callable[[str, Conversation], dict[str, float]] = lambda reply, row: {}

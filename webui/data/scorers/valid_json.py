@@ -26,8 +26,12 @@ def _score(reply: str, row: Conversation) -> float:
     return float(is_json(reply))
 
 
+def cannot_become_json(beginning: str, row: Conversation) -> bool:
+    return beginning.lstrip()[:1] not in ("", "{", "[")
+
+
 def _suits(rows: Sequence[Conversation]) -> bool:
     return most_answers(rows, is_json)
 
 
-SCORER = Scorer(name="valid_json", score=_score, order=30, suits=_suits, priority=40)
+SCORER = Scorer(name="valid_json", score=_score, order=30, suits=_suits, priority=40, is_lost=cannot_become_json)

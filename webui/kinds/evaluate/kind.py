@@ -1,5 +1,7 @@
 """The evaluation, as the queue sees it."""
 
+from pathlib import Path
+
 from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
@@ -14,6 +16,7 @@ from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
 from webui.models.locate import settings_folder
+from webui.system import programs
 
 
 def _checked_model(model: str, workspace: Workspace) -> str:
@@ -33,8 +36,12 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     spec = spec.changed(model=model, base=base)
     if spec.metric == JUDGE and not spec.judge_url:
         raise error("invalid_option.missing", option="--judge-url")
+    if spec.task_folder:
+        spec = spec.changed(task_folder=str(Path(spec.task_folder).expanduser().resolve()))
+    if spec.task_names:
+        programs.require_module("lm_eval")
     if not spec.data:
-        if subject_of(model, workspace).held_out is None:
+        if not spec.task_names and subject_of(model, workspace).held_out is None:
             raise error("invalid_option.held_out", model=model)
         return [spec]
     if is_hub_id(model):

@@ -36,6 +36,20 @@ class EvalSpec(ModelJob, ReadingOptions):
     system: str | None = option(
         None, "System prompt", "By default the one that it was trained with.", holds="text", blank="none"
     )
+    tasks: str | None = option(
+        None,
+        "Public benchmarks",
+        "Tasks of lm-evaluation-harness, with commas between, such as gsm8k,hellaswag.",
+        holds="text",
+        blank="none",
+    )
+    task_folder: str | None = option(
+        None, "Your own tasks", "A folder of the harness's task files. They may run code.", holds="code", blank="none"
+    )
+
+    @property
+    def task_names(self) -> list[str]:
+        return (self.tasks or "").replace(",", " ").replace("，", " ").split()
 
     def reading(self) -> DataOptions:
         """Returns the options with which its data is read."""

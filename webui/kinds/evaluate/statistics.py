@@ -2,15 +2,19 @@
 
 import math
 from collections import Counter
+from statistics import fmean
 from typing import NamedTuple
 
 from webui.core.interval import Interval
 from webui.core.statistics import is_noise, mean_interval, ratio_interval
-from webui.kinds.evaluate.summary import Figure, Row, Summary
+from webui.kinds.evaluate.labels import Classification
+from webui.kinds.evaluate.summary import MACRO_F1, Figure, Part, Row, Side, Summary
 
 _MAX_LOSS = 50  # keeps a broken model's perplexity finite
 _EXAMPLES_KEPT = 8
 _CONFUSIONS_KEPT = 10
+_PARTS_KEPT = 100
+_LABELS_KEPT = 200
 _CONFUSION_CHARACTERS = 100
 
 
@@ -97,6 +101,30 @@ def _confusions(rows: list[Row]) -> list[tuple[str, str, int]]:
     return [(wanted, reply, count) for (wanted, reply), count in counts.most_common(_CONFUSIONS_KEPT)]
 
 
+def _sides(rows: list[Row], metric: str) -> dict[str, Side]:
+    sides = {}
+    if any(row.was_seen for row in rows):
+        for name, was_seen in (("unseen", False), ("seen", True)):
+            side_rows = [row for row in rows if row.was_seen == was_seen]
+            if figure := _figure(side_rows, metric):
+                sides[name] = Side(rows=len(side_rows), figure=figure)
+    return sides
+
+
+def _parts(rows: list[Row]) -> list[Part]:
+    rows_by_part: dict[str, list[Row]] = {}
+    for row in rows:
+        for name in row.tuned.parts:
+            rows_by_part.setdefault(name, []).append(row)
+    parts = []
+    for name in sorted(rows_by_part, key=lambda name: -len(rows_by_part[name]))[:_PARTS_KEPT]:
+        scores = [row.tuned.parts[name] for row in rows_by_part[name]]
+        base_scores = [row.base.parts[name] for row in rows_by_part[name] if row.base]
+        base_score = fmean(base_scores) if base_scores else None
+        parts.append(Part(name=name, rows=len(scores), score=fmean(scores), base_score=base_score))
+    return sorted(parts, key=lambda part: part.score)
+
+
 def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) -> Summary:
     """Returns what the rows' scores add up to. `metric` is the main one, which says if a row got better or worse."""
 
@@ -110,7 +138,7 @@ def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) 
     worse = sorted((row for row in rows if gain(row) < 0), key=gain)
     lowest = sorted((row for row in rows if score(row) < 1), key=score)
     examples = {"better": better, "worse": worse, "lowest": lowest}
-    return Summary(
+    summary = Summary(
         rows=len(rows),
         metric=metric,
         base=base,
@@ -119,4 +147,11 @@ def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) 
         worse=len(worse),
         examples={name: ranked[:_EXAMPLES_KEPT] for name, ranked in examples.items() if ranked},
         confusions=_confusions(rows) if has_labels else [],
+        sides=_sides(rows, metric),
+        parts=_parts(rows),
     )
+    if has_labels:
+        classification = Classification(rows)
+        summary.figures[MACRO_F1] = classification.macro_f1()
+        summary.labels = classification.labels()[:_LABELS_KEPT]
+    return summary

@@ -1,10 +1,13 @@
 """An evaluation's rows and summary, as they are stored and shown. `statistics` computes the summary."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from webui.core.fields import is_url
 from webui.core.i18n import Words
 from webui.core.interval import Interval
 from webui.data.records import Line
@@ -14,8 +17,13 @@ ROWS_FILE = "evaluation.jsonl"
 # These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
 JUDGE = "judge"
 PERPLEXITY = "perplexity"
+MACRO_F1 = "macro_f1"  # this one has no value for a single row
 
+# How much a model has forgotten, by the least rise in its loss, in nats for each token.
+_FORGETTING_SCALE = {"ruinous": 1.5, "much": 0.5, "some": 0.15}
 _CONFUSIONS_SHOWN = 5
+_PARTS_SHOWN = 12
+_WRONG_ROWS_SHOWN = 100
 _BYTE_ORDER_MARK = "\ufeff"  # Excel needs it to read a CSV file as UTF-8
 
 
@@ -24,6 +32,7 @@ class Answer(BaseModel):
 
     reply: str = ""
     scores: dict[str, float | None] = {}  # None where the judge gave no mark
+    parts: dict[str, float] = {}  # of the main score, such as each field's
 
 
 class Row(BaseModel):
@@ -32,6 +41,7 @@ class Row(BaseModel):
     wanted: str  # the expected answer
     tuned: Answer
     base: Answer | None = None
+    was_seen: bool = False  # one of the two models was trained on this question
 
     @property
     def answers(self) -> list[Answer]:
@@ -62,6 +72,46 @@ class Figure(BaseModel):
         return "higher" if self.tuned.value > self.base.value else "lower"
 
 
+class Side(BaseModel):
+    """The main score on the rows that a model was trained on, or on the others."""
+
+    rows: int
+    figure: Figure
+
+
+class Part(BaseModel):
+    """The tuned model's score on one field or argument, over the rows that have it."""
+
+    name: str
+    rows: int
+    score: float
+    base_score: float | None = None
+
+
+class Label(BaseModel):
+    name: str
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+    replies: dict[str, int]  # how often its rows got each label. "" counts the replies that are no label.
+
+
+class Benchmark(BaseModel):
+    """One figure of a task of lm-evaluation-harness."""
+
+    task: str
+    metric: str
+    value: float
+    standard_error: float | None = None
+    base_value: float | None = None
+
+    def line(self, base_name: str) -> str:
+        error = "" if self.standard_error is None else f" ± {self.standard_error:.4f}"
+        base = "" if self.base_value is None else f" · {base_name} {self.base_value:.4f}"
+        return f"{self.task} {self.metric}: {self.value:.4f}{error}{base}"
+
+
 class GeneralReplies(BaseModel):
     """Both models' replies to a prompt that has nothing to do with the training data."""
 
@@ -74,6 +124,13 @@ class Forgetting(BaseModel):
     drop: float | None  # in log-probability, for each token of the base's replies
     likeness: float  # chrF between the two models' replies
     replies: list[GeneralReplies]
+    example: int = 0  # the index of the reply that has changed most
+
+    @property
+    def level(self) -> str | None:
+        if self.drop is None:
+            return None
+        return next((level for level, least in _FORGETTING_SCALE.items() if self.drop >= least), "none")
 
 
 class Summary(BaseModel):
@@ -87,6 +144,31 @@ class Summary(BaseModel):
     confusions: list[tuple[str, str, int]]  # the expected label, the reply, and how often
     judge: str | None = None
     forgetting: Forgetting | None = None
+    sides: dict[str, Side] = {}  # "unseen" and "seen". It is empty if neither model was trained on any of the rows.
+    parts: list[Part] = []  # the weakest first
+    labels: list[Label] = []  # likewise
+
+    @property
+    def main(self) -> Figure | None:
+        return self.figures.get(self.metric)
+
+    @property
+    def base_name(self) -> str:
+        return short_name(self.base)
+
+    @property
+    def gain(self) -> str:
+        """Returns "better", "worse", "noise" or "alone", by the main score. Learning rows by heart is no gain."""
+        outcome = self.main.outcome if self.main else None
+        if outcome in (None, "noise"):
+            return outcome or "alone"
+        gain = "lower" if self.metric == PERPLEXITY else "higher"
+        if outcome != gain:
+            return "worse"
+        unseen = self.sides.get("unseen")
+        if self.sides and (unseen is None or unseen.figure.outcome != gain):
+            return "better_on_seen"
+        return "better"
 
     def metrics(self) -> dict[str, float | None]:
         """Returns the job's metrics, as --json shows them."""
@@ -97,6 +179,10 @@ class Summary(BaseModel):
             metrics[f"{name}_high"] = figure.tuned.high
             if figure.base:
                 metrics[f"base_{name}"] = figure.base.value
+        if self.main:
+            metrics |= _main_metrics(self.main, prefix="")
+        for name, side in self.sides.items():
+            metrics |= {f"{name}_rows": side.rows} | _main_metrics(side.figure, prefix=f"{name}_")
         if self.base:
             metrics["better"] = self.better
             metrics["worse"] = self.worse
@@ -107,7 +193,7 @@ class Summary(BaseModel):
     @property
     def row_metrics(self) -> list[str]:
         """The metrics for which each row has a score. Raw text has none, since it has no replies."""
-        return [name for name in self.figures if name != PERPLEXITY]
+        return [name for name in self.figures if name not in (PERPLEXITY, MACRO_F1)]
 
     @property
     def compares_rows(self) -> bool:
@@ -116,15 +202,47 @@ class Summary(BaseModel):
     def lines(self, words: Words) -> list[str]:
         """Returns the summary as the terminal shows it."""
         lines = [words("ui.eval.rows", rows=self.rows)]
+        if self.main and self.main.base:
+            lines[0] = f"{words(f'ui.eval.headline.{self.gain}', base=self.base_name)}. {lines[0]}"
         for name, figure in self.figures.items():
-            lines.append(_describe_figure(name, figure, words))
+            lines.append(self._describe(words.choice(name), name, figure, words))
+        for name, side in self.sides.items():
+            lines.append(self._describe(words(f"ui.eval.{name}", rows=side.rows), self.metric, side.figure, words))
         if self.compares_rows:
-            lines.append(words("ui.eval.changed", better=self.better, worse=self.worse))
+            lines.append(self.changes(words))
+        for part in self.parts[:_PARTS_SHOWN]:
+            lines.append(f"{part.name}: {part.score:.1%}")
         for wanted, reply, count in self.confusions[:_CONFUSIONS_SHOWN]:
             lines.append(f"{count} × {wanted} → {reply!r}")
         if self.forgetting:
-            lines.append(describe_forgetting(self.forgetting, words))
+            lines.append(describe_forgetting(self.forgetting, self.base_name, words))
+            example = self.forgetting.replies[self.forgetting.example]
+            lines.append(f"> {example.prompt!r} → {example.tuned!r}")
         return lines
+
+    def changes(self, words: Words) -> str:
+        return words("ui.eval.changed", metric=words.choice(self.metric), better=self.better, worse=self.worse)
+
+    def _describe(self, title: str, metric: str, figure: Figure, words: Words) -> str:
+        parts = [f"{title}: {show(metric, figure.tuned)}"]
+        if figure.base:
+            parts.append(f"{self.base_name} {show(metric, figure.base)}")
+            parts.append(words(f"ui.eval.{figure.outcome}"))
+        return " · ".join(parts)
+
+
+def short_name(model: str | None) -> str:
+    """Returns a model's name without its owner or its folder."""
+    model = model or ""
+    return model if is_url(model) else model.rstrip("/").rpartition("/")[2]
+
+
+def _main_metrics(figure: Figure, prefix: str) -> dict[str, float | None]:
+    metrics: dict[str, float | None] = {f"{prefix}score": figure.tuned.value}
+    if figure.base:
+        metrics[f"base_{prefix}score"] = figure.base.value
+        metrics[f"{prefix}within_noise"] = figure.is_noise
+    return metrics
 
 
 def show(metric: str, interval: Interval) -> str:
@@ -133,27 +251,47 @@ def show(metric: str, interval: Interval) -> str:
     return f"{interval.value:{form}} ({interval.low:{form}}–{interval.high:{form}})"
 
 
-def _describe_figure(metric: str, figure: Figure, words: Words) -> str:
-    parts = [f"{words.choice(metric)}: {show(metric, figure.tuned)}"]
-    if figure.base:
-        parts.append(f"{words('ui.report.base')} {show(metric, figure.base)}")
-        parts.append(words(f"ui.eval.{figure.outcome}"))
-    return " · ".join(parts)
-
-
-def describe_forgetting(forgetting: Forgetting, words: Words) -> str:
-    text = words("ui.eval.likeness", count=len(forgetting.replies), likeness=forgetting.likeness)
+def describe_forgetting(forgetting: Forgetting, base_name: str, words: Words) -> str:
+    text = words("ui.eval.likeness", count=len(forgetting.replies), likeness=forgetting.likeness, base=base_name)
     if forgetting.drop is None:
         return text
-    return f"{text} {words('ui.eval.drop', drop=forgetting.drop)}"
+    return f"{words(f'ui.eval.forgot.{forgetting.level}')} {text} {words('ui.eval.drop', drop=forgetting.drop)}"
+
+
+def read_rows(folder: Path) -> Iterator[Row]:
+    with (folder / ROWS_FILE).open("rb") as lines:
+        for line in lines:
+            yield Row.model_validate_json(line)
+
+
+def wrong_rows(folder: Path, metric: str, group: Label | Part | None = None) -> list[Row]:
+    """Returns the first rows that the model got wrong: of one label, in one part, or at all."""
+    if not (folder / ROWS_FILE).exists():
+        return []
+    label = group.name if isinstance(group, Label) else None
+    part = group.name if isinstance(group, Part) else None
+    return _wrong_rows(folder, metric, label, part, (folder / ROWS_FILE).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _wrong_rows(folder: Path, metric: str, label: str | None, part: str | None, _changed_at: int) -> list[Row]:
+    """The page asks every second. The time is only part of the cache's key."""
+
+    def is_wrong(row: Row) -> bool:
+        if label is not None:
+            return row.wanted == label != row.tuned.reply
+        if part is not None:
+            return row.tuned.parts.get(part, 1) < 1
+        return (row.tuned.scores.get(metric) or 0) < 1
+
+    return list(islice(filter(is_wrong, read_rows(folder)), _WRONG_ROWS_SHOWN))
 
 
 def as_csv(folder: Path, summary: Summary, words: Words) -> Iterator[str]:
     """Yields the lines of a table that has every row of the job in `folder`, with both replies and their scores."""
     yield _BYTE_ORDER_MARK + csv_row(_csv_titles(summary, words))
-    with (folder / ROWS_FILE).open("rb") as lines:
-        for line in lines:
-            yield csv_row(_csv_cells(Row.model_validate_json(line), summary, words))
+    for row in read_rows(folder):
+        yield csv_row(_csv_cells(row, summary, words))
 
 
 def _csv_titles(summary: Summary, words: Words) -> list[str]:
@@ -162,6 +300,8 @@ def _csv_titles(summary: Summary, words: Words) -> list[str]:
     for metric in summary.row_metrics:
         for model in models:
             titles.append(f"{words.choice(metric)} ({words(f'ui.eval.column.{model}')})")
+    if summary.sides:
+        titles.append(words("ui.eval.column.seen"))
     return titles
 
 
@@ -176,4 +316,6 @@ def _csv_cells(row: Row, summary: Summary, words: Words) -> list[object]:
         for answer in row.answers:
             score = answer.scores[metric]
             cells.append("" if score is None else round(score, 4))
+    if summary.sides:
+        cells.append(int(row.was_seen))
     return cells

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from webui.core.events import Run
 from webui.core.fields import is_url
@@ -21,52 +23,140 @@ from webui.kinds.evaluate.asking import GENERAL_PROMPTS, Asker, Responses
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.subject import Subject, subject_of
-from webui.kinds.evaluate.summary import PERPLEXITY, ROWS_FILE, Answer, Forgetting, GeneralReplies, Row
+from webui.kinds.evaluate.summary import (
+    PERPLEXITY,
+    ROWS_FILE,
+    Answer,
+    Benchmark,
+    Forgetting,
+    GeneralReplies,
+    Row,
+    short_name,
+)
 from webui.models.folder import Card
 from webui.models.locate import fetch
 from webui.models.origins import local_base
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine
+from webui.serve.remote import Remote
 from webui.serve.running import start_engine
+from webui.verify.seen import Seen, seen_by
+
+if TYPE_CHECKING:
+    from webui.kinds.evaluate.harness import Harness
+
+_SAVED_REPLIES = "replies.jsonl"
+_NOT_LABELS = ("json_fields", "tool_calls", "final_number")  # short answers of these kinds would pass for labels
+_KEY_VARIABLE = "TUNEPROOF_VERIFY_KEY"
+
+
+@dataclass(frozen=True)
+class _Exam:
+    """What both models are asked."""
+
+    rows: list[Conversation]
+    needs_exact_reply: bool
+    harness: "Harness | None"
 
 
 def evaluate(spec: EvalSpec, run: Run) -> None:
     subject = subject_of(spec.model, run.workspace)
     run.events.phase("reading")
-    rows = _read_rows(spec, subject, run)
+    rows = _read_rows(spec, subject, run) if spec.data or not spec.task_names else []
     conversations = [row for row in rows if row.messages]  # the rest is raw text, which has only a perplexity
-
     suggested = suggest(conversations).name if conversations else PERPLEXITY
     metric = spec.metric or suggested
     base_name = spec.base or subject.base
     run.events.resolved(spec.changed(base=base_name, metric=metric if conversations else None))
 
+    were_seen = _were_seen(conversations, spec, subject, run)
+    scorer = scorers().get(metric)
+    if scorer:
+        rows = [scorer.scored_part(row) if row.messages else row for row in rows]
+        conversations = [row for row in rows if row.messages]
     # A judge must see whole replies, even where the main score would let them be cut short.
-    needs_exact_reply = metric in scorers() and scorers()[metric].needs_exact_reply and not spec.judge_url
-    base = _ask_base(spec, subject, rows, needs_exact_reply, run)
-    tuned = _ask_tuned(spec, base, rows, needs_exact_reply, run)
+    needs_exact_reply = bool(scorer and scorer.needs_exact_reply and not spec.judge_url)
+    exam = _Exam(rows, needs_exact_reply, _harness(spec, run))
 
-    reported = [
-        scorer for scorer in scorers().values() if scorer.is_always_reported or scorer.name in (metric, suggested)
+    with _judge(spec, run) as judging_model:
+        base = _ask_base(spec, subject, exam, run)
+        tuned = _ask_tuned(spec, base, exam, run)
+        scored = _scored_rows(conversations, _reported(conversations, metric), metric, tuned, base)
+        if judging_model and scored:
+            judge.add_marks(scored, judging_model, run.events)
+    for row, was_seen in zip(scored, were_seen, strict=True):
+        row.was_seen = was_seen
+
+    benchmarks = _beside_base(tuned.benchmarks, base.benchmarks if base else [])
+    metrics = _benchmark_metrics(benchmarks)
+    if rows:
+        has_labels = bool(conversations) and suggested not in _NOT_LABELS and are_labels(conversations)
+        summary = statistics.summarise(scored, metric, base_name if base else None, has_labels)
+        summary.rows = len(rows)
+        summary.judge = judging_model.model if judging_model else None
+        if perplexity := statistics.perplexity(tuned.losses, base.losses if base else []):
+            summary.figures[PERPLEXITY] = perplexity
+        if base:
+            summary.forgetting = _forgetting(tuned, base)
+        write_text(run.folder / ROWS_FILE, "".join(row.model_dump_json() + "\n" for row in scored))
+        metrics |= summary.metrics()
+        run.events.result(EvalResult(evaluation=summary))
+    run.events.metrics(metrics)
+    run.events.result(EvalResult(benchmarks=benchmarks))
+
+
+def _were_seen(conversations: list[Conversation], spec: EvalSpec, subject: Subject, run: Run) -> list[bool]:
+    """Returns whether either model was trained on each row, and warns if so."""
+    folders = [subject.folder, subject_of(spec.base, run.workspace).folder if spec.base else None]
+    seen = Seen(*(seen_by(folder, run.workspace).keys for folder in folders if folder))
+    were_seen = [row in seen for row in conversations]
+    if any(were_seen):
+        run.events.problem(warning("held_out_overlap.scored", count=sum(were_seen), total=len(were_seen)))
+    return were_seen
+
+
+def _harness(spec: EvalSpec, run: Run) -> "Harness | None":
+    if not spec.task_names:
+        return None
+    from webui.kinds.evaluate.harness import Harness  # it is optional, and slow to import
+
+    return Harness(spec, run.events)
+
+
+@contextmanager
+def _judge(spec: EvalSpec, run: Run) -> Iterator[Remote | None]:
+    if not spec.judge_url:
+        yield None
+        return
+    key = os.environ.get("TUNEPROOF_JUDGE_KEY")
+    with Remote(spec.judge_url, spec.judge_model, key, run.folder / _SAVED_REPLIES) as judging_model:
+        judge.try_once(judging_model)
+        yield judging_model
+
+
+def _reported(conversations: list[Conversation], metric: str) -> list[Scorer]:
+    return [
+        scorer
+        for scorer in scorers().values()
+        if scorer.is_always_reported or scorer.name == metric or (conversations and scorer.suits(conversations))
     ]
-    scored = _scored_rows(conversations, reported, tuned, base)
-    judge_name = None
-    if spec.judge_url and scored:
-        judge_name = judge.add_marks(scored, spec.judge_url, spec.judge_model, run.events)
 
-    has_labels = bool(conversations) and are_labels(conversations)
-    summary = statistics.summarise(scored, metric, base_name if base else None, has_labels)
-    summary.rows = len(rows)
-    summary.judge = judge_name
-    if perplexity := statistics.perplexity(tuned.losses, base.losses if base else []):
-        summary.figures[PERPLEXITY] = perplexity
-    if base:
-        summary.forgetting = _forgetting(tuned, base)
 
-    write_text(run.folder / ROWS_FILE, "".join(row.model_dump_json() + "\n" for row in scored))
-    run.events.metrics(summary.metrics())
-    run.events.result(EvalResult(evaluation=summary))
+def _beside_base(benchmarks: list[Benchmark], of_base: list[Benchmark]) -> list[Benchmark]:
+    base_values = {(benchmark.task, benchmark.metric): benchmark.value for benchmark in of_base}
+    for benchmark in benchmarks:
+        benchmark.base_value = base_values.get((benchmark.task, benchmark.metric))
+    return benchmarks
+
+
+def _benchmark_metrics(benchmarks: list[Benchmark]) -> dict[str, float | None]:
+    metrics: dict[str, float | None] = {}
+    for benchmark in benchmarks:
+        metrics[f"{benchmark.task}/{benchmark.metric}"] = benchmark.value
+        if benchmark.base_value is not None:
+            metrics[f"base_{benchmark.task}/{benchmark.metric}"] = benchmark.base_value
+    return metrics
 
 
 def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]:
@@ -83,8 +173,7 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
     rows = []
     skipped = 0
     for row in stream:
-        ends_in_tool_call = bool(row.messages) and "tool_calls" in row.messages[-1]
-        if row.is_bad or ends_in_tool_call:
+        if row.is_bad:
             skipped += 1
             continue
         rows.append(row)
@@ -101,17 +190,17 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
 
 
 @contextmanager
-def _asker(model: str, spec: EvalSpec, run: Run, tuned_card: Card | None = None) -> Iterator[Asker]:
+def _connect(model: str, spec: EvalSpec, run: Run, tuned_card: Card | None = None) -> Iterator[Client | Remote]:
     """Connects to a URL or a deployment, or else starts an engine for the model.
 
     Given the card of a model that was tuned from it, the model is loaded as it was in that training.
     """
     if is_url(model):
-        with Client(url=model, model=spec.served_name, key=os.environ.get("TUNEPROOF_VERIFY_KEY")) as client:
-            yield Asker(client=client.with_some_model(), is_ours=False, thinks=False, events=run.events)
+        with Remote(model, spec.served_name, os.environ.get(_KEY_VARIABLE), run.folder / _SAVED_REPLIES) as remote:
+            yield remote
     elif route := subject_of(model, run.workspace).route:
         with Client(socket=route.socket, model=route.name) as client:
-            yield Asker(client=client, is_ours=True, thinks=client.describe().thinks, events=run.events)
+            yield client
     else:
         revision = tuned_card.base_revision if tuned_card else None
         source = fetch(model, run, spec.trust_remote_code, revision=revision)
@@ -121,25 +210,39 @@ def _asker(model: str, spec: EvalSpec, run: Run, tuned_card: Card | None = None)
         launch = Launch(source=source, name="candidate", engine=default_engine(source).name, batches=True)
         with start_engine(launch) as engine:
             run.events.result(EvalResult(engine=launch.engine))
-            yield Asker(client=engine.client, is_ours=True, thinks=launch.thinks, events=run.events)
+            yield engine.client
 
 
-def _ask_base(
-    spec: EvalSpec, subject: Subject, rows: list[Conversation], needs_exact_reply: bool, run: Run
-) -> Responses | None:
+def _examine(name: str, model: Client | Remote, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:
+    asker = Asker(model, run.events)
+    responses = asker.replies(exam.rows, exam.needs_exact_reply, spec.max_tokens)
+    if responses.cut_replies:
+        counts = {"count": responses.cut_replies, "total": len(responses.replies)}
+        run.events.problem(warning("row_too_long.cut_replies", model=short_name(name), **counts))
+    if exam.rows:
+        responses.losses = asker.losses(exam.rows)
+    if exam.harness and asker.engine:
+        responses.benchmarks = exam.harness.run(asker.engine, is_own_engine=True)
+    elif exam.harness:
+        with Client(url=name, model=model.model, key=os.environ.get(_KEY_VARIABLE)) as client:
+            responses.benchmarks = exam.harness.run(client, is_own_engine=False)
+    return asker, responses
+
+
+def _ask_base(spec: EvalSpec, subject: Subject, exam: _Exam, run: Run) -> Responses | None:
     """Returns None if there is no base. A merged model outlives its base, so only one that was named has to work."""
-    model = spec.base or subject.base
-    if not model:
+    name = spec.base or subject.base
+    if not name:
         return None
     tuned_card = None if spec.base else subject.card
     try:
-        if subject.folder and not spec.base:
-            model = str(local_base(subject.folder, run.workspace) or model)
-        with _asker(model, spec, run, tuned_card) as asker:
+        local = local_base(subject.folder, run.workspace) if subject.folder and not spec.base else None
+        with _connect(str(local or name), spec, run, tuned_card) as model:
             run.events.phase("evaluating_base")
-            base = asker.ask_rows(rows, needs_exact_reply, spec.max_tokens)
-            base.general_replies = asker.general_replies()
-            base.general_losses = asker.general_losses(base.general_replies)
+            asker, base = _examine(name, model, exam, spec, run)
+            if exam.rows:
+                base.general_replies = asker.general_replies()
+                base.general_losses = asker.general_losses(base.general_replies)
     except ProblemError as failure:
         if spec.base:
             raise
@@ -148,13 +251,11 @@ def _ask_base(
     return base
 
 
-def _ask_tuned(
-    spec: EvalSpec, base: Responses | None, rows: list[Conversation], needs_exact_reply: bool, run: Run
-) -> Responses:
-    with _asker(spec.model, spec, run) as asker:
+def _ask_tuned(spec: EvalSpec, base: Responses | None, exam: _Exam, run: Run) -> Responses:
+    with _connect(spec.model, spec, run) as model:
         run.events.phase("evaluating")
-        tuned = asker.ask_rows(rows, needs_exact_reply, spec.max_tokens)
-        if base:
+        asker, tuned = _examine(spec.model, model, exam, spec, run)
+        if base and exam.rows:
             tuned.general_replies = asker.general_replies()
             tuned.general_losses = asker.general_losses(base.general_replies)
     if too_long := tuned.replies.count(None):
@@ -163,11 +264,13 @@ def _ask_tuned(
 
 
 def _scored_rows(
-    conversations: list[Conversation], reported: list[Scorer], tuned: Responses, base: Responses | None
+    conversations: list[Conversation], reported: list[Scorer], metric: str, tuned: Responses, base: Responses | None
 ) -> list[Row]:
     def scored_answer(reply: str | None, row: Conversation) -> Answer:
         text = reply or ""  # a row that did not fit the context counts as wrong
-        return Answer(reply=text, scores={scorer.name: scorer.score(text, row) for scorer in reported})
+        scores: dict[str, float | None] = {scorer.name: scorer.score(text, row) for scorer in reported}
+        parts = scorers()[metric].parts(text, row) if metric in scorers() else {}
+        return Answer(reply=text, scores=scores, parts=parts)
 
     return [
         Row(
@@ -195,4 +298,5 @@ def _forgetting(tuned: Responses, base: Responses) -> Forgetting:
         drop=statistics.loss_increase(tuned.general_losses, base.general_losses),
         likeness=sum(likenesses) / len(likenesses),
         replies=replies,
+        example=likenesses.index(min(likenesses)),
     )

@@ -81,7 +81,7 @@ def check_in_ollama(source: Source, report: Report, run: Run) -> None:
         run.events.problem(warning("not_checked.ollama"))
         return
     reference = _without_tools(read_reference(source.folder))
-    ollama_report = Report(precision=report.precision)
+    ollama_report = Report(precision=report.precision, rounded_away=report.rounded_away)
     run.events.phase("ollama")
     try:
         with private_ollama(source.folder, run.folder) as client:

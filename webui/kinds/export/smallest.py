@@ -121,8 +121,9 @@ class _Search:
     def __init__(self, source: Source, rows: list[Conversation], run: Run) -> None:
         self._reference = read_reference(source.folder)
         self._rounded_to = main_dtype(read_tensors(source.weights))
-        self._rows = rows
+        self._rounded_away = read_card(source.folder).rounded_away
         self._scorer = suggest(rows)
+        self._rows = [self._scorer.scored_part(row) for row in rows]
         self._run = run
         self._full_scores: list[float] = []
         self._trials: list[Trial] = []
@@ -131,12 +132,11 @@ class _Search:
         events = self._run.events
         events.phase("loading")
         launch = launch_for_check(Source(base=str(file), weights=file.parent, gguf=file))
-        report = Report(precision=self._rounded_to)
+        report = Report(precision=self._rounded_to, rounded_away=self._rounded_away)
         with start_engine(launch) as engine:
             check_engine(engine.client, self._reference, report, events, USUAL)
             events.phase("evaluating")
-            asker = Asker(client=engine.client, is_ours=True, thinks=launch.thinks, events=events)
-            replies = asker.replies(self._rows, self._scorer.needs_exact_reply)
+            replies = Asker(engine.client, events).replies(self._rows, self._scorer.needs_exact_reply).replies
         scores = [self._scorer.score(reply or "", row) for reply, row in zip(replies, self._rows, strict=True)]
         self._full_scores = self._full_scores or scores
 

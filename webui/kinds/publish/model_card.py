@@ -99,10 +99,12 @@ def _scores_section(model: str, workspace: Workspace) -> list[str]:
     for metric, figure in evaluation.figures.items():
         base_score = show(metric, figure.base) if figure.base else "-"
         rows.append([_ENGLISH.choice(metric), show(metric, figure.tuned), base_score])
+    seen = evaluation.sides.get("seen")
+    caveat = f" {seen.rows:,} of the rows were trained on, so these scores are too good." if seen else ""
     return [
         "## Scores",
-        f"On {evaluation.rows:,} rows, with 95% intervals.",
-        _table(["Score", "This model", "Base"], rows),
+        f"On {evaluation.rows:,} rows, with 95% intervals.{caveat}",
+        _table(["Score", "This model", evaluation.base_name or "Base"], rows),
     ]
 
 

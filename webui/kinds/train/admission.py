@@ -17,7 +17,8 @@ from webui.kinds.inputs import checked_base, checked_model
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.train import fit
-from webui.kinds.train.spec import TrainSpec
+from webui.kinds.train.objective import objectives
+from webui.kinds.train.spec import NO_SCORE, TrainSpec
 from webui.models.folder import CONFIG, is_adapter
 from webui.models.locate import local_folder, settings_folder
 from webui.models.shape import shape_of
@@ -71,6 +72,10 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         yield "--sweep", "--deploy"
     if spec.sweep and spec.nodes > 1:
         yield "--sweep", "--nodes"
+    if spec.replay and not objectives()[spec.objective].imitates_answers:
+        yield "--replay", f"--objective {spec.objective}"
+    if spec.score not in (None, NO_SCORE) and not spec.eval_fraction and not spec.eval_data:
+        yield "--score", "--eval-fraction 0"
     if spec.keep_best or spec.patience:
         if not spec.eval_fraction and not spec.eval_data:
             yield "--keep-best", "--eval-fraction 0"

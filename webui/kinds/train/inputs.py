@@ -10,6 +10,7 @@ from webui.data.snapshot import snapshot
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.data.tokens import ChatFormat
 from webui.kinds.train import preflight
+from webui.kinds.train.plan import has_plan
 from webui.kinds.train.prepare import Prepared, prepare
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import CONFIG, has_template
@@ -43,6 +44,14 @@ def _fetch_same_model(request: TrainSpec, run: Run) -> Source:
     return source
 
 
+def _has_drawn_split(job_folder: Path) -> bool:
+    """Returns whether the job began before a row's side depended on its question. Any other job is marked as not."""
+    marker = job_folder / "split.json"
+    if not marker.exists() and not has_plan(job_folder):
+        write_json(marker, {"by": "question"})
+    return not marker.exists()
+
+
 def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:
     """Fetches the model and tokenises the rows. `notes_folder` takes the lists of rows left out and held out."""
     events = run.events
@@ -62,7 +71,7 @@ def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInp
         events.problem(warning("no_template.any", model=request.model))
 
     limit = min(request.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
-    data = prepare(request, rows, held_out, chat, limit, notes_folder, events)
+    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, _has_drawn_split(run.folder))
     for template_warning in preflight.template_warnings(chat, data.systems):
         events.problem(template_warning)
     return TrainingInputs(request.changed(max_length=limit), source, shape_of(source.weights), chat, data)

@@ -2,24 +2,31 @@
 
 import hashlib
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from webui.core.events import Events, Run
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
 from webui.kinds.train import fit, halves, memory, preflight, trainer, world
+from webui.kinds.train.answering import Answerer
 from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER
+from webui.kinds.train.findings import save_findings
 from webui.kinds.train.inputs import TrainingInputs
 from webui.kinds.train.plan import MicroBatching, Plan, save_plan
+from webui.kinds.train.replay import WithReplay, replay_examples, replay_rows
 from webui.kinds.train.saving import Saver
+from webui.kinds.train.scoring import task_score
 from webui.kinds.train.trainable import InitialWeights, load_trainable, round_trained_weights
 from webui.models.folder import ADAPTER_CONFIG, REFERENCE, Card, tunes_experts
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
+from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
 from webui.verify.record import record
+from webui.verify.seen import Seen, seen_by
 
 # Paths may differ between machines. What they hold is compared instead.
 _MAY_DIFFER_BETWEEN_MACHINES = {"node_rank", "devices", "model", "data", "mix", "eval_data", "name", "deploy"}
@@ -43,9 +50,19 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     _turn_on_fast_paths(passes, inputs, plan, events)
     plan = _size_micro_batches(passes, inputs, plan, run)
 
+    replayed = replay_rows(len(data.train), plan.resolved.replay)
+    trained_data = data
+    if replayed:
+        trained_data = replace(data, train=WithReplay(data.train, replay_examples(model, source, chat, replayed, run)))
+    seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
+    answerer = Answerer(passes, chat, inputs.request.max_length or 0, sizes_of(source.weights).context)
+    score = task_score(passes, answerer, data, plan, seen)
+
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    metrics = trainer.train(passes, plan, data, saver, run.folder / CHECKPOINTS_FOLDER, events)
+    metrics = trainer.train(passes, plan, trained_data, saver, run.folder / CHECKPOINTS_FOLDER, events, score)
+    if replayed:
+        metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
 
     is_first = world.rank() == 0
@@ -60,7 +77,9 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         reference = record(
             passes, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
         )
+        save_findings(answerer, score, data, plan, run)
         if folder:
+            reference.seen = seen.as_text()
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

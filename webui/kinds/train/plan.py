@@ -12,7 +12,7 @@ from webui.core.events import Run
 from webui.core.spec import Dtype
 from webui.core.workspace import read_json, write_json
 from webui.kinds.train.objective import Objective, objectives
-from webui.kinds.train.spec import Method, ReportTo, Schedule, Sharding, TrainSpec
+from webui.kinds.train.spec import NO_SCORE, Method, ReportTo, Schedule, Sharding, TrainSpec
 
 PLAN_FILE = "plan.json"
 
@@ -69,6 +69,11 @@ class Plan(BaseModel):
     @property
     def is_full(self) -> bool:
         return self.method == "full"
+
+    @property
+    def keeps_best_score(self) -> bool:
+        """Whether the best checkpoint is the one with the highest task score, and not the lowest loss."""
+        return self.keep_best and self.resolved.score not in (None, NO_SCORE)
 
 
 class MicroBatching(BaseModel):

@@ -3,8 +3,8 @@
 import json
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import chain, compress, zip_longest
 from pathlib import Path
@@ -41,6 +41,9 @@ class Prepared:
     systems: Counter[str | None]  # the conversations' system prompts
     has_images: bool = False
     special_words: frozenset[str] = frozenset()  # the special tokens that the answers contain
+    held_out_rows: Sequence[Conversation] = ()
+    training_rows: Callable[[], Iterable[tuple[int, Conversation]]] = tuple  # each with its index in the job's data
+    trained_keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # their `loose_key`s
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -72,6 +75,7 @@ def prepare(
     limit: int,
     folder: Path,
     events: Events,
+    has_drawn_split: bool = False,
 ) -> Prepared:
     """Tokenises the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
     objective = objectives()[spec.objective]
@@ -79,13 +83,15 @@ def prepare(
     given = given_held_out or []
     own_count = len(rows)
     total = own_count + len(given)
-    key_of = split.question_key if given_held_out is None else split.loose_key
+    key_of = split.drawn_key if has_drawn_split else split.question_key
+    held_out_mask = split.drawn_mask if has_drawn_split else split.held_out_mask
 
     tokenised = Tokenised(chat, limit, file, objective.row_format)
     store = ExampleStore(folder)
     systems = Counter[str | None]()
     example_counts = array("I")  # of each row
     keys = array("q")  # of each usable row. Rows that ask the same have the same.
+    loose_keys = array("q")
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
         for number, row in enumerate(chain(rows, given), 1):
             events.progress(number, total)
@@ -98,6 +104,7 @@ def prepare(
                 store.add(example)
             example_counts.append(len(examples))
             keys.append(key_of(row))
+            loose_keys.append(split.loose_key(row))
             if row.messages and (row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS):
                 systems[row.system] += 1
 
@@ -108,17 +115,28 @@ def prepare(
 
     is_held_out = np.arange(total) >= own_count
     if given_held_out is None:
-        is_held_out[is_usable] = split.held_out_mask(keys, spec.eval_fraction, spec.seed)
+        is_held_out[is_usable] = held_out_mask(keys, spec.eval_fraction, spec.seed)
     else:
-        _warn_of_overlap(np.asarray(keys), is_held_out[is_usable], events)
+        _warn_of_overlap(np.asarray(loose_keys), is_held_out[is_usable], events)
     probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out, chat)
-    write_rows(folder / HELD_OUT_FILE, compress(chain(rows, given), is_held_out & is_usable))
+    held_out_rows = list(compress(chain(rows, given), is_held_out & is_usable))
+    write_rows(folder / HELD_OUT_FILE, held_out_rows)
 
     is_example_held_out = np.repeat(is_held_out, example_counts)
     train = store.select(~is_example_held_out)
     objective.check_examples(train, file)
     held_out = store.select(is_example_held_out)
-    return Prepared(train, held_out, probe_rows, systems, store.has_images, frozenset(tokenised.special_words))
+    return Prepared(
+        train,
+        held_out,
+        probe_rows,
+        systems,
+        store.has_images,
+        frozenset(tokenised.special_words),
+        held_out_rows=held_out_rows,
+        training_rows=lambda: compress(enumerate(rows), is_usable & ~is_held_out),
+        trained_keys=np.unique(np.asarray(loose_keys)[~is_held_out[is_usable]]),
+    )
 
 
 def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows: bool) -> None:

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Literal
 from webui.core.fields import Address, Lines, Name, option
 from webui.core.spec import Dtype, ModelJob, trust_option
 from webui.data.options import TokenOptions
+from webui.data.scorers.registry import scorers
 from webui.kinds.train.objective import objectives
 
 PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
+NO_SCORE = "none"
+USUAL_REPLAY = 0.2
 
 Method = Literal["lora", "dora", "rslora", "full"]
 Schedule = Literal["cosine", "linear", "constant"]
@@ -16,8 +19,10 @@ ReportTo = Literal["none", "tensorboard", "wandb"]
 
 if TYPE_CHECKING:
     ObjectiveName = str
+    ScoreName = str
 else:
     ObjectiveName = Literal[tuple(objectives())]
+    ScoreName = Literal[(*scorers(), NO_SCORE)]
 
 _OBJECTIVE_HELP = " ".join(f"{name}: {objective.learns_from}." for name, objective in objectives().items())
 
@@ -49,6 +54,20 @@ class TrainSpec(ModelJob, LearningOptions):
         "standard", "Effort", "Sets the epochs and the rank, unless you set them."
     )
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
+    replay: float | None = option(
+        None,
+        "Keep it a general assistant",
+        "Mixes in the base model's own answers to general prompts, as this share of the rows, such as 0.2.",
+        ge=0,
+        le=0.9,
+        blank="none",
+    )
+    score: ScoreName | None = option(
+        None,
+        "Task score",
+        "On the held-out rows. By default the one that suits them, if a tenth of the run's time allows.",
+        group="run",
+    )
     epochs: float | None = option(
         None, "Epochs", "Passes over the data.", gt=0, le=1000, group="optimiser", sweep_prefix="e"
     )
@@ -147,12 +166,15 @@ class TrainSpec(ModelJob, LearningOptions):
         2, "Checkpoints kept", "The latest ones. Each can be merged or chatted with.", ge=2, group="run"
     )
     keep_best: bool = option(
-        False, "Keep the best", "End with the checkpoint that has the lowest held-out loss.", group="run"
+        False,
+        "Keep the best",
+        "End with the lowest held-out loss, or the highest task score if you chose one.",
+        group="run",
     )
     patience: int | None = option(
         None,
         "Stop early",
-        "After this many evaluations without a lower held-out loss. It keeps the best.",
+        "After this many evaluations without a better one. It keeps the best.",
         ge=1,
         group="run",
         blank="none",

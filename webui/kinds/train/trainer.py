@@ -28,14 +28,22 @@ from webui.kinds.train.optimiser import Optimiser, autocast, autocast_forward
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.reporting import Reporter
+from webui.kinds.train.result import TrainResult
 from webui.kinds.train.saving import Saver
+from webui.kinds.train.scoring import TaskScore
 from webui.models.load import release_memory
 
 _MAX_CURVE_POINTS = 400
 
 
 def train(
-    passes: Passes, plan: Plan, data: Prepared, saver: Saver, checkpoints_folder: Path, events: Events
+    passes: Passes,
+    plan: Plan,
+    data: Prepared,
+    saver: Saver,
+    checkpoints_folder: Path,
+    events: Events,
+    score: TaskScore | None = None,
 ) -> dict[str, float | None]:
     """Trains the model in place, from the last checkpoint if there is one, and returns the job's metrics."""
     validate_quantization_for_training(passes.model)
@@ -52,7 +60,7 @@ def train(
     checkpoints = Checkpoints(checkpoints_folder, saver, plan.checkpoints_on_disk)
     # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
     with autocast_forward(passes.model, plan.precision):
-        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, checkpoints, events).run()
+        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, events).run()
     release_memory()  # the optimiser's
     return metrics
 
@@ -73,13 +81,22 @@ def _require_finite(is_finite: bool, step: int) -> None:
 
 class _Loop:
     def __init__(
-        self, model: Any, plan: Plan, train_loss: Loss, held_out_loss: Loss, checkpoints: Checkpoints, events: Events
+        self,
+        model: Any,
+        plan: Plan,
+        train_loss: Loss,
+        held_out_loss: Loss,
+        score: TaskScore | None,
+        checkpoints: Checkpoints,
+        events: Events,
     ) -> None:
         self._model = model
         self._plan = plan
         self._train_loss = train_loss
         self._held_out_loss = held_out_loss
         self._has_held_out = len(held_out_loss.batcher) > 0
+        self._score = score
+        self._score_step: int | None = None  # at which this process last scored
         self._checkpoints = checkpoints
         self._events = events
         self._steps_per_epoch = math.ceil(len(train_loss.batcher) / plan.batch_size)
@@ -117,7 +134,7 @@ class _Loop:
                 pass
             load_random_state(self._resumed_from)
         elif self._has_held_out:
-            self._evaluate()
+            self._evaluate(with_score=True)
 
         total_loss = 0.0
         unlogged_losses = []
@@ -138,7 +155,10 @@ class _Loop:
 
             is_last_step = state.global_step == plan.max_steps
             if self._has_held_out and (is_last_step or state.global_step % plan.eval_steps == 0):
-                self._note_if_best(self._evaluate()["eval_loss"])
+                run_seconds = (time.time() - started_at) * plan.max_steps / (state.global_step - first_step)
+                has_time = self._score is not None and self._score.has_time(run_seconds)
+                self._evaluate(with_score=is_last_step or plan.keeps_best_score or has_time)
+                self._note_if_best()
             if is_last_step or state.global_step % plan.save_steps == 0:
                 self._save_checkpoint()
 
@@ -172,20 +192,38 @@ class _Loop:
         self._parallel.finish_gradients()
         return total
 
-    def _evaluate(self) -> dict[str, float]:
+    def _evaluate(self, with_score: bool) -> dict[str, float]:
         metrics = {f"eval_{name}": value for name, value in self._held_out_loss.metrics().items()}
         _require_finite(math.isfinite(metrics["eval_loss"]), self._state.global_step + 1)
+        if with_score:
+            metrics |= self._scores()
         self._reporter.log(metrics)
+        if self._score and with_score:
+            curve = [
+                (step, entry["eval_score"]) for step, entry in self._evaluations().items() if "eval_score" in entry
+            ]
+            self._events.result(TrainResult(metric=self._score.scorer.name, score_curve=curve))
         return metrics
+
+    def _scores(self) -> dict[str, float]:
+        self._score_step = self._state.global_step
+        return {f"eval_{name}": value for name, value in self._score.metrics().items()} if self._score else {}
 
     def _evaluations(self) -> dict[int, dict[str, float]]:
         """Returns the held-out metrics by step, also those from before a resume."""
         return {entry["step"]: entry for entry in self._state.log_history if "eval_loss" in entry}
 
-    def _note_if_best(self, validation_loss: float) -> None:
+    def _note_if_best(self) -> None:
         state = self._state
-        if self._plan.keep_best and (state.best_metric is None or validation_loss < state.best_metric):
-            state.best_metric = validation_loss
+        evaluations = self._evaluations()
+
+        def badness(step: int) -> tuple[float, float]:
+            score = evaluations[step].get("eval_score", 0) if self._plan.keeps_best_score else 0
+            return -score, evaluations[step]["eval_loss"]
+
+        best_step = state.best_global_step
+        if self._plan.keep_best and (best_step is None or badness(state.global_step) < badness(best_step)):
+            state.best_metric = evaluations[state.global_step]["eval_loss"]
             state.best_global_step = state.global_step
 
     def _is_out_of_patience(self) -> bool:
@@ -211,7 +249,9 @@ class _Loop:
 
         evaluation = {}
         if self._has_held_out:
-            evaluation = self._evaluations().get(kept_step) or self._evaluate()
+            evaluation = self._evaluations().get(kept_step) or self._evaluate(with_score=True)
+        if self._score and kept_step != self._score_step:
+            evaluation = evaluation | self._scores()
         metrics = {
             "eval_loss": evaluation.get("eval_loss"),
             "train_seconds": seconds,
@@ -222,4 +262,7 @@ class _Loop:
         for name, value in evaluation.items():
             if name.startswith("eval_") and name != "eval_loss":  # the objective's own figures
                 metrics[name.removeprefix("eval_")] = value
+        if "score" in metrics:
+            metrics["base_score"] = self._evaluations().get(0, {}).get("eval_score")
+            metrics["score_seconds"] = self._score.seconds if self._score else None
         return metrics

@@ -8,6 +8,8 @@ from webui.kinds.train.inputs import TrainingInputs, load_inputs
 from webui.kinds.train.learn import learn
 from webui.kinds.train.objective import objectives
 from webui.kinds.train.plan import Plan, has_plan, read_plan, save_plan
+from webui.kinds.train.replay import replay_rows
+from webui.kinds.train.result import FINDINGS_FILE, TrainResult
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG, read_card
@@ -27,6 +29,7 @@ def train(request: TrainSpec, run: Run) -> None:
         run.events.problem(warning("not_checked.other_machine"))
         return
     run.events.output(output)
+    run.events.result(TrainResult.model_validate(read_json(run.folder / FINDINGS_FILE)))
     check_folder(find(request.name, run.workspace, trust_remote_code=request.trust_remote_code), run)
 
 
@@ -72,6 +75,7 @@ def _make_plan(inputs: TrainingInputs, run: Run) -> Plan:
         choices["activation_checkpointing"] = fitted.spec.activation_checkpointing
 
     rows = len(inputs.data.train) // objectives()[request.objective].group_size
+    rows += replay_rows(rows, request.replay)
     facts = settings.Facts(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
     return Plan.of(settings.resolve(request.changed(**choices), facts))
 

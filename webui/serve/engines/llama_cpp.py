@@ -6,7 +6,7 @@ from webui.models import gguf_file
 from webui.serve.engine import Container
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET, Upstream
-from webui.serve.facts import EngineFacts
+from webui.serve.facts import LIKELIEST, EngineFacts
 from webui.serve.launch import Flags, Launch, with_flags
 from webui.serve.requests import Json
 from webui.system import programs
@@ -151,7 +151,8 @@ class LlamaCpp(Upstream):
         }
         answer = await self.ask("/completion", body)
         entries = answer["completion_probabilities"][0]["top_logprobs"]
-        return {entry["id"]: entry["logprob"] for entry in entries}
+        logprobs = {entry["id"]: entry["logprob"] for entry in entries}
+        return logprobs | {LIKELIEST: max(logprobs.values())}
 
 
 class LlamaCppEngine(ProgramEngine):

@@ -93,6 +93,9 @@ choice:
   huggingface: Hugging Face
   modelscope: ModelScope
   offline: Offline
+  json_fields: JSON fields
+  tool_calls: Tool calls
+  macro_f1: Macro F1
 model:
   adapter: adapter
   merged: merged
@@ -174,6 +177,9 @@ phase:
   stalled: The engine has stopped making progress. It will be restarted unless it recovers.
   trying: Trying the requests that programs send
   calibrating: Measuring which weights matter
+  benchmarking: Running the public benchmarks
+  doubting: Looking for doubtful rows
+  replaying: Asking the base model general questions
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -240,6 +246,7 @@ report:
   agreement: 'The likeliest token is the same at {value:.1%} of them ({low:.1%}–{high:.1%}).'
   divergence: 'KL divergence {value:.2g} ({low:.2g}–{high:.2g}), and {tail:.2g} at the 99th percentile.'
   requests: Requests that were tried
+  rounded_away: 'Rounding took {share:.0%} of the update.'
 endpoint:
   url: Base URL
   model: Model
@@ -408,9 +415,9 @@ eval:
   lower: lower
   better: better
   worse: worse
-  changed: 'Rows that got better: {better:,}. Worse: {worse:,}.'
-  likeness: On {count} general prompts, its replies are {likeness:.0%} like the base's (chrF).
-  drop: Its loss on the base's own replies moved by {drop:+.2f} a token; 0 is nothing forgotten.
+  changed: 'By {metric}, rows that got better: {better:,}. Worse: {worse:,}.'
+  likeness: On {count} general prompts, its replies are {likeness:.0%} like those of {base} (chrF).
+  drop: Its loss on that model's replies moved by {drop:+.2f} a token; 0 is nothing forgotten.
   column:
     line: Line
     change: Change
@@ -418,10 +425,12 @@ eval:
     wanted: Expected
     tuned: This model
     base: Base
+    seen: Trained on
   headline:
-    better: Better than the base
-    worse: Worse than the base
-    noise: 'No clear difference: it is within noise'
+    better: Better than {base}
+    better_on_seen: Better than {base}, but that is not shown on rows that it never saw
+    worse: Worse than {base}
+    noise: 'No clear difference from {base}: it is within noise'
     alone: Scored alone, as it has no base to compare with
   confusions: 'Commonest confusions: expected'
   replied: Replied
@@ -432,7 +441,28 @@ eval:
     worse: Rows that got worse
     lowest: The lowest scores
     general: Replies to general prompts
+    wrong: The first 100 rows that are not fully right
   download: Download every row (CSV)
+  unseen: 'on {rows:,} rows that were not trained on'
+  seen: 'on {rows:,} rows that were trained on'
+  part: Field
+  tool_names: The tools' names
+  row_count: Rows
+  label: Label
+  precision: Precision
+  recall: Recall
+  f1: F1
+  by_label: Each label
+  show_wrong: Wrong rows
+  matrix: Confusion matrix
+  matrix_about: Each line is an expected label, and each column a reply. These are the {count} weakest labels.
+  other: Other
+  task: Benchmark
+  forgot:
+    none: It is still about as good a general assistant.
+    some: It has changed a little as a general assistant.
+    much: It is clearly a worse general assistant. If that matters, train with "Keep it a general assistant" (--replay 0.2).
+    ruinous: It is no longer a general assistant, and is fit for its task alone. If that matters, train with "Keep it a general assistant" (--replay 0.2).
 runs:
   freed: Freed {size:,.0f} MB.
   search: Search by name, model, data or status
@@ -502,3 +532,36 @@ smallest:
   worse: Worse
   failed: Failed its check
   kept: Kept
+score:
+  before_and_now: '{metric}: {base_score:.0%} before, {score:.0%} now, on {scored_rows:,} rows that it never saw'
+  now: '{metric}: {score:.0%}, on {scored_rows:,} rows that it never saw'
+  interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
+advice:
+  title: What next?
+  few_held_out: '{rows:,} held-out rows are too few to tell how good it is. Add rows, or evaluate it on another file.'
+  overfitting: 'It is overfitting: the held-out loss was lowest at step {step:,}. Train again with "Keep the best" or fewer epochs, or add rows.'
+  rare_labels: 'It makes mistakes on labels that have too few rows: {labels}. Add rows of those.'
+  improving: It was still improving at the end. Train again with more effort.
+  levelled: It has stopped improving, so more steps would not help. Correct wrong rows, add new ones, or try a larger base model.
+  nearly_perfect: It gets nearly every held-out row right. Try it on new questions before you rely on it.
+review:
+  open: 'Review the rows that it doubts ({count:,})'
+  in_terminal: 'Training rows that it doubts: {count:,}. "tuneproof report JOB rows.csv" lists them.'
+  title: 'The rows that {name} doubts most'
+  about: Wrong answers in your data gather here, among some that are only hard. You can edit an answer in its box.
+  file: File
+  line: Line
+  doubt: Doubt
+  place: '{file}, line {line}'
+  prompt: Question
+  answer: Your answer
+  reply: The model's answer
+  choice: Decision
+  keep: Use mine
+  accept: Use the model's
+  drop: Drop the row
+  train: Save and train again
+  save: Only save
+  drop_all: Mark all to drop
+  close: Close
+  saved: 'Saved as {name}. Answers changed: {changed:,}. Rows dropped: {dropped:,}.'

@@ -92,6 +92,9 @@ choice:
   huggingface: Hugging Face 模型库
   modelscope: 魔搭社区
   offline: 离线
+  json_fields: JSON 字段
+  tool_calls: 工具调用
+  macro_f1: 宏平均 F1
 model:
   adapter: 适配器
   merged: 已合并
@@ -173,6 +176,9 @@ phase:
   stalled: 引擎已无进展。如果不能自行恢复，将被重新启动。
   trying: 正在试程序会发送的各类请求
   calibrating: 正在衡量各权重的重要性
+  benchmarking: 正在运行公开基准
+  doubting: 正在查找存疑的行
+  replaying: 正在向基座模型提通用问题
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -239,6 +245,7 @@ report:
   agreement: '其中 {value:.1%}（{low:.1%}–{high:.1%}）的位置上，概率最高的词元相同。'
   divergence: 'KL 散度为 {value:.2g}（{low:.2g}–{high:.2g}），第 99 百分位为 {tail:.2g}。'
   requests: 试过的请求
+  rounded_away: '舍入使更新量损失了 {share:.0%}。'
 endpoint:
   url: 接口地址
   model: 模型名称
@@ -403,9 +410,9 @@ eval:
   lower: 更低
   better: 变好
   worse: 变差
-  changed: 变好 {better:,} 行，变差 {worse:,} 行。
-  likeness: 在 {count} 个通用问题上，它的回答与基座的相似度为 {likeness:.0%}（chrF）。
-  drop: 它在基座回答上的损失每词元变化 {drop:+.2f}，0 表示没有遗忘。
+  changed: 按{metric}计，变好 {better:,} 行，变差 {worse:,} 行。
+  likeness: 在 {count} 个通用问题上，它的回答与 {base} 的相似度为 {likeness:.0%}（chrF）。
+  drop: 它在对方回答上的损失每词元变化 {drop:+.2f}，0 表示没有遗忘。
   column:
     line: 行号
     change: 变化
@@ -413,10 +420,12 @@ eval:
     wanted: 标准答案
     tuned: 此模型
     base: 基座
+    seen: 训练时见过
   headline:
-    better: 优于基座
-    worse: 不如基座
-    noise: 没有明显差异：在噪声范围内
+    better: 优于 {base}
+    better_on_seen: 优于 {base}，但在没见过的行上未能证实
+    worse: 不如 {base}
+    noise: 与 {base} 没有明显差异：在噪声范围内
     alone: 没有可对比的基座，单独评分
   confusions: 最常见的混淆：标准答案
   replied: 实际回答
@@ -427,7 +436,28 @@ eval:
     worse: 变差的行
     lowest: 得分最低的行
     general: 对通用问题的回答
+    wrong: 前 100 条未完全答对的行
   download: 下载全部行（CSV）
+  unseen: '没训练过的 {rows:,} 行'
+  seen: '训练过的 {rows:,} 行'
+  part: 字段
+  tool_names: 工具名称
+  row_count: 行数
+  label: 标签
+  precision: 精确率
+  recall: 召回率
+  f1: F1 值
+  by_label: 各标签
+  show_wrong: 答错的行
+  matrix: 混淆矩阵
+  matrix_about: 每行是标准标签，每列是模型的回答。这里是最弱的 {count} 个标签。
+  other: 其他
+  task: 基准
+  forgot:
+    none: 它作为通用助手的能力基本不变。
+    some: 它作为通用助手略有变化。
+    much: 它作为通用助手明显变差了。如果在意，请在训练时选择“保持通用助手能力”（--replay 0.2）。
+    ruinous: 它已不再是通用助手，只适合做这项任务。如果在意，请在训练时选择“保持通用助手能力”（--replay 0.2）。
 runs:
   freed: 已释放 {size:,.0f} MB。
   search: 按名称、模型、数据或状态搜索
@@ -485,7 +515,7 @@ outdated:
 request:
   tool_call: 工具调用
   parallel_calls: 并行工具调用
-  schema: JSON schema
+  schema: JSON 结构约束
   reasoning: 思考过程与答案分开
   concurrent: 多个请求同时发送
   long_prompt: 长提示
@@ -497,3 +527,36 @@ smallest:
   worse: 更差
   failed: 未通过检查
   kept: 已保留
+score:
+  before_and_now: '{metric}：在没见过的 {scored_rows:,} 行上，训练前 {base_score:.0%}，现在 {score:.0%}'
+  now: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}'
+  interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
+advice:
+  title: 下一步：
+  few_held_out: '只有 {rows:,} 行验证数据，还看不出它有多好。请增加数据，或用另一个文件评测。'
+  overfitting: '它过拟合了：验证损失在第 {step:,} 步最低。请勾选“保留最佳”或减少轮数后重新训练，或增加数据。'
+  rare_labels: '它在这些数据太少的标签上出错：{labels}。请为它们增加数据。'
+  improving: 训练结束时它还在进步。请提高训练强度再训练一次。
+  levelled: 它已不再进步，增加步数没有帮助。请改正错误的行、增加新数据，或换更大的基座模型。
+  nearly_perfect: 它几乎答对了全部验证数据。正式使用前，请再用新的问题试一试。
+review:
+  open: '复查它存疑的行（{count:,}）'
+  in_terminal: '它存疑的训练数据有 {count:,} 行。运行“tuneproof report JOB rows.csv”可以列出。'
+  title: '{name} 最存疑的行'
+  about: 数据中错误的答案会集中在这里，其中也有些只是比较难。答案可以直接在框里修改。
+  file: 文件
+  line: 行号
+  doubt: 存疑程度
+  place: '{file} 第 {line} 行'
+  prompt: 问题
+  answer: 你的答案
+  reply: 模型的答案
+  choice: 处理
+  keep: 用我的
+  accept: 用模型的
+  drop: 删除此行
+  train: 保存并重新训练
+  save: 只保存
+  drop_all: 全部标为删除
+  close: 关闭
+  saved: '已保存为 {name}。修改了 {changed:,} 个答案，删除了 {dropped:,} 行。'

@@ -33,3 +33,9 @@ fields:
     served_name:
       title: 接口中的名称
       help: 向网址请求的模型名。默认是它的第一个。
+    tasks:
+      title: 公开基准
+      help: lm-evaluation-harness 的任务名，用逗号分隔，例如 gsm8k,hellaswag。
+    task_folder:
+      title: 自定义任务
+      help: 存放该工具任务文件的文件夹。这些文件可能会运行代码。

@@ -12,6 +12,12 @@ fields:
     deploy:
       title: 完成后合并并部署
       help: 上一步通过检查后，才会开始下一步。
+    replay:
+      title: 保持通用助手能力
+      help: 混入基座模型自己对通用问题的回答，这里填它们占全部行的比例，例如 0.2。
+    score:
+      title: 任务得分
+      help: 在验证数据上计算。默认按答案的形式选择，前提是耗时不超过训练的十分之一。
     epochs:
       title: 轮数
       help: 遍历数据的次数。
@@ -98,10 +104,10 @@ fields:
       help: 保留最近的几个，每个都可合并或对话。
     keep_best:
       title: 保留最佳
-      help: 以验证损失最低的检查点作为结果。
+      help: 以验证损失最低的检查点作为结果；如果指定了任务得分，则取得分最高的。
     patience:
       title: 提前停止
-      help: 验证损失连续这么多次评估未下降就停止，并保留最佳。
+      help: 连续这么多次评估没有更好就停止，并保留最佳。
     sweep:
       title: 参数扫描
       help: 例如 learning_rate=1e-4,3e-4 或 lora_rank=8,32，每种组合训练一次。

@@ -83,7 +83,9 @@ class ServedModel:
 
     def _score(self, request: ScoreRequest, images: Inputs | None) -> list[list[float]]:
         logprobs = self._runner.reply_logprobs(request.model, request.prompt_ids, request.reply_ids, images)
-        scores = gather_logprobs(logprobs, request.candidates)
+        # With the highest value as a last column, LIKELIEST is its index from the end.
+        with_highest = (torch.cat([rows, rows.amax(1, keepdim=True)], 1) for rows in logprobs)
+        scores = gather_logprobs(with_highest, request.candidates)
         if not scores.isfinite().all():
             raise error("not_finite.output", precision=self._runner.precision)
         return scores.tolist()

@@ -8,7 +8,7 @@ from webui.models.tool_template import lacks_tools, with_tools
 from webui.serve import call_formats
 from webui.serve.engines.vllm import hardware
 from webui.serve.external.upstream import Upstream
-from webui.serve.facts import EngineFacts
+from webui.serve.facts import LIKELIEST, EngineFacts
 from webui.serve.requests import JSON_SPACING, Json
 from webui.system.devices import held_cards
 
@@ -91,13 +91,14 @@ class Vllm(Upstream):
             "max_tokens": 1,
             "temperature": 0,
             "logprobs": 1,
-            "logprob_token_ids": sorted({token for tokens in candidates for token in tokens}),
+            "logprob_token_ids": sorted({token for tokens in candidates for token in tokens} - {LIKELIEST}),
             "return_tokens_as_token_ids": True,
         }
         answer = await self.ask("/v1/completions", body)
         scores = []
         for choice, tokens in zip(answer["choices"], candidates, strict=True):
             logprobs = choice["logprobs"]["top_logprobs"][0]
+            logprobs[f"token_id:{LIKELIEST}"] = choice["logprobs"]["token_logprobs"][0]  # that of the greedy choice
             scores.append([logprobs[f"token_id:{token}"] for token in tokens])
         return scores
 

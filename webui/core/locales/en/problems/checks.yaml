@@ -51,7 +51,7 @@ weights_mismatch:
     fix: Remove the files that are left over.
     button: Merge again
   unmerged:
-    message: '{count:,} of the {total:,} tensors that the adapter changes were left as the base''s, such as {example}.'
+    message: '{count:,} of the {total:,} tensors that the adapter changes lack its update, such as {example}.'
     fix: Merge the adapter again.
     button: Merge again
   values:
@@ -258,27 +258,27 @@ tuning_changed:
       noise.
     fix: Turn off IOMMU or ACS in the BIOS, or use one card.
   trait:
-    message: 'On {rows}, the model is {drift:.2g} nats from the trained one, and {precision} explains only {allowed:.2g}.'
+    message: 'On one kind of row, the model is {drift:.2g} nats from the trained one, and {precision} explains only {allowed:.2g}. {rows}'
     fix: Make it again from the adapter.
     button: Merge again
   rows_with_tool_call:
-    message: rows with a tool call
+    message: 'It shows on rows with a tool call.'
   rows_with_parallel_calls:
-    message: rows with parallel tool calls
+    message: 'It shows on rows with parallel tool calls.'
   rows_with_reasoning:
-    message: rows with reasoning
+    message: 'It shows on rows with reasoning.'
   rows_with_json:
-    message: rows that are answered in JSON
+    message: 'It shows on rows that are answered in JSON.'
   rows_with_turns:
-    message: conversations of several turns
+    message: 'It shows on conversations of several turns.'
   rows_with_images:
-    message: rows with images
+    message: 'It shows on rows with images.'
   rows_with_added_tokens:
-    message: rows with added tokens
+    message: 'It shows on rows with added tokens.'
   rows_with_long:
-    message: long prompts
+    message: 'It shows on long prompts.'
   rows_in_script:
-    message: 'text in the {script} script'
+    message: 'It shows on text in the {script} script.'
 tokenizer_mismatch:
   spare:
     message: The tokenizer has tokens for which the model has no embedding ({count:,}); a prompt with one can't be answered.

@@ -59,6 +59,12 @@ no_rows:
   no_reply:
     message: There is nothing to save yet.
     fix: Get a reply first, and write the better one.
+  review_gone:
+    message: This run's copy of its rows has been deleted.
+    fix: Train again to get a new list.
+  nothing_decided:
+    message: No row was changed or dropped, so the data is as it was.
+    fix: Edit an answer, take the model's, or drop a row.
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -170,7 +176,10 @@ bad_row:
   parallel_calls:
     message: Line {line} of {file} calls several tools at once, and this model's chat template writes only one of them.
   unscored:
-    message: 'Rows that end in a tool call or a bad answer were not scored: {count:,}.'
+    message: 'Rows that end in a bad answer were not scored: {count:,}.'
+  edited:
+    message: The new answer for line {line} of {file} is empty, or has a tool call whose arguments are no JSON object.
+    fix: Correct it, or drop the row. Your other decisions are still in the table.
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
@@ -184,6 +193,9 @@ row_too_long:
     message: The limit of {limit:,} tokens would cut every row's images.
     fix: Raise it to {longest:,}, or tick "Whole images".
     button: Train with a higher limit
+  cut_replies:
+    message: '{count:,} of the {total:,} replies of {model} were cut at their limit, and are scored as they stand.'
+    fix: If it needs more room, to think for example, raise "Longest reply" (--max-tokens).
 no_trainable_tokens:
   cut:
     message: The limit of {limit:,} tokens cuts off every answer, so nothing would be learned.
@@ -201,6 +213,9 @@ held_out_overlap:
   any:
     message: '{count:,} of the {total:,} held-out rows ask what a training row asks.'
     fix: The held-out loss flatters by that much. Remove them from one side.
+  scored:
+    message: '{count:,} of the {total:,} rows ask what one of the models was trained on.'
+    fix: Go by the score on the other rows, which is given apart.
 unused_preferences:
   any:
     message: 'Rows with a worse answer too, which this training ignores: {count:,}.'

@@ -58,6 +58,9 @@ api_error:
   prompt_cut:
     message: 'The server was sent {tokens:,} tokens, read only {read:,}, and gave no error.'
     fix: Raise the server's context, or keep prompts shorter than that.
+  no_judge:
+    message: The judge, {model}, gave no mark to a trial answer.
+    fix: Choose a model that can follow instructions as the judge.
 withheld:
   any:
     message: This deployment takes no traffic. Any earlier one of its name is unaffected.

@@ -116,6 +116,12 @@ invalid_option:
   few_to_score:
     message: 'To find the smallest file, {model} must be scored on at least {needed} rows of text, and there are {rows}.'
     fix: Give questions with answers that it was not trained on as the data, or choose a quantisation yourself.
+  task:
+    message: 'lm-evaluation-harness has no task called {task}. Similar names: {known}.'
+    fix: Run "lm-eval ls tasks" for the whole list.
+  task_at_url:
+    message: This task compares log-probabilities of given texts, which a URL can't be asked for.
+    fix: Choose a task that generates its answers, such as gsm8k, or evaluate the model's folder.
 name_taken:
   any:
     message: The name {name} is taken.

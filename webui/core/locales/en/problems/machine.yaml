@@ -94,6 +94,9 @@ engine_missing:
   package:
     message: '{program} is not installed.'
     fix: Run ".venv/bin/pip install {program}".
+  tasks:
+    message: lm-evaluation-harness is not installed.
+    fix: Run "./run.sh install tasks".
 rank_failed:
   any:
     message: Rank {rank} failed, and that ended the others. {cause}

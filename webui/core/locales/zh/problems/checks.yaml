@@ -248,27 +248,27 @@ tuning_changed:
     message: 从 {source} 复制到 {target} 的数据发生了变化，分布在这些卡上的模型会输出乱码。
     fix: 请在 BIOS 中关闭 IOMMU 或 ACS，或只用一张卡。
   trait:
-    message: '在{rows}上，模型与训练后的模型相差 {drift:.2g} nat，而 {precision} 只能解释 {allowed:.2g}。'
+    message: '在某一类行上，模型与训练后的模型相差 {drift:.2g} nat，而 {precision} 只能解释 {allowed:.2g}。{rows}'
     fix: 请用适配器重新生成。
     button: 重新合并
   rows_with_tool_call:
-    message: 带工具调用的行
+    message: '问题出现在带工具调用的行上。'
   rows_with_parallel_calls:
-    message: 带并行工具调用的行
+    message: '问题出现在带并行工具调用的行上。'
   rows_with_reasoning:
-    message: 带思考过程的行
+    message: '问题出现在带思考过程的行上。'
   rows_with_json:
-    message: 答案为 JSON 的行
+    message: '问题出现在答案为 JSON 的行上。'
   rows_with_turns:
-    message: 多轮对话
+    message: '问题出现在多轮对话上。'
   rows_with_images:
-    message: 带图片的行
+    message: '问题出现在带图片的行上。'
   rows_with_added_tokens:
-    message: 含新增词元的行
+    message: '问题出现在含新增词元的行上。'
   rows_with_long:
-    message: 长提示
+    message: '问题出现在长提示上。'
   rows_in_script:
-    message: '{script} 文字的文本'
+    message: '问题出现在{script} 文字的文本上。'
 tokenizer_mismatch:
   spare:
     message: 分词器中有 {count:,} 个词元在模型里没有嵌入；含有它们的提示词无法处理。

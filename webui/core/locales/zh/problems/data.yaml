@@ -58,6 +58,12 @@ no_rows:
   no_reply:
     message: 还没有可保存的内容。
     fix: 请先获得一条回答，再写下更好的回答。
+  review_gone:
+    message: 这次训练保存的数据副本已被删除。
+    fix: 请重新训练，以得到新的列表。
+  nothing_decided:
+    message: 没有修改或删除任何行，数据与原来一样。
+    fix: 请修改答案、采用模型的答案，或删除某一行。
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -167,7 +173,10 @@ bad_row:
   parallel_calls:
     message: '{file} 第 {line} 行同时调用了多个工具，而这个模型的对话模板只能写出其中一个。'
   unscored:
-    message: 以工具调用或差评回答结尾的行未评分：{count:,} 行。
+    message: 以差评回答结尾的行未评分：{count:,} 行。
+  edited:
+    message: '{file} 第 {line} 行的新答案是空的，或其中工具调用的参数不是 JSON 对象。'
+    fix: 请改正它，或删除这一行。其他处理结果仍保留在表格中。
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。
@@ -181,6 +190,9 @@ row_too_long:
     message: '{limit:,} 个词元的上限会截断每一行的图片。'
     fix: 请提高到 {longest:,}，或勾选“整图输入”。
     button: 提高上限后训练
+  cut_replies:
+    message: '{model} 的 {total:,} 条回答中有 {count:,} 条因达到长度上限被截断，按截断后的内容评分。'
+    fix: 如果它需要更多篇幅（例如用于思考），请调大“回答长度上限”（--max-tokens）。
 no_trainable_tokens:
   cut:
     message: '{limit:,} 个词元的上限截掉了所有答案，模型将学不到任何内容。'
@@ -197,6 +209,9 @@ held_out_overlap:
   any:
     message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
     fix: 验证损失会因此偏低。请从其中一边删除它们。
+  scored:
+    message: '{total:,} 行中有 {count:,} 行的问题，是其中一个模型训练时见过的。'
+    fix: 请以单独列出的其余各行的得分为准。
 unused_preferences:
   any:
     message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。

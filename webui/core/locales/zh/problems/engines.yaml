@@ -58,6 +58,9 @@ api_error:
   prompt_cut:
     message: '发给服务的是 {tokens:,} 个词元，它只读了 {read:,} 个，且没有报错。'
     fix: 请调大服务的上下文，或让提示短于这个长度。
+  no_judge:
+    message: 评审模型 {model} 没有给试评的答案打分。
+    fix: 请选择能遵循指令的模型作为评审。
 withheld:
   any:
     message: 此部署不会接收请求。同名的旧部署不受影响。

@@ -116,6 +116,12 @@ invalid_option:
   few_to_score:
     message: '要找出最小的文件，至少需要用 {needed} 行文本给 {model} 打分，现在只有 {rows} 行。'
     fix: 请把它没有训练过的问答作为数据提供，或自行选择量化方式。
+  task:
+    message: 'lm-evaluation-harness 中没有名为 {task} 的任务。相近的名称：{known}。'
+    fix: 运行“lm-eval ls tasks”可查看全部任务。
+  task_at_url:
+    message: 这个任务要比较给定文本的对数概率，而网址无法提供。
+    fix: 请选择生成答案的任务（如 gsm8k），或改为评测模型文件夹。
 name_taken:
   any:
     message: 名称 {name} 已被使用。

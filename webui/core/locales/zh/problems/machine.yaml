@@ -94,6 +94,9 @@ engine_missing:
   package:
     message: 尚未安装 {program}。
     fix: 请运行“.venv/bin/pip install {program}”。
+  tasks:
+    message: 未安装 lm-evaluation-harness。
+    fix: 请运行“./run.sh install tasks”。
 rank_failed:
   any:
     message: '{rank} 号进程失败，其余进程随之结束。{cause}'

@@ -1,0 +1,49 @@
+"""What a finished training can tell the user beyond its losses: the rows to look at, and what to do next."""
+
+from collections import Counter
+
+from webui.core.events import Run, read_state
+from webui.core.workspace import write_json
+from webui.data.scorers.answers import are_labels, expected_answer
+from webui.kinds.train import world
+from webui.kinds.train.advice import advise, rare_labels
+from webui.kinds.train.answering import Answerer, has_answer
+from webui.kinds.train.doubts import doubted_rows
+from webui.kinds.train.plan import Plan
+from webui.kinds.train.prepare import Prepared
+from webui.kinds.train.result import FINDINGS_FILE, TrainResult
+from webui.kinds.train.review import save_doubts
+from webui.kinds.train.scoring import TaskScore, task_scorer
+from webui.kinds.train.spec import NO_SCORE
+
+
+def save_findings(answerer: Answerer, score: TaskScore | None, data: Prepared, plan: Plan, run: Run) -> None:
+    """Every process that holds a part of the model must call it."""
+    scorer = task_scorer(data, plan)
+    doubts = []
+    if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
+        doubts = doubted_rows(answerer, scorer, data, plan.max_steps * plan.batch_size, run.events)
+    if world.rank() != 0:
+        return
+    save_doubts(run.folder, doubts)
+
+    state = read_state(run.folder)
+    kept_step = state.metrics["steps"] or 0
+    losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
+    findings = TrainResult(
+        metric=score.scorer.name if score else None,
+        score_curve=TrainResult.of(state).score_curve,
+        doubted_rows=len(doubts),
+        advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
+    )
+    write_json(run.folder / FINDINGS_FILE, findings.model_dump(mode="json", exclude_unset=True))
+
+
+def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:
+    if score is None or not score.scorer.needs_exact_reply or not score.wrong_answers:
+        return []
+    if not are_labels([row for row in data.probe_rows if has_answer(row)]):
+        return []
+    labels = Counter(expected_answer(row) for _, row in data.training_rows() if has_answer(row))
+    do_answers_repeat = len(labels) <= labels.total() / 2
+    return rare_labels(labels, score.wrong_answers) if do_answers_repeat else []

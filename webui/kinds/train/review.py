@@ -1,0 +1,167 @@
+"""The rows that a trained model doubts, and the new version of the data that the user's decisions on them make."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from webui.core.fields import as_name
+from webui.core.i18n import Words
+from webui.core.problems import error
+from webui.core.workspace import Workspace, read_json, write_json
+from webui.data import images, thinking
+from webui.data.conversation import Conversation, Message
+from webui.data.options import DataOptions
+from webui.data.records import Line
+from webui.data.rejects import csv_row
+from webui.data.scorers.answers import answer_text, split_calls
+from webui.data.snapshot import HELD_OUT_FILE, job_rows
+from webui.data.split import question_key
+from webui.kinds.train.spec import TrainSpec
+
+DOUBTS_FILE = "doubts.json"
+# The new file has all the rows as they were read, so of the options that read data only these still apply.
+_STILL_APPLY = ("system", "eval_fraction", "seed")
+
+
+class Doubt(BaseModel):
+    index: int  # of the row in the job's data
+    turn: int  # of the answer in that row
+    file: str
+    line: Line
+    prompt: str
+    answer: str
+    reply: str  # the model's own
+    reply_is_cut: bool
+    doubt: float  # a loss, in nats
+
+    @property
+    def can_be_accepted(self) -> bool:
+        return bool(self.reply) and not self.reply_is_cut and self.reply != self.answer
+
+
+class Decision(BaseModel):
+    index: int
+    choice: Literal["keep", "accept", "drop"]
+    answer: str = ""  # as it stands in the table, where it can be edited
+
+
+class Version(BaseModel):
+    file: Path
+    held_out_file: Path | None  # if the training had held-out data of its own
+    changed: int
+    dropped: int
+
+
+def save_doubts(folder: Path, doubts: list[Doubt]) -> None:
+    write_json(folder / DOUBTS_FILE, {"doubts": [doubt.model_dump() for doubt in doubts]})
+
+
+def read_doubts(folder: Path) -> list[Doubt]:
+    return [Doubt.model_validate(doubt) for doubt in read_json(folder / DOUBTS_FILE).get("doubts", ())]
+
+
+def as_csv(doubts: list[Doubt], words: Words) -> str:
+    titles = [words(f"ui.review.{column}") for column in ("file", "line", "prompt", "answer", "reply", "doubt")]
+    rows = [
+        [doubt.file, doubt.line, doubt.prompt, doubt.answer, doubt.reply, round(doubt.doubt, 3)] for doubt in doubts
+    ]
+    return "\ufeff" + csv_row(titles) + "".join(map(csv_row, rows))
+
+
+def new_version(job_folder: Path, spec: TrainSpec, decisions: list[Decision], workspace: Workspace) -> Version:
+    """Writes all of the job's rows to a new file, with the decisions applied. The user's own file is left alone."""
+    doubts = {doubt.index: doubt for doubt in read_doubts(job_folder)}
+    new_answers: dict[int, str | None] = {}  # by the row's index. None drops it.
+    for decision in decisions:
+        doubt = doubts.get(decision.index)
+        if doubt is None:
+            raise error("no_rows.review_gone")
+        answer = doubt.reply if decision.choice == "accept" else _with_unix_lines(decision.answer).strip()
+        if decision.choice == "drop":
+            new_answers[doubt.index] = None
+        elif answer != _with_unix_lines(doubt.answer):
+            _require_usable(answer, doubt)
+            new_answers[doubt.index] = answer
+    if not new_answers:
+        raise error("no_rows.nothing_decided")
+
+    name = _next_name(spec.data)
+    file = _keep(_decided_rows(job_folder, doubts, new_answers), name, workspace)
+    # Held-out data is read with the main file's columns, so it must be in the same form.
+    held_out = _keep(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace) if spec.eval_data else None
+    dropped = list(new_answers.values()).count(None)
+    return Version(file=file, held_out_file=held_out, changed=len(new_answers) - dropped, dropped=dropped)
+
+
+def _keep(rows: Iterable[Conversation], name: str, workspace: Workspace) -> Path:
+    with tempfile.TemporaryDirectory(dir=workspace.datasets, prefix=".writing-") as scratch:
+        draft = Path(scratch, name)
+        with draft.open("w", encoding="utf-8") as file:
+            for row in rows:
+                file.write(json.dumps(_as_stored(row), ensure_ascii=False) + "\n")
+        return workspace.keep_dataset(draft)
+
+
+def training_on(version: Version, spec: TrainSpec, name: str) -> TrainSpec:
+    """Returns the same training, on the new file."""
+    reset = [field for field in DataOptions.options() if field not in (*_STILL_APPLY, "data")]
+    changes = {field: DataOptions.model_fields[field].default for field in reset}
+    if version.held_out_file:
+        changes["eval_data"] = str(version.held_out_file)
+    return spec.changed(**changes, data=str(version.file), name=name)
+
+
+def _with_unix_lines(text: str) -> str:
+    """A browser's text box changes the ends of lines."""
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _require_usable(answer: str, doubt: Doubt) -> None:
+    _, calls = split_calls(answer)
+    if not answer or not all(isinstance(call["arguments"], dict) for call in calls):
+        raise error("bad_row.edited", file=Path(doubt.file).name, line=doubt.line)
+
+
+def _next_name(data: str) -> str:
+    stem = as_name(Path(data).stem)
+    if versioned := re.fullmatch(r"(?P<stem>.+)-v(?P<number>\d{1,4})", stem):
+        return f"{versioned['stem']}-v{int(versioned['number']) + 1}.jsonl"
+    return f"{stem}-v2.jsonl"
+
+
+def _decided_rows(folder: Path, doubts: dict[int, Doubt], new_answers: dict[int, str | None]) -> Iterator[Conversation]:
+    """A decision holds for every copy of its row. The table lists the first."""
+    decided: dict[tuple[int, str], int] = {}
+    for index, row in enumerate(job_rows(folder)):
+        key = (question_key(row), repr(row.messages))
+        if index in new_answers:
+            decided[key] = index
+        if key not in decided:
+            yield row
+        elif (answer := new_answers[decided[key]]) is not None:
+            yield _with_answer(row, doubts[decided[key]].turn, answer)
+    if len(decided) < len(new_answers):
+        raise error("no_rows.review_gone")
+
+
+def _with_answer(row: Conversation, turn: int, answer: str) -> Conversation:
+    """The reasoning and the later turns led to, and followed from, the old answer. So they are left out."""
+    text, calls = split_calls(answer)
+    message: Message = {"role": "assistant", "content": answer_text(text)}
+    if calls:
+        message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+    return replace(row, messages=[*row.messages[:turn], message], rejected=None)
+
+
+def _as_stored(row: Conversation) -> dict[str, Any]:
+    stored = row.as_openai()
+    if row.messages:
+        turns = row.turns(lambda image: images.data_url(images.read_bytes(image)))
+        stored["messages"] = [thinking.with_think_tags(turn) if row.thinks_inline else turn for turn in turns]
+    return stored

@@ -70,14 +70,18 @@ def print_variant(size: str, form: str, engine: str, job: Job) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=list(VARIANTS), default=list(VARIANTS))
+    parser.add_argument("--forms", nargs="+", help="only these, such as bfloat16")
+    arguments = parser.parse_args()
     verdicts = []
     print_headings("Size", "Form", "Engine", "Verdict", "Kept", "Drift", "KL", "Agreement", "Tokens")
-    for size in parser.parse_args().sizes:
+    for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as scratch, managed(Path(scratch)) as manager:
             model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
             training = TrainSpec(model=model, data=str(SAMPLE), name=ADAPTER, system=SYSTEM, max_steps=STEPS)
             assert run(manager, training).went_well
             for form, engine in VARIANTS[size]:
+                if arguments.forms and form not in arguments.forms:
+                    continue
                 job = deploy(manager, form, engine)
                 print_variant(size, form, engine, job)
                 verdicts.append(job.state.verdict)

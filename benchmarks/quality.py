@@ -23,7 +23,7 @@ from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
 from webui.models.catalog import SMALLEST
 
 INTENTS = 8
-ROWS_PER_INTENT = 80
+ROWS_PER_INTENT = 60
 FLIPPED_SHARE = 0.05
 PARTS = ("replay", "doubts", "smallest")
 

@@ -151,6 +151,12 @@ def last_layer_dropped(folder, base):
     edit_json(folder / "config.json", num_hidden_layers=_config(folder)["num_hidden_layers"] - 1)
 
 
+def last_layer_left_out(folder, base):
+    last_layer_dropped(folder, base)
+    layer = f"layers.{_config(folder)['num_hidden_layers']}."
+    edit_weights(folder, lambda tensors: {name: tensor for name, tensor in tensors.items() if layer not in name})
+
+
 def another_activation(folder, base):
     edit_json(folder / "config.json", hidden_act="relu")
 
@@ -269,7 +275,7 @@ FAULTS = WEIGHT_FAULTS | {
 # Those that survive the conversion to GGUF, with the problem that must be named there.
 GGUF_FAULTS = WEIGHT_FAULTS | {
     rope_base_lost: "config_mismatch.gguf_rope",
-    last_layer_dropped: "config_mismatch.gguf_value",
+    last_layer_left_out: "config_mismatch.gguf_value",
     rope_scaling_added: "config_mismatch.gguf_value",
     extra_bos: "prompt_mismatch.tokens",
     another_template: "prompt_mismatch.tokens",

@@ -126,3 +126,12 @@ def test_a_changed_setting_that_no_probe_shows_is_a_warning(manager, trained, re
     edit_json(copy_models(trained, manager, "merged") / "config.json", rms_norm_eps=1.01e-6)
     state = run(manager, VerifySpec(target="merged")).state
     assert (state.verdict, state.problems[0].key) == ("warn", "config_mismatch.differs")
+
+
+def test_a_template_that_drops_turns_which_the_data_never_had_is_a_warning(manager, trained):
+    file = copy_models(trained, manager, "merged") / "chat_template.jinja"
+    file.write_text(
+        "{% set messages = messages[:1] + messages[-1:] if messages[1:] else messages %}" + file.read_text()
+    )
+    state = run(manager, VerifySpec(target="merged")).state
+    assert (state.verdict, state.problems[0].key) == ("warn", "prompt_mismatch.conversation")

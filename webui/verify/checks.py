@@ -16,12 +16,13 @@ from webui.verify.allowance import coarsest
 from webui.verify.judge import allowance, is_conclusive, judge
 from webui.verify.measure import Comparison, Scores, compare
 from webui.verify.real_requests import try_real_requests
-from webui.verify.reference import SPELLING_TEST, Probe, Reference
+from webui.verify.reference import CONVERSATION_TEST, SPELLING_TEST, Probe, Reference
 from webui.verify.smoke import smoke_chat
 
 # The tokens that a message quotes around the first difference between two prompts.
 _QUOTED_BEFORE = 2
 _QUOTED_FROM = 6
+_QUOTED_CHARACTERS = 200
 
 _Steps = dict[str, Callable[[], Problem | None]]  # by the name of the check that each settles
 
@@ -167,6 +168,7 @@ def _compare_tokens(client: Client, reference: Reference) -> Problem | None:
     return (
         _compare_prompts(client, reference)
         or _compare_vocabulary(client, reference)
+        or _compare_conversation(client, reference)
         or _compare_spelling(client, reference)
     )
 
@@ -208,6 +210,15 @@ def _compare_vocabulary(client: Client, reference: Reference) -> Problem | None:
         return None
     got = repr(client.detokenize([wrong]))
     return problem("tokenizer_mismatch.vocabulary", token=wrong, got=got, wanted=repr(texts[wrong]))
+
+
+def _compare_conversation(client: Client, reference: Reference) -> Problem | None:
+    if not reference.conversation:
+        return None
+    served_ids = client.tokenize(CONVERSATION_TEST, None)
+    if served_ids == reference.conversation or reference.date_explains(len(served_ids) - len(reference.conversation)):
+        return None
+    return warning("prompt_mismatch.conversation", got=repr(client.detokenize(served_ids)[-_QUOTED_CHARACTERS:]))
 
 
 def _compare_spelling(client: Client, reference: Reference) -> Problem | None:

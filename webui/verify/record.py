@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
+from jinja2 import TemplateError
 
 from webui.core.problems import error
 from webui.core.workspace import read_json
@@ -31,6 +32,7 @@ from webui.verify.greedy import Reply, greedy_replies
 from webui.verify.probes import Question, Text, choose_passages, choose_probes, text_questions
 from webui.verify.reference import (
     CERTAIN_LOGPROB,
+    CONVERSATION_TEST,
     SPELLING_TEST,
     Exchange,
     Passage,
@@ -136,7 +138,15 @@ def record(
         exchanges=_exchanges(scored_answers) if imitates else {},
         sensitivity=_sensitivity(passes, replied, scores),
         spelling=chat.encode(chat.tokenizer.decode([chat.end_of_turn]) + SPELLING_TEST),
+        conversation=_conversation_ids(chat),
     )
+
+
+def _conversation_ids(chat: ChatFormat) -> list[int]:
+    try:
+        return chat.prompt_ids(CONVERSATION_TEST)
+    except (TemplateError, TypeError):
+        return []
 
 
 def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[float]:

@@ -14,6 +14,13 @@ from webui.models.folder import REFERENCE, read_stored
 
 # Pre-tokenizers differ on runs of spaces and digits, contractions, and other scripts.
 SPELLING_TEST = "x  1 2024-12345678 I'LL don't\n\n\n\t(a+=b);\r\n naïve नमस्ते 包裹。 🙂"
+# Programs send system prompts and earlier turns, whether or not the data had any.
+CONVERSATION_TEST = [
+    {"role": "system", "content": "Be brief."},
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "Hello"},
+    {"role": "user", "content": "Go on"},
+]
 
 # For a model whose data is not known.
 GENERAL_QUESTIONS = (
@@ -105,6 +112,7 @@ class Reference(BaseModel):
     sensitivity: Sensitivity | None = None
     seen: str | None = None  # the questions that it was trained on, as `seen.py` writes them
     spelling: list[int] = []  # the tokens of SPELLING_TEST
+    conversation: list[int] = []  # those of CONVERSATION_TEST, if the template takes it
     quantised: bool = False  # whether the base was quantised in training
 
     @property

@@ -124,6 +124,9 @@ prompt_mismatch:
   ollama:
     message: In Ollama, the Modelfile's template builds another prompt. {cause}
     fix: Serve the file with llama.cpp, where it passed.
+  conversation:
+    message: 'Prompts like your rows are built as in training, but one with a system prompt and earlier turns is not: {got}.'
+    fix: Restore the chat template that it was trained with.
 never_stops:
   no_token:
     message: This model's tokenizer has no token that could end a reply.

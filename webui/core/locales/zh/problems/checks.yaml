@@ -49,7 +49,7 @@ weights_mismatch:
     fix: 请删除残留的文件。
     button: 重新合并
   unmerged:
-    message: 适配器应改变的 {total:,} 个张量中，有 {count:,} 个仍与基座相同，例如 {example}。
+    message: 适配器应改变的 {total:,} 个张量中，有 {count:,} 个没有得到它的更新，例如 {example}。
     fix: 请重新合并适配器。
     button: 重新合并
   values:
@@ -119,6 +119,9 @@ prompt_mismatch:
   ollama:
     message: 在 Ollama 中，Modelfile 的模板生成了不同的提示词。{cause}
     fix: 请用 llama.cpp 部署该文件，它在那里通过了检查。
+  conversation:
+    message: '与你的数据同类的提示和训练时一致，但带系统提示词和历史对话的提示不一致：{got}。'
+    fix: 请恢复训练时的对话模板。
 never_stops:
   no_token:
     message: 该模型的分词器没有可用于结束回答的词元。

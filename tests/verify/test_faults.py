@@ -6,7 +6,16 @@ import pytest
 import torch
 
 from tests import tiny
-from tests.faults import FAULTS, HEALTHY, base_weights_put_back, edit_weights, two_tensors_swapped
+from tests.faults import (
+    FAULTS,
+    HEALTHY,
+    a_tenth_too_little,
+    a_tenth_too_much,
+    base_weights_put_back,
+    edit_weights,
+    saved_in_bfloat16,
+    two_tensors_swapped,
+)
 from tests.support import codes, copy_models, edit_json, fix_of, run
 from webui.core.verdicts import Check, Report
 from webui.data.dataset import SAMPLE
@@ -140,3 +149,12 @@ def test_a_sound_merge_whose_rounding_took_a_little_of_the_update_passes_also_wi
     assert report.drift_allowed > allowed_drift(reference, "bfloat16")
     shutil.rmtree(manager.workspace.models / "tuned")
     assert run(manager, VerifySpec(target="m")).state.report.drift_allowed == pytest.approx(report.drift_allowed)
+
+
+@pytest.mark.parametrize("fault", [a_tenth_too_little, a_tenth_too_much])
+def test_a_tenth_of_an_update_that_is_as_small_as_16_bit_rounding_is_still_seen(manager, trained, base, fault):
+    weakened(trained, manager, 0.03)
+    run(manager, MergeSpec(adapter="tuned", name="m", dtype="float32"))
+    fault(manager.workspace.models / "m", base)
+    saved_in_bfloat16(manager.workspace.models / "m", base)
+    assert run(manager, VerifySpec(target="m")).state.problems[0].key == "tuning_changed.lora_scale"

@@ -140,7 +140,7 @@ def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) 
         report.tensors = comparison.tensors
         report.precision = comparison.precision
         report.note("files", comparison.problem)
-        report.rounded_away = max(0, 1 - comparison.update_scale) if report.verdict != "fail" else 0
+        report.rounded_away = comparison.rounded_away if report.verdict != "fail" else 0
     elif (projection := project(source, adapter)) and projection.is_telling:
         report.tensors = projection.tensors
         report.update_scale = projection.scale

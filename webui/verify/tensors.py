@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,9 @@ _SAMPLED_VALUES = 4096
 _MOST_UNMOVED_SHARE = 0.1  # of a tensor's values
 _ROUNDING_MARGIN = 2
 _FLOAT32_ERROR = 1e-6  # relative, from adding the same terms in another order
-_SAME_SCALE_SPREAD = 0.1  # relative, between the tensors of a merge that used one wrong scale
+_SCALE_TOLERANCE = 0.02  # of the whole update, beyond so many standard errors
+_STANDARD_ERRORS = 5
+_SAME_SCALE_SPREAD = 0.3  # relative, between the tensors of a merge that used one wrong scale
 
 
 @dataclass
@@ -32,9 +34,7 @@ class Comparison:
     problem: Problem | None
     tensors: int
     precision: str  # the coarsest that the values show signs of
-    update_scale: (
-        float  # the multiple of the update that the tensors have. Rounding to 16 bits can make it less than 1.
-    )
+    rounded_away: float  # the share of the update that a sound merge loses in that precision
 
 
 def compare(candidate: Source, adapter: Source) -> Comparison | None:
@@ -62,7 +62,7 @@ def compare(candidate: Source, adapter: Source) -> Comparison | None:
             sums_at = partial(_sums_for, merger, operation, written[written_name].file, written_name)
             findings.note_values(name, operation, sums_at)
     cause = _explain(findings, plan, adapter.base) or _check_settings(candidate, adapter, plan)
-    return Comparison(cause, len(plan.operations), findings.precision, findings.update_scale)
+    return Comparison(cause, len(plan.operations), findings.precision, max(0, 1 - findings.rounded_scale))
 
 
 def _is_quantised(info: TensorInfo) -> bool:
@@ -96,6 +96,7 @@ class _Sums:
     update_squares: float = 0
     expected_squares: float = 0
     along_update: float = 0  # the dot product of the written change and the update
+    rounded_along_update: float = 0  # the same, had the expected values been rounded and written
 
     def add(self, written: torch.Tensor, before: torch.Tensor, expected: torch.Tensor) -> None:
         rounded = expected.to(self.dtype).float()
@@ -111,6 +112,7 @@ class _Sums:
         self.update_squares += _dot(update, update)
         self.expected_squares += _dot(expected, expected)
         self.along_update += _dot(written - before, update)
+        self.rounded_along_update += _dot(rounded - before, update)
 
     @property
     def matches(self) -> bool:
@@ -153,8 +155,7 @@ class _Findings:
     scaled: dict[str, float] = field(default_factory=dict)  # with this multiple of their update
     other_values: list[str] = field(default_factory=list)  # wrong in any other way
     changed_by_dtype: Counter[torch.dtype] = field(default_factory=Counter)  # counts those that the adapter changes
-    along_update: float = 0
-    update_squares: float = 0
+    updated: list[_Sums] = field(default_factory=list)  # of each tensor that has an update, right or wrong
 
     def note_absent(self, name: str, operation: Operation) -> None:
         is_tied_head = name != operation.source
@@ -170,8 +171,8 @@ class _Findings:
             self.other_values.append(name)
             return
         self.changed_by_dtype[sums.dtype] += 1 if operation.changes else 0  # in a tie, the dtype seen first wins
-        self.along_update += sums.along_update
-        self.update_squares += sums.update_squares
+        if operation.a and sums.update_squares:
+            self.updated.append(sums)
         if sums.matches:
             return
         if not operation.changes:
@@ -183,9 +184,27 @@ class _Findings:
         else:
             self.other_values.append(name)
 
+    def _share_of_update(self, along_update: Iterable[float]) -> float:
+        return sum(along_update) / sum(sums.update_squares for sums in self.updated) if self.updated else 1.0
+
     @property
-    def update_scale(self) -> float:
-        return self.along_update / self.update_squares if self.update_squares else 1.0
+    def scale(self) -> float:
+        """Returns the multiple of the whole update that was written."""
+        return self._share_of_update(sums.along_update for sums in self.updated)
+
+    @property
+    def rounded_scale(self) -> float:
+        """Returns what `scale` would be in a sound merge. Rounding to 16 bits can make it less than 1."""
+        return self._share_of_update(sums.rounded_along_update for sums in self.updated)
+
+    @property
+    def has_wrong_scale(self) -> bool:
+        """Rounding can hide a tenth of the update in each tensor, but not in the sum over all their values."""
+        if not self.updated:
+            return False
+        variance = sum(sums.update_squares * sums.rounding_squares / sums.count for sums in self.updated)
+        standard_error = math.sqrt(variance) / sum(sums.update_squares for sums in self.updated)
+        return abs(self.scale - self.rounded_scale) > _SCALE_TOLERANCE + _STANDARD_ERRORS * standard_error
 
     @property
     def wrong(self) -> list[str]:
@@ -203,6 +222,8 @@ class _Findings:
 def _explain(findings: _Findings, plan: Plan, base: str) -> Problem | None:
     wrong = findings.wrong
     if not wrong:
+        if findings.has_wrong_scale:
+            return problem("tuning_changed.lora_scale", count=len(findings.updated), scale=findings.scale)
         if dropped := findings.dropped:  # had transformers needed them, the model would not have started
             return warning("weights_mismatch.dropped", count=len(dropped), example=dropped[0])
         return None

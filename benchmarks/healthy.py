@@ -4,9 +4,11 @@ Each size of SmolLM2 is tuned on the sample data. Every variant is then deployed
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.measuring import print_headings, print_row
 from tests.support import SYSTEM, managed, run
@@ -78,7 +80,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch, managed(Path(scratch)) as manager:
             model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
             training = TrainSpec(model=model, data=str(SAMPLE), name=ADAPTER, system=SYSTEM, max_steps=STEPS)
-            assert run(manager, training).went_well
+            # The largest is trained in bfloat16, as on a GPU. That is also faster, on a CPU that has it.
+            with patch.dict(os.environ, {"TUNEPROOF_TEST_BFLOAT16": "1"} if size == "1.7B" else {}):
+                assert run(manager, training).went_well
             for form, engine in VARIANTS[size]:
                 if arguments.forms and form not in arguments.forms:
                     continue

@@ -23,7 +23,7 @@ def test_a_csv_becomes_a_verified_endpoint_in_six_actions(page, url, real_model,
     page.reload()
     expect(train.locator(".tp-job")).to_have_attribute("data-status", "running")
     expect(train.locator(".tp-progress")).to_contain_text("left")
-    expect(train.locator(".tp-chart polyline")).to_have_count(2)
+    expect(train.locator(".tp-chart").first.locator("polyline")).to_have_count(2)
     expect(train.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=900_000)
     expect(train.locator("td.tp-tuned").first).to_contain_text("Team: ")
     expect(train.locator("td.tp-base").first).not_to_contain_text("Team: ")

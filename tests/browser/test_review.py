@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.driver import press
 from tests.kinds.train.test_scores import FLIPPED, tickets, write
-from tests.support import run, tiny_training
+from tests.support import EN, run, tiny_training
 
 
 def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, url, manager, base, tmp_path):
@@ -37,8 +37,9 @@ def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, ur
     saved = [json.loads(line)["messages"] for line in download.value.path().read_text().splitlines()]
     answers = {question["content"]: answer["content"] for question, answer in saved}
     assert [answers.get(rows[index][0]) for index in indices] == [tickets(160)[indices[0]][1], "退货", None]
-    assert manager.get("noisy-2").spec.data.endswith("tickets-v2.jsonl") and first.spec.data.endswith("tickets.json")
+    assert manager.get("train-2").spec.data.endswith("tickets-v2.jsonl") and first.spec.data.endswith("tickets.json")
 
-    train.get_by_role("checkbox", name="Keep it a general assistant").check()
     train.get_by_text("More settings").click()
-    expect(train.get_by_role("textbox", name="Keep it a general assistant")).to_have_value("0.2")
+    train.get_by_role("checkbox", name="Keep it a general assistant").check()
+    train.get_by_role("button", name=EN("ui.form.optimiser")).click()
+    expect(train.get_by_role("textbox", name="Replay")).to_have_value("0.2")

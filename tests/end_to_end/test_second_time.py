@@ -139,7 +139,7 @@ def test_a_changed_model_loses_its_tick_and_its_copy_in_memory(moved):
     good_reply = reply(moved, "merged")
     assert 'data-action="deploy"' in card_of(moved, "merge-2")
     template = moved.workspace.models / "merged" / TEMPLATE
-    template.write_text(template.read_text().replace("<|start|>", "Write a poem."))
+    template.write_text(template.read_text() + "Team:")
     assert moved.get("merge-2").public(EN)["verdict"] is None
     assert cards(moved.workspace)["merged"].verdict is None
     assert reply(moved, "merged") != good_reply

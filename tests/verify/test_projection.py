@@ -7,7 +7,13 @@ import pytest
 import torch
 
 from tests import tiny
-from tests.faults import WEIGHT_FAULTS, edit_weights, half_the_lora_scale
+from tests.faults import (
+    WEIGHT_FAULTS,
+    edit_weights,
+    half_the_lora_scale,
+    square_updates_transposed,
+    two_updates_in_each_others_layer,
+)
 from tests.kinds.export.test_gguf import shaken
 from tests.kinds.merge.test_merge import make_adapter, merged
 from tests.support import EN, copy_models, need, run
@@ -64,7 +70,10 @@ def test_a_wrong_merge_is_named_in_four_bits(llama, tmp_path, fault):
     adapter, model = llama
     copy = shutil.copytree(model, tmp_path / "copy")
     fault(copy, adapter.weights)
-    assert project(as_gguf(copy, tmp_path, "Q4_K_M"), adapter).problem.key == WEIGHT_FAULTS[fault]
+    # Another update in its place is lost in the rounding, so all that shows is that the right one is missing.
+    is_other_update = fault in (square_updates_transposed, two_updates_in_each_others_layer)
+    wanted = "weights_mismatch.unmerged" if is_other_update else WEIGHT_FAULTS[fault]
+    assert project(as_gguf(copy, tmp_path, "Q4_K_M"), adapter).problem.key == wanted
 
 
 def test_an_update_that_a_merge_in_bfloat16_partly_rounded_away_is_no_wrong_scale(tmp_path):

@@ -46,11 +46,15 @@ def held_out_mask(keys: Sequence[int], fraction: float, seed: int) -> NDArray[np
 
     Each key draws a lot from 0 to 1, and is held out if that is below the fraction. There are two exceptions, both
     towards training: the highest lots where too many rows would be held out, and a key that very many rows have.
+    If no lot of a small file is low enough, the lowest is held out until one is.
     """
     row_keys = np.asarray(keys, np.int64)
     distinct, sizes = np.unique(row_keys, return_counts=True)
     lots = _lots(distinct, seed)
-    is_drawn = (lots < fraction) & (sizes <= max(1, fraction * len(keys)))
+    is_small = sizes <= max(1, fraction * len(keys))
+    is_drawn = (lots < fraction) & is_small
+    if not is_drawn.any() and is_small.any() and round(fraction * len(keys)):
+        is_drawn = lots == lots[is_small].min()
     lowest_first = lots[is_drawn].argsort()
     fits = sizes[is_drawn][lowest_first].cumsum() <= min(MAX_HELD_OUT_ROWS, len(keys) - 1)
     return np.isin(row_keys, distinct[is_drawn][lowest_first][fits])

@@ -103,12 +103,8 @@ class Form:
             choices.append((self.context.words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
         return choices
 
-    def switch_for(self, name: str) -> gr.Checkbox:
-        """Adds a plain yes or no for a number whose own box is folded away. `connect_switch` ties the two."""
-        label, _ = self.context.words.field(self.spec, name)
-        return gr.Checkbox(label=label, interactive=True, min_width=140)
-
     def connect_switch(self, switch: gr.Checkbox, name: str, usual_value: float) -> None:
+        """Makes a check box a plain yes or no for a number whose own box is folded away."""
         number = self.controls[name]
         switch.input(None, switch, number, js=f"(isOn) => isOn ? '{usual_value}' : ''", **QUIET)
         number.change(None, number, switch, js="(text) => Number(text) > 0", **QUIET)

@@ -35,12 +35,11 @@ class TrainTab:
                 self.name = self.form.add("name", info=None, scale=2, min_width=280)
                 self.form.add("preset", info=None)
                 self.form.add("devices", info=None)
-            with gr.Row():
-                self.form.add("deploy", info=None)
-                replay_switch = self.form.switch_for("replay")
+            self.form.add("deploy", info=None)
             self.form.add_start("ui.form.train")
             self.data.add_mixing()
             with gr.Accordion(words("ui.form.more"), open=False):
+                replay_switch = gr.Checkbox(label=words("ui.form.stay_general"), interactive=True)
                 self.form.add("system", lines=2, max_lines=8)
                 self.form.add_row(("objective", "method"))
                 self.data.add_settings()

@@ -21,7 +21,7 @@ class Rounding:
 
 
 _BFLOAT16_ERROR = 0.0026  # quantised weights are run in 16 bits too
-# From the finest down. `benchmarks/tolerance.py` sets real drifts beside the allowances.
+# From the finest down. `benchmarks/healthy.py` sets real drifts beside the allowances.
 ROUNDING = {
     "float32": Rounding(0, 0, _MIN_ALLOWED),
     "float16": Rounding(0.0006, 0, 0.06),

@@ -20,6 +20,8 @@ def measure_sensitivity(model: Any, drift: Callable[[], float]) -> Sensitivity:
     generators: dict[torch.device, torch.Generator] = {}
 
     def with_error(values: torch.Tensor, size: float) -> torch.Tensor:
+        if not values.is_floating_point():  # an embedding with trainable tokens passes for a linear layer
+            return values
         if values.device not in generators:
             generators[values.device] = torch.Generator(values.device).manual_seed(0)
         errors = torch.randn(values.shape, generator=generators[values.device], device=values.device)

@@ -56,10 +56,11 @@ class TrainSpec(ModelJob, LearningOptions):
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
     replay: float | None = option(
         None,
-        "Keep it a general assistant",
-        "Mixes in the base model's own answers to general prompts, as this share of the rows, such as 0.2.",
+        "Replay",
+        "Against forgetting: the share of rows, such as 0.2, that are the base model's own answers to general prompts.",
         ge=0,
         le=0.9,
+        group="optimiser",
         blank="none",
     )
     score: ScoreName | None = option(

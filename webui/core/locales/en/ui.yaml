@@ -49,6 +49,7 @@ form:
   building: Build the question or the answer from several columns
   roles: System prompt, context, tools and other columns
   under_way: This is already under way, as {job}. Change a setting to start another.
+  stay_general: Keep it a general assistant
 choice:
   quick: Quick
   standard: Standard

@@ -48,6 +48,7 @@ form:
   building: 用多列拼出问题或答案
   roles: 系统提示词、上下文、工具等其他列
   under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
+  stay_general: 保持通用助手能力
 choice:
   'yes': 是
   'no': 否

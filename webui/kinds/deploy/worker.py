@@ -33,6 +33,7 @@ def deploy(spec: DeploySpec, run: Run) -> None:
             except ProblemError as failure:
                 if not attempt.routes.take_traffic:
                     raise ProblemError(_with_fix(failure.problem, spec, launch)) from failure
+                run.events.phase("loading")  # from here on, nobody may take it for serving
                 crash_times = [*_recent(crash_times), time.monotonic()]
                 _report_crash(failure, len(crash_times), run)
 

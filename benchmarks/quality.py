@@ -16,9 +16,9 @@ from tests.support import EN, managed, run
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
+from webui.kinds import review
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.export.spec import ExportSpec
-from webui.kinds.train import review
 from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
 from webui.models.catalog import SMALLEST
 
@@ -88,7 +88,7 @@ class Bench:
         doubts = review.read_doubts(noisy.folder)
         found = [doubt for doubt in doubts if doubt.prompt in flipped]
         dropped = [review.Decision(index=doubt.index, choice="drop") for doubt in found]
-        version = review.new_version(noisy.folder, noisy.spec, dropped, self.manager.workspace)
+        version = review.new_version(noisy.folder, noisy.spec.data, dropped, self.manager.workspace)
         self.print_scores(self.train("cleaned", str(version.file)))
 
         held_out = {row.messages[0]["content"] for row in job_rows(noisy.folder, HELD_OUT_FILE)}

@@ -6,6 +6,7 @@ from webui.core.fields import flag, value_hint
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.train.spec import TrainSpec
@@ -16,7 +17,7 @@ PAGE = Path(__file__).with_suffix(".md")
 
 def render() -> str:
     lines = ["# Options", "", "Written by `python docs/options.py`. In a YAML file, `--lora-rank` is `lora_rank`."]
-    for spec in (TrainSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec):
+    for spec in (TrainSpec, GenerateSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec):
         lines += ["", f"## {spec.model_fields['kind'].default}", "", spec.__doc__ or "", ""]
         lines += ["| Option | Default | Meaning |", "| --- | --- | --- |"]
         for name in spec.options():

@@ -11,6 +11,7 @@ from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
@@ -39,6 +40,7 @@ def test_both_languages_have_every_string_with_the_same_blanks():
     "spec",
     [
         TrainSpec,
+        GenerateSpec,
         MergeSpec,
         DeploySpec,
         VerifySpec,

@@ -16,10 +16,10 @@ from webui.data.dataset import SAMPLE
 from webui.jobs.admit import admit
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.subject import subject_of
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.publish.worker import publish
+from webui.kinds.subject import subject_of
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import hub
 from webui.models.folder import ADAPTER_CONFIG, CARD, read_card

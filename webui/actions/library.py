@@ -16,7 +16,10 @@ from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
 
 # Deleting a run removes these. The rest of its folder is its record.
-_BULKY_FILES = ("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json")
+_BULKY_FILES = (
+    *("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json"),
+    *("teacher", "source.json", "prompts.jsonl", "replies.jsonl"),
+)
 _RECENT_EVALUATIONS = 50
 _QUOTED_CHARACTERS = 200
 

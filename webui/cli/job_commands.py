@@ -66,8 +66,11 @@ def _add_submit_command(name: str, spec: type[UserJob]) -> None:
     @flags.from_fields(spec, words, positional=spec.positional)
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with exit_on_problem(as_json):
+            request = flags.spec_from(spec, config, values)
+            for host in request.hosts:
+                terminal.say(words("ui.form.sent_to", host=host))
             manager = Manager()
-            job = manager.submit(flags.spec_from(spec, config, values))
+            job = manager.submit(request)
         follow_and_exit(manager, job, as_json, detach)
 
 

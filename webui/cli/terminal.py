@@ -74,7 +74,8 @@ def follow(manager: Manager, job: Job, words: Words) -> Job:
         activity = job.activity(words)
         is_progress_due = job.state.total > 0 and time.monotonic() - shown_at > _PROGRESS_EVERY_SECONDS
         if activity != shown_activity or is_progress_due:
-            say(f"[{job.id}] {activity} {job.progress(words)}".rstrip())
+            parts = [f"[{job.id}]", activity, job.progress(words), job.result.progress(job.state, words)]
+            say(" ".join(filter(None, parts)))
             shown_activity = activity
             shown_at = time.monotonic()
         time.sleep(_POLL_SECONDS)

@@ -166,6 +166,10 @@ class Result(BaseModel):
     def of(cls, state: State) -> Self:
         return cls.model_validate(state.result_data)
 
+    def progress(self, state: State, words: Words) -> str:
+        """Returns what a command prints beside the job's progress."""
+        return ""
+
     def summary(self, state: State, words: Words) -> list[str]:
         """Returns the lines that a command prints about the job, below its status and its verdict."""
         return []

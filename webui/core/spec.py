@@ -6,10 +6,11 @@ page are all derived from its fields. `None` means that Tuneproof chooses the va
 
 import shlex
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import field_validator
 
-from webui.core.fields import Options, option
+from webui.core.fields import Options, is_plain_url, option
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 
@@ -36,6 +37,12 @@ class JobSpec(Options):
 
 class UserJob(JobSpec):
     """A job that a user can submit."""
+
+    @property
+    def hosts(self) -> list[str]:
+        """The hosts of the URLs that the job sends rows to."""
+        named = [text.strip() for text in (*self.texts_holding("model"), *self.texts_holding("host"))]
+        return list(dict.fromkeys(urlsplit(text).netloc for text in named if is_plain_url(text)))
 
     def command(self) -> str:
         """Returns the command line that submits this spec."""

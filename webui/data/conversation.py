@@ -10,6 +10,7 @@ from webui.data.records import Line
 
 Message = dict[str, Any]
 IMAGE_MARK = "<image>"
+LABELLED_BY = "labelled_by"
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Conversation:
     rejected: Message | None = None  # a worse answer than the last
     is_bad: bool = False  # the last answer is one to avoid
     thinks_inline: bool = False  # the file has the reasoning inside the answers, between <think> tags
+    labelled_by: dict[str, Any] | None = (
+        None  # set if a model wrote the last answer: its "teacher", and how it was asked
+    )
 
     def as_openai(self) -> dict[str, Any]:
         if self.text:
@@ -34,7 +38,13 @@ class Conversation:
             row["rejected"] = self.rejected
         if self.is_bad:
             row["label"] = False
+        if self.labelled_by:
+            row[LABELLED_BY] = self.labelled_by
         return row
+
+    @property
+    def teacher(self) -> str | None:
+        return self.labelled_by["teacher"] if self.labelled_by else None
 
     def turns(self, url: Callable[[str], str] = str) -> list[Message]:
         """Returns the messages, with each image as a content part of its message. `url` gives an image's address."""

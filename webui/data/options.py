@@ -122,12 +122,25 @@ class DataOptions(ReadingOptions):
         sweep_prefix="s",
     )
 
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether a row may lack its answer. Its conversation then ends with an empty one."""
+        return False
+
     @model_validator(mode="before")
     @classmethod
     def _identity_needs_no_file(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("identity_name"):
             return {"data": ""} | values
         return values
+
+
+class PromptOptions(DataOptions):
+    """Which rows to ask a model, and how to read them."""
+
+    @property
+    def takes_prompts(self) -> bool:
+        return True
 
 
 class TokenOptions(DataOptions):

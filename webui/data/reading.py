@@ -8,10 +8,11 @@ from typing import Any
 
 from webui.data import formats, images, layouts, limits
 from webui.data.account import Account
-from webui.data.conversation import Conversation
+from webui.data.conversation import LABELLED_BY, Conversation
 from webui.data.formats.found import Found
+from webui.data.layouts.cells import as_text
 from webui.data.options import DataOptions
-from webui.data.records import BadRow, Record, beginning
+from webui.data.records import BadRow, Record, beginning, plain
 from webui.data.rejects import Reject
 from webui.data.row import Row
 from webui.data.sample import Sample
@@ -67,6 +68,7 @@ def _rows_of_file(
             if row.key("videos", "audios"):
                 raise BadRow("media")
             conversation = layout.read(row)
+            conversation.labelled_by = _take_origin(row)
             conversation.images = [find_image(image) for image in conversation.images]
         except BadRow as bad_row:
             reject = Reject.of(file, record.line, bad_row, record.quote())
@@ -79,3 +81,14 @@ def _rows_of_file(
         conversation.file = file
         conversation.line = record.line
         yield conversation
+
+
+def _take_origin(row: Row) -> dict[str, Any] | None:
+    """Returns what `generate` noted about the model that wrote the row's answer."""
+    origin = row.values.get(LABELLED_BY)
+    if not isinstance(origin, dict) or not isinstance(origin.get("teacher"), str):
+        return None
+    as_text(origin)  # raises if it holds a broken character
+    row.take_column(LABELLED_BY)
+    row.note("ui.data.model_labelled", origin["teacher"])
+    return plain(origin) | {"teacher": str(origin["teacher"])}

@@ -16,7 +16,7 @@ from webui.data.options import DataOptions
 from webui.data.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
 
-_ROWS = "data.jsonl"
+ROWS_FILE = "data.jsonl"
 _EVAL_DATA_FILE = "held-out.jsonl"  # a sample of `eval_data`
 HELD_OUT_FILE = "set-aside.jsonl"  # the rows that training held out, whichever their source
 _IMAGES = "images"
@@ -46,7 +46,7 @@ class Rows:
                 yield row
 
 
-def job_rows(folder: Path, file: str = _ROWS) -> Iterable[Conversation]:
+def job_rows(folder: Path, file: str = ROWS_FILE) -> Iterable[Conversation]:
     """Returns a job's rows, or none if its folder has been deleted."""
     path = folder / file
     return Rows(path) if path.exists() else ()
@@ -64,14 +64,14 @@ def write_rows(path: Path, rows: Iterable[Conversation]) -> None:
 
 def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, list[Conversation] | None]:
     """Returns the rows, and the held-out ones if they have a source of their own. The first call copies them."""
-    if not (folder / _ROWS).exists():
+    if not (folder / ROWS_FILE).exists():
         events.phase("reading")
         accounts = _copy_rows(spec, folder)
         events.log("\n".join(dataset.summary(accounts, Words("en"))))
         for problem in dataset.warnings(accounts):
             events.problem(problem)
     held_out = list(Rows(folder / _EVAL_DATA_FILE)) if spec.eval_data else None
-    return Rows(folder / _ROWS), held_out
+    return Rows(folder / ROWS_FILE), held_out
 
 
 def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
@@ -87,7 +87,7 @@ def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
                 held_out = dataset.stream(held_out_source, accounts, write_reject, keep)
                 write_rows(folder / _EVAL_DATA_FILE, _reservoir_sample(held_out, MAX_HELD_OUT_ROWS, spec.seed))
             # Written last, because this file shows that the snapshot is complete.
-            write_rows(folder / _ROWS, dataset.stream(spec, accounts, write_reject, keep))
+            write_rows(folder / ROWS_FILE, dataset.stream(spec, accounts, write_reject, keep))
         except ProblemError as refusal:
             raise dataset.with_fix(refusal, spec) from None
     return accounts

@@ -13,7 +13,7 @@ from webui.core.fields import AMOUNT, is_hub_id
 from webui.core.problems import error
 from webui.data import formats, limits, registry
 from webui.data.hub_dataset import HubDataset
-from webui.data.options import DataOptions
+from webui.data.options import DataOptions, PromptOptions
 from webui.data.trees import Folder, Tree, Zip
 
 ALL = "*"
@@ -57,7 +57,8 @@ def mixed_in(options: DataOptions, entry: str) -> DataOptions:
             rows = amount.group(1)
             data = data[: amount.start()]
         data, _, part = data.partition("::")
-    return DataOptions(
+    options_class = PromptOptions if options.takes_prompts else DataOptions
+    return options_class(
         data=data or entry,
         data_part=part or None,
         data_rows=rows,

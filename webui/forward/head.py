@@ -3,6 +3,8 @@
 A tensor lives as long as its name. So some large intermediate values here have none.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from webui.models.memory import LOGITS_AT_ONCE
 _MAX_SLICE_WIDTH = {"cuda": 2**15, "other": 2**11}
 _MIN_SLICE_WIDTH = 64
 _MIN_CHUNK_TOKENS = 64
+
+Reduce = Callable[..., torch.Tensor]  # from some tokens' logits, and other tensors about them, to a line for each
 
 
 def _is_frozen_linear(layer: torch.nn.Module) -> bool:
@@ -43,7 +47,7 @@ class Head:
         device_kind = "cuda" if hidden.is_cuda else "other"
         if _is_frozen_linear(layer):
             return self._losses_in_vocabulary_slices(layer, hidden, targets, device_kind)
-        return self._losses_in_token_chunks(hidden, targets, device_kind)
+        return self.in_token_chunks(partial(cross_entropy, reduction="none"), hidden, targets)
 
     def _scaled_and_capped(self, products: torch.Tensor) -> torch.Tensor:
         logits = products.float() if self._scale == 1 else products.float() * self._scale
@@ -57,15 +61,15 @@ class Head:
             return 1 - (logits / self._cap).square()
         return 1.0
 
-    def _losses_in_token_chunks(self, hidden: torch.Tensor, targets: torch.Tensor, device_kind: str) -> torch.Tensor:
+    def in_token_chunks(self, reduce: Reduce, hidden: torch.Tensor, *beside: torch.Tensor) -> torch.Tensor:
         """Works with any layer. Each chunk's logits are computed again for the backward pass, rather than kept."""
 
-        def chunk_losses(chunk_hidden: torch.Tensor, chunk_targets: torch.Tensor) -> torch.Tensor:
-            return cross_entropy(self.logits(chunk_hidden), chunk_targets, reduction="none")
+        def reduce_chunk(chunk_hidden: torch.Tensor, *chunks_beside: torch.Tensor) -> torch.Tensor:
+            return reduce(self.logits(chunk_hidden), *chunks_beside)
 
-        size = max(_MIN_CHUNK_TOKENS, LOGITS_AT_ONCE[device_kind] // self._vocabulary_size)
-        chunks = zip(hidden.split(size), targets.split(size), strict=True)
-        return torch.cat([checkpoint(chunk_losses, *chunk, use_reentrant=False) for chunk in chunks])
+        size = max(_MIN_CHUNK_TOKENS, LOGITS_AT_ONCE["cuda" if hidden.is_cuda else "other"] // self._vocabulary_size)
+        chunks = zip(*(tensor.split(size) for tensor in (hidden, *beside)), strict=True)
+        return torch.cat([checkpoint(reduce_chunk, *chunk, use_reentrant=False) for chunk in chunks])
 
     def _losses_in_vocabulary_slices(
         self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor, device_kind: str

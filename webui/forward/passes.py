@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from webui.core.problems import Problem, warning
 from webui.data.tokens import IGNORED, Example, Inputs
 from webui.forward import attention, logprobs
-from webui.forward.head import Head
+from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, logits_at
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Layout
@@ -48,13 +48,21 @@ def padded_losses(
     model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
 ) -> torch.Tensor:
     """Returns the loss of each trained token, from the model's own logits. The fast paths are held to this one."""
+    logits, targets = _padded_logits(model, rows, device, images)
+    return cross_entropy(logits, targets, reduction="none")
+
+
+def _padded_logits(
+    model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns the logits that predict each trained token, and those tokens."""
     batch = _collate_on(device, rows)
     targets = batch["labels"][:, 1:]
     trained_positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
     logits = logits_at(model, batch["input_ids"], trained_positions, batch["attention_mask"], images)
     targets = targets[:, trained_positions]
     is_trained = targets != IGNORED
-    return cross_entropy(logits[is_trained].float(), targets[is_trained], reduction="none")
+    return logits[is_trained].float(), targets[is_trained]
 
 
 class Passes:
@@ -152,8 +160,21 @@ class Passes:
             losses = self._head.losses(hidden, targets)
         else:
             losses = self._padded_losses(model, rows)
-        counts = [_trained_count(row.labels[1:]) for row in rows]
-        return torch.stack([token_losses.sum() for token_losses in losses.split(counts)])
+        return sum_by_row(losses, rows)
+
+    def from_logits(self, model: Any, rows: Sequence[Example], reduce: Reduce, *beside: torch.Tensor) -> torch.Tensor:
+        """Runs one micro-batch without images, and returns `reduce(logits, *beside)` for its trained tokens.
+
+        Each of `beside` has a line for each of those tokens. `reduce` may be given a few tokens at a time.
+        """
+        if self.uses_prefix_tree:
+            hidden, _, _ = self._tree_hidden(model, rows)
+        elif self.uses_sliced_loss:
+            hidden, _ = self._padded_hidden(model, rows, None)
+        else:
+            logits, _ = _padded_logits(model, rows, self.model.device)
+            return reduce(logits, *beside)
+        return self._head.in_token_chunks(reduce, hidden, *beside)
 
     def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         return self.row_losses(model, rows).sum()
@@ -244,6 +265,11 @@ def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], outpu
 
 def _no_positions(device: torch.device) -> torch.Tensor:
     return torch.tensor([], dtype=torch.long, device=device)
+
+
+def sum_by_row(token_values: torch.Tensor, rows: Sequence[Example]) -> torch.Tensor:
+    counts = [_trained_count(row.labels[1:]) for row in rows]
+    return torch.stack([values.sum() for values in token_values.split(counts)])
 
 
 def _trained_count(labels: list[int]) -> int:

@@ -14,7 +14,7 @@ from webui.core.i18n import Words
 from webui.core.problems import Problem
 from webui.core.spec import JobSpec
 from webui.core.verdicts import Verdict
-from webui.core.workspace import Workspace
+from webui.core.workspace import Workspace, after_move
 from webui.jobs.schedule import Held
 from webui.kinds.kind import Kind
 from webui.kinds.need import Need
@@ -72,7 +72,7 @@ class Job(BaseModel):
         is_in_workspace = self.traits.makes_model or name in self.spec.texts_holding("model")
         if is_in_workspace:  # which may have moved since
             return replace(state, output=str(self._workspace.models / name))
-        return state
+        return replace(state, output=after_move(state.output, self.folder.parents[1]))
 
     @property
     def outdated(self) -> Problem | None:

@@ -12,6 +12,7 @@ from webui.kinds.kind import Kind
 SPEC_FILE = "spec.json"
 _FOLDERS = (
     "train",
+    "generate",
     "merge",
     "export",
     "deploy",

@@ -67,15 +67,17 @@ def ancestry(folder: Path, workspace: Workspace) -> list[Path]:
         chain.append(parent)
 
 
+def training_folders(folder: Path, workspace: Workspace) -> list[Path]:
+    """Returns the job folders of the trainings that went into a model, the last first."""
+    # The card of a folder elsewhere names a job of another workspace.
+    own_ancestors = [ancestor for ancestor in ancestry(folder, workspace) if ancestor.is_relative_to(workspace.root)]
+    jobs = (read_card(ancestor).job for ancestor in own_ancestors)
+    return [workspace.jobs / job for job in jobs if job and job.startswith("train-")]
+
+
 def training_folder(folder: Path, workspace: Workspace) -> Path | None:
     """Returns the job folder of the last training that went into a model."""
-    for ancestor in ancestry(folder, workspace):
-        if not ancestor.is_relative_to(workspace.root):  # its card names a job of another workspace
-            continue
-        job = read_card(ancestor).job
-        if job and job.startswith("train-"):
-            return workspace.jobs / job
-    return None
+    return next(iter(training_folders(folder, workspace)), None)
 
 
 def text_rows(folder: Path, workspace: Workspace, data: str | None, system: str | None = None) -> list[Conversation]:

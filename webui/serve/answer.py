@@ -20,13 +20,16 @@ class Answer:
     calls: dict[int, Json] = field(default_factory=dict)  # by their index
     logprobs: list[Json] = field(default_factory=list)  # for each token, if they were asked for
     finish_reason: str | None = None
+    refusal: str = ""
     prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
     def add(self, choice: Json) -> None:
         """Takes a whole choice, or the next piece of one."""
         message = choice["message"] if "message" in choice else choice["delta"]
         self.text += message.get("content") or ""
         self.reasoning += reasoning_of(message)
+        self.refusal += message.get("refusal") or ""
         self.logprobs += (choice.get("logprobs") or {}).get("content") or []
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         for position, part in enumerate(message.get("tool_calls") or ()):
@@ -35,6 +38,12 @@ class Answer:
             function = self.calls.setdefault(index, empty)["function"]
             for key in function:
                 function[key] += (part.get("function") or {}).get(key) or ""
+
+    def count(self, completion: Json) -> None:
+        """Takes the usage of a whole completion, or of its last piece."""
+        usage = completion.get("usage") or {}
+        self.prompt_tokens = usage.get("prompt_tokens")
+        self.completion_tokens = usage.get("completion_tokens")
 
     @property
     def plain_calls(self) -> list[Json]:

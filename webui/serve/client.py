@@ -146,7 +146,7 @@ class Client:
             for chunk in _chunks(response) if stream else [json.loads(response.read())]:
                 for choice in chunk["choices"][:1]:
                     answer.add(choice)
-                answer.prompt_tokens = (chunk.get("usage") or {}).get("prompt_tokens")
+                answer.count(chunk)
         return answer
 
     def continuation(self, prompt: str, **body: Any) -> tuple[str, int]:

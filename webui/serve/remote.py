@@ -1,10 +1,7 @@
-"""Ask a model at someone else's URL, which may throttle, fail now and then, or refuse some of OpenAI's older fields."""
+"""Ask a model at someone else's URL, which may throttle, fail now and then, or refuse some of OpenAI's fields."""
 
-import hashlib
 import json
-import threading
-from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
 
 import openai
@@ -12,15 +9,19 @@ import openai
 from webui.core.problems import error
 from webui.serve.answer import Answer, Json
 from webui.serve.client import Client, is_loopback, refusal
+from webui.serve.saved import SavedReplies
 
 _RETRIES = 8  # with the client's own backoff, which honours Retry-After
 _TIMEOUT_SECONDS = 600
+# OpenAI's reasoning models refuse these, and other servers know no other limit than `max_tokens`.
+_OLDER_FIELDS = ("max_tokens", "temperature")
+# Whoever sends these must cope without them.
+_OPTIONAL_FIELDS = ("logprobs", "response_format")
+_STATUSES_OF_A_BAD_FIELD = (400, 403, 422)
 
 
 class Remote:
-    """Each reply is added to a file as it comes, so that a job that is resumed asks nothing twice."""
-
-    def __init__(self, url: str, model: str | None, key: str | None, saved_replies: Path) -> None:
+    def __init__(self, url: str, model: str | None, key: str | None, saved: SavedReplies | None = None) -> None:
         if not model:
             with Client(url=url, model=None, key=key) as client:
                 model = client.with_some_model().model
@@ -38,13 +39,7 @@ class Remote:
             http_client=openai.DefaultHttpxClient(trust_env=not is_loopback(url)),
         )
         self._refused: set[str] = set()  # the fields that this server has refused
-        self._file = saved_replies
-        self._lock = threading.Lock()
-        self._saved: dict[str, Json] = {}
-        if saved_replies.exists():
-            for line in saved_replies.read_bytes().splitlines():
-                with suppress(ValueError):  # one that a killed job left unfinished
-                    self._saved |= json.loads(line)
+        self._saved = saved
 
     def __enter__(self) -> Self:
         return self
@@ -54,33 +49,47 @@ class Remote:
 
     def answer(self, **body: Any) -> Answer:
         body = {name: value for name, value in body.items() if value is not None}
-        digest = hashlib.sha256(json.dumps([self._url, self.model, body]).encode()).hexdigest()
-        completion = self._saved.get(digest) or self._complete(body)
-        answer = Answer()
-        try:
-            answer.add(completion["choices"][0])
-        except (LookupError, TypeError, AttributeError) as cause:
-            raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
-        if digest not in self._saved:
-            with self._lock, self._file.open("a", encoding="utf-8") as file:
-                file.write("\n" + json.dumps({digest: completion}) + "\n")
-        return answer
+        if self._saved is None:
+            return _answer_in(self._complete(body))
+        return _answer_in(self._saved.reply_to([self._url, self.model, body], partial(self._complete, body)))
 
     def _complete(self, body: Json) -> Json:
-        """OpenAI's reasoning models refuse `max_tokens` and any temperature, and other servers know no other limit."""
+        """Returns a completion in OpenAI's form. A field that the server refuses is left out from then on."""
         while True:
             sent = {name: value for name, value in body.items() if name not in self._refused}
             if "max_tokens" in body and "max_tokens" not in sent:
                 sent["max_completion_tokens"] = body["max_tokens"]
             try:
                 create = self._client.chat.completions.with_raw_response.create
-                return json.loads(create(model=self.model, **sent, extra_headers=self._headers).content)  # type: ignore[arg-type]
+                completion = json.loads(create(model=self.model, **sent, extra_headers=self._headers).content)  # type: ignore[arg-type]
             except openai.APIStatusError as failure:
-                is_unsupported = str(failure.code).startswith("unsupported_")
-                if not (is_unsupported and failure.param in sent.keys() & {"max_tokens", "temperature"}):
+                field = _refused_field(failure, sent)
+                if field is None:
                     raise refusal(failure.status_code, failure.response.text) from failure
-                self._refused.add(str(failure.param))
+                self._refused.add(field)
             except openai.APIConnectionError as cause:
                 raise error("api_error.unreachable", url=self._url, cause=str(cause)) from cause
             except ValueError as cause:
                 raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
+            else:
+                _answer_in(completion)  # one in another form must not be saved
+                return completion
+
+
+def _refused_field(failure: openai.APIStatusError, sent: Json) -> str | None:
+    if str(failure.code).startswith("unsupported_") and failure.param in _OLDER_FIELDS and failure.param in sent:
+        return failure.param
+    if failure.status_code not in _STATUSES_OF_A_BAD_FIELD:
+        return None
+    # Servers agree on no code for this, but they name the field.
+    return next((field for field in _OPTIONAL_FIELDS if field in sent and field in failure.response.text), None)
+
+
+def _answer_in(completion: Json) -> Answer:
+    answer = Answer()
+    try:
+        answer.add(completion["choices"][0])
+        answer.count(completion)
+    except (LookupError, TypeError, AttributeError) as cause:
+        raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
+    return answer

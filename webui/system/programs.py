@@ -22,6 +22,7 @@ _INSTALL_WORDINGS = {
     "gptqmodel": "gptq",
     "optimum": "gptq",
     "lm_eval": "tasks",
+    "markitdown": "documents",
     "onnxruntime": "onnx",
     "onnxscript": "onnx",
     **dict.fromkeys(_LLAMA_CPP, "llama_cpp"),

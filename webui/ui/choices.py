@@ -85,6 +85,10 @@ def for_chat(context: Context) -> Choices:
     return deployed(context) + made_here(context) + _bases(context)
 
 
+def teachers(context: Context) -> Choices:
+    return deployed(context) + made_here(context) + suggested(context)
+
+
 def values(choices: Choices) -> list[str]:
     return [value for _, value in choices]
 

@@ -10,6 +10,7 @@ import gradio as gr
 
 from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, parse
+from webui.data import documents
 from webui.data.dataset import SAMPLE, glance
 from webui.data.survey import survey
 from webui.kinds.train.preview import Preview, preview
@@ -19,11 +20,13 @@ from webui.ui import reject_links
 from webui.ui.columns import ColumnPickers
 from webui.ui.context import Context
 from webui.ui.form import Form, without_number
+from webui.ui.generate import TeacherBox
 from webui.ui.widgets import QUIET, Updates, notice_area
 
 # Like the columns, these describe one file, and are folded out of sight.
 _FILE_FIELDS = ("encoding", "data_rows", "skip_bad_rows", "eval_data")
 _TOO_MANY_BAD_ROWS = "bad_row.many"
+_LACKS_ANSWERS = ("unreadable_data.columns", "no_rows.all_bad", "ambiguous_columns.layout")
 # Beside the preview's own options, the memory estimate depends on these.
 _MEMORY_FIELDS = (
     "devices",
@@ -64,6 +67,7 @@ class DataBox:
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
         self.columns = ColumnPickers(form)
+        self.teacher = TeacherBox(context)
         self._described_path = gr.State("")
         self._latest_request: dict[str | None, object] = {}  # by browser session
 
@@ -90,12 +94,12 @@ class DataBox:
         self.name = self.form.controls["name"]
         self._watched = {name: self.form.controls[name] for name in (*PreviewOptions.options(), *_MEMORY_FIELDS)}
 
-        pickers = {self.part_picker, self.part, *self.columns.outputs}
+        pickers = {self.part_picker, self.part, self.teacher.section, *self.columns.outputs}
         file_settings = {self.form.controls[name] for name in _FILE_FIELDS}
         descriptions = {self.summary, self.skip, self._described_path, preview_area}
         refusal = {self.form.notice, self.form.fix}
         choice_outputs = {self.data, self.name, self.sample, *descriptions, *refusal, *pickers, *file_settings}
-        self.outputs = {*choice_outputs, self.saved}
+        self.outputs = {*choice_outputs, self.saved, self.upload}
         present = [self.name, self.data]
         path_edits = [self.data.blur, self.data.submit]
         data_changes = [
@@ -109,7 +113,7 @@ class DataBox:
             self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
         self.form.fix.click(lambda: ("", gr.update(visible=False)), None, [self.summary, self.skip], **QUIET)
-        self._describe_settings = {
+        self._describe_settings: dict[str, Any] = {
             "inputs": {*self._watched.values(), self.columns.offered},
             "outputs": {*descriptions, *pickers},
             "trigger_mode": "multiple",
@@ -132,6 +136,18 @@ class DataBox:
     def describe_after(self, event: Any) -> None:
         event.then(self._describe, **self._describe_settings)
 
+    def describe_if_new(self, event: Any) -> None:
+        """Describes the data after an event that only now and then brings another file."""
+
+        def describe(data: Updates, request: gr.Request) -> Iterator[Updates]:
+            if data[self.data] == data[self._described_path]:
+                yield {self.summary: gr.skip()}
+            else:
+                yield from self._describe(data, request)
+
+        inputs = {*self._describe_settings["inputs"], self._described_path}
+        event.then(describe, **self._describe_settings | {"inputs": inputs})
+
     def hide_preview(self, request: gr.Request) -> Updates:
         """Hides the preview, and cancels one that is still on its way."""
         self._latest_request.pop(request.session_hash, None)
@@ -140,6 +156,7 @@ class DataBox:
     def _without_description(self) -> Updates:
         return {
             **self.columns.cleared(),
+            **self.teacher.hidden(),
             **self.form.without_refusal(),
             self.summary: "",
             self._described_path: "",
@@ -172,6 +189,10 @@ class DataBox:
             self.name: updates.get(self.name, name) or self._free_name(_name_for(path)),
             self.sample: gr.update(visible=False),
         }
+
+    def handed(self, path: str) -> Updates:
+        """Returns the updates that make a file from elsewhere on the page the data."""
+        return self.chosen(path) | {self.upload: None}
 
     def _skip_bad_rows(self) -> Updates:
         return {self.form.controls["skip_bad_rows"]: True} | self.form.without_refusal()
@@ -215,11 +236,18 @@ class DataBox:
         try:
             preview_values = {name: values[name] for name in PreviewOptions.options()}
             options = context.confined(parse(PreviewOptions, preview_values, context.words))
+            names = documents.find(options.data) if options.data else []
+            if names and not options.raw_text:
+                summary = context.remark("ui.generate.documents_chosen", count=len(names))
+                yield {self.summary: summary, self.preview_area: ""} | self.teacher.shown(is_needed=True)
+                return
             beginning = glance(options)
             surveyed = survey(beginning, options)
         except ProblemError as refused:
             pickers = self._pickers_for(refused.problem, values, offered)
             summary = context.refusal(refused)
+            lacks_answers = refused.problem.key in _LACKS_ANSWERS
+            pickers |= self.teacher.shown(is_needed=lacks_answers)
             may_skip = refused.problem.key == _TOO_MANY_BAD_ROWS
             if may_skip:
                 summary += panels.rejects_link(reject_links.make_token(options, workspace))
@@ -229,6 +257,8 @@ class DataBox:
         model = Path(options.model or "").name
         main = beginning.accounts[0]
         pickers = self.columns.offer(main.columns, main.needs_a_look, values, offered) if options.data else {}
+        if options.data and not any(row.teacher for row in beginning.rows[:1]):
+            pickers |= self.teacher.shown(is_needed=any(row.text for row in beginning.rows[:1]))
         has_rejects = any(account.left_out for account in beginning.accounts)
         rejects_token = reject_links.make_token(options, workspace) if has_rejects else None
         yield pickers | {

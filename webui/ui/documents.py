@@ -9,9 +9,9 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.core.verdicts import Check
 from webui.jobs.job import Job
+from webui.kinds import review
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.summary import as_csv
-from webui.kinds.train import review
 from webui.ui.templating import templates
 
 _MEASURES = {
@@ -21,7 +21,7 @@ _MEASURES = {
 
 
 def report(job: Job, words: Words, format_: str) -> str:
-    """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or a training's doubted ones."""
+    """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or another job's doubted ones."""
     if format_ == "csv":
         if doubts := review.read_doubts(job.folder):
             return review.as_csv(doubts, words)

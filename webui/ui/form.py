@@ -18,7 +18,7 @@ from webui.ui.choices import Choices
 from webui.ui.context import Context
 from webui.ui.widgets import QUIET, Updates, notice_area, show_job
 
-_MODEL_FIELDS = ("model", "adapter", "target")  # what the specs call the model that they load
+_MODEL_FIELDS = ("model", "adapter", "target", "teacher")  # what the specs call the model that they load
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Attempt:
     values: dict[str, Any]
     job: str | None = None  # None if it was refused
     values_after: dict[str, Any] | None = None  # with the next free name
+    overrides: dict[str, Any] | None = None  # of the button that was pressed
 
 
 def without_number(name: str) -> str:
@@ -126,9 +127,12 @@ class Form:
 
     def add_start(self, label_key: str, variant: str = "primary") -> None:
         """Adds the button that submits the form, and above it the place for a refusal."""
+        self.add_refusal()
+        self.start = gr.Button(self.context.words(label_key), variant=variant)
+
+    def add_refusal(self) -> None:
         self.notice = notice_area()
         self.fix = gr.Button(visible=False, size="md")  # does what the refusal offers
-        self.start = gr.Button(self.context.words(label_key), variant=variant)
 
     def read(self, data: Updates, **overrides: Any) -> Any:
         """Returns the spec that the controls describe, or raises if it is invalid or not allowed."""
@@ -158,8 +162,9 @@ class Form:
         controls = set(self.controls.values())
         inputs = {*controls, self._last_attempt}
         outputs = {*inputs, self.notice, self.fix, panel}
-        self.start.click(self._submit, inputs, outputs, **QUIET)
-        self.fix.click(self._submit_with_fix, inputs, outputs, **QUIET)
+        self._submit_settings = {"inputs": inputs, "outputs": outputs, **QUIET}
+        self.start.click(self._submit, **self._submit_settings)
+        self.fix.click(self._submit_with_fix, **self._submit_settings)
 
         # A refusal is about what the form held then. The browser takes it away, so that typing sends no requests.
         script = f"() => {json.dumps(['', gr.update(visible=False)])}"
@@ -170,23 +175,33 @@ class Form:
             model = next(self.controls[name] for name in _MODEL_FIELDS if name in self.controls)
             self.withdraw_trust_on_change(model)
 
-    def _submit_with_fix(self, data: Updates) -> Updates:
-        return self._submit(data, takes_fix=True)
+    def also_on(self, button: gr.Button, **values: Any) -> None:
+        """Makes another button submit the form, with these values in place of its own."""
 
-    def _submit(self, data: Updates, takes_fix: bool = False) -> Updates:
+        def submit(data: Updates) -> Updates:
+            return self._submit(data, overrides=values)
+
+        button.click(submit, **self._submit_settings)
+
+    def _submit_with_fix(self, data: Updates) -> Updates:
+        refused = data[self._last_attempt]
+        return self._submit(data, overrides=refused.overrides if refused else None, takes_fix=True)
+
+    def _submit(self, data: Updates, *, overrides: dict[str, Any] | None = None, takes_fix: bool = False) -> Updates:
         context = self.context
-        values = {name: data[control] for name, control in self.controls.items()}
+        overrides = overrides or {}
+        values = {name: data[control] for name, control in self.controls.items()} | overrides
         if job_id := self._just_submitted(values, data[self._last_attempt]):
             return {self.notice: context.remark("ui.form.under_way", job=job_id), self._panel: show_job(job_id)}
         try:
-            spec = self.read(data)
+            spec = self.read(data, **overrides)
             job = self._queue(spec, takes_fix)
         except ProblemError as refused:
             label = refused.problem.button(context.words)
             return {
                 self.notice: context.refusal(refused),
                 self.fix: gr.update(value=label, visible=bool(label)),
-                self._last_attempt: _Attempt(values),
+                self._last_attempt: _Attempt(values, overrides=overrides),
             }
 
         updates = self.without_refusal() | {self._panel: show_job(job.id)}

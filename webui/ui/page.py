@@ -11,7 +11,9 @@ from webui.actions import library
 from webui.core.problems import ProblemError
 from webui.core.spec import JobSpec
 from webui.jobs.job import Job
+from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.registry import spec_from_data
+from webui.kinds.review import reviewed_file
 from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.ui.chat import ChatTab
@@ -72,6 +74,10 @@ def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
         tab.follow_model_on(refreshed.success)
 
 
+def _trusts_code(job: Job) -> bool:
+    return getattr(job.spec, "trust_remote_code", False)
+
+
 class _OwnersPage:
     def __init__(self, context: Context, blocks: gr.Blocks) -> None:
         self.context = context
@@ -108,6 +114,8 @@ class _OwnersPage:
             acted = panel.act(self._act, None, outputs, trigger_mode="multiple", **QUIET)
             if name == "runs":  # a clone brings its data
                 data_box.describe_after(acted)
+            elif name in ("train", "jobs"):  # and so does a teacher's job
+                data_box.describe_if_new(acted)
         teach = self.tabs["chat"].teach
         corrections_chosen = teach.train.click(self._train_on, teach.saved, outputs, **QUIET)
         data_box.describe_after(corrections_chosen)
@@ -116,7 +124,7 @@ class _OwnersPage:
         return {self.switcher: gr.Tabs(selected=tab)}
 
     def _train_on(self, path: str) -> Updates:
-        return self._switch_to("train") | self.tabs["train"].data.chosen(path)
+        return self._switch_to("train") | self.tabs["train"].data.handed(path)
 
     def _act(self, event: gr.EventData) -> Updates:
         try:
@@ -142,6 +150,11 @@ class _OwnersPage:
                 return self._switch_to("train") | self.tabs["train"].clone(job.spec)
             case ["review"]:
                 return self._switch_to("train") | self.tabs["train"].review.opened(job)
+            case ["train_on"]:
+                return self._train_on(reviewed_file(job.folder) or str(job.state.output))
+            case ["compare"]:
+                comparison = EvalSpec(model=self._model_of(job), trust_remote_code=_trusts_code(job))
+                return self._switch_to("eval") | self._submit_and_show(comparison, "eval")
             case ["stop"]:
                 manager.stop(job.id)
             case ["resume"]:
@@ -168,8 +181,7 @@ class _OwnersPage:
         """Returns the spec that checks the job's model again."""
         if isinstance(job.spec, VerifySpec):
             return job.spec
-        trusts_code = getattr(job.spec, "trust_remote_code", False)
-        return VerifySpec(target=self._model_of(job), trust_remote_code=trusts_code)
+        return VerifySpec(target=self._model_of(job), trust_remote_code=_trusts_code(job))
 
     def _submit_and_show(self, spec: JobSpec, panel: str) -> Updates:
         return {self.panels[panel]: show_job(self.context.submit(spec).id)}

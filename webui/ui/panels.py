@@ -9,9 +9,9 @@ from webui.data.dataset import Dataset
 from webui.data.survey import Survey
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
+from webui.kinds.review import Doubt, Version, earlier_decisions
 from webui.kinds.train.fit import Fit
 from webui.kinds.train.preview import Preview
-from webui.kinds.train.review import Doubt, Version
 from webui.system.devices import list_devices
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
@@ -20,7 +20,7 @@ from webui.ui.templating import templates
 
 # The kinds of job that each tab lists. The Jobs tab lists all.
 _KINDS_BY_TAB = {
-    "train": ("train",),
+    "train": ("train", "generate"),
     "merge": ("merge",),
     "eval": ("eval",),
     "deploy": ("deploy", "verify"),
@@ -74,8 +74,11 @@ class Panels:
         """Returns the preview's card. With neither `tokens` nor a `failure`, it says that they are on their way."""
         return str(self._macros("data.html").preview(survey, model, tokens, fit, failure))
 
-    def review(self, job: Job, doubts: list[Doubt]) -> str:
-        return self._render_template("review.html", job=job, doubts=doubts)
+    def review(self, job: Job, doubts: list[Doubt], labels: list[str], is_teachers: bool) -> str:
+        """Returns the review table. With `labels`, an answer is chosen among them, and not typed."""
+        decided = earlier_decisions(job.folder)
+        values = {"doubts": doubts, "decided": decided, "labels": labels, "is_teachers": is_teachers}
+        return self._render_template("review.html", job=job, **values)
 
     def new_version(self, version: Version) -> str:
         return str(self._macros("parts.html").new_version(version))

@@ -1,4 +1,4 @@
-"""The table in which the user keeps, corrects or drops the rows that a model doubts."""
+"""The table in which the user keeps, corrects or drops the rows that a model or a teacher doubts."""
 
 from pathlib import Path
 
@@ -6,10 +6,12 @@ import gradio as gr
 
 from webui.core.problems import ProblemError, error
 from webui.jobs.job import Job
-from webui.kinds.train import review
+from webui.kinds import review
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.train.admission import MERGED
 from webui.kinds.train.spec import TrainSpec
 from webui.ui.context import Context
+from webui.ui.data import DataBox
 from webui.ui.form import without_number
 from webui.ui.widgets import QUIET, Updates, notice_area, show_job
 
@@ -24,32 +26,44 @@ class ReviewBox:
         self.table = gr.HTML("", js_on_load=_SCRIPT, apply_default_css=False, elem_classes="tp-notice")
         self.notice = notice_area()
 
-    def connect(self, panel: gr.HTML) -> None:
+    def connect(self, panel: gr.HTML, data: DataBox) -> None:
         self._panel = panel
-        self.table.decide(self._decide, None, {self.table, self.notice, panel}, **QUIET)
+        self._data = data
+        decided = self.table.decide(self._decide, None, {self.table, self.notice, panel, *data.outputs}, **QUIET)
+        data.describe_if_new(decided)
 
     def opened(self, job: Job) -> Updates:
         doubts = review.read_doubts(job.folder)
         if not doubts:
             raise error("no_rows.review_gone")
-        return {self.table: self._context.panels.review(job, doubts), self.notice: ""}
+        is_teachers = isinstance(job.spec, GenerateSpec)
+        labels = job.spec.label_names if isinstance(job.spec, GenerateSpec) else []
+        return {self.table: self._context.panels.review(job, doubts, labels, is_teachers), self.notice: ""}
 
     def _decide(self, event: gr.EventData) -> Updates:
         if event.action == "close":
             return {self.table: "", self.notice: ""}
         try:
-            return self._save(event.job, event.decisions, trains=event.action == "train")
+            job = self._context.manager.get(event.job)
+            decisions = [review.Decision.model_validate(decision) for decision in event.decisions]
+            if isinstance(job.spec, TrainSpec):
+                return self._after_training(job, job.spec, decisions, trains=event.action == "train")
+            return self._after_teacher(job, decisions)
         except ProblemError as refused:
             return {self.notice: self._context.refusal(refused)}
 
-    def _save(self, job_id: str, decisions: list[object], trains: bool) -> Updates:
+    def _after_training(self, job: Job, spec: TrainSpec, decisions: list[review.Decision], trains: bool) -> Updates:
         context = self._context
-        job = context.manager.get(job_id)
-        assert isinstance(job.spec, TrainSpec)
-        decided = [review.Decision.model_validate(decision) for decision in decisions]
-        version = review.new_version(job.folder, job.spec, decided, context.manager.workspace)
+        version = review.new_version(job.folder, spec.data, decisions, context.manager.workspace, bool(spec.eval_data))
         updates = {self.table: "", self.notice: context.panels.new_version(version)}
         if trains:
             name = context.free_name(without_number(job.name), ("", MERGED))
-            updates[self._panel] = show_job(context.submit(review.training_on(version, job.spec, name)).id)
+            again = spec.on_reviewed_data(version.file, version.held_out_file, name)
+            updates[self._panel] = show_job(context.submit(again).id)
         return updates
+
+    def _after_teacher(self, job: Job, decisions: list[review.Decision]) -> Updates:
+        """Makes the reviewed file the data of the Train tab."""
+        context = self._context
+        version = review.new_version(job.folder, str(job.state.output), decisions, context.manager.workspace)
+        return {self.table: "", self.notice: context.panels.new_version(version)} | self._data.handed(str(version.file))

@@ -10,8 +10,10 @@ from webui.actions.library import checkpoint_steps
 from webui.core.i18n import Words
 from webui.data import dataset
 from webui.data.conversation import shown_answer
+from webui.data.scorers.scorer import score_title
 from webui.kinds.evaluate.summary import describe_forgetting, short_name, show, wrong_rows
 from webui.kinds.registry import KINDS
+from webui.kinds.review import reviewed_file
 from webui.models.lineage import parents
 from webui.ui import job_card
 from webui.ui.chart import loss_chart, score_chart, traffic_plots
@@ -37,6 +39,7 @@ def templates(language: str) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["basename"] = lambda path: Path(path).name
+    environment.filters["folder_name"] = lambda path: Path(path).parent.name
     environment.globals.update(
         t=Words(language),
         may_act=True,  # a visitor's panels override it
@@ -55,6 +58,8 @@ def templates(language: str) -> jinja2.Environment:
         describe_forgetting=describe_forgetting,
         wrong_rows=wrong_rows,
         short_name=short_name,
+        score_title=score_title,
+        reviewed_file=reviewed_file,
         checkpoint_steps=checkpoint_steps,
         parents=parents,
     )

@@ -42,6 +42,7 @@ class TrainTab:
                 replay_switch = gr.Checkbox(label=words("ui.form.stay_general"), interactive=True)
                 self.form.add("system", lines=2, max_lines=8)
                 self.form.add_row(("objective", "method"))
+                self.distilled = self.form.add("teacher", choices=choices.suggested(context))
                 self.data.add_settings()
                 for group in _GROUPS:
                     self.form.add_group(group)
@@ -51,18 +52,23 @@ class TrainTab:
             self.review = ReviewBox(context)
             self.panel = live_panel("train")
 
-        self.refreshed = [self.model, self.data.saved]
+        teacher_box = self.data.teacher
+        self.refreshed = [self.model, self.data.saved, teacher_box.teacher, self.distilled]
         self.form.connect_switch(replay_switch, "replay", USUAL_REPLAY)
-        self.review.connect(self.panel)
         self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
-        gr.on([self.form.start.click, self.form.fix.click], self.data.hide_preview, None, {preview}, **QUIET)
+        teacher_box.connect(self.form, self.panel)
+        starts = [self.form.start.click, self.form.fix.click, *teacher_box.starts]
+        gr.on(starts, self.data.hide_preview, None, {preview}, **QUIET)
         self.data.connect(preview, self._free_name)
+        self.review.connect(self.panel, self.data)
 
     def refresh(self, _: Updates) -> Updates:
         models = choices.suggested(self.context) + choices.made_here(self.context, with_exports=False)
         files = choices.saved_data(self.context)
         return {
             self.model: gr.update(choices=models),
+            self.distilled: gr.update(choices=models),
+            self.data.teacher.teacher: gr.update(choices=choices.teachers(self.context)),
             self.data.saved: gr.update(choices=files, value=None, visible=bool(files)),
         }
 

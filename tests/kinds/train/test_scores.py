@@ -13,10 +13,11 @@ from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
+from webui.kinds import review
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.asking import GENERAL_PROMPTS
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.train import replay, review
+from webui.kinds.train import replay
 from webui.kinds.train.advice import advise, rare_labels
 from webui.kinds.train.result import TrainResult
 
@@ -131,7 +132,7 @@ def test_wrong_labels_are_doubted_most_and_the_decisions_make_a_new_version(mana
 
     def new_version(*decisions):
         decided = [review.Decision(index=index, choice=choice, answer=answer) for index, choice, answer in decisions]
-        return review.new_version(noisy.folder, noisy.spec, decided, manager.workspace)
+        return review.new_version(noisy.folder, noisy.spec.data, decided, manager.workspace)
 
     for decision, message in (((8, "keep", "billing"), "No row was changed"), ((8, "keep", " "), "is empty")):
         with pytest.raises(ProblemError, match=message):
@@ -150,7 +151,8 @@ def test_the_new_version_holds_every_source_and_is_trained_with_the_same_setting
     in_this_process(manager, spec)
     folder = manager.workspace.jobs / "train-m"
     decision = review.Decision(index=review.read_doubts(folder)[0].index, choice="keep", answer="Other")
-    again = review.training_on(review.new_version(folder, spec, [decision], manager.workspace), spec, "m-2")
+    version = review.new_version(folder, spec.data, [decision], manager.workspace, bool(spec.eval_data))
+    again = spec.on_reviewed_data(version.file, version.held_out_file, "m-2")
     metrics = in_this_process(manager, again).metrics
     assert (again.lora_rank, again.mix, metrics["train_rows"], metrics["held_out_rows"]) == (4, [], 80, 64)
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
-from webui.core.events import Events
+from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
@@ -100,7 +100,7 @@ def planned(base, **options):
 def train(passes, plan, folder):
     source = Source(base=plan.resolved.model, weights=Path(plan.resolved.model))
     saver = Saver(passes.model, source, load_format(source), plan.resolved, Card(), special_words=set())
-    return trainer.train(passes, plan, Prepared(EXAMPLES, [], [], {}), saver, folder, Events(folder))
+    return trainer.train(passes, plan, Prepared(EXAMPLES, [], [], {}), saver, Run(None, folder, Events(folder)))
 
 
 def fitted(base, folder, **options):
@@ -229,7 +229,7 @@ def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, 
     weight.register_hook(lambda gradient: gradient * (torch.nan if next(steps) == 4 else 1))
     with pytest.raises(ProblemError, match="at step 4"):
         train(Passes(model), plan, tmp_path)
-    last = last_checkpoint(tmp_path)
+    last = last_checkpoint(tmp_path / "checkpoints")
     assert last.name == "checkpoint-3"
     assert all(tensor.isfinite().all() for tensor in load_file(last / "adapter_model.safetensors").values())
 

@@ -116,6 +116,8 @@ def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: 
     elif separator := _table_separator(head, file, options):
         rows = separated.rows(lines(pieces, file), separator)
         records = tables.records(rows, file, options, found.notes)
+    elif options.takes_prompts and not prose.has_paragraphs(head):
+        records = prose.read_lines(lines(pieces, file))
     else:
         records = prose.read(lines(pieces, file))
     for record in records:
@@ -129,6 +131,7 @@ def _table_separator(head: str, file: str, options: DataOptions) -> str | None:
     sample = [line + "\n" for line in first_lines]
     separator = separated.find_separator(sample, must_be_table=options.names_columns or options.header is not None)
     is_named_as_table = file.lower().endswith(_TABLE_SUFFIXES)
-    if separator and options.raw_text and not (options.names_columns or separated.may_have_header(sample, separator)):
+    is_likely_prose = options.raw_text or (options.takes_prompts and not is_named_as_table)
+    if separator and is_likely_prose and not (options.names_columns or separated.may_have_header(sample, separator)):
         separator = None
     return separator or (separated.ONE_COLUMN if is_named_as_table else None)

@@ -11,6 +11,17 @@ _LONG_PASSAGE = 20_000  # characters. A file without blank lines is broken at th
 _RULE = re.compile(r"([-=*_#])\1{2,}")  # a line such as ---
 
 
+def has_paragraphs(text: str) -> bool:
+    return any(not line.strip() for line in text.strip().split("\n"))
+
+
+def read_lines(lines: Iterable[str]) -> Iterator[Record]:
+    """Takes each line as a text of its own, as in a log."""
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            yield Record(number, {"text": line.rstrip("\n")})
+
+
 def read(lines: Iterable[str]) -> Iterator[Record]:
     passage: list[str] = []
     length = 0

@@ -10,13 +10,14 @@ from webui.data.layouts.chats import Chats
 from webui.data.layouts.label_studio import LabelStudio
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.openai_pairs import OpenAiPairs
+from webui.data.layouts.prompts import Prompts
 from webui.data.layouts.raw_text import RawText
 from webui.data.layouts.table import Table
 from webui.data.options import DataOptions
 from webui.data.sample import Sample
 
-# The first that matches reads the file. A file that matches none is read as a `Table`.
-LAYOUTS: list[type[Layout]] = [ChatGptExport, LabelStudio, OpenAiPairs, Chats, RawText]
+# The first that matches reads the file. A file that matches none is raw text or a table.
+LAYOUTS: list[type[Layout]] = [ChatGptExport, LabelStudio, OpenAiPairs, Chats]
 
 
 def detect(sample: Sample, options: DataOptions) -> Layout:
@@ -26,4 +27,6 @@ def detect(sample: Sample, options: DataOptions) -> Layout:
     for candidate in LAYOUTS:
         if layout := candidate.match(sample, options):
             return layout
-    return Table.match(sample, options)
+    if options.takes_prompts:
+        return Prompts.match(sample, options)
+    return RawText.match(sample, options) or Table.match(sample, options)

@@ -19,6 +19,7 @@ def assemble(
     *,
     tools: list[Tool] | None = None,
     rejected: list[Message] | None = None,
+    may_lack_answer: bool = False,
 ) -> Conversation:
     """Returns the messages as a conversation, with the row's system prompt, tools, images and preference.
 
@@ -36,9 +37,14 @@ def assemble(
     if uses_tools and not roles.is_off("tools"):
         messages = tags.with_calls_and_results(messages, row)
         rejected = tags.with_calls_and_results(rejected, row)
-    messages = _up_to_last_answer(_tidied(messages), row)
+    messages = _tidied(messages)
     rejected = _tidied(rejected)
-    _check(messages)
+    if may_lack_answer and messages and messages[-1]["role"] != "assistant":
+        _check(messages)
+        messages.append({"role": "assistant", "content": ""})
+    else:
+        messages = _up_to_last_answer(messages, row)
+        _check(messages)
     _check_calls(messages + rejected, tools)
     worse_answer = _worse_answer(rejected, messages, row)
 

@@ -24,13 +24,14 @@ _ROWS_TRIED = 50
 class Chats(Layout):
     column: str  # of the conversation; in preference pairs without a prompt, of the better one
     roles: Roles
+    takes_prompts: bool = False
 
     @classmethod
     def match(cls, sample: Sample, options: DataOptions) -> Self | None:
         if not sample.names:  # no row could be parsed, and each will say why
             return cls(columns.CHATS[0], Roles({}, frozenset()))
         column = None if options.names_columns else _conversation_column(sample)
-        return None if column is None else cls(column, Roles.of(sample, options, [column]))
+        return None if column is None else cls(column, Roles.of(sample, options, [column]), options.takes_prompts)
 
     def read(self, row: Row) -> Conversation:
         messages: list[Message] = []
@@ -46,7 +47,7 @@ class Chats(Layout):
         elif _has_rated_answers(row):
             better, rejected = _read_completions(row)
             messages += better
-        return assemble(messages, row, self.roles, rejected=rejected)
+        return assemble(messages, row, self.roles, rejected=rejected, may_lack_answer=self.takes_prompts)
 
     def describe(self, rows: int, words: Words) -> str:
         return words("ui.data.chats", rows=rows, column=self.column)

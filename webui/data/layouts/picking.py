@@ -41,6 +41,16 @@ def pick(sample: Sample, question: str | None, answer: str | None, in_use: list[
     return Picked(*guessed, is_guess=True)
 
 
+def pick_question(sample: Sample, in_use: list[str]) -> str | None:
+    """Returns the column of the questions in a file that need have no answers, unless several could be it."""
+    if _has_prompts_as_messages(sample):
+        return sample.named(*columns.CHATS)
+    free = [name for name in sample.names if name not in in_use and not columns.is_auxiliary(name)]
+    content = [name for name in free if not columns.is_bookkeeping(name)] or free
+    candidates = columns.in_first_group(content, columns.PROMPTS) or content
+    return candidates[0] if len(candidates) == 1 else _only_hinted(candidates, "question")
+
+
 def _has_prompts_as_messages(sample: Sample) -> bool:
     column = sample.named(*columns.CHATS)
     return column is not None and sample.mostly(column, are_turns)

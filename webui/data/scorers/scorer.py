@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from webui.core.i18n import Words
 from webui.data.conversation import Conversation
 
 
@@ -30,3 +31,9 @@ class Scorer:
     is_lost: Callable[[str, Conversation], bool] = lambda beginning, row: False
     # The score of each named part of the answer, such as a field.
     parts: Callable[[str, Conversation], dict[str, float]] = lambda reply, row: {}
+
+
+def score_title(metric: str, words: Words, is_agreement: bool) -> str:
+    """A score against a model's answers says how well the two agree, and not how often either is right."""
+    label = words.choice(metric)
+    return words("ui.score.agreement", metric=label) if is_agreement else label

@@ -12,7 +12,7 @@ from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from webui.core.events import Events
 from webui.core.problems import error
-from webui.kinds.evaluate.asking import in_parallel
+from webui.kinds.asking import in_parallel
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.summary import Benchmark
 from webui.serve.client import Client

@@ -6,7 +6,7 @@ import re
 from webui.core.events import Events
 from webui.core.problems import error, warning
 from webui.data.thinking import ROOM_TOKENS
-from webui.kinds.evaluate.asking import in_parallel
+from webui.kinds.asking import in_parallel
 from webui.kinds.evaluate.summary import JUDGE, Answer, Row
 from webui.serve.remote import Remote
 

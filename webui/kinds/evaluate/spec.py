@@ -23,6 +23,12 @@ class EvalSpec(ModelJob, ReadingOptions):
     model: str = option(..., "Model", "A model, an adapter, a deployment, or a URL that ends in /v1.", holds="model")
     data: str | None = option(None, "Data", "Questions with their answers. By default its run's held-out rows.")
     base: str | None = option(None, "Compare with", "By default the model that it was trained from.", holds="model")
+    teacher: str | None = option(
+        None,
+        "Teacher",
+        "Set beside both. By default the one that it learned from, unless that is a URL.",
+        holds="model",
+    )
     metric: Metric | None = option(None, "Main score", "By default the one that suits the answers.")
     max_tokens: int | None = option(None, "Longest reply", "By default from each expected answer.", ge=1)
     judge_url: Url | None = option(

@@ -12,6 +12,7 @@ from webui.core.i18n import Words
 from webui.core.interval import Interval
 from webui.data.records import Line
 from webui.data.rejects import csv_row
+from webui.data.scorers.scorer import score_title
 
 ROWS_FILE = "evaluation.jsonl"
 # These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
@@ -133,6 +134,36 @@ class Forgetting(BaseModel):
         return next((level for level, least in _FORGETTING_SCALE.items() if self.drop >= least), "none")
 
 
+class Contender(BaseModel):
+    role: str  # "student", "teacher" or "base"
+    name: str
+    score: Interval
+    bytes: int | None  # of its weights
+    tokens_per_second: float | None
+
+    def cells(self) -> list[str]:
+        size = "–" if self.bytes is None else f"{self.bytes / 1e6:,.0f} MB"
+        speed = "–" if self.tokens_per_second is None else f"{self.tokens_per_second:,.1f}"
+        return [show("score", self.score), size, speed]
+
+
+class SideBySide(BaseModel):
+    """A student, its teacher and its base, on the same rows."""
+
+    metric: str
+    contenders: list[Contender]
+    gap_is_noise: bool  # between the student and the teacher
+
+    def metrics(self) -> dict[str, float | None]:
+        metrics: dict[str, float | None] = {"teacher_within_noise": self.gap_is_noise}
+        for contender in self.contenders:
+            prefix = "" if contender.role == "student" else f"{contender.role}_"
+            metrics |= {f"{prefix}bytes": contender.bytes, f"{prefix}tokens_per_second": contender.tokens_per_second}
+            if contender.role == "teacher":
+                metrics["teacher_score"] = contender.score.value
+        return metrics
+
+
 class Summary(BaseModel):
     rows: int
     metric: str  # the main one
@@ -147,6 +178,8 @@ class Summary(BaseModel):
     sides: dict[str, Side] = {}  # "unseen" and "seen". It is empty if neither model was trained on any of the rows.
     parts: list[Part] = []  # the weakest first
     labels: list[Label] = []  # likewise
+    labelled_by: list[str] = []  # the models that wrote some of the expected answers
+    side_by_side: SideBySide | None = None
 
     @property
     def main(self) -> Figure | None:
@@ -155,6 +188,9 @@ class Summary(BaseModel):
     @property
     def base_name(self) -> str:
         return short_name(self.base)
+
+    def title(self, metric: str, words: Words) -> str:
+        return score_title(metric, words, is_agreement=bool(self.labelled_by) and metric != PERPLEXITY)
 
     @property
     def gain(self) -> str:
@@ -188,6 +224,8 @@ class Summary(BaseModel):
             metrics["worse"] = self.worse
         if self.forgetting:
             metrics["forgetting"] = self.forgetting.drop
+        if self.side_by_side:
+            metrics |= self.side_by_side.metrics()
         return metrics
 
     @property
@@ -204,12 +242,20 @@ class Summary(BaseModel):
         lines = [words("ui.eval.rows", rows=self.rows)]
         if self.main and self.main.base:
             lines[0] = f"{words(f'ui.eval.headline.{self.gain}', base=self.base_name)}. {lines[0]}"
+        if self.labelled_by:
+            lines.append(words("ui.score.model_labelled", teacher=", ".join(self.labelled_by)))
         for name, figure in self.figures.items():
-            lines.append(self._describe(words.choice(name), name, figure, words))
+            lines.append(self._describe(self.title(name, words), name, figure, words))
         for name, side in self.sides.items():
             lines.append(self._describe(words(f"ui.eval.{name}", rows=side.rows), self.metric, side.figure, words))
         if self.compares_rows:
             lines.append(self.changes(words))
+        for contender in self.side_by_side.contenders if self.side_by_side else ():
+            score, size, speed = contender.cells()
+            role = words(f"ui.eval.role.{contender.role}")
+            lines.append(
+                words("ui.eval.contender", role=role, name=contender.name, score=score, size=size, speed=speed)
+            )
         for part in self.parts[:_PARTS_SHOWN]:
             lines.append(f"{part.name}: {part.score:.1%}")
         for wanted, reply, count in self.confusions[:_CONFUSIONS_SHOWN]:

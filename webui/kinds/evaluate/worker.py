@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from webui.core.events import Run
-from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
 from webui.core.workspace import write_text
 from webui.data import dataset
@@ -18,11 +17,12 @@ from webui.data.scorers.chrf import chrf
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
+from webui.kinds.asking import UrlAccess, connect
 from webui.kinds.evaluate import judge, statistics
 from webui.kinds.evaluate.asking import GENERAL_PROMPTS, Asker, Responses
 from webui.kinds.evaluate.result import EvalResult
+from webui.kinds.evaluate.side_by_side import Asked, ask_teacher, side_by_side
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.subject import Subject, subject_of
 from webui.kinds.evaluate.summary import (
     PERPLEXITY,
     ROWS_FILE,
@@ -33,20 +33,18 @@ from webui.kinds.evaluate.summary import (
     Row,
     short_name,
 )
+from webui.kinds.evaluate.teaching import teaching_of
+from webui.kinds.subject import Subject, subject_of
 from webui.models.folder import Card
-from webui.models.locate import fetch
 from webui.models.origins import local_base
 from webui.serve.client import Client
-from webui.serve.launch import Launch
-from webui.serve.registry import default_engine
 from webui.serve.remote import Remote
-from webui.serve.running import start_engine
+from webui.serve.saved import REPLIES_FILE, SavedReplies
 from webui.verify.seen import Seen, seen_by
 
 if TYPE_CHECKING:
     from webui.kinds.evaluate.harness import Harness
 
-_SAVED_REPLIES = "replies.jsonl"
 _NOT_LABELS = ("json_fields", "tool_calls", "final_number")  # short answers of these kinds would pass for labels
 _KEY_VARIABLE = "TUNEPROOF_VERIFY_KEY"
 
@@ -79,7 +77,10 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
     needs_exact_reply = bool(scorer and scorer.needs_exact_reply and not spec.judge_url)
     exam = _Exam(rows, needs_exact_reply, _harness(spec, run))
 
+    were_resumed = (run.folder / REPLIES_FILE).exists()
     with _judge(spec, run) as judging_model:
+        teaching = teaching_of(spec, subject, run.workspace) if conversations else None
+        taught = ask_teacher(teaching, conversations, needs_exact_reply, spec, run) if teaching else None
         base = _ask_base(spec, subject, exam, run)
         tuned = _ask_tuned(spec, base, exam, run)
         scored = _scored_rows(conversations, _reported(conversations, metric), metric, tuned, base)
@@ -99,6 +100,13 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
             summary.figures[PERPLEXITY] = perplexity
         if base:
             summary.forgetting = _forgetting(tuned, base)
+        summary.labelled_by = sorted({row.teacher for row in conversations if row.teacher})
+        if taught:
+            by_role = {"student": Asked(spec.model, spec.job_name, tuned), "teacher": taught}
+            if base and base_name:
+                by_role["base"] = Asked(base_name, short_name(base_name), base)
+            common_scorer = scorer or scorers()[suggested]
+            summary.side_by_side = side_by_side(by_role, conversations, common_scorer, run.workspace, not were_resumed)
         write_text(run.folder / ROWS_FILE, "".join(row.model_dump_json() + "\n" for row in scored))
         metrics |= summary.metrics()
         run.events.result(EvalResult(evaluation=summary))
@@ -130,7 +138,7 @@ def _judge(spec: EvalSpec, run: Run) -> Iterator[Remote | None]:
         yield None
         return
     key = os.environ.get("TUNEPROOF_JUDGE_KEY")
-    with Remote(spec.judge_url, spec.judge_model, key, run.folder / _SAVED_REPLIES) as judging_model:
+    with Remote(spec.judge_url, spec.judge_model, key, SavedReplies(run.folder)) as judging_model:
         judge.try_once(judging_model)
         yield judging_model
 
@@ -191,26 +199,11 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
 
 @contextmanager
 def _connect(model: str, spec: EvalSpec, run: Run, tuned_card: Card | None = None) -> Iterator[Client | Remote]:
-    """Connects to a URL or a deployment, or else starts an engine for the model.
-
-    Given the card of a model that was tuned from it, the model is loaded as it was in that training.
-    """
-    if is_url(model):
-        with Remote(model, spec.served_name, os.environ.get(_KEY_VARIABLE), run.folder / _SAVED_REPLIES) as remote:
-            yield remote
-    elif route := subject_of(model, run.workspace).route:
-        with Client(socket=route.socket, model=route.name) as client:
-            yield client
-    else:
-        revision = tuned_card.base_revision if tuned_card else None
-        source = fetch(model, run, spec.trust_remote_code, revision=revision)
-        if tuned_card and not source.is_quantised:
-            source.quantize = tuned_card.quantize
-        run.events.phase("loading")
-        launch = Launch(source=source, name="candidate", engine=default_engine(source).name, batches=True)
-        with start_engine(launch) as engine:
-            run.events.result(EvalResult(engine=launch.engine))
-            yield engine.client
+    access = UrlAccess(spec.served_name, _KEY_VARIABLE, SavedReplies(run.folder))
+    with connect(model, run, spec.trust_remote_code, access, tuned_card) as connection:
+        if connection.started_engine:
+            run.events.result(EvalResult(engine=connection.started_engine))
+        yield connection.model
 
 
 def _examine(name: str, model: Client | Remote, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:

@@ -12,9 +12,10 @@ from webui.core.workspace import Workspace, read_json
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.summary import Summary, show
 from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.train.result import TrainResult
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card, is_adapter, read_card
-from webui.models.lineage import training_folder
+from webui.models.lineage import training_folder, training_folders
 
 # The training options that are safe to publish: no path, no system prompt and no name that the model was taught.
 _RECIPE = (
@@ -40,6 +41,7 @@ def model_card(spec: PublishSpec, folder: Path, workspace: Workspace) -> str:
     paragraphs = [
         _front_matter(card, folder),
         *_introduction(spec, card),
+        *_teachers(folder, workspace),
         *_recipe_section(folder, workspace),
         *_scores_section(spec.model, workspace),
         *_check_section(card, folder, workspace),
@@ -73,6 +75,22 @@ def _introduction(spec: PublishSpec, card: Card) -> list[str]:
     return paragraphs
 
 
+def _teachers(folder: Path, workspace: Workspace) -> list[str]:
+    paragraphs = []
+    for job in training_folders(folder, workspace):
+        state = read_state(job)
+        if labelled_by := TrainResult.of(state).labelled_by:
+            paragraphs.append(f"It was trained on model-labelled data, whose answers {_in_public(labelled_by)} wrote.")
+        if teacher := state.resolved.get("teacher"):
+            paragraphs.append(f"It was distilled from {_in_public([teacher])}.")
+    return list(dict.fromkeys(paragraphs))
+
+
+def _in_public(models: list[str]) -> str:
+    names = (f"`{model}`" if is_hub_id(model) else "another model" for model in models)
+    return " and ".join(dict.fromkeys(names))
+
+
 def _recipe_section(folder: Path, workspace: Workspace) -> list[str]:
     job = training_folder(folder, workspace)
     if job is None:
@@ -98,9 +116,11 @@ def _scores_section(model: str, workspace: Workspace) -> list[str]:
     rows = []
     for metric, figure in evaluation.figures.items():
         base_score = show(metric, figure.base) if figure.base else "-"
-        rows.append([_ENGLISH.choice(metric), show(metric, figure.tuned), base_score])
+        rows.append([evaluation.title(metric, _ENGLISH), show(metric, figure.tuned), base_score])
     seen = evaluation.sides.get("seen")
     caveat = f" {seen.rows:,} of the rows were trained on, so these scores are too good." if seen else ""
+    if evaluation.labelled_by:
+        caveat += " The expected answers are model-labelled, so the scores show agreement, and not accuracy."
     return [
         "## Scores",
         f"On {evaluation.rows:,} rows, with 95% intervals.{caveat}",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-from webui.core.fields import flag
+from webui.core.fields import flag, is_url
 from webui.core.problems import ProblemError, error, parse
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
@@ -16,7 +16,9 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.inputs import checked_base, checked_model
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.subject import checked_subject, subject_of
 from webui.kinds.train import fit
+from webui.kinds.train.instead import answers_instead
 from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import NO_SCORE, TrainSpec
 from webui.models.folder import CONFIG, is_adapter
@@ -46,6 +48,9 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     fixed_options = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
     if fixed_options and is_adapter(settings_folder(spec.model, workspace)):
         raise error("invalid_option.continued", option=flag(fixed_options[0]), adapter=Path(spec.model).name)
+    for name in objectives()[spec.objective].needs:
+        if not _is_set(spec, name):
+            raise error("invalid_option.missing", option=flag(name))
     if clashes := list(_clashing_options(spec)):
         one, other = clashes[0]
         raise error("invalid_option.together", one=one, other=other)
@@ -72,7 +77,12 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         yield "--sweep", "--deploy"
     if spec.sweep and spec.nodes > 1:
         yield "--sweep", "--nodes"
-    if spec.replay and not objectives()[spec.objective].imitates_answers:
+    objective = objectives()[spec.objective]
+    needed_by_others = {name for other in objectives().values() for name in other.needs} - set(objective.needs)
+    for name in sorted({*objective.refuses, *needed_by_others}):
+        if _is_set(spec, name):
+            yield flag(name), f"--objective {spec.objective}"
+    if spec.replay and not objective.imitates_answers:
         yield "--replay", f"--objective {spec.objective}"
     if spec.score not in (None, NO_SCORE) and not spec.eval_fraction and not spec.eval_data:
         yield "--score", "--eval-fraction 0"
@@ -137,6 +147,8 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     workspace = admission.workspace
     model = checked_base(checked_model(spec.model, workspace), workspace, may_be_adapter=True)
     spec = spec.changed(model=model, **with_absolute_paths(spec))
+    if spec.teacher:
+        spec = spec.changed(teacher=_checked_teacher(spec, spec.teacher, workspace))
     runs = swept(spec) if spec.sweep else []
     for training in (spec, *runs):
         check(training, workspace, list_devices())
@@ -151,6 +163,16 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     if spec.deploy and spec.node_rank == 0:
         return [spec, *_steps_to_an_endpoint(spec, admission)]
     return [spec]
+
+
+def _checked_teacher(spec: TrainSpec, teacher: str, workspace: Workspace) -> str:
+    """A server does not give the log-probabilities of another's text, but it can write answers."""
+    if is_url(teacher.strip()) or subject_of(teacher, workspace).route:
+        teacher = checked_subject(teacher, workspace)
+        raise error("invalid_option.served_teacher", teacher=teacher, action=answers_instead(spec, teacher))
+    teacher = checked_model(teacher, workspace)
+    checked_base(teacher, workspace, may_be_adapter=True)
+    return teacher
 
 
 def _steps_to_an_endpoint(spec: TrainSpec, admission: Admission) -> list[JobSpec]:

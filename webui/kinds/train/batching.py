@@ -21,6 +21,7 @@ from webui.kinds.train.plan import MicroBatching
 _SCORED_AT_ONCE = 64  # examples
 
 Positions = list[int]  # of a micro-batch's rows within their batch
+RowLosses = Callable[[Any, Sequence[Example]], torch.Tensor]  # runs a micro-batch through a model
 MicroBatchLoss = Callable[[], torch.Tensor]  # runs a forward pass, and returns its part of the step's loss
 
 
@@ -68,16 +69,20 @@ class Batcher:
                 return [_positions(half, stand_ins) for half in halves]
         return [self._own_micro_batches(stand_ins)]
 
-    def score(self, examples: Sequence[Example]) -> torch.Tensor:
-        """Returns each example's summed cross-entropy, without gradients. Every process must call it, and gets all."""
+    def score(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
+        """Returns each example's summed loss, without gradients. Every process must call it, and gets all.
+
+        By default the loss is the cross-entropy.
+        """
+        row_losses = row_losses or self.passes.row_losses
         losses = []
         for start in range(0, len(examples), _SCORED_AT_ONCE):
             end = min(start + _SCORED_AT_ONCE, len(examples))
-            losses.append(self._score_together([examples[index] for index in range(start, end)]))
+            losses.append(self._score_together([examples[index] for index in range(start, end)], row_losses))
         return torch.cat(losses)
 
     @torch.no_grad()
-    def _score_together(self, examples: list[Example]) -> torch.Tensor:
+    def _score_together(self, examples: list[Example], row_losses: RowLosses) -> torch.Tensor:
         model = self.passes.model
         was_training = model.training
         model.eval()
@@ -85,9 +90,9 @@ class Batcher:
         for positions in self._own_micro_batches(examples):
             if positions:
                 micro_batch = [examples[position] for position in positions]
-                losses[positions] = self.passes.row_losses(model, micro_batch).to(losses)
+                losses[positions] = row_losses(model, micro_batch).to(losses)
             else:  # a sharded model needs every process in every forward pass
-                self.passes.row_losses(model, examples[:1])
+                row_losses(model, examples[:1])
         model.train(was_training)
         return world.all_reduce_sum(losses)
 

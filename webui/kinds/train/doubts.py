@@ -13,9 +13,9 @@ from webui.data.conversation import Conversation, text_of
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import Scorer
 from webui.data.split import question_key
+from webui.kinds.review import Doubt
 from webui.kinds.train.answering import ROWS_AT_ONCE, Answerer, Attempt, has_answer
 from webui.kinds.train.prepare import Prepared
-from webui.kinds.train.review import Doubt
 
 _MAX_ROWS_READ = 20_000
 _LISTED_SHARE = 0.1

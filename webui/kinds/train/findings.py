@@ -5,6 +5,7 @@ from collections import Counter
 from webui.core.events import Run, read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
+from webui.kinds.review import save_doubts
 from webui.kinds.train import world
 from webui.kinds.train.advice import advise, rare_labels
 from webui.kinds.train.answering import Answerer, has_answer
@@ -12,9 +13,18 @@ from webui.kinds.train.doubts import doubted_rows
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.result import FINDINGS_FILE, TrainResult
-from webui.kinds.train.review import save_doubts
 from webui.kinds.train.scoring import TaskScore, task_scorer
 from webui.kinds.train.spec import NO_SCORE
+
+
+def origin_of_answers(data: Prepared) -> TrainResult:
+    """Returns which models wrote the rows' answers, if any did."""
+    by_rows = [labeller for labeller, _ in data.labellers.most_common()]
+    return TrainResult(
+        labelled_by=list(dict.fromkeys(labeller.teacher for labeller in by_rows)),
+        labelled_in=by_rows[0].job if by_rows else None,
+        scores_agreement=any(row.teacher for row in data.held_out_rows),
+    )
 
 
 def save_findings(answerer: Answerer, score: TaskScore | None, data: Prepared, plan: Plan, run: Run) -> None:
@@ -36,7 +46,8 @@ def save_findings(answerer: Answerer, score: TaskScore | None, data: Prepared, p
         doubted_rows=len(doubts),
         advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
     )
-    write_json(run.folder / FINDINGS_FILE, findings.model_dump(mode="json", exclude_unset=True))
+    origin = origin_of_answers(data).model_dump(mode="json", exclude_unset=True)
+    write_json(run.folder / FINDINGS_FILE, findings.model_dump(mode="json", exclude_unset=True) | origin)
 
 
 def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:

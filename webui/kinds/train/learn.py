@@ -60,7 +60,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    metrics = trainer.train(passes, plan, trained_data, saver, run.folder / CHECKPOINTS_FOLDER, events, score)
+    metrics = trainer.train(passes, plan, trained_data, saver, run, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))

@@ -4,7 +4,7 @@ from webui.core.workspace import Workspace
 from webui.data.dataset import glance
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.kinds.need import Need
-from webui.kinds.sizing import UNKNOWN_SIZE, least_need, loaded_bytes, settings_for_sizing
+from webui.kinds.sizing import UNKNOWN_SIZE, engine_need, least_need, loaded_bytes, settings_for_sizing
 from webui.kinds.train import fit
 from webui.kinds.train.spec import TrainSpec
 from webui.models.locate import Source
@@ -43,6 +43,9 @@ def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Nee
 def need(spec: TrainSpec, workspace: Workspace) -> Need:
     devices = list_devices()
     try:
-        return training_need(spec, settings_for_sizing(spec.model, workspace, devices), devices)
+        own = training_need(spec, settings_for_sizing(spec.model, workspace, devices), devices)
     except UNKNOWN_SIZE:
-        return least_need(spec, "training")
+        own = least_need(spec, "training")
+    if spec.teacher:  # it is loaded first, and alone. What does not fit the card stays on the CPU.
+        own.cpu_bytes = max(own.cpu_bytes, engine_need(spec, spec.teacher, workspace).cpu_bytes)
+    return own

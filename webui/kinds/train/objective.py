@@ -18,7 +18,9 @@ from webui.data.tokens import IGNORED, Example
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from webui.core.events import Run
     from webui.kinds.train.batching import Batch, Batcher
+    from webui.kinds.train.inputs import TrainingInputs
     from webui.kinds.train.plan import Plan
 
 
@@ -28,9 +30,10 @@ class Loss(ABC):
     Every process calls each method, in the same order.
     """
 
-    def __init__(self, batcher: Batcher, plan: Plan) -> None:
+    def __init__(self, batcher: Batcher, plan: Plan, run: Run) -> None:
         self.batcher = batcher
         self.plan = plan
+        self.run = run
 
     def before_training(self) -> None:  # noqa: B027
         """Computes what the loss needs of the model that training starts from. A resumed run calls it too."""
@@ -59,6 +62,10 @@ class Objective:
     group_size: int = 1  # how many consecutive examples count as one row, and go through the model together
     learning_rate_divisor: float = 1  # the default learning rate is that of supervised training, divided by this
     imitates_answers: bool = True  # the tuned model's replies should resemble the rows' answers
+    needs: tuple[str, ...] = ()  # options that must be given with this objective, and with no other
+    refuses: tuple[str, ...] = ()  # options that can't be used with it
+    # Called before the model is loaded, also on a resume. What it computes, it keeps in the job's folder.
+    compute_first: Callable[[TrainingInputs, Run], None] = lambda inputs, run: None
     # Called with the training examples and the data's file name. Raises a ProblemError if they can teach nothing.
     check_examples: Callable[[Sequence[Example], str], None] = lambda examples, file: None
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import chain, compress, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,15 @@ _MAX_PROBE_ROWS = 400
 _PROBE_ROWS_PER_TRAIT = 8
 _MAX_PROBE_FILES = 20
 _MAX_SYSTEM_PROMPTS = 1000
+_MAX_LABELLERS = 20
 _LENGTHS_SAMPLED = 200
+
+
+class Labeller(NamedTuple):
+    """A model that wrote some rows' answers, as their file says."""
+
+    teacher: str
+    job: str
 
 
 @dataclass
@@ -44,6 +53,7 @@ class Prepared:
     held_out_rows: Sequence[Conversation] = ()
     training_rows: Callable[[], Iterable[tuple[int, Conversation]]] = tuple  # each with its index in the job's data
     trained_keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # their `loose_key`s
+    labellers: Counter[Labeller] = field(default_factory=Counter)
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -89,6 +99,7 @@ def prepare(
     tokenised = Tokenised(chat, limit, file, objective.row_format)
     store = ExampleStore(folder)
     systems = Counter[str | None]()
+    labellers = Counter[Labeller]()
     example_counts = array("I")  # of each row
     keys = array("q")  # of each usable row. Rows that ask the same have the same.
     loose_keys = array("q")
@@ -107,6 +118,10 @@ def prepare(
             loose_keys.append(split.loose_key(row))
             if row.messages and (row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS):
                 systems[row.system] += 1
+            if row.labelled_by:
+                labeller = Labeller(row.labelled_by["teacher"], str(row.labelled_by.get("job")))
+                if labeller in labellers or len(labellers) < _MAX_LABELLERS:
+                    labellers[labeller] += 1
 
     is_usable = np.asarray(example_counts) > 0
     _require_something_to_learn(spec, tokenised, has_rows=bool(is_usable[:own_count].any()))
@@ -136,6 +151,7 @@ def prepare(
         held_out_rows=held_out_rows,
         training_rows=lambda: compress(enumerate(rows), is_usable & ~is_held_out),
         trained_keys=np.unique(np.asarray(loose_keys)[~is_held_out[is_usable]]),
+        labellers=labellers,
     )
 
 

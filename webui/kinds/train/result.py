@@ -2,10 +2,12 @@
 
 from webui.core.events import State
 from webui.core.i18n import Words
+from webui.data.scorers.scorer import score_title
 from webui.kinds.train.advice import Advice
 from webui.verify.result import CheckedResult, reply_lines
 
 FINDINGS_FILE = "findings.json"  # a part of the result, which a job that is resumed during its check reports again
+TEACHER_FILE = "teacher.json"  # the identity of the teacher that was distilled
 
 
 class TrainResult(CheckedResult):
@@ -13,17 +15,25 @@ class TrainResult(CheckedResult):
     score_curve: list[tuple[int, float]] = []  # by step
     doubted_rows: int = 0
     advice: Advice | None = None
+    labelled_by: list[str] = []  # the models that wrote some of the rows' answers
+    labelled_in: str | None = None  # the job that wrote most of those, as the file says
+    scores_agreement: bool = False  # some held-out rows are among them
+
+    def has_teacher(self, state: State) -> bool:
+        return bool(self.labelled_by or state.resolved.get("teacher"))
 
     def headline(self, state: State, words: Words) -> str | None:
         metrics = state.metrics
         if self.metric is None or metrics.get("score") is None:
             return None
         key = "ui.score.now" if metrics.get("base_score") is None else "ui.score.before_and_now"
-        return words(key, metric=words.choice(self.metric), **metrics)
+        return words(key, metric=score_title(self.metric, words, self.scores_agreement), **metrics)
 
     def summary(self, state: State, words: Words) -> list[str]:
         headline = self.headline(state, words)
         lines = [headline] if headline else []
+        if self.labelled_by:
+            lines.append(words("ui.score.model_labelled", teacher=", ".join(self.labelled_by)))
         lines += reply_lines(state, words, label="ui.report.tuned")
         if "preference_margin" in state.metrics:
             lines.append(words("ui.figures.margin", margin=state.metrics["preference_margin"]))
@@ -32,6 +42,8 @@ class TrainResult(CheckedResult):
             lines.append(words("ui.figures.held_out_loss", loss=held_out_loss))
         if self.advice:
             lines.append(self.advice.text(words))
+        if self.has_teacher(state):
+            lines.append(words("ui.score.compare_in_terminal"))
         if self.doubted_rows:
             lines.append(words("ui.review.in_terminal", count=self.doubted_rows))
         return lines

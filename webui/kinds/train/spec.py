@@ -1,16 +1,18 @@
 """The options of a training, and of the preview of its data."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Address, Lines, Name, option
 from webui.core.spec import Dtype, ModelJob, trust_option
-from webui.data.options import TokenOptions
+from webui.data.options import DataOptions, TokenOptions
 from webui.data.scorers.registry import scorers
 from webui.kinds.train.objective import objectives
 
 PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
 NO_SCORE = "none"
 USUAL_REPLAY = 0.2
+_APPLY_TO_REVIEWED_DATA = ("system", "eval_fraction", "seed")
 
 Method = Literal["lora", "dora", "rslora", "full"]
 Schedule = Literal["cosine", "linear", "constant"]
@@ -54,6 +56,13 @@ class TrainSpec(ModelJob, LearningOptions):
         "standard", "Effort", "Sets the epochs and the rank, unless you set them."
     )
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
+    teacher: str | None = option(
+        None,
+        "Teacher to distil",
+        "For distillation: a model with the same tokenizer, usually a larger one.",
+        holds="model",
+        blank="none",
+    )
     replay: float | None = option(
         None,
         "Replay",
@@ -193,6 +202,14 @@ class TrainSpec(ModelJob, LearningOptions):
         "TensorBoard's files go into the job's folder. Weights & Biases uses its own login.",
         group="run",
     )
+
+    def on_reviewed_data(self, file: Path, held_out_file: Path | None, name: str) -> "TrainSpec":
+        """Returns the same training, on a file that has all of its rows as they were read."""
+        reset = [field for field in DataOptions.options() if field not in (*_APPLY_TO_REVIEWED_DATA, "data")]
+        changes = {field: DataOptions.model_fields[field].default for field in reset}
+        if held_out_file:
+            changes["eval_data"] = str(held_out_file)
+        return self.changed(**changes, data=str(file), name=name)
 
     def node_commands(self) -> list[str]:
         """Returns the command to run on each machine, by rank, if there are several."""

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,12 +16,12 @@ from torch.utils.data import DataLoader
 from transformers import TrainerState, set_seed
 from transformers.trainer_utils import speed_metrics, validate_quantization_for_training
 
-from webui.core.events import Events
+from webui.core.events import Events, Run
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
 from webui.kinds.train import halves, world
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
-from webui.kinds.train.checkpoints import Checkpoints, load_random_state
+from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
 from webui.kinds.train.objective import Loss
 from webui.kinds.train.optimiser import Optimiser, autocast, autocast_forward
 from webui.kinds.train.plan import Plan
@@ -37,30 +36,24 @@ _MAX_CURVE_POINTS = 400
 
 
 def train(
-    passes: Passes,
-    plan: Plan,
-    data: Prepared,
-    saver: Saver,
-    checkpoints_folder: Path,
-    events: Events,
-    score: TaskScore | None = None,
+    passes: Passes, plan: Plan, data: Prepared, saver: Saver, run: Run, score: TaskScore | None = None
 ) -> dict[str, float | None]:
     """Trains the model in place, from the last checkpoint if there is one, and returns the job's metrics."""
     validate_quantization_for_training(passes.model)
     set_seed(plan.seed)
     objective = plan.objective
-    train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), plan)
-    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), plan)
+    train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), plan, run)
+    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), plan, run)
     with autocast(plan.precision):
         train_loss.before_training()
         if data.held_out:
             held_out_loss.before_training()
 
-    events.phase("training")
-    checkpoints = Checkpoints(checkpoints_folder, saver, plan.checkpoints_on_disk)
+    run.events.phase("training")
+    checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
     # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
     with autocast_forward(passes.model, plan.precision):
-        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, events).run()
+        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
     release_memory()  # the optimiser's
     return metrics
 

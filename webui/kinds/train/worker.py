@@ -4,6 +4,7 @@ from webui.core.events import Run
 from webui.core.problems import Problem, warning
 from webui.core.workspace import read_json
 from webui.kinds.train import fit, ranks, settings
+from webui.kinds.train.findings import origin_of_answers
 from webui.kinds.train.inputs import TrainingInputs, load_inputs
 from webui.kinds.train.learn import learn
 from webui.kinds.train.objective import objectives
@@ -35,6 +36,8 @@ def train(request: TrainSpec, run: Run) -> None:
 
 def make_model(request: TrainSpec, run: Run) -> None:
     inputs = load_inputs(request, run, run.folder)
+    run.events.result(origin_of_answers(inputs.data))
+    objectives()[request.objective].compute_first(inputs, run)
     if has_plan(run.folder):
         plan = Plan.of(read_plan(run.folder).resolved.changed(name=request.name))  # it may resume under another name
     else:

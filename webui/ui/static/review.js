@@ -2,7 +2,7 @@
 const choose = (row, choice) => (row.querySelector(`input[value=${choice}]`).checked = true);
 
 element.addEventListener("input", ({ target }) => {
-  if (target.matches("textarea")) choose(target.closest("tr"), "keep");
+  if (target.matches("textarea, select")) choose(target.closest("tr"), "keep");
 });
 
 element.addEventListener("click", (event) => {
@@ -13,7 +13,7 @@ element.addEventListener("click", (event) => {
   const decisions = rows.map((row) => ({
     index: Number(row.dataset.row),
     choice: row.querySelector("input:checked").value,
-    answer: row.querySelector("textarea").value,
+    answer: row.querySelector("textarea, select").value,
   }));
   trigger("decide", { action: button.dataset.review, job: button.dataset.job, decisions });
 });

@@ -50,6 +50,7 @@ form:
   roles: System prompt, context, tools and other columns
   under_way: This is already under way, as {job}. Change a setting to start another.
   stay_general: Keep it a general assistant
+  sent_to: The rows go to {host}.
 choice:
   quick: Quick
   standard: Standard
@@ -97,6 +98,10 @@ choice:
   json_fields: JSON fields
   tool_calls: Tool calls
   macro_f1: Macro F1
+  distill: A teacher's probabilities (distillation)
+  label: Give each row a label
+  answer: Answer each row
+  questions: Write questions and answers
 model:
   adapter: adapter
   merged: merged
@@ -140,6 +145,8 @@ data:
   files: From {count:,} files.
   taken: 'Taken for training: {count:,}.'
   identity: 'Rows that teach its name: {count:,}, in English and Chinese.'
+  prompts: 'Rows: {rows:,}. Questions from "{prompt}".'
+  model_labelled: 'Rows that are model-labelled: {count:,}, the first by {example}.'
 status:
   queued: Queued
   running: Running
@@ -181,6 +188,9 @@ phase:
   benchmarking: Running the public benchmarks
   doubting: Looking for doubtful rows
   replaying: Asking the base model general questions
+  teaching: Asking the teacher
+  distilling: Storing the teacher's probabilities
+  evaluating_teacher: Asking the teacher the questions
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -464,6 +474,13 @@ eval:
     some: It has changed a little as a general assistant.
     much: It is clearly a worse general assistant. If that matters, train with "Keep it a general assistant" (--replay 0.2).
     ruinous: It is no longer a general assistant, and is fit for its task alone. If that matters, train with "Keep it a general assistant" (--replay 0.2).
+  role:
+    student: Student
+    teacher: Teacher
+    base: Base
+  contender: '{role} {name}: {score} · {size} · tokens a second: {speed}'
+  gap_is_noise: The difference between student and teacher is within noise. Speeds are on these rows, with up to 16 at once.
+  gap_is_real: The difference between student and teacher is more than noise. Speeds are on these rows, with up to 16 at once.
 runs:
   freed: Freed {size:,.0f} MB.
   search: Search by name, model, data or status
@@ -537,6 +554,10 @@ score:
   before_and_now: '{metric}: {base_score:.0%} before, {score:.0%} now, on {scored_rows:,} rows that it never saw'
   now: '{metric}: {score:.0%}, on {scored_rows:,} rows that it never saw'
   interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
+  agreement: 'Agreement ({metric})'
+  model_labelled: Answers in this data are model-labelled, by {teacher}. A score against them shows agreement with that model, and not accuracy.
+  compare: Compare it with its teacher
+  compare_in_terminal: '"tuneproof eval NAME" sets it beside its teacher and its base.'
 advice:
   title: What next?
   few_held_out: '{rows:,} held-out rows are too few to tell how good it is. Add rows, or evaluate it on another file.'
@@ -566,3 +587,10 @@ review:
   drop_all: Mark all to drop
   close: Close
   saved: 'Saved as {name}. Answers changed: {changed:,}. Rows dropped: {dropped:,}.'
+  teachers_title: 'The answers in {name} that the teacher was least sure of'
+  teachers_about: Its mistakes gather here. You can change an answer, or drop its row.
+  teachers_answer: The teacher's answer
+  confidence: Confidence
+  passage: Passage
+  keep_row: Keep the row
+  use: Save and use for training

@@ -49,6 +49,7 @@ form:
   roles: 系统提示词、上下文、工具等其他列
   under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
   stay_general: 保持通用助手能力
+  sent_to: 数据将发送到 {host}。
 choice:
   'yes': 是
   'no': 否
@@ -96,6 +97,10 @@ choice:
   json_fields: JSON 字段
   tool_calls: 工具调用
   macro_f1: 宏平均 F1
+  distill: 教师模型的概率（蒸馏）
+  label: 给每行打标签
+  answer: 回答每一行
+  questions: 写出问题和答案
 model:
   adapter: 适配器
   merged: 已合并
@@ -139,6 +144,8 @@ data:
   files: 来自 {count:,} 个文件。
   taken: 实际取用：{count:,}。
   identity: 教它名字的行：{count:,}，中英文各半。
+  prompts: 共 {rows:,} 行。问题取自“{prompt}”。
+  model_labelled: 其中 {count:,} 行由模型标注，第一行出自 {example}。
 status:
   queued: 排队中
   running: 运行中
@@ -180,6 +187,9 @@ phase:
   benchmarking: 正在运行公开基准
   doubting: 正在查找存疑的行
   replaying: 正在向基座模型提通用问题
+  teaching: 正在询问教师模型
+  distilling: 正在保存教师模型的概率
+  evaluating_teacher: 正在让教师模型答题
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -459,6 +469,13 @@ eval:
     some: 它作为通用助手略有变化。
     much: 它作为通用助手明显变差了。如果在意，请在训练时选择“保持通用助手能力”（--replay 0.2）。
     ruinous: 它已不再是通用助手，只适合做这项任务。如果在意，请在训练时选择“保持通用助手能力”（--replay 0.2）。
+  role:
+    student: 学生
+    teacher: 教师
+    base: 基座
+  contender: '{role} {name}：{score} · {size} · 每秒词元数：{speed}'
+  gap_is_noise: 学生与教师的差异在随机波动范围内。速度是在这些数据上测得的，最多同时 16 个请求。
+  gap_is_real: 学生与教师的差异超出了随机波动。速度是在这些数据上测得的，最多同时 16 个请求。
 runs:
   freed: 已释放 {size:,.0f} MB。
   search: 按名称、模型、数据或状态搜索
@@ -532,6 +549,10 @@ score:
   before_and_now: '{metric}：在没见过的 {scored_rows:,} 行上，训练前 {base_score:.0%}，现在 {score:.0%}'
   now: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}'
   interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
+  agreement: 一致率（{metric}）
+  model_labelled: 这份数据中的答案由模型 {teacher} 标注。以它们为准的分数表示与该模型的一致程度，而不是正确率。
+  compare: 与教师模型比较
+  compare_in_terminal: 运行“tuneproof eval 名称”可以把它与教师模型、基座模型并列比较。
 advice:
   title: 下一步：
   few_held_out: '只有 {rows:,} 行验证数据，还看不出它有多好。请增加数据，或用另一个文件评测。'
@@ -561,3 +582,10 @@ review:
   drop_all: 全部标为删除
   close: 关闭
   saved: '已保存为 {name}。修改了 {changed:,} 个答案，删除了 {dropped:,} 行。'
+  teachers_title: '{name} 中教师模型最没把握的答案'
+  teachers_about: 它的错误多集中在这里。你可以修改答案，或删除该行。
+  teachers_answer: 教师模型的答案
+  confidence: 把握
+  passage: 原文段落
+  keep_row: 保留此行
+  use: 保存并用于训练

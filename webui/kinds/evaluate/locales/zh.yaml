@@ -39,3 +39,6 @@ fields:
     task_folder:
       title: 自定义任务
       help: 存放该工具任务文件的文件夹。这些文件可能会运行代码。
+    teacher:
+      title: 教师模型
+      help: 与两者并列比较。默认是它所学习的教师模型，网址除外。

@@ -114,3 +114,6 @@ fields:
     report_to:
       title: 同时记录到
       help: TensorBoard 文件写入任务文件夹；Weights & Biases 使用其自己的登录。
+    teacher:
+      title: 蒸馏用的教师模型
+      help: 用于蒸馏：分词器相同的模型，通常更大。

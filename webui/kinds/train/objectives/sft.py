@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from webui.kinds.train.batching import Batch
 
 
-def _count_trained_tokens(examples: Iterable[Example]) -> int:
+def count_trained_tokens(examples: Iterable[Example]) -> int:
     # Nothing comes before an example's first token, so it is never predicted.
     return sum(label != IGNORED for example in examples for label in example.labels[1:])
 
 
 class SftLoss(Loss):
     def begin_step(self, batch: Batch) -> float:
-        return _count_trained_tokens(batch.examples)
+        return count_trained_tokens(batch.examples)
 
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
         return self.batcher.passes.summed_loss(model, micro_batch.examples)
@@ -30,7 +30,7 @@ class SftLoss(Loss):
     def metrics(self) -> dict[str, float]:
         examples = self.batcher.examples
         total_loss = float(self.batcher.score(examples).sum())
-        return {"loss": total_loss / _count_trained_tokens(examples)}
+        return {"loss": total_loss / count_trained_tokens(examples)}
 
 
 OBJECTIVE = Objective(name="sft", order=10, learns_from="answers", row_format=SupervisedRows(), loss=SftLoss)

@@ -127,6 +127,14 @@ prompt_mismatch:
   conversation:
     message: 'Prompts like your rows are built as in training, but one with a system prompt and earlier turns is not: {got}.'
     fix: Restore the chat template that it was trained with.
+  teacher_template:
+    message: "The teacher {teacher} has another chat template, and reads the rows in the student's. It may teach worse than it answers."
+  teacher_system:
+    message: "The teacher {teacher} was trained with a system prompt that these rows lack. It may teach worse than it answers."
+    fix: "Train with that system prompt (--system)."
+  stored_teacher:
+    message: "A row's tokens are not those that the teacher read, as when a template writes the date and a day has ended."
+    fix: "Resume the job."
 never_stops:
   no_token:
     message: This model's tokenizer has no token that could end a reply.
@@ -193,6 +201,12 @@ not_checked:
     message: Not shown, as the server takes too few requests at once.
   long_prompt:
     message: Not shown, as the server refuses one or does not count its tokens.
+  teacher:
+    message: "It was not compared with its teacher. {cause}"
+  teacher_url:
+    message: "It was not compared with its teacher, as that would send these rows to {url}."
+    fix: "To allow that, name the teacher (--teacher)."
+    button: "Send them, and compare"
 barely_trained:
   any:
     message: The adapter barely changes the model ({signal:.2g} nats).
@@ -298,6 +312,10 @@ tokenizer_mismatch:
     message: 'Token {token} now reads {got}, and in training it was {wanted}. Replies would come out as other text.'
     fix: Use the tokenizer that it was trained with.
     button: Merge again
+  teacher:
+    message: "The teacher {teacher} has another tokenizer than {model}, so its probabilities are of other tokens."
+    fix: "Choose a teacher of the same family. Or let this one write the answers, and train on those."
+    button: "Let it write the answers"
 outdated:
   deleted:
     message: '{name} has been deleted.'
@@ -312,3 +330,5 @@ outdated:
   restart:
     message: The server stopped, and was not started again, because the files of {name} have changed since it was deployed.
     fix: Resume the job to check and serve them as they are now.
+  teacher:
+    message: "{name} is no longer the model that taught it."

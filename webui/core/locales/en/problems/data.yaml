@@ -11,13 +11,16 @@ too_large:
   files:
     message: '{file} holds more than {limit:,} files.'
     fix: Give the data file itself.
+  rows:
+    message: "{file} has over {limit:,} rows, which is more than one job asks a teacher."
+    fix: "Split the file, or set \"Rows\" (--rows)."
 unreadable_data:
   system:
     message: '{file} can''t be opened: {cause}.'
     fix: Check its permissions.
   format:
     message: '{file} is a {format} file.'
-    fix: Save it as Excel, CSV, JSON or plain text.
+    fix: Save it as Excel, CSV, JSON or plain text. From a PDF or .docx file, "tuneproof generate" makes questions.
   binary:
     message: '{file} is not text, Excel, Parquet, gzip or zip.'
     fix: Save it as Excel, CSV, JSON or plain text.
@@ -32,8 +35,8 @@ unreadable_data:
     fix: It may have been cut short; export it again.
   columns:
     message: '{file} has one text in each row, and no answers.'
-    fix: Label the rows, by adding a column with each one's label or answer. Or tick "Raw text" (--raw-text) to learn the
-      texts themselves.
+    fix: Let a teacher model write them ("tuneproof generate"), or add a column with each one's label or answer. Or tick
+      "Raw text" (--raw-text) to learn the texts themselves.
   repeated:
     message: Line {line} of {file} names two columns "{column}".
     fix: Rename one.
@@ -43,6 +46,9 @@ unreadable_data:
   workbook:
     message: '{file} can''t be read as a workbook ({cause}).'
     fix: Save it again as .xlsx or CSV, without a password.
+  document:
+    message: "{file} can't be read as a document ({cause})."
+    fix: "If it has a password, remove that. Or open it, and save it again."
 no_rows:
   empty:
     message: '{file} has no rows.'
@@ -65,6 +71,11 @@ no_rows:
   nothing_decided:
     message: No row was changed or dropped, so the data is as it was.
     fix: Edit an answer, take the model's, or drop a row.
+  teacher:
+    message: "None of the teacher's replies can be trained on. The first: {first}"
+  no_text:
+    message: "There is no text in: {files}"
+    fix: "A scanned document holds only pictures. Run it through OCR first."
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -85,6 +96,9 @@ ambiguous_columns:
   text:
     message: 'It is not clear which column of {file} holds the text. It has: {columns}.'
     fix: Choose it as the question column (--prompt-column).
+  question:
+    message: "It is not clear which column of {file} the model is to be asked: {columns}."
+    fix: "Choose the question column under \"Columns\" (--prompt-column), or build it from several (--prompt-template)."
 ambiguous_part:
   ask:
     message: 'It is not clear which part of {file} to read. It has: {parts}.'
@@ -180,6 +194,22 @@ bad_row:
   edited:
     message: The new answer for line {line} of {file} is empty, or has a tool call whose arguments are no JSON object.
     fix: Correct it, or drop the row. Your other decisions are still in the table.
+  refused:
+    message: "The teacher refused line {line} of {file}: {cause}"
+  cut_reply:
+    message: "The teacher's reply to line {line} of {file} was cut off."
+    fix: "Raise \"Longest reply\" (--max-tokens), or ask for shorter answers."
+  empty_reply:
+    message: "The teacher's reply to line {line} of {file} is empty."
+  no_label:
+    message: "The teacher's reply to line {line} of {file} is none of the labels: {reply}"
+  off_schema:
+    message: "The teacher's reply to line {line} of {file} does not follow the schema: {cause}"
+  unsupported:
+    message: "Passage {line} of {file} does not support the teacher's answer to \"{question}\": {answer}"
+  all_alike:
+    message: "The teacher gave all {count:,} rows the same answer: {answer}"
+    fix: "A model that is trained on them would always give it. Try another instruction, or a larger teacher."
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
@@ -196,6 +226,10 @@ row_too_long:
   cut_replies:
     message: '{count:,} of the {total:,} replies of {model} were cut at their limit, and are scored as they stand.'
     fix: If it needs more room, to think for example, raise "Longest reply" (--max-tokens).
+  teacher:
+    message: "Some rows are longer than the {limit:,} tokens that the teacher {teacher} can read."
+    fix: "Cut them there (--max-length)."
+    button: "Cut them"
 no_trainable_tokens:
   cut:
     message: The limit of {limit:,} tokens cuts off every answer, so nothing would be learned.
@@ -261,6 +295,9 @@ unused_data:
   template_text:
     message: 'Rows in which this model''s template leaves out a message, or a part of one: {count:,}. The first is line {line} of {file}.'
     fix: Look at the preview. Choose another model, or tick "Plain template".
+  own_answers:
+    message: "Rows of {file} that have an answer already: {count:,}. The teacher's takes its place in the new file."
+    fix: "To train on your own too, add your file under \"More data\" (--mix)."
 guessed_reading:
   columns:
     message: 'It is a guess that "{prompt}" is the question of {file}, and "{answer}" the answer. The first row is: {first_row}'

@@ -122,6 +122,16 @@ invalid_option:
   task_at_url:
     message: This task compares log-probabilities of given texts, which a URL can't be asked for.
     fix: Choose a task that generates its answers, such as gsm8k, or evaluate the model's folder.
+  labels:
+    message: "Labelling takes from 2 to {most:,} labels, and {count:,} were given."
+    fix: "Write them with commas between (--labels A,B)."
+  schema:
+    message: "The JSON schema can't be used: {cause}"
+    fix: "Give the schema itself, as JSON, and not a file's name."
+  served_teacher:
+    message: "Distillation needs the teacher's weights, and {teacher} is a server."
+    fix: "Name the model itself. Or let the server write the answers, and train on those."
+    button: "Let it write the answers"
 name_taken:
   any:
     message: The name {name} is taken.

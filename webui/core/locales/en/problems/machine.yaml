@@ -97,6 +97,9 @@ engine_missing:
   tasks:
     message: lm-evaluation-harness is not installed.
     fix: Run "./run.sh install tasks".
+  documents:
+    message: "{program}, which reads PDF, Word and HTML, is not installed."
+    fix: "Run \"./run.sh install documents\"."
 rank_failed:
   any:
     message: Rank {rank} failed, and that ended the others. {cause}

@@ -9,6 +9,10 @@ model_unsupported:
   template:
     message: This model's chat template leaves the answer out.
     fix: Tick "Plain template", or choose another model.
+  distil_images:
+    message: "Rows with images can't be distilled."
+    fix: "Let the teacher write the answers, and train on those."
+    button: "Let it write the answers"
 remote_code:
   any:
     message: This model needs to run Python code from its own folder.

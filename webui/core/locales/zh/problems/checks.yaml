@@ -122,6 +122,14 @@ prompt_mismatch:
   conversation:
     message: '与你的数据同类的提示和训练时一致，但带系统提示词和历史对话的提示不一致：{got}。'
     fix: 请恢复训练时的对话模板。
+  teacher_template:
+    message: "教师模型 {teacher} 的对话模板不同，而它读到的是学生模型的格式，教学效果可能不如它自己作答。"
+  teacher_system:
+    message: "教师模型 {teacher} 训练时使用了系统提示词，而这些数据没有，教学效果可能不如它自己作答。"
+    fix: "请使用同样的系统提示词训练（--system）。"
+  stored_teacher:
+    message: "某一行的词元与教师模型读到的不同，例如模板写入了日期而日期已经变了。"
+    fix: "请继续该任务。"
 never_stops:
   no_token:
     message: 该模型的分词器没有可用于结束回答的词元。
@@ -187,6 +195,12 @@ not_checked:
     message: 未能验证：服务同时接受的请求太少。
   long_prompt:
     message: 未能验证：服务拒绝了长提示，或不统计其词元数。
+  teacher:
+    message: "没有与教师模型比较。{cause}"
+  teacher_url:
+    message: "没有与教师模型比较，因为那会把这些数据发送到 {url}。"
+    fix: "如果同意，请指明教师模型（--teacher）。"
+    button: "发送并比较"
 barely_trained:
   any:
     message: 适配器几乎没有改变模型（{signal:.2g} nat）。
@@ -287,6 +301,10 @@ tokenizer_mismatch:
     message: '词元 {token} 现在对应 {got}，而训练时是 {wanted}。回复会变成别的文字。'
     fix: 请使用训练时的分词器。
     button: 重新合并
+  teacher:
+    message: "教师模型 {teacher} 与 {model} 的分词器不同，它给出的概率对应的是另一套词元。"
+    fix: "请选择同一系列的教师模型；或者让它写出答案，再用它们训练。"
+    button: "让它写出答案"
 outdated:
   deleted:
     message: '{name} 已被删除。'
@@ -301,3 +319,5 @@ outdated:
   restart:
     message: 服务已停止，且没有重新启动，因为 {name} 的文件在部署之后有改动。
     fix: 继续此任务，即可检查并部署现在的文件。
+  teacher:
+    message: "{name} 已经不是当初教它的那个模型。"

@@ -11,13 +11,16 @@ too_large:
   files:
     message: '{file} 中的文件超过 {limit:,} 个。'
     fix: 请直接提供数据文件。
+  rows:
+    message: "{file} 超过 {limit:,} 行，超出了一个任务能询问教师模型的上限。"
+    fix: "请拆分文件，或设置“行数”（--rows）。"
 unreadable_data:
   system:
     message: 无法打开 {file}：{cause}。
     fix: 请检查文件权限。
   format:
     message: '{file} 是 {format} 文件。'
-    fix: 请另存为 Excel、CSV、JSON 或纯文本。
+    fix: 请另存为 Excel、CSV、JSON 或纯文本。对于 PDF 或 .docx 文件，可以用“tuneproof generate”生成问答。
   binary:
     message: '{file} 不是文本、Excel、Parquet、gzip 或 zip 文件。'
     fix: 请另存为 Excel、CSV、JSON 或纯文本。
@@ -32,7 +35,7 @@ unreadable_data:
     fix: 文件可能不完整，请重新导出。
   columns:
     message: '{file} 每行只有一段文本，没有答案。'
-    fix: 请先标注：加一列，写上每行的标签或答案。或者勾选“纯文本”（--raw-text），直接学习这些文本。
+    fix: 可以让教师模型来写（“tuneproof generate”），或加一列写上每行的标签或答案。或者勾选“纯文本”（--raw-text），直接学习这些文本。
   repeated:
     message: '{file} 第 {line} 行有两列都叫“{column}”。'
     fix: 请重命名其中一列。
@@ -42,6 +45,9 @@ unreadable_data:
   workbook:
     message: 无法把 {file} 作为工作簿读取（{cause}）。
     fix: 请重新保存为 .xlsx 或 CSV，且不要设置密码。
+  document:
+    message: "无法把 {file} 作为文档读取（{cause}）。"
+    fix: "如果它有密码，请先去掉；或者打开后重新保存。"
 no_rows:
   empty:
     message: '{file} 中没有数据。'
@@ -64,6 +70,11 @@ no_rows:
   nothing_decided:
     message: 没有修改或删除任何行，数据与原来一样。
     fix: 请修改答案、采用模型的答案，或删除某一行。
+  teacher:
+    message: "教师模型的回答都不能用于训练。第一个问题是：{first}"
+  no_text:
+    message: "这些文件中没有文字：{files}"
+    fix: "扫描件里只有图片，请先做文字识别（OCR）。"
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -83,6 +94,9 @@ ambiguous_columns:
   text:
     message: 无法确定 {file} 的哪一列是文本。它包含：{columns}。
     fix: 请把它选为问题列（--prompt-column）。
+  question:
+    message: "不清楚要把 {file} 的哪一列交给模型：{columns}。"
+    fix: "请在“列”中选择问题列（--prompt-column），或用多列拼出问题（--prompt-template）。"
 ambiguous_part:
   ask:
     message: 无法确定读取 {file} 的哪一部分。它包含：{parts}。
@@ -177,6 +191,22 @@ bad_row:
   edited:
     message: '{file} 第 {line} 行的新答案是空的，或其中工具调用的参数不是 JSON 对象。'
     fix: 请改正它，或删除这一行。其他处理结果仍保留在表格中。
+  refused:
+    message: "教师模型拒绝回答 {file} 第 {line} 行：{cause}"
+  cut_reply:
+    message: "教师模型对 {file} 第 {line} 行的回答被截断了。"
+    fix: "请调高“回答长度上限”（--max-tokens），或要求更短的回答。"
+  empty_reply:
+    message: "教师模型对 {file} 第 {line} 行的回答是空的。"
+  no_label:
+    message: "教师模型对 {file} 第 {line} 行的回答不是给定的标签：{reply}"
+  off_schema:
+    message: "教师模型对 {file} 第 {line} 行的回答不符合模式：{cause}"
+  unsupported:
+    message: "{file} 的段落 {line} 不能支持教师模型对“{question}”的回答：{answer}"
+  all_alike:
+    message: "教师模型给全部 {count:,} 行的答案都一样：{answer}"
+    fix: "用它们训练的模型只会给出这个答案。请换一个指令，或换一个更大的教师模型。"
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。
@@ -193,6 +223,10 @@ row_too_long:
   cut_replies:
     message: '{model} 的 {total:,} 条回答中有 {count:,} 条因达到长度上限被截断，按截断后的内容评分。'
     fix: 如果它需要更多篇幅（例如用于思考），请调大“回答长度上限”（--max-tokens）。
+  teacher:
+    message: "有些行超过了教师模型 {teacher} 能读取的 {limit:,} 个词元。"
+    fix: "请在该长度处截断（--max-length）。"
+    button: "截断"
 no_trainable_tokens:
   cut:
     message: '{limit:,} 个词元的上限截掉了所有答案，模型将学不到任何内容。'
@@ -252,6 +286,9 @@ unused_data:
   template_text:
     message: 有 {count:,} 行的某条消息或其一部分被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
     fix: 请查看预览。可以换一个模型，或勾选“简单模板”。
+  own_answers:
+    message: "{file} 中有 {count:,} 行已有答案，新文件中将改用教师模型的答案。"
+    fix: "如果也想用你自己的答案训练，请在“更多数据”（--mix）中加入你的文件。"
 guessed_reading:
   columns:
     message: 推测 {file} 的“{prompt}”列是问题，“{answer}”列是答案。第一行是：{first_row}

@@ -122,6 +122,16 @@ invalid_option:
   task_at_url:
     message: 这个任务要比较给定文本的对数概率，而网址无法提供。
     fix: 请选择生成答案的任务（如 gsm8k），或改为评测模型文件夹。
+  labels:
+    message: "打标签需要 2 到 {most:,} 个标签，现在有 {count:,} 个。"
+    fix: "请用逗号分隔（--labels A,B）。"
+  schema:
+    message: "无法使用这个 JSON 模式：{cause}"
+    fix: "请直接填写 JSON 形式的模式内容，而不是文件名。"
+  served_teacher:
+    message: "蒸馏需要教师模型的权重，而 {teacher} 是一个服务。"
+    fix: "请填写模型本身；或者让该服务写出答案，再用它们训练。"
+    button: "让它写出答案"
 name_taken:
   any:
     message: 名称 {name} 已被使用。

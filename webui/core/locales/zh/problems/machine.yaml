@@ -97,6 +97,9 @@ engine_missing:
   tasks:
     message: 未安装 lm-evaluation-harness。
     fix: 请运行“./run.sh install tasks”。
+  documents:
+    message: "没有安装用于读取 PDF、Word 和 HTML 的 {program}。"
+    fix: "请运行“./run.sh install documents”。"
 rank_failed:
   any:
     message: '{rank} 号进程失败，其余进程随之结束。{cause}'

@@ -9,6 +9,10 @@ model_unsupported:
   template:
     message: 此模型的对话模板不会写出回答。
     fix: 请勾选“简单模板”，或换一个模型。
+  distil_images:
+    message: "带图片的数据不能用于蒸馏。"
+    fix: "请让教师模型写出答案，再用它们训练。"
+    button: "让它写出答案"
 remote_code:
   any:
     message: 该模型需要运行其文件夹中自带的 Python 代码。

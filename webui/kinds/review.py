@@ -1,4 +1,4 @@
-"""The rows that a trained model doubts, and the new version of the data that the user's decisions on them make."""
+"""The rows that a trained model or a teacher doubts, and the version of the data that the user's decisions make."""
 
 import json
 import re
@@ -13,20 +13,17 @@ from pydantic import BaseModel
 from webui.core.fields import as_name
 from webui.core.i18n import Words
 from webui.core.problems import error
-from webui.core.workspace import Workspace, read_json, write_json
+from webui.core.workspace import Workspace, after_move, read_json, write_json
 from webui.data import images, thinking
 from webui.data.conversation import Conversation, Message
-from webui.data.options import DataOptions
 from webui.data.records import Line
 from webui.data.rejects import csv_row
 from webui.data.scorers.answers import answer_text, split_calls
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import question_key
-from webui.kinds.train.spec import TrainSpec
 
 DOUBTS_FILE = "doubts.json"
-# The new file has all the rows as they were read, so of the options that read data only these still apply.
-_STILL_APPLY = ("system", "eval_fraction", "seed")
+_DECISIONS_FILE = "decisions.json"
 
 
 class Doubt(BaseModel):
@@ -36,9 +33,13 @@ class Doubt(BaseModel):
     line: Line
     prompt: str
     answer: str
-    reply: str  # the model's own
-    reply_is_cut: bool
-    doubt: float  # a loss, in nats
+    # After a training:
+    reply: str = ""  # the model's own
+    reply_is_cut: bool = False
+    doubt: float | None = None  # a loss, in nats
+    # Where a teacher wrote the answer:
+    confidence: float | None = None
+    passage: str | None = None
 
     @property
     def can_be_accepted(self) -> bool:
@@ -67,15 +68,35 @@ def read_doubts(folder: Path) -> list[Doubt]:
 
 
 def as_csv(doubts: list[Doubt], words: Words) -> str:
-    titles = [words(f"ui.review.{column}") for column in ("file", "line", "prompt", "answer", "reply", "doubt")]
-    rows = [
-        [doubt.file, doubt.line, doubt.prompt, doubt.answer, doubt.reply, round(doubt.doubt, 3)] for doubt in doubts
-    ]
+    own_columns = ("confidence", "passage") if doubts[0].doubt is None else ("reply", "doubt")
+    columns = ("file", "line", "prompt", "answer", *own_columns)
+    titles = [words(f"ui.review.{column}") for column in columns]
+    rows = [[_cell(getattr(doubt, column)) for column in columns] for doubt in doubts]
     return "\ufeff" + csv_row(titles) + "".join(map(csv_row, rows))
 
 
-def new_version(job_folder: Path, spec: TrainSpec, decisions: list[Decision], workspace: Workspace) -> Version:
-    """Writes all of the job's rows to a new file, with the decisions applied. The user's own file is left alone."""
+def _cell(value: object) -> object:
+    if value is None:
+        return ""
+    return round(value, 3) if isinstance(value, float) else value
+
+
+def earlier_decisions(job_folder: Path) -> dict[int, Decision]:
+    """Returns the decisions that were saved last, by their row's index, so that a second review goes on from them."""
+    decisions = map(Decision.model_validate, read_json(job_folder / _DECISIONS_FILE).get("decisions", ()))
+    return {decision.index: decision for decision in decisions}
+
+
+def reviewed_file(job_folder: Path) -> str | None:
+    """Returns the version of the data that was saved last."""
+    file = read_json(job_folder / _DECISIONS_FILE).get("file")
+    return after_move(file, job_folder.parents[1]) if file else None
+
+
+def new_version(
+    job_folder: Path, data: str, decisions: list[Decision], workspace: Workspace, with_held_out: bool = False
+) -> Version:
+    """Writes all of the job's rows to a new file, named after `data`, with the decisions applied."""
     doubts = {doubt.index: doubt for doubt in read_doubts(job_folder)}
     new_answers: dict[int, str | None] = {}  # by the row's index. None drops it.
     for decision in decisions:
@@ -91,30 +112,25 @@ def new_version(job_folder: Path, spec: TrainSpec, decisions: list[Decision], wo
     if not new_answers:
         raise error("no_rows.nothing_decided")
 
-    name = _next_name(spec.data)
-    file = _keep(_decided_rows(job_folder, doubts, new_answers), name, workspace)
+    name = _next_name(data)
+    file = keep_rows(_decided_rows(job_folder, doubts, new_answers), name, workspace)
     # Held-out data is read with the main file's columns, so it must be in the same form.
-    held_out = _keep(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace) if spec.eval_data else None
+    held_out = keep_rows(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace) if with_held_out else None
+    write_json(
+        job_folder / _DECISIONS_FILE, {"file": str(file), "decisions": [made.model_dump() for made in decisions]}
+    )
     dropped = list(new_answers.values()).count(None)
     return Version(file=file, held_out_file=held_out, changed=len(new_answers) - dropped, dropped=dropped)
 
 
-def _keep(rows: Iterable[Conversation], name: str, workspace: Workspace) -> Path:
+def keep_rows(rows: Iterable[Conversation], name: str, workspace: Workspace) -> Path:
+    """Writes the rows as a data file among the workspace's own, and returns it."""
     with tempfile.TemporaryDirectory(dir=workspace.datasets, prefix=".writing-") as scratch:
         draft = Path(scratch, name)
         with draft.open("w", encoding="utf-8") as file:
             for row in rows:
                 file.write(json.dumps(_as_stored(row), ensure_ascii=False) + "\n")
         return workspace.keep_dataset(draft)
-
-
-def training_on(version: Version, spec: TrainSpec, name: str) -> TrainSpec:
-    """Returns the same training, on the new file."""
-    reset = [field for field in DataOptions.options() if field not in (*_STILL_APPLY, "data")]
-    changes = {field: DataOptions.model_fields[field].default for field in reset}
-    if version.held_out_file:
-        changes["eval_data"] = str(version.held_out_file)
-    return spec.changed(**changes, data=str(version.file), name=name)
 
 
 def _with_unix_lines(text: str) -> str:
@@ -156,7 +172,7 @@ def _with_answer(row: Conversation, turn: int, answer: str) -> Conversation:
     message: Message = {"role": "assistant", "content": answer_text(text)}
     if calls:
         message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
-    return replace(row, messages=[*row.messages[:turn], message], rejected=None)
+    return replace(row, messages=[*row.messages[:turn], message], rejected=None, labelled_by=None)
 
 
 def _as_stored(row: Conversation) -> dict[str, Any]:

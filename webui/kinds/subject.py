@@ -1,15 +1,19 @@
-"""What an evaluation is of, and what it is compared with. Nothing here loads a model."""
+"""A model that a job asks questions of: a URL, a deployment, or files. Nothing here loads one."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from webui.core.fields import as_name, is_url
+from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace, read_json
 from webui.data.snapshot import HELD_OUT_FILE
+from webui.kinds.inputs import checked_model, checked_url
+from webui.kinds.need import Need
+from webui.kinds.sizing import engine_need
 from webui.models.folder import Card, read_card
 from webui.models.lineage import training_folder
-from webui.models.locate import known_folder, trained_on
+from webui.models.locate import identity_of, known_folder, trained_on
 from webui.serve import routes
 
 
@@ -37,6 +41,31 @@ def subject_of(model: str, workspace: Workspace) -> Subject:
         base=trained_on(folder),
         held_out=_job_with_held_out(folder, workspace),
     )
+
+
+def checked_subject(model: str, workspace: Workspace) -> str:
+    """Returns a URL, a deployment or a model in a form that holds in any folder."""
+    model = model.strip()
+    if is_url(model):
+        return checked_url(model)
+    if subject_of(model, workspace).route:
+        return model
+    return checked_model(model, workspace)
+
+
+def identity_of_subject(model: str, workspace: Workspace) -> str | None:
+    """Returns the identity of the files that answer under this name. A URL and a model from the hub have none."""
+    subject = subject_of(model, workspace)
+    if subject.route and subject.folder:
+        return identity_of(str(subject.folder), workspace)
+    return None if is_url(model) else identity_of(model, workspace)
+
+
+def subject_need(spec: ModelJob, models: list[str | None], workspace: Workspace) -> Need | None:
+    """The models are loaded one after the other. A URL or a deployment is not loaded at all."""
+    loaded = [model for model in models if model and not is_url(model) and not subject_of(model, workspace).route]
+    needs = [engine_need(spec, model, workspace) for model in loaded]
+    return max(needs, key=lambda need: need.cpu_bytes, default=None)
 
 
 def _find_route(name: str, workspace: Workspace) -> routes.Route | None:

@@ -1,0 +1,90 @@
+"""From a file without answers to an endpoint."""
+
+from openai import OpenAI
+from playwright.sync_api import expect
+
+from tests.browser.driver import press, type_into
+from tests.kinds.generate.stand_in import said, teacher_at_url
+from tests.kinds.train.test_scores import TEAMS, tickets
+from webui.data.snapshot import job_rows
+
+MOST_ACTIONS = 10
+
+
+def team_of(text, _request):
+    if text.startswith("Ticket 7:"):
+        return said("billing", logprob=-2)
+    return said(TEAMS[text.split()[-1]], logprob=-0.01)
+
+
+def unlabelled_file(folder):
+    file = folder / "tickets.csv"
+    file.write_text("Customer message\n" + "".join(f"{question}\n" for question, _ in tickets(160)))
+    return file
+
+
+def test_an_unlabelled_file_becomes_an_endpoint_in_ten_actions(page, manager, base, tmp_path):
+    train = page.locator("#train-tab")
+    card = train.locator("#train-panel .tp-job")
+    with teacher_at_url(team_of) as (url, requests):
+
+        def try_ten():
+            expect(train.locator("#teacher")).to_contain_text(f"The rows go to {url.split('/')[2]}.")
+            expect(train.locator("#teacher")).to_contain_text("Rows: 160, with about")
+            assert requests == []
+            press(train, "Try 10 rows")
+            expect(card.locator("[data-forecast]")).to_contain_text("All 160 rows would take about 4,000 tokens")
+            expect(card.locator("[data-table=examples] tr")).to_have_count(11)
+
+        def train_on_these():
+            press(train, "Train on these")
+            expect(train.locator(".tp-dataset")).to_contain_text("model-labelled: 160, the first by big-teacher")
+
+        actions = [
+            lambda: train.locator("input[type=file]").first.set_input_files(unlabelled_file(tmp_path)),
+            lambda: type_into(train, "Teacher", url),
+            lambda: train.get_by_role("textbox", name="Labels").fill(", ".join(TEAMS.values())),
+            try_ten,
+            lambda: press(train, "Run all"),
+            train_on_these,
+            lambda: type_into(train, "Base model", base),
+            lambda: train.get_by_label("Then merge and deploy").check(),
+            lambda: press(train, "Start training"),
+        ]
+        for action in actions:
+            action()
+    assert len(actions) <= MOST_ACTIONS
+    expect(card.locator("[data-model-labelled]")).to_contain_text("big-teacher")
+    expect(card).to_contain_text("Base URL")
+    [deployment] = [job for job in manager.active() if job.kind == "deploy"]
+    client = OpenAI(base_url=deployment.result.url, api_key="unused")
+    reply = client.chat.completions.create(model="tickets", messages=[{"role": "user", "content": "Ticket 2: my card"}])
+    assert reply.choices[0].message.content == "billing"
+
+
+def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager, base, tmp_path):
+    train = page.locator("#train-tab")
+    train.locator("input[type=file]").first.set_input_files(unlabelled_file(tmp_path))
+    with teacher_at_url(team_of) as (url, _):
+        type_into(train, "Teacher", url)
+        train.get_by_role("textbox", name="Labels").fill(", ".join(TEAMS.values()))
+        press(train, "Run all")
+        press(train, "Review the least confident")
+    first = train.locator("tr[data-row]").first
+    expect(first).to_contain_text("Ticket 7:")
+    expect(first).to_contain_text("14%")
+    first.get_by_role("combobox").select_option("returns")
+    press(train, "Save and use for training")
+    expect(train.locator(".tp-dataset")).to_contain_text("model-labelled: 159")
+
+    page.reload()
+    press(train, "Review the least confident")
+    expect(first.get_by_role("combobox")).to_have_value("returns")
+    press(train, "Close")
+    press(train, "Train on these")
+    expect(train.locator(".tp-dataset")).to_contain_text("model-labelled: 159")
+    type_into(train, "Base model", base)
+    press(train, "Start training")
+    press(train, "Compare it with its teacher")
+    expect(page.locator("#eval-tab [data-code=not_checked]")).to_contain_text("would send these rows")
+    assert list(job_rows(manager.get("train-2").folder))[7].messages[-1]["content"] == "returns"

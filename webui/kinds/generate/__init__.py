@@ -1,0 +1,1 @@
+"""Answers for data that has none, written by a teacher model."""

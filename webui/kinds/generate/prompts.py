@@ -1,0 +1,97 @@
+"""The rows that a teacher is asked about: those of a file, or the passages of documents."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from webui.core.events import Run
+from webui.core.i18n import Words
+from webui.core.problems import Problem, ProblemError, error, warning
+from webui.core.workspace import read_json, write_json
+from webui.data import dataset, documents
+from webui.data.conversation import Conversation
+from webui.data.images import store_in
+from webui.data.rejects import REJECTS_FILE, Reject
+from webui.data.scorers.answers import expected_answer
+from webui.data.snapshot import job_rows, write_rows
+from webui.kinds.generate.spec import GenerateSpec
+
+MAX_ROWS = 500_000
+_PROMPTS_FILE = "prompts.jsonl"
+_SOURCE_FILE = "source.json"
+
+
+@dataclass(frozen=True)
+class Prompts:
+    rows: list[Conversation]  # that this job is to ask about
+    rows_in_source: int  # counted up to one more than the limit
+    unreadable_rows: int
+    warnings: list[Problem]
+
+
+def documents_of(spec: GenerateSpec) -> list[str]:
+    return documents.find(spec.data, takes_plain_text=spec.task == "questions")
+
+
+def read_prompts(spec: GenerateSpec, run: Run) -> Prompts:
+    """The first call copies them into the job's folder, so that editing the file can't change a resume."""
+    if not (run.folder / _SOURCE_FILE).exists():
+        run.events.phase("reading")
+        try:
+            _copy_prompts(spec, run)
+        except ProblemError as refusal:
+            raise dataset.with_fix(refusal, spec) from None
+    source = read_json(run.folder / _SOURCE_FILE)
+    warnings = [Problem.model_validate(stored) for stored in source["warnings"]]
+    return Prompts(list(job_rows(run.folder, _PROMPTS_FILE)), source["rows"], source["unreadable"], warnings)
+
+
+def _copy_prompts(spec: GenerateSpec, run: Run) -> None:
+    rows: list[Conversation] = []
+    rejects: list[Reject] = []
+    warnings: list[Problem] = []
+    wanted = spec.rows or MAX_ROWS + 1
+
+    def note_reject(reject: Reject) -> None:
+        if len(rows) < wanted:
+            rejects.append(reject)
+
+    count = 0
+    stream = _passages(spec, warnings) if documents_of(spec) else _table_rows(spec, run, warnings, note_reject)
+    for count, row in enumerate(stream, 1):
+        if count <= wanted:
+            rows.append(row)
+        if count > MAX_ROWS:
+            break
+    if len(rows) > MAX_ROWS:
+        raise error("too_large.rows", file=Path(spec.data).name, limit=MAX_ROWS)
+    if answered := sum(1 for row in rows if expected_answer(row)):
+        warnings.append(warning("unused_data.own_answers", count=answered, file=Path(spec.data).name))
+
+    write_rows(run.folder / _PROMPTS_FILE, rows)
+    (run.folder / REJECTS_FILE).write_text("".join(json.dumps(asdict(reject)) + "\n" for reject in rejects), "utf-8")
+    stored_warnings = [problem.model_dump(mode="json") for problem in warnings]
+    write_json(run.folder / _SOURCE_FILE, {"rows": count, "unreadable": len(rejects), "warnings": stored_warnings})
+
+
+def _table_rows(
+    spec: GenerateSpec, run: Run, warnings: list[Problem], on_reject: Callable[[Reject], None]
+) -> Iterator[Conversation]:
+    accounts = dataset.Accounts()
+    yield from dataset.stream(spec.reading(), accounts, on_reject, store_in(run.folder / "images"))
+    run.events.log("\n".join(dataset.summary(accounts, Words("en"))))
+    warnings += dataset.warnings(accounts)
+
+
+def _passages(spec: GenerateSpec, warnings: list[Problem]) -> Iterator[Conversation]:
+    without_text: list[str] = []
+    has_text = False
+    for passage in documents.passages(spec.data, spec.encoding, without_text):
+        has_text = True
+        messages = [{"role": "user", "content": passage.text}, {"role": "assistant", "content": ""}]
+        yield Conversation(messages, file=passage.file, line=f"§{passage.number}")
+    if not has_text:
+        raise error("no_rows.no_text", files=without_text)
+    if without_text:
+        warnings.append(warning("no_rows.no_text", files=without_text))

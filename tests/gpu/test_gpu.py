@@ -44,6 +44,21 @@ def test_each_way_of_tuning_reaches_a_deployment(manager, base, options):
     assert {job.state.verdict for job in jobs} == {"pass"}, [job.log_tail(1500) for job in jobs]
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen3_5"])
+def test_grpo_samples_from_the_model_that_it_trains(manager, tmp_path, family):
+    started = run(manager, tiny_training(tiny.make_model(tmp_path / family, family), "a", devices=None))
+    job = run(manager, tiny_training("a", "b", devices=None, objective="grpo", reward=["chrf"], max_steps=3))
+    assert (started.status, job.status) == ("succeeded", "succeeded"), job.log_tail(1500)
+    assert "no_signal" not in codes(job) and job.state.metrics["sampler_gap"] < 0.2
+
+
+def test_a_teacher_is_distilled(manager, base):
+    run(manager, tiny_training(base, "a", devices=None))
+    job = run(manager, tiny_training(base, "b", devices=None, objective="distill", teacher="a"))
+    (_, first_loss), *_, (_, last_loss) = job.state.curves["held_out"]
+    assert job.state.verdict == "pass" and last_loss < first_loss / 5, job.log_tail(1500)
+
+
 def test_a_vision_model_reaches_a_deployment(manager, tmp_path):
     data, folder = pictures.make_data(tmp_path / "data"), tiny.make_vision_model(tmp_path / "m")
     jobs = pipeline(manager, tiny_training(folder, "a", data=str(data), devices=None, deploy=True))

@@ -7,6 +7,7 @@ from webui.core.problems import ProblemError
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
@@ -28,6 +29,7 @@ def test_a_hosted_page_reaches_only_what_the_owner_allowed(manager, tmp_path, mo
     accepted = [
         tiny_training("mine", "a", mix=[f"{allowed}/more.csv#100", "owner/rows"]),
         tiny_training("owner/model", "a", data=str(workspace.datasets / "a/rows.csv")),
+        tiny_training("mine", "a", reward=["exact_match", "0.5*regex:/a.py"]),
         EvalSpec(model="deploy-3", judge_url="https://judge.example/v1"),
         ChatSpec(model=str(workspace.jobs / "train-1/checkpoints/checkpoint-5")),
     ]
@@ -49,6 +51,10 @@ def test_a_hosted_page_reaches_only_what_the_owner_allowed(manager, tmp_path, mo
         tiny_training("mine", "a", eval_data=f"{private}::rows.csv"),
         tiny_training("mine", "a", trust_remote_code=True),
         tiny_training("mine", "a", rendezvous="other.example:1"),
+        tiny_training("mine", "a", reward=[f"2*{allowed}/rewards.py:f"]),
+        tiny_training("mine", "a", teacher=str(private)),
+        GenerateSpec(teacher="https://other.example/v1", data="owner/rows", name="a"),
+        GenerateSpec(teacher="mine", data=str(private), name="a"),
         ChatSpec(model=f" {private}"),
         MergeSpec(adapter="mine", name="a", combine=[f"{private}#0.5"]),
         DeploySpec(model="mine", adapters=[str(private)]),

@@ -55,10 +55,16 @@ def train(
 
             data_report.print_estimate(spec, words, as_json)
             return
+        _name_hosts(spec)
         job = manager.submit(spec)
     for line in terminal.node_lines(spec, words):
         terminal.say(line)
     follow_and_exit(manager, job, as_json, detach)
+
+
+def _name_hosts(spec: UserJob) -> None:
+    for host in spec.hosts:
+        terminal.say(words("ui.form.sent_to", host=host))
 
 
 def _add_submit_command(name: str, spec: type[UserJob]) -> None:
@@ -67,8 +73,7 @@ def _add_submit_command(name: str, spec: type[UserJob]) -> None:
     def submit(*, config: Config = None, detach: Detach = False, as_json: AsJson = False, **values: Any) -> None:
         with exit_on_problem(as_json):
             request = flags.spec_from(spec, config, values)
-            for host in request.hosts:
-                terminal.say(words("ui.form.sent_to", host=host))
+            _name_hosts(request)
             manager = Manager()
             job = manager.submit(request)
         follow_and_exit(manager, job, as_json, detach)

@@ -63,8 +63,11 @@ class Events:
             seconds_left = seconds_per_unit * (total - done)
         self._emit("set", done=done, total=total, seconds_left=seconds_left)
 
-    def loss(self, curve: str, step: int, value: float) -> None:
+    def point(self, curve: str, step: int, value: float) -> None:
         self._emit("loss", curve=curve, step=step, value=value)
+
+    def loss(self, curve: str, step: int, value: float) -> None:
+        self.point(curve, step, value)
         self.log(f"step {step}: {curve} loss {value:.4f}")
 
     def problem(self, problem: Problem) -> None:
@@ -119,6 +122,10 @@ class State:
     metrics: dict[str, float | None] = field(default_factory=dict)
     output: str | None = None
     result_data: dict[str, Any] = field(default_factory=dict)  # which `Result.of` reads
+
+    @property
+    def loss_curves(self) -> dict[str, list[tuple[int, float]]]:
+        return {name: curve for name, curve in self.curves.items() if name in ("train", "held_out")}
 
     @property
     def verdict(self) -> Verdict | None:

@@ -94,7 +94,7 @@ Address = Annotated[str, AfterValidator(_valid_address)]
 Lines = Annotated[list[str], BeforeValidator(_one_per_line)]  # a flag that may be repeated, or a box of lines
 
 
-Holds = Literal["path", "model", "source", "host", "code", "text"]
+Holds = Literal["path", "model", "source", "host", "code", "reward", "text"]
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,7 @@ class Facts:
 
     # What its text names. A hosted page confines all but "text", so an option that says nothing is confined as a path.
     # "model" may also be a workspace model's name, "source" is SOURCE#AMOUNT or SOURCE::PART, and "code" runs code.
+    # A "reward" may name a file of code.
     holds: Holds = "path"
     blank: Literal["auto", "none"] = "auto"  # whether leaving it out lets Tuneproof choose, or means that there is none
     group: str | None = None  # the folded section of the form that it stands in

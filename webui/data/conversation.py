@@ -27,6 +27,7 @@ class Conversation:
     labelled_by: dict[str, Any] | None = (
         None  # set if a model wrote the last answer: its "teacher", and how it was asked
     )
+    columns: dict[str, Any] | None = None  # the row as its file has it, where a reward may need that
 
     def as_openai(self) -> dict[str, Any]:
         if self.text:

@@ -41,5 +41,6 @@ def _prompt_of(line: str) -> object:
 
 def saved(workspace: Workspace) -> list[Path]:
     """Returns the files of corrections and the uploaded files, newest first."""
-    files = (path for path in workspace.datasets.glob("*/*") if path.is_file() and not path.name.startswith("."))
+    files = [path for path in workspace.datasets.glob("*/*") if path.is_file() and not path.name.startswith(".")]
+    files = [file for file in files if file.suffix != ".py"]  # those are rewards
     return sorted(files, key=lambda path: path.stat().st_mtime, reverse=True)

@@ -127,6 +127,11 @@ class DataOptions(ReadingOptions):
         """Whether a row may lack its answer. Its conversation then ends with an empty one."""
         return False
 
+    @property
+    def uses_every_column(self) -> bool:
+        """Whether each conversation keeps its row's values."""
+        return False
+
     @model_validator(mode="before")
     @classmethod
     def _identity_needs_no_file(cls, values: Any) -> Any:
@@ -138,9 +143,15 @@ class DataOptions(ReadingOptions):
 class PromptOptions(DataOptions):
     """Which rows to ask a model, and how to read them."""
 
+    keeps_columns: bool = False
+
     @property
     def takes_prompts(self) -> bool:
         return True
+
+    @property
+    def uses_every_column(self) -> bool:
+        return self.keeps_columns
 
 
 class TokenOptions(DataOptions):

@@ -1,5 +1,6 @@
 """One source as a stream of conversations. It fills in an account of how the source was read as it goes."""
 
+import json
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -17,6 +18,7 @@ from webui.data.rejects import Reject
 from webui.data.row import Row
 from webui.data.sample import Sample
 from webui.data.sources import Source, open_source
+from webui.data.text import without_surrogates
 
 _ROWS_SAMPLED = 1000
 _FindImage = Callable[[Any], str]  # takes an image as a row gives it, and returns where it is
@@ -69,6 +71,8 @@ def _rows_of_file(
                 raise BadRow("media")
             conversation = layout.read(row)
             conversation.labelled_by = _take_origin(row)
+            if options.uses_every_column:
+                conversation.columns = _take_columns(row)
             conversation.images = [find_image(image) for image in conversation.images]
         except BadRow as bad_row:
             reject = Reject.of(file, record.line, bad_row, record.quote())
@@ -92,3 +96,8 @@ def _take_origin(row: Row) -> dict[str, Any] | None:
     row.take_column(LABELLED_BY)
     row.note("ui.data.model_labelled", origin["teacher"])
     return plain(origin) | {"teacher": str(origin["teacher"])}
+
+
+def _take_columns(row: Row) -> dict[str, Any]:
+    """Returns the row's values in JSON's own types."""
+    return json.loads(without_surrogates(json.dumps(plain(row.take_all()), ensure_ascii=False, default=str)))

@@ -57,14 +57,16 @@ def mixed_in(options: DataOptions, entry: str) -> DataOptions:
             rows = amount.group(1)
             data = data[: amount.start()]
         data, _, part = data.partition("::")
-    options_class = PromptOptions if options.takes_prompts else DataOptions
-    return options_class(
+    mixed = DataOptions(
         data=data or entry,
         data_part=part or None,
         data_rows=rows,
         skip_bad_rows=options.skip_bad_rows,
         seed=options.seed,
     )
+    if options.takes_prompts:
+        return PromptOptions(**mixed.model_dump(), keeps_columns=options.uses_every_column)
+    return mixed
 
 
 def with_absolute_paths(options: DataOptions) -> dict[str, str | list[str] | None]:

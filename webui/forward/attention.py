@@ -75,9 +75,7 @@ def _attend_without_tree(module: Any, query: Any, key: Any, value: Any, mask: An
     return output.transpose(1, 2).contiguous(), None
 
 
-def _attend(
-    module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Layout | None = None, **settings: Any
-) -> Any:
+def _attend(module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Any = None, **settings: Any) -> Any:
     """Returns the output, and None for the attention weights, as transformers expects."""
     if tree is None:
         return _attend_without_tree(module, query, key, value, mask, **settings)
@@ -85,11 +83,14 @@ def _attend(
     window = settings.get("sliding_window")
     scale = settings.get("scaling")
     dropout = settings.get("dropout", 0.0)
-    tree.windows_seen.add(window)
     # Under autocast, the rotary embedding leaves queries and keys in float32.
     query = query.to(value.dtype)
     key = key.to(value.dtype)
+    if not isinstance(tree, Layout):  # a step of sampling
+        return tree.attend(query, key, value, window, scale), None
 
+    tree.windows_seen.add(window)
+    tree.see(key, value)
     suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
     if suits_flash and _has_flash(query.device, query.dtype):
         return tree.attend_by_flash(query, key, value, window, scale), None

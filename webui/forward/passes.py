@@ -16,7 +16,7 @@ from webui.forward import attention, logprobs
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, logits_at
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
-from webui.forward.tree_attention import Layout
+from webui.forward.tree_attention import Attending, Layout
 from webui.models.folder import layers_without_kv_cache
 
 _BROKEN_LOSS = 1e4
@@ -25,7 +25,7 @@ _PROOF_TOKENS = 16  # on each side of the position where two rows part
 _MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
 _CAUSE_CHARACTERS = 200
 # The root mean square between the two paths' losses that rounding explains.
-_MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
+MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
 
 
 def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
@@ -86,7 +86,7 @@ class Passes:
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
         self._config = model.config.get_text_config()
-        self._head = Head(model)
+        self.head = Head(model)
 
     @torch.no_grad()
     def use_sliced_loss_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
@@ -100,7 +100,7 @@ class Passes:
             difference = _rms_difference(self._sliced_losses(self.model, rows), plain)
         except _MISFITS as cause:
             return warning("slow_path.logits", cause=_described(cause))
-        self.uses_sliced_loss = difference <= _MOST_DIFFERENCE[self.model.dtype]
+        self.uses_sliced_loss = difference <= MOST_DIFFERENCE[self.model.dtype]
         if self.uses_sliced_loss:
             return None
         return warning("slow_path.logits", cause=f"Δ {difference:.2g}")
@@ -132,9 +132,9 @@ class Passes:
         # Some models put their window into the mask alone, which the tree's attention never reads.
         if self._window_matters(longest) and not any(windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")
-        difference = _rms_difference(self._head.losses(hidden, targets), plain)
+        difference = _rms_difference(self.head.losses(hidden, targets), plain)
         reached_attention = bool(windows_seen)
-        if difference > _MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
+        if difference > MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
             return warning("slow_path.differs", difference=difference)
         return None
 
@@ -151,16 +151,17 @@ class Passes:
         trained = [row for row in rows if row.has_loss]
         return list(micro_batches(trained, self.max_tokens, self.max_rows, self.uses_prefix_tree))
 
-    def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
-        """Returns each row's summed loss, for one micro-batch. `model` may be wrapped for distributed training."""
+    def token_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        """Returns each trained token's loss, for one micro-batch. `model` may be wrapped for distributed training."""
         if self.one_by_one:
-            losses = torch.cat([self._padded_losses(model, [row], self._images_of(row)) for row in rows])
-        elif self.uses_prefix_tree:
+            return torch.cat([self._padded_losses(model, [row], self._images_of(row)) for row in rows])
+        if self.uses_prefix_tree:
             hidden, targets, _ = self._tree_hidden(model, rows)
-            losses = self._head.losses(hidden, targets)
-        else:
-            losses = self._padded_losses(model, rows)
-        return sum_by_row(losses, rows)
+            return self.head.losses(hidden, targets)
+        return self._padded_losses(model, rows)
+
+    def row_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
+        return sum_by_row(self.token_losses(model, rows), rows)
 
     def from_logits(self, model: Any, rows: Sequence[Example], reduce: Reduce, *beside: torch.Tensor) -> torch.Tensor:
         """Runs one micro-batch without images, and returns `reduce(logits, *beside)` for its trained tokens.
@@ -174,7 +175,7 @@ class Passes:
         else:
             logits, _ = _padded_logits(model, rows, self.model.device)
             return reduce(logits, *beside)
-        return self._head.in_token_chunks(reduce, hidden, *beside)
+        return self.head.in_token_chunks(reduce, hidden, *beside)
 
     def summed_loss(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         return self.row_losses(model, rows).sum()
@@ -191,7 +192,7 @@ class Passes:
 
     def _sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         hidden, targets = self._padded_hidden(model, rows, images)
-        return self._head.losses(hidden, targets)
+        return self.head.losses(hidden, targets)
 
     def _padded_hidden(
         self, model: Any, rows: Sequence[Example], images: Inputs | None
@@ -215,19 +216,24 @@ class Passes:
         device = self.model.device
         tree = lay_out(rows)
         layout = Layout(tree, device)
+        hidden = self.hidden_states(model, tree.ids, tree.positions, layout)
+        targets = [target for row_targets in tree.targets for target in row_targets]
+        places, tokens = torch.tensor(targets, device=device).unbind(1)
+        return hidden.index_select(0, places), tokens, layout.windows_seen
+
+    def hidden_states(self, model: Any, ids: list[int], positions: list[int], layout: Attending) -> torch.Tensor:
+        """Runs tokens as one sequence whose attention `layout` computes, and returns each one's last hidden state."""
+        device = self.model.device
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
         model(
-            input_ids=torch.tensor([tree.ids], device=device),
-            position_ids=torch.tensor([tree.positions], device=device),
+            input_ids=torch.tensor([ids], device=device),
+            position_ids=torch.tensor([positions], device=device),
             attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one in 4D, it builds none
             tree=layout,
             use_cache=False,
             logits_to_keep=_no_positions(device),
         )
-        targets = [target for row_targets in tree.targets for target in row_targets]
-        places, tokens = torch.tensor(targets, device=device).unbind(1)
-        hidden = layout.states.pop()[0].index_select(0, places)
-        return hidden, tokens, layout.windows_seen
+        return layout.states.pop()[0]
 
     @torch.no_grad()
     def reply_logprobs(
@@ -254,7 +260,7 @@ class Passes:
     @torch.no_grad()
     def _logprobs_from(self, hidden: torch.Tensor) -> Iterator[torch.Tensor]:
         for part in hidden.split(logprobs.positions_at_once(self.model)):
-            yield self._head.logits(part).log_softmax(-1).cpu()
+            yield self.head.logits(part).log_softmax(-1).cpu()
 
 
 def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], output: Any) -> None:

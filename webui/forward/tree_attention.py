@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch.nn.attention.varlen import varlen_attn
@@ -23,6 +23,12 @@ _PIECES_OF_A_RUN = 3
 _UNCUT_TOKENS = 1536  # from this length on, the kernel itself skips what a run does not attend to
 # Each block takes a copy of its ancestors. Where they are many, a larger block adds little to that cost.
 _ANCESTORS_PER_BLOCK_TOKEN = 4
+
+
+class Attending(Protocol):
+    """What computes the attention of a pass, in place of the model's own mask and KV cache."""
+
+    states: list[torch.Tensor]
 
 
 @dataclass
@@ -102,6 +108,9 @@ class Layout:
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}  # by window and dtype
         self.windows_seen: set[int | None] = set()  # the sliding windows that layers asked for; None is full attention
         self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
+
+    def see(self, key: torch.Tensor, value: torch.Tensor) -> None:
+        """Is shown each layer's keys and values, for a subclass to keep."""
 
     def _tensor(self, values: list[int], dtype: torch.dtype = torch.long) -> torch.Tensor:
         return torch.tensor(values, dtype=dtype, device=self._device)

@@ -22,6 +22,7 @@ _INSTALL_WORDINGS = {
     "gptqmodel": "gptq",
     "optimum": "gptq",
     "lm_eval": "tasks",
+    "math_verify": "math",
     "markitdown": "documents",
     "onnxruntime": "onnx",
     "onnxscript": "onnx",

@@ -60,11 +60,14 @@ def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> 
     if not points:
         return None
     last_step = max(1, total_steps, *(step for step, _ in points))
-    tick = _tick_size(max(_LOWEST_TOP, *(loss for _, loss in points)))
+    highest = max(_LOWEST_TOP, *(value for _, value in points))
+    lowest = min(value for _, value in points)
+    ticks_below_zero = _INTERVALS // 2 if lowest < 0 else 0  # a reward may be negative
+    tick = _tick_size(2 * max(highest, -lowest) if lowest < 0 else highest)
 
     def position(step: int, loss: float) -> tuple[float, float]:
         from_left = 100 * step / last_step
-        from_top = 100 - 100 / _INTERVALS * loss / tick
+        from_top = 100 - 100 / _INTERVALS * (loss / tick + ticks_below_zero)
         return round(from_left, 2), round(from_top, 2)
 
     lines = {}
@@ -72,7 +75,7 @@ def loss_chart(curves: dict[str, list[tuple[int, float]]], total_steps: int) -> 
     for name, curve in curves.items():
         lines[name] = [position(step, loss) for step, loss in curve]
         _, latest[name] = curve[-1]
-    ticks = [f"{tick * count:g}" for count in range(_INTERVALS, -1, -1)]
+    ticks = [f"{tick * (count - ticks_below_zero):g}" for count in range(_INTERVALS, -1, -1)]
     return Chart(lines=lines, latest=latest, ticks=ticks, last_step=last_step)
 
 

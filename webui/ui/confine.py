@@ -9,6 +9,7 @@ from webui.core.workspace import Workspace
 from webui.data import sources
 from webui.data.dataset import SAMPLE
 from webui.data.options import DataOptions
+from webui.kinds.train.grpo.rewards import parse_reward
 from webui.system.hosting import Hosting, host_name
 
 _QUOTED_CHARACTERS = 200
@@ -61,6 +62,11 @@ def confine(options: Options, hosting: Hosting, workspace: Workspace) -> None:
         for field in options.options():
             if options.facts(field).holds == "code" and getattr(options, field):
                 raise error("not_allowed.code", option=flag(field))
+    for reward in map(parse_reward, options.texts_holding("reward")):
+        if reward.sort == "file":
+            if not hosting.runs_code:
+                raise error("not_allowed.code", option=flag("reward"))
+            _require_allowed_place(reward.argument, hosting, workspace)
     for address in options.texts_holding("host"):
         _require_allowed_host(address, hosting)
     for place in _places(options, workspace):

@@ -110,6 +110,17 @@ class Form:
         switch.input(None, switch, number, js=f"(isOn) => isOn ? '{usual_value}' : ''", **QUIET)
         number.change(None, number, switch, js="(text) => Number(text) > 0", **QUIET)
 
+    def show_with(self, field: str, value: str, section: gr.Column, names: tuple[str, ...]) -> None:
+        """Shows a section only while a field has this value. Hiding it resets these of its fields."""
+
+        def follow(chosen: str) -> Updates:
+            if chosen == value:
+                return {section: gr.update(visible=True)}
+            return {section: gr.update(visible=False)} | self.defaults(names)
+
+        outputs = {section, *(self.controls[name] for name in names)}
+        self.controls[field].change(follow, self.controls[field], outputs, **QUIET)
+
     def add_row(self, names: Iterable[str]) -> None:
         with gr.Row():
             for name in names:

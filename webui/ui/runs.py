@@ -35,7 +35,7 @@ def _settings(run: Job) -> dict[str, Any]:
 def _compare(runs: list[Job]) -> Comparison:
     curves = {}
     for position, run in enumerate(runs):
-        for name, points in run.state.curves.items():
+        for name, points in run.state.loss_curves.items():
             curves[f"{position} {name}"] = points
     all_settings = [_settings(run) for run in runs]
     differing = {}

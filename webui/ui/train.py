@@ -1,5 +1,7 @@
 """The Train tab."""
 
+from pathlib import Path
+
 import gradio as gr
 
 from webui.kinds.train.admission import MERGED
@@ -42,7 +44,13 @@ class TrainTab:
                 replay_switch = gr.Checkbox(label=words("ui.form.stay_general"), interactive=True)
                 self.form.add("system", lines=2, max_lines=8)
                 self.form.add_row(("objective", "method"))
-                self.distilled = self.form.add("teacher", choices=choices.suggested(context))
+                with gr.Column(visible=False) as distilling:
+                    self.distilled = self.form.add("teacher", choices=choices.suggested(context))
+                with gr.Column(visible=False) as rewarding:
+                    rewards = self.form.add("reward", lines=2)
+                    reward_upload = gr.UploadButton(words("ui.reward.add_file"), size="sm", file_types=[".py"])
+                    self.form.add_row(("group_size", "max_reply_tokens", "reward_timeout"))
+                    self.form.add_row(("judge_url", "judge_model"))
                 self.data.add_settings()
                 for group in _GROUPS:
                     self.form.add_group(group)
@@ -54,6 +62,9 @@ class TrainTab:
 
         teacher_box = self.data.teacher
         self.refreshed = [self.model, self.data.saved, teacher_box.teacher, self.distilled]
+        self.form.show_with("objective", "distill", distilling, ("teacher",))
+        self.form.show_with("objective", "grpo", rewarding, ("reward", "judge_url", "judge_model"))
+        reward_upload.upload(self._with_reward_file, [reward_upload, rewards], rewards, **QUIET)
         self.form.connect_switch(replay_switch, "replay", USUAL_REPLAY)
         self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
         teacher_box.connect(self.form, self.panel)
@@ -76,6 +87,10 @@ class TrainTab:
         """Returns the updates that fill the form with an earlier run's spec, under a new name."""
         name = self._free_name(without_number(spec.name))
         return self.data.cleared() | self.form.filled(spec.changed(name=name))
+
+    def _with_reward_file(self, upload: str, rewards: str) -> str:
+        kept = self.context.manager.workspace.keep_dataset(Path(upload))
+        return "\n".join([*rewards.strip().splitlines(), str(kept)])
 
     def _free_name(self, wish: str) -> str:
         return self.context.free_name(wish, _NAME_SUFFIXES)

@@ -15,7 +15,7 @@ from webui.forward.passes import Passes
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.train.batching import Batcher, step_losses
 from webui.kinds.train.inputs import load_inputs
-from webui.kinds.train.objective import objectives
+from webui.kinds.train.objective import Setting, objectives
 from webui.kinds.train.teacher import TOP_TOKENS
 
 DISTILL = objectives()["distill"]
@@ -53,7 +53,7 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
     elif path == "sliced":
         assert passes.use_sliced_loss_if_exact(examples) is None
 
-    loss = DISTILL.loss(Batcher(passes, inputs.data.train), None, job)
+    loss = DISTILL.loss(Batcher(passes, inputs.data.train), Setting(None, job, None, None, None))
     loss.before_training()
     [micro_batch_losses] = step_losses(loss, ours, indices)
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)

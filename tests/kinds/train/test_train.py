@@ -21,6 +21,7 @@ from webui.kinds.train import settings, trainer
 from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import last_checkpoint
 from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.objective import Setting
 from webui.kinds.train.plan import MicroBatching, Plan
 from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.saving import Saver
@@ -100,7 +101,8 @@ def planned(base, **options):
 def train(passes, plan, folder):
     source = Source(base=plan.resolved.model, weights=Path(plan.resolved.model))
     saver = Saver(passes.model, source, load_format(source), plan.resolved, Card(), special_words=set())
-    return trainer.train(passes, plan, Prepared(EXAMPLES, [], [], {}), saver, Run(None, folder, Events(folder)))
+    setting = Setting(plan, Run(None, folder, Events(folder)), plan.resolved, None, Prepared(EXAMPLES, [], [], {}))
+    return trainer.train(passes, setting, saver)
 
 
 def fitted(base, folder, **options):

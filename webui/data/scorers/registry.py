@@ -6,12 +6,19 @@ from functools import cache
 from webui.core.plugins import discover
 from webui.data.conversation import Conversation
 from webui.data.scorers.scorer import Scorer
+from webui.system import programs
 
 
 @cache
 def scorers() -> dict[str, Scorer]:
     """Returns every scorer by its name, in the order in which they are shown."""
     return discover("webui.data.scorers", "SCORER")
+
+
+def require_installed(name: str | None) -> None:
+    """Raises if this is a scorer whose library is missing."""
+    if name in scorers() and (module := scorers()[name].module):
+        programs.require_module(module)
 
 
 def suggest(rows: Sequence[Conversation]) -> Scorer:

@@ -20,6 +20,8 @@ class Scorer:
     # Of the scorers that suit the rows, the one with the highest priority is suggested.
     priority: int = 100
 
+    module: str | None = None  # an optional library that it needs
+    needs_answer: bool = True  # else it looks at the reply alone
     is_always_reported: bool = False  # also where another scorer gives the main score
     needs_exact_reply: bool = False  # a reply that is longer than the answer scores 0, so generation may stop there
     # An answer is right or wrong in its very words, as a label or a field is, and can't be put in others.

@@ -34,4 +34,6 @@ def _suits(rows: Sequence[Conversation]) -> bool:
     return most_answers(rows, is_json)
 
 
-SCORER = Scorer(name="valid_json", score=_score, order=30, suits=_suits, priority=40, is_lost=cannot_become_json)
+SCORER = Scorer(
+    name="valid_json", needs_answer=False, score=_score, order=30, suits=_suits, priority=40, is_lost=cannot_become_json
+)

@@ -6,6 +6,7 @@ from webui.core.fields import is_hub_id
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
 from webui.data import dataset
+from webui.data.scorers.registry import require_installed
 from webui.data.sources import with_absolute_paths
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.spec import EvalSpec
@@ -26,6 +27,7 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     spec = spec.changed(model=model, base=base, teacher=teacher)
     if spec.metric == JUDGE and not spec.judge_url:
         raise error("invalid_option.missing", option="--judge-url")
+    require_installed(spec.metric)
     if spec.task_folder:
         spec = spec.changed(task_folder=str(Path(spec.task_folder).expanduser().resolve()))
     if spec.task_names:

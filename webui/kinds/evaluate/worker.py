@@ -137,7 +137,7 @@ def _judge(spec: EvalSpec, run: Run) -> Iterator[Remote | None]:
     if not spec.judge_url:
         yield None
         return
-    key = os.environ.get("TUNEPROOF_JUDGE_KEY")
+    key = os.environ.get(judge.KEY_VARIABLE)
     with Remote(spec.judge_url, spec.judge_model, key, SavedReplies(run.folder)) as judging_model:
         judge.try_once(judging_model)
         yield judging_model

@@ -10,6 +10,9 @@ from webui.core.problems import ProblemError, error, parse
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
 from webui.data import dataset
+from webui.data.conversation import Conversation
+from webui.data.scorers.answers import expected_answer
+from webui.data.scorers.registry import require_installed, scorers
 from webui.data.sources import with_absolute_paths
 from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
@@ -18,6 +21,7 @@ from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.subject import checked_subject, subject_of
 from webui.kinds.train import fit
+from webui.kinds.train.grpo.rewards import parse_reward, with_absolute_path
 from webui.kinds.train.instead import answers_instead
 from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import NO_SCORE, TrainSpec
@@ -61,6 +65,7 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     _check_devices(spec, devices)
     if spec.quantize == "nf4":
         programs.require_module("bitsandbytes")
+    require_installed(spec.score)
     if spec.report_to != "none":
         programs.require_module(spec.report_to)
 
@@ -82,6 +87,10 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
     for name in sorted({*objective.refuses, *needed_by_others}):
         if _is_set(spec, name):
             yield flag(name), f"--objective {spec.objective}"
+    if objective.samples_replies:  # it samples with the weights that are being trained, in one process
+        ways = {"--processes": (spec.processes or 1) > 1, "--nodes": spec.nodes > 1}
+        ways |= {"--sharding fsdp": spec.sharding == "fsdp", "--method full": spec.method == "full"}
+        yield from ((way, f"--objective {spec.objective}") for way, is_asked in ways.items() if is_asked)
     if spec.replay and not objective.imitates_answers:
         yield "--replay", f"--objective {spec.objective}"
     if spec.score not in (None, NO_SCORE) and not spec.eval_fraction and not spec.eval_data:
@@ -149,11 +158,13 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     spec = spec.changed(model=model, **with_absolute_paths(spec))
     if spec.teacher:
         spec = spec.changed(teacher=_checked_teacher(spec, spec.teacher, workspace))
+    if spec.takes_prompts:
+        spec = spec.changed(reward=[with_absolute_path(entry) for entry in spec.reward], processes=spec.processes or 1)
     runs = swept(spec) if spec.sweep else []
     for training in (spec, *runs):
         check(training, workspace, list_devices())
     try:
-        dataset.glance(spec)
+        _check_rewards(spec, dataset.glance(spec).rows)
         if held_out_source := dataset.held_out_source(spec):
             dataset.glance(held_out_source)
     except ProblemError as refusal:
@@ -163,6 +174,16 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     if spec.deploy and spec.node_rank == 0:
         return [spec, *_steps_to_an_endpoint(spec, admission)]
     return [spec]
+
+
+def _check_rewards(spec: TrainSpec, rows: list[Conversation]) -> None:
+    for reward in map(parse_reward, spec.reward):
+        if reward.sort == "judge" and not spec.judge_url:
+            raise error("invalid_option.missing", option="--judge-url")
+        if reward.sort == "scorer":
+            require_installed(reward.argument)
+            if scorers()[reward.argument].needs_answer and not any(row.text or expected_answer(row) for row in rows):
+                raise error("invalid_option.reward_needs_answers", reward=reward.argument, file=Path(spec.data).name)
 
 
 def _checked_teacher(spec: TrainSpec, teacher: str, workspace: Workspace) -> str:

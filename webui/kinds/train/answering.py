@@ -47,6 +47,28 @@ def has_answer(row: Conversation) -> bool:
     return bool(row.messages) and len(row.messages) - 1 in row.trained_turns()
 
 
+class ReplyReader:
+    """Turns generated tokens into what a client would get, in the form that scorers take."""
+
+    def __init__(self, chat: ChatFormat) -> None:
+        self._chat = chat
+
+    def read(self, prompt: list[int], tools: list[Any] | None, ids: list[int]) -> Reply:
+        chat = self._chat
+        is_cut = ids[-1] not in chat.stop_ids
+        call_format = self._call_format if tools else None
+        if call_format is None:
+            return Reply(answer_text(thinking.answer_in(chat.reply_text(prompt, ids))), is_cut)
+        text = chat.tokenizer.decode(ids if is_cut else ids[:-1])
+        _, answer = thinking.ThinkingSplitter(chat.marks, chat.opens_thinking(prompt)).add(text, last=True)
+        parsed = CallReader(call_format, tools or []).add(answer, last=True)
+        return Reply(answer_text(chat.without_control_tokens(parsed.answer), parsed.calls), is_cut)
+
+    @cached_property
+    def _call_format(self) -> dict[str, Any] | None:
+        return call_formats.response_template(self._chat.tokenizer)
+
+
 class Answerer:
     """With several processes, each must make the same calls."""
 
@@ -55,6 +77,7 @@ class Answerer:
         self._chat = chat
         self._max_length = max_length
         self._context = context
+        self._reader = ReplyReader(chat)
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -108,7 +131,9 @@ class Answerer:
                 generated = greedy_replies(self._passes.model, self._chat, questions, steps)
             for attempt, reply, limit in zip(unsettled, generated, limits, strict=True):
                 ids[id(attempt)] = reply.ids[:limit]
-        return [self._reply(attempt.question, ids[id(attempt)]) for attempt in attempts]
+        return [
+            self._reader.read(attempt.question.ids, attempt.question.tools, ids[id(attempt)]) for attempt in attempts
+        ]
 
     def _is_settled(self, attempt: Attempt, scorer: Scorer | None) -> bool:
         if attempt.beginning[-1] in self._chat.stop_ids:
@@ -118,7 +143,9 @@ class Answerer:
         may_be_markup = bool(attempt.row.tools) or self._may_be_thinking(attempt.question, text)
         if scorer is None or may_become_a_character or may_be_markup:
             return False
-        return scorer.is_lost(self._reply(attempt.question, attempt.beginning).text, attempt.row)
+        return scorer.is_lost(
+            self._reader.read(attempt.question.ids, attempt.question.tools, attempt.beginning).text, attempt.row
+        )
 
     def _may_be_thinking(self, question: Question, text: str) -> bool:
         marks = self._chat.marks
@@ -129,18 +156,3 @@ class Answerer:
         needs_exact_reply = bool(scorer and scorer.needs_exact_reply)
         limit = reply_limit(expected_answer(attempt.row), len(attempt.question.trained_ids), needs_exact_reply)
         return min(limit, max_tokens or limit)
-
-    def _reply(self, question: Question, ids: list[int]) -> Reply:
-        chat = self._chat
-        is_cut = ids[-1] not in chat.stop_ids
-        call_format = self._call_format if question.tools else None
-        if call_format is None:
-            return Reply(answer_text(thinking.answer_in(chat.reply_text(question.ids, ids))), is_cut)
-        text = chat.tokenizer.decode(ids if is_cut else ids[:-1])
-        _, answer = thinking.ThinkingSplitter(chat.marks, chat.opens_thinking(question.ids)).add(text, last=True)
-        parsed = CallReader(call_format, question.tools or []).add(answer, last=True)
-        return Reply(answer_text(chat.without_control_tokens(parsed.answer), parsed.calls), is_cut)
-
-    @cached_property
-    def _call_format(self) -> dict[str, Any] | None:
-        return call_formats.response_template(self._chat.tokenizer)

@@ -124,9 +124,9 @@ def _positions(micro_batches: Sequence[Sequence[Example]], examples: list[Exampl
     return [[position_of[id(example)] for example in micro_batch] for micro_batch in micro_batches]
 
 
-def step_losses(loss: Loss, model: Any, indices: Sequence[int]) -> list[list[MicroBatchLoss]]:
+def step_losses(loss: Loss, model: Any, indices: Sequence[int], step: int = 0) -> list[list[MicroBatchLoss]]:
     """Returns the forward passes of this process in a step: one list, or one for each half of the step."""
-    batch = loss.batcher.batch(indices)
+    batch = loss.step_batch(indices, step)
     weight = 1 / loss.begin_step(batch)
 
     def micro_batch_loss(positions: Positions) -> torch.Tensor:

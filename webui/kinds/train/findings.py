@@ -41,13 +41,16 @@ def save_findings(answerer: Answerer, score: TaskScore | None, data: Prepared, p
     kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
-        metric=score.scorer.name if score else None,
-        score_curve=TrainResult.of(state).score_curve,
         doubted_rows=len(doubts),
         advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
     )
-    origin = origin_of_answers(data).model_dump(mode="json", exclude_unset=True)
-    write_json(run.folder / FINDINGS_FILE, findings.model_dump(mode="json", exclude_unset=True) | origin)
+    so_far = TrainResult.of(state)
+    if so_far.may_be_gamed:
+        run.events.problem(so_far.gaming_warning())
+    stored = so_far.model_dump(mode="json", exclude_unset=True) | findings.model_dump(mode="json", exclude_unset=True)
+    if score:
+        stored["metric"] = score.scorer.name
+    write_json(run.folder / FINDINGS_FILE, stored)
 
 
 def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:

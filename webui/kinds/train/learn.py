@@ -14,6 +14,7 @@ from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER
 from webui.kinds.train.findings import save_findings
 from webui.kinds.train.inputs import TrainingInputs
+from webui.kinds.train.objective import Setting
 from webui.kinds.train.plan import MicroBatching, Plan, save_plan
 from webui.kinds.train.replay import WithReplay, replay_examples, replay_rows
 from webui.kinds.train.saving import Saver
@@ -60,7 +61,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    metrics = trainer.train(passes, plan, trained_data, saver, run, score)
+    metrics = trainer.train(passes, Setting(plan, run, inputs.request, chat, trained_data), saver, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
@@ -124,7 +125,7 @@ def _turn_on_fast_paths(passes: Passes, inputs: TrainingInputs, plan: Plan, even
         passes.one_by_one = True
         events.problem(warning("slow_path.images"))
     elif not plan.resolved.padded_batches:
-        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest)
+        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
         if why_not_shared:
             events.problem(why_not_shared)
     if not passes.uses_prefix_tree:
@@ -136,7 +137,7 @@ def _turn_on_fast_paths(passes: Passes, inputs: TrainingInputs, plan: Plan, even
 def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
     """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
     data = inputs.data
-    longest = data.lengths.longest
+    longest = data.lengths.longest + plan.resolved.reply_room
     resolved = plan.resolved.changed(padded_batches=not passes.uses_prefix_tree)
 
     # Where measuring would hold every block's weights, or miss the attention scores of long rows, it is estimated.
@@ -151,6 +152,8 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     if data.has_images:
         resolved = resolved.changed(pass_tokens=longest)
         max_rows = 1
+    elif plan.objective.samples_replies:
+        max_rows *= resolved.group_size
     plan = Plan.of(resolved)
     if world.leads_machine():
         save_plan(plan, run)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from webui.core.plugins import discover
 from webui.data.tokenised import RowFormat
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokens import IGNORED, ChatFormat, Example
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,6 +22,22 @@ if TYPE_CHECKING:
     from webui.kinds.train.batching import Batch, Batcher
     from webui.kinds.train.inputs import TrainingInputs
     from webui.kinds.train.plan import Plan
+    from webui.kinds.train.prepare import Prepared
+    from webui.kinds.train.spec import TrainSpec
+
+
+History = list[dict[str, float]]  # all that a training has logged, also before a resume
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The training that a loss is a part of."""
+
+    plan: Plan
+    run: Run
+    request: TrainSpec  # the fixes that a problem offers are changes to it
+    chat: ChatFormat
+    data: Prepared
 
 
 class Loss(ABC):
@@ -30,13 +46,18 @@ class Loss(ABC):
     Every process calls each method, in the same order.
     """
 
-    def __init__(self, batcher: Batcher, plan: Plan, run: Run) -> None:
+    def __init__(self, batcher: Batcher, setting: Setting) -> None:
         self.batcher = batcher
-        self.plan = plan
-        self.run = run
+        self.setting = setting
+        self.plan = setting.plan
+        self.is_finished = False  # set it to end the training early, and keep the model
 
     def before_training(self) -> None:  # noqa: B027
         """Computes what the loss needs of the model that training starts from. A resumed run calls it too."""
+
+    def step_batch(self, indices: Sequence[int], step: int) -> Batch:
+        """Returns what a step trains on, given its rows and the number of steps before it."""
+        return self.batcher.batch(indices)
 
     def begin_step(self, batch: Batch) -> float:
         """Looks at a step's whole batch, and returns what the sum over its micro-batches is divided by."""
@@ -50,6 +71,17 @@ class Loss(ABC):
     def metrics(self) -> dict[str, float]:
         """Returns the mean "loss" over all the rows, and any other figures that the job is to report."""
 
+    def end_step(self) -> dict[str, float]:
+        """Returns the step's point on each curve of the objective's own."""
+        return {}
+
+    def review(self, history: History) -> dict[str, float]:
+        """Is called after each evaluation and at the end. Returns figures of the whole run, for the job to report."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Ends whatever it has started."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
@@ -57,11 +89,13 @@ class Objective:
     order: int  # its place among the choices
     learns_from: str  # a few words for the option's help
     row_format: RowFormat
-    loss: type[Loss]
+    loss: Callable[[Batcher, Setting], Loss]
 
     group_size: int = 1  # how many consecutive examples count as one row, and go through the model together
     learning_rate_divisor: float = 1  # the default learning rate is that of supervised training, divided by this
     imitates_answers: bool = True  # the tuned model's replies should resemble the rows' answers
+    # It trains on the model's own replies. Rows then need no answers, and it scores the held-out ones itself.
+    samples_replies: bool = False
     needs: tuple[str, ...] = ()  # options that must be given with this objective, and with no other
     refuses: tuple[str, ...] = ()  # options that can't be used with it
     # Called before the model is loaded, also on a resume. What it computes, it keeps in the job's folder.

@@ -18,6 +18,7 @@ from webui.core.problems import error, warning
 from webui.data import split
 from webui.data.conversation import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
+from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import HELD_OUT_FILE, Rows, write_rows
 from webui.data.tokenised import Tokenised
 from webui.data.tokens import ChatFormat, Example
@@ -135,7 +136,7 @@ def prepare(
         _warn_of_overlap(np.asarray(loose_keys), is_held_out[is_usable], events)
     probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out, chat)
     held_out_rows = list(compress(chain(rows, given), is_held_out & is_usable))
-    write_rows(folder / HELD_OUT_FILE, held_out_rows)
+    write_rows(folder / HELD_OUT_FILE, (row for row in held_out_rows if row.text or expected_answer(row)))
 
     is_example_held_out = np.repeat(is_held_out, example_counts)
     train = store.select(~is_example_held_out)

@@ -46,8 +46,17 @@ class Reporter:
         for callback in self._callbacks:
             callback.on_log(self._arguments, self._state, TrainerControl(), model=self._model, logs=values)
         for name, curve in _CURVES.items():
-            if name in values:
+            if name in values and not self._plan.objective.samples_replies:  # whose loss says nothing of progress
                 self._events.loss(curve, step, values[name])
+
+    def log_step(self, figures: dict[str, float], of_optimiser: dict[str, float]) -> None:
+        """`figures` has the loss, and a point for each of the objective's own curves."""
+        self.log(figures | of_optimiser)
+        own = {name: value for name, value in figures.items() if name not in _CURVES}
+        for name, value in own.items():
+            self._events.point(name, self._state.global_step, value)
+        if own:
+            self._events.log(f"step {self._state.global_step}: " + ", ".join(f"{name} {own[name]:.3g}" for name in own))
 
     def saved(self) -> None:
         for callback in self._callbacks:

@@ -75,7 +75,7 @@ class TaskScore:
 def task_score(passes: Passes, answerer: Answerer, data: Prepared, plan: Plan, seen: Seen) -> TaskScore | None:
     """Returns None if there is nothing to score, or too little time. Rows that the model has seen are left out."""
     scorer = task_scorer(data, plan)
-    if scorer is None or plan.resolved.score == NO_SCORE:
+    if scorer is None or plan.resolved.score == NO_SCORE or plan.objective.samples_replies:
         return None
     rows = [scorer.scored_part(row) for row in data.held_out_rows if has_answer(row) and row not in seen]
     count = _affordable_rows(passes, scorer, data, plan)

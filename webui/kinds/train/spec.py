@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from webui.core.fields import Address, Lines, Name, option
+from webui.core.fields import Address, Lines, Name, Url, option
 from webui.core.spec import Dtype, ModelJob, trust_option
 from webui.data.options import DataOptions, TokenOptions
 from webui.data.scorers.registry import scorers
@@ -34,6 +34,14 @@ class LearningOptions(TokenOptions):
 
     objective: ObjectiveName = option("sft", "Learn from", _OBJECTIVE_HELP)
 
+    @property
+    def takes_prompts(self) -> bool:
+        return objectives()[self.objective].samples_replies
+
+    @property
+    def uses_every_column(self) -> bool:
+        return self.takes_prompts  # a reward function is given them
+
 
 class PreviewOptions(LearningOptions):
     """Show how data is read, and what a model would learn from it."""
@@ -63,6 +71,21 @@ class TrainSpec(ModelJob, LearningOptions):
         holds="model",
         blank="none",
     )
+    reward: Lines = option(
+        [],
+        "Rewards",
+        "For GRPO, each one of: a score's name, regex:PATTERN, length:TOKENS, judge, FILE.py. 0.5*NAME weights it.",
+        holds="reward",
+    )
+    group_size: int = option(8, "Group size", "Replies that are sampled for each prompt.", ge=2, le=256)
+    max_reply_tokens: int = option(256, "Longest reply", "In tokens. A longer one is cut.", ge=1)
+    reward_timeout: float = option(
+        60, "Reward's time limit", "The seconds that a reward may take for one group.", gt=0, le=86400
+    )
+    judge_url: Url | None = option(
+        None, "Judge's URL", "An OpenAI-compatible API. It is sent the rows and replies.", holds="host", blank="none"
+    )
+    judge_model: str | None = option(None, "Judge's model", "By default the URL's first.", holds="text")
     replay: float | None = option(
         None,
         "Replay",
@@ -202,6 +225,11 @@ class TrainSpec(ModelJob, LearningOptions):
         "TensorBoard's files go into the job's folder. Weights & Biases uses its own login.",
         group="run",
     )
+
+    @property
+    def reply_room(self) -> int:
+        """The tokens that sampling may add to a row."""
+        return self.max_reply_tokens if self.takes_prompts else 0
 
     def on_reviewed_data(self, file: Path, held_out_file: Path | None, name: str) -> "TrainSpec":
         """Returns the same training, on a file that has all of its rows as they were read."""

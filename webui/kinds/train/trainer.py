@@ -7,8 +7,9 @@ because Trainer has no public hooks for a step that is dealt out by tokens, nor 
 import math
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from itertools import count, islice
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -16,16 +17,15 @@ from torch.utils.data import DataLoader
 from transformers import TrainerState, set_seed
 from transformers.trainer_utils import speed_metrics, validate_quantization_for_training
 
-from webui.core.events import Events, Run
+from webui.core.events import Events
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
 from webui.kinds.train import halves, world
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
-from webui.kinds.train.objective import Loss
+from webui.kinds.train.objective import Loss, Setting
 from webui.kinds.train.optimiser import Optimiser, autocast, autocast_forward
 from webui.kinds.train.plan import Plan
-from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.reporting import Reporter
 from webui.kinds.train.result import TrainResult
 from webui.kinds.train.saving import Saver
@@ -35,25 +35,27 @@ from webui.models.load import release_memory
 _MAX_CURVE_POINTS = 400
 
 
-def train(
-    passes: Passes, plan: Plan, data: Prepared, saver: Saver, run: Run, score: TaskScore | None = None
-) -> dict[str, float | None]:
+def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | None = None) -> dict[str, float | None]:
     """Trains the model in place, from the last checkpoint if there is one, and returns the job's metrics."""
+    plan = setting.plan
+    data = setting.data
+    run = setting.run
     validate_quantization_for_training(passes.model)
     set_seed(plan.seed)
     objective = plan.objective
-    train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), plan, run)
-    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), plan, run)
-    with autocast(plan.precision):
-        train_loss.before_training()
-        if data.held_out:
-            held_out_loss.before_training()
+    train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), setting)
+    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), setting)
+    with closing(train_loss), closing(held_out_loss):
+        with autocast(plan.precision):
+            train_loss.before_training()
+            if data.held_out:
+                held_out_loss.before_training()
 
-    run.events.phase("training")
-    checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
-    # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
-    with autocast_forward(passes.model, plan.precision):
-        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
+        run.events.phase("training")
+        checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
+        # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
+        with autocast_forward(passes.model, plan.precision):
+            metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
     release_memory()  # the optimiser's
     return metrics
 
@@ -65,6 +67,11 @@ def _batches(row_count: int, plan: Plan) -> Iterator[list[int]]:
         order: Any = torch.randperm(row_count, generator=generator).tolist()
         # A DataLoader draws one number from torch's own generator as it starts, so dropout depends on its being used.
         yield from DataLoader(order, plan.batch_size, collate_fn=list)
+
+
+def _means(steps: list[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for figures in steps for name in figures)
+    return {name: fmean(figures[name] for figures in steps if name in figures) for name in names}
 
 
 def _require_finite(is_finite: bool, step: int) -> None:
@@ -130,8 +137,8 @@ class _Loop:
             self._evaluate(with_score=True)
 
         total_loss = 0.0
-        unlogged_losses = []
-        while state.global_step < plan.max_steps and not self._is_out_of_patience():
+        unlogged: list[dict[str, float]] = []
+        while state.global_step < plan.max_steps and not self._ends_early():
             loss = self._compute_gradients(next(batches))
             learning_rate = self._optimiser.learning_rate
             gradient_norm = self._optimiser.step()
@@ -140,13 +147,12 @@ class _Loop:
             self._events.progress(state.global_step, plan.max_steps)
 
             total_loss += loss
-            unlogged_losses.append(loss)
+            unlogged.append({"loss": loss} | self._train_loss.end_step())
             if state.global_step % state.logging_steps == 0:
-                mean_loss = sum(unlogged_losses) / len(unlogged_losses)
-                self._reporter.log({"loss": mean_loss, "grad_norm": gradient_norm, "learning_rate": learning_rate})
-                unlogged_losses.clear()
+                self._reporter.log_step(_means(unlogged), {"grad_norm": gradient_norm, "learning_rate": learning_rate})
+                unlogged.clear()
 
-            is_last_step = state.global_step == plan.max_steps
+            is_last_step = state.global_step == plan.max_steps or self._train_loss.is_finished
             if self._has_held_out and (is_last_step or state.global_step % plan.eval_steps == 0):
                 run_seconds = (time.time() - started_at) * plan.max_steps / (state.global_step - first_step)
                 has_time = self._score is not None and self._score.has_time(run_seconds)
@@ -165,7 +171,7 @@ class _Loop:
     def _compute_gradients(self, indices: list[int]) -> float:
         """Sets the gradients of one step's loss, and returns that loss."""
         model = self._parallel.model
-        shares = step_losses(self._train_loss, model, indices)
+        shares = step_losses(self._train_loss, model, indices, self._state.global_step)
         runs_in_halves = len(shares) == 2
         own_loss = halves.backward(model, *shares) if runs_in_halves else self._accumulate_gradients(*shares)
         loss = float(world.all_reduce_sum(own_loss))
@@ -191,6 +197,7 @@ class _Loop:
         if with_score:
             metrics |= self._scores()
         self._reporter.log(metrics)
+        self._train_loss.review(self._state.log_history)
         if self._score and with_score:
             curve = [
                 (step, entry["eval_score"]) for step, entry in self._evaluations().items() if "eval_score" in entry
@@ -219,6 +226,9 @@ class _Loop:
             state.best_metric = evaluations[state.global_step]["eval_loss"]
             state.best_global_step = state.global_step
 
+    def _ends_early(self) -> bool:
+        return self._train_loss.is_finished or self._is_out_of_patience()
+
     def _is_out_of_patience(self) -> bool:
         best_step = self._state.best_global_step
         if not self._plan.patience or best_step is None:
@@ -237,7 +247,7 @@ class _Loop:
         """Goes back to the best step, if that is to be kept, and returns the metrics of the step that is kept."""
         last_step = self._state.global_step
         kept_step = self._checkpoints.restore_best(self._state)
-        if kept_step != self._plan.max_steps:
+        if self._plan.keep_best and kept_step != self._plan.max_steps:
             self._events.problem(warning("kept_best.any", step=kept_step, last=last_step, planned=self._plan.max_steps))
 
         evaluation = {}
@@ -246,7 +256,7 @@ class _Loop:
         if self._score and kept_step != self._score_step:
             evaluation = evaluation | self._scores()
         metrics = {
-            "eval_loss": evaluation.get("eval_loss"),
+            "eval_loss": None if self._plan.objective.samples_replies else evaluation.get("eval_loss"),
             "train_seconds": seconds,
             "steps": kept_step,
             "train_rows": len(self._train_loss.batcher),
@@ -258,4 +268,4 @@ class _Loop:
         if "score" in metrics:
             metrics["base_score"] = self._evaluations().get(0, {}).get("eval_score")
             metrics["score_seconds"] = self._score.seconds if self._score else None
-        return metrics
+        return metrics | self._train_loss.review(self._state.log_history)

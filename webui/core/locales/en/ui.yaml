@@ -102,6 +102,8 @@ choice:
   label: Give each row a label
   answer: Answer each row
   questions: Write questions and answers
+  grpo: A reward (GRPO)
+  math: Mathematically equal
 model:
   adapter: adapter
   merged: merged
@@ -191,6 +193,7 @@ phase:
   teaching: Asking the teacher
   distilling: Storing the teacher's probabilities
   evaluating_teacher: Asking the teacher the questions
+  trying_reward: Trying the reward
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -594,3 +597,17 @@ review:
   passage: Passage
   keep_row: Keep the row
   use: Save and use for training
+reward:
+  add_file: Add a reward file
+  total: Reward
+  cut: cut off
+  trial: The reward, tried before training
+  extremes: The best and the worst reply to one prompt of the latest step
+  before_and_now: 'Reward: {base_score:.3g} before, {score:.3g} now, on {scored_rows:,} rows that it never saw'
+  first_and_last: 'Reward while training: {reward_first:.3g} at first, {reward_last:.3g} at the end.'
+  within_noise: The change is within noise.
+  curve:
+    reward: Reward
+    held_out_score: Held-out score
+    reply_tokens: Reply length, in tokens
+    flat_groups: Share of groups without spread

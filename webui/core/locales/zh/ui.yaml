@@ -101,6 +101,8 @@ choice:
   label: 给每行打标签
   answer: 回答每一行
   questions: 写出问题和答案
+  grpo: 奖励（GRPO）
+  math: 数学等价
 model:
   adapter: 适配器
   merged: 已合并
@@ -190,6 +192,7 @@ phase:
   teaching: 正在询问教师模型
   distilling: 正在保存教师模型的概率
   evaluating_teacher: 正在让教师模型答题
+  trying_reward: 正在试用奖励
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -589,3 +592,17 @@ review:
   passage: 原文段落
   keep_row: 保留此行
   use: 保存并用于训练
+reward:
+  add_file: 添加奖励文件
+  total: 奖励
+  cut: 已截断
+  trial: 训练前对奖励的试用
+  extremes: 最近一步中，同一提示最好和最差的回答
+  before_and_now: 奖励：训练前 {base_score:.3g}，现在 {score:.3g}（在 {scored_rows:,} 行从未见过的数据上）
+  first_and_last: 训练中的奖励：开始时 {reward_first:.3g}，结束时 {reward_last:.3g}。
+  within_noise: 这一变化在随机波动范围内。
+  curve:
+    reward: 奖励
+    held_out_score: 验证得分
+    reply_tokens: 回答长度（词元）
+    flat_groups: 组内奖励无差别的比例

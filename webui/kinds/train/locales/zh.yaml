@@ -117,3 +117,21 @@ fields:
     teacher:
       title: 蒸馏用的教师模型
       help: 用于蒸馏：分词器相同的模型，通常更大。
+    reward:
+      title: 奖励
+      help: 用于 GRPO，每行一个：指标名、regex:正则、length:词元数、judge 或 文件.py。写成 0.5*名称 可以设置权重。
+    group_size:
+      title: 每组回答数
+      help: 对每个提示采样多少个回答。
+    max_reply_tokens:
+      title: 回答长度上限
+      help: 以词元计，更长的回答会被截断。
+    reward_timeout:
+      title: 奖励的时限
+      help: 一个奖励处理一组回答最多可用的秒数。
+    judge_url:
+      title: 评审模型网址
+      help: 兼容 OpenAI 的接口。数据和回答会发送给它。
+    judge_model:
+      title: 评审模型名称
+      help: 默认是该网址的第一个模型。

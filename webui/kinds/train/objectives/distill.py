@@ -26,7 +26,7 @@ _TEACHER_MODULE = "webui.kinds.train.teacher"  # it imports torch
 
 class DistillLoss(SftLoss):
     def before_training(self) -> None:
-        self._teacher = pkgutil.resolve_name(f"{_TEACHER_MODULE}:StoredTeacher")(self.run.folder)
+        self._teacher = pkgutil.resolve_name(f"{_TEACHER_MODULE}:StoredTeacher")(self.setting.run.folder)
 
     def _divergences(self, model: Any, examples: Sequence[Example]) -> Tensor:
         return self._teacher.divergences(self.batcher.passes, model, examples)

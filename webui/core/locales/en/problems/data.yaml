@@ -210,6 +210,8 @@ bad_row:
   all_alike:
     message: "The teacher gave all {count:,} rows the same answer: {answer}"
     fix: "A model that is trained on them would always give it. Try another instruction, or a larger teacher."
+  no_text_prompt:
+    message: "Line {line} of {file} has an image or is raw text, and a reward needs a prompt in words."
 row_too_long:
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'

@@ -48,6 +48,8 @@ missing_file:
   exported:
     message: '{model} is an exported or quantised model, which can only be run.'
     fix: Choose the model that it was made from.
+  reward:
+    message: "There is no reward file at {path}."
 damaged_file:
   json:
     message: '{path} is damaged ({cause}).'

@@ -132,6 +132,14 @@ invalid_option:
     message: "Distillation needs the teacher's weights, and {teacher} is a server."
     fix: "Name the model itself. Or let the server write the answers, and train on those."
     button: "Let it write the answers"
+  reward:
+    message: "\"{value}\" is no reward."
+    fix: "Give one of {known}, or regex:PATTERN, length:TOKENS, judge, or a file that ends in .py."
+  regex:
+    message: "The regular expression {pattern} is invalid: {cause}."
+  reward_needs_answers:
+    message: "The reward {reward} compares each reply with its row's answer, and {file} has none."
+    fix: "Choose the answer column (--answer-column), or another reward."
 name_taken:
   any:
     message: The name {name} is taken.

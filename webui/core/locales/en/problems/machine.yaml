@@ -100,6 +100,9 @@ engine_missing:
   documents:
     message: "{program}, which reads PDF, Word and HTML, is not installed."
     fix: "Run \"./run.sh install documents\"."
+  math:
+    message: "{program}, which compares mathematical answers, is not installed."
+    fix: "Run \"./run.sh install math\"."
 rank_failed:
   any:
     message: Rank {rank} failed, and that ended the others. {cause}

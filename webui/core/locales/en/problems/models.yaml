@@ -119,3 +119,39 @@ kept_best:
   any:
     message: The result is from step {step:,}, where the held-out loss was lowest. Training ran {last:,} of {planned:,}
       steps.
+reward_failed:
+  load:
+    message: "The reward file {file} can't be loaded: {cause}"
+    fix: "Mend it, and resume."
+  slow_load:
+    message: "The reward file has not loaded after {seconds} seconds."
+    fix: "Look for code at its top level that waits, and resume."
+  no_function:
+    message: "The reward file {file} has no function {name}(completions, **kwargs)."
+    fix: "Write one that returns a number for each completion, as for TRL."
+  raised:
+    message: "The reward {name} failed on line {line} of {file} (\"{prompt}\"): {cause}"
+    fix: "The details have the replies. Mend it, and resume."
+  hangs:
+    message: "The reward {name} took over {seconds:g} seconds on line {line} of {file} (\"{prompt}\")."
+    fix: "The details have the replies. Mend it and resume, or allow more time (--reward-timeout)."
+no_signal:
+  flat:
+    message: "Stopped at step {step:,}: in each of {count:,} groups, all replies got the same reward ({reward:.3g} on average), so none can be preferred."
+    fix: "If they are all wrong, do a short supervised run first, and go on from its adapter. Or add a reward for being partly right, or use a larger group. If they are all right, use harder rows."
+    button: "Do a supervised run first"
+  cut:
+    message: "Stopped at step {step:,}: {share:.0%} of the replies were cut off at {limit:,} tokens, so the reward sees no whole answer."
+    fix: "Allow longer replies (--max-reply-tokens), ask for short ones in the system prompt, or do a short supervised run first."
+    button: "Allow longer replies"
+  no_reward:
+    message: "No reward applies to any of {count:,} replies: each returned None."
+    fix: "Check the reward against the rows' columns."
+  settled:
+    message: "It ended early, at step {step:,}: its replies to a prompt now all get the same reward ({reward:.3g} on average), so there is no more to learn from these rows."
+  gamed:
+    message: "The reward has risen, and the held-out score has not. The model may have found a way to the reward that skips the task."
+    fix: "Read its best replies, and make the reward stricter."
+  sampler:
+    message: "At step {step:,}, the sampler's log-probabilities were {gap:.2g} from the trainer's, which is more than rounding explains. The replies are then not quite those of the model that is trained."
+    fix: "Train with padded batches (--padded-batches), or in float32."

@@ -207,6 +207,8 @@ bad_row:
   all_alike:
     message: "教师模型给全部 {count:,} 行的答案都一样：{answer}"
     fix: "用它们训练的模型只会给出这个答案。请换一个指令，或换一个更大的教师模型。"
+  no_text_prompt:
+    message: "{file} 第 {line} 行带有图片或是纯文本，而奖励训练需要文字提示。"
 row_too_long:
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。

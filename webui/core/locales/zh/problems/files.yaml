@@ -48,6 +48,8 @@ missing_file:
   exported:
     message: '{model} 是导出或量化后的模型，只能用于推理。'
     fix: 请选择导出它之前的模型。
+  reward:
+    message: "找不到奖励文件 {path}。"
 damaged_file:
   json:
     message: '{path} 已损坏（{cause}）。'

@@ -132,6 +132,14 @@ invalid_option:
     message: "蒸馏需要教师模型的权重，而 {teacher} 是一个服务。"
     fix: "请填写模型本身；或者让该服务写出答案，再用它们训练。"
     button: "让它写出答案"
+  reward:
+    message: "“{value}”不是有效的奖励。"
+    fix: "请填写 {known} 之一，或 regex:正则、length:词元数、judge，或以 .py 结尾的文件。"
+  regex:
+    message: "正则表达式 {pattern} 无效：{cause}。"
+  reward_needs_answers:
+    message: "奖励 {reward} 要把回答与每行的答案比较，而 {file} 没有答案。"
+    fix: "请选择答案列（--answer-column），或换一个奖励。"
 name_taken:
   any:
     message: 名称 {name} 已被使用。

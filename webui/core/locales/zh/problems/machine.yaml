@@ -100,6 +100,9 @@ engine_missing:
   documents:
     message: "没有安装用于读取 PDF、Word 和 HTML 的 {program}。"
     fix: "请运行“./run.sh install documents”。"
+  math:
+    message: "没有安装用于比较数学答案的 {program}。"
+    fix: "请运行“./run.sh install math”。"
 rank_failed:
   any:
     message: '{rank} 号进程失败，其余进程随之结束。{cause}'

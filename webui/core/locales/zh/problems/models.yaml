@@ -112,3 +112,39 @@ made_to_fit:
 kept_best:
   any:
     message: 结果取自验证损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
+reward_failed:
+  load:
+    message: "无法加载奖励文件 {file}：{cause}"
+    fix: "请修改后继续任务。"
+  slow_load:
+    message: "奖励文件在 {seconds} 秒内没有加载完。"
+    fix: "请检查文件顶层是否有会一直等待的代码，然后继续任务。"
+  no_function:
+    message: "奖励文件 {file} 中没有函数 {name}(completions, **kwargs)。"
+    fix: "请按 TRL 的写法定义一个函数，为每个回答返回一个数。"
+  raised:
+    message: "奖励 {name} 在 {file} 第 {line} 行（“{prompt}”）出错：{cause}"
+    fix: "详情中列出了各个回答。请修改后继续任务。"
+  hangs:
+    message: "奖励 {name} 在 {file} 第 {line} 行（“{prompt}”）用时超过 {seconds:g} 秒。"
+    fix: "详情中列出了各个回答。请修改后继续任务，或放宽时限（--reward-timeout）。"
+no_signal:
+  flat:
+    message: "在第 {step:,} 步停止：{count:,} 组回答中，每组内的奖励都完全相同（平均 {reward:.3g}），无法分出好坏。"
+    fix: "如果回答全错，请先做一次简短的监督训练，再从它的适配器继续；也可以为部分正确加一个奖励，或增大每组回答数。如果回答全对，请换更难的数据。"
+    button: "先做监督训练"
+  cut:
+    message: "在第 {step:,} 步停止：{share:.0%} 的回答在 {limit:,} 个词元处被截断，奖励看不到完整的答案。"
+    fix: "请放宽回答长度（--max-reply-tokens）、在系统提示词中要求简短回答，或先做一次简短的监督训练。"
+    button: "放宽回答长度"
+  no_reward:
+    message: "{count:,} 个回答都没有得到奖励：每个奖励都返回了 None。"
+    fix: "请对照数据的各列检查奖励。"
+  settled:
+    message: "训练在第 {step:,} 步提前结束：对同一提示的各个回答得到的奖励已完全相同（平均 {reward:.3g}），这些数据已没有可学的了。"
+  gamed:
+    message: "奖励上升了，验证得分却没有。模型可能找到了不完成任务也能拿奖励的办法。"
+    fix: "请查看得分最高的回答，并把奖励改得更严格。"
+  sampler:
+    message: "在第 {step:,} 步，采样时的对数概率与训练时相差 {gap:.2g}，超出了舍入误差。这意味着回答并不完全出自正在训练的模型。"
+    fix: "请改用填充批次（--padded-batches），或使用 float32。"

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser.driver import press, type_into
 from tests.kinds.generate.stand_in import said, teacher_at_url
+from tests.kinds.generate.test_documents import pdf
 from tests.kinds.train.test_scores import TEAMS, tickets
 from webui.data.snapshot import job_rows
 
@@ -88,3 +89,11 @@ def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager,
     press(train, "Compare it with its teacher")
     expect(page.locator("#eval-tab [data-code=not_checked]")).to_contain_text("would send these rows")
     assert list(job_rows(manager.get("train-2").folder))[7].messages[-1]["content"] == "returns"
+
+
+def test_a_document_opens_the_teachers_section(page, tmp_path):
+    train = page.locator("#train-tab")
+    (tmp_path / "manual.pdf").write_bytes(pdf("Orders ship free."))
+    train.locator("input[type=file]").first.set_input_files(tmp_path / "manual.pdf")
+    expect(train).to_contain_text("Documents: 1. A teacher can write questions")
+    expect(train.get_by_role("button", name="Try 10 rows")).to_be_visible()

@@ -128,10 +128,16 @@ def test_a_changed_setting_that_no_probe_shows_is_a_warning(manager, trained, re
     assert (state.verdict, state.problems[0].key) == ("warn", "config_mismatch.differs")
 
 
-def test_a_template_that_drops_turns_which_the_data_never_had_is_a_warning(manager, trained):
+@pytest.mark.parametrize(
+    "beginning",
+    [
+        "{% set messages = messages[:1] + messages[-1:] if messages[1:] else messages %}",
+        "{% if messages[3:] %}{{ raise_exception('One question only') }}{% endif %}",
+    ],
+    ids=["drops", "refuses"],
+)
+def test_a_template_that_fails_on_turns_which_the_data_never_had_is_a_warning(manager, trained, beginning):
     file = copy_models(trained, manager, "merged") / "chat_template.jinja"
-    file.write_text(
-        "{% set messages = messages[:1] + messages[-1:] if messages[1:] else messages %}" + file.read_text()
-    )
+    file.write_text(beginning + file.read_text())
     state = run(manager, VerifySpec(target="merged")).state
     assert (state.verdict, state.problems[0].key) == ("warn", "prompt_mismatch.conversation")

@@ -1,6 +1,7 @@
 """PDF, Word, Markdown and HTML files as passages of text. MarkItDown, which is optional, converts them."""
 
 import io
+import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -36,7 +37,7 @@ class Passage:
 @contextmanager
 def _open_tree(data: str) -> Iterator[tuple[Tree, list[str]]]:
     """Yields the place that holds the files, and their names. It has none if the data is not on this machine."""
-    path = Path(data).expanduser()
+    path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path's version raises on an unknown user)
     try:
         if path.suffix.lower() == ".zip" and path.is_file():
             with zipfile.ZipFile(path) as archive:
@@ -60,12 +61,11 @@ def _ending_in(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
 
 
 def _documents_among(names: list[str], takes_plain_text: bool) -> list[str]:
-    """A README beside a table is no document to learn from."""
-    documents = _ending_in(names, (*_DOCUMENTS, ".txt"))
-    telling = documents if takes_plain_text else _ending_in(names, _DOCUMENTS)
+    """Plain text is read as rows, unless the user has asked for documents. So is a table with a README beside it."""
     if _ending_in(names, _TABLES):
-        telling = _ending_in(names, (".pdf", ".docx"))
-    return documents if telling else []
+        return _ending_in(names, _CONVERTED) if takes_plain_text else []
+    are_documents = takes_plain_text or _ending_in(names, _DOCUMENTS)
+    return _ending_in(names, (*_DOCUMENTS, ".txt")) if are_documents else []
 
 
 def find(data: str, takes_plain_text: bool = False) -> list[str]:

@@ -87,6 +87,10 @@ def earlier_decisions(job_folder: Path) -> dict[int, Decision]:
     return {decision.index: decision for decision in decisions}
 
 
+def forget_decisions(job_folder: Path) -> None:
+    (job_folder / _DECISIONS_FILE).unlink(missing_ok=True)
+
+
 def reviewed_file(job_folder: Path) -> str | None:
     """Returns the version of the data that was saved last."""
     file = read_json(job_folder / _DECISIONS_FILE).get("file")

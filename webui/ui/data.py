@@ -26,6 +26,7 @@ from webui.ui.widgets import QUIET, Updates, notice_area
 # Like the columns, these describe one file, and are folded out of sight.
 _FILE_FIELDS = ("encoding", "data_rows", "skip_bad_rows", "eval_data")
 _TOO_MANY_BAD_ROWS = "bad_row.many"
+_IS_NO_TABLE = ("unreadable_data.format", "no_rows.no_files")
 _LACKS_ANSWERS = ("unreadable_data.columns", "no_rows.all_bad", "ambiguous_columns.layout")
 # Beside the preview's own options, the memory estimate depends on these.
 _MEMORY_FIELDS = (
@@ -53,6 +54,16 @@ def _name_for(path: str) -> str:
     return as_name(file_stem)
 
 
+def _count_documents(data: str, refusal: Problem) -> int:
+    """Returns how many documents the data has, if that is why it can't be trained on as it is."""
+    if refusal.key not in _IS_NO_TABLE:
+        return 0
+    try:
+        return len(documents.find(data))
+    except ProblemError:
+        return 0
+
+
 class DataBox:
     def __init__(self, context: Context, form: Form) -> None:
         self.context = context
@@ -66,8 +77,8 @@ class DataBox:
         self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
-        self.columns = ColumnPickers(form)
         self.teacher = TeacherBox(context)
+        self.columns = ColumnPickers(form)
         self._described_path = gr.State("")
         self._latest_request: dict[str | None, object] = {}  # by browser session
 
@@ -236,18 +247,15 @@ class DataBox:
         try:
             preview_values = {name: values[name] for name in PreviewOptions.options()}
             options = context.confined(parse(PreviewOptions, preview_values, context.words))
-            names = documents.find(options.data) if options.data else []
-            if names and not options.raw_text:
-                summary = context.remark("ui.generate.documents_chosen", count=len(names))
-                yield {self.summary: summary, self.preview_area: ""} | self.teacher.shown(is_needed=True)
-                return
             beginning = glance(options)
             surveyed = survey(beginning, options)
         except ProblemError as refused:
             pickers = self._pickers_for(refused.problem, values, offered)
             summary = context.refusal(refused)
-            lacks_answers = refused.problem.key in _LACKS_ANSWERS
-            pickers |= self.teacher.shown(is_needed=lacks_answers)
+            document_count = _count_documents(values["data"], refused.problem)
+            if document_count:
+                summary = context.remark("ui.generate.documents_chosen", count=document_count)
+            pickers |= self.teacher.shown(is_needed=bool(document_count) or refused.problem.key in _LACKS_ANSWERS)
             may_skip = refused.problem.key == _TOO_MANY_BAD_ROWS
             if may_skip:
                 summary += panels.rejects_link(reject_links.make_token(options, workspace))

@@ -31,7 +31,7 @@ class EvaluateTab:
             self.panel = live_panel("eval")
         self.refreshed = [self.model, self.data]
         self.form.on_submit(self.panel)
-        self.form.forget_with("model", ("base", "served_name", "system"))
+        self.form.forget_with("model", ("base", "teacher", "served_name", "system"))
         self.form.forget_with("data", (*ReadingOptions.options(), "limit"))
         upload.upload(self._uploaded, upload, self.data, **QUIET)
 

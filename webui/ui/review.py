@@ -65,5 +65,12 @@ class ReviewBox:
     def _after_teacher(self, job: Job, decisions: list[review.Decision]) -> Updates:
         """Makes the reviewed file the data of the Train tab."""
         context = self._context
-        version = review.new_version(job.folder, str(job.state.output), decisions, context.manager.workspace)
+        output = str(job.state.output)
+        try:
+            version = review.new_version(job.folder, output, decisions, context.manager.workspace)
+        except ProblemError as refused:
+            if refused.problem.key != "no_rows.nothing_decided":
+                raise
+            review.forget_decisions(job.folder)
+            return {self.table: "", self.notice: ""} | self._data.handed(output)
         return {self.table: "", self.notice: context.panels.new_version(version)} | self._data.handed(str(version.file))

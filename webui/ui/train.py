@@ -43,7 +43,7 @@ class TrainTab:
             with gr.Accordion(words("ui.form.more"), open=False):
                 replay_switch = gr.Checkbox(label=words("ui.form.stay_general"), interactive=True)
                 self.form.add("system", lines=2, max_lines=8)
-                self.form.add_row(("objective", "method"))
+                self.form.add("objective", info=None)
                 with gr.Column(visible=False) as distilling:
                     self.distilled = self.form.add("teacher", choices=choices.suggested(context))
                 with gr.Column(visible=False) as rewarding:
@@ -51,6 +51,7 @@ class TrainTab:
                     reward_upload = gr.UploadButton(words("ui.reward.add_file"), size="sm", file_types=[".py"])
                     self.form.add_row(("group_size", "max_reply_tokens", "reward_timeout"))
                     self.form.add_row(("judge_url", "judge_model"))
+                self.form.add("method")
                 self.data.add_settings()
                 for group in _GROUPS:
                     self.form.add_group(group)

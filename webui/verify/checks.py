@@ -215,7 +215,12 @@ def _compare_vocabulary(client: Client, reference: Reference) -> Problem | None:
 def _compare_conversation(client: Client, reference: Reference) -> Problem | None:
     if not reference.conversation:
         return None
-    served_ids = client.tokenize(CONVERSATION_TEST, None)
+    try:
+        served_ids = client.tokenize(CONVERSATION_TEST, None)
+    except ProblemError as failure:
+        if failure.problem.params.get("status") != 400:
+            raise
+        return warning("prompt_mismatch.conversation", got=failure.problem.params["cause"])  # its template refuses
     if served_ids == reference.conversation or reference.date_explains(len(served_ids) - len(reference.conversation)):
         return None
     return warning("prompt_mismatch.conversation", got=repr(client.detokenize(served_ids)[-_QUOTED_CHARACTERS:]))

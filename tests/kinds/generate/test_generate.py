@@ -248,8 +248,10 @@ def test_a_student_is_scored_by_agreement_and_set_beside_its_teacher_and_its_bas
     card = model_card(PublishSpec(model="student", repo="a/b"), manager.workspace.models / "student", manager.workspace)
     assert "trained on model-labelled data" in card and "Agreement (Exact match)" in card
 
-    on_own_answers = run(manager, EvalSpec(model="student", data=str(SAMPLE), limit=5)).result
-    assert "Agreement" not in "".join(on_own_answers.evaluation.lines(EN))
+    on_own_answers = run(
+        manager, EvalSpec(model="student", data=str(SAMPLE), limit=5, teacher="none")
+    ).result.evaluation
+    assert "Agreement" not in "".join(on_own_answers.lines(EN)) and on_own_answers.side_by_side is None
 
     tuneproof(manager, "delete", "tuned")
     run(manager, tiny_training(base, "tuned", system=SYSTEM, max_steps=1))

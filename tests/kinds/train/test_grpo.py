@@ -11,7 +11,19 @@ from trl import GRPOConfig, GRPOTrainer
 
 from tests.kinds.generate.stand_in import said, teacher_at_url
 from tests.kinds.train.test_scores import TEAMS, tickets, write
-from tests.support import EN, fix_of, in_this_process, managed, pipeline, run, settle, tiny_training, wait_for, weights
+from tests.support import (
+    EN,
+    fix_of,
+    in_this_process,
+    managed,
+    pipeline,
+    run,
+    settle,
+    tiny_training,
+    tuneproof,
+    wait_for,
+    weights,
+)
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import scorers
@@ -192,6 +204,10 @@ def helper(text):
     assert {tuple(reply.grades) for reply in replies} == {("right_team", "short", "right_team (3)")}
     assert all(reply.reward == (reply.grades["short"] or 0) - reply.grades["right_team"] for reply in replies)
     assert job.result.headline(job.state, EN).startswith("Reward: ")
+    previewed = tuneproof(manager, "data", job.spec.data, "--objective", "grpo", "--model", job.spec.model, "--json")
+    assert json.loads(previewed.stdout)["metrics"]["rows"] == 60
+    with pytest.raises(ProblemError, match="has none"):
+        manager.submit(job.spec.changed(name="other", reward=["exact_match"]))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from webui.data import dataset
 from webui.data.scorers.registry import require_installed
 from webui.data.sources import with_absolute_paths
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.evaluate.spec import NO_TEACHER, EvalSpec
 from webui.kinds.evaluate.summary import JUDGE
 from webui.kinds.evaluate.teaching import teaching_of
 from webui.kinds.kind import Admission, Kind
@@ -23,8 +23,9 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     workspace = admission.workspace
     model = checked_subject(spec.model, workspace)
     base = checked_subject(spec.base, workspace) if spec.base else None
-    teacher = checked_subject(spec.teacher, workspace) if spec.teacher else None
-    spec = spec.changed(model=model, base=base, teacher=teacher)
+    spec = spec.changed(model=model, base=base)
+    if spec.teacher and spec.teacher != NO_TEACHER:
+        spec = spec.changed(teacher=checked_subject(spec.teacher, workspace))
     if spec.metric == JUDGE and not spec.judge_url:
         raise error("invalid_option.missing", option="--judge-url")
     require_installed(spec.metric)

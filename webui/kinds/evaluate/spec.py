@@ -9,6 +9,8 @@ from webui.data.options import DataOptions, ReadingOptions
 from webui.data.scorers.registry import scorers
 from webui.kinds.evaluate.summary import JUDGE
 
+NO_TEACHER = "none"
+
 if TYPE_CHECKING:
     Metric = str
 else:
@@ -26,7 +28,7 @@ class EvalSpec(ModelJob, ReadingOptions):
     teacher: str | None = option(
         None,
         "Teacher",
-        "Set beside both. By default the one that it learned from, unless that is a URL.",
+        "Set beside both. By default the one that it learned from, unless that is a URL. none leaves it out.",
         holds="model",
     )
     metric: Metric | None = option(None, "Main score", "By default the one that suits the answers.")

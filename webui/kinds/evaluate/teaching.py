@@ -7,7 +7,7 @@ from pathlib import Path
 from webui.core.events import read_state
 from webui.core.fields import is_url
 from webui.core.workspace import Workspace, read_json
-from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.evaluate.spec import NO_TEACHER, EvalSpec
 from webui.kinds.generate.result import GenerateResult
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.subject import Subject
@@ -18,16 +18,19 @@ from webui.models.lineage import training_folder
 @dataclass(frozen=True)
 class Teaching:
     teacher: str
+    trusts_code: bool  # the user allowed this teacher's own code
     identity: str | None = None  # of its files, when it taught
     generation: GenerateSpec | None = None  # in which it wrote the student's rows
 
 
 def teaching_of(spec: EvalSpec, student: Subject, workspace: Workspace) -> Teaching | None:
     """Returns the teacher that the user named, or else the student's own."""
+    if spec.teacher == NO_TEACHER:
+        return None
     training = training_folder(student.folder, workspace) if student.folder else None
     own = _teaching_in(training, workspace) if training else None
     if spec.teacher:
-        return Teaching(spec.teacher, generation=own.generation if own else None)
+        return Teaching(spec.teacher, spec.trust_remote_code, generation=own.generation if own else None)
     return own
 
 
@@ -39,7 +42,9 @@ def is_asked_unbidden(teaching: Teaching, spec: EvalSpec) -> bool:
 def _teaching_in(training: Path, workspace: Workspace) -> Teaching | None:
     state = read_state(training)
     if teacher := state.resolved.get("teacher"):
-        return Teaching(teacher, read_json(training / TEACHER_FILE).get("identity"))
+        return Teaching(
+            teacher, state.resolved["trust_remote_code"], read_json(training / TEACHER_FILE).get("identity")
+        )
     # The rows' file may come from anywhere, so it is believed only as far as a job of this workspace bears it out.
     result = TrainResult.of(state)
     if not re.fullmatch(r"generate-\d{1,12}", result.labelled_in or ""):
@@ -49,4 +54,4 @@ def _teaching_in(training: Path, workspace: Workspace) -> Teaching | None:
     if generated.teacher not in result.labelled_by:
         return None
     generation = GenerateSpec.model_validate(generation_state.resolved)
-    return Teaching(generation.teacher, generated.teacher_identity, generation)
+    return Teaching(generation.teacher, generation.trust_remote_code, generated.teacher_identity, generation)

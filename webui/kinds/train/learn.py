@@ -30,7 +30,17 @@ from webui.verify.record import record
 from webui.verify.seen import Seen, seen_by
 
 # Paths may differ between machines. What they hold is compared instead.
-_MAY_DIFFER_BETWEEN_MACHINES = {"node_rank", "devices", "model", "data", "mix", "eval_data", "name", "deploy"}
+_MAY_DIFFER_BETWEEN_MACHINES = {
+    "node_rank",
+    "devices",
+    "model",
+    "teacher",
+    "data",
+    "mix",
+    "eval_data",
+    "name",
+    "deploy",
+}
 
 
 def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:

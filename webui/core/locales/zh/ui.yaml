@@ -49,7 +49,7 @@ form:
   roles: 系统提示词、上下文、工具等其他列
   under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
   stay_general: 保持通用助手能力
-  sent_to: 数据将发送到 {host}。
+  sent_to: 数据的发送目标：{host}。
 choice:
   'yes': 是
   'no': 否

@@ -11,7 +11,7 @@ ui:
     before: 'Rows: {rows:,}, with about {tokens:,} tokens to send. A trial shows how long they will take.'
     before_at_least: 'Rows: over {rows:,}, with over {tokens:,} tokens to send. A trial counts them, and shows how long they will take.'
     planned: 'Rows to ask: {rows:,}, with about {tokens:,} tokens to send.'
-    used: 'Rows to ask: {rows:,}. Tokens used: {tokens:,}.'
+    used: 'Rows: {rows:,}. Tokens used: {tokens:,}.'
     forecast: All {rows:,} rows would take about {tokens:,} tokens and {time}.
     after_trial: If these answers are good, press "Run all". If not, edit the instruction and try again.
     wrote: 'Rows, model-labelled by {teacher}: {rows:,}. Left out: {left_out:,}.'

@@ -11,7 +11,7 @@ ui:
     before: 共 {rows:,} 行，约需发送 {tokens:,} 个词元。试运行后可以看到所需时间。
     before_at_least: 超过 {rows:,} 行，需发送的词元超过 {tokens:,} 个。试运行后可以看到总数和所需时间。
     planned: 要询问 {rows:,} 行，约需发送 {tokens:,} 个词元。
-    used: 要询问 {rows:,} 行。已用词元：{tokens:,} 个。
+    used: 共 {rows:,} 行。已用词元：{tokens:,} 个。
     forecast: 全部 {rows:,} 行约需 {tokens:,} 个词元，用时 {time}。
     after_trial: 如果这些答案没问题，请点击“全部运行”；否则请修改指令后再试。
     wrote: 由模型 {teacher} 标注了 {rows:,} 行，略去 {left_out:,} 行。

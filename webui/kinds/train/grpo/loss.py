@@ -54,7 +54,7 @@ class GrpoLoss(Loss):
         self._groups: list[RolloutGroup] = []  # of the latest step
         self._recent_groups: deque[RolloutGroup] = deque(maxlen=_WATCHED_GROUPS)
         self._trained: list[tuple[Rollout, float]] = []  # with their advantages, by their index in the step's batch
-        self._gaps: list[torch.Tensor] = []
+        self._gaps: list[float] = []  # between the sampler's and the trainer's log-probability of each token
         self._has_warned_of_gap = False
         self._trial_reward = 0.0
 
@@ -146,7 +146,7 @@ class GrpoLoss(Loss):
         trained = [self._trained[index] for index in micro_batch.indices]
         losses = self.batcher.passes.token_losses(model, micro_batch.examples)
         sampled_logprobs = losses.new_tensor([logprob for rollout, _ in trained for logprob in rollout.logprobs])
-        self._gaps.append(losses.detach() + sampled_logprobs)
+        self._gaps.extend((losses.detach() + sampled_logprobs).tolist())
         ratios = (losses.detach() - losses).exp()
         advantages = losses.new_tensor([advantage for _, advantage in trained])
         return -(advantages * sum_by_row(ratios, micro_batch.examples)).sum()
@@ -154,7 +154,7 @@ class GrpoLoss(Loss):
     def end_step(self) -> dict[str, float]:
         events = self.setting.run.events
         events.result(TrainResult(extremes=widest(self._groups).shown(only_extremes=True)))
-        gap = float(torch.cat(self._gaps).square().mean().sqrt())
+        gap = fmean(token_gap**2 for token_gap in self._gaps) ** 0.5
         if gap > MOST_DIFFERENCE[getattr(torch, self.plan.precision)] and not self._has_warned_of_gap:
             self._has_warned_of_gap = True
             events.problem(warning("no_signal.sampler", step=self._step + 1, gap=gap))

@@ -16,16 +16,12 @@ from webui.data.trees import Tree
 
 StoreImage = Callable[[bytes], str]  # stores an image, and returns where
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+_SUBTYPES = {b"\x89PNG": "png", b"RIFF": "webp", b"GIF8": "gif", b"BM": "bmp", b"II": "tiff", b"MM": "tiff"}
 _QUOTED_PATH_CHARACTERS = 200
 
 
 def data_url(raw: bytes) -> str:
-    if raw.startswith(b"\x89PNG"):
-        subtype = "png"
-    elif raw.startswith(b"RIFF"):
-        subtype = "webp"
-    else:
-        subtype = "jpeg"
+    subtype = next((name for start, name in _SUBTYPES.items() if raw.startswith(start)), "jpeg")
     return f"data:image/{subtype};base64,{base64.b64encode(raw).decode()}"
 
 

@@ -16,8 +16,8 @@ from webui.data.tokens import IGNORED, Example
 from webui.forward.passes import Passes
 from webui.forward.tree import Tree, lay_out
 from webui.forward.tree_attention import Layout
+from webui.models.memory import REPLIES_AT_ONCE
 
-_REPLIES_AT_ONCE = 64
 _CACHE_GROWTH_TOKENS = 32
 
 # From each reply's logits to its next token, and that token's log-probability.
@@ -78,7 +78,7 @@ def _batches(passes: Passes, prompts: list[list[int]], count: int) -> list[list[
     """Returns the indices of the prompts that go together. They fit a micro-batch, and their replies a batch."""
     examples = [_as_example(prompt) for prompt in prompts]
     index_of = {id(example): index for index, example in enumerate(examples)}
-    most_prompts = max(1, _REPLIES_AT_ONCE // count)
+    most_prompts = max(1, REPLIES_AT_ONCE // count)
     batches = []
     for micro_batch in passes.split(examples):
         indices = [index_of[id(example)] for example in micro_batch]

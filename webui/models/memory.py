@@ -3,6 +3,7 @@
 from webui.models.shape import Shape
 
 LOGITS_AT_ONCE = {"cuda": 2**27, "other": 2**23}  # values
+REPLIES_AT_ONCE = 64  # that a training samples
 RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspaces, or the libraries
 USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
 _CACHED_TOKENS = 4096

@@ -39,6 +39,8 @@ _MEMORY_FIELDS = (
     "processes",
     "batch_size",
     "lora_rank",
+    "group_size",
+    "max_reply_tokens",
 )
 _preview_lock = Lock()  # a preview is a process that imports transformers, and one edit can ask for the same one twice
 

@@ -95,6 +95,15 @@ def test_checkpointing_is_on_only_where_a_long_row_needs_it(tmp_path):
     assert [each.activation_checkpointing for each in found] == ["off", "on"]
 
 
+def test_long_sampled_replies_count_in_the_estimate(tmp_path):
+    shape = shape_of(described(tmp_path, "7B"))
+    asked = tiny_training("m", "a", devices=None, objective="grpo", reward=["length:9"], batch_size=8, quantize="none")
+    prompts = fit.Lengths(longest=60, mean=40)
+    short = fit.choose(asked.changed(max_reply_tokens=16), shape, prompts, machine("1x24"))
+    long = fit.choose(asked.changed(max_reply_tokens=4096), shape, prompts, machine("1x24"))
+    assert (short.fits, long.fits) == (True, False)  # 64 such replies have a KV cache of 15 GB
+
+
 @pytest.mark.parametrize("name", [*MODELS, "mixtral", "gpt2"])
 def test_parameters_are_counted_from_the_config(tmp_path, name):
     described(tmp_path, name) if name in MODELS else AutoConfig.for_model(name).save_pretrained(tmp_path)

@@ -18,6 +18,7 @@ from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import PRESET_RANKS, TrainSpec
 from webui.models.memory import (
     LOGITS_AT_ONCE,
+    REPLIES_AT_ONCE,
     RUNTIME_BYTES,
     USABLE_SHARE,
     block_bytes,
@@ -217,10 +218,23 @@ def _micro_batch_tokens(spec: TrainSpec, shape: Shape, lengths: Lengths, sequenc
     """Returns the size of the largest micro-batch, which is smaller than its limit if a whole step is."""
     processes = (spec.processes or 1) * spec.nodes
     sequences = sequences_per_row * math.ceil(spec.batch_size / processes)
-    is_padded = spec.padded_batches or shape.needs_padding
-    each_further = lengths.longest if is_padded else lengths.mean - lengths.shared
-    step_tokens = lengths.longest + (sequences - 1) * each_further
+    replies = sequences * spec.group_size if spec.reply_room else 0
+    if spec.padded_batches or shape.needs_padding:
+        step_tokens = max(sequences, replies) * lengths.longest
+    else:
+        step_tokens = lengths.longest + (sequences - 1) * (lengths.mean - lengths.shared)
+    step_tokens += replies * spec.reply_room
     return min(step_tokens, spec.pass_tokens or step_tokens)
+
+
+def _sampling_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths) -> int:
+    """Returns the KV cache of the replies that are sampled at once, if each reaches the limit."""
+    if not spec.reply_room:
+        return 0
+    prompts = min(spec.batch_size, max(1, REPLIES_AT_ONCE // spec.group_size))
+    prompt_copies = spec.group_size if spec.padded_batches or shape.needs_padding else 1
+    tokens = prompts * (prompt_copies * lengths.longest + spec.group_size * spec.reply_room)
+    return tokens * shape.cache_values * value_bytes(spec.precision)
 
 
 def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Device]) -> Fit:
@@ -233,20 +247,21 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
         spec = spec.changed(activation_checkpointing=spec.activation_checkpointing or "on")
 
     fixed = _fixed_bytes(shape, spec, on_gpu, shards)
-    per_token = token_bytes(shape, spec, lengths.longest)
+    longest = lengths.longest + spec.reply_room
+    per_token = token_bytes(shape, spec, longest)
     if spec.sharding == "layers":
         per_token //= shards
     available = min(device.total_bytes for device in devices) // processes_per_device
     sequences_per_row = objectives()[spec.objective].group_size
-    spec = size_micro_batches(
-        spec, Room(on_gpu, max(0, available - fixed), per_token), sequences_per_row * lengths.longest
-    )
+    spec = size_micro_batches(spec, Room(on_gpu, max(0, available - fixed), per_token), sequences_per_row * longest)
 
     activations = _micro_batch_tokens(spec, shape, lengths, sequences_per_row) * per_token
     kept_share = max(_kept_share(on_gpu, spec.activation_checkpointing == "on"), 1 / shape.layers)
     is_nf4 = spec.quantize == "nf4"
     slack = _CPU_NF4_SLACK if is_nf4 and not on_gpu else _ALLOCATOR_SLACK[device_kind(on_gpu)]
-    needed = processes_per_device * int(fixed + slack * kept_share * activations)
+    # The KV cache is freed before the replies are trained on.
+    at_peak = max(slack * kept_share * activations, _sampling_bytes(spec, shape, lengths))
+    needed = processes_per_device * int(fixed + at_peak)
     return Fit(spec, devices, needed, serving_bytes(shape, on_gpu, spec.precision or "", is_nf4))
 
 

@@ -18,6 +18,7 @@ from webui.forward.tree import Tree, lay_out
 from webui.kinds.train import halves
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.objective import Setting
 from webui.kinds.train.objectives.sft import SftLoss
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
@@ -111,7 +112,8 @@ class Floor:
         assert obstacle is None
         passes.in_halves = halves.can_split(passes, spec)
 
-        loss = SftLoss(Batcher(passes, batch), plan=None)  # type: ignore[arg-type]  # this loss never reads the plan
+        unused: Any = None
+        loss = SftLoss(Batcher(passes, batch), Setting(unused, unused, spec, unused, unused))
         shares = step_losses(loss, passes.model.train(), range(len(batch)))
         work = [partial(_backpropagate, share) for share in shares]
         runs_in_halves = len(work) == 2

@@ -25,6 +25,7 @@ from webui.models.catalog import SMALLEST
 INTENTS = 8
 ROWS_PER_INTENT = 60
 FLIPPED_SHARE = 0.05
+FLIPPING_SEED = 1  # the measure of doubt was chosen with 0
 PARTS = ("replay", "doubts", "smallest")
 
 Rows = list[tuple[str, str]]
@@ -75,7 +76,7 @@ class Bench:
         )
 
     def doubts(self) -> None:
-        generator = random.Random(0)
+        generator = random.Random(FLIPPING_SEED)
         rows = list(self.rows)
         flipped = set()
         for index in generator.sample(range(len(rows)), round(FLIPPED_SHARE * len(rows))):
@@ -94,6 +95,7 @@ class Bench:
         held_out = {row.messages[0]["content"] for row in job_rows(noisy.folder, HELD_OUT_FILE)}
         true_answers = dict(self.rows)
         print(f"\nOf {len(flipped - held_out)} flipped training rows, {len(found)} are among the {len(doubts)} listed.")
+        print("Their places:", [place for place, doubt in enumerate(doubts, 1) if doubt.prompt in flipped])
         print(f"The model's own answer is the true one for {sum(true_answers[d.prompt] == d.reply for d in found)}.")
 
     def smallest(self) -> None:

@@ -103,16 +103,16 @@ def test_a_run_stops_early_and_ends_with_its_best_checkpoint_which_can_be_merged
 def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(manager, base, monkeypatch):
     options = {"max_steps": 12, "learning_rate": 1e-3, "save_steps": 5}
     whole = in_this_process(manager, tiny_training(base, "whole", **options))
-    summed_loss = Passes.summed_loss
+    token_losses = Passes.token_losses
     calls = []
 
     def tight(self, model, rows):
         calls.append(len(rows))
         if len(calls) > 7 and len(rows) > 4:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return summed_loss(self, model, rows)
+        return token_losses(self, model, rows)
 
-    monkeypatch.setattr(Passes, "summed_loss", tight)
+    monkeypatch.setattr(Passes, "token_losses", tight)
     state = in_this_process(manager, tiny_training(base, "tight", **options))
     assert state.resolved["pass_tokens"] < whole.resolved["pass_tokens"] and "same" in state.problems[0].message(EN)
     models = manager.workspace.models

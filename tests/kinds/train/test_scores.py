@@ -20,6 +20,7 @@ from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.train import replay
 from webui.kinds.train.advice import advise, rare_labels
 from webui.kinds.train.result import TrainResult
+from webui.kinds.train.surprises import Surprises
 
 TEAMS = {"parcel": "delivery", "card": "billing", "password": "account", "jacket": "returns"}
 FLIPPED = (8, 41, 74, 107)
@@ -143,6 +144,18 @@ def test_wrong_labels_are_doubted_most_and_the_decisions_make_a_new_version(mana
     assert len(answers) == 159 and "Ticket 74: my password" not in answers
     assert answers["Ticket 8: my parcel"]["content"] == "delivery"
     assert answers["Ticket 41: my card"]["tool_calls"][0]["function"]["arguments"] == {"to": "人工"}
+
+
+@pytest.mark.parametrize(("epochs", "is_remembered"), [(1, False), (2, True)])
+def test_a_rows_loss_before_its_last_step_counts_from_the_second_epoch(
+    manager, base, monkeypatch, epochs, is_remembered
+):
+    largest = Surprises.largest
+    losses = []
+    monkeypatch.setattr(Surprises, "largest", lambda *arguments: losses.append(largest(*arguments)) or losses[-1])
+    in_this_process(manager, tiny_training(base, "m", system=SYSTEM, epochs=epochs, max_steps=None))
+    assert {loss > 0 for loss in losses} == {is_remembered}
+    assert review.read_doubts(manager.workspace.jobs / "train-m")[0].doubt >= max(losses)
 
 
 def test_the_new_version_holds_every_source_and_is_trained_with_the_same_settings(manager, base, tmp_path):

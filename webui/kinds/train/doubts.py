@@ -8,16 +8,16 @@ import math
 from itertools import islice
 from statistics import fmean
 
-from webui.core.events import Events
 from webui.data.conversation import Conversation, text_of
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import Scorer
 from webui.data.split import question_key
 from webui.kinds.review import Doubt
 from webui.kinds.train.answering import ROWS_AT_ONCE, Answerer, Attempt, has_answer
+from webui.kinds.train.objective import Setting
 from webui.kinds.train.prepare import Prepared
+from webui.kinds.train.surprises import MAX_ROWS, Surprises
 
-_MAX_ROWS_READ = 20_000
 _LISTED_SHARE = 0.1
 _MAX_LISTED = 500
 _MIN_DOUBT = -math.log(0.9)
@@ -26,17 +26,19 @@ _MAX_LISTED_IF_PROSE = 16
 _PROSE_REPLY_TOKENS = 48
 
 
-def doubted_rows(answerer: Answerer, scorer: Scorer, data: Prepared, rows_trained: int, events: Events) -> list[Doubt]:
+def doubted_rows(answerer: Answerer, scorer: Scorer, setting: Setting) -> list[Doubt]:
     """Returns the most doubted tenth of the rows, the most doubted first. Every process must call it."""
+    events = setting.run.events
     events.phase("doubting")
-    rows = _distinct_rows(data, scorer, min(rows_trained, _MAX_ROWS_READ))
+    rows_trained = setting.plan.max_steps * setting.plan.batch_size
+    rows = _distinct_rows(setting.data, scorer, min(rows_trained, MAX_ROWS))
     indices = {id(row): index for index, row in rows}
     listed = min(
         math.ceil(_LISTED_SHARE * len(rows)), _MAX_LISTED if scorer.has_one_right_wording else _MAX_LISTED_IF_PROSE
     )
 
     def doubt_of(attempt: Attempt) -> float:
-        return _doubt(attempt, scorer)
+        return _doubt(attempt, scorer, setting.surprises)
 
     most_doubted: list[Attempt] = []
     for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -73,8 +75,10 @@ def _distinct_rows(data: Prepared, scorer: Scorer, count: int) -> list[tuple[int
     return list(rows.values())
 
 
-def _doubt(attempt: Attempt, scorer: Scorer) -> float:
+def _doubt(attempt: Attempt, scorer: Scorer, surprises: Surprises) -> float:
     """Returns the loss of the answer's least likely token. Prose always has an unlikely word, so it gets the mean."""
     if not scorer.has_one_right_wording:
         return -fmean(attempt.logprobs)
-    return -min(attempt.logprobs[-attempt.tokens_after_reasoning :])
+    tokens = attempt.tokens_after_reasoning
+    before_last_step = surprises.largest(attempt.question.ids + attempt.question.trained_ids, tokens)
+    return max(-min(attempt.logprobs[-tokens:]), before_last_step)

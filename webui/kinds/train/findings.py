@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from webui.core.events import Run, read_state
+from webui.core.events import read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.kinds.review import save_doubts
@@ -10,7 +10,7 @@ from webui.kinds.train import world
 from webui.kinds.train.advice import advise, rare_labels
 from webui.kinds.train.answering import Answerer, has_answer
 from webui.kinds.train.doubts import doubted_rows
-from webui.kinds.train.plan import Plan
+from webui.kinds.train.objective import Setting
 from webui.kinds.train.prepare import Prepared
 from webui.kinds.train.result import FINDINGS_FILE, TrainResult
 from webui.kinds.train.scoring import TaskScore, task_scorer
@@ -27,12 +27,15 @@ def origin_of_answers(data: Prepared) -> TrainResult:
     )
 
 
-def save_findings(answerer: Answerer, score: TaskScore | None, data: Prepared, plan: Plan, run: Run) -> None:
+def save_findings(answerer: Answerer, score: TaskScore | None, setting: Setting) -> None:
     """Every process that holds a part of the model must call it."""
+    data = setting.data
+    plan = setting.plan
+    run = setting.run
     scorer = task_scorer(data, plan)
     doubts = []
     if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
-        doubts = doubted_rows(answerer, scorer, data, plan.max_steps * plan.batch_size, run.events)
+        doubts = doubted_rows(answerer, scorer, setting)
     if world.rank() != 0:
         return
     save_doubts(run.folder, doubts)

@@ -71,7 +71,8 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    metrics = trainer.train(passes, Setting(plan, run, inputs.request, chat, trained_data), saver, score)
+    setting = Setting(plan, run, inputs.request, chat, trained_data)
+    metrics = trainer.train(passes, setting, saver, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
@@ -88,7 +89,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         reference = record(
             passes, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
         )
-        save_findings(answerer, score, data, plan, run)
+        save_findings(answerer, score, replace(setting, data=data))
         if folder:
             reference.seen = seen.as_text()
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from webui.core.plugins import discover
 from webui.data.tokenised import RowFormat
 from webui.data.tokens import IGNORED, ChatFormat, Example
+from webui.kinds.train.surprises import Surprises
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,6 +39,7 @@ class Setting:
     request: TrainSpec  # the fixes that a problem offers are changes to it
     chat: ChatFormat
     data: Prepared
+    surprises: Surprises = field(default_factory=Surprises)
 
 
 class Loss(ABC):

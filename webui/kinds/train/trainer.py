@@ -20,7 +20,7 @@ from transformers.trainer_utils import speed_metrics, validate_quantization_for_
 from webui.core.events import Events
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
-from webui.kinds.train import halves, world
+from webui.kinds.train import halves, surprises, world
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
 from webui.kinds.train.objective import Loss, Setting
@@ -56,6 +56,7 @@ def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | Non
         # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
         with autocast_forward(passes.model, plan.precision):
             metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
+    setting.surprises.merge(world.all_gather)
     release_memory()  # the optimiser's
     return metrics
 
@@ -170,6 +171,9 @@ class _Loop:
 
     def _compute_gradients(self, indices: list[int]) -> float:
         """Sets the gradients of one step's loss, and returns that loss."""
+        is_revisit = self._state.global_step >= self._steps_per_epoch  # in the first epoch, every early row surprises
+        if is_revisit and len(self._train_loss.batcher) <= surprises.MAX_ROWS:
+            self._train_loss.setting.surprises.step = self._state.global_step
         model = self._parallel.model
         shares = step_losses(self._train_loss, model, indices, self._state.global_step)
         runs_in_halves = len(shares) == 2

@@ -25,7 +25,9 @@ class SftLoss(Loss):
         return count_trained_tokens(batch.examples)
 
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
-        return self.batcher.passes.summed_loss(model, micro_batch.examples)
+        losses = self.batcher.passes.token_losses(model, micro_batch.examples)
+        self.setting.surprises.note(micro_batch.examples, losses)
+        return losses.sum()
 
     def metrics(self) -> dict[str, float]:
         examples = self.batcher.examples

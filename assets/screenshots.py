@@ -16,9 +16,9 @@ from webui.core.i18n import LANGUAGES, Words
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.jobs.manager import Manager
-from webui.kinds.deploy.admission import FIRST_PORT
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.gateway.port import FIRST_PORT
 from webui.models import hub
 from webui.models.catalog import SMALLEST
 from webui.serve.client import Client

@@ -1,8 +1,10 @@
-"""Write options.md from the specs: `python docs/options.py`."""
+"""Write options.md, and the Python package's option types, from the specs: `python docs/options.py`."""
 
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
-from webui.core.fields import flag, value_hint
+from webui.core.fields import Options, flag, value_hint, value_type
+from webui.kinds.api.kind import ApiSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.export.spec import ExportSpec
@@ -13,11 +15,20 @@ from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec
 
 PAGE = Path(__file__).with_suffix(".md")
+TYPES = Path(__file__).parents[1] / "tuneproof/options.py"
+SPECS = (TrainSpec, GenerateSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec)
+TYPES_HEAD = '''"""The keyword arguments of each function. `python docs/options.py` writes this file from the specs."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+from tuneproof._inputs import Data, Model
+'''
 
 
 def render() -> str:
     lines = ["# Options", "", "Written by `python docs/options.py`. In a YAML file, `--lora-rank` is `lora_rank`."]
-    for spec in (TrainSpec, GenerateSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec):
+    for spec in (*SPECS, ApiSpec):
         lines += ["", f"## {spec.model_fields['kind'].default}", "", spec.__doc__ or "", ""]
         lines += ["| Option | Default | Meaning |", "| --- | --- | --- |"]
         for name in spec.options():
@@ -32,5 +43,30 @@ def render() -> str:
     return "\n".join(lines) + "\n"
 
 
+def python_type(spec: type[Options], name: str) -> str:
+    field = spec.model_fields[name]
+    kind = value_type(field)
+    if get_origin(kind) is Literal:
+        written = "Literal[" + ", ".join(f'"{choice}"' for choice in get_args(kind)) + "]"
+    elif kind in (bool, int, float):
+        written = kind.__name__
+    elif kind in (str, list):
+        text = {"path": "Data", "source": "Data", "model": "Model"}.get(spec.facts(name).holds, "str")
+        written = f"Sequence[{text}]" if kind is list else text
+    else:
+        written = "str"
+    return f"{written} | None" if field.default is None else written
+
+
+def render_types() -> str:
+    lines = [TYPES_HEAD]
+    for spec in SPECS:
+        lines += ["", f"class {spec.model_fields['kind'].default.title()}(TypedDict, total=False):"]
+        optional = [name for name in spec.options() if not spec.model_fields[name].is_required()]
+        lines += [*(f"    {name}: {python_type(spec, name)}" for name in optional), ""]
+    return "\n".join(lines)
+
+
 if __name__ == "__main__":
     PAGE.write_text(render(), "utf-8")
+    TYPES.write_text(render_types(), "utf-8")

@@ -29,8 +29,10 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_the_options_page_is_current():
-    assert runpy.run_path(str(ROOT / "docs/options.py"))["render"]() == (ROOT / "docs/options.md").read_text()
+def test_the_options_page_and_the_python_types_are_current():
+    script = runpy.run_path(str(ROOT / "docs/options.py"))
+    assert script["render"]() == (ROOT / "docs/options.md").read_text()
+    assert script["render_types"]() == (ROOT / "tuneproof/options.py").read_text()
 
 
 def test_every_link_leads_to_a_file_and_to_a_heading_in_it():

@@ -51,7 +51,7 @@ from webui.core.i18n import Words
 from webui.core.problems import ProblemError
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
-from webui.ui.confine import confine
+from webui.actions.confine import confine
 from webui.ui.panels import Panels
 
 manager = Manager()

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import tiny_training
+from webui.actions.confine import confine
 from webui.core.problems import ProblemError
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
@@ -12,7 +13,6 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
 from webui.system.hosting import Hosting
-from webui.ui.confine import confine
 
 
 def test_a_hosted_page_reaches_only_what_the_owner_allowed(manager, tmp_path, monkeypatch):

@@ -14,11 +14,12 @@ from webui.kinds.evaluate.result import EvalResult
 from webui.models.folder import Card, is_adapter
 from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
+from webui.serve.request_log import RequestLog
 
 # Deleting a run removes these. The rest of its folder is its record.
 _BULKY_FILES = (
     *("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json"),
-    *("teacher", "source.json", "prompts.jsonl", "replies.jsonl"),
+    *("cluster", "teacher", "source.json", "prompts.jsonl", "replies.jsonl"),
 )
 _RECENT_EVALUATIONS = 50
 _QUOTED_CHARACTERS = 200
@@ -153,6 +154,7 @@ def delete(target: str, manager: Manager, force: bool = False) -> int:
         folder.rename(hidden)
         _remove(hidden)
         return bytes_before
+    RequestLog(manager.workspace).forget(folder.name)
     for name in _BULKY_FILES:
         _remove(folder / name)
     return bytes_before - disk_bytes(folder)

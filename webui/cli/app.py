@@ -5,9 +5,11 @@ A command imports what only it needs inside its function, so that the others sta
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+from webui import __version__
 from webui.cli import chat_command, job_commands, model_commands, queue_commands, setup_commands, start_commands
 
 app = typer.Typer(
@@ -25,6 +27,19 @@ app.add_typer(queue_commands.commands)
 app.add_typer(model_commands.commands)
 app.add_typer(setup_commands.commands)
 app.add_typer(setup_commands.key_commands, name="keys")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"tuneproof {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

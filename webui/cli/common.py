@@ -10,7 +10,7 @@ import typer
 from webui.cli import terminal
 from webui.core.i18n import terminal_words
 from webui.core.problems import ProblemError, error
-from webui.jobs.job import Job
+from webui.jobs.job import Job, public_of_pipeline
 from webui.jobs.manager import Manager
 
 EXIT_OK = 0
@@ -22,7 +22,9 @@ words = terminal_words()
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once; the job runs on.")]
-Config = Annotated[Path | None, typer.Option(help="A YAML file of these options. Flags win over it.")]
+Config = Annotated[
+    Path | None, typer.Option(help="A YAML file of these options, or a job's spec.json. Flags win over it.")
+]
 
 
 @contextlib.contextmanager
@@ -56,13 +58,9 @@ def follow_and_exit(manager: Manager, job: Job, as_json: bool, detach: bool) -> 
 
 
 def print_results(pipeline: list[Job], as_json: bool) -> None:
-    """Prints each job's summary. The JSON is the last job's, with the training's metrics and the last folder made."""
+    """Prints each job's summary. With `as_json`, those go to standard error."""
     print_summary = terminal.say if as_json else print
     for job in pipeline:
         print_summary(terminal.summary(job, words))
-    if not as_json:
-        return
-    last = pipeline[-1]
-    metrics = last.state.metrics or pipeline[0].state.metrics
-    output = next((job.state.output for job in reversed(pipeline) if job.state.output), None)
-    terminal.print_json(last.public(words) | {"metrics": metrics, "output": output})
+    if as_json:
+        terminal.print_json(public_of_pipeline(pipeline, words))

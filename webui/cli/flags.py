@@ -11,6 +11,8 @@ import yaml
 from webui.core.fields import Options, flag, value_hint, value_type
 from webui.core.i18n import Words
 from webui.core.problems import OptionsT, error, parse
+from webui.core.workspace import read_json
+from webui.kinds.registry import SPEC_FILE
 
 Command = Callable[..., None]
 
@@ -50,6 +52,8 @@ def _parameter(spec: type[Options], name: str, is_positional: bool, words: Words
 def _read_config(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
+    if path.name == SPEC_FILE and path.is_file():  # a job's own, in which a text is never anything else
+        return read_json(path)
     try:
         # As text, like flags: YAML would turn a system prompt of "no", or a name of 007, into something else.
         values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}

@@ -11,6 +11,7 @@ from webui.core.problems import parse
 from webui.core.spec import UserJob
 from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec
+from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.registry import KINDS
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 
@@ -79,6 +80,16 @@ def _add_submit_command(name: str, spec: type[UserJob]) -> None:
         follow_and_exit(manager, job, as_json, detach)
 
 
+def rollback(
+    name: Annotated[str, typer.Argument(help="The API name.")], detach: Detach = False, as_json: AsJson = False
+) -> None:
+    """Bring back the version that served a name before the present one."""
+    with exit_on_problem(as_json):
+        manager = Manager()
+        job = manager.submit(rollback_spec(name, manager.workspace))
+    follow_and_exit(manager, job, as_json, detach)
+
+
 def _add_commands_of_kinds() -> None:
     """Gives a command to every kind that users submit, unless it has a hand-written one."""
     for name, kind in KINDS.items():
@@ -87,3 +98,4 @@ def _add_commands_of_kinds() -> None:
 
 
 _add_commands_of_kinds()
+commands.command()(rollback)

@@ -33,7 +33,8 @@ def jobs(as_json: AsJson = False) -> None:
         status = words(f"ui.status.{job.status}")
         verdict = words(f"ui.verdict.{job.verdict}") if job.verdict else ""
         activity = job.activity(words) if job.active else ""
-        print(f"{job.id:<14}{status:<13}{verdict:<10}{job.name}  {activity}".rstrip())
+        about = "  ".join(filter(None, [job.name, job.result.caption(words), activity]))
+        print(terminal.printable(f"{job.id:<14}{status:<13}{verdict:<10}{about}"))
 
 
 @commands.command()

@@ -66,12 +66,15 @@ def space(
 
 
 @key_commands.command("add")
-def add_key(name: str) -> None:
+def add_key(
+    name: str,
+    train: Annotated[bool, typer.Option("--train", help=KeyOptions.model_fields["train"].description)] = False,
+) -> None:
     """Make a key and print it. It can't be shown again."""
     with exit_on_problem():
         keys = Keys(Workspace())
         options = parse(KeyOptions, {"name": name})
-        print(keys.add(options.name))
+        print(keys.add(options.name, may_train=train))
 
 
 @key_commands.command("list")

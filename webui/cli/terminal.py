@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from webui.core.events import PUBLIC_RESULT_FIELDS
 from webui.core.help import pages_by_code
 from webui.core.i18n import Words
 from webui.core.problems import Problem
@@ -54,7 +55,7 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
 
 def refusal(problem: Problem, words: Words) -> dict[str, Any]:
     """Returns what `--json` prints when no job was queued."""
-    empty = dict.fromkeys(("job", "pid", "output", "url", "model", "engine", "verdict", "tuning_kept"))
+    empty = dict.fromkeys(("job", "pid", "output", *PUBLIC_RESULT_FIELDS, "verdict", "tuning_kept"))
     return empty | {"status": "failed", "metrics": {}, "problems": [problem.public(words)]}
 
 
@@ -66,16 +67,19 @@ def node_lines(spec: TrainSpec, words: Words) -> list[str]:
 def follow(manager: Manager, job: Job, words: Words) -> Job:
     """Prints a job's progress until it ends or serves, and returns it as it then is."""
     shown_activity = ""
+    shown_line = ""
     shown_at = 0.0
     while True:
         job = manager.get(job.id)
         if not job.active or job.serving:
             return job
         activity = job.activity(words)
-        is_progress_due = job.state.total > 0 and time.monotonic() - shown_at > _PROGRESS_EVERY_SECONDS
+        parts = [f"[{job.id}]", activity, job.progress(words), job.result.progress(job.state, words)]
+        line = " ".join(filter(None, parts))
+        is_progress_due = line != shown_line and time.monotonic() - shown_at > _PROGRESS_EVERY_SECONDS
         if activity != shown_activity or is_progress_due:
-            parts = [f"[{job.id}]", activity, job.progress(words), job.result.progress(job.state, words)]
-            say(" ".join(filter(None, parts)))
+            say(line)
+            shown_line = line
             shown_activity = activity
             shown_at = time.monotonic()
         time.sleep(_POLL_SECONDS)
@@ -103,6 +107,8 @@ def summary(job: Job, words: Words) -> str:
         details.append(state.output)
     public = job.public(words)
     if public["url"]:
-        details.append(f"{public['url']}  model={public['model']}  engine={public['engine']}")
+        details.append(
+            "  ".join([public["url"], *(f"{key}={public[key]}" for key in ("model", "engine") if public[key])])
+        )
     lines += [f"  {printable(detail)}" for detail in details]
     return "\n".join(lines + describe(job.problems, words))

@@ -17,6 +17,7 @@ from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
 
 EVENTS_FILE = "events.jsonl"
+PUBLIC_RESULT_FIELDS = ("url", "model", "engine", "version", "served_model")
 _COMMON_FIELDS = {"phase", "done", "total", "seconds_left", "resolved", "metrics", "output"}
 _PROGRESS_INTERVAL_SECONDS = 0.5
 
@@ -33,7 +34,7 @@ class Events:
     def _emit(self, kind: str, **values: Any) -> None:
         # The leading newline ends any line that a killed writer left unfinished.
         with self._path.open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps({"type": kind, **values}) + "\n")
+            file.write("\n" + json.dumps({"type": kind, "at": int(time.time()), **values}) + "\n")
 
     def log(self, text: str) -> None:
         if self._echo:
@@ -139,6 +140,7 @@ class State:
 
     def after(self, event: dict[str, Any]) -> "State":
         """Returns the state that this event leads to. An event of an unknown type changes nothing."""
+        event.pop("at", None)
         match event.pop("type"):
             case "restart":
                 return State(curves=self.curves, resolved=self.resolved, metrics=self.metrics)
@@ -166,12 +168,16 @@ class State:
 class Result(BaseModel):
     """What one kind of job reports, beyond what `State` holds. It arrives in parts, so each field has a default.
 
-    Fields called `url`, `model` and `engine` are printed by `--json`.
+    Fields that are named in `PUBLIC_RESULT_FIELDS` are printed by `--json`.
     """
 
     @classmethod
     def of(cls, state: State) -> Self:
         return cls.model_validate(state.result_data)
+
+    def caption(self, words: Words) -> str:
+        """Returns what a list of jobs says beside the job's name."""
+        return ""
 
     def progress(self, state: State, words: Words) -> str:
         """Returns what a command prints beside the job's progress."""
@@ -180,6 +186,19 @@ class Result(BaseModel):
     def summary(self, state: State, words: Words) -> list[str]:
         """Returns the lines that a command prints about the job, below its status and its verdict."""
         return []
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    try:
+        return json.loads(line)
+    except ValueError:  # a blank line, or one that a killed writer left unfinished
+        return None
+
+
+def read_events(folder: Path) -> list[dict[str, Any]]:
+    """Returns a job's events as they were written, also those from before a resume."""
+    path = folder / EVENTS_FILE
+    return list(filter(None, map(_parsed, path.read_bytes().split(b"\n")))) if path.exists() else []
 
 
 class _Follower:
@@ -200,11 +219,8 @@ class _Follower:
                 if not line.endswith(b"\n"):  # it is still being written
                     break
                 self._offset += len(line)
-                try:
-                    event = json.loads(line)
-                except ValueError:  # a blank line, or one that a killed writer left unfinished
-                    continue
-                self._state = self._state.after(event)
+                if event := _parsed(line):
+                    self._state = self._state.after(event)
             return self._state
 
 

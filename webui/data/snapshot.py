@@ -20,6 +20,7 @@ ROWS_FILE = "data.jsonl"
 _EVAL_DATA_FILE = "held-out.jsonl"  # a sample of `eval_data`
 HELD_OUT_FILE = "set-aside.jsonl"  # the rows that training held out, whichever their source
 _IMAGES = "images"
+SNAPSHOT_FILES = (ROWS_FILE, _EVAL_DATA_FILE, _IMAGES)
 _BLOCK_BYTES = 2**20
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from webui.core.events import Result, State, read_state
+from webui.core.events import PUBLIC_RESULT_FIELDS, Result, State, read_state
 from webui.core.i18n import Words
 from webui.core.problems import Problem
 from webui.core.spec import JobSpec
@@ -156,7 +156,9 @@ class Job(BaseModel):
     def public(self, words: Words) -> dict[str, Any]:
         """Returns the object that `--json` prints."""
         state = self.state
-        result = self.result.model_dump(include={"url", "model", "engine"})
+        result = dict.fromkeys(PUBLIC_RESULT_FIELDS) | self.result.model_dump(include=set(PUBLIC_RESULT_FIELDS))
+        if not self.serving:
+            result["url"] = None
         return {
             "job": self.id,
             "kind": self.kind,
@@ -164,11 +166,16 @@ class Job(BaseModel):
             "status": self.status,
             "pid": self.pid,
             "output": state.output,
-            "url": result.get("url") if self.serving else None,
-            "model": result.get("model"),
-            "engine": result.get("engine"),
+            **result,
             "verdict": self.verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,
             "problems": [problem.public(words) for problem in self.problems],
         }
+
+
+def public_of_pipeline(steps: list[Job], words: Words) -> dict[str, Any]:
+    """Returns the last step's object, with the training's metrics and the last folder that was made."""
+    metrics = steps[-1].state.metrics or steps[0].state.metrics
+    output = next((step.state.output for step in reversed(steps) if step.state.output), None)
+    return steps[-1].public(words) | {"metrics": metrics, "output": output}

@@ -114,6 +114,7 @@ class Manager:
     def finish(self, job: Job, status: Status, cause: Problem | None = None, comes_back: bool = False) -> None:
         """Clears up after a job, and only then gives its devices back."""
         end_job_processes(str(job.folder), job.pid, job.pid_started)
+        job.traits.clean_up(job.folder)
         shutil.rmtree(self.workspace.draft(job.id), ignore_errors=True)
         if job.scratch:
             shutil.rmtree(job.scratch, ignore_errors=True)

@@ -1,5 +1,6 @@
 """Checks of the inputs that several kinds of job take. Each returns its input in a form that holds in any folder."""
 
+import shlex
 from urllib.parse import urlsplit
 
 from webui.core.fields import is_plain_url
@@ -75,6 +76,14 @@ def checked_url(url: str) -> str:
     has_path = bool(urlsplit(url).path.strip("/"))
     url = url.rstrip("/")
     return url if has_path else f"{url}/v1"
+
+
+def split_flags(flags: str | None) -> list[str]:
+    """Returns the words of another program's flags, as a shell would split them."""
+    try:
+        return shlex.split(flags or "")
+    except ValueError as cause:
+        raise error("invalid_option.quoting", cause=cause) from None
 
 
 def require_distinct(names: list[str]) -> None:

@@ -38,6 +38,8 @@ class Kind(Generic[SpecT]):
     need: Callable[[SpecT, Workspace], Need | None] = lambda spec, workspace: None
     # Another job that the queue keeps running beside this one.
     companion: Callable[[SpecT], JobSpec | None] = lambda spec: None
+    # Ends what the job has started outside this machine. It is given the job's folder, however the job has ended.
+    clean_up: Callable[[Path], None] = lambda folder: None
     # What tells the job from others of its kind that were queued with it, if its name does not.
     variant: Callable[[SpecT], str | None] = lambda spec: None
 
@@ -53,6 +55,6 @@ class Kind(Generic[SpecT]):
 
     @property
     def folder(self) -> Path:
-        """The kind's own folder, which is that of its worker."""
-        package = self.worker.partition(":")[0].split(".")[-2]
+        """The kind's own folder, which is that of its spec."""
+        package = self.spec.__module__.split(".")[-2]
         return Path(__file__).parent / package

@@ -21,6 +21,7 @@ _FOLDERS = (
     "publish",
     "chat",
     "gateway",
+    "api",
 )
 
 

@@ -51,6 +51,10 @@ class Decision(BaseModel):
     choice: Literal["keep", "accept", "drop"]
     answer: str = ""  # as it stands in the table, where it can be edited
 
+    @property
+    def typed_answer(self) -> str:
+        return with_unix_lines(self.answer).strip()
+
 
 class Version(BaseModel):
     file: Path
@@ -107,11 +111,12 @@ def new_version(
         doubt = doubts.get(decision.index)
         if doubt is None:
             raise error("no_rows.review_gone")
-        answer = doubt.reply if decision.choice == "accept" else _with_unix_lines(decision.answer).strip()
+        answer = doubt.reply if decision.choice == "accept" else decision.typed_answer
         if decision.choice == "drop":
             new_answers[doubt.index] = None
-        elif answer != _with_unix_lines(doubt.answer):
-            _require_usable(answer, doubt)
+        elif answer != with_unix_lines(doubt.answer):
+            if not is_usable(answer):
+                raise error("bad_row.edited", file=Path(doubt.file).name, line=doubt.line)
             new_answers[doubt.index] = answer
     if not new_answers:
         raise error("no_rows.nothing_decided")
@@ -137,15 +142,23 @@ def keep_rows(rows: Iterable[Conversation], name: str, workspace: Workspace) -> 
         return workspace.keep_dataset(draft)
 
 
-def _with_unix_lines(text: str) -> str:
+def with_unix_lines(text: str) -> str:
     """A browser's text box changes the ends of lines."""
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _require_usable(answer: str, doubt: Doubt) -> None:
+def is_usable(answer: str) -> bool:
     _, calls = split_calls(answer)
-    if not answer or not all(isinstance(call["arguments"], dict) for call in calls):
-        raise error("bad_row.edited", file=Path(doubt.file).name, line=doubt.line)
+    return bool(answer) and all(isinstance(call["arguments"], dict) for call in calls)
+
+
+def answer_message(answer: str) -> Message:
+    """Returns the message that an answer in the table stands for."""
+    text, calls = split_calls(answer)
+    message: Message = {"role": "assistant", "content": answer_text(text)}
+    if calls:
+        message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+    return message
 
 
 def _next_name(data: str) -> str:
@@ -172,11 +185,7 @@ def _decided_rows(folder: Path, doubts: dict[int, Doubt], new_answers: dict[int,
 
 def _with_answer(row: Conversation, turn: int, answer: str) -> Conversation:
     """The reasoning and the later turns led to, and followed from, the old answer. So they are left out."""
-    text, calls = split_calls(answer)
-    message: Message = {"role": "assistant", "content": answer_text(text)}
-    if calls:
-        message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
-    return replace(row, messages=[*row.messages[:turn], message], rejected=None, labelled_by=None)
+    return replace(row, messages=[*row.messages[:turn], answer_message(answer)], rejected=None, labelled_by=None)
 
 
 def _as_stored(row: Conversation) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def subject_of(model: str, workspace: Workspace) -> Subject:
     folder = None if is_url(model) else known_folder(model, workspace)
     route = _find_route(model, workspace) if folder is None else None
     if route:
-        folder = _deployed_folder(route, workspace)
+        folder = deployed_folder(route, workspace)
     if folder is None:
         return Subject(route=route, folder=None, card=Card(), base=None, held_out=None)
     return Subject(
@@ -84,7 +84,7 @@ def _deployment_spec(route: routes.Route, workspace: Workspace) -> dict[str, Any
     return read_json(workspace.jobs / route.job / "spec.json")
 
 
-def _deployed_folder(route: routes.Route, workspace: Workspace) -> Path | None:
+def deployed_folder(route: routes.Route, workspace: Workspace) -> Path | None:
     """Returns the folder of what answers on the route: one of the deployment's further adapters, or its model."""
     deployment = _deployment_spec(route, workspace)
     adapters = {as_name(Path(adapter).name): adapter for adapter in deployment.get("adapters", ())}

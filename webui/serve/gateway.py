@@ -2,16 +2,24 @@
 
 import asyncio
 import json
+import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Depends, FastAPI, Request, Response
 
 from webui.core.workspace import Workspace
 from webui.serve import limits, routes
+from webui.serve.client import JOB_HEADER
 from webui.serve.errors import ApiError
 from webui.serve.http import (
+    MODEL_HEADER,
+    VERSION_HEADER,
+    Stage,
     api_app,
     forward,
     model_entry,
@@ -21,11 +29,18 @@ from webui.serve.http import (
     read_body,
     refused_key,
 )
+from webui.serve.metrics import Metrics, labels_of
+from webui.serve.recording import recorded
+from webui.serve.request_log import RequestLog
+from webui.serve.responses.output import response_events, whole_response
+from webui.serve.responses.request import ResponseRequest
 from webui.serve.traffic import Meter, Traffic
 from webui.system.hosting import allowed_hosts, is_from_other_site, is_own_host
 from webui.system.keys import Keys
 
 _SAVE_INTERVAL_SECONDS = 1
+_EXPIRY_INTERVAL_SECONDS = 3600
+_CHAT = "chat/completions"
 
 
 class Gateway:
@@ -33,13 +48,17 @@ class Gateway:
         self._workspace = workspace
         self._keys = Keys(workspace)
         self._traffic_by_job: dict[str, Traffic] = {}
+        self._metrics = Metrics()
+        self._log = RequestLog(workspace)
 
     def app(self) -> FastAPI:
         app = api_app([Depends(self.authorise)])
         app.add_api_route("/v1/models", self.models, methods=["GET"])
         app.add_api_route("/v1/models/{name:path}", self.model, methods=["GET"])
-        app.add_api_route("/v1/chat/completions", self.complete, methods=["POST"])
+        app.add_api_route("/v1/chat/completions", self.chat, methods=["POST"])
         app.add_api_route("/v1/completions", self.complete, methods=["POST"])
+        app.add_api_route("/v1/responses", self.respond, methods=["POST"])
+        app.add_api_route("/metrics", self.metrics, methods=["GET"])
         return app
 
     async def authorise(self, request: Request) -> None:
@@ -65,40 +84,83 @@ class Gateway:
         return route
 
     def models(self) -> dict[str, Any]:
-        return model_list({route.name: route.created for route in routes.live(self._workspace)})
+        return model_list(map(_entry_of, routes.live(self._workspace)))
 
     def model(self, name: str) -> dict[str, Any]:
-        return model_entry(name, self.route_for(name).created)
+        return _entry_of(self.route_for(name))
+
+    def metrics(self) -> Response:
+        return self._metrics.response(routes.live(self._workspace))
+
+    async def chat(self, request: Request) -> Response:
+        body = await read_body(request)
+        return await self._relay(request, _CHAT, body, _parsed(body))
 
     async def complete(self, request: Request) -> Response:
         body = await read_body(request)
-        fields = _parsed(body)
+        return await self._relay(request, "completions", body, _parsed(body))
+
+    async def respond(self, request: Request) -> Response:
+        body = await read_body(request)
+        limits.check_bytes(body)
+        asked = ResponseRequest.read(body)
+        chat = asked.as_chat()
+        translate = partial(response_events if asked.stream else whole_response, asked)
+        return await self._relay(request, _CHAT, json.dumps(chat).encode(), chat, translate)
+
+    async def _relay(
+        self, request: Request, path: str, body: bytes, fields: dict[str, Any], *stages: Stage
+    ) -> Response:
         route = self.route_for(fields["model"])
         traffic = self._traffic_of(route.job)
         traffic.current_bucket().requests += 1
         sequences = _sequences_at_once(fields, route)
         try:
             limits.check_request(fields)
+            _refuse_storing(fields, route)
             _require_room(route, traffic.sequences + sequences)
-        except ApiError:
+        except ApiError as refusal:
             traffic.current_bucket().errors += 1
+            self._metrics.requests.labels(*labels_of(route), refusal.status).inc()
             raise
 
-        path = "chat/completions" if request.url.path.endswith("/chat/completions") else "completions"
-        meter = Meter(traffic, sequences)
-        return await forward(request, body, f"http://engine/v1/{path}", route.socket, route.job, meter)
+        if path == _CHAT and route.logs_requests and route.confirmed:  # before that, the deployment is trying its URL
+            stages = (partial(recorded, chat=fields, route=route, log=self._log), *stages)
+        meter = Meter(traffic, sequences, self._metrics, labels_of(route))
+        response = await forward(request, body, f"http://engine/v1/{path}", route.socket, meter, stages)
+        response.headers[JOB_HEADER] = route.job
+        if route.version:
+            response.headers[VERSION_HEADER] = str(route.version)
+            response.headers[MODEL_HEADER] = quote(route.served_model or "")
+        return response
 
     def _traffic_of(self, job: str) -> Traffic:
         if job not in self._traffic_by_job:
             self._traffic_by_job[job] = Traffic(self._workspace.jobs / job)
         return self._traffic_by_job[job]
 
-    async def keep_saving_traffic(self) -> None:
+    async def keep_house(self) -> None:
+        """Saves the counts of the traffic, and deletes the logged requests that have grown too old."""
+        next_expiry = time.monotonic()
         while True:
+            if time.monotonic() >= next_expiry:
+                next_expiry += _EXPIRY_INTERVAL_SECONDS
+                with suppress(OSError, sqlite3.Error):
+                    await asyncio.to_thread(self._log.expire)
             await asyncio.sleep(_SAVE_INTERVAL_SECONDS)
             for traffic in self._traffic_by_job.values():
                 with suppress(OSError):  # a full disk must not stop the serving
                     traffic.save()
+
+
+def _entry_of(route: routes.Route) -> dict[str, Any]:
+    return model_entry(route.name, route.created) | {"version": route.version, "served_model": route.served_model}
+
+
+def _refuse_storing(fields: dict[str, Any], route: routes.Route) -> None:
+    if fields.get("store") and not route.logs_requests:
+        message = f"{route.name} stores nothing. Leave store out, or deploy it with --log-requests."
+        raise ApiError(400, message, "unsupported_parameter", "store")
 
 
 def _is_foreign(request: Request) -> bool:

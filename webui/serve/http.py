@@ -2,12 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import anyio
 import httpx
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
@@ -18,7 +19,11 @@ from webui.serve.limits import MAX_BODY_BYTES
 from webui.serve.traffic import Meter
 
 T = TypeVar("T")
+Stage = Callable[[AsyncIterable[bytes]], AsyncIterator[bytes]]  # that a successful reply's body passes through
 
+MODEL_HEADER = "x-tuneproof-model"
+VERSION_HEADER = "x-tuneproof-version"
+_RELAYED_HEADERS = ("content-type", JOB_HEADER, MODEL_HEADER, VERSION_HEADER)
 _HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 
@@ -39,18 +44,24 @@ def model_entry(name: str, created: int) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": created, "owned_by": "tuneproof"}
 
 
-def model_list(models: dict[str, int]) -> dict[str, Any]:
-    """Returns the answer to /v1/models, given each name and the time at which it was deployed."""
-    return {"object": "list", "data": [model_entry(name, created) for name, created in models.items()]}
+def model_list(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    return {"object": "list", "data": list(entries)}
 
 
 def sse_event(data: Any) -> str:
     return f"data: {json.dumps(data)}\n\n"
 
 
-async def _error_response(_: Request, failure: Exception) -> Response:
-    if isinstance(failure, HTTPException):
+async def _error_response(request: Request, failure: Exception) -> Response:
+    if isinstance(failure, HTTPException) and failure.status_code in (404, 405):
+        message = f"Tuneproof does not support {request.method} {request.url.path[:200]}."
+        failure = ApiError(failure.status_code, message, "unknown_url")
+    elif isinstance(failure, HTTPException):
         failure = ApiError(failure.status_code, failure.detail)
+    elif isinstance(failure, RequestValidationError):
+        first_error = failure.errors()[0]
+        param = str(first_error["loc"][-1])
+        failure = ApiError(400, f"{param}: {first_error['msg']}", param=param)
     elif not isinstance(failure, ApiError):
         failure = ApiError(500, f"{type(failure).__name__}: {failure}")
     headers = _HEADERS_BY_STATUS.get(failure.status)
@@ -59,7 +70,7 @@ async def _error_response(_: Request, failure: Exception) -> Response:
 
 def api_app(dependencies: list[Any] | None = None) -> FastAPI:
     """Returns an app whose every error has OpenAI's shape."""
-    handlers: Any = dict.fromkeys((ApiError, HTTPException, Exception), _error_response)
+    handlers: Any = dict.fromkeys((ApiError, HTTPException, RequestValidationError, Exception), _error_response)
     return FastAPI(openapi_url=None, exception_handlers=handlers, dependencies=dependencies)
 
 
@@ -114,7 +125,7 @@ class _Connection:
         self._status = response.status_code
         return response
 
-    async def body_of(self, response: httpx.Response) -> AsyncIterator[bytes | str]:
+    async def body_of(self, response: httpx.Response) -> AsyncIterator[bytes]:
         try:
             async for piece in response.aiter_raw():
                 if self._meter:
@@ -123,7 +134,7 @@ class _Connection:
         except httpx.HTTPError:
             self._status = 503
             failure = ApiError(503, "The model's server stopped in the middle of this reply.", "unavailable")
-            yield sse_event(failure.body)
+            yield sse_event(failure.body).encode()
 
     async def close(self) -> None:
         if self._meter:
@@ -134,8 +145,10 @@ class _Connection:
 class _RelayedResponse(StreamingResponse):
     """Closes its connection even if the client goes before the first byte, when no generator has started."""
 
-    def __init__(self, connection: _Connection, response: httpx.Response, headers: dict[str, str]) -> None:
-        super().__init__(connection.body_of(response), response.status_code, headers)
+    def __init__(
+        self, connection: _Connection, body: AsyncIterable[bytes], status: int, headers: dict[str, str]
+    ) -> None:
+        super().__init__(body, status, headers)
         self._connection = connection
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -147,7 +160,12 @@ class _RelayedResponse(StreamingResponse):
 
 
 async def forward(
-    request: Request, body: bytes, url: str, socket: str | None = None, job: str = "", meter: Meter | None = None
+    request: Request,
+    body: bytes,
+    url: str,
+    socket: str | None = None,
+    meter: Meter | None = None,
+    stages: Sequence[Stage] = (),
 ) -> Response:
     """Relays a request, and its answer as a stream. The API key goes on to the gateway, and never to an engine."""
     connection = _Connection(socket, meter)
@@ -158,10 +176,9 @@ async def forward(
         request.method, url, content=body, headers=key_header, extensions={"timeout": TIMEOUT.as_dict()}
     )
     response = await connection.send(outgoing, request)
-    headers = {
-        "content-type": response.headers.get("content-type", ""),
-        "cache-control": "no-cache",
-        **_HEADERS_BY_STATUS.get(response.status_code, {}),
-        JOB_HEADER: response.headers.get(JOB_HEADER, job),
-    }
-    return _RelayedResponse(connection, response, headers)
+    headers = {name: response.headers[name] for name in _RELAYED_HEADERS if name in response.headers}
+    headers |= {"cache-control": "no-cache", **_HEADERS_BY_STATUS.get(response.status_code, {})}
+    reply = connection.body_of(response)
+    for stage in stages if response.status_code == 200 else ():
+        reply = stage(reply)
+    return _RelayedResponse(connection, reply, response.status_code, headers)

@@ -12,6 +12,7 @@ from webui.serve.limits import MAX_CHOICES
 Json = dict[str, Any]
 # The fields that an engine would ignore. Each has the values that ask for nothing, and so need not be refused.
 UnsupportedFields = dict[str, tuple[Any, ...]]
+Switches = dict[Literal["enable_thinking", "thinking", "reasoning_effort"], bool | str]  # of a chat template
 
 GREEDY_TEMPERATURE = 1e-4  # any below this means greedy decoding
 MIN_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
@@ -185,7 +186,7 @@ def _as_in_training(tool: Json) -> Json:
 class Prompt(Body):
     messages: list[ChatMessage] = Field(min_length=1, fail_fast=True)
     tools: list[Json] | None = None  # kept as sent, because templates write their keys out in this order
-    chat_template_kwargs: dict[Literal["enable_thinking", "thinking", "reasoning_effort"], bool | str] | None = None
+    chat_template_kwargs: Switches | None = None
 
     @field_validator("tools")
     @classmethod
@@ -208,6 +209,7 @@ class ChatRequest(Sampling, Prompt):
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0, le=20)
     tool_choice: Literal["auto", "none", "required"] | Tool | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
 
     @property
     def token_limit(self) -> int | None:

@@ -13,6 +13,9 @@ class Route(BaseModel):
     name: str
     job: str
     socket: str
+    version: int | None = None  # of the name
+    served_model: str | None = None  # what answers, without any folder
+    logs_requests: bool = False
     confirmed: bool = False  # a chat sent to the gateway has reached it
     trial_key: str = ""  # the digest of the key for that chat
     max_requests: int | None = None
@@ -25,6 +28,10 @@ class Route(BaseModel):
     def is_deployed(self) -> bool:
         """Whether the name answers, or soon will again. A route's file outlives its deployment."""
         return is_running(self.worker) if self.worker else is_listening(self.socket)
+
+    @property
+    def is_answering(self) -> bool:
+        return not self.is_stalled and is_listening(self.socket)
 
 
 def is_listening(path: str) -> bool:

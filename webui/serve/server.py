@@ -16,21 +16,25 @@ from webui.data.conversation import text_of
 from webui.serve import forcing
 from webui.serve.errors import ApiError
 from webui.serve.facts import EngineFacts
-from webui.serve.http import api_app, model_list, model_not_found, read_body, sse_event, while_connected
+from webui.serve.http import api_app, model_entry, model_list, model_not_found, read_body, sse_event, while_connected
 from webui.serve.pictures import inline_images
 from webui.serve.requests import (
+    ChatMessage,
     ChatRequest,
     CompletionRequest,
     GenerationRequest,
     Json,
     Prompt,
     ScoreRequest,
+    Switches,
     UnsupportedFields,
     prompt_param,
 )
 
 SOCKET = "engine.sock"
 _MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
+_NO_EFFORT = "none"
+_GREETING = [ChatMessage(role="user", content="Hi")]
 _UNSUPPORTED_BY_ALL: UnsupportedFields = {
     "audio": (),
     "modalities": (["text"],),
@@ -112,6 +116,8 @@ class Server(ABC):
     async def answer(self, http_request: Request, request: GenerationRequest) -> Response:
         self._refuse_unsupported(request)
         self._refuse_wrong_length(request)
+        if isinstance(request, ChatRequest) and request.reasoning_effort:
+            request = await self._with_effort(request, request.reasoning_effort)
         pieces = self._generate_counted(request)
         envelope = _envelope(request)
         if not request.stream:
@@ -132,6 +138,20 @@ class Server(ABC):
                 raise ApiError(400, f"{self.title} does not support {name}.", "unsupported_parameter", name)
         if isinstance(request, ChatRequest) and request.offers_tools and not self._facts.takes_tools:
             raise ApiError(400, "This model's chat template has no place for tools.", "unsupported_parameter", "tools")
+
+    async def _with_effort(self, request: ChatRequest, effort: str) -> ChatRequest:
+        """Turns the effort into the template's own switches, and refuses one that the model can't follow."""
+        with_effort, without = [
+            await self.prompt_ids(Prompt(messages=_GREETING, chat_template_kwargs=_thinking_switches(tried)))
+            for tried in ("high", _NO_EFFORT)
+        ]
+        is_as_asked = self._facts.thinks == (effort != _NO_EFFORT)
+        if with_effort == without and not is_as_asked:
+            habit = "always reasons" if self._facts.thinks else "does not reason"
+            message = f"This model {habit}, so it does not support a reasoning_effort of {effort}."
+            raise ApiError(400, message, "unsupported_parameter", "reasoning_effort")
+        switches = _thinking_switches(effort) | (request.chat_template_kwargs or {})
+        return request.model_copy(update={"reasoning_effort": None, "chat_template_kwargs": switches})
 
     def _refuse_wrong_length(self, request: GenerationRequest) -> None:
         if isinstance(request, ChatRequest):
@@ -171,6 +191,11 @@ class Server(ABC):
             return await anext(pieces, None)
         finally:
             self._waiting_for_model -= 1
+
+
+def _thinking_switches(effort: str) -> Switches:
+    thinks = effort != _NO_EFFORT
+    return {"enable_thinking": thinks, "thinking": thinks, "reasoning_effort": effort}
 
 
 def _characters_for_template(request: ChatRequest) -> int:
@@ -227,7 +252,7 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.get("/v1/models")
     def models() -> dict[str, Any]:
-        return model_list(dict.fromkeys(server.names, started))
+        return model_list(model_entry(name, started) for name in server.names)
 
     @app.get("/describe")
     async def describe() -> EngineFacts:

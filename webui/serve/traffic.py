@@ -9,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from webui.core.workspace import write_text
 from webui.serve.errors import CLIENT_HUNG_UP
+from webui.serve.metrics import Metrics
 
 BUCKET_SECONDS = 10
 BUCKETS = 60  # that are kept
@@ -73,21 +74,26 @@ class Traffic:
 class Meter:
     """Counts one reply from its bytes, without parsing them. Chunks stand in for tokens until a usage comes."""
 
-    def __init__(self, traffic: Traffic, sequences: int) -> None:
+    def __init__(self, traffic: Traffic, sequences: int, metrics: Metrics, labels: tuple[str, str]) -> None:
         self._traffic = traffic
+        self._metrics = metrics
+        self._labels = labels
         self._sequences = sequences
         self._began = time.monotonic()
         self._chunks = 0
         self._tail = b""
         traffic.sequences += sequences
+        metrics.replies_in_progress.labels(*labels).inc(sequences)
 
     def count(self, piece: bytes) -> None:
         is_stream = self._chunks > 0 or piece.startswith(b"data:")
         if is_stream:
             bucket = self._traffic.current_bucket()
             if self._chunks == 0:
+                seconds = time.monotonic() - self._began
                 bucket.streams += 1
-                bucket.first_token_seconds += time.monotonic() - self._began
+                bucket.first_token_seconds += seconds
+                self._metrics.first_token_seconds.labels(*self._labels).observe(seconds)
             new_chunks = piece.count(b"data: {")
             bucket.tokens += new_chunks
             self._chunks += new_chunks
@@ -96,9 +102,16 @@ class Meter:
     def close(self, status: int) -> None:
         self._traffic.sequences -= self._sequences
         bucket = self._traffic.current_bucket()
-        failed_in_stream = b'data: {"error"' in self._tail
-        if status not in (200, CLIENT_HUNG_UP) or failed_in_stream:
+        if status == 200 and b'data: {"error"' in self._tail:
+            status = 500
+        if status not in (200, CLIENT_HUNG_UP):
             bucket.errors += 1
-        if token_counts := _COMPLETION_TOKENS.findall(self._tail):
-            uncounted = int(token_counts[-1]) - self._chunks
-            bucket.tokens = max(0, bucket.tokens + uncounted)
+        token_counts = _COMPLETION_TOKENS.findall(self._tail)
+        tokens = int(token_counts[-1]) if token_counts else self._chunks
+        bucket.tokens = max(0, bucket.tokens + tokens - self._chunks)
+
+        metrics = self._metrics
+        metrics.replies_in_progress.labels(*self._labels).dec(self._sequences)
+        metrics.requests.labels(*self._labels, status).inc()
+        metrics.completion_tokens.labels(*self._labels).inc(tokens)
+        metrics.request_seconds.labels(*self._labels).observe(time.monotonic() - self._began)

@@ -22,7 +22,7 @@ from huggingface_hub.errors import (
 from webui.core.fields import Options, Url, option
 from webui.core.workspace import Workspace, write_text
 
-_TOKEN_FILE = "hub-token"
+TOKEN_FILE = "hub-token"
 HUB_ERRORS = (HfHubHTTPError, EntryNotFoundError, httpx.HTTPError, httpx2.HTTPError)
 
 
@@ -53,7 +53,7 @@ class Access:
 
 
 def _stored_token(workspace: Workspace) -> str | None:
-    file = workspace.root / _TOKEN_FILE
+    file = workspace.root / TOKEN_FILE
     return file.read_text("utf-8") if file.exists() else None
 
 
@@ -61,9 +61,9 @@ def remember(workspace: Workspace, options: HubOptions, token: str | None) -> No
     """Stores the hub's settings. A token of None keeps the stored one, and an empty token deletes it."""
     workspace.remember("hub", options.model_dump())
     if token:
-        write_text(workspace.root / _TOKEN_FILE, token, mode=0o600)
+        write_text(workspace.root / TOKEN_FILE, token, mode=0o600)
     elif token is not None:
-        (workspace.root / _TOKEN_FILE).unlink(missing_ok=True)
+        (workspace.root / TOKEN_FILE).unlink(missing_ok=True)
 
 
 def own_cache() -> Path:

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -104,6 +104,10 @@ class Hosting:
             is_space="SPACE_ID" in variables,
             is_zero_gpu=variables.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"),
         )
+
+    def with_login(self) -> "Hosting":
+        """Returns this hosting with the limits of a page that has a login."""
+        return replace(self, password=self.password or secrets.token_urlsafe(_PASSWORD_BYTES))
 
     def loses_files(self, folder: Path) -> bool:
         """Tells whether the folder is lost with the container that it is in, since it is on no mounted volume."""

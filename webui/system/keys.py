@@ -21,6 +21,7 @@ VARIABLE = "TUNEPROOF_API_KEY"
 class KeyOptions(Options):
     positional = "name"
     name: Name = option(..., "Key name", "What to call the key.", holds="text")
+    train: bool = option(False, "May train", "It may also upload files and start trainings through the API.")
 
 
 def digest(key: str) -> str:
@@ -31,9 +32,14 @@ def new_key() -> str:
     return "tp-" + secrets.token_urlsafe(24)
 
 
-def _record(key: str) -> dict[str, Any]:
+def _digest_in(authorization: str) -> str:
+    _scheme, _, key = authorization.partition(" ")
+    return digest(key.strip())
+
+
+def _record(key: str, may_train: bool = False) -> dict[str, Any]:
     """Returns what is stored about a key."""
-    return {"sha256": digest(key), "created": time.time()}
+    return {"sha256": digest(key), "created": time.time(), "may_train": may_train}
 
 
 class Keys:
@@ -57,12 +63,16 @@ class Keys:
 
     def accept(self, authorization: str, more: Iterable[str] = ()) -> bool:
         """Tells whether this Authorization header lets a request in. `more` has the digests of other valid keys."""
-        _scheme, _, key = authorization.partition(" ")
-        given = digest(key.strip())
+        given = _digest_in(authorization)
         stored = (record["sha256"] for record in self.all().values())
         if not self.are_needed:
             return True
         return any(hmac.compare_digest(given, valid) for valid in chain(stored, more))
+
+    def may_train(self, authorization: str) -> bool:
+        given = _digest_in(authorization)
+        trainers = (record["sha256"] for record in self.all().values() if record.get("may_train"))
+        return any(hmac.compare_digest(given, valid) for valid in trainers)
 
     def all(self) -> dict[str, dict[str, Any]]:
         """Returns the record of each key, by its name."""
@@ -77,13 +87,13 @@ class Keys:
             yield records
             write_json(self._path, records)
 
-    def add(self, name: str) -> str:
+    def add(self, name: str, may_train: bool = False) -> str:
         """Makes a new key, and returns it."""
         with self._changing() as records:
             if name in records:
                 raise error("name_taken.key", name=name)
             key = new_key()
-            records[name] = _record(key)
+            records[name] = _record(key, may_train)
         return key
 
     def remove(self, name: str) -> None:

@@ -26,6 +26,7 @@ _INSTALL_WORDINGS = {
     "markitdown": "documents",
     "onnxruntime": "onnx",
     "onnxscript": "onnx",
+    **dict.fromkeys(("sbatch", "squeue", "scancel", "srun"), "slurm"),
     **dict.fromkeys(_LLAMA_CPP, "llama_cpp"),
 }
 _TAIL_LINES = 600

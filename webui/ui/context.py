@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from webui.actions.confine import confine
 from webui.core.i18n import Words
 from webui.core.problems import OptionsT, ProblemError
 from webui.core.spec import JobSpec
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
-from webui.ui.confine import confine
 from webui.ui.panels import Panels
 
 

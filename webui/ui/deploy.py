@@ -1,5 +1,7 @@
 """The Deploy tab."""
 
+from pathlib import Path
+
 import gradio as gr
 
 from webui.kinds.deploy.spec import DeploySpec
@@ -9,7 +11,7 @@ from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.form import Form
 from webui.ui.keys import KeysBox
-from webui.ui.widgets import Updates, live_panel, two_columns
+from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
 
 
 class DeployTab:
@@ -26,6 +28,9 @@ class DeployTab:
             self.form.add_start("ui.form.deploy")
             with gr.Accordion(words("ui.form.more"), open=False):
                 self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
+                gate = self.form.add("gate")
+                gate_upload = gr.UploadButton(words("ui.gate.add_file"), size="sm")
+                self.form.add("gate_score")
                 self.form.add_rest()
             KeysBox(context)
             with gr.Accordion(words("ui.form.check_other"), open=False):
@@ -34,9 +39,13 @@ class DeployTab:
         with right:
             self.panel = live_panel("deploy")
         self.refreshed = [self.model, self.adapters]
+        gate_upload.upload(self._keep, gate_upload, gate, **QUIET)
         self.form.on_submit(self.panel)
         self.form.forget_with("model", ("adapters", "max_length", "engine_flags", "force"))
         check_form.on_submit(self.panel)
+
+    def _keep(self, upload: str) -> str:
+        return str(self.context.manager.workspace.keep_dataset(Path(upload)))
 
     def _engine_help(self) -> str:
         """Returns the field's help, with the engines that are missing. Choosing one says how to install it."""

@@ -111,7 +111,7 @@ class Guard:
             return PlainTextResponse("ok")
         if refusal := self._refuse_other_sites(request):
             return refusal
-        if _is_under("/v1", path):
+        if _is_under("/v1", path) or path == "/metrics":
             return self._refuse_without_key(request)
         if self._hosting.is_hosted and path == "/login":
             return await self._login.answer(request)

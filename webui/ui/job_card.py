@@ -15,6 +15,7 @@ from webui.data.rejects import REJECTS_FILE
 from webui.data.tokens import common_prefix
 from webui.jobs.job import Job
 from webui.kinds.deploy.result import DeployResult
+from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
 from webui.models.locate import cards
 from webui.ui.snippets import ollama_snippet, onnx_snippet
@@ -62,6 +63,15 @@ def step_title(step: Job, pipeline: list[Job], words: Words) -> str:
 
 def has_endpoint(job: Job) -> bool:
     return issubclass(job.traits.result, DeployResult) and job.serving
+
+
+def previous_version(pipeline: list[Job], workspace: Workspace) -> Version | None:
+    """Returns what a rollback would bring back, if the pipeline ends with the deployment that has its name now."""
+    if not (pipeline and has_endpoint(pipeline[-1])):
+        return None
+    deployment = pipeline[-1]
+    history = Versions(workspace, deployment.name).history()
+    return history.previous if history.served[-1:] == [DeployResult.of(deployment.state).version] else None
 
 
 def has_model_to_use(job: Job, pipeline: list[Job]) -> bool:

@@ -11,6 +11,7 @@ from webui.actions import library
 from webui.core.problems import ProblemError
 from webui.core.spec import JobSpec
 from webui.jobs.job import Job
+from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.registry import spec_from_data
 from webui.kinds.review import reviewed_file
@@ -155,6 +156,8 @@ class _OwnersPage:
             case ["compare"]:
                 comparison = EvalSpec(model=self._model_of(job), trust_remote_code=_trusts_code(job))
                 return self._switch_to("eval") | self._submit_and_show(comparison, "eval")
+            case ["rollback"]:
+                return self._submit_and_show(rollback_spec(job.name, manager.workspace), panel)
             case ["stop"]:
                 manager.stop(job.id)
             case ["resume"]:

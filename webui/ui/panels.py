@@ -1,6 +1,7 @@
 """The HTML that the page shows: the live panels, which it polls, and the pieces that its handlers return."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from webui.actions.doctor import Finding
 from webui.core.i18n import Words
@@ -17,6 +18,8 @@ from webui.system.hosting import Hosting
 from webui.system.keys import Keys
 from webui.ui import job_card, runs
 from webui.ui.templating import templates
+
+ReviewOf = Literal["training", "teacher", "log"]
 
 # The kinds of job that each tab lists. The Jobs tab lists all.
 _KINDS_BY_TAB = {
@@ -74,10 +77,10 @@ class Panels:
         """Returns the preview's card. With neither `tokens` nor a `failure`, it says that they are on their way."""
         return str(self._macros("data.html").preview(survey, model, tokens, fit, failure))
 
-    def review(self, job: Job, doubts: list[Doubt], labels: list[str], is_teachers: bool) -> str:
+    def review(self, job: Job, doubts: list[Doubt], of: ReviewOf, labels: Sequence[str] = ()) -> str:
         """Returns the review table. With `labels`, an answer is chosen among them, and not typed."""
         decided = earlier_decisions(job.folder)
-        values = {"doubts": doubts, "decided": decided, "labels": labels, "is_teachers": is_teachers}
+        values = {"doubts": doubts, "decided": decided, "labels": labels, "of": of}
         return self._render_template("review.html", job=job, **values)
 
     def new_version(self, version: Version) -> str:
@@ -114,17 +117,19 @@ class Panels:
         active = [job for job in manager.store.active() if is_jobs_tab or job.kind in kinds]
         listed = list({job.id: job for job in recent + active}.values())
         shown = self._shown_job(chosen, listed)
+        pipeline = manager.store.pipeline(shown) if shown else []
         return self._render_template(
             "jobs.html" if is_jobs_tab else "tab.html",
             panel=panel,
             job=shown,
-            pipeline=manager.store.pipeline(shown) if shown else [],
+            pipeline=pipeline,
             listed=listed,
             active=active,
             devices=list_devices() if is_jobs_tab else [],
             unfolded=unfolded,
             page_url=page_url,
             exports=job_card.sibling_exports(shown, manager.workspace),
+            previous_version=job_card.previous_version(pipeline, manager.workspace),
             needs_key=Keys(manager.workspace).are_needed,
         )
 

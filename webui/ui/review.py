@@ -1,4 +1,4 @@
-"""The table in which the user keeps, corrects or drops the rows that a model or a teacher doubts."""
+"""The table in which the user corrects or drops the rows that a model or a teacher doubts, or logged chats."""
 
 from pathlib import Path
 
@@ -7,6 +7,8 @@ import gradio as gr
 from webui.core.problems import ProblemError, error
 from webui.jobs.job import Job
 from webui.kinds import review
+from webui.kinds.deploy import logged
+from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.train.admission import MERGED
 from webui.kinds.train.spec import TrainSpec
@@ -33,12 +35,18 @@ class ReviewBox:
         data.describe_if_new(decided)
 
     def opened(self, job: Job) -> Updates:
+        panels = self._context.panels
+        if isinstance(job.spec, DeploySpec):
+            requests = logged.to_review(job.name, self._context.manager.workspace)
+            if not requests:
+                raise error("no_rows.no_requests", name=job.name)
+            return {self.table: panels.review(job, requests, "log"), self.notice: ""}
         doubts = review.read_doubts(job.folder)
         if not doubts:
             raise error("no_rows.review_gone")
-        is_teachers = isinstance(job.spec, GenerateSpec)
-        labels = job.spec.label_names if isinstance(job.spec, GenerateSpec) else []
-        return {self.table: self._context.panels.review(job, doubts, labels, is_teachers), self.notice: ""}
+        if isinstance(job.spec, GenerateSpec):
+            return {self.table: panels.review(job, doubts, "teacher", job.spec.label_names), self.notice: ""}
+        return {self.table: panels.review(job, doubts, "training"), self.notice: ""}
 
     def _decide(self, event: gr.EventData) -> Updates:
         if event.action == "close":
@@ -48,6 +56,8 @@ class ReviewBox:
             decisions = [review.Decision.model_validate(decision) for decision in event.decisions]
             if isinstance(job.spec, TrainSpec):
                 return self._after_training(job, job.spec, decisions, trains=event.action == "train")
+            if isinstance(job.spec, DeploySpec):
+                return self._handed(logged.reviewed_file(job.name, decisions, self._context.manager.workspace))
             return self._after_teacher(job, decisions)
         except ProblemError as refused:
             return {self.notice: self._context.refusal(refused)}
@@ -73,4 +83,8 @@ class ReviewBox:
                 raise
             review.forget_decisions(job.folder)
             return {self.table: "", self.notice: ""} | self._data.handed(output)
-        return {self.table: "", self.notice: context.panels.new_version(version)} | self._data.handed(str(version.file))
+        return self._handed(version)
+
+    def _handed(self, version: review.Version) -> Updates:
+        notice = self._context.panels.new_version(version)
+        return {self.table: "", self.notice: notice} | self._data.handed(str(version.file))

@@ -1,12 +1,11 @@
-"""The UI's HTTP routes beside Gradio's own: what the page fetches or links to, and /v1."""
+"""The UI's HTTP routes beside Gradio's own: what the page fetches or links to."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, Literal
-from urllib.parse import quote
+from typing import Literal
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, StreamingResponse
 
 from webui.actions import doctor, pack
@@ -14,42 +13,12 @@ from webui.actions.support_bundle import support_bundle
 from webui.core.i18n import Words
 from webui.core.problems import ProblemError, error
 from webui.data import corrections, dataset, rejects
-from webui.jobs.manager import Manager
-from webui.kinds.gateway.kind import GatewayResult
 from webui.models.folder import read_card
-from webui.serve import routes
-from webui.serve.errors import ApiError
-from webui.serve.http import api_app, forward, model_list, not_ready, read_body
 from webui.ui import documents, reject_links
 from webui.ui.context import Context
 from webui.ui.panels import PANELS
 
 _MAX_QUERY_CHARACTERS = 200
-
-
-def _serving_gateway(manager: Manager) -> GatewayResult | None:
-    for job in manager.store.active():
-        if job.traits.result is GatewayResult and job.serving:
-            return GatewayResult.of(job.state)
-    return None
-
-
-def gateway_relay(manager: Manager) -> FastAPI:
-    """Returns the app that forwards /v1 to the gateway, for hosts that open only one port."""
-    app = api_app()
-
-    @app.api_route("/{path:path}", methods=["GET", "POST"], response_model=None)
-    async def relay(request: Request, path: str) -> Response | dict[str, Any]:
-        if gateway := _serving_gateway(manager):
-            body = await read_body(request)
-            return await forward(request, body, f"{gateway.url}/{quote(path)}")
-        if routes.live(manager.workspace):  # the gateway is starting again
-            raise not_ready()
-        if path == "models":
-            return model_list({})
-        raise ApiError(404, "No model is deployed.", "model_not_found", "model")
-
-    return app
 
 
 @contextmanager

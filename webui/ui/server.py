@@ -14,12 +14,14 @@ from webui.core.i18n import Words, terminal_words
 from webui.core.problems import error
 from webui.data.limits import MAX_FILE_BYTES
 from webui.jobs.manager import Manager
+from webui.serve.request_log import RequestLog
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
 from webui.ui.context import Context
 from webui.ui.guard import VISITORS, Guard
 from webui.ui.page import build_page
-from webui.ui.routes import gateway_relay, page_routes
+from webui.ui.relay import add_api
+from webui.ui.routes import page_routes
 
 _STATIC = Path(__file__).with_name("static")
 _LANGUAGE_PATHS = {"zh": "/zh", "en": ""}  # the root is mounted last, or it would hide the rest
@@ -74,7 +76,7 @@ def create_app(manager: Manager, hosting: Hosting) -> ASGIApp:
     keys.adopt_variable()
     keys.require(hosting.is_hosted)
     app = FastAPI(openapi_url=None)
-    app.mount("/v1", gateway_relay(manager))
+    add_api(app, manager, hosting)
     audience_paths = [VISITORS, ""] if hosting.is_demo else [""]
     for audience_path in audience_paths:
         for language, language_path in _LANGUAGE_PATHS.items():
@@ -98,6 +100,7 @@ def serve(host: str, port: int) -> None:
     manager = Manager()
     app = create_app(manager, hosting)
     recovered = manager.recover()
+    RequestLog(manager.workspace).expire()
 
     words = terminal_words()
     url_host = f"[{host}]" if is_ipv6 else host

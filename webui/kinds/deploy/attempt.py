@@ -7,10 +7,14 @@ from typing import NoReturn
 from webui.core.events import Run
 from webui.core.problems import ProblemError, warning
 from webui.core.verdicts import Report
+from webui.core.workspace import read_json
+from webui.kinds.deploy import gate
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.routing import HeldRoutes
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import read_card
+from webui.models.locate import identity_of
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
 from webui.serve.routes import Route
@@ -26,7 +30,11 @@ _IMAGE_SIGN = "🖼"  # stands for an image in the prompts of a report
 
 
 class Attempt:
-    def __init__(self, spec: DeploySpec, launch: Launch, run: Run, is_restart: bool) -> None:
+    def __init__(
+        self, spec: DeploySpec, launch: Launch, identities: dict[str, str | None], run: Run, is_restart: bool
+    ) -> None:
+        """`identities` are those of the spec's models, as they were loaded."""
+        self._identities = identities
         self._spec = spec
         self._launch = launch
         self._run = run
@@ -44,7 +52,7 @@ class Attempt:
         if self._is_restart:  # a name that another deployment has taken since the crash stays with that one
             names = [name for name in names if name not in other_owners]
         if not names:
-            events.problem(warning("cancelled.replaced", job=other_owners[launch.name]))
+            events.problem(warning("cancelled.replaced", job=other_owners[launch.name].job))
             return
 
         scope = Scope(as_server=True, thorough=self._spec.thorough)
@@ -57,37 +65,55 @@ class Attempt:
             if launch.adapters:
                 report = check_adapters(launch, engine, report, self._run, scope)
 
-            routes = self._routes_to(engine, names)
-            may_serve = report.verdict != "fail" or self._spec.force
-            if may_serve:
-                may_serve = self._try_routes(routes, report)
             events.report(report)
-            if not may_serve:
+            if report.verdict == "fail" and not self._spec.force:
                 self._withhold()
+            if self._spec.gate and not self._is_restart:
+                live = self.routes.other_owners().get(launch.name)
+                gate.require_not_worse(self._spec, launch, engine.client, live, self._run)
 
-            self._announce(engine, report)
+            routes = self._routes_to(engine, names)
+            self._try_routes(routes, report)
+            self._announce(engine, report, routes[0])
             self._serve(engine, routes)
 
     def _routes_to(self, engine: RunningEngine, names: list[str]) -> list[Route]:
         max_requests = self._spec.max_requests or engines()[self._launch.engine].max_requests
-        route = Route(
-            name=self._launch.name,
-            job=self._run.job,
-            socket=engine.socket,
-            max_requests=max_requests,
-            max_choices=self._launch.max_choices,
-            worker=own_id(),
-        )
-        return [route.model_copy(update={"name": name}) for name in names]
+        routes = []
+        for name in names:
+            version = self._version_of(name)
+            route = Route(
+                name=name,
+                job=self._run.job,
+                socket=engine.socket,
+                version=version.number,
+                served_model=version.model_name,
+                logs_requests=self._spec.log_requests,
+                max_requests=max_requests,
+                max_choices=self._launch.max_choices,
+                worker=own_id(),
+            )
+            routes.append(route)
+        return routes
 
-    def _try_routes(self, routes: list[Route], report: Report) -> bool:
-        """Returns whether the gateway's URL leads to this engine. If it does not, the report gets the cause."""
+    def _version_of(self, name: str) -> Version:
+        workspace = self._run.workspace
+        versions = Versions(workspace, name)
+        live = self.routes.other_owners().get(name)
+        if live and live.version is None:  # an earlier release started it, and a rollback should find it too
+            its_spec = DeploySpec.model_validate(read_json(workspace.jobs / live.job / "spec.json"))
+            its_identity = identity_of(its_spec.serving_only(name).model, workspace)
+            versions.note_serving(versions.numbered(its_spec, its_identity).number)
+        return versions.numbered(self._spec, self._identities[self._spec.serving_only(name).model])
+
+    def _try_routes(self, routes: list[Route], report: Report) -> None:
+        """Fails the job, with the cause in its report, unless the gateway's URL leads to this engine."""
         try:
             self.routes.try_out(routes, self._url)
         except ProblemError as failure:
             report.note("smoke", failure.problem)
-            return False
-        return True
+            self._run.events.report(report)
+            self._withhold()
 
     def _withhold(self) -> NoReturn:
         """Offers what the user can try next, and fails the job."""
@@ -99,7 +125,7 @@ class Attempt:
             events.problem(warning("withheld.any", action=self._spec.changed(force=True)))
         raise SystemExit(1)  # the report says why
 
-    def _announce(self, engine: RunningEngine, report: Report) -> None:
+    def _announce(self, engine: RunningEngine, report: Report, route: Route) -> None:
         """Reports how to call the deployment. Its warnings are given once, and not again after a crash."""
         events = self._run.events
         if not self._is_restart:
@@ -111,6 +137,8 @@ class Attempt:
         text_prompts = (reply.prompt for reply in report.replies if _IMAGE_SIGN not in reply.prompt)
         result = DeployResult(
             url=self._url,
+            version=route.version,
+            served_model=route.served_model,
             socket=engine.socket,
             system=read_card(self._launch.source.folder).system,
             example=next(text_prompts, None),

@@ -1,6 +1,13 @@
 """What a job that serves a model reports."""
 
+from pydantic import BaseModel
+
+from webui.core.events import State
+from webui.core.i18n import Words
+from webui.data.records import Line
 from webui.verify.result import CheckedResult
+
+_ROWS_IN_TERMINAL = 5
 
 
 class ServerResult(CheckedResult):
@@ -9,8 +16,60 @@ class ServerResult(CheckedResult):
     identity: str | None = None  # of the local files that it loaded
 
 
+class ChangedRow(BaseModel):
+    line: Line
+    prompt: str
+    wanted: str
+    live_reply: str
+    new_reply: str
+    live_score: float
+    score: float
+
+    @property
+    def gain(self) -> float:
+        return self.score - self.live_score
+
+
+class GateResult(BaseModel):
+    metric: str
+    live_model: str
+    rows: int
+    score: float
+    live_score: float
+    better: int
+    worse: int
+    within_noise: bool
+    changed: list[ChangedRow]  # some of the rows whose score changed, the worst first
+
+    @property
+    def holds_back(self) -> bool:
+        return self.score < self.live_score and not self.within_noise
+
+    def headline(self, words: Words) -> str:
+        return words("ui.gate.scores", **dict(self) | {"metric": words.choice(self.metric)})
+
+    def counts(self, words: Words) -> str:
+        return words("ui.gate.within_noise" if self.within_noise else "ui.gate.beyond_noise", **dict(self))
+
+
 class DeployResult(ServerResult):
     url: str | None = None
+    version: int | None = None  # of its name
+    served_model: str | None = None  # what answers under that name
     context: int | None = None  # the most tokens in a request
     system: str | None = None  # the system prompt that the model was trained with
     example: str | None = None  # a question to try it on
+    gate: GateResult | None = None
+
+    def caption(self, words: Words) -> str:
+        return words("ui.version.of", version=self.version, model=self.served_model) if self.version else ""
+
+    def summary(self, state: State, words: Words) -> list[str]:
+        lines = super().summary(state, words)
+        if self.version:
+            lines.append(self.caption(words))
+        if self.gate:
+            lines += [self.gate.headline(words), self.gate.counts(words)]
+            for row in self.gate.changed[:_ROWS_IN_TERMINAL]:
+                lines.append(f"> {row.prompt!r}: {row.live_reply!r} → {row.new_reply!r}")
+        return lines

@@ -4,6 +4,7 @@ import time
 
 from webui.core.events import Run
 from webui.core.problems import ProblemError
+from webui.kinds.deploy.versions import Versions
 from webui.serve import routes
 from webui.serve.client import Client
 from webui.serve.routes import Route
@@ -26,10 +27,10 @@ class HeldRoutes:
     def take_traffic(self) -> bool:
         return bool(self._held)
 
-    def other_owners(self) -> dict[str, str]:
-        """Returns the job behind each name that another deployment is serving."""
+    def other_owners(self) -> dict[str, Route]:
+        """Returns the route of each name that another deployment is serving."""
         live_routes = routes.live(self._workspace)
-        return {route.name: route.job for route in live_routes if route.job != self._job and route.confirmed}
+        return {route.name: route for route in live_routes if route.job != self._job and route.confirmed}
 
     def try_out(self, new_routes: list[Route], url: str) -> None:
         """Publishes the routes unconfirmed, and raises unless a chat sent to the gateway reaches this job by each."""
@@ -44,6 +45,8 @@ class HeldRoutes:
         self._held = [route.model_copy(update={"confirmed": True}) for route in new_routes]
         for route in self._held:
             routes.publish(self._workspace, route)
+            if route.version:
+                Versions(self._workspace, route.name).note_serving(route.version)
 
     def refresh(self) -> None:
         """Gives up each name that a successor has confirmed, and takes back those whose successor failed."""

@@ -1,15 +1,23 @@
 """The options of a deployment."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from webui.core.fields import Lines, Name, option
+from webui.core.fields import Lines, Name, as_name, option
 from webui.core.spec import ModelJob, thorough_option
+from webui.data.scorers.registry import scorers
 from webui.serve.registry import engines
+
+MIN_GATE_ROWS = 10  # with fewer, hardly any difference is beyond noise
+# They say how a version comes to serve, and are no part of it.
+_APART_FROM_VERSION = ("adapters", "port", "thorough", "gate", "gate_score", "log_requests")
 
 if TYPE_CHECKING:
     EngineName = str
+    ScoreName = str
 else:
     EngineName = Literal[tuple(engines())]
+    ScoreName = Literal[tuple(scorers())]
 
 
 class DeploySpec(ModelJob):
@@ -21,6 +29,16 @@ class DeploySpec(ModelJob):
     name: Name | None = option(None, "API name", "The name that clients ask for. By default the model's.", holds="text")
     engine: EngineName | None = option(
         None, "Engine", "By default vLLM on an NVIDIA GPU, llama.cpp for GGUF, and else the built-in one."
+    )
+    gate: str | None = option(
+        None,
+        "Gate",
+        "A file of questions and answers. The model replaces the live one only if it does not score worse on them.",
+        blank="none",
+    )
+    gate_score: ScoreName | None = option(None, "Gate's score", "By default the one that suits the answers.")
+    log_requests: bool = option(
+        False, "Log requests", "Keep the chats for up to 30 days, so that you can correct them and train on them."
     )
     adapters: Lines = option(
         [], "More adapters", "Other adapters on the same base. Each answers to its own name.", holds="model"
@@ -42,6 +60,12 @@ class DeploySpec(ModelJob):
     @property
     def job_name(self) -> str:
         return self.name or ""
+
+    def serving_only(self, name: str) -> "DeploySpec":
+        """Returns the deployment that serves one of this one's names as it does, and no other."""
+        adapters = {as_name(Path(adapter).name): adapter for adapter in self.adapters}
+        defaults = {field: DeploySpec.model_fields[field].default for field in _APART_FROM_VERSION}
+        return self.changed(**defaults, name=name, model=adapters.get(name, self.model))
 
     def on_engine(self, engine: str | None) -> "DeploySpec":
         """Returns this deployment for another engine, without the flags that were meant for the present one."""

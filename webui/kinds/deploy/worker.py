@@ -26,7 +26,7 @@ def deploy(spec: DeploySpec, run: Run) -> None:
         while True:
             if crash_times:
                 _require_unchanged(identities, _identities(spec, run))
-            attempt = Attempt(spec, launch, run, is_restart=bool(crash_times))
+            attempt = Attempt(spec, launch, identities, run, is_restart=bool(crash_times))
             try:
                 attempt.serve_until_replaced()
                 return

@@ -11,7 +11,7 @@ class GatewayResult(Result):
 
 KIND = Kind(
     spec=GatewaySpec,
-    worker="webui.kinds.gateway.worker:serve",
+    worker="webui.service.gateway:serve",  # it queues jobs, so it stands above the queue
     result=GatewayResult,
     is_on_demand=True,
     is_companion=True,

@@ -16,7 +16,7 @@ from webui.data.scorers.registry import require_installed, scorers
 from webui.data.sources import with_absolute_paths
 from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.inputs import checked_base, checked_model
+from webui.kinds.inputs import checked_base, checked_model, split_flags
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.subject import checked_subject, subject_of
@@ -60,9 +60,11 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
         raise error("invalid_option.together", one=one, other=other)
     if folder and (folder / CONFIG).exists():
         fit.require_possible(spec, shape_of(folder))
-    if spec.node_rank >= spec.nodes or (spec.nodes > 1) != bool(spec.rendezvous):
-        raise error("invalid_option.nodes")
-    _check_devices(spec, devices)
+    if spec.slurm_partition:
+        _check_slurm(spec)
+    else:
+        _check_machines(spec)
+        _check_devices(spec, devices)
     if spec.quantize == "nf4":
         programs.require_module("bitsandbytes")
     require_installed(spec.score)
@@ -78,6 +80,8 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         yield "--sharding fsdp", "--quantize nf4"
     if spec.sharding == "layers" and (spec.processes or 1) * spec.nodes > 1:
         yield "--sharding layers", "--processes"
+    if spec.learning_rate and _is_set(spec, "learning_rate_factor"):
+        yield "--learning-rate", "--learning-rate-factor"
     if spec.sweep and spec.deploy:
         yield "--sweep", "--deploy"
     if spec.sweep and spec.nodes > 1:
@@ -104,6 +108,23 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         for name in _FOR_ADAPTERS:
             if _is_set(spec, name):
                 yield "--method full", flag(name)
+
+
+def _check_slurm(spec: TrainSpec) -> None:
+    for name in ("devices", "node_rank", "rendezvous"):  # Slurm chooses these
+        if _is_set(spec, name):
+            raise error("invalid_option.together", one="--slurm-partition", other=flag(name))
+    if spec.slurm_gpus and (spec.processes or 1) > spec.slurm_gpus:
+        raise error("invalid_option.processes", count=spec.processes, devices=spec.slurm_gpus)
+    split_flags(spec.slurm_flags)
+    programs.require("sbatch")
+
+
+def _check_machines(spec: TrainSpec) -> None:
+    if any(_is_set(spec, name) for name in ("slurm_gpus", "slurm_time", "slurm_flags")):
+        raise error("invalid_option.missing", option="--slurm-partition")
+    if spec.node_rank >= spec.nodes or (spec.nodes > 1) != bool(spec.rendezvous):
+        raise error("invalid_option.nodes")
 
 
 def _check_devices(spec: TrainSpec, devices: list[Device]) -> None:

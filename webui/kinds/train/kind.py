@@ -2,6 +2,7 @@
 
 from webui.kinds.kind import Kind
 from webui.kinds.train.admission import admit
+from webui.kinds.train.cluster.staging import clean_up
 from webui.kinds.train.need import need
 from webui.kinds.train.result import TrainResult
 from webui.kinds.train.spec import TrainSpec
@@ -12,6 +13,7 @@ KIND = Kind(
     result=TrainResult,
     admit=admit,
     need=need,
+    clean_up=clean_up,
     makes_model=True,
     tunes_model=True,
     runs_independently=True,  # a sweep goes on after a learning rate that diverged

@@ -40,7 +40,9 @@ def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Nee
     return Need(role="training", gpu_bytes=chosen.needed_bytes, cpu_bytes=cpu_bytes, device=device)
 
 
-def need(spec: TrainSpec, workspace: Workspace) -> Need:
+def need(spec: TrainSpec, workspace: Workspace) -> Need | None:
+    if spec.slurm_partition:
+        return None
     devices = list_devices()
     try:
         own = training_need(spec, settings_for_sizing(spec.model, workspace, devices), devices)

@@ -6,6 +6,7 @@ from webui.core.problems import Problem, warning
 from webui.data.scorers.scorer import score_title
 from webui.kinds.train.advice import Advice
 from webui.kinds.train.grpo.shown import FLAT_GROUPS, HELD_OUT_SCORE, REPLY_TOKENS, REWARD, REWARD_PREFIX, ShownGroup
+from webui.system.slurm import SlurmJob
 from webui.verify.result import CheckedResult, reply_lines
 
 FINDINGS_FILE = "findings.json"  # a part of the result, which a job that is resumed during its check reports again
@@ -20,10 +21,19 @@ class TrainResult(CheckedResult):
     labelled_by: list[str] = []  # the models that wrote some of the rows' answers
     labelled_in: str | None = None  # the job that wrote most of those, as the file says
     scores_agreement: bool = False  # some held-out rows are among them
+    slurm: SlurmJob | None = None
     # Of a training by reward:
     trial: list[ShownGroup] = []
     extremes: ShownGroup | None = None  # the best and the worst reply to a prompt of the latest step
     may_be_gamed: bool = False
+
+    def slurm_line(self, words: Words) -> str:
+        if self.slurm is None:
+            return ""
+        return words("ui.slurm.waiting" if self.slurm.place else "ui.slurm.job", **dict(self.slurm))
+
+    def progress(self, state: State, words: Words) -> str:
+        return self.slurm_line(words) if state.phase == "slurm_queue" else ""
 
     def gaming_warning(self) -> Problem:
         return warning("no_signal.gamed")

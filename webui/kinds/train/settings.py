@@ -92,7 +92,7 @@ def _default_learning_rate(spec: TrainSpec, hidden_size: int) -> float:
         rate /= _FULL_TUNING_RATE_DIVISOR
     rate /= objectives()[spec.objective].learning_rate_divisor
     rate *= min(1, spec.batch_size / _FULL_RATE_BATCH_SIZE) ** 0.5
-    return float(f"{rate:.2g}")
+    return float(f"{rate:.2g}") * spec.learning_rate_factor
 
 
 def continuing(spec: TrainSpec, adapter_config: dict[str, Any], quantize: str | None) -> TrainSpec:

@@ -124,6 +124,9 @@ class TrainSpec(ModelJob, LearningOptions):
     learning_rate: float | None = option(
         None, "Learning rate", "By default from the model's width.", gt=0, le=1, group="optimiser", sweep_prefix="lr"
     )
+    learning_rate_factor: float = option(
+        1.0, "Learning rate's factor", "Multiplies the default learning rate.", gt=0, le=100, group="optimiser"
+    )
     schedule: Schedule = option(
         "cosine", "Schedule", "How the learning rate falls after the warm-up.", group="optimiser"
     )
@@ -175,7 +178,9 @@ class TrainSpec(ModelJob, LearningOptions):
         "fsdp splits each layer; layers gives each card some. By default only if memory demands it.",
         group="machines",
     )
-    nodes: int = option(1, "Machines", "Each runs the same command, with its own rank.", ge=1, le=256, group="machines")
+    nodes: int = option(
+        1, "Machines", "Without Slurm, each runs the same command, with its own rank.", ge=1, le=256, group="machines"
+    )
     node_rank: int = option(
         0, "This machine's rank", "From 0. The result is saved on rank 0.", ge=0, le=255, group="machines"
     )
@@ -186,6 +191,20 @@ class TrainSpec(ModelJob, LearningOptions):
         group="machines",
         holds="host",
         blank="none",
+    )
+    slurm_partition: str | None = option(
+        None, "Slurm partition", "Train there, through sbatch.", group="machines", holds="text", blank="none"
+    )
+    slurm_gpus: int = option(1, "GPUs on each node", "For Slurm. 0 trains on its CPUs.", ge=0, le=64, group="machines")
+    slurm_time: str | None = option(
+        None,
+        "Slurm's time limit",
+        "Such as 4:00:00. A job that reaches it is submitted again, and resumes.",
+        group="machines",
+        holds="text",
+    )
+    slurm_flags: str | None = option(
+        None, "sbatch flags", "Such as --account=lab --mem=64G.", group="machines", holds="code", blank="none"
     )
     activation_checkpointing: Literal["on", "off"] | None = option(
         None,
@@ -241,7 +260,7 @@ class TrainSpec(ModelJob, LearningOptions):
 
     def node_commands(self) -> list[str]:
         """Returns the command to run on each machine, by rank, if there are several."""
-        if self.nodes == 1:
+        if self.nodes == 1 or self.slurm_partition:
             return []
         return [self.changed(node_rank=rank).command() for rank in range(self.nodes)]
 

@@ -4,6 +4,7 @@ from webui.core.events import Run
 from webui.core.problems import Problem, warning
 from webui.core.workspace import read_json
 from webui.kinds.train import fit, ranks, settings
+from webui.kinds.train.cluster.handover import train_on_cluster
 from webui.kinds.train.findings import origin_of_answers
 from webui.kinds.train.inputs import TrainingInputs, load_inputs
 from webui.kinds.train.learn import learn
@@ -21,9 +22,20 @@ from webui.verify.artefact import check_folder
 
 
 def train(request: TrainSpec, run: Run) -> None:
+    if request.slurm_partition and not _is_saved(request, run):
+        train_on_cluster(request, run)
+    else:
+        train_here(request, run)
+
+
+def _is_saved(request: TrainSpec, run: Run) -> bool:
+    """Returns whether the job was interrupted only after it had made its model."""
+    return read_card(run.workspace.models / request.name).job == run.job
+
+
+def train_here(request: TrainSpec, run: Run) -> None:
     output = run.workspace.models / request.name
-    is_saved = read_card(output).job == run.job  # it was interrupted during its check
-    if not is_saved:
+    if not _is_saved(request, run):
         make_model(request, run)
         load.release_memory()
     if request.node_rank:
@@ -39,7 +51,8 @@ def make_model(request: TrainSpec, run: Run) -> None:
     run.events.result(origin_of_answers(inputs.data))
     objectives()[request.objective].compute_first(inputs, run)
     if has_plan(run.folder):
-        plan = Plan.of(read_plan(run.folder).resolved.changed(name=request.name))  # it may resume under another name
+        # It may resume under another name, and on other machines.
+        plan = Plan.of(read_plan(run.folder).resolved.changed(name=request.name, rendezvous=request.rendezvous))
     else:
         plan = _make_plan(inputs, run)
     while True:

@@ -194,6 +194,10 @@ phase:
   distilling: Storing the teacher's probabilities
   evaluating_teacher: Asking the teacher the questions
   trying_reward: Trying the reward
+  gate_new: Asking the new version the gate's questions
+  gate_live: Asking the live version the gate's questions
+  staging: Copying what the nodes need into the job's folder
+  slurm_queue: Waiting in Slurm's queue
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -403,6 +407,7 @@ keys:
   needed: Every request must have one of these keys.
   once: 'Copy it now: it can''t be shown again. Every request needs a key from now on.'
   for_snippets: 'The examples read it from a variable. Run this in their terminal first:'
+  may_train: It may also upload files and train, through the API
 pack:
   gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
     For Ollama, run "ollama create NAME --file model/Modelfile".
@@ -597,6 +602,11 @@ review:
   passage: Passage
   keep_row: Keep the row
   use: Save and use for training
+  log_open: Review the logged requests
+  log_title: The latest requests to {name}
+  log_about: Correct the replies that are wrong, or drop them. Those that you keep become training data, with those of earlier
+    reviews.
+  log_answer: The model's reply
 reward:
   add_file: Add a reward file
   total: Reward

@@ -193,6 +193,10 @@ phase:
   distilling: 正在保存教师模型的概率
   evaluating_teacher: 正在让教师模型答题
   trying_reward: 正在试用奖励
+  gate_new: 正在向新版本提出门槛问题
+  gate_live: 正在向现役版本提出门槛问题
+  staging: 正在把节点所需的文件复制到任务文件夹
+  slurm_queue: 正在 Slurm 队列中等待
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -399,6 +403,7 @@ keys:
   needed: 每个请求都必须带上其中一个密钥。
   once: 请立即复制，之后无法再次查看。从现在起每个请求都需要密钥。
   for_snippets: 示例代码从环境变量读取密钥。请先在运行示例的终端中执行：
+  may_train: 此密钥还可以通过 API 上传文件和训练
 pack:
   gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
     create 名称 --file model/Modelfile”。
@@ -592,6 +597,10 @@ review:
   passage: 原文段落
   keep_row: 保留此行
   use: 保存并用于训练
+  log_open: 复核记录的请求
+  log_title: '{name} 最近收到的请求'
+  log_about: 请修正或删除错误的回复。保留的行会与之前复核过的行一起成为训练数据。
+  log_answer: 模型的回复
 reward:
   add_file: 添加奖励文件
   total: 奖励

@@ -1,6 +1,20 @@
 ui:
   kind:
     deploy: 部署
+  version:
+    of: 第 {version} 版：{model}
+    answering: 当前应答
+    roll_back: 回滚到第 {version} 版（{model}）
+  gate:
+    add_file: 上传门槛文件
+    scores: 门槛上的{metric}：{score:.0%}，现役的 {live_model} 为 {live_score:.0%}，共 {rows:,} 行
+    within_noise: 变好：{better:,}。变差：{worse:,}。差异在噪声范围内。
+    beyond_noise: 变好：{better:,}。变差：{worse:,}。差异超出了噪声范围。
+    changed: 发生变化的行，最差的在前（{count:,}）
+    prompt: 问题
+    wanted: 期望的回答
+    live_reply: 现役版本
+    new_reply: 新版本
 fields:
   deploy:
     model:
@@ -33,3 +47,12 @@ fields:
     image_hosts:
       title: 图片主机
       help: 允许抓取其图片网址的主机。默认只接受 data URL。
+    gate:
+      title: 上线门槛
+      help: 一份问答文件。只有在这些问题上得分不低于现役模型，新模型才会取代它。
+    gate_score:
+      title: 门槛的评分方式
+      help: 默认按答案的形式选择。
+    log_requests:
+      title: 记录请求
+      help: 保存对话，最长 30 天，供你修正后用于训练。

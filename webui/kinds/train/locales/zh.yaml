@@ -1,6 +1,9 @@
 ui:
   kind:
     train: 训练
+  slurm:
+    waiting: Slurm 作业 {id} 在队列中排第 {place} 位（{reason}）。
+    job: Slurm 作业 {id}：{state} {reason}
 fields:
   train:
     model:
@@ -135,3 +138,18 @@ fields:
     judge_model:
       title: 评审模型名称
       help: 默认是该网址的第一个模型。
+    learning_rate_factor:
+      title: 学习率倍数
+      help: 默认学习率要乘以这个数。
+    slurm_partition:
+      title: Slurm 分区
+      help: 通过 sbatch 在该分区上训练。
+    slurm_gpus:
+      title: 每个节点的 GPU 数
+      help: 用于 Slurm。填 0 表示用节点的 CPU 训练。
+    slurm_time:
+      title: Slurm 时间上限
+      help: 例如 4:00:00。到达上限的任务会重新提交并继续训练。
+    slurm_flags:
+      title: sbatch 参数
+      help: 例如 --account=lab --mem=64G。

@@ -76,6 +76,10 @@ no_rows:
   no_text:
     message: "There is no text in: {files}"
     fix: "A scanned document holds only pictures. Run it through OCR first."
+  no_requests:
+    message: The log has no request to {name} that is still to be reviewed.
+  all_dropped:
+    message: Every reviewed request was dropped, so there is nothing to train on.
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -252,6 +256,9 @@ held_out_overlap:
   scored:
     message: '{count:,} of the {total:,} rows ask what one of the models was trained on.'
     fix: Go by the score on the other rows, which is given apart.
+  gate:
+    message: The new version was trained on {count:,} of the gate's {total:,} rows.
+    fix: They flatter it. Keep the gate's rows out of the training data.
 unused_preferences:
   any:
     message: 'Rows with a worse answer too, which this training ignores: {count:,}.'

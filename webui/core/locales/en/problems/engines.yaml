@@ -163,3 +163,34 @@ export_unsupported:
     message: The graph of this "{type}" model is {difference:.2g} nats from the model at sizes that were not traced, so
       it was not kept.
     fix: Choose another format.
+gate:
+  worse:
+    message: 'The gate held it back: it scores {score:.0%}, and the live version {live_score:.0%}, on {rows:,} rows. {name}
+      is unchanged.'
+    fix: Look at the rows that changed.
+    button: Deploy it without the gate
+  lower:
+    message: It scores {score:.0%}, and the version that it replaces {live_score:.0%}. On {rows:,} rows that could be chance,
+      so the gate let it pass.
+    fix: More rows would tell. "tuneproof rollback {name}" brings the other back.
+  blind:
+    message: The live version of {name} got none of the gate's rows right, so the gate could not have held anything back.
+    fix: Check that the file and the score suit the task.
+  alone:
+    message: Nothing else is serving {name}, so the gate had nothing to compare it with.
+  few_rows:
+    message: The gate's file has {rows:,} questions with answers, and needs {least}.
+    fix: Add rows. With so few, a worse model would pass as chance.
+no_rollback:
+  unknown:
+    message: Nothing has been deployed as {name}.
+    fix: Give the name that clients ask for.
+  first:
+    message: '{name} has no earlier version.'
+  changed:
+    message: Version {version} of {name} was {model}, whose files have changed or are gone.
+    fix: Restore them, or deploy another model under that name.
+engine_missing:
+  slurm:
+    message: Slurm's {program} was not found.
+    fix: Run Tuneproof on a machine from which you can submit jobs.

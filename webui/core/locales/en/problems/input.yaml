@@ -75,7 +75,7 @@ invalid_option:
     message: 'The engine flag {flag} can''t be given: the gateway holds the port, the names and the keys.'
     fix: Use --port, --name and "tuneproof keys". For a hub token, set HF_TOKEN.
   quoting:
-    message: The engine flags can't be read ({cause}).
+    message: The flags can't be read ({cause}).
     fix: Close every quote.
   quant:
     message: A GGUF quantisation was given for the format {format}.
@@ -140,6 +140,9 @@ invalid_option:
   reward_needs_answers:
     message: "The reward {reward} compares each reply with its row's answer, and {file} has none."
     fix: "Choose the answer column (--answer-column), or another reward."
+  python_row:
+    message: 'Row {row} of {option} is not a dictionary of plain values: {cause}.'
+    fix: Pass a path, a list of dictionaries or a DataFrame.
 name_taken:
   any:
     message: The name {name} is taken.

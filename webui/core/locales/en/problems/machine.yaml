@@ -113,3 +113,17 @@ rank_failed:
   differs:
     message: Rank {rank} has another "{option}" than rank 0.
     fix: Give every machine the same model, data and options.
+slurm_failed:
+  command:
+    message: 'Slurm''s {program} failed: {cause}'
+    fix: Check the partition, the GPUs and the time limit against "sinfo".
+  ended:
+    message: Slurm's job {job} ended as {state}.
+    fix: Its nodes must see the job's folder and this Python at the same paths. For more memory, add --mem to the sbatch
+      flags. Resume goes on from the last checkpoint.
+  no_progress:
+    message: Slurm's job {job} reached its time limit before its next checkpoint.
+    fix: Raise --slurm-time, or lower --save-steps.
+  no_gpu:
+    message: The node {node} shows no NVIDIA GPU.
+    fix: Choose another partition, or train on its CPUs with --slurm-gpus 0.

@@ -75,6 +75,10 @@ no_rows:
   no_text:
     message: "这些文件中没有文字：{files}"
     fix: "扫描件里只有图片，请先做文字识别（OCR）。"
+  no_requests:
+    message: 记录中没有发给 {name} 且尚未复核的请求。
+  all_dropped:
+    message: 复核过的请求都已删除，没有可用于训练的行。
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -248,6 +252,9 @@ held_out_overlap:
   scored:
     message: '{total:,} 行中有 {count:,} 行的问题，是其中一个模型训练时见过的。'
     fix: 请以单独列出的其余各行的得分为准。
+  gate:
+    message: 门槛的 {total:,} 行中，有 {count:,} 行是新版本训练过的。
+    fix: 这些行会抬高它的得分。请不要把门槛文件中的行放进训练数据。
 unused_preferences:
   any:
     message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。

@@ -162,3 +162,32 @@ export_unsupported:
   sizes:
     message: 这个“{type}”模型的静态图在未追踪的尺寸下与原模型相差 {difference:.2g} 奈特，因此未保留。
     fix: 请选择其他格式。
+gate:
+  worse:
+    message: 未能通过门槛：在 {rows:,} 行上它的得分是 {score:.0%}，现役版本是 {live_score:.0%}。{name} 保持不变。
+    fix: 请查看发生变化的行。
+    button: 不设门槛，直接部署
+  lower:
+    message: 它的得分是 {score:.0%}，被取代的版本是 {live_score:.0%}。在 {rows:,} 行上这可能只是偶然，所以门槛放行了。
+    fix: 更多的行才能分出高下。运行“tuneproof rollback {name}”可换回原来的版本。
+  blind:
+    message: '{name} 的现役版本在门槛上一行都没答对，所以门槛拦不住任何模型。'
+    fix: 请检查文件和评分方式是否适合这项任务。
+  alone:
+    message: 没有其他部署在为 {name} 提供服务，所以门槛没有比较对象。
+  few_rows:
+    message: 门槛文件只有 {rows:,} 行问答，至少需要 {least} 行。
+    fix: 请增加行数。行数太少时，更差的模型也会被当作偶然而放行。
+no_rollback:
+  unknown:
+    message: 从未以 {name} 这个名称部署过。
+    fix: 请使用客户端请求时所用的名称。
+  first:
+    message: '{name} 没有更早的版本。'
+  changed:
+    message: '{name} 的第 {version} 版是 {model}，它的文件已被改动或删除。'
+    fix: 请恢复这些文件，或以该名称部署另一个模型。
+engine_missing:
+  slurm:
+    message: 找不到 Slurm 的 {program}。
+    fix: 请在可以提交作业的机器上运行 Tuneproof。

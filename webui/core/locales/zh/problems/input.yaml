@@ -75,7 +75,7 @@ invalid_option:
     message: 不能使用引擎参数 {flag}：端口、名称和密钥由网关管理。
     fix: 请使用 --port、--name 和“tuneproof keys”。模型库令牌请设置 HF_TOKEN。
   quoting:
-    message: 无法解析引擎参数（{cause}）。
+    message: 无法解析这些参数（{cause}）。
     fix: 请确认引号都已闭合。
   quant:
     message: 格式为 {format}，却指定了 GGUF 量化。
@@ -140,6 +140,9 @@ invalid_option:
   reward_needs_answers:
     message: "奖励 {reward} 要把回答与每行的答案比较，而 {file} 没有答案。"
     fix: "请选择答案列（--answer-column），或换一个奖励。"
+  python_row:
+    message: '{option} 的第 {row} 行不是由普通值组成的字典：{cause}。'
+    fix: 请传入路径、字典列表或 DataFrame。
 name_taken:
   any:
     message: 名称 {name} 已被使用。

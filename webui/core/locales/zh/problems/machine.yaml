@@ -113,3 +113,16 @@ rank_failed:
   differs:
     message: '{rank} 号进程的“{option}”与 0 号不同。'
     fix: 请让每台机器使用相同的模型、数据和选项。
+slurm_failed:
+  command:
+    message: Slurm 的 {program} 失败：{cause}
+    fix: 请对照“sinfo”的输出检查分区、GPU 数和时间上限。
+  ended:
+    message: Slurm 作业 {job} 以 {state} 状态结束。
+    fix: 各节点必须能在相同路径下访问任务文件夹和这个 Python。如需更多内存，请在 sbatch 参数中加上 --mem。点“继续”可从最近的检查点接着训练。
+  no_progress:
+    message: Slurm 作业 {job} 还没保存下一个检查点就到了时间上限。
+    fix: 请调大 --slurm-time，或调小 --save-steps。
+  no_gpu:
+    message: 节点 {node} 上看不到 NVIDIA 显卡。
+    fix: 请换一个分区，或用 --slurm-gpus 0 在 CPU 上训练。

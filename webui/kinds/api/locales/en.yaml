@@ -1,0 +1,3 @@
+ui:
+  kind:
+    api: API

@@ -1,0 +1,103 @@
+"""Score a new version beside the one that is serving, before it takes that one's name."""
+
+from itertools import islice
+from statistics import fmean
+
+from webui.core.events import Run
+from webui.core.problems import error, warning
+from webui.core.statistics import is_noise
+from webui.data import dataset
+from webui.data.conversation import Conversation, text_of
+from webui.data.images import store_in
+from webui.data.options import DataOptions
+from webui.data.scorers.answers import expected_answer
+from webui.data.scorers.registry import scorers, suggest
+from webui.data.scorers.scorer import Scorer
+from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
+from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
+from webui.kinds.evaluate.asking import Asker
+from webui.kinds.subject import deployed_folder
+from webui.models.folder import Card, read_card
+from webui.serve.client import Client
+from webui.serve.launch import Launch
+from webui.serve.routes import Route
+from webui.verify.seen import Seen, seen_by
+
+_MAX_ROWS = 5000
+_SHOWN_ROWS = 100
+_SHOWN_CHARACTERS = 500
+
+
+def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route | None, run: Run) -> None:
+    """Raises if the new version scores below the live one, by more than noise."""
+    if live is None:
+        run.events.problem(warning("gate.alone", name=launch.name))
+        return
+    live_folder = deployed_folder(live, run.workspace)
+    # The clients stay the same, and so does the system prompt that they send.
+    rows = _read_rows(spec, (read_card(live_folder) if live_folder else Card()).system, run)
+    scorer = scorers()[spec.gate_score] if spec.gate_score else suggest(rows)
+    rows = [scorer.scored_part(row) for row in rows]
+
+    run.events.phase("gate_new")
+    new_replies = Asker(new, run.events).replies(rows, scorer.needs_exact_reply).replies
+    run.events.phase("gate_live")
+    with Client(socket=live.socket, model=live.name) as client:
+        live_replies = Asker(client, run.events).replies(rows, scorer.needs_exact_reply).replies
+    compared = [_compare(*replied, scorer) for replied in zip(rows, live_replies, new_replies, strict=True)]
+    result = _summary(compared, scorer, live)
+    run.events.metrics(result.model_dump(include={"rows", "score", "live_score", "better", "worse", "within_noise"}))
+    run.events.result(DeployResult(gate=result))
+
+    figures = {"score": result.score, "live_score": result.live_score, "rows": result.rows, "name": live.name}
+    if result.holds_back:
+        raise error("gate.worse", action=spec.changed(gate=None, gate_score=None), **figures)
+    if result.live_score == 0:
+        run.events.problem(warning("gate.blind", name=live.name))
+    elif result.score < result.live_score:
+        run.events.problem(warning("gate.lower", **figures))
+    seen = Seen(seen_by(launch.source.folder, run.workspace).keys)
+    if seen_rows := sum(row in seen for row in rows):
+        run.events.problem(warning("held_out_overlap.gate", count=seen_rows, total=len(rows)))
+
+
+def _read_rows(spec: DeploySpec, system: str | None, run: Run) -> list[Conversation]:
+    run.events.phase("reading")
+    accounts = dataset.Accounts()
+    options = DataOptions(data=str(spec.gate), system=system)
+    stream = dataset.stream(options, accounts, keep=store_in(run.folder / "images"))
+    rows = list(islice((row for row in stream if row.messages and not row.is_bad), _MAX_ROWS))
+    if len(rows) < MIN_GATE_ROWS:
+        raise error("gate.few_rows", rows=len(rows), least=MIN_GATE_ROWS)
+    for problem in dataset.warnings(accounts):
+        run.events.problem(problem)
+    return rows
+
+
+def _compare(row: Conversation, live_reply: str | None, new_reply: str | None, scorer: Scorer) -> ChangedRow:
+    """A row that does not fit a version's context has no reply, and counts as wrong."""
+    return ChangedRow(
+        line=row.line,
+        prompt=text_of(row.turns()[-2])[:_SHOWN_CHARACTERS],
+        wanted=expected_answer(row)[:_SHOWN_CHARACTERS],
+        live_reply=(live_reply or "")[:_SHOWN_CHARACTERS],
+        new_reply=(new_reply or "")[:_SHOWN_CHARACTERS],
+        live_score=scorer.score(live_reply or "", row),
+        score=scorer.score(new_reply or "", row),
+    )
+
+
+def _summary(compared: list[ChangedRow], scorer: Scorer, live: Route) -> GateResult:
+    gains = [row.gain for row in compared]
+    worst_first = sorted((row for row in compared if row.gain), key=lambda row: row.gain)
+    return GateResult(
+        metric=scorer.name,
+        live_model=live.served_model or live.name,
+        rows=len(compared),
+        score=fmean(row.score for row in compared),
+        live_score=fmean(row.live_score for row in compared),
+        better=sum(gain > 0 for gain in gains),
+        worse=sum(gain < 0 for gain in gains),
+        within_noise=is_noise(gains),
+        changed=worst_first[:_SHOWN_ROWS],
+    )

@@ -1,0 +1,1 @@
+"""A training on a Slurm cluster. Its nodes see the job's folder, and need see nothing else of the workspace."""

@@ -59,6 +59,15 @@ def test_a_vision_model_learns_from_pictures_and_answers_with_and_without_them(s
     assert list(ask(served, images.data_url(png("red")), stream=True))[-1].choices[0].finish_reason == "stop"
 
 
+def test_a_response_is_to_the_picture_too(seeing):
+    served = seeing[-1].result
+    responses = openai.OpenAI(base_url=served.url, api_key="unused", max_retries=0).responses
+    for colour, code in pictures.CODES.items():
+        image = {"type": "input_image", "image_url": images.data_url(png(colour)), "detail": "auto"}
+        turn = {"role": "user", "content": [image, {"type": "input_text", "text": pictures.QUESTION}]}
+        assert responses.create(model=served.model, input=[turn], max_output_tokens=12).output_text == code
+
+
 def test_the_check_has_both_kinds_of_probe_and_the_processor_travels(seeing):
     merged = seeing[0].workspace.models / "eyes-merged"
     assert {probe.has_images for probe in read_reference(merged).probes} == {True, False}

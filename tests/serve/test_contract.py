@@ -1,9 +1,11 @@
 """One suite for every engine, through the gateway, with OpenAI's own client and the types made from its schema."""
 
+import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Literal
 
 import jsonschema
 import openai
@@ -11,7 +13,8 @@ import psutil
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from pydantic import BaseModel, Field, HttpUrl
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic import BaseModel, Field, HttpUrl, TypeAdapter
 from transformers import AutoTokenizer
 
 from tests import support, tiny
@@ -279,6 +282,105 @@ def test_completions_take_text_or_ids_and_stream(client, site):
         == reply.choices[0].text
     )
     assert complete(prompt=[5, 6], max_tokens=3).parse().usage.total_tokens == 2 + 3
+
+
+class Place(BaseModel):
+    city: Literal["Oslo", "Rome"]
+
+
+def respond(client, **options):
+    raw = client.responses.with_raw_response.create(**{"model": "first", "input": TURNS} | options)
+    return Response.model_validate_json(raw.text, strict=True)
+
+
+def response_events(client, **options):
+    options = {"model": "first", "input": TURNS, "stream": True} | options
+    with client.responses.with_streaming_response.create(**options) as response:
+        lines = [line.removeprefix("data: ") for line in response.iter_lines() if line.startswith("data: ")]
+    event_type = TypeAdapter(ResponseStreamEvent)
+    return [event_type.validate_json(line, strict=True) for line in lines]
+
+
+def test_a_response_is_the_chats_reply_whole_streamed_or_cut(client):
+    reply = chat(client)
+    response = respond(client)
+    assert (response.status, response.output_text) == ("completed", reply.choices[0].message.content)
+    assert (response.usage.input_tokens, response.usage.total_tokens) == (
+        reply.usage.prompt_tokens,
+        reply.usage.total_tokens,
+    )
+
+    events = response_events(client)
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    deltas = [event.delta for event in events if event.type == "response.output_text.delta"]
+    assert "".join(deltas) == events[-1].response.output_text == response.output_text
+    assert (events[0].type, events[-1].type) == ("response.created", "response.completed")
+    assert events[-1].response.usage == response.usage
+
+    for cut in (respond(client, max_output_tokens=1), response_events(client, max_output_tokens=1)[-1].response):
+        assert (cut.status, cut.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+
+
+def test_a_response_calls_a_function_and_uses_its_output(client):
+    tools = [{"type": "function", "strict": True, **FUNCTION}]
+    [call] = respond(client, input=WEATHER, tools=tools).output
+    [streamed] = response_events(client, input=WEATHER, tools=tools)[-1].response.output
+    assert {(each.name, json.loads(each.arguments)["city"]) for each in (call, streamed)} == {("weather", "Oslo")}
+    output = {"type": "function_call_output", "call_id": call.call_id, "output": "-9"}
+    assert respond(client, input=[*WEATHER, call, output], tools=tools).output_text == "Cold."
+    [forced] = respond(client, tools=tools, tool_choice={"type": "function", "name": "weather"}).output
+    assert Place.model_validate_json(forced.arguments)
+
+
+def test_a_response_is_parsed_by_the_clients_own_helper(client):
+    with client.responses.stream(model="first", input=TURNS, text_format=Place, max_output_tokens=200) as streamed:
+        assert isinstance(streamed.get_final_response().output_parsed, Place)
+
+
+def test_a_model_that_does_not_reason_refuses_to_be_asked_to(client):
+    assert text(client, reasoning_effort="none") == text(client)
+    with pytest.raises(openai.BadRequestError, match="does not reason"):
+        respond(client, reasoning={"effort": "high"})
+
+
+def test_openais_agents_sdk_runs_a_tool_and_answers(job):
+    import agents
+
+    cities = []
+
+    async def look_up(_context, arguments):
+        cities.append(json.loads(arguments)["city"])
+        return "-9"
+
+    async def final_outputs():
+        tool = agents.FunctionTool(FUNCTION["name"], FUNCTION["description"], FUNCTION["parameters"], look_up)
+        config = agents.RunConfig(tracing_disabled=True)
+        async with openai.AsyncOpenAI(base_url=job.result.url, api_key="unused", max_retries=0) as client:
+            agent = agents.Agent("forecaster", model=agents.OpenAIResponsesModel("first", client), tools=[tool])
+            whole = await agents.Runner.run(agent, WEATHER, run_config=config)
+            streamed = agents.Runner.run_streamed(agent, WEATHER, run_config=config)
+            async for _event in streamed.stream_events():
+                pass
+        return whole.final_output, streamed.final_output
+
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have left an event loop running in this thread
+        assert pool.submit(asyncio.run, final_outputs()).result() == ("Cold.", "Cold.")
+    assert cities == ["Oslo", "Oslo"]
+
+
+def test_langchain_streams_calls_a_tool_and_parses(job):
+    from langchain_openai import ChatOpenAI
+
+    model = ChatOpenAI(model="first", base_url=job.result.url, api_key="unused", use_responses_api=True, max_tokens=200)
+    assert "".join(piece.text for piece in model.stream(TURNS)).startswith("Team: ")
+    with_tools = model.bind_tools(TOOLS)
+    asked = with_tools.invoke(WEATHER)
+    [call] = asked.tool_calls
+    assert (call["name"], call["args"]) == ("weather", {"city": "Oslo"})
+    assert with_tools.invoke([*WEATHER, asked, {"role": "tool", "tool_call_id": call["id"], "content": "-9"}]).text == (
+        "Cold."
+    )
+    assert isinstance(model.with_structured_output(Place).invoke(TURNS), Place)
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -1,0 +1,55 @@
+"""A gate, a rollback and the review of logged requests, on the page."""
+
+import json
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.browser.driver import open_tab, press, type_into
+from tests.kinds.deploy.test_releases import client_of, rivals, who_answers  # noqa: F401
+from tests.kinds.train.test_scores import tickets, write
+from tests.support import EN, copy_models, run
+from webui.kinds.deploy.spec import DeploySpec
+
+
+def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url, manager, rivals, tmp_path):  # noqa: F811
+    copy_models(rivals, manager, "good", "worse")
+    client = client_of(run(manager, DeploySpec(model="good", name="router")))
+    page = blank_page
+    page.goto(url)
+    open_tab(page, "Deploy")
+    tab = page.locator("#deploy-tab")
+    answering = tab.locator("[data-endpoint=version]")
+    expect(answering).to_have_text("Version 1: good")
+
+    type_into(tab, "Model", "worse")
+    tab.get_by_label("API name", exact=True).fill("router")
+    tab.get_by_text("More settings").click()
+    tab.get_by_role("checkbox", name="Log requests").check()
+    with page.expect_file_chooser() as chooser:
+        press(tab, EN("ui.gate.add_file"))
+    chooser.value.set_files(write(tmp_path / "gate.json", tickets(240)[200:]))
+    expect(tab.get_by_role("textbox", name="Gate").first).not_to_have_value("")
+    press(tab, "Deploy and check")
+    expect(tab.locator("[data-gate=held_back]")).to_contain_text("75%, against 100% for the live good")
+    tab.get_by_text("Rows that changed").click()
+    expect(tab.locator("[data-table=gate] tr")).to_have_count(11)
+    assert who_answers(client)[1] == "good"
+
+    tab.locator("[data-code=gate]").get_by_role("button").click()
+    expect(answering).to_have_text("Version 2: worse")
+    assert who_answers(client)[2] == "returns"
+    press(tab, EN("ui.review.log_open"))
+    train = page.locator("#train-tab")
+    reply = train.locator("tr[data-row]").get_by_role("textbox")
+    expect(reply).to_have_value("returns")
+    reply.fill("delivery")
+    train.locator(".tp-review").get_by_role("button").first.click()
+    expect(train.locator(".tp-dataset")).to_contain_text("Rows: 1")
+    [file] = Path(manager.workspace.datasets).glob("*/router-requests.jsonl")
+    assert json.loads(file.read_text())["messages"][-1]["content"] == "delivery"
+
+    open_tab(page, "Deploy")
+    press(tab, "Roll back to version 1 (good)")
+    expect(answering).to_have_text("Version 1: good")
+    assert who_answers(client)[2] == "delivery"

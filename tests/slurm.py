@@ -1,4 +1,4 @@
-"""A real Slurm cluster of two nodes on this host. Its daemons listen on loopback, and keep their files in one folder."""
+"""A real Slurm cluster of two nodes on this host. Its daemons listen on loopback, and write to one folder."""
 
 import getpass
 import ipaddress
@@ -60,7 +60,9 @@ def cluster():
     if not ipaddress.ip_address(address).is_loopback or os.getuid():
         unavailable("the test cluster needs root, and a host name that leads to loopback")
     with ExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp")))  # a socket's is short
+        root = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp"))
+        )  # a socket's is short
         nodes = [f"NodeName={name} NodeHostname={host} NodeAddr={address} Port={free_port()} CPUs=1" for name in NODES]
         settings = {"controller_port": free_port(), "user": getpass.getuser(), "nodes": "\n".join(nodes)}
         config = root / "slurm.conf"

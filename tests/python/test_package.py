@@ -66,6 +66,10 @@ def test_the_readmes_program_runs_from_an_installed_wheel_without_importing_torc
     assert tuneproof.__version__ in version and (site / f"tuneproof-{tuneproof.__version__}.dist-info").exists()
 
 
+def test_importing_it_leaves_the_programs_collector_alone():
+    python("-c", "import gc; before = gc.get_threshold(); import tuneproof; assert gc.get_threshold() == before")
+
+
 def test_rows_a_data_frame_and_a_jobs_spec_all_train_the_same_model(manager, base, capsys):
     rows = [{"question": f"{question} 工单", "answer": answer} for question, answer in tickets(80)]
     from_rows = tuneproof.train(base, iter(rows), "rows", **QUICK).wait()

@@ -76,7 +76,7 @@ def scores_in_browser(page: Page, model: str, file: Path, screenshots: Path | No
     evaluate = page.locator("#eval-tab")
     open_tab(page, "Train")
     train.locator("input[type=file]").first.set_input_files(file)
-    expect(train.locator(".tp-dataset")).to_contain_text(f"Rows: {ROWS}")
+    expect(train.locator(".tp-dataset")).to_contain_text(f": {ROWS}")
     type_into(train, "Base model", model)
     press(train, "Start training")
     expect(train.locator(".tp-job h2").last).to_have_text(file.stem)

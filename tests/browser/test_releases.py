@@ -23,7 +23,7 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     expect(answering).to_have_text("Version 1: good")
 
     type_into(tab, "Model", "worse")
-    tab.get_by_label("API name", exact=True).fill("router")
+    tab.get_by_role("textbox", name="API name").fill("router")
     tab.get_by_text("More settings").click()
     tab.get_by_role("checkbox", name="Log requests").check()
     with page.expect_file_chooser() as chooser:
@@ -31,8 +31,9 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     chooser.value.set_files(write(tmp_path / "gate.json", tickets(240)[200:]))
     expect(tab.get_by_role("textbox", name="Gate").first).not_to_have_value("")
     press(tab, "Deploy and check")
-    expect(tab.locator("[data-gate=held_back]")).to_contain_text("75%, against 100% for the live good")
-    tab.get_by_text("Rows that changed").click()
+    expect(tab.locator("[data-gate=held_back]")).to_contain_text("75%, against 100% for the live version (good)")
+    expect(tab.locator(".tp-job")).not_to_contain_text("Passed")
+    tab.get_by_text("the worst first").click()
     expect(tab.locator("[data-table=gate] tr")).to_have_count(11)
     assert who_answers(client)[1] == "good"
 
@@ -44,8 +45,8 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     reply = train.locator("tr[data-row]").get_by_role("textbox")
     expect(reply).to_have_value("returns")
     reply.fill("delivery")
-    train.locator(".tp-review").get_by_role("button").first.click()
-    expect(train.locator(".tp-dataset")).to_contain_text("Rows: 1")
+    press(train, EN("ui.review.use"))
+    expect(train.locator(".tp-dataset")).to_contain_text("my parcel → delivery")
     [file] = Path(manager.workspace.datasets).glob("*/router-requests.jsonl")
     assert json.loads(file.read_text())["messages"][-1]["content"] == "delivery"
 

@@ -90,6 +90,11 @@ class Job(BaseModel):
         return verdict_now(report, self.outdated) if report else None
 
     @property
+    def failed_after_its_check(self) -> bool:
+        """Such as at a gate. The verdict then stays out of view, where it would look like a success."""
+        return self.status == "failed" and self.state.verdict in ("pass", "warn")
+
+    @property
     def problems(self) -> list[Problem]:
         present = [problem for problem in (self.waiting, self.outdated) if problem]
         return present + self.state.problems

@@ -87,7 +87,7 @@ def test_a_worse_model_is_held_back_and_a_rollback_under_load_loses_no_request(m
     figures = {"rows": 40, "score": 0.75, "live_score": 1, "better": 0, "worse": 10, "within_noise": False}
     assert figures.items() <= held.state.metrics.items()
     assert {(row.live_reply, row.new_reply) for row in held.result.gate.changed} == {("delivery", "returns")}
-    assert "75%, against 100% for the live good" in "\n".join(held.result.summary(held.state, EN))
+    assert "75%, against 100% for the live version (good)" in "\n".join(held.result.summary(held.state, EN))
 
     with under_load(client) as replies:
         second = run(manager, fix_of(held.state.problems[0]))

@@ -68,7 +68,7 @@ def test_slurms_refusal_is_passed_on_in_its_words(manager, base):
 def test_a_failure_on_a_node_keeps_its_cause(manager, trained):
     copy_models(trained, manager, "merged")
     job = run(manager, on_slurm("merged", max_length=16))
-    assert (job.status, job.state.problems[0].code) == ("failed", "row_too_long"), job.log_tail(4000)
+    assert (job.status, job.state.problems[0].code) == ("failed", "never_stops"), job.log_tail(4000)
 
 
 @pytest.mark.slow

@@ -194,7 +194,7 @@ def unknown_words(arguments):
             return [name]
         command = command.commands[name]
     known = {"--help"} | {flag for parameter in command.params for flag in parameter.opts}
-    return [word for word in rest if word.startswith("--") and word not in known]
+    return [word for word in rest if word.startswith("--") and " " not in word and word not in known]
 
 
 def test_a_misspelled_command_or_flag_is_noticed():

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import openai
 import pytest
 from fastapi.testclient import TestClient
+from safetensors.torch import load_file, save_file
 
 from tests import support
 from tests.browser.driver import running_ui
@@ -20,6 +22,9 @@ from webui.kinds.api.kind import ApiSpec
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
 from webui.ui.server import create_app
+
+# The client marks its fine-tuning calls as deprecated, because OpenAI's own service is closing.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 QUESTION = "Where is my parcel?"
 GUIDE_SCRIPT = Path(__file__).with_name("guide_script.py")
@@ -188,11 +193,26 @@ def test_cancelled_jobs_stop_with_their_later_steps_and_are_listed_in_pages(clie
     assert [job.id for job in client.fine_tuning.jobs.list(limit=2)][:3] == [job.id for job in reversed(jobs)]
 
 
-def test_a_job_whose_file_has_a_bad_row_fails_with_its_place(client, base):
-    file = upload(client, chats(sample_pairs() * 40) + b'{"messages": [\n' + chats(sample_pairs()))
-    job = finished(client, client.fine_tuning.jobs.create(model=str(base), training_file=file.id))
-    assert (job.status, job.fine_tuned_model) == ("failed", None)
-    assert str(len(sample_pairs()) * 40 + 1) in job.error.message.replace(",", "")
+def test_a_bad_row_is_named_in_a_warning_with_its_line(client, base):
+    file = upload(client, chats(sample_pairs()) + b'{"messages": [\n' + chats(sample_pairs()))
+    job = client.fine_tuning.jobs.create(model=str(base), training_file=file.id)
+
+    def warnings():
+        return [event for event in client.fine_tuning.jobs.list_events(job.id) if event.level == "warn"]
+
+    first = wait_for(warnings)[-1]
+    client.fine_tuning.jobs.cancel(job.id)
+    assert first.data == {"code": "bad_row"}
+    assert f"line {len(sample_pairs()) + 1}" in first.message.lower()
+
+
+def test_a_job_that_fails_says_why_and_has_no_model(client, base, tmp_path):
+    damaged = shutil.copytree(base, tmp_path / "damaged")
+    weights = load_file(damaged / "model.safetensors")
+    save_file({name: weight * float("nan") for name, weight in weights.items()}, damaged / "model.safetensors")
+    file = upload(client, chats(sample_pairs()))
+    job = finished(client, client.fine_tuning.jobs.create(model=str(damaged), training_file=file.id))
+    assert (job.status, job.fine_tuned_model, job.error.code) == ("failed", None, "not_finite"), job.error
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ def check_end_of_turn(model: Any, chat: ChatFormat, request: TrainSpec) -> None:
     head = model.get_output_embeddings().weight.detach()
     if _was_trained(chat.end_of_turn, head):
         return
+    if not head.isfinite().all():
+        raise error("not_finite.weights", model=request.model)
     token = chat.tokenizer.decode([chat.end_of_turn])
     # The plain template ends a reply with the end-of-text token, so it is no cure if that is the one.
     fix = None if chat.end_of_turn == chat.tokenizer.eos_token_id else request.changed(plain_template=True)

@@ -82,6 +82,9 @@ not_finite:
   output:
     message: 'The model''s output in {precision} is not a number: its weights are damaged, or overflow this precision.'
     fix: Make the model again, in float32 if it recurs.
+  weights:
+    message: '{model} has weights that are not numbers.'
+    fix: Its files are damaged. Download or make it again.
   merged:
     message: '{tensor} has values that {dtype} can''t hold.'
     fix: Merge in float32. If that fails too, the adapter is damaged.

@@ -81,6 +81,9 @@ not_finite:
   output:
     message: 模型在 {precision} 下的输出不是有效数值：权重已损坏，或超出了该精度的范围。
     fix: 请重新生成模型；如仍出现，请改用 float32。
+  weights:
+    message: '{model} 的权重中有无效数值。'
+    fix: 它的文件已损坏，请重新下载或重新生成。
   merged:
     message: '{tensor} 中有 {dtype} 无法表示的数值。'
     fix: 请以 float32 合并。若仍失败，说明适配器已损坏。

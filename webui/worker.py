@@ -12,6 +12,7 @@ from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace
 from webui.jobs.migrations import upgrade_job_folder
 from webui.kinds.registry import KINDS, read_spec
+from webui.serve.head_start import head_start
 from webui.system.crashes import explain
 from webui.system.processes import exit_now
 
@@ -22,8 +23,10 @@ def main(folder: Path) -> int:
     try:
         events.phase("starting")
         upgrade_job_folder(folder)
-        work = pkgutil.resolve_name(KINDS[spec.kind].worker)
-        work(spec, Run(Workspace(), folder, events))
+        kind = KINDS[spec.kind]
+        with head_start(kind.checking_engine(spec)):
+            work = pkgutil.resolve_name(kind.worker)
+            work(spec, Run(Workspace(), folder, events))
     except Exception as crash:
         cause = explain(crash)
         if cause.code == "remote_code" and isinstance(spec, ModelJob):

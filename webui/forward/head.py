@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy, linear, softplus
+from torch.nn.functional import cross_entropy, softplus
 from torch.utils.checkpoint import checkpoint
 
+from webui.forward.products import input_gradient, is_plain_linear, linear
 from webui.models.memory import LOGITS_AT_ONCE
 
 # A slice of the vocabulary: wide enough to multiply at full speed, and on a CPU small enough to stay in its cache.
@@ -22,7 +23,7 @@ Reduce = Callable[..., torch.Tensor]  # from some tokens' logits, and other tens
 
 
 def _is_frozen_linear(layer: torch.nn.Module) -> bool:
-    return type(layer) is torch.nn.Linear and not any(parameter.requires_grad for parameter in layer.parameters())
+    return is_plain_linear(layer) and not any(parameter.requires_grad for parameter in layer.parameters())
 
 
 class Head:
@@ -125,7 +126,7 @@ class Head:
             exp_sum = exp_sum * rescale + exps.sum(1, keepdim=True)
             if with_gradients:
                 weighted_sum.mul_(rescale)
-                weighted_sum.add_((exps * slopes if self._cap else exps).to(weights.dtype) @ weights)
+                weighted_sum.add_(input_gradient((exps * slopes if self._cap else exps).to(weights.dtype), weights))
 
         denominator = exp_sum + (target_logits - running_max).exp()  # the softmax's, with the target
         target_slopes = self._cap_derivative(target_logits)

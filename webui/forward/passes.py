@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from webui.core.problems import Problem, warning
 from webui.data.tokens import IGNORED, Example, Inputs
-from webui.forward import attention, logprobs
+from webui.forward import attention, logprobs, products
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, logits_at
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
@@ -77,6 +77,7 @@ class Passes:
     ) -> None:
         """`max_tokens` and `max_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
         attention.use_where_needed(model)
+        products.use_where_faster(model)
         self.model = model
         self.max_tokens = max_tokens
         self.max_rows = max_rows

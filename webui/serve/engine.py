@@ -66,6 +66,9 @@ class Engine(ABC):
         """Returns the command that serves the model without Tuneproof. An engine with a `container` provides it."""
         return []
 
+    def import_libraries(self) -> None:  # noqa: B027 (most engines have none that are slow)
+        """Imports what `serve` needs, in a process that has not yet been told its model. It touches no device."""
+
     @abstractmethod
     def serve(self, launch: Launch, command: list[str], folder: Path) -> None:
         """Answers the routes of `serve/server.py` on the socket in `folder`. It runs in a process of its own."""

@@ -1,11 +1,17 @@
-"""The process in which an engine runs. `serve/running.py` starts it."""
+"""The process in which an engine runs. `serve/running.py` starts it, with a folder and the engine's name."""
 
 import json
+import sys
 from pathlib import Path
 
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
 from webui.system.children import child_main
+
+
+def _import_libraries() -> None:
+    for name in sys.argv[2:]:  # a job that began before an upgrade names none
+        engines()[name].import_libraries()
 
 
 def _serve(request_json: str, folder: Path) -> None:
@@ -15,4 +21,4 @@ def _serve(request_json: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    child_main(_serve)
+    child_main(_serve, get_ready=_import_libraries)

@@ -9,6 +9,7 @@ from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
+from webui.serve.registry import engine_for_format
 
 
 def _as_option(adapter: str, weight: float) -> str:
@@ -40,5 +41,6 @@ KIND = Kind(
     result=MergeResult,
     admit=_admit,
     need=_need,
+    checking_engine=lambda spec: engine_for_format("safetensors").name,
     makes_model=True,
 )

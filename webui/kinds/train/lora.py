@@ -10,6 +10,7 @@ from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
 from webui.core.problems import error
+from webui.forward.products import is_plain_linear
 from webui.kinds.train.spec import TrainSpec
 from webui.models.quantised import is_linear
 from webui.models.shape import expert_rank
@@ -63,8 +64,7 @@ def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_ex
         **_expert_settings(model, spec, target_experts),
     )
     model = get_peft_model(model, config)
-    # By exact type: a quantised layer is a Linear too, and has a LoRA layer of its own.
-    if all(type(layers[name]) is torch.nn.Linear for name in target_layers):
+    if all(is_plain_linear(layers[name]) for name in target_layers):  # a quantised one has a LoRA layer of its own
         _use_lean_layers(model)
     return model
 

@@ -1,5 +1,6 @@
 """The built-in engine: transformers behind the OpenAI API."""
 
+import importlib
 from pathlib import Path
 
 from webui.serve.engine import Engine
@@ -11,6 +12,9 @@ class BuiltinEngine(Engine):
     title = "The built-in engine"
     order = 0
     formats = ("safetensors", "onnx")
+
+    def import_libraries(self) -> None:
+        importlib.import_module("webui.serve.engines.builtin.api")
 
     def serve(self, launch: Launch, command: list[str], folder: Path) -> None:
         from webui.serve.engines.builtin import api  # only this process may import torch

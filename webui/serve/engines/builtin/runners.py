@@ -8,7 +8,7 @@ import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from webui.data.tokens import Inputs
-from webui.forward import attention
+from webui.forward import attention, products
 from webui.forward.logits import image_inputs
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.models import load
@@ -32,6 +32,7 @@ class TorchRunner:
             if source.adapter:
                 self._peft_names[name] = f"adapter{number}"
                 self.model = load.add_adapter(self.model, source, self._peft_names[name]).eval()
+        products.use_where_faster(self.model)
         self.embedding_rows = len(self.model.get_input_embeddings().weight)
 
     @contextmanager

@@ -1,0 +1,83 @@
+"""How long a user waits around the work: `python -m benchmarks.waiting [tiny] [demo]`."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measuring import print_row, start_table
+from tests import tiny
+from tests.support import managed, run, wait_for
+from webui.core.events import read_events
+from webui.data.dataset import SAMPLE
+from webui.jobs.job import Job
+from webui.jobs.manager import Manager
+from webui.kinds.train.spec import TrainSpec
+from webui.models.catalog import SMALLEST
+from webui.system.processes import own_environment
+
+PARTS = ("tiny", "demo")
+ROUNDS = 3
+IMPORTS = "import os, torch, transformers, peft; os._exit(0)"
+
+
+def seconds_of_imports() -> float:
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-c", IMPORTS], env=own_environment(), check=True)
+    return time.monotonic() - began
+
+
+def seconds_of_three_steps(manager: Manager, model: Path, name: str) -> float:
+    began = time.monotonic()
+    job = run(manager, TrainSpec(model=str(model), data=str(SAMPLE), name=name, max_steps=3))
+    assert job.status == "succeeded" and job.state.verdict, job.log_tail()
+    return time.monotonic() - began
+
+
+def tiny_job(manager: Manager, scratch: Path) -> None:
+    model = tiny.make_model(scratch / "tiny")
+    rounds = [(seconds_of_imports(), seconds_of_three_steps(manager, model, f"tiny-{n}")) for n in range(ROUNDS)]
+    imports, job = map(median, zip(*rounds, strict=True))
+    print(f"\nThree steps and their check: {job:.1f} s. The imports: {imports:.1f} s. Ratio: {job / imports:.2f}.")
+
+
+def phases(job: Job) -> str:
+    starts = [(event["phase"], event["at"]) for event in read_events(job.folder) if event.get("phase")]
+    starts.append(("", round(job.ended_at or starts[-1][1])))
+    return ", ".join(f"{phase} {end - start}" for (phase, start), (_, end) in pairwise(starts) if end > start)
+
+
+def demo(manager: Manager) -> None:
+    """Runs the jobs of `tuneproof demo`, until the endpoint answers."""
+    began = time.monotonic()
+    training = manager.submit(TrainSpec(model=SMALLEST, data=str(SAMPLE), name="demo", deploy=True))
+    *_, deployment = manager.store.pipeline(training)
+    wait_for(lambda: (now := manager.get(deployment.id)).serving or not now.active)
+    seconds = time.monotonic() - began
+
+    jobs = manager.store.pipeline(training)
+    start_table("Job", "Verdict", "Seconds in each phase")
+    for job in jobs:
+        print_row(job.kind, job.state.verdict, phases(job))
+    metrics = jobs[0].state.metrics
+    steps = metrics["train_seconds"] - (metrics.get("score_seconds") or 0)
+    print(f"\nUntil it serves: {seconds:.0f} s. The training loop: {steps:.0f} s. Ratio: {seconds / steps:.2f}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS)
+    parts = parser.parse_args().parts
+    with tempfile.TemporaryDirectory() as scratch, managed(Path(scratch, "workspace")) as manager:
+        if "tiny" in parts:
+            tiny_job(manager, Path(scratch))
+        if "demo" in parts:
+            demo(manager)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Products with frozen float32 weights, by oneDNN on the CPUs where torch's own choice is slow.
+
+Torch multiplies with MKL, which uses AVX-512 only on Intel's processors. On AMD's, oneDNN is up to twice as fast. It
+computes in float32 too, so the two differ only in the order of their sums.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+
+_MIN_WEIGHTS = 2**18  # with fewer, the copies to and from oneDNN's tensors cost what it saves
+_MAX_RELATIVE_ERROR = 1e-5
+
+
+def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """Returns what `torch.nn.functional.linear` does."""
+    if not _suits_onednn(inputs, weight) or (bias is not None and bias.requires_grad):
+        return torch.nn.functional.linear(inputs, weight, bias)
+    if inputs.requires_grad:
+        return _FrozenProduct.apply(inputs, weight, bias)
+    return _by_onednn(inputs, weight, bias)
+
+
+def input_gradient(output_gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """Returns `output_gradient @ weight`."""
+    if not _suits_onednn(output_gradient, weight):
+        return output_gradient @ weight
+    return _back_by_onednn(output_gradient, weight)
+
+
+class FrozenLinear(torch.nn.Linear):
+    """A linear layer that multiplies as `linear` does. It adds no state."""
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+def is_plain_linear(layer: torch.nn.Module) -> bool:
+    """Goes by the exact type, since a quantized layer is a Linear too."""
+    return type(layer) in (torch.nn.Linear, FrozenLinear)
+
+
+def use_where_faster(model: torch.nn.Module) -> None:
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and _is_large_on_cpu(layer.weight) and is_onednn_faster():
+            layer.__class__ = FrozenLinear
+
+
+@cache
+def is_onednn_faster() -> bool:
+    """Goes by the processor and not by the clock, so that a seed gives one result."""
+    processor = torch.cpu.get_capabilities()
+    is_amd_with_avx512 = "AMD" in processor.get("cpu_name", "") and processor.get("avx512_f", False)
+    return is_amd_with_avx512 and torch.backends.mkldnn.is_available() and _agrees_with_torch()
+
+
+def _agrees_with_torch() -> bool:
+    inputs, weight = torch.rand(2, 64, 64, generator=torch.Generator().manual_seed(0))
+    return all(
+        torch.allclose(product, plain, rtol=_MAX_RELATIVE_ERROR)
+        for product, plain in (
+            (_by_onednn(inputs, weight, None), inputs @ weight.T),
+            (_back_by_onednn(inputs, weight), inputs @ weight),
+        )
+    )
+
+
+def _is_large_on_cpu(weight: torch.Tensor) -> bool:
+    is_whole = type(weight) in (torch.Tensor, torch.nn.Parameter)  # and not a shard
+    return is_whole and weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _MIN_WEIGHTS
+
+
+def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
+    needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
+    is_operand_fit = operand.dtype == torch.float32 and operand.numel() > 0
+    return _is_large_on_cpu(weight) and is_operand_fit and not needs_weight_gradient and is_onednn_faster()
+
+
+def _by_onednn(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return torch.nn.functional.linear(inputs.to_mkldnn(), weight, bias).to_dense()
+
+
+def _back_by_onednn(output_gradient: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    input_shape = (*output_gradient.shape[:-1], weight.shape[1])
+    return torch.ops.aten.mkldnn_linear_backward_input(input_shape, output_gradient.to_mkldnn(), weight).to_dense()
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """Torch's own backward pass for oneDNN would keep a copy of each input, which only a weight's gradient needs."""
+
+    @staticmethod
+    def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        context.save_for_backward(weight)
+        return _by_onednn(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, output_gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        [weight] = context.saved_tensors
+        return _back_by_onednn(output_gradient, weight), None, None

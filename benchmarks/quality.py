@@ -1,12 +1,13 @@
 """Replay, doubted rows and the smallest export, on 8 intents of Banking77 (Casanueva et al. 2020).
 
-    python -m benchmarks.quality FOLDER [replay] [doubts] [smallest]
+    python -m benchmarks.quality FOLDER [replay] [doubts] [smallest] [--flipped SHARE ...]
 
 FOLDER has train.csv and test.csv. Every training has the default settings.
 """
 
 import argparse
 import csv
+import json
 import random
 import tempfile
 from pathlib import Path
@@ -19,6 +20,7 @@ from webui.jobs.manager import Manager
 from webui.kinds import review
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
 from webui.models.catalog import SMALLEST
 
@@ -42,6 +44,11 @@ def write(file: Path, rows: Rows) -> str:
     return str(file)
 
 
+def pairs_in(job: Job) -> list[tuple[str, str]]:
+    rows = (json.loads(line)["messages"] for line in Path(job.state.output).read_text("utf-8").splitlines())
+    return [(question["content"], answer["content"]) for question, answer in rows]
+
+
 class Bench:
     def __init__(self, manager: Manager, folder: Path, scratch: Path) -> None:
         self.manager = manager
@@ -52,14 +59,19 @@ class Bench:
         for intent in self.intents:
             self.rows += [row for row in all_rows if row[1] == intent][:ROWS_PER_INTENT]
         self.clean_file = write(scratch / "clean.csv", self.rows)
-        self.test_file = write(
-            scratch / "test.csv", [row for row in read(folder / "test.csv") if row[1] in self.intents]
-        )
+        self.test_rows = [row for row in read(folder / "test.csv") if row[1] in self.intents]
+        self.test_file = write(scratch / "test.csv", self.test_rows)
 
     def train(self, name: str, data: str, replay: float | None = None) -> Job:
         job = run(self.manager, TrainSpec(model=SMALLEST, data=data, name=name, replay=replay))
         assert job.went_well, job.log_tail()
         return job
+
+    def test_accuracy(self, name: str) -> float:
+        """Labelling the test rows asks this model alone, where an evaluation would ask its base too."""
+        replies = run(self.manager, GenerateSpec(teacher=name, data=self.test_file, name=name, max_tokens=24))
+        assert replies.went_well, replies.log_tail()
+        return len(set(pairs_in(replies)) & set(self.test_rows)) / len(self.test_rows)
 
     def print_scores(self, training: Job) -> None:
         evaluation = run(self.manager, EvalSpec(model=training.name, data=self.test_file)).result.evaluation
@@ -75,28 +87,32 @@ class Bench:
             training.result.advice.key,
         )
 
-    def doubts(self) -> None:
+    def doubts(self, flipped_share: float) -> None:
         generator = random.Random(FLIPPING_SEED)
         rows = list(self.rows)
         flipped = set()
-        for index in generator.sample(range(len(rows)), round(FLIPPED_SHARE * len(rows))):
+        for index in generator.sample(range(len(rows)), round(flipped_share * len(rows))):
             question, intent = rows[index]
             rows[index] = question, generator.choice([other for other in self.intents if other != intent])
             flipped.add(question)
-        noisy = self.train("flipped", write(self.scratch / "flipped.csv", rows))
-        self.print_scores(noisy)
+        name = f"flipped-{100 * flipped_share:.0f}"
+        noisy = self.train(name, write(self.scratch / f"{name}.csv", rows))
 
         doubts = review.read_doubts(noisy.folder)
         found = [doubt for doubt in doubts if doubt.prompt in flipped]
         dropped = [review.Decision(index=doubt.index, choice="drop") for doubt in found]
         version = review.new_version(noisy.folder, noisy.spec.data, dropped, self.manager.workspace)
-        self.print_scores(self.train("cleaned", str(version.file)))
+        cleaned = self.train(f"{name}-cleaned", str(version.file))
 
         held_out = {row.messages[0]["content"] for row in job_rows(noisy.folder, HELD_OUT_FILE)}
         true_answers = dict(self.rows)
-        print(f"\nOf {len(flipped - held_out)} flipped training rows, {len(found)} are among the {len(doubts)} listed.")
-        print("Their places:", [place for place, doubt in enumerate(doubts, 1) if doubt.prompt in flipped])
-        print(f"The model's own answer is the true one for {sum(true_answers[d.prompt] == d.reply for d in found)}.")
+        print_row(
+            f"{flipped_share:.0%}",
+            len(flipped - held_out),
+            f"{len(found)} of {len(doubts)}",
+            sum(true_answers[doubt.prompt] == doubt.reply for doubt in found),
+            *(f"{self.test_accuracy(training.name):.1%}" for training in (noisy, cleaned)),
+        )
 
     def smallest(self) -> None:
         job = run(self.manager, ExportSpec(model="plain", format="gguf", quant="smallest", name="smallest"))
@@ -109,16 +125,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--flipped", type=float, nargs="+", default=[FLIPPED_SHARE])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, managed(Path(scratch, "workspace")) as manager:
         bench = Bench(manager, arguments.folder, Path(scratch))
-        start_table("Run", "Held-out score", "Training", "Scoring's share", "Test", "Forgetting", "Likeness", "Advice")
         if {"replay", "smallest"} & set(arguments.parts):
+            start_table("Run", "Held-out", "Training", "Scoring's share", "Test", "Forgetting", "Likeness", "Advice")
             bench.print_scores(bench.train("plain", bench.clean_file))
         if "replay" in arguments.parts:
             bench.print_scores(bench.train("replay", bench.clean_file, USUAL_REPLAY))
         if "doubts" in arguments.parts:
-            bench.doubts()
+            start_table("Flipped", "In training", "Listed", "Own answer true", "Test", "Test, without those")
+            for share in arguments.flipped:
+                bench.doubts(share)
         if "smallest" in arguments.parts:
             bench.smallest()
 

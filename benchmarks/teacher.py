@@ -7,7 +7,6 @@ FOLDER has Banking77's train.csv and test.csv. By default the teacher is the pla
 
 import argparse
 import csv
-import json
 import random
 import tempfile
 from pathlib import Path
@@ -16,7 +15,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measuring import print_row, start_table
-from benchmarks.quality import Bench, read
+from benchmarks.quality import Bench, pairs_in, read
 from tests.browser.driver import launch_chromium
 from tests.support import EN, managed, run
 from webui.data import rejects
@@ -38,11 +37,6 @@ HANDBOOK = Path(__file__).parents[1] / "docs/examples/handbook.md"
 def finished(job: Job) -> Job:
     assert job.went_well, job.log_tail()
     return job
-
-
-def pairs_in(job: Job) -> list[tuple[str, str]]:
-    rows = (json.loads(line)["messages"] for line in Path(job.state.output).read_text("utf-8").splitlines())
-    return [(question["content"], answer["content"]) for question, answer in rows]
 
 
 def label(bench: Bench, folder: Path, teacher: str) -> Job:
@@ -85,18 +79,7 @@ def distill(bench: Bench, labelled: Job, teacher: str) -> None:
     for name, options in (("text", {}), ("distilled", {"objective": "distill", "teacher": teacher})):
         spec = TrainSpec(model=SMALLEST, data=str(few), name=name, eval_fraction=0, score="none", **options)
         seconds = finished(run(bench.manager, spec)).state.metrics["train_seconds"]
-        # Labelling the test rows asks this model alone, where an evaluation would ask its base and its teacher too.
-        replies = finished(
-            run(bench.manager, GenerateSpec(teacher=name, data=bench.test_file, name=name, max_tokens=24))
-        )
-        truth = dict(read_pairs(Path(bench.test_file)))
-        right = sum(truth[question] == answer for question, answer in pairs_in(replies))
-        print_row(name, f"{right / len(truth):.1%} of {len(truth)}", f"{seconds:.0f} s")
-
-
-def read_pairs(file: Path) -> list[tuple[str, str]]:
-    with file.open(encoding="utf-8", newline="") as opened:
-        return [(row["question"], row["answer"]) for row in csv.DictReader(opened)]
+        print_row(name, f"{bench.test_accuracy(name):.1%}", f"{seconds:.0f} s")
 
 
 def questions(manager: Manager, scratch: Path) -> None:

@@ -1,6 +1,8 @@
-"""How long a user waits around the work: `python -m benchmarks.waiting [tiny] [demo]`."""
+"""How long a user waits around the work: `python -m benchmarks.waiting [tiny] [demo] [tokenising]`."""
 
 import argparse
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from benchmarks.data import copy_and_tokenise, write_rows
 from benchmarks.measuring import print_row, start_table
 from tests import tiny
 from tests.support import managed, run, wait_for
@@ -16,12 +19,17 @@ from webui.core.events import read_events
 from webui.data.dataset import SAMPLE
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
+from webui.jobs.supervisor import WORKER_ENVIRONMENT
 from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
+from webui.models.locate import find_settings
+from webui.models.tokenizer import load_tokenizer
 from webui.system.processes import own_environment
 
-PARTS = ("tiny", "demo")
+PARTS = ("tiny", "demo", "tokenising")
 ROUNDS = 3
+TOKENISED_ROWS = 50_000  # about 100 MB
+BATCH_ROWS = 1000
 IMPORTS = "import os, torch, transformers, peft; os._exit(0)"
 
 
@@ -68,6 +76,22 @@ def demo(manager: Manager) -> None:
     print(f"\nUntil it serves: {seconds:.0f} s. The training loop: {steps:.0f} s. Ratio: {seconds / steps:.2f}.")
 
 
+def tokenising(manager: Manager, scratch: Path) -> None:
+    file = scratch / "rows.jsonl"
+    write_rows(file, TOKENISED_ROWS)
+    texts = [" ".join(json.loads(line).values()) for line in file.read_text().splitlines()]
+    tokenizer = load_tokenizer(find_settings(SMALLEST, manager.workspace))
+    began = time.monotonic()
+    for start in range(0, len(texts), BATCH_ROWS):
+        tokenizer(texts[start : start + BATCH_ROWS])
+    own = time.monotonic() - began
+
+    os.environ["TOKENIZERS_PARALLELISM"] = WORKER_ENVIRONMENT["TOKENIZERS_PARALLELISM"]
+    seconds = copy_and_tokenise(file).seconds
+    megabytes = file.stat().st_size / 1e6
+    print(f"\nPreparing {megabytes:.0f} MB: {seconds:.0f} s. The batch calls: {own:.0f} s. Ratio: {seconds / own:.2f}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS)
@@ -77,6 +101,8 @@ def main() -> None:
             tiny_job(manager, Path(scratch))
         if "demo" in parts:
             demo(manager)
+        if "tokenising" in parts:
+            tokenising(manager, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -187,3 +187,16 @@ def test_whatever_a_template_leaves_out_is_reported_and_nothing_else(family):
 def test_known_omissions_of_real_templates(family, turns, tools, key):
     _, _, warnings = trained_text_and_warnings(family, Conversation([said("user", "Warm?"), *turns], tools))
     assert key in warnings
+
+
+@pytest.mark.parametrize("family", ["gemma3", "qwen3"])
+def test_rows_tokenised_side_by_side_are_as_one_at_a_time(family, monkeypatch):
+    monkeypatch.setattr("webui.data.tokenised.cores", lambda: 4)
+    rows = [
+        Conversation([said("user", f"Row {n} " + "word " * (n % 50)), said("assistant", "yes " * (n % 70))], line=n)
+        for n in range(300)
+    ]
+    in_turn, together = (Tokenised(chat_of(family), 100, "rows") for _ in range(2))
+    assert list(together.add_each(rows)) == [(row, in_turn.add(row)) for row in rows]
+    assert together.warnings() == in_turn.warnings()
+    assert 0 < together.left_out < len(rows)

@@ -1,6 +1,10 @@
 """Rows as one model's examples, with an account of what its template and the length limit did to them."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from typing import Protocol
 
 from webui.core.problems import Problem, warning
@@ -8,9 +12,12 @@ from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.rejects import Reject
 from webui.data.tokens import ChatFormat, Example
+from webui.system.machine import cores
 
 DEFAULT_MAX_LENGTH = 4096
 _REJECTS_NAMED = 5
+_ROWS_AT_ONCE = 64
+_MAX_THREADS = 4  # the template and the accounting run in Python, one thread at a time
 
 
 class RowFormat(Protocol):
@@ -66,8 +73,24 @@ class Tokenised:
 
     def add(self, row: Conversation) -> list[Example] | Reject:
         """Returns the row's examples, cut to the limit, or why the row is left out."""
+        return self._add(row, partial(self.whole, row))
+
+    def add_each(self, rows: Iterable[Conversation]) -> Iterator[tuple[Conversation, list[Example] | Reject]]:
+        """Yields each row with what `add` returns for it. Rows are tokenised side by side, and accounted in order."""
+        # Only the tokenizers that are written in Rust let other threads run, and a processor changes their settings.
+        can_share = self.chat.processor is None and getattr(self.chat.tokenizer, "is_fast", False)
+        if not can_share:
+            yield from ((row, self.add(row)) for row in rows)
+            return
+        remaining = iter(rows)
+        with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as threads:
+            while some := list(islice(remaining, _ROWS_AT_ONCE)):
+                for row, uncut in zip(some, [threads.submit(self.whole, row) for row in some], strict=True):
+                    yield row, self._add(row, uncut.result)
+
+    def _add(self, row: Conversation, get_uncut: Callable[[], list[Example]]) -> list[Example] | Reject:
         try:
-            examples = self._cut_examples(row)
+            examples = self._cut(get_uncut())
         except BadRow as bad_row:
             return self._reject(row, bad_row)
         self.rows += 1
@@ -89,8 +112,7 @@ class Tokenised:
             self._omissions.add(omission)
         return examples
 
-    def _cut_examples(self, row: Conversation) -> list[Example]:
-        uncut = self.whole(row)
+    def _cut(self, uncut: list[Example]) -> list[Example]:
         self.last_length = max(len(example.ids) for example in uncut)
         self.longest = max(self.longest, self.last_length)
         cut = [example.cut(self.limit) for example in uncut]

@@ -105,9 +105,8 @@ def prepare(
     keys = array("q")  # of each usable row. Rows that ask the same have the same.
     loose_keys = array("q")
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
-        for number, row in enumerate(chain(rows, given), 1):
+        for number, (row, examples) in enumerate(tokenised.add_each(chain(rows, given)), 1):
             events.progress(number, total)
-            examples = tokenised.add(row)
             if isinstance(examples, Reject):
                 print(json.dumps(asdict(examples)), file=rejects)
                 example_counts.append(0)

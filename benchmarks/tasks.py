@@ -85,7 +85,7 @@ def scores_in_browser(page: Page, model: str, file: Path, screenshots: Path | No
     headline = lead.inner_text() if lead.count() else "not scored"
     if screenshots:
         page.screenshot(path=screenshots / f"{file.stem}-train.png", full_page=True)
-    press(train, "Evaluate")
+    press(train, "Evaluate it")
     press(evaluate, "Evaluate")
     expect(evaluate.locator(".tp-job h2")).to_have_text(file.stem)
     expect(evaluate.locator(".tp-job")).to_have_attribute("data-status", "succeeded")

@@ -7,6 +7,7 @@ import pytest
 from openai import OpenAI
 
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
+from webui.core.i18n import Words
 from webui.core.problems import ProblemError
 from webui.core.statistics import is_noise, mean_interval
 from webui.data import corrections
@@ -15,6 +16,7 @@ from webui.data.options import DataOptions
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate import judge
 from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.evaluate.summary import Forgetting, GeneralReplies
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
 from webui.serve.answer import Answer
@@ -146,3 +148,10 @@ def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_b
         ("second", "worse"),
     ]
     assert (count, rows[1].trained_turns()) == (2, [3])
+
+
+def test_the_example_of_forgetting_is_the_most_changed_reply_in_the_readers_language():
+    likenesses = {"Why?": 0.5, "How?": 0.2, "为什么？": 0.1, "怎么办？": 0.3}
+    replies = [GeneralReplies(prompt=prompt, base="", tuned="", likeness=value) for prompt, value in likenesses.items()]
+    forgetting = Forgetting(drop=1, likeness=0.3, replies=replies)
+    assert [forgetting.example(Words(language)).prompt for language in ("en", "zh")] == ["How?", "为什么？"]

@@ -115,6 +115,7 @@ class Benchmark(BaseModel):
 
 class GeneralReplies(BaseModel):
     """Both models' replies to a prompt that has nothing to do with the training data."""
+    likeness: float = 1  # of the two, by chrF
 
     prompt: str
     base: str
@@ -125,7 +126,11 @@ class Forgetting(BaseModel):
     drop: float | None  # in log-probability, for each token of the base's replies
     likeness: float  # chrF between the two models' replies
     replies: list[GeneralReplies]
-    example: int = 0  # the index of the reply that has changed most
+
+    def example(self, words: Words) -> GeneralReplies:
+        """Returns the reply that has changed most, of those to a prompt in the reader's language if there are any."""
+        reads_english = words.language == "en"
+        return min(self.replies, key=lambda reply: (reply.prompt.isascii() != reads_english, reply.likeness))
 
     @property
     def level(self) -> str | None:
@@ -262,7 +267,7 @@ class Summary(BaseModel):
             lines.append(f"{count} × {wanted} → {reply!r}")
         if self.forgetting:
             lines.append(describe_forgetting(self.forgetting, self.base_name, words))
-            example = self.forgetting.replies[self.forgetting.example]
+            example = self.forgetting.example(words)
             lines.append(f"> {example.prompt!r} → {example.tuned!r}")
         return lines
 

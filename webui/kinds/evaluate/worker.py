@@ -280,16 +280,14 @@ def _scored_rows(
 def _forgetting(tuned: Responses, base: Responses) -> Forgetting:
     """Returns how far the model has moved from its base on the general prompts."""
     replies = []
-    likenesses = []
     for prompt, base_reply, tuned_reply in zip(
         GENERAL_PROMPTS, base.general_replies, tuned.general_replies, strict=True
     ):
-        replies.append(GeneralReplies(prompt=prompt, base=base_reply, tuned=tuned_reply))
         # chrF would give two empty replies a 0.
-        likenesses.append(1 if tuned_reply == base_reply else chrf(tuned_reply, base_reply))
+        likeness = 1 if tuned_reply == base_reply else chrf(tuned_reply, base_reply)
+        replies.append(GeneralReplies(prompt=prompt, base=base_reply, tuned=tuned_reply, likeness=likeness))
     return Forgetting(
         drop=statistics.loss_increase(tuned.general_losses, base.general_losses),
-        likeness=sum(likenesses) / len(likenesses),
+        likeness=sum(reply.likeness for reply in replies) / len(replies),
         replies=replies,
-        example=likenesses.index(min(likenesses)),
     )

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from webui.data.conversation import Conversation
+from webui.forward import products
 from webui.forward.passes import Passes
 from webui.forward.tree import Tree, lay_out
 from webui.kinds.train import halves
@@ -67,7 +68,7 @@ class Floor:
     def _products(self, tree: Tree, parts: int) -> Callable[[], None]:
         """Returns a function that computes only the products that the loss and the adapter's gradient need.
 
-        Its tensors are allocated here, so that allocating them is not timed.
+        Its operands are made here, so that making them is not timed.
         """
         first_attention = self._model.get_decoder().layers[0].self_attn
         # Nothing before these layers is trained, so no gradient flows back through them.
@@ -75,16 +76,13 @@ class Floor:
         tokens_by_layer = self._tokens_by_layer(tree, parts)
         shapes = {(tokens, width) for layer, tokens in tokens_by_layer.items() for width in layer.weight.shape}
         operands = {shape: torch.randn(shape) for shape in shapes}
-        results = {shape: torch.zeros(shape) for shape in shapes}
 
         @torch.no_grad()
         def multiply() -> None:
             for layer, tokens in tokens_by_layer.items():
-                input_shape = (tokens, layer.in_features)
-                output_shape = (tokens, layer.out_features)
-                torch.mm(operands[input_shape], layer.weight.T, out=results[output_shape])
+                products.linear(operands[tokens, layer.in_features], layer.weight)
                 if layer not in forward_only:
-                    torch.mm(operands[output_shape], layer.weight, out=results[input_shape])
+                    products.input_gradient(operands[tokens, layer.out_features], layer.weight)
 
         return multiply
 
@@ -136,4 +134,6 @@ def _kind_of(operation: Any, rank: int) -> str:
     if operation.key in _MATRIX_PRODUCTS:
         has_rank_dimension = any(rank in shape for shape in operation.input_shapes)
         return "adapter" if has_rank_dimension else "frozen"
+    if "mkldnn_linear" in operation.key:
+        return "frozen"
     return "attention" if "attention" in operation.key else "other"

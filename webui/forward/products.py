@@ -73,7 +73,7 @@ def _is_large_on_cpu(weight: torch.Tensor) -> bool:
 
 def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
     needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
-    is_operand_fit = operand.dtype == torch.float32 and operand.numel() > 0
+    is_operand_fit = operand.dtype == torch.float32 and operand.ndim > 1 and operand.numel() > 0
     return _is_large_on_cpu(weight) and is_operand_fit and not needs_weight_gradient and is_onednn_faster()
 
 

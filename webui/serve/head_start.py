@@ -11,7 +11,7 @@ from webui.system.devices import held_cards, reserved_bytes
 from webui.system.machine import machine_memory
 
 _MODULE = "webui.serve.engine_process"
-_MIN_SPARE_BYTES = 2 * 10**9  # a waiting engine takes about a quarter of that
+_MIN_SPARE_BYTES = 2 * 10**9  # a waiting engine takes about 0.4 GB
 
 _waiting: dict[str, tuple[Child, ExitStack]] = {}  # by the engine's name. Closing the stack ends the process.
 

@@ -176,7 +176,7 @@ def test_one_text_in_each_row_is_refused_for_its_lack_of_answers_and_can_be_raw_
     path.write_text(content)
     refused = refusal(read_file, path)
     assert "no answers" in refused.message(EN)
-    assert "Label" in refused.fix(EN)
+    assert "tuneproof generate" in refused.fix(EN)
     assert [row.text for row in read_file(path, raw_text=True).rows] == ["Where is it?", "Reset it"]
 
 

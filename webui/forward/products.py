@@ -43,7 +43,8 @@ def is_plain_linear(layer: torch.nn.Module) -> bool:
 
 def use_where_faster(model: torch.nn.Module) -> None:
     for layer in model.modules():
-        if type(layer) is torch.nn.Linear and _is_large_on_cpu(layer.weight) and is_onednn_faster():
+        has_plain_weight = type(layer) is torch.nn.Linear and hasattr(layer, "weight")  # a packed one has another name
+        if has_plain_weight and _is_large_on_cpu(layer.weight) and is_onednn_faster():
             layer.__class__ = FrozenLinear
 
 

@@ -41,7 +41,7 @@ def is_plain_linear(layer: torch.nn.Module) -> bool:
     return type(layer) in (torch.nn.Linear, FrozenLinear)
 
 
-def use_where_faster(model: torch.nn.Module) -> None:
+def use_where_faster(model: Any) -> None:
     for layer in model.modules():
         has_plain_weight = type(layer) is torch.nn.Linear and hasattr(layer, "weight")  # a packed one has another name
         if has_plain_weight and _is_large_on_cpu(layer.weight) and is_onednn_faster():

@@ -44,6 +44,11 @@ def write(file: Path, rows: Rows) -> str:
     return str(file)
 
 
+def finished(job: Job) -> Job:
+    assert job.went_well, job.log_tail()
+    return job
+
+
 def pairs_in(job: Job) -> list[tuple[str, str]]:
     rows = (json.loads(line)["messages"] for line in Path(job.state.output).read_text("utf-8").splitlines())
     return [(question["content"], answer["content"]) for question, answer in rows]
@@ -63,14 +68,11 @@ class Bench:
         self.test_file = write(scratch / "test.csv", self.test_rows)
 
     def train(self, name: str, data: str, replay: float | None = None) -> Job:
-        job = run(self.manager, TrainSpec(model=SMALLEST, data=data, name=name, replay=replay))
-        assert job.went_well, job.log_tail()
-        return job
+        return finished(run(self.manager, TrainSpec(model=SMALLEST, data=data, name=name, replay=replay)))
 
     def test_accuracy(self, name: str) -> float:
         """Labelling the test rows asks this model alone, where an evaluation would ask its base too."""
-        replies = run(self.manager, GenerateSpec(teacher=name, data=self.test_file, name=name, max_tokens=24))
-        assert replies.went_well, replies.log_tail()
+        replies = finished(run(self.manager, GenerateSpec(teacher=name, data=self.test_file, name=name, max_tokens=24)))
         return len(set(pairs_in(replies)) & set(self.test_rows)) / len(self.test_rows)
 
     def print_scores(self, training: Job) -> None:

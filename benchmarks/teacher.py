@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measuring import print_row, start_table
-from benchmarks.quality import Bench, pairs_in, read
+from benchmarks.quality import Bench, finished, pairs_in, read
 from tests.browser.driver import launch_chromium
 from tests.support import EN, managed, run
 from webui.data import rejects
@@ -32,11 +32,6 @@ UNLABELLED_ROWS = 480
 FEW_ROWS = 64
 QUESTION_WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 HANDBOOK = Path(__file__).parents[1] / "docs/examples/handbook.md"
-
-
-def finished(job: Job) -> Job:
-    assert job.went_well, job.log_tail()
-    return job
 
 
 def label(bench: Bench, folder: Path, teacher: str) -> Job:

@@ -14,7 +14,7 @@ from statistics import median
 from benchmarks.data import copy_and_tokenise, write_rows
 from benchmarks.measuring import print_row, start_table
 from tests import tiny
-from tests.support import managed, run, wait_for
+from tests.support import managed, run, settle
 from webui.core.events import read_events
 from webui.data.dataset import SAMPLE
 from webui.jobs.job import Job
@@ -64,7 +64,7 @@ def demo(manager: Manager) -> None:
     began = time.monotonic()
     training = manager.submit(TrainSpec(model=SMALLEST, data=str(SAMPLE), name="demo", deploy=True))
     *_, deployment = manager.store.pipeline(training)
-    wait_for(lambda: (now := manager.get(deployment.id)).serving or not now.active)
+    assert settle(manager, deployment).serving, deployment.log_tail()
     seconds = time.monotonic() - began
 
     jobs = manager.store.pipeline(training)

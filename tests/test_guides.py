@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -194,7 +195,8 @@ def unknown_words(arguments):
             return [name]
         command = command.commands[name]
     known = {"--help"} | {flag for parameter in command.params for flag in parameter.opts}
-    return [word for word in rest if word.startswith("--") and " " not in word and word not in known]
+    own_words = [word for previous, word in pairwise(["", *rest]) if previous != "--slurm-flags"]
+    return [word for word in own_words if word.startswith("--") and word not in known]
 
 
 def test_a_misspelled_command_or_flag_is_noticed():

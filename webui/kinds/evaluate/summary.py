@@ -116,11 +116,10 @@ class Benchmark(BaseModel):
 class GeneralReplies(BaseModel):
     """Both models' replies to a prompt that has nothing to do with the training data."""
 
-    likeness: float = 1  # of the two, by chrF
-
     prompt: str
     base: str
     tuned: str
+    likeness: float = 1  # of the two, by chrF
 
 
 class Forgetting(BaseModel):

@@ -121,7 +121,7 @@ def train(tour: Tour, data: Path) -> None:
     to_merge = button("train", "ui.job.to_merge")
     tour.upload("#train-tab input[type=file]", data)
     tour.wait_for("[data-fit]")
-    tour.screenshot("data", start, height=760)
+    tour.screenshot("data", start, height=820)
     tour.press_once(start)
     tour.reload_followers()
     tour.wait_for("#train-panel [data-verdict=pass]")

@@ -16,7 +16,7 @@ from webui.data.conversation import Conversation
 from webui.forward import products
 from webui.forward.passes import Passes
 from webui.forward.tree import Tree, lay_out
-from webui.kinds.train import halves
+from webui.kinds.train import fast_paths, halves
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.lora import add_adapter
 from webui.kinds.train.objective import Setting
@@ -108,6 +108,9 @@ class Floor:
         passes = Passes(add_adapter(self._model, spec))
         obstacle = passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
         assert obstacle is None
+        fast_paths.fuse(passes)
+        if self._rounds:
+            passes.round_products_if_close()
         passes.in_halves = halves.can_split(passes, spec)
 
         unused: Any = None

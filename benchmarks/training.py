@@ -27,7 +27,7 @@ from benchmarks.floor import Floor
 from benchmarks.measuring import has_gpu, print_row, random_model, start_table, watch_memory
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.forward.passes import padded_losses
+from webui.forward.padded import padded_losses
 from webui.jobs.manager import Manager
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load

@@ -15,7 +15,8 @@ from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
 from webui.forward import tree_attention
-from webui.forward.passes import Passes, padded_losses
+from webui.forward.padded import padded_losses
+from webui.forward.passes import Passes
 from webui.forward.tree import in_halves, lay_out, micro_batches
 from webui.kinds.train import fit, halves
 from webui.kinds.train.lora import add_adapter

@@ -81,23 +81,28 @@ def _attend(module: Any, query: Any, key: Any, value: Any, mask: Any, tree: Any 
         return _attend_without_tree(module, query, key, value, mask, **settings)
 
     window = settings.get("sliding_window")
-    scale = settings.get("scaling")
-    dropout = settings.get("dropout", 0.0)
+    return attend_on(tree, query, key, value, window, settings.get("scaling"), settings.get("dropout", 0.0)), None
+
+
+def attend_on(
+    layout: Any, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float = 0.0
+) -> torch.Tensor:
+    """From (1, heads, tokens, head size) to the output, as (1, tokens, heads, head size)."""
     # Under autocast, the rotary embedding leaves queries and keys in float32.
     query = query.to(value.dtype)
     key = key.to(value.dtype)
-    if not isinstance(tree, Layout):  # a step of sampling
-        return tree.attend(query, key, value, window, scale), None
+    if not isinstance(layout, Layout):  # it has a KV cache
+        return layout.attend(query, key, value, window, scale)
 
-    tree.windows_seen.add(window)
-    tree.see(key, value)
+    layout.windows_seen.add(window)
+    layout.see(key, value)
     suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
     if suits_flash and _has_flash(query.device, query.dtype):
-        return tree.attend_by_flash(query, key, value, window, scale), None
+        return layout.attend_by_flash(query, key, value, window, scale)
     if _is_nvidia(query.device):
         key = _with_heads_repeated(key, query.shape[1])
         value = _with_heads_repeated(value, query.shape[1])
-    return tree.attend_in_blocks(query, key, value, window, scale, dropout), None
+    return layout.attend_in_blocks(query, key, value, window, scale, dropout)
 
 
 AttentionInterface.register(NAME, _attend)

@@ -4,6 +4,7 @@ A tensor lives as long as its name. So some large intermediate values here have 
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -37,6 +38,16 @@ class Head:
         self._scale = multiplier / divisor
         self._cap = getattr(config, "final_logit_softcapping", None)
         self._vocabulary_size = config.vocab_size
+        self._bfloat16_copy: torch.nn.Linear | None = None
+
+    def keep_bfloat16_copy(self) -> None:
+        """Losses with a gradient then multiply in bfloat16, if the layer is frozen."""
+        layer = self._model.get_output_embeddings()
+        if _is_frozen_linear(layer):
+            self._bfloat16_copy = deepcopy(layer).bfloat16()
+
+    def drop_bfloat16_copy(self) -> None:
+        self._bfloat16_copy = None
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
         layer = self._model.get_output_embeddings()
@@ -45,6 +56,8 @@ class Head:
     def losses(self, hidden: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Returns the cross-entropy of each target token, given the hidden state that predicts it."""
         layer = self._model.get_output_embeddings()
+        if self._bfloat16_copy and hidden.requires_grad:
+            layer = self._bfloat16_copy
         device_kind = "cuda" if hidden.is_cuda else "other"
         if _is_frozen_linear(layer):
             return self._losses_in_vocabulary_slices(layer, hidden, targets, device_kind)

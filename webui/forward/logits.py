@@ -49,3 +49,7 @@ def logits_at(
     if can_skip_logits(model):
         return model(**inputs, logits_to_keep=positions).logits
     return model(**inputs).logits[:, positions]
+
+
+def no_positions(device: torch.device) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.long, device=device)

@@ -1,68 +1,27 @@
-"""Run rows through a model: as a prefix tree where that is exact, and else as a padded batch.
+"""Run rows through a model by the fastest path that is exact for it.
 
-There are two fast paths, the prefix tree and the sliced loss. Each is compared with `padded_losses` before it is used.
+The fast paths are the sliced loss, the prefix tree and the fused decoder. Each is compared with `padded_losses` first.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy
-from torch.nn.utils.rnn import pad_sequence
+from peft import PeftModel
 
 from webui.core.problems import Problem, warning
 from webui.data.tokens import IGNORED, Example, Inputs
-from webui.forward import attention, logprobs, products
+from webui.forward import attention, fused, logprobs, products, recurrent
+from webui.forward.fused import FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
-from webui.forward.logits import can_skip_logits, logits_at
+from webui.forward.logits import can_skip_logits, no_positions
+from webui.forward.padded import padded_hidden, padded_logits, padded_losses
+from webui.forward.proof import MISFITS, MOST_DIFFERENCE, answer_alone, described, proof_rows, rms_difference
+from webui.forward.transfer import to_device
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Attending, Layout
 from webui.models.folder import layers_without_kv_cache
-
-_BROKEN_LOSS = 1e4
-_PROOF_TOKENS = 16  # on each side of the position where two rows part
-# What a model raises when a fast path doesn't suit it.
-_MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
-_CAUSE_CHARACTERS = 200
-# The root mean square between the two paths' losses that rounding explains.
-MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2}
-
-
-def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
-    def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
-        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
-
-    # Padding is told by position, never by id: many models pad with their end-of-turn token.
-    return {
-        "input_ids": padded([example.ids for example in examples], 0),
-        "attention_mask": padded([[1] * len(example.ids) for example in examples], 0),
-        "labels": padded([example.labels for example in examples], IGNORED),
-    }
-
-
-def _collate_on(device: torch.device, rows: Sequence[Example]) -> dict[str, torch.Tensor]:
-    return {name: values.to(device) for name, values in collate(rows).items()}
-
-
-def padded_losses(
-    model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
-) -> torch.Tensor:
-    """Returns the loss of each trained token, from the model's own logits. The fast paths are held to this one."""
-    logits, targets = _padded_logits(model, rows, device, images)
-    return cross_entropy(logits, targets, reduction="none")
-
-
-def _padded_logits(
-    model: Any, rows: Sequence[Example], device: torch.device, images: Inputs | None = None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Returns the logits that predict each trained token, and those tokens."""
-    batch = _collate_on(device, rows)
-    targets = batch["labels"][:, 1:]
-    trained_positions = (targets != IGNORED).any(dim=0).nonzero().squeeze(1)
-    logits = logits_at(model, batch["input_ids"], trained_positions, batch["attention_mask"], images)
-    targets = targets[:, trained_positions]
-    is_trained = targets != IGNORED
-    return logits[is_trained].float(), targets[is_trained]
 
 
 class Passes:
@@ -83,24 +42,32 @@ class Passes:
         self.max_rows = max_rows
         self.uses_prefix_tree = False  # rows go through as a prefix tree
         self.uses_sliced_loss = False  # also for padded batches
+        self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
+        self.rounded: FusedDecoder | None = None  # the same with products in bfloat16, for passes with a gradient
         self.in_halves = False  # see kinds/train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
         self._config = model.config.get_text_config()
+        self._recurrent_layers = layers_without_kv_cache(self._config.to_dict())
         self.head = Head(model)
+
+    @property
+    def shares_all_layers(self) -> bool:
+        """Whether a shared token is there once in every layer. A recurrent layer still takes padded rows."""
+        return self.uses_prefix_tree and not self._recurrent_layers
 
     @torch.no_grad()
     def use_sliced_loss_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
         """Turns the sliced loss on for padded batches, unless it differs from the model's own. Returns why not."""
         # An image's tokens mean nothing without it, so the proof takes the answers.
-        rows = _proof_rows([_answer_alone(row) if row.image_prompt else row for row in first_batch])
+        rows = proof_rows([answer_alone(row) if row.image_prompt else row for row in first_batch])
         if not can_skip_logits(self.model):
             return warning("slow_path.logits", cause="logits_to_keep")
         plain = padded_losses(self.model.eval(), rows, self.model.device)
         try:
-            difference = _rms_difference(self._sliced_losses(self.model, rows), plain)
-        except _MISFITS as cause:
-            return warning("slow_path.logits", cause=_described(cause))
+            difference = rms_difference(self._sliced_losses(self.model, rows), plain)
+        except MISFITS as cause:
+            return warning("slow_path.logits", cause=described(cause))
         self.uses_sliced_loss = difference <= MOST_DIFFERENCE[self.model.dtype]
         if self.uses_sliced_loss:
             return None
@@ -108,7 +75,7 @@ class Passes:
 
     def use_tree_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
         """Turns the prefix tree on, unless it gives other losses than the padded batch. Returns why not."""
-        if unsupported_layers := layers_without_kv_cache(self._config.to_dict()):
+        if unsupported_layers := self._recurrent_layers - {recurrent.LAYER_TYPE}:
             return warning("slow_path.layers", layer=min(unsupported_layers))
         own_attention = attention.implementation_of(self.model)
         if own_attention not in attention.LIKE_SDPA:
@@ -116,10 +83,11 @@ class Passes:
 
         self.model.set_attn_implementation(attention.NAME)
         self.model.get_decoder().register_forward_hook(_keep_hidden_states, with_kwargs=True)
+        recurrent.run_on_rows(self.model)
         try:
-            obstacle = self._prove_tree(_proof_rows(first_batch), longest)
-        except _MISFITS as cause:
-            obstacle = warning("slow_path.error", cause=_described(cause))
+            obstacle = self._prove_tree(proof_rows(first_batch), longest)
+        except MISFITS as cause:
+            obstacle = warning("slow_path.error", cause=described(cause))
         if obstacle:
             self.model.set_attn_implementation(own_attention)
         self.uses_prefix_tree = obstacle is None
@@ -129,15 +97,58 @@ class Passes:
     @torch.no_grad()
     def _prove_tree(self, rows: list[Example], longest: int) -> Problem | None:
         plain = padded_losses(self.model.eval(), rows, self.model.device)
+        self._proof = rows, plain
         hidden, targets, windows_seen = self._tree_hidden(self.model, rows)
         # Some models put their window into the mask alone, which the tree's attention never reads.
         if self._window_matters(longest) and not any(windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")
-        difference = _rms_difference(self.head.losses(hidden, targets), plain)
+        difference = rms_difference(self.head.losses(hidden, targets), plain)
         reached_attention = bool(windows_seen)
         if difference > MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
             return warning("slow_path.differs", difference=difference)
         return None
+
+    def fuse_if_exact(self) -> None:
+        """Turns the fused decoder on, if the model suits it and it passes the prefix tree's proof."""
+        if self.uses_prefix_tree and fused.suits(self.model):
+            self.fused = FusedDecoder(self.model)
+            if not self._passes_proof("The fused decoder", self.model.dtype):
+                self.fused = None
+
+    def round_products_if_close(self) -> None:
+        """From now on, passes with a gradient multiply in bfloat16, unless that differs by more than its rounding."""
+        assert self.fused
+        self.rounded = self.fused.in_bfloat16()
+        self.head.keep_bfloat16_copy()
+        if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16, with_gradient=True):
+            self.stop_rounding()
+
+    def stop_rounding(self) -> None:
+        self.rounded = None
+        self.head.drop_bfloat16_copy()
+
+    def _passes_proof(self, title: str, dtype: torch.dtype, with_gradient: bool = False) -> bool:
+        """Compares the path that is now turned on with the plain one, and logs the result."""
+        rows, plain = self._proof
+        try:
+            with torch.set_grad_enabled(with_gradient):
+                difference = rms_difference(self.token_losses(self.model, rows).detach(), plain)
+        except MISFITS as cause:
+            print(f"{title} is not used: {described(cause)}", flush=True)
+            return False
+        is_close = difference <= MOST_DIFFERENCE[dtype]
+        print(f"{title} is {'used' if is_close else 'not used'}: losses differ by {difference:.1g} nats.", flush=True)
+        return is_close
+
+    @contextmanager
+    def with_own_layers(self) -> Iterator[None]:
+        """Within it, every pass goes through the model's own layers, and so through any hooks on them."""
+        decoder = self.fused
+        self.fused = None
+        try:
+            yield
+        finally:
+            self.fused = decoder
 
     def _window_matters(self, longest: int) -> bool:
         """Returns whether some layer has a sliding window that is shorter than the longest row."""
@@ -150,7 +161,7 @@ class Passes:
     def split(self, rows: Sequence[Example]) -> list[MicroBatch]:
         """Returns the rows that have a loss, in micro-batches."""
         trained = [row for row in rows if row.has_loss]
-        return list(micro_batches(trained, self.max_tokens, self.max_rows, self.uses_prefix_tree))
+        return list(micro_batches(trained, self.max_tokens, self.max_rows, self.shares_all_layers))
 
     def token_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Returns each trained token's loss, for one micro-batch. `model` may be wrapped for distributed training."""
@@ -174,7 +185,7 @@ class Passes:
         elif self.uses_sliced_loss:
             hidden, _ = self._padded_hidden(model, rows, None)
         else:
-            logits, _ = _padded_logits(model, rows, self.model.device)
+            logits, _ = padded_logits(model, rows, self.model.device)
             return reduce(logits, *beside)
         return self.head.in_token_chunks(reduce, hidden, *beside)
 
@@ -198,43 +209,51 @@ class Passes:
     def _padded_hidden(
         self, model: Any, rows: Sequence[Example], images: Inputs | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Runs a padded batch. Returns the last hidden state before each trained token, and those tokens."""
-        device = self.model.device
-        batch = _collate_on(device, rows)
-        states: list[torch.Tensor] = []
-
-        def keep_states(_decoder: Any, _args: Any, output: Any) -> None:
-            states.append(output[0])
-
-        with self.model.get_decoder().register_forward_hook(keep_states):
-            logits_at(model, batch["input_ids"], _no_positions(device), batch["attention_mask"], images)
-        targets = batch["labels"][:, 1:]
-        is_trained = targets != IGNORED
-        return states.pop()[:, :-1][is_trained], targets[is_trained]
+        return padded_hidden(model, self.model.get_decoder(), rows, self.model.device, images)
 
     def _tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
-        """Runs a prefix tree. Returns what `_padded_hidden` does, and the sliding windows that the layers asked for."""
+        """Runs a prefix tree. Returns what `padded_hidden` does, and the sliding windows that the layers asked for."""
         device = self.model.device
         tree = lay_out(rows)
         layout = Layout(tree, device)
-        hidden = self.hidden_states(model, tree.ids, tree.positions, layout)
         targets = [target for row_targets in tree.targets for target in row_targets]
-        places, tokens = torch.tensor(targets, device=device).unbind(1)
-        return hidden.index_select(0, places), tokens, layout.windows_seen
+        hidden = self.hidden_states(model, tree.ids, tree.positions, layout, [target.place for target in targets])
+        return hidden, to_device([target.token for target in targets], device), layout.windows_seen
 
-    def hidden_states(self, model: Any, ids: list[int], positions: list[int], layout: Attending) -> torch.Tensor:
-        """Runs tokens as one sequence whose attention `layout` computes, and returns each one's last hidden state."""
+    def hidden_states(
+        self,
+        model: Any,
+        ids: list[int],
+        positions: list[int],
+        layout: Attending,
+        places: list[int],
+        segments: Sequence[Segment] = (),
+    ) -> torch.Tensor:
+        """Runs tokens as one sequence whose attention `layout` computes. Returns the last hidden states at `places`.
+
+        `segments` are for the fused decoder. Without them, all tokens go through the adapter that is active.
+        """
         device = self.model.device
+        id_tensor, position_tensor = to_device([ids, positions], device)
+        place_tensor = to_device(places, device, torch.long)
+        if self.fused:
+            decoder = self.rounded if self.rounded and torch.is_grad_enabled() else self.fused
+            segments = segments or [Segment(slice(None), decoder.adapter(self._active_adapter()))]
+            return decoder(id_tensor, position_tensor, layout, segments, place_tensor)
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
         model(
-            input_ids=torch.tensor([ids], device=device),
-            position_ids=torch.tensor([positions], device=device),
+            input_ids=id_tensor[None],
+            position_ids=position_tensor[None],
             attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one in 4D, it builds none
             tree=layout,
             use_cache=False,
-            logits_to_keep=_no_positions(device),
+            logits_to_keep=no_positions(device),
         )
-        return layout.states.pop()[0]
+        return layout.states.pop()[0].index_select(0, place_tensor)
+
+    def _active_adapter(self) -> str | None:
+        has_one = isinstance(self.model, PeftModel) and self.model.has_active_enabled_adapter
+        return self.model.active_adapter if has_one else None
 
     @torch.no_grad()
     def reply_logprobs(
@@ -270,10 +289,6 @@ def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], outpu
         layout.states[:] = [output[0]]
 
 
-def _no_positions(device: torch.device) -> torch.Tensor:
-    return torch.tensor([], dtype=torch.long, device=device)
-
-
 def sum_by_row(token_values: torch.Tensor, rows: Sequence[Example]) -> torch.Tensor:
     counts = [_trained_count(row.labels[1:]) for row in rows]
     return torch.stack([values.sum() for values in token_values.split(counts)])
@@ -281,38 +296,3 @@ def sum_by_row(token_values: torch.Tensor, rows: Sequence[Example]) -> torch.Ten
 
 def _trained_count(labels: list[int]) -> int:
     return len(labels) - labels.count(IGNORED)
-
-
-def _rms_difference(losses: torch.Tensor, plain: torch.Tensor) -> float:
-    """A loss that is not finite counts as a huge one. So two paths agree where both break, and differ if one does."""
-    losses, plain = (values.nan_to_num(nan=_BROKEN_LOSS, posinf=_BROKEN_LOSS) for values in (losses, plain))
-    return float((losses - plain).square().mean().sqrt())
-
-
-def _described(cause: Exception) -> str:
-    return f"{type(cause).__name__}: {cause}"[:_CAUSE_CHARACTERS]
-
-
-def _answer_alone(row: Example) -> Example:
-    ids = [label for label in row.labels if label != IGNORED]
-    return Example(ids, ids)
-
-
-def _fork_position(first: list[int], other: list[int]) -> int:
-    """Returns where two rows first differ, or the middle of the first if they never do."""
-    for position, (one_id, other_id) in enumerate(zip(first, other, strict=False)):
-        if one_id != other_id:
-            return position
-    return len(first) // 2
-
-
-def _proof_rows(rows: Sequence[Example]) -> list[Example]:
-    """Returns short pieces of these rows, every token trained, that share, branch and start apart as whole rows do."""
-    first = rows[0].ids
-    last = rows[-1].ids
-    fork = _fork_position(first, last)
-    start = max(0, fork - _PROOF_TOKENS)
-    trunk = first[start : fork + _PROOF_TOKENS]
-    apart = last[-_PROOF_TOKENS:]
-    branch = first[start:fork] + apart[::-1]
-    return [Example(ids, [IGNORED, *ids[1:]]) for ids in (trunk, branch, apart) if len(ids) > 1]

@@ -56,6 +56,21 @@ def is_onednn_faster() -> bool:
     return is_amd_with_avx512 and torch.backends.mkldnn.is_available() and _agrees_with_torch()
 
 
+def are_faster_in_bfloat16(weights: list[torch.Tensor]) -> bool:
+    """Returns whether these weights are large, on a CPU that multiplies bfloat16 in hardware, and exact in it."""
+    if not has_bfloat16_products() or not all(map(_is_large_on_cpu, weights)):
+        return False
+    return all(weight.bfloat16().float().equal(weight) for weight in weights)
+
+
+@cache
+def has_bfloat16_products() -> bool:
+    """On Intel's processors without AMX, the instructions for bfloat16 are no faster than those for float32."""
+    processor = torch.cpu.get_capabilities()
+    is_amd_with_bfloat16 = "AMD" in processor.get("cpu_name", "") and processor.get("avx512_bf16", False)
+    return (is_amd_with_bfloat16 or processor.get("amx_bf16", False)) and torch.backends.mkldnn.is_available()
+
+
 def _agrees_with_torch() -> bool:
     inputs, weight = torch.rand(2, 64, 64, generator=torch.Generator().manual_seed(0))
     return all(

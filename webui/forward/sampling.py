@@ -6,6 +6,7 @@ its whole group. A reply that has ended leaves the batch.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,8 +31,8 @@ class Sample:
     logprobs: list[float] = field(default_factory=list)
 
 
-def _likeliest(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    logprobs, tokens = logits.log_softmax(-1).max(-1)
+def _likeliest(vocabulary_size: int | None, logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    logprobs, tokens = logits.log_softmax(-1)[:, :vocabulary_size].max(-1)
     return tokens, logprobs
 
 
@@ -52,18 +53,23 @@ def sample(
     max_tokens: int,
     stop_ids: Collection[int],
     greedy: bool = False,
+    vocabulary_size: int | None = None,
 ) -> list[list[Sample]]:
-    """Returns `count` replies to each prompt, at temperature 1 unless `greedy` is set."""
+    """Returns `count` replies to each prompt, at temperature 1 unless `greedy` is set.
+
+    A greedy reply has no id from `vocabulary_size` on: padded embeddings have rows that are no token.
+    """
+    choose = partial(_likeliest, vocabulary_size) if greedy else _drawn
     model = passes.model
     was_training = model.training
     model.eval()
-    sample_batch = _sample_with_shared_prompts if passes.uses_prefix_tree else _sample_plainly
+    sample_batch = _sample_with_shared_prompts if passes.shares_all_layers else _sample_plainly
     context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     groups: dict[int, list[Sample]] = {}
     for indices in _batches(passes, prompts, count):
         batch = [prompts[index] for index in indices]
         room = min(max_tokens, context - max(map(len, batch))) if context else max_tokens
-        replies = sample_batch(passes, batch, count, max(1, room), stop_ids, _likeliest if greedy else _drawn)
+        replies = sample_batch(passes, batch, count, max(1, room), stop_ids, choose)
         groups |= {index: replies[place * count : (place + 1) * count] for place, index in enumerate(indices)}
     model.train(was_training)
     return [groups[index] for index in range(len(prompts))]
@@ -184,8 +190,9 @@ def _sample_with_shared_prompts(
 ) -> list[Sample]:
     tree = lay_out([_as_example(prompt) for prompt in prompts])
     prefill = _Prefill(tree, passes.model.device)
-    hidden = passes.hidden_states(passes.model, tree.ids, tree.positions, prefill)
-    logits = passes.head.logits(hidden[[target.place for [target] in tree.targets]]).repeat_interleave(count, 0)
+    last_places = [target.place for [target] in tree.targets]
+    hidden = passes.hidden_states(passes.model, tree.ids, tree.positions, prefill, last_places)
+    logits = passes.head.logits(hidden).repeat_interleave(count, 0)
     decoding = Decoding(prefill, tree, count)
     del prefill, hidden
 
@@ -202,7 +209,8 @@ def _sample_with_shared_prompts(
         decoding.begin(torch.tensor(active), position)
         new_ids = [samples[index].ids[-1] for index in active]
         positions = [len(prompts[index // count]) + position for index in active]
-        logits = passes.head.logits(passes.hidden_states(passes.model, new_ids, positions, decoding))
+        hidden = passes.hidden_states(passes.model, new_ids, positions, decoding, list(range(len(active))))
+        logits = passes.head.logits(hidden)
     return samples
 
 

@@ -14,6 +14,8 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
+from webui.forward.products import has_bfloat16_products
+from webui.forward.transfer import to_device
 from webui.forward.tree import Run, Tree
 
 # Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to this
@@ -50,6 +52,15 @@ class _PackedRuns:
     key_bounds: torch.Tensor
     most_queries: int
     most_keys: int
+
+
+@dataclass(frozen=True)
+class _Unfolded:
+    """The tree as a padded batch, with a row for each run and its ancestors."""
+
+    places: torch.Tensor  # of each row's tokens
+    own_rows: torch.Tensor  # for each place, the row of its run
+    positions: torch.Tensor
 
 
 def _pieces(run: Run, block_tokens: int) -> list[Run]:
@@ -99,6 +110,18 @@ def _block_of(runs: list[Run]) -> _Block:
     return _Block(keys, sees)
 
 
+def _attend_by_products(query: Any, key: Any, value: Any, mask: Any, scale: float | None) -> torch.Tensor:
+    """Is three times as fast as SDPA on a CPU with bfloat16 in hardware. It keeps every score, so it suits few keys."""
+    _, heads, query_count, head_size = query.shape
+    key_heads = key.shape[1]
+    if mask is None:
+        mask = query.new_full((query_count, query_count), -torch.inf).triu_(1)
+    # The query heads of each key head go one below the other, which saves repeating the keys.
+    scaled = (query * (scale or head_size**-0.5)).reshape(key_heads, -1, head_size)
+    scores = torch.bmm(scaled, key[0].mT).add_(mask.repeat(heads // key_heads, 1))
+    return torch.bmm(scores.softmax(-1), value[0]).view(1, heads, query_count, -1)
+
+
 class Layout:
     """A tree on a device, in the form that each kernel wants. It is made once for all layers."""
 
@@ -112,8 +135,19 @@ class Layout:
     def see(self, key: torch.Tensor, value: torch.Tensor) -> None:
         """Is shown each layer's keys and values, for a subclass to keep."""
 
-    def _tensor(self, values: list[int], dtype: torch.dtype = torch.long) -> torch.Tensor:
-        return torch.tensor(values, dtype=dtype, device=self._device)
+    def _tensor(self, values: list[Any], dtype: torch.dtype = torch.long) -> torch.Tensor:
+        return to_device(values, self._device, dtype)
+
+    @cached_property
+    def unfolded(self) -> _Unfolded:
+        runs = self._tree.runs
+        rows = [[*run.ancestors, *range(run.start, run.end)] for run in runs]
+        width = max(map(len, rows))
+        return _Unfolded(
+            places=self._tensor([row + [0] * (width - len(row)) for row in rows]),
+            own_rows=self._tensor([number for number, run in enumerate(runs) for _ in range(run.length)]),
+            positions=self._tensor(self._tree.positions),
+        )
 
     @cached_property
     def _blocks(self) -> list[_Block]:
@@ -134,7 +168,7 @@ class Layout:
         is_square = sees.shape[0] == sees.shape[1]
         if is_square and sees.equal(torch.ones_like(sees).tril()):
             return None
-        return torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, -torch.inf).to(self._device)
+        return to_device(torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, -torch.inf), self._device)
 
     def _block_masks(self, window: int | None, dtype: torch.dtype) -> list[torch.Tensor | None]:
         if (window, dtype) not in self._masks:
@@ -146,6 +180,8 @@ class Layout:
     ) -> torch.Tensor:
         masks = self._block_masks(window, query.dtype)
         is_grouped = query.shape[1] != key.shape[1]
+        is_rounded_training = query.is_cpu and query.dtype == torch.bfloat16 and torch.is_grad_enabled()
+        by_products = is_rounded_training and not dropout and has_bfloat16_products()
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
         key_counts = [len(block.keys) for block in self._blocks]
         queries = query.split([block.query_count for block in self._blocks], 2)
@@ -153,16 +189,19 @@ class Layout:
         values = value.index_select(2, self._block_keys).split(key_counts, 2)
         outputs = []
         for block_query, block_key, block_value, mask in zip(queries, keys, values, masks, strict=True):
-            output = scaled_dot_product_attention(
-                block_query,
-                block_key,
-                block_value,
-                attn_mask=mask,
-                dropout_p=dropout,
-                is_causal=mask is None,
-                scale=scale,
-                enable_gqa=is_grouped,
-            )
+            if by_products and block_key.shape[2] <= _UNCUT_TOKENS:
+                output = _attend_by_products(block_query, block_key, block_value, mask, scale)
+            else:
+                output = scaled_dot_product_attention(
+                    block_query,
+                    block_key,
+                    block_value,
+                    attn_mask=mask,
+                    dropout_p=dropout,
+                    is_causal=mask is None,
+                    scale=scale,
+                    enable_gqa=is_grouped,
+                )
             outputs.append(output)
         return torch.cat([output.transpose(1, 2) for output in outputs], 1)
 

@@ -9,6 +9,8 @@ from transformers import LogitsProcessorList
 
 from webui.data.tokens import ChatFormat
 from webui.forward.logits import image_inputs
+from webui.forward.passes import Passes
+from webui.forward.sampling import sample
 from webui.verify.probes import Question
 
 # A batch of prompts is split if padding takes it beyond this size, or beyond this multiple of its real tokens.
@@ -25,14 +27,22 @@ class Reply:
     max_tokens: int  # that it was allowed
 
 
-def greedy_replies(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[Reply]:
-    """Returns each question's greedy reply, generated in batches of a bounded size."""
+def greedy_replies(passes: Passes, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[Reply]:
+    """Returns each question's greedy reply."""
+    if not passes.fused or any(question.images for question in questions):
+        return generated_replies(passes.model, chat, questions, max_tokens)
+    prompts = [question.ids for question in questions]
+    groups = sample(passes, prompts, 1, max_tokens, chat.stop_ids, greedy=True, vocabulary_size=len(chat.tokenizer))
+    return [Reply(reply.ids, reply.logprobs, max_tokens) for [reply] in groups]
+
+
+def generated_replies(model: Any, chat: ChatFormat, questions: list[Question], max_tokens: int) -> list[Reply]:
+    """Returns the same by transformers' `generate`, in batches of a bounded size."""
     split = _where_to_split(questions)
     if split is None:
         return _greedy_batch(model, chat, questions, max_tokens)
-    return greedy_replies(model, chat, questions[:split], max_tokens) + greedy_replies(
-        model, chat, questions[split:], max_tokens
-    )
+    first_replies = generated_replies(model, chat, questions[:split], max_tokens)
+    return first_replies + generated_replies(model, chat, questions[split:], max_tokens)
 
 
 def _where_to_split(questions: list[Question]) -> int | None:

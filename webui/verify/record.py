@@ -87,12 +87,12 @@ def record(
 
     longest_prompt = max(len(question.ids) for question in questions)
     reply_tokens = max(1, min(REPLY_TOKENS, context - longest_prompt))
-    replies = greedy_replies(model, chat, questions, reply_tokens)
+    replies = greedy_replies(passes, chat, questions, reply_tokens)
     with untuned():
-        base_replies = greedy_replies(model, chat, questions, reply_tokens)
+        base_replies = greedy_replies(passes, chat, questions, reply_tokens)
     if not any(_has_stopped(chat, reply) for reply in replies):
         more_tokens = _long_reply_tokens(questions[0], context, imitates)
-        replies[:1] = greedy_replies(model, chat, questions[:1], more_tokens)
+        replies[:1] = greedy_replies(passes, chat, questions[:1], more_tokens)
 
     def score(texts: list[Text]) -> list[_Scored]:
         return _score(passes, untuned, texts, len(chat.tokenizer), precision)
@@ -243,7 +243,8 @@ def _sensitivity(passes: Passes, texts: list[Text], scores: list[_Scored]) -> Se
         ]
         return _root_mean_square(differences)
 
-    sensitivity = measure_sensitivity(passes.model, drift)
+    with passes.with_own_layers():
+        sensitivity = measure_sensitivity(passes.model, drift)
     return sensitivity if math.isfinite(sensitivity.activations + sensitivity.weights) else None
 
 
@@ -279,7 +280,7 @@ def _token_texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
 def _noise(replies: list[Reply], scores: list[_Scored]) -> float:
     """Returns the root mean square between the replies' log-probabilities as generated and as scored.
 
-    One is computed token by token in a padded batch, and the other in one pass: the same sums in another order.
+    One is computed token by token in a batch, and the other in one pass: the same sums in another order.
     """
     differences = [
         scored.reply_logprobs - torch.tensor(reply.logprobs) for reply, scored in zip(replies, scores, strict=True)

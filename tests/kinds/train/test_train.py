@@ -16,7 +16,8 @@ from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.data.tokens import IGNORED, Example
-from webui.forward.passes import Passes, collate, padded_losses
+from webui.forward.padded import collate, padded_losses
+from webui.forward.passes import Passes
 from webui.kinds.train import settings, trainer
 from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import last_checkpoint

@@ -128,7 +128,7 @@ class Answerer:
             steps = min(max(limits), self._context - longest_prompt)
             with self._evaluating():
                 questions = [attempt.question for attempt in unsettled]
-                generated = greedy_replies(self._passes.model, self._chat, questions, steps)
+                generated = greedy_replies(self._passes, self._chat, questions, steps)
             for attempt, reply, limit in zip(unsettled, generated, limits, strict=True):
                 ids[id(attempt)] = reply.ids[:limit]
         return [

@@ -103,7 +103,7 @@ class Batcher:
             return first
         ids = list(first.ids)
         for example in others:
-            shared_tokens = answer_start(example) if self.passes.uses_prefix_tree else 0
+            shared_tokens = answer_start(example) if self.passes.shares_all_layers else 0
             ids += example.ids[shared_tokens:]
         return Example(ids, ids)
 
@@ -140,5 +140,7 @@ def step_losses(loss: Loss, model: Any, indices: Sequence[int], step: int = 0) -
 def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:
     passes.max_tokens = micro_batching.max_tokens
     passes.max_rows = micro_batching.max_rows
-    if micro_batching.activation_checkpointing:
+    if passes.fused:
+        passes.fused.recomputes = micro_batching.activation_checkpointing
+    elif micro_batching.activation_checkpointing:
         passes.model.activation_checkpointing_enable({"use_reentrant": False})

@@ -29,7 +29,7 @@ def can_split(passes: Passes, spec: TrainSpec) -> bool:
     """
     model = passes.model
     is_alone_on_cpu = model.device.type == "cpu" and world.size() == 1
-    if not passes.uses_prefix_tree or not is_alone_on_cpu or torch.get_num_threads() not in _THREAD_COUNTS:
+    if not passes.shares_all_layers or not is_alone_on_cpu or torch.get_num_threads() not in _THREAD_COUNTS:
         return False
     if spec.method not in ("lora", "rslora") or spec.trust_remote_code or getattr(model, "is_quantized", False):
         return False

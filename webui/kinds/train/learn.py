@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from webui.core.events import Events, Run
+from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
-from webui.kinds.train import fit, halves, memory, preflight, trainer, world
+from webui.kinds.train import fast_paths, fit, halves, memory, preflight, trainer, world
 from webui.kinds.train.answering import Answerer
 from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER
@@ -58,7 +58,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         preflight.check_end_of_turn(model, chat, inputs.request)
     preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
     passes = Passes(model, pictures=chat.inputs)
-    _turn_on_fast_paths(passes, inputs, plan, events)
+    fast_paths.turn_on(passes, inputs, plan, events)
     plan = _size_micro_batches(passes, inputs, plan, run)
 
     replayed = replay_rows(len(data.train), plan.resolved.replay)
@@ -73,6 +73,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
     setting = Setting(plan, run, inputs.request, chat, trained_data)
     metrics = trainer.train(passes, setting, saver, score)
+    passes.stop_rounding()
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
@@ -128,23 +129,6 @@ def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
     return False
 
 
-def _turn_on_fast_paths(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
-    """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
-    data = inputs.data
-    first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
-    if data.has_images:
-        passes.one_by_one = True
-        events.problem(warning("slow_path.images"))
-    elif not plan.resolved.padded_batches:
-        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
-        if why_not_shared:
-            events.problem(why_not_shared)
-    if not passes.uses_prefix_tree:
-        why_not_sliced = passes.use_sliced_loss_if_exact(first_batch)
-        if why_not_sliced:
-            events.problem(why_not_sliced)
-
-
 def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
     """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
     data = inputs.data
@@ -176,6 +160,7 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     )
     passes.in_halves = halves.can_split(passes, resolved)
     use_micro_batching(passes, micro_batching)
+    fast_paths.round_products_where_faster(passes, inputs.request, plan, room)
     preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
     return plan
 

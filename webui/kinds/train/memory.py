@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from webui.data.tokens import IGNORED, Example
-from webui.forward.passes import padded_losses
+from webui.forward.padded import padded_losses
 from webui.kinds.train import world
 from webui.kinds.train.fit import Room
 from webui.models.folder import layers_without_kv_cache

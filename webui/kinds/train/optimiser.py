@@ -45,7 +45,7 @@ class Optimiser:
     def backward(self, loss: torch.Tensor) -> None:
         self.scaler.scale(loss).backward()
 
-    def step(self) -> float:
+    def step(self) -> torch.Tensor:
         """Updates the weights, clears the gradients, and returns the norm that these had before clipping."""
         self.scaler.unscale_(self.adamw)
         gradient_norm = self._clip_gradients()
@@ -53,7 +53,7 @@ class Optimiser:
         self.scaler.update()
         self.schedule.step()
         self.adamw.zero_grad()
-        return float(gradient_norm)
+        return gradient_norm
 
     def _clip_gradients(self) -> torch.Tensor:
         groups = _split_by_sharding(parameter for parameter in self._trained if parameter.grad is not None)

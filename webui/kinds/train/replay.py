@@ -18,7 +18,7 @@ from webui.data.tokens import IGNORED, ChatFormat, Example
 from webui.kinds.train import world
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
-from webui.verify.greedy import greedy_replies
+from webui.verify.greedy import generated_replies
 from webui.verify.probes import question_of
 
 REPLAY_FILE = "replay.json"
@@ -66,7 +66,7 @@ def replay_examples(model: Any, source: Source, chat: ChatFormat, count: int, ru
     with model.disable_adapter() if source.adapter else nullcontext():  # a new adapter changes nothing yet
         for start in range(0, len(missing), _PROMPTS_AT_ONCE):
             batch = missing[start : start + _PROMPTS_AT_ONCE]
-            generated = greedy_replies(model.eval(), chat, [questions[index] for index in batch], _REPLY_TOKENS)
+            generated = generated_replies(model.eval(), chat, [questions[index] for index in batch], _REPLY_TOKENS)
             replies |= {keys[index]: reply.ids for index, reply in zip(batch, generated, strict=True)}
             run.events.progress(start + len(batch), len(missing))
     replies = world.all_gather(replies)[0]

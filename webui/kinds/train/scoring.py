@@ -93,7 +93,7 @@ def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan)
     examples = [data.train[index] for index in range(0, len(data.train), stride)]
     tokens = fmean(len(example.ids) for example in examples)
     answer_tokens = fmean(len(example.labels) - example.labels.count(IGNORED) for example in examples)
-    shared_tokens = len(common_prefix(*(example.ids for example in examples))) if passes.uses_prefix_tree else 0
+    shared_tokens = len(common_prefix(*(example.ids for example in examples))) if passes.shares_all_layers else 0
     own_tokens = tokens - shared_tokens
     step_cost = _TRAINED_TOKEN_COST * (shared_tokens + plan.batch_size * own_tokens) / world.size()
 

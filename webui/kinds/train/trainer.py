@@ -140,9 +140,8 @@ class _Loop:
         total_loss = 0.0
         unlogged: list[dict[str, float]] = []
         while state.global_step < plan.max_steps and not self._ends_early():
-            loss = self._compute_gradients(next(batches))
             learning_rate = self._optimiser.learning_rate
-            gradient_norm = self._optimiser.step()
+            loss, gradient_norm = self._step(next(batches))
             state.global_step += 1
             state.epoch = state.global_step / self._steps_per_epoch
             self._events.progress(state.global_step, plan.max_steps)
@@ -169,7 +168,15 @@ class _Loop:
         self._reporter.end()
         return metrics
 
-    def _compute_gradients(self, indices: list[int]) -> float:
+    def _step(self, indices: list[int]) -> tuple[float, float]:
+        """Returns the loss and the gradient's norm. They are read only once all of the step is queued on the device."""
+        loss = self._compute_gradients(indices)
+        gradient_norm = self._optimiser.step()
+        if not loss.isfinite():  # in every process, as they all have the sum
+            raise error("not_finite.loss", step=self._state.global_step + 1)
+        return float(loss), float(gradient_norm)
+
+    def _compute_gradients(self, indices: list[int]) -> torch.Tensor:
         """Sets the gradients of one step's loss, and returns that loss."""
         is_revisit = self._state.global_step >= self._steps_per_epoch  # in the first epoch, every early row surprises
         if is_revisit and len(self._train_loss.batcher) <= surprises.MAX_ROWS:
@@ -178,10 +185,7 @@ class _Loop:
         shares = step_losses(self._train_loss, model, indices, self._state.global_step)
         runs_in_halves = len(shares) == 2
         own_loss = halves.backward(model, *shares) if runs_in_halves else self._accumulate_gradients(*shares)
-        loss = float(world.all_reduce_sum(own_loss))
-        if not math.isfinite(loss):  # in every process, as they all have the sum
-            raise error("not_finite.loss", step=self._state.global_step + 1)
-        return loss
+        return world.all_reduce_sum(own_loss)
 
     def _accumulate_gradients(self, micro_batch_losses: list[MicroBatchLoss]) -> torch.Tensor:
         total = torch.zeros((), device=self._model.device)

@@ -21,7 +21,8 @@ from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
-from webui.forward.passes import MOST_DIFFERENCE, sum_by_row
+from webui.forward.passes import sum_by_row
+from webui.forward.proof import MOST_DIFFERENCE
 from webui.forward.sampling import sample
 from webui.kinds.train.answering import ReplyReader
 from webui.kinds.train.batching import Batch, Batcher

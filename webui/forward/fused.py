@@ -1,0 +1,166 @@
+"""The decoder of Llama and its close relatives, over frozen weights, in as few operations as torch allows.
+
+It takes one sequence of tokens, whose attention a layout computes. It reads the model's own weights and adapters, and
+`Passes` compares it with the model's own forward pass before it is used.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from webui.forward.attention import attend_on
+from webui.forward.kernels import Kernels, rms_norm
+from webui.forward.projection import Projection, Share, Update, can_join
+from webui.forward.tree_attention import Attending
+
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+
+Adapter = dict[Projection, Update | None]
+
+
+class Segment(NamedTuple):
+    """Consecutive tokens that go through one adapter. An empty one is the base."""
+
+    tokens: slice
+    adapter: Adapter
+
+
+class _Pass(NamedTuple):
+    """What all blocks of one forward pass share."""
+
+    layout: Attending
+    segments: Sequence[Segment]
+    kernels: Kernels
+    cos: Tensor
+    signed_sin: Tensor  # negative in its first half, as the rotation has it
+
+    def project(self, projection: Projection, inputs: Tensor) -> Tensor:
+        return projection(inputs, [Share(tokens, adapter.get(projection)) for tokens, adapter in self.segments])
+
+
+def suits(model: Any) -> bool:
+    """Returns whether the model has the layers that are written out here, all on one device."""
+    config = model.config
+    decoder = model.get_decoder()
+    is_transformers_own = type(decoder).__module__.startswith("transformers.")
+    if config.model_type not in FAMILIES or not is_transformers_own or config.hidden_act != "silu":
+        return False
+    if len({parameter.device for parameter in model.parameters()}) > 1:
+        return False
+    parts = [decoder.norm]
+    for layer in decoder.layers:
+        parts += [layer.input_layernorm, layer.post_attention_layernorm, *layer.self_attn.children()]
+        parts += [layer.mlp.gate_proj, layer.mlp.up_proj, layer.mlp.down_proj]
+    return all(can_join(part) or _is_frozen_norm(part, type(decoder.norm)) for part in parts)
+
+
+def _is_frozen_norm(layer: Any, norm_class: type) -> bool:
+    is_plain = type(layer) is norm_class and not list(layer.children())  # PEFT wraps one that an adapter replaces
+    return is_plain and not layer.weight.requires_grad
+
+
+class _Block:
+    def __init__(self, layer: Any, config: Any) -> None:
+        attention = layer.self_attn
+        self.projections = [
+            Projection(attention.q_proj, attention.k_proj, attention.v_proj),
+            Projection(attention.o_proj),
+            Projection(layer.mlp.gate_proj, layer.mlp.up_proj),
+            Projection(layer.mlp.down_proj),
+        ]
+        self._attention_norm = layer.input_layernorm.weight
+        self._mlp_norm = layer.post_attention_layernorm.weight
+        self._epsilon = config.rms_norm_eps
+        self._heads = config.num_attention_heads
+        self._key_heads = config.num_key_value_heads
+        self._head_size = attention.head_dim
+        self._scale = attention.scaling
+        self._window = getattr(config if config.model_type == "mistral" else attention, "sliding_window", None)
+        self._head_norms = None  # a row for each head of the queries, and then of the keys
+        if hasattr(attention, "q_norm"):
+            query_norms = attention.q_norm.weight.expand(self._heads, -1)
+            self._head_norms = torch.cat([query_norms, attention.k_norm.weight.expand(self._key_heads, -1)])
+
+    def __call__(self, hidden: Tensor, this_pass: _Pass, places: Tensor | None = None) -> Tensor:
+        """With `places`, only those tokens go on after the attention."""
+        to_heads, from_heads, to_inner, from_inner = self.projections
+        kernels = this_pass.kernels
+        heads = this_pass.project(to_heads, kernels.rms_norm(hidden, self._attention_norm, self._epsilon))
+        attended = self._attend(heads, this_pass)
+        if places is not None:
+            hidden = hidden.index_select(0, places)
+            attended = attended.index_select(0, places)
+        hidden = hidden + this_pass.project(from_heads, attended)
+        gate_and_up = this_pass.project(to_inner, kernels.rms_norm(hidden, self._mlp_norm, self._epsilon))
+        return hidden + this_pass.project(from_inner, kernels.swiglu(gate_and_up))
+
+    def _attend(self, heads: Tensor, this_pass: _Pass) -> Tensor:
+        tokens = len(heads)
+        heads = heads.view(1, tokens, -1, self._head_size)
+        to_rotate, value = heads.split([self._heads + self._key_heads, self._key_heads], 2)
+        if self._head_norms is not None:
+            to_rotate = rms_norm(to_rotate, self._head_norms, self._epsilon)
+        halves_swapped = to_rotate.roll(self._head_size // 2, -1)
+        rotated = (to_rotate * this_pass.cos).addcmul_(halves_swapped, this_pass.signed_sin)
+        query, key = rotated.transpose(1, 2).split([self._heads, self._key_heads], 1)
+        attended = attend_on(this_pass.layout, query, key, value.transpose(1, 2), self._window, self._scale)
+        return attended.reshape(tokens, -1)
+
+    def in_bfloat16(self) -> "_Block":
+        block = copy(self)
+        block.projections = [copy(projection) for projection in self.projections]
+        for projection in block.projections:
+            projection.weight = projection.weight.bfloat16()
+            projection.bias = None if projection.bias is None else projection.bias.bfloat16()
+        return block
+
+
+class FusedDecoder:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._decoder = model.get_decoder()
+        self._blocks = [_Block(layer, model.config) for layer in self._decoder.layers]
+        self.dtype = model.dtype  # of the products
+        self.kernels = Kernels()
+        self.recomputes = False  # activation checkpointing
+
+    @property
+    def projections(self) -> list[Projection]:
+        return [projection for block in self._blocks for projection in block.projections]
+
+    def in_bfloat16(self) -> "FusedDecoder":
+        """Returns a decoder that multiplies by a copy of the weights in bfloat16. The residual stream keeps its dtype."""
+        decoder = copy(self)
+        decoder._blocks = [block.in_bfloat16() for block in self._blocks]
+        decoder.dtype = torch.bfloat16
+        return decoder
+
+    def adapter(self, name: str | None) -> Adapter:
+        """Returns the matrices of PEFT's adapter of this name, as they are now. None is the base."""
+        return {projection: projection.update(name) for projection in self.projections} if name else {}
+
+    def __call__(
+        self, ids: Tensor, positions: Tensor, layout: Attending, segments: Sequence[Segment], places: Tensor
+    ) -> Tensor:
+        """Returns the last hidden state of the tokens at `places`."""
+        hidden = self._decoder.embed_tokens(ids)
+        cos, sin = self._decoder.rotary_emb(hidden, positions[None])
+        cos = cos.to(self.dtype)
+        first_half, second_half = sin.to(self.dtype).chunk(2, -1)
+        signed_sin = torch.cat([-first_half, second_half], -1)
+        this_pass = _Pass(layout, segments, self.kernels, cos[:, :, None], signed_sin[:, :, None])
+
+        trims_last_block = len(segments) == 1  # leaving tokens out would move the borders between segments
+        for block in self._blocks:
+            kept = places if trims_last_block and block is self._blocks[-1] else None
+            if self.recomputes and torch.is_grad_enabled():
+                hidden = checkpoint(block, hidden, this_pass, kept, use_reentrant=False)
+            else:
+                hidden = block(hidden, this_pass, kept)
+        if not trims_last_block:
+            hidden = hidden.index_select(0, places)
+        return rms_norm(hidden, self._decoder.norm.weight, self._model.config.rms_norm_eps)

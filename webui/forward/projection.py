@@ -1,0 +1,81 @@
+"""Frozen linear layers that share an input, and their LoRA adapters, as one product each."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from peft.tuners import lora
+from torch import Tensor
+
+from webui.forward import products
+
+
+class Update(NamedTuple):
+    """The LoRA matrices of several layers. The update to their joined output is `inputs @ down @ up`."""
+
+    down: Tensor  # (inputs, sum of the ranks), with each layer's scale
+    up: Tensor  # (sum of the ranks, outputs), which is zero outside each layer's own block
+
+
+class Share(NamedTuple):
+    """Consecutive tokens that get one update, or none."""
+
+    tokens: slice
+    update: Update | None
+
+
+def _base_of(layer: Any) -> Any:
+    return layer.base_layer if isinstance(layer, lora.Linear) else layer
+
+
+def can_join(layer: Any) -> bool:
+    """Returns whether this is a frozen linear layer, with at most plain LoRA adapters."""
+    if isinstance(layer, lora.Linear) and (layer.lora_variant or layer.merged or any(layer.lora_bias.values())):
+        return False
+    base = _base_of(layer)
+    if not products.is_plain_linear(base) or not hasattr(base, "weight"):  # a packed one has another name
+        return False
+    return not any(parameter.requires_grad for parameter in base.parameters())
+
+
+def _joined(parameters: Sequence[Tensor]) -> Tensor:
+    """Returns the parameters as one tensor, and makes them views of it, so that their memory is held once."""
+    if len(parameters) == 1:
+        return parameters[0].data
+    whole = torch.cat([parameter.data for parameter in parameters])
+    for parameter, part in zip(parameters, whole.split([len(parameter) for parameter in parameters]), strict=True):
+        parameter.data = part
+    return whole
+
+
+class Projection:
+    def __init__(self, *layers: Any) -> None:
+        bases = [_base_of(layer) for layer in layers]
+        self._layers = layers
+        self.weight = _joined([base.weight for base in bases])
+        self.bias = None if bases[0].bias is None else _joined([base.bias for base in bases])
+
+    def update(self, adapter: str) -> Update | None:
+        """Returns the adapter's matrices as they are now, or None if it has none here. Gradients flow back to them."""
+        downs = []
+        ups = []
+        for layer in self._layers:
+            if isinstance(layer, lora.Linear) and adapter in layer.lora_A:
+                downs.append(layer.lora_A[adapter].weight * layer.scaling[adapter])
+                ups.append(layer.lora_B[adapter].weight.T)
+            else:
+                ups.append(self.weight.new_zeros(0, layer.out_features))
+        if not downs:
+            return None
+        return Update(torch.cat(downs).T.to(self.weight.dtype), torch.block_diag(*ups).to(self.weight.dtype))
+
+    def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
+        """Returns the layers' outputs side by side, in the dtype of the weight."""
+        inputs = inputs.to(self.weight.dtype)
+        outputs = products.linear(inputs, self.weight, self.bias)
+        for tokens, update in shares:
+            if update and len(shares) == 1:  # a slice would cost the backward pass a copy
+                outputs.addmm_(inputs @ update.down, update.up)
+            elif update:
+                outputs[tokens].addmm_(inputs[tokens] @ update.down, update.up)
+        return outputs

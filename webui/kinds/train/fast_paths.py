@@ -1,0 +1,57 @@
+"""Which of the fast paths a training takes. `forward/passes.py` proves each one."""
+
+import torch
+
+from webui.core.events import Events
+from webui.core.problems import warning
+from webui.forward import kernels, products
+from webui.forward.passes import Passes
+from webui.kinds.train import world
+from webui.kinds.train.fit import Room
+from webui.kinds.train.inputs import TrainingInputs
+from webui.kinds.train.plan import Plan
+from webui.kinds.train.spec import TrainSpec
+
+_MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
+
+
+def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
+    """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
+    data = inputs.data
+    first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
+    if data.has_images:
+        passes.one_by_one = True
+        events.problem(warning("slow_path.images"))
+    elif not plan.resolved.padded_batches:
+        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
+        if why_not_shared:
+            events.problem(why_not_shared)
+    if passes.uses_prefix_tree:
+        fuse(passes)
+    elif why_not_sliced := passes.use_sliced_loss_if_exact(first_batch):
+        events.problem(why_not_sliced)
+
+
+def fuse(passes: Passes) -> None:
+    """The fused decoder has no dropout, and goes around the wrappers by which several processes work together."""
+    model = passes.model
+    has_dropout = any(isinstance(layer, torch.nn.Dropout) and layer.p for layer in model.modules())
+    if world.size() > 1 or has_dropout or getattr(model.config, "attention_dropout", 0):
+        return
+    passes.fuse_if_exact()
+    if passes.fused:
+        passes.fused.kernels = kernels.for_training(model.get_decoder().norm.weight, model.config.intermediate_size)
+
+
+def round_products_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
+    """Multiplies in bfloat16 on a CPU that has it in hardware, unless the user has chosen a precision.
+
+    An objective that subtracts the log-probabilities of two passes would take the rounding for a signal.
+    """
+    if not passes.fused or request.precision or not plan.objective.imitates_answers:
+        return
+    weights = [projection.weight for projection in passes.fused.projections]
+    weights.append(passes.model.get_output_embeddings().weight)
+    copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
+    if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and products.are_faster_in_bfloat16(weights):
+        passes.round_products_if_close()

@@ -76,7 +76,7 @@ def completion_tokens(stream: str) -> int:
 
 
 async def concurrent_rate(
-    job: Job, stop_ids: list[int], *, through_gateway: bool, first_ticket: int, chats: int = CHATS
+    job: Job, stop_ids: list[int], *, through_gateway: bool, first_ticket: int
 ) -> float:
     """Sends all the chats at once, to the gateway or to the engine's own socket, and returns the tokens a second."""
     served = DeployResult.of(job.state)
@@ -89,15 +89,8 @@ async def concurrent_rate(
             return completion_tokens(reply.text)
 
         began = time.monotonic()
-        token_counts = await asyncio.gather(*map(chat, range(first_ticket, first_ticket + chats)))
+        token_counts = await asyncio.gather(*map(chat, range(first_ticket, first_ticket + CHATS)))
         return sum(token_counts) / (time.monotonic() - began)
-
-
-def lone_rate(job: Job, stop_ids: list[int]) -> float:
-    """Returns the median tokens a second of a chat that has the engine to itself."""
-    tickets = range(-ROUNDS, 0)
-    chats = (concurrent_rate(job, stop_ids, through_gateway=False, first_ticket=ticket, chats=1) for ticket in tickets)
-    return statistics.median(map(asyncio.run, chats))
 
 
 def print_builtin_engine(title: str, job: Job, stop_ids: list[int], baseline: float) -> None:
@@ -116,14 +109,13 @@ def print_builtin_engine(title: str, job: Job, stop_ids: list[int], baseline: fl
         direct_rates.append(measure(through_gateway=False))
     direct = statistics.median(direct_rates)
     gateway = statistics.median(gateway_rates)
-    cells = [f"{direct:.0f}", f"{direct / baseline:.1f}", f"{gateway:.0f}", f"{1 - gateway / direct:.1%}"]
-    print_row(title, *cells, f"{lone_rate(job, stop_ids):.0f}")
+    print_row(title, f"{direct:.0f}", f"{direct / baseline:.1f}", f"{gateway:.0f}", f"{1 - gateway / direct:.1%}")
 
 
 def print_other_engine(title: str, job: Job, stop_ids: list[int], baseline: float) -> None:
     """Prints the rate of a single round, as this engine is there only for comparison."""
     rate = asyncio.run(concurrent_rate(job, stop_ids, through_gateway=False, first_ticket=0))
-    print_row(title, f"{rate:.0f}", f"{rate / baseline:.1f}", "", "", f"{lone_rate(job, stop_ids):.0f}")
+    print_row(title, f"{rate:.0f}", f"{rate / baseline:.1f}", "", "")
 
 
 def main() -> None:
@@ -133,7 +125,7 @@ def main() -> None:
     )
     model = parser.parse_args().model
     device = list_devices()[0].id
-    start_table("", "Tokens a second", "Times generate's", "Through the gateway", "Lost there", "One chat alone")
+    start_table("", "Tokens a second", "Times generate's", "Through the gateway", "Lost there")
     with tempfile.TemporaryDirectory() as temporary, managed(Path(temporary, "home")) as manager:
         if device.startswith("cuda"):
             tokenizer = find_settings(model, manager.workspace, trust_remote_code=False).weights
@@ -142,7 +134,7 @@ def main() -> None:
         # `generate` runs in this process, which must use the device that a worker would be given.
         os.environ["TUNEPROOF_DEVICE"] = device_environment({device: 0})["TUNEPROOF_DEVICE"]
         baseline = generate_rate(source)
-        print_row("One generate call after another", f"{baseline:.0f}", "1.0", "", "", f"{baseline:.0f}")
+        print_row("One generate call after another", f"{baseline:.0f}", "1.0", "", "")
 
         specs = {"Built-in engine": DeploySpec(model=model, name="m", engine="builtin")}
         if programs.find("llama-server"):

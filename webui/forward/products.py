@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 _MIN_WEIGHTS = 2**18  # with fewer, the copies to and from oneDNN's tensors cost what it saves
+_FEW_TOKENS = 4
 _MAX_RELATIVE_ERROR = 1e-5
 
 
@@ -19,6 +20,8 @@ def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
         return torch.nn.functional.linear(inputs, weight, bias)
     if inputs.requires_grad:
         return _FrozenProduct.apply(inputs, weight, bias)
+    if inputs.ndim == 2 and len(inputs) <= _FEW_TOKENS:
+        return _of_few_tokens(inputs, weight, bias)
     return _by_onednn(inputs, weight, bias)
 
 
@@ -91,6 +94,14 @@ def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
     needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
     is_operand_fit = operand.dtype == torch.float32 and operand.ndim > 1 and operand.numel() > 0
     return _is_large_on_cpu(weight) and is_operand_fit and not needs_weight_gradient and is_onednn_faster()
+
+
+def _of_few_tokens(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """Goes at the speed of the memory. MKL has such a kernel for two to four columns, but not for one."""
+    tokens = len(inputs)
+    columns = torch.cat([inputs, inputs]).T if tokens == 1 else inputs.T
+    outputs = (weight @ columns).T[:tokens].contiguous()
+    return outputs if bias is None else outputs.add_(bias)
 
 
 def _by_onednn(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:

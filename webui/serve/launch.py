@@ -27,7 +27,7 @@ class Launch(BaseModel):
     engine: str = "builtin"
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
-    batches: bool = False  # asks the built-in engine for continuous batching, which a check or a chat has no use for
+    batches: bool = False  # continuous batching and a prefix cache on the built-in engine. A check has no use for them.
     max_choices: int = 1  # of one request's `n`, that are generated at once
     flags: list[str] = []  # the user's own
     image_hosts: list[str] = []  # from which an image's URL is fetched

@@ -18,7 +18,7 @@ def load_for_chat(spec: ChatSpec, run: Run) -> None:
     run.events.result(ServerResult(identity=identity_of(spec.model, run.workspace)))
     source = fetch(spec.model, run, spec.trust_remote_code)
     run.events.phase("loading")
-    launch = Launch(source=source, name="chat", engine=default_engine(source).name)
+    launch = Launch(source=source, name="chat", engine=default_engine(source).name, batches=True)
     with start_engine(launch) as engine:
         run.events.result(ServerResult(engine=launch.engine, model=launch.name, socket=engine.socket))
         run.events.phase("serving")

@@ -1,126 +1,115 @@
-"""transformers' continuous batching: requests join a running batch, and a prefix that they share is computed once.
+"""Continuous batching: requests join a running batch, whichever adapter they ask for.
 
-Its own sampling has no seed, penalties, top log-probabilities or schema for each request. So a logits processor hands
-each row of logits to its Generation, and leaves the batcher only the token that this chose.
+transformers' own batcher takes one adapter for all requests, and keys its prefix cache by tokens alone.
 """
 
-import threading
+import time
+import traceback
 from collections.abc import Callable
-from itertools import count
-from typing import Any, ClassVar
+from concurrent.futures import Executor
+from queue import SimpleQueue
 
 import torch
-from transformers import ContinuousBatchingConfig, GenerationConfig, LogitsProcessorList
-from transformers.generation.continuous_batching.cb_logits_processors import (
-    ContinuousBatchingLogitsProcessor,
-    ContinuousBatchingLogitsProcessorList,
-)
-from transformers.generation.continuous_batching.scheduler import SCHEDULER_MAPPING
 
 from webui.serve.engines.builtin.generation import Generation
-from webui.serve.engines.builtin.scheduler import ShortFirstScheduler
+from webui.serve.engines.builtin.paged_attention import Pool
+from webui.serve.engines.builtin.pages import PAGE_TOKENS, Pages, Request
+from webui.serve.engines.builtin.scheduler import Chunk, Scheduler
+from webui.serve.engines.builtin.steps import StepRunner
 
-_PAGE_TOKENS = 16  # a prefix is shared in whole pages
 _KV_CACHE_BYTES = 2**29
 _MIN_KV_CACHE_TOKENS = 2048
 _MAX_KV_CACHE_TOKENS = 32_768
-_MAX_BATCH_REQUESTS = 64
-_MAX_BATCH_TOKENS = 512
-_MAX_BATCH_TOKENS_ON_CPU = 96  # a new request waits for the step that is under way
-_SCHEDULER = "short_first"
-SCHEDULER_MAPPING[_SCHEDULER] = ShortFirstScheduler
-
-
-class _TokenChooser(ContinuousBatchingLogitsProcessor):
-    supported_kwargs: ClassVar[dict[str, type]] = {}
-    ignored_kwargs = ()
-
-    def __init__(self, running: dict[str, Generation], eos_id: int) -> None:
-        self._running = running
-        self._eos_id = eos_id
-        self._rows: list[Generation | None] = []  # the owner of each row of the next logits
-
-    def fill_defaults(self, int32_tensor: torch.Tensor) -> None:
-        int32_tensor.zero_()
-
-    def prepare_tensor_args(self, requests_with_new_token: list[Any]) -> torch.Tensor:
-        self._rows = [self._running.get(request.state.request_id) for request in requests_with_new_token]
-        return torch.zeros(len(self._rows), dtype=torch.int32)
-
-    def __call__(self, scores: torch.Tensor, tensor_arg: torch.Tensor) -> torch.Tensor:
-        row_logits = scores[: len(self._rows)].cpu()
-        tokens = [self._choose(generation, logits) for generation, logits in zip(self._rows, row_logits, strict=True)]
-        scores[range(len(tokens)), tokens] = torch.inf
-        return scores.nan_to_num_(nan=-torch.inf, posinf=torch.inf)
-
-    def _choose(self, generation: Generation | None, logits: torch.Tensor) -> int:
-        """Returns the next token. For a reply that is over it is the end token, which takes it out of the batch."""
-        if generation is None or generation.is_over:
-            return self._eos_id
-        try:
-            token = generation.advance(logits)
-        except Exception as crash:  # one request's fault must not end the others
-            generation.fail(crash)
-            return self._eos_id
-        return self._eos_id if generation.is_over else token
+_MAX_STEP_TOKENS = 512
+_MAX_STEP_TOKENS_ON_CPU = 96  # a new request waits for the step that is under way
+_TURN_SECONDS = 1  # after which other work on the model's thread gets its turn
 
 
 class Batcher:
     def __init__(
-        self, model: Any, kv_bytes_per_token: int, eos_id: int, fall_back: Callable[[Generation], None]
+        self, runner: StepRunner, kv_bytes_per_token: int, thread: Executor, fall_back: Callable[[Generation], None]
     ) -> None:
-        """`fall_back` gets a reply that the batch can't finish, such as one that outgrows the KV cache."""
+        """`fall_back` gets a reply that the batch can't finish."""
         affordable_tokens = _KV_CACHE_BYTES // max(1, kv_bytes_per_token)
-        self.capacity = min(max(affordable_tokens, _MIN_KV_CACHE_TOKENS), _MAX_KV_CACHE_TOKENS)
-        self.fall_back = fall_back
-        self._running: dict[str, Generation] = {}  # by request id
-        self._request_numbers = count()
-
-        config = ContinuousBatchingConfig(
-            page_size=_PAGE_TOKENS,
-            num_blocks=self.capacity // _PAGE_TOKENS,
-            max_batch_tokens=_MAX_BATCH_TOKENS_ON_CPU if model.device.type == "cpu" else _MAX_BATCH_TOKENS,
-            scheduler_type=_SCHEDULER,
-            max_requests_per_batch=_MAX_BATCH_REQUESTS,
-            # Each of these would choose a token before the processor has seen the last, or fetch a kernel from the hub.
-            use_async_batching=False,
-            use_cuda_graph=False,
-            auto_switch_to_flash=False,
+        self.scheduler = Scheduler(
+            cache_tokens=min(max(affordable_tokens, _MIN_KV_CACHE_TOKENS), _MAX_KV_CACHE_TOKENS),
+            step_tokens=_MAX_STEP_TOKENS_ON_CPU if runner.device.type == "cpu" else _MAX_STEP_TOKENS,
         )
-        greedy = GenerationConfig(do_sample=False, eos_token_id=eos_id, max_new_tokens=1)
-        self._manager = model.init_continuous_batching(greedy, continuous_batching_config=config)
-        processors = LogitsProcessorList([_TokenChooser(self._running, eos_id)])
-        self._manager.logit_processor = ContinuousBatchingLogitsProcessorList(processors)
-        self._manager.logit_processor.tensors_required = 1
-        self._manager.start()
-        threading.Thread(target=self._collect_results, daemon=True).start()
+        self.runner = runner
+        self.fall_back = fall_back
+        self._thread = thread
+        self._arrivals = SimpleQueue[Generation]()
+        self._requests: list[Request] = []  # only the model's thread changes this, and what follows
+        self._has_next_turn = False
+        self._pages = Pages()
+        self._pool = Pool()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._requests) or not self._arrivals.empty()
 
     def start(self, generation: Generation) -> None:
-        request_id = str(next(self._request_numbers))
-        room = self.capacity // 2 - len(generation.prompt)  # one request gets at most half of the KV cache
-        if room < 1 or not self._manager.is_running():
-            self.fall_back(generation)
+        self._arrivals.put(generation)
+        self._thread.submit(self._wake)
+
+    def _wake(self) -> None:
+        if not self._has_next_turn:
+            self._take_turn()
+
+    @torch.inference_mode()
+    def _take_turn(self) -> None:
+        deadline = time.monotonic() + _TURN_SECONDS
+        self._update_requests()
+        while self._requests and time.monotonic() < deadline:
+            self._step()
+            self._update_requests()
+        self._has_next_turn = bool(self._requests)
+        if self._has_next_turn:
+            self._thread.submit(self._take_turn)
+        elif self._pages.count * PAGE_TOKENS > self.scheduler.cache_tokens:  # it grew for a long request
+            self._clear_cache()
+
+    def _update_requests(self) -> None:
+        while not self._arrivals.empty():
+            self._requests.append(Request(self._arrivals.get()))
+        for request in list(self._requests):
+            if request.generation.is_over or request.length > self.runner.max_length:
+                self._remove(request)
+
+    def _remove(self, request: Request) -> None:
+        self._requests.remove(request)
+        self._pages.release(request)
+        if not request.generation.is_over:
+            self.fall_back(request.generation)
+
+    def _clear_cache(self) -> None:
+        self._requests = [Request(request.generation) for request in self._requests]
+        self._pages = Pages()
+        self._pool = Pool()
+
+    def _step(self) -> None:
+        began = time.monotonic()
+        chunks = self.scheduler.next_step(self._requests, self._pages)
+        try:
+            self._pool.make_room(self._pages.count)
+            logits = self.runner.run(chunks, self._pool)
+        except Exception:  # such as a lack of memory. Alone, each reply shows whether the fault is its own.
+            traceback.print_exc()
+            print("The step's replies go on outside the batch.", flush=True)
+            for chunk in chunks:
+                self._remove(chunk.request)
+            self._clear_cache()
             return
-        self._running[request_id] = generation
-        accepted_id = self._manager.add_request(generation.prompt, request_id, min(generation.max_tokens, room))
-        if accepted_id is None:
-            self._release(request_id)
+        for chunk in chunks:
+            self._finish(chunk, logits.get(chunk.request))
+        self.scheduler.note_step(time.monotonic() - began)
 
-    def stop(self) -> None:
-        self._manager.stop(block=True)
-
-    def _release(self, request_id: str) -> None:
-        generation = self._running.pop(request_id, None)
-        if generation and not generation.is_over:
-            self.fall_back(generation)
-
-    def _collect_results(self) -> None:
-        while self._manager.is_running():
-            result = self._manager.get_result(timeout=1)
-            if result is None:
-                continue
-            if result.error:
-                print(f"A reply goes on outside the batch: {result.error}", flush=True)
-            self._release(result.request_id)
-        for request_id in list(self._running):
-            self._release(request_id)
+    def _finish(self, chunk: Chunk, logits: torch.Tensor | None) -> None:
+        self._pages.note_cached(chunk.request, chunk.end)
+        generation = chunk.request.generation
+        if logits is None or generation.is_over:
+            return
+        try:
+            generation.advance(logits)
+        except Exception as crash:  # one request's fault must not end the others
+            generation.fail(crash)

@@ -2,23 +2,26 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
+from itertools import cycle, islice
 from queue import SimpleQueue
 from typing import Any
 
 import torch
 
 from webui.core.problems import error
-from webui.data.tokens import Inputs
+from webui.data.tokens import Example, Inputs
 from webui.forward import attention
 from webui.forward.logprobs import gather_logprobs
+from webui.forward.passes import Passes
 from webui.models.precision import stored_precision
 from webui.models.sizes import sizes_of
 from webui.models.tokenizer import declared_stop_ids, load_format
 from webui.serve import call_formats
 from webui.serve.engines.builtin.batching import Batcher
 from webui.serve.engines.builtin.generation import Generation, Sampler, Step
-from webui.serve.engines.builtin.runners import OnnxRunner, TorchRunner
+from webui.serve.engines.builtin.runners import TorchRunner, load_runner
 from webui.serve.engines.builtin.schema import Constraint, ConstraintAfterReasoning, SchemaCompiler, reasoning_tokens
+from webui.serve.engines.builtin.steps import StepRunner
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.facts import EngineFacts
@@ -46,8 +49,10 @@ class ServedModel:
         max_context = sizes_of(launch.source.weights).context
         self.context = min(launch.context or max_context, max_context)
 
-        self._runner = OnnxRunner(launch) if launch.source.format == "onnx" else TorchRunner(launch)
+        # All of torch's work is done on this thread. A second would get OpenMP threads of its own, and with more of
+        # those than cores, they sleep between operations. That makes a token on a CPU a third slower.
         self._thread = ThreadPoolExecutor(1)
+        self._runner = self._thread.submit(load_runner, launch).result()
         self._turns = Turns(self._runner.run, self._thread)
         # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
         self.vocabulary_size = min(len(self.tokenizer), self._runner.embedding_rows)
@@ -136,24 +141,26 @@ class ServedModel:
         runner = self._runner
         if not isinstance(runner, TorchRunner):
             return "ONNX"
-        if obstacle := runner.batching_obstacle(len(self.names)):
+        if obstacle := runner.batching_obstacle():
             return obstacle
-        if not self._stop_ids:
-            return "eos_token"
+
+        # Each of the server's models is tried, and all in one batch.
+        count = max(len(self.names), len(_TRIAL_QUESTIONS))
+        pairs = islice(zip(cycle(self.names), cycle(_TRIAL_QUESTIONS)), count)
+        trials = [self._trial(name, question) for name, question in pairs]
+        passes = self._thread.submit(Passes, runner.model).result()
+        rows = [Example(trial.prompt, trial.prompt) for trial in trials]
+        if why_not := self._thread.submit(passes.use_tree_if_exact, rows, self.context).result():
+            return ", ".join(map(str, why_not.params.values()))
+        step_runner = self._thread.submit(StepRunner, runner, passes).result()
 
         kv_bytes_per_token = sizes_of(launch.source.weights).cache_values * runner.model.dtype.itemsize
-        trials = [self._trial(launch.name, question) for question in _TRIAL_QUESTIONS]
-        runner.model.set_attn_implementation("sdpa")  # the batcher makes its paged attention from that alone
-        try:
-            batcher = Batcher(runner.model, kv_bytes_per_token, self._stop_ids[0], fall_back=_fail_trial)
-        except Exception as cause:
-            return f"{type(cause).__name__}: {cause}"[:200]
-
+        batcher = Batcher(step_runner, kv_bytes_per_token, self._thread, fall_back=_fail_trial)
         for trial, steps in zip(trials, _run_together(batcher, trials), strict=True):
             if steps is None or not self._matches_plain_pass(trial, steps):
-                batcher.stop()
                 return "continuous batching"
         batcher.fall_back = self._turns.start
+        self._turns.is_thread_wanted = lambda: batcher.is_busy
         self._batcher = batcher
         return None
 
@@ -164,7 +171,7 @@ class ServedModel:
 
     def _matches_plain_pass(self, trial: Generation, steps: list[Step]) -> bool:
         logprobs = self._runner.reply_logprobs(trial.model, trial.prompt, trial.reply)
-        plain = gather_logprobs(logprobs, [[token] for token in trial.reply])[:, 0]
+        plain = self._thread.submit(gather_logprobs, logprobs, [[token] for token in trial.reply]).result()[:, 0]
         batched = torch.tensor([step.logprob for step in steps])
         largest_difference = float((plain - batched).abs().max())
         return largest_difference <= _MAX_LOGPROB_DIFFERENCE[self._runner.precision]

@@ -8,11 +8,11 @@ import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from webui.data.tokens import Inputs
-from webui.forward import attention, products
+from webui.forward import products
 from webui.forward.logits import image_inputs
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.models import load
-from webui.models.folder import ONNX, layers_without_kv_cache, tunes_experts
+from webui.models.folder import ONNX, layers_without_kv_cache
 from webui.serve.engines.builtin.generation import Generation
 from webui.serve.engines.builtin.turns import ShouldPause
 from webui.serve.launch import Launch
@@ -25,51 +25,44 @@ class TorchRunner:
         base = launch.settings.model_copy(update={"adapter": None, "weights": launch.source.weights})
         self.model = load.load_model(base, self.precision, with_adapter=bool(launch.settings.adapter))
         self._takes_images = base.vision
-        self._tunes_experts = any(tunes_experts(source.adapter) for source in launch.served.values() if source.adapter)
 
-        self._peft_names: dict[str, str] = {}  # of the adapters, by the name that requests ask for
+        self.peft_names: dict[str, str] = {}  # of the adapters, by the name that requests ask for
         for number, (name, source) in enumerate(launch.served.items()):
             if source.adapter:
-                self._peft_names[name] = f"adapter{number}"
-                self.model = load.add_adapter(self.model, source, self._peft_names[name]).eval()
+                self.peft_names[name] = f"adapter{number}"
+                self.model = load.add_adapter(self.model, source, self.peft_names[name]).eval()
+        self.model.requires_grad_(False)
         products.use_where_faster(self.model)
         self.embedding_rows = len(self.model.get_input_embeddings().weight)
 
     @contextmanager
-    def _activated(self, name: str) -> Iterator[None]:
+    def activated(self, name: str) -> Iterator[None]:
         """Makes the model answer as `name`. One adapter is active at a time: quantised layers can't mix them."""
-        peft_name = self._peft_names.get(name)
+        peft_name = self.peft_names.get(name)
         if peft_name:
             if self.model.active_adapter != peft_name:
                 self.model.set_adapter(peft_name, inference_mode=True)
             yield
-        elif self._peft_names:  # the base is asked for, beside its adapters
+        elif self.peft_names:  # the base is asked for, beside its adapters
             with self.model.disable_adapter():
                 yield
         else:
             yield
 
-    def batching_obstacle(self, model_count: int) -> str | None:
+    def batching_obstacle(self) -> str | None:
         """Returns the feature of the model that rules out continuous batching, if it has one."""
         config = self.model.config.get_text_config()
         if layer_types := layers_without_kv_cache(config.to_dict()):
             return min(layer_types)
         if self._takes_images:
             return "images"
-        if self._tunes_experts:
-            return "experts"  # PEFT swaps their weights during each pass, so no two passes may be under way
-        implementation = attention.implementation_of(self.model)
-        if implementation not in attention.LIKE_SDPA:
-            return implementation  # the batcher would switch it to one that scoring can't use
         devices = {parameter.device for parameter in self.model.parameters()}
         if len(devices) > 1:
             return "device_map"
-        if model_count > 1:
-            return "adapters"  # a batch has one adapter, and its prefix cache is keyed by tokens alone
         return None
 
     def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:
-        with self._activated(name):
+        with self.activated(name):
             yield from reply_logprobs(self.model, prompt, reply, images)
 
     @torch.no_grad()
@@ -86,7 +79,7 @@ class TorchRunner:
             return torch.tensor([generation.is_over or should_pause()], device=ids.device)
 
         ids = torch.tensor([generation.prompt + generation.reply], device=self.model.device)
-        with self._activated(generation.model):
+        with self.activated(generation.model):
             self.model.generate(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),
@@ -127,3 +120,7 @@ class OnnxRunner:
             new_ids = [token]
             if should_pause():
                 return
+
+
+def load_runner(launch: Launch) -> TorchRunner | OnnxRunner:
+    return OnnxRunner(launch) if launch.source.format == "onnx" else TorchRunner(launch)

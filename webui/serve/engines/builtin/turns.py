@@ -19,6 +19,7 @@ class Turns:
     def __init__(self, run: Callable[[Generation, ShouldPause], None], thread: Executor) -> None:
         self._run = run
         self._thread = thread
+        self.is_thread_wanted: Callable[[], bool] = lambda: False  # by a batch that runs on it too
         self._new = SimpleQueue[Generation]()
         self._begun = SimpleQueue[Generation]()
 
@@ -55,6 +56,7 @@ class Turns:
             seconds = time.monotonic() - began
             reading_seconds = reading_seconds or seconds
             has_had_its_turn = len(generation.reply) - tokens_before >= _MIN_TURN_TOKENS
-            return has_had_its_turn and seconds >= 2 * reading_seconds and not self._new.empty()
+            is_awaited = not self._new.empty() or self.is_thread_wanted()
+            return has_had_its_turn and seconds >= 2 * reading_seconds and is_awaited
 
         return should_pause

@@ -22,7 +22,7 @@ from peft import LoraConfig, get_peft_model
 from benchmarks.measuring import print_row, start_table
 from benchmarks.serving import CHATS, chat_request
 from webui.core.workspace import Workspace
-from webui.jobs.supervisor import WORKER_ENVIRONMENT
+from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.kinds.export.gguf_writer import write_gguf
 from webui.models import load
 from webui.models.catalog import SMALLEST
@@ -49,7 +49,9 @@ def random_adapter(base: Source, folder: Path) -> Source:
 def gguf_files(base: Source, folder: Path) -> dict[str, Path]:
     files = {precision: folder / f"{precision}.gguf" for precision in ("F32", "F16")}
     write_gguf(base, load_format(base), files["F16"], "m", progress=lambda done, total: None)
-    subprocess.run([programs.find("llama-quantize"), files["F16"], files["F32"], "F32"], check=True, capture_output=True)
+    subprocess.run(
+        [programs.find("llama-quantize"), files["F16"], files["F32"], "F32"], check=True, capture_output=True
+    )
     return files
 
 
@@ -90,7 +92,9 @@ def main() -> None:
 
         measures: dict[str, Callable[[], float]] = {}
         for precision, file in gguf_files(base, folder).items():
-            measures[f"llama-server, {precision}"] = partial(chats_on(find(str(file), workspace, trust_remote_code=False)), ["base"])
+            measures[f"llama-server, {precision}"] = partial(
+                chats_on(find(str(file), workspace, trust_remote_code=False)), ["base"]
+            )
         adapters = {f"a{number}": random_adapter(base, folder / f"a{number}") for number in range(ADAPTERS)}
         builtin = chats_on(base, adapters=adapters)
         weights = torch.ones(load.load_model(base, "float32").num_parameters())

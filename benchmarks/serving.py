@@ -75,9 +75,7 @@ def completion_tokens(stream: str) -> int:
     return int(count)
 
 
-async def concurrent_rate(
-    job: Job, stop_ids: list[int], *, through_gateway: bool, first_ticket: int
-) -> float:
+async def concurrent_rate(job: Job, stop_ids: list[int], *, through_gateway: bool, first_ticket: int) -> float:
     """Sends all the chats at once, to the gateway or to the engine's own socket, and returns the tokens a second."""
     served = DeployResult.of(job.state)
     assert served.url

@@ -19,7 +19,7 @@ from webui.core.events import read_events
 from webui.data.dataset import SAMPLE
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.jobs.supervisor import WORKER_ENVIRONMENT
+from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.models.locate import find_settings

@@ -22,7 +22,8 @@ from unittest.mock import patch
 import psutil
 
 from webui.jobs.manager import Manager
-from webui.jobs.supervisor import WORKER_ENVIRONMENT, Supervisor
+from webui.jobs.supervisor import Supervisor
+from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.system.processes import exit_now, module_command, own_environment
 
 _PRELOADED = [

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import codes, mock_server, tuneproof
 from webui.core.problems import ProblemError
-from webui.jobs.supervisor import WORKER_ENVIRONMENT
+from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.models.catalog import SMALLEST, default_model
 from webui.models.load import device, load_model
 from webui.models.locate import Source

@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 from tests.support import is_gone, those, wait_for
-from webui.serve import head_start as module
 from webui.serve.head_start import engine_process, head_start
 from webui.system.machine import Memory
 
@@ -44,7 +43,7 @@ def test_one_that_was_killed_while_it_waited_is_replaced():
 
 
 def test_none_waits_where_the_job_needs_the_memory(monkeypatch):
-    monkeypatch.setattr(module, "machine_memory", lambda: Memory(total=16 * 10**9, free=15 * 10**9))
+    monkeypatch.setattr("webui.system.machine.machine_memory", lambda: Memory(total=16 * 10**9, free=15 * 10**9))
     monkeypatch.setenv("TUNEPROOF_DEVICE_BYTES", str(14 * 10**9))
     with head_start(ENGINE):
         assert waiting_engines() == []

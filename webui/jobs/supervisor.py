@@ -1,11 +1,10 @@
 """A job's supervisor: it waits for the job's turn, runs the worker, and records how the job ended."""
 
-import os
 import subprocess
-import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from webui.core.problems import Problem, problem, warning
@@ -14,35 +13,16 @@ from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Decision, decide
 from webui.jobs.store import Rows
+from webui.jobs.worker_process import EarlyWorker, leaves_cores_idle, new_scratch_folder, start_worker
 from webui.system.crashes import OomKills, explain
-from webui.system.devices import Device, device_environment, list_devices
-from webui.system.processes import JOB_VARIABLE, module_command, start_time
+from webui.system.devices import Device, list_devices
+from webui.system.machine import has_memory_for_imports
+from webui.system.processes import end_job_processes, start_time
 
 _WORKER_POLL_SECONDS = 0.25
 _QUEUE_POLL_SECONDS = 0.5
+_IMMINENT_POLL_SECONDS = 0.1
 _MAX_COMPANION_FAILURES = 3
-# A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
-_MAX_TEMPORARY_PATH = 55
-WORKER_ENVIRONMENT = {
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "TOKENIZERS_PARALLELISM": "false",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "USE_HUB_KERNELS": "NO",  # also for the programs that a worker starts
-    # bitsandbytes ignores that on Macs and on CPUs with bfloat16, and fetches these unless they have a local path.
-    "LOCAL_KERNELS": ":".join(
-        f"kernels-community/{name}={os.devnull}" for name in ("quantization-bitsandbytes", "bitsandbytes-mps")
-    ),
-    # Or glibc hands each large tensor back to the kernel, and the next one faults its pages in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**31),
-}
-_DEFAULT_ENVIRONMENT = {  # the user's own values win
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages
-    # In 16 bits a CPU compiles a kernel for each shape, and would keep 1,024 of them, at nearly a megabyte each.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
-    "LRU_CACHE_CAPACITY": "64",  # the same in torch's own layer above oneDNN, for each thread
-}
 
 
 @dataclass(frozen=True)
@@ -58,6 +38,7 @@ class Supervisor:
         self._id = job_id
         self._companion_id: str | None = None
         self._companion_failures = 0
+        self._early_worker: EarlyWorker | None = None
         manager.is_watching = True
 
     def run(self) -> None:
@@ -84,7 +65,7 @@ class Supervisor:
                 return outcome
             if job.waiting is None:
                 self._store.change(self._id, waiting=outcome)
-            time.sleep(_QUEUE_POLL_SECONDS)
+            time.sleep(_IMMINENT_POLL_SECONDS if self._early_worker else _QUEUE_POLL_SECONDS)
 
     def _predecessor(self, job: Job) -> Ending | Problem | None:
         if job.after is None:
@@ -93,8 +74,26 @@ class Supervisor:
         if job.goes_on_after(earlier):
             return None
         if earlier.active:
+            self._start_early_if_next(earlier)
             return warning("waiting.after", job=earlier.id)
         return Ending("stopped", warning("cancelled.after", job=earlier.id))
+
+    def _start_early_if_next(self, earlier: Job) -> None:
+        """A job that has made its output has only its check left, and this job will most likely get its devices."""
+        if self._early_worker or not leaves_cores_idle(earlier.held):
+            return
+        if earlier.state.output and has_memory_for_imports():
+            self._early_worker = EarlyWorker(self._with_scratch_folder(), earlier.held)
+
+    def _end_early_worker(self) -> None:
+        if self._early_worker:
+            end_job_processes(str(self._store.get(self._id).folder), pid=None, started=None)
+            self._early_worker.process.wait()
+            self._early_worker = None
+
+    def _with_scratch_folder(self) -> Job:
+        job = self._store.get(self._id)
+        return job if job.scratch else self._store.change(self._id, scratch=new_scratch_folder())
 
     def _replacement(self, job: Job) -> Ending | Problem | None:
         """A job that was paused for its own replacement comes back only if that one fails."""
@@ -125,26 +124,31 @@ class Supervisor:
                     return None
                 if decision:
                     _note_waiting(job, decision, rows)
+            if decision:  # the wait may be long
+                self._end_early_worker()
             if decision and decision.outcome == "evict":
                 for evicted in decision.jobs:
                     self._manager.request_stop(evicted, warning("cancelled.gave_way", job=self._id))
             time.sleep(_QUEUE_POLL_SECONDS)
 
+    def _start_worker(self, job: Job) -> subprocess.Popen[bytes]:
+        if self._early_worker and self._early_worker.can_run_on(job.held):
+            self._early_worker.go(job.held)
+            return self._early_worker.process
+        self._end_early_worker()
+        return start_worker(job, job.held)
+
     def _work(self) -> Ending:
-        job = self._store.change(self._id, scratch=_new_scratch_folder())
-        own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
-        worker = subprocess.Popen(
-            module_command("webui.worker", str(job.folder)),
-            env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(job.held) | own_variables,
-            start_new_session=True,
-        )
+        job = self._with_scratch_folder()
+        worker = self._start_worker(job)
         self._store.change(self._id, pid=worker.pid, pid_started=start_time(worker.pid))
         kills = OomKills()
         while worker.poll() is None:
             kills.look()
             if ending := self._reason_to_end(job):
                 return ending
-            time.sleep(_WORKER_POLL_SECONDS)
+            with suppress(subprocess.TimeoutExpired):
+                worker.wait(_WORKER_POLL_SECONDS)
 
         if worker.returncode == 0:
             return Ending("succeeded")
@@ -199,10 +203,3 @@ def _note_waiting(job: Job, decision: Decision, rows: Rows) -> None:
     if waiting != job.waiting:
         blockers = list(decision.jobs) if decision.outcome == "blocked" else []
         rows.update(job, waiting=waiting, blockers=blockers)
-
-
-def _new_scratch_folder() -> str:
-    parent = tempfile.gettempdir()
-    if len(parent) >= _MAX_TEMPORARY_PATH:
-        parent = "/tmp"
-    return tempfile.mkdtemp(prefix="tuneproof-", dir=parent)

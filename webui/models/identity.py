@@ -33,6 +33,16 @@ def files_identity(model: Path) -> str:
     return joined(f"{file.name} {_file_digest(file)}" for file in _files(model))
 
 
+def files_stamp(model: Path) -> str:
+    """Unlike an identity, a stamp changes with any write to those files, however small, and with a copy of them."""
+    stamps = []
+    for file in _files(model):
+        with suppress(OSError):  # whatever loads the model reports that
+            status = file.stat()
+            stamps.append(f"{file} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    return joined(stamps)
+
+
 def joined(identities: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(identities).encode(errors="replace")).hexdigest()[:_DIGEST_CHARACTERS]
 

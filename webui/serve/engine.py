@@ -34,6 +34,7 @@ class Engine(ABC):
     max_choices: int = 4  # of one request's `n`, that are generated at once
     is_fastest_on_gpu: bool = False  # so deployments on a GPU take it by default
     container: Container | None = None
+    libraries: tuple[str, ...] = ()  # slow imports, which its process makes while it waits to be told its model
 
     def is_installed(self) -> bool:
         return self.program is None or programs.find(self.program) is not None
@@ -65,9 +66,6 @@ class Engine(ABC):
     def public_command(self, launch: Launch, host: str, port: int) -> list[str]:
         """Returns the command that serves the model without Tuneproof. An engine with a `container` provides it."""
         return []
-
-    def import_libraries(self) -> None:  # noqa: B027 (most engines have none that are slow)
-        """Imports what `serve` needs, in a process that has not yet been told its model. It touches no device."""
 
     @abstractmethod
     def serve(self, launch: Launch, command: list[str], folder: Path) -> None:

@@ -9,11 +9,6 @@ from webui.serve.registry import engines
 from webui.system.children import child_main
 
 
-def _import_libraries() -> None:
-    for name in sys.argv[2:]:  # a job that began before an upgrade names none
-        engines()[name].import_libraries()
-
-
 def _serve(request_json: str, folder: Path) -> None:
     request = json.loads(request_json)
     launch = Launch.model_validate(request["launch"])
@@ -21,4 +16,5 @@ def _serve(request_json: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    child_main(_serve, get_ready=_import_libraries)
+    names = sys.argv[2:]  # a job that began before an upgrade names none
+    child_main(_serve, libraries=[library for name in names for library in engines()[name].libraries])

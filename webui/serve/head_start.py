@@ -8,22 +8,24 @@ from contextlib import ExitStack, contextmanager
 
 from webui.system.children import Child, waiting_child
 from webui.system.devices import held_cards, reserved_bytes
-from webui.system.machine import machine_memory
+from webui.system.machine import has_memory_for_imports
 
 _MODULE = "webui.serve.engine_process"
-_MIN_SPARE_BYTES = 2 * 10**9  # a waiting engine takes about 0.4 GB
 
 _waiting: dict[str, tuple[Child, ExitStack]] = {}  # by the engine's name. Closing the stack ends the process.
 
 
 def _has_memory_to_spare() -> bool:
     for_the_job = 0 if held_cards() else reserved_bytes() or 0
-    return machine_memory().free - for_the_job >= _MIN_SPARE_BYTES
+    return has_memory_for_imports(for_the_job)
 
 
 @contextmanager
 def head_start(engine: str | None) -> Iterator[None]:
-    """Keeps a process ready for the block's first `engine_process` of this engine."""
+    """Keeps a process ready for the block's first `engine_process` of this engine. One for another is ended."""
+    for other in _waiting.keys() - {engine}:
+        _, other_ending = _waiting[other]
+        other_ending.close()
     with ExitStack() as ending:
         if engine and engine not in _waiting and _has_memory_to_spare():
             _waiting[engine] = ending.enter_context(waiting_child(_MODULE, engine)), ending

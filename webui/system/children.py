@@ -1,12 +1,13 @@
 """A worker's helper processes, whose failures come back as problems rather than exit codes."""
 
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 from webui.core.problems import Problem, ProblemError, error
 from webui.core.workspace import write_text
 from webui.system.crashes import OomKills, explain
-from webui.system.processes import exit_now, module_command, own_environment, wait_for_group
+from webui.system.processes import exit_now, importing, module_command, own_environment, wait_for_group
 
 _REQUEST_FILE = "request.json"
 _PROBLEM_FILE = "problem.json"
@@ -84,14 +85,19 @@ def waiting_child(module: str, *arguments: str, quiet: bool = False) -> Iterator
             yield Child(process, Path(folder))
 
 
-def child_main(work: Callable[[str, Path], None], get_ready: Callable[[], None] = lambda: None) -> None:
+def child_main(work: Callable[[str, Path], None], libraries: Sequence[str] = ()) -> None:
     """Calls `work` with the parent's request and the shared folder, and exits. A crash is left there as a problem.
 
-    `get_ready` is called first, whether or not the request has come.
+    The first of the `libraries` is imported before that, and the others for as long as the request has not come.
     """
     folder = Path(sys.argv[1])
     try:
-        get_ready()
+        with importing():
+            for library in libraries:
+                with suppress(Exception):  # if the work needs it, it fails there
+                    importlib.import_module(library)
+                if (folder / _REQUEST_FILE).exists():
+                    break
         while folder.exists() and not (folder / _REQUEST_FILE).exists():
             time.sleep(_POLL_SECONDS)
         request = (folder / _REQUEST_FILE).read_text("utf-8")

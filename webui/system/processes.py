@@ -1,11 +1,13 @@
 """Start Tuneproof's own modules, and end a job's processes without touching any other."""
 
 import contextlib
+import gc
 import os
 import signal
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -36,6 +38,17 @@ def own_environment() -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name != PASSWORD}
     environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(absolute_folders))
     return environment
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Hides what the block creates from the garbage collector, which would search torch's modules again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def exit_now(status: int) -> NoReturn:

@@ -22,6 +22,7 @@ from webui.serve.running import RunningEngine, start_engine
 from webui.system.children import child
 from webui.system.crashes import explain
 from webui.verify.checks import USUAL, Scope, check_engine, compare_probes
+from webui.verify.compared import Compared
 from webui.verify.diagnose import diagnose, shown_kept
 from webui.verify.files import check_files
 from webui.verify.measure import measure
@@ -114,7 +115,7 @@ def checked_engine(
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
             if adapter and source.format != "onnx" and not adapter.is_quantised:
-                _compare_tensors(source, adapter, report, run)
+                _compare_tensors_once(source, adapter, report, run, scope)
             engine = stack.enter_context(_started(launch, run))
         except ProblemError as failure:
             if failure.problem.code not in _ARTEFACT_FAULTS:
@@ -130,6 +131,17 @@ def checked_engine(
             diagnose(report, source, reference, adapter if is_safetensors else None, run.workspace)
         _blame_engine(launch, source, report)
         yield engine, report
+
+
+def _compare_tensors_once(source: Source, adapter: Source, report: Report, run: Run, scope: Scope) -> None:
+    """A server that is started on files that were compared before relies on that, unless it is to be thorough."""
+    compared = Compared(source, adapter, run.workspace)
+    if scope.as_server and not scope.thorough and compared.recall(report):
+        run.events.log("The tensors were compared before, and no file has changed since.")
+        return
+    _compare_tensors(source, adapter, report, run)
+    if report.checks["files"].status == "pass":
+        compared.keep(report)
 
 
 def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) -> None:

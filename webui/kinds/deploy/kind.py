@@ -8,12 +8,16 @@ from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.kind import Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
-from webui.serve.registry import engines, installed_gpu_engine
+from webui.serve.registry import engine_for_format, engines, installed_gpu_engine
 
 
 def _need(spec: DeploySpec, workspace: Workspace) -> Need:
     engine = engines()[spec.engine] if spec.engine else installed_gpu_engine()
     return engine_need(spec, spec.model, workspace, role="deployment", engine=engine, context=spec.max_length)
+
+
+def _likely_engine(spec: DeploySpec) -> str:
+    return spec.engine or (installed_gpu_engine() or engine_for_format("safetensors")).name
 
 
 def _gateway(spec: DeploySpec) -> GatewaySpec | None:
@@ -27,4 +31,5 @@ KIND = Kind(
     admit=admit,
     need=_need,
     companion=_gateway,
+    checking_engine=_likely_engine,
 )

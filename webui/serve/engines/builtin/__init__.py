@@ -1,6 +1,5 @@
 """The built-in engine: transformers behind the OpenAI API."""
 
-import importlib
 from pathlib import Path
 
 from webui.serve.engine import Engine
@@ -12,9 +11,7 @@ class BuiltinEngine(Engine):
     title = "The built-in engine"
     order = 0
     formats = ("safetensors", "onnx")
-
-    def import_libraries(self) -> None:
-        importlib.import_module("webui.serve.engines.builtin.api")
+    libraries = ("webui.serve.engines.builtin.api", "bitsandbytes")  # PEFT imports the second with any adapter
 
     def serve(self, launch: Launch, command: list[str], folder: Path) -> None:
         from webui.serve.engines.builtin import api  # only this process may import torch

@@ -1,0 +1,77 @@
+"""A job's worker process, as its supervisor starts it."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from webui.core.workspace import write_text
+from webui.jobs.job import Job
+from webui.jobs.schedule import Held
+from webui.system.devices import device_environment
+from webui.system.processes import JOB_VARIABLE, module_command
+
+# A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
+_MAX_TEMPORARY_PATH = 55
+_GO_FILE = "go.json"
+WORKER_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "TOKENIZERS_PARALLELISM": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "USE_HUB_KERNELS": "NO",  # also for the programs that a worker starts
+    # bitsandbytes ignores that on Macs and on CPUs with bfloat16, and fetches these unless they have a local path.
+    "LOCAL_KERNELS": ":".join(
+        f"kernels-community/{name}={os.devnull}" for name in ("quantization-bitsandbytes", "bitsandbytes-mps")
+    ),
+    # Or glibc hands each large tensor back to the kernel, and the next one faults its pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**31),
+}
+_DEFAULT_ENVIRONMENT = {  # the user's own values win
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages
+    # In 16 bits a CPU compiles a kernel for each shape, and would keep 1,024 of them, at nearly a megabyte each.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
+    "LRU_CACHE_CAPACITY": "64",  # the same in torch's own layer above oneDNN, for each thread
+}
+
+
+def new_scratch_folder() -> str:
+    parent = tempfile.gettempdir()
+    if len(parent) >= _MAX_TEMPORARY_PATH:
+        parent = "/tmp"
+    return tempfile.mkdtemp(prefix="tuneproof-", dir=parent)
+
+
+def start_worker(job: Job, held: Held, *arguments: str) -> subprocess.Popen[bytes]:
+    own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
+    return subprocess.Popen(
+        module_command("webui.worker", str(job.folder), *arguments),
+        env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(held) | own_variables,
+        start_new_session=True,
+    )
+
+
+def leaves_cores_idle(held: Held) -> bool:
+    """A job on the CPU uses every core. Imports beside it would delay it by more than they save."""
+    return bool(held) and "cpu" not in held
+
+
+class EarlyWorker:
+    """A worker that imports its libraries while the job before it is checked, and then waits for its turn.
+
+    A library may look for devices as it is imported, so this one can run only on those that were expected for it.
+    """
+
+    def __init__(self, job: Job, expected: Held) -> None:
+        assert job.scratch
+        self._devices = list(expected)
+        self._go_file = Path(job.scratch, _GO_FILE)
+        self.process = start_worker(job, expected, str(self._go_file))
+
+    def can_run_on(self, held: Held) -> bool:
+        return list(held) == self._devices and self.process.poll() is None
+
+    def go(self, held: Held) -> None:
+        write_text(self._go_file, json.dumps(device_environment(held)), lasting=False)

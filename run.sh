@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks|documents|math   add an optional engine
+# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks|documents|math|liger   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -157,11 +157,12 @@ install() {
     tasks) install_or_undo lm_eval extra_packages tasks ;;
     documents) install_or_undo markitdown extra_packages documents ;;
     math) install_or_undo math_verify extra_packages math ;;
+    liger) install_or_undo liger_kernel.ops extra_packages liger ;;
     quantise)
       install_or_undo compressed_tensors extra_packages quantise
       install_apart llmcompressor llmcompressor_packages
       ;;
-    *) say "Choose vllm, onnx, quantise, gptq, vision, tasks, documents or math." && return 2 ;;
+    *) say "Choose vllm, onnx, quantise, gptq, vision, tasks, documents, math or liger." && return 2 ;;
   esac
 }
 

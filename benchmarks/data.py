@@ -70,17 +70,20 @@ def count_whole_file(path: Path) -> Cost:
 
 
 def copy_and_tokenise(path: Path) -> Cost:
-    """Does what a training does with its data before its first step."""
-    from webui.kinds.train.prepare import prepare  # these import transformers, which a summary must not pay for
+    """Does what a training does with its data before its first step. A second call finds the tokens cached."""
+    from webui.kinds.train.inputs import token_cache_for  # these import transformers, which a summary must not pay for
+    from webui.kinds.train.prepare import prepare
     from webui.models.tokenizer import load_format
 
-    folder = path.with_suffix("")
-    folder.mkdir()
-    chat = load_format(find_settings(SMALLEST, Workspace(folder)))
+    workspace = Workspace(path.with_suffix(""))
+    folder = Path(tempfile.mkdtemp(dir=workspace.jobs))
+    chat = load_format(find_settings(SMALLEST, workspace))
     spec = TrainSpec(model=SMALLEST, data=str(path), name="benchmark")
     events = Events(folder, echo=False)
     began = time.monotonic()
-    prepare(spec, *snapshot(spec, folder, events), chat, _MAX_TOKENS, folder, events)
+    rows, held_out = snapshot(spec, folder, events)
+    cache = token_cache_for(spec, folder, workspace, chat, _MAX_TOKENS)
+    prepare(spec, rows, held_out, chat, _MAX_TOKENS, folder, events, cache=cache)
     return _cost_since(began)
 
 

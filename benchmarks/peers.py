@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 PROCESSES = int(os.environ.get("WORLD_SIZE", "1"))
+IGNORED = -100
 
 Request = dict[str, Any]  # what to train, as `benchmarks/training.py` writes it into SETTINGS.json
 
 
 def training_arguments(request: Request) -> dict[str, Any]:
-    """Returns the settings that all three tools take, as each builds on transformers' `TrainingArguments`."""
+    """Returns the settings that all the tools take, as each builds on transformers' `TrainingArguments`."""
     arguments = {
         "output_dir": request["output"],
         "num_train_epochs": 1,
@@ -40,32 +41,66 @@ def training_arguments(request: Request) -> dict[str, Any]:
     return arguments
 
 
-def train_with_trl(request: Request, padding_free: bool = False) -> float:
-    from datasets import Dataset
-    from peft import LoraConfig
-    from trl import SFTConfig, SFTTrainer
-
+def read_rows(request: Request) -> list[dict[str, Any]]:
     rows = []
     for line in Path(request["data"]).read_text().splitlines():
         *prompt, answer = json.loads(line)["messages"]
         rows.append({"prompt": prompt, "completion": [answer]})
-    config = SFTConfig(
-        **training_arguments(request),
-        save_strategy="no",
-        model_init_kwargs={"dtype": "auto"},
-        # `packing` would change which rows make a step. This packs each step's own rows, and so drops the padding.
-        padding_free=padding_free,
-        max_length=None,
+    return rows
+
+
+def lora_config(request: Request) -> Any:
+    from peft import LoraConfig
+
+    return LoraConfig(
+        task_type="CAUSAL_LM", r=request["rank"], lora_alpha=2 * request["rank"], target_modules="all-linear"
     )
-    trainer = SFTTrainer(
-        request["model"],
-        config,
-        train_dataset=Dataset.from_list(rows),
-        peft_config=LoraConfig(r=request["rank"], lora_alpha=2 * request["rank"], target_modules="all-linear"),
-    )
+
+
+def run_trainer(trainer: Any) -> float:
     seconds = trainer.train().metrics["train_runtime"]
     trainer.save_model()
     return seconds
+
+
+def train_with_peft(request: Request) -> float:
+    """Plain transformers: its Trainer, on padded batches."""
+    from peft import get_peft_model
+    from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
+
+    tokenizer = AutoTokenizer.from_pretrained(request["model"])
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    examples = []
+    for row in read_rows(request):
+        prompt = tokenizer.apply_chat_template(row["prompt"], add_generation_prompt=True)["input_ids"]
+        ids = tokenizer.apply_chat_template(row["prompt"] + row["completion"])["input_ids"]
+        examples.append({"input_ids": ids, "labels": [IGNORED] * len(prompt) + ids[len(prompt) :]})
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(request["model"]), lora_config(request))
+    arguments = TrainingArguments(**training_arguments(request), save_strategy="no")
+    return run_trainer(Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), examples))
+
+
+def trl_trainer(request: Request, model: Any, options: dict[str, Any], **parts: Any) -> Any:
+    from datasets import Dataset
+    from trl import SFTConfig, SFTTrainer
+
+    config = SFTConfig(**training_arguments(request), save_strategy="no", max_length=None, **options)
+    return SFTTrainer(model=model, args=config, train_dataset=Dataset.from_list(read_rows(request)), **parts)
+
+
+def train_with_trl(request: Request, **options: Any) -> float:
+    options["model_init_kwargs"] = {"dtype": "auto"}
+    return run_trainer(trl_trainer(request, request["model"], options, peft_config=lora_config(request)))
+
+
+def train_with_unsloth(request: Request) -> float:
+    from unsloth import FastLanguageModel  # first, as it changes the other libraries
+
+    model, tokenizer = FastLanguageModel.from_pretrained(request["model"], max_seq_length=4096, load_in_4bit=False)
+    model = FastLanguageModel.get_peft_model(
+        model, r=request["rank"], lora_alpha=2 * request["rank"], use_gradient_checkpointing=False
+    )
+    return run_trainer(trl_trainer(request, model, {}, processing_class=tokenizer))
 
 
 def train_with_swift(request: Request) -> float:
@@ -143,8 +178,12 @@ def train_with_llamafactory(request: Request) -> float:
 
 # Each trains an adapter, and returns the seconds that its own trainer reports.
 TOOLS: dict[str, Callable[[Request], float]] = {
+    "PEFT": train_with_peft,
     "TRL": train_with_trl,
+    # `packing` would change which rows make a step. This packs each step's own rows, and so drops the padding.
     "TRL, packed": partial(train_with_trl, padding_free=True),
+    "TRL, packed, Liger": partial(train_with_trl, padding_free=True, use_liger_kernel=True),
+    "Unsloth": train_with_unsloth,
     "ms-swift": train_with_swift,
     "LLaMA-Factory": train_with_llamafactory,
 }

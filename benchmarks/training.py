@@ -28,6 +28,7 @@ from benchmarks.measuring import has_gpu, print_row, random_model, start_table, 
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.forward.padded import padded_losses
+from webui.forward.products import has_bfloat16_products
 from webui.jobs.manager import Manager
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
@@ -121,9 +122,8 @@ def workloads(data: Path, multiplier: int) -> list[Workload]:
     ]
 
 
-def train_with_tuneproof(request: Request, padded_batches: bool = False) -> Trained:
-    manager = Manager(Workspace(Path(request.output)))
-    spec = TrainSpec(
+def training_spec(request: Request) -> TrainSpec:
+    return TrainSpec(
         name="a",
         model=request.model,
         data=request.data,
@@ -136,9 +136,12 @@ def train_with_tuneproof(request: Request, padded_batches: bool = False) -> Trai
         warmup_fraction=0,
         eval_fraction=0,
         save_steps=10**6,  # no checkpoints, as for the peers
-        padded_batches=padded_batches,
     )
-    job = manager.submit(spec)
+
+
+def train_with_tuneproof(request: Request, **options: object) -> Trained:
+    manager = Manager(Workspace(Path(request.output)))
+    job = manager.submit(training_spec(request).changed(**options))
     # Memory is watched until the adapter is saved. Its check comes after that, in another process.
     with watch_memory(lambda: job.pid, request.on_gpu) as peak:
         while job.active and not job.state.output:
@@ -238,11 +241,14 @@ def compare(workload: Workload, tools: dict[str, Tool], request: Request) -> flo
 
 
 def print_floor(workload: Workload, request: Request, tuneproof_seconds: float) -> None:
-    """Prints a row with the least time that the training could take, and a step's profile on stderr."""
+    """Prints the least time that the training could take, and a step's profile on stderr."""
     rows = [Conversation(messages) for messages in workload.training_rows]
     floor = Floor(Path(request.model), rows, request.batch_size)
-    seconds = floor.seconds()
-    print_row(workload.title, "Products alone", f"{seconds:.1f} s", f"{seconds / tuneproof_seconds:.2f}", "", "")
+    precisions = ["float32", "bfloat16"] if has_bfloat16_products() else ["float32"]
+    for precision in precisions:
+        seconds = floor.seconds(getattr(torch, precision))
+        ratio = seconds / tuneproof_seconds
+        print_row(workload.title, f"Products alone, {precision}", f"{seconds:.1f} s", f"{ratio:.2f}", "", "")
     print(f"{workload.title}: {floor.time_shares(request.rank)}", file=sys.stderr)
 
 
@@ -256,12 +262,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--times", type=int, nargs="+", default=[1], help="Multiplies the rows, by each in turn.")
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
+    parser.add_argument("--float32", action="store_true", help="Also run Tuneproof with --precision float32.")
     parser.add_argument("--floor", action="store_true", help="Also time the bare products, and profile a step.")
     return parser.parse_args()
 
 
 def chosen_tools(arguments: argparse.Namespace) -> dict[str, Tool]:
     tools: dict[str, Tool] = {"Tuneproof": train_with_tuneproof}
+    if arguments.float32:
+        tools["Tuneproof, float32"] = partial(train_with_tuneproof, precision="float32")
     if arguments.padded:
         tools["Tuneproof, padded"] = partial(train_with_tuneproof, padded_batches=True)
     for peer in arguments.peer:

@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.kit import shapes, wheels
 from benchmarks.kit.bench import Bench, Settings
-from benchmarks.kit.parts import memory, merges, speed, tests, tree
+from benchmarks.kit.parts import memory, merges, peers, profile, speed, tests, tree
 from tests import warm
 from tests.cli.test_selftest import job_with
 from tests.gpu.kernels import gradient_errors
@@ -57,6 +57,8 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
         "memory": "not judged",
         "nf4": "not judged",
         "speed": "not judged",
+        "profile": "not judged",
+        "peers": "not judged",
         "tests": "not judged",
     }
     report = (tmp_path / "report.md").read_text()
@@ -64,6 +66,8 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
     assert report.count("8 of 8 answered as taught") == 2
     assert report.count(": estimate ") == 6
     assert report.count("times as fast") == 2
+    assert report.count("through the fused decoder") == 2
+    assert len(re.findall(r"Tuneproof .* s, PEFT .* s, TRL, packed .* s", report)) == 2
     assert report.count(" skipped in ") == 2
 
 
@@ -137,6 +141,18 @@ def test_on_a_card_an_estimate_must_be_within_a_fifth_of_the_peak(on_a_card, est
 @pytest.mark.parametrize(("gain", "status"), [(1.0, "fail"), (2.0, "pass")])
 def test_on_a_card_a_fast_path_must_be_faster(on_a_card, gain, status):
     assert speed.judge_gain(on_a_card, "Tree", gain).status == status
+
+
+@pytest.mark.parametrize(
+    ("peer_seconds", "status"), [({"A": 50, "B": 39}, "fail"), ({"A": 50, "B": 41}, "pass"), ({}, "not judged")]
+)
+def test_on_a_card_it_is_the_fastest_peer_that_must_be_beaten(on_a_card, peer_seconds, status):
+    assert peers.judge_race(on_a_card, peers.LONG_PROMPT, 10, peer_seconds).status == status
+
+
+def test_a_step_that_waits_for_the_card_fails_and_says_where():
+    outcome = profile.judge_waits("Short rows", ["head.py:9"])
+    assert (outcome.status, outcome.evidence) == ("fail", "head.py:9")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from webui.data.tokens import IGNORED, ChatFormat
 from webui.kinds.train.prepare import prepare
 from webui.kinds.train.preview import make_preview
 from webui.kinds.train.spec import PreviewOptions
+from webui.models.locate import Source
 
 CHAT = ChatFormat(tiny.make_tokenizer(), [tiny.END])
 
@@ -28,7 +29,8 @@ def test_the_preview_shows_the_very_tokens_that_training_gets(base, tmp_path):
     file = tmp_path / "rows.csv"
     file.write_text(f"q,a\n包裹?,在路上\nSay <|end|>,No\nLong,{'and on ' * 40}\n")
     spec = tiny_training(base, "a", data=str(file), system="S", max_length=48, eval_fraction=0)
-    shown = make_preview(PreviewOptions(**spec.model_dump(include=set(PreviewOptions.options()))), tmp_path)
+    options = PreviewOptions(**spec.model_dump(include=set(PreviewOptions.options())))
+    shown = make_preview(options, Source(base="tiny", weights=base), tmp_path)
     events = Events(tmp_path)
     train = prepare(spec, *snapshot(spec, tmp_path, events), CHAT, 48, tmp_path, events).train
     assert [row.why for row in shown.rows] == ["first", "special", "longest"]

@@ -68,3 +68,20 @@ def test_small_layers_and_those_in_16_bits_are_left_alone():
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(INPUTS, OUTPUTS, dtype=torch.bfloat16))
     products.use_where_faster(model)
     assert {type(layer) for layer in model} == {torch.nn.Linear}
+
+
+@pytest.mark.parametrize("tokens", range(1, 6))
+def test_a_few_tokens_give_the_plain_products_in_a_tensor_of_their_own(tokens):
+    plain, fast = layers()
+    inputs = torch.randn(tokens, INPUTS)
+    torch.testing.assert_close(fast(inputs), plain(inputs))
+    assert fast(inputs).is_contiguous()
+
+
+def test_weights_that_bfloat16_would_change_stay_in_float32(monkeypatch):
+    monkeypatch.setattr(products, "has_bfloat16_products", lambda: True)
+    weight = torch.randn(OUTPUTS, INPUTS)
+    exact = weight.bfloat16().float()
+    assert products.are_faster_in_bfloat16([exact])
+    assert not products.are_faster_in_bfloat16([exact, weight])
+    assert not products.are_faster_in_bfloat16([exact[:8]])

@@ -14,7 +14,7 @@ from peft import LoraConfig, get_peft_model
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
-from webui.forward import tree_attention
+from webui.forward import fused, tree_attention
 from webui.forward.padded import padded_losses
 from webui.forward.passes import Passes
 from webui.forward.tree import in_halves, lay_out, micro_batches
@@ -29,7 +29,9 @@ FAMILIES = {
     **{name: {} for name in ("llama", "qwen2", "qwen3", "glm4", "gpt2", "mixtral", "cohere", "granite")},
     **{name: {"sliding_window": 7} for name in ("mistral", "phi3")},
     **dict.fromkeys(("gemma3_text", "gemma4"), SLIDING),
+    "qwen3_5": {},
 }
+FUSED = [f"fused {family}" for family in fused.FAMILIES]
 
 
 @st.composite
@@ -56,8 +58,10 @@ def tuned(tmp_path_factory):
         model = load.load_model(Source(base="m", weights=folder), "float32")
         model = add_adapter(model, tiny_training("m", "a", lora_rank=4, lora_alpha=8))
         for name, parameter in model.named_parameters():
-            if "lora_B" in name:
+            if "lora_B" in name or "bias" in name:
                 torch.nn.init.normal_(parameter, std=0.05)
+            elif "norm" in name:
+                parameter.data += 0.2 * torch.randn_like(parameter)
         return model
 
     return make
@@ -80,10 +84,13 @@ def assert_nearly_equal(got, wanted):
     assert (got - wanted).norm() <= 1e-4 * wanted.norm()
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=[*FAMILIES, *FUSED])
 def sharing(request, tuned):
-    made = Passes(tuned(request.param))
+    made = Passes(tuned(request.param.removeprefix("fused ")))
     assert made.use_tree_if_exact(ROWS, 100) is None and made.uses_prefix_tree
+    if request.param in FUSED:
+        made.fuse_if_exact()
+        assert made.fused
     return made
 
 
@@ -219,9 +226,23 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
     assert cost(40) < 11 * cost(4)
 
 
-@pytest.mark.parametrize(("family", "key"), [("qwen3_5", "slow_path.layers"), ("gemma2", "slow_path.attention")])
-def test_a_model_that_cannot_share_says_so(tuned, family, key):
-    made = Passes(tuned(family))
+def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
+    made = Passes(tuned("qwen3_5", seed=1), max_tokens=39)
+    assert made.use_tree_if_exact(ROWS, 100) is None
+    seen = []
+    mlp = made.model.get_decoder().layers[0].mlp
+    with mlp.register_forward_pre_hook(lambda _, given: seen.append(given[0].shape[:2].numel())):
+        made.summed_loss(made.model, ROWS)
+    assert seen == [2 * 19 - 3]
+    assert len(made.split(ROWS)) == 2
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "key"),
+    [("lfm2", {"layer_types": ("conv", "full_attention")}, "slow_path.layers"), ("gemma2", {}, "slow_path.attention")],
+)
+def test_a_model_that_cannot_share_says_so(tuned, family, changes, key):
+    made = Passes(tuned(family, **changes))
     assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == (key, False)
 
 

@@ -36,6 +36,16 @@ def default_template(tokenizer: Any) -> str:
     return ("{{ bos_token }}" if adds_bos else "") + _DEFAULT_TEMPLATE
 
 
+def _plain_backend(tokenizer: Any) -> Any:
+    """Returns the tokenizer's part in Rust, if that alone gives its ids. It is twice as fast without the offsets."""
+    if not getattr(tokenizer, "is_fast", False) or not type(tokenizer).__module__.startswith("transformers."):
+        return None
+    text = f" {_PROBE}  1 包\n{tokenizer.eos_token} a"
+    ids = tokenizer(text, add_special_tokens=False)["input_ids"]  # this also ends any truncation that its file asks for
+    [encoding] = tokenizer.backend_tokenizer.encode_batch_fast([text], add_special_tokens=False)
+    return tokenizer.backend_tokenizer if encoding.ids == ids else None
+
+
 def _for_template(message: Message, arguments_as_text: bool, content_as_parts: bool) -> Message:
     """Returns the message in the form that a chat template expects."""
     if reasoning := message.get("reasoning_content"):  # templates disagree on what it is called
@@ -110,7 +120,7 @@ class Example:
 
     @property
     def has_loss(self) -> bool:
-        return any(label != IGNORED for label in self.labels[1:])
+        return any(label != IGNORED for label in reversed(self.labels[1:]))
 
 
 class _Turn(NamedTuple):
@@ -127,6 +137,7 @@ class ChatFormat:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int], processor: Any = None) -> None:
         self.tokenizer = tokenizer
         self.processor = processor
+        self.backend = _plain_backend(tokenizer) if processor is None else None  # a processor changes its settings
         self.marks = thinking.marks_of(str(tokenizer.chat_template))
         self._content_as_parts = False
         with suppress(TemplateError, TypeError):  # some vision models' templates take lists of parts only
@@ -269,6 +280,9 @@ class ChatFormat:
 
     def encode(self, text: str) -> list[int]:
         # The template writes its own BOS; the tokenizer must not add a second.
+        if self.backend:
+            [encoding] = self.backend.encode_batch_fast([text], add_special_tokens=False)
+            return encoding.ids
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
     def prompt_ids(self, messages: list[Message], tools: list[Any] | None = None) -> list[int]:

@@ -55,12 +55,12 @@ def suits(model: Any) -> bool:
     for layer in decoder.layers:
         parts += [layer.input_layernorm, layer.post_attention_layernorm, *layer.self_attn.children()]
         parts += [layer.mlp.gate_proj, layer.mlp.up_proj, layer.mlp.down_proj]
-    return all(can_join(part) or _is_frozen_norm(part, type(decoder.norm)) for part in parts)
+    return all(can_join(part) or _is_frozen_norm(part) for part in parts)
 
 
-def _is_frozen_norm(layer: Any, norm_class: type) -> bool:
-    is_plain = type(layer) is norm_class and not list(layer.children())  # PEFT wraps one that an adapter replaces
-    return is_plain and not layer.weight.requires_grad
+def _is_frozen_norm(layer: Any) -> bool:
+    """Goes by the class, as PEFT wraps a norm that an adapter replaces."""
+    return type(layer).__name__.endswith("RMSNorm") and not layer.weight.requires_grad
 
 
 class _Block:
@@ -133,7 +133,7 @@ class FusedDecoder:
         return [projection for block in self._blocks for projection in block.projections]
 
     def in_bfloat16(self) -> "FusedDecoder":
-        """Returns a decoder that multiplies by a copy of the weights in bfloat16. The residual stream keeps its dtype."""
+        """Returns a decoder over a copy of the weights in bfloat16. The residual stream keeps its dtype."""
         decoder = copy(self)
         decoder._blocks = [block.in_bfloat16() for block in self._blocks]
         decoder.dtype = torch.bfloat16

@@ -8,5 +8,7 @@ TITLES = {
     "memory": "The memory estimate against the peak",
     "nf4": "The main job on a base in NF4",
     "speed": "Training and serving speed",
+    "profile": "Where a training step's time goes",
+    "peers": "Training against other tools",
     "tests": "The tests that need a GPU",
 }

@@ -47,9 +47,9 @@ class ExampleStore:
 
     def add(self, example: Example) -> None:
         start = self._boundaries[-1]
-        tokens = zip(example.ids, example.labels, strict=True)
-        marked_ids = [token_id if label == IGNORED else token_id + _TRAINED for token_id, label in tokens]
-        self._file.write(array("I", marked_ids))
+        marked_ids = np.array(example.ids, np.uint32)
+        marked_ids[np.array(example.labels, np.int32) != IGNORED] += _TRAINED
+        self._file.write(marked_ids.tobytes())
         self._boundaries.append(start + len(marked_ids))
         if example.image_prompt:
             self._images_by_start[start] = example.image_prompt

@@ -36,7 +36,7 @@ def fuse(passes: Passes) -> None:
     """The fused decoder has no dropout, and goes around the wrappers by which several processes work together."""
     model = passes.model
     has_dropout = any(isinstance(layer, torch.nn.Dropout) and layer.p for layer in model.modules())
-    if world.size() > 1 or has_dropout or getattr(model.config, "attention_dropout", 0):
+    if world.size() > 1 or has_dropout or getattr(model.config, "attention_dropout", None):
         return
     passes.fuse_if_exact()
     if passes.fused:

@@ -1,15 +1,18 @@
 """All that a training knows before it loads the model: the model's files, its template, and the tokenised rows."""
 
+import inspect
 from dataclasses import dataclass
 from pathlib import Path
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.core.workspace import read_json, write_json
-from webui.data.snapshot import snapshot
+from webui.core.workspace import Workspace, read_json, write_json
+from webui.data.snapshot import row_files, snapshot
+from webui.data.token_cache import cache_file
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.data.tokens import ChatFormat
 from webui.kinds.train import preflight
+from webui.kinds.train.objective import objectives
 from webui.kinds.train.plan import has_plan
 from webui.kinds.train.prepare import Prepared, prepare
 from webui.kinds.train.spec import TrainSpec
@@ -52,6 +55,14 @@ def _has_drawn_split(job_folder: Path) -> bool:
     return not marker.exists()
 
 
+def token_cache_for(
+    request: TrainSpec, job_folder: Path, workspace: Workspace, chat: ChatFormat, limit: int
+) -> Path | None:
+    row_format = type(objectives()[request.objective].row_format)
+    settings = f"{limit} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
+    return cache_file(workspace.root / "tokens", row_files(job_folder), chat, settings)
+
+
 def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:
     """Fetches the model and tokenises the rows. `notes_folder` takes the lists of rows left out and held out."""
     events = run.events
@@ -71,7 +82,8 @@ def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInp
         events.problem(warning("no_template.any", model=request.model))
 
     limit = min(request.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
-    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, _has_drawn_split(run.folder))
+    cache = token_cache_for(request, run.folder, run.workspace, chat, limit)
+    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, _has_drawn_split(run.folder), cache)
     for template_warning in preflight.template_warnings(chat, data.systems):
         events.problem(template_warning)
     return TrainingInputs(request.changed(max_length=limit), source, shape_of(source.weights), chat, data)

@@ -87,6 +87,7 @@ def prepare(
     folder: Path,
     events: Events,
     has_drawn_split: bool = False,
+    cache: Path | None = None,
 ) -> Prepared:
     """Tokenises the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
     objective = objectives()[spec.objective]
@@ -105,7 +106,7 @@ def prepare(
     keys = array("q")  # of each usable row. Rows that ask the same have the same.
     loose_keys = array("q")
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
-        for number, (row, examples) in enumerate(tokenised.add_each(chain(rows, given)), 1):
+        for number, (row, examples) in enumerate(tokenised.add_each(chain(rows, given), cache), 1):
             events.progress(number, total)
             if isinstance(examples, Reject):
                 print(json.dumps(asdict(examples)), file=rejects)

@@ -1,10 +1,12 @@
 """What a model would learn from the data. It is worked out in a child process, as tokenizers need transformers."""
 
 import math
+import sys
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
+from typing import NamedTuple, cast
 
 from pydantic import BaseModel
 
@@ -20,7 +22,7 @@ from webui.data.tokens import IGNORED, ChatFormat, Example
 from webui.kinds.train.fit import Fit, Lengths, choose
 from webui.kinds.train.objective import objectives
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
-from webui.models.locate import find_settings
+from webui.models.locate import Source, find_settings
 from webui.models.shape import Shape, shape_of
 from webui.models.sizes import sizes_of
 from webui.system.children import child, child_main
@@ -201,10 +203,9 @@ def _suggested_limit(sorted_lengths: list[int], context: int) -> int:
     return min(context, rounded_up)
 
 
-def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
+def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Preview:
     from webui.models.tokenizer import load_format
 
-    source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
     context = sizes_of(source.weights).context
     limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
     chat = load_format(source, options)
@@ -243,7 +244,11 @@ def make_preview(options: PreviewOptions, scratch: Path) -> Preview:
 
 def _work(request: str, folder: Path) -> None:
     options = PreviewOptions.model_validate_json(request)
-    (folder / _RESULT).write_text(make_preview(options, folder).model_dump_json(), "utf-8")
+    source = find_settings(options.model or "", Workspace(), trust_remote_code=options.trust_remote_code)
+    if not source.vision and not source.trust_remote_code:
+        # A tokenizer needs no torch, and transformers imports in a third of the time where it finds none.
+        sys.modules.setdefault("torch", cast(ModuleType, None))
+    (folder / _RESULT).write_text(make_preview(options, source, folder).model_dump_json(), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,88 @@
+"""One training step as a job would run it, in this process, and where its time goes."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+import torch
+
+from webui.data.tokens import Example
+from webui.forward.passes import Passes
+from webui.kinds.train import fast_paths, halves, settings
+from webui.kinds.train.batching import Batcher, step_losses
+from webui.kinds.train.lora import add_adapter
+from webui.kinds.train.objective import Setting
+from webui.kinds.train.objectives.sft import SftLoss
+from webui.kinds.train.optimiser import Optimiser, autocast_forward
+from webui.kinds.train.plan import Plan
+from webui.kinds.train.spec import TrainSpec
+
+_MATRIX_PRODUCTS = ("aten::mm", "aten::addmm", "aten::addmm_")  # as torch's profiler names them
+_MAX_JOINED_LAYERS = 3  # whose adapters are one product
+
+
+class Step:
+    def __init__(self, base: Any, batch: list[Example], rank: int, max_tokens: int, in_bfloat16: bool = False) -> None:
+        """Adds an adapter to the base. `in_bfloat16` is for the products on a CPU."""
+        precision = str(base.dtype).removeprefix("torch.")
+        spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, precision=precision, batch_size=len(batch))
+        spec = settings.resolve(spec, settings.Facts(len(batch), base.config.get_text_config().hidden_size, precision))
+        self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
+        self._rank = rank
+        self.passes = Passes(add_adapter(base, spec), max_tokens)
+        obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
+        assert obstacle is None, obstacle
+        fast_paths.fuse(self.passes)
+        if in_bfloat16:
+            self.passes.round_products_if_close()
+        self.passes.in_halves = halves.can_split(self.passes, spec)
+
+        unused: Any = None
+        self._loss = SftLoss(Batcher(self.passes, batch), Setting(self._plan, unused, spec, unused, unused))
+        self._optimiser = Optimiser(self.passes.model, self._plan)
+
+    def run(self) -> None:
+        model = self.passes.model.train()
+        with autocast_forward(model, self._plan.precision):
+            shares = step_losses(self._loss, model, range(self._plan.batch_size))
+            if len(shares) == 2:
+                halves.backward(model, *shares)
+            else:
+                for micro_batch_loss in shares[0]:
+                    self._optimiser.backward(micro_batch_loss())
+        self._optimiser.step()
+
+    def time_shares(self) -> str:
+        """Returns each kind of operation's share of the device's time. Of a step in halves, the profiler sees one."""
+        for _ in range(2):  # only the second counts, as the first spends time getting memory from the system
+            with torch.profiler.profile(record_shapes=True) as profile:
+                self.run()
+        on_gpu = self.passes.model.device.type == "cuda"
+        time_by_kind = Counter[str]()
+        for operation in profile.key_averages(group_by_input_shape=True):
+            if operation.device_type == torch.profiler.DeviceType.CPU:  # its kernels are listed once more by themselves
+                spent = operation.self_device_time_total if on_gpu else operation.self_cpu_time_total
+                time_by_kind[self._kind_of(operation)] += spent
+        total = time_by_kind.total()
+        return ", ".join(f"{kind} {spent / total:.0%}" for kind, spent in time_by_kind.most_common())
+
+    def _kind_of(self, operation: Any) -> str:
+        """A product is the adapter's if one of its dimensions is the rank of one layer, or of those that are joined."""
+        if operation.key in _MATRIX_PRODUCTS:
+            ranks = {self._rank * count for count in range(1, _MAX_JOINED_LAYERS + 1)}
+            has_rank_dimension = any(ranks.intersection(shape) for shape in operation.input_shapes)
+            return "adapter" if has_rank_dimension else "frozen"
+        if "mkldnn_linear" in operation.key:
+            return "frozen"
+        is_attention = any(word in operation.key for word in ("attention", "attn", "bmm", "softmax"))
+        return "attention" if is_attention else "other"
+
+    def waits(self) -> list[str]:
+        """Returns the places at which a step waits for a GPU."""
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                self.run()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return [f"{warning.filename}:{warning.lineno}" for warning in caught if "synchroniz" in str(warning.message)]

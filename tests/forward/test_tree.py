@@ -239,10 +239,10 @@ def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_
 
 @pytest.mark.parametrize(
     ("family", "changes", "key"),
-    [("lfm2", {"layer_types": ("conv", "full_attention")}, "slow_path.layers"), ("gemma2", {}, "slow_path.attention")],
+    [("lfm2", {"layer_types": ["conv", "full_attention"]}, "slow_path.layers"), ("gemma2", {}, "slow_path.attention")],
 )
-def test_a_model_that_cannot_share_says_so(tuned, family, changes, key):
-    made = Passes(tuned(family, **changes))
+def test_a_model_that_cannot_share_says_so(tmp_path, family, changes, key):
+    made = Passes(load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, family, **changes)), "float32"))
     assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == (key, False)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-import huggingface_hub  # it loads its parts on first use, which spares every job's start a fifth of a second
+from huggingface_hub import HfApi, hf_hub_download
 from pydantic import BaseModel
 
 from webui.core.problems import ProblemError, error
@@ -44,7 +44,7 @@ class HubDataset(Tree):
 
     def _ask_for_listing(self) -> _Listing:
         """Fetches the list of files, and keeps it for offline use."""
-        api = huggingface_hub.HfApi(endpoint=self._access.mirror, token=self._access.token)
+        api = HfApi(endpoint=self._access.mirror, token=self._access.token)
         info = api.dataset_info(self.title, files_metadata=True, timeout=_TIMEOUT_SECONDS)
         # A name that `resolve` would change or refuse could lead out of the cache.
         files = [file for file in info.siblings or () if self.resolve("", file.rfilename) == file.rfilename]
@@ -75,7 +75,7 @@ class HubDataset(Tree):
     def open(self, name: str) -> IO[bytes]:
         commit = self._listing.commit  # may set the obstacle
         try:
-            path = huggingface_hub.hf_hub_download(
+            path = hf_hub_download(
                 self.title,
                 name,
                 repo_type="dataset",

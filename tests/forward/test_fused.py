@@ -1,0 +1,169 @@
+"""The fused decoder: where it is used, and what it must leave as it was. `test_tree.py` holds it to padded batches."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+
+from tests import tiny
+from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
+from tests.support import in_this_process, tiny_training, unavailable, weights
+from webui.forward import fused, kernels, products, tree_attention
+from webui.forward.passes import Passes
+from webui.models import load
+from webui.models.locate import Source
+
+LIGER = Path(__file__).parents[2] / ".engines/liger"
+
+
+def passes_of(folder, family="llama", config=None, **lora):
+    model = load.load_model(Source(base="m", weights=tiny.make_model(folder, family, **config or {})), "float32")
+    lora = {"target_modules": "all-linear", "init_lora_weights": False} | lora
+    passes = Passes(get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", r=4, **lora)).eval())
+    assert passes.use_tree_if_exact(ROWS, 100) is None
+    passes.fuse_if_exact()
+    return passes
+
+
+def fused_gradients(passes):
+    return gradients(passes.model, passes.summed_loss(passes.model, ROWS))
+
+
+@pytest.mark.parametrize(
+    ("family", "config", "lora"),
+    [
+        ("llama", {}, {"target_modules": ["v_proj", "up_proj"], "layers_to_transform": [1]}),
+        ("llama", {}, {"rank_pattern": {"k_proj": 7}, "alpha_pattern": {"q_proj": 3}, "use_rslora": True}),
+        ("llama", {}, {"trainable_token_indices": [5, 6]}),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, {}),
+        ("qwen3", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}, {}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("recomputes", [False, True])
+def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(tmp_path, family, config, lora, recomputes):
+    passes = passes_of(tmp_path, family, config, **lora)
+    passes.fused.recomputes = recomputes
+    assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
+
+
+@pytest.mark.parametrize(
+    ("family", "config", "lora"),
+    [
+        ("llama", {}, {"use_dora": True}),
+        ("llama", {}, {"modules_to_save": ["input_layernorm"]}),
+        ("llama", {"attention_bias": True}, {"bias": "all"}),
+        ("llama", {"hidden_act": "gelu"}, {}),
+        ("granite", {}, {}),
+    ],
+    ids=str,
+)
+def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora):
+    assert passes_of(tmp_path, family, config, **lora).fused is None
+
+
+def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(fused, "FAMILIES", ["granite"])
+    assert passes_of(tmp_path, "granite", {"residual_multiplier": 0.9}).fused is None
+    assert "The fused decoder is not used" in capsys.readouterr().out
+
+
+def test_the_joined_weights_are_held_once_and_a_disabled_adapter_does_nothing(tmp_path):
+    passes = passes_of(tmp_path)
+    keys = passes.model.get_decoder().layers[0].self_attn.k_proj.base_layer.weight
+    assert keys.untyped_storage().data_ptr() == passes.fused.projections[0].weight.data_ptr()
+    with passes.model.disable_adapter():
+        got = passes.token_losses(passes.model, ROWS)
+        with passes.with_own_layers():
+            torch.testing.assert_close(got, passes.token_losses(passes.model, ROWS))
+
+
+def test_the_last_block_runs_only_where_there_is_a_loss_and_the_first_sends_no_gradient_back(tmp_path):
+    passes = passes_of(tmp_path)
+    row = ROWS[0].cut(12)
+    row.labels[:9] = [-100] * 9
+    with torch.profiler.profile(record_shapes=True) as profile:
+        passes.summed_loss(passes.model, [row]).backward()
+    products_seen = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
+    assert [tokens for (tokens, _), weight in products_seen if weight == [64, 256]] == [11, 3]
+    back_from_heads_or_inner = products_seen.count([[11, 128], [128, 64]])
+    assert back_from_heads_or_inner == 2  # the first block's MLP forward, and the second's attention backward
+
+
+def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_not_at_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(tree_attention, "has_bfloat16_products", lambda: True)
+    passes = passes_of(tmp_path, "mistral", {"sliding_window": 7})
+    exact = fused_gradients(passes)
+    with torch.no_grad():
+        exact_losses = passes.token_losses(passes.model, ROWS)
+    passes.round_products_if_close()
+    assert 1e-4 < (fused_gradients(passes) - exact).norm() / exact.norm() < 0.05
+    with torch.no_grad():
+        assert passes.token_losses(passes.model, ROWS).equal(exact_losses)
+    passes.stop_rounding()
+    assert fused_gradients(passes).equal(exact)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_fused", "is_rounded"),
+    [({}, True, True), ({"precision": "float32"}, True, False), ({"lora_dropout": 0.1}, False, False)],
+    ids=str,
+)
+def test_a_training_rounds_only_where_the_user_chose_no_precision(
+    manager, base, monkeypatch, capsys, options, is_fused, is_rounded
+):
+    monkeypatch.setattr(products, "are_faster_in_bfloat16", lambda weights: True)
+    in_this_process(manager, tiny_training(base, "a", max_steps=2, **options))
+    log = capsys.readouterr().out
+    assert ("The fused decoder is used" in log, "bfloat16 is used" in log) == (is_fused, is_rounded)
+    assert {tensor.dtype for tensor in weights(manager.workspace.models / "a").values()} == {torch.float32}
+
+
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_a_pass_reads_nothing_back_from_the_device(tmp_path, is_fused):
+    """The meta device has no values, so it raises wherever a GPU would make the step wait."""
+    passes = passes_of(tmp_path)
+    model = passes.model.to("meta")
+    passes.fused = fused.FusedDecoder(model) if is_fused else None
+    passes.summed_loss(model, ROWS).backward()
+    assert all(weight.grad.is_meta for weight in model.parameters() if weight.requires_grad)
+
+
+def test_a_kernel_that_is_wrong_or_missing_is_not_used(monkeypatch):
+    def with_wrong_gradient(hidden, weight, epsilon):
+        return hidden * hidden.detach().square().mean(-1, keepdim=True).add(epsilon).rsqrt() * weight
+
+    monkeypatch.setattr(kernels, "_ligers_norm", with_wrong_gradient)
+    monkeypatch.setitem(sys.modules, "liger_kernel.ops", None)
+    assert kernels.with_liger(torch.rand(64), 128) == kernels.Kernels()
+
+
+def test_ligers_kernels_pass_their_trial_and_give_the_same_gradients_in_tritons_interpreter(tmp_path):
+    if not LIGER.exists():
+        unavailable("Liger is not installed; .ci/engines installs it for the tests")
+    environment = os.environ | {"PYTHONPATH": str(LIGER), "TRITON_INTERPRET": "1"}
+    command = [sys.executable, "-m", "tests.forward.test_fused", tmp_path]
+    done = subprocess.run(command, env=environment, cwd=LIGER.parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "Liger's RMSNorm is used" in done.stdout and "Liger's SwiGLU is used" in done.stdout, done.stdout
+    assert json.loads(done.stdout.splitlines()[-1]) < 1e-4
+
+
+def gradient_error_with_liger(folder):
+    import triton.language
+    from liger_kernel.ops import rms_norm
+
+    rms_norm.rsqrt = triton.language.rsqrt  # the interpreter lacks CUDA's own
+    passes = passes_of(folder)
+    passes.fused.kernels = kernels.with_liger(passes.model.get_decoder().norm.weight, 128)
+    exact = padded_gradients(passes.model, ROWS)
+    return float((fused_gradients(passes) - exact).norm() / exact.norm())
+
+
+if __name__ == "__main__":
+    print(gradient_error_with_liger(Path(sys.argv[1])))

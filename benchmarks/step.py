@@ -17,8 +17,11 @@ from webui.kinds.train.optimiser import Optimiser, autocast_forward
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.spec import TrainSpec
 
-_MATRIX_PRODUCTS = ("aten::mm", "aten::addmm", "aten::addmm_")  # as torch's profiler names them
-_MAX_JOINED_LAYERS = 3  # whose adapters are one product
+# Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
+_KINDS = {
+    "attention": ("attention", "attn", "bmm", "softmax"),
+    "matrix products": ("::mm", "::addmm", "mkldnn_linear"),
+}
 
 
 class Step:
@@ -28,7 +31,6 @@ class Step:
         spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, precision=precision, batch_size=len(batch))
         spec = settings.resolve(spec, settings.Facts(len(batch), base.config.get_text_config().hidden_size, precision))
         self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
-        self._rank = rank
         self.passes = Passes(add_adapter(base, spec), max_tokens)
         obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
         assert obstacle is None, obstacle
@@ -55,27 +57,16 @@ class Step:
     def time_shares(self) -> str:
         """Returns each kind of operation's share of the device's time. Of a step in halves, the profiler sees one."""
         for _ in range(2):  # only the second counts, as the first spends time getting memory from the system
-            with torch.profiler.profile(record_shapes=True) as profile:
+            with torch.profiler.profile() as profile:
                 self.run()
         on_gpu = self.passes.model.device.type == "cuda"
         time_by_kind = Counter[str]()
-        for operation in profile.key_averages(group_by_input_shape=True):
+        for operation in profile.key_averages():
             if operation.device_type == torch.profiler.DeviceType.CPU:  # its kernels are listed once more by themselves
                 spent = operation.self_device_time_total if on_gpu else operation.self_cpu_time_total
-                time_by_kind[self._kind_of(operation)] += spent
+                time_by_kind[_kind_of(operation.key)] += spent
         total = time_by_kind.total()
         return ", ".join(f"{kind} {spent / total:.0%}" for kind, spent in time_by_kind.most_common())
-
-    def _kind_of(self, operation: Any) -> str:
-        """A product is the adapter's if one of its dimensions is the rank of one layer, or of those that are joined."""
-        if operation.key in _MATRIX_PRODUCTS:
-            ranks = {self._rank * count for count in range(1, _MAX_JOINED_LAYERS + 1)}
-            has_rank_dimension = any(ranks.intersection(shape) for shape in operation.input_shapes)
-            return "adapter" if has_rank_dimension else "frozen"
-        if "mkldnn_linear" in operation.key:
-            return "frozen"
-        is_attention = any(word in operation.key for word in ("attention", "attn", "bmm", "softmax"))
-        return "attention" if is_attention else "other"
 
     def waits(self) -> list[str]:
         """Returns the places at which a step waits for a GPU."""
@@ -86,3 +77,7 @@ class Step:
         finally:
             torch.cuda.set_sync_debug_mode("default")
         return [f"{warning.filename}:{warning.lineno}" for warning in caught if "synchroniz" in str(warning.message)]
+
+
+def _kind_of(operation: str) -> str:
+    return next((kind for kind, words in _KINDS.items() if any(word in operation for word in words)), "the rest")

@@ -15,6 +15,7 @@ from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded
 from tests.support import in_this_process, tiny_training, unavailable, weights
 from webui.forward import fused, kernels, products, tree_attention
 from webui.forward.passes import Passes
+from webui.forward.projection import Projection, RoundedProjection, Share, Update
 from webui.models import load
 from webui.models.locate import Source
 
@@ -109,6 +110,17 @@ def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_no
     assert fused_gradients(passes).equal(exact)
 
 
+def test_an_update_that_is_smaller_than_bfloat16s_rounding_is_kept_on_average():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(256, 256, bias=False).requires_grad_(False)
+    rounded = RoundedProjection(Projection(layer))
+    inputs, down, up = (torch.randn(shape).bfloat16() for shape in [(512, 256), (256, 4), (4, 256)])
+    update = Update(down * 5e-6, up)
+    moved = rounded(inputs, [Share(slice(None), update)]).float() - rounded(inputs, [Share(slice(None), None)])
+    wanted = inputs.float() @ update.down.float() @ up.float()
+    assert float((moved * wanted).sum() / wanted.square().sum()) == pytest.approx(1, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("options", "is_fused", "is_rounded"),
     [({}, True, True), ({"precision": "float32"}, True, False), ({"lora_dropout": 0.1}, False, False)],
@@ -155,10 +167,9 @@ def test_ligers_kernels_pass_their_trial_and_give_the_same_gradients_in_tritons_
 
 
 def gradient_error_with_liger(folder):
-    import triton.language
     from liger_kernel.ops import rms_norm
 
-    rms_norm.rsqrt = triton.language.rsqrt  # the interpreter lacks CUDA's own
+    rms_norm.rsqrt = lambda values: rms_norm.tl.rsqrt(values)  # the interpreter lacks CUDA's own
     passes = passes_of(folder)
     passes.fused.kernels = kernels.with_liger(passes.model.get_decoder().norm.weight, 128)
     exact = padded_gradients(passes.model, ROWS)

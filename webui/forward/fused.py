@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from webui.forward.attention import attend_on
 from webui.forward.kernels import Kernels, rms_norm
-from webui.forward.projection import Projection, Share, Update, can_join
+from webui.forward.projection import Projection, RoundedProjection, Share, Update, can_join
 from webui.forward.tree_attention import Attending
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
@@ -112,10 +112,7 @@ class _Block:
 
     def in_bfloat16(self) -> "_Block":
         block = copy(self)
-        block.projections = [copy(projection) for projection in self.projections]
-        for projection in block.projections:
-            projection.weight = projection.weight.bfloat16()
-            projection.bias = None if projection.bias is None else projection.bias.bfloat16()
+        block.projections = [RoundedProjection(projection) for projection in self.projections]
         return block
 
 

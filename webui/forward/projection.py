@@ -79,3 +79,22 @@ class Projection:
             elif update:
                 outputs[tokens].addmm_(inputs[tokens] @ update.down, update.up)
         return outputs
+
+
+class RoundedProjection(Projection):
+    """A float32 projection that multiplies by a copy of its weight in bfloat16. It takes one update for all tokens."""
+
+    def __init__(self, exact: Projection) -> None:
+        self._layers = exact._layers
+        self.weight = exact.weight.bfloat16()
+        self.bias = None if exact.bias is None else exact.bias.bfloat16()
+
+    def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
+        [(_, update)] = shares
+        if update is None:
+            return super().__call__(inputs, shares)
+        # The update goes first, so that the sum is rounded once. Added to a product that is rounded already, a small
+        # update would vanish, and the model would learn less than it does in float32.
+        inputs = inputs.to(self.weight.dtype)
+        outputs = (inputs @ update.down @ update.up).addmm_(inputs, self.weight.T)
+        return outputs if self.bias is None else outputs.add_(self.bias)

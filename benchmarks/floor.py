@@ -36,7 +36,7 @@ class Floor:
     def seconds(self, dtype: torch.dtype) -> float:
         """Returns the time of the frozen weights' products: on all cores or in two even halves, whichever is faster."""
         decoder = FusedDecoder(self._model)  # it joins the layers that share an input
-        weights = [projection.weight.to(dtype) for projection in decoder.projections]
+        weights = [weight.to(dtype) for weight in decoder.weights]
         weights.append(self._model.get_output_embeddings().weight.detach().to(dtype))
         seconds_whole = 0.0
         seconds_in_halves = 0.0

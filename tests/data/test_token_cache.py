@@ -73,13 +73,15 @@ def test_another_tokenizer_under_the_same_name_computes_them_again(prepared, tmp
     assert tokenised == len(ROWS) and second != first
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:999] + b"bad" + data[1002:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[:999] + b"bad" + data[1002:], lambda data: bytes(8) + data]
+)
 def test_a_damaged_cache_changes_nothing(prepared, manager, damage):
     first, _ = prepared()
     [file] = (manager.workspace.root / "tokens").iterdir()
     file.write_bytes(damage(file.read_bytes()))
     second, tokenised = prepared()
-    assert second == first and 0 < tokenised < len(ROWS)
+    assert second == first and tokenised > 0
 
 
 def test_only_the_latest_files_are_kept(prepared, manager):

@@ -46,8 +46,11 @@ def fused_gradients(passes):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("recomputes", [False, True])
-def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(tmp_path, family, config, lora, recomputes):
+@pytest.mark.parametrize(("recomputes", "as_on_gpu"), [(False, False), (True, False), (False, True)])
+def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
+    tmp_path, monkeypatch, family, config, lora, recomputes, as_on_gpu
+):
+    monkeypatch.setattr("webui.forward.projection.joins_weights", lambda device: not as_on_gpu)
     passes = passes_of(tmp_path, family, config, **lora)
     passes.fused.recomputes = recomputes
     assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
@@ -77,7 +80,7 @@ def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkey
 def test_the_joined_weights_are_held_once_and_a_disabled_adapter_does_nothing(tmp_path):
     passes = passes_of(tmp_path)
     keys = passes.model.get_decoder().layers[0].self_attn.k_proj.base_layer.weight
-    assert keys.untyped_storage().data_ptr() == passes.fused.projections[0].weight.data_ptr()
+    assert keys.untyped_storage().data_ptr() == passes.fused.weights[0].data_ptr()
     with passes.model.disable_adapter():
         got = passes.token_losses(passes.model, ROWS)
         with passes.with_own_layers():

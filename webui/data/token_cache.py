@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +22,7 @@ from webui.data.tokens import ChatFormat, Example
 MIN_BYTES = 10**6  # of rows. Fewer are tokenised in under a second.
 _FILES_KEPT = 4
 _MIN_FREE_TIMES_ROWS = 20  # the disk must have so many times the rows' size free. The tokens take about twice it.
-_HEADER = struct.Struct("<II")  # a record's size in bytes, and its CRC-32
+_HEADER = struct.Struct("<II")  # a record's size in bytes, and a CRC-32 that begins with its row's number
 
 GetExamples = Callable[[], list[Example]]  # returns a row's examples, or raises BadRow
 Pending = Iterator[tuple[Conversation, GetExamples]]
@@ -57,26 +58,28 @@ def read(file: IO[bytes], rows: Iterable[Conversation], tokenise: Callable[[Conv
 def keeping(path: Path, pending: Pending) -> Pending:
     """Passes the rows on, and writes their examples. The file appears only once it is complete."""
     path.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            for row, get_examples in pending:
-                record = b""
-                with suppress(BadRow):
-                    record = _packed(get_examples())
-                file.write(_HEADER.pack(len(record), zlib.crc32(record)) + record)
-                yield row, get_examples
-        draft.replace(path)
+    # A draft that a stopped job leaves behind has the same suffix, and so is deleted in its turn.
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=path.suffix, delete=False) as draft:
+        for number, (row, get_examples) in enumerate(pending, 1):
+            record = b""
+            with suppress(BadRow):
+                record = _packed(get_examples())
+            draft.write(_HEADER.pack(len(record), zlib.crc32(record, number)) + record)
+            yield row, get_examples
     with suppress(FileNotFoundError):  # another training may be deleting them too
+        Path(draft.name).replace(path)
         for old in sorted(path.parent.glob("*.tokens"), key=os.path.getmtime)[:-_FILES_KEPT]:
             old.unlink()
 
 
 def _records(file: IO[bytes]) -> Iterator[bytes]:
-    while len(header := file.read(_HEADER.size)) == _HEADER.size:
+    for number in count(1):
+        header = file.read(_HEADER.size)
+        if len(header) < _HEADER.size:
+            return
         size, checksum = _HEADER.unpack(header)
         record = file.read(size)
-        if zlib.crc32(record) != checksum:
+        if zlib.crc32(record, number) != checksum:
             return
         yield record
 

@@ -129,6 +129,11 @@ class FusedDecoder:
     def projections(self) -> list[Projection]:
         return [projection for block in self._blocks for projection in block.projections]
 
+    @property
+    def weights(self) -> list[Tensor]:
+        """Those of the blocks' products, in their order."""
+        return [weight.detach() for projection in self.projections for weight in projection.weights]
+
     def in_bfloat16(self) -> "FusedDecoder":
         """Returns a decoder over a copy of the weights in bfloat16. The residual stream keeps its dtype."""
         decoder = copy(self)

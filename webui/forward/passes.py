@@ -22,6 +22,7 @@ from webui.forward.transfer import to_device
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Attending, Layout
 from webui.models.folder import layers_without_kv_cache
+from webui.models.load import release_memory
 
 
 class Passes:
@@ -112,6 +113,7 @@ class Passes:
         """Turns the fused decoder on, if the model suits it and it passes the prefix tree's proof."""
         if self.uses_prefix_tree and fused.suits(self.model):
             self.fused = FusedDecoder(self.model)
+            release_memory()  # where the weights were before they were joined
             if not self._passes_proof("The fused decoder", self.model.dtype):
                 self.fused = None
 

@@ -1,4 +1,4 @@
-"""Frozen linear layers that share an input, and their LoRA adapters, as one product each."""
+"""Frozen linear layers that share an input, and their LoRA adapters, as one layer."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -40,39 +40,50 @@ def can_join(layer: Any) -> bool:
 
 def _joined(parameters: Sequence[Tensor]) -> Tensor:
     """Returns the parameters as one tensor, and makes them views of it, so that their memory is held once."""
-    if len(parameters) == 1:
-        return parameters[0].data
     whole = torch.cat([parameter.data for parameter in parameters])
     for parameter, part in zip(parameters, whole.split([len(parameter) for parameter in parameters]), strict=True):
         parameter.data = part
     return whole
 
 
+def joins_weights(device: torch.device) -> bool:
+    """On a GPU, moving the weights would leave holes in its memory, and a large product gains nothing from it."""
+    return device.type == "cpu"
+
+
 class Projection:
     def __init__(self, *layers: Any) -> None:
         bases = [_base_of(layer) for layer in layers]
-        self._layers = layers
-        self.weight = _joined([base.weight for base in bases])
-        self.bias = None if bases[0].bias is None else _joined([base.bias for base in bases])
+        self.layers = layers
+        self.weights: list[Tensor] = [base.weight for base in bases]
+        self.biases: list[Any] = [base.bias for base in bases]
+        if len(bases) > 1 and joins_weights(self.weights[0].device):
+            self.weights = [_joined(self.weights)]
+            self.biases = [None if self.biases[0] is None else _joined(self.biases)]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.weights[0].dtype
 
     def update(self, adapter: str) -> Update | None:
         """Returns the adapter's matrices as they are now, or None if it has none here. Gradients flow back to them."""
         downs = []
         ups = []
-        for layer in self._layers:
+        for layer in self.layers:
             if isinstance(layer, lora.Linear) and adapter in layer.lora_A:
                 downs.append(layer.lora_A[adapter].weight * layer.scaling[adapter])
                 ups.append(layer.lora_B[adapter].weight.T)
             else:
-                ups.append(self.weight.new_zeros(0, layer.out_features))
+                ups.append(self.weights[0].new_zeros(0, layer.out_features))
         if not downs:
             return None
-        return Update(torch.cat(downs).T.to(self.weight.dtype), torch.block_diag(*ups).to(self.weight.dtype))
+        return Update(torch.cat(downs).T.to(self.dtype), torch.block_diag(*ups).to(self.dtype))
 
     def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
         """Returns the layers' outputs side by side, in the dtype of the weight."""
-        inputs = inputs.to(self.weight.dtype)
-        outputs = products.linear(inputs, self.weight, self.bias)
+        inputs = inputs.to(self.dtype)
+        parts = [products.linear(inputs, weight, bias) for weight, bias in zip(self.weights, self.biases, strict=True)]
+        outputs = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
         for tokens, update in shares:
             if update and len(shares) == 1:  # a slice would cost the backward pass a copy
                 outputs.addmm_(inputs @ update.down, update.up)
@@ -82,12 +93,12 @@ class Projection:
 
 
 class RoundedProjection(Projection):
-    """A float32 projection that multiplies by a copy of its weight in bfloat16. It takes one update for all tokens."""
+    """Multiplies by a copy in bfloat16 of a projection on a CPU. It takes one update for all tokens."""
 
     def __init__(self, exact: Projection) -> None:
-        self._layers = exact._layers
-        self.weight = exact.weight.bfloat16()
-        self.bias = None if exact.bias is None else exact.bias.bfloat16()
+        self.layers = exact.layers
+        self.weights = [weight.bfloat16() for weight in exact.weights]
+        self.biases = [None if bias is None else bias.bfloat16() for bias in exact.biases]
 
     def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
         [(_, update)] = shares
@@ -95,6 +106,8 @@ class RoundedProjection(Projection):
             return super().__call__(inputs, shares)
         # The update goes first, so that the sum is rounded once. Added to a product that is rounded already, a small
         # update would vanish, and the model would learn less than it does in float32.
-        inputs = inputs.to(self.weight.dtype)
-        outputs = (inputs @ update.down @ update.up).addmm_(inputs, self.weight.T)
-        return outputs if self.bias is None else outputs.add_(self.bias)
+        inputs = inputs.to(self.dtype)
+        [weight] = self.weights
+        [bias] = self.biases
+        outputs = (inputs @ update.down @ update.up).addmm_(inputs, weight.T)
+        return outputs if bias is None else outputs.add_(bias)

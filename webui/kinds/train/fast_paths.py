@@ -50,8 +50,7 @@ def round_products_where_faster(passes: Passes, request: TrainSpec, plan: Plan, 
     """
     if not passes.fused or request.precision or not plan.objective.imitates_answers:
         return
-    weights = [projection.weight for projection in passes.fused.projections]
-    weights.append(passes.model.get_output_embeddings().weight)
+    weights = [*passes.fused.weights, passes.model.get_output_embeddings().weight]
     copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
     if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and products.are_faster_in_bfloat16(weights):
         passes.round_products_if_close()

@@ -164,7 +164,10 @@ class TrainSpec(ModelJob, LearningOptions):
         holds="text",
     )
     precision: Dtype | None = option(
-        None, "Precision", "By default 16 bits on an NVIDIA GPU, float32 elsewhere.", group="memory"
+        None,
+        "Precision",
+        "By default 16 bits on an NVIDIA GPU. Elsewhere float32, with products in bfloat16 on a CPU that has them.",
+        group="memory",
     )
     quantize: Literal["nf4", "none"] | None = option(
         None, "4-bit loading", "QLoRA. By default only on a GPU that the model would not fit otherwise.", group="memory"

@@ -62,7 +62,7 @@ fields:
       help: 用逗号分隔的层名，例如 q_proj,v_proj 或 experts。默认为所有线性层和专家。
     precision:
       title: 精度
-      help: NVIDIA 显卡上默认 16 位，其他设备默认 float32。
+      help: NVIDIA 显卡上默认 16 位，其他设备默认 float32；支持 bfloat16 的 CPU 会用它做矩阵乘法。
     activation_checkpointing:
       title: 激活重计算
       help: 更省内存，但每步更慢。默认仅在内存不足时开启。

@@ -5,8 +5,9 @@ import torch
 
 from tests import tiny
 from webui.data.tokens import Example
-from webui.forward import attention
+from webui.forward import attention, tree_attention
 from webui.forward.passes import Passes
+from webui.forward.tree import lay_out
 from webui.models import load
 from webui.models.locate import Source
 
@@ -47,3 +48,18 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
     shares = request.getfixturevalue("key_heads_per_query_head")
     torch.testing.assert_close(losses(), expected)
     assert set(shares) == {1}
+
+
+@pytest.mark.parametrize(("shared", "calls"), [(20, ["flash"]), (1600, [1610, 1600 + 15 * 10])])
+def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_copy(monkeypatch, shared, calls):
+    seen = []
+    monkeypatch.setattr(attention, "_has_flash", lambda device, dtype: True)
+    monkeypatch.setattr(tree_attention, "varlen_attn", lambda query, *_, **__: seen.append("flash") or query)
+    monkeypatch.setattr(
+        tree_attention, "scaled_dot_product_attention", lambda query, key, *_, **__: seen.append(key.shape[2]) or query
+    )
+    rows = [[1] * shared + [2 + number] * 11 for number in range(16)]
+    tree = lay_out([Example(ids, ids) for ids in rows])
+    states = torch.zeros(1, 1, len(tree.ids), 8)
+    attention.attend_on(tree_attention.Layout(tree, states.device), states, states, states, None, None)
+    assert seen == calls

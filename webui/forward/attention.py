@@ -97,7 +97,7 @@ def attend_on(
     layout.windows_seen.add(window)
     layout.see(key, value)
     suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
-    if suits_flash and _has_flash(query.device, query.dtype):
+    if suits_flash and not layout.has_long_shared_prefix and _has_flash(query.device, query.dtype):
         return layout.attend_by_flash(query, key, value, window, scale)
     if _is_nvidia(query.device):
         key = _with_heads_repeated(key, query.shape[1])

@@ -1,7 +1,8 @@
 """Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
 
-Flash attention takes each run of the tree as a sequence of its own. Where it can't run, the tree is cut into blocks,
-and SDPA is called on each with a small mask.
+Flash attention takes each run of the tree as a sequence of its own, with a copy of its ancestors. Where it can't run, or
+where those copies would dwarf the tree, the tree is cut into blocks. The runs of a block attend to their shared prefix
+together, in one call with a small mask.
 """
 
 import math
@@ -25,6 +26,7 @@ _PIECES_OF_A_RUN = 3
 _UNCUT_TOKENS = 1536  # from this length on, the kernel itself skips what a run does not attend to
 # Each block takes a copy of its ancestors. Where they are many, a larger block adds little to that cost.
 _ANCESTORS_PER_BLOCK_TOKEN = 4
+_MAX_ANCESTORS_PER_TOKEN = 3  # that flash attention may copy
 
 
 class Attending(Protocol):
@@ -137,6 +139,10 @@ class Layout:
 
     def _tensor(self, values: list[Any], dtype: torch.dtype = torch.long) -> torch.Tensor:
         return to_device(values, self._device, dtype)
+
+    @cached_property
+    def has_long_shared_prefix(self) -> bool:
+        return sum(len(run.ancestors) for run in self._tree.runs) > _MAX_ANCESTORS_PER_TOKEN * len(self._tree.ids)
 
     @cached_property
     def unfolded(self) -> _Unfolded:

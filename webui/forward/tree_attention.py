@@ -1,8 +1,8 @@
 """Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
 
-Flash attention takes each run of the tree as a sequence of its own, with a copy of its ancestors. Where it can't run, or
-where those copies would dwarf the tree, the tree is cut into blocks. The runs of a block attend to their shared prefix
-together, in one call with a small mask.
+Flash attention takes each run of the tree as a sequence of its own, with a copy of its ancestors. Where it can't run,
+or where those copies would dwarf the tree, the tree is cut into blocks. The runs of a block attend to their shared
+prefix together, in one call with a small mask.
 """
 
 import math

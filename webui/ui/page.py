@@ -68,7 +68,8 @@ def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
         return f"() => {json.dumps(updates)}"
 
     locked = event(None, None, boxes, js=script_that_sets(interactive=False), **QUIET)
-    refreshed = locked.then(tab.refresh, set(boxes), set(boxes), **QUIET)
+    # By default a refresh is skipped while another is ending, and nothing would then unlock the boxes.
+    refreshed = locked.then(tab.refresh, set(boxes), set(boxes), trigger_mode="multiple", **QUIET)
     for ended in (refreshed.success, refreshed.failure):  # `then` is not called after an error
         ended(None, None, boxes, js=script_that_sets(interactive=True), **QUIET)
     if isinstance(tab, ChatTab):

@@ -100,12 +100,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--peer", action="append", default=[], metavar="TOOL=PYTHON")
     parser.add_argument("--only", default="", help="A part of a workload's name.")
+    parser.add_argument("--times", type=int, default=1, help="Multiplies the rows.")
     arguments = parser.parse_args()
     start_table("Workload", "Tool", "Train", "Merge", "Serve and reply", "In all", "Times Tuneproof's")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         model = make_model(folder, on_gpu=False, name=SMALLEST)
-        for workload in workloads(arguments.data, multiplier=1):
+        for workload in workloads(arguments.data, arguments.times):
             if arguments.only not in workload.name:
                 continue
             own_folder = Path(tempfile.mkdtemp(dir=folder))

@@ -184,7 +184,7 @@ def test_on_a_slow_link_a_tabs_lists_do_not_replace_what_is_typed(page, manager)
     slow = {"offline": False, "latency": 700, "downloadThroughput": -1, "uploadThroughput": -1}
     page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
     tab = page.locator("#merge-tab")
-    with page.expect_request("**/queue/join*"):
+    with page.expect_request("**/run/predict*"):
         open_tab(page, "Merge")
     type_into(tab, "Adapter", "typed")
     (box := tab.get_by_role("combobox", name="Adapter", exact=True)).blur()
@@ -192,6 +192,14 @@ def test_on_a_slow_link_a_tabs_lists_do_not_replace_what_is_typed(page, manager)
     expect(box).to_have_value("typed", timeout=5000)
     box.click()
     expect(tab.get_by_role("option", name="listed")).to_be_visible()
+
+
+SWITCH_TABS = """async (milliseconds) => {
+    for (const name of ["Merge", "Deploy"]) {
+        [...document.querySelectorAll("button[role=tab]")].find((tab) => tab.textContent.includes(name)).click();
+        await new Promise((resolve) => setTimeout(resolve, milliseconds));
+    }
+}"""
 
 
 def test_no_box_stays_locked_after_quick_switching_or_a_failed_refresh(page, manager):
@@ -202,6 +210,10 @@ def test_no_box_stays_locked_after_quick_switching_or_a_failed_refresh(page, man
     for name in ("Merge", "Deploy") * 5:
         open_tab(page, name)
     expect_usable("deploy")
+    for milliseconds in range(10, 130, 5):  # so that some refresh begins just as the last one ends
+        page.evaluate(SWITCH_TABS, milliseconds)
+        page.wait_for_timeout(300)
+        expect(page.locator("#deploy-tab").get_by_role("combobox").first).to_be_enabled(timeout=30_000)
     manager.workspace.remember("hub", "not the settings")
     open_tab(page, "Settings")
     expect_usable("settings")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 from webui.forward.head import Head
+from webui.forward.logprobs import from_hidden_states
 from webui.models.memory import LOGITS_AT_ONCE
 
 WIDTH = 16
@@ -67,3 +68,13 @@ def test_in_sixteen_bits_a_learned_token_keeps_its_small_gradient():
     head_of(layer.bfloat16()).losses(hidden, tokens).sum().backward()
     assert loss.median() < 1e-3
     assert ((hidden.grad - exact.grad).norm(dim=1) / exact.grad.norm(dim=1)).max() < 0.1
+
+
+@pytest.mark.parametrize("at_once", [1, 4, 100])
+def test_replies_that_share_a_product_each_get_their_own_logprobs(at_once):
+    replies = [torch.randn(length, 5) for length in (3, 1, 9, 4)]
+    calls = []
+    all_slices = from_hidden_states(lambda hidden: calls.append(len(hidden)) or hidden, replies, at_once)
+    for hidden, slices in zip(replies, all_slices, strict=True):
+        torch.testing.assert_close(torch.cat(list(slices)), hidden.log_softmax(-1))
+    assert sum(calls) == 17 and max(calls) == min(at_once, 17)

@@ -3,7 +3,10 @@
 With a vocabulary of 262,144 tokens each position takes a megabyte, several times over while it is computed.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -30,6 +33,29 @@ def reply_logprobs(
     predicting_positions = torch.arange(len(prompt) - 1, ids.shape[1], device=model.device)
     for positions in predicting_positions.split(positions_at_once(model)):
         yield logits_at(model, ids, positions, images=images)[0].float().log_softmax(-1).cpu()
+
+
+def from_hidden_states(
+    to_logits: Callable[[torch.Tensor], torch.Tensor], replies: list[torch.Tensor], at_once: int
+) -> list[Slices]:
+    """Returns each reply's slices, given its last hidden states. Read them in order.
+
+    Short replies share a product, as each one reads the whole output layer.
+    """
+    parts = torch.cat(replies).split(at_once)
+
+    @lru_cache(maxsize=1)
+    @torch.no_grad()
+    def of_part(number: int) -> torch.Tensor:
+        return to_logits(parts[number]).log_softmax(-1).cpu()
+
+    def slices(start: int, end: int) -> Iterator[torch.Tensor]:
+        for number in range(start // at_once, math.ceil(end / at_once)):
+            offset = number * at_once
+            yield of_part(number)[max(0, start - offset) : end - offset]
+
+    bounds = [0, *accumulate(map(len, replies))]
+    return [slices(start, end) for start, end in pairwise(bounds)]
 
 
 def gather_logprobs(slices: Slices, candidates: list[list[int]]) -> torch.Tensor:

@@ -45,6 +45,7 @@ class Passes:
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
         self.rounded: FusedDecoder | None = None  # the same with products in bfloat16, for passes with a gradient
+        self._rounds_scores = False
         self.in_halves = False  # see kinds/train/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
@@ -152,6 +153,15 @@ class Passes:
         finally:
             self.fused = decoder
 
+    @contextmanager
+    def roughly(self) -> Iterator[None]:
+        """Within it, passes without a gradient multiply as the training steps do. That is close enough to rank rows."""
+        self._rounds_scores = True
+        try:
+            yield
+        finally:
+            self._rounds_scores = False
+
     def _window_matters(self, longest: int) -> bool:
         """Returns whether some layer has a sliding window that is shorter than the longest row."""
         layer_types = getattr(self._config, "layer_types", None)
@@ -239,9 +249,7 @@ class Passes:
         id_tensor, position_tensor = to_device([ids, positions], device)
         place_tensor = to_device(places, device, torch.long)
         if self.fused:
-            decoder = self.rounded if self.rounded and torch.is_grad_enabled() else self.fused
-            segments = segments or [Segment(slice(None), decoder.adapter(self._active_adapter()))]
-            return decoder(id_tensor, position_tensor, layout, segments, place_tensor)
+            return self._decoder()(id_tensor, position_tensor, layout, segments or self.active_segments(), place_tensor)
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
         model(
             input_ids=id_tensor[None],
@@ -253,9 +261,17 @@ class Passes:
         )
         return layout.states.pop()[0].index_select(0, place_tensor)
 
-    def _active_adapter(self) -> str | None:
-        has_one = isinstance(self.model, PeftModel) and self.model.has_active_enabled_adapter
-        return self.model.active_adapter if has_one else None
+    def _decoder(self) -> FusedDecoder:
+        assert self.fused
+        may_round = torch.is_grad_enabled() or self._rounds_scores
+        return self.rounded if self.rounded and may_round else self.fused
+
+    def active_segments(self) -> list[Segment]:
+        """Returns all tokens with the active adapter as it is now. Many passes in a row can share that."""
+        if not self.fused:
+            return []
+        has_adapter = isinstance(self.model, PeftModel) and self.model.has_active_enabled_adapter
+        return [Segment(slice(None), self._decoder().adapter(self.model.active_adapter if has_adapter else None))]
 
     @torch.no_grad()
     def reply_logprobs(
@@ -265,7 +281,7 @@ class Passes:
 
         They are computed as they are read, by the model as it is then.
         """
-        if not self.uses_prefix_tree or any(images):
+        if not self.uses_prefix_tree or any(images) or not pairs:
             return [
                 logprobs.reply_logprobs(self.model, prompt, reply, prompt_images)
                 for (prompt, reply), prompt_images in zip(pairs, images, strict=True)
@@ -277,12 +293,8 @@ class Passes:
             counts = [_trained_count(row.labels) for row in batch]
             for row, row_hidden in zip(batch, hidden.split(counts), strict=True):
                 hidden_by_row[id(row)] = row_hidden
-        return [self._logprobs_from(hidden_by_row[id(row)]) for row in rows]
-
-    @torch.no_grad()
-    def _logprobs_from(self, hidden: torch.Tensor) -> Iterator[torch.Tensor]:
-        for part in hidden.split(logprobs.positions_at_once(self.model)):
-            yield self.head.logits(part).log_softmax(-1).cpu()
+        hidden_states = [hidden_by_row[id(row)] for row in rows]
+        return logprobs.from_hidden_states(self.head.logits, hidden_states, logprobs.positions_at_once(self.model))
 
 
 def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], output: Any) -> None:

@@ -194,6 +194,7 @@ def _sample_with_shared_prompts(
     hidden = passes.hidden_states(passes.model, tree.ids, tree.positions, prefill, last_places)
     logits = passes.head.logits(hidden).repeat_interleave(count, 0)
     decoding = Decoding(prefill, tree, count)
+    segments = passes.active_segments()
     del prefill, hidden
 
     samples = [Sample() for _ in range(len(prompts) * count)]
@@ -209,7 +210,7 @@ def _sample_with_shared_prompts(
         decoding.begin(torch.tensor(active), position)
         new_ids = [samples[index].ids[-1] for index in active]
         positions = [len(prompts[index // count]) + position for index in active]
-        hidden = passes.hidden_states(passes.model, new_ids, positions, decoding, list(range(len(active))))
+        hidden = passes.hidden_states(passes.model, new_ids, positions, decoding, list(range(len(active))), segments)
         logits = passes.head.logits(hidden)
     return samples
 

@@ -59,7 +59,7 @@ def _add_list_tabs(context: Context) -> dict[str, gr.HTML]:
     return {"runs": runs, "jobs": jobs}
 
 
-def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
+def _refresh_on(event: Callable[..., Any], tab: Any, queue: bool = False) -> None:
     """Refreshes a tab's drop-downs on an event. They are locked meanwhile, as the new lists would replace any input."""
     boxes = tab.refreshed
 
@@ -68,8 +68,8 @@ def _refresh_on(event: Callable[..., Any], tab: Any) -> None:
         return f"() => {json.dumps(updates)}"
 
     locked = event(None, None, boxes, js=script_that_sets(interactive=False), **QUIET)
-    # By default a refresh is skipped while another is ending, and nothing would then unlock the boxes.
-    refreshed = locked.then(tab.refresh, set(boxes), set(boxes), trigger_mode="multiple", **QUIET)
+    # Every lock needs its answer. Gradio's queue can lose that of an event which begins just as the last one ends.
+    refreshed = locked.then(tab.refresh, set(boxes), set(boxes), queue=queue, trigger_mode="multiple", **QUIET)
     for ended in (refreshed.success, refreshed.failure):  # `then` is not called after an error
         ended(None, None, boxes, js=script_that_sets(interactive=True), **QUIET)
     if isinstance(tab, ChatTab):
@@ -198,7 +198,7 @@ def _add_visitors_page(context: Context, blocks: gr.Blocks) -> None:
         with _tab_frame(context, "chat"):
             chat = ChatTab(context)
         _add_list_tabs(context)
-    _refresh_on(blocks.load, chat)
+    _refresh_on(blocks.load, chat, queue=True)  # a visitor may use no other of Gradio's routes
 
 
 def build_page(context: Context) -> gr.Blocks:

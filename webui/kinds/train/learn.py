@@ -73,7 +73,6 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
     setting = Setting(plan, run, inputs.request, chat, trained_data)
     metrics = trainer.train(passes, setting, saver, score)
-    passes.stop_rounding()
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
     events.metrics(metrics | _memory_metrics(model, inputs, plan))
@@ -90,7 +89,8 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         reference = record(
             passes, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
         )
-        save_findings(answerer, score, replace(setting, data=data))
+        with passes.roughly():
+            save_findings(answerer, score, replace(setting, data=data))
         if folder:
             reference.seen = seen.as_text()
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")

@@ -16,10 +16,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
@@ -30,6 +33,7 @@ from webui.data.conversation import Conversation
 from webui.forward.padded import padded_losses
 from webui.forward.products import has_bfloat16_products
 from webui.jobs.manager import Manager
+from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.catalog import SMALLEST
@@ -301,7 +305,9 @@ def main() -> None:
             request = Request(model=str(model), data=str(data), output=str(output), on_gpu=on_gpu)
             tuneproof_seconds = compare(workload, tools, request)
             if arguments.floor:
-                print_floor(workload, request, tuneproof_seconds)
+                # In a process whose allocator is set up as a worker's.
+                with patch.dict(os.environ, WORKER_ENVIRONMENT), ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                    fresh.submit(print_floor, workload, request, tuneproof_seconds).result()
 
 
 if __name__ == "__main__":

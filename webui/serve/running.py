@@ -51,6 +51,8 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
                 if _may_mean_death(failure.problem) and _exits_soon(engine):
                     raise engine.failure() from failure
                 raise
+        if not command:  # it runs no other program, so it has nothing to clear up
+            engine.kill()
 
 
 def _may_mean_death(problem: Problem) -> bool:

@@ -25,6 +25,7 @@ _SAMPLED_EXAMPLES = 32
 # Costs, against one token in a forward pass. The number of rows goes by these and not by the clock, so that it is the
 # same in every process, and after a resume.
 _TRAINED_TOKEN_COST = 2.5
+_ROUNDED_TOKEN_COST = 1.6  # the same, where only the training steps multiply in bfloat16
 _GENERATED_TOKEN_COST = {"cpu": 5, "other": 25}
 
 
@@ -95,7 +96,8 @@ def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan)
     answer_tokens = fmean(len(example.labels) - example.labels.count(IGNORED) for example in examples)
     shared_tokens = len(common_prefix(*(example.ids for example in examples))) if passes.shares_all_layers else 0
     own_tokens = tokens - shared_tokens
-    step_cost = _TRAINED_TOKEN_COST * (shared_tokens + plan.batch_size * own_tokens) / world.size()
+    trained_token_cost = _ROUNDED_TOKEN_COST if passes.rounded else _TRAINED_TOKEN_COST
+    step_cost = trained_token_cost * (shared_tokens + plan.batch_size * own_tokens) / world.size()
 
     token_cost = _GENERATED_TOKEN_COST["cpu" if passes.model.device.type == "cpu" else "other"]
     row_cost = (

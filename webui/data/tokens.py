@@ -120,7 +120,7 @@ class Example:
 
     @property
     def has_loss(self) -> bool:
-        return any(label != IGNORED for label in reversed(self.labels[1:]))
+        return any(label != IGNORED for label in reversed(self.labels[1:]))  # answers come last
 
 
 class _Turn(NamedTuple):

@@ -47,7 +47,7 @@ def _joined(parameters: Sequence[Tensor]) -> Tensor:
 
 
 def joins_weights(device: torch.device) -> bool:
-    """On a GPU, moving the weights would leave holes in its memory, and a large product gains nothing from it."""
+    """On a GPU, moving the weights could leave holes in its memory that are too small for the next ones."""
     return device.type == "cpu"
 
 

@@ -29,6 +29,11 @@ class Run:
     def end(self) -> int:
         return self.start + self.length
 
+    @property
+    def path(self) -> list[int]:
+        """The places of its ancestors, and then its own."""
+        return [*self.ancestors, *range(self.start, self.end)]
+
 
 class Target(NamedTuple):
     place: int  # whose hidden state predicts the token
@@ -69,7 +74,7 @@ def lay_out(rows: Sequence[Example]) -> Tree:
             tree.runs.append(run)
             tree.ids += ids[shared:]
             tree.positions += range(shared, len(ids))
-            places = [*places, *range(run.start, run.end)]
+            places = run.path
         next_labels = rows[index].labels[1:]
         tree.targets[index] = [
             Target(place, label) for place, label in zip(places, next_labels, strict=False) if label != IGNORED

@@ -147,7 +147,7 @@ class Layout:
     @cached_property
     def unfolded(self) -> _Unfolded:
         runs = self._tree.runs
-        rows = [[*run.ancestors, *range(run.start, run.end)] for run in runs]
+        rows = [run.path for run in runs]
         width = max(map(len, rows))
         return _Unfolded(
             places=self._tensor([row + [0] * (width - len(row)) for row in rows]),
@@ -214,10 +214,7 @@ class Layout:
     @cached_property
     def _packed_runs(self) -> _PackedRuns:
         runs = self._tree.runs
-        key_places: list[int] = []
-        for run in runs:
-            key_places += run.ancestors
-            key_places += range(run.start, run.end)
+        key_places = [place for run in runs for place in run.path]
         query_counts = [run.length for run in runs]
         key_counts = [len(run.ancestors) + run.length for run in runs]
         return _PackedRuns(

@@ -170,11 +170,12 @@ class _Loop:
 
     def _step(self, indices: list[int]) -> tuple[float, float]:
         """Returns the loss and the gradient's norm. They are read only once all of the step is queued on the device."""
-        loss = self._compute_gradients(indices)
+        loss_on_device = self._compute_gradients(indices)
         gradient_norm = self._optimiser.step()
-        if not loss.isfinite():  # in every process, as they all have the sum
+        loss = float(loss_on_device)
+        if not math.isfinite(loss):  # in every process, as they all have the sum
             raise error("not_finite.loss", step=self._state.global_step + 1)
-        return float(loss), float(gradient_norm)
+        return loss, float(gradient_norm)
 
     def _compute_gradients(self, indices: list[int]) -> torch.Tensor:
         """Sets the gradients of one step's loss, and returns that loss."""

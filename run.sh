@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks|documents|math|liger   add an optional engine
+# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks|documents|math|liger|fla   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -148,31 +148,60 @@ install_vision() {
   install_or_undo torchvision vision_packages
 }
 
+# transformers takes these kernels wherever they are installed, so they stay only if they work on this card.
+fla_packages() { extra_packages fla && "$venv/bin/python" -P -m webui.forward.recurrent_trial >&2; }
+
+has_compiler() {
+  "$venv/bin/python" -c 'import os, shutil, sys, sysconfig
+compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+sys.exit(not (compiler and os.path.exists(sysconfig.get_path("include") + "/Python.h")))'
+}
+
+# Triton builds each kernel's launcher as it first runs, with a C compiler and Python's headers.
+ensure_compiler() {
+  has_compiler && return
+  local packages=(gcc libc6-dev "python$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')-dev")
+  if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}"; } >&2 || true
+    has_compiler && return
+  fi
+  say "vLLM and the faster GPU kernels need a C compiler and Python's headers. Tuneproof works without them, more slowly."
+  say "On Debian and Ubuntu, run: sudo apt-get install ${packages[*]}"
+  return 1
+}
+
 install() {
   case $1 in
-    vllm) install_apart vllm vllm_packages ;;
+    vllm) ensure_compiler && install_apart vllm vllm_packages ;;
     onnx) install_or_undo onnxruntime extra_packages onnx ;;
     gptq) install_or_undo gptqmodel extra_packages gptq ;;
     vision) install_vision ;;
     tasks) install_or_undo lm_eval extra_packages tasks ;;
     documents) install_or_undo markitdown extra_packages documents ;;
     math) install_or_undo math_verify extra_packages math ;;
-    liger) install_or_undo liger_kernel.ops extra_packages liger ;;
+    liger) ensure_compiler && install_or_undo liger_kernel.ops extra_packages liger ;;
+    fla) ensure_compiler && install_or_undo fla.ops fla_packages ;;
     quantise)
       install_or_undo compressed_tensors extra_packages quantise
       install_apart llmcompressor llmcompressor_packages
       ;;
-    *) say "Choose vllm, onnx, quantise, gptq, vision, tasks, documents, math or liger." && return 2 ;;
+    *) say "Choose vllm, onnx, quantise, gptq, vision, tasks, documents, math, liger or fla." && return 2 ;;
   esac
 }
 
-# Once, on a card and a driver that its official build runs on. Later tries are the user's: ./run.sh install vllm
-set_up_vllm() {
-  [ -z "${TUNEPROOF_VLLM:-}" ] && [ ! -e "$venv/.tried-vllm" ] || return 0
-  if [ "$(uname -s)" = Linux ] && [ "$(torch_build)" = pypi ]; then
-    install vllm || true
-    touch "$venv/.tried-vllm"
-  fi
+# Takes an extra. It is tried once, as soon as it has a compiler. Later tries are the user's: ./run.sh install NAME
+try_once() {
+  [ ! -e "$venv/.tried-$1" ] && ensure_compiler || return 0
+  install "$1" || true
+  touch "$venv/.tried-$1"
+}
+
+# Each where the cards and the driver can run it.
+set_up_gpu_extras() {
+  [ "$(uname -s)" = Linux ] || return 0
+  [ ! -e "$venv/.tried-vllm" ] || [ ! -e "$venv/.tried-fla" ] || return 0
+  if [ -z "${TUNEPROOF_VLLM:-}" ] && [ "$(torch_build)" = pypi ]; then try_once vllm; fi
+  if [ "$(capabilities | sed -n 1p)" -ge 80 ] 2>/dev/null; then try_once fla; fi
 }
 
 set_up_browser() {
@@ -199,5 +228,5 @@ if [ "${1:-}" = install ]; then
   install "${2:-}"
   exit
 fi
-set_up_vllm
+set_up_gpu_extras
 exec "$venv/bin/tuneproof" "${@:-ui}"

@@ -13,7 +13,7 @@ from webui.kinds.train.batching import Batcher, step_losses
 from webui.kinds.train.lora import add_adapter
 from webui.kinds.train.objective import Setting
 from webui.kinds.train.objectives.sft import SftLoss
-from webui.kinds.train.optimiser import Optimiser, autocast_forward
+from webui.kinds.train.optimiser import Optimiser
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.spec import TrainSpec
 
@@ -45,7 +45,7 @@ class Step:
 
     def run(self) -> None:
         model = self.passes.model.train()
-        with autocast_forward(model, self._plan.precision):
+        with self.passes.mixed_precision(self._plan.precision):
             shares = step_losses(self._loss, model, range(self._plan.batch_size))
             if len(shares) == 2:
                 halves.backward(model, *shares)

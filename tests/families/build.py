@@ -6,6 +6,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import torch
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
@@ -15,6 +16,7 @@ from tests.families.rows import ROWS
 TINY = {
     "hidden_size": 64,
     "intermediate_size": 128,
+    "shared_intermediate_size": 128,
     "moe_intermediate_size": 32,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
@@ -43,7 +45,12 @@ def shrunk(family, sizes=TINY, layers=2):
     config = deepcopy(family.config)
     text = config.get("text_config", config)
     _replace(text, sizes)
-    if kinds := text.get("layer_types"):
+    if text.get("no_rope_layers"):  # one layer with rotary positions, and one without
+        text["no_rope_layers"] = [1, 0] * layers
+    kinds = text.get("layer_types")
+    if kinds and len(set(kinds)) == 1:
+        text["layer_types"] = kinds[:layers]
+    elif kinds:
         period = kinds.index("full_attention") + 1
         text["layer_types"] = kinds[period - 2 : period] if layers == 2 else kinds[:layers]
         if text.get("num_kv_shared_layers"):
@@ -61,6 +68,8 @@ def shrunk(family, sizes=TINY, layers=2):
 
 
 def template_of(name):
+    if "/" in name:
+        return Path(hf_hub_download(name, "chat_template.jinja")).read_text()
     return Path(distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")).read_text()
 
 

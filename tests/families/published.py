@@ -1,6 +1,6 @@
 """What each family publishes: the values of its config, its special tokens, and some of its tensors' names.
 
-The chat templates are the copies that TRL ships.
+The chat templates are the copies that TRL ships, or else come from the model's own repository.
 """
 
 from dataclasses import dataclass, field
@@ -333,6 +333,45 @@ R1_DISTIL = Family(
     no_tools=NO_PLACE,
 )
 
+GRANITE = Family(
+    "Granite 4.0",  # 350M, whose type is that of the hybrids though it has only attention layers and no experts
+    _PLAIN
+    | _BFLOAT16
+    | settings(model_type="granitemoehybrid", architectures=["GraniteMoeHybridForCausalLM"], vocab_size=100352)
+    | settings(hidden_size=1024, intermediate_size=2048, shared_intermediate_size=2048, num_hidden_layers=28)
+    | settings(num_attention_heads=16, num_key_value_heads=4, layer_types=["attention"] * 28, tie_word_embeddings=True)
+    | settings(attention_multiplier=0.015625, embedding_multiplier=12, residual_multiplier=0.263, logits_scaling=4)
+    | settings(num_local_experts=0, num_experts_per_tok=0, mamba_n_heads=128, mamba_expand=2, mamba_d_state=256)
+    | settings(position_embedding_type="rope", rope_theta=10_000_000, max_position_embeddings=32768, rms_norm_eps=1e-5)
+    | settings(bos_token_id=100257, eos_token_id=100257, pad_token_id=100256),
+    "ibm-granite/granite-4.0-350m",
+    special=numbered(100256, "<|pad|> <|end_of_text|>") | numbered(100264, "<|start_of_role|> <|end_of_role|>"),
+    plain=numbered(100270, "<tool_call> </tool_call> <tool_response> </tool_response> <think> </think>"),
+    stops=["<|end_of_text|>"],
+    tokenizer=settings(bos_token="<|end_of_text|>", eos_token="<|end_of_text|>", pad_token="<|pad|>"),
+    tensors=["model.layers.0.shared_mlp.input_linear.weight", "model.layers.0.self_attn.q_proj.weight"],
+    no_reasoning=NOT_A_THINKER,
+)
+
+SMOLLM3 = Family(
+    "SmolLM3",  # 3B
+    _PLAIN
+    | _BFLOAT16
+    | settings(model_type="smollm3", architectures=["SmolLM3ForCausalLM"], tie_word_embeddings=True, vocab_size=128256)
+    | settings(hidden_size=2048, intermediate_size=11008, num_hidden_layers=36, max_position_embeddings=65536)
+    | settings(num_attention_heads=16, num_key_value_heads=4, attention_bias=False, mlp_bias=False, rms_norm_eps=1e-6)
+    | settings(layer_types=["full_attention"] * 36, no_rope_layers=[1, 1, 1, 0] * 9, no_rope_layer_interval=4)
+    | settings(rope_theta=5e6, sliding_window=None, use_sliding_window=False, use_cache=False)
+    | settings(bos_token_id=128000, eos_token_id=128012, pad_token_id=128004),
+    "smollm3",
+    special=numbered(128000, "<|begin_of_text|> <|end_of_text|>") | numbered(128011, "<|im_start|> <|im_end|>"),
+    plain=numbered(128002, "<think> </think>")
+    | numbered(128013, "<tool_response> </tool_response> <tool_call> </tool_call>"),
+    stops=["<|im_end|>"],
+    tokenizer=settings(eos_token="<|im_end|>", pad_token="<|im_end|>"),
+    tensors=_DENSE,
+)
+
 FAMILIES = {
     "qwen3": QWEN3,
     "qwen3_5": QWEN3_5,
@@ -345,4 +384,6 @@ FAMILIES = {
     "phi4": PHI4,
     "gpt_oss": GPT_OSS,
     "r1_distil": R1_DISTIL,
+    "granite": GRANITE,
+    "smollm3": SMOLLM3,
 }

@@ -9,11 +9,12 @@ from transformers import AutoConfig
 from tests.families import defaults
 from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES, GEMMA3, GPT_OSS, MISTRAL, QWEN3_5
-from tests.support import fix_of, tiny_training
+from tests.kinds.train.test_fit import measured_token_bytes
+from tests.support import tiny_training
 from webui.kinds.deploy.room import float32_outgrows
-from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.train import fit, memory
+from webui.kinds.train import fit
 from webui.kinds.train.lora import add_adapter
+from webui.models.device_profile import CPU
 from webui.models.shape import shape_of
 from webui.models.sizes import DEFAULTS, sizes_of
 from webui.system.devices import Device
@@ -21,6 +22,7 @@ from webui.system.devices import Device
 GB = 2**30
 # Wide enough that what is kept of each token is as it is in the published model, but for the scale.
 NARROW = TINY | {"hidden_size": 256, "intermediate_size": 768, "moe_intermediate_size": 96, "head_dim": 64}
+NARROW |= {"shared_intermediate_size": 768}
 NARROW |= {"global_head_dim": 128, "linear_key_head_dim": 128, "linear_value_head_dim": 128}
 NARROW |= {"hidden_size_per_layer_input": 32, "vocab_size": 1000, "vocab_size_per_layer_input": 1000}
 
@@ -65,7 +67,7 @@ def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, nam
     shape = shape_of(tmp_path)
     model = add_adapter(model, spec, with_experts=fit.trains_experts(spec, shape))
     longest = 12  # where attention keeps every score, the measure's two rows differ by as much as one of this length
-    assert fit.token_bytes(shape, spec, longest) == pytest.approx(memory.measure(model, True).token_bytes, rel=0.15)
+    assert fit.token_bytes(shape, spec, longest, CPU) == pytest.approx(measured_token_bytes(model, spec), rel=0.15)
 
 
 def needed_gigabytes(folder, config, lengths):
@@ -87,7 +89,5 @@ def test_a_hybrid_is_estimated_on_padded_rows(tmp_path):
 
 @pytest.mark.parametrize(("card_gigabytes", "is_offered"), [(12, False), (24, True), (80, False)])
 def test_the_adapter_is_offered_where_only_float32_keeps_a_merge_off_the_card(tmp_path, card_gigabytes, is_offered):
-    unmerged = DeploySpec(model="adapter")
     cards = [Device("cuda:0", "card", card_gigabytes * GB)]
-    found = float32_outgrows(described(tmp_path, FAMILIES["llama3"].config), cards, unmerged)
-    assert (found and fix_of(found)) == (unmerged if is_offered else None)
+    assert bool(float32_outgrows(described(tmp_path, FAMILIES["llama3"].config), cards)) == is_offered

@@ -1,7 +1,10 @@
 """Grouped-query attention on described cards. Only flash attention takes fewer key heads than query heads."""
 
+from itertools import pairwise
+
 import pytest
 import torch
+from torch.nn.attention.bias import causal_lower_right
 
 from tests import tiny
 from webui.data.tokens import Example
@@ -9,6 +12,7 @@ from webui.forward import attention, tree_attention
 from webui.forward.passes import Passes
 from webui.forward.tree import lay_out
 from webui.models import load
+from webui.models.backend import Backend, CudaBackend
 from webui.models.locate import Source
 
 ROWS = [Example([*range(5, 30)], [*range(5, 30)]), Example([*range(5, 15), 40, 41], [*range(5, 15), 40, 41])]
@@ -26,8 +30,7 @@ def key_heads_per_query_head(monkeypatch):
 
     for module in ("torch.nn.functional", "webui.forward.attention", "webui.forward.tree_attention"):
         monkeypatch.setattr(f"{module}.scaled_dot_product_attention", noting)
-    monkeypatch.setattr(attention, "_is_nvidia", lambda device: True)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    monkeypatch.setattr(Backend, "masks_grouped_heads", False)
     return shares
 
 
@@ -53,7 +56,7 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
 @pytest.mark.parametrize(("shared", "calls"), [(20, ["flash"]), (1600, [1610, 1600 + 15 * 10])])
 def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_copy(monkeypatch, shared, calls):
     seen = []
-    monkeypatch.setattr(attention, "_has_flash", lambda device, dtype: True)
+    monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
     monkeypatch.setattr(tree_attention, "varlen_attn", lambda query, *_, **__: seen.append("flash") or query)
     monkeypatch.setattr(
         tree_attention, "scaled_dot_product_attention", lambda query, key, *_, **__: seen.append(key.shape[2]) or query
@@ -63,3 +66,49 @@ def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_co
     states = torch.zeros(1, 1, len(tree.ids), 8)
     attention.attend_on(tree_attention.Layout(tree, states.device), states, states, states, None, None)
     assert seen == calls
+
+
+def test_a_card_does_not_take_cudnns_attention():
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+        assert torch.backends.cuda.cudnn_sdp_enabled()
+        CudaBackend(torch.device("cuda")).prepare()
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def as_on_a_card(monkeypatch, flash):
+    """With `flash` in place of the kernel, which a CPU lacks."""
+    monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
+    monkeypatch.setattr(Backend, "masks_grouped_heads", False)
+    monkeypatch.setattr(tree_attention, "varlen_attn", flash)
+
+
+def plain_flash(query, key, value, query_bounds, key_bounds, *_, scale, window_size):
+    outputs = []
+    for queries, keys in zip(pairwise(query_bounds.tolist()), pairwise(key_bounds.tolist()), strict=True):
+        parts = [
+            tensor[slice(*bounds)].transpose(0, 1) for tensor, bounds in ((query, queries), (key, keys), (value, keys))
+        ]
+        mask = causal_lower_right(parts[0].shape[1], parts[1].shape[1])
+        outputs.append(torch.nn.functional.scaled_dot_product_attention(*parts, mask, scale=scale).transpose(0, 1))
+    return torch.cat(outputs)
+
+
+def proof_of(base):
+    return Passes(load.load_model(Source(base="m", weights=base), "float32")).use_tree_if_exact(ROWS, 30)
+
+
+def test_both_of_a_cards_kernels_pass_the_proof(base, monkeypatch, capsys):
+    as_on_a_card(monkeypatch, plain_flash)
+    assert proof_of(base) is None
+    assert "and gradients by" in capsys.readouterr().out
+
+
+def test_a_kernel_with_right_values_and_a_wrong_gradient_fails_the_proof(base, monkeypatch):
+    as_on_a_card(monkeypatch, lambda query, key, *rest, **options: plain_flash(query, key.detach(), *rest, **options))
+    assert proof_of(base).key == "slow_path.gradients"
+
+
+def test_a_fault_in_the_kernel_for_long_prefixes_fails_the_proof(base, monkeypatch):
+    as_on_a_card(monkeypatch, plain_flash)
+    monkeypatch.setattr(tree_attention.Layout, "_mask", lambda *_: None)
+    assert proof_of(base).key == "slow_path.differs"

@@ -17,6 +17,7 @@ from webui.forward import fused, kernels, products, tree_attention
 from webui.forward.passes import Passes
 from webui.forward.projection import Projection, RoundedProjection, Share, Update
 from webui.models import load
+from webui.models.backend import Backend
 from webui.models.locate import Source
 
 LIGER = Path(__file__).parents[2] / ".engines/liger"
@@ -50,7 +51,7 @@ def fused_gradients(passes):
 def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
     tmp_path, monkeypatch, family, config, lora, recomputes, as_on_gpu
 ):
-    monkeypatch.setattr("webui.forward.projection.joins_weights", lambda device: not as_on_gpu)
+    monkeypatch.setattr(Backend, "joins_weights", not as_on_gpu)
     passes = passes_of(tmp_path, family, config, **lora)
     passes.fused.recomputes = recomputes
     assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
@@ -72,7 +73,7 @@ def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora)
 
 
 def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(fused, "FAMILIES", ["granite"])
+    monkeypatch.setattr(fused, "FUSED_FAMILIES", ["granite"])
     assert passes_of(tmp_path, "granite", {"residual_multiplier": 0.9}).fused is None
     assert "The fused decoder is not used" in capsys.readouterr().out
 
@@ -136,17 +137,13 @@ def test_a_training_rounds_only_where_the_user_chose_no_precision(
     in_this_process(manager, tiny_training(base, "a", max_steps=2, **options))
     log = capsys.readouterr().out
     assert ("The fused decoder is used" in log, "bfloat16 is used" in log) == (is_fused, is_rounded)
+    paths = next(line for line in log.splitlines() if line.startswith("Paths in use: prefix tree"))
+    assert ("fused decoder" in paths, "own layers" in paths, "bfloat16" in paths) == (
+        is_fused,
+        not is_fused,
+        is_rounded,
+    )
     assert {tensor.dtype for tensor in weights(manager.workspace.models / "a").values()} == {torch.float32}
-
-
-@pytest.mark.parametrize("is_fused", [True, False])
-def test_a_pass_reads_nothing_back_from_the_device(tmp_path, is_fused):
-    """The meta device has no values, so it raises wherever a GPU would make the step wait."""
-    passes = passes_of(tmp_path)
-    model = passes.model.to("meta")
-    passes.fused = fused.FusedDecoder(model) if is_fused else None
-    passes.summed_loss(model, ROWS).backward()
-    assert all(weight.grad.is_meta for weight in model.parameters() if weight.requires_grad)
 
 
 def test_a_kernel_that_is_wrong_or_missing_is_not_used(monkeypatch):

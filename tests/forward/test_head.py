@@ -1,5 +1,6 @@
 """Losses from slices of the vocabulary must be those from the whole of it."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,8 @@ from torch.nn.functional import cross_entropy
 
 from webui.forward.head import Head
 from webui.forward.logprobs import from_hidden_states
-from webui.models.memory import LOGITS_AT_ONCE
+from webui.models.backend import Backend
+from webui.models.device_profile import CPU
 
 WIDTH = 16
 VOCABULARY = 200
@@ -19,7 +21,7 @@ VOCABULARY = 200
 @pytest.fixture(scope="module", autouse=True)
 def smallest_slices():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(LOGITS_AT_ONCE, "other", 1)
+        patch.setattr(Backend, "profile", replace(CPU, logits_at_once=1))
         yield
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 
@@ -14,15 +15,17 @@ from peft import LoraConfig, get_peft_model
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokens import IGNORED, Example
-from webui.forward import fused, tree_attention
+from webui.forward import tree_attention
 from webui.forward.padded import padded_losses
 from webui.forward.passes import Passes
 from webui.forward.tree import in_halves, lay_out, micro_batches
 from webui.kinds.train import fit, halves
 from webui.kinds.train.lora import add_adapter
 from webui.models import load
+from webui.models.backend import Backend
+from webui.models.device_profile import CARD, CPU
 from webui.models.locate import Source
-from webui.models.memory import LOGITS_AT_ONCE
+from webui.models.shape import FUSED_FAMILIES
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
 FAMILIES = {
@@ -31,7 +34,7 @@ FAMILIES = {
     **dict.fromkeys(("gemma3_text", "gemma4"), SLIDING),
     "qwen3_5": {},
 }
-FUSED = [f"fused {family}" for family in fused.FAMILIES]
+FUSED = [f"fused {family}" for family in FUSED_FAMILIES]
 
 
 @st.composite
@@ -154,7 +157,7 @@ def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, c
 
 
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
-    monkeypatch.setitem(LOGITS_AT_ONCE, "other", 1)
+    monkeypatch.setattr(Backend, "profile", replace(CPU, logits_at_once=1))
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.use_tree_if_exact(ROWS, 300)
@@ -271,5 +274,6 @@ def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
 def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
     free_gigabytes, longest, tokens, checkpointing
 ):
-    spec = fit.size_micro_batches(tiny_training("m", "a"), fit.Room(True, free_gigabytes * 10**9, 5 * 10**6), longest)
+    room = fit.Room(CARD, free_gigabytes * 10**9, 5 * 10**6, layers=30, input_bytes=250_000)
+    spec = fit.size_micro_batches(tiny_training("m", "a"), room, longest)
     assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

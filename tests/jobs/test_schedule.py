@@ -44,8 +44,17 @@ def test_servers_share_a_card_while_they_fit():
     assert decide(need("deployment", 11), [holding("deployment", 14)], [], ONE).outcome == "blocked"
 
 
-def test_a_merge_does_not_wait_for_a_busy_card():
-    assert list(decide(need("check"), [holding("training", 24)], [], ONE).held) == ["cpu"]
+def test_only_a_small_models_check_goes_to_the_cpu_while_the_card_is_busy():
+    busy = [holding("training", 24)]
+    assert list(decide(need("check", 2), busy, [], ONE).held) == ["cpu"]
+    assert decide(need("check", 16), busy, [], ONE) == Decision("wait", jobs=("training",))
+    assert decide(need("check", 2), busy, [], [ONE[0], Device("cpu", "CPU", 3 * GB)]).outcome == "wait"
+
+
+@pytest.mark.parametrize(("least", "wanted", "held"), [(4, 6, 6), (4, 30, 12), (16, 30, 24), (16, 20, 20)])
+def test_a_cache_takes_spare_memory_but_leaves_room_for_the_next_version(least, wanted, held):
+    server = need("deployment", least).model_copy(update={"wanted_gpu_bytes": wanted * GB})
+    assert decide(server, [], [], ONE).held == {"cuda:0": held * GB}
 
 
 def test_a_model_loaded_for_chat_gives_way():

@@ -10,7 +10,8 @@ def replies(model, prompts, tokens=40, names=None, **sampling):
     order, made = [], []
     for number, prompt in enumerate(prompts):
         name = names[number] if names else "m"
-        asked = CompletionRequest(model=name, prompt=prompt, max_tokens=tokens, logit_bias={END: -100}, **sampling)
+        options = {"logit_bias": {END: -100}, "logprobs": 0} | sampling
+        asked = CompletionRequest(model=name, prompt=prompt, max_tokens=tokens, **options)
         made.append(model.generation(prompt, asked, 0))
         made[-1].emit = lambda step, number=number: order.append((number, step))
         model.start(made[-1])

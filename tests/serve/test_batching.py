@@ -1,21 +1,22 @@
 """The built-in engine's batch must change nothing but the time."""
 
 from contextlib import contextmanager
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
 from tests import tiny
 from tests.serve.asking import PROMPTS, replies, start_reply
 from tests.support import wait_for
+from webui.core.problems import ProblemError
+from webui.generation import scheduler
+from webui.generation.runner import ModelRunner
 from webui.models import load
+from webui.models.backend import Backend
+from webui.models.device_profile import CPU
 from webui.models.locate import Source
-from webui.serve.engines.builtin import scheduler
 from webui.serve.engines.builtin.model import ServedModel
-from webui.serve.engines.builtin.pages import PAGE_TOKENS, Pages, Request
 from webui.serve.launch import Launch
 
 NAMES = ["m", "a", "b", "a", "m", "b"]
@@ -52,7 +53,7 @@ def batching(launch):
 @contextmanager
 def tokens_of_each_pass(model):
     seen = []
-    embedding = model._runner.model.get_input_embeddings()
+    embedding = model._runner.engine.passes.model.get_input_embeddings()
     with embedding.register_forward_pre_hook(lambda _, given: seen.append(given[0].numel())):
         yield seen
 
@@ -72,13 +73,14 @@ def assert_same_replies(got, wanted):
         ("llama", {}, {"target_modules": ["o_proj", "embed_tokens"]}, False),
         ("gemma3_text", SLIDING, {}, False),
         ("mixtral", {}, {}, False),
+        ("qwen3_5", {}, {}, False),
     ],
     ids=str,
 )
 def test_a_reply_is_the_same_alone_and_among_those_of_other_adapters(tmp_path, family, config, adapter, is_fused):
     launch = launch_of(tmp_path, family, config, **adapter)
     model = batched(launch)
-    assert bool(model._batcher.runner.passes.fused) == is_fused
+    assert bool(model._runner.engine.passes.fused) == is_fused
     sampling = {"tokens": 20, "names": NAMES, "temperature": 1, "seed": 3, "frequency_penalty": 1}
     together, order = replies(model, PROMPTS, **sampling)
     assert order != sorted(order)
@@ -102,11 +104,23 @@ def test_a_prefix_is_computed_once_for_each_adapter_however_many_requests_follow
     assert counts == [202, 10, 202, 10]
 
 
-def test_replies_that_outgrow_the_cache_together_are_unchanged_and_it_shrinks_again(launch, batching):
-    batching._batcher.scheduler.cache_tokens = 4 * PAGE_TOKENS
-    got, _ = replies(batching, PROMPTS, names=NAMES)
-    assert_same_replies(got, replies(ServedModel(launch), PROMPTS, names=NAMES)[0])
-    wait_for(lambda: batching._batcher._pages.count == 0, 60)
+def test_a_cpu_gives_back_the_cache_that_long_requests_took(launch, monkeypatch):
+    monkeypatch.setattr(Backend, "profile", replace(CPU, idle_cache_bytes=1))
+    model = batched(launch)
+    prompt = [3 + number % 400 for number in range(2500)]
+    replies(model, [prompt], tokens=1)
+    with tokens_of_each_pass(model) as seen:
+        model._thread.submit(int).result()  # the batch's turn is over
+        replies(model, [prompt], tokens=1)
+    assert sum(seen) == len(prompt)
+
+
+def test_the_context_is_what_the_free_memory_holds_and_a_longer_one_is_refused(launch, monkeypatch):
+    token_bytes = 2 * 2 * 2 * 16 * 4
+    monkeypatch.setattr(Backend, "free_bytes", lambda _: CPU.step_bytes + int(3200 * token_bytes / CPU.cache_share))
+    assert batched(launch).facts.context == 3200
+    with pytest.raises(ProblemError, match="holds 3200 tokens"):
+        batched(launch.model_copy(update={"context": 4000}))
 
 
 def test_the_replies_of_a_step_that_fails_go_on_alone(batching, monkeypatch):
@@ -115,7 +129,7 @@ def test_the_replies_of_a_step_that_fails_go_on_alone(batching, monkeypatch):
     def run_out_of_memory(*_):
         raise MemoryError
 
-    monkeypatch.setattr(batching._batcher.runner, "run", run_out_of_memory)
+    monkeypatch.setattr(ModelRunner, "run", run_out_of_memory)
     assert_same_replies(replies(batching, PROMPTS[:2])[0], whole)
 
 
@@ -127,7 +141,7 @@ def test_a_long_request_does_not_change_the_rotary_frequencies_of_a_short_one(tm
 
 
 def test_a_batch_that_computes_something_else_is_not_used(launch, monkeypatch):
-    monkeypatch.setattr("webui.serve.engines.builtin.steps.Segment", lambda tokens, adapter: (tokens, {}))
+    monkeypatch.setattr("webui.generation.runner.Segment", lambda tokens, adapter: (tokens, {}))
     assert ServedModel(launch.model_copy(update={"batches": True})).facts.not_batching == "continuous batching"
 
 
@@ -143,52 +157,3 @@ def test_a_short_request_goes_ahead_of_long_prompts(batching, monkeypatch):
     batching._thread.submit(start_all)
     wait_for(lambda: len(order) == 12, 120)
     assert order[-4:] == ["long"] * 4
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from("ab"), st.lists(st.integers(0, 1), max_size=6), st.integers(1, 20), st.integers(1, 40)
-        ),
-        min_size=1,
-        max_size=8,
-    ),
-    st.sampled_from([32, 64, 1000]),
-    st.sampled_from([5, 96]),
-    st.randoms(use_true_random=False),
-)
-def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, cache_tokens, step_tokens, chance):
-    """Each slot of this cache holds the model and all the tokens that its keys and values would depend on."""
-    waiting = []
-    for model, pieces, tail, reply_tokens in asked:
-        prompt = [token for token in pieces for _ in range(12)] + [2] * tail
-        waiting.append(Request(SimpleNamespace(model=model, prompt=prompt, reply=[], max_tokens=reply_tokens)))
-    steps = scheduler.Scheduler(cache_tokens, step_tokens)
-    pages = Pages()
-    slots = {}
-    running = []
-
-    def slot_and_content(request, position):
-        page, offset = divmod(position, PAGE_TOKENS)
-        return (request.pages[page].index, offset), (request.generation.model, request.tokens(0, position + 1))
-
-    for _ in range(5000):
-        if waiting and (not running or chance.random() < 0.3):
-            running.append(waiting.pop())
-        if not running:
-            return
-        chunks = steps.next_step(running, pages)
-        assert chunks and sum(chunk.size for chunk in chunks) <= step_tokens
-        for request, start, end in chunks:
-            slots.update(slot_and_content(request, position) for position in range(start, end))
-        for request, _, end in chunks:
-            assert dict(slot_and_content(request, position) for position in range(end)).items() <= slots.items()
-        for request, _, end in chunks:
-            pages.note_cached(request, end)
-            if end == request.length:
-                request.generation.reply.append(chance.randrange(2))
-            if len(request.generation.reply) == request.generation.max_tokens:
-                pages.release(request)
-                running.remove(request)
-        steps.note_step(chance.choice([0.01, 1]))
-    raise AssertionError("Some request never ended.")

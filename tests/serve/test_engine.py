@@ -50,3 +50,17 @@ def test_a_long_reply_outside_a_batch_pauses_for_a_new_one_and_goes_on_unchanged
     wait_for(lambda: len(order) == 604, 120)
     assert order[-1] == "long"
     assert long.reply == [step.token for step in undisturbed]
+
+
+def test_the_choices_of_neighbouring_seeds_are_not_the_same(base):
+    model = ServedModel(Launch(source=Source(base="tiny", weights=base), name="m"))
+
+    def reply(seed, choice):
+        asked = CompletionRequest(model="m", prompt=[5], temperature=1, seed=seed, logit_bias={END: -100})
+        generation = model.generation([5], asked, choice)
+        model.start(generation)
+        wait_for(lambda: generation.is_over)
+        return tuple(generation.reply)
+
+    assert len({reply(seed, choice) for seed in (1, 2) for choice in (0, 1)}) == 4
+    assert reply(1, 1) == reply(1, 1)

@@ -132,7 +132,7 @@ def _check_hub(workspace: Workspace) -> Finding:
 
 def examine(workspace: Workspace) -> list[Finding]:
     *accelerators, _cpu = list_devices()
-    cards = [device for device in accelerators if device.id.startswith("cuda")]
+    cards = [device for device in accelerators if device.is_card]
     may_be_hidden = "CUDA_VISIBLE_DEVICES" in os.environ
     has_device_file = Path("/dev/nvidiactl").exists() and not may_be_hidden
     return [

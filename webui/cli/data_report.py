@@ -149,9 +149,15 @@ def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: 
 def print_estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
     """Says how the training would fit into this machine's memory."""
     options = PreviewOptions(**spec.model_dump(include=set(PreviewOptions.model_fields)))
-    fit = preview(options).fit(spec)
-    typer.echo("\n".join([*fit.lines(words), *terminal.node_lines(spec, words)]), err=as_json)
+    pipeline = preview(options).pipeline(spec)
+    lines = [*pipeline.lines(words), pipeline.training.choices(words)]
+    if spec.deploy:
+        lines += [" · ".join(cells) for cells in pipeline.step_cells(words)]
+    if note := pipeline.refusal or pipeline.way_note:
+        lines += [note.message(words), note.fix(words)]
+    typer.echo("\n".join(filter(None, [*lines, *terminal.node_lines(spec, words)])), err=as_json)
     if as_json:
-        metrics = {"estimated_bytes": fit.needed_bytes, "serving_bytes": fit.serving_bytes}
-        problems = [note.public(words) for note in fit.notes(spec)]
-        terminal.print_json({"status": "succeeded", "metrics": metrics, "problems": problems})
+        metrics = {"estimated_bytes": pipeline.training.needed_bytes, "serving_bytes": pipeline.serving_bytes}
+        problems = [note.public(words) for note in pipeline.problems]
+        steps = pipeline.public_steps()
+        terminal.print_json({"status": "succeeded", "metrics": metrics, "steps": steps, "problems": problems})

@@ -8,14 +8,15 @@ from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from webui.forward.tree_attention import Layout
+from webui.models.backend import backend_of
 
 NAME = "prefix_tree"
 LIKE_SDPA = ("sdpa", NAME)
 _FLASH_MAX_HEAD_SIZE = 256
-_FLASH_MIN_CAPABILITY = 8  # Ampere
 
 
 def implementation_of(model: Any) -> str:
@@ -23,20 +24,10 @@ def implementation_of(model: Any) -> str:
     return model.config.get_text_config()._attn_implementation  # transformers has a public setter, but no getter
 
 
-def _is_nvidia(device: torch.device) -> bool:
-    return device.type == "cuda"
-
-
-def _has_flash(device: torch.device, dtype: torch.dtype) -> bool:
-    if not _is_nvidia(device) or dtype == torch.float32:
-        return False
-    capability, _ = torch.cuda.get_device_capability(device)
-    return capability >= _FLASH_MIN_CAPABILITY
-
-
 def _lacks_grouped_kernel(device: torch.device, dtype: torch.dtype) -> bool:
     """Returns whether a GPU has no fast kernel for grouped-query attention, as a T4 or a V100, or any in float32."""
-    return _is_nvidia(device) and not _has_flash(device, dtype)
+    backend = backend_of(device)
+    return not backend.masks_grouped_heads and not backend.has_flash_attention(dtype)
 
 
 def use_where_needed(model: Any) -> None:
@@ -88,18 +79,26 @@ def attend_on(
     layout: Any, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float = 0.0
 ) -> torch.Tensor:
     """From (1, heads, tokens, head size) to the output, as (1, tokens, heads, head size)."""
-    # Under autocast, the rotary embedding leaves queries and keys in float32.
-    query = query.to(value.dtype)
-    key = key.to(value.dtype)
+    query = query.to(value.dtype)  # under autocast, the rotary embedding leaves queries and keys in float32
     if not isinstance(layout, Layout):  # it has a KV cache
         return layout.attend(query, key, value, window, scale)
 
     layout.windows_seen.add(window)
-    layout.see(key, value)
+    arguments = layout, query, key.to(value.dtype), value, window, scale, dropout
+    if query.requires_grad and layout.copies_many_keys and not backend_of(query.device).masks_grouped_heads:
+        # Those copies, for every query head, could take more memory than the rest of the pass. So none is kept.
+        return checkpoint(_attend_on_tree, *arguments, use_reentrant=False)
+    return _attend_on_tree(*arguments)
+
+
+def _attend_on_tree(
+    layout: Layout, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float
+) -> torch.Tensor:
+    backend = backend_of(query.device)
     suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
-    if suits_flash and not layout.has_long_shared_prefix and _has_flash(query.device, query.dtype):
+    if suits_flash and not layout.has_long_shared_prefix and backend.has_flash_attention(query.dtype):
         return layout.attend_by_flash(query, key, value, window, scale)
-    if _is_nvidia(query.device):
+    if not backend.masks_grouped_heads:
         key = _with_heads_repeated(key, query.shape[1])
         value = _with_heads_repeated(value, query.shape[1])
     return layout.attend_in_blocks(query, key, value, window, scale, dropout)

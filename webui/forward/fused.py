@@ -16,8 +16,7 @@ from webui.forward.attention import attend_on
 from webui.forward.kernels import Kernels, rms_norm
 from webui.forward.projection import Projection, RoundedProjection, Share, Update, can_join
 from webui.forward.tree_attention import Attending
-
-FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+from webui.models.shape import FUSED_FAMILIES
 
 Adapter = dict[Projection, Update | None]
 
@@ -47,7 +46,7 @@ def suits(model: Any) -> bool:
     config = model.config
     decoder = model.get_decoder()
     is_transformers_own = type(decoder).__module__.startswith("transformers.")
-    if config.model_type not in FAMILIES or not is_transformers_own or config.hidden_act != "silu":
+    if config.model_type not in FUSED_FAMILIES or not is_transformers_own or config.hidden_act != "silu":
         return False
     if len({parameter.device for parameter in model.parameters()}) > 1:
         return False

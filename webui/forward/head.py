@@ -4,6 +4,7 @@ A tensor lives as long as its name. So some large intermediate values here have 
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -13,10 +14,8 @@ from torch.nn.functional import cross_entropy, softplus
 from torch.utils.checkpoint import checkpoint
 
 from webui.forward.products import input_gradient, is_plain_linear, linear
-from webui.models.memory import LOGITS_AT_ONCE
+from webui.models.backend import backend_of
 
-# A slice of the vocabulary: wide enough to multiply at full speed, and on a CPU small enough to stay in its cache.
-_MAX_SLICE_WIDTH = {"cuda": 2**15, "other": 2**11}
 _MIN_SLICE_WIDTH = 64
 _MIN_CHUNK_TOKENS = 64
 
@@ -30,11 +29,12 @@ def _is_frozen_linear(layer: torch.nn.Module) -> bool:
 class Head:
     """A model's output layer, with the scale and the soft cap that some families apply to its logits."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, autocast: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
         config = model.config.get_text_config()
         multiplier = getattr(config, "logit_scale", None) or 1
         divisor = getattr(config, "logits_scaling", None) or 1
         self._model = model
+        self._autocast = autocast
         self._scale = multiplier / divisor
         self._cap = getattr(config, "final_logit_softcapping", None)
         self._vocabulary_size = config.vocab_size
@@ -51,16 +51,17 @@ class Head:
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
         layer = self._model.get_output_embeddings()
-        return self._scaled_and_capped(layer(hidden.to(layer.weight.dtype)))
+        with self._autocast():  # a head that is trained is held in float32
+            products = layer(hidden.to(layer.weight.dtype))
+        return self._scaled_and_capped(products)
 
     def losses(self, hidden: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Returns the cross-entropy of each target token, given the hidden state that predicts it."""
         layer = self._model.get_output_embeddings()
         if self._bfloat16_copy and hidden.requires_grad:
             layer = self._bfloat16_copy
-        device_kind = "cuda" if hidden.is_cuda else "other"
         if _is_frozen_linear(layer):
-            return self._losses_in_vocabulary_slices(layer, hidden, targets, device_kind)
+            return self._losses_in_vocabulary_slices(layer, hidden, targets)
         return self.in_token_chunks(partial(cross_entropy, reduction="none"), hidden, targets)
 
     def _scaled_and_capped(self, products: torch.Tensor) -> torch.Tensor:
@@ -81,20 +82,21 @@ class Head:
         def reduce_chunk(chunk_hidden: torch.Tensor, *chunks_beside: torch.Tensor) -> torch.Tensor:
             return reduce(self.logits(chunk_hidden), *chunks_beside)
 
-        size = max(_MIN_CHUNK_TOKENS, LOGITS_AT_ONCE["cuda" if hidden.is_cuda else "other"] // self._vocabulary_size)
+        size = max(_MIN_CHUNK_TOKENS, backend_of(hidden.device).profile.logits_at_once // self._vocabulary_size)
         chunks = zip(*(tensor.split(size) for tensor in (hidden, *beside)), strict=True)
         return torch.cat([checkpoint(reduce_chunk, *chunk, use_reentrant=False) for chunk in chunks])
 
     def _losses_in_vocabulary_slices(
-        self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor, device_kind: str
+        self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor
     ) -> torch.Tensor:
         """Needs a frozen layer, which it reads once for both the losses and their gradients."""
-        width = max(_MIN_SLICE_WIDTH, LOGITS_AT_ONCE[device_kind] // len(targets))
+        profile = backend_of(layer.weight.device).profile
+        width = max(_MIN_SLICE_WIDTH, profile.logits_at_once // len(targets))
         losses, gradients = self._sweep(
             layer,
             hidden.detach().to(layer.weight),
             targets.to(layer.weight.device),
-            width=min(_MAX_SLICE_WIDTH[device_kind], width),
+            width=min(profile.vocabulary_slice, width),
             with_gradients=hidden.requires_grad,
         )
         losses = losses.to(hidden.device)

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
+from webui.models.backend import backend_of
+
 _TRIAL_TOKENS = 8
 _TRIAL_EPSILON = 1e-6
 _MAX_ERROR_IN_ROUNDINGS = 8  # a kernel's relative error, in units of its precision's machine epsilon
@@ -81,7 +83,7 @@ class Kernels:
 
 def for_training(norm_weight: Tensor, inner_size: int) -> Kernels:
     """Returns the fastest kernels for a model that has this norm, and an MLP of this intermediate size."""
-    if norm_weight.is_cuda and find_spec("liger_kernel"):
+    if backend_of(norm_weight.device).runs_triton and find_spec("liger_kernel"):
         return with_liger(norm_weight, inner_size)
     return Kernels()
 

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from webui.data.tokens import IGNORED, Example, Inputs
 from webui.forward.logits import logits_at, no_positions
-from webui.forward.transfer import to_device
+from webui.models.backend import to_device
 
 
 def collate(examples: Sequence[Example]) -> dict[str, torch.Tensor]:

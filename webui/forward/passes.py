@@ -1,10 +1,12 @@
 """Run rows through a model by the fastest path that is exact for it.
 
-The fast paths are the sliced loss, the prefix tree and the fused decoder. Each is compared with `padded_losses` first.
+The fast paths are the sliced loss, the prefix tree and the fused decoder. Each must first give the losses and
+the gradients of `padded_losses`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,14 +15,14 @@ from peft import PeftModel
 from webui.core.problems import Problem, warning
 from webui.data.tokens import IGNORED, Example, Inputs
 from webui.forward import attention, fused, logprobs, products, recurrent
-from webui.forward.fused import FusedDecoder, Segment
+from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
-from webui.forward.proof import MISFITS, MOST_DIFFERENCE, answer_alone, described, proof_rows, rms_difference
-from webui.forward.transfer import to_device
+from webui.forward.proof import MISFITS, MOST_DIFFERENCE, Proof, answer_alone, described, long_prefix_rows, proof_rows
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Attending, Layout
+from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
 from webui.models.load import release_memory
 
@@ -51,29 +53,49 @@ class Passes:
         self._pictures = pictures
         self._config = model.config.get_text_config()
         self._recurrent_layers = layers_without_kv_cache(self._config.to_dict())
-        self.head = Head(model)
+        self._autocast_dtype = torch.float32
+        self.backend = backend_of(model.device)
+        self.head = Head(model, self.autocast)
+
+    @contextmanager
+    def mixed_precision(self, precision: str) -> Iterator[None]:
+        """Within it, the model's own layers and its head run under autocast. The loss is computed outside that."""
+        self._autocast_dtype = getattr(torch, precision)
+        try:
+            yield
+        finally:
+            self._autocast_dtype = torch.float32
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return self.backend.autocast(self._autocast_dtype)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """That of the matmuls."""
+        return self.model.dtype if self._autocast_dtype == torch.float32 else self._autocast_dtype
+
+    @property
+    def has_recurrent_layers(self) -> bool:
+        return bool(self._recurrent_layers)
 
     @property
     def shares_all_layers(self) -> bool:
         """Whether a shared token is there once in every layer. A recurrent layer still takes padded rows."""
         return self.uses_prefix_tree and not self._recurrent_layers
 
-    @torch.no_grad()
     def use_sliced_loss_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
         """Turns the sliced loss on for padded batches, unless it differs from the model's own. Returns why not."""
         # An image's tokens mean nothing without it, so the proof takes the answers.
         rows = proof_rows([answer_alone(row) if row.image_prompt else row for row in first_batch])
         if not can_skip_logits(self.model):
             return warning("slow_path.logits", cause="logits_to_keep")
-        plain = padded_losses(self.model.eval(), rows, self.model.device)
+        proof = Proof(self.model, [rows], partial(self._plain_losses, self.model))
         try:
-            difference = rms_difference(self._sliced_losses(self.model, rows), plain)
+            difference = proof.difference(partial(self._sliced_losses, self.model))
         except MISFITS as cause:
             return warning("slow_path.logits", cause=described(cause))
-        self.uses_sliced_loss = difference <= MOST_DIFFERENCE[self.model.dtype]
-        if self.uses_sliced_loss:
-            return None
-        return warning("slow_path.logits", cause=f"Δ {difference:.2g}")
+        self.uses_sliced_loss = difference.is_rounding(self.dtype)
+        return None if self.uses_sliced_loss else warning("slow_path.logits", cause=str(difference))
 
     def use_tree_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
         """Turns the prefix tree on, unless it gives other losses than the padded batch. Returns why not."""
@@ -96,18 +118,27 @@ class Passes:
         self.uses_sliced_loss = self.uses_prefix_tree
         return obstacle
 
-    @torch.no_grad()
     def _prove_tree(self, rows: list[Example], longest: int) -> Problem | None:
-        plain = padded_losses(self.model.eval(), rows, self.model.device)
-        self._proof = rows, plain
-        hidden, targets, windows_seen = self._tree_hidden(self.model, rows)
+        # With flash attention, a tree takes another kernel once its shared prefix is long.
+        batches = [rows, long_prefix_rows(rows)] if self.backend.has_flash_attention(self.dtype) else [rows]
+        self._proof = Proof(self.model, batches, partial(self._plain_losses, self.model))
+        windows_seen: set[int | None] = set()
+
+        def tree_losses(batch: Sequence[Example]) -> torch.Tensor:
+            hidden, targets, windows = self._tree_hidden(self.model, batch)
+            windows_seen.update(windows)
+            return self.head.losses(hidden, targets)
+
+        difference = self._proof.difference(tree_losses)
         # Some models put their window into the mask alone, which the tree's attention never reads.
         if self._window_matters(longest) and not any(windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")
-        difference = rms_difference(self.head.losses(hidden, targets), plain)
         reached_attention = bool(windows_seen)
-        if difference > MOST_DIFFERENCE[self.model.dtype] or not reached_attention:
-            return warning("slow_path.differs", difference=difference)
+        if difference.losses > MOST_DIFFERENCE[self.dtype] or not reached_attention:
+            return warning("slow_path.differs", difference=difference.losses)
+        if not difference.is_rounding(self.dtype):
+            return warning("slow_path.gradients", difference=difference.gradients)
+        print(f"The prefix tree is used: {difference}.", flush=True)
         return None
 
     def fuse_if_exact(self) -> None:
@@ -115,7 +146,7 @@ class Passes:
         if self.uses_prefix_tree and fused.suits(self.model):
             self.fused = FusedDecoder(self.model)
             release_memory()  # where the weights were before they were joined
-            if not self._passes_proof("The fused decoder", self.model.dtype):
+            if not self._passes_proof("The fused decoder", self.dtype):
                 self.fused = None
 
     def round_products_if_close(self) -> None:
@@ -123,24 +154,22 @@ class Passes:
         assert self.fused
         self.rounded = self.fused.in_bfloat16()
         self.head.keep_bfloat16_copy()
-        if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16, with_gradient=True):
+        if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16):
             self.stop_rounding()
 
     def stop_rounding(self) -> None:
         self.rounded = None
         self.head.drop_bfloat16_copy()
 
-    def _passes_proof(self, title: str, dtype: torch.dtype, with_gradient: bool = False) -> bool:
+    def _passes_proof(self, title: str, dtype: torch.dtype) -> bool:
         """Compares the path that is now turned on with the plain one, and logs the result."""
-        rows, plain = self._proof
         try:
-            with torch.set_grad_enabled(with_gradient):
-                difference = rms_difference(self.token_losses(self.model, rows).detach(), plain)
+            difference = self._proof.difference(partial(self.token_losses, self.model))
         except MISFITS as cause:
             print(f"{title} is not used: {described(cause)}", flush=True)
             return False
-        is_close = difference <= MOST_DIFFERENCE[dtype]
-        print(f"{title} is {'used' if is_close else 'not used'}: losses differ by {difference:.1g} nats.", flush=True)
+        is_close = difference.is_rounding(dtype)
+        print(f"{title} is {'used' if is_close else 'not used'}: {difference}.", flush=True)
         return is_close
 
     @contextmanager
@@ -197,7 +226,8 @@ class Passes:
         elif self.uses_sliced_loss:
             hidden, _ = self._padded_hidden(model, rows, None)
         else:
-            logits, _ = padded_logits(model, rows, self.model.device)
+            with self.autocast():
+                logits, _ = padded_logits(model, rows, self.model.device)
             return reduce(logits, *beside)
         return self.head.in_token_chunks(reduce, hidden, *beside)
 
@@ -212,7 +242,11 @@ class Passes:
     def _padded_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         if self.uses_sliced_loss:
             return self._sliced_losses(model, rows, images)
-        return padded_losses(model, rows, self.model.device, images)
+        return self._plain_losses(model, rows, images)
+
+    def _plain_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
+        with self.autocast():
+            return padded_losses(model, rows, self.model.device, images)
 
     def _sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         hidden, targets = self._padded_hidden(model, rows, images)
@@ -221,7 +255,8 @@ class Passes:
     def _padded_hidden(
         self, model: Any, rows: Sequence[Example], images: Inputs | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        return padded_hidden(model, self.model.get_decoder(), rows, self.model.device, images)
+        with self.autocast():
+            return padded_hidden(model, self.model.get_decoder(), rows, self.model.device, images)
 
     def _tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
         """Runs a prefix tree. Returns what `padded_hidden` does, and the sliding windows that the layers asked for."""
@@ -249,35 +284,44 @@ class Passes:
         id_tensor, position_tensor = to_device([ids, positions], device)
         place_tensor = to_device(places, device, torch.long)
         if self.fused:
-            return self._decoder()(id_tensor, position_tensor, layout, segments or self.active_segments(), place_tensor)
+            segments = segments or [Segment(slice(None), self.active_adapter())]
+            return self._decoder()(id_tensor, position_tensor, layout, segments, place_tensor)
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
-        model(
-            input_ids=id_tensor[None],
-            position_ids=position_tensor[None],
-            attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one in 4D, it builds none
-            tree=layout,
-            use_cache=False,
-            logits_to_keep=no_positions(device),
-        )
-        return layout.states.pop()[0].index_select(0, place_tensor)
+        with self.autocast():
+            model(
+                input_ids=id_tensor[None],
+                position_ids=position_tensor[None],
+                attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one, it builds none
+                tree=layout,
+                use_cache=False,
+                logits_to_keep=no_positions(device),
+            )
+        return layout.states.pop()[0].to(device).index_select(0, place_tensor)
 
     def _decoder(self) -> FusedDecoder:
         assert self.fused
         may_round = torch.is_grad_enabled() or self._rounds_scores
         return self.rounded if self.rounded and may_round else self.fused
 
-    def active_segments(self) -> list[Segment]:
-        """Returns all tokens with the active adapter as it is now. Many passes in a row can share that."""
-        if not self.fused:
-            return []
+    def active_adapter(self) -> Adapter:
+        """Returns the active adapter for the fused decoder, as it is now. Many passes in a row can share that."""
         has_adapter = isinstance(self.model, PeftModel) and self.model.has_active_enabled_adapter
-        return [Segment(slice(None), self._decoder().adapter(self.model.active_adapter if has_adapter else None))]
+        return self._decoder().adapter(self.model.active_adapter if has_adapter else None)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            yield
+        finally:
+            self.model.train(was_training)
 
     @torch.no_grad()
     def reply_logprobs(
         self, pairs: Sequence[tuple[list[int], list[int]]], images: Sequence[Inputs | None]
     ) -> list[logprobs.Slices]:
-        """Returns the log-probabilities for each pair of prompt and reply.
+        """Returns the log-probabilities for each pair of prompt and reply, on the device.
 
         They are computed as they are read, by the model as it is then.
         """

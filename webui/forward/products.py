@@ -93,7 +93,8 @@ def _is_large_on_cpu(weight: torch.Tensor) -> bool:
 def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
     needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
     is_operand_fit = operand.dtype == torch.float32 and operand.ndim > 1 and operand.numel() > 0
-    return _is_large_on_cpu(weight) and is_operand_fit and not needs_weight_gradient and is_onednn_faster()
+    is_plain_product = not needs_weight_gradient and not torch.is_autocast_enabled("cpu")
+    return _is_large_on_cpu(weight) and is_operand_fit and is_plain_product and is_onednn_faster()
 
 
 def _of_few_tokens(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:

@@ -8,6 +8,7 @@ from peft.tuners import lora
 from torch import Tensor
 
 from webui.forward import products
+from webui.models.backend import backend_of
 
 
 class Update(NamedTuple):
@@ -46,18 +47,13 @@ def _joined(parameters: Sequence[Tensor]) -> Tensor:
     return whole
 
 
-def joins_weights(device: torch.device) -> bool:
-    """On a GPU, moving the weights could leave holes in its memory that are too small for the next ones."""
-    return device.type == "cpu"
-
-
 class Projection:
     def __init__(self, *layers: Any) -> None:
         bases = [_base_of(layer) for layer in layers]
         self.layers = layers
         self.weights: list[Tensor] = [base.weight for base in bases]
         self.biases: list[Any] = [base.bias for base in bases]
-        if len(bases) > 1 and joins_weights(self.weights[0].device):
+        if len(bases) > 1 and backend_of(self.weights[0].device).joins_weights:
             self.weights = [_joined(self.weights)]
             self.biases = [None if self.biases[0] is None else _joined(self.biases)]
 

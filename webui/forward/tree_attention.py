@@ -16,23 +16,29 @@ from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
 from webui.forward.products import has_bfloat16_products
-from webui.forward.transfer import to_device
 from webui.forward.tree import Run, Tree
+from webui.models.backend import backend_of, to_device
 
-# Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to this
-# size, and runs of at least twice the size are cut into pieces.
-_BLOCK_TOKENS = {"cuda": 192, "other": 64}
+# Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to the
+# device's size of block, and runs of at least twice that size are cut into pieces.
 _PIECES_OF_A_RUN = 3
 _UNCUT_TOKENS = 1536  # from this length on, the kernel itself skips what a run does not attend to
 # Each block takes a copy of its ancestors. Where they are many, a larger block adds little to that cost.
 _ANCESTORS_PER_BLOCK_TOKEN = 4
 _MAX_ANCESTORS_PER_TOKEN = 3  # that flash attention may copy
+_NOTABLE_ANCESTORS_PER_TOKEN = 0.5
 
 
 class Attending(Protocol):
     """What computes the attention of a pass, in place of the model's own mask and KV cache."""
 
     states: list[torch.Tensor]
+
+    def recurrent_calls(self, layer: int, hidden: torch.Tensor) -> list[dict[str, Any]]:
+        """Returns the arguments of each call in which a recurrent layer takes this pass's tokens as rows."""
+
+    def from_recurrent(self, layer: int, outputs: list[torch.Tensor]) -> torch.Tensor:
+        """Returns what those calls gave as one sequence again."""
 
 
 @dataclass
@@ -134,18 +140,23 @@ class Layout:
         self.windows_seen: set[int | None] = set()  # the sliding windows that layers asked for; None is full attention
         self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
 
-    def see(self, key: torch.Tensor, value: torch.Tensor) -> None:
-        """Is shown each layer's keys and values, for a subclass to keep."""
-
     def _tensor(self, values: list[Any], dtype: torch.dtype = torch.long) -> torch.Tensor:
         return to_device(values, self._device, dtype)
 
     @cached_property
+    def _ancestors_per_token(self) -> float:
+        return sum(len(run.ancestors) for run in self._tree.runs) / len(self._tree.ids)
+
+    @property
     def has_long_shared_prefix(self) -> bool:
-        return sum(len(run.ancestors) for run in self._tree.runs) > _MAX_ANCESTORS_PER_TOKEN * len(self._tree.ids)
+        return self._ancestors_per_token > _MAX_ANCESTORS_PER_TOKEN
+
+    @property
+    def copies_many_keys(self) -> bool:
+        return self._ancestors_per_token > _NOTABLE_ANCESTORS_PER_TOKEN
 
     @cached_property
-    def unfolded(self) -> _Unfolded:
+    def _unfolded(self) -> _Unfolded:
         runs = self._tree.runs
         rows = [run.path for run in runs]
         width = max(map(len, rows))
@@ -155,9 +166,16 @@ class Layout:
             positions=self._tensor(self._tree.positions),
         )
 
+    def recurrent_calls(self, layer: int, hidden: torch.Tensor) -> list[dict[str, Any]]:
+        return [{"hidden_states": hidden[0, self._unfolded.places.to(hidden.device)]}]
+
+    def from_recurrent(self, layer: int, outputs: list[torch.Tensor]) -> torch.Tensor:
+        [rows] = outputs
+        return rows[self._unfolded.own_rows.to(rows.device), self._unfolded.positions.to(rows.device)][None]
+
     @cached_property
     def _blocks(self) -> list[_Block]:
-        block_tokens = _BLOCK_TOKENS["cuda" if self._device.type == "cuda" else "other"]
+        block_tokens = backend_of(self._device).profile.attention_block_tokens
         return [_block_of(runs) for runs in _grouped(self._tree.runs, block_tokens)]
 
     @cached_property
@@ -191,8 +209,9 @@ class Layout:
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
         key_counts = [len(block.keys) for block in self._blocks]
         queries = query.split([block.query_count for block in self._blocks], 2)
-        keys = key.index_select(2, self._block_keys).split(key_counts, 2)
-        values = value.index_select(2, self._block_keys).split(key_counts, 2)
+        block_keys = self._block_keys.to(key.device)
+        keys = key.index_select(2, block_keys).split(key_counts, 2)
+        values = value.index_select(2, block_keys).split(key_counts, 2)
         outputs = []
         for block_query, block_key, block_value, mask in zip(queries, keys, values, masks, strict=True):
             if by_products and block_key.shape[2] <= _UNCUT_TOKENS:
@@ -202,7 +221,7 @@ class Layout:
                     block_query,
                     block_key,
                     block_value,
-                    attn_mask=mask,
+                    attn_mask=None if mask is None else mask.to(query.device),
                     dropout_p=dropout,
                     is_causal=mask is None,
                     scale=scale,
@@ -229,8 +248,9 @@ class Layout:
         """Takes each run as a sequence of its own. With more keys than queries, the causal mask aligns to the end."""
         packed = self._packed_runs
         # From (1, heads, tokens, head size) to the kernel's (tokens, heads, head size).
-        key = key[0].transpose(0, 1).index_select(0, packed.key_places)
-        value = value[0].transpose(0, 1).index_select(0, packed.key_places)
+        key_places = packed.key_places.to(key.device)
+        key = key[0].transpose(0, 1).index_select(0, key_places)
+        value = value[0].transpose(0, 1).index_select(0, key_places)
         query_heads_per_key_head = query.shape[1] // key.shape[1]
         if query_heads_per_key_head > 1:
             key = key.repeat_interleave(query_heads_per_key_head, 1)
@@ -240,8 +260,8 @@ class Layout:
             query[0].transpose(0, 1),
             key,
             value,
-            packed.query_bounds,
-            packed.key_bounds,
+            packed.query_bounds.to(key.device),
+            packed.key_bounds.to(key.device),
             packed.most_queries,
             packed.most_keys,
             scale=scale,

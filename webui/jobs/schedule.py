@@ -54,8 +54,14 @@ def _on_gpus(need: Need, claims: list[Claim], gpus: list[Device]) -> Held | None
     for gpu in sorted(large_enough or gpus, key=room, reverse=True):
         wanted = gpu.total_bytes if whole else size
         if _reserved(gpu, claims) + wanted <= gpu.total_bytes:
-            return {gpu.id: wanted}
+            return {gpu.id: max(wanted, _with_cache(need, room(gpu)))}
     return None
+
+
+def _with_cache(need: Need, room: int) -> int:
+    """Returns what it gets with its KV cache. That leaves half of the room, if its next version could start there."""
+    two_fit = 2 * (need.gpu_bytes or 0) <= room
+    return min(need.wanted_gpu_bytes, room // 2 if two_fit else room)
 
 
 def place(need: Need, claims: list[Claim], devices: list[Device]) -> Held | None:
@@ -64,7 +70,7 @@ def place(need: Need, claims: list[Claim], devices: list[Device]) -> Held | None
     if not gpus:
         return _on_cpu(need, claims, cpu)
     held = _on_gpus(need, claims, gpus)
-    if held is None and need.may_use_cpu:
+    if held is None and need.may_use_cpu and need.cpu_bytes <= cpu.total_bytes:
         return _on_cpu(need, claims, cpu)
     return held
 

@@ -96,16 +96,19 @@ class Supervisor:
         return job if job.scratch else self._store.change(self._id, scratch=new_scratch_folder())
 
     def _replacement(self, job: Job) -> Ending | Problem | None:
-        """A job that was paused for its own replacement comes back only if that one fails."""
+        """A paused job waits for the other's whole pipeline, and ends if that replaces it."""
         if job.paused_for is None:
             return None
-        other = self._manager.get(job.paused_for)
-        is_replacement = other.kind == job.kind and other.name == job.name
-        if not (is_replacement and other.active):
-            return None
-        if other.serving:
-            return Ending("stopped", warning("cancelled.replaced", job=other.id))
-        return warning("waiting.successor", job=other.id)
+        paused_for = self._manager.get(job.paused_for)
+        for other in self._store.pipeline(paused_for):
+            if other.active and other.kind == job.kind and other.name == job.name:
+                if other.serving:
+                    return Ending("stopped", warning("cancelled.replaced", job=other.id))
+                return warning("waiting.successor", job=other.id)
+        for other in self._store.pipeline(paused_for):
+            if other.active and not other.serving:
+                return warning("waiting.after", job=other.id)
+        return None
 
     def _wait_for_devices(self) -> Ending | None:
         job = self._store.get(self._id)

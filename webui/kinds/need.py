@@ -6,10 +6,13 @@ from pydantic import BaseModel
 
 Role = Literal["training", "check", "deployment", "chat"]
 
+_MAX_BYTES_FOR_CPU = 5 * 2**30  # a billion parameters in float32
+
 
 class Need(BaseModel):
     role: Role
     gpu_bytes: int | None  # None when the size is not known yet: then a whole GPU
+    wanted_gpu_bytes: int = 0  # with as large a KV cache as it has use for. It gets the rest only where there is room.
     cpu_bytes: int
     device: str | None = None  # the user's choice; several have commas between
 
@@ -20,8 +23,8 @@ class Need(BaseModel):
 
     @property
     def may_use_cpu(self) -> bool:
-        """Whether it would rather run on the CPU than wait for a GPU."""
-        return self.role == "check" and self.device is None
+        """Whether it would rather run on the CPU than wait for a GPU. Only a small model is quick enough there."""
+        return self.role == "check" and self.device is None and self.cpu_bytes <= _MAX_BYTES_FOR_CPU
 
     @property
     def is_permanent(self) -> bool:

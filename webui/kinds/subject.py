@@ -14,6 +14,7 @@ from webui.kinds.sizing import engine_need
 from webui.models.folder import Card, read_card
 from webui.models.lineage import training_folder
 from webui.models.locate import identity_of, known_folder, trained_on
+from webui.models.memory import WANTED_CACHE_TOKENS
 from webui.serve import routes
 
 
@@ -64,8 +65,11 @@ def identity_of_subject(model: str, workspace: Workspace) -> str | None:
 def subject_need(spec: ModelJob, models: list[str | None], workspace: Workspace) -> Need | None:
     """The models are loaded one after the other. A URL or a deployment is not loaded at all."""
     loaded = [model for model in models if model and not is_url(model) and not subject_of(model, workspace).route]
-    needs = [engine_need(spec, model, workspace) for model in loaded]
-    return max(needs, key=lambda need: need.cpu_bytes, default=None)
+    needs = [engine_need(spec, model, workspace, wanted_tokens=WANTED_CACHE_TOKENS) for model in loaded]
+    if not needs:
+        return None
+    sizes = ("gpu_bytes", "wanted_gpu_bytes", "cpu_bytes")
+    return needs[0].model_copy(update={size: max(getattr(need, size) for need in needs) for size in sizes})
 
 
 def _find_route(name: str, workspace: Workspace) -> routes.Route | None:

@@ -33,6 +33,7 @@ TOKENIZER_FILES = (
 )
 _CUSTOM_TOKENIZER_PATTERNS = ("tokenization_*.py", "*processing_*.py", "*.tiktoken")
 _NEEDED_ELSEWHERE = {"system", "precision", "quantize", "other_weights", "export", "rounded_to", "rounded_away"}
+_RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attention"}
 _FLOAT16_OVERFLOW_FAMILIES = ("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss")
 
 
@@ -129,9 +130,14 @@ def text_config(folder: Path) -> dict[str, Any]:
     return config | (config.get("text_config") or {})
 
 
+def layer_types(config: dict[str, Any]) -> list[str]:
+    """Returns each layer's type under transformers' present name for it. The list is empty if all are alike."""
+    return [_RENAMED_LAYER_TYPES.get(name, name) for name in config.get("layer_types") or ()]
+
+
 def layers_without_kv_cache(config: dict[str, Any]) -> set[str]:
     """Returns the model's types of layer whose state is not a KV cache, such as recurrent ones."""
-    return set(config.get("layer_types") or ()) - {"full_attention", "sliding_attention"}
+    return set(layer_types(config)) - {"full_attention", "sliding_attention"}
 
 
 def overflows_float16(folder: Path) -> bool:

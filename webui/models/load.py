@@ -23,6 +23,7 @@ from transformers import (
 
 from webui.core.problems import error
 from webui.models import quantised, spread
+from webui.models.backend import backend_of
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
@@ -30,7 +31,7 @@ from webui.models.shape import loaded_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
 from webui.models.tokenizer import load_config
 
-_WEIGHTS_SHARE = 0.85  # of a card's free memory
+_WEIGHTS_SHARE = 0.9  # of a card's free memory
 _NF4_BITS = 4
 _SCALE_BITS = 0.5  # what a quantised weight's scales add to its own bits
 # The levels that DDP, torch.compile, FSDP and activation checkpointing add to a layer's name.
@@ -50,7 +51,7 @@ def device() -> str:
 def precision_here(source: Source, stored: str | None = None) -> str:
     """Returns the precision to run the model in on this process's device. `stored` is the one that it asks for."""
     kind = device()
-    has_bfloat16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    has_bfloat16 = backend_of(kind).has_bfloat16
     return choose_precision(kind, has_bfloat16, stored, float16_is_safe=not overflows_float16(source.weights))
 
 
@@ -106,6 +107,7 @@ def load_model(
     """
     read_tensors(source.weights)  # a missing or truncated file gets its own message
     config = load_config(source)
+    backend_of(device()).prepare()
     arguments = quantised.prepare_loading(source, config, precision, with_adapter or bool(source.adapter))
     if placement is None and device() == "cuda":
         placement = _gpus_then_cpu()
@@ -211,5 +213,4 @@ def release_memory() -> None:
     gc.collect()
     if platform.libc_ver()[0] == "glibc":  # workers tell it to keep freed memory, which makes steps faster
         ctypes.CDLL(None).malloc_trim(0)
-    if device() != "cpu":
-        getattr(torch, device()).empty_cache()
+    backend_of(device()).empty_cache()

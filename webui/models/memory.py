@@ -1,19 +1,18 @@
 """The memory that a loaded model takes, from its shape alone. `kinds/train/fit.py` adds what training needs."""
 
+from webui.models.device_profile import DeviceProfile
 from webui.models.shape import Shape
 
-LOGITS_AT_ONCE = {"cuda": 2**27, "other": 2**23}  # values
-REPLIES_AT_ONCE = 64  # that a training samples
-RUNTIME_BYTES = {"cuda": 0.9e9, "other": 0.55e9}  # CUDA's context and workspaces, or the libraries
+REPLIES_AT_ONCE = 64  # in one step of the generation engine
 USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need the rest
-_CACHED_TOKENS = 4096
+# The KV cache of all requests together: what an engine must have, and what it takes where there is room.
+LEAST_CACHE_TOKENS = 4096
+WANTED_CACHE_TOKENS = 131_072
+_TOKENS_PER_REQUEST = 1024  # a hybrid gets a recurrent state for each so many
+_STATE_VALUE_BYTES = 4
 _NF4_BITS = 4.13  # for each weight, with the scales
 _SCALE_BITS = 0.25  # that other quantisations add to each weight
 _LOADING_SLACK = 1.05
-
-
-def device_kind(on_gpu: bool) -> str:
-    return "cuda" if on_gpu else "other"
 
 
 def value_bytes(precision: str | None) -> int:
@@ -29,9 +28,21 @@ def block_bytes(shape: Shape, precision: str | None, nf4: bool) -> float:
     return shape.linear * linear_width + shape.experts * width
 
 
-def serving_bytes(shape: Shape, on_gpu: bool, precision: str, nf4: bool = False) -> int:
-    """Returns what the built-in engine takes, with a KV cache for a few requests."""
-    width = value_bytes(precision)
-    weights = _LOADING_SLACK * block_bytes(shape, precision, nf4) + shape.rest * width
-    cache = _CACHED_TOKENS * shape.cache_values * width
-    return int(RUNTIME_BYTES[device_kind(on_gpu)] + weights + cache)
+def state_bytes(shape: Shape) -> int:
+    """Returns what a hybrid's recurrent layers hold for each running request."""
+    return shape.state_values * _STATE_VALUE_BYTES
+
+
+def cache_bytes(shape: Shape, precision: str | None, tokens: int) -> int:
+    """Returns the size of a KV cache for so many tokens, with a hybrid's states for the requests that it holds."""
+    requests = min(REPLIES_AT_ONCE, max(1, tokens // _TOKENS_PER_REQUEST))
+    return tokens * shape.cache_values * value_bytes(precision) + requests * state_bytes(shape)
+
+
+def serving_bytes(
+    shape: Shape, profile: DeviceProfile, precision: str, nf4: bool = False, tokens: int = LEAST_CACHE_TOKENS
+) -> int:
+    """Returns what the built-in engine takes, with a KV cache for so many tokens."""
+    weights = _LOADING_SLACK * block_bytes(shape, precision, nf4) + shape.rest * value_bytes(precision)
+    cache = cache_bytes(shape, precision, tokens) / (profile.cache_share if profile.is_card else 1)
+    return int(profile.runtime_bytes + weights + profile.step_bytes + cache)

@@ -17,6 +17,7 @@ _UNPACKED_ON_LOADING = ("mxfp4", "fp8", "compressed-tensors")
 _NORMS_HEADS = ("qwen3", "gemma3", "gemma4", "olmo2", "olmo3")  # these norm each query and key
 _FOUR_NORMS = ("gemma2", "gemma3", "gemma4", "glm4")  # before and after both the attention and the feed-forward part
 _EAGER_ATTENTION = ("gpt_oss",)  # SDPA has no place for its attention sinks
+FUSED_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")  # see forward/fused.py
 _DELTA_CHUNK = 64  # the tokens that linear attention takes at once
 
 
@@ -49,11 +50,16 @@ class Shape(BaseModel):
     blocks: Part
     rest: int  # the parameters of the embeddings and the towers, which every process holds whole
     cache_values: int  # what the KV cache holds of each token
+    state_values: int = 0  # what recurrent layers hold of each request
+    dtype: str = "bfloat16"  # of the checkpoint
     expert_count: int = 0  # in each block
     active_experts: int = 0  # of which each token meets so many
     eager_heads: int = 0  # in all blocks, of an attention that keeps a score for each pair of tokens
     needs_padding: bool = False  # it can't take a prefix tree
-    stored_bits: int | None = None  # of a checkpoint that is quantised already
+    fused_kept: int = 0  # what the fused decoder keeps of each token in place of `blocks`, if its family has one
+    repeated_keys: int = 0  # what a card keeps beyond that, as it has keys and values for each query head
+    quantization: str | None = None  # the method of a checkpoint that is quantised already
+    stored_bits: int | None = None  # of its weights
     loaded_bits: int | None = None  # the same, unless it is unpacked as it is loaded
     float16_is_safe: bool = True
 
@@ -176,6 +182,13 @@ def _block(sizes: Sizes, layer: int) -> Part:
     return block
 
 
+def _fused_kept(sizes: Sizes) -> int:
+    queries = sizes.queries(0)
+    keys = sizes.keys(0)
+    before_head_norms = queries + 2 * keys if sizes.family.startswith(_NORMS_HEADS) else 0
+    return sizes.layers * (4 * sizes.hidden + 3 * sizes.inner + 2 * queries + 3 * keys + before_head_norms)
+
+
 def _tower(config: dict[str, Any] | None, squares: int) -> int:
     """Returns about how many parameters a tower has, if each block has `squares` matrices of its width by its width."""
     sizes = Sizes(config or {})
@@ -189,6 +202,7 @@ def shape_of(folder: Path) -> Shape:
     embeddings = sizes.vocabulary * sizes.hidden * (1 if is_tied else 2)
     per_layer = sizes.layers * sizes.number("vocab_size_per_layer_input") * sizes.number("hidden_size_per_layer_input")
     towers = _tower(whole.get("vision_config"), 12) + _tower(whole.get("audio_config"), 24)
+    attention_layers = [layer for layer in range(sizes.layers) if sizes.layer_type(layer) != "linear_attention"]
     is_eager = sizes.family in _EAGER_ATTENTION
     return Shape(
         layers=sizes.layers,
@@ -197,10 +211,15 @@ def shape_of(folder: Path) -> Shape:
         blocks=sum((_block(sizes, layer) for layer in range(sizes.layers)), Part()),
         rest=embeddings + per_layer + towers,
         cache_values=sizes.cache_values,
+        state_values=sizes.state_values,
+        dtype=whole.get("dtype") or whole.get("torch_dtype") or "bfloat16",
         expert_count=sizes.experts,
         active_experts=sizes.active_experts,
         eager_heads=sizes.layers * sizes.heads if is_eager else 0,
         needs_padding=is_eager or bool(layers_without_kv_cache(sizes.config)),
+        fused_kept=_fused_kept(sizes) if whole.get("model_type") in FUSED_FAMILIES else 0,
+        repeated_keys=sum(2 * (sizes.queries(layer) - sizes.keys(layer)) for layer in attention_layers),
+        quantization=(sizes.config.get("quantization_config") or {}).get("quant_method"),
         stored_bits=stored_bits(folder),
         loaded_bits=loaded_bits(folder),
         float16_is_safe=not overflows_float16(folder),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.workspace import read_json
-from webui.models.folder import text_config
+from webui.models.folder import layer_types, text_config
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
 _MAX_LAYERS = 1000  # sizes are summed layer by layer, so an absurd config must not stall the queue
@@ -82,7 +82,7 @@ class Sizes:
         return self.number("num_experts_per_tok", "top_k_experts") or 2
 
     def layer_type(self, layer: int) -> str:
-        types = self.config.get("layer_types") or ()
+        types = layer_types(self.config)
         return types[layer] if layer < len(types) else "full_attention"
 
     def _of_layer(self, layer: int) -> "Sizes":
@@ -129,8 +129,21 @@ class Sizes:
                 total += 2 * self.keys(layer)  # keys and values
         return total
 
+    @property
+    def state_values(self) -> int:
+        """How many numbers a hybrid's recurrent layers hold for each request, however long it is."""
+        values = self.number("linear_num_value_heads") * self.number("linear_value_head_dim")
+        keys = self.number("linear_num_key_heads") * self.number("linear_key_head_dim")
+        recurrent = values * self.number("linear_key_head_dim")
+        convolution = (2 * keys + values) * (self.number("linear_conv_kernel_dim") or 4)
+        return layer_types(self.config).count("linear_attention") * (recurrent + convolution)
+
 
 def sizes_of(folder: Path) -> Sizes:
     config = text_config(folder)
     defaults = _defaults().get(config.get("model_type", ""), {})
     return Sizes(defaults | config)
+
+
+def loaded_sizes(model: Any) -> Sizes:
+    return Sizes(model.config.get_text_config().to_dict())

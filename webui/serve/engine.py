@@ -33,6 +33,8 @@ class Engine(ABC):
     max_requests: int = 64  # at once, unless the user says otherwise
     max_choices: int = 4  # of one request's `n`, that are generated at once
     is_fastest_on_gpu: bool = False  # so deployments on a GPU take it by default
+    keeps_packed: bool = False  # it serves MXFP4, FP8 and compressed weights without unpacking them
+    own_card_bytes: int = 0  # what it takes of a card beyond what the built-in engine does
     container: Container | None = None
     libraries: tuple[str, ...] = ()  # slow imports, which its process makes while it waits to be told its model
 
@@ -50,14 +52,6 @@ class Engine(ABC):
     def adapter_obstacle(self, source: Source) -> Problem | None:
         """Returns why it can't apply this adapter unmerged."""
         return None
-
-    def keeps_packed(self, source: Source) -> bool:
-        """Returns whether it serves MXFP4 and FP8 weights without unpacking them."""
-        return False
-
-    def cache_bytes(self, source: Source, context: int | None) -> int:
-        """Returns the GPU memory that it would like beyond the model and a small KV cache."""
-        return 0
 
     def command(self, launch: Launch) -> list[str]:
         """Returns the command that the job shows and `serve` runs. It is empty if no other program is run."""

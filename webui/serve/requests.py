@@ -220,6 +220,10 @@ class ChatRequest(Sampling, Prompt):
         return self.top_logprobs or 0
 
     @property
+    def wants_logprobs(self) -> bool:
+        return bool(self.logprobs)
+
+    @property
     def forced_functions(self) -> list[Function]:
         """The functions of which one must be called."""
         offered = [Function.of_tool(tool) for tool in self.tools or ()]
@@ -270,6 +274,10 @@ class CompletionRequest(Sampling):
     @property
     def top_logprob_count(self) -> int:
         return self.logprobs or 0
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return self.logprobs is not None
 
     @property
     def text(self) -> str | None:

@@ -24,6 +24,11 @@ class Device:
     has_bfloat16: bool = True
 
     @property
+    def is_card(self) -> bool:
+        """Whether it is an NVIDIA GPU, or a slice of one."""
+        return self.id.startswith("cuda")
+
+    @property
     def is_slice(self) -> bool:
         """A MIG slice works alone: it can't share a model or a training with another device."""
         return "." in self.id

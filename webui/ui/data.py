@@ -30,6 +30,7 @@ _IS_NO_TABLE = ("unreadable_data.format", "no_rows.no_files")
 _LACKS_ANSWERS = ("unreadable_data.columns", "no_rows.all_bad", "ambiguous_columns.layout")
 # Beside the preview's own options, the memory estimate depends on these.
 _MEMORY_FIELDS = (
+    "deploy",
     "devices",
     "preset",
     "method",
@@ -283,8 +284,8 @@ class DataBox:
                 content_hash = hash(tuple(text for row in beginning.rows for text in row.texts))
                 model_identity = identity_of(options.model or "", workspace)
                 tokens = _cached_preview(options.model_dump_json(), content_hash, model_identity)
-            fit = tokens.fit(parse(TrainSpec, values | {"name": "preview"}, context.words))
-            yield {self.preview_area: panels.data_preview(surveyed, model, tokens=tokens, fit=fit)}
+            pipeline = tokens.pipeline(parse(TrainSpec, values | {"name": "preview"}, context.words))
+            yield {self.preview_area: panels.data_preview(surveyed, model, tokens=tokens, pipeline=pipeline)}
         except ProblemError as failure:
             yield {self.preview_area: panels.data_preview(surveyed, model, failure=failure.problem)}
 

@@ -99,7 +99,7 @@ class Form:
         for device in devices:
             label = device.name if device.id == "cpu" else f"{device.id} · {device.name}"
             choices.append((label, device.id))
-        cards = [device.id for device in devices if device.id.startswith("cuda") and not device.is_slice]
+        cards = [device.id for device in devices if device.is_card and not device.is_slice]
         if self._offers_all_cards and len(cards) > 1:
             choices.append((self.context.words("ui.form.all_cards", count=len(cards)), ",".join(cards)))
         return choices

@@ -11,7 +11,7 @@ from webui.data.survey import Survey
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.review import Doubt, Version, earlier_decisions
-from webui.kinds.train.fit import Fit
+from webui.kinds.train.pipeline import Pipeline
 from webui.kinds.train.preview import Preview
 from webui.system.devices import list_devices
 from webui.system.hosting import Hosting
@@ -71,11 +71,11 @@ class Panels:
         model: str,
         *,
         tokens: Preview | None = None,
-        fit: Fit | None = None,
+        pipeline: Pipeline | None = None,
         failure: Problem | None = None,
     ) -> str:
         """Returns the preview's card. With neither `tokens` nor a `failure`, it says that they are on their way."""
-        return str(self._macros("data.html").preview(survey, model, tokens, fit, failure))
+        return str(self._macros("data.html").preview(survey, model, tokens, pipeline, failure))
 
     def review(self, job: Job, doubts: list[Doubt], of: ReviewOf, labels: Sequence[str] = ()) -> str:
         """Returns the review table. With `labels`, an answer is chosen among them, and not typed."""

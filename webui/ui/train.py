@@ -20,7 +20,7 @@ _NAME_SUFFIXES = ("", MERGED)  # a run's name must also be free for its merged m
 
 
 def _largest_gpu_bytes() -> int:
-    return max((device.total_bytes for device in list_devices() if device.id.startswith("cuda")), default=0)
+    return max((device.total_bytes for device in list_devices() if device.is_card), default=0)
 
 
 class TrainTab:

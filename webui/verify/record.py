@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -17,8 +17,10 @@ from webui.core.workspace import read_json
 from webui.data import traits
 from webui.data.conversation import Conversation
 from webui.data.tokens import ChatFormat, Inputs
-from webui.forward.logprobs import Slices, gather_logprobs
+from webui.forward.logprobs import ReplyScores, Slices, along_reply, gather_logprobs
 from webui.forward.passes import Passes
+from webui.generation.engine import GenerationEngine
+from webui.generation.request import Request
 from webui.models import load
 from webui.models.folder import CONFIG, REFERENCE
 from webui.models.locate import Source
@@ -28,7 +30,7 @@ from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.system.children import child_main
 from webui.verify.allowance import coarsest
-from webui.verify.greedy import Reply, greedy_replies
+from webui.verify.greedy import greedy_replies
 from webui.verify.probes import Question, Text, choose_passages, choose_probes, text_questions
 from webui.verify.reference import (
     CERTAIN_LOGPROB,
@@ -57,16 +59,12 @@ Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model i
 
 @dataclass
 class _Scored:
-    """The tuned model's log-probabilities for a reply, with a row for each of its positions."""
-
-    top_ids: torch.Tensor  # the likeliest tokens
-    top_logprobs: torch.Tensor
-    reply_logprobs: torch.Tensor  # of the reply's own tokens
-    base_logprobs: torch.Tensor = field(init=False)  # of `top_ids`
+    tuned: ReplyScores
+    base_logprobs: torch.Tensor  # of the tuned model's likeliest tokens
 
 
 def record(
-    passes: Passes,
+    engine: GenerationEngine,
     untuned: Untuned,
     chat: ChatFormat,
     source: Source,
@@ -80,42 +78,43 @@ def record(
     `imitates` is False for a model that learned from preferences. The length of the rows' answers then says nothing of
     the length of its own.
     """
+    passes = engine.passes
     model = passes.model.eval()
     context = sizes_of(source.weights).context
     pool = text_questions(chat, rows, context)
     questions = choose_probes(chat, pool, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
 
     longest_prompt = max(len(question.ids) for question in questions)
-    reply_tokens = max(1, min(REPLY_TOKENS, context - longest_prompt))
-    replies = greedy_replies(passes, chat, questions, reply_tokens)
+    limits = [max(1, min(REPLY_TOKENS, context - longest_prompt))] * len(questions)
+    replies = greedy_replies(engine, chat, questions, limits)
     with untuned():
-        base_replies = greedy_replies(passes, chat, questions, reply_tokens)
-    if not any(_has_stopped(chat, reply) for reply in replies):
+        base_replies = greedy_replies(engine, chat, questions, limits)
+    if not any(request.has_stopped for request in replies):
         more_tokens = _long_reply_tokens(questions[0], context, imitates)
-        replies[:1] = greedy_replies(passes, chat, questions[:1], more_tokens)
+        replies[:1] = greedy_replies(engine, chat, questions[:1], [more_tokens])
 
     def score(texts: list[Text]) -> list[_Scored]:
         return _score(passes, untuned, texts, len(chat.tokenizer), precision)
 
     replied = [
-        Text(question.ids, reply.ids, question.traits, question)
-        for question, reply in zip(questions, replies, strict=True)
+        Text(question.ids, request.reply, question.traits, question)
+        for question, request in zip(questions, replies, strict=True)
     ]
     scores = score(replied)
     probes = []
-    for question, text, reply, base_reply, scored in zip(
+    for question, text, request, base_request, scored in zip(
         questions, replied, replies, base_replies, scores, strict=True
     ):
         probe = Probe(
             **_passage(text, scored).model_dump(),
             messages=question.messages,
             tools=question.tools,
-            reply=chat.reply_text(question.ids, reply.ids),
-            stopped=_has_stopped(chat, reply),
-            should_stop=imitates and 0 < 2 * len(question.answer_ids) <= reply.max_tokens,
-            base_reply=chat.reply_text(question.ids, base_reply.ids),
-            top_texts=[_token_texts(chat, ids) for ids in scored.top_ids.tolist()],
-            special_words=sorted(_special_words(chat, reply.ids) & _special_words(chat, question.answer_ids)),
+            reply=chat.reply_text(question.ids, request.reply),
+            stopped=request.has_stopped,
+            should_stop=imitates and 0 < 2 * len(question.answer_ids) <= request.max_tokens,
+            base_reply=chat.reply_text(question.ids, base_request.reply),
+            top_texts=[_token_texts(chat, ids) for ids in scored.tuned.top_ids.tolist()],
+            special_words=sorted(_special_words(chat, request.reply) & _special_words(chat, question.answer_ids)),
         )
         probes.append(probe)
 
@@ -161,15 +160,12 @@ def _gaps(passes: Passes, untuned: Untuned, questions: list[Question]) -> list[f
     of_tuned = probabilities()
     with untuned():
         of_base = probabilities()
-    return [float((tuned - base).abs().sum(1).mean()) for tuned, base in zip(of_tuned, of_base, strict=True)]
+    gaps = [(tuned - base).abs().sum(1).mean() for tuned, base in zip(of_tuned, of_base, strict=True)]
+    return torch.stack(gaps).tolist() if gaps else []
 
 
 def _special_words(chat: ChatFormat, ids: list[int]) -> set[str]:
     return chat.special_words(chat.tokenizer.decode(ids))
-
-
-def _has_stopped(chat: ChatFormat, reply: Reply) -> bool:
-    return reply.ids[-1] in chat.stop_ids
 
 
 def _long_reply_tokens(question: Question, context: int, imitates: bool) -> int:
@@ -187,15 +183,17 @@ def _logprobs(passes: Passes, texts: list[Text]) -> list[Slices]:
 
 def _score(passes: Passes, untuned: Untuned, texts: list[Text], vocabulary_size: int, precision: str) -> list[_Scored]:
     """Returns the tuned model's likeliest tokens along each text, and both models' log-probabilities of those."""
-    scores = [
-        _likeliest(slices, text.reply_ids, vocabulary_size)
+    tuned_scores = [
+        along_reply(slices, text.reply_ids, vocabulary_size, TOP)
         for slices, text in zip(_logprobs(passes, texts), texts, strict=True)
     ]
+    scores = []
     with untuned():
-        for slices, scored in zip(_logprobs(passes, texts), scores, strict=True):
-            scored.base_logprobs = gather_logprobs(slices, scored.top_ids.tolist())
-            if not (scored.top_logprobs.isfinite().all() and scored.base_logprobs.isfinite().all()):
+        for slices, tuned in zip(_logprobs(passes, texts), tuned_scores, strict=True):
+            base_logprobs = gather_logprobs(slices, tuned.top_ids.tolist())
+            if not (tuned.top_logprobs.isfinite().all() and base_logprobs.isfinite().all()):
                 raise error("not_finite.output", precision=precision)
+            scores.append(_Scored(tuned, base_logprobs))
     return scores
 
 
@@ -203,8 +201,8 @@ def _passage(text: Text, scored: _Scored) -> Passage:
     return Passage(
         prompt_ids=text.prompt_ids,
         reply_ids=text.reply_ids,
-        top_ids=scored.top_ids.tolist(),
-        tuned=scored.top_logprobs.double().round(decimals=_DECIMALS).tolist(),
+        top_ids=scored.tuned.top_ids.tolist(),
+        tuned=scored.tuned.top_logprobs.double().round(decimals=_DECIMALS).tolist(),
         base=scored.base_logprobs.double().round(decimals=_DECIMALS).tolist(),
         traits=sorted(text.traits),
     )
@@ -213,11 +211,11 @@ def _passage(text: Text, scored: _Scored) -> Passage:
 def _exchanges(scored_answers: list[tuple[Text, _Scored]]) -> dict[str, Exchange | None]:
     """Returns, for each trait that a server must parse, the row that the model is surest to answer word for word."""
     exchanges: dict[str, Exchange | None] = {}
-    for text, scored in sorted(scored_answers, key=lambda pair: float(pair[1].reply_logprobs.min())):
+    for text, scored in sorted(scored_answers, key=lambda pair: float(pair[1].tuned.logprobs.min())):
         question = text.question
         if question is None or question.answer is None:
             continue
-        is_reproduced = text.reply_ids == question.trained_ids and scored.reply_logprobs.min() > CERTAIN_LOGPROB
+        is_reproduced = text.reply_ids == question.trained_ids and scored.tuned.logprobs.min() > CERTAIN_LOGPROB
         for trait in sorted(text.traits.intersection(_EXCHANGE_TRAITS)):
             exchanges.setdefault(trait, None)
             if is_reproduced:
@@ -238,7 +236,7 @@ def _sensitivity(passes: Passes, texts: list[Text], scores: list[_Scored]) -> Se
 
     def drift() -> float:
         differences = [
-            gather_logprobs(slices, scores[index].top_ids.tolist()) - scores[index].top_logprobs
+            gather_logprobs(slices, scores[index].tuned.top_ids.tolist()) - scores[index].tuned.top_logprobs
             for index, slices in zip(short, _logprobs(passes, [texts[index] for index in short]), strict=True)
         ]
         return _root_mean_square(differences)
@@ -252,20 +250,6 @@ def _root_mean_square(differences: list[torch.Tensor]) -> float:
     return torch.cat(differences).square().mean().sqrt().item()
 
 
-def _likeliest(slices: Slices, reply_ids: list[int], vocabulary_size: int) -> _Scored:
-    top_ids = []
-    top_logprobs = []
-    reply_logprobs: list[float] = []
-    for rows in slices:
-        top = rows[:, :vocabulary_size].topk(TOP)
-        top_ids.append(top.indices)
-        top_logprobs.append(top.values)
-        first = len(reply_logprobs)
-        tokens = reply_ids[first : first + len(rows)]
-        reply_logprobs += rows[range(len(rows)), tokens].tolist()
-    return _Scored(torch.cat(top_ids), torch.cat(top_logprobs), torch.tensor(reply_logprobs))
-
-
 def _token_texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
     """Returns each token's text, or None where a server that lists only texts would leave it in doubt."""
     texts = [chat.tokenizer.decode([token], skip_special_tokens=True) for token in ids]
@@ -277,13 +261,13 @@ def _token_texts(chat: ChatFormat, ids: list[int]) -> list[str | None]:
     return [text if names_one_token(text) else None for text in texts]
 
 
-def _noise(replies: list[Reply], scores: list[_Scored]) -> float:
+def _noise(replies: list[Request], scores: list[_Scored]) -> float:
     """Returns the root mean square between the replies' log-probabilities as generated and as scored.
 
     One is computed token by token in a batch, and the other in one pass: the same sums in another order.
     """
     differences = [
-        scored.reply_logprobs - torch.tensor(reply.logprobs) for reply, scored in zip(replies, scores, strict=True)
+        scored.tuned.logprobs - torch.tensor(request.logprobs) for request, scored in zip(replies, scores, strict=True)
     ]
     return _root_mean_square(differences)
 
@@ -300,7 +284,9 @@ def _record_from_disk(request_json: str, folder: Path) -> None:
     rows = [Conversation(**row) for row in request["rows"]]
     precision = load.serving_precision(source)
     model = load.load_model(source, precision)
-    reference = record(Passes(model), model.disable_adapter, load_format(source), source, rows, precision, "disk")
+    chat = load_format(source)
+    engine = GenerationEngine(Passes(model), len(chat.tokenizer))
+    reference = record(engine, model.disable_adapter, chat, source, rows, precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from webui.models.backend import backend_of
 from webui.verify.reference import Sensitivity
 
 # Large enough to stand out from the model's own rounding, and small enough for the drift to be in proportion.
@@ -23,7 +24,7 @@ def measure_sensitivity(model: Any, drift: Callable[[], float]) -> Sensitivity:
         if not values.is_floating_point():  # an embedding with trainable tokens passes for a linear layer
             return values
         if values.device not in generators:
-            generators[values.device] = torch.Generator(values.device).manual_seed(0)
+            generators[values.device] = backend_of(values.device).generator(0)
         errors = torch.randn(values.shape, generator=generators[values.device], device=values.device)
         return errors.mul_(size).add_(1).mul_(values).to(values.dtype)
 

@@ -7,15 +7,18 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests import tiny
+from tests.forward.test_tree import ROWS as TREE_ROWS
 from tests.support import tiny_training, tuneproof
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.forward.logprobs import reply_logprobs
+from webui.forward.passes import Passes
 from webui.jobs.schedule import place
-from webui.kinds.train import fit, memory
+from webui.kinds.train import fast_paths, fit, memory
 from webui.kinds.train.lora import add_adapter
 from webui.kinds.train.need import training_need
 from webui.models import load, spread
+from webui.models.device_profile import CPU
 from webui.models.locate import Source
 from webui.models.shape import shape_of
 from webui.system.devices import Device
@@ -36,6 +39,7 @@ MODELS = {
     "70B": (8192, 28672, 80, 64, 8, 128256),
 }
 ROWS = fit.Lengths(longest=1024, mean=400, shared=20)
+GRPO = {"objective": "grpo", "reward": ["length:9"], "processes": 1}
 
 
 def machine(name):
@@ -61,12 +65,16 @@ def described(folder, name, **more):
         ("1x24", "7B", {"method": "full"}, ("bfloat16", "none", "none", 1, False)),
         ("2x24", "7B", {}, ("bfloat16", "none", "none", 1, True)),
         ("2x24", "7B", {"devices": "cuda:0,cuda:1"}, ("bfloat16", "none", "none", 2, True)),
-        ("2x24", "14B", {}, ("bfloat16", "none", "fsdp", 2, True)),
-        ("2x24", "32B", {}, ("bfloat16", "nf4", "layers", 1, True)),
+        ("2x24", "14B", {}, ("bfloat16", "nf4", "none", 1, True)),
+        ("2x24", "14B", {"quantize": "none"}, ("bfloat16", "none", "layers", 1, True)),
+        ("2x24", "14B", {"quantize": "none", "processes": 2}, ("bfloat16", "none", "fsdp", 2, True)),
+        ("2x24", "14B", {"sharding": "layers", "processes": 1}, ("bfloat16", "none", "layers", 1, True)),
+        ("4x24", "70B", GRPO, ("bfloat16", "nf4", "layers", 1, True)),
+        ("4x24", "70B", {}, ("bfloat16", "nf4", "layers", 1, True)),
         ("8x80", "32B", {}, ("bfloat16", "none", "none", 1, True)),
-        ("8x80", "70B", {}, ("bfloat16", "none", "fsdp", 8, True)),
+        ("8x80", "70B", {}, ("bfloat16", "nf4", "none", 1, True)),
         ("8x80", "7B", {"method": "full"}, ("bfloat16", "none", "fsdp", 8, True)),
-        ("8x80", "70B", {"quantize": "nf4"}, ("bfloat16", "nf4", "none", 1, True)),
+        ("8x80", "70B", {"sharding": "fsdp"}, ("bfloat16", "none", "fsdp", 8, True)),
     ],
     ids=str,
 )
@@ -82,9 +90,10 @@ def test_the_simplest_way_that_fits_is_chosen_and_the_queue_gives_it_its_cards(
     told = {each.key for each in found.notes(asked)}
     assert ("made_to_fit.nf4" in told) == (spec.quantize == "nf4" and "quantize" not in options)
     assert ("made_to_fit.sharded" in told, "out_of_memory.estimate" in told) == (
-        spec.sharding != "none",
+        spec.sharding != "none" and "sharding" not in options,
         not found.fits,
     )
+    assert len(found.devices) == (1 if (spec.sharding, spec.processes) == ("none", 1) else len(devices) - 1)
     need = training_need(asked, Source(base="m", weights=tmp_path), devices)
     assert len(place(need, [], devices)) == len(found.devices)
 
@@ -98,10 +107,12 @@ def test_checkpointing_is_on_only_where_a_long_row_needs_it(tmp_path):
 def test_long_sampled_replies_count_in_the_estimate(tmp_path):
     shape = shape_of(described(tmp_path, "7B"))
     asked = tiny_training("m", "a", devices=None, objective="grpo", reward=["length:9"], batch_size=8, quantize="none")
+    asked = asked.changed(activation_checkpointing="on")
     prompts = fit.Lengths(longest=60, mean=40)
     short = fit.choose(asked.changed(max_reply_tokens=16), shape, prompts, machine("1x24"))
     long = fit.choose(asked.changed(max_reply_tokens=4096), shape, prompts, machine("1x24"))
-    assert (short.fits, long.fits) == (True, False)  # 64 such replies have a KV cache of 15 GB
+    assert short.needed_bytes < 20 * 2**30 < 22 * 2**30 < long.needed_bytes
+    assert long.fits  # 64 such replies would have a KV cache of 15 GB, so fewer run at once
 
 
 @pytest.mark.parametrize("name", [*MODELS, "mixtral", "gpt2"])
@@ -112,13 +123,24 @@ def test_parameters_are_counted_from_the_config(tmp_path, name):
     assert shape_of(tmp_path).parameters == pytest.approx(model.num_parameters(), rel=0.01)
 
 
-@pytest.mark.parametrize("options", [{}, {"precision": "bfloat16"}, {"quantize": "nf4"}, {"method": "dora"}], ids=str)
-def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, options):
+def measured_token_bytes(model, spec):
+    """On the paths that a training takes."""
+    passes = Passes(model)
+    with passes.mixed_precision(spec.precision):
+        if passes.use_tree_if_exact(TREE_ROWS, 20):
+            assert passes.use_sliced_loss_if_exact(TREE_ROWS) is None
+        fast_paths.fuse(passes)
+        return memory.measure_token_bytes(passes)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("options", [{}, {"lora_dropout": 0.1}, {"quantize": "nf4"}, {"method": "dora"}], ids=str)
+def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, options, precision):
     folder = tiny.make_model(tmp_path, hidden_size=256, intermediate_size=704, head_dim=64, num_hidden_layers=6)
-    spec = tiny_training(folder, "a", **{"precision": "float32", "lora_rank": 8, "lora_alpha": 8} | options)
+    spec = tiny_training(folder, "a", **{"precision": precision, "lora_rank": 8, "lora_alpha": 8} | options)
     model = add_adapter(load.load_model(Source(base="m", weights=folder, quantize=spec.quantize), spec.precision), spec)
-    assert fit.token_bytes(shape_of(folder), spec, 10) == pytest.approx(
-        memory.measure(model, True).token_bytes, rel=0.15
+    assert fit.token_bytes(shape_of(folder), spec, 10, CPU) == pytest.approx(
+        measured_token_bytes(model, spec), rel=0.15
     )
 
 

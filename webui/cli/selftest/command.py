@@ -29,7 +29,7 @@ def best_device(devices: list[Device]) -> Device:
 
 
 def model_for(device: Device) -> RandomModel:
-    if device.id.startswith("cuda") and _free_bytes(device) >= _ROOM_FOR_REAL_SHAPE:
+    if device.is_card and _free_bytes(device) >= _ROOM_FOR_REAL_SHAPE:
         return QWEN3_SMALL
     return QWEN3_TINY
 

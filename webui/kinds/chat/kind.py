@@ -8,13 +8,15 @@ from webui.kinds.kind import Admission, Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
 
+_CACHE_TOKENS = 16_384  # one long conversation
+
 
 def _admit(spec: ChatSpec, admission: Admission) -> list[ChatSpec]:
     return [spec.changed(model=checked_model(spec.model, admission.workspace))]
 
 
 def _need(spec: ChatSpec, workspace: Workspace) -> Need:
-    return engine_need(spec, spec.model, workspace, role="chat")
+    return engine_need(spec, spec.model, workspace, "chat", wanted_tokens=_CACHE_TOKENS)
 
 
 KIND = Kind(

@@ -6,12 +6,14 @@ from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
+from webui.kinds.sizing import Footprint
 from webui.models.folder import read_template
-from webui.models.shape import loaded_bits
+from webui.models.shape import loaded_bits, shape_of
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.serve.engine import Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines, gpu_engine
+from webui.system.devices import Device
 
 
 @dataclass
@@ -21,24 +23,27 @@ class Choice:
     notes: list[Problem] = field(default_factory=list)
 
 
-def choose(spec: DeploySpec, launch: Launch, on_gpu: bool) -> Choice:
+def choose(spec: DeploySpec, launch: Launch, cards: list[Device]) -> Choice:
+    """`cards` are those that the job holds."""
     _require_one_base(launch)
     default = default_engine(launch.source)
     fastest = gpu_engine()
     if spec.engine:
         engine = engines()[spec.engine]
         _require_format(spec, launch, engine)
-    elif not on_gpu or launch.source.format not in fastest.formats:
+    elif not cards or launch.source.format not in fastest.formats:
         engine = default
-    elif fastest.is_installed():
+    elif not fastest.is_installed():
+        return Choice(default, notes=[warning("engine_missing.slower")])
+    elif fastest.model_obstacle(launch) or Footprint.of(launch.source, fastest).fastest_engine(cards) is fastest:
         engine = fastest
     else:
-        return Choice(default, notes=[warning("engine_missing.slower")])
+        return Choice(default, notes=[warning("engine_changed.memory")])
 
     obstacle = engine.model_obstacle(launch) or _adapter_obstacle(engine, launch)
     if obstacle is None:
         return Choice(engine)
-    if _merging_would_help(engine, launch):
+    if _merging_would_help(engine, launch, cards):
         return Choice(engine, merge_first=True, notes=[warning("engine_changed.merged", cause=obstacle)])
     if spec.engine:
         raise ProblemError(obstacle.with_action(spec.on_engine(default.name)))
@@ -77,7 +82,9 @@ def _adapter_obstacle(engine: Engine, launch: Launch) -> Problem | None:
     return None
 
 
-def _merging_would_help(engine: Engine, launch: Launch) -> bool:
+def _merging_would_help(engine: Engine, launch: Launch, cards: list[Device]) -> bool:
     has_one_adapter = not launch.adapters
     would_grow = bool(loaded_bits(launch.source.weights))  # a base that stays packed is several times as large merged
-    return has_one_adapter and not would_grow and engine.model_obstacle(launch) is None
+    # A merge may be written in float32, to keep the update.
+    would_fit = not cards or Footprint(shape_of(launch.source.weights), "float32").fits(cards, engine)
+    return has_one_adapter and not would_grow and would_fit and engine.model_obstacle(launch) is None

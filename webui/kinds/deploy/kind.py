@@ -8,12 +8,21 @@ from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.kind import Kind
 from webui.kinds.need import Need
 from webui.kinds.sizing import engine_need
+from webui.models.memory import WANTED_CACHE_TOKENS
 from webui.serve.registry import engine_for_format, engines, installed_gpu_engine
 
 
 def _need(spec: DeploySpec, workspace: Workspace) -> Need:
-    engine = engines()[spec.engine] if spec.engine else installed_gpu_engine()
-    return engine_need(spec, spec.model, workspace, role="deployment", engine=engine, context=spec.max_length)
+    return engine_need(
+        spec,
+        spec.model,
+        workspace,
+        "deployment",
+        engine=engines()[spec.engine] if spec.engine else None,
+        prefers_fastest=True,
+        context=spec.max_length,
+        wanted_tokens=WANTED_CACHE_TOKENS,
+    )
 
 
 def _likely_engine(spec: DeploySpec) -> str:

@@ -7,14 +7,16 @@ from contextlib import contextmanager
 
 from webui.core.events import Run
 from webui.core.fields import as_name
-from webui.core.problems import Problem, error
+from webui.core.problems import error, warning
 from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.room import float32_outgrows
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.writing import as_whole_model
+from webui.models.folder import read_card
 from webui.models.locate import Source, fetch
 from webui.models.precision import stored_precision
+from webui.serve.engine import Engine
 from webui.serve.launch import Launch
 from webui.system.devices import held_cards
 from webui.verify.artefact import made_from
@@ -24,25 +26,19 @@ from webui.verify.artefact import made_from
 def prepared_launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
     """Yields what to serve, and on which engine. A model that had to be merged for it lasts as long as the block."""
     launch = _requested_launch(spec, run)
-    choice = choose(spec, launch, on_gpu=bool(held_cards()))
+    choice = choose(spec, launch, held_cards())
     engine = choice.engine
     if launch.flags and engine.program is None:
         raise error("invalid_option.builtin_flags")
 
-    size_warning = _float32_warning(spec, launch.source, run)
     for note in choice.notes:
         run.events.problem(note)
-    if size_warning:
-        run.events.problem(size_warning)
-    max_requests = spec.max_requests or engine.max_requests
-    launch.max_choices = max(1, min(engine.max_choices, max_requests // 2))  # one request never takes every place
-    run.events.resolved(spec.changed(engine=engine.name, max_requests=max_requests))
-    run.events.result(DeployResult(engine=engine.name, model=spec.name))
+    launch = on_engine(launch, engine, spec, run)
 
     draft = run.workspace.draft(run.job)  # the queue removes it too, if this process is killed
     try:
         source = as_whole_model(launch.source, draft, run) if choice.merge_first else launch.source
-        yield launch.model_copy(update={"source": source, "engine": engine.name})
+        yield launch.model_copy(update={"source": source})
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -52,7 +48,7 @@ def _requested_launch(spec: DeploySpec, run: Run) -> Launch:
     source = fetch(spec.model, run, spec.trust_remote_code)
     adapters = [fetch(adapter, run, spec.trust_remote_code) for adapter in spec.adapters]
     return Launch(
-        source=source,
+        source=_that_fits(source, run),
         name=spec.name,
         adapters={as_name(adapter.folder.name): adapter for adapter in adapters},
         context=spec.max_length,
@@ -62,11 +58,22 @@ def _requested_launch(spec: DeploySpec, run: Run) -> Launch:
     )
 
 
-def _float32_warning(spec: DeploySpec, source: Source, run: Run) -> Problem | None:
-    """Returns a warning if the model was merged in float32, and is too large for cards that its adapter would fit."""
-    if source.format != "safetensors" or source.adapter:
-        return None
-    adapter = made_from(source, run)
-    if adapter is None or stored_precision(source) != "float32":
-        return None
-    return float32_outgrows(source.weights, held_cards(), unmerged=spec.changed(model=str(adapter.folder)))
+def _that_fits(source: Source, run: Run) -> Source:
+    """Returns the adapter of a model that was merged in float32, if only the adapter fits the cards."""
+    if source.format != "safetensors" or source.adapter or stored_precision(source) != "float32":
+        return source
+    sizes = float32_outgrows(source.weights, held_cards())
+    adapter = made_from(source, run) if sizes else None
+    if not sizes or adapter is None or read_card(source.folder).other_weights:
+        return source
+    run.events.problem(warning("precision_raised.serves_adapter", **sizes))
+    return adapter.model_copy(update={"trust_remote_code": source.trust_remote_code})
+
+
+def on_engine(launch: Launch, engine: Engine, spec: DeploySpec, run: Run) -> Launch:
+    """Returns the launch for this engine, and reports that it is the one."""
+    max_requests = spec.max_requests or engine.max_requests
+    max_choices = max(1, min(engine.max_choices, max_requests // 2))  # one request never takes every place
+    run.events.resolved(spec.changed(engine=engine.name, max_requests=max_requests))
+    run.events.result(DeployResult(engine=engine.name, model=spec.name))
+    return launch.model_copy(update={"engine": engine.name, "max_choices": max_choices})

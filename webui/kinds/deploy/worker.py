@@ -5,7 +5,7 @@ import time
 from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.kinds.deploy.attempt import Attempt
-from webui.kinds.deploy.launching import prepared_launch
+from webui.kinds.deploy.launching import on_engine, prepared_launch
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.locate import identity_of
@@ -31,6 +31,12 @@ def deploy(spec: DeploySpec, run: Run) -> None:
                 attempt.serve_until_replaced()
                 return
             except ProblemError as failure:
+                if not attempt.routes.take_traffic and _may_change_engine(failure.problem, spec, launch):
+                    run.events.problem(
+                        warning("engine_changed.failed", cause=failure.problem, detail=failure.problem.detail)
+                    )
+                    launch = on_engine(launch, default_engine(launch.source), spec, run)
+                    continue
                 if not attempt.routes.take_traffic:
                     raise ProblemError(_with_fix(failure.problem, spec, launch)) from failure
                 run.events.phase("loading")  # from here on, nobody may take it for serving
@@ -68,6 +74,13 @@ def _report_crash(failure: ProblemError, crash_count: int, run: Run) -> None:
         time=time.strftime("%Y-%m-%d %H:%M"),
     )
     run.events.problem(restarted)
+
+
+def _may_change_engine(cause: Problem, spec: DeploySpec, launch: Launch) -> bool:
+    """An engine that Tuneproof chose, and that can't start here, makes way for the default one."""
+    was_chosen_by_user = bool(spec.engine or spec.engine_flags)
+    may_be_cured = cause.code in (*_CURED_BY_DEFAULT_ENGINE, "out_of_memory")
+    return may_be_cured and not was_chosen_by_user and not is_on_default_engine(launch)
 
 
 def _with_fix(cause: Problem, spec: DeploySpec, launch: Launch) -> Problem:

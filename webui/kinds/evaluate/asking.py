@@ -78,7 +78,7 @@ class Asker:
             return self._replier.answer(prompt_of(row), limit, tools=self._tools(row))
 
         began = time.monotonic()
-        answers = in_parallel(answer_to, [row for row in rows if row.messages], self._events)
+        answers = in_parallel(answer_to, [row for row in rows if row.messages], self._events, self._replier.at_once)
         speed = self._replier.completion_tokens / (time.monotonic() - began)
         cut = [answer for answer in answers if answer and answer.finish_reason == "length"]
         if needs_exact_reply and not max_tokens:  # a reply that is longer than the answer is wrong anyway

@@ -50,7 +50,7 @@ def ask_teacher(
         identity = identity_of_subject(teaching.teacher, run.workspace)
         if identity and teaching.identity not in (None, identity):
             raise error("outdated.teacher", name=short_name(teaching.teacher))
-        with open_teacher(teaching.teacher, served_name, run, teaching.trusts_code) as teacher:
+        with open_teacher(teaching.teacher, rows, served_name, run, teaching.trusts_code) as teacher:
             run.events.phase("evaluating_teacher")
             if generation and generation.task != "questions":
                 responses = _replies_as_generated(teacher, generation, rows, run)

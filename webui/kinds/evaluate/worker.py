@@ -198,9 +198,11 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
 
 
 @contextmanager
-def _connect(model: str, spec: EvalSpec, run: Run, tuned_card: Card | None = None) -> Iterator[Client | Remote]:
+def _connect(
+    model: str, exam: _Exam, spec: EvalSpec, run: Run, tuned_card: Card | None = None
+) -> Iterator[Client | Remote]:
     access = UrlAccess(spec.served_name, _KEY_VARIABLE, SavedReplies(run.folder))
-    with connect(model, run, spec.trust_remote_code, access, tuned_card) as connection:
+    with connect(model, exam.rows, run, spec.trust_remote_code, access, tuned_card) as connection:
         if connection.started_engine:
             run.events.result(EvalResult(engine=connection.started_engine))
         yield connection.model
@@ -230,7 +232,7 @@ def _ask_base(spec: EvalSpec, subject: Subject, exam: _Exam, run: Run) -> Respon
     tuned_card = None if spec.base else subject.card
     try:
         local = local_base(subject.folder, run.workspace) if subject.folder and not spec.base else None
-        with _connect(str(local or name), spec, run, tuned_card) as model:
+        with _connect(str(local or name), exam, spec, run, tuned_card) as model:
             run.events.phase("evaluating_base")
             asker, base = _examine(name, model, exam, spec, run)
             if exam.rows:
@@ -245,7 +247,7 @@ def _ask_base(spec: EvalSpec, subject: Subject, exam: _Exam, run: Run) -> Respon
 
 
 def _ask_tuned(spec: EvalSpec, base: Responses | None, exam: _Exam, run: Run) -> Responses:
-    with _connect(spec.model, spec, run) as model:
+    with _connect(spec.model, exam, spec, run) as model:
         run.events.phase("evaluating")
         asker, tuned = _examine(spec.model, model, exam, spec, run)
         if base and exam.rows:

@@ -11,7 +11,7 @@ from webui.serve.registry import installed_gpu_engine
 
 
 def _need(spec: ExportSpec, workspace: Workspace) -> Need:
-    return engine_need(spec, spec.model, workspace, engine=installed_gpu_engine())
+    return engine_need(spec, spec.model, workspace, engine=installed_gpu_engine(), as_merged=True)
 
 
 def _variant(spec: ExportSpec) -> str | None:

@@ -36,7 +36,13 @@ class GenerateSpec(ModelJob, ReadingOptions):
         None, "API name", "The model to ask a URL for. By default its first.", holds="text"
     )
     max_tokens: int = option(1024, "Longest reply", "In tokens. A reply that reaches it is left out.", ge=1)
-    concurrency: int = option(16, "Requests at once", "Lower it for a server that throttles.", ge=1, le=256)
+    concurrency: int | None = option(
+        None,
+        "Requests at once",
+        "By default 16, or 64 on a GPU here. Lower it if a server throttles.",
+        ge=1,
+        le=256,
+    )
     encoding: Encoding | None = option(
         None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text"
     )

@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 from webui.core.events import Run
 from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import ProblemError
-from webui.data.conversation import Message
+from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
 from webui.data.thinking import THINK
 from webui.kinds.asking import Replier, UrlAccess, connect, text_after_reasoning
@@ -133,8 +133,10 @@ class Teacher:
 
 
 @contextmanager
-def open_teacher(model: str, served_name: str | None, run: Run, trust_remote_code: bool) -> Iterator[Teacher]:
-    with connect(model, run, trust_remote_code, UrlAccess(served_name, KEY_VARIABLE)) as connection:
+def open_teacher(
+    model: str, rows: Sequence[Conversation], served_name: str | None, run: Run, trust_remote_code: bool
+) -> Iterator[Teacher]:
+    with connect(model, rows, run, trust_remote_code, UrlAccess(served_name, KEY_VARIABLE)) as connection:
         subject = subject_of(model, run.workspace)
         if is_url(model) or subject.route:
             title = str(connection.model.model)

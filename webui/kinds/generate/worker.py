@@ -50,10 +50,11 @@ def generate(spec: GenerateSpec, run: Run) -> None:
     )
     events.result(plan)
 
-    with open_teacher(spec.teacher, spec.served_name, run, spec.trust_remote_code) as teacher:
+    with open_teacher(spec.teacher, prompts.rows, spec.served_name, run, spec.trust_remote_code) as teacher:
         events.result(GenerateResult(teacher=teacher.title, teacher_identity=teacher.identity))
         events.phase("teaching")
-        outcomes = _ask_about(prompts.rows, TASKS[spec.task](spec), teacher, spec.concurrency, events)
+        concurrency = spec.concurrency or teacher.replier.at_once
+        outcomes = _ask_about(prompts.rows, TASKS[spec.task](spec), teacher, concurrency, events)
 
     written: list[Written] = []
     rejects: list[Reject] = []

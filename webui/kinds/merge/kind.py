@@ -32,7 +32,7 @@ def _admit(spec: MergeSpec, admission: Admission) -> list[MergeSpec]:
 
 def _need(spec: MergeSpec, workspace: Workspace) -> Need:
     """The merge itself needs no device. The check of its result does."""
-    return engine_need(spec, spec.base or spec.adapter, workspace)
+    return engine_need(spec, spec.base or spec.adapter, workspace, as_merged=True)
 
 
 KIND = Kind(

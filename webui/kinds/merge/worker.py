@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from webui.core.events import Run
-from webui.core.problems import ProblemError, error
+from webui.core.problems import ProblemError, error, warning
 from webui.kinds.deploy.room import float32_outgrows
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.result import MergeResult
@@ -78,5 +78,5 @@ def _name_parts_on_card(spec: MergeSpec, parts: list[Source], folder: Path) -> N
 
 def _warn_if_too_large_to_serve(spec: MergeSpec, folder: Path, run: Run) -> None:
     serve_unmerged = DeploySpec(model=spec.adapter, trust_remote_code=spec.trust_remote_code)
-    if too_large := float32_outgrows(folder, held_cards(), serve_unmerged):
-        run.events.problem(too_large)
+    if sizes := float32_outgrows(folder, held_cards()):
+        run.events.problem(warning("precision_raised.too_large", action=serve_unmerged, **sizes))

@@ -16,14 +16,18 @@ from webui.data.scorers.registry import require_installed, scorers
 from webui.data.sources import with_absolute_paths
 from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.export.spec import ExportSpec
 from webui.kinds.inputs import checked_base, checked_model, split_flags
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.sizing import UNKNOWN_SIZE, cards_among, settings_for_sizing
 from webui.kinds.subject import checked_subject, subject_of
 from webui.kinds.train import fit
 from webui.kinds.train.grpo.rewards import parse_reward, with_absolute_path
 from webui.kinds.train.instead import answers_instead
+from webui.kinds.train.need import guessed_lengths
 from webui.kinds.train.objective import objectives
+from webui.kinds.train.pipeline import Served, plan_pipeline
 from webui.kinds.train.spec import NO_SCORE, TrainSpec
 from webui.models.folder import CONFIG, is_adapter
 from webui.models.locate import local_folder, settings_folder
@@ -33,6 +37,8 @@ from webui.system.devices import Device, list_devices
 
 MAX_SWEEP_RUNS = 12
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
+_EXPORTED = "-int4"
+_MOST_BYTES_PER_TOKEN = 6
 _SWEEP_PREFIXES = {
     name: TrainSpec.facts(name).sweep_prefix for name in TrainSpec.options() if TrainSpec.facts(name).sweep_prefix
 }
@@ -185,15 +191,17 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     for training in (spec, *runs):
         check(training, workspace, list_devices())
     try:
-        _check_rewards(spec, dataset.glance(spec).rows)
+        rows = dataset.glance(spec).rows
+        _check_rewards(spec, rows)
         if held_out_source := dataset.held_out_source(spec):
             dataset.glance(held_out_source)
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
+    served = _way_to_serve(spec, rows, workspace)
     if runs:
         return list(runs)
     if spec.deploy and spec.node_rank == 0:
-        return [spec, *_steps_to_an_endpoint(spec, admission)]
+        return [spec, *_steps_to_an_endpoint(spec, served, admission)]
     return [spec]
 
 
@@ -217,12 +225,32 @@ def _checked_teacher(spec: TrainSpec, teacher: str, workspace: Workspace) -> str
     return teacher
 
 
-def _steps_to_an_endpoint(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
+def _way_to_serve(spec: TrainSpec, rows: list[Conversation], workspace: Workspace) -> Served:
+    """Raises if some step would not fit the cards. The rows are taken to be short, as the worker looks again."""
+    devices = list_devices()
+    if not cards_among(devices, spec.devices):
+        return "whole"
+    try:
+        source = settings_for_sizing(spec.model, workspace, devices)
+        lengths = guessed_lengths(spec, rows, _MOST_BYTES_PER_TOKEN)
+        asked = spec.changed(quantize=spec.quantize or source.quantize)
+        pipeline = plan_pipeline(asked, shape_of(source.weights), lengths, devices)
+    except UNKNOWN_SIZE:
+        return "whole"
+    if pipeline.refusal:
+        raise ProblemError(pipeline.refusal)
+    return pipeline.served
+
+
+def _steps_to_an_endpoint(spec: TrainSpec, served: Served, admission: Admission) -> list[JobSpec]:
     has_several_devices = "," in (spec.devices or "")
     shared = {"devices": None if has_several_devices else spec.devices, "trust_remote_code": spec.trust_remote_code}
     steps: list[JobSpec] = []
     model = spec.name
-    if spec.method != "full":
+    if served == "int4":
+        model = spec.name + _EXPORTED
+        steps.append(parse(ExportSpec, shared | {"model": spec.name, "format": "int4", "name": model}))
+    elif served == "whole" and spec.method != "full":
         model = spec.name + MERGED
         steps.append(parse(MergeSpec, shared | {"adapter": spec.name, "name": model}))
     deployment = parse(DeploySpec, shared | {"model": model, "name": spec.name})

@@ -4,20 +4,18 @@ Generating is slow. One forward pass over a row's own answer often settles it: i
 that answer is the greedy reply, and if the first other token already makes the reply wrong, the rest does not matter.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-
-import torch
 
 from webui.data import thinking
 from webui.data.conversation import Conversation
 from webui.data.scorers.answers import answer_text, expected_answer, reply_limit
 from webui.data.scorers.scorer import Scorer
 from webui.data.tokens import ChatFormat, common_prefix
-from webui.forward.passes import Passes
+from webui.forward.logprobs import along_reply
+from webui.generation.engine import GenerationEngine
 from webui.serve import call_formats
 from webui.serve.calls import CallReader
 from webui.verify.greedy import greedy_replies
@@ -72,22 +70,13 @@ class ReplyReader:
 class Answerer:
     """With several processes, each must make the same calls."""
 
-    def __init__(self, passes: Passes, chat: ChatFormat, max_length: int, context: int) -> None:
-        self._passes = passes
+    def __init__(self, engine: GenerationEngine, chat: ChatFormat, max_length: int, context: int) -> None:
+        self._engine = engine
+        self._passes = engine.passes
         self._chat = chat
         self._max_length = max_length
         self._context = context
         self._reader = ReplyReader(chat)
-
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        model = self._passes.model
-        was_training = model.training
-        model.eval()
-        try:
-            yield
-        finally:
-            model.train(was_training)
 
     def attempts(self, rows: Sequence[Conversation]) -> list[Attempt]:
         """Runs a few rows through the model. Those that are longer than the training's limit are left out."""
@@ -95,15 +84,12 @@ class Answerer:
         asked = [(row, question) for row, question in asked if self._fits(question)]
         pairs = [(question.ids, question.trained_ids) for _, question in asked]
         attempts = []
-        with self._evaluating():
+        with self._passes.evaluating():
             all_slices = self._passes.reply_logprobs(pairs, [question.images for _, question in asked])
             for (row, question), slices in zip(asked, all_slices, strict=True):
-                logprobs: list[float] = []
-                likeliest: list[int] = []
-                for part in slices:
-                    tokens = question.trained_ids[len(logprobs) : len(logprobs) + len(part)]
-                    logprobs += part.gather(1, torch.tensor(tokens)[:, None])[:, 0].tolist()
-                    likeliest += part[:, : len(self._chat.tokenizer)].argmax(1).tolist()
+                scores = along_reply(slices, question.trained_ids, len(self._chat.tokenizer), top=1)
+                logprobs = scores.logprobs.tolist()
+                likeliest = scores.top_ids[:, 0].tolist()
                 alike = len(common_prefix(likeliest, question.trained_ids))
                 attempts.append(
                     Attempt(row, question, logprobs, likeliest[: alike + 1], self._after_reasoning(question))
@@ -122,15 +108,13 @@ class Answerer:
         """Returns each greedy reply. With a scorer, one that is sure to score 0 may be only its beginning."""
         ids = {id(attempt): attempt.beginning for attempt in attempts}
         unsettled = [attempt for attempt in attempts if not self._is_settled(attempt, scorer)]
-        if unsettled:
-            limits = [self._limit(attempt, scorer, max_tokens) for attempt in unsettled]
-            longest_prompt = max(len(attempt.question.ids) for attempt in unsettled)
-            steps = min(max(limits), self._context - longest_prompt)
-            with self._evaluating():
-                questions = [attempt.question for attempt in unsettled]
-                generated = greedy_replies(self._passes, self._chat, questions, steps)
-            for attempt, reply, limit in zip(unsettled, generated, limits, strict=True):
-                ids[id(attempt)] = reply.ids[:limit]
+        limits = [
+            min(self._limit(attempt, scorer, max_tokens), self._context - len(attempt.question.ids))
+            for attempt in unsettled
+        ]
+        generated = greedy_replies(self._engine, self._chat, [attempt.question for attempt in unsettled], limits)
+        for attempt, request in zip(unsettled, generated, strict=True):
+            ids[id(attempt)] = request.reply
         return [
             self._reader.read(attempt.question.ids, attempt.question.tools, ids[id(attempt)]) for attempt in attempts
         ]

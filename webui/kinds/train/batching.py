@@ -78,14 +78,13 @@ class Batcher:
         losses = []
         for start in range(0, len(examples), _SCORED_AT_ONCE):
             end = min(start + _SCORED_AT_ONCE, len(examples))
-            losses.append(self._score_together([examples[index] for index in range(start, end)], row_losses))
+            with self.passes.evaluating():
+                losses.append(self._score_together([examples[index] for index in range(start, end)], row_losses))
         return torch.cat(losses)
 
     @torch.no_grad()
     def _score_together(self, examples: list[Example], row_losses: RowLosses) -> torch.Tensor:
         model = self.passes.model
-        was_training = model.training
-        model.eval()
         losses = torch.zeros(len(examples), device=model.device)
         for positions in self._own_micro_batches(examples):
             if positions:
@@ -93,7 +92,6 @@ class Batcher:
                 losses[positions] = row_losses(model, micro_batch).to(losses)
             else:  # a sharded model needs every process in every forward pass
                 row_losses(model, examples[:1])
-        model.train(was_training)
         return world.all_reduce_sum(losses)
 
     def _stand_in(self, group: list[Example]) -> Example:
@@ -142,5 +140,5 @@ def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:
     passes.max_rows = micro_batching.max_rows
     if passes.fused:
         passes.fused.recomputes = micro_batching.activation_checkpointing
-    elif micro_batching.activation_checkpointing:
+    elif micro_batching.activation_checkpointing and not passes.model.is_activation_checkpointing:
         passes.model.activation_checkpointing_enable({"use_reentrant": False})

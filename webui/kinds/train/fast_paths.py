@@ -4,7 +4,7 @@ import torch
 
 from webui.core.events import Events
 from webui.core.problems import warning
-from webui.forward import kernels, products
+from webui.forward import kernels, products, recurrent
 from webui.forward.passes import Passes
 from webui.kinds.train import world
 from webui.kinds.train.fit import Room
@@ -18,6 +18,8 @@ _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Small
 def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
     """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
     data = inputs.data
+    if plan.resolved.activation_checkpointing == "on":  # the proofs' backward passes may need it too
+        passes.model.activation_checkpointing_enable({"use_reentrant": False})
     first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
     if data.has_images:
         passes.one_by_one = True
@@ -30,6 +32,36 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
         fuse(passes)
     elif why_not_sliced := passes.use_sliced_loss_if_exact(first_batch):
         events.problem(why_not_sliced)
+    has_slow_recurrence = passes.has_recurrent_layers and not recurrent.has_fused_kernels(passes.model.device)
+    if has_slow_recurrence and inputs.shape.state_values and passes.backend.has_flash_attention(passes.dtype):
+        events.problem(warning("engine_missing.linear_attention"))
+
+
+def describe(passes: Passes, activation_checkpointing: bool) -> str:
+    """Returns the line of the job's log that names the paths in use."""
+    if not passes.uses_prefix_tree:
+        rows = "one row at a time" if passes.one_by_one else "padded batches"
+    elif passes.backend.has_flash_attention(passes.dtype):
+        rows = "prefix tree with flash attention"
+    else:
+        rows = "prefix tree"
+    matmul_dtype = torch.bfloat16 if passes.rounded else passes.dtype
+    paths = [
+        rows,
+        "fused decoder" if passes.fused else "the model's own layers",
+        "sliced loss" if passes.uses_sliced_loss else "whole logits",
+        f"matmuls in {str(matmul_dtype).removeprefix('torch.')}",
+    ]
+    if passes.fused and passes.fused.kernels != kernels.Kernels():
+        paths.append("Liger's kernels")
+    if passes.has_recurrent_layers:
+        is_fused = recurrent.has_fused_kernels(passes.model.device)
+        paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
+    if activation_checkpointing:
+        paths.append("activation checkpointing")
+    if passes.in_halves:
+        paths.append("steps in two halves")
+    return f"Paths in use: {', '.join(paths)}."
 
 
 def fuse(passes: Passes) -> None:

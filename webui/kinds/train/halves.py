@@ -28,7 +28,7 @@ def can_split(passes: Passes, spec: TrainSpec) -> bool:
     Each half holds gradients of its own, so they must be small. And a forward pass must leave the model as it was.
     """
     model = passes.model
-    is_alone_on_cpu = model.device.type == "cpu" and world.size() == 1
+    is_alone_on_cpu = passes.backend.splits_steps and world.size() == 1
     if not passes.shares_all_layers or not is_alone_on_cpu or torch.get_num_threads() not in _THREAD_COUNTS:
         return False
     if spec.method not in ("lora", "rslora") or spec.trust_remote_code or getattr(model, "is_quantized", False):

@@ -3,11 +3,12 @@
 import hashlib
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.forward.passes import Passes
+from webui.generation.engine import GenerationEngine
 from webui.kinds.train import fast_paths, fit, halves, memory, preflight, trainer, world
 from webui.kinds.train.answering import Answerer
 from webui.kinds.train.batching import use_micro_batching
@@ -58,24 +59,24 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         preflight.check_end_of_turn(model, chat, inputs.request)
     preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
     passes = Passes(model, pictures=chat.inputs)
-    fast_paths.turn_on(passes, inputs, plan, events)
-    plan = _size_micro_batches(passes, inputs, plan, run)
+    plan = prepare_passes(passes, inputs, plan, run)
+    engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(world.gathered, model))
 
     replayed = replay_rows(len(data.train), plan.resolved.replay)
     trained_data = data
     if replayed:
-        trained_data = replace(data, train=WithReplay(data.train, replay_examples(model, source, chat, replayed, run)))
+        trained_data = replace(data, train=WithReplay(data.train, replay_examples(engine, source, chat, replayed, run)))
     seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
-    answerer = Answerer(passes, chat, inputs.request.max_length or 0, sizes_of(source.weights).context)
+    answerer = Answerer(engine, chat, inputs.request.max_length or 0, sizes_of(source.weights).context)
     score = task_score(passes, answerer, data, plan, seen)
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    setting = Setting(plan, run, inputs.request, chat, trained_data)
+    setting = Setting(plan, run, inputs.request, chat, trained_data, engine)
     metrics = trainer.train(passes, setting, saver, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
-    events.metrics(metrics | _memory_metrics(model, inputs, plan))
+    events.metrics(metrics | _memory_metrics(passes, inputs, plan))
 
     is_first = world.rank() == 0
     if not is_first and plan.sharding != "fsdp":  # a sharded model needs every process, to be saved and to be run
@@ -87,7 +88,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         events.phase("recording")
         imitates = plan.objective.imitates_answers
         reference = record(
-            passes, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
+            engine, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
         )
         with passes.roughly():
             save_findings(answerer, score, replace(setting, data=data))
@@ -129,18 +130,27 @@ def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
     return False
 
 
+def prepare_passes(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
+    """Proves the fast paths and measures the memory, both in the precision of a step. Returns the completed plan."""
+    with passes.mixed_precision(plan.precision):
+        fast_paths.turn_on(passes, inputs, plan, run.events)
+        plan = _size_micro_batches(passes, inputs, plan, run)
+        print(fast_paths.describe(passes, plan.resolved.activation_checkpointing == "on"), flush=True)
+    return plan
+
+
 def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
     """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
     data = inputs.data
     longest = data.lengths.longest + plan.resolved.reply_room
     resolved = plan.resolved.changed(padded_batches=not passes.uses_prefix_tree)
 
-    # Where measuring would hold every block's weights, or miss the attention scores of long rows, it is estimated.
+    # It is estimated where measuring would hold every block's weights, or miss what long rows or checkpointing keep.
     builds_weights = plan.sharding == "fsdp" or plan.method == "dora" or fit.makes_weights(resolved, inputs.shape)
     token_bytes = None
-    if builds_weights or inputs.shape.eager_heads:
-        token_bytes = fit.token_bytes(inputs.shape, resolved, longest)
-    room = memory.measure(passes.model, passes.uses_sliced_loss, token_bytes)
+    if builds_weights or inputs.shape.eager_heads or resolved.activation_checkpointing == "on":
+        token_bytes = fit.token_bytes(inputs.shape, resolved, longest, passes.backend.profile)
+    room = memory.measure(passes, token_bytes)
 
     resolved = fit.size_micro_batches(resolved, room, longest * plan.objective.group_size)
     max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
@@ -181,8 +191,6 @@ def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
     )
 
 
-def _memory_metrics(model: Any, inputs: TrainingInputs, plan: Plan) -> dict[str, float | None]:
+def _memory_metrics(passes: Passes, inputs: TrainingInputs, plan: Plan) -> dict[str, float | None]:
     estimate = fit.estimate(plan.resolved, inputs.shape, inputs.data.lengths, held_devices())
-    processes_on_device = world.local_size() if model.device.type == "cpu" else 1
-    peak_bytes = memory.peak_bytes(model.device) * processes_on_device
-    return {"estimated_bytes": estimate.needed_bytes, "peak_bytes": peak_bytes}
+    return {"estimated_bytes": estimate.needed_bytes, "peak_bytes": passes.backend.peak_bytes(world.local_size())}

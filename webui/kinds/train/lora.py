@@ -14,7 +14,7 @@ from webui.forward.products import is_plain_linear
 from webui.kinds.train.spec import TrainSpec
 from webui.models.quantised import is_linear
 from webui.models.shape import expert_rank
-from webui.models.sizes import Sizes
+from webui.models.sizes import loaded_sizes
 
 
 class _LeanLinear(lora.Linear):
@@ -119,7 +119,7 @@ def _expert_settings(model: Any, spec: TrainSpec, parameter_names: list[str]) ->
     if not parameter_names:
         return {}
     assert spec.lora_rank and spec.lora_alpha
-    active_experts = Sizes(model.config.get_text_config().to_dict()).active_experts
+    active_experts = loaded_sizes(model).active_experts
     rank = expert_rank(spec.lora_rank, active_experts)
     rank_share = rank / spec.lora_rank
     alpha_share = rank_share**0.5 if spec.method == "rslora" else rank_share

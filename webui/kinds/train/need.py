@@ -1,10 +1,11 @@
 """The memory that a training asks the queue for. The worker chooses again, once it has tokenised the rows."""
 
 from webui.core.workspace import Workspace
+from webui.data.conversation import Conversation
 from webui.data.dataset import glance
 from webui.data.tokenised import DEFAULT_MAX_LENGTH
 from webui.kinds.need import Need
-from webui.kinds.sizing import UNKNOWN_SIZE, engine_need, least_need, loaded_bytes, settings_for_sizing
+from webui.kinds.sizing import UNKNOWN_SIZE, Footprint, engine_need, least_need, settings_for_sizing
 from webui.kinds.train import fit
 from webui.kinds.train.spec import TrainSpec
 from webui.models.locate import Source
@@ -15,12 +16,12 @@ _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 32
 
 
-def _guessed_lengths(spec: TrainSpec) -> fit.Lengths:
+def guessed_lengths(spec: TrainSpec, rows: list[Conversation], bytes_per_token: int = _BYTES_PER_TOKEN) -> fit.Lengths:
     """Returns the rows' lengths in tokens, guessed from their bytes."""
     lengths = []
-    for row in glance(spec).rows:
+    for row in rows:
         row_bytes = sum(len(text.encode()) for text in row.texts)
-        lengths.append(row_bytes // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS)
+        lengths.append(row_bytes // bytes_per_token + _TEMPLATE_TOKENS)
     lengths = lengths or [1]
     longest = min(max(lengths), spec.max_length or DEFAULT_MAX_LENGTH)
     mean = min(sum(lengths) // len(lengths), DEFAULT_MAX_LENGTH)
@@ -29,14 +30,14 @@ def _guessed_lengths(spec: TrainSpec) -> fit.Lengths:
 
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
     has_several_gpus = len(devices) > 2  # only then do the lengths decide how many it gets
-    lengths = _guessed_lengths(spec) if has_several_gpus else fit.Lengths()
+    lengths = guessed_lengths(spec, glance(spec).rows) if has_several_gpus else fit.Lengths()
     asked = spec.changed(quantize=spec.quantize or source.quantize)
     chosen = fit.choose(asked, shape_of(source.weights), lengths, devices)
     device = spec.devices
     if not device and len(chosen.devices) > 1:
         device = ",".join(card.id for card in chosen.devices)
     # Trainings on a CPU take turns and size their micro-batches to what is free, so they reserve only their weights.
-    cpu_bytes = loaded_bytes(source, on_gpu=False)
+    cpu_bytes = Footprint.of(source).on_cpu()
     return Need(role="training", gpu_bytes=chosen.needed_bytes, cpu_bytes=cpu_bytes, device=device)
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from webui.core.events import Run
+    from webui.generation.engine import GenerationEngine
     from webui.kinds.train.batching import Batch, Batcher
     from webui.kinds.train.inputs import TrainingInputs
     from webui.kinds.train.plan import Plan
@@ -39,6 +40,7 @@ class Setting:
     request: TrainSpec  # the fixes that a problem offers are changes to it
     chat: ChatFormat
     data: Prepared
+    engine: GenerationEngine | None = None  # for an objective that samples replies
     surprises: Surprises = field(default_factory=Surprises)
 
 

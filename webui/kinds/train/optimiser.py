@@ -1,11 +1,9 @@
-"""From gradients to new weights: AdamW, its schedule, gradient clipping, and mixed precision on a GPU."""
+"""From gradients to new weights: AdamW, its schedule, gradient clipping, and loss scaling in float16."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-from accelerate.utils import convert_outputs_to_fp32
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from transformers import get_scheduler
 from transformers.trainer_pt_utils import get_parameter_names
@@ -13,6 +11,7 @@ from transformers.trainer_pt_utils import get_parameter_names
 from webui.kinds.train import world
 from webui.kinds.train.plan import Plan
 from webui.models import load
+from webui.models.backend import backend_of
 
 # Biases and norms get no weight decay. The patterns are those of transformers' Trainer.
 _NOT_DECAYED = ["bias", "layernorm", "rmsnorm", r"(?:^|\.)norm(?:$|\.)", r"_norm(?:$|\.)"]
@@ -22,7 +21,8 @@ class Optimiser:
     def __init__(self, model: Any, plan: Plan) -> None:
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._max_grad_norm = plan.max_grad_norm
-        self.adamw = torch.optim.AdamW(_parameter_groups(model, plan.weight_decay), lr=plan.learning_rate, fused=True)
+        groups = _parameter_groups(model, plan.weight_decay)
+        self.adamw = torch.optim.AdamW(groups, lr=plan.learning_rate, fused=backend_of(model.device).has_fused_adamw)
         self.schedule = get_scheduler(
             "constant_with_warmup" if plan.schedule == "constant" else plan.schedule,
             self.adamw,
@@ -30,8 +30,7 @@ class Optimiser:
             num_training_steps=plan.max_steps,
         )
         # Small gradients would vanish in float16. A scaler that is not enabled passes everything through.
-        needs_loss_scaling = _uses_autocast(plan.precision) and plan.precision == "float16"
-        self.scaler = torch.amp.GradScaler(load.device(), enabled=needs_loss_scaling)
+        self.scaler = torch.amp.GradScaler(load.device(), enabled=plan.precision == "float16")
 
     @property
     def learning_rate(self) -> float:
@@ -86,28 +85,3 @@ def _parameter_groups(model: Any, weight_decay: float) -> list[dict[str, Any]]:
     if len(_split_by_sharding(trained.values())) == 1:
         return groups
     return [group | {"params": part} for group in groups for part in _split_by_sharding(group["params"])]
-
-
-def _uses_autocast(precision: str) -> bool:
-    return load.device() == "cuda" and precision != "float32"
-
-
-def autocast(precision: str) -> AbstractContextManager[Any]:
-    if not _uses_autocast(precision):
-        return nullcontext()
-    return torch.autocast(load.device(), dtype=getattr(torch, precision))
-
-
-@contextmanager
-def autocast_forward(model: Any, precision: str) -> Iterator[None]:
-    """Runs the model's forward pass under autocast, with outputs in float32. The loss is computed outside it."""
-    if not _uses_autocast(precision):
-        yield
-        return
-    plain_forward = model.forward
-    with_autocast = torch.autocast(load.device(), dtype=getattr(torch, precision))
-    model.forward = convert_outputs_to_fp32(with_autocast(plain_forward))
-    try:
-        yield
-    finally:
-        model.forward = plain_forward

@@ -100,7 +100,7 @@ def try_largest_micro_batch(
     checkpointing = micro_batching.activation_checkpointing
     rows = _largest_micro_batch(passes, data, request.batch_size)
     tokens = sum(len(row.ids) for row in rows)
-    if not room.on_gpu and 2 * tokens < room.tokens(checkpointing):
+    if not room.profile.is_card and 2 * tokens < room.tokens(checkpointing):
         return  # on a CPU it would cost as much as a step, to learn nothing
     try:
         trained = [weight for weight in model.parameters() if weight.requires_grad]

@@ -59,7 +59,7 @@ class Prepared:
     @cached_property
     def lengths(self) -> Lengths:
         stride = max(1, len(self.train) // _LENGTHS_SAMPLED)
-        sample = [self.train[index].ids for index in range(0, len(self.train), stride)]
+        sample = [self.train[index] for index in range(0, len(self.train), stride)]
         [longest] = self.longest(1)
         return Lengths.of(sample, len(longest.ids))
 

@@ -19,8 +19,9 @@ from webui.data.records import Line
 from webui.data.rejects import Reject
 from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
 from webui.data.tokens import IGNORED, ChatFormat, Example
-from webui.kinds.train.fit import Fit, Lengths, choose
+from webui.kinds.train.fit import Lengths
 from webui.kinds.train.objective import objectives
+from webui.kinds.train.pipeline import Pipeline, plan_pipeline
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.models.locate import Source, find_settings
 from webui.models.shape import Shape, shape_of
@@ -74,9 +75,9 @@ class Preview(BaseModel):
     shape: Shape
     lengths: Lengths
 
-    def fit(self, spec: TrainSpec) -> Fit:
-        """Returns how the training would fit on this machine, before the weights are downloaded."""
-        return choose(spec, self.shape, self.lengths, list_devices())
+    def pipeline(self, spec: TrainSpec) -> Pipeline:
+        """Returns how the training and its later jobs would fit on this machine, before the weights are downloaded."""
+        return plan_pipeline(spec, self.shape, self.lengths, list_devices())
 
 
 def preview(options: PreviewOptions) -> Preview:
@@ -214,11 +215,11 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
 
     rows = _rows_to_measure(data.rows, chat)
     measured = []
-    sample_ids = []
+    sample: list[Example] = []
     for row in rows:
         examples = tokenised.add(row)
         if not isinstance(examples, Reject):
-            sample_ids += [example.ids for example in examples]
+            sample += examples
         if not isinstance(examples, Reject) or examples.reason in ("too_long", "image_cut"):
             measured.append(_MeasuredRow(row, tokenised.last_length))
 
@@ -238,7 +239,7 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
         suggested=_suggested_limit(lengths, context),
         problems=tokenised.warnings(),
         shape=shape_of(source.weights),
-        lengths=Lengths.of(sample_ids, min(limit, longest)) if sample_ids else Lengths(),
+        lengths=Lengths.of(sample, min(limit, longest)) if sample else Lengths(),
     )
 
 

@@ -15,16 +15,17 @@ from webui.core.events import Run
 from webui.core.workspace import read_json, write_json
 from webui.data.conversation import Conversation
 from webui.data.tokens import IGNORED, ChatFormat, Example
+from webui.generation.engine import GenerationEngine
 from webui.kinds.train import world
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
-from webui.verify.greedy import generated_replies
+from webui.models.memory import REPLIES_AT_ONCE
+from webui.verify.greedy import greedy_replies
 from webui.verify.probes import question_of
 
 REPLAY_FILE = "replay.json"
 # Forgetting begins with a reply's first words, and longer replies would outweigh short answers in the loss.
 _REPLY_TOKENS = 48
-_PROMPTS_AT_ONCE = 32
 
 
 class WithReplay(Sequence[Example]):
@@ -52,7 +53,7 @@ def prompts() -> list[str]:
     return filled
 
 
-def replay_examples(model: Any, source: Source, chat: ChatFormat, count: int, run: Run) -> list[Example]:
+def replay_examples(engine: GenerationEngine, source: Source, chat: ChatFormat, count: int, run: Run) -> list[Example]:
     """Every process must call it, before any training. The job keeps a copy, so that a resume learns the same."""
     questions = [question_of(chat, Conversation([{"role": "user", "content": text}])) for text in prompts()[:count]]
     # The tokens stand for the template and the tokenizer too.
@@ -63,11 +64,15 @@ def replay_examples(model: Any, source: Source, chat: ChatFormat, count: int, ru
     missing = [index for index, key in enumerate(keys) if key not in replies]
     if missing:
         run.events.phase("replaying")
-    with model.disable_adapter() if source.adapter else nullcontext():  # a new adapter changes nothing yet
-        for start in range(0, len(missing), _PROMPTS_AT_ONCE):
-            batch = missing[start : start + _PROMPTS_AT_ONCE]
-            generated = generated_replies(model.eval(), chat, [questions[index] for index in batch], _REPLY_TOKENS)
-            replies |= {keys[index]: reply.ids for index, reply in zip(batch, generated, strict=True)}
+    with (
+        engine.passes.model.disable_adapter() if source.adapter else nullcontext()
+    ):  # a new adapter changes nothing yet
+        for start in range(0, len(missing), REPLIES_AT_ONCE):
+            batch = missing[start : start + REPLIES_AT_ONCE]
+            generated = greedy_replies(
+                engine, chat, [questions[index] for index in batch], [_REPLY_TOKENS] * len(batch)
+            )
+            replies |= {keys[index]: request.reply for index, request in zip(batch, generated, strict=True)}
             run.events.progress(start + len(batch), len(missing))
     replies = world.all_gather(replies)[0]
     if world.leads_machine():

@@ -26,7 +26,6 @@ _SAMPLED_EXAMPLES = 32
 # same in every process, and after a resume.
 _TRAINED_TOKEN_COST = 2.5
 _ROUNDED_TOKEN_COST = 1.6  # the same, where only the training steps multiply in bfloat16
-_GENERATED_TOKEN_COST = {"cpu": 5, "other": 25}
 
 
 def task_scorer(data: Prepared, plan: Plan) -> Scorer | None:
@@ -99,7 +98,7 @@ def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan)
     trained_token_cost = _ROUNDED_TOKEN_COST if passes.rounded else _TRAINED_TOKEN_COST
     step_cost = trained_token_cost * (shared_tokens + plan.batch_size * own_tokens) / world.size()
 
-    token_cost = _GENERATED_TOKEN_COST["cpu" if passes.model.device.type == "cpu" else "other"]
+    token_cost = passes.backend.profile.generated_token_cost
     row_cost = (
         own_tokens + shared_tokens / ROWS_AT_ONCE + _generated_share(scorer) * (tokens + token_cost * answer_tokens)
     )

@@ -18,13 +18,13 @@ from transformers import TrainerState, set_seed
 from transformers.trainer_utils import speed_metrics, validate_quantization_for_training
 
 from webui.core.events import Events
-from webui.core.problems import error, warning
+from webui.core.problems import ProblemError, error, warning
 from webui.forward.passes import Passes
 from webui.kinds.train import halves, surprises, world
 from webui.kinds.train.batching import Batcher, MicroBatchLoss, step_losses
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
 from webui.kinds.train.objective import Loss, Setting
-from webui.kinds.train.optimiser import Optimiser, autocast, autocast_forward
+from webui.kinds.train.optimiser import Optimiser
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.reporting import Reporter
 from webui.kinds.train.result import TrainResult
@@ -33,6 +33,10 @@ from webui.kinds.train.scoring import TaskScore
 from webui.models.load import release_memory
 
 _MAX_CURVE_POINTS = 400
+_SKIPPED_STEPS = "skipped_steps"
+# In float16, a few steps are skipped while the loss scale finds its level. These shares of a run are more than that.
+_NOTABLE_SKIPPED_SHARE = 0.1
+_MAX_SKIPPED_SHARE = 0.5
 
 
 def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | None = None) -> dict[str, float | None]:
@@ -45,17 +49,15 @@ def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | Non
     objective = plan.objective
     train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), setting)
     held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), setting)
-    with closing(train_loss), closing(held_out_loss):
-        with autocast(plan.precision):
-            train_loss.before_training()
-            if data.held_out:
-                held_out_loss.before_training()
+    # Autocast ends with this block: the reference that is recorded next must see the model as an engine will run it.
+    with closing(train_loss), closing(held_out_loss), passes.mixed_precision(plan.precision):
+        train_loss.before_training()
+        if data.held_out:
+            held_out_loss.before_training()
 
         run.events.phase("training")
         checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
-        # Only for the loop: the reference that is recorded next must see the model as an engine will run it.
-        with autocast_forward(passes.model, plan.precision):
-            metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
+        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
     setting.surprises.merge(world.all_gather)
     release_memory()  # the optimiser's
     return metrics
@@ -117,6 +119,7 @@ class _Loop:
                 eval_steps=plan.eval_steps,
                 save_steps=plan.save_steps,
             )
+        self._skipped_steps = max((entry.get(_SKIPPED_STEPS, 0) for entry in self._state.log_history), default=0)
         self._parallel = world.DataParallel(model)
         self._reporter = Reporter(events, plan, self._state, model, checkpoints.folder)
 
@@ -175,7 +178,23 @@ class _Loop:
         loss = float(loss_on_device)
         if not math.isfinite(loss):  # in every process, as they all have the sum
             raise error("not_finite.loss", step=self._state.global_step + 1)
+        if self._optimiser.scaler.is_enabled() and not math.isfinite(gradient_norm):
+            self._note_skipped_step()
         return loss, float(gradient_norm)
+
+    def _note_skipped_step(self) -> None:
+        """Counts a step whose gradients overflowed float16, and raises once a lower loss scale can't be the cure."""
+        self._skipped_steps += 1
+        step = self._state.global_step + 1
+        scale = self._optimiser.scaler.get_scale()
+        self._reporter.log({_SKIPPED_STEPS: self._skipped_steps})
+        self._events.log(f"step {step}: skipped, as its gradients are not finite. The loss scale is now {scale:g}.")
+        if scale < 1:
+            raise self._too_many_skips(step)
+
+    def _too_many_skips(self, steps: int) -> ProblemError:
+        in_float32 = self._train_loss.setting.request.changed(precision="float32")
+        return error("not_finite.gradients", count=self._skipped_steps, steps=steps, action=in_float32)
 
     def _compute_gradients(self, indices: list[int]) -> torch.Tensor:
         """Sets the gradients of one step's loss, and returns that loss."""
@@ -255,6 +274,10 @@ class _Loop:
     def _finish(self, seconds: float) -> dict[str, float | None]:
         """Goes back to the best step, if that is to be kept, and returns the metrics of the step that is kept."""
         last_step = self._state.global_step
+        if self._skipped_steps > _MAX_SKIPPED_SHARE * last_step:
+            raise self._too_many_skips(last_step)
+        if self._skipped_steps > _NOTABLE_SKIPPED_SHARE * last_step:
+            self._events.problem(warning("not_finite.skipped", count=self._skipped_steps, steps=last_step))
         kept_step = self._checkpoints.restore_best(self._state)
         if self._plan.keep_best and kept_step != self._plan.max_steps:
             self._events.problem(warning("kept_best.any", step=kept_step, last=last_step, planned=self._plan.max_steps))
@@ -271,6 +294,8 @@ class _Loop:
             "train_rows": len(self._train_loss.batcher),
             "held_out_rows": len(self._held_out_loss.batcher),
         }
+        if self._optimiser.scaler.is_enabled():
+            metrics[_SKIPPED_STEPS] = self._skipped_steps
         for name, value in evaluation.items():
             if name.startswith("eval_") and name != "eval_loss":  # the objective's own figures
                 metrics[name.removeprefix("eval_")] = value

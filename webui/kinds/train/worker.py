@@ -1,7 +1,7 @@
 """Plan a training, run it, again if memory runs out, and check the saved result in a fresh process."""
 
 from webui.core.events import Run
-from webui.core.problems import Problem, warning
+from webui.core.problems import Problem, ProblemError, warning
 from webui.core.workspace import read_json
 from webui.kinds.train import fit, ranks, settings
 from webui.kinds.train.cluster.handover import train_on_cluster
@@ -9,6 +9,7 @@ from webui.kinds.train.findings import origin_of_answers
 from webui.kinds.train.inputs import TrainingInputs, load_inputs
 from webui.kinds.train.learn import learn
 from webui.kinds.train.objective import objectives
+from webui.kinds.train.pipeline import training_refusal
 from webui.kinds.train.plan import Plan, has_plan, read_plan, save_plan
 from webui.kinds.train.replay import replay_rows
 from webui.kinds.train.result import FINDINGS_FILE, TrainResult
@@ -100,8 +101,11 @@ def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> fit.Fit:
     devices = held_devices()
     if len(devices) > 1:
         request = request.changed(devices=",".join(device.id for device in devices))
-    # `choose` takes the last device for the CPU, and passes over it.
-    return fit.choose(request, inputs.shape, inputs.data.lengths, [*devices, devices[0]])
+    devices = [*devices, devices[0]]  # the last is taken for the CPU, and passed over
+    fitted = fit.choose(request, inputs.shape, inputs.data.lengths, devices)
+    if refusal := training_refusal(request, fitted, inputs.shape, inputs.data.lengths, devices):
+        raise ProblemError(refusal)
+    return fitted
 
 
 def _retry_warning(tried: TrainSpec, leaner: TrainSpec) -> Problem:

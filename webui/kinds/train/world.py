@@ -1,7 +1,8 @@
 """The processes that train together, and the model's shards among them. With one process, all of this is trivial."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from webui.models import load, spread
+from webui.models.backend import backend_of
+
+_MAX_GATHERED_SHARE = 0.8  # of the free memory
 
 
 def size() -> int:
@@ -115,6 +119,31 @@ def reshard(model: Any) -> None:
     for module in model.modules():
         if isinstance(module, FSDPModule):
             module.reshard()
+
+
+@contextmanager
+def gathered(model: Any) -> Iterator[int | None]:
+    """Within it, a sharded model keeps its blocks whole if they fit. Or generating would gather them for each token.
+
+    Yields the memory that is then left, which is the same in every process. A model that is not sharded yields None.
+    """
+    shards = [parameter for parameter in model.parameters() if is_sharded(parameter)]
+    if not shards:
+        yield None
+        return
+    whole_bytes = sum(parameter.numel() * parameter.element_size() for parameter in shards)
+    free_bytes = min(all_gather(backend_of(own_device()).free_bytes(local_size())))
+    if whole_bytes > _MAX_GATHERED_SHARE * free_bytes:
+        print("The model does not fit one device whole, so each generated token gathers it again.", flush=True)
+        yield free_bytes
+        return
+    decoder = model.get_decoder()
+    decoder.set_reshard_after_forward(False)
+    try:
+        yield free_bytes - whole_bytes
+    finally:
+        decoder.set_reshard_after_forward(True)
+        reshard(model)
 
 
 class DataParallel:

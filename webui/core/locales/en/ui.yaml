@@ -425,6 +425,11 @@ fit:
   tokens: '{count:,} tokens per pass'
   checkpointing_on: activation checkpointing
   checkpointing_off: no checkpointing
+  step:
+    train: Train
+    merge: Merge
+    export: Export
+    deploy: Deploy
   serving: Serving it takes about {needed:.1f} GB.
   measured: 'Memory: {peak:.1f} GB at its peak; the estimate was {estimate:.1f} GB.'
 eval:

@@ -420,6 +420,11 @@ fit:
   tokens: 每次前向 {count:,} 个词元
   checkpointing_on: 激活重计算
   checkpointing_off: 不重计算激活
+  step:
+    train: 训练
+    merge: 合并
+    export: 导出
+    deploy: 部署
   serving: 部署约需 {needed:.1f} GB。
   measured: 内存峰值 {peak:.1f} GB，预估为 {estimate:.1f} GB。
 eval:

@@ -51,4 +51,4 @@ fields:
       help: 以词元计。达到上限的回答会被略去。
     concurrency:
       title: 同时请求数
-      help: 如果服务端限流，请调低。
+      help: 默认 16，在本机 GPU 上为 64。如果服务端限流，请调低。

@@ -23,7 +23,7 @@ from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
 from webui.forward.passes import sum_by_row
 from webui.forward.proof import MOST_DIFFERENCE
-from webui.forward.sampling import sample
+from webui.generation.request import Request, SamplingParams
 from webui.kinds.train.answering import ReplyReader
 from webui.kinds.train.batching import Batch, Batcher
 from webui.kinds.train.grpo import signal
@@ -34,6 +34,7 @@ from webui.kinds.train.grpo.rollouts import Rollout, RolloutGroup, figures, mean
 from webui.kinds.train.grpo.shown import HELD_OUT_SCORE, REWARD
 from webui.kinds.train.objective import History, Loss, Setting, answer_start
 from webui.kinds.train.result import TrainResult
+from webui.models.sizes import loaded_sizes
 
 _TRIAL_FILE = "trial.json"
 _FIRST_SCORES_FILE = "first-scores.json"
@@ -77,22 +78,47 @@ class GrpoLoss(Loss):
         examples = [self.batcher.examples[index] for index in indices]
         prompts = [example.ids[: answer_start(example)] for example in examples]
         count = 1 if greedy else self._spec.group_size
-        samples = sample(self.batcher.passes, prompts, count, self._spec.max_reply_tokens, chat.stop_ids, greedy)
+        samples = [[self._request(prompt, greedy) for _ in range(count)] for prompt in prompts]
+        assert self.setting.engine
+        self.setting.engine.complete([request for group in samples for request in group])
         groups = []
         for index, prompt, replies in zip(indices, prompts, samples, strict=True):
             row = self._rows[index]
-            ids = [reply.ids for reply in replies]
+            ids = [request.reply for request in replies]
             texts = chat.tokenizer.batch_decode(ids, skip_special_tokens=True)
             answers = [self._reader.read(prompt, row.tools, reply) for reply in ids]
             graded = Group(row, ids, texts, [answer.text for answer in answers], self._step, self.plan.max_steps)
             rollouts = [
-                Rollout(reply.ids, reply.logprobs, text, answer.text, answer.is_cut, grades, self._grader.total(grades))
-                for reply, text, answer, grades in zip(
+                Rollout(
+                    request.reply,
+                    request.logprobs,
+                    text,
+                    answer.text,
+                    answer.is_cut,
+                    grades,
+                    self._grader.total(grades),
+                )
+                for request, text, answer, grades in zip(
                     replies, texts, answers, self._grader.grades(graded), strict=True
                 )
             ]
             groups.append(RolloutGroup(row, prompt, rollouts))
         return groups
+
+    def _request(self, prompt: list[int], greedy: bool) -> Request:
+        """Its seed comes from torch's generator, whose state a checkpoint keeps."""
+        return Request(
+            prompt,
+            max_tokens=max(1, min(self._spec.max_reply_tokens, self._context - len(prompt))),
+            stop_ids=self.setting.chat.stop_ids,
+            sampling=SamplingParams(temperature=0 if greedy else 1),
+            random=random.Random(0 if greedy else int(torch.randint(2**62, ()))),
+            top_logprobs=0,
+        )
+
+    @cached_property
+    def _context(self) -> int:
+        return loaded_sizes(self.batcher.passes.model).context
 
     def before_training(self) -> None:
         """Tries the reward, and raises if it can teach nothing. A resumed job shows its first trial again."""

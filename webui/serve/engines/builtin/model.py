@@ -2,37 +2,31 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from itertools import cycle, islice
-from queue import SimpleQueue
+from random import Random
 from typing import Any
 
 import torch
 
 from webui.core.problems import error
-from webui.data.tokens import Example, Inputs
-from webui.forward import attention
+from webui.data.tokens import Inputs
 from webui.forward.logprobs import gather_logprobs
-from webui.forward.passes import Passes
+from webui.generation.batch import ContinuousBatch
+from webui.models.memory import WANTED_CACHE_TOKENS
 from webui.models.precision import stored_precision
 from webui.models.sizes import sizes_of
 from webui.models.tokenizer import declared_stop_ids, load_format
 from webui.serve import call_formats
-from webui.serve.engines.builtin.batching import Batcher
-from webui.serve.engines.builtin.generation import Generation, Sampler, Step
+from webui.serve.engines.builtin.generation import Generation, sampling_params
 from webui.serve.engines.builtin.runners import TorchRunner, load_runner
 from webui.serve.engines.builtin.schema import Constraint, ConstraintAfterReasoning, SchemaCompiler, reasoning_tokens
-from webui.serve.engines.builtin.steps import StepRunner
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
-from webui.serve.requests import ChatRequest, CompletionRequest, GenerationRequest, ScoreRequest
+from webui.serve.requests import ChatRequest, GenerationRequest, ScoreRequest
 
 _DECODING_CONTEXT_TOKENS = 4  # a completion's text continues the prompt's, so it is decoded after its last tokens
-# Continuous batching is tried on these, and compared with a plain forward pass.
-_TRIAL_QUESTIONS = ("Hi", "Count to three, please.")
-_TRIAL_TOKENS = 3
-_MAX_LOGPROB_DIFFERENCE = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}
+_TRIAL_QUESTIONS = ("Hi", "Count to three, please.")  # on which the fast paths are proved
 
 
 class ServedModel:
@@ -52,18 +46,13 @@ class ServedModel:
         # All of torch's work is done on this thread. A second would get OpenMP threads of its own, and with more of
         # those than cores, they sleep between operations. That makes a token on a CPU a third slower.
         self._thread = ThreadPoolExecutor(1)
-        self._runner = self._thread.submit(load_runner, launch).result()
-        self._turns = Turns(self._runner.run, self._thread)
-        # Padded embeddings have rows that are no token, and some tokenizers have tokens that the model lacks.
-        self.vocabulary_size = min(len(self.tokenizer), self._runner.embedding_rows)
+        self._runner = self._thread.submit(load_runner, launch, len(self.tokenizer)).result()
+        self._turns = Turns(self._runner.run_alone, self._thread)
+        self.vocabulary_size = self._runner.vocabulary_size
+        not_batching = self._thread.submit(self._start_batching, launch).result() if launch.batches else None
+        self.max_choices = launch.max_choices if self._turns.batch is not None else 1
         self.facts = self._describe(launch)
-
-        self._batcher: Batcher | None = None
-        if launch.batches:
-            self.facts.not_batching = self._start_batching(launch)
-        self.max_choices = launch.max_choices if self._batcher else 1
-        if isinstance(self._runner, TorchRunner) and self._batcher is None:
-            attention.use_where_needed(self._runner.model)
+        self.facts.not_batching = not_batching
 
     def _describe(self, launch: Launch) -> EngineFacts:
         precisions = (self._runner.precision, stored_precision(launch.settings))
@@ -90,7 +79,8 @@ class ServedModel:
         logprobs = self._runner.reply_logprobs(request.model, request.prompt_ids, request.reply_ids, images)
         # With the highest value as a last column, LIKELIEST is its index from the end.
         with_highest = (torch.cat([rows, rows.amax(1, keepdim=True)], 1) for rows in logprobs)
-        scores = gather_logprobs(with_highest, request.candidates)
+        with self._turns.room_for(len(request.prompt_ids) + len(request.reply_ids)):
+            scores = gather_logprobs(with_highest, request.candidates)
         if not scores.isfinite().all():
             raise error("not_finite.output", precision=self._runner.precision)
         return scores.tolist()
@@ -105,13 +95,12 @@ class ServedModel:
             model=request.model,
             prompt=prompt,
             max_tokens=min(request.token_limit or self.context, self.context - len(prompt)),
-            top_logprob_count=request.top_logprob_count,
-            sampler=Sampler(request, self._default_sampling, choice_index),
+            top_logprobs=request.top_logprob_count if request.wants_logprobs else None,
+            sampling=sampling_params(request, self._default_sampling),
+            random=Random(None if request.seed is None else f"{request.seed} {choice_index}"),
             stream=TextStream(self.tokenizer, request.stop_strings, preceding_ids, keeps_special=is_chat),
-            constraint=self._constraint(prompt, request),
+            grammar=self._constraint(prompt, request),
             stop_ids=self._stop_ids,
-            vocabulary_size=self.vocabulary_size,
-            precision=self._runner.precision,
             images=images,
         )
 
@@ -131,73 +120,21 @@ class ServedModel:
         return Constraint(matcher)
 
     def start(self, generation: Generation) -> None:
-        if self._batcher:
-            self._batcher.start(generation)
-        else:
-            self._turns.start(generation)
+        self._turns.start(generation)
 
     def _start_batching(self, launch: Launch) -> str | None:
-        """Starts continuous batching, or returns why the model must answer one request at a time."""
-        runner = self._runner
-        if not isinstance(runner, TorchRunner):
+        """Fits the context to the free memory, and starts the batch. Returns why there is none, if there is none."""
+        if not isinstance(self._runner, TorchRunner):
             return "ONNX"
-        if obstacle := runner.batching_obstacle():
-            return obstacle
-
-        # Each of the server's models is tried, and all in one batch.
-        count = max(len(self.names), len(_TRIAL_QUESTIONS))
-        pairs = islice(zip(cycle(self.names), cycle(_TRIAL_QUESTIONS)), count)
-        trials = [self._trial(name, question) for name, question in pairs]
-        passes = self._thread.submit(Passes, runner.model).result()
-        rows = [Example(trial.prompt, trial.prompt) for trial in trials]
-        if why_not := self._thread.submit(passes.use_tree_if_exact, rows, self.context).result():
-            return ", ".join(map(str, why_not.params.values()))
-        step_runner = self._thread.submit(StepRunner, runner, passes).result()
-
-        kv_bytes_per_token = sizes_of(launch.source.weights).cache_values * runner.model.dtype.itemsize
-        batcher = Batcher(step_runner, kv_bytes_per_token, self._thread, fall_back=_fail_trial)
-        for trial, steps in zip(trials, _run_together(batcher, trials), strict=True):
-            if steps is None or not self._matches_plain_pass(trial, steps):
-                return "continuous batching"
-        batcher.fall_back = self._turns.start
-        self._turns.is_thread_wanted = lambda: batcher.is_busy
-        self._batcher = batcher
-        return None
-
-    def _trial(self, name: str, question: str) -> Generation:
-        prompt = self.chat.prompt_ids([{"role": "user", "content": question}])
-        body = {"model": name, "prompt": "", "max_tokens": _TRIAL_TOKENS, "temperature": 0}
-        return self.generation(prompt, CompletionRequest.model_validate(body), choice_index=0)
-
-    def _matches_plain_pass(self, trial: Generation, steps: list[Step]) -> bool:
-        logprobs = self._runner.reply_logprobs(trial.model, trial.prompt, trial.reply)
-        plain = self._thread.submit(gather_logprobs, logprobs, [[token] for token in trial.reply]).result()[:, 0]
-        batched = torch.tensor([step.logprob for step in steps])
-        largest_difference = float((plain - batched).abs().max())
-        return largest_difference <= _MAX_LOGPROB_DIFFERENCE[self._runner.precision]
-
-
-def _fail_trial(trial: Generation) -> None:
-    trial.fail(RuntimeError("The batch could not finish a trial."))
-
-
-def _run_together(batcher: Batcher, trials: list[Generation]) -> list[list[Step] | None]:
-    """Runs the trials to their ends in one batch. Returns the steps of each, or None for one that failed."""
-    queues = []
-    for trial in trials:
-        queue = SimpleQueue[Step | Exception]()
-        trial.emit = queue.put
-        batcher.start(trial)
-        queues.append(queue)
-    return [_wait_for_steps(queue) for queue in queues]
-
-
-def _wait_for_steps(queue: SimpleQueue[Step | Exception]) -> list[Step] | None:
-    steps = []
-    while True:
-        step = queue.get()
-        if isinstance(step, Exception):
-            return None
-        steps.append(step)
-        if step.finish_reason:
-            return steps
+        prompts = [self.chat.prompt_ids([{"role": "user", "content": question}]) for question in _TRIAL_QUESTIONS]
+        not_batching = self._runner.use_fast_paths(prompts, self.context)
+        engine = self._runner.engine
+        capacity = engine.capacity(max(WANTED_CACHE_TOKENS, self.context))
+        if launch.context and capacity.tokens < self.context:
+            raise error("out_of_memory.context", fits=capacity.tokens)
+        self.context = min(self.context, capacity.tokens)
+        print(f"The KV cache holds up to {capacity.tokens:,} tokens.", flush=True)
+        if not_batching is None:
+            step_tokens = engine.passes.backend.profile.serving_step_tokens
+            self._turns.batch = ContinuousBatch(engine.runner, capacity, step_tokens, self._turns.start_alone)
+        return not_batching

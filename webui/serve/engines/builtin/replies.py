@@ -17,7 +17,7 @@ class ChatFormatter:
     ) -> None:
         self._chat = chat
         self._index = index
-        self._wants_logprobs = request.logprobs
+        self._wants_logprobs = request.wants_logprobs
         self._allows_parallel_calls = (request.model_extra or {}).get("parallel_tool_calls") is not False
 
         self._splitter = ThinkingSplitter(chat.marks, begins_thinking)
@@ -97,7 +97,7 @@ class CompletionFormatter:
     def __init__(self, tokenizer: Any, request: CompletionRequest, index: int) -> None:
         self._tokenizer = tokenizer
         self._index = index
-        self._wants_logprobs = request.logprobs is not None
+        self._wants_logprobs = request.wants_logprobs
         self._text_offset = 0
 
     def format(self, steps: list[Step], streaming: bool) -> Json:

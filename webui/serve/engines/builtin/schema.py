@@ -22,10 +22,9 @@ class Constraint:
     def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
 
-    def mask(self, logprobs: torch.Tensor) -> torch.Tensor:
-        """Returns the log-probabilities with minus infinity for each token that the schema forbids next."""
-        allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
-        return logprobs.masked_fill(allowed[: len(logprobs)] == 0, -torch.inf)
+    def allowed(self, vocabulary_size: int) -> torch.Tensor:
+        """Returns whether the schema allows each token next."""
+        return torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)[:vocabulary_size] != 0
 
     def consume(self, token: int) -> None:
         if not self._matcher.consume_token(token):
@@ -50,13 +49,14 @@ class ConstraintAfterReasoning(Constraint):
         self._part = "thinking" if opened_by_prompt else "start"
         self._gap_tokens = 0
 
-    def mask(self, logprobs: torch.Tensor) -> torch.Tensor:
+    def allowed(self, vocabulary_size: int) -> torch.Tensor:
         if self._part == "thinking":
-            return logprobs.index_fill(0, torch.tensor(self._tokens.stop_ids), -torch.inf)
-        masked = super().mask(logprobs)
-        also_allowed = {"start": [self._tokens.open], "gap": self._tokens.gaps}.get(self._part, [])
-        masked[also_allowed] = logprobs[also_allowed]
-        return masked
+            return torch.ones(vocabulary_size, dtype=torch.bool).index_fill(
+                0, torch.tensor(self._tokens.stop_ids), False
+            )
+        allowed = super().allowed(vocabulary_size)
+        allowed[{"start": [self._tokens.open], "gap": self._tokens.gaps}.get(self._part, [])] = True
+        return allowed
 
     def consume(self, token: int) -> None:
         if self._part == "thinking":

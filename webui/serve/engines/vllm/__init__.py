@@ -3,9 +3,8 @@
 from webui.core.problems import Problem, problem
 from webui.models.folder import has_template
 from webui.models.locate import Source
-from webui.models.sizes import sizes_of
 from webui.serve.engine import Container
-from webui.serve.engines.vllm import flags, obstacles
+from webui.serve.engines.vllm import flags, hardware, obstacles
 from webui.serve.engines.vllm.upstream import Vllm
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET
@@ -13,9 +12,6 @@ from webui.serve.launch import Launch
 from webui.system import programs
 from webui.system.devices import Device, held_cards, reserved_bytes
 
-_KV_CACHE_TOKENS = 65_536  # all requests share them
-_KV_CACHE_VALUE_BYTES = 2
-_COMPILED_GRAPHS_BYTES = 2 * 2**30
 _ANY_CARD = Device("cuda:0", "", 0)  # its size is unknown, so vLLM keeps its own share of the memory
 _ONE_GPU = {"driver": "nvidia", "count": 1, "capabilities": ["gpu"]}
 
@@ -28,6 +24,8 @@ class VllmEngine(ProgramEngine):
     max_requests = 512
     max_choices = 16
     is_fastest_on_gpu = True
+    keeps_packed = True
+    own_card_bytes = hardware.CUDA_GRAPHS_BYTES
     upstream = Vllm
     container = Container(
         image="vllm/vllm-openai:v0.35.0",
@@ -48,14 +46,6 @@ class VllmEngine(ProgramEngine):
 
     def adapter_obstacle(self, source: Source) -> Problem | None:
         return obstacles.adapter_obstacle(source)
-
-    def keeps_packed(self, source: Source) -> bool:
-        return self.adapter_obstacle(source) is None  # otherwise the weights are unpacked, to be merged
-
-    def cache_bytes(self, source: Source, context: int | None) -> int:
-        tokens = max(_KV_CACHE_TOKENS, context or 0)
-        bytes_per_token = _KV_CACHE_VALUE_BYTES * sizes_of(source.weights).cache_values
-        return _COMPILED_GRAPHS_BYTES + tokens * bytes_per_token
 
     def command(self, launch: Launch) -> list[str]:
         own_flags = {"--uds": [SOCKET], "--disable-access-log-for-endpoints": ["/health"]}  # it is asked every second

@@ -28,6 +28,7 @@ def arguments(launch: Launch, cards: list[Device], reserved_bytes: int | None, l
     flags |= hardware.parallel_flags(launch, len(cards))
     if cards:
         flags |= hardware.memory_flags(cards, reserved_bytes)
+        flags["--max-num-seqs"] = [str(hardware.max_sequences(launch, cards, reserved_bytes))]
     else:
         flags["--enforce-eager"] = []  # on a CPU, compiling takes minutes and gains little
     return ["serve", str(launch.source.weights), *with_flags(flags, launch.flags)]

@@ -5,12 +5,21 @@ import re
 from typing import Any
 
 from webui.core.problems import error
+from webui.models import memory
+from webui.models.device_profile import CARD
 from webui.models.folder import overflows_float16
 from webui.models.precision import choose_precision, quantisation, wanted_precision
+from webui.models.shape import shape_of
 from webui.models.sizes import sizes_of
 from webui.serve.launch import Flags, Launch
 from webui.system.devices import Device
 
+CUDA_GRAPHS_BYTES = 2**30
+_MAX_SEQUENCES = 256  # vLLM's own default on most cards
+_SEQUENCES_ON_ANY_CARD = 32
+_MIN_SEQUENCES = 2
+_TOKENS_PER_SEQUENCE = 256  # with fewer in the cache for each, further sequences would only wait
+_STATE_COPIES = 2  # with prefix caching, a request's next state is written beside its last
 _MIN_MEMORY_SHARE = 0.01
 _MAX_MEMORY_SHARE = 0.92
 _SPARE_BYTES = 2**29
@@ -82,6 +91,25 @@ def memory_flags(cards: list[Device], reserved_bytes: int | None) -> Flags:
     share = min(_MAX_MEMORY_SHARE, *shares)
     rounded_down = math.floor(100 * share) / 100
     return {"--gpu-memory-utilization": [f"{max(_MIN_MEMORY_SHARE, rounded_down):.2f}"]}
+
+
+def max_sequences(launch: Launch, cards: list[Device], reserved_bytes: int | None) -> int:
+    """Returns how many requests its share of the cards can run at once.
+
+    Untold, it takes up to 1,024, and refuses to start a hybrid whose cache has no recurrent state for each.
+    """
+    shape = shape_of(launch.source.weights)
+    if not all(card.total_bytes for card in cards):
+        return _SEQUENCES_ON_ANY_CARD if shape.state_values else _MAX_SEQUENCES
+    shape.loaded_bits = shape.stored_bits
+    dtype = precision(launch, cards)
+    share = min(_MAX_MEMORY_SHARE, *(_available_share(card, reserved_bytes) for card in cards))
+    own_bytes = memory.serving_bytes(shape, CARD, dtype, tokens=0) + len(cards) * CUDA_GRAPHS_BYTES
+    cache_bytes = share * sum(card.total_bytes for card in cards) - own_bytes
+    token_bytes = shape.cache_values * memory.value_bytes(dtype)
+    sequence_bytes = _TOKENS_PER_SEQUENCE * token_bytes + _STATE_COPIES * memory.state_bytes(shape)
+    least = _MIN_SEQUENCES if shape.state_values else _SEQUENCES_ON_ANY_CARD
+    return max(least, min(_MAX_SEQUENCES, int(cache_bytes // max(1, sequence_bytes))))
 
 
 def _available_share(card: Device, reserved_bytes: int | None) -> float:

@@ -70,6 +70,10 @@ overridden:
   any:
     message: It is serving only because its failed verdict was overridden.
 engine_changed:
+  memory:
+    message: vLLM would not fit the GPU with this model, so the built-in engine serves it.
+  failed:
+    message: 'vLLM could not start, so the built-in engine serves the model, and more slowly. The cause: {cause}'
   merged:
     message: '{cause} So it was merged first, and vLLM serves the merged model.'
   builtin:

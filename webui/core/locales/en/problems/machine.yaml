@@ -73,6 +73,9 @@ unexpected_error:
     message: The job's process ended with status {status} and gave no reason.
     fix: The end of its log may show one. Resume to try again.
 engine_missing:
+  linear_attention:
+    message: flash-linear-attention is not installed, so this model's recurrent layers train on slower kernels.
+    fix: Run "./run.sh install fla".
   vllm:
     message: vLLM is not installed.
     fix: On a machine with an NVIDIA GPU, run "./run.sh install vllm". Or set TUNEPROOF_VLLM to a vllm in any environment.

@@ -39,6 +39,9 @@ experts_untrained:
     message: The experts, which are {share:.0%} of this model, are not trained.
     fix: To train them, start a new run with LoRA or rsLoRA, and without LoRA dropout.
 precision_raised:
+  serves_adapter:
+    message: In float32 the merged model needs about {needed:.0f} GB, and the GPU has {total:.0f} GB. So the adapter that
+      it was merged from is served on its base, in about {unmerged:.0f} GB.
   too_large:
     message: In float32 the merged model needs about {needed:.0f} GB to serve, and the GPU has {total:.0f} GB.
     fix: The adapter keeps all of the update on the 16-bit base, in about {unmerged:.0f} GB.
@@ -47,6 +50,23 @@ precision_raised:
     message: 'Saved in {dtype}: rounding to the base''s {base} would have kept only {kept:.0%} of the update.'
     fix: Load it in {dtype}, as its config says.
 out_of_memory:
+  needs_smaller:
+    message: Training {model} needs about {needed:.1f} GB, and the GPU has {total:.1f} GB. It was not started.
+    fix: '{smaller} fits this GPU. To try all the same, choose the quantization yourself.'
+    button: Train the smaller model
+  needs_shorter:
+    message: Training {model} on these rows needs about {needed:.1f} GB, and the GPU has {total:.1f} GB. It was not started.
+    fix: Rows of up to {limit:,} tokens fit. To try all the same, choose the quantization yourself.
+    button: Train with that length limit
+  needs_lora:
+    message: Training {model} by this method needs about {needed:.1f} GB, and the GPU has {total:.1f} GB. It was not started.
+    fix: LoRA fits. To try all the same, choose the quantization yourself.
+    button: Train with LoRA
+  serving:
+    message: Serving the tuned {model} needs about {needed:.1f} GB, and this machine's GPU has {total:.1f} GB. Nothing was
+      started.
+    fix: Choose a smaller model, or train it here and deploy it on another machine.
+    button: Train without deploying
   device:
     message: The device ran out of memory.
     fix: Close other programs that use it, or choose a smaller model. In training, raise the accumulation or lower the
@@ -76,6 +96,14 @@ out_of_memory:
   recomputing:
     message: Memory ran out, so training goes on with activation checkpointing. The batch is the same.
 not_finite:
+  gradients:
+    message: In {count:,} of {steps:,} steps the gradients overflowed float16, so those steps learned nothing and training
+      stopped.
+    fix: Train in float32, or in bfloat16 on a GPU that has it.
+    button: Train in float32
+  skipped:
+    message: In {count:,} of {steps:,} steps the gradients overflowed float16, so those steps learned nothing.
+    fix: Train for longer, in float32, or in bfloat16 on a GPU that has it.
   loss:
     message: The loss stopped being a number at step {step}, so training stopped.
     fix: Lower the learning rate, or train in bfloat16 or float32.
@@ -93,6 +121,9 @@ not_finite:
     fix: Train it in bfloat16 or float32.
     button: Train in a safe precision
 slow_path:
+  gradients:
+    message: With shared beginnings, the first batch's gradients were {difference:.0%} off. So it trains on padded batches,
+      which is slower and exact.
   layers:
     message: This model has {layer} layers, so rows can't share their beginnings. It trains on padded batches, which is
       slower and learns the same.
@@ -113,6 +144,11 @@ slow_path:
   images:
     message: Rows with images go through the model one at a time.
 made_to_fit:
+  serves_adapter:
+    message: The merged model would not fit the GPU, so nothing is merged. The adapter is served on its quantized base, in
+      about {needed:.1f} GB.
+  serves_int4:
+    message: The merged model would not fit the GPU, so it is exported in 4 bits and served in about {needed:.1f} GB.
   nf4:
     message: 'The model would not fit in 16 bits, so it is loaded in 4 (QLoRA): about {needed:.1f} GB of {total:.1f} GB.'
   sharded:

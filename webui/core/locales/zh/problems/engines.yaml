@@ -70,6 +70,10 @@ overridden:
   any:
     message: 它未通过检查，只是因为被强制发布才在提供服务。
 engine_changed:
+  memory:
+    message: GPU 放不下 vLLM 和这个模型，因此改用内置引擎部署。
+  failed:
+    message: vLLM 无法启动，因此改用内置引擎部署，速度较慢。原因：{cause}
   merged:
     message: '{cause}因此先做了合并，由 vLLM 提供合并后的模型。'
   builtin:

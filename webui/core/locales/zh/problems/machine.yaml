@@ -73,6 +73,9 @@ unexpected_error:
     message: 任务进程以状态 {status} 退出，且没有给出原因。
     fix: 日志末尾可能有线索。可以继续任务重试。
 engine_missing:
+  linear_attention:
+    message: 未安装 flash-linear-attention，因此该模型的循环层只能用较慢的内核训练。
+    fix: 请运行 "./run.sh install fla"。
   vllm:
     message: 未安装 vLLM。
     fix: 请在有 NVIDIA GPU 的机器上运行“./run.sh install vllm”，或把 TUNEPROOF_VLLM 设为任意环境中的 vllm。

@@ -39,6 +39,8 @@ experts_untrained:
     message: 专家层占该模型的 {share:.0%}，本次不会训练。
     fix: 如需训练专家层，请用 LoRA 或 rsLoRA 重新开始一次训练，并且不要设置 LoRA dropout。
 precision_raised:
+  serves_adapter:
+    message: 合并后的模型以 float32 部署约需 {needed:.0f} GB，而 GPU 只有 {total:.0f} GB。因此改为在基座上部署它的适配器，约需 {unmerged:.0f} GB。
   too_large:
     message: 合并后的模型以 float32 部署约需 {needed:.0f} GB，而 GPU 只有 {total:.0f} GB。
     fix: 直接部署适配器可在 16 位基座上保留全部更新，约需 {unmerged:.0f} GB。
@@ -47,6 +49,22 @@ precision_raised:
     message: 已保存为 {dtype}：若舍入到基座的 {base}，更新只能保留 {kept:.0%}。
     fix: 请按配置文件所写，以 {dtype} 加载。
 out_of_memory:
+  needs_smaller:
+    message: 训练 {model} 约需 {needed:.1f} GB，而 GPU 只有 {total:.1f} GB，因此没有开始。
+    fix: 这张 GPU 放得下 {smaller}。若仍想尝试，请自行选择量化方式。
+    button: 训练较小的模型
+  needs_shorter:
+    message: 用这些数据训练 {model} 约需 {needed:.1f} GB，而 GPU 只有 {total:.1f} GB，因此没有开始。
+    fix: 每行不超过 {limit:,} 个词元就放得下。若仍想尝试，请自行选择量化方式。
+    button: 按此长度上限训练
+  needs_lora:
+    message: 用此方法训练 {model} 约需 {needed:.1f} GB，而 GPU 只有 {total:.1f} GB，因此没有开始。
+    fix: 改用 LoRA 就放得下。若仍想尝试，请自行选择量化方式。
+    button: 用 LoRA 训练
+  serving:
+    message: 部署微调后的 {model} 约需 {needed:.1f} GB，而本机 GPU 只有 {total:.1f} GB，因此没有开始。
+    fix: 请换更小的模型，或只在这里训练，再到其他机器上部署。
+    button: 只训练，不部署
   device:
     message: 设备内存不足。
     fix: 请关闭占用它的其他程序，或换用更小的模型。训练时可增大累积份数或降低长度上限。
@@ -75,6 +93,13 @@ out_of_memory:
   recomputing:
     message: 内存不足，已开启激活重计算继续训练，批大小不变。
 not_finite:
+  gradients:
+    message: '{steps:,} 步中有 {count:,} 步的梯度超出了 float16 的范围，这些步没有学到任何东西，训练已停止。'
+    fix: 请用 float32 训练，或在支持 bfloat16 的 GPU 上用 bfloat16。
+    button: 用 float32 训练
+  skipped:
+    message: '{steps:,} 步中有 {count:,} 步的梯度超出了 float16 的范围，这些步没有学到任何东西。'
+    fix: 请增加步数，或用 float32 训练，或在支持 bfloat16 的 GPU 上用 bfloat16。
   loss:
     message: 第 {step} 步的损失不再是有效数值，训练已停止。
     fix: 请降低学习率，或改用 bfloat16 或 float32 训练。
@@ -92,6 +117,8 @@ not_finite:
     fix: 请使用 bfloat16 或 float32 训练。
     button: 用安全的精度训练
 slow_path:
+  gradients:
+    message: 共享开头时，第一批的梯度相差 {difference:.0%}，因此改用填充批次训练，速度较慢但结果准确。
   layers:
     message: 该模型含有 {layer} 层，各行无法共用相同的开头。将使用填充批次训练，速度较慢，但学到的内容相同。
   attention:
@@ -108,6 +135,10 @@ slow_path:
   images:
     message: 含图片的数据会逐行通过模型。
 made_to_fit:
+  serves_adapter:
+    message: GPU 放不下合并后的模型，因此不做合并，直接在量化基座上部署适配器，约需 {needed:.1f} GB。
+  serves_int4:
+    message: GPU 放不下合并后的模型，因此先导出为 4 位再部署，约需 {needed:.1f} GB。
   nf4:
     message: 模型用 16 位放不下，已改用 4 位加载（QLoRA）：约占 {total:.1f} GB 中的 {needed:.1f} GB。
   sharded:

@@ -1,0 +1,56 @@
+"""The memory of all requests: each layer's keys and values, or its recurrent states. `pages.py` says whose is where."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from webui.generation.pages import Capacity
+
+ByDevice = Counter[torch.device]
+
+
+class KvCache:
+    """It takes its shapes from what is first stored, and then its whole size at once.
+
+    Growing would leave holes in a card's memory, and a CPU gives none of it until it is written.
+    """
+
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self._keys_and_values: dict[int, list[Tensor]] = {}  # by layer, each as (slots, heads, head size)
+        self._states: dict[int, list[Tensor]] = {}  # by layer: the convolution's, and the recurrence's
+
+    def store(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+        """Stores new tokens' keys and values, and returns all of the layer's."""
+        return _store(self._keys_and_values, layer, self._capacity.tokens, slots, (key, value))
+
+    def store_states(self, layer: int, indices: Tensor, states: Sequence[Tensor]) -> None:
+        _store(self._states, layer, self._capacity.states, indices, states)
+
+    def states(self, layer: int, indices: Tensor) -> list[Tensor]:
+        return [stored.index_select(0, indices) for stored in self._states[layer]]
+
+    def token_bytes(self, dtype: torch.dtype) -> ByDevice:
+        """Returns what each token takes in this dtype, which may be wider than the one that autocast gave."""
+        return _bytes_of_one(self._keys_and_values.values(), dtype)
+
+    def state_bytes(self, dtype: torch.dtype) -> ByDevice:
+        return _bytes_of_one(self._states.values(), dtype)
+
+
+def _store(
+    layers: dict[int, list[Tensor]], layer: int, size: int, indices: Tensor, parts: Sequence[Tensor]
+) -> list[Tensor]:
+    if layer not in layers:
+        layers[layer] = [part.new_empty(size, *part.shape[1:]) for part in parts]
+    return [stored.index_copy_(0, indices, part) for stored, part in zip(layers[layer], parts, strict=True)]
+
+
+def _bytes_of_one(layers: Iterable[list[Tensor]], dtype: torch.dtype) -> ByDevice:
+    total = ByDevice()
+    for tensors in layers:
+        for tensor in tensors:
+            total[tensor.device] += tensor[0].numel() * max(tensor.itemsize, dtype.itemsize)
+    return total

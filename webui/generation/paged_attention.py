@@ -1,0 +1,223 @@
+"""The attention of one step over the KV cache, and the states of its recurrent layers.
+
+torch's attention takes no pages, so each call copies its keys out of the cache. Chunks that share most of their pages
+form a *block*, which copies those once, and a mask keeps each chunk to its own. Blocks of about one size are padded
+into a *group*, which is one call.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.weak import WeakIdKeyDictionary
+from transformers import Cache
+from transformers.cache_utils import LinearAttentionLayer
+
+from webui.generation.kv_cache import KvCache
+from webui.generation.pages import PAGE_TOKENS, pages_for
+from webui.generation.scheduler import Chunk
+from webui.models.backend import to_device
+
+_MAX_JOINED_QUERIES = 256
+_UNSEEN = -1  # the reach into a page that is another request's
+
+
+class _Indices:
+    """Values from the host, sent once to each device that the model has layers on."""
+
+    def __init__(self, values: Any) -> None:
+        self._values = values
+        self._copies: dict[torch.device, Tensor] = {}
+
+    def on(self, device: torch.device) -> Tensor:
+        if device not in self._copies:
+            self._copies[device] = to_device(self._values, device)
+        return self._copies[device]
+
+
+def _page_indices(chunk: Chunk) -> list[int]:
+    return [page.index for page in chunk.table.pages[: pages_for(chunk.end)]]
+
+
+class _Block:
+    def __init__(self) -> None:
+        self.members: list[tuple[Chunk, list[int]]] = []  # each with the indices of its pages
+        self.places: list[int] = []  # of its queries in the step
+        self.pages: dict[int, None] = {}
+
+    def suits(self, chunk: Chunk, pages: list[int]) -> bool:
+        """It takes a chunk that has most of its pages in it, while that at most doubles the keys of that chunk."""
+        if pages[0] not in self.pages or len(self.places) + chunk.size > _MAX_JOINED_QUERIES:
+            return False
+        added = sum(page not in self.pages for page in pages)
+        return 2 * added <= len(pages) and len(self.pages) + added <= 2 * len(pages)
+
+    def add(self, chunk: Chunk, pages: list[int], first_place: int) -> None:
+        self.members.append((chunk, pages))
+        self.places += range(first_place, first_place + chunk.size)
+        self.pages |= dict.fromkeys(pages)
+
+    @property
+    def size_class(self) -> tuple[int, int]:
+        """Is equal for blocks whose sizes are within a factor of two, so that padding them costs little."""
+        return len(self.places).bit_length(), len(self.pages).bit_length()
+
+    def fill(self, slots: np.ndarray, reach: np.ndarray) -> None:
+        """Writes where its keys are, as (pages, tokens of a page), and how far each query is past each page's start.
+
+        Padding repeats a key or a query that is there. A mask would not hide a NaN in memory that was never written.
+        """
+        column_of = {page: column for column, page in enumerate(self.pages)}
+        slots[: len(self.pages)] = np.array(list(self.pages))[:, None] * PAGE_TOKENS + np.arange(PAGE_TOKENS)
+        slots[len(self.pages) :] = slots[0, 0]
+        row = 0
+        for chunk, pages in self.members:
+            columns = [column_of[page] for page in pages]
+            page_starts = np.arange(len(pages)) * PAGE_TOKENS
+            reach[row : row + chunk.size, columns] = np.arange(chunk.start, chunk.end)[:, None] - page_starts
+            if written := chunk.end % PAGE_TOKENS:
+                slots[columns[-1], written:] = slots[0, 0]
+            row += chunk.size
+        reach[row:] = reach[0]
+
+
+def _blocks(chunks: Sequence[Chunk], pages: list[list[int]]) -> list[_Block]:
+    first_places = [0, *accumulate(chunk.size for chunk in chunks)]
+    blocks: list[_Block] = []
+    for number in sorted(range(len(chunks)), key=pages.__getitem__):  # which puts shared prefixes side by side
+        if not blocks or not blocks[-1].suits(chunks[number], pages[number]):
+            blocks.append(_Block())
+        blocks[-1].add(chunks[number], pages[number], first_places[number])
+    return blocks
+
+
+class _Group:
+    def __init__(self, blocks: list[_Block]) -> None:
+        self._block_count = len(blocks)
+        queries = max(len(block.places) for block in blocks)
+        pages = max(len(block.pages) for block in blocks)
+        slots = np.empty((len(blocks), pages, PAGE_TOKENS), np.int64)
+        reach = np.full((len(blocks), queries, pages), _UNSEEN, np.int32)
+        self.places: list[int] = []  # of its queries in the step, where each block's first one also stands for padding
+        for number, block in enumerate(blocks):
+            block.fill(slots[number], reach[number])
+            self.places += block.places + block.places[:1] * (queries - len(block.places))
+        self._slots = _Indices(slots.reshape(-1))
+        self._reach = _Indices(reach)
+        self._masks: dict[tuple[Any, ...], Tensor] = {}
+
+    def _mask(self, window: int | None, heads_per_key_head: int, query: Tensor) -> Tensor:
+        kind = window, heads_per_key_head, query.device
+        if kind not in self._masks:
+            reach = self._reach.on(query.device)[..., None]
+            offsets = torch.arange(PAGE_TOKENS, dtype=reach.dtype, device=reach.device)
+            is_hidden = reach < offsets
+            if window:
+                is_hidden |= reach >= offsets + window
+            additive = query.new_zeros(is_hidden.shape).masked_fill_(is_hidden, -torch.inf)
+            self._masks[kind] = additive.flatten(2).repeat_interleave(heads_per_key_head, 1)[:, None]
+        return self._masks[kind]
+
+    def attend(self, query: Tensor, stored: list[Tensor], window: int | None, scale: float | None) -> Tensor:
+        """Takes and returns (queries, heads, head size)."""
+        query_count, heads, head_size = query.shape
+        slots = self._slots.on(query.device)
+        keys, values = (
+            tensor.index_select(0, slots).unflatten(0, (self._block_count, -1)).transpose(1, 2) for tensor in stored
+        )
+        key_heads = keys.shape[1]
+        heads_per_key_head = heads // key_heads
+        # The query heads of each key head pass for further tokens, so that no kernel needs the keys repeated.
+        query = query.view(self._block_count, -1, key_heads, heads_per_key_head, head_size)
+        query = query.transpose(1, 2).flatten(2, 3)
+        mask = self._mask(window, heads_per_key_head, query)
+        output = scaled_dot_product_attention(query, keys, values, mask, scale=scale)
+        return output.unflatten(2, (-1, heads_per_key_head)).transpose(1, 2).reshape(query_count, heads, -1)
+
+
+def _groups(blocks: list[_Block], gathered_keys: int) -> list[_Group]:
+    groups = []
+    ordered = sorted(blocks, key=lambda block: (block.size_class, block.places[0]))
+    for _, alike in groupby(ordered, lambda block: block.size_class):
+        members = list(alike)
+        at_once = max(1, gathered_keys // (PAGE_TOKENS * max(len(block.pages) for block in members)))
+        groups += [_Group(members[start : start + at_once]) for start in range(0, len(members), at_once)]
+    return groups
+
+
+def pass_order(chunk: Chunk) -> tuple[int, bool]:
+    """Sorts a pass's chunks so that those which a recurrent layer takes in one call are neighbours."""
+    return chunk.size, chunk.start == 0
+
+
+class PagedStep:
+    """The layout of one forward pass over these chunks. The layers call it in their order."""
+
+    def __init__(self, chunks: Sequence[Chunk], cache: KvCache, gathered_keys: int) -> None:
+        self.states: list[Tensor] = []  # the decoder's output, until its caller takes it
+        self._cache = cache
+        pages = [_page_indices(chunk) for chunk in chunks]
+        new_slots = [
+            own_pages[position // PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS
+            for chunk, own_pages in zip(chunks, pages, strict=True)
+            for position in range(chunk.start, chunk.end)
+        ]
+        self._new_slots = _Indices(new_slots)
+        self._layers_stored = 0
+        self._stored_by_key = WeakIdKeyDictionary()
+
+        self._groups = _groups(_blocks(chunks, pages), gathered_keys)
+        places = [place for group in self._groups for place in group.places]
+        self._is_in_order = places == list(range(len(new_slots)))
+        self._to_groups = _Indices(places)
+        self._from_groups = _Indices(np.unique(places, return_index=True)[1])
+
+        self._rows = [list(alike) for _, alike in groupby(chunks, pass_order)]
+        self._state_indices = [_Indices([chunk.table.state for chunk in rows]) for rows in self._rows]
+        self._layer_caches: list[Cache] = []
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, window: int | None, scale: float | None) -> Tensor:
+        stored = self._store(key, value)
+        query = query[0].transpose(0, 1)
+        if not self._is_in_order:
+            query = query.index_select(0, self._to_groups.on(query.device))
+        if len(self._groups) == 1:
+            output = self._groups[0].attend(query, stored, window, scale)
+        else:
+            pairs = zip(self._groups, query.split([len(group.places) for group in self._groups]), strict=True)
+            output = torch.cat([group.attend(queries, stored, window, scale) for group, queries in pairs])
+        if not self._is_in_order:
+            output = output.index_select(0, self._from_groups.on(query.device))
+        return output[None]
+
+    def _store(self, key: Tensor, value: Tensor) -> list[Tensor]:
+        """Some models hand their later layers an earlier one's keys, which are then not stored again."""
+        if key not in self._stored_by_key:
+            new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
+            self._stored_by_key[key] = self._cache.store(self._layers_stored, self._new_slots.on(key.device), *new)
+            self._layers_stored += 1
+        return self._stored_by_key[key]
+
+    def recurrent_calls(self, layer: int, hidden: Tensor) -> list[dict[str, Any]]:
+        """Each call has a cache of transformers' own, with the states that its requests' last steps left."""
+        parts = hidden[0].split([len(rows) * rows[0].size for rows in self._rows])
+        calls = []
+        for rows, indices, part in zip(self._rows, self._state_indices, parts, strict=True):
+            cache = Cache(layers=[LinearAttentionLayer()] * (layer + 1))
+            if rows[0].start:
+                convolution, recurrence = self._cache.states(layer, indices.on(hidden.device))
+                cache.update_conv_state(convolution, layer)
+                cache.update_recurrent_state(recurrence, layer)
+            calls.append({"hidden_states": part.unflatten(0, (len(rows), -1)), "cache": cache})
+        self._layer_caches = [call["cache"] for call in calls]
+        return calls
+
+    def from_recurrent(self, layer: int, outputs: list[Tensor]) -> Tensor:
+        for cache, indices in zip(self._layer_caches, self._state_indices, strict=True):
+            states = [cache.get_conv_state(layer), cache.get_recurrent_state(layer)]
+            self._cache.store_states(layer, indices.on(states[0].device), states)
+        return torch.cat([rows.flatten(0, 1) for rows in outputs])[None]

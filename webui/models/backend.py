@@ -1,0 +1,141 @@
+"""What a kind of device does in its own way: its kernels, its memory and its copies.
+
+Code that runs a model asks `backend_of`, and never looks at a device's type. So a new kind of device, such as the
+stand-in card of the tests, is one class and its entry in `BACKENDS`.
+"""
+
+import resource
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import psutil
+import torch
+
+from webui.models.device_profile import APPLE, CARD, CPU
+from webui.system.devices import reserved_bytes
+from webui.system.machine import machine_memory
+
+_AMPERE = 8  # the major number of the first compute capability with bfloat16 and flash attention
+
+
+class Backend:
+    """The CPU's."""
+
+    profile = CPU
+    runs_triton = False
+    has_fused_adamw = True
+    splits_steps = True  # see kinds/train/halves.py
+    joins_weights = True  # on a card, moving them could leave holes in its memory that are too small for the next ones
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def prepare(self) -> None:
+        """Is called before a model is loaded."""
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether it is the precision to run a model in."""
+        return False
+
+    def has_flash_attention(self, dtype: torch.dtype) -> bool:
+        return False
+
+    @property
+    def masks_grouped_heads(self) -> bool:
+        """Whether SDPA takes fewer key heads than query heads without flash attention, and without quadratic memory."""
+        return True
+
+    def autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
+        return nullcontext() if dtype == torch.float32 else torch.autocast(self.device.type, dtype)
+
+    def upload(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.to(self.device)
+
+    def generator(self, seed: int) -> torch.Generator:
+        return torch.Generator(self.device).manual_seed(seed)
+
+    def free_bytes(self, processes: int = 1) -> int:
+        """Returns what this process can still take, if the job has so many processes on this machine."""
+        free_bytes = machine_memory().free // processes
+        limit, _ = resource.getrlimit(resource.RLIMIT_DATA)
+        if limit == resource.RLIM_INFINITY:
+            return free_bytes
+        return min(free_bytes, limit - psutil.Process().memory_info().rss)
+
+    def peak_bytes(self, processes: int = 1) -> int:
+        """Returns the most that the job has held of this device, if it has so many like processes on this machine."""
+        unit_bytes = 1 if sys.platform == "darwin" else 1024
+        return processes * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes
+
+    def empty_cache(self) -> None:
+        """Gives back what torch's allocator holds unused."""
+
+
+class AppleBackend(Backend):
+    profile = APPLE
+    splits_steps = False
+    joins_weights = False
+
+    def empty_cache(self) -> None:
+        torch.mps.empty_cache()
+
+
+class CudaBackend(Backend):
+    profile = CARD
+    runs_triton = True
+    splits_steps = False
+    joins_weights = False
+
+    def prepare(self) -> None:
+        # From Hopper on, torch prefers cuDNN's attention. That builds a plan for each new shape, and ours seldom recur.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+    @property
+    def generation(self) -> int:
+        major, _minor = torch.cuda.get_device_capability(self.device)
+        return major
+
+    @property
+    def has_bfloat16(self) -> bool:
+        return self.generation >= _AMPERE
+
+    def has_flash_attention(self, dtype: torch.dtype) -> bool:
+        return dtype != torch.float32 and self.generation >= _AMPERE
+
+    @property
+    def masks_grouped_heads(self) -> bool:
+        return False
+
+    def upload(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A plain copy would wait for all the work that is queued on the card."""
+        return tensor.pin_memory().to(self.device, non_blocking=True)
+
+    def free_bytes(self, processes: int = 1) -> int:
+        """Stays within what the queue reserved, as it may give the rest of the card to another job."""
+        in_use = torch.cuda.memory_allocated(self.device)
+        unreserved, total = torch.cuda.mem_get_info(self.device)
+        free = unreserved + torch.cuda.memory_reserved(self.device) - in_use
+        granted = (reserved_bytes() or total) - int(self.profile.runtime_bytes) - in_use
+        return max(0, min(free, granted))
+
+    def peak_bytes(self, processes: int = 1) -> int:
+        return torch.cuda.max_memory_reserved(self.device) + int(self.profile.runtime_bytes)
+
+    def empty_cache(self) -> None:
+        torch.cuda.empty_cache()
+
+
+BACKENDS: dict[str, Callable[[torch.device], Backend]] = {"cpu": Backend, "mps": AppleBackend, "cuda": CudaBackend}
+
+
+def backend_of(device: torch.device | str) -> Backend:
+    device = torch.device(device)
+    return BACKENDS[device.type](device)
+
+
+def to_device(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Sends a list, an array or a tensor from the host, without waiting for the device."""
+    return backend_of(device).upload(torch.as_tensor(values, dtype=dtype))

@@ -18,9 +18,13 @@ export HF_HUB_OFFLINE=1
 unset PYTHONDONTWRITEBYTECODE # or each job compiles transformers again
 
 if [[ -n ${WHEELS:-} ]]; then
-    libraries=$root/build/gpu-kit
-    rm -rf "$libraries"
-    "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$libraries" "$WHEELS"/*.whl
+    # Named for the wheels, so that a later call finds them installed and compiled.
+    libraries=$root/build/gpu-kit/libraries-$(cat "$WHEELS"/*.whl | cksum | cut -d ' ' -f 1)
+    if [[ ! -e $libraries/installed ]]; then
+        rm -rf "$libraries"
+        "$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$libraries" "$WHEELS"/*.whl
+        touch "$libraries/installed"
+    fi
     PYTHONPATH=$PYTHONPATH:$libraries
 fi
 

@@ -1,5 +1,6 @@
 """One training step as a job would run it, in this process, and where its time goes."""
 
+import time
 import warnings
 from collections import Counter
 from typing import Any
@@ -17,6 +18,7 @@ from webui.kinds.train.optimiser import Optimiser
 from webui.kinds.train.plan import Plan
 from webui.kinds.train.spec import TrainSpec
 
+_TIMED_STEPS = 3
 # Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
 _KINDS = {
     "attention": ("attention", "attn", "bmm", "softmax"),
@@ -32,9 +34,10 @@ class Step:
         spec = settings.resolve(spec, settings.Facts(len(batch), base.config.get_text_config().hidden_size, precision))
         self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
         self.passes = Passes(add_adapter(base, spec), max_tokens)
-        obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
-        assert obstacle is None, obstacle
-        fast_paths.fuse(self.passes)
+        with self.passes.mixed_precision(precision):
+            obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
+            assert obstacle is None, obstacle
+            fast_paths.fuse(self.passes)
         if in_bfloat16:
             self.passes.round_products_if_close()
         self.passes.in_halves = halves.can_split(self.passes, spec)
@@ -43,7 +46,8 @@ class Step:
         self._loss = SftLoss(Batcher(self.passes, batch), Setting(self._plan, unused, spec, unused, unused))
         self._optimiser = Optimiser(self.passes.model, self._plan)
 
-    def run(self) -> None:
+    def run(self) -> torch.Tensor:
+        """Returns the norm of its gradient, which is known once the device has done the step."""
         model = self.passes.model.train()
         with self.passes.mixed_precision(self._plan.precision):
             shares = step_losses(self._loss, model, range(self._plan.batch_size))
@@ -52,14 +56,20 @@ class Step:
             else:
                 for micro_batch_loss in shares[0]:
                     self._optimiser.backward(micro_batch_loss())
-        self._optimiser.step()
+        return self._optimiser.step()
+
+    def seconds(self) -> float:
+        began = time.monotonic()
+        for _ in range(_TIMED_STEPS):
+            float(self.run())
+        return (time.monotonic() - began) / _TIMED_STEPS
 
     def time_shares(self) -> str:
         """Returns each kind of operation's share of the device's time. Of a step in halves, the profiler sees one."""
         for _ in range(2):  # only the second counts, as the first spends time getting memory from the system
             with torch.profiler.profile() as profile:
                 self.run()
-        on_gpu = self.passes.model.device.type == "cuda"
+        on_gpu = self.passes.backend.profile.is_card
         time_by_kind = Counter[str]()
         for operation in profile.key_averages():
             if operation.device_type == torch.profiler.DeviceType.CPU:  # its kernels are listed once more by themselves

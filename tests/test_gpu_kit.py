@@ -11,11 +11,12 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from packaging.requirements import Requirement
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.kit import shapes, wheels
 from benchmarks.kit.bench import Bench, Settings
-from benchmarks.kit.parts import memory, merges, peers, profile, speed, tests, tree
+from benchmarks.kit.parts import PARTS, memory, merges, peers, profile, speed, tests, tree
 from tests import warm
 from tests.cli.test_selftest import job_with
 from tests.gpu.kernels import gradient_errors
@@ -33,7 +34,9 @@ def kit(folder, *arguments, modules=None):
     for name, source in (modules or {}).items():
         (hiding / f"{name}.py").write_text(source)
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(hiding)}
-    return subprocess.run([KIT, folder, *arguments], env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [KIT, folder, *arguments, "--models", folder / "models"], env=environment, capture_output=True, text=True
+    )
 
 
 def results(folder):
@@ -48,7 +51,8 @@ def on_a_card(manager, tmp_path):
 
 def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tmp_path):
     # Its jobs start warm. The next two tests go through the script, and start its processes for real.
-    done = warm.run_command([str(tmp_path), "--rehearse"], dict(os.environ), module="benchmarks.kit")
+    arguments = [str(tmp_path), "--rehearse", "--max-seconds", "450", "--models", str(tmp_path / "models")]
+    done = warm.run_command(arguments, dict(os.environ), module="benchmarks.kit")
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     assert results(tmp_path) == {
         "main": "passed",
@@ -64,11 +68,21 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
     report = (tmp_path / "report.md").read_text()
     assert "It says nothing about a GPU" in report
     assert report.count("8 of 8 answered as taught") == 2
-    assert report.count(": estimate ") == 6
-    assert report.count("times as fast") == 2
-    assert report.count("through the fused decoder") == 2
+    assert report.count(": estimate ") == 5
+    assert report.count("times as fast") == 6
+    assert report.count("and must batch its requests") == 2
+    assert (report.count("Paths in use"), report.count("fused decoder"), report.count("in NF4, short rows")) == (
+        5,
+        3,
+        1,
+    )
+    assert {model.name for model in shapes.TINY.values()} == {path.name for path in (tmp_path / "models").iterdir()}
     assert len(re.findall(r"Tuneproof .* s, PEFT .* s, TRL, packed .* s", report)) == 2
     assert report.count(" skipped in ") == 2
+
+
+def test_all_parts_take_25_minutes_at_the_most():
+    assert sum(part.seconds for part in PARTS.values()) <= 25 * 60
 
 
 def test_a_failing_part_is_reported_and_the_next_still_runs(tmp_path):
@@ -138,9 +152,9 @@ def test_on_a_card_an_estimate_must_be_within_a_fifth_of_the_peak(on_a_card, est
     assert memory.judge_estimate(on_a_card, "8B", estimate, 10e9).status == status
 
 
-@pytest.mark.parametrize(("gain", "status"), [(1.0, "fail"), (2.0, "pass")])
-def test_on_a_card_a_fast_path_must_be_faster(on_a_card, gain, status):
-    assert speed.judge_gain(on_a_card, "Tree", gain).status == status
+@pytest.mark.parametrize(("gain", "status"), [(2.0, "fail"), (8.0, "pass")])
+def test_on_a_card_a_batch_must_be_faster(on_a_card, gain, status):
+    assert speed.judge_gain(on_a_card, "Batch", gain).status == status
 
 
 @pytest.mark.parametrize(
@@ -171,6 +185,7 @@ def test_the_gpu_tests_comparison_of_gradients_runs_on_the_cpu(base):
 def test_the_wheels_hold_the_dependencies_of_dependencies_but_not_torch_or_the_page():
     names = {pin.partition("==")[0] for pin in wheels.pinned_libraries()}
     assert {"transformers", "tokenizers", "pydantic-core", "bitsandbytes"} <= names
+    assert [Requirement(text).name for text in wheels.kernel_libraries()] == ["liger-kernel", "fla-core", "einops"]
     assert not names & {"torch", "gradio", "gradio-client"}
 
 

@@ -17,6 +17,8 @@ case "$*" in
   *uninstall*" torch "*) rm "$venv/torch";;
   *uninstall*) rm -f "$venv/torchvision";;
   *vllm==*) exit 1;;
+  *Python.h*) [ -z "$NO_COMPILER" ]; exit;;
+  *recurrent_trial*) [ -z "$WRONG_KERNELS" ]; exit;;
   *--index-url*) [ -z "$NO_PYTORCH_INDEX" ]; exit;;
   *" torchvision torch=="*) echo pypi > "$venv/torchvision"; rm "$venv/numpy";;
   *--no-deps*) exit 1;;
@@ -37,7 +39,7 @@ def run_script(tmp_path):
         """Returns the calls that it made, or if it is expected to fail, what it said."""
         answers = f'*driver*) echo {driver};; *compute*) printf "%s\\n" {capability};;'
         gpu = f'case "$1" in {answers} esac' if driver else "exit 9"
-        for name, text in (("python3", STAND_IN), ("nvidia-smi", f"#!/bin/sh\n{gpu}\n")):
+        for name, text in (("python3", STAND_IN), ("nvidia-smi", f"#!/bin/sh\n{gpu}\n"), ("apt-get", STAND_IN)):
             (tmp_path / name).write_text(text)
             (tmp_path / name).chmod(0o755)
         (calls := tmp_path / "calls").write_text("")
@@ -91,6 +93,22 @@ def test_vllm_is_tried_once_on_a_gpu_in_its_own_environment_and_its_failure_stop
     assert run_script(driver="590.1") == "tuneproof ui\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is for Linux")
+def test_what_needs_a_compiler_waits_for_one_and_says_how_to_get_it(run_script):
+    calls = run_script(driver="590.1", NO_COMPILER="1")
+    assert "vllm==" not in calls and "[fla]" not in calls and calls.endswith("tuneproof ui\n")
+    assert ("apt-get install -y -qq gcc" in calls) == (os.geteuid() == 0)
+    assert "sudo apt-get install gcc" in run_script("install", "vllm", NO_COMPILER="1", status=1)
+    calls = run_script(driver="590.1")
+    assert "vllm==" in calls and "[fla]" in calls
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is for Linux")
+def test_flash_linear_attention_is_for_cards_from_ampere_on_and_must_pass_its_trial(run_script, venv):
+    assert "[fla]" not in run_script(driver="590.1", capability="7.5")
+    assert "was undone" in run_script("install", "fla", WRONG_KERNELS="1", status=1)
+
+
 def test_a_second_start_installs_nothing_until_the_requirements_change(run_script, tmp_path):
     assert "--editable" in run_script()
     assert run_script("jobs", "--json") == "tuneproof jobs --json\n"
@@ -108,7 +126,7 @@ def test_a_build_that_the_driver_cannot_run_never_stands_in_for_the_right_one(ru
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have one build")
 def test_an_update_replaces_a_torch_that_has_no_kernels_for_the_card(run_script, venv):
     (venv / ".installed").unlink()
-    assert "torch==" not in run_script(driver="570.86", capability="9.0")
+    assert "--no-deps torch==" not in run_script(driver="570.86", capability="9.0")
     (venv / ".installed").unlink()
     assert "/whl/cu129 --no-deps torch==" in run_script(driver="570.86", capability="12.0")
 

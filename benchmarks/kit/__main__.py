@@ -10,29 +10,30 @@ from typing import get_args
 from benchmarks.kit import shapes
 from benchmarks.kit.bench import Settings
 from benchmarks.kit.part_process import FAILED, Request, run_part
-from benchmarks.kit.parts import TITLES
+from benchmarks.kit.parts import PARTS
 from benchmarks.kit.report import Report
 from webui.cli.selftest.command import best_device
 from webui.cli.selftest.scratch import unwind_on_signals
 from webui.core.spec import Dtype
 from webui.system.devices import Device, list_devices
 
-_MAX_SECONDS = 450  # which leaves half a minute of the eight for stopping the part's jobs
+_MODELS = Path(__file__).parents[2] / "build/gpu-kit/models"
 
 
 def _arguments() -> tuple[argparse.Namespace, Device]:
     parser = argparse.ArgumentParser("benchmarks/gpu.sh", description="Test Tuneproof on an NVIDIA GPU.")
     parser.add_argument("folder", type=Path, help="Where report.md is written, or added to.")
-    parser.add_argument("parts", nargs="*", metavar="part", help=f"By default all: {', '.join(TITLES)}.")
+    parser.add_argument("parts", nargs="*", metavar="part", help=f"By default all: {', '.join(PARTS)}.")
     parser.add_argument("--shape", choices=shapes.REAL, default="0.6B", help="The model, where a part has no list.")
     parser.add_argument("--precision", choices=get_args(Dtype), default="bfloat16", help="What to train in.")
-    parser.add_argument("--max-seconds", type=float, default=_MAX_SECONDS, help="The time limit of each part.")
+    parser.add_argument("--max-seconds", type=float, help="One time limit for each part, in place of its own.")
+    parser.add_argument("--models", type=Path, default=_MODELS, help="Where the models are built, and kept.")
     parser.add_argument("--rehearse", action="store_true", help="On the CPU with tiny models, to test the kit itself.")
     arguments = parser.parse_intermixed_args()
 
     for part in arguments.parts:
-        if part not in TITLES:
-            parser.error(f"there is no part called {part}. The parts are {', '.join(TITLES)}.")
+        if part not in PARTS:
+            parser.error(f"there is no part called {part}. The parts are {', '.join(PARTS)}.")
     devices = list_devices()
     if arguments.rehearse:
         return arguments, devices[-1]
@@ -43,7 +44,7 @@ def _arguments() -> tuple[argparse.Namespace, Device]:
 
 
 def _run(part: str, settings: Settings, report: Report, max_seconds: float) -> str:
-    report.write(f"## {TITLES[part]}\n")
+    report.write(f"## {PARTS[part].title}\n")
     began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="kit-") as folder:
         request = Request(part=part, settings=settings, folder=Path(folder), report=report.file)
@@ -58,17 +59,19 @@ def main() -> int:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     report = Report(arguments.folder.resolve() / "report.md")
     results = {}
-    with tempfile.TemporaryDirectory(prefix="kit-models-") as models_folder:
-        settings = Settings(
-            device=device.id,
-            is_rehearsal=arguments.rehearse,
-            shape=arguments.shape,
-            precision=arguments.precision,
-            models_folder=Path(models_folder),
-        )
-        report.begin_run(settings, device)
-        for part in dict.fromkeys(arguments.parts or TITLES):
-            results[part] = _run(part, settings, report, arguments.max_seconds)
+    arguments.models.mkdir(parents=True, exist_ok=True)
+    settings = Settings(
+        device=device.id,
+        is_rehearsal=arguments.rehearse,
+        shape=arguments.shape,
+        precision=arguments.precision,
+        models_folder=arguments.models.resolve(),
+    )
+    report.begin_run(settings, device)
+    deadline = time.monotonic()
+    for part in dict.fromkeys(arguments.parts or PARTS):
+        deadline += PARTS[part].seconds
+        results[part] = _run(part, settings, report, arguments.max_seconds or round(deadline - time.monotonic()))
     summary = ", ".join(f"{part} {result}" for part, result in results.items())
     report.write(f"Summary: {summary}.\n")
     return 1 if FAILED in results.values() else 0

@@ -32,7 +32,7 @@ class Settings(BaseModel):
     is_rehearsal: bool
     shape: str  # a key of shapes.REAL
     precision: Dtype
-    models_folder: Path  # shared by the parts, so that each model is built once
+    models_folder: Path  # kept between runs, so that each model is built once
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Download the libraries that the kit needs, for a machine that has torch, numpy and pillow but no network.
 
 They are the dependencies of requirements.txt, in the versions that are installed here, less those the kit never uses.
+Liger and flash-linear-attention come too. Their Triton is the one that came with the machine's torch.
 """
 
 import argparse
 import subprocess
 import sys
+import tomllib
 import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
@@ -39,6 +41,11 @@ def pinned_libraries() -> list[str]:
     return [f"{name}=={version}" for name, version in sorted(versions.items())]
 
 
+def kernel_libraries() -> list[str]:
+    extras = tomllib.loads(_REQUIREMENTS.with_name("pyproject.toml").read_text())["project"]["optional-dependencies"]
+    return [*extras["liger"], *extras["fla"], "einops"]
+
+
 def keep_one_cuda_build(wheel: Path, cuda: str) -> None:
     """bitsandbytes' wheel has a library for every version of CUDA, ROCm and XPU, which makes it 50 MB by itself."""
     prefix = "bitsandbytes/libbitsandbytes_"
@@ -70,7 +77,7 @@ def main() -> None:
     command += ["--dest", str(folder), "--python-version", arguments.python, "--platform", "manylinux2014_x86_64"]
     for glibc in range(_OLDEST_GLIBC, _NEWEST_GLIBC + 1):  # pip takes only the versions that are named
         command += ["--platform", f"manylinux_2_{glibc}_x86_64"]
-    subprocess.run([*command, *pinned_libraries()], check=True)
+    subprocess.run([*command, *pinned_libraries(), *kernel_libraries()], check=True)
     keep_one_cuda_build(next(folder.glob("bitsandbytes-*.whl")), arguments.cuda)
 
     sizes = [wheel.stat().st_size for wheel in folder.glob("*.whl")]

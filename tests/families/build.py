@@ -22,6 +22,10 @@ TINY = {
     "num_key_value_heads": 2,
     "num_global_key_value_heads": 1,
     "head_dim": 16,
+    # Granite's published ones suit its own width. So small a model would learn next to nothing with them.
+    "attention_multiplier": 0.2,
+    "embedding_multiplier": 0.5,
+    "logits_scaling": 1.25,
     "global_head_dim": 32,
     "hidden_size_per_layer_input": 8,
     "linear_key_head_dim": 16,

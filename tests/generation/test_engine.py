@@ -135,14 +135,14 @@ def test_replies_are_the_same_whatever_they_share_and_however_small_the_cache(
         assert_as_transformers(request, plain)
 
 
-def test_a_group_of_replies_reads_its_prompt_once(base):
-    engine = engine_of(loaded(base))
+def test_a_group_of_replies_reads_its_prompt_once(engine_and_plain):
+    engine, _ = engine_and_plain
     assert engine.batches
     seen = []
     embedding = engine.passes.model.get_input_embeddings()
     with embedding.register_forward_pre_hook(lambda _, given: seen.append(given[0].numel())):
-        engine.complete([Request(list(range(100, 261)), 2, ()) for _ in range(8)])
-    assert seen == [161 + 7, 8]
+        engine.complete([Request(list(range(100, 270)), 2, ()) for _ in range(8)])
+    assert seen == [170, 8]
 
 
 def test_a_long_prompt_outside_the_batch_is_read_in_pieces(tmp_path):

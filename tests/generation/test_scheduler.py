@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webui.generation.pages import PAGE_TOKENS, Capacity, Pages, PageTable
+from webui.generation.pages import Capacity, Pages, PageTable
 from webui.generation.request import Request
 from webui.generation.scheduler import Scheduler
 
@@ -25,7 +25,7 @@ def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, capa
     waiting = []
     for model, pieces, tail, reply_tokens in asked:
         prompt = [token for token in pieces for _ in range(12)] + [2] * tail
-        waiting.append(PageTable(Request(prompt, reply_tokens, (), model)))
+        waiting += [PageTable(Request(prompt, reply_tokens, (), model)) for _ in range(chance.choice([1, 3]))]
     scheduler = Scheduler(step_tokens)
     pages = Pages(capacity)
     slots = {}
@@ -33,24 +33,28 @@ def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, capa
     running = []
 
     def slot_and_content(table, position):
-        page, offset = divmod(position, PAGE_TOKENS)
-        return (table.pages[page].index, offset), (table.request.model, table.request.tokens(0, position + 1))
+        [slot] = table.slots(position, position + 1)
+        return slot, (table.request.model, table.request.tokens(0, position + 1))
 
     for _ in range(5000):
-        if waiting and (not running or chance.random() < 0.3):
+        while waiting and (not running or chance.random() < 0.4):
             running.append(waiting.pop())
         if not running:
             return
         chunks = scheduler.next_step(running, pages)
-        assert chunks and sum(chunk.size for chunk in chunks) <= step_tokens and pages.count <= capacity.pages
-        for table, start, end in chunks:
+        computed = [chunk for chunk in chunks if chunk.twin is None]
+        assert computed and sum(chunk.size for chunk in computed) <= step_tokens and pages.count <= capacity.pages
+        for table, start, end, _ in computed:
             slots.update(slot_and_content(table, position) for position in range(start, end))
-        for table, start, end in chunks:
+        for table, start, end, twin in sorted(chunks, key=lambda chunk: chunk.twin is not None):
+            if twin:
+                slots.update(zip(table.slots(start, end), map(slots.get, twin.slots(start, end)), strict=True))
+                pages.note_cached(table, end)
             assert dict(slot_and_content(table, position) for position in range(end)).items() <= slots.items()
             if capacity.states:
-                assert start == 0 or states[table.state] == (table, start)
+                assert twin or start == 0 or states[table.state] == (table, start)
                 states[table.state] = table, end
-        for table, _, end in chunks:
+        for table, _, end, _ in chunks:
             request = table.request
             if end == request.length:
                 request.reply.append(chance.randrange(2))

@@ -33,7 +33,7 @@ def test_a_model_trains_merges_and_serves_on_the_card(manager, tmp_path, family,
     assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(1500) for job in jobs]
     assert jobs[0].state.resolved["precision"] in ("bfloat16", "float16") and "cuda" in next(iter(jobs[-1].held))
     assert ask(jobs[-1])["message"]["content"].startswith("Team: ")
-    assert ["slow_path" in codes(job) for job in jobs] == [False, False, family == "qwen3_5"]
+    assert not any("slow_path" in codes(job) for job in jobs)
 
 
 @pytest.mark.parametrize(

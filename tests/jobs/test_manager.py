@@ -158,3 +158,15 @@ def test_a_deployment_paused_for_its_replacement_returns_only_if_that_fails(mana
     wait_for(lambda: manager.get(new.id).blockers)
     manager.make_room(new.id)
     assert (settle(manager, new).serving, settle(manager, old).serving) == (sound, not sound)
+
+
+def test_a_deployment_that_is_paused_for_a_pipeline_does_not_block_its_later_steps(manager, trained, base):
+    copy_models(trained, manager, "merged")
+    old = run(manager, DeploySpec(model="merged"))
+    fill_the_machine(manager, old)
+    job = manager.submit(tiny_training(base, "a", deploy=True))
+    wait_for(lambda: manager.get(job.id).blockers)
+    manager.make_room(job.id)
+    steps = [settle(manager, step) for step in manager.store.pipeline(job)]
+    back = settle(manager, old)
+    assert steps[-1].serving and back.serving and back.started_at > steps[-1].started_at

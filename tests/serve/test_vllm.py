@@ -9,10 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import tiny
-from tests.support import EN, codes, edit_json, fix_of, run
+from tests.support import EN, codes, copy_models, edit_json, fix_of, need, run, tiny_training
+from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
+from webui.data.conversation import Conversation
+from webui.kinds import asking
+from webui.kinds.deploy import launching
+from webui.kinds.deploy.attempt import Attempt
 from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.deploy.worker import deploy
 from webui.models.locate import Source
 from webui.serve.engines.vllm import flags as vllm_flags
 from webui.serve.engines.vllm import hardware, parsers
@@ -142,7 +148,7 @@ def test_sampling_defaults_are_the_models_own(model):
 
 
 def chosen(source, engine=None, on_gpu=True, **launch):
-    choice = choose(DeploySpec(model="m", engine=engine), Launch(source=source, name="m", **launch), on_gpu)
+    choice = choose(DeploySpec(model="m", engine=engine), Launch(source=source, name="m", **launch), [A100] * on_gpu)
     return choice.engine.name, choice.merge_first, [each.key for each in choice.notes]
 
 
@@ -242,3 +248,44 @@ def test_a_missing_engine_says_how_to_install_it(manager, base, monkeypatch):
     with pytest.raises(ProblemError) as refused:
         manager.submit(DeploySpec(model=str(base), engine="vllm"))
     assert "./run.sh install vllm" in refused.value.problem.fix(EN)
+
+
+@pytest.fixture
+def job(manager):
+    """For a worker's function that is called in this process."""
+    (folder := manager.workspace.jobs / "job-1").mkdir()
+    return Run(manager.workspace, folder, Events(folder))
+
+
+def test_a_vllm_that_nobody_asked_for_and_that_cannot_start_makes_way(job, base, tmp_path, monkeypatch):
+    stand_in(tmp_path, monkeypatch, "sys.exit('RuntimeError: Failed to find C compiler.')")
+    monkeypatch.setattr(launching, "held_cards", lambda: [A100])
+    monkeypatch.setattr(Attempt, "_try_routes", lambda *_: None)  # there is no gateway
+    monkeypatch.setattr(Attempt, "_serve", lambda *_: None)
+    deploy(DeploySpec(model=str(base), name="m", port=1, force=True), job)
+    state = read_state(job.folder)
+    [changed] = [problem for problem in state.problems if problem.code == "engine_changed"]
+    assert state.resolved["engine"] == "builtin" and state.report and "C compiler" in changed.message(EN)
+
+
+def test_a_merge_that_outgrows_the_card_in_float32_is_served_as_its_adapter(manager, job, trained, monkeypatch):
+    copy_models(trained, manager, "tuned", "merged")
+    monkeypatch.setattr(launching, "float32_outgrows", lambda *_: {"needed": 32, "total": 24, "unmerged": 17})
+    with launching.prepared_launch(DeploySpec(model="merged", name="m"), job) as launch:
+        assert launch.source.adapter == manager.workspace.models / "tuned"
+    assert [problem.key for problem in read_state(job.folder).problems] == ["precision_raised.serves_adapter"]
+
+
+@pytest.mark.parametrize("starts", [pytest.param(True, marks=pytest.mark.slow), False])
+def test_many_questions_are_put_to_vllm_once_it_has_passed_the_check(manager, job, tmp_path, monkeypatch, starts):
+    need("vllm") if starts else stand_in(tmp_path, monkeypatch, "sys.exit('OddError: no')")
+    wide = tiny.make_model(tmp_path / "wide", head_dim=64)  # vLLM's CPU build takes no smaller heads
+    assert run(manager, tiny_training(wide, "a")).state.verdict == "pass"
+    monkeypatch.setattr(asking, "held_cards", lambda: [A100])
+    monkeypatch.setattr(asking, "reserved_bytes", lambda: 40 * GB)
+    question = [{"role": "user", "content": "Where is my parcel?"}]
+    rows = [Conversation([*question, {"role": "assistant", "content": "Team: post " * 30}])] * 5000
+    with asking.connect("a", rows, job, False, asking.UrlAccess(None, "KEY")) as connection:
+        assert connection.started_engine == ("vllm" if starts else "builtin")
+        assert asking.Replier(connection.model).answer(question, 12).text.startswith("Team: ")
+    assert [problem.code for problem in read_state(job.folder).problems] == ([] if starts else ["engine_changed"])

@@ -23,7 +23,7 @@ def run_on_rows(model: Any) -> None:
             module.register_forward_hook(_to_sequence, with_kwargs=True)
 
 
-def has_fused_kernels(device: torch.device) -> bool:
+def has_fused_kernels(device: torch.device | str) -> bool:
     """Returns whether transformers takes flash-linear-attention's kernels here, and not its own slow ones."""
     return backend_of(device).runs_triton and find_spec("fla") is not None
 

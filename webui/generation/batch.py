@@ -16,7 +16,8 @@ from webui.generation.pages import Capacity, Pages, PageTable
 from webui.generation.request import Request
 from webui.generation.runner import ModelRunner
 from webui.generation.sampler import advance
-from webui.generation.scheduler import Scheduler
+from webui.generation.scheduler import Chunk, Scheduler
+from webui.models.backend import to_device
 
 
 def length_with_fixed_rotation(model: Any) -> float:
@@ -71,7 +72,7 @@ class ContinuousBatch:
             return False
         chunks = self.scheduler.next_step(self._tables, self._pages)
         try:
-            requests, logits = self._runner.run(chunks, self.cache)
+            requests, logits = self._run(chunks)
             failed = advance(requests, logits, self._runner.vocabulary_size) if requests else []
         except Exception:  # such as a lack of memory
             traceback.print_exc()
@@ -81,6 +82,21 @@ class ContinuousBatch:
             print("Some of the step's replies go on outside the batch.", flush=True)
             self.drop_cache()
         return True
+
+    def _run(self, chunks: list[Chunk]) -> tuple[list[Request], torch.Tensor]:
+        """Returns the requests that get a token, and their logits."""
+        requests, logits = self._runner.run([chunk for chunk in chunks if chunk.twin is None], self.cache)
+        rows = list(range(len(requests)))
+        for table, start, end, twin in chunks:
+            if twin is None:
+                continue
+            self.cache.copy_tokens(twin.slots(start, end), table.slots(start, end))
+            if twin.state is not None and table.state is not None:
+                self.cache.copy_states([twin.state], [table.state])
+            self._pages.note_cached(table, end)
+            rows.append(requests.index(twin.request))
+            requests.append(table.request)
+        return requests, logits if len(rows) == len(logits) else logits[to_device(rows, logits.device)]
 
     def _remove(self, is_leaving: Callable[[Request], bool]) -> None:
         for table in [table for table in self._tables if is_leaving(table.request)]:

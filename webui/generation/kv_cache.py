@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from webui.generation.pages import Capacity
+from webui.models.backend import to_device
 
 ByDevice = Counter[torch.device]
 
@@ -32,6 +34,12 @@ class KvCache:
     def states(self, layer: int, indices: Tensor) -> list[Tensor]:
         return [stored.index_select(0, indices) for stored in self._states[layer]]
 
+    def copy_tokens(self, sources: list[int], targets: list[int]) -> None:
+        _copy(self._keys_and_values.values(), sources, targets)
+
+    def copy_states(self, sources: list[int], targets: list[int]) -> None:
+        _copy(self._states.values(), sources, targets)
+
     def token_bytes(self, dtype: torch.dtype) -> ByDevice:
         """Returns what each token takes in this dtype, which may be wider than the one that autocast gave."""
         return _bytes_of_one(self._keys_and_values.values(), dtype)
@@ -46,6 +54,14 @@ def _store(
     if layer not in layers:
         layers[layer] = [part.new_empty(size, *part.shape[1:]) for part in parts]
     return [stored.index_copy_(0, indices, part) for stored, part in zip(layers[layer], parts, strict=True)]
+
+
+def _copy(layers: Iterable[list[Tensor]], sources: list[int], targets: list[int]) -> None:
+    indices = cache(lambda device: to_device([sources, targets], device))
+    for tensors in layers:
+        for tensor in tensors:
+            source_indices, target_indices = indices(tensor.device)
+            tensor.index_copy_(0, target_indices, tensor.index_select(0, source_indices))
 
 
 def _bytes_of_one(layers: Iterable[list[Tensor]], dtype: torch.dtype) -> ByDevice:

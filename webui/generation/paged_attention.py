@@ -5,6 +5,7 @@ form a *block*, which copies those once, and a mask keeps each chunk to its own.
 into a *group*, which is one call.
 """
 
+import weakref
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import Any
@@ -13,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from torch.utils.weak import WeakIdKeyDictionary
 from transformers import Cache
 from transformers.cache_utils import LinearAttentionLayer
 
@@ -100,17 +100,24 @@ class _Group:
         self._block_count = len(blocks)
         queries = max(len(block.places) for block in blocks)
         pages = max(len(block.pages) for block in blocks)
-        slots = np.empty((len(blocks), pages, PAGE_TOKENS), np.int64)
+        slots: np.ndarray = np.empty((len(blocks), pages, PAGE_TOKENS), np.int64)
         reach = np.full((len(blocks), queries, pages), _UNSEEN, np.int32)
         self.places: list[int] = []  # of its queries in the step, where each block's first one also stands for padding
         for number, block in enumerate(blocks):
             block.fill(slots[number], reach[number])
             self.places += block.places + block.places[:1] * (queries - len(block.places))
-        self._slots = _Indices(slots.reshape(-1))
+        # A lone query sees all that is written of its pages, so it needs a mask only for a window.
+        self._lone_keys = int(reach[0, 0, 0]) + 1 if reach.shape[:2] == (1, 1) else None
+        slots = slots.reshape(-1)[: self._lone_keys]
+        self._slots = _Indices(slots)
+        is_one_piece = (np.diff(slots) == 1).all()  # as for a server's only chat, which then needs no copy
+        self._piece = slice(slots[0], slots[-1] + 1) if is_one_piece else None
         self._reach = _Indices(reach)
         self._masks: dict[tuple[Any, ...], Tensor] = {}
 
-    def _mask(self, window: int | None, heads_per_key_head: int, query: Tensor) -> Tensor:
+    def _mask(self, window: int | None, heads_per_key_head: int, query: Tensor) -> Tensor | None:
+        if self._lone_keys and self._lone_keys <= (window or self._lone_keys):
+            return None
         kind = window, heads_per_key_head, query.device
         if kind not in self._masks:
             reach = self._reach.on(query.device)[..., None]
@@ -119,16 +126,19 @@ class _Group:
             if window:
                 is_hidden |= reach >= offsets + window
             additive = query.new_zeros(is_hidden.shape).masked_fill_(is_hidden, -torch.inf)
-            self._masks[kind] = additive.flatten(2).repeat_interleave(heads_per_key_head, 1)[:, None]
+            additive = additive.flatten(2).repeat_interleave(heads_per_key_head, 1)
+            self._masks[kind] = additive[:, None, :, : self._lone_keys]
         return self._masks[kind]
+
+    def _gathered(self, stored: Tensor) -> Tensor:
+        """Returns (blocks, heads, keys, head size)."""
+        rows = stored[self._piece] if self._piece else stored.index_select(0, self._slots.on(stored.device))
+        return rows.view(self._block_count, -1, *rows.shape[1:]).transpose(1, 2)
 
     def attend(self, query: Tensor, stored: list[Tensor], window: int | None, scale: float | None) -> Tensor:
         """Takes and returns (queries, heads, head size)."""
         query_count, heads, head_size = query.shape
-        slots = self._slots.on(query.device)
-        keys, values = (
-            tensor.index_select(0, slots).unflatten(0, (self._block_count, -1)).transpose(1, 2) for tensor in stored
-        )
+        keys, values = map(self._gathered, stored)
         key_heads = keys.shape[1]
         heads_per_key_head = heads // key_heads
         # The query heads of each key head pass for further tokens, so that no kernel needs the keys repeated.
@@ -161,14 +171,9 @@ class PagedStep:
         self.states: list[Tensor] = []  # the decoder's output, until its caller takes it
         self._cache = cache
         pages = [_page_indices(chunk) for chunk in chunks]
-        new_slots = [
-            own_pages[position // PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS
-            for chunk, own_pages in zip(chunks, pages, strict=True)
-            for position in range(chunk.start, chunk.end)
-        ]
+        new_slots = [slot for chunk in chunks for slot in chunk.table.slots(chunk.start, chunk.end)]
         self._new_slots = _Indices(new_slots)
-        self._layers_stored = 0
-        self._stored_by_key = WeakIdKeyDictionary()
+        self._layers: list[tuple[weakref.ref[Tensor], list[Tensor]]] = []  # each one's new keys, and all that it holds
 
         self._groups = _groups(_blocks(chunks, pages), gathered_keys)
         places = [place for group in self._groups for place in group.places]
@@ -196,11 +201,13 @@ class PagedStep:
 
     def _store(self, key: Tensor, value: Tensor) -> list[Tensor]:
         """Some models hand their later layers an earlier one's keys, which are then not stored again."""
-        if key not in self._stored_by_key:
-            new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
-            self._stored_by_key[key] = self._cache.store(self._layers_stored, self._new_slots.on(key.device), *new)
-            self._layers_stored += 1
-        return self._stored_by_key[key]
+        for earlier_key, stored in self._layers:
+            if earlier_key() is key:
+                return stored
+        new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
+        stored = self._cache.store(len(self._layers), self._new_slots.on(key.device), *new)
+        self._layers.append((weakref.ref(key), stored))
+        return stored
 
     def recurrent_calls(self, layer: int, hidden: Tensor) -> list[dict[str, Any]]:
         """Each call has a cache of transformers' own, with the states that its requests' last steps left."""

@@ -48,6 +48,11 @@ class PageTable:
     cached: int = 0  # how many of its tokens have their keys and values in those pages
     state: int | None = None  # the index of its recurrent state
 
+    def slots(self, start: int, end: int) -> list[int]:
+        """Returns where in the cache these of its tokens are."""
+        positions = (divmod(position, PAGE_TOKENS) for position in range(start, end))
+        return [self.pages[number].index * PAGE_TOKENS + offset for number, offset in positions]
+
     def content_of(self, page_number: int) -> _Content:
         before = self.pages[page_number - 1].serial if page_number else self.request.model
         start = page_number * PAGE_TOKENS

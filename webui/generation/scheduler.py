@@ -26,6 +26,8 @@ class Chunk(NamedTuple):
     table: PageTable
     start: int
     end: int
+    # A request with the same prompt, that reads it in this step. This one then runs nothing, and gets a copy.
+    twin: PageTable | None = None
 
     @property
     def size(self) -> int:
@@ -59,15 +61,22 @@ class Scheduler:
 
         chunks: list[Chunk] = []
         spare_tokens = self._step_tokens
+        readers: dict[tuple[str, tuple[int, ...]], PageTable] = {}  # by the prompt that each finishes in this step
         for rank, table in enumerate(chosen[:REPLIES_AT_ONCE]):
             pages.reuse(table)
-            length = table.request.length
-            token_cost = math.ceil(length / _PLAIN_CONTEXT)
-            end = min(length, table.cached + math.ceil(spare_tokens / token_cost))
+            request = table.request
+            prompt = None if request.reply else (request.model, tuple(request.prompt))
+            twin = readers.get(prompt) if prompt else None
+            token_cost = math.ceil(request.length / _PLAIN_CONTEXT)
+            end = request.length if twin else min(request.length, table.cached + math.ceil(spare_tokens / token_cost))
             if not _make_room(table, end, by_priority[rank + 1 :], pages):
                 break
-            chunks.append(Chunk(table, table.cached, end))
+            chunks.append(Chunk(table, table.cached, end, twin))
+            if twin:  # its copy is made after the step, so no other chunk may read that yet
+                continue
             pages.note_cached(table, end)
+            if prompt:
+                readers[prompt] = table
             spare_tokens -= token_cost * chunks[-1].size
             if spare_tokens <= 0:
                 break

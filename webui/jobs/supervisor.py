@@ -96,17 +96,18 @@ class Supervisor:
         return job if job.scratch else self._store.change(self._id, scratch=new_scratch_folder())
 
     def _replacement(self, job: Job) -> Ending | Problem | None:
-        """A paused job waits for the other's whole pipeline, and ends if that replaces it."""
+        """A paused job lets the later steps of the other's pipeline go first, and ends if one of them replaces it."""
         if job.paused_for is None:
             return None
         paused_for = self._manager.get(job.paused_for)
-        for other in self._store.pipeline(paused_for):
+        pipeline = self._store.pipeline(paused_for)
+        for other in pipeline:
             if other.active and other.kind == job.kind and other.name == job.name:
                 if other.serving:
                     return Ending("stopped", warning("cancelled.replaced", job=other.id))
                 return warning("waiting.successor", job=other.id)
-        for other in self._store.pipeline(paused_for):
-            if other.active and not other.serving:
+        for other in pipeline:
+            if other.active and not other.serving and other.id != paused_for.id:
                 return warning("waiting.after", job=other.id)
         return None
 

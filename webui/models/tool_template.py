@@ -1,10 +1,11 @@
-"""Phi-4-mini's template, made to take tools as every other does.
+"""Templates that can't write a tool call, made to take tools as every other does.
 
-It looks for the tools as text on the system message, and can't write a call. A few lines before it put both into the
-form that the model was trained on. A conversation without tools comes out as it did.
+A few lines before each put calls into the form that the model was trained on. Phi-4-mini's also looks for the tools as
+text on the system message, and SmolLM3's has no place for the reply's reasoning. A conversation without any of these
+comes out as it did.
 """
 
-_PREAMBLE = """\
+_PHI_PREAMBLE = """\
 {%- if tools and messages[0].role != 'system' -%}
   {%- set messages = [{'role': 'system', 'content': ''}] + messages -%}
 {%- endif -%}
@@ -31,6 +32,24 @@ _PREAMBLE = """\
 {%- endfor -%}
 {%- set messages = made.turns -%}
 """
+_SMOLLM3_PREAMBLE = """\
+{%- set system = messages[0].content if messages[0].role == 'system' else '' -%}
+{%- set thinks = '/no_think' not in system and (enable_thinking is not false or '/think' in system) -%}
+{%- set made = namespace(turns=[], parts=[]) -%}
+{%- for turn in messages -%}
+  {%- set is_latest = not messages[loop.index:] | selectattr('role', 'eq', 'user') | list -%}
+  {%- set reasoning = turn.reasoning_content if thinks and is_latest else none -%}
+  {%- set made.parts = ['<think>\\n' + reasoning + '\\n</think>'] if reasoning else [] -%}
+  {%- set made.parts = made.parts + ([turn.content] if turn.content else []) -%}
+  {%- for call in turn.tool_calls or [] -%}
+    {%- set written = {'name': call.function.name, 'arguments': call.function.arguments} | tojson -%}
+    {%- set made.parts = made.parts + ['<tool_call>\\n' + written + '\\n</tool_call>'] -%}
+  {%- endfor -%}
+  {%- set is_amended = reasoning or turn.tool_calls -%}
+  {%- set made.turns = made.turns + [dict(turn, content=made.parts | join('\\n')) if is_amended else turn] -%}
+{%- endfor -%}
+{%- set messages = made.turns -%}
+"""
 
 
 def lacks_tools(template: str) -> bool:
@@ -39,4 +58,8 @@ def lacks_tools(template: str) -> bool:
 
 
 def with_tools(template: str) -> str:
-    return _PREAMBLE + template if lacks_tools(template) else template
+    if lacks_tools(template):
+        return _PHI_PREAMBLE + template
+    if "xml_tools" in template and "tool_calls" not in template:
+        return _SMOLLM3_PREAMBLE + template
+    return template

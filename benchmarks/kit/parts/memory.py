@@ -25,7 +25,6 @@ _CASES = [
     Case("hybrid", "one long answer", RowLengths(question=50, answer=4000), batch_size=1),
     Case("experts"),
     Case("8B"),
-    Case("8B", "activation checkpointing", options={"activation_checkpointing": "on"}),
 ]
 
 

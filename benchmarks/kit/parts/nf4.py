@@ -8,7 +8,7 @@ from webui.cli.selftest.main_job import main_job
 from webui.cli.selftest.outcome import Outcome
 from webui.cli.selftest.scratch import stop_jobs
 
-_LARGE_BASE = memory.Case("8B", "NF4", options={"quantize": "nf4"})
+_LARGE_BASE = memory.Case("8B", "NF4 with checkpointing", options={"quantize": "nf4", "activation_checkpointing": "on"})
 
 
 def run(bench: Bench) -> Iterator[Outcome]:

@@ -1,4 +1,4 @@
-"""Where does a training step's time go on this card, and does the step ever wait for the card?"""
+"""How fast is a training step on this card, on which paths, and does it ever wait for the card?"""
 
 import json
 import os
@@ -6,34 +6,60 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.workloads import BATCH_SIZE, RANK, WORKLOADS
+from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SHORT_ROWS, WORKLOADS
 from benchmarks.step import Step
 from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.shapes import RandomModel
 from webui.data.conversation import Conversation
+from webui.forward import recurrent, recurrent_trial
+from webui.kinds.train import fast_paths
 from webui.models import load
 from webui.models.locate import Source
 from webui.models.tokenizer import load_format
 from webui.system.devices import device_environment
 
-_MAX_TOKENS = 16_384
+_MAX_TOKENS = 4096
 
 
 def judge_waits(title: str, places: list[str]) -> Outcome:
     return Outcome.judged(not places, f"{title}: a step waits for the card {len(places)} times.", "\n".join(places))
 
 
+def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | None) -> Iterator[Outcome]:
+    title = f"{model.name}{' in NF4' if quantize else ''}, {workload.lower()}"
+    source = Source(base="m", weights=bench.model_folder(model), quantize=quantize)
+    chat = load_format(source)
+    rows = Path(bench.filler_training(model, WORKLOADS[workload], steps=1, batch_size=BATCH_SIZE).data).read_text()
+    batch = [chat.examples(Conversation(**json.loads(line)))[0] for line in rows.splitlines()]
+    step = Step(load.load_model(source, bench.settings.precision, placement=load.device()), batch, RANK, _MAX_TOKENS)
+    shares = step.time_shares()
+    rate = sum(len(row.ids) for row in batch) / step.seconds()
+    paths = fast_paths.describe(step.passes, activation_checkpointing=False)
+    yield bench.measurement(True, f"{title}: {rate:,.0f} tokens a second; {shares}. {paths}")
+    if not bench.settings.is_rehearsal:
+        yield judge_waits(title, step.waits())
+
+
+def _linear_attention(bench: Bench) -> Outcome:
+    device = load.device()
+    if not bench.settings.is_rehearsal and not recurrent.has_fused_kernels(device):
+        return Outcome("not judged", "flash-linear-attention is not installed.")
+    error = recurrent_trial.kernel_error(device)
+    return bench.measurement(error <= recurrent_trial.MAX_ERROR, f"The recurrent kernels' error is {error:.1g}.")
+
+
 def run(bench: Bench) -> Iterator[Outcome]:
     settings = bench.settings
     os.environ["TUNEPROOF_DEVICE"] = device_environment({settings.device: 0})["TUNEPROOF_DEVICE"]
-    source = Source(base="m", weights=bench.model_folder(bench.model))
-    chat = load_format(source)
-    for title, lengths in WORKLOADS.items():
-        rows = Path(bench.filler_training(bench.model, lengths, steps=1, batch_size=BATCH_SIZE).data).read_text()
-        batch = [chat.examples(Conversation(**json.loads(line)))[0] for line in rows.splitlines()]
-        step = Step(load.load_model(source, settings.precision, placement=load.device()), batch, RANK, _MAX_TOKENS)
-        path = "the fused decoder" if step.passes.fused else "the model's own layers"
-        yield bench.measurement(True, f"{title}, through {path}: {step.time_shares()}.")
-        if not settings.is_rehearsal:
-            yield judge_waits(title, step.waits())
-        del step
+    asked, large, hybrid = bench.models(settings.shape, "8B", "hybrid")
+    cases = [
+        (asked, SHORT_ROWS, None),
+        (asked, LONG_PROMPT, None),
+        (large, SHORT_ROWS, None),
+        (large, SHORT_ROWS, "nf4"),
+        (hybrid, SHORT_ROWS, None),
+    ]
+    for case in cases:
+        yield from _profile(bench, *case)
         load.release_memory()
+    yield _linear_attention(bench)

@@ -3,6 +3,8 @@
 import os
 import re
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -112,3 +114,34 @@ def test_machines_with_other_data_do_not_train(two_machines, base, tmp_path):
     other.write_text(SAMPLE.read_text().replace("parcel", "package"))
     for job in two_machines(base, data=str(other)):
         assert job.state.problems[0].message(EN) == 'Rank 1 has another "data" than rank 0.', job.log_tail(4000)
+
+
+_COUNTING_GATHERS = """
+import sys, torch, torch.distributed as dist
+from functools import partial
+from pathlib import Path
+from webui.data.tokens import Example
+from webui.forward.passes import Passes
+from webui.generation.engine import GenerationEngine
+from webui.generation.request import Request
+from webui.kinds.train import world
+from webui.models import load
+from webui.models.locate import Source
+
+dist.init_process_group("gloo", store=dist.FileStore(sys.argv[2], 2), rank=int(sys.argv[3]), world_size=2)
+model = load.load_model(Source(base="m", weights=Path(sys.argv[1])), "float32")
+world.shard(model, is_full=True)
+passes = Passes(model)
+assert passes.use_tree_if_exact([Example([5, 6, 7, 8], [5, 6, 7, 8])], 50) is None
+with torch.profiler.profile() as profile:
+    GenerationEngine(passes, 480, residence=partial(world.gathered, model)).complete([Request([5, 6], 30, ())])
+assert all(map(world.is_sharded, model.get_decoder().layers.parameters()))
+print(sum("allgather_base" in event.name for event in profile.events()))
+"""
+
+
+def test_a_sharded_model_is_gathered_once_for_a_whole_reply(base, tmp_path):
+    command = [sys.executable, "-c", _COUNTING_GATHERS, base, tmp_path / "store"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    both = [subprocess.Popen([*command, rank], env=environment, stdout=subprocess.PIPE, text=True) for rank in "01"]
+    assert [process.communicate(timeout=300)[0].split()[-1] for process in both] == ["2", "2"]  # one for each block

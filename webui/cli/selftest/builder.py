@@ -1,6 +1,7 @@
 """The child process that `shapes.build` starts."""
 
 import os
+import shutil
 from pathlib import Path
 
 from webui.cli.selftest.shapes import BuildRequest
@@ -18,6 +19,7 @@ def _build(request_json: str, _: Path) -> None:
     device_type = request.device.partition(":")[0]
     for wanted in request.models:
         draft = request.parent / f".draft-{wanted.name}"
+        shutil.rmtree(draft, ignore_errors=True)  # as a build that was stopped leaves it
         write_model(wanted, draft, device_type)
         draft.rename(request.parent / wanted.name)
 

@@ -53,7 +53,9 @@ QWEN3_TINY = RandomModel(name="tiny-Qwen3", config=QWEN3_SMALL.config | TINY_SIZ
 
 def build(models: list[RandomModel], parent: Path, device: str) -> None:
     """Writes each model that is not there yet to `parent / name`. A child does it, and so frees the device again."""
-    missing = [model for model in models if not (parent / model.name).exists()]
+    missing = [
+        model for model in {model.name: model for model in models}.values() if not (parent / model.name).exists()
+    ]
     if not missing:
         return
     request = BuildRequest(models=missing, parent=parent, device=device)

@@ -4,7 +4,7 @@ import json
 
 from webui.data import thinking
 from webui.models.folder import text_config
-from webui.models.tool_template import lacks_tools, with_tools
+from webui.models.tool_template import with_tools
 from webui.serve.launch import Flags, Launch
 
 # vLLM hands a template each text as a list of one part. Gemma 4's then writes a space that training never saw.
@@ -45,7 +45,7 @@ def parser_flags(launch: Launch) -> Flags:
     if parser := tool_parser(template):
         flags["--enable-auto-tool-choice"] = []
         flags["--tool-call-parser"] = [parser]
-    if lacks_tools(template):
+    if with_tools(template) != template:
         flags["--chat-template"] = [with_tools(template)]
     elif thinking.marks_of(template) == thinking.GEMMA:
         flags["--chat-template"] = [_LONE_PARTS_AS_TEXT + template]

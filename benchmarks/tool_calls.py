@@ -31,11 +31,11 @@ def start_from_page(page: Page, data: Path, folder: Path) -> None:
     type_into(train, "Base model", MODEL)
     train.locator("input[type=file]").first.set_input_files(data)
     train.get_by_label("Then merge and deploy").check()
-    expect(train.locator(".tp-steps")).to_contain_text("Deploy", timeout=LOADING_MILLISECONDS)
+    expect(train.locator(".tp-plan")).to_contain_text("Deploy", timeout=LOADING_MILLISECONDS)
     page.screenshot(path=folder / "plan.png", full_page=True)
     train.get_by_role("button", name="More settings").click()
     train.get_by_role("button", name="Optimiser").click()
-    train.get_by_label("Steps", exact=True).fill(str(STEPS))
+    train.get_by_label("Train for exactly this many steps").fill(str(STEPS))
     press(train, "Start training")
 
 

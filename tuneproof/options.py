@@ -121,7 +121,7 @@ class Generate(TypedDict, total=False):
     rows: int | None
     served_name: str | None
     max_tokens: int
-    concurrency: int
+    concurrency: int | None
     encoding: str | None
 
 

@@ -129,7 +129,7 @@ def test_the_estimate_lists_each_step(manager, base):
     assert [(step["kind"], step["device"], step["engine"]) for step in steps] == [
         (kind, "cpu", "builtin") for kind in ("train", "merge", "deploy")
     ]
-    assert all(step["bytes"] > 0 for step in steps) and "Deploy · cpu · Built-in" in done.stderr
+    assert all(step["bytes"] > 0 for step in steps) and "Deploy · cpu · built-in" in done.stderr
 
 
 def test_the_next_version_of_the_default_model_starts_beside_the_live_one_on_24_gb(manager, tmp_path, cards):

@@ -13,7 +13,7 @@ from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import default_model
 from webui.models.shape import Shape
 from webui.serve.engine import Engine
-from webui.serve.registry import engine_for_format, installed_gpu_engine
+from webui.serve.registry import engine_for_format, engines, installed_gpu_engine
 from webui.system import programs
 from webui.system.devices import Device
 
@@ -85,7 +85,7 @@ class Pipeline:
             (
                 words(f"ui.fit.step.{step.kind}"),
                 step.device,
-                words(f"ui.choice.{step.engine}"),
+                words("ui.fit.builtin") if step.engine == "builtin" else engines()[step.engine].title,
                 f"{step.bytes / _GIGABYTE:.1f} GB",
             )
             for step in self.steps

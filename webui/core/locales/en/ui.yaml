@@ -425,6 +425,7 @@ fit:
   tokens: '{count:,} tokens per pass'
   checkpointing_on: activation checkpointing
   checkpointing_off: no checkpointing
+  builtin: built-in
   step:
     train: Train
     merge: Merge

@@ -420,6 +420,7 @@ fit:
   tokens: 每次前向 {count:,} 个词元
   checkpointing_on: 激活重计算
   checkpointing_off: 不重计算激活
+  builtin: 内置引擎
   step:
     train: 训练
     merge: 合并

@@ -28,8 +28,8 @@ from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import scorers
 from webui.data.tokens import Example
-from webui.forward import sampling
 from webui.forward.passes import Passes
+from webui.generation import sampler
 from webui.kinds.train.batching import Batcher, step_losses
 from webui.kinds.train.grpo import signal
 from webui.kinds.train.grpo.loss import GrpoLoss
@@ -257,8 +257,10 @@ def test_a_reward_that_rises_without_the_held_out_score_is_pointed_out(manager, 
 
 
 def test_a_sampler_that_is_not_the_trained_model_is_pointed_out(manager, by_reward, monkeypatch):
-    drawn = sampling._drawn
-    monkeypatch.setattr(sampling, "_drawn", lambda logits: drawn(logits / 0.8))
+    advance = sampler.advance
+    monkeypatch.setattr(
+        "webui.generation.batch.advance", lambda asked, logits, size: advance(asked, logits / 0.8, size)
+    )
     state = in_this_process(manager, by_reward("exact_match"))
     assert [problem.params["step"] for problem in state.problems if problem.key == "no_signal.sampler"] == [1]
 

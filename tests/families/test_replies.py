@@ -100,14 +100,15 @@ def test_where_the_template_switches_thinking_off_no_stray_mark_is_taught_and_th
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if not family.no_tools])
-def test_a_call_is_read_back_as_it_was_taught(name, size):
+@pytest.mark.parametrize("city", ["Oslo", "\n    Oslo \n"])
+def test_a_call_is_read_back_as_it_was_taught(name, size, city):
     chat = chat_of(FAMILIES[name])
-    call = rows.CALL | {"function": {"name": "weather", "arguments": {"city": "Oslo"}}}
+    call = rows.CALL | {"function": {"name": "weather", "arguments": {"city": city}}}
     messages = [*rows.about_weather(1), {"role": "assistant", "content": "", "tool_calls": [call]}]
     prompt, text = taught(chat, messages, rows.TOOLS)
     assert "Look up" in chat.tokenizer.decode(prompt)
     _, answer = thinking.ThinkingSplitter(chat.marks, chat.opens_thinking(prompt)).add(text, last=True)
-    assert calls_in(answer, size, call_formats.response_template(chat.tokenizer)) == ("", [OSLO])
+    assert calls_in(answer, size, call_formats.response_template(chat.tokenizer)) == ("", [("weather", {"city": city})])
 
 
 @pytest.mark.parametrize("size", SIZES)

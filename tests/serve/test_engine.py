@@ -1,27 +1,44 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.serve.asking import PROMPTS, replies, start_reply
 from tests.support import wait_for
-from tests.tiny import END, make_tokenizer
+from tests.tiny import END, make_tokenizer, sentence_piece_tokenizer
 from webui.models.locate import Source
 from webui.serve.engines.builtin.model import ServedModel
-from webui.serve.engines.builtin.text import TextStream
+from webui.serve.engines.builtin.text import TextStream, token_bytes
 from webui.serve.launch import Launch
 from webui.serve.requests import CompletionRequest, ScoreRequest
 
 TOKENIZER = make_tokenizer()
-LETTERS = "ab 包🙂\n"
+TOKENIZERS = {"byte-level": TOKENIZER, "byte fallback": sentence_piece_tokenizer()}
+LETTERS = "ab 包裹é🙂\n"
+TEXTS = st.lists(st.text(LETTERS, min_size=1, max_size=8) | st.text("包裹é🙂", min_size=12), min_size=1).map("".join)
 
 
-@given(st.text(LETTERS, min_size=1, max_size=60), st.lists(st.text(LETTERS, min_size=1, max_size=3), max_size=1))
-def test_streamed_text_is_the_text_up_to_the_stop(text, stops):
-    ids, stream, sent = TOKENIZER(text)["input_ids"], TextStream(TOKENIZER, stops, []), ""
+def ids_of(tokenizer, text):
+    return tokenizer(text, add_special_tokens=False)["input_ids"]
+
+
+@pytest.mark.parametrize("kind", TOKENIZERS)
+@given(st.text(LETTERS), TEXTS, st.lists(st.text(LETTERS, min_size=1, max_size=3), max_size=1))
+def test_streamed_text_is_the_tokenizers_own_up_to_the_stop(kind, prompt, text, stops):
+    tokenizer = TOKENIZERS[kind]
+    ids, stream, sent = ids_of(tokenizer, text), TextStream(tokenizer, stops, ids_of(tokenizer, prompt)[-5:]), ""
+    assert tokenizer.decode(ids) == text
     for number, token in enumerate(ids, 1):
         sent += stream.add(token, last=number == len(ids))
         if stream.stopped:
             break
     assert sent == (text.partition(stops[0])[0] if stops else text)
+
+
+@pytest.mark.parametrize("kind", TOKENIZERS)
+@given(TEXTS)
+def test_the_tokens_bytes_join_to_the_text(kind, text):
+    tokenizer = TOKENIZERS[kind]
+    assert b"".join(token_bytes(tokenizer, token) for token in ids_of(tokenizer, text)) == text.encode()
 
 
 def test_cancelling_ends_generation_at_once_and_no_id_is_beyond_the_tokenizer(base):

@@ -44,6 +44,19 @@ def _with_text_around(call_form: Json) -> Json:
     return {"start_anchor": "assistant", "fields": fields}  # the anchor is required, and no prompt is searched for it
 
 
+def _keeping_white_space(template: Json) -> Json:
+    """Where an argument is raw text between tags, only the line break on either side of it is the template's."""
+    call_form = template["fields"].get("tool_calls", {})
+    options = call_form.get("content_args", {})
+    if call_form.get("content") != "xml-inline" or options.get("value_parser") != {"name": "text"}:
+        return template
+    options = options | {
+        "tag_pattern": options["tag_pattern"].replace(r"\s*(?P<value>.*?)\s*", r"\n?(?P<value>.*?)\n?"),
+        "value_parser": {"name": "text", "args": {"strip": False}},
+    }
+    return template | {"fields": template["fields"] | {"tool_calls": call_form | {"content_args": options}}}
+
+
 def by_sign(template: str) -> Json | None:
     """Returns the response template of a family whose calls TRL can't read, or reads only as its template has them."""
     for marker, call_form in _FORMS_BY_MARKER.items():
@@ -57,13 +70,13 @@ def response_template(tokenizer: Any) -> Json | None:
     template = str(tokenizer.chat_template)
     known = by_sign(template) or getattr(tokenizer, "response_template", None)
     if known:
-        return known
+        return _keeping_white_space(known)
 
     from trl.chat_template_utils import add_response_schema  # slow to import
 
     with suppress(ValueError, KeyError):
         fields = add_response_schema(tokenizer).response_template["fields"]
-        return _with_text_around(fields["tool_calls"])
+        return _keeping_white_space(_with_text_around(fields["tool_calls"]))
     if "<tool_call>" in template and '"arguments"' in template.replace("\\", ""):
         return _with_text_around(_TAGGED)
     return None

@@ -6,6 +6,7 @@ from webui.data.thinking import ThinkingSplitter
 from webui.data.tokens import ChatFormat
 from webui.serve.calls import AnyCallReader, CallReader, Delta, ForcedCallReader, with_indices
 from webui.serve.engines.builtin.generation import Step
+from webui.serve.engines.builtin.text import token_bytes
 from webui.serve.requests import MIN_LOGPROB, ChatRequest, CompletionRequest, Json
 
 
@@ -84,12 +85,10 @@ class ChatFormatter:
         return {"content": content, "refusal": None}
 
     def _token_entry(self, token: int, logprob: float) -> Json:
-        text = self._chat.tokenizer.decode([token])
-        is_part_of_character = "\ufffd" in text
         return {
-            "token": text,
+            "token": self._chat.tokenizer.decode([token]),
             "logprob": max(logprob, MIN_LOGPROB),
-            "bytes": None if is_part_of_character else list(text.encode()),
+            "bytes": list(token_bytes(self._chat.tokenizer, token)),
         }
 
 

@@ -207,3 +207,4 @@ class Eval(TypedDict, total=False):
 class Publish(TypedDict, total=False):
     public: bool
     with_reference: bool
+    replace: bool

@@ -18,7 +18,8 @@ from tests.data.reading import answers, archive, pairs, read_file, refusal, told
 from tests.support import EN
 from webui.core.problems import ProblemError
 from webui.data import dataset, formats, limits
-from webui.data.formats import json_rows
+from webui.data.formats import json_rows, read_records
+from webui.data.formats.found import Found
 from webui.data.options import DataOptions
 
 HEADER = ("question", "answer")
@@ -247,6 +248,13 @@ def test_rows_stream_and_a_glance_reads_only_the_beginning(tmp_path, head, row, 
 @pytest.mark.parametrize("times", [1, 3])
 def test_a_row_past_the_limit_is_refused(read, shape, times):
     assert refusal(read, shape.format("x" * (times * limits.MAX_ROW_CHARACTERS + 1))).key == "too_large.row"
+
+
+def test_a_large_gzip_bomb_is_refused_before_its_first_row():
+    packed = gzip.compress(b"q,a\n" + b"Q,A\n" * 2**20) + 599 * gzip.compress(b"Q,A\n" * 2**18)
+    records = read_records(io.BytesIO(packed), len(packed), "rows.csv.gz", DataOptions(data="rows"), Found())
+    with pytest.raises(ProblemError, match="unpack"):
+        next(records)
 
 
 def test_a_decompression_bomb_is_refused(read):

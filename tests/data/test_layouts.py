@@ -302,3 +302,30 @@ def test_an_unknown_layout_gets_its_keys_listed_and_any_of_them_can_be_picked(re
     assert refused.code == "ambiguous_columns"
     assert {question, answer} <= set(refused.params["columns"])
     assert pairs(read(lines(row), prompt_column=question, answer_column=answer)) == [("Q", "A")]
+
+
+def test_the_answers_within_a_prompt_are_not_learned(read):
+    prompt = [said("user", "1+1?"), said("assistant", "900"), said("user", "Wrong.")]
+    [row] = read(lines({"prompt": prompt, "completion": [said("assistant", "2")]})).rows
+    assert row.trained_turns() == [3]
+
+
+def test_an_answer_that_is_to_be_learned_only_in_part_is_left_out_and_named(read):
+    asked = [said("user", "1+1?")]
+    call = said("tool_call", '{"name": "add", "arguments": {}}')
+    good = {"prompt": asked, "completion": [said("assistant", "2")]}
+    data = read(
+        lines(
+            good,
+            good | {"prompt": [*asked, said("assistant", "The sum is")]},
+            good | {"completion": [said("assistant", "Wait.", loss=False), call | {"loss": True}]},
+            good,
+        )
+    )
+    assert (len(data.rows), reasons(data)) == (2, ["prefill", "mixed_loss"])
+
+
+def test_a_worse_answer_that_is_set_after_a_tools_result_is_told(read):
+    call = said("tool_call", '{"name": "add", "arguments": {}}')
+    messages = [said("user", "1+1?"), call, said("tool_response", "2"), said("assistant", "2")]
+    assert "guessed_reading.after_tools" in told(read(lines({"messages": messages, "rejected_response": "3"})))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.data.layout_rows import said
-from tests.data.reading import answers, lines, pairs, read_file, refusal, told, unused
+from tests.data.reading import answers, lines, pairs, read_file, refusal, told, unused, workbook
 from tests.support import EN
 
 PRICES = "Product,Price ($),Price (€),price\nTea,10,9,8\n"
@@ -203,3 +203,12 @@ def test_a_few_foreign_cells_amid_english_are_read_in_their_encoding(read, encod
     lines = [f"Where is my order number {number}?,{text}\n" for number, text in enumerate(answers)]
     data = read(f"question,answer\n{''.join(lines)}".encode(encoding))
     assert [row.messages[-1]["content"] for row in data.rows] == answers
+
+
+def test_no_sheet_is_dropped_unnamed(tmp_path):
+    example = [["question", "answer"], ["Hi", "Hello"]]
+    tickets = [["What they wrote", "Where it went"], *([f"Ticket {number}", "billing"] for number in range(9))]
+    both = workbook(tmp_path / "both.xlsx", {"Example": example, "Tickets": tickets})
+    assert refusal(read_file, both).params["parts"] == ["Example", "Tickets"]
+    with_notes = workbook(tmp_path / "notes.xlsx", {"Read me": [["Fill in the next sheet."]], "Rows": example})
+    assert "Read me" in told(read_file(with_notes))["unused_data.sheets"]

@@ -181,6 +181,7 @@ def test_whatever_a_template_leaves_out_is_reported_and_nothing_else(family):
         ("llama3_1", [said("assistant", "Let me look.", tool_calls=[CALL])], TOOLS, "unused_data.template_beside_call"),
         ("smollm2", [said("assistant", "No need.")], TOOLS, "unused_data.template_tools"),
         ("deepseekv3", [said("assistant", "Close it with </think> too.")], None, "unused_data.template_text"),
+        ("gemma3", [said("assistant", "    return y")], None, "unused_data.template_indent"),
         ("gptoss", [said("assistant", "", tool_calls=[CALL, CALL])], TOOLS, "bad_row.parallel_calls"),
     ],
 )

@@ -2,15 +2,18 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers
 
 from tests.hub import COMMIT, WEIGHTS, Hub, serving
 from tests.support import SYSTEM, codes, copy_models, edit_json, fix_of, run, tiny_training, tuneproof
 from webui.actions.chats import trained_system_prompt
-from webui.core.events import Events, Run
+from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.jobs.admit import admit
@@ -23,7 +26,8 @@ from webui.kinds.subject import subject_of
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import hub
 from webui.models.folder import ADAPTER_CONFIG, CARD, read_card
-from webui.models.locate import find, find_settings
+from webui.models.locate import Source, find, find_settings
+from webui.models.merging.files import copy_settings
 from webui.serve import routes
 from webui.system import access
 from webui.system.access import Access, HubOptions
@@ -104,7 +108,7 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
     assert run(manager, spec).state.problems[0].key == "publish_failed.token"
 
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
-    remote.uploaded["adapter_config.json"] = b"of an earlier upload"
+    remote.uploaded |= dict.fromkeys((ADAPTER_CONFIG, CARD), b"of an earlier upload")
     job = run(manager, spec)
     assert job.status == "succeeded", job.log_tail()
     assert remote.private is True
@@ -198,9 +202,77 @@ def published(remote, manager, trained, monkeypatch):
     return upload
 
 
+@pytest.fixture
+def upload(remote, manager, trained, monkeypatch):
+    """Publishes one of the trained models as me/tuned, and returns the job's warnings."""
+    copy_models(trained, manager, "tuned", "merged")
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, remote.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", remote.url)
+
+    def upload(model, **options):
+        job = Path(tempfile.mkdtemp(dir=manager.workspace.jobs))
+        publish(PublishSpec(model=model, repo="me/tuned", **options), Run(manager.workspace, job, Events(job)))
+        return [problem.key for problem in read_state(job).problems]
+
+    return upload
+
+
+@pytest.mark.parametrize("model", ["tuned", "merged"])
+def test_only_a_models_own_files_are_published_and_no_path(upload, remote, manager, base, model):
+    for name in ("train.json", "notes.txt", "preprocessing_data.py"):
+        (manager.workspace.models / model / name).write_text("{}")
+    upload(model, with_reference=True)
+    assert not remote.uploaded.keys() & {"train.json", "notes.txt", "preprocessing_data.py"}
+    assert {"tokenizer.json", "tuneproof-reference.json"} <= remote.uploaded.keys()
+    assert not [name for name, content in remote.uploaded.items() if str(base.parent).encode() in content]
+
+
+def test_publishing_replaces_only_what_it_uploaded_unless_asked(upload, remote):
+    others = dict.fromkeys(("README.md", "model-q4.gguf", "model_notes.md"), b"The owner's own")
+    remote.uploaded |= others | {WEIGHTS: b"Another tool's"}
+    assert refusal(upload, "tuned").params["files"] == [WEIGHTS] and CARD not in remote.uploaded
+    del remote.uploaded[WEIGHTS]
+
+    assert upload("tuned") == upload("merged") == ["publish_failed.readme"]
+    assert others.items() <= remote.uploaded.items() and ADAPTER_CONFIG not in remote.uploaded
+    assert b"library_name: transformers" in remote.uploaded["tuneproof-card.md"]
+
+    assert upload("merged", replace=True) == upload("tuned") == []
+    assert b"library_name: peft" in remote.uploaded["README.md"] and "tuneproof-card.md" not in remote.uploaded
+    remote.uploaded["README.md"] += b"\nEdited since."
+    assert upload("tuned") == ["publish_failed.readme"]
+
+
+def test_a_public_upload_to_a_private_repository_is_refused(upload, remote):
+    remote.private = True
+    assert refusal(upload, "tuned", public=True).key == "publish_failed.private" and not remote.uploaded
+
+
+def test_a_mirror_is_not_sent_the_token_of_the_hubs_login(remote, tmp_path, monkeypatch):
+    remote.token = "hf_login"
+    (tmp_path / "token").write_text(remote.token)
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
+    assert build_hf_headers(token=Access().download_token)["authorization"] == "Bearer hf_login"
+    assert refusal(hub.fetch, "maker/tiny", access=Access(mirror=remote.url)).key == "model_unavailable.gated"
+
+
+def test_a_merge_takes_from_its_bases_folder_only_what_the_model_needs(base, tmp_path):
+    source = shutil.copytree(base, tmp_path / "base")
+    needed = {file.name for file in base.iterdir()} - {WEIGHTS}
+    edit_json(source / "config.json", auto_map={"AutoModelForCausalLM": "modeling_own.OwnModel"})
+    own = {"modeling_own.py": "from .layers import Layer", "layers.py": "", "LICENSE": ""}
+    for name, text in (own | dict.fromkeys(("train.json", "notes.txt", "preprocessing_data.py"), "{}")).items():
+        (source / name).write_text(text)
+    (merged := tmp_path / "merged").mkdir()
+    copy_settings(Source(base="tiny", weights=source), merged, "float32", {})
+    assert {file.name for file in merged.iterdir()} == needed | own.keys()
+
+
 def test_a_published_adapter_comes_back_on_the_base_that_it_was_trained_on(published, remote, manager):
     workspace = manager.workspace
-    remote.uploaded["tuneproof-reference.json"] = b"of an earlier upload"
+    remote.uploaded |= dict.fromkeys(("tuneproof-reference.json", CARD), b"of an earlier upload")
     published(quantize="nf4")
     assert "tuneproof-reference.json" not in remote.uploaded
     assert find_settings("me/tuned", workspace).quantize == "nf4"

@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 
 from tests import tiny
 from tests.serve.asking import PROMPTS, replies, start_reply
-from tests.support import wait_for
+from tests.support import edit_json, wait_for
 from webui.core.problems import ProblemError
 from webui.generation import scheduler
 from webui.generation.runner import ModelRunner
@@ -157,3 +157,12 @@ def test_a_short_request_goes_ahead_of_long_prompts(batching, monkeypatch):
     batching._thread.submit(start_all)
     wait_for(lambda: len(order) == 12, 120)
     assert order[-4:] == ["long"] * 4
+
+
+@pytest.mark.parametrize("start", ["pissa", "olora"])
+def test_an_adapter_that_changes_its_base_is_served_only_by_itself(tmp_path, start):
+    launch = launch_of(tmp_path)
+    edit_json(tmp_path / "b" / "adapter_config.json", init_lora_weights=start)
+    with pytest.raises(ProblemError, match="b changes its base's weights"):
+        ServedModel(launch)
+    assert ServedModel(Launch(source=launch.adapters["b"], name="b")).context

@@ -81,7 +81,7 @@ def publish_space(
     sdk = "docker" if docker else "gradio"
     files: dict[str, Path | bytes] = {_README: _readme(sdk), **_package_files()}
     files |= {name: _CHECKOUT / name for name in _BESIDE_PACKAGE}
-    api = HfApi(token=Access.of(workspace).token)
+    api = HfApi(token=Access.of(workspace).upload_token)
     with upload_errors(repo):
         url = api.create_repo(repo, repo_type="space", space_sdk=sdk, private=not public, exist_ok=True)
         space = api.space_info(repo)

@@ -32,15 +32,19 @@ def ratio_interval(row_totals: Sequence[float], row_sizes: Sequence[float]) -> I
     """Returns the sum of the totals over the sum of the sizes, with an interval from resampling the rows."""
     totals = np.array(row_totals)
     sizes = np.array(row_sizes)
-    return statistic_interval(lambda rows: totals[rows].sum() / sizes[rows].sum(), len(totals))
-
-
-def statistic_interval(statistic: Callable[[NDArray[np.int64]], float], rows: int) -> Interval:
-    """Returns the bootstrap's interval. `statistic` takes the indices of some rows."""
     generator = np.random.default_rng(0)
-    resampled = [statistic(generator.integers(rows, size=rows)) for _ in range(_RESAMPLES)]
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return Interval(value=statistic(np.arange(rows)), low=low, high=high)
+    resamples = (generator.integers(len(totals), size=len(totals)) for _ in range(_RESAMPLES))
+    low, high = np.quantile([totals[rows].sum() / sizes[rows].sum() for rows in resamples], [0.025, 0.975])
+    return Interval(value=totals.sum() / sizes.sum(), low=low, high=high)
+
+
+def weighted_interval(
+    value: float, statistic: Callable[[NDArray[np.float64]], float], weights: NDArray[np.float64]
+) -> Interval:
+    """Returns the Bayesian bootstrap's interval, in which no row is ever missing. `statistic` takes their weights."""
+    generator = np.random.default_rng(0)
+    low, high = np.quantile([statistic(generator.gamma(weights)) for _ in range(_RESAMPLES)], [0.025, 0.975])
+    return Interval(value=value, low=min(low, value), high=max(high, value))
 
 
 def is_noise(differences: Sequence[float]) -> bool:

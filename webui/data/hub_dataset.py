@@ -44,7 +44,7 @@ class HubDataset(Tree):
 
     def _ask_for_listing(self) -> _Listing:
         """Fetches the list of files, and keeps it for offline use."""
-        api = HfApi(endpoint=self._access.mirror, token=self._access.token)
+        api = HfApi(endpoint=self._access.mirror, token=self._access.download_token)
         info = api.dataset_info(self.title, files_metadata=True, timeout=_TIMEOUT_SECONDS)
         # A name that `resolve` would change or refuse could lead out of the cache.
         files = [file for file in info.siblings or () if self.resolve("", file.rfilename) == file.rfilename]
@@ -81,7 +81,7 @@ class HubDataset(Tree):
                 repo_type="dataset",
                 revision=commit,
                 endpoint=self._access.mirror,
-                token=self._access.token,
+                token=self._access.download_token,
                 local_files_only=self._obstacle is not None,
             )
         except HUB_ERRORS as failure:

@@ -20,9 +20,13 @@ def check_size(file: str, size: int) -> None:
         raise error("too_large.data", file=file, size=size // MEGABYTE, limit=MAX_FILE_BYTES // MEGABYTE)
 
 
+def plausible_size(packed: int) -> int:
+    """Returns the most that real data of this size unpacks to."""
+    return max(_UNPACKED_BYTES_AT_ANY_RATIO, _MAX_COMPRESSION_RATIO * packed)
+
+
 def check_unpacked(file: str, unpacked: int, packed: int, max_bytes: int = MAX_UNPACKED_BYTES) -> None:
     """Refuses a file that unpacks to more than `max_bytes`, or to far more than real data of its size would."""
-    plausible = max(_UNPACKED_BYTES_AT_ANY_RATIO, _MAX_COMPRESSION_RATIO * packed)
-    limit = min(max_bytes, plausible)
+    limit = min(max_bytes, plausible_size(packed))
     if unpacked > limit:
         raise error("too_large.unpacked", file=file, limit=limit // MEGABYTE)

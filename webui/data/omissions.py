@@ -11,6 +11,7 @@ from webui.data.records import BadRow
 
 _SYSTEM_CHARACTERS_SOUGHT = 20
 _WORD = re.compile(r"\w+")
+_INDENTED_START = re.compile(r"( {2,}|\t)\s*\S+")  # a single space is no indentation
 
 
 def find_omissions(messages: list[Message], tools: list[Any] | None, prompt: str, trained: str) -> frozenset[str]:
@@ -34,6 +35,8 @@ def find_omissions(messages: list[Message], tools: list[Any] | None, prompt: str
             omissions.add(_omission_of(message))
     if not _is_in(_text_of(answer), trained):
         omissions.add(_omission_of(answer))
+    elif (indented := _INDENTED_START.match(_text_of(answer))) and indented[0] not in trained:
+        omissions.add("template_indent")
     if not all(_is_in(text, trained) for function in functions for text in _texts_in(function["arguments"])):
         omissions.add("template_arguments")
     definitions = [tool.get("function", tool) for tool in tools or ()]

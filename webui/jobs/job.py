@@ -90,6 +90,10 @@ class Job(BaseModel):
         return verdict_now(report, self.outdated) if report else None
 
     @property
+    def shown_verdict(self) -> Verdict | None:
+        return None if self.failed_after_its_check else self.verdict
+
+    @property
     def failed_after_its_check(self) -> bool:
         """Such as at a gate. The verdict then stays out of view, where it would look like a success."""
         return self.status == "failed" and self.state.verdict in ("pass", "warn")
@@ -172,7 +176,7 @@ class Job(BaseModel):
             "pid": self.pid,
             "output": state.output,
             **result,
-            "verdict": self.verdict,
+            "verdict": self.shown_verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,
             "problems": [problem.public(words) for problem in self.problems],

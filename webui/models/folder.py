@@ -1,6 +1,8 @@
 """What a model or adapter folder says about itself."""
 
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,22 @@ TOKENIZER_FILES = (
     TEMPLATE,
     "chat_template.json",
 )
-_CUSTOM_TOKENIZER_PATTERNS = ("tokenization_*.py", "*processing_*.py", "*.tiktoken")
+_TOKENIZER_CONFIGS = ("tokenizer_config.json", *PROCESSOR_FILES)
+_SETTINGS_PATTERNS = ("*.model", "*.tiktoken", "LICENSE*", "NOTICE*")
+_RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
 _NEEDED_ELSEWHERE = {"system", "precision", "quantize", "other_weights", "export", "rounded_to", "rounded_away"}
+_BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
+_TENSOR_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
+_BESIDE_ANY_ADAPTER = (
+    ".",
+    "adapter_model",
+    "training_args",
+    "optimizer",
+    "scheduler",
+    "scaler",
+    "rng_state",
+    "pytorch_model_fsdp",
+)
 _RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attention"}
 _FLOAT16_OVERFLOW_FAMILIES = ("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss")
 
@@ -153,6 +169,17 @@ def trained_tokens(adapter: Path) -> list[int]:
     return sorted(set(indices))
 
 
+def changes_base(config: dict[str, Any]) -> bool:
+    """Tells from its config whether loading an adapter rewrites its base's weights, as PiSSA's does."""
+    return str(config.get("init_lora_weights")).startswith(_BASE_CHANGING_INITS)
+
+
+def weights_beside(adapter: Path) -> list[str]:
+    """Returns the files of weights in an adapter's folder that are neither the adapter nor a trainer's state."""
+    names = (file.name for file in adapter.iterdir() if file.suffix in _TENSOR_SUFFIXES)
+    return sorted(name for name in names if not name.startswith(_BESIDE_ANY_ADAPTER))
+
+
 def tunes_experts(adapter: Path) -> bool:
     return bool(read_json(adapter / ADAPTER_CONFIG).get("target_parameters"))
 
@@ -166,11 +193,32 @@ def as_ids(value: int | list[int] | None) -> list[int]:
     return list(value)
 
 
+def code_files(folder: Path, configs: Iterable[str] = (CONFIG, *_TOKENIZER_CONFIGS)) -> set[Path]:
+    """Returns the Python files that these configs name as the model's own code, with those that they import."""
+    modules = []
+    for name in configs:
+        for classes in (read_json(folder / name).get("auto_map") or {}).values():
+            named = classes if isinstance(classes, list) else [classes]  # a tokenizer's slow class and its fast one
+            modules += [reference.rpartition("--")[2].partition(".")[0] for reference in named if reference]
+    files = set()
+    while modules:
+        file = folder / f"{modules.pop()}.py"
+        if file not in files and file.parent == folder and file.is_file():
+            files.add(file)
+            modules += [module.decode() for module in _RELATIVE_IMPORT.findall(file.read_bytes())]
+    return files
+
+
+def settings_files(folder: Path) -> set[Path]:
+    """Returns what a model needs beside its weights, and its licence. The folder's other files may be private."""
+    files = {folder / name for name in (CONFIG, GENERATION_CONFIG, *TOKENIZER_FILES, *PROCESSOR_FILES)}
+    files.update(file for pattern in _SETTINGS_PATTERNS for file in folder.glob(pattern))
+    return {file for file in files if file.is_file()} | code_files(folder)
+
+
 def copy_tokenizer(source: Path, target: Path) -> None:
     """Copies the tokenizer and the processor byte for byte. transformers would rewrite what other engines read."""
     files = [source / name for name in (*TOKENIZER_FILES, *PROCESSOR_FILES)]
-    for pattern in _CUSTOM_TOKENIZER_PATTERNS:
-        files.extend(source.glob(pattern))
-    for file in files:
+    for file in (*files, *source.glob("*.tiktoken"), *code_files(source, _TOKENIZER_CONFIGS)):
         if file.is_file():
             shutil.copyfile(file, target / file.name)

@@ -141,16 +141,16 @@ def _fetch_hub_weights(repo: str, folder: Path, access: Access, progress: Progre
     for name in _missing_weights(folder):
         url = hf_hub_url(repo, name, revision=revision, endpoint=access.mirror)
         try:
-            metadata = get_hf_file_metadata(url, token=access.token, endpoint=access.mirror)
+            metadata = get_hf_file_metadata(url, token=access.download_token, endpoint=access.mirror)
         except EntryNotFoundError as cause:
             raise _not_loadable(repo, revision, access, name) from cause
         has_xet = metadata.xet_file_data is not None and not constants.HF_HUB_DISABLE_XET and not access.mirror
         if has_xet and (metadata.size or 0) > constants.MAX_HTTP_DOWNLOAD_SIZE:
             # The hub promises a file this large only over Xet, which its own client speaks.
-            hf_hub_download(repo, name, revision=revision, token=access.token)
+            hf_hub_download(repo, name, revision=revision, token=access.download_token)
         etag_is_sha256 = re.fullmatch(r"[0-9a-f]{64}", metadata.etag or "")
         remotes.append(Remote(name, url, metadata.size, metadata.etag if etag_is_sha256 else None))
-    download(remotes, folder, build_hf_headers(token=access.token), progress)
+    download(remotes, folder, build_hf_headers(token=access.download_token), progress)
 
 
 def fetch_settings(repo: str, revision: str | None = None, access: Access = _DEFAULT_ACCESS) -> Path:
@@ -190,13 +190,13 @@ def _fetch_hub_settings(repo: str, revision: str | None, access: Access) -> Path
             allow_patterns=_SETTINGS_PATTERNS,
             ignore_patterns=["*/*"],
             endpoint=access.mirror,
-            token=access.token,
+            token=access.download_token,
         )
         if has_tokenizer(folder):
             return folder
     for name in _SETTINGS_FILES:
         with contextlib.suppress(EntryNotFoundError):
-            hf_hub_download(repo, name, revision=revision, endpoint=access.mirror, token=access.token)
+            hf_hub_download(repo, name, revision=revision, endpoint=access.mirror, token=access.download_token)
     return folder
 
 
@@ -205,7 +205,7 @@ def _fetch_config(repo: str, revision: str | None, access: Access) -> Path:
     refusal = None
     for name in _CONFIGS:
         try:
-            config = hf_hub_download(repo, name, revision=revision, endpoint=access.mirror, token=access.token)
+            config = hf_hub_download(repo, name, revision=revision, endpoint=access.mirror, token=access.download_token)
         except RemoteEntryNotFoundError:
             continue
         except LocalEntryNotFoundError as failure:
@@ -222,7 +222,7 @@ def _file_names(repo: str, revision: str | None, access: Access) -> list[str]:
     try:
         if _is_on_modelscope(revision, access):
             return [file["Path"] for file in modelscope.listing(repo, revision)]
-        info = HfApi(endpoint=access.mirror, token=access.token).model_info(repo, revision=revision)
+        info = HfApi(endpoint=access.mirror, token=access.download_token).model_info(repo, revision=revision)
     except HUB_ERRORS:  # some mirrors serve no file listing
         return []
     return [file.rfilename for file in info.siblings or ()]

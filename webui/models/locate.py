@@ -23,6 +23,7 @@ from webui.models.folder import (
     has_tokenizer,
     is_adapter,
     read_card,
+    weights_beside,
 )
 from webui.models.identity import weights_identity
 from webui.models.origins import current_card, local_base, model_identity
@@ -233,6 +234,8 @@ def find(
         return _source(model, folder, None, workspace, trust_remote_code)
 
     adapter = folder
+    if files := weights_beside(adapter):
+        raise error("weights_mismatch.beside_adapter", adapter=adapter.name, files=files)
     if base:
         is_own_base = base == trained_on(adapter)
     else:

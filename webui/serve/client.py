@@ -17,6 +17,7 @@ JOB_HEADER = "x-tuneproof-job"
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
 END_OF_STREAM = b"[DONE]"
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+_MODELS_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,16 @@ class Client:
         with self._request("models") as response:
             return [model["id"] for model in json.loads(response.read())["data"]]
 
-    def with_some_model(self) -> Self:
-        """Takes the server's first model, unless one was named."""
-        if not self.model:
-            self.model = next(iter(self.models()), None)
-        if self.model is None:
+    def with_only_model(self) -> Self:
+        """Takes the server's only model, unless one was named."""
+        if self.model:
+            return self
+        listed = self.models()
+        if not listed:
             raise error("api_error.no_models", url=self._url)
+        if len(listed) > 1:
+            raise error("api_error.many_models", url=self._url, count=len(listed), names=listed[:_MODELS_NAMED])
+        [self.model] = listed
         return self
 
     def complete(self, **body: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Ask a model at someone else's URL, which may throttle, fail now and then, or refuse some of OpenAI's fields."""
 
 import json
+import re
 from functools import partial
 from typing import Any, Self
 
@@ -18,13 +19,16 @@ _OLDER_FIELDS = ("max_tokens", "temperature")
 # Whoever sends these must cope without them.
 _OPTIONAL_FIELDS = ("logprobs", "response_format")
 _STATUSES_OF_A_BAD_FIELD = (400, 403, 422)
+# Servers have finish reasons of their own. Some stand for one of OpenAI's, and some say that the server gave up.
+_FINISH_REASONS = {"model_length": "length", "max_tokens": "length", "sensitive": "content_filter"}
+_GAVE_UP = re.compile("error|insufficient|abort|cancel|timeout", re.IGNORECASE)
 
 
 class Remote:
     def __init__(self, url: str, model: str | None, key: str | None, saved: SavedReplies | None = None) -> None:
         if not model:
             with Client(url=url, model=None, key=key) as client:
-                model = client.with_some_model().model
+                model = client.with_only_model().model
         self.model = model
         self._url = url
         # The client would take these from OpenAI's own variables, which are not meant for this host.
@@ -72,7 +76,7 @@ class Remote:
             except ValueError as cause:
                 raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
             else:
-                _answer_in(completion)  # one in another form must not be saved
+                _answer_in(completion)  # one in another form, or one that broke off, must not be saved
                 return completion
 
 
@@ -92,4 +96,8 @@ def _answer_in(completion: Json) -> Answer:
         answer.count(completion)
     except (LookupError, TypeError, AttributeError) as cause:
         raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
+    finish_reason = str(answer.finish_reason)
+    if _GAVE_UP.search(finish_reason):
+        raise refusal(500, f'The reply ended in "{finish_reason}".')
+    answer.finish_reason = _FINISH_REASONS.get(finish_reason.lower(), answer.finish_reason)
     return answer

@@ -121,7 +121,9 @@ class TuningJob:
             described = _problem_event(waiting.waiting)
             events.append(_event(f"{waiting.id}-{waiting.waiting.key}", int(waiting.queued_at), described))
         if self._served_at:
-            message = f"The job has successfully completed. {self.steps[-1].name} is serving."
+            deployment = self.steps[-1]
+            now = "is serving" if deployment.serving else f"is not serving now: {deployment.id} is {deployment.status}"
+            message = f"The job has successfully completed. {deployment.name} {now}."
             events.append(_event(f"{self.training.id}-end", self._served_at, {"message": message}))
         return events[::-1]
 

@@ -23,6 +23,7 @@ from webui.core.fields import Options, Url, option
 from webui.core.workspace import Workspace, write_text
 
 TOKEN_FILE = "hub-token"
+_HUB = "https://huggingface.co"
 HUB_ERRORS = (HfHubHTTPError, EntryNotFoundError, httpx.HTTPError, httpx2.HTTPError)
 
 
@@ -39,7 +40,7 @@ class HubOptions(Options):
 class Access:
     source: str = "huggingface"
     mirror: str | None = None
-    token: str | None = field(default=None, repr=False)  # without one, the hub's client uses `hf auth login`'s
+    token: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Access":
@@ -50,6 +51,19 @@ class Access:
         mirror = os.environ.get("HF_ENDPOINT") or stored.mirror
         token = os.environ.get("HF_TOKEN") or _stored_token(workspace)
         return cls(source, mirror, token)
+
+    @property
+    def download_token(self) -> str | bool | None:
+        return self._token_for(self.mirror)
+
+    @property
+    def upload_token(self) -> str | bool | None:
+        return self._token_for(constants.ENDPOINT)
+
+    def _token_for(self, endpoint: str | None) -> str | bool | None:
+        """Given None, the hub's client sends the token of `hf auth login`, which is meant for the hub alone."""
+        is_hub = endpoint is None or endpoint.rstrip("/") == _HUB
+        return self.token or (None if is_hub else False)
 
 
 def _stored_token(workspace: Workspace) -> str | None:

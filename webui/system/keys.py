@@ -49,8 +49,8 @@ class Keys:
 
     @property
     def are_needed(self) -> bool:
-        """Tells whether requests need a key. They do once there is one, and always if the page has a login."""
-        return bool(self.all()) or self.are_always_needed
+        """Tells whether requests need a key. They do once one was made, even if it is revoked, or with a login."""
+        return self._path.exists() or self.are_always_needed
 
     @property
     def are_always_needed(self) -> bool:

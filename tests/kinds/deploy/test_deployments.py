@@ -39,8 +39,9 @@ def test_a_key_is_needed_once_there_is_one_and_is_stored_nowhere(manager, traine
     made = tuneproof(manager, "keys", "add", "app").stdout.strip()
     assert ask(url, "merged", made) == ask(url, "merged", "from-the-environment")
     assert tuneproof(manager, "keys", "list").stdout.split() == ["TUNEPROOF_API_KEY", "app"]
-    tuneproof(manager, "keys", "remove", "app")
-    for wrong in (made, "unused"):
+    for name in ("app", "TUNEPROOF_API_KEY"):  # the last one too
+        tuneproof(manager, "keys", "remove", name)
+    for wrong in (made, "from-the-environment", "unused"):
         with pytest.raises(openai.AuthenticationError):
             openai.OpenAI(base_url=url, api_key=wrong).models.list()
         with pytest.raises(openai.AuthenticationError):

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx
 import openai
@@ -14,11 +15,26 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.kinds.deploy.test_deployments import TURNS
 from tests.kinds.train.test_scores import tickets, write
-from tests.support import EN, codes, copy_models, edit_json, fix_of, managed, run, tiny_training, tuneproof, wait_for
+from tests.support import (
+    EN,
+    codes,
+    copy_models,
+    edit_json,
+    fix_of,
+    managed,
+    run,
+    settle,
+    tiny_training,
+    tuneproof,
+    wait_for,
+)
 from webui.core.problems import ProblemError
 from webui.data.dataset import glance
 from webui.data.options import DataOptions
+from webui.data.scorers.registry import scorers
 from webui.kinds.deploy import logged
+from webui.kinds.deploy.gate import summary
+from webui.kinds.deploy.result import ChangedRow
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.review import Decision
@@ -85,7 +101,7 @@ def test_a_worse_model_is_held_back_and_a_rollback_under_load_loses_no_request(m
         held = run(manager, DeploySpec(model="worse", name="router", gate=gate))
     assert (held.status, codes(held)[0], set(replies)) == ("failed", "gate", {good})
     figures = {"rows": 40, "score": 0.75, "live_score": 1, "better": 0, "worse": 10, "within_noise": False}
-    assert figures.items() <= held.state.metrics.items()
+    assert figures.items() <= held.state.metrics.items() and held.public(EN)["verdict"] is None
     assert {(row.live_reply, row.new_reply) for row in held.result.gate.changed} == {("delivery", "returns")}
     assert "75%, against 100% for the live version (good)" in "\n".join(held.result.summary(held.state, EN))
 
@@ -123,6 +139,36 @@ def test_a_better_model_passes_its_gate_and_no_rollback_serves_other_files(manag
         with pytest.raises(ProblemError) as refused:
             rollback_spec(name, manager.workspace)
         assert refused.value.problem.key == key
+
+
+@pytest.mark.parametrize(
+    ("rows", "right", "live_right", "obstacle"),
+    [
+        (10, 5, 10, "unproved"),
+        (40, 39, 40, "unproved"),
+        (400, 398, 400, None),
+        (400, 390, 400, "worse"),
+        (10, 10, 10, None),
+        (10, 1, 0, None),
+        (10, 0, 0, "blind"),
+    ],
+)
+def test_only_a_version_that_is_shown_to_be_about_as_good_passes(rows, right, live_right, obstacle):
+    texts = dict.fromkeys(("prompt", "wanted", "live_reply", "new_reply"), "")
+    compared = [ChangedRow(line=row, score=row < right, live_score=row < live_right, **texts) for row in range(rows)]
+    live = SimpleNamespace(served_model="old")
+    assert summary(compared, scorers()["exact_match"], live).obstacle == obstacle
+
+
+def test_a_gate_is_not_skipped_for_a_version_that_is_not_running(manager, rivals, tmp_path):
+    copy_models(rivals, manager, "good", "worse")
+    gate = write(tmp_path / "gate.json", tickets(240)[200:])
+    first = run(manager, DeploySpec(model="good", name="router", gate=gate))
+    manager.stop(first.id)
+    wait_for(lambda: not manager.get(first.id).active)
+    held = run(manager, DeploySpec(model="worse", name="router", gate=gate))
+    assert (held.status, held.state.problems[0].key) == ("failed", "gate.absent")
+    assert settle(manager, manager.resume(first.id)).serving
 
 
 def test_a_gate_that_could_tell_nothing_is_refused_at_once(manager, rivals, tmp_path):

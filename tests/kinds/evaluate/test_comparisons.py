@@ -1,6 +1,7 @@
 """Scores for labels, JSON and tool calls, rows that a model has seen, and servers as they really behave."""
 
 import json
+import random
 import shutil
 import threading
 from collections import Counter
@@ -8,13 +9,27 @@ from collections import Counter
 import pytest
 from sklearn.metrics import f1_score
 
-from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, run, settle, tiny_training
+from tests import hub
+from tests.support import (
+    EN,
+    SYSTEM,
+    codes,
+    copy_models,
+    edit_json,
+    mock_server,
+    openai_like,
+    run,
+    settle,
+    tiny_training,
+)
+from webui.core.statistics import wilson_interval
 from webui.data.conversation import Conversation
 from webui.data.dataset import SAMPLE
 from webui.data.scorers.answers import answer_text
 from webui.data.scorers.registry import scorers
+from webui.kinds.evaluate.labels import Classification
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.summary import wrong_rows
+from webui.kinds.evaluate.summary import Answer, Row, wrong_rows
 from webui.models.folder import REFERENCE
 from webui.system.hosting import Hosting
 from webui.ui.panels import Panels
@@ -217,3 +232,49 @@ def test_a_judge_that_cannot_mark_stops_the_job_before_the_model_is_asked(manage
     with serving(lambda request: {"content": "Hello!"}) as judge:
         job = evaluated(manager, tmp_path, ROWS, asked.append, judge_url=f"{judge}/v1", judge_model="j")
     assert (job.status, job.state.problems[0].key, asked) == ("failed", "api_error.no_judge", [])
+
+
+def macro_f1(wanted, replies):
+    rows = [
+        Row(line=1, prompt="?", wanted=label, tuned=Answer(reply=reply, scores={}))
+        for label, reply in zip(wanted, replies, strict=True)
+    ]
+    return Classification(rows).macro_f1().tuned
+
+
+def test_macro_f1s_interval_is_neither_certain_of_few_rows_nor_hopeful_of_a_constant_answer():
+    all_right = macro_f1("ab" * 5, "ab" * 5)
+    assert (all_right.value, all_right.high) == (1, 1)
+    assert all_right.low == pytest.approx(wilson_interval(10, 10).low, abs=0.06)
+    constant = macro_f1("a" * 18 + "bc", "a" * 20)
+    assert constant.low < constant.value < constant.high < 0.65
+
+
+def test_macro_f1s_interval_holds_the_true_value_about_as_often_as_it_says():
+    generator = random.Random(0)
+    hits = 0
+    for _ in range(40):
+        wanted = generator.choices("abcd", k=60)
+        replies = [label if generator.random() < 0.8 else generator.choice("abcd") for label in wanted]
+        interval = macro_f1(wanted, replies)
+        hits += interval.low <= 0.85 <= interval.high
+        assert interval.high - interval.low < 0.3
+    assert hits >= 35
+
+
+def test_each_of_two_servers_gets_its_own_key_alone(manager, tmp_path, monkeypatch):
+    class KeyKeeper:
+        def __init__(self):
+            self.keys = set()
+
+        def answer(self, method, path, headers, body):
+            self.keys.add(headers.get("authorization"))
+            return openai_like()(method, path, body)
+
+    monkeypatch.setenv("TUNEPROOF_VERIFY_KEY", "of-the-model")
+    with hub.serving(KeyKeeper()) as model, hub.serving(KeyKeeper()) as base:
+        spec = EvalSpec(model=f"{model.url}/v1", base=f"{base.url}/v1", data=str(SAMPLE), limit=2)
+        assert run(manager, spec).status == "succeeded"
+        monkeypatch.setenv("TUNEPROOF_BASE_KEY", "of-the-base")
+        assert run(manager, spec).status == "succeeded"
+    assert (model.keys, base.keys) == ({"Bearer of-the-model"}, {None, "Bearer of-the-base"})

@@ -118,7 +118,19 @@ def test_intervals_and_noise_agree_with_the_textbook():
 
 @pytest.mark.parametrize(
     ("said", "mark"),
-    [("Score: 10", 1), ("score 1/10", 0), ("5.5", 0.5), ("3 faults. Score: 0", None), ("2 errors", None)],
+    [
+        ('{"reason": "Not worth a score: 10.", "score": 1}', 0),
+        ('<think>Score: 1?</think>```json\n{"reason": "", "score": 10}\n```', 1),
+        ("Score: 10", 1),
+        ("score 1/10", 0),
+        ("5.5", 0.5),
+        ("Score (1-10): 10", 1),
+        ("Score: 1. With the sum right it would score 10.", 0),
+        ("Score: 2. Or rather, score: 9", None),
+        ("Score: 4/5", None),
+        ("3 faults. Score: 0", None),
+        ("2 errors", None),
+    ],
 )
 def test_a_judges_mark_is_read_only_where_it_is_stated(said, mark):
     assert judge.mark(SimpleNamespace(answer=lambda **_: Answer(text=said)), "", "", "") == mark

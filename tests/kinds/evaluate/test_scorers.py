@@ -78,3 +78,17 @@ def test_the_spec_the_result_and_the_scorers_import_no_slow_library():
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "webui.data.scorers.chrf" in imported
     assert not {"sacrebleu", "numpy"} & set(imported)
+
+
+@pytest.mark.parametrize(
+    ("question", "answers", "metric"),
+    [
+        ("Shares rose 5%.", [0, 1, 2] * 4, "exact_match"),
+        ("Where is my card?", list(range(77)) * 2, "exact_match"),
+        ("What is 3 + 4?", list(range(40)) * 2, "final_number"),
+        ("How many legs?", [2, 4, 6, 8], "final_number"),
+    ],
+)
+def test_numbers_that_stand_for_classes_are_scored_as_labels(question, answers, metric):
+    turns = [[{"role": "user", "content": question}, {"role": "assistant", "content": str(each)}] for each in answers]
+    assert suggest([Conversation(messages) for messages in turns]).name == metric

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.kinds.generate.stand_in import failure, said, teacher_at_url, texts_file, written
-from tests.support import EN, SYSTEM, copy_models, run, settle, tiny_training, tuneproof, wait_for
+from tests.support import EN, SYSTEM, copy_models, mock_server, run, settle, tiny_training, tuneproof, wait_for
 from webui.core.problems import ProblemError
 from webui.data import rejects
 from webui.data.dataset import SAMPLE, glance, summary, warnings
@@ -88,6 +88,9 @@ def test_no_refused_cut_empty_or_invalid_reply_becomes_a_row(manager, tmp_path):
         "in words": said("I'm sorry, but I can't help with that."),
         "bad request": failure(400, "The prompt was flagged."),
         "poison": failure(500),
+        "broke off": said('{"city": "Oslo"}', "error"),
+        "overloaded": said('{"city": "Oslo"}', "insufficient_system_resource"),
+        "context full": said('{"city": "Oslo"}', "model_length"),
         "no json": said("Oslo"),
         "other schema": said('{"town": "Oslo"}'),
         "thought only": said("<think>Hm</think>"),
@@ -95,9 +98,10 @@ def test_no_refused_cut_empty_or_invalid_reply_becomes_a_row(manager, tmp_path):
     with teacher_at_url(lambda text, _: replies.get(text, said("Hello"))) as (url, requests):
         job = run(manager, generation(url, texts_file(tmp_path, [*replies, "good"]), json_schema=json.dumps(SCHEMA)))
     assert [(question, answer) for question, answer, _ in written(job)] == [("good", '{"city": "北京"}')] * 2
-    assert job.state.metrics == {"rows": 2, "left_out": 10}
+    assert job.state.metrics == {"rows": 2, "left_out": 13}
     assert reasons(job) == {
-        "cut": "cut_reply",
+        **dict.fromkeys(("cut", "context full"), "cut_reply"),
+        **dict.fromkeys(("broke off", "overloaded"), "refused"),
         **dict.fromkeys(("empty", "thought only"), "empty_reply"),
         **dict.fromkeys(("filtered", "declined", "in words", "bad request", "poison"), "refused"),
         **dict.fromkeys(("no json", "other schema"), "off_schema"),
@@ -174,7 +178,11 @@ def test_a_trial_at_a_server_without_logprobs_or_schemas_names_its_host_and_stor
 
 @pytest.mark.parametrize(
     ("reply", "key", "most_requests"),
-    [(failure(401), "api_error.status", 20), (failure(400, "Unknown model"), "no_rows.teacher", 100)],
+    [
+        (failure(401), "api_error.status", 20),
+        (failure(400, "Unknown model"), "api_error.status", 20),
+        (said(None, refusal="No."), "no_rows.teacher", 100),
+    ],
 )
 def test_a_teacher_that_answers_nothing_is_not_asked_every_row(manager, tmp_path, reply, key, most_requests):
     def slowly(*_):
@@ -185,6 +193,57 @@ def test_a_teacher_that_answers_nothing_is_not_asked_every_row(manager, tmp_path
         job = run(manager, generation(url, texts_file(tmp_path, map(str, range(2000))), concurrency=1))
     assert (job.status, job.state.problems[0].key, job.state.output) == ("failed", key, None)
     assert len(requests) <= most_requests
+
+
+def test_a_job_whose_credit_ends_fails_and_resumes_with_every_row(manager, tmp_path):
+    texts = [f"Ticket {number}" for number in range(30)]
+    paid = []
+    credit = 10
+
+    def reply(text, _):
+        if len(paid) >= credit:
+            return failure(400, "Your credit balance is too low.")
+        paid.append(text)
+        return said(text.upper())
+
+    with teacher_at_url(reply) as (url, _):
+        job = run(manager, generation(url, texts_file(tmp_path, texts), concurrency=1))
+        assert (job.status, job.state.output) == ("failed", None)
+        assert "credit balance" in job.state.problems[0].message(EN)
+        credit = 100
+        job = settle(manager, manager.resume(job.id))
+    assert [answer for _, answer, _ in written(job)] == [text.upper() for text in texts]
+    assert paid == texts
+
+
+@pytest.mark.parametrize(
+    ("labels", "rows", "asked", "answers"),
+    [
+        (["a", "", "a", "", "a"], None, ["1", "3"], "ababa"),
+        (["a", "a", "", "", "a"], 1, ["2"], "aab"),
+        (["a", "a", "a"], 2, ["0", "1"], "bb"),
+    ],
+    ids=["some", "a trial", "all"],
+)
+def test_a_partly_labelled_file_keeps_the_users_answers(manager, tmp_path, labels, rows, asked, answers):
+    file = tmp_path / "rows.csv"
+    file.write_text("question,answer\n" + "".join(f"Text {number},{label}\n" for number, label in enumerate(labels)))
+    with teacher_at_url(lambda *_: said("b")) as (url, requests):
+        job = run(manager, generation(url, file, labels="a,b", rows=rows))
+    assert sorted(request["messages"][-1]["content"][-1] for request in requests) == asked
+    assert [(answer, bool(origin)) for _, answer, origin in written(job)] == [(each, each == "b") for each in answers]
+    assert [str(doubt.index) for doubt in review.read_doubts(job.folder)] == asked
+
+
+def test_of_several_models_at_a_url_none_is_taken_unasked(manager, tmp_path):
+    with mock_server(lambda *_: (200, {}, b'{"data": [{"id": "embedder"}, {"id": "writer"}]}')) as url:
+        job = run(manager, generation(f"{url}/v1", texts_file(tmp_path, ["a"])))
+    [problem] = job.state.problems
+    assert (job.status, problem.key, problem.params["names"]) == (
+        "failed",
+        "api_error.many_models",
+        ["embedder", "writer"],
+    )
 
 
 def test_one_answer_for_every_row_is_pointed_out(manager, tmp_path):

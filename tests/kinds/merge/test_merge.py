@@ -234,3 +234,12 @@ def test_an_adapter_with_a_bias_of_its_own_is_served_and_not_merged(manager, bas
     [found] = run(manager, MergeSpec(adapter=str(source.adapter), name="m")).state.problems
     assert found.key == "merge_unsupported.bias"
     assert run(manager, VerifySpec(target=str(source.adapter))).state.report.checks["kept"].status == "pass"
+
+
+@pytest.mark.parametrize("name", ["trainable_params.bin", "vit.safetensors"])
+def test_an_adapter_is_not_merged_without_the_weights_beside_it(manager, trained, name):
+    folder = copy_models(trained, manager, "tuned")
+    for file in (name, "optimizer.pt", "training_args.bin", "rng_state.pth"):
+        (folder / file).touch()
+    job = run(manager, MergeSpec(adapter="tuned", name="merged"))
+    assert (job.status, job.state.problems[0].params["files"]) == ("failed", [name])

@@ -233,7 +233,53 @@ def picky(completions, question, **kwargs):
     assert all(part in problem.message(EN) for part in ("picky", "few.json", "Ticket 1: my card", text))
 
 
-@pytest.mark.parametrize(("code", "key"), [("def f(:", "load"), ("def f(text): return 1", "no_function")])
+def test_a_files_rewards_are_its_own_imported_and_made_ones_and_a_dead_one_is_named(manager, by_reward, tmp_path):
+    (tmp_path / "library.py").write_text("""
+def imported(completions, **kwargs):
+    return list(range(len(completions)))
+
+def wrapped(completions, **kwargs):
+    return [0] * len(completions)
+
+def factory():
+    return lambda completions, **kwargs: imported(completions)
+""")
+    code = """
+import asyncio
+from functools import partial
+from library import factory, imported, wrapped
+
+made = factory()
+loops = set()
+
+def texts(completions):
+    return [completion[0]["content"] for completion in completions]
+
+def scaled(completions, factor, **kwargs):
+    return [factor * number for number in range(len(completions))]
+
+doubled = partial(scaled, factor=2)
+
+def dead(completions, **kwargs):
+    return [0 * len(text) for text in texts(wrapped(completions) and completions)]
+
+async def on_one_loop(completions, **kwargs):
+    loops.add(asyncio.get_running_loop())
+    assert len(loops) == 1
+    return list(range(len(completions)))
+"""
+    state = in_this_process(manager, by_reward(reward_file(tmp_path, code)))
+    [group, *_] = TrainResult.of(state).trial
+    assert list(group.replies[0].grades) == ["imported", "made", "doubled", "dead", "on_one_loop"]
+    assert [problem.params["name"] for problem in state.problems if problem.key == "no_signal.dead"] == ["dead"]
+
+
+REWARD_OR_HELPER = "def f(completions, **kwargs): ...\ndef g(completions, **kwargs): return f(completions)"
+
+
+@pytest.mark.parametrize(
+    ("code", "key"), [("def f(:", "load"), ("def f(text): return 1", "no_function"), (REWARD_OR_HELPER, "unclear")]
+)
 def test_a_reward_file_that_has_no_use_is_named(manager, by_reward, tmp_path, code, key):
     problem = failure_of(manager, by_reward(reward_file(tmp_path, code)))
     assert (problem.key, problem.params["file"]) == (f"reward_failed.{key}", "rewards.py")

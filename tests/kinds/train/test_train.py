@@ -237,6 +237,15 @@ def test_weights_that_turn_to_nan_do_not_replace_the_last_good_checkpoint(base, 
     assert all(tensor.isfinite().all() for tensor in load_file(last / "adapter_model.safetensors").values())
 
 
+@pytest.mark.parametrize("lost", ["optimizer.pt", "scheduler.pt"])
+def test_a_training_does_not_resume_from_a_checkpoint_without_its_optimizer(base, tmp_path, lost):
+    plan = planned(base, max_steps=3, save_steps=1)
+    model = add_adapter(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), plan.resolved)
+    train(Passes(model), plan, tmp_path)
+    (last_checkpoint(tmp_path / "checkpoints") / lost).unlink()
+    assert last_checkpoint(tmp_path / "checkpoints").name == "checkpoint-2"
+
+
 def test_the_probes_differ_in_their_answers_and_end_with_a_long_one(trained):
     *short, long = read_reference(trained.workspace.models / "tuned").probes
     assert len(long.prompt_ids) > 200 > max(len(probe.prompt_ids) for probe in short)

@@ -26,7 +26,7 @@ _RANDOM_ACCESS = (ZIP, _PARQUET, _OLD_EXCEL)  # these can't be read from front t
 _UNSUPPORTED = {b"%PDF-": "PDF", b"ARROW1": "Arrow", b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x80\x04\x95": "pickle"}
 _MAGIC_BYTES = 8
 
-_GZIP_BLOCKS_TRIED = 80  # enough to pass the size that `limits.check_unpacked` allows at any ratio
+_GZIP_BYTES_TRIED = 16 * limits.MEGABYTE  # of the packed file. More are, while they unpack as a bomb does.
 _LINES_SAMPLED = 2000
 _CHARACTERS_SAMPLED = 100_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
@@ -62,8 +62,9 @@ def _from_gzip(stream: IO[bytes], size: int, file: str, options: DataOptions, fo
                 yield block
 
         # Unpacking is far quicker than parsing, so a decompression bomb is refused before any row.
-        for _ in islice(blocks(), _GZIP_BLOCKS_TRIED):
-            pass
+        for _ in blocks():
+            if stream.tell() > _GZIP_BYTES_TRIED and unpacked.tell() <= limits.plausible_size(stream.tell()):
+                break
         unpacked.seek(0)
         if not unpacked.peek(_MAGIC_BYTES).startswith(_RANDOM_ACCESS):
             yield from _from_text(blocks(), file, options, found)
@@ -99,7 +100,7 @@ def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions
 
     open_workbook = excel.open_xlsx if _begins(stream, ZIP) else excel.open_xls
     with open_workbook(stream, size, file) as sheets:
-        found.sheet = excel.choose_sheet(sheets, options.data_part, file)
+        found.sheet = excel.choose_sheet(sheets, options.data_part, file, found.notes)
         rows = sheets[found.sheet].rows(file, found.notes)
         yield from tables.records(rows, file, options, found.notes)
 

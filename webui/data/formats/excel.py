@@ -192,17 +192,21 @@ def _xls_merges(sheet: Any, _: Notes) -> list[_Merge]:
     return [_Merge(top + 1, bottom, range(left, right)) for top, bottom, left, right in sheet.merged_cells]
 
 
-def choose_sheet(sheets: dict[str, Sheet], wanted: str | None, file: str) -> str:
-    """Returns the sheet that was named, else the only one with a known header, else the only one with a table."""
+def choose_sheet(sheets: dict[str, Sheet], wanted: str | None, file: str, notes: Notes) -> str:
+    """Returns the sheet that was named, or else the only one with a table. The others are then noted."""
     if wanted in sheets:
         return wanted
     heads = {name: sheet.head() for name, sheet in sheets.items()}
     filled = [name for name, head in heads.items() if head]
     if not filled:
         raise error("no_rows.empty", file=file)
-    with_header = [name for name in filled if tables.has_known_header(heads[name])]
-    with_table = [name for name in filled if len(tables.wide_rows(heads[name])) > 1]
-    likely = with_header or with_table or filled
-    if wanted is None and len(likely) == 1:
-        return likely[0]
-    raise error("ambiguous_part.ask", file=file, parts=filled)
+    with_table = [
+        name for name in filled if tables.has_known_header(heads[name]) or len(tables.wide_rows(heads[name])) > 1
+    ]
+    likely = with_table or filled
+    if wanted is not None or len(likely) > 1:
+        raise error("ambiguous_part.ask", file=file, parts=filled)
+    [chosen] = likely
+    if others := [name for name in filled if name != chosen]:
+        notes.add("unused_data.sheets", file, 1, ", ".join(others))
+    return chosen

@@ -114,6 +114,8 @@ def _tidied(messages: list[Message]) -> list[Message]:
 
 
 def _joined(first: Message, second: Message) -> Message:
+    if first.get("weight") != second.get("weight"):
+        raise BadRow("mixed_loss")
     joined = first | second
     joined["tool_calls"] = first.get("tool_calls", []) + second["tool_calls"]
     for key in ("content", "reasoning_content"):
@@ -161,6 +163,8 @@ def _worse_answer(rejected: list[Message], messages: list[Message], row: Row) ->
         differing = [message for message in [*history, answer] if message not in shared]
         row.note("unused_data.other_prompt", (differing or [answer])[0]["content"])
         return None
+    if not history and len(messages) > 1 and messages[-2]["role"] == "tool":
+        row.note("guessed_reading.after_tools", answer["content"])
     return answer
 
 

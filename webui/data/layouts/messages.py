@@ -160,6 +160,9 @@ def without_weights(messages: list[Message]) -> list[Message]:
 
 def continued(earlier: list[Message], later: list[Message]) -> list[Message]:
     """Returns one conversation from a prompt and its answer. Many files repeat the prompt in the answer's column."""
+    begins_with_text = bool(later) and later[0]["role"] == "assistant" and "tool_calls" not in later[0]
+    if begins_with_text and earlier and earlier[-1]["role"] == "assistant":
+        raise BadRow("prefill")
     if len(later) == 1 or later[0]["role"] == "assistant":
         return earlier + later
     repeated = without_weights(later)

@@ -43,7 +43,10 @@ class Question:
             raise BadRow("no_question", column=str(self.source))
         if self.choices and (options := self.choices.listed(row)):
             asking["content"] += f"\n{options}"
-        return history + messages
+        # As in TRL, the answers within a prompt are not learned. Those of a history are, as in LLaMA-Factory.
+        return history + [
+            message | {"weight": 0} if message["role"] == "assistant" else message for message in messages
+        ]
 
 
 def _with_context(question: str, row: Row, roles: Roles) -> str:

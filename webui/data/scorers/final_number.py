@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from webui.data.conversation import Conversation
+from webui.data.conversation import Conversation, text_of
 from webui.data.scorers.answers import expected_answer, most_answers
 from webui.data.scorers.scorer import Scorer
 
@@ -14,6 +14,7 @@ _NUMBER = re.compile(
     r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))"  # the whole part: 1,200 or 1200, or none, as in .5
     r"(?:\.\d+)?"
 )
+_FEW_CLASSES = 10
 _RESULT_MARK = re.compile(r"####|\\boxed\{")
 
 
@@ -40,8 +41,17 @@ def _states_a_number(answer: str) -> bool:
     return _NUMBER.fullmatch(answer) is not None
 
 
+def _are_numbered_classes(rows: Sequence[Conversation]) -> bool:
+    """Whole numbers that repeat are labels if they are few, or if the questions have no numbers to reckon with."""
+    answers = {expected_answer(row) for row in rows}
+    if len(answers) > len(rows) / 2 or not all(answer.removeprefix("-").isdecimal() for answer in answers):
+        return False
+    with_numbers = sum(bool(_NUMBER.search(text_of(row.turns()[-2]))) for row in rows)
+    return len(answers) <= _FEW_CLASSES or with_numbers < len(rows) / 2
+
+
 def _suits(rows: Sequence[Conversation]) -> bool:
-    return most_answers(rows, _states_a_number)
+    return most_answers(rows, _states_a_number) and not _are_numbered_classes(rows)
 
 
 SCORER = Scorer(name="final_number", score=_score, order=20, suits=_suits, priority=30)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.core.statistics import is_noise
+from webui.core.statistics import is_noise, mean_interval
 from webui.data import dataset
 from webui.data.conversation import Conversation, text_of
 from webui.data.images import store_in
@@ -15,9 +15,11 @@ from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
 from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
+from webui.kinds.deploy.versions import Versions
 from webui.kinds.evaluate.asking import Asker
 from webui.kinds.subject import deployed_folder
 from webui.models.folder import Card, read_card
+from webui.models.locate import identity_of
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.routes import Route
@@ -29,8 +31,9 @@ _SHOWN_CHARACTERS = 500
 
 
 def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route | None, run: Run) -> None:
-    """Raises if the new version scores below the live one, by more than noise."""
+    """Raises unless the new version is shown to be about as good as the live one."""
     if live is None:
+        _require_no_rival(spec, launch, run)
         run.events.problem(warning("gate.alone", name=launch.name))
         return
     live_folder = deployed_folder(live, run.workspace)
@@ -45,20 +48,34 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
     with Client(socket=live.socket, model=live.name) as client:
         live_replies = Asker(client, run.events).replies(rows, scorer.needs_exact_reply).replies
     compared = [_compare(*replied, scorer) for replied in zip(rows, live_replies, new_replies, strict=True)]
-    result = _summary(compared, scorer, live)
+    result = summary(compared, scorer, live)
     run.events.metrics(result.model_dump(include={"rows", "score", "live_score", "better", "worse", "within_noise"}))
     run.events.result(DeployResult(gate=result))
 
     figures = {"score": result.score, "live_score": result.live_score, "rows": result.rows, "name": live.name}
     if result.holds_back:
-        raise error("gate.worse", action=spec.changed(gate=None, gate_score=None), **figures)
-    if result.live_score == 0:
-        run.events.problem(warning("gate.blind", name=live.name))
-    elif result.score < result.live_score:
+        raise error(f"gate.{result.obstacle}", action=_without_gate(spec), drop=result.possible_drop, **figures)
+    if result.score < result.live_score:
         run.events.problem(warning("gate.lower", **figures))
     seen = Seen(seen_by(launch.source.folder, run.workspace).keys)
     if seen_rows := sum(row in seen for row in rows):
         run.events.problem(warning("held_out_overlap.gate", count=seen_rows, total=len(rows)))
+
+
+def _without_gate(spec: DeploySpec) -> DeploySpec:
+    return spec.changed(gate=None, gate_score=None)
+
+
+def _require_no_rival(spec: DeploySpec, launch: Launch, run: Run) -> None:
+    """Raises if the name's latest version is another model, which is paused or stopped and so can't be asked."""
+    history = Versions(run.workspace, launch.name).history()
+    if not history.served:
+        return
+    latest = history.version(history.served[-1])
+    identity = identity_of(spec.model, run.workspace)
+    is_same_model = latest.identity == identity if identity else latest.spec.model == spec.model
+    if not is_same_model:
+        raise error("gate.absent", name=launch.name, model=latest.model_name, action=_without_gate(spec))
 
 
 def _read_rows(spec: DeploySpec, system: str | None, run: Run) -> list[Conversation]:
@@ -87,7 +104,7 @@ def _compare(row: Conversation, live_reply: str | None, new_reply: str | None, s
     )
 
 
-def _summary(compared: list[ChangedRow], scorer: Scorer, live: Route) -> GateResult:
+def summary(compared: list[ChangedRow], scorer: Scorer, live: Route) -> GateResult:
     gains = [row.gain for row in compared]
     worst_first = sorted((row for row in compared if row.gain), key=lambda row: row.gain)
     return GateResult(
@@ -99,5 +116,6 @@ def _summary(compared: list[ChangedRow], scorer: Scorer, live: Route) -> GateRes
         better=sum(gain > 0 for gain in gains),
         worse=sum(gain < 0 for gain in gains),
         within_noise=is_noise(gains),
+        possible_drop=mean_interval([-gain for gain in gains]).high,
         changed=worst_first[:_SHOWN_ROWS],
     )

@@ -1,5 +1,7 @@
 """What a job that serves a model reports."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from webui.core.events import State
@@ -8,6 +10,7 @@ from webui.data.records import Line
 from webui.verify.result import CheckedResult
 
 _ROWS_IN_TERMINAL = 5
+_MAX_DROP = 0.03  # of a version that is about as good
 
 
 class ServerResult(CheckedResult):
@@ -39,11 +42,22 @@ class GateResult(BaseModel):
     better: int
     worse: int
     within_noise: bool
+    possible_drop: float = 0  # the upper end of the 95% interval of the live score minus the new one
     changed: list[ChangedRow]  # some of the rows whose score changed, the worst first
 
     @property
+    def obstacle(self) -> Literal["blind", "worse", "unproved"] | None:
+        if self.score == self.live_score == 0:
+            return "blind"
+        if self.score >= self.live_score:
+            return None
+        if not self.within_noise:
+            return "worse"
+        return "unproved" if self.possible_drop > _MAX_DROP else None
+
+    @property
     def holds_back(self) -> bool:
-        return self.score < self.live_score and not self.within_noise
+        return self.obstacle is not None
 
     def headline(self, words: Words) -> str:
         return words("ui.gate.scores", **dict(self) | {"metric": words.choice(self.metric)})

@@ -36,10 +36,8 @@ class EvalSpec(ModelJob, ReadingOptions):
     judge_url: Url | None = option(
         None, "Judge's URL", "An OpenAI-compatible API. It is sent the rows and replies.", holds="host", blank="none"
     )
-    judge_model: str | None = option(None, "Judge's model", "By default the URL's first.", holds="text")
-    served_name: str | None = option(
-        None, "API name", "The model to ask a URL for. By default its first.", holds="text"
-    )
+    judge_model: str | None = option(None, "Judge's model", "Needed if the URL has several.", holds="text")
+    served_name: str | None = option(None, "API name", "The model to ask a URL for, if it has several.", holds="text")
     limit: int | None = option(None, "Rows", "Ask only this many, from the start.", ge=1)
     system: str | None = option(
         None, "System prompt", "By default the one that it was trained with.", holds="text", blank="none"

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from webui.core.events import Run
+from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
 from webui.core.workspace import write_text
 from webui.data import dataset
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
 
 _NOT_LABELS = ("json_fields", "tool_calls", "final_number")  # short answers of these kinds would pass for labels
 _KEY_VARIABLE = "TUNEPROOF_VERIFY_KEY"
+_BASE_KEY_VARIABLE = "TUNEPROOF_BASE_KEY"
 
 
 @dataclass(frozen=True)
@@ -197,11 +200,17 @@ def _read_rows(spec: EvalSpec, subject: Subject, run: Run) -> list[Conversation]
     return rows
 
 
+def _key_variable(model: str, spec: EvalSpec) -> str:
+    """The key of one server is not sent to another."""
+    is_other_server = is_url(spec.model) and urlsplit(model)[:2] != urlsplit(spec.model)[:2]
+    return _BASE_KEY_VARIABLE if is_other_server else _KEY_VARIABLE
+
+
 @contextmanager
 def _connect(
     model: str, exam: _Exam, spec: EvalSpec, run: Run, tuned_card: Card | None = None
 ) -> Iterator[Client | Remote]:
-    access = UrlAccess(spec.served_name, _KEY_VARIABLE, SavedReplies(run.folder))
+    access = UrlAccess(spec.served_name, _key_variable(model, spec), SavedReplies(run.folder))
     with connect(model, exam.rows, run, spec.trust_remote_code, access, tuned_card) as connection:
         if connection.started_engine:
             run.events.result(EvalResult(engine=connection.started_engine))
@@ -219,7 +228,7 @@ def _examine(name: str, model: Client | Remote, exam: _Exam, spec: EvalSpec, run
     if exam.harness and asker.engine:
         responses.benchmarks = exam.harness.run(asker.engine, is_own_engine=True)
     elif exam.harness:
-        with Client(url=name, model=model.model, key=os.environ.get(_KEY_VARIABLE)) as client:
+        with Client(url=name, model=model.model, key=os.environ.get(_key_variable(name, spec))) as client:
             responses.benchmarks = exam.harness.run(client, is_own_engine=False)
     return asker, responses
 

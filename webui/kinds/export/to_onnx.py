@@ -13,7 +13,7 @@ from transformers import DynamicCache
 from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
 from webui.models import load, run_onnx
-from webui.models.folder import CONFIG, ONNX, copy_tokenizer, text_config
+from webui.models.folder import CONFIG, ONNX, code_files, copy_tokenizer, text_config
 from webui.models.locate import Source
 
 # The sizes of the example that is traced. They differ, so that the tracer does not take two axes for the same one.
@@ -126,5 +126,5 @@ def write(source: Source, folder: Path) -> None:
     copy_tokenizer(source.tokenizer, folder)
     write_json(folder / CONFIG, read_json(source.weights / CONFIG))
     # The model's own code may define its config, and run_onnx.py lets a user run the graph without Tuneproof.
-    for file in (*source.weights.glob("*.py"), Path(run_onnx.__file__)):
+    for file in (*code_files(source.weights), Path(run_onnx.__file__)):
         shutil.copyfile(file, folder / file.name)

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from webui.core.events import Run
@@ -24,10 +26,19 @@ _SOURCE_FILE = "source.json"
 
 @dataclass(frozen=True)
 class Prompts:
-    rows: list[Conversation]  # that this job is to ask about
-    rows_in_source: int  # counted up to one more than the limit
+    all_rows: list[Conversation]
+    is_partly_answered: bool  # then the user's answers stay. A file that has all of them is answered anew.
+    rows_in_source: int  # that the teacher would be asked about, counted up to one more than the limit
     unreadable_rows: int
     warnings: list[Problem]
+
+    def keeps(self, row: Conversation) -> bool:
+        return self.is_partly_answered and bool(expected_answer(row))
+
+    @cached_property
+    def rows(self) -> list[Conversation]:
+        """Those that this job is to ask about."""
+        return [row for row in self.all_rows if not self.keeps(row)]
 
 
 def documents_of(spec: GenerateSpec) -> list[str]:
@@ -44,35 +55,49 @@ def read_prompts(spec: GenerateSpec, run: Run) -> Prompts:
             raise dataset.with_fix(refusal, spec) from None
     source = read_json(run.folder / _SOURCE_FILE)
     warnings = [Problem.model_validate(stored) for stored in source["warnings"]]
-    return Prompts(list(job_rows(run.folder, _PROMPTS_FILE)), source["rows"], source["unreadable"], warnings)
+    rows = list(job_rows(run.folder, _PROMPTS_FILE))
+    return Prompts(rows, source.get("is_partly_answered", False), source["rows"], source["unreadable"], warnings)
 
 
 def _copy_prompts(spec: GenerateSpec, run: Run) -> None:
     rows: list[Conversation] = []
-    rejects: list[Reject] = []
+    noted_rejects: list[tuple[int, Reject]] = []  # each with the number of rows before it
     warnings: list[Problem] = []
     wanted = spec.rows or MAX_ROWS + 1
+    file = Path(spec.data).name
+    count = 0
+    unanswered = 0
 
     def note_reject(reject: Reject) -> None:
-        if len(rows) < wanted:
-            rejects.append(reject)
+        if unanswered < wanted:
+            noted_rejects.append((count, reject))
 
-    count = 0
     stream = _passages(spec, warnings) if documents_of(spec) else _table_rows(spec, run, warnings, note_reject)
-    for count, row in enumerate(stream, 1):
-        if count <= wanted:
+    for row in islice(stream, MAX_ROWS + 1):
+        if unanswered < wanted:
             rows.append(row)
-        if count > MAX_ROWS:
-            break
+        count += 1
+        unanswered += not expected_answer(row)
+    if not unanswered:
+        del rows[wanted:]
     if len(rows) > MAX_ROWS:
-        raise error("too_large.rows", file=Path(spec.data).name, limit=MAX_ROWS)
-    if answered := sum(1 for row in rows if expected_answer(row)):
-        warnings.append(warning("unused_data.own_answers", count=answered, file=Path(spec.data).name))
+        raise error("too_large.rows", file=file, limit=MAX_ROWS)
+    is_partly_answered = 0 < unanswered < count
+    if is_partly_answered:
+        warnings.append(warning("unused_data.kept_answers", count=count - unanswered, file=file))
+    elif rows and not unanswered:
+        warnings.append(warning("unused_data.own_answers", count=len(rows), file=file))
 
+    rejects = [reject for before, reject in noted_rejects if unanswered or before < wanted]
     write_rows(run.folder / _PROMPTS_FILE, rows)
     (run.folder / REJECTS_FILE).write_text("".join(json.dumps(asdict(reject)) + "\n" for reject in rejects), "utf-8")
-    stored_warnings = [problem.model_dump(mode="json") for problem in warnings]
-    write_json(run.folder / _SOURCE_FILE, {"rows": count, "unreadable": len(rejects), "warnings": stored_warnings})
+    source = {
+        "rows": unanswered or count,
+        "is_partly_answered": is_partly_answered,
+        "unreadable": len(rejects),
+        "warnings": [problem.model_dump(mode="json") for problem in warnings],
+    }
+    write_json(run.folder / _SOURCE_FILE, source)
 
 
 def _table_rows(

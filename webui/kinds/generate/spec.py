@@ -32,9 +32,7 @@ class GenerateSpec(ModelJob, ReadingOptions):
         None, "JSON schema", "Each answer must follow it. Give the schema itself.", holds="text", blank="none"
     )
     rows: int | None = option(None, "Rows", "Ask only this many, from the start. Try 10 first.", ge=1, blank="none")
-    served_name: str | None = option(
-        None, "API name", "The model to ask a URL for. By default its first.", holds="text"
-    )
+    served_name: str | None = option(None, "API name", "The model to ask a URL for, if it has several.", holds="text")
     max_tokens: int = option(1024, "Longest reply", "In tokens. A reply that reaches it is left out.", ge=1)
     concurrency: int | None = option(
         None,

@@ -22,8 +22,7 @@ from webui.serve.answer import Answer, Json
 from webui.serve.saved import SavedReplies
 
 KEY_VARIABLE = "TUNEPROOF_TEACHER_KEY"
-_STATUSES_OF_A_BAD_ROW = (400, 413, 422)
-_SERVER_ERROR = 500
+_STATUSES_OF_A_BAD_ROW = (400, 413, 422, 500)  # or of a server that refuses every row, as when the credit has ended
 _QUOTED_CHARACTERS = 200
 # An apology alone is no refusal: it is how many a good answer to a customer begins.
 _REFUSAL = re.compile(
@@ -122,12 +121,11 @@ class Teacher:
         try:
             answer = self.replier.answer(messages, max_tokens, **fields)
         except ProblemError as failure:
-            status = failure.problem.params.get("status")
-            if status == _SERVER_ERROR and not server_is_well:
+            if failure.problem.params.get("status") not in _STATUSES_OF_A_BAD_ROW:
+                raise
+            if not server_is_well:
                 self.replier.answer([{"role": "user", "content": "Hi"}], max_tokens=16)  # raises if it is not
                 return self._reply(messages, max_tokens, fields, server_is_well=True)
-            if status not in (*_STATUSES_OF_A_BAD_ROW, _SERVER_ERROR):
-                raise
             return Reply(refusal=failure.problem.params["cause"])
         return Reply.of(answer) if answer else Reply(refusal="context_length_exceeded")
 

@@ -56,25 +56,29 @@ def generate(spec: GenerateSpec, run: Run) -> None:
         concurrency = spec.concurrency or teacher.replier.at_once
         outcomes = _ask_about(prompts.rows, TASKS[spec.task](spec), teacher, concurrency, events)
 
-    written: list[Written] = []
+    rows: list[Conversation] = []
+    written: dict[int, Written] = {}  # the teacher's, by their index in `rows`
     rejects: list[Reject] = []
-    for row in prompts.rows:
+    for row in prompts.all_rows:
+        if prompts.keeps(row):
+            rows.append(row)
+            continue
         for outcome in outcomes.get(_question_of(row), ()):
             if isinstance(outcome, BadRow):
                 rejects.append(Reject.of(row.file, row.line, outcome, _prompt_text(row)))
             else:
                 labelled = replace(outcome.row, file=row.file, line=row.line)
                 labelled.labelled_by = _origin(outcome, spec, teacher, run)
-                written.append(replace(outcome, row=labelled))
-    _report_rejects(rejects, len(written), run)
+                written[len(rows)] = replace(outcome, row=labelled)
+                rows.append(labelled)
+    _report_rejects(rejects, len(rows), run)
     events.metrics({"rows": len(written), "left_out": len(rejects) + prompts.unreadable_rows})
     if not written:
         raise error("no_rows.teacher", first=rejects[0].problem())
 
-    rows = [outcome.row for outcome in written]
     write_rows(run.folder / ROWS_FILE, rows)
     review.save_doubts(run.folder, _least_confident(written))
-    events.result(_findings(written, spec, events))
+    events.result(_findings(list(written.values()), spec, events))
     name = f"{spec.name}-first-{plan.asked_rows}" if plan.is_trial else spec.name
     events.output(review.keep_rows(rows, f"{name}.jsonl", run.workspace))
 
@@ -133,10 +137,10 @@ def _report_rejects(rejects: list[Reject], kept: int, run: Run) -> None:
         run.events.problem(warning("bad_row.total", count=len(rejects), left=kept, file=rejects[0].file))
 
 
-def _least_confident(written: list[Written]) -> list[review.Doubt]:
+def _least_confident(written: dict[int, Written]) -> list[review.Doubt]:
     """Rows without a confidence stay in their order. Of equal rows the first is listed."""
     distinct: dict[str, int] = {}
-    for index, outcome in enumerate(written):
+    for index, outcome in written.items():
         distinct.setdefault(repr(outcome.row.messages), index)
     doubts = []
     for index in sorted(distinct.values(), key=lambda index: written[index].confidence or 0)[:_REVIEWED_ROWS]:

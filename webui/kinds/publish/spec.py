@@ -17,6 +17,9 @@ class PublishSpec(UserJob):
     with_reference: bool = option(
         False, "With the reference", "Lets others check it. The reference and the system prompt quote your data."
     )
+    replace: bool = option(
+        False, "Replace", "Also replace a model that was not uploaded from here, and a written README."
+    )
 
     @property
     def job_name(self) -> str:

@@ -82,6 +82,9 @@ def last_checkpoint(folder: Path) -> Path | None:
             json.loads((checkpoint / _STATE).read_bytes())
         except (OSError, ValueError):
             continue
+        if not _has_optimiser(checkpoint):  # AdamW and the warm-up would start anew, in the middle of the run
+            print(f"{checkpoint.name} lacks its optimizer's state, so the training can't go on from it.", flush=True)
+            continue
         steps.add(int(checkpoint.name.rpartition("-")[2]))
     steps_everywhere = set.intersection(*world.all_gather(steps))
     if not steps_everywhere:
@@ -91,6 +94,10 @@ def last_checkpoint(folder: Path) -> Path | None:
 
 def _own_shard_file(checkpoint: Path) -> Path:
     return checkpoint / f"optimizer-{world.rank()}.pt"
+
+
+def _has_optimiser(checkpoint: Path) -> bool:
+    return _own_shard_file(checkpoint).exists() or all((checkpoint / name).exists() for name in (_OPTIMISER, _SCHEDULE))
 
 
 def _save_optimiser(checkpoint: Path, optimiser: Optimiser) -> None:
@@ -108,7 +115,7 @@ def _load_optimiser(checkpoint: Path, optimiser: Optimiser) -> None:
         adamw_state, schedule_state = torch.load(_own_shard_file(checkpoint), weights_only=True)
         optimiser.adamw.load_state_dict(adamw_state)
         optimiser.schedule.load_state_dict(schedule_state)
-    elif (checkpoint / _OPTIMISER).exists() and (checkpoint / _SCHEDULE).exists():
+    else:
         # Several processes would each hold a copy in the machine's memory, so they load straight onto their GPU.
         device = world.own_device() if world.size() > 1 else "cpu"
         optimiser.adamw.load_state_dict(torch.load(checkpoint / _OPTIMISER, map_location=device, weights_only=True))

@@ -85,7 +85,7 @@ class TrainSpec(ModelJob, LearningOptions):
     judge_url: Url | None = option(
         None, "Judge's URL", "An OpenAI-compatible API. It is sent the rows and replies.", holds="host", blank="none"
     )
-    judge_model: str | None = option(None, "Judge's model", "By default the URL's first.", holds="text")
+    judge_model: str | None = option(None, "Judge's model", "Needed if the URL has several.", holds="text")
     replay: float | None = option(
         None,
         "Replay",

@@ -20,9 +20,7 @@ class VerifySpec(ModelJob):
     )
     base: str | None = option(None, "Base model", "By default the one that the adapter was trained on.", holds="model")
     data: str | None = option(None, "Data", "Questions to compare on, if the adapter carries no reference.")
-    served_name: str | None = option(
-        None, "API name", "The model to ask a URL for. By default its first.", holds="text"
-    )
+    served_name: str | None = option(None, "API name", "The model to ask a URL for, if it has several.", holds="text")
     thorough: bool = thorough_option()
 
     @property

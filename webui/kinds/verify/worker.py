@@ -48,7 +48,7 @@ def _check_url(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
     key = os.environ.get("TUNEPROOF_VERIFY_KEY")
     with Client(url=spec.target, model=spec.served_name, key=key) as client:
         try:
-            client.with_some_model()
+            client.with_only_model()
         except ProblemError as failure:
             report.note("smoke", failure.problem)
         else:

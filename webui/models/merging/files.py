@@ -5,22 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.workspace import read_json, write_json
-from webui.models.folder import CARD, CONFIG, GENERATION_CONFIG, REFERENCE, TOKENIZER_FILES, copy_tokenizer
+from webui.models.folder import CONFIG, GENERATION_CONFIG, TOKENIZER_FILES, copy_tokenizer, settings_files
 from webui.models.locate import Source
-from webui.models.tensors import INDEX
-
-# What travels from the base: settings, processors, custom code and the licence. Never weights, or its own README.
-_COPIED_SUFFIXES = (".json", ".jinja", ".py", ".txt", ".model", ".tiktoken")
-_NOT_COPIED = {
-    CARD,
-    REFERENCE,
-    INDEX,
-    "pytorch_model.bin.index.json",
-    "trainer_state.json",
-    "quantize_config.json",
-    "quant_config.json",
-    *TOKENIZER_FILES,
-}
 
 
 def copy_settings(source: Source, folder: Path, dtype: str, changes: dict[str, Any]) -> None:
@@ -28,9 +14,8 @@ def copy_settings(source: Source, folder: Path, dtype: str, changes: dict[str, A
 
     Files are copied, as saving through transformers would rewrite them.
     """
-    for file in source.weights.iterdir():
-        wanted = file.suffix in _COPIED_SUFFIXES or file.name.startswith("LICENSE")
-        if wanted and file.is_file() and file.name not in _NOT_COPIED:
+    for file in settings_files(source.weights):
+        if file.name not in TOKENIZER_FILES:  # an adapter may have a tokenizer of its own
             shutil.copyfile(file, folder / file.name)
     copy_tokenizer(source.tokenizer, folder)
     if source.generation_config.exists():

@@ -8,7 +8,7 @@ from typing import Any
 
 from webui.core.problems import error
 from webui.core.workspace import read_json
-from webui.models.folder import ADAPTER_CONFIG, text_config
+from webui.models.folder import ADAPTER_CONFIG, changes_base, text_config
 from webui.models.locate import Source
 from webui.models.merging.experts import Experts, Share, is_on_experts
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
@@ -34,7 +34,6 @@ _FOREIGN_OPTIONS = (
     "kasa_config",
     "ensure_weight_tying",
 )
-_BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
 _EMBEDDINGS = ("embed_tokens.weight", "wte.weight", "word_embeddings.weight")
 _PEFT_PREFIX = "base_model.model."
 HEAD = "lm_head.weight"
@@ -93,7 +92,7 @@ def make_plan(source: Source) -> Plan:
 def _require_plain_lora(config: dict[str, Any]) -> None:
     if config.get("peft_type") != "LORA" or any(config.get(option) for option in _FOREIGN_OPTIONS):
         raise NeedsPeft
-    if str(config.get("init_lora_weights")).startswith(_BASE_CHANGING_INITS):
+    if changes_base(config):
         raise NeedsPeft
     for parameter in config.get("target_parameters") or ():
         if "." in parameter and ".experts." not in f".{parameter}":

@@ -29,10 +29,10 @@ fields:
       help: 兼容 OpenAI 的接口。数据和回答会发送给它。
     judge_model:
       title: 评审模型名称
-      help: 默认是该网址的第一个模型。
+      help: 该网址有多个模型时必须填写。
     served_name:
       title: 接口中的名称
-      help: 向网址请求的模型名。默认是它的第一个。
+      help: 向网址请求的模型名。它有多个模型时必须填写。
     tasks:
       title: 公开基准
       help: lm-evaluation-harness 的任务名，用逗号分隔，例如 gsm8k,hellaswag。

@@ -45,7 +45,7 @@ fields:
       help: 只询问开头的这么多行。建议先试 10 行。
     served_name:
       title: 接口中的名称
-      help: 向网址请求的模型名。默认是它的第一个。
+      help: 向网址请求的模型名。它有多个模型时必须填写。
     max_tokens:
       title: 回答长度上限
       help: 以词元计。达到上限的回答会被略去。

@@ -15,3 +15,6 @@ fields:
     with_reference:
       title: 附带参照
       help: 让别人也能检查它。参照和系统提示词会引用你的数据。
+    replace:
+      title: 替换
+      help: 同时替换不是从这里上传的模型，以及手写的 README。

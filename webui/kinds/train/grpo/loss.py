@@ -38,6 +38,7 @@ from webui.models.sizes import loaded_sizes
 
 _TRIAL_FILE = "trial.json"
 _FIRST_SCORES_FILE = "first-scores.json"
+_TELLING_FILE = "telling-rewards.json"  # those that have told two replies of a group apart, also before a resume
 _TRIAL_PROMPTS = 4
 _MAX_TRIAL_PROMPTS = 32  # a rare reward needs more of them to show
 _WATCHED_GROUPS = 64  # the latest, in which a run must still have something to learn
@@ -59,6 +60,7 @@ class GrpoLoss(Loss):
         self._gaps: list[float] = []  # between the sampler's and the trainer's log-probability of each token
         self._has_warned_of_gap = False
         self._trial_reward = 0.0
+        self._telling_rewards = set(read_json(setting.run.folder / _TELLING_FILE).get("names", ()))
 
     @cached_property
     def _grader(self) -> Grader:
@@ -186,6 +188,10 @@ class GrpoLoss(Loss):
             self._has_warned_of_gap = True
             events.problem(warning("no_signal.sampler", step=self._step + 1, gap=gap))
         self._recent_groups += self._groups
+        telling = self._telling_rewards.union(*(group.telling_rewards() for group in self._groups))
+        if telling != self._telling_rewards:
+            self._telling_rewards = telling
+            write_json(self.setting.run.folder / _TELLING_FILE, {"names": sorted(telling)})
         if len(self._recent_groups) == _WATCHED_GROUPS:
             self._stop_without_signal(list(self._recent_groups))
         return figures(self._groups) | {_SAMPLER_GAP: gap}
@@ -242,6 +248,9 @@ class GrpoLoss(Loss):
             events.point(HELD_OUT_SCORE, int(evaluations[-1]["step"]), evaluations[-1]["eval_score"])
         if not rewards:
             return {}
+        if self._telling_rewards:  # or nothing has told any apart, which has a message of its own
+            for name in [name for name in self._grader.weights if name not in self._telling_rewards]:
+                events.problem(warning("no_signal.dead", name=name))
         events.result(
             TrainResult(may_be_gamed=signal.may_be_gamed(rewards, [entry["eval_score"] for entry in evaluations]))
         )

@@ -1,6 +1,7 @@
 """The process that computes the rewards, so that a user's function that crashes or hangs can be named and ended."""
 
 import asyncio
+import dis
 import inspect
 import json
 import math
@@ -10,10 +11,10 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Listener
 from pathlib import Path
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from webui.core.problems import error
@@ -78,11 +79,17 @@ def _as_in_trl(function: Callable[..., Any], group: Group) -> Any:
         "log_extra": lambda *_: None,
         "log_metric": lambda *_: None,
     }
-    parameters = inspect.signature(function).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+    if not _takes_any_keyword(function):
+        parameters = inspect.signature(function).parameters
         arguments = {name: value for name, value in arguments.items() if name in parameters}
     rewards = function(**arguments)
-    return asyncio.run(rewards) if inspect.iscoroutine(rewards) else rewards
+    return _event_loop().run_until_complete(rewards) if inspect.isawaitable(rewards) else rewards
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for all groups, since a function's clients and locks belong to the loop that first used them."""
+    return asyncio.new_event_loop()
 
 
 def _functions_in_file(reward: Reward) -> list[Function]:
@@ -97,15 +104,52 @@ def _functions_in_file(reward: Reward) -> list[Function]:
     if reward.function:
         names = [reward.function] if callable(defined.get(reward.function)) else []
     else:
-        names = [name for name, value in defined.items() if not name.startswith("_") and _is_reward_function(value)]
+        names = _reward_names(defined, file)
     if not names:
         raise error("reward_failed.no_function", file=file.name, name=reward.function or "…")
     return [Function(name, reward.weight, partial(_as_in_trl, defined[name])) for name in names]
 
 
-def _is_reward_function(value: Any) -> bool:
-    is_defined_there = inspect.isfunction(value) and value.__module__ == _MODULE_NAME
-    return is_defined_there and "completions" in inspect.signature(value).parameters
+def _reward_names(defined: dict[str, Any], file: Path) -> list[str]:
+    """Returns the public functions of `completions`, without those that only serve another function of the file."""
+    own_functions = {name: value for name, value in defined.items() if _is_defined_there(value)}
+    rewards: dict[str, Any] = {}
+    for name, value in defined.items():
+        if name.startswith("_") or not _takes_completions(value) or any(value is known for known in rewards.values()):
+            continue
+        users = [user for user, function in own_functions.items() if name in _names_in(function) and user != name]
+        if users and name in own_functions and _takes_any_keyword(value):  # written as a reward, used as a helper
+            raise error("reward_failed.unclear", file=file.name, name=name, user=users[0])
+        is_template = any(isinstance(other, partial) and other.func is value for other in defined.values())
+        if not users and not is_template:
+            rewards[name] = value
+    return list(rewards)
+
+
+def _is_defined_there(value: Any) -> bool:
+    return inspect.isfunction(value) and inspect.unwrap(value).__module__ == _MODULE_NAME
+
+
+def _takes_completions(value: Any) -> bool:
+    try:
+        return not inspect.isclass(value) and "completions" in inspect.signature(value).parameters
+    except (TypeError, ValueError):  # it can't be called, or has no signature
+        return False
+
+
+def _takes_any_keyword(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
+def _names_in(function: Any) -> set[str]:
+    """Returns the global names that a function uses, also in the functions and generators within it."""
+
+    def names_of(code: CodeType) -> set[str]:
+        own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+        return own.union(*(names_of(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+    return names_of(inspect.unwrap(function).__code__)
 
 
 def _described(cause: BaseException) -> str:

@@ -39,6 +39,11 @@ class RolloutGroup:
     def has_spread(self) -> bool:
         return len(set(self.rewards)) > 1
 
+    def telling_rewards(self) -> list[str]:
+        """Returns the names of the rewards that differ between its replies."""
+        by_name = {name: {rollout.grades[name] for rollout in self.rollouts} for name in self.rollouts[0].grades}
+        return [name for name, values in by_name.items() if len(values - {None}) > 1]
+
     def advantages(self) -> list[float]:
         """Returns how far each reward is above the group's mean, in standard deviations."""
         if not self.has_spread:

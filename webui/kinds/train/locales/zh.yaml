@@ -137,7 +137,7 @@ fields:
       help: 兼容 OpenAI 的接口。数据和回答会发送给它。
     judge_model:
       title: 评审模型名称
-      help: 默认是该网址的第一个模型。
+      help: 该网址有多个模型时必须填写。
     learning_rate_factor:
       title: 学习率倍数
       help: 默认学习率要乘以这个数。

@@ -11,7 +11,7 @@ fields:
       help: 模型没有参考记录时，用来对照的适配器。
     served_name:
       title: API 名称
-      help: 向该地址请求的模型。默认为它列出的第一个。
+      help: 向该地址请求的模型。它有多个模型时必须填写。
     data:
       title: 数据
       help: 适配器没有参考记录时，用来对比的问题。

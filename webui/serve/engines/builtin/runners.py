@@ -3,6 +3,7 @@
 import torch
 
 from webui.core.problems import error
+from webui.core.workspace import read_json
 from webui.data.tokens import Example, Inputs
 from webui.forward import products
 from webui.forward.logprobs import Slices, reply_logprobs
@@ -12,13 +13,16 @@ from webui.generation.engine import GenerationEngine
 from webui.generation.request import Request
 from webui.generation.sampler import advance
 from webui.models import load
-from webui.models.folder import ONNX
+from webui.models.folder import ADAPTER_CONFIG, ONNX, changes_base
 from webui.serve.launch import Launch
 from webui.system import programs
 
 
 class TorchRunner:
     def __init__(self, launch: Launch, tokenizer_size: int) -> None:
+        for source in launch.served.values():
+            if len(launch.served) > 1 and source.adapter and changes_base(read_json(source.adapter / ADAPTER_CONFIG)):
+                raise error("weights_mismatch.changes_base", adapter=source.adapter.name)
         self.precision = load.serving_precision(launch.settings)
         base = launch.settings.model_copy(update={"adapter": None, "weights": launch.source.weights})
         model = load.load_model(base, self.precision, with_adapter=bool(launch.settings.adapter))

@@ -6,7 +6,7 @@ from typing import Any
 
 from webui.core.problems import Problem, problem
 from webui.core.workspace import read_json
-from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES
+from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES, changes_base
 from webui.models.locate import Source
 from webui.models.precision import quantisation
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
@@ -27,7 +27,6 @@ _UNSUPPORTED_LORA_OPTIONS = (
     "target_parameters",
 )
 _REQUIRED_LORA_VALUES = {"peft_type": "LORA", "bias": "none"}
-_INITIALISATIONS_THAT_CHANGE_THE_BASE = ("pissa", "olora", "corda", "loftq")
 _LORA_MATRIX = re.compile(r"\.lora_[AB]\.weight$")
 
 
@@ -59,9 +58,8 @@ def _unsupported_options(config: dict[str, Any]) -> list[str]:
     for name, required in _REQUIRED_LORA_VALUES.items():
         if config.get(name, required) != required:
             options.append(f"{name}={config[name]}")
-    initialisation = str(config.get("init_lora_weights"))
-    if initialisation.startswith(_INITIALISATIONS_THAT_CHANGE_THE_BASE):
-        options.append(f"init_lora_weights={initialisation}")
+    if changes_base(config):
+        options.append(f"init_lora_weights={config['init_lora_weights']}")
     return options
 
 

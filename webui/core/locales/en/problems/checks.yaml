@@ -46,6 +46,12 @@ weights_mismatch:
       such as {example}).'
     fix: Make or download the model again.
     button: Merge again
+  beside_adapter:
+    message: 'The adapter {adapter} has weights beside it that are no part of it: {files}. If they were trained too, the adapter alone is not the trained model.'
+    fix: Merge it with the tool that trained it. If the files are not needed, move them out of its folder.
+  changes_base:
+    message: Loading the adapter {adapter} changes its base's weights, as with PiSSA or OLoRA. Nothing else on that base would answer as it should.
+    fix: Deploy it by itself, or merge it.
   stale:
     message: '{folder} holds {file} beside other weights, and engines differ on which wins.'
     fix: Remove the files that are left over.

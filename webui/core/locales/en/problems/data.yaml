@@ -168,6 +168,12 @@ bad_row:
   no_vision:
     message: Line {line} of {file} has an image, and this model takes none.
     fix: Choose a vision model. Some need "./run.sh install vision".
+  prefill:
+    message: The prompt in line {line} of {file} ends with the start of the answer (a prefill). Only whole answers can be learned.
+    fix: Move that start from the prompt into the answer.
+  mixed_loss:
+    message: In line {line} of {file}, one part of an answer is marked to be learned and another is not. An answer's text and its calls are learned together.
+    fix: Mark them alike, or delete the part that is not to be learned.
   image_place:
     message: Line {line} of {file} has an image in an answer or a system prompt. Only questions can have images.
   image_unreadable:
@@ -301,9 +307,17 @@ unused_data:
   template_arguments:
     message: 'Rows in which this model''s template leaves out an argument of a tool call: {count:,}. The first is line {line} of {file}.'
     fix: Choose another model if that matters.
+  template_indent:
+    message: 'Rows in which this model''s template trims the white space before the answer''s first line: {count:,}. The first is line {line} of {file}.'
+    fix: If that indentation matters, choose another model, or tick "Plain template".
+  sheets:
+    message: 'Sheets of {file} that were not read, as they have no table: {example}'
+    fix: To read one of them instead, name it (--data-part).
   template_text:
     message: 'Rows in which this model''s template leaves out a message, or a part of one: {count:,}. The first is line {line} of {file}.'
     fix: Look at the preview. Choose another model, or tick "Plain template".
+  kept_answers:
+    message: "Rows of {file} that have an answer already: {count:,}. They keep it, and the teacher is not asked about them."
   own_answers:
     message: "Rows of {file} that have an answer already: {count:,}. The teacher's takes its place in the new file."
     fix: "To train on your own too, add your file under \"More data\" (--mix)."
@@ -321,6 +335,9 @@ guessed_reading:
   first_choice:
     message: The answers of {file} are numbers of choices. It is a guess that the first choice is number {number}.
     fix: If that is wrong, set it under "Columns" (--first-choice).
+  after_tools:
+    message: 'Rows whose worse answer is set against the last answer, after the tools'' results, and not against the first call: {count:,}. The first is line {line} of {file}.'
+    fix: To set it against the call, as ms-swift does, end the conversation with that call.
   transcript:
     message: 'The texts of {file} are read as conversations, and only the assistant''s turns are learned. The first is: {first_row}'
     fix: To learn every token, tick "Raw text" (--raw-text).

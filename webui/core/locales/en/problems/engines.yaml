@@ -8,6 +8,9 @@ api_error:
   shape:
     message: The server's answer to {path} is not in OpenAI's form ({cause}).
     fix: Check that the URL ends in /v1.
+  many_models:
+    message: 'The server at {url} has {count:,} models, such as {names}, and none was named.'
+    fix: Name the one to ask, under "API name" (--served-name) or "Judge's model" (--judge-model).
   no_models:
     message: The server at {url} lists no model.
     fix: Deploy one, or name the model to ask for.
@@ -177,9 +180,19 @@ gate:
     message: It scores {score:.0%}, and the version that it replaces {live_score:.0%}. On {rows:,} rows that could be chance,
       so the gate let it pass.
     fix: More rows would tell. "tuneproof rollback {name}" brings the other back.
+  unproved:
+    message: 'The gate held it back: it scores {score:.0%}, and the live version {live_score:.0%}. On {rows:,} rows it may
+      be as much as {drop:.0%} worse. {name} is unchanged.'
+    fix: Look at the rows that changed. More rows would tell whether that is chance.
+    button: Deploy it without the gate
   blind:
-    message: The live version of {name} got none of the gate's rows right, so the gate could not have held anything back.
+    message: 'The gate held it back: neither version got any of the rows right, so they show nothing. {name} is unchanged.'
     fix: Check that the file and the score suit the task.
+    button: Deploy it without the gate
+  absent:
+    message: 'The gate held it back: {model}, the latest version of {name}, is paused or stopped, so the two could not be compared.'
+    fix: Start that version first. If the two don't fit in memory together, compare them on the Evaluate tab.
+    button: Deploy it without the gate
   alone:
     message: Nothing else is serving {name}, so the gate had nothing to compare it with.
   few_rows:

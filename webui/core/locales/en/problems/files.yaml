@@ -103,6 +103,17 @@ model_unavailable:
     message: ModelScope has no public model {model}.
     fix: Its owner may have another name there. Check the id on modelscope.cn.
 publish_failed:
+  private:
+    message: '{repo} exists and is private, and this upload was meant to be public. Nothing was sent.'
+    fix: Make it public in its settings on the hub, which shows its earlier uploads too. Or choose another name.
+    button: Upload in private
+  occupied:
+    message: '{repo} has files that Tuneproof did not upload, and this would replace or delete them: {files}. Nothing was sent.'
+    fix: Choose another name, or replace them (--replace).
+    button: Replace them
+  readme:
+    message: The model is uploaded. The README of {repo} is left as it was, and the new model card is in {file}.
+    fix: Update the README from it, or let the card replace it (--replace).
   public:
     message: '{repo} exists and is public, and this upload was meant to be private. Nothing was sent.'
     fix: Choose another name, or publish in public.

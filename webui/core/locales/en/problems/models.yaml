@@ -165,6 +165,9 @@ reward_failed:
   slow_load:
     message: "The reward file has not loaded after {seconds} seconds."
     fix: "Look for code at its top level that waits, and resume."
+  unclear:
+    message: "In {file}, {name} is written as a reward, and {user} calls it. It may be meant as a reward or as a helper."
+    fix: "Name each reward, as in {file}:FUNCTION, or begin a helper's name with an underscore."
   no_function:
     message: "The reward file {file} has no function {name}(completions, **kwargs)."
     fix: "Write one that returns a number for each completion, as for TRL."
@@ -188,6 +191,9 @@ no_signal:
     fix: "Check the reward against the rows' columns."
   settled:
     message: "It ended early, at step {step:,}: its replies to a prompt now all get the same reward ({reward:.3g} on average), so there is no more to learn from these rows."
+  dead:
+    message: "The reward {name} never told two replies to a prompt apart, so it taught nothing."
+    fix: "Check it against the replies of the trial. If no reply ever earns it, reward a step towards it."
   gamed:
     message: "The reward has risen, and the held-out score has not. The model may have found a way to the reward that skips the task."
     fix: "Read its best replies, and make the reward stricter."

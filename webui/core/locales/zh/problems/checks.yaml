@@ -44,6 +44,12 @@ weights_mismatch:
     message: '{model} 有 {count:,} 个张量缺失或形状错误（例如 {example}），加载后会变成随机数。'
     fix: 请重新生成或下载该模型。
     button: 重新合并
+  beside_adapter:
+    message: '适配器 {adapter} 旁边有不属于它的权重文件：{files}。如果它们也经过了训练，单凭适配器就不是训练出的那个模型。'
+    fix: 请用训练它的工具来合并。如果不需要这些文件，请把它们移出该文件夹。
+  changes_base:
+    message: 加载适配器 {adapter} 会改动基础模型的权重（PiSSA、OLoRA 即如此），同一基础模型上的其他模型都会答错。
+    fix: 请单独部署它，或先合并。
   stale:
     message: '{folder} 中除了其他权重还有 {file}，不同引擎会加载不同的文件。'
     fix: 请删除残留的文件。

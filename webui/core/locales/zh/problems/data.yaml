@@ -166,6 +166,12 @@ bad_row:
   no_vision:
     message: '{file} 第 {line} 行含有图片，而此模型不接受图片。'
     fix: 请选择视觉模型；部分模型需要先运行“./run.sh install vision”。
+  prefill:
+    message: '{file} 第 {line} 行的提示以回答的开头结尾（预填充）。只能学习完整的回答。'
+    fix: 请把这段开头从提示移到回答里。
+  mixed_loss:
+    message: '{file} 第 {line} 行的同一个回答里，一部分标为要学习，另一部分标为不学习。回答的文字和工具调用只能一起学习。'
+    fix: 请给它们相同的标记，或删去不需要学习的部分。
   image_place:
     message: '{file} 第 {line} 行的回答或系统提示词里有图片，只有提问可以带图片。'
   image_unreadable:
@@ -292,9 +298,17 @@ unused_data:
   template_arguments:
     message: 有 {count:,} 行的某个工具调用参数被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
     fix: 如果这很重要，请换一个模型。
+  template_indent:
+    message: 有 {count:,} 行的回答首行之前的空白被这个模型的对话模板去掉了。第一处在 {file} 第 {line} 行。
+    fix: 如果这段缩进很重要，请换一个模型，或勾选“简单模板”。
+  sheets:
+    message: '{file} 中这些工作表没有表格，因此未读取：{example}'
+    fix: 如果要改读其中一个，请指定它（--data-part）。
   template_text:
     message: 有 {count:,} 行的某条消息或其一部分被这个模型的对话模板略去。第一处在 {file} 第 {line} 行。
     fix: 请查看预览。可以换一个模型，或勾选“简单模板”。
+  kept_answers:
+    message: "{file} 中有 {count:,} 行已有答案。这些答案保持不变，不会再问教师模型。"
   own_answers:
     message: "{file} 中有 {count:,} 行已有答案，新文件中将改用教师模型的答案。"
     fix: "如果也想用你自己的答案训练，请在“更多数据”（--mix）中加入你的文件。"
@@ -311,6 +325,9 @@ guessed_reading:
   first_choice:
     message: '{file} 的答案是选项的编号。推测第一个选项的编号是 {number}。'
     fix: 如果不对，请在“列”中设置（--first-choice）。
+  after_tools:
+    message: 有 {count:,} 行的较差回答是与工具结果之后的最后一个回答比较的，而不是与第一次调用比较。第一处在 {file} 第 {line} 行。
+    fix: 如果要像 ms-swift 那样与调用比较，请让对话以该调用结束。
   transcript:
     message: '{file} 的文本被当作对话读取，只学习助手的发言。第一段是：{first_row}'
     fix: 若要学习每个词元，请勾选“纯文本”（--raw-text）。

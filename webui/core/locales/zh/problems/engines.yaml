@@ -8,6 +8,9 @@ api_error:
   shape:
     message: 服务对 {path} 的响应不符合 OpenAI 格式（{cause}）。
     fix: 请确认地址以 /v1 结尾。
+  many_models:
+    message: '{url} 上的服务有 {count:,} 个模型（如 {names}），但没有指定用哪一个。'
+    fix: 请在“API 名称”（--served-name）或“评审模型”（--judge-model）中指定。
   no_models:
     message: '{url} 上的服务没有列出任何模型。'
     fix: 请先部署模型，或指定模型名称。
@@ -174,9 +177,18 @@ gate:
   lower:
     message: 它的得分是 {score:.0%}，被取代的版本是 {live_score:.0%}。在 {rows:,} 行上这可能只是偶然，所以门槛放行了。
     fix: 更多的行才能分出高下。运行“tuneproof rollback {name}”可换回原来的版本。
+  unproved:
+    message: 未能通过门槛：它的得分是 {score:.0%}，现役版本是 {live_score:.0%}。按这 {rows:,} 行估计，它最多可能差 {drop:.0%}。{name} 保持不变。
+    fix: 请查看发生变化的行。更多的行才能判断这是不是偶然。
+    button: 不设门槛，直接部署
   blind:
-    message: '{name} 的现役版本在门槛上一行都没答对，所以门槛拦不住任何模型。'
+    message: 未能通过门槛：两个版本一行都没答对，所以这些行说明不了问题。{name} 保持不变。
     fix: 请检查文件和评分方式是否适合这项任务。
+    button: 不设门槛，直接部署
+  absent:
+    message: 未能通过门槛：{name} 的最新版本 {model} 已暂停或停止，两者无法比较。
+    fix: 请先启动那个版本。如果两者无法同时放入显存，请在“评估”页比较它们。
+    button: 不设门槛，直接部署
   alone:
     message: 没有其他部署在为 {name} 提供服务，所以门槛没有比较对象。
   few_rows:

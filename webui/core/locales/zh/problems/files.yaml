@@ -100,6 +100,17 @@ model_unavailable:
     message: 魔搭社区没有公开模型 {model}。
     fix: 所有者在魔搭上的名字可能不同，请到 modelscope.cn 核对。
 publish_failed:
+  private:
+    message: '{repo} 已存在且是私有的，而本次上传应为公开，因此未发送任何内容。'
+    fix: 请在模型库的仓库设置中将它设为公开（以前上传的内容也会随之公开），或换一个名称。
+    button: 私有上传
+  occupied:
+    message: '{repo} 中有不是 Tuneproof 上传的文件，本次上传会替换或删除它们：{files}。未发送任何内容。'
+    fix: 请换一个名称，或替换它们（--replace）。
+    button: 替换它们
+  readme:
+    message: 模型已上传。{repo} 的 README 保持不变，新的模型卡片在 {file} 中。
+    fix: 请据此更新 README，或用模型卡片替换它（--replace）。
   public:
     message: '{repo} 已存在且是公开的，而本次上传应为私有，因此未发送任何内容。'
     fix: 请换一个名称，或公开发布。

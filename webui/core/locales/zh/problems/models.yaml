@@ -153,6 +153,9 @@ reward_failed:
   slow_load:
     message: "奖励文件在 {seconds} 秒内没有加载完。"
     fix: "请检查文件顶层是否有会一直等待的代码，然后继续任务。"
+  unclear:
+    message: "{file} 中的 {name} 写成了奖励函数，又被 {user} 调用，无法判断它是奖励还是辅助函数。"
+    fix: "请用 {file}:函数名 逐个指定奖励，或让辅助函数的名称以下划线开头。"
   no_function:
     message: "奖励文件 {file} 中没有函数 {name}(completions, **kwargs)。"
     fix: "请按 TRL 的写法定义一个函数，为每个回答返回一个数。"
@@ -176,6 +179,9 @@ no_signal:
     fix: "请对照数据的各列检查奖励。"
   settled:
     message: "训练在第 {step:,} 步提前结束：对同一提示的各个回答得到的奖励已完全相同（平均 {reward:.3g}），这些数据已没有可学的了。"
+  dead:
+    message: "奖励 {name} 从未区分过同一提示的两个回答，因此没有起到任何作用。"
+    fix: "请对照试跑的回答检查它。如果没有回答能得到它，请为接近目标的回答也给一些奖励。"
   gamed:
     message: "奖励上升了，验证得分却没有。模型可能找到了不完成任务也能拿奖励的办法。"
     fix: "请查看得分最高的回答，并把奖励改得更严格。"

@@ -118,8 +118,18 @@ def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page
     press(tab, "Stop")
     wait_for(lambda: "hung up" in requests(2)[-1], 30)
     expect(first).to_have_count(2)
-    tab.get_by_text("Clear", exact=True).click()
-    expect(first).to_have_count(0)
+    tab.get_by_label("Longest reply").fill("12")
+    for end_conversation in (
+        tab.get_by_text("Clear", exact=True).click,
+        page.locator("#chat-first").get_by_label("Clear").click,
+        lambda: type_into(tab, "Model", rambler),
+    ):
+        end_conversation()
+        expect(tab.get_by_test_id("user")).to_have_count(0)
+        tab.get_by_placeholder("Type a message").fill("Hello?")
+        press(tab, "Send")
+        expect(second).to_have_count(1)
+        expect(tab).to_contain_text("cut at the length limit")
 
 
 def test_a_chinese_phone_gets_a_chinese_page_that_fits_and_loads_nothing_from_elsewhere(browser, url):

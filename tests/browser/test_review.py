@@ -38,6 +38,7 @@ def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, ur
     answers = {question["content"]: answer["content"] for question, answer in saved}
     assert [answers.get(rows[index][0]) for index in indices] == [tickets(160)[indices[0]][1], "退货", None]
     assert manager.get("train-2").spec.data.endswith("tickets-v2.jsonl") and first.spec.data.endswith("tickets.json")
+    expect(train.locator(".tp-dataset")).to_contain_text("Conversations: 159")
 
     train.get_by_text("More settings").click()
     train.get_by_role("checkbox", name="Keep it a general assistant").check()

@@ -3,11 +3,13 @@
 from openai import OpenAI
 from playwright.sync_api import expect
 
-from tests.browser.driver import press, type_into
+from tests.browser.driver import open_tab, press, type_into
 from tests.kinds.generate.stand_in import said, teacher_at_url
 from tests.kinds.generate.test_documents import pdf
 from tests.kinds.train.test_scores import TEAMS, tickets
+from tests.support import run
 from webui.data.snapshot import job_rows
+from webui.kinds.generate.spec import GenerateSpec
 
 MOST_ACTIONS = 10
 
@@ -89,6 +91,36 @@ def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager,
     press(train, "Compare it with its teacher")
     expect(page.locator("#eval-tab [data-code=not_checked]")).to_contain_text("would send these rows")
     assert list(job_rows(manager.get("train-2").folder))[7].messages[-1]["content"] == "returns"
+
+
+def test_unsaved_corrections_stay_with_their_own_job_and_are_trained_on(blank_page, url, manager, tmp_path):
+    data = str(unlabelled_file(tmp_path))
+    with teacher_at_url(team_of) as (teacher, _):
+        for name in ("one", "two"):
+            run(manager, GenerateSpec(teacher=teacher, data=data, name=name, labels=",".join(TEAMS.values())))
+    page = blank_page
+    page.goto(url)
+    train = page.locator("#train-tab")
+    first, second = (train.locator("tr[data-row]").nth(index) for index in range(2))
+
+    def review(job):
+        open_tab(page, "Jobs")
+        page.locator(f"#jobs-tab [data-show={job}]").first.click()
+        page.locator(f"#jobs-tab [data-action=review][data-job={job}]").click()
+        expect(train.locator(f"[data-review=close][data-job={job}]")).to_be_visible()
+
+    press(train, "Review the least confident")
+    first.get_by_role("combobox").select_option("returns")
+    second.get_by_label("Drop the row").check()
+    review("generate-1")
+    expect(first.get_by_role("combobox")).to_have_value("billing")
+    expect(second.get_by_label("Drop the row")).not_to_be_checked()
+    review("generate-2")
+    expect(first.get_by_role("combobox")).to_have_value("returns")
+    press(train, "Close")
+    expect(first).to_have_count(0)
+    press(train, "Train on these")
+    expect(train.locator(".tp-dataset")).to_contain_text("model-labelled: 158")
 
 
 def test_a_document_opens_the_teachers_section(page, tmp_path):

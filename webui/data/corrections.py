@@ -5,16 +5,23 @@ import json
 from pathlib import Path
 
 from webui.core.fields import Name, Options, option
+from webui.core.problems import error
 from webui.core.workspace import Workspace, write_text
 from webui.data.conversation import Message
+from webui.data.notes import excerpt
 
 
 class CorrectionOptions(Options):
     dataset: Name = option(..., "Dataset", "The file that corrected replies are added to.", holds="text")
 
 
-def add(workspace: Workspace, name: str, prompt: list[Message], better: str, worse: str) -> tuple[Path, int]:
-    """Adds a row, and returns the file and its number of rows. A second answer to a prompt replaces the first."""
+def add(
+    workspace: Workspace, name: str, prompt: list[Message], better: str, worse: str, is_pick: bool = False
+) -> tuple[Path, int]:
+    """Adds a row, and returns the file and its number of rows. A second answer to a prompt replaces the first.
+
+    A pick between two replies replaces only one of those two, and so never an answer that the user wrote.
+    """
     # Nobody vouched for the earlier replies, so they carry no loss.
     context = [message | {"weight": 0} if message["role"] == "assistant" else message for message in prompt]
     row: dict[str, object] = {"messages": [*context, {"role": "assistant", "content": better}]}
@@ -26,17 +33,24 @@ def add(workspace: Workspace, name: str, prompt: list[Message], better: str, wor
     with path.with_name(".lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         old_lines = path.read_text("utf-8-sig").split("\n") if path.exists() else []
-        lines = [line for line in old_lines if line and _prompt_of(line) != context]
+        lines = []
+        for line in filter(None, old_lines):
+            old_prompt, old_answer = _exchange_in(line)
+            if old_prompt != context:
+                lines.append(line)
+            elif is_pick and old_answer not in (better, worse):
+                raise error("no_rows.answered", file=path.name, answer=excerpt(old_answer))
         lines.append(json.dumps(row, ensure_ascii=False))
         write_text(path, "\n".join(lines) + "\n")
     return path, len(lines)
 
 
-def _prompt_of(line: str) -> object:
+def _exchange_in(line: str) -> tuple[object, object]:
     try:
-        return json.loads(line)["messages"][:-1]
+        *prompt, answer = json.loads(line)["messages"]
+        return prompt, answer["content"]
     except (ValueError, LookupError, TypeError):  # a line that was edited by hand stays as it is
-        return None
+        return None, None
 
 
 def saved(workspace: Workspace) -> list[Path]:

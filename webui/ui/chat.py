@@ -128,7 +128,9 @@ class ChatTab:
         gr.on([self._send_button.click, self.message.submit], self._send, inputs, outputs, **QUIET)
         self._retry_button.click(self._retry, inputs, outputs, **QUIET)
         self._stop_button.click(self._stop, None, self.status, **QUIET)
-        stopped = self._clear_button.click(self._stop, None, self.status, **QUIET)
+        # The panes hold one conversation, by the models that their labels name.
+        endings = [self._clear_button.click, self.model.change, self.other_model.change]
+        stopped = gr.on([*endings, *(pane.clear for pane in self.panes)], self._stop, None, self.status, **QUIET)
         stopped.then(lambda: ([], []), None, self.panes, **QUIET)
         self.model.change(self._model_chosen, self.model, self._model_outputs, **QUIET)
         self.other_model.change(self._other_model_chosen, self.other_model, self.panes[1], **QUIET)
@@ -170,7 +172,7 @@ class ChatTab:
         return updates
 
     def _other_model_chosen(self, model: str | None) -> Any:
-        return gr.update(visible=bool(model), label=self._label(model or ""), value=[])
+        return gr.update(visible=bool(model), label=self._label(model or ""))
 
     def _attach(self, upload: str, attached: list[str]) -> tuple[list[str], str]:
         remark = self.context.remark("ui.chat.attached", name=Path(upload).name)

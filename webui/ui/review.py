@@ -65,7 +65,9 @@ class ReviewBox:
     def _after_training(self, job: Job, spec: TrainSpec, decisions: list[review.Decision], trains: bool) -> Updates:
         context = self._context
         version = review.new_version(job.folder, spec.data, decisions, context.manager.workspace, bool(spec.eval_data))
-        updates = {self.table: "", self.notice: context.panels.new_version(version)}
+        updates = self._handed(version)
+        if version.held_out_file:
+            updates[self._data.form.controls["eval_data"]] = str(version.held_out_file)
         if trains:
             name = context.free_name(without_number(job.name), ("", MERGED))
             again = spec.on_reviewed_data(version.file, version.held_out_file, name)

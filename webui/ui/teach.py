@@ -19,6 +19,10 @@ def _last_reply(conversation: list[Message]) -> str | None:
     return None
 
 
+def _questions(conversation: list[Message]) -> list[Message]:
+    return [message for message in conversation if message["role"] == "user"]
+
+
 class TeachBox:
     def __init__(self, context: Context, conversations: Callable[[Updates], list[list[Message]]]) -> None:
         """`conversations` gives each pane's messages, with the system prompt."""
@@ -47,29 +51,35 @@ class TeachBox:
 
     def _correct(self, data: Updates) -> Updates:
         left, _ = self._conversations(data)
-        return self._save(data, left, better=data[self.better], worse=_last_reply(left))
+        updates = self._save(data, left, better=data[self.better], worse=_last_reply(left), is_pick=False)
+        return updates | {self.better: ""} if self.saved in updates else updates
 
     def _prefer_left(self, data: Updates) -> Updates:
         left, right = self._conversations(data)
-        return self._save(data, left, better=_last_reply(left), worse=_last_reply(right))
+        return self._prefer(data, left, right)
 
     def _prefer_right(self, data: Updates) -> Updates:
         left, right = self._conversations(data)
-        return self._save(data, right, better=_last_reply(right), worse=_last_reply(left))
+        return self._prefer(data, right, left)
 
-    def _save(self, data: Updates, conversation: list[Message], better: str | None, worse: str | None) -> Updates:
+    def _prefer(self, data: Updates, chosen: list[Message], other: list[Message]) -> Updates:
+        worse = _last_reply(other) if _questions(other) == _questions(chosen) else None
+        return self._save(data, chosen, better=_last_reply(chosen), worse=worse, is_pick=True)
+
+    def _save(
+        self, data: Updates, conversation: list[Message], better: str | None, worse: str | None, is_pick: bool
+    ) -> Updates:
         """Saves a row with two replies in the place of the conversation's last one."""
         context = self.context
         try:
             name = parse(CorrectionOptions, {"dataset": data[self.name]}, context.words).dataset
             if better is None or worse is None or not better.strip():
                 raise error("no_rows.no_reply")
-            path, rows = corrections.add(context.manager.workspace, name, conversation[:-1], better, worse)
+            path, rows = corrections.add(context.manager.workspace, name, conversation[:-1], better, worse, is_pick)
         except ProblemError as refused:
             return {self.notice: context.refusal(refused)}
         return {
             self.notice: context.remark("ui.teach.saved", name=path.name, rows=rows),
             self.train: gr.update(visible=True),
             self.saved: str(path),
-            self.better: "",
         }

@@ -238,6 +238,22 @@ def test_logged_requests_of_every_sort_become_a_file_to_train_on(manager, rivals
     assert (version.changed, version.dropped, logged.to_review("router", manager.workspace)) == (1, 1, [])
 
 
+def test_a_correction_or_a_drop_holds_for_every_copy_of_a_logged_question(manager):
+    for question in "aabbc":
+        messages = [{"role": "user", "content": question}]
+        reply = {"role": "assistant", "content": "first"}
+        exchange = Exchange(served_model="m", messages=messages, tools=None, reply=reply, is_cut=False)
+        RequestLog(manager.workspace).add("router", "deploy-1", exchange)
+    decisions = [Decision(index=number, choice="keep", answer="first") for number in range(1, 6)]
+    decisions[0].answer = "second"
+    decisions[3].choice = "drop"
+    version = logged.reviewed_file("router", decisions, manager.workspace)
+    rows = [
+        [turn["content"] for turn in json.loads(line)["messages"]] for line in version.file.read_text().splitlines()
+    ]
+    assert rows == [["a", "second"], ["a", "second"], ["c", "first"]]
+
+
 def test_the_log_keeps_the_newest_within_its_size_and_age_and_is_private(manager, monkeypatch):
     log = RequestLog(manager.workspace)
 

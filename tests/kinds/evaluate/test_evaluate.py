@@ -160,6 +160,9 @@ def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_b
         ("second", "worse"),
     ]
     assert (count, rows[1].trained_turns()) == (2, [3])
+    with pytest.raises(ProblemError, match="keeps it: second"):
+        corrections.add(manager.workspace, "c", asked, "left", "right", is_pick=True)
+    assert corrections.add(manager.workspace, "c", asked, "worse", "second", is_pick=True) == (path, 2)
 
 
 def test_the_example_of_forgetting_is_the_most_changed_reply_in_the_readers_language():

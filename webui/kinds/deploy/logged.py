@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from webui.core.fields import as_name
@@ -49,7 +50,7 @@ def reviewed_file(name: str, decisions: list[review.Decision], workspace: Worksp
     log.review(name, corrections)
 
     entries = log.entries(name, reviewed=True)
-    rows = [_as_row(entry, entry.correction) for entry in reversed(entries) if entry.correction is not None]
+    rows = [_as_row(entry, answer) for entry, answer in _kept_answers(entries[::-1])]
     if not rows:
         raise error("no_rows.all_dropped")
     with tempfile.TemporaryDirectory(dir=workspace.datasets, prefix=".writing-") as scratch:
@@ -58,6 +59,27 @@ def reviewed_file(name: str, decisions: list[review.Decision], workspace: Worksp
         file = workspace.keep_dataset(draft)
     changed = sum(LABELLED_BY not in row for row in rows)
     return review.Version(file=file, held_out_file=None, changed=changed, dropped=len(entries) - len(rows))
+
+
+def _kept_answers(oldest_first: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    """A question's latest correction holds for each copy of it, and so does the dropping of a reply."""
+    corrections: dict[str, str] = {}
+    dropped: set[tuple[str, str]] = set()
+    for entry in oldest_first:
+        question = _question_of(entry.exchange)
+        reply = review.with_unix_lines(_reply_text(entry.exchange))
+        if entry.correction is None:
+            dropped.add((question, reply))
+        elif entry.correction != reply:
+            corrections[question] = entry.correction
+    for entry in oldest_first:
+        question = _question_of(entry.exchange)
+        if entry.correction is not None and (question in corrections or (question, entry.correction) not in dropped):
+            yield entry, corrections.get(question, entry.correction)
+
+
+def _question_of(exchange: Exchange) -> str:
+    return json.dumps([exchange.messages, exchange.tools])
 
 
 def _as_row(entry: Entry, answer: str) -> Json:

@@ -62,6 +62,9 @@ no_rows:
   one_sided:
     message: KTO needs good and bad answers, and {file} has only one kind.
     fix: Add a "label" column of true and false, or a "rejected" column.
+  answered:
+    message: '{file} has another answer to this question already, and keeps it: {answer}'
+    fix: To replace it, write the better reply and save that.
   no_reply:
     message: There is nothing to save yet.
     fix: Get a reply first, and write the better one.

@@ -61,6 +61,9 @@ no_rows:
   one_sided:
     message: KTO 需要好、坏两类回答，而 {file} 只有一类。
     fix: 请添加取值为 true/false 的“label”列，或“rejected”列。
+  answered:
+    message: '{file} 中已有这个问题的另一条回答，并保持不变：{answer}'
+    fix: 如需替换，请写下更好的回答并保存。
   no_reply:
     message: 还没有可保存的内容。
     fix: 请先获得一条回答，再写下更好的回答。

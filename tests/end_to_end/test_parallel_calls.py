@@ -28,6 +28,6 @@ def test_a_model_that_was_taught_two_calls_at_once_makes_both(manager, tmp_path)
     job = run(manager, DeploySpec(model="calls"))
     asked = {"messages": [{"role": "user", "content": QUESTION}], "tools": [{"type": "function", "function": FUNCTION}]}
     with OpenAI(base_url=job.result.url, api_key="unused") as client:
-        for tool_choice in ("auto", "required"):
-            reply = client.chat.completions.create(model="calls", tool_choice=tool_choice, max_tokens=300, **asked)
+        for options in ({}, {"tool_choice": "required"}, {"response_format": {"type": "json_object"}}):
+            reply = client.chat.completions.create(model="calls", max_tokens=300, **asked, **options)
             assert [json.loads(call.function.arguments) for call in reply.choices[0].message.tool_calls] == CITIES

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from webui.serve import forcing
+from webui.serve.errors import ApiError
 from webui.serve.requests import ChatRequest
 from webui.serve.server import usage
 
@@ -62,3 +63,11 @@ def test_any_other_reply_gives_way_to_the_schema(tool_choice, calls):
 
 def test_a_call_that_was_cut_short_is_not_kept():
     assert own_call("required", [OSLO], finish_reason="length") is None
+
+
+def test_tools_beside_a_schema_are_refused_where_no_call_could_come():
+    body = {"model": "m", "messages": [{"role": "user"}], "tools": TOOLS, "response_format": {"type": "json_object"}}
+    assert forcing.as_free_choice(ChatRequest.model_validate(body)).may_call
+    assert forcing.as_free_choice(ChatRequest.model_validate(body | {"tool_choice": "none", "n": 2})) is None
+    with pytest.raises(ApiError, match="n or logprobs"):
+        forcing.as_free_choice(ChatRequest.model_validate(body | {"n": 2}))

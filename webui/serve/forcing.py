@@ -1,7 +1,7 @@
-"""When a request demands a tool call, the model first gets to write one in its own way.
+"""When a request demands a tool call, or has tools beside a response schema, the model first gets to call in its way.
 
-The fallback holds it to a bare JSON call token by token. That always gives a valid call, but a small model has never
-seen that form, and often fills it with the wrong arguments.
+For a demand, the fallback holds it to a bare JSON call token by token. That always gives a valid call, but a small
+model has never seen that form, and often fills it with the wrong arguments. A response schema would allow no call.
 """
 
 import asyncio
@@ -21,8 +21,13 @@ _MAX_PROSE_CHARACTERS = 200  # after which a reply is taken not to lead to a cal
 
 def as_free_choice(request: ChatRequest) -> ChatRequest | None:
     """Returns the request for the first try, or None if it gets none."""
-    if not request.forced_functions or request.choice_count > 1 or request.logprobs:
+    if not request.offers_tools or request.may_call:
         return None
+    if request.choice_count > 1 or request.logprobs:
+        if request.forced_functions:
+            return None
+        message = 'Tools beside a response schema can\'t be used with n or logprobs. Set tool_choice to "none".'
+        raise ApiError(400, message, "unsupported_parameter", "response_format")
     return request.model_copy(update={"tool_choice": "auto", "response_format": None, "stream": True})
 
 
@@ -39,7 +44,7 @@ def _as_choice(reply: Answer, streaming: bool) -> Json:
 
 
 async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> list[Json] | None:
-    """Returns the pieces of the reply if the first try made the calls that the request demands."""
+    """Returns the pieces of the reply if the first try made calls, and any that the request demands."""
     reply = Answer()
     usage = None
     try:
@@ -52,12 +57,12 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
                 if len(reply.text) > _MAX_PROSE_CHARACTERS:
                     return None
     except ApiError as failure:
-        if failure.status != 503:  # as when the engine can't read this model's calls
+        if request.forced_functions and failure.status != 503:  # as when the engine can't read this model's calls
             return None
         raise
     if usage is None or reply.finish_reason != "tool_calls":
         return None
-    if not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
+    if request.forced_functions and not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
         return None
     return [_as_choice(reply, bool(request.stream)), usage]
 

@@ -52,6 +52,7 @@ def answered(content="", calls=()):
         ('{"n": 1, "paid": 1, "tags": ["b", "a"]}', 0.25),
         ('{"n": "1", "paid": true, "tags": ["a"]}', 0.5),
         ('Sure: {"n": 1}', 0),
+        ('{"n": 2, "n": 1, "paid": true, "tags": ["a", "b"]}', 0),
     ],
 )
 def test_json_fields_is_the_share_of_leaves_that_are_right(reply, score):

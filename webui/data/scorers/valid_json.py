@@ -14,9 +14,17 @@ def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(constant)
 
 
+def _without_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Parsers differ in which of two values they keep, so such a reply has no one meaning."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("a key is repeated")
+    return members
+
+
 def is_json(text: str) -> bool:
     try:
-        value = json.loads(text, parse_constant=_refuse_constant)
+        value = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_without_repeated_keys)
     except (ValueError, RecursionError):
         return False
     return isinstance(value, dict | list)

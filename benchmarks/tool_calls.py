@@ -20,7 +20,7 @@ from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 
 MODEL = "ibm-granite/granite-4.0-350m"
-STEPS = 12  # one epoch
+STEPS = 12  # under half of an epoch, which is what a CPU does in ten minutes
 ASKED_ROWS = 24
 RESULT_CODE = "ZX-4417"
 LOADING_MILLISECONDS = 120_000

@@ -14,6 +14,7 @@ from webui.kinds.train.answering import Answerer
 from webui.kinds.train.batching import use_micro_batching
 from webui.kinds.train.checkpoints import CHECKPOINTS_FOLDER
 from webui.kinds.train.findings import save_findings
+from webui.kinds.train.follow_ups import FollowUps, follow_up_rows
 from webui.kinds.train.inputs import TrainingInputs
 from webui.kinds.train.objective import Setting
 from webui.kinds.train.plan import MicroBatching, Plan, save_plan
@@ -62,12 +63,16 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     plan = prepare_passes(passes, inputs, plan, run)
     engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(world.gathered, model))
 
-    replayed = replay_rows(len(data.train), plan.resolved.replay)
-    trained_data = data
-    if replayed:
-        trained_data = replace(data, train=WithReplay(data.train, replay_examples(engine, source, chat, replayed, run)))
+    context = sizes_of(source.weights).context
+    follow_ups = FollowUps(engine, chat, min(inputs.request.max_length or context, context), run)
+    replayed = []
+    if count := replay_rows(len(data.train), plan.resolved.replay):
+        replayed += replay_examples(engine, source, chat, count, run)
+    if count := follow_up_rows(data, plan.resolved):
+        replayed += follow_ups.examples(data.unanswered_calls, count, has_adapter=bool(source.adapter))
+    trained_data = replace(data, train=WithReplay(data.train, replayed)) if replayed else data
     seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
-    answerer = Answerer(engine, chat, inputs.request.max_length or 0, sizes_of(source.weights).context)
+    answerer = Answerer(engine, chat, inputs.request.max_length or 0, context)
     score = task_score(passes, answerer, data, plan, seen)
 
     initial_weights = InitialWeights(model)
@@ -75,7 +80,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     setting = Setting(plan, run, inputs.request, chat, trained_data, engine)
     metrics = trainer.train(passes, setting, saver, score)
     if replayed:
-        metrics |= {"train_rows": len(data.train), "replay_rows": replayed}
+        metrics |= {"train_rows": len(data.train), "replay_rows": len(replayed)}
     events.metrics(metrics | _memory_metrics(passes, inputs, plan))
 
     is_first = world.rank() == 0
@@ -92,6 +97,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         )
         with passes.roughly():
             save_findings(answerer, score, replace(setting, data=data))
+            follow_ups.check(data.unanswered_calls)
         if folder:
             reference.seen = seen.as_text()
             (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from itertools import chain, compress, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ _PROBE_ROWS_PER_TRAIT = 8
 _MAX_PROBE_FILES = 20
 _MAX_SYSTEM_PROMPTS = 1000
 _MAX_LABELLERS = 20
+_MAX_UNANSWERED_CALLS = 256
 _LENGTHS_SAMPLED = 200
 
 
@@ -55,6 +56,9 @@ class Prepared:
     training_rows: Callable[[], Iterable[tuple[int, Conversation]]] = tuple  # each with its index in the job's data
     trained_keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # their `loose_key`s
     labellers: Counter[Labeller] = field(default_factory=Counter)
+    # The first training rows that end with a tool call, and how many do. None, if any row shows a tool's result.
+    unanswered_calls: Sequence[Conversation] = ()
+    unanswered_call_count: int = 0
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -105,6 +109,8 @@ def prepare(
     example_counts = array("I")  # of each row
     keys = array("q")  # of each usable row. Rows that ask the same have the same.
     loose_keys = array("q")
+    ends_with_call = np.zeros(total, bool)
+    shows_results = False
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
         for number, (row, examples) in enumerate(tokenised.add_each(chain(rows, given), cache), 1):
             events.progress(number, total)
@@ -116,6 +122,8 @@ def prepare(
                 store.add(example)
             example_counts.append(len(examples))
             keys.append(key_of(row))
+            ends_with_call[number - 1] = bool(row.tools and not row.images and "tool_calls" in row.messages[-1])
+            shows_results = shows_results or any(message["role"] == "tool" for message in row.messages)
             loose_keys.append(split.loose_key(row))
             if row.messages and (row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS):
                 systems[row.system] += 1
@@ -138,6 +146,10 @@ def prepare(
     held_out_rows = list(compress(chain(rows, given), is_held_out & is_usable))
     write_rows(folder / HELD_OUT_FILE, (row for row in held_out_rows if row.text or expected_answer(row)))
 
+    is_unanswered = ends_with_call & ~is_held_out & (not shows_results)
+    unanswered_count = int(is_unanswered.sum())
+    unanswered = list(islice(compress(rows, is_unanswered), min(unanswered_count, _MAX_UNANSWERED_CALLS)))
+
     is_example_held_out = np.repeat(is_held_out, example_counts)
     train = store.select(~is_example_held_out)
     objective.check_examples(train, file)
@@ -153,6 +165,8 @@ def prepare(
         training_rows=lambda: compress(enumerate(rows), is_usable & ~is_held_out),
         trained_keys=np.unique(np.asarray(loose_keys)[~is_held_out[is_usable]]),
         labellers=labellers,
+        unanswered_calls=unanswered,
+        unanswered_call_count=unanswered_count,
     )
 
 

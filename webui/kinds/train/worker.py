@@ -6,6 +6,7 @@ from webui.core.workspace import read_json
 from webui.kinds.train import fit, ranks, settings
 from webui.kinds.train.cluster.handover import train_on_cluster
 from webui.kinds.train.findings import origin_of_answers
+from webui.kinds.train.follow_ups import follow_up_rows
 from webui.kinds.train.inputs import TrainingInputs, load_inputs
 from webui.kinds.train.learn import learn
 from webui.kinds.train.objective import objectives
@@ -92,7 +93,7 @@ def _make_plan(inputs: TrainingInputs, run: Run) -> Plan:
         choices["activation_checkpointing"] = fitted.spec.activation_checkpointing
 
     rows = len(inputs.data.train) // objectives()[request.objective].group_size
-    rows += replay_rows(rows, request.replay)
+    rows += replay_rows(rows, request.replay) + follow_up_rows(inputs.data, request)
     facts = settings.Facts(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
     return Plan.of(settings.resolve(request.changed(**choices), facts))
 

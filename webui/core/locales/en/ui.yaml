@@ -190,6 +190,7 @@ phase:
   benchmarking: Running the public benchmarks
   doubting: Looking for doubtful rows
   replaying: Asking the base model general questions
+  following_up: Asking the base model to answer after tool results
   teaching: Asking the teacher
   distilling: Storing the teacher's probabilities
   evaluating_teacher: Asking the teacher the questions

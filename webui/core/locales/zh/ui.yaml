@@ -189,6 +189,7 @@ phase:
   benchmarking: 正在运行公开基准
   doubting: 正在查找存疑的行
   replaying: 正在向基座模型提通用问题
+  following_up: 正在让基座模型根据工具结果作答
   teaching: 正在询问教师模型
   distilling: 正在保存教师模型的概率
   evaluating_teacher: 正在让教师模型答题

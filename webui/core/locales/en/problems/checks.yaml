@@ -142,6 +142,9 @@ prompt_mismatch:
     message: "A row's tokens are not those that the teacher read, as when a template writes the date and a day has ended."
     fix: "Resume the job."
 never_stops:
+  calls:
+    message: Given a tool's result, the model called a tool again in {count} of {total} tries, and did not answer. A program that runs its calls may never get a reply.
+    fix: Add conversations that go on after the call, with the tool's result and the answer.
   no_token:
     message: This model's tokenizer has no token that could end a reply.
     fix: Set eos_token in its tokenizer_config.json.

@@ -137,6 +137,9 @@ prompt_mismatch:
     message: "某一行的词元与教师模型读到的不同，例如模板写入了日期而日期已经变了。"
     fix: "请继续该任务。"
 never_stops:
+  calls:
+    message: 拿到工具结果后，模型在 {total} 次尝试中有 {count} 次再次调用工具，而没有作答。执行这些调用的程序可能永远等不到回答。
+    fix: 请加入一些调用之后还有后续的对话，包含工具结果和最终回答。
   no_token:
     message: 该模型的分词器没有可用于结束回答的词元。
     fix: 请在 tokenizer_config.json 中设置 eos_token。

@@ -20,13 +20,12 @@ from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 
 MODEL = "ibm-granite/granite-4.0-350m"
-STEPS = 12  # under half of an epoch, which is what a CPU does in ten minutes
 ASKED_ROWS = 24
 RESULT_CODE = "ZX-4417"
 LOADING_MILLISECONDS = 120_000
 
 
-def start_from_page(page: Page, data: Path, folder: Path) -> None:
+def start_from_page(page: Page, data: Path, folder: Path, steps: int) -> None:
     train = page.locator("#train-tab")
     type_into(train, "Base model", MODEL)
     train.locator("input[type=file]").first.set_input_files(data)
@@ -35,7 +34,7 @@ def start_from_page(page: Page, data: Path, folder: Path) -> None:
     page.screenshot(path=folder / "plan.png", full_page=True)
     train.get_by_role("button", name="More settings").click()
     train.get_by_role("button", name="Optimiser").click()
-    train.get_by_label("Train for exactly this many steps").fill(str(STEPS))
+    train.get_by_label("Train for exactly this many steps").fill(str(steps))
     press(train, "Start training")
 
 
@@ -81,13 +80,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--steps", type=int, default=12, help="Two cores take about 45 s for each.")
     arguments = parser.parse_args()
     folder = arguments.folder
     with managed(folder / "workspace") as manager, running_ui(manager, free_port()) as url:
         with sync_playwright() as playwright:
             page = launch_chromium(playwright).new_page(viewport={"width": 1400, "height": 1000})
             page.goto(url)
-            start_from_page(page, arguments.data / "train.jsonl", folder)
+            start_from_page(page, arguments.data / "train.jsonl", folder, arguments.steps)
             jobs = finished_jobs(manager)
             expect(page.locator("#train-tab [data-endpoint=url]")).to_be_visible(timeout=LOADING_MILLISECONDS)
             page.screenshot(path=folder / "endpoint.png", full_page=True)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.browser.driver import open_tab, press, running_ui, type_into
 from tests.support import copy_models, free_port, run, wait_for
 from webui.kinds.deploy.spec import DeploySpec
+from webui.system.keys import Keys
 
 
 def drop(page, file):
@@ -148,7 +149,8 @@ def test_chat_follows_a_redeploy_and_the_snippets_work_with_a_key(page, manager,
 
     type_into(deploy, "Keys in use", "default")
     press(deploy, "Revoke it")
-    expect(deploy.locator("[data-note=key]")).to_have_count(0)
+    wait_for(lambda: not Keys(manager.workspace).all())
+    assert "Team: " not in subprocess.run(["bash"], input=f"{setting}\n{curl}", capture_output=True, text=True).stdout
     press(deploy, "Stop")
     wait_for(lambda: not manager.active())
     open_tab(page, "Chat")

@@ -132,7 +132,7 @@ def test_long_chats_all_advance_in_each_step_and_the_longest_prompt_stays_within
             run = ModelRunner.run
 
             def run_only_the_end(runner, chunks, cache):  # all of it would take the stand-in minutes
-                return run(runner, chunks, cache) if chunks[0].end > len(longest) - 400 else ([], None)
+                return run(runner, chunks, cache) if chunks[0].end > len(longest) - 400 else ([], [])
 
             monkeypatch.setattr(ModelRunner, "run", run_only_the_end)
             jobs.add_chats(batch, [longest])

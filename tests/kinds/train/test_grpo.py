@@ -303,10 +303,10 @@ def test_a_reward_that_rises_without_the_held_out_score_is_pointed_out(manager, 
 
 
 def test_a_sampler_that_is_not_the_trained_model_is_pointed_out(manager, by_reward, monkeypatch):
-    advance = sampler.advance
-    monkeypatch.setattr(
-        "webui.generation.batch.advance", lambda asked, logits, size: advance(asked, logits / 0.8, size)
-    )
+    for module in ("batch", "fallback"):
+        monkeypatch.setattr(
+            f"webui.generation.{module}.advance", lambda asked, logits, size: sampler.advance(asked, logits / 0.8, size)
+        )
     state = in_this_process(manager, by_reward("exact_match"))
     assert [problem.params["step"] for problem in state.problems if problem.key == "no_signal.sampler"] == [1]
 

@@ -56,6 +56,9 @@ class Loss(ABC):
         self.plan = setting.plan
         self.is_finished = False  # set it to end the training early, and keep the model
 
+    def after_training(self) -> None:  # noqa: B027
+        """Is called once, after the last step."""
+
     def before_training(self) -> None:  # noqa: B027
         """Computes what the loss needs of the model that training starts from. A resumed run calls it too."""
 

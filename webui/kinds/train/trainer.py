@@ -302,4 +302,5 @@ class _Loop:
         if "score" in metrics:
             metrics["base_score"] = self._evaluations().get(0, {}).get("eval_score")
             metrics["score_seconds"] = self._score.seconds if self._score else None
+        self._train_loss.after_training()
         return metrics | self._train_loss.review(self._state.log_history)

@@ -60,7 +60,6 @@ class GrpoLoss(Loss):
         self._gaps: list[float] = []  # between the sampler's and the trainer's log-probability of each token
         self._has_warned_of_gap = False
         self._trial_reward = 0.0
-        self._telling_rewards = set(read_json(setting.run.folder / _TELLING_FILE).get("names", ()))
 
     @cached_property
     def _grader(self) -> Grader:
@@ -70,6 +69,10 @@ class GrpoLoss(Loss):
     def _rows(self) -> Sequence[Conversation]:
         data = self.setting.data
         return data.held_out_rows if self._is_held_out else [row for _, row in data.training_rows()]
+
+    @cached_property
+    def _telling_rewards(self) -> set[str]:
+        return set(read_json(self.setting.run.folder / _TELLING_FILE).get("names", ()))
 
     def close(self) -> None:
         self._cleanup.close()
@@ -240,6 +243,11 @@ class GrpoLoss(Loss):
             "within_noise": is_noise([now - first for now, first in zip(scores, first_scores, strict=True)]),
         }
 
+    def after_training(self) -> None:
+        if self._telling_rewards:  # or nothing has told any apart, which has a message of its own
+            for name in [name for name in self._grader.weights if name not in self._telling_rewards]:
+                self.setting.run.events.problem(warning("no_signal.dead", name=name))
+
     def review(self, history: History) -> dict[str, float]:
         events = self.setting.run.events
         rewards = [entry[REWARD] for entry in history if REWARD in entry]
@@ -248,9 +256,6 @@ class GrpoLoss(Loss):
             events.point(HELD_OUT_SCORE, int(evaluations[-1]["step"]), evaluations[-1]["eval_score"])
         if not rewards:
             return {}
-        if self._telling_rewards:  # or nothing has told any apart, which has a message of its own
-            for name in [name for name in self._grader.weights if name not in self._telling_rewards]:
-                events.problem(warning("no_signal.dead", name=name))
         events.result(
             TrainResult(may_be_gamed=signal.may_be_gamed(rewards, [entry["eval_score"] for entry in evaluations]))
         )

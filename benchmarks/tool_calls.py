@@ -14,7 +14,7 @@ from openai import OpenAI
 from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks.measuring import print_row, start_table
-from tests.browser.driver import launch_chromium, press, running_ui, type_into
+from tests.browser.driver import fill, launch_chromium, press, running_ui, type_into
 from tests.support import free_port, managed, settle, wait_for
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
@@ -34,7 +34,7 @@ def start_from_page(page: Page, data: Path, folder: Path, steps: int) -> None:
     page.screenshot(path=folder / "plan.png", full_page=True)
     train.get_by_role("button", name="More settings").click()
     train.get_by_role("button", name="Optimiser").click()
-    train.get_by_label("Train for exactly this many steps").fill(str(steps))
+    fill(train.get_by_label("Train for exactly this many steps"), steps)
     press(train, "Start training")
 
 

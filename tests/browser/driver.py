@@ -46,7 +46,14 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def fill(box, text):
+    """Waits two frames first: Gradio resets a box in the frame after its section is unfolded."""
+    box.wait_for()
+    box.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    box.fill(str(text))
+
+
 def type_into(scope, label, text):
     box = scope.get_by_role("combobox", name=label, exact=True)
-    box.fill(str(text))
+    fill(box, text)
     box.press("Enter")

@@ -8,7 +8,7 @@ import torch
 from playwright.sync_api import expect
 from safetensors.torch import load_file, save_file
 
-from tests.browser.driver import open_tab, press, running_ui
+from tests.browser.driver import fill, open_tab, press, running_ui
 from tests.support import copy_models, free_port, mock_server, openai_like, run, those, tiny_training, wait_for
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
@@ -53,7 +53,7 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
 
     with mock_server(openai_like(status=500)) as theirs:
         tab.get_by_text("Check a model or a URL").click()
-        tab.get_by_label("Model or URL").fill(theirs)
+        fill(tab.get_by_label("Model or URL"), theirs)
         press(tab, "Check it")
         expect(tab.locator(".tp-cause").first).to_have_text(
             "The server answered 500: forward() got an unexpected argument"
@@ -95,7 +95,7 @@ def test_killing_the_ui_loses_nothing_and_a_killed_worker_resumes(blank_page, ma
         press(tab, "Use the sample data")
         expect(tab.get_by_label("Name", exact=True)).to_have_value("sample")
         box = tab.get_by_role("combobox", name="Base model")
-        box.fill(str(base))
+        fill(box, base)
         box.press("Enter")
         press(tab, "Start training")
         expect(tab.locator(".tp-progress")).to_contain_text(f"behind {first.id}")

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
-from tests.browser.driver import APP, open_tab, press, running_ui
+from tests.browser.driver import APP, fill, open_tab, press, running_ui
 from tests.support import free_port, run, unavailable, wait_for
 from webui.actions.chats import deployments
 from webui.kinds.deploy.spec import DeploySpec
@@ -71,12 +71,12 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
     page.goto(proxied)
     expect(page.get_by_role("tab")).to_have_text(["Chat", "Runs", "Jobs"])
     expect(page.get_by_role("combobox", name="Model", exact=True)).to_have_value("rambler · deployed")
-    page.get_by_placeholder("Type a message").fill("Hi")
+    fill(page.get_by_placeholder("Type a message"), "Hi")
     page.keyboard.press("Enter")
     expect(page.get_by_test_id("bot")).not_to_be_empty()
 
     page.get_by_role("link", name="Log in").click()
-    page.get_by_label("Password").fill("sesame")
+    fill(page.get_by_label("Password"), "sesame")
     page.keyboard.press("Enter")
     tab = page.locator("#train-tab")
     (file := tmp_path / "rows.csv").write_text("question,answer\na,b\n")
@@ -85,7 +85,7 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
     open_tab(page, "Deploy")
     expect(page.locator("#deploy-panel [data-endpoint=page] code")).to_have_text(f"{proxied}v1")
     page.get_by_text("Check a model or a URL").click()
-    page.get_by_label("Model or URL").fill(str(rambler))
+    fill(page.get_by_label("Model or URL"), rambler)
     press(page, "Check it")
     expect(page.locator("#deploy-tab [data-code=not_allowed]")).to_be_visible()
     page.get_by_role("link", name="中文").click()

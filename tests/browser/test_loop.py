@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import pictures, tiny
-from tests.browser.driver import open_tab, press, running_ui, type_into
+from tests.browser.driver import fill, open_tab, press, running_ui, type_into
 from tests.support import SYSTEM, free_port, managed, mock_server
 
 
@@ -23,11 +23,11 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     train, chat, runs, evaluate = (page.locator(f"#{name}-tab") for name in ("train", "chat", "runs", "eval"))
     open_tab(page, "Chat")
     expect(chat.get_by_label("System prompt")).to_have_value(SYSTEM)
-    chat.get_by_placeholder("Type a message").fill("Is <b>this</b> lost?")
+    fill(chat.get_by_placeholder("Type a message"), "Is <b>this</b> lost?")
     press(chat, "Send")
     expect(chat.get_by_test_id("bot")).to_contain_text("Team: ")
     chat.get_by_text("Teach it a better reply").click()
-    chat.get_by_label("What it should have said").fill("Ask 小王")
+    fill(chat.get_by_label("What it should have said"), "Ask 小王")
     press(chat, "Save the correction")
     expect(chat).to_contain_text("Saved to corrections.jsonl. Rows: 1.")
     [row] = map(json.loads, (manager.workspace.datasets / "chat/corrections.jsonl").read_text().splitlines())
@@ -57,7 +57,7 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
         expect(runs.get_by_role("checkbox", name=f"Compare {name}")).to_be_checked()
     expect(runs.locator("[data-compare] .tp-line-train")).to_have_count(2)
     expect(runs.locator("[data-setting=learning_rate] td")).to_have_text(["Learning rate", "0.01", "0.001"])
-    runs.get_by_placeholder("Search by name").fill("sample.csv")
+    fill(runs.get_by_placeholder("Search by name"), "sample.csv")
     expect(runs.locator("[data-list=runs] .tp-run")).to_have_count(1)
     expect(runs.locator(".tp-lineage")).to_contain_text(
         re.compile(r"sample\.csv, on tiny-base.*tuned.*merged.*Exact match", re.S)
@@ -82,8 +82,8 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     choosing.value.set_files(tmp_path / "red.png")
     expect(chat).to_contain_text("red.png goes with your next message.")
     chat.get_by_text("Sampling", exact=True).click()
-    chat.get_by_label("Longest reply").fill("4")
-    chat.get_by_placeholder("Type a message").fill("What is it?")
+    fill(chat.get_by_label("Longest reply"), "4")
+    fill(chat.get_by_placeholder("Type a message"), "What is it?")
     press(chat, "Send")
     expect(chat.locator(".tp-cause")).to_contain_text("This model takes text only.")
     expect(chat.locator("#chat-first img")).to_be_visible()
@@ -107,7 +107,7 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
         press(runs.locator("[data-table=checkpoints] tr").first, "Merge it")
         expect(merge.get_by_label("Adapter", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
         merge.get_by_text("Combine adapters").click()
-        merge.get_by_label("Weight").first.fill("0.5")
+        fill(merge.get_by_label("Weight").first, "0.5")
         merge.get_by_label("Add an adapter").click()
         page.get_by_role("option", name="tuned").click()
         expect(merge.get_by_label("More adapters")).to_have_value("tuned#1")
@@ -121,14 +121,14 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
         expect(chat.get_by_label("Model", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
         type_into(chat, "Compare with", manager.get("train-1").spec.model)
         chat.get_by_text("Sampling", exact=True).click()
-        chat.get_by_label("Longest reply").fill("12")
-        chat.get_by_placeholder("Type a message").fill("My parcel is late.")
+        fill(chat.get_by_label("Longest reply"), "12")
+        fill(chat.get_by_placeholder("Type a message"), "My parcel is late.")
         press(chat, "Send")
         expect(chat.get_by_test_id("bot")).to_have_count(2)
         expect(chat.locator("#chat-first")).to_contain_text("Team: ")
         chat.get_by_text("Teach it a better reply").click()
         for side, chosen, rejected in (("left", True, False), ("right", False, True)):
-            chat.get_by_label("Dataset").fill(side)
+            fill(chat.get_by_label("Dataset"), side)
             press(chat, f"The {side} reply is better")
             expect(chat).to_contain_text(f"Saved to {side}.jsonl")
             row = json.loads((manager.workspace.datasets / f"chat/{side}.jsonl").read_text())
@@ -138,7 +138,7 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
             ]
 
         open_tab(page, "Settings")
-        settings.get_by_label("Hugging Face token").fill("hf_secret")
+        fill(settings.get_by_label("Hugging Face token"), "hf_secret")
         press(settings, "Save")
         expect(settings).to_contain_text("Saved.")
         expect(settings.get_by_label("Hugging Face token")).to_have_value("")
@@ -148,7 +148,7 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
 
         open_tab(page, "Export")
         export.get_by_text("Publish to Hugging Face").click()
-        export.get_by_label("Repository").fill("me/tuned")
+        fill(export.get_by_label("Repository"), "me/tuned")
         press(export, "Publish")
         expect(export.locator("[data-code=publish_failed]")).to_contain_text("me/tuned")
         assert "/api/repos/create" in seen

@@ -6,7 +6,7 @@ import pytest
 from openai import OpenAI
 from playwright.sync_api import expect
 
-from tests.browser.driver import press
+from tests.browser.driver import fill, press
 from webui.data.dataset import SAMPLE
 
 
@@ -47,6 +47,6 @@ def test_a_csv_becomes_a_verified_endpoint_in_six_actions(page, url, real_model,
         assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == ("Team: delivery", "stop")
 
     press(deploy, "Chat with it")
-    chat.get_by_placeholder("Type a message").fill("I can't remember my password.")
+    fill(chat.get_by_placeholder("Type a message"), "I can't remember my password.")
     press(chat, "Send")
     expect(chat.get_by_test_id("bot")).to_have_text("Team: account")

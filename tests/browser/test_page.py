@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
-from tests.browser.driver import open_tab, press, type_into
+from tests.browser.driver import fill, open_tab, press, type_into
 from tests.data.reading import workbook
 from tests.support import SYSTEM, copy_models, wait_for
 from webui.data.dataset import SAMPLE
@@ -30,11 +30,11 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     type_into(tab, "Base model", base)
     tab.get_by_text("More settings").click()
     tab.get_by_text("Optimiser", exact=True).click()
-    tab.get_by_label("Learning rate").first.fill("fast")
+    fill(tab.get_by_label("Learning rate").first, "fast")
     tab.get_by_label("Then merge and deploy").check()
     press(tab, "Start training")
     expect(tab.locator(".tp-fail .tp-cause")).to_have_text("Learning rate is fast.")
-    tab.get_by_label("Learning rate").first.fill("1e-2")
+    fill(tab.get_by_label("Learning rate").first, "1e-2")
     press(tab, "Start training")
     expect(tab.locator("[data-endpoint=model] code")).to_have_text("客服", timeout=300_000)
     expect(tab.locator(".tp-pipeline .tp-badge")).to_have_text(
@@ -72,7 +72,7 @@ def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_
     chooser.value.set_files(SAMPLE)
     expect(tab.locator(".tp-dataset")).to_contain_text("sample.csv: Rows: 64")
     for label, text in (("Model's name", "Ada"), ("Identity rows", "30"), ("Rows to take", "10")):
-        tab.get_by_label(label).first.fill(text)
+        fill(tab.get_by_label(label).first, text)
     tab.get_by_label("Rows to take").press("Enter")
     expect(tab.locator(".tp-dataset")).to_contain_text("Taken for training: 10.")
     press(tab, "Start training")
@@ -95,13 +95,13 @@ def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page
     expect(tab.get_by_label("System prompt")).to_have_value(SYSTEM)
     type_into(tab, "Compare with", rambler)
     tab.get_by_text("Sampling", exact=True).click()
-    tab.get_by_label("Longest reply").fill("12")
+    fill(tab.get_by_label("Longest reply"), "12")
 
     def requests(number):
         return [line for line in manager.get(f"chat-{number}").log_tail().splitlines() if "tokens in" in line]
 
     for turn, message in enumerate(("Where is my parcel?", "<i>And now?</i>"), 1):
-        tab.get_by_placeholder("Type a message").fill(message)
+        fill(tab.get_by_placeholder("Type a message"), message)
         press(tab, "Send")
         expect(second).to_have_count(turn)
         expect(tab).to_contain_text("cut at the length limit")
@@ -111,14 +111,14 @@ def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page
     one, two = (int(line.split()[1]) for line in requests(1))
     assert two > one + 15  # the second request carries the first exchange
 
-    tab.get_by_label("Longest reply").fill("3900")
+    fill(tab.get_by_label("Longest reply"), "3900")
     press(tab, "Retry")
     wait_for(lambda: len(requests(1)) == 3)
     page.wait_for_function("document.querySelectorAll('#chat-second [data-testid=bot]')[1]?.textContent.length > 150")
     press(tab, "Stop")
     wait_for(lambda: "hung up" in requests(2)[-1], 30)
     expect(first).to_have_count(2)
-    tab.get_by_label("Longest reply").fill("12")
+    fill(tab.get_by_label("Longest reply"), "12")
     for end_conversation in (
         tab.get_by_text("Clear", exact=True).click,
         page.locator("#chat-first").get_by_label("Clear").click,
@@ -126,7 +126,7 @@ def test_chat_compares_two_models_over_several_turns_and_can_retry_and_stop(page
     ):
         end_conversation()
         expect(tab.get_by_test_id("user")).to_have_count(0)
-        tab.get_by_placeholder("Type a message").fill("Hello?")
+        fill(tab.get_by_placeholder("Type a message"), "Hello?")
         press(tab, "Send")
         expect(second).to_have_count(1)
         expect(tab).to_contain_text("cut at the length limit")

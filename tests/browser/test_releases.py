@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.browser.driver import open_tab, press, type_into
+from tests.browser.driver import fill, open_tab, press, type_into
 from tests.kinds.deploy.test_releases import client_of, rivals, who_answers  # noqa: F401
 from tests.kinds.train.test_scores import tickets, write
 from tests.support import EN, copy_models, run
@@ -23,7 +23,7 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     expect(answering).to_have_text("Version 1: good")
 
     type_into(tab, "Model", "worse")
-    tab.get_by_role("textbox", name="API name").fill("router")
+    fill(tab.get_by_role("textbox", name="API name"), "router")
     tab.get_by_text("More settings").click()
     tab.get_by_role("checkbox", name="Log requests").check()
     with page.expect_file_chooser() as chooser:
@@ -44,7 +44,7 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     train = page.locator("#train-tab")
     reply = train.locator("tr[data-row]").get_by_role("textbox")
     expect(reply).to_have_value("returns")
-    reply.fill("delivery")
+    fill(reply, "delivery")
     press(train, EN("ui.review.use"))
     expect(train.locator(".tp-dataset")).to_contain_text("my parcel → delivery")
     [file] = Path(manager.workspace.datasets).glob("*/router-requests.jsonl")

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.browser.driver import press
+from tests.browser.driver import fill, press
 from tests.kinds.train.test_scores import FLIPPED, tickets, write
 from tests.support import EN, run, tiny_training
 
@@ -25,10 +25,10 @@ def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, ur
     indices = [int(row.get_attribute("data-row")) for row in (accepted, edited, dropped)]
     accepted.get_by_label("Use the model's").check()
     dropped.get_by_label("Drop the row").check()
-    edited.get_by_role("textbox").fill("")
+    fill(edited.get_by_role("textbox"), "")
     press(train, "Save and train again")
     expect(train.locator("[data-code=bad_row]")).to_contain_text("is empty")
-    edited.get_by_role("textbox").fill("退货")
+    fill(edited.get_by_role("textbox"), "退货")
     press(train, "Save and train again")
 
     expect(train.locator(".tp-job h2").last).to_have_text("noisy-2")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import open_tab, press, running_ui, type_into
+from tests.browser.driver import fill, open_tab, press, running_ui, type_into
 from tests.support import copy_models, free_port, run, wait_for
 from webui.kinds.deploy.spec import DeploySpec
 from webui.system.keys import Keys
@@ -42,8 +42,8 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     summary = train.locator(".tp-data")
     expect(summary).to_contain_text("Rows: 30")
     unfold(train, "Teach it a name", "More settings", "Reading the data")
-    train.get_by_label("Encoding").fill("latin-1")
-    train.get_by_label("Rows to take").fill("10")
+    fill(train.get_by_label("Encoding"), "latin-1")
+    fill(train.get_by_label("Rows to take"), "10")
     train.get_by_label("Skip bad rows").check()
     expect(summary).to_contain_text("10")
 
@@ -67,15 +67,15 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     type_into(train, "Part", "mail")
     type_into(train, "Answer column", "team")
     unfold(train, "Build the question or the answer")
-    train.get_by_label("Question from several columns").fill("{question}: {body}")
+    fill(train.get_by_label("Question from several columns"), "{question}: {body}")
     train.get_by_label("Question from several columns").blur()
     expect(summary).to_contain_text("question 0: body 0 → team 0")
     type_into(train, "Part", "faq")
     expect(summary).to_contain_text("question 0 → answer 0")
 
-    train.get_by_label("Rows to take").fill("3")
+    fill(train.get_by_label("Rows to take"), "3")
     path = train.get_by_role("textbox", name="Data A table")
-    path.fill(str(first))
+    fill(path, first)
     path.press("Enter")
     expect(summary).to_contain_text("Q0 → A0")
     expect(train.get_by_label("Rows to take")).to_have_value("")
@@ -101,15 +101,15 @@ def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blan
         expect(train.get_by_role("button", name="Start without them")).to_be_hidden()
 
         unfold(train, "More settings", "Optimiser")
-        train.get_by_label("Epochs").first.fill("900")
-        train.get_by_label("Name", exact=True).fill("not a name")
+        fill(train.get_by_label("Epochs").first, "900")
+        fill(train.get_by_label("Name", exact=True), "not a name")
         press(train, "Start training")
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)
         unfold(train, "Memory and speed")
         expect(train.get_by_label("Length limit")).to_be_visible()
         page.wait_for_timeout(300)  # for any event that the controls fire as they appear
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)
-        train.get_by_label("Name", exact=True).fill("gaps")
+        fill(train.get_by_label("Name", exact=True), "gaps")
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(0)
 
         train.get_by_role("button", name="Start training").dblclick()
@@ -130,8 +130,8 @@ def test_chat_follows_a_redeploy_and_the_snippets_work_with_a_key(page, manager,
     expect(chat.get_by_role("combobox", name="Model", exact=True)).to_have_value("bot · deployed")
     run(manager, DeploySpec(model="merged", name="bot"))
     wait_for(lambda: not manager.get(first.id).active)
-    chat.get_by_label("System prompt").fill("Route the customer's message.")
-    chat.get_by_label("Message").fill("Where is my parcel?")
+    fill(chat.get_by_label("System prompt"), "Route the customer's message.")
+    fill(chat.get_by_label("Message"), "Where is my parcel?")
     press(chat, "Send")
     expect(chat.locator("#chat-first")).to_contain_text("Team: ")
 

@@ -3,7 +3,7 @@
 from openai import OpenAI
 from playwright.sync_api import expect
 
-from tests.browser.driver import open_tab, press, type_into
+from tests.browser.driver import fill, open_tab, press, type_into
 from tests.kinds.generate.stand_in import said, teacher_at_url
 from tests.kinds.generate.test_documents import pdf
 from tests.kinds.train.test_scores import TEAMS, tickets
@@ -46,7 +46,7 @@ def test_an_unlabelled_file_becomes_an_endpoint_in_ten_actions(page, manager, ba
         actions = [
             lambda: train.locator("input[type=file]").first.set_input_files(unlabelled_file(tmp_path)),
             lambda: type_into(train, "Teacher", url),
-            lambda: train.get_by_role("textbox", name="Labels").fill(", ".join(TEAMS.values())),
+            lambda: fill(train.get_by_role("textbox", name="Labels"), ", ".join(TEAMS.values())),
             try_ten,
             lambda: press(train, "Run all"),
             train_on_these,
@@ -70,7 +70,7 @@ def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager,
     train.locator("input[type=file]").first.set_input_files(unlabelled_file(tmp_path))
     with teacher_at_url(team_of) as (url, _):
         type_into(train, "Teacher", url)
-        train.get_by_role("textbox", name="Labels").fill(", ".join(TEAMS.values()))
+        fill(train.get_by_role("textbox", name="Labels"), ", ".join(TEAMS.values()))
         press(train, "Run all")
         press(train, "Review the least confident")
     first = train.locator("tr[data-row]").first

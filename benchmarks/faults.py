@@ -25,6 +25,7 @@ from webui.kinds.export.gguf_writer import write_gguf
 from webui.kinds.export.to_gguf import quantise
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
+from webui.models import reference_files
 from webui.models.locate import Source, find
 from webui.models.tokenizer import load_format
 
@@ -81,7 +82,7 @@ def as_gguf(folder: Path, quant: str) -> Path:
 
 
 def try_change(manager: Manager, change: Change, base_weights: Path, quant: str | None) -> Trial:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=manager.workspace.root) as scratch:
         copy = Path(scratch, "model")
         changed_copy(manager.workspace.models / "merged", copy, change, base_weights)
         target = as_gguf(copy, quant) if quant else copy
@@ -105,6 +106,7 @@ def try_every_change(adapter: str, scratch: Path, changes: list[Change], quant: 
     trials = []
     with managed(scratch) as manager:
         shutil.copytree(source.folder, manager.workspace.models / "tuned")
+        reference_files.copy(source.folder, Workspace(), manager.workspace)
         merge = run(manager, MergeSpec(adapter="tuned", name="merged", dtype="float32"))
         assert merge.went_well
         print_headings("Change", "Verdict", "Problem", "Kept", "Drift", "Update", "Seconds")

@@ -7,8 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.support import edit_json
-from webui.verify.reference import read_reference
+from tests.support import edit_json, reference_of
 
 WEIGHTS = "model.safetensors"
 
@@ -177,7 +176,7 @@ def no_generation_prompt(folder, base):
 
 def answer_tokens_swapped(folder, base):
     """Two tokens that the answers begin with, and that no question has, change places in the vocabulary."""
-    probes = read_reference(folder).probes
+    probes = reference_of(folder).probes
     asked = {token for probe in probes for token in probe.prompt_ids}
     first, second = sorted({token for probe in probes for token in probe.top_ids[0]} - asked)[-2:]
     description = json.loads((folder / "tokenizer.json").read_text())

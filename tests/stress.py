@@ -12,14 +12,13 @@ from contextlib import suppress
 import psutil
 
 from tests.browser.driver import APP
-from tests.support import free_port, those, tiny_training, tuneproof, wait_for, weights
+from tests.support import free_port, reference_file, those, tiny_training, tuneproof, wait_for, weights
 from webui.actions.chats import deployments
 from webui.core.problems import ProblemError
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import read_card
 from webui.system.processes import JOB_VARIABLE
-from webui.verify.reference import read_reference
 
 KINDS = ("ui", "supervisor", "worker", "engine", "gateway", "clients", "everything", "disk")
 
@@ -158,7 +157,7 @@ class Stress:
 
         def is_whole(name):
             with suppress(Exception):
-                return bool(weights(models / name) and read_reference(models / name) and read_card(models / name).job)
+                return bool(weights(models / name) and reference_file(models / name) and read_card(models / name).job)
 
         def orphans():
             return those(

@@ -23,7 +23,9 @@ from webui.data.dataset import SAMPLE
 from webui.jobs.manager import Manager
 from webui.kinds.registry import spec_from_data
 from webui.kinds.train.spec import TrainSpec
+from webui.models import reference_files
 from webui.system import programs
+from webui.verify.reference import parse_reference
 
 EN = Words("en")
 SYSTEM = "Route the customer's message."
@@ -126,7 +128,17 @@ def tiny_training(model, name, **settings):
 def copy_models(source, manager, *names):
     for name in names:
         shutil.copytree(source.workspace.models / name, manager.workspace.models / name)
+        reference_files.copy(source.workspace.models / name, source.workspace, manager.workspace)
     return manager.workspace.models / names[-1]
+
+
+def reference_file(model):
+    """Of a model in a workspace."""
+    return reference_files.find(model, Workspace(model.parents[1]))
+
+
+def reference_of(model):
+    return parse_reference(reference_file(model))
 
 
 def edit_json(path, **changes):

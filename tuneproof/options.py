@@ -150,6 +150,7 @@ class Deploy(TypedDict, total=False):
     gate: Data | None
     gate_score: Literal["exact_match", "final_number", "json_fields", "math", "valid_json", "tool_calls", "rouge_l", "chrf"] | None
     log_requests: bool
+    stop_logging: bool
     adapters: Sequence[Model]
     max_length: int | None
     max_requests: int | None
@@ -206,5 +207,6 @@ class Eval(TypedDict, total=False):
 
 class Publish(TypedDict, total=False):
     public: bool
+    system_prompt: Literal["include", "omit"] | None
     with_reference: bool
     replace: bool

@@ -54,3 +54,9 @@ def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url,
     press(tab, "Roll back to version 1 (good)")
     expect(answering).to_have_text("Version 1: good")
     assert who_answers(client)[2] == "delivery"
+
+    gate = tab.get_by_role("textbox", name="Gate").first
+    expect(gate).not_to_have_value("")
+    fill(tab.get_by_role("textbox", name="API name"), "unrelated")
+    expect(gate).to_have_value("")
+    expect(tab.get_by_role("checkbox", name="Log requests")).not_to_be_checked()

@@ -122,7 +122,7 @@ def score(training, chat, rows):
 def record_reference(training, source, chat, rows):
     engine = GenerationEngine(training.passes, len(chat.tokenizer))
     untuned = training.passes.model.disable_adapter
-    return record(engine, untuned, chat, source, rows, training.plan.precision, "training")
+    return record(engine, untuned, chat, source, rows, None, training.plan.precision, "training")
 
 
 def start_serving(folder, nf4=False):

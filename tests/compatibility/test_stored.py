@@ -3,9 +3,10 @@
 import json
 import sqlite3
 
-from tests.support import EN, copy_models, run, settle
+from tests.support import EN, copy_models, reference_file, run, settle
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.folder import REFERENCE
+from webui.models.system_prompt import write_system
 from webui.serve import routes
 
 CARD_KEYS = ("format", "job", "base", "base_revision", "adapter", "adapter_sha256", "system", "precision", "verdict")
@@ -33,8 +34,9 @@ def test_a_stopped_training_is_listed_and_resumes_on_its_own_rows(manager, base)
 
 def test_a_model_with_the_first_card_reference_and_route_deploys(manager, trained):
     folder = copy_models(trained, manager, "tuned", "merged")
-    card, reference = (json.loads((folder / name).read_text()) for name in ("tuneproof.json", REFERENCE))
-    del reference["spelling"]
+    card, reference = (json.loads(file.read_text()) for file in (folder / "tuneproof.json", reference_file(folder)))
+    del reference["spelling"], reference["system"]
+    write_system(folder, None)
     (folder / "tuneproof.json").write_text(json.dumps({key: card[key] for key in CARD_KEYS}))
     (folder / REFERENCE).write_text(json.dumps(reference))
     route = {"name": "merged", "job": "deploy-9", "socket": "/gone", "confirmed": True, "created": 1}

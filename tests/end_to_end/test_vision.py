@@ -8,7 +8,18 @@ import torch
 from PIL import Image
 
 from tests import pictures, support, tiny
-from tests.support import EN, codes, copy_models, fix_of, in_this_process, mock_server, pipeline, run, tiny_training
+from tests.support import (
+    EN,
+    codes,
+    copy_models,
+    fix_of,
+    in_this_process,
+    mock_server,
+    pipeline,
+    reference_of,
+    run,
+    tiny_training,
+)
 from webui.core.problems import ProblemError
 from webui.data import images
 from webui.data.conversation import Conversation
@@ -21,7 +32,6 @@ from webui.kinds.verify.spec import VerifySpec
 from webui.models import load, spread
 from webui.models.locate import find
 from webui.models.tokenizer import load_format
-from webui.verify.reference import read_reference
 
 
 def png(colour, seed=1000):
@@ -70,7 +80,7 @@ def test_a_response_is_to_the_picture_too(seeing):
 
 def test_the_check_has_both_kinds_of_probe_and_the_processor_travels(seeing):
     merged = seeing[0].workspace.models / "eyes-merged"
-    assert {probe.has_images for probe in read_reference(merged).probes} == {True, False}
+    assert {probe.has_images for probe in reference_of(merged).probes} == {True, False}
     assert json.loads((merged / "processor_config.json").read_text())["image_processor"]["do_image_splitting"] is False
 
 

@@ -1,7 +1,10 @@
 """Downloads and uploads, against stand-in servers that follow the two hubs' own clients."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +20,7 @@ from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.jobs.admit import admit
+from webui.jobs.worker_process import token_environment
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.merge.spec import MergeSpec
@@ -97,7 +101,7 @@ def test_a_gated_model_needs_the_token_which_only_its_owner_can_read(remote, man
     assert holder.stat().st_mode & 0o777 == 0o600
 
 
-def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data(remote, manager, trained, monkeypatch):
+def test_publishing_is_private_and_sends_a_card_and_no_row(remote, manager, trained, monkeypatch):
     folder = copy_models(trained, manager, "tuned", "merged")
     remote.token = "hf_secret"
     for job in ("train-1", "merge-2"):
@@ -117,7 +121,7 @@ def test_publishing_is_private_and_sends_a_card_and_nothing_that_quotes_the_data
     card = remote.uploaded["README.md"].decode()
     assert "| Learning rate | 0.01 |" in card and "**pass**, with 100% of the tuning kept" in card
     for name, content in remote.uploaded.items():
-        assert b"customer's message" not in content and b"my parcel" not in content, name
+        assert b"my parcel" not in content, name
     assert "hf_secret" not in job.log.read_text() + (job.folder / "spec.json").read_text()
 
     remote.private = False
@@ -245,6 +249,19 @@ def test_publishing_replaces_only_what_it_uploaded_unless_asked(upload, remote):
     assert upload("tuned") == ["publish_failed.readme"]
 
 
+def test_a_public_upload_carries_the_system_prompt_only_on_the_users_say(upload, remote, manager):
+    spec = PublishSpec(model="merged", repo="me/tuned", public=True)
+    asked = refusal(admit, spec, manager.workspace, [])
+    assert (asked.key, fix_of(asked).system_prompt) == ("publish_failed.system", "include")
+    contradiction = spec.changed(system_prompt="omit", with_reference=True)
+    assert refusal(admit, contradiction, manager.workspace, []).key == "publish_failed.system_inside"
+
+    for choice, holders in (("omit", set()), ("include", {CARD, "chat_template.jinja", "README.md"})):
+        admit(spec.changed(system_prompt=choice), manager.workspace, [])
+        upload("merged", public=True, system_prompt=choice)
+        assert {name for name, content in remote.uploaded.items() if SYSTEM.encode() in content} == holders
+
+
 def test_a_public_upload_to_a_private_repository_is_refused(upload, remote):
     remote.private = True
     assert refusal(upload, "tuned", public=True).key == "publish_failed.private" and not remote.uploaded
@@ -256,6 +273,17 @@ def test_a_mirror_is_not_sent_the_token_of_the_hubs_login(remote, tmp_path, monk
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
     assert build_hf_headers(token=Access().download_token)["authorization"] == "Bearer hf_login"
     assert refusal(hub.fetch, "maker/tiny", access=Access(mirror=remote.url)).key == "model_unavailable.gated"
+
+
+def test_nor_does_a_library_in_a_job_send_it(tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("hf_login")
+    monkeypatch.setenv("HF_TOKEN_PATH", str(tmp_path / "token"))
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    program = "from huggingface_hub.utils import build_hf_headers; print(build_hf_headers())"
+    for endpoint, is_sent in (("https://huggingface.co", True), ("https://mirror.example", False)):
+        monkeypatch.setenv("HF_ENDPOINT", endpoint)
+        headers = subprocess.check_output([sys.executable, "-c", program], env=os.environ | token_environment())
+        assert (b"hf_login" in headers) == is_sent
 
 
 def test_a_merge_takes_from_its_bases_folder_only_what_the_model_needs(base, tmp_path):
@@ -278,7 +306,7 @@ def test_a_published_adapter_comes_back_on_the_base_that_it_was_trained_on(publi
     assert find_settings("me/tuned", workspace).quantize == "nf4"
     found = find("me/tuned", workspace, trust_remote_code=False)
     assert (found.adapter.name, found.base, found.revision, found.quantize) == ("tuned", "maker/tiny", COMMIT, "nf4")
-    assert read_card(found.adapter).system is None and subject_of("me/tuned", workspace).base == "maker/tiny"
+    assert read_card(found.adapter).system == SYSTEM and subject_of("me/tuned", workspace).base == "maker/tiny"
     assert find("me/tuned", workspace, trust_remote_code=False, revision=found.revision) == found  # as a resume asks
 
     access.remember(workspace, HubOptions(source="offline"), None)

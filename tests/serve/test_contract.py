@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field, HttpUrl, TypeAdapter
 from transformers import AutoTokenizer
 
 from tests import support, tiny
+from tests.models.test_system_prompt import system_turn
 from tests.serve.test_limits import SELF, as_format, as_tool, chain
 from tests.support import edit_json, listening_addresses, need, run, tiny_training, wait_for
 from webui.kinds.deploy.spec import DeploySpec
@@ -51,7 +52,7 @@ def site(tmp_path_factory):
     with support.managed(root / "workspace") as manager:
         shared = {"learning_rate": 0.004, "eval_fraction": 0, "batch_size": 4}
         for spec in (
-            tiny_training(base, "first", mix=[f"{calls}#20"], max_steps=120, **shared),
+            tiny_training(base, "first", mix=[f"{calls}#20"], max_steps=120, system=support.SYSTEM, **shared),
             tiny_training(base, "second", data="", identity_name="Ada", lora_rank=24, **shared),
         ):
             assert run(manager, spec).went_well
@@ -119,6 +120,26 @@ def endless(site):
         if not re.fullmatch(r"[ -~]+", tokenizer.decode([id_], skip_special_tokens=True))
     ]
     return {"logit_bias": dict.fromkeys(banned, -100)}
+
+
+def test_a_request_without_a_system_prompt_gets_the_trained_one_and_another_is_pointed_out(client, job, site):
+    def asked(*opening, model="first", **switches):
+        raw = client.chat.completions.with_raw_response.create(
+            model=model, messages=[*opening, *TURNS], max_tokens=1, extra_body={"chat_template_kwargs": switches}
+        )
+        return raw.parse().usage.prompt_tokens, "x-tuneproof-warning" in raw.headers
+
+    def length(model, *opening, **switches):
+        tokenizer = AutoTokenizer.from_pretrained(site.workspace.models / model)
+        return len(tokenizer.apply_chat_template([*opening, *TURNS], add_generation_prompt=True, **switches).input_ids)
+
+    trained, other = system_turn(support.SYSTEM), system_turn("Be brief.")
+    assert asked() == asked(trained) == asked(system_turn("")) == (length("second", trained), False)
+    assert asked(other) == (length("second", other), True)
+    assert asked(default_system=False) == (length("second"), False) != asked()
+    if job.spec.adapters:  # it shares the template of the first
+        assert asked(model="second") == (length("second"), False)
+    wait_for(lambda: sum(bucket.other_systems for bucket in traffic.recent(job.folder)) == 1, 30)
 
 
 def test_a_reply_is_greedy_by_default_and_counts_its_tokens(client, job):

@@ -19,8 +19,10 @@ from tests.support import free_port, run, wait_for
 from webui.data.dataset import SAMPLE
 from webui.data.limits import MAX_FILE_BYTES
 from webui.kinds.api.kind import ApiSpec
+from webui.kinds.evaluate.spec import EvalSpec
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
+from webui.ui.panels import Panels
 from webui.ui.server import create_app
 
 # The client marks its fine-tuning calls as deprecated, because OpenAI's own service is closing.
@@ -166,8 +168,35 @@ def test_a_job_takes_its_settings_and_reports_its_events_checkpoints_and_results
 
     site.stop(site.store.pipeline(training)[-1].id)
     assert client.fine_tuning.jobs.retrieve(job.id) == job
+    assert "is not serving now" in client.fine_tuning.jobs.list_events(job.id).data[0].message
     with pytest.raises(openai.BadRequestError, match="is over"):
         client.fine_tuning.jobs.cancel(job.id)
+
+
+def test_a_deleted_file_leaves_no_row_in_the_workspace_and_its_model_goes_on_serving(client, site, base):
+    rows = chats((f"Zebra {question}", answer) for question, answer in sample_pairs())
+    file = upload(client, rows + b'\n{"messages": [{"role": "user", "content": "Zebra, unanswered"}]}')
+    job = client.fine_tuning.jobs.create(model=str(base), training_file=file.id, hyperparameters={"n_epochs": 1})
+    with pytest.raises(openai.BadRequestError, match="in_use"):
+        client.files.delete(file.id)
+    job = finished(client, job)
+    training = site.get(job.id.removeprefix("ftjob-"))
+    assert run(site, EvalSpec(model=training.name, data=training.spec.data, limit=2)).went_well
+
+    def holders():
+        files = (path for path in site.workspace.root.rglob("*") if path.is_file())
+        return {path.relative_to(site.workspace.root).parts[0] for path in files if b"Zebra" in path.read_bytes()}
+
+    assert holders() == {"datasets", "jobs", "references"} and site.get(training.id).state.report.replies
+    assert client.files.delete(file.id).deleted
+    assert holders() == set() and not site.get(training.id).state.report.replies
+    assert client.fine_tuning.jobs.retrieve(job.id) == job
+    assert client.chat.completions.create(
+        model=job.fine_tuned_model, messages=[{"role": "user", "content": "Hi"}], max_tokens=2
+    )
+    for listed in site.recent():
+        Panels(site, support.EN, Hosting(), may_act=True).render("jobs", listed.id, {"log", "settings"}, "")
+    site.stop(site.store.pipeline(training)[-1].id)
 
 
 def test_a_dpo_job_trains_on_openais_layout_of_preferences(client, site, base):

@@ -1,7 +1,14 @@
 """Who gets in. Every server here listens on loopback."""
 
+import html
+import os
 import re
+import socket
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 from fastapi.routing import APIWebSocketRoute
@@ -9,11 +16,14 @@ from fastapi.testclient import TestClient
 from starlette.routing import Mount
 from starlette.websockets import WebSocketDisconnect
 
-from tests.browser.driver import APP
-from tests.support import managed, mock_server
+from tests.browser.driver import APP, running_ui
+from tests.support import SYSTEM, free_port, managed, mock_server
+from webui.data.dataset import SAMPLE
 from webui.serve.gateway import Gateway
+from webui.system import peers
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
+from webui.ui.panels import PANELS
 from webui.ui.server import create_app
 
 PASSWORD = "correct horse 电池"
@@ -100,6 +110,65 @@ def test_a_visitors_lists_have_no_button_that_changes_or_downloads_anything(trai
         assert "tuned" in shown
         assert "data-action" not in shown
         assert "download" not in shown
+
+
+def test_a_visitor_sees_no_row_no_setting_and_no_log(trained):
+    client = TestClient(create_app(trained, Hosting(password=PASSWORD, is_demo=True)), HERE)
+    Keys(trained.workspace).require(False)
+    report = trained.get("train-1").state.report
+    private = [report.replies[0].prompt, SYSTEM, "train loss", SAMPLE.name, str(trained.workspace.root)]
+
+    def shown(audience):
+        asked = {"job": "train-1", "unfolded": "log,settings,detail0,pick:train-1"}
+        return html.unescape("".join(client.get(f"{audience}/live/{panel}", params=asked).text for panel in PANELS))
+
+    assert 'data-verdict="pass"' in shown("/demo") and not [text for text in private if text in shown("/demo")]
+    client.post("/login", data={"password": PASSWORD})
+    assert not [text for text in private[1:] if text not in shown("")]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::ffff:127.0.0.1"])
+@pytest.mark.parametrize("has_tables", [True, False])
+def test_a_connection_is_this_accounts_only_while_it_is_open(monkeypatch, tmp_path, host, has_tables):
+    if not has_tables:  # as on macOS
+        monkeypatch.setattr(peers, "_TABLES", (tmp_path / "none",))
+        host = "127.0.0.1"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = listener.getsockname()
+        try:
+            connection = socket.create_connection((host, server[1]))
+        except OSError:
+            pytest.skip("no IPv6")
+        with connection:
+            accepted, client = listener.accept()
+            assert peers.is_own_account(client, server)
+        with accepted:
+            assert not peers.is_own_account(client, server)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another account")
+def test_another_account_gets_the_login_and_cannot_read_the_workspace(manager):
+    def status_for_nobody(headers):
+        os.seteuid(65534)
+        try:
+            connection = HTTPConnection("127.0.0.1", port)
+            connection.sock = socket.socket()
+        finally:
+            os.seteuid(0)
+        with closing(connection):
+            connection.sock.connect(("127.0.0.1", port))
+            connection.request("GET", "/config", headers=headers)
+            return connection.getresponse().status
+
+    port = free_port()
+    with running_ui(manager, port) as url, httpx.Client(trust_env=False) as owner:
+        answer = owner.get(f"{url}/config")
+        assert answer.status_code == 200
+        _, owners_port = answer.extensions["network_stream"].get_extra_info("client_addr")
+        assert status_for_nobody({}) == status_for_nobody({"x-forwarded-for": f"127.0.0.1:{owners_port}"}) == 401
+        [upload] = owner.post(f"{url}/gradio_api/upload", files={"files": ("rows.csv", b"q,a")}).json()
+    assert Path(upload).is_relative_to(manager.workspace.root)
+    assert manager.workspace.root.stat().st_mode & 0o077 == 0
 
 
 def test_the_password_opens_the_page_and_only_a_key_opens_the_api(hosted_manager, hosted_app):

@@ -7,19 +7,18 @@ import pytest
 import torch
 
 from tests import tiny
-from tests.support import EN, copy_models, edit_json, in_this_process, run, tiny_training
+from tests.support import EN, copy_models, edit_json, in_this_process, reference_file, reference_of, run, tiny_training
 from webui.core.verdicts import Report
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.folder import REFERENCE
 from webui.verify.allowance import ROUNDING, allowed_drift
 from webui.verify.judge import is_conclusive, judge
 from webui.verify.measure import compare, evidence
-from webui.verify.reference import Passage, read_reference
+from webui.verify.reference import Passage
 
 
 @pytest.fixture
 def reference(trained):
-    return read_reference(trained.workspace.models / "tuned")
+    return reference_of(trained.workspace.models / "tuned")
 
 
 def exchange(*texts):
@@ -41,7 +40,7 @@ def test_the_reference_has_thousands_of_tokens_and_each_kind_of_row_however_rare
     file.write_text(json.dumps(usual + rare))
     in_this_process(manager, tiny_training(base, "m", data=str(file), max_steps=1, add_tokens=["<ticket>"]))
 
-    reference = read_reference(manager.workspace.models / "m")
+    reference = reference_of(manager.workspace.models / "m")
     kinds = {"script:CJK", "script:CYRILLIC", "turns", "json", "added_tokens", "long"}
     assert {trait for probe in reference.probes for trait in probe.traits} == kinds
     assert 3000 <= sum(len(passage.reply_ids) for passage in reference.passages) < 3300
@@ -60,13 +59,13 @@ def test_a_sound_model_is_settled_by_the_probes_and_a_thorough_check_reads_every
 
 
 def test_a_reference_without_passages_or_sensitivity_gets_the_fixed_allowance(manager, trained):
-    file = copy_models(trained, manager, "merged") / REFERENCE
+    file = reference_file(folder := copy_models(trained, manager, "merged"))
     stored = json.loads(file.read_text())
     for key in ("passages", "exchanges", "sensitivity"):
         del stored[key]
     file.write_text(json.dumps(stored))
     assert run(manager, VerifySpec(target="merged")).state.verdict == "pass"
-    assert allowed_drift(read_reference(file.parent), "bfloat16") == 0.4
+    assert allowed_drift(reference_of(folder), "bfloat16") == 0.4
 
 
 def moved(passages, distance_of):
@@ -115,7 +114,7 @@ def test_a_model_that_is_more_sensitive_to_rounding_is_allowed_more(manager, tmp
     for name, spread in (("calm", 0.02), ("touchy", 0.3)):
         model = tiny.make_model(tmp_path / name, initializer_range=spread)
         in_this_process(manager, tiny_training(model, name, max_steps=2))
-        reference = read_reference(manager.workspace.models / name)
+        reference = reference_of(manager.workspace.models / name)
         by_precision = [allowed_drift(reference, precision) for precision in ROUNDING]
         assert by_precision == sorted(by_precision)
         allowances.append(allowed_drift(reference, "4-bit"))

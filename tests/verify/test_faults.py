@@ -16,17 +16,16 @@ from tests.faults import (
     saved_in_bfloat16,
     two_tensors_swapped,
 )
-from tests.support import codes, copy_models, edit_json, fix_of, run
+from tests.support import codes, copy_models, edit_json, fix_of, reference_file, reference_of, run
 from webui.core.verdicts import Check, Report
 from webui.data.dataset import SAMPLE
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.folder import CARD, REFERENCE, read_card
+from webui.models.folder import CARD, read_card
 from webui.models.tensors import ADAPTER_WEIGHTS
 from webui.verify.allowance import allowed_drift
 from webui.verify.judge import judge_drift, judge_kept
 from webui.verify.measure import Measures, compare, measure
-from webui.verify.reference import read_reference
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -66,8 +65,8 @@ def test_changed_sampling_defaults_are_a_warning(manager, trained):
 
 def test_a_base_that_changed_after_training_is_named(manager, trained, tmp_path):
     folder = copy_models(trained, manager, "tuned")
-    for file in (CARD, REFERENCE):
-        edit_json(folder / file, base=str(tiny.make_model(tmp_path / "base", seed=1)))
+    for file in (reference_file(folder), folder / CARD):
+        edit_json(file, base=str(tiny.make_model(tmp_path / "base", seed=1)))
     [found] = run(manager, VerifySpec(target="tuned")).state.problems
     assert found.key == "wrong_base.changed"
 
@@ -75,7 +74,7 @@ def test_a_base_that_changed_after_training_is_named(manager, trained, tmp_path)
 def weakened(trained, manager, factor):
     """The adapter at a fraction of its strength, as from another tool."""
     folder = copy_models(trained, manager, "tuned")
-    (folder / REFERENCE).unlink()
+    reference_file(folder).unlink()
     edit_weights(folder, lambda t: {k: v * (factor if "lora_B" in k else 1) for k, v in t.items()}, ADAPTER_WEIGHTS)
 
 
@@ -100,7 +99,7 @@ def test_an_update_that_bfloat16_swallows_fails_and_float32_is_offered(manager, 
 
 @pytest.mark.parametrize("share", [0, 0.5, 1, 2])
 def test_tuning_kept_is_the_share_of_the_way_from_base_to_tuned(trained, share):
-    reference = read_reference(trained.workspace.models / "tuned")
+    reference = reference_of(trained.workspace.models / "tuned")
     scores = [torch.lerp(torch.tensor(p.base), torch.tensor(p.tuned), share).tolist() for p in reference.probes]
     found = measure(compare(reference.probes, scores))
     assert found.kept == pytest.approx(share, abs=1e-5)
@@ -144,7 +143,7 @@ def test_a_tensor_that_holds_nan_is_named(manager, trained, name):
 def test_a_sound_merge_whose_rounding_took_a_little_of_the_update_passes_also_without_its_adapter(manager, trained):
     weakened(trained, manager, 0.004)
     report = run(manager, MergeSpec(adapter="tuned", name="m", dtype="bfloat16")).state.report
-    reference = read_reference(manager.workspace.models / "m")
+    reference = reference_of(manager.workspace.models / "m")
     assert report.checks["drift"].status == "pass" and 0.01 < report.rounded_away < 0.5
     assert report.drift_allowed > allowed_drift(reference, "bfloat16")
     shutil.rmtree(manager.workspace.models / "tuned")

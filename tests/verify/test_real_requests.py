@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from tests import support, tiny
-from tests.support import mock_server, need, run, tiny_training
+from tests.support import mock_server, need, reference_of, run, tiny_training
 from webui.core.events import Events
 from webui.core.verdicts import Report
 from webui.kinds.deploy.spec import DeploySpec
@@ -16,7 +16,6 @@ from webui.kinds.export.spec import ExportSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.serve.client import Client
 from webui.verify.real_requests import try_real_requests
-from webui.verify.reference import read_reference
 
 FUNCTION = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
 TRIED = {"tool_call", "parallel_calls", "schema", "reasoning", "concurrent", "long_prompt"}
@@ -128,7 +127,7 @@ def tried(site, respond, tmp_path):
     manager, _ = site
     report = Report()
     with mock_server(respond) as url, Client(url=url, model="able") as client:
-        reference = read_reference(manager.workspace.models / "able")
+        reference = reference_of(manager.workspace.models / "able")
         try_real_requests(client, None, reference, report, Events(tmp_path), thorough=True)
     return {name: (check.status, check.problem.key) for name, check in report.requests.items() if check.problem}
 

@@ -5,10 +5,9 @@ import json
 import pytest
 
 from tests import support
-from tests.support import EN, copy_models, mock_server, openai_like, run, tuneproof
+from tests.support import EN, copy_models, mock_server, openai_like, reference_of, run, tuneproof
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.verify.reference import read_reference
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +37,20 @@ def test_a_sound_server_passes_all_that_a_url_can_show(site):
     assert report.tuning_kept == pytest.approx(1, abs=1e-3) and report.drift < 1e-3
 
 
+def test_a_server_that_does_not_supply_the_system_prompt_is_pointed_out(manager, trained):
+    probes = reference_of(copy_models(trained, manager, "tuned")).probes
+
+    def answer(method, path, body):
+        messages = json.loads(body)["messages"]
+        probe = next((probe for probe in probes if probe.messages == messages), None)
+        usage = {"prompt_tokens": len(probe.prompt_ids) if probe else 9}
+        return openai_like(text=probe.reply if probe else "Hm", usage=usage)(method, path, body)
+
+    with mock_server(answer) as url:
+        report = run(manager, VerifySpec(target=url, adapter="tuned", served_name="theirs")).state.report
+    assert report.checks["prompt"].problem.key == "prompt_mismatch.system_not_served"
+
+
 def test_a_server_that_has_the_name_but_answers_with_the_base_fails(site):
     report = check(site, "wrong")
     assert (report.verdict, report.problems[0].code) == ("fail", "tuning_lost")
@@ -48,11 +61,11 @@ def test_a_server_that_has_the_name_but_answers_with_the_base_fails(site):
     [("reply", 0, "not_checked"), ("reply", 1, "prompt_mismatch"), ("base_reply", 0, "tuning_lost")],
 )
 def test_a_server_that_refuses_logprobs_is_judged_by_its_words_and_counts(manager, trained, says, extra_tokens, code):
-    probes = read_reference(copy_models(trained, manager, "tuned")).probes
+    probes = reference_of(copy_models(trained, manager, "tuned")).probes
 
     def answer(method, path, body):
         asked = json.loads(body)
-        probe = next((probe for probe in probes if probe.messages == asked["messages"]), probes[0])
+        probe = next((probe for probe in probes if probe.messages[-1] == asked["messages"][-1]), probes[0])
         usage = {"prompt_tokens": len(probe.prompt_ids) + extra_tokens}
         status = 400 if asked.get("logprobs") else 200
         respond = openai_like(status, text=getattr(probe, says), usage=usage)

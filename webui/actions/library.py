@@ -11,6 +11,7 @@ from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.jobs.names import find_job
 from webui.kinds.evaluate.result import EvalResult
+from webui.models import reference_files
 from webui.models.folder import Card, is_adapter
 from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
@@ -20,6 +21,7 @@ from webui.serve.request_log import RequestLog
 _BULKY_FILES = (
     *("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json"),
     *("cluster", "teacher", "source.json", "prompts.jsonl", "replies.jsonl"),
+    *("rejects.jsonl", "unusable.jsonl", "follow-ups.json"),
 )
 _RECENT_EVALUATIONS = 50
 _QUOTED_CHARACTERS = 200
@@ -124,7 +126,7 @@ def _users(target: str, folder: Path, descendants: list[str], manager: Manager) 
     return users
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     """Removes a file or a folder. Of a link, it removes only the link."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
@@ -150,11 +152,12 @@ def delete(target: str, manager: Manager, force: bool = False) -> int:
     if is_model:
         # It is moved out of sight first, so that half of it is never listed.
         hidden = manager.workspace.draft(f"deleted-{target}")
-        _remove(hidden)
+        remove(hidden)
         folder.rename(hidden)
-        _remove(hidden)
+        remove(hidden)
+        reference_files.delete_unused(manager.workspace)
         return bytes_before
     RequestLog(manager.workspace).forget(folder.name)
     for name in _BULKY_FILES:
-        _remove(folder / name)
+        remove(folder / name)
     return bytes_before - disk_bytes(folder)

@@ -20,6 +20,7 @@ from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, canonical_name, find, local_folder
 from webui.models.origins import PACKED_BASE
+from webui.models.system_prompt import stored_template, system_in, system_of, template_files
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
@@ -98,6 +99,7 @@ def _model_files(model: str, source: Source) -> Contents:
     if model.lower().endswith(".gguf") and source.gguf:
         return {f"model/{source.gguf.name}": source.gguf}
     files = _files_in(source.folder, "model")
+    files |= {f"model/{name}": text for name, text in template_files(source.folder, system_of(source)).items()}
     if _has_local_base(source):
         files |= _files_in(source.weights, "base") | _pointing_to_packed_base(source)
     return files
@@ -111,7 +113,8 @@ def _readme(source: Source, name: str, has_engine: bool, words: Words) -> str:
     can_run = has_engine or source.format == "onnx"  # an ONNX export brings its own script
     topic = source.format if can_run else "unservable"
     paragraphs = [words(f"ui.pack.{topic}", name=name, port=_PORT)]
-    if system := read_card(source.folder).system:
+    system = system_of(source)
+    if system and source.gguf and not system_in(stored_template(source)):
         paragraphs += [words("ui.pack.system"), system]
     return "\n\n".join(paragraphs) + "\n"
 

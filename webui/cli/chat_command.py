@@ -26,7 +26,7 @@ def _typed_lines() -> Iterator[str]:
                 yield line
 
 
-def _converse(server: Job, system: str, questions: Iterable[str], max_tokens: int) -> None:
+def _converse(server: Job, system: str | None, questions: Iterable[str], max_tokens: int) -> None:
     """Asks each question in one conversation, and prints the replies as they are streamed."""
     messages = [{"role": "system", "content": system}] if system else []
     for question in questions:
@@ -58,8 +58,6 @@ def chat(
     try:
         with exit_on_problem(status=EXIT_FAILED):
             server = terminal.follow(manager, server, words)
-            if system is None:  # the card of a model from the hub is only here once the model has loaded
-                system = chats.trained_system_prompt(manager, spec.model)
             questions = _typed_lines() if prompt is None else [prompt]
             _converse(server, system, questions, max_tokens)
     finally:

@@ -101,7 +101,7 @@ def summary(job: Job, words: Words) -> str:
     state = job.state
     status = "serving" if job.serving else job.status
     lines = [f"{job.id} ({job.name}): {words(f'ui.status.{status}')}"]
-    shows_verdict = job.shown_verdict == state.verdict
+    shows_verdict = job.verdict == state.verdict
     details = [Outcome.of(state.report).line(words)] if state.report and shows_verdict else []
     details += job.result.summary(state, words)
     if state.output:

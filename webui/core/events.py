@@ -1,6 +1,7 @@
 """How a worker tells the world what it is doing: lines of JSON appended to a file, and the state they add up to."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from webui.core.workspace import Workspace
 
 EVENTS_FILE = "events.jsonl"
 PUBLIC_RESULT_FIELDS = ("url", "model", "engine", "version", "served_model")
-_COMMON_FIELDS = {"phase", "done", "total", "seconds_left", "resolved", "metrics", "output"}
+COMMON_FIELDS = {"phase", "done", "total", "seconds_left", "resolved", "metrics", "output"}
 _PROGRESS_INTERVAL_SECONDS = 0.5
 
 
@@ -145,8 +146,8 @@ class State:
             case "restart":
                 return State(curves=self.curves, resolved=self.resolved, metrics=self.metrics)
             case "set":
-                common = {name: value for name, value in event.items() if name in _COMMON_FIELDS}
-                own = {name: value for name, value in event.items() if name not in _COMMON_FIELDS}
+                common = {name: value for name, value in event.items() if name in COMMON_FIELDS}
+                own = {name: value for name, value in event.items() if name not in COMMON_FIELDS}
                 return replace(self, **common, result_data=self.result_data | own)
             case "loss":
                 return self._with_loss(event["curve"], event["step"], event["value"])
@@ -206,6 +207,7 @@ class _Follower:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._inode = 0
         self._offset = 0
         self._state = State()
         self._lock = threading.Lock()
@@ -214,6 +216,9 @@ class _Follower:
         if not self._path.exists():
             return State()
         with self._lock, self._path.open("rb") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            if inode != self._inode:  # it was written anew
+                self._inode, self._offset, self._state = inode, 0, State()
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):  # it is still being written

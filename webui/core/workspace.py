@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -73,6 +74,7 @@ class Workspace:
         self.datasets = self.root / "datasets"
         self.jobs = self.root / "jobs"
         self.routes = self.root / "routes"
+        self.references = self.root / "references"
         self._settings = self.root / "workspace.json"
         stored_format = self.setting("format")
         if stored_format is not None and stored_format > FORMAT:
@@ -82,8 +84,16 @@ class Workspace:
                 folder.mkdir(parents=True, exist_ok=True)
             if stored_format is None:
                 self.remember("format", FORMAT)
+            if not self.setting("was_made_private") and self.root.stat().st_uid == os.getuid():
+                self._make_private()
         except OSError as cause:
             raise error("workspace_unusable.any", path=self.root, cause=cause.strerror) from cause
+
+    def _make_private(self) -> None:
+        """Closes the folder to other accounts. It is done once, so that the owner can open it to a group again."""
+        with suppress(OSError):  # some file systems have no modes, and a workspace may be mounted read-only
+            self.root.chmod(stat.S_IRWXU)
+            self.remember("was_made_private", True)
 
     def setting(self, key: str) -> Any:
         return read_json(self._settings).get(key)

@@ -87,11 +87,7 @@ class Job(BaseModel):
     def verdict(self) -> Verdict | None:
         """The verdict that holds now. `state.verdict` is the one that the job gave."""
         report = self.state.report
-        return verdict_now(report, self.outdated) if report else None
-
-    @property
-    def shown_verdict(self) -> Verdict | None:
-        return None if self.failed_after_its_check else self.verdict
+        return verdict_now(report, self.outdated) if report and not self.failed_after_its_check else None
 
     @property
     def failed_after_its_check(self) -> bool:
@@ -176,7 +172,7 @@ class Job(BaseModel):
             "pid": self.pid,
             "output": state.output,
             **result,
-            "verdict": self.shown_verdict,
+            "verdict": self.verdict,
             "tuning_kept": state.report.tuning_kept if state.report else None,
             "metrics": state.metrics,
             "problems": [problem.public(words) for problem in self.problems],

@@ -10,6 +10,7 @@ from webui.core.workspace import write_text
 from webui.jobs.job import Job
 from webui.jobs.schedule import Held
 from webui.system.devices import device_environment
+from webui.system.hosting import host_name
 from webui.system.processes import JOB_VARIABLE, module_command
 
 # A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
@@ -44,8 +45,14 @@ def new_scratch_folder() -> str:
     return tempfile.mkdtemp(prefix="tuneproof-", dir=parent)
 
 
+def token_environment() -> dict[str, str]:
+    """A library that asks the hub itself, as a benchmark's does, would send a mirror the token of `hf auth login`."""
+    has_mirror = host_name(os.environ.get("HF_ENDPOINT", "")) not in ("", "huggingface.co")
+    return {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"} if has_mirror and not os.environ.get("HF_TOKEN") else {}
+
+
 def start_worker(job: Job, held: Held, *arguments: str) -> subprocess.Popen[bytes]:
-    own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)}
+    own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)} | token_environment()
     return subprocess.Popen(
         module_command("webui.worker", str(job.folder), *arguments),
         env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(held) | own_variables,

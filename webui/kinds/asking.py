@@ -150,7 +150,7 @@ def _checked_connection(launch: Launch, engine: Engine, run: Run, stack: ExitSta
     with ExitStack() as attempt:
         try:
             running = attempt.enter_context(start_engine(launch.model_copy(update={"engine": engine.name})))
-            if reference := read_reference(launch.source.folder):
+            if reference := read_reference(launch.source.folder, run.workspace):
                 check_engine(running.client, reference, report, run.events, USUAL)
         except ProblemError as failure:
             report.note("smoke", failure.problem)

@@ -22,6 +22,7 @@ ONNX = "model.onnx"
 GGUF = "model.gguf"
 MODELFILE = "Modelfile"
 TEMPLATE = "chat_template.jinja"
+TEMPLATE_HOLDERS = ("chat_template.json", "tokenizer_config.json")  # its other places. The first is a processor's.
 VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json", "vocab.txt")
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 TOKENIZER_FILES = (
@@ -62,7 +63,8 @@ class Card(BaseModel):
     base_revision: str | None = None
     adapter: str | None = None  # what a merged model was made from
     adapter_sha256: str | None = None  # its name may be given to another later
-    system: str | None = None  # the commonest system prompt in training
+    system: str | None = None  # the system prompt that a request without one gets
+    reference: str | None = None  # its name among the workspace's references
     precision: str | None = None  # of an adapter's training
     quantize: str | None = None  # how an adapter's base was quantised as it was loaded
     started_from: str | None = None  # the adapter that this one continues
@@ -120,7 +122,7 @@ def read_template(folder: Path) -> str:
     """Returns the folder's chat template, or "". Several named templates are joined into one text."""
     if (folder / TEMPLATE).is_file():
         return (folder / TEMPLATE).read_text("utf-8")
-    for name in ("chat_template.json", "tokenizer_config.json"):  # the first is a processor's
+    for name in TEMPLATE_HOLDERS:
         template = read_json(folder / name).get("chat_template")
         if not template:
             continue
@@ -193,13 +195,19 @@ def as_ids(value: int | list[int] | None) -> list[int]:
     return list(value)
 
 
+def code_modules(config: Path) -> list[str]:
+    """Returns the modules that a config names as the model's own code. One from elsewhere is `owner/repo--module`."""
+    auto_map = read_json(config).get("auto_map") or {}
+    modules = []
+    for classes in auto_map.values() if isinstance(auto_map, dict) else [auto_map]:
+        named = classes if isinstance(classes, list) else [classes]  # a tokenizer's slow class and its fast one
+        modules += [name.rpartition(".")[0] for name in named if name]
+    return modules
+
+
 def code_files(folder: Path, configs: Iterable[str] = (CONFIG, *_TOKENIZER_CONFIGS)) -> set[Path]:
     """Returns the Python files that these configs name as the model's own code, with those that they import."""
-    modules = []
-    for name in configs:
-        for classes in (read_json(folder / name).get("auto_map") or {}).values():
-            named = classes if isinstance(classes, list) else [classes]  # a tokenizer's slow class and its fast one
-            modules += [reference.rpartition("--")[2].partition(".")[0] for reference in named if reference]
+    modules = [module.rpartition("--")[2] for name in configs for module in code_modules(folder / name)]
     files = set()
     while modules:
         file = folder / f"{modules.pop()}.py"

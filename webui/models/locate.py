@@ -86,6 +86,11 @@ class Source(BaseModel):
         return own if own.exists() else self.weights / GENERATION_CONFIG
 
 
+def own_files(folder: Path) -> Source:
+    """Describes what lies in a folder. An adapter's base is not looked for, so the result can't be loaded."""
+    return Source(base=str(folder), weights=folder, gguf=gguf_in(folder))
+
+
 def local_folder(model: str, workspace: Workspace) -> Path | None:
     """Returns the folder or the GGUF file that a workspace name or a path means, or None if there is none."""
     # os.path.isdir, unlike Path.is_dir, says no to a name that is too long to be a path.

@@ -10,6 +10,7 @@ from webui.data.options import TokenOptions
 from webui.data.tokens import ChatFormat, default_template
 from webui.models.folder import as_ids, has_tokenizer, read_template, text_config
 from webui.models.locate import Source
+from webui.models.system_prompt import without_system
 from webui.models.tool_template import with_tools
 
 # Each family's name for the image processor's switch that cuts an image into tiles.
@@ -33,7 +34,9 @@ def load_tokenizer(source: Source) -> Any:
     if (source.tokenizer / "chat_template.json").exists():  # a processor's wins, as in other engines
         tokenizer.chat_template = read_template(source.tokenizer)
     if isinstance(tokenizer.chat_template, str):  # a few models have several, by name
-        tokenizer.chat_template = with_tools(tokenizer.chat_template)
+        tokenizer.chat_template = with_tools(without_system(tokenizer.chat_template))
+    else:
+        tokenizer.chat_template = {name: without_system(text) for name, text in tokenizer.chat_template.items()}
     return tokenizer
 
 

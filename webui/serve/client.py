@@ -190,8 +190,8 @@ class Client:
     def describe(self) -> EngineFacts:
         return EngineFacts.model_validate(self._ask_engine("describe"))
 
-    def tokenize(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> list[int]:
-        return self._ask_engine("tokenize", {"messages": messages, "tools": tools})
+    def tokenize(self, messages: list[dict[str, Any]], tools: list[Any] | None, **body: Any) -> list[int]:
+        return self._ask_engine("tokenize", {"model": self.model, "messages": messages, "tools": tools, **body})
 
     def encode(self, text: str) -> list[int]:
         return self._ask_engine("encode", {"text": text})

@@ -7,6 +7,7 @@ class EngineFacts(BaseModel):
     context: int  # the most tokens in a request
     precisions: list[str]  # those that the values pass through, on disk and in the engine
     takes_tools: bool
+    systems: dict[str, str] = {}  # the system prompt that a request without one gets, by the model's name
     thinks: bool = False  # a reply may begin with reasoning
     takes_images: bool = False
     scores_images: bool = False  # it can give log-probabilities for a prompt with images

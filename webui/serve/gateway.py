@@ -19,6 +19,7 @@ from webui.serve.errors import ApiError
 from webui.serve.http import (
     MODEL_HEADER,
     VERSION_HEADER,
+    WARNING_HEADER,
     Stage,
     api_app,
     forward,
@@ -32,6 +33,7 @@ from webui.serve.http import (
 from webui.serve.metrics import Metrics, labels_of
 from webui.serve.recording import recorded
 from webui.serve.request_log import RequestLog
+from webui.serve.requests import Prompt
 from webui.serve.responses.output import response_events, whole_response
 from webui.serve.responses.request import ResponseRequest
 from webui.serve.traffic import Meter, Traffic
@@ -41,6 +43,7 @@ from webui.system.keys import Keys
 _SAVE_INTERVAL_SECONDS = 1
 _EXPIRY_INTERVAL_SECONDS = 3600
 _CHAT = "chat/completions"
+_OTHER_SYSTEM_WARNING = "This model was trained with another system prompt. Send none to get that one."
 
 
 class Gateway:
@@ -132,6 +135,10 @@ class Gateway:
         if route.version:
             response.headers[VERSION_HEADER] = str(route.version)
             response.headers[MODEL_HEADER] = quote(route.served_model or "")
+        if path == _CHAT and response.status_code == 200 and _has_other_system(fields, route):
+            response.headers[WARNING_HEADER] = _OTHER_SYSTEM_WARNING
+            traffic.current_bucket().other_systems += 1
+            self._metrics.other_systems.labels(*labels_of(route)).inc()
         return response
 
     def _traffic_of(self, job: str) -> Traffic:
@@ -155,6 +162,13 @@ class Gateway:
 
 def _entry_of(route: routes.Route) -> dict[str, Any]:
     return model_entry(route.name, route.created) | {"version": route.version, "served_model": route.served_model}
+
+
+def _has_other_system(chat: dict[str, Any], route: routes.Route) -> bool:
+    if not route.system:
+        return False
+    sent = Prompt.model_validate({"messages": chat["messages"][:1]}).system
+    return sent is not None and sent.strip() != route.system.strip()
 
 
 def _refuse_storing(fields: dict[str, Any], route: routes.Route) -> None:

@@ -23,7 +23,8 @@ Stage = Callable[[AsyncIterable[bytes]], AsyncIterator[bytes]]  # that a success
 
 MODEL_HEADER = "x-tuneproof-model"
 VERSION_HEADER = "x-tuneproof-version"
-_RELAYED_HEADERS = ("content-type", JOB_HEADER, MODEL_HEADER, VERSION_HEADER)
+WARNING_HEADER = "x-tuneproof-warning"
+_RELAYED_HEADERS = ("content-type", JOB_HEADER, MODEL_HEADER, VERSION_HEADER, WARNING_HEADER)
 _HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 

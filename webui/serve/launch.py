@@ -1,19 +1,14 @@
 """What an engine is asked to serve, and the facts that every engine's flags derive from."""
 
-import json
-import time
-from contextlib import suppress
 from typing import Any
 
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel
 
 from webui.core.workspace import read_json
 from webui.data import thinking
-from webui.models import gguf_file, tool_template
-from webui.models.folder import read_template
+from webui.models import tool_template
 from webui.models.locate import Source
+from webui.models.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
 
 # The values with which each setting changes nothing.
 _NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
@@ -45,9 +40,17 @@ class Launch(BaseModel):
 
     @property
     def template(self) -> str:
-        if self.source.gguf:
-            return gguf_file.read_settings(self.source.gguf).get("tokenizer.chat_template", "")
-        return read_template(self.settings.tokenizer)
+        return without_system(stored_template(self.settings))
+
+    @property
+    def system_in_template(self) -> str | None:
+        """The system prompt that an engine which reads the model's files supplies by itself."""
+        return system_in(stored_template(self.settings))
+
+    @property
+    def systems(self) -> dict[str, str]:
+        """The system prompt of each model that has one, by the name to ask for."""
+        return {name: system for name, source in self.served.items() if (system := system_of(source))}
 
     @property
     def takes_tools(self) -> bool:
@@ -56,24 +59,9 @@ class Launch(BaseModel):
         return "tools" in self.template
 
     @property
-    def _default_prompt(self) -> str:
-        """What the template makes of a short chat without settings. It is empty if the template refuses."""
-        environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
-        environment.filters["tojson"] = json.dumps
-        with suppress(TemplateError, TypeError):
-            return environment.from_string(self.template).render(
-                messages=[{"role": "user", "content": "Hi"}],
-                add_generation_prompt=True,
-                bos_token="",
-                eos_token="",
-                strftime_now=time.strftime,
-            )
-        return ""
-
-    @property
     def thinking_is_off(self) -> bool:
         """Whether the template ends the reasoning itself, unless a request switches thinking on."""
-        return thinking.marks_of(self.template).is_closed_after(self._default_prompt)
+        return thinking.marks_of(self.template).is_closed_after(greeting_prompt(self.template))
 
     @property
     def can_think(self) -> bool:
@@ -81,7 +69,7 @@ class Launch(BaseModel):
         marks = thinking.marks_of(self.template)
         has_own_marks = marks != thinking.THINK  # which is also what a template without any gets
         has_switch = "enable_thinking" in self.template and marks.open in self.template
-        return has_own_marks or has_switch or marks.is_open_after(self._default_prompt)
+        return has_own_marks or has_switch or marks.is_open_after(greeting_prompt(self.template))
 
     @property
     def thinks(self) -> bool:

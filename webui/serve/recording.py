@@ -41,7 +41,10 @@ def _save(body: bytes, chat: Json, route: Route, log: RequestLog) -> None:
         reply["reasoning_content"] = answer.reasoning
     if answer.calls:
         reply["tool_calls"] = list(answer.calls.values())
-    prompt = Prompt.model_validate(chat).normalised(include={"tools"})
+    asked = Prompt.model_validate(chat)
+    if route.system and asked.takes_default_system:  # so that a corrected row is learned as it was asked
+        asked = asked.with_system(route.system)
+    prompt = asked.normalised(include={"tools"})
     exchange = Exchange(
         served_model=route.served_model or route.name,
         messages=prompt["messages"],

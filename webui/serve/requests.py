@@ -6,19 +6,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from webui.data.conversation import text_of
 from webui.serve.errors import ApiError
 from webui.serve.limits import MAX_CHOICES
 
 Json = dict[str, Any]
 # The fields that an engine would ignore. Each has the values that ask for nothing, and so need not be refused.
 UnsupportedFields = dict[str, tuple[Any, ...]]
-Switches = dict[Literal["enable_thinking", "thinking", "reasoning_effort"], bool | str]  # of a chat template
+# The variables of a chat template that a request may set.
+Switches = dict[Literal["enable_thinking", "thinking", "reasoning_effort", "default_system"], bool | str]
 
+NO_DEFAULT_SYSTEM: Switches = {"default_system": False}
 GREEDY_TEMPERATURE = 1e-4  # any below this means greedy decoding
 MIN_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 # The spacing of a reply that follows a schema is that of Python's json.dumps, which wrote the JSON in most training
 # rows. Free white space would let a model that is at a loss write nothing else for ever.
 JSON_SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_SYSTEM_ROLES = ("system", "developer")
 _DEFAULT_COMPLETION_TOKENS = 16  # OpenAI's, for /v1/completions
 
 
@@ -195,6 +199,29 @@ class Prompt(Body):
             Function.of_tool(tool)
         return tools or None
 
+    @property
+    def system(self) -> str | None:
+        """The request's own system prompt. Many programs send an empty one for none."""
+        first = self.messages[0]
+        text = text_of({"content": first.content})
+        return text if first.role in _SYSTEM_ROLES and text.strip() else None
+
+    @property
+    def takes_default_system(self) -> bool:
+        is_declined = (self.chat_template_kwargs or {}).get("default_system") is False
+        return self.system is None and not is_declined
+
+    def with_system(self, system: str | None) -> Self:
+        """Returns the request with this system prompt, or with none, in place of its own."""
+        first, *later = self.messages
+        turns = later if first.role in _SYSTEM_ROLES and later else self.messages
+        opening = [ChatMessage(role="system", content=system)] if system else []
+        return self.model_copy(update={"messages": opening + turns})
+
+    def without_default_system(self) -> Self:
+        switches = (self.chat_template_kwargs or {}) | NO_DEFAULT_SYSTEM
+        return self.model_copy(update={"chat_template_kwargs": switches})
+
     def normalised(self, include: set[str] | None = None) -> Json:
         """Returns the request as every engine takes it. `include` limits the fields beside the messages."""
         body = self.model_dump(exclude_none=True, include=include)
@@ -294,6 +321,10 @@ GenerationRequest = ChatRequest | CompletionRequest
 def prompt_param(request: GenerationRequest) -> str:
     """Returns the name of the parameter that holds the prompt, for an error to point at."""
     return "messages" if isinstance(request, ChatRequest) else "prompt"
+
+
+class TokenizeRequest(Prompt):
+    model: str
 
 
 class ScoreRequest(Body):

@@ -15,6 +15,7 @@ class Route(BaseModel):
     socket: str
     version: int | None = None  # of the name
     served_model: str | None = None  # what answers, without any folder
+    system: str | None = None  # the system prompt that a request without one gets
     logs_requests: bool = False
     confirmed: bool = False  # a chat sent to the gateway has reached it
     trial_key: str = ""  # the digest of the key for that chat

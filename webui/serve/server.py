@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -27,9 +27,12 @@ from webui.serve.requests import (
     Prompt,
     ScoreRequest,
     Switches,
+    TokenizeRequest,
     UnsupportedFields,
     prompt_param,
 )
+
+PromptT = TypeVar("PromptT", bound=Prompt)
 
 SOCKET = "engine.sock"
 _MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
@@ -69,6 +72,7 @@ class Server(ABC):
         facts: EngineFacts,
         unsupported: UnsupportedFields,
         image_hosts: list[str],
+        system_in_template: str | None = None,
     ) -> None:
         self.names = names
         self.title = title
@@ -76,6 +80,7 @@ class Server(ABC):
         self._facts = facts
         self._unsupported = _UNSUPPORTED_BY_ALL | unsupported
         self._image_hosts = [host.lower() for host in image_hosts]
+        self._system_in_template = system_in_template
         self._in_flight = 0
         self._waiting_for_model = 0
         self._pieces_sent = 0
@@ -110,8 +115,15 @@ class Server(ABC):
         }
         return self._facts.model_copy(update=present)
 
-    async def inline_images(self, prompt: Prompt) -> None:
+    async def prepared(self, prompt: PromptT, model: str) -> PromptT:
+        """Returns the prompt with its images fetched, and with the model's system prompt if it has none."""
         await inline_images(prompt, self._facts.takes_images, self._image_hosts)
+        if not prompt.takes_default_system:
+            return prompt
+        system = self._facts.systems.get(model)
+        if system == self._system_in_template:  # it is left to the template, so that the check proves the files
+            return prompt.with_system(None) if system else prompt
+        return prompt.with_system(system) if system else prompt.without_default_system()
 
     async def answer(self, http_request: Request, request: GenerationRequest) -> Response:
         self._refuse_unsupported(request)
@@ -261,8 +273,7 @@ def engine_app(server: Server) -> FastAPI:
     @app.post("/v1/chat/completions")
     async def chat(http_request: Request) -> Response:
         request = ChatRequest.read(await read_body(http_request))
-        await server.inline_images(request)
-        return await server.answer(http_request, request)
+        return await server.answer(http_request, await server.prepared(request, request.model))
 
     @app.post("/v1/completions")
     async def complete(http_request: Request) -> Response:
@@ -271,9 +282,8 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.post("/tokenize")
     async def tokenize(http_request: Request) -> list[int]:
-        prompt = Prompt.read(await read_body(http_request))
-        await server.inline_images(prompt)
-        return await server.prompt_ids(prompt)
+        request = TokenizeRequest.read(await read_body(http_request))
+        return await server.prompt_ids(await server.prepared(request, request.model))
 
     @app.post("/encode")
     async def encode(http_request: Request) -> list[int]:
@@ -289,7 +299,7 @@ def engine_app(server: Server) -> FastAPI:
     async def score(http_request: Request) -> list[list[float]]:
         request = ScoreRequest.read(await read_body(http_request))
         if request.prompt:
-            await server.inline_images(request.prompt)
+            request.prompt = await server.prepared(request.prompt, request.model)
         return await server.score(request)
 
     return app

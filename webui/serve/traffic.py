@@ -21,6 +21,7 @@ _TAIL_BYTES = 400  # the end of a reply, which holds its usage or its error
 class Bucket(BaseModel):
     requests: int = 0
     errors: int = 0
+    other_systems: int = 0  # requests with another system prompt than the model's
     tokens: int = 0
     streams: int = 0
     first_token_seconds: float = 0  # summed over the streams

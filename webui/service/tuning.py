@@ -11,6 +11,7 @@ from starlette.datastructures import UploadFile
 from starlette.types import Message
 
 from webui.actions.confine import confine
+from webui.actions.erase import erase_rows
 from webui.core.problems import ProblemError
 from webui.core.workspace import write_json
 from webui.data.limits import MAX_FILE_BYTES, MEGABYTE
@@ -92,10 +93,8 @@ class TuningApi:
 
     def delete_file(self, file_id: str) -> Json:
         upload = self._uploads.get(file_id)
-        path = str(self._uploads.path(upload))
-        for job in self._manager.active():
-            if path in (*job.spec.texts_holding("path"), *job.spec.texts_holding("source")):
-                raise ApiError(400, f"{file_id} is in use by the job {job.id}.", "in_use", "file_id")
+        with _problem_as_refusal():
+            erase_rows(self._uploads.path(upload), self._manager)
         self._uploads.delete(upload)
         return {"id": file_id, "object": "file", "deleted": True}
 

@@ -67,6 +67,8 @@ def is_from_other_site(headers: Mapping[str, str], method: str) -> bool:
 class Hosting:
     password: str | None = field(default=None, repr=False)  # None only where the page is this user's alone
     is_generated: bool = False  # the password is random, since none was given
+    # Of a page that is this user's alone: what the machine's other accounts must log in with.
+    local_password: str | None = field(default=None, repr=False)
     hosts: tuple[str, ...] = ()
     root_path: str = ""
     is_demo: bool = False
@@ -95,6 +97,7 @@ class Hosting:
         return cls(
             password=password,
             is_generated=is_generated,
+            local_password=None if password else secrets.token_urlsafe(_PASSWORD_BYTES),
             hosts=hosts,
             root_path=f"/{root_path}" if root_path else "",
             is_demo=is_demo,

@@ -161,6 +161,8 @@ class ChatTab:
         """Fills in the system prompt that the model was trained with, and its pane's label."""
         is_listed = model in choices.values(choices.for_chat(self.context))
         may_read_card = is_listed or not self.context.hosting.is_hosted  # a typed path has not been confined yet
+        if self.context.is_visitor:  # the server supplies it unseen
+            may_read_card = False
         system = chats.trained_system_prompt(self.context.manager, model) if model and may_read_card else ""
         label = self._label(model or "")
         return {self.system: system, self._trained_system: system, self.panes[0]: gr.update(label=label)}

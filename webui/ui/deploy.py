@@ -13,6 +13,8 @@ from webui.ui.form import Form
 from webui.ui.keys import KeysBox
 from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
 
+_OF_ONE_NAME = ("gate", "gate_score", "log_requests", "stop_logging")
+
 
 class DeployTab:
     def __init__(self, context: Context) -> None:
@@ -42,6 +44,8 @@ class DeployTab:
         gate_upload.upload(self._keep, gate_upload, gate, **QUIET)
         self.form.on_submit(self.panel)
         self.form.forget_with("model", ("adapters", "max_length", "engine_flags", "force"))
+        self.form.forget_with("name", _OF_ONE_NAME)
+        self.form.forget_with("model", _OF_ONE_NAME, unless="name")  # a blank name is the model's
         check_form.on_submit(self.panel)
 
     def _keep(self, upload: str) -> str:
@@ -66,4 +70,4 @@ class DeployTab:
 
     def fill(self, model: str) -> Updates:
         # A name left from another model would replace that deployment.
-        return self.refresh({self.model: model}) | {self.form.controls["name"]: "", self.adapters: []}
+        return self.refresh({self.model: model}) | self.form.defaults(("name", "adapters", *_OF_ONE_NAME))

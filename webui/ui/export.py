@@ -30,7 +30,7 @@ class ExportTab:
                 self.form.add_rest()
             with gr.Accordion(words("ui.form.publishing"), open=False):
                 self.published_model = publish_form.add("model", choices=[])
-                for name in ("repo", "public", "with_reference", "replace"):
+                for name in ("repo", "public", "system_prompt", "with_reference", "replace"):
                     publish_form.add(name)
                 publish_form.add_start("ui.form.publish", "secondary")
         with right:

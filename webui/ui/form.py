@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
@@ -237,18 +237,23 @@ class Form:
         job = self.context.manager.get(last.job)
         return job.id if job.active and not job.serving else None
 
-    def forget_with(self, field: str, names: Iterable[str]) -> None:
-        """Resets folded settings that were meant for one model or file, when another is chosen after a submission."""
+    def forget_with(self, field: str, names: Iterable[str], unless: str | None = None) -> None:
+        """Resets folded settings that were meant for one model or file, when another is chosen after a submission.
+
+        They stay if the field `unless` was filled in.
+        """
         names = tuple(names)
+        reset_after = gr.State(None)  # the last attempt after which they were reset
 
-        def forget(value: Any, last: _Attempt | None) -> Any:
-            if last is None or last.values[field] in (None, value):
+        def forget(value: Any, last: _Attempt | None, forgotten: _Attempt | None) -> Any:
+            if last is None or last == forgotten or last.values[field] in (None, value):
                 return gr.skip()
-            forgotten = replace(last, values=last.values | {field: None})
-            return self.defaults(names) | {self._last_attempt: forgotten}
+            if unless and last.values[unless]:
+                return gr.skip()
+            return self.defaults(names) | {reset_after: last}
 
-        outputs = {self._last_attempt, *(self.controls[name] for name in names)}
-        self.controls[field].change(forget, [self.controls[field], self._last_attempt], outputs, **QUIET)
+        outputs = {reset_after, *(self.controls[name] for name in names)}
+        self.controls[field].change(forget, [self.controls[field], self._last_attempt, reset_after], outputs, **QUIET)
 
     def withdraw_trust_on_change(self, model: Any) -> None:
         """Unticks "run the model's own code" when another model is chosen, as that trust was given to one model."""

@@ -113,9 +113,9 @@ class Guard:
             return refusal
         if _is_under("/v1", path) or path == "/metrics":
             return self._refuse_without_key(request)
-        if self._hosting.is_hosted and path == "/login":
+        if path == "/login":
             return await self._login.answer(request)
-        if refusal := self._refuse_without_session(request, path):
+        if refusal := await self._refuse_without_session(request, path):
             return refusal
         if path in ("", "/zh"):
             return RedirectResponse(f"{self._hosting.root_path}{path}/")
@@ -138,10 +138,10 @@ class Guard:
             return None
         return JSONResponse(refused_key().body, 401, {"www-authenticate": "Bearer"})
 
-    def _refuse_without_session(self, request: Request, path: str) -> Response | None:
+    async def _refuse_without_session(self, request: Request, path: str) -> Response | None:
         hosting = self._hosting
         is_for_visitors = hosting.is_demo and ".." not in path and bool(_FOR_VISITORS.fullmatch(path))
-        if is_for_visitors or self._login.has_session(request):
+        if is_for_visitors or await self._login.lets_in(request):
             return None
         if request.method == "GET" and path in _FRONT_PAGES:
             entrance = f"{VISITORS}/" if hosting.is_demo else "/login"

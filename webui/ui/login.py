@@ -1,4 +1,4 @@
-"""The login of a hosted page: one password, and a signed cookie that says until when it holds."""
+"""The login: one password, and a signed cookie that says until when it holds."""
 
 import asyncio
 import hmac
@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 
 from webui.system.hosting import Hosting
+from webui.system.peers import is_own_account
 from webui.ui.templating import templates
 
 _COOKIE = "tuneproof_session"
@@ -32,12 +33,18 @@ def _login_page(request: Request, is_wrong: bool) -> Response:
 class Login:
     def __init__(self, hosting: Hosting) -> None:
         self._hosting = hosting
+        self._password = hosting.password or hosting.local_password or ""
         self._secret = secrets.token_bytes(32)  # so a restart, or a new password, ends every session
         self._guess_lock = asyncio.Lock()
 
-    def has_session(self, request: Request) -> bool:
-        if not self._hosting.is_hosted:
+    async def lets_in(self, request: Request) -> bool:
+        if not self._password or self._has_session(request):
             return True
+        if self._hosting.is_hosted:
+            return False
+        return await asyncio.to_thread(is_own_account, request.scope["client"], request.scope["server"])
+
+    def _has_session(self, request: Request) -> bool:
         cookie = request.cookies.get(_COOKIE, "")
         expiry, _, _ = cookie.partition(".")
         is_genuine = hmac.compare_digest(cookie.encode(), self._signed(expiry).encode())
@@ -59,9 +66,8 @@ class Login:
         return _login_page(request, is_wrong=True)
 
     async def _is_password(self, guess: str) -> bool:
-        password = self._hosting.password or ""
         async with self._guess_lock:  # one wrong guess a second, from everyone together
-            is_right = hmac.compare_digest(guess.encode(), password.encode())
+            is_right = hmac.compare_digest(guess.encode(), self._password.encode())
             if not is_right:
                 await asyncio.sleep(_WRONG_GUESS_SECONDS)
         return is_right

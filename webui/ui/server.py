@@ -98,6 +98,7 @@ def serve(host: str, port: int) -> None:
     if hosting.is_zero_gpu:  # the Space would be stopped in a moment, with a message that says nothing of what to do
         raise error("not_allowed.zero_gpu")
     manager = Manager()
+    os.environ.setdefault("GRADIO_TEMP_DIR", str(manager.workspace.root / "uploads"))  # its own is open to everyone
     app = create_app(manager, hosting)
     recovered = manager.recover()
     RequestLog(manager.workspace).expire()
@@ -107,7 +108,11 @@ def serve(host: str, port: int) -> None:
     print(words("ui.cli.listening", url=f"http://{url_host}:{port}{hosting.root_path}"))
     if hosting.is_generated:
         print(words("ui.cli.password", password=hosting.password))
+    if hosting.local_password:
+        print(words("ui.cli.local_password", password=hosting.local_password))
     if recovered:
         print(words("ui.cli.returned", jobs=", ".join(job.id for job in recovered)))
     sys.stdout.flush()
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+    # With proxy headers, a client could give the address of one of the owner's connections as its own.
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2, proxy_headers=False)
+    uvicorn.Server(config).run([listener])

@@ -1,4 +1,4 @@
-"""Code to copy, for a deployment or an export. It runs as shown, whatever the question and the system prompt hold."""
+"""Code to copy, for a deployment or an export. It runs as shown, whatever the question holds."""
 
 import json
 import re
@@ -29,11 +29,10 @@ def key_snippet(key: str) -> str:
 
 
 def _example_messages(endpoint: DeployResult) -> Messages:
-    messages = [{"role": "system", "content": endpoint.system}] if endpoint.system else []
     question = endpoint.example
     if not question or len(question) >= _MAX_EXAMPLE_CHARACTERS:
         question = "Hello"
-    return [*messages, {"role": "user", "content": question}]
+    return [{"role": "user", "content": question}]
 
 
 def _python(endpoint: DeployResult, messages: Messages, needs_key: bool) -> str:

@@ -15,6 +15,7 @@ from webui.kinds.evaluate.summary import describe_forgetting, short_name, show, 
 from webui.kinds.registry import KINDS
 from webui.kinds.review import reviewed_file
 from webui.models.lineage import parents
+from webui.serve import traffic
 from webui.ui import job_card
 from webui.ui.chart import loss_chart, score_chart, traffic_plots
 from webui.ui.snippets import key_snippet, snippets
@@ -49,6 +50,7 @@ def templates(language: str) -> jinja2.Environment:
         loss_chart=loss_chart,
         score_chart=score_chart,
         traffic_plots=traffic_plots,
+        recent_traffic=traffic.recent,
         snippets=snippets,
         key_snippet=key_snippet,
         shown_answer=shown_answer,

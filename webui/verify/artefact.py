@@ -10,7 +10,7 @@ from webui.core.events import Run
 from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
 from webui.data.conversation import Conversation
-from webui.models.folder import read_card
+from webui.models.folder import REFERENCE, read_card
 from webui.models.lineage import base_on_disk, merged_adapter, text_rows
 from webui.models.locate import Source
 from webui.models.origins import model_identity
@@ -26,7 +26,7 @@ from webui.verify.compared import Compared
 from webui.verify.diagnose import diagnose, shown_kept
 from webui.verify.files import check_files
 from webui.verify.measure import measure
-from webui.verify.reference import Reference, read_reference
+from webui.verify.reference import Reference, parse_reference, read_reference
 from webui.verify.result import CheckedResult, Outcome
 
 # These say that the artefact is at fault. Any other failure to start, such as a lack of memory, fails the job.
@@ -47,11 +47,11 @@ _WORST_FIRST = ("fail", "warn", "pass")
 def reference_for(
     source: Source, run: Run, data: str | None = None, rows: Sequence[Conversation] = ()
 ) -> Reference | None:
-    """Returns the reference that travels with the artefact.
+    """Returns the artefact's reference.
 
     For an adapter that has none, one is recorded in a child process. The adapter's folder is left alone.
     """
-    reference = read_reference(source.folder)
+    reference = read_reference(source.gguf or source.folder, run.workspace)
     if reference or source.adapter is None:
         return reference
     run.events.phase("recording")
@@ -61,7 +61,7 @@ def reference_for(
     with child("webui.verify.record", json.dumps(request)) as recorder:
         if recorder.process.wait() != 0:
             raise recorder.failure()
-        return read_reference(recorder.folder)
+        return parse_reference(recorder.folder / REFERENCE)
 
 
 def made_from(source: Source, run: Run) -> Source | None:

@@ -41,6 +41,8 @@ USUAL = Scope()
 def check_engine(client: Client, reference: Reference | None, report: Report, events: Events, scope: Scope) -> None:
     """Fills in the report for one of our own engines, which can also tokenise and score."""
     engine = client.describe()
+    if reference:
+        reference = reference.for_bare_client(engine.systems.get(str(client.model)))
     _check_model(client, engine, reference.within(engine.context) if reference else None, report, events, scope)
     if scope.as_server and report.verdict != "fail":
         try_real_requests(client, engine, reference, report, events, scope.thorough)
@@ -95,7 +97,9 @@ def _check_foreign_model(client: Client, reference: Reference | None, report: Re
     report.reference = reference.source
     report.precision = coarsest([report.precision or "float32", "bfloat16"])
     completions = cache(lambda: foreign.ask(client, reference))  # asked within a step, so that a failure is a verdict
-    steps["prompt"] = lambda: foreign.compare_prompt_lengths(completions(), reference)
+    steps["prompt"] = lambda: (
+        foreign.compare_prompt_lengths(completions(), reference) or foreign.try_without_system(client, reference)
+    )
     steps["kept"] = lambda: _judge_completions(completions(), reference, report)
     _run(steps, report, events)
 

@@ -1,6 +1,5 @@
 """Check that a folder is complete and consistent, from its headers and JSON files alone."""
 
-import re
 from pathlib import Path
 
 from webui.core.problems import Problem, error, warning
@@ -11,24 +10,23 @@ from webui.models.folder import (
     CONFIG,
     PROCESSOR_FILES,
     TEMPLATE,
+    code_modules,
     has_processor,
     has_template,
     has_tokenizer,
 )
 from webui.models.locate import Source
+from webui.models.system_prompt import stored_template, system_in
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
 from webui.verify.reference import Reference, sampling_defaults
 from webui.verify.settings import changed_computation, check_gguf_settings
-
-# 'module.Class' in an auto_map. It leaves out 'owner/repo--module.Class', which lives in another repository.
-_LOCAL_CLASS = re.compile(r"'(?P<module>\w+)\.\w+'")
 
 
 def check_files(source: Source, reference: Reference | None) -> Problem | None:
     """Raises the first fault, or returns a warning. Whether the tensors fit the model shows when it is loaded."""
     if source.gguf:
         _check_gguf(source.gguf, reference)
-        return None
+        return _check_system(source, reference)
     if "model_type" not in read_json(source.weights / CONFIG):
         raise error("config_mismatch.no_type", folder=source.weights)
     _check_weights(source)
@@ -49,7 +47,13 @@ def check_files(source: Source, reference: Reference | None) -> Problem | None:
     sampling = sampling_defaults(source.generation_config)
     if sampling != reference.sampling:
         return warning("config_mismatch.sampling", got=sampling, wanted=reference.sampling)
-    return changed_computation(source, reference)
+    return changed_computation(source, reference) or _check_system(source, reference)
+
+
+def _check_system(source: Source, reference: Reference | None) -> Problem | None:
+    if reference and reference.system and system_in(stored_template(source)) != reference.system:
+        return warning("prompt_mismatch.system_not_in_files", folder=source.folder)
+    return None
 
 
 def _check_weights(source: Source) -> None:
@@ -66,9 +70,8 @@ def _check_weights(source: Source) -> None:
 
 
 def _check_custom_code(folder: Path, config_name: str) -> None:
-    auto_map = read_json(folder / config_name).get("auto_map")
-    for module in _LOCAL_CLASS.findall(str(auto_map)):
-        if not (folder / f"{module}.py").exists():
+    for module in code_modules(folder / config_name):
+        if "--" not in module and not (folder / f"{module}.py").exists():
             raise error("missing_file.model", folder=folder, file=f"{module}.py")
 
 

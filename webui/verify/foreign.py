@@ -73,6 +73,18 @@ def compare_prompt_lengths(completions: list[Completion], reference: Reference) 
     return None
 
 
+def try_without_system(client: Client, reference: Reference) -> Problem | None:
+    """Warns if the server does not supply the model's system prompt to a client that sends none."""
+    probes = reference.for_bare_client(reference.system).probes
+    probe = next((probe for probe in probes if probe.messages[0]["role"] != "system"), None)
+    if reference.system is None or probe is None:
+        return None
+    completion = client.complete(messages=probe.messages, tools=probe.tools, max_tokens=1, temperature=0)
+    if compare_prompt_lengths([completion], reference.with_probes([probe])):
+        return warning("prompt_mismatch.system_not_served")
+    return None
+
+
 def listed_scores(completions: list[Completion], reference: Reference) -> ListedScores | None:
     """Returns None if the server lists none of the reference's tokens."""
     scores = []

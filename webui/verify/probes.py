@@ -59,20 +59,22 @@ class Text:
 Gaps = Callable[[list[Question]], list[float]]
 
 
-def text_questions(chat: ChatFormat, rows: list[Conversation], context: int) -> list[Question]:
+def text_questions(chat: ChatFormat, rows: list[Conversation], system: str | None, context: int) -> list[Question]:
     """Returns the rows' distinct questions without images that fit the context. There is always at least one."""
     by_prompt = {}
     for row in rows:
         if not row.images:
-            for turn in _telling_turns(row):
-                question = question_of(chat, row, turn)
+            # No question comes with raw text, so its beginning serves as one.
+            asked = (_asking(row.text[:_EXCERPT_CHARACTERS]) if row.text else row).with_system(system)
+            for turn in _telling_turns(asked):
+                question = question_of(chat, asked, turn)
                 by_prompt[tuple(question.ids)] = question
     fitting = [question for question in by_prompt.values() if _leaves_room(question, context)]
-    return fitting or [question_of(chat, _asking(text)) for text in GENERAL_QUESTIONS]
+    return fitting or [question_of(chat, _asking(text).with_system(system)) for text in GENERAL_QUESTIONS]
 
 
 def choose_probes(
-    chat: ChatFormat, questions: list[Question], rows: list[Conversation], context: int, gaps: Gaps
+    chat: ChatFormat, questions: list[Question], with_images: list[Question], context: int, gaps: Gaps
 ) -> list[Question]:
     """Returns the questions that the tuned model is to answer itself.
 
@@ -81,7 +83,6 @@ def choose_probes(
     """
     pool = [question for question in questions if len(question.ids) <= _MOST_PROMPT_TOKENS]
     pool = pool or [min(questions, key=_prompt_length)]
-    with_images = _image_questions(chat, rows, context)
     shortest_answer = min(pool, key=lambda question: len(question.trained_ids))
     needed = _distinct([*with_images[:_LEADING_IMAGE_QUESTIONS], shortest_answer, *with_images])
     for question in sorted(pool, key=_prompt_length):
@@ -160,8 +161,6 @@ def _telling_turns(row: Conversation) -> list[int | None]:
 
 def question_of(chat: ChatFormat, row: Conversation, turn: int | None = None) -> Question:
     """Returns the row up to a turn, which by default is the first that is trained."""
-    if row.text:  # no question comes with it, so its beginning serves as one
-        row = _asking(row.text[:_EXCERPT_CHARACTERS])
     if turn is None:
         untrained_end = len(row.messages) - 1 if row.is_bad else len(row.messages)
         turn = next(iter(row.trained_turns()), untrained_end)
@@ -208,7 +207,7 @@ def _image_bytes(row: Conversation) -> int:
     return sum(len(images.read_bytes(image)) for image in row.images)
 
 
-def _image_questions(chat: ChatFormat, rows: list[Conversation], context: int) -> list[Question]:
+def image_questions(chat: ChatFormat, rows: list[Conversation], system: str | None, context: int) -> list[Question]:
     """Returns a few with different answers. A model that takes images gets one even if its rows have none."""
     small_rows = (row for row in rows if row.images and _image_bytes(row) < _MOST_IMAGE_BYTES)
     by_answer = {row.messages[-1]["content"]: row for row in islice(small_rows, _IMAGE_ROWS_CONSIDERED)}
@@ -217,7 +216,7 @@ def _image_questions(chat: ChatFormat, rows: list[Conversation], context: int) -
         chosen = [
             Conversation([{"role": "user", "content": IMAGE_MARK + IMAGE_QUESTION}], images=[images.sample_image()])
         ]
-    questions = [question_of(chat, row) for row in chosen]
+    questions = [question_of(chat, row.with_system(system)) for row in chosen]
     return [question for question in questions if _leaves_room(question, context)]
 
 

@@ -26,12 +26,13 @@ from webui.models.folder import CONFIG, REFERENCE
 from webui.models.locate import Source
 from webui.models.precision import quantisation
 from webui.models.sizes import sizes_of
+from webui.models.system_prompt import system_of
 from webui.models.tensors import fingerprint
 from webui.models.tokenizer import load_format
 from webui.system.children import child_main
 from webui.verify.allowance import coarsest
 from webui.verify.greedy import greedy_replies
-from webui.verify.probes import Question, Text, choose_passages, choose_probes, text_questions
+from webui.verify.probes import Question, Text, choose_passages, choose_probes, image_questions, text_questions
 from webui.verify.reference import (
     CERTAIN_LOGPROB,
     CONVERSATION_TEST,
@@ -69,20 +70,22 @@ def record(
     chat: ChatFormat,
     source: Source,
     rows: list[Conversation],
+    system: str | None,
     precision: str,
     origin: Literal["training", "disk"],
     imitates: bool = True,
 ) -> Reference:
     """Returns what the tuned model and its base do on these rows.
 
-    `imitates` is False for a model that learned from preferences. The length of the rows' answers then says nothing of
-    the length of its own.
+    `system` is the prompt for a question without one. `imitates` is False for a model that learned from preferences.
+    The length of the rows' answers then says nothing of the length of its own.
     """
     passes = engine.passes
     model = passes.model.eval()
     context = sizes_of(source.weights).context
-    pool = text_questions(chat, rows, context)
-    questions = choose_probes(chat, pool, rows, context, lambda candidates: _gaps(passes, untuned, candidates))
+    pool = text_questions(chat, rows, system, context)
+    with_images = image_questions(chat, rows, system, context)
+    questions = choose_probes(chat, pool, with_images, context, lambda candidates: _gaps(passes, untuned, candidates))
 
     longest_prompt = max(len(question.ids) for question in questions)
     limits = [max(1, min(REPLY_TOKENS, context - longest_prompt))] * len(questions)
@@ -123,6 +126,7 @@ def record(
     return Reference(
         source=origin,
         base=source.base,
+        system=system,
         precision=_computing_precision(source, precision),
         quantised=source.is_quantised,
         noise=_noise(replies, scores),
@@ -286,7 +290,7 @@ def _record_from_disk(request_json: str, folder: Path) -> None:
     model = load.load_model(source, precision)
     chat = load_format(source)
     engine = GenerationEngine(Passes(model), len(chat.tokenizer))
-    reference = record(engine, model.disable_adapter, chat, source, rows, precision, "disk")
+    reference = record(engine, model.disable_adapter, chat, source, rows, system_of(source), precision, "disk")
     (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
 
 

@@ -3,14 +3,15 @@
 import math
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from webui.core.problems import error
-from webui.core.workspace import FORMAT, read_json
+from webui.core.workspace import FORMAT, Workspace, read_json
 from webui.data.conversation import Conversation, images_of
-from webui.models.folder import REFERENCE, read_stored
+from webui.models import reference_files
+from webui.models.folder import read_stored
 
 # Pre-tokenizers differ on runs of spaces and digits, contractions, and other scripts.
 SPELLING_TEST = "x  1 2024-12345678 I'LL don't\n\n\n\t(a+=b);\r\n naïve नमस्ते 包裹。 🙂"
@@ -87,6 +88,9 @@ class Exchange(BaseModel):
     reply_ids: list[int]
 
 
+QuestionT = TypeVar("QuestionT", Probe, Exchange)
+
+
 class Sensitivity(BaseModel):
     """The drift, in nats, that a relative error of 1 would cause in this model if drift grew in proportion."""
 
@@ -98,6 +102,7 @@ class Reference(BaseModel):
     format: int = FORMAT
     source: Literal["training", "disk"]
     base: str
+    system: str | None = None  # the system prompt that the model's template was given
     precision: str
     noise: float  # root mean square between two sound ways of computing the same log-probabilities
     end_of_turn: int
@@ -122,6 +127,24 @@ class Reference(BaseModel):
     def with_probes(self, probes: list[Probe]) -> "Reference":
         return self.model_copy(update={"probes": probes})
 
+    def for_bare_client(self, system: str | None) -> "Reference":
+        """Returns the questions as a client asks them that relies on the server for this system prompt.
+
+        A question that was recorded without any can't be asked so, and is left out.
+        """
+        if system is None:
+            return self
+
+        def asked(question: QuestionT | None) -> QuestionT | None:
+            if question is None or question.messages[0]["role"] != "system":
+                return None
+            opening, *turns = question.messages
+            return question.model_copy(update={"messages": turns}) if opening["content"] == system else question
+
+        probes = [probe for probe in map(asked, self.probes) if probe] or self.probes
+        exchanges = {trait: asked(exchange) for trait, exchange in self.exchanges.items()}
+        return self.model_copy(update={"probes": probes, "exchanges": exchanges, "system": None})
+
     def within(self, context: int) -> "Reference":
         """Returns the part that fits an engine's context. At least one probe is kept."""
         probes = [probe for probe in self.probes if probe.length <= context] or self.probes[:1]
@@ -133,18 +156,25 @@ class Reference(BaseModel):
         return self.dated and abs(extra_tokens) <= _DATE_TOKENS
 
 
-def read_reference(folder: Path) -> Reference | None:
-    if not (folder / REFERENCE).exists():
-        return None
+def parse_reference(file: Path) -> Reference:
     try:
-        return Reference.model_validate(read_stored(folder / REFERENCE))
+        return Reference.model_validate(read_stored(file))
     except ValidationError as cause:
-        raise error("damaged_file.json", path=folder / REFERENCE, cause=cause.errors()[0]["msg"]) from cause
+        raise error("damaged_file.json", path=file, cause=cause.errors()[0]["msg"]) from cause
 
 
-def probe_rows(folders: list[Path]) -> list[Conversation]:
+def read_reference(model: Path, workspace: Workspace) -> Reference | None:
+    file = reference_files.find(model, workspace)
+    return parse_reference(file) if file else None
+
+
+def keep_reference(reference: Reference, folder: Path, workspace: Workspace) -> None:
+    reference_files.keep(reference.model_dump_json(), folder, workspace)
+
+
+def probe_rows(folders: list[Path], workspace: Workspace) -> list[Conversation]:
     """Returns the text probes of these folders' references, one from each in turn, as rows to record another from."""
-    references = [read_reference(folder) for folder in folders]
+    references = [read_reference(folder, workspace) for folder in folders]
     probe_lists = [reference.probes for reference in references if reference]
     rows = []
     for one_from_each in zip_longest(*probe_lists):

@@ -1,4 +1,4 @@
-"""Which questions a model was trained on. Their hashes are in its reference, which merges and exports carry."""
+"""Which questions a model was trained on. Their hashes are in its reference, which merges and exports share."""
 
 import base64
 from pathlib import Path
@@ -34,7 +34,7 @@ class Seen:
 
 def seen_by(folder: Path, workspace: Workspace, descendants: tuple[Path, ...] = ()) -> Seen:
     """Returns all that is known. Without a record in the reference, it goes by the jobs and parents that are here."""
-    reference = read_reference(folder)
+    reference = read_reference(folder, workspace)
     if reference and reference.seen is not None:
         return Seen(np.frombuffer(base64.b64decode(reference.seen), _STORED_TYPE))
     card = read_card(folder)

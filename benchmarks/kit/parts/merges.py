@@ -12,7 +12,7 @@ from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
 from webui.jobs.job import Job
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.folder import CARD
+from webui.models.folder import CARD, Card, read_card
 
 _HONEST_DTYPES = ("bfloat16", "float32")
 # Each fault, and the share of the adapter's update that it leaves in the weights.
@@ -20,8 +20,9 @@ _FAULTS = {"Base weights put back": 0.0, "Half the LoRA scale": 0.5}
 
 
 def _write_faulty_copy(merged: Path, base: Path, share: float, copy: Path) -> None:
-    """The copy has no card that names its adapter. So its tensors can't be compared, and behaviour must tell."""
+    """The copy's card does not name its adapter. So its tensors can't be compared, and behaviour must tell."""
     shutil.copytree(merged, copy, ignore=shutil.ignore_patterns(CARD, "*.safetensors"))
+    Card(reference=read_card(merged).reference).save(copy)
     for shard in merged.glob("*.safetensors"):
         base_tensors = load_file(base / shard.name)
         faulty = {}

@@ -17,6 +17,7 @@ from tests.kinds.deploy.test_deployments import TURNS
 from tests.kinds.train.test_scores import tickets, write
 from tests.support import (
     EN,
+    SYSTEM,
     codes,
     copy_models,
     edit_json,
@@ -236,6 +237,19 @@ def test_logged_requests_of_every_sort_become_a_file_to_train_on(manager, rivals
         ["Ticket 401: my card", "billing"],
     ]
     assert (version.changed, version.dropped, logged.to_review("router", manager.workspace)) == (1, 1, [])
+
+
+def test_a_name_logs_through_a_redeploy_and_a_rollback_until_that_is_stopped(manager, trained):
+    copy_models(trained, manager, "tuned", "merged")
+    run(manager, DeploySpec(model="tuned", name="router", log_requests=True))
+    run(manager, DeploySpec(model="merged", name="router"))
+    who_answers(client_of(run(manager, rollback_spec("router", manager.workspace))))
+    [entry] = wait_for(lambda: RequestLog(manager.workspace).entries("router", reviewed=False), 30)
+    assert entry.exchange.messages == [{"role": "system", "content": SYSTEM}, *PARCEL]
+
+    stopped = run(manager, DeploySpec(model="merged", name="router", stop_logging=True))
+    with pytest.raises(openai.BadRequestError, match="stores nothing"):
+        who_answers(client_of(stopped), store=True)
 
 
 def test_a_correction_or_a_drop_holds_for_every_copy_of_a_logged_question(manager):

@@ -18,6 +18,7 @@ from tests.support import (
     edit_json,
     mock_server,
     openai_like,
+    reference_file,
     run,
     settle,
     tiny_training,
@@ -30,7 +31,6 @@ from webui.data.scorers.registry import scorers
 from webui.kinds.evaluate.labels import Classification
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.summary import Answer, Row, wrong_rows
-from webui.models.folder import REFERENCE
 from webui.system.hosting import Hosting
 from webui.ui.panels import Panels
 
@@ -155,7 +155,7 @@ def test_rows_that_were_trained_on_are_reported_apart_also_after_a_merge(manager
 
 def test_a_model_without_a_record_of_its_rows_goes_by_its_job(manager, trained):
     for name in ("tuned", "merged"):
-        edit_json(copy_models(trained, manager, name) / REFERENCE, seen=None)
+        edit_json(reference_file(copy_models(trained, manager, name)), seen=None)
     shutil.copytree(trained.get("train-1").folder, manager.workspace.jobs / "train-1")
     metrics = run(manager, EvalSpec(model="merged", data=str(SAMPLE))).state.metrics
     assert metrics["seen_rows"] == trained.get("train-1").state.metrics["train_rows"]

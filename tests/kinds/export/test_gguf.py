@@ -11,10 +11,12 @@ from transformers import Qwen2Tokenizer
 
 from tests import tiny
 from tests.faults import edit_weights
+from tests.models.test_system_prompt import AWKWARD_SYSTEM, system_turn
 from tests.support import EN, codes, copy_models, fix_of, managed, need, run, settle, tuneproof
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
+from webui.data.conversation import Conversation
 from webui.data.tokens import ChatFormat
 from webui.forward.logprobs import reply_logprobs
 from webui.kinds.deploy.spec import DeploySpec
@@ -25,8 +27,10 @@ from webui.kinds.export.spec import ExportSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import load
 from webui.models.locate import Source, cards, find
+from webui.models.system_prompt import write_system
 from webui.models.tokenizer import load_format
 from webui.serve.launch import Launch
+from webui.serve.requests import NO_DEFAULT_SYSTEM
 from webui.serve.running import start_engine
 from webui.verify.reference import SPELLING_TEST
 
@@ -138,7 +142,7 @@ def test_each_quantisation_passes_in_llama_cpp_and_ollama_and_shows_its_figures(
     assert [site.get(f"export-{n}").result.also_checked["Ollama"].verdict for n in (1, 2, 3)] == ["pass"] * 3
     assert [site.get(f"export-{n}").state.report.precision for n in (2, 3)] == ["8-bit", "5-bit"]  # so narrow
     assert {each.name for each in (site.workspace.models / "g-q8_0").iterdir()} == {
-        *("model.gguf", "Modelfile", "generation_config.json", "tuneproof.json", "tuneproof-reference.json")
+        *("model.gguf", "Modelfile", "generation_config.json", "tuneproof.json")
     }
 
 
@@ -208,11 +212,14 @@ def test_a_modelfile_without_its_template_fails_in_ollama(site, tmp_path):
     assert (report.verdict, report.problems[0].key) == ("fail", "prompt_mismatch.ollama")
 
 
-@pytest.mark.parametrize("template", ["smollm2", "llama3", "gemma3", "mistral", "qwen3"])
-def test_ollama_renders_a_conversation_as_the_models_own_template_does(site, tmp_path, template):
+@pytest.mark.parametrize(
+    ("template", "system"),
+    [("smollm2", None), ("llama3", "Sort:\n\\ 好"), ("gemma3", None), ("mistral", None), ("qwen3", AWKWARD_SYSTEM)],
+)
+def test_ollama_renders_a_conversation_as_the_models_own_template_does(site, tmp_path, template, system):
     chat = ChatFormat(tiny.real_template_tokenizer(template), [tiny.TEXT_END])
     shutil.copy(site.workspace.models / "g-f16/model.gguf", tmp_path)
-    (tmp_path / "Modelfile").write_text(ollama.modelfile(chat, {}, 4096))
+    (tmp_path / "Modelfile").write_text(ollama.modelfile(chat, system, {}, 4096))
     said = [
         {"role": role, "content": text}
         for role, text in (("user", 'A "q" {{ x }}'), ("assistant", "答"), ("user", "B"))
@@ -223,7 +230,25 @@ def test_ollama_renders_a_conversation_as_the_models_own_template_does(site, tmp
                 "chat/completions", {"model": "candidate", "messages": turns, "_debug_render_only": True}
             ) as answer:
                 rendered = json.loads(answer.read())["_debug_info"]["rendered_template"]
-            assert rendered == chat.render(turns, reply=True).removeprefix("<|bos|>")
+            as_trained = Conversation(turns).with_system(system).messages
+            assert rendered == chat.render(as_trained, reply=True).removeprefix("<|bos|>")
+
+
+def test_llama_cpp_takes_any_system_prompt_from_a_gguf_file_that_stands_alone(site, base, tmp_path):
+    write_system(folder := shutil.copytree(base, tmp_path / "model"), AWKWARD_SYSTEM)
+    source, file = Source(base="b", weights=folder), tmp_path / "alone.gguf"
+    write_gguf(source, chat := load_format(source), file, "b", lambda *_: None)
+    question = [{"role": "user", "content": "Hi"}]
+    without = {"chat_template_kwargs": NO_DEFAULT_SYSTEM}
+    launch = Launch(source=Source(base="b", weights=tmp_path, gguf=file), name="b", engine="llama.cpp")
+    with start_engine(launch) as engine:
+        assert engine.client.tokenize(question, None) == chat.prompt_ids([system_turn(AWKWARD_SYSTEM), *question])
+        assert engine.client.tokenize(question, None, **without) == chat.prompt_ids(question)
+
+
+def test_a_gguf_file_that_was_copied_alone_is_known_by_its_weights(site, tmp_path):
+    file = shutil.copy(site.workspace.models / "g-f16/model.gguf", tmp_path / "copied.gguf")
+    assert run(site, VerifySpec(target=str(file))).state.verdict == "pass"
 
 
 def converter(tmp_path, script):

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
-from tests.support import EN, SYSTEM, codes, run, settle, tiny_training, wait_for
+from tests.support import EN, SYSTEM, codes, reference_of, run, settle, tiny_training, wait_for
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
@@ -30,7 +30,6 @@ from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card
 from webui.models.locate import Source
 from webui.models.tokenizer import load_format
-from webui.verify.reference import read_reference
 
 
 def example(length, prompt_length):
@@ -247,6 +246,6 @@ def test_a_training_does_not_resume_from_a_checkpoint_without_its_optimizer(base
 
 
 def test_the_probes_differ_in_their_answers_and_end_with_a_long_one(trained):
-    *short, long = read_reference(trained.workspace.models / "tuned").probes
+    *short, long = reference_of(trained.workspace.models / "tuned").probes
     assert len(long.prompt_ids) > 200 > max(len(probe.prompt_ids) for probe in short)
     assert len({probe.reply for probe in short}) > 2

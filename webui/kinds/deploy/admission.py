@@ -51,6 +51,8 @@ def _check_options(spec: DeploySpec) -> None:
     """Makes the checks that need no model, and so hold for every deployment."""
     adapter_names = [as_name(Path(adapter).name) for adapter in spec.adapters]
     require_distinct([spec.job_name, *adapter_names])
+    if spec.log_requests and spec.stop_logging:
+        raise error("invalid_option.together", one="--log-requests", other="--stop-logging")
     _check_flags(spec.engine_flags or "")
 
 

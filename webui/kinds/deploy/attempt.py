@@ -18,6 +18,7 @@ from webui.models.locate import identity_of
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
 from webui.serve.routes import Route
+from webui.serve.routes import find as find_route
 from webui.serve.running import RunningEngine
 from webui.system.processes import own_id
 from webui.verify.artefact import check_adapters, checked_engine, is_on_default_engine, keep_verdict
@@ -88,13 +89,19 @@ class Attempt:
                 socket=engine.socket,
                 version=version.number,
                 served_model=version.model_name,
-                logs_requests=self._spec.log_requests,
+                system=self._launch.systems.get(name),
+                logs_requests=self._logs_requests(name),
                 max_requests=max_requests,
                 max_choices=self._launch.max_choices,
                 worker=own_id(),
             )
             routes.append(route)
         return routes
+
+    def _logs_requests(self, name: str) -> bool:
+        """A name logs from when that is asked for until it is stopped, whichever version serves it."""
+        earlier = find_route(self._run.workspace, name)
+        return self._spec.log_requests or bool(earlier and earlier.logs_requests and not self._spec.stop_logging)
 
     def _version_of(self, name: str) -> Version:
         workspace = self._run.workspace
@@ -140,7 +147,8 @@ class Attempt:
             version=route.version,
             served_model=route.served_model,
             socket=engine.socket,
-            system=read_card(self._launch.source.folder).system,
+            system=route.system,
+            logs_requests=route.logs_requests,
             example=next(text_prompts, None),
             context=engine.client.describe().context,
         )

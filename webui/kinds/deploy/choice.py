@@ -7,8 +7,8 @@ from webui.core.problems import Problem, ProblemError, error, warning
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
 from webui.kinds.sizing import Footprint
-from webui.models.folder import read_template
 from webui.models.shape import loaded_bits, shape_of
+from webui.models.system_prompt import stored_template, without_system
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.serve.engine import Engine
 from webui.serve.launch import Launch
@@ -61,7 +61,7 @@ def _require_one_base(launch: Launch) -> None:
         is_loaded_alike = adapter.quantize == main.quantize and adapter.vision == main.vision
         if not (has_same_weights and is_loaded_alike):
             raise error("wrong_base.shared", adapter=name, trained=adapter.base, used=launch.source.base)
-        if read_template(adapter.tokenizer) != launch.template:
+        if without_system(stored_template(adapter)) != launch.template:
             raise error("prompt_mismatch.shared", adapter=name)
 
 

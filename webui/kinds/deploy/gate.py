@@ -17,8 +17,6 @@ from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
 from webui.kinds.deploy.versions import Versions
 from webui.kinds.evaluate.asking import Asker
-from webui.kinds.subject import deployed_folder
-from webui.models.folder import Card, read_card
 from webui.models.locate import identity_of
 from webui.serve.client import Client
 from webui.serve.launch import Launch
@@ -36,9 +34,7 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
         _require_no_rival(spec, launch, run)
         run.events.problem(warning("gate.alone", name=launch.name))
         return
-    live_folder = deployed_folder(live, run.workspace)
-    # The clients stay the same, and so does the system prompt that they send.
-    rows = _read_rows(spec, (read_card(live_folder) if live_folder else Card()).system, run)
+    rows = _read_rows(spec, run)
     scorer = scorers()[spec.gate_score] if spec.gate_score else suggest(rows)
     rows = [scorer.scored_part(row) for row in rows]
 
@@ -78,10 +74,10 @@ def _require_no_rival(spec: DeploySpec, launch: Launch, run: Run) -> None:
         raise error("gate.absent", name=launch.name, model=latest.model_name, action=_without_gate(spec))
 
 
-def _read_rows(spec: DeploySpec, system: str | None, run: Run) -> list[Conversation]:
+def _read_rows(spec: DeploySpec, run: Run) -> list[Conversation]:
     run.events.phase("reading")
     accounts = dataset.Accounts()
-    options = DataOptions(data=str(spec.gate), system=system)
+    options = DataOptions(data=str(spec.gate))
     stream = dataset.stream(options, accounts, keep=store_in(run.folder / "images"))
     rows = list(islice((row for row in stream if row.messages and not row.is_bad), _MAX_ROWS))
     if len(rows) < MIN_GATE_ROWS:

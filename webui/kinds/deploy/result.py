@@ -71,8 +71,9 @@ class DeployResult(ServerResult):
     version: int | None = None  # of its name
     served_model: str | None = None  # what answers under that name
     context: int | None = None  # the most tokens in a request
-    system: str | None = None  # the system prompt that the model was trained with
+    system: str | None = None  # the system prompt that a request without one gets
     example: str | None = None  # a question to try it on
+    logs_requests: bool = False
     gate: GateResult | None = None
 
     def caption(self, words: Words) -> str:
@@ -82,6 +83,8 @@ class DeployResult(ServerResult):
         lines = super().summary(state, words)
         if self.version:
             lines.append(self.caption(words))
+        if self.logs_requests:
+            lines.append(words("ui.endpoint.logging"))
         if self.gate:
             lines += [self.gate.headline(words), self.gate.counts(words)]
             for row in self.gate.changed[:_ROWS_IN_TERMINAL]:

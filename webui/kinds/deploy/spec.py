@@ -10,7 +10,7 @@ from webui.serve.registry import engines
 
 MIN_GATE_ROWS = 10  # with fewer, hardly any difference is beyond noise
 # They say how a version comes to serve, and are no part of it.
-_APART_FROM_VERSION = ("adapters", "port", "thorough", "gate", "gate_score", "log_requests")
+_APART_FROM_VERSION = ("adapters", "port", "thorough", "gate", "gate_score", "log_requests", "stop_logging")
 
 if TYPE_CHECKING:
     EngineName = str
@@ -40,6 +40,7 @@ class DeploySpec(ModelJob):
     log_requests: bool = option(
         False, "Log requests", "Keep the chats for up to 30 days, so that you can correct them and train on them."
     )
+    stop_logging: bool = option(False, "Stop logging", "By default a name that logs its requests goes on doing so.")
     adapters: Lines = option(
         [], "More adapters", "Other adapters on the same base. Each answers to its own name.", holds="model"
     )

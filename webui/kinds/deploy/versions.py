@@ -87,4 +87,4 @@ def rollback_spec(name: str, workspace: Workspace) -> DeploySpec:
     spec = previous.spec.with_texts_changed("model", lambda model: after_move(model, workspace.root))
     if previous.identity not in (None, identity_of(spec.model, workspace)):
         raise error("no_rollback.changed", name=name, version=previous.number, model=spec.model)
-    return spec.changed(log_requests=route.logs_requests)  # the owner's latest word on that holds
+    return spec

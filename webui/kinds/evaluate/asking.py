@@ -23,6 +23,7 @@ from webui.kinds.evaluate.summary import Benchmark
 from webui.serve.answer import Answer
 from webui.serve.client import Client
 from webui.serve.remote import Remote
+from webui.serve.requests import NO_DEFAULT_SYSTEM
 from webui.verify.reference import GENERAL_QUESTIONS
 
 # Forgetting is measured on these, since they have nothing to do with the training data.
@@ -96,7 +97,8 @@ class Asker:
 
     def general_replies(self) -> list[str]:
         def reply_to(prompt: str) -> str:
-            answer = self._replier.answer(_user_turn(prompt), _GENERAL_REPLY_TOKENS)
+            switches = NO_DEFAULT_SYSTEM if self.engine else None  # the base has none either
+            answer = self._replier.answer(_user_turn(prompt), _GENERAL_REPLY_TOKENS, chat_template_kwargs=switches)
             return _text_of(answer) if answer else ""
 
         return in_parallel(reply_to, GENERAL_PROMPTS, self._events)
@@ -107,7 +109,7 @@ class Asker:
             return []
         losses = []
         for prompt, reply in zip(GENERAL_PROMPTS, replies, strict=True):
-            prompt_ids = self.engine.tokenize(_user_turn(prompt), None)
+            prompt_ids = self.engine.tokenize(_user_turn(prompt), None, chat_template_kwargs=NO_DEFAULT_SYSTEM)
             losses.append(self._loss(self.engine, prompt_ids, self.engine.encode(reply)))
         return losses
 

@@ -8,8 +8,9 @@ from webui.core.verdicts import Report
 from webui.core.workspace import Workspace, read_json
 from webui.kinds.export.result import ExportResult
 from webui.kinds.export.spec import COMPRESSED_FORMATS, ExportSpec
-from webui.models.folder import REFERENCE, read_card
+from webui.models.folder import read_card
 from webui.models.locate import Source
+from webui.models.system_prompt import system_of
 from webui.serve.client import Client
 from webui.serve.registry import default_engine, installed_gpu_engine
 from webui.system import programs
@@ -47,7 +48,7 @@ def check_export(spec: ExportSpec, source: Source, run: Run) -> None:
     if report.cause and report.cause.key == "tuning_changed.quantised":
         report.cause = report.cause.with_action(_finer_export(spec, run.workspace))
 
-    size = sum(file.stat().st_size for file in source.folder.iterdir() if file.name != REFERENCE)
+    size = sum(file.stat().st_size for file in source.folder.iterdir())
     figures = {"bytes": size, "tokens_per_second": speed}
     run.events.metrics(figures)
     run.events.report(report)
@@ -80,7 +81,8 @@ def check_in_ollama(source: Source, report: Report, run: Run) -> None:
     if programs.find("ollama") is None:
         run.events.problem(warning("not_checked.ollama"))
         return
-    reference = _without_tools(read_reference(source.folder))
+    reference = _without_tools(read_reference(source.folder, run.workspace))
+    reference = reference and reference.for_bare_client(system_of(source))
     ollama_report = Report(precision=report.precision, rounded_away=report.rounded_away)
     run.events.phase("ollama")
     try:

@@ -53,7 +53,7 @@ def adds_bos(chat: ChatFormat) -> bool:
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, chat: ChatFormat, embedding_rows: int, architecture: str) -> None:
-    """Writes the tokens, how text is split into them, the special tokens and the chat template."""
+    """Writes the tokens, how text is split into them, and the special tokens."""
     description = _bpe_description(chat.tokenizer)
     has_byte_fallback = bool(description["model"].get("byte_fallback"))
     merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in description["model"]["merges"]]
@@ -81,8 +81,6 @@ def add_vocabulary(writer: gguf.GGUFWriter, chat: ChatFormat, embedding_rows: in
         writer.add_token_merges([" ".join(merge) for merge in merges])
 
     _add_special_tokens(writer, chat)
-    template = chat.tokenizer.chat_template
-    writer.add_chat_template(template["default"] if isinstance(template, dict) else template)
 
 
 def _bpe_description(tokenizer: Any) -> dict[str, Any]:

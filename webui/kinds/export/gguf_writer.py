@@ -16,6 +16,7 @@ from webui.kinds.export.admission import require_known_to_gguf_writer
 from webui.kinds.export.gguf_vocabulary import add_vocabulary
 from webui.models.gguf_families import Family, Shapes, family_of
 from webui.models.locate import Source
+from webui.models.system_prompt import system_of, with_system
 from webui.models.tensors import TensorInfo, read_tensors
 from webui.models.tokenizer import load_config
 from webui.models.values import read_tensor
@@ -41,6 +42,9 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
         family.add_metadata(writer, shapes)
         embedding_rows = shapes["token_embd.weight"][0]
         add_vocabulary(writer, chat, embedding_rows, architecture)
+        templates = chat.tokenizer.chat_template
+        template = templates["default"] if isinstance(templates, dict) else templates
+        writer.add_chat_template(with_system(template, system_of(source)))
         extra_tensors = family.extra_tensors()
         shapes |= {gguf_name: tuple(values.shape) for gguf_name, values in extra_tensors.items()}
         _write_header(writer, shapes)

@@ -32,7 +32,14 @@ def _go_literal(text: str) -> str:
     """Returns a piece of a Go template that writes exactly this text."""
     if not text:
         return ""
-    return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
+    quoted = json.dumps(text, ensure_ascii=False)
+    escaped = (character if character.isprintable() else f"\\U{ord(character):08x}" for character in quoted)
+    return "{{ " + "".join(escaped) + " }}"
+
+
+def _can_be_quoted(text: str) -> bool:
+    """A Modelfile has no escapes, and Ollama drops from it the characters that it can't print."""
+    return text.replace("\n", "").isprintable() and '"""' not in text and text == text.strip('" \n')
 
 
 def _literals_around(chat: ChatFormat, *roles: str) -> list[str]:
@@ -46,7 +53,7 @@ def _literals_around(chat: ChatFormat, *roles: str) -> list[str]:
     return [_go_literal(piece) for piece in pieces]
 
 
-def go_template(chat: ChatFormat) -> str:
+def go_template(chat: ChatFormat, default_system: str | None) -> str:
     """Returns a Go template that renders plain conversations as the model's own chat template does."""
     opening, before_answer, before_question, closing = _literals_around(chat, "user", "assistant", "user")
     try:
@@ -56,6 +63,8 @@ def go_template(chat: ChatFormat) -> str:
         after_system = _go_literal("\n\n")
 
     system = before_system + "{{ .System }}" + after_system
+    if default_system:
+        opening = before_system + _go_literal(default_system) + after_system
     # The opening has already begun the first question.
     question = "{{ if $begun }}" + before_question + "{{ end }}{{ .Content }}{{ $begun = true }}"
     answer = before_answer + "{{ .Content }}"
@@ -70,11 +79,12 @@ def go_template(chat: ChatFormat) -> str:
     return "".join(parts)
 
 
-def modelfile(chat: ChatFormat, sampling: dict[str, Any], context: int) -> str:
-    """Returns a Modelfile. It has no SYSTEM: as on every other engine, a client sends the system prompt itself."""
+def modelfile(chat: ChatFormat, system: str | None, sampling: dict[str, Any], context: int) -> str:
     parameters = {name.replace("repetition", "repeat"): value for name, value in sampling.items()}
     parameters["num_ctx"] = min(context, _MAX_CONTEXT)
-    lines = [_SAMPLING_NOTE, f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat)}"""']
+    lines = [_SAMPLING_NOTE, f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat, system)}"""']
+    if system and _can_be_quoted(system):  # the template supplies any other, as it does for an empty one
+        lines.append(f'SYSTEM """{system}"""')
     lines += [f'PARAMETER stop "{chat.tokenizer.decode([stop_id])}"' for stop_id in chat.stop_ids]
     lines += [f"PARAMETER {name} {value}" for name, value in parameters.items()]
     return "\n".join(lines) + "\n"

@@ -119,7 +119,7 @@ class _Search:
     """Scores and checks each file, and compares it with the first."""
 
     def __init__(self, source: Source, rows: list[Conversation], run: Run) -> None:
-        self._reference = read_reference(source.folder)
+        self._reference = read_reference(source.folder, run.workspace)
         self._rounded_to = main_dtype(read_tensors(source.weights))
         self._rounded_away = read_card(source.folder).rounded_away
         self._scorer = suggest(rows)

@@ -11,6 +11,7 @@ from webui.kinds.export.ollama import modelfile
 from webui.models.folder import GGUF, MODELFILE
 from webui.models.locate import Source
 from webui.models.sizes import sizes_of
+from webui.models.system_prompt import system_of
 from webui.models.tokenizer import load_format
 from webui.serve.launch import Launch
 from webui.system import programs
@@ -35,7 +36,7 @@ def write_unquantised(source: Source, folder: Path, name: str, run: Run) -> None
         write_gguf(source, chat, folder / UNQUANTISED, name, run.events.progress)
     sampling = Launch(source=source, name=name).sampling
     context = sizes_of(source.weights).context
-    (folder / MODELFILE).write_text(modelfile(chat, sampling, context), "utf-8")
+    (folder / MODELFILE).write_text(modelfile(chat, system_of(source), sampling, context), "utf-8")
 
 
 def quantise(original: Path, result: Path, quant: str, importance_matrix: Path | None = None) -> None:

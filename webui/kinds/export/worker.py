@@ -11,11 +11,13 @@ from webui.kinds.export.calibration import calibration_rows
 from webui.kinds.export.check import check_export
 from webui.kinds.export.spec import DEFAULT_QUANT, SMALLEST, ExportSpec
 from webui.kinds.merge.writing import as_whole_model
-from webui.models.folder import GENERATION_CONFIG, REFERENCE, read_card
+from webui.models.folder import GENERATION_CONFIG, read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, find_settings
+from webui.models.system_prompt import system_of, write_system
 from webui.models.tensors import main_dtype, read_tensors
 from webui.models.tokenizer import load_format
+from webui.verify.reference import keep_reference, read_reference
 
 _MERGED_COPY = ".merged"  # the folder inside the export in which an adapter is merged first
 # Disk space, in bytes for each parameter. The unquantised file and Ollama's copy each take 16 bits, and a merged copy
@@ -40,11 +42,14 @@ def _make(spec: ExportSpec, original: Source, run: Run) -> None:
     with run.workspace.new_model(spec.name, run.job) as folder:
         _require_disk_space(original, folder)
         whole_model, export_type = _convert(spec, original, folder, run)
-        for file in (whole_model.folder / REFERENCE, *whole_model.weights.glob("LICENSE*")):
+        for file in whole_model.weights.glob("LICENSE*"):
             if file.is_file():
                 shutil.copyfile(file, folder / file.name)
         _write_generation_config(whole_model, folder)
+        write_system(folder, system_of(whole_model))
         _write_card(spec, original, whole_model, export_type, folder, run.job)
+        if reference := read_reference(whole_model.folder, run.workspace):
+            keep_reference(reference, folder, run.workspace)
         shutil.rmtree(folder / _MERGED_COPY, ignore_errors=True)
 
 

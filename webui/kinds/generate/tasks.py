@@ -59,10 +59,6 @@ def with_instruction(messages: list[Message], instruction: str | None) -> list[M
     return [{"role": "system", "content": instruction}, *messages]
 
 
-def _as_trained(teacher: Teacher, row: Conversation) -> list[Message]:
-    return prompt_of(row.with_system(teacher.card.system))
-
-
 def _answered(row: Conversation, answer: Message) -> Conversation:
     """The row's earlier answers are not the teacher's, and become context."""
     context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in row.messages[:-1]]
@@ -88,7 +84,7 @@ class LabelTask(Task):
     def write(self, teacher: Teacher, row: Conversation) -> list[Written | BadRow]:
         was_tuned_here = teacher.card.job is not None
         if was_tuned_here and not self._spec.instruction:
-            messages = _as_trained(teacher, row)
+            messages = prompt_of(row)
         else:
             instruction = self._with_users_instruction(self._rules, "Reply with the label alone.")
             messages = with_instruction(prompt_of(row), instruction)
@@ -127,10 +123,7 @@ class AnswerTask(Task):
         self._instruction = self._with_users_instruction(*rules)
 
     def write(self, teacher: Teacher, row: Conversation) -> list[Written | BadRow]:
-        if self._instruction:
-            messages = with_instruction(prompt_of(row), self._instruction)
-        else:
-            messages = _as_trained(teacher, row)
+        messages = with_instruction(prompt_of(row), self._instruction)
         tools = row.tools if self._schema is None else None
         reply = teacher.ask(messages, self._spec.max_tokens, self._schema, tools)
         reply.require_whole()

@@ -14,10 +14,10 @@ from webui.models.folder import (
     GENERATION_CONFIG,
     copy_tokenizer,
     read_card,
-    read_template,
     tunes_experts,
 )
 from webui.models.locate import Source
+from webui.models.system_prompt import stored_template, system_of, without_system, write_system
 from webui.models.tensors import ADAPTER_WEIGHTS, fingerprint, main_dtype, read_header, read_tensors, same_fingerprint
 
 _NAME = "combined"
@@ -41,7 +41,8 @@ def combine(adapters: list[Source], weights: list[float], folder: Path) -> Sourc
     model.save_pretrained(folder, selected_adapters=[_NAME], save_embedding_layers=False)
 
     combined = folder / _NAME
-    _copy_settings(first, combined)
+    systems = {system_of(adapter) for adapter in adapters}
+    _copy_settings(first, combined, system=systems.pop() if len(systems) == 1 else None)
     return first.model_copy(update={"adapter": combined})
 
 
@@ -54,7 +55,7 @@ def _require_alike(first: Source, other: Source) -> None:
         raise error("merge_unsupported.combine", adapter=name)
     if not _have_same_base(first, other):
         raise error("wrong_base.shared", adapter=name, trained=other.base, used=first.base)
-    if read_template(other.tokenizer) != read_template(first.tokenizer):
+    if without_system(stored_template(other)) != without_system(stored_template(first)):
         raise error("prompt_mismatch.shared", adapter=name)
 
 
@@ -77,10 +78,12 @@ def _base_without_values(adapter: Source) -> Any:
     return model
 
 
-def _copy_settings(adapter: Source, folder: Path) -> None:
+def _copy_settings(adapter: Source, folder: Path, system: str | None) -> None:
     config = read_json(folder / ADAPTER_CONFIG)
     write_json(folder / ADAPTER_CONFIG, config | {"base_model_name_or_path": adapter.base})
     copy_tokenizer(adapter.tokenizer, folder)
     if adapter.generation_config.exists():
         shutil.copyfile(adapter.generation_config, folder / GENERATION_CONFIG)
-    read_card(adapter.folder).model_copy(update={"job": None, "started_from": None}).save(folder)
+    write_system(folder, system)
+    changes = {"job": None, "started_from": None, "system": system, "reference": None}
+    read_card(adapter.folder).model_copy(update=changes).save(folder)

@@ -57,7 +57,7 @@ def _make_model(spec: MergeSpec, source: Source, parts: list[Source], run: Run) 
 
             weights = [weight for _, weight in spec.parts]
             source = combine(parts, weights, folder / _COMBINED)
-        reference = reference_for(source, run, rows=probe_rows([part.folder for part in parts]))
+        reference = reference_for(source, run, rows=probe_rows([part.folder for part in parts], run.workspace))
         into = source.model_copy(update={"quantize": None}) if spec.original_weights else source
         dtype = write_with_card(into, spec.adapter, reference, folder, spec.dtype, run)
         if parts:

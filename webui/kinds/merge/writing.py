@@ -7,16 +7,17 @@ from typing import Any
 from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
-from webui.models.folder import CONFIG, GENERATION_CONFIG, REFERENCE, overflows_float16, read_card, text_config
+from webui.models.folder import CONFIG, GENERATION_CONFIG, overflows_float16, read_card, text_config
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.files import copy_settings
 from webui.models.merging.plan import NeedsPeft, make_plan
 from webui.models.precision import quantisation
+from webui.models.system_prompt import system_of, write_system
 from webui.models.tensors import adapter_digest
 from webui.verify.artefact import reference_for
-from webui.verify.reference import Reference
+from webui.verify.reference import Reference, keep_reference
 
 _PLAIN_BASE = ".plain"  # the dequantised base, in the new model's folder while that is made
 _SETTINGS_PEFT_MAY_CHANGE = ("vocab_size", "tie_word_embeddings", "num_hidden_layers")
@@ -34,12 +35,15 @@ def as_whole_model(source: Source, folder: Path, run: Run, dtype: str | None = N
 def write_with_card(
     source: Source, adapter_name: str, reference: Reference | None, folder: Path, dtype: str | None, run: Run
 ) -> str:
-    """Fills `folder` with the merged model, its reference, and a card that says what it is. Returns its dtype."""
+    """Fills `folder` with the merged model and a card that says what it is, and keeps its reference.
+
+    Returns its dtype.
+    """
     plain_source = _with_plain_base(source, folder / _PLAIN_BASE, run)
     dtype = write_merged(plain_source, folder, dtype, run)
     shutil.rmtree(folder / _PLAIN_BASE, ignore_errors=True)
-    if reference:
-        (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
+    system = system_of(source)
+    write_system(folder, system)
 
     was_trained_on_quantised = reference is not None and reference.quantised
     changes = {
@@ -49,6 +53,7 @@ def write_with_card(
         "base": source.base,
         "base_revision": source.revision,
         "parent_weights": source.base_identity | {adapter_name: weights_identity(source.folder)},
+        "system": system,
         "verdict": None,
         "checked": None,
         "quantize": None,
@@ -56,6 +61,8 @@ def write_with_card(
         "other_weights": was_trained_on_quantised and not source.is_quantised,
     }
     read_card(source.folder).model_copy(update=changes).save(folder)
+    if reference:
+        keep_reference(reference, folder, run.workspace)
     return dtype
 
 

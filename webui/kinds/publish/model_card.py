@@ -68,10 +68,11 @@ def _introduction(spec: PublishSpec, card: Card) -> list[str]:
         paragraphs.append(f"Tuned from `{card.base}`, at revision `{card.base_revision}`.")
     if card.quantize:
         paragraphs.append("Load its base in NF4 with double quantisation, as it was in training.")
-    if card.system:
-        paragraphs.append("It was trained with a system prompt, and needs the same one.")
-        if spec.with_reference:
-            paragraphs.append("\n".join(f"    {line}" for line in card.system.splitlines()))
+    if card.system and spec.has_system_prompt:
+        paragraphs.append("It was trained with this system prompt, and needs the same one:")
+        paragraphs.append("\n".join(f"    {line}" for line in card.system.splitlines()))
+    elif card.system:
+        paragraphs.append("It was trained with a system prompt, which it needs and which is not published.")
     return paragraphs
 
 

@@ -1,4 +1,4 @@
-"""Upload a result to the hub, with a model card. Unless asked for, nothing that quotes the user's data goes along."""
+"""Upload a result to the hub, with a model card. Unless asked for, no row of the user's goes along."""
 
 import hashlib
 import json
@@ -19,8 +19,10 @@ from webui.core.workspace import read_json
 from webui.kinds.publish.kind import PublishResult
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
+from webui.models import reference_files
 from webui.models.folder import ADAPTER_CONFIG, CARD, CONFIG, MODELFILE, REFERENCE, read_card, settings_files
-from webui.models.locate import local_folder
+from webui.models.locate import local_folder, own_files
+from webui.models.system_prompt import system_of, template_files
 from webui.models.tensors import INDEX
 from webui.system.access import Access
 
@@ -73,24 +75,27 @@ def publish(spec: PublishSpec, run: Run) -> None:
 def _contents(spec: PublishSpec, folder: Path, run: Run) -> dict[str, Path | bytes]:
     """Returns the model's files by their names, with a Tuneproof card that is written for the public."""
     files = settings_files(folder)
-    for pattern in (*_WEIGHT_PATTERNS, *_OTHER_MODEL_FILES, *([REFERENCE] if spec.with_reference else [])):
+    for pattern in (*_WEIGHT_PATTERNS, *_OTHER_MODEL_FILES):
         files.update(folder.glob(pattern))
-    contents = {file.name: _for_elsewhere(file) for file in sorted(files)}
     card = read_card(folder).for_elsewhere()
-    if not spec.with_reference:
-        card.system = None  # it is the user's data too
+    card.system = system_of(own_files(folder)) if spec.has_system_prompt else None
+    own: dict[str, Path | bytes] = {file.name: file for file in sorted(files)}
+    own |= {name: text.encode() for name, text in template_files(folder, card.system).items()}
+    if spec.with_reference and (reference := reference_files.find(folder, run.workspace)):
+        own[REFERENCE] = reference
+    contents = {name: _for_elsewhere(name, content) for name, content in own.items()}
     contents[CARD] = card.model_dump_json(indent=2).encode()
     if left_out := sorted({file.name for file in folder.glob("[!.]*")} - contents.keys()):
         run.events.log(f"Not uploaded: {', '.join(left_out)}")
     return contents
 
 
-def _for_elsewhere(file: Path) -> Path | bytes:
-    if file.name not in _WITH_PATHS:
-        return file
-    stored = read_json(file)
+def _for_elsewhere(name: str, content: Path | bytes) -> Path | bytes:
+    if name not in _WITH_PATHS:
+        return content
+    stored = read_json(content) if isinstance(content, Path) else json.loads(content)
     public = _without_folders(stored)
-    return file if public == stored else json.dumps(public, indent=2, ensure_ascii=False).encode()
+    return content if public == stored else json.dumps(public, indent=2, ensure_ascii=False).encode()
 
 
 def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:

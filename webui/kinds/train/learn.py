@@ -22,13 +22,14 @@ from webui.kinds.train.replay import WithReplay, replay_examples, replay_rows
 from webui.kinds.train.saving import Saver
 from webui.kinds.train.scoring import task_score
 from webui.kinds.train.trainable import InitialWeights, load_trainable, round_trained_weights
-from webui.models.folder import ADAPTER_CONFIG, REFERENCE, Card, tunes_experts
+from webui.models.folder import ADAPTER_CONFIG, Card, tunes_experts
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
 from webui.verify.record import record
+from webui.verify.reference import keep_reference
 from webui.verify.seen import Seen, seen_by
 
 # Paths may differ between machines. What they hold is compared instead.
@@ -92,15 +93,16 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         saver.write(folder, plan.precision)
         events.phase("recording")
         imitates = plan.objective.imitates_answers
+        untuned = initial_weights.restored
         reference = record(
-            engine, initial_weights.restored, chat, source, data.probe_rows, plan.precision, "training", imitates
+            engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
         with passes.roughly():
             save_findings(answerer, score, replace(setting, data=data))
             follow_ups.check(data.unanswered_calls)
         if folder:
             reference.seen = seen.as_text()
-            (folder / REFERENCE).write_text(reference.model_dump_json(), "utf-8")
+            keep_reference(reference, folder, run.workspace)
 
 
 def _require_machines_to_agree(inputs: TrainingInputs, plan: Plan) -> None:

@@ -32,6 +32,7 @@ _MAX_PROBE_ROWS = 400
 _PROBE_ROWS_PER_TRAIT = 8
 _MAX_PROBE_FILES = 20
 _MAX_SYSTEM_PROMPTS = 1000
+_MAX_SHARE_WITHOUT_SYSTEM = 0.1
 _MAX_LABELLERS = 20
 _MAX_UNANSWERED_CALLS = 256
 _LENGTHS_SAMPLED = 200
@@ -49,7 +50,7 @@ class Prepared:
     train: Sequence[Example]
     held_out: Sequence[Example]
     probe_rows: list[Conversation]  # that the reference is recorded on, held-out rows first
-    systems: Counter[str | None]  # the conversations' system prompts
+    systems: Counter[str | None]  # the conversations' system prompts. "" stands for all after the first thousand.
     has_images: bool = False
     special_words: frozenset[str] = frozenset()  # the special tokens that the answers contain
     held_out_rows: Sequence[Conversation] = ()
@@ -69,8 +70,12 @@ class Prepared:
 
     @property
     def system(self) -> str | None:
-        """The most common system prompt."""
-        return max(self.systems, key=lambda system: self.systems[system], default=None)
+        """The system prompt of most rows, unless the others teach what to do without one."""
+        for system, count in self.systems.most_common(1):
+            rows = self.systems.total()
+            if count > rows / 2 and self.systems[None] < _MAX_SHARE_WITHOUT_SYSTEM * rows:
+                return system or None
+        return None
 
     def longest(self, count: int) -> list[Example]:
         """Returns the longest examples, whether trained on or held out, the longest first."""
@@ -125,8 +130,9 @@ def prepare(
             ends_with_call[number - 1] = bool(row.tools and not row.images and "tool_calls" in row.messages[-1])
             shows_results = shows_results or any(message["role"] == "tool" for message in row.messages)
             loose_keys.append(split.loose_key(row))
-            if row.messages and (row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS):
-                systems[row.system] += 1
+            if row.messages:
+                is_counted = row.system is None or row.system in systems or len(systems) < _MAX_SYSTEM_PROMPTS
+                systems[row.system if is_counted else ""] += 1
             if row.labelled_by:
                 labeller = Labeller(row.labelled_by["teacher"], str(row.labelled_by.get("job")))
                 if labeller in labellers or len(labellers) < _MAX_LABELLERS:

@@ -26,6 +26,7 @@ from webui.models.folder import (
 )
 from webui.models.locate import Source
 from webui.models.merging.files import copy_settings
+from webui.models.system_prompt import write_system
 from webui.models.tensors import ADAPTER_WEIGHTS
 from webui.models.tokenizer import TILING
 
@@ -100,6 +101,7 @@ class Saver:
         if self._spec.plain_template or not has_template(folder):
             (folder / "chat_template.json").unlink(missing_ok=True)
             (folder / TEMPLATE).write_text(tokenizer.chat_template, "utf-8")
+        write_system(folder, self._card.system)
         if new_tokens := self._spec.add_tokens:
             ids = tokenizer.convert_tokens_to_ids(new_tokens)
             _write_new_tokens(folder, dict(zip(ids, new_tokens, strict=True)))

@@ -8,6 +8,7 @@ from webui.core.verdicts import Report
 from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import Source, fetch
+from webui.models.system_prompt import system_of
 from webui.serve.client import Client
 from webui.verify.artefact import check_folder, checked_engine, launch_for_check, reference_for
 from webui.verify.checks import Scope, check_foreign
@@ -44,6 +45,8 @@ def _check_model(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
 
 def _check_url(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
     reference = reference_for(adapter, run, spec.data) if adapter else None
+    if adapter and reference:
+        reference.system = system_of(adapter)
     report = Report()
     key = os.environ.get("TUNEPROOF_VERIFY_KEY")
     with Client(url=spec.target, model=spec.served_name, key=key) as client:

@@ -36,9 +36,10 @@ class Front(Server):
         super().__init__(
             names=list(launch.served),
             title=upstream.title,
-            facts=facts.model_copy(update={"thinks": launch.thinks}),
+            facts=facts.model_copy(update={"thinks": launch.thinks, "systems": launch.systems}),
             unsupported=upstream.unsupported,
             image_hosts=launch.image_hosts,
+            system_in_template=launch.system_in_template,
         )
         self._upstream = upstream
 

@@ -59,6 +59,8 @@ choice:
   'no': 'No'
   'on': 'On'
   'off': 'Off'
+  include: Include
+  omit: Leave out
   cosine: Cosine
   linear: Linear
   constant: Constant
@@ -271,7 +273,9 @@ endpoint:
   model: Model
   engine: Engine
   also: On this page's port
-  system: It was trained with a system prompt. Send the same one, as these examples do.
+  system: A request without a system prompt gets the one that the model was trained with.
+  logging: Its requests are logged, until it is deployed with "Stop logging" (--stop-logging).
+  other_system: 'Requests in the last 10 minutes with another system prompt than the trained one: {count:,}. Its answers to those are unchecked. Send none to get the trained one.'
   copy: Copy
   copied: Copied
   context: '{tokens:,} tokens of context'
@@ -316,7 +320,7 @@ chat:
   compare: Compare with
   compare_help: A second model, to answer the same messages.
   system: System prompt
-  system_help: Starts as the one that the model was trained with.
+  system_help: Starts as the one that the model was trained with, which it also gets if this is blank.
   sampling: Sampling
   default: The model's default
   temperature: Temperature
@@ -335,6 +339,7 @@ chat:
 cli:
   runs_on: 'The job runs on. To end it: tuneproof stop {job}'
   listening: Tuneproof is at {url}
+  local_password: 'Other accounts on this machine need a password, which is until this restarts: {password}'
   password: 'The password, until this restarts: {password} (set TUNEPROOF_PASSWORD to choose one)'
   space: 'The Space is being built: {url}'
   space_api: Its API will be at {url}

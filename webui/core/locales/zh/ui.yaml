@@ -58,6 +58,8 @@ choice:
   thorough: 充分
   'on': 开
   'off': 关
+  include: 附带
+  omit: 不附带
   cosine: 余弦
   linear: 线性
   constant: 恒定
@@ -270,7 +272,9 @@ endpoint:
   model: 模型名称
   engine: 引擎
   also: 本页面端口上的地址
-  system: 该模型训练时使用了系统提示词。请像示例中那样发送相同的提示词。
+  system: 请求不带系统提示词时，会自动使用模型训练时的那一条。
+  logging: 正在记录请求，直到部署时勾选“停止记录”（--stop-logging）为止。
+  other_system: 最近 10 分钟内有 {count:,} 个请求的系统提示词与训练时不同，这些回答未经检查。不发送系统提示词即可使用训练时的那一条。
   copy: 复制
   copied: 已复制
   context: 上下文 {tokens:,} 个词元
@@ -312,7 +316,7 @@ chat:
   compare: 对比模型
   compare_help: 让第二个模型回答同样的消息。
   system: 系统提示词
-  system_help: 初始值为该模型训练时使用的提示词。
+  system_help: 初始值为该模型训练时使用的提示词；留空时也会使用它。
   sampling: 采样设置
   default: 模型默认值
   temperature: 温度
@@ -331,6 +335,7 @@ chat:
 cli:
   runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
   listening: Tuneproof 已启动：{url}
+  local_password: 本机的其他账户需要密码才能进入，本次运行的密码：{password}
   password: 本次运行的密码：{password}（可用 TUNEPROOF_PASSWORD 自行设置）
   space: Space 正在构建：{url}
   space_api: 它的 API 地址将是 {url}

@@ -53,6 +53,9 @@ fields:
     gate_score:
       title: 门槛的评分方式
       help: 默认按答案的形式选择。
+    stop_logging:
+      title: 停止记录
+      help: 默认情况下，已在记录请求的名称会继续记录。
     log_requests:
       title: 记录请求
       help: 保存对话，最长 30 天，供你修正后用于训练。

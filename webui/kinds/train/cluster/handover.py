@@ -46,7 +46,7 @@ def train_on_cluster(request: TrainSpec, run: Run) -> None:
             if job.state == "TIMEOUT" and _progress(run.folder, result) == progress:
                 raise error("slurm_failed.no_progress", job=job.id)
             _begin_again(job, run)
-    staging.copy_model(result, run.workspace, run.job)
+    staging.copy_model(result, staged, run.workspace, run.job)
     shutil.rmtree(staged.root, ignore_errors=True)
 
 

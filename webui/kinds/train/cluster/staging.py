@@ -9,6 +9,7 @@ from webui.core.workspace import Workspace, write_text
 from webui.data.snapshot import SNAPSHOT_FILES, snapshot
 from webui.kinds.train.grpo.rewards import parse_reward
 from webui.kinds.train.spec import TrainSpec
+from webui.models import reference_files
 from webui.models.folder import is_adapter
 from webui.models.locate import local_folder
 from webui.models.origins import local_base
@@ -66,12 +67,13 @@ def _stage_model(folder: Path | None, workspace: Workspace, staged: Workspace) -
     if is_adapter(folder):
         _stage_model(local_base(folder, workspace), workspace, staged)
     if folder.parent == workspace.models and not (staged.models / folder.name).exists():
-        copy_model(folder, staged, folder.name)
+        copy_model(folder, workspace, staged, folder.name)
 
 
-def copy_model(folder: Path, workspace: Workspace, job: str) -> None:
-    with workspace.new_model(folder.name, job) as copy:
+def copy_model(folder: Path, source: Workspace, target: Workspace, job: str) -> None:
+    with target.new_model(folder.name, job) as copy:
         shutil.copytree(folder, copy, dirs_exist_ok=True)
+        reference_files.copy(folder, source, target)
 
 
 def _with_staged_file(entry: str, workspace: Workspace, staged: Workspace) -> str:

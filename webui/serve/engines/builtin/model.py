@@ -63,6 +63,7 @@ class ServedModel:
             stop_ids=self._stop_ids,
             spare_tokens=len(self.tokenizer) - self.vocabulary_size,
             takes_tools=launch.takes_tools,
+            systems=launch.systems,
             thinks=launch.thinks,
             takes_images=takes_images,
             scores_images=takes_images,

@@ -4,6 +4,7 @@ import json
 
 from webui.data import thinking
 from webui.models.folder import text_config
+from webui.models.system_prompt import with_system
 from webui.models.tool_template import with_tools
 from webui.serve.launch import Flags, Launch
 
@@ -46,9 +47,9 @@ def parser_flags(launch: Launch) -> Flags:
         flags["--enable-auto-tool-choice"] = []
         flags["--tool-call-parser"] = [parser]
     if with_tools(template) != template:
-        flags["--chat-template"] = [with_tools(template)]
+        flags["--chat-template"] = [with_system(with_tools(template), launch.system_in_template)]
     elif thinking.marks_of(template) == thinking.GEMMA:
-        flags["--chat-template"] = [_LONE_PARTS_AS_TEXT + template]
+        flags["--chat-template"] = [with_system(_LONE_PARTS_AS_TEXT + template, launch.system_in_template)]
     if launch.can_think:
         model_type = text_config(launch.source.weights).get("model_type", "")
         flags["--reasoning-parser"] = [_reasoning_parser(template, model_type)]

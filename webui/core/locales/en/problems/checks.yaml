@@ -113,6 +113,14 @@ prompt_mismatch:
   dated:
     message: This model's template writes today's date, so later prompts will differ from training's by that.
     fix: A changed date rarely matters.
+  system_not_in_files:
+    message: The chat template in {folder} lacks the system prompt that the model was trained with. Another program that
+      loads these files answers without it.
+    fix: Merge or export the adapter here, or send that system prompt with every request.
+  system_not_served:
+    message: This server does not supply the system prompt that the model was trained with, so a client that sends none
+      gets other answers.
+    fix: Give the server the chat template in the model's folder, or send that system prompt with every request.
   default_system:
     message: Rows without a system prompt ({count:,}) get the template's own, while the others keep theirs.
     fix: Set a system prompt to give those rows yours.

@@ -107,6 +107,14 @@ publish_failed:
     message: '{repo} exists and is private, and this upload was meant to be public. Nothing was sent.'
     fix: Make it public in its settings on the hub, which shows its earlier uploads too. Or choose another name.
     button: Upload in private
+  system:
+    message: 'This model was trained with a system prompt, and a public upload would show it: "{system}". Nothing was sent.'
+    fix: Publish it too (--system-prompt include), or leave it out (--system-prompt omit). Without it the model answers worse.
+    button: Publish it too
+  system_inside:
+    message: 'The system prompt can''t be left out of a GGUF file or a reference: "{system}". Nothing was sent.'
+    fix: Publish it too (--system-prompt include), or publish the merged model without its reference.
+    button: Publish it too
   occupied:
     message: '{repo} has files that Tuneproof did not upload, and this would replace or delete them: {files}. Nothing was sent.'
     fix: Choose another name, or replace them (--replace).

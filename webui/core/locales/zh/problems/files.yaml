@@ -104,6 +104,14 @@ publish_failed:
     message: '{repo} 已存在且是私有的，而本次上传应为公开，因此未发送任何内容。'
     fix: 请在模型库的仓库设置中将它设为公开（以前上传的内容也会随之公开），或换一个名称。
     button: 私有上传
+  system:
+    message: 该模型训练时使用了系统提示词，公开上传会让所有人看到它：“{system}”。尚未发送任何内容。
+    fix: 可以一并发布（--system-prompt include），也可以不附带（--system-prompt omit）。没有它，模型的回答会变差。
+    button: 一并发布
+  system_inside:
+    message: GGUF 文件和参照中的系统提示词无法去掉：“{system}”。尚未发送任何内容。
+    fix: 可以一并发布（--system-prompt include），或改为发布合并后的模型且不附带参照。
+    button: 一并发布
   occupied:
     message: '{repo} 中有不是 Tuneproof 上传的文件，本次上传会替换或删除它们：{files}。未发送任何内容。'
     fix: 请换一个名称，或替换它们（--replace）。

@@ -188,6 +188,27 @@ def test_the_sheet_with_the_table_is_found_and_two_are_asked_about(read):
     assert pairs(read(two, data_part="More")) == [("R", "B")]
 
 
+def test_several_sheets_are_read_each_under_its_own_header(read):
+    book = as_xlsx({"A": [HEADER, ("Q", "A")], "Left": [HEADER, ("X", "Y")], "乙": [("答案", "问题"), ("B", "R")]})
+    data = read(book, data_part="A/乙")
+    assert pairs(data) == [("Q", "A"), ("R", "B")] and data.rows[1].file.endswith("[乙]")
+    assert pairs(read(b"question,answer\nQ,A\n", data_part="A/B")) == [("Q", "A")]
+
+
+@pytest.mark.parametrize("form", ["{}\n{}\n", "[{},\n{}]", '{{"data": [{},\n{}]}}'])
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        ('{"question": "Q", "answer": "A", "answer": "B"}', "answer"),
+        ('{"question": "Q", "answer": {"team": "a", "team": "b"}}', "team"),
+    ],
+)
+def test_a_row_with_a_repeated_key_is_left_out_and_named(read, form, row, key):
+    data = read(form.format(row, '{"question": "R", "answer": "C", "answer": "C"}').encode(), skip_bad_rows=True)
+    assert pairs(data) == [("R", "C")]
+    assert f'two values for "{key}"' in " ".join(each.message(EN) for each in dataset.warnings(data.accounts))
+
+
 def test_parquet_gives_label_names_and_no_padding(read):
     features = {"info": {"features": {"label": {"names": ["lost", "late"], "_type": "ClassLabel"}}}}
     labelled = as_parquet(

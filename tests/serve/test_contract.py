@@ -252,6 +252,23 @@ def test_a_forced_call_is_written_as_the_model_learned_to(client, choice):
     assert call.id and json.loads(call.function.arguments) == {"city": "Oslo"}
 
 
+def test_a_call_to_a_strict_tool_follows_its_schema_whatever_the_model_would_write(client):
+    def cities(offered, strict):
+        schema = FUNCTION["parameters"] | {"properties": {"city": {"enum": offered}}}
+        function = FUNCTION | {"parameters": schema, "strict": strict}
+        asked = {"messages": WEATHER, "tools": [{"type": "function", "function": function}], "max_tokens": 120}
+        calls = [*chat(client, **asked).choices[0].message.tool_calls]
+        if strict:
+            calls += [call for chunk in stream(client, **asked) for call in chunk.choices[0].delta.tool_calls or ()]
+        arguments = [call.function.arguments for call in calls]
+        tools = [{"type": "function", **function}]
+        output = client.responses.create(model="first", input=WEATHER, tools=tools, max_output_tokens=120).output
+        return {json.loads(each)["city"] for each in (*arguments, output[-1].arguments)}
+
+    assert cities(["Oslo", "Rome"], strict=True) == cities(["Bern", "Rome"], strict=False) == {"Oslo"}
+    assert cities(["Bern", "Rome"], strict=True) <= {"Bern", "Rome"}
+
+
 def test_a_strict_tool_can_be_called_one_at_a_time(client):
     strict = [{"type": "function", "function": FUNCTION | {"strict": True}}]
     assert chat(client, messages=WEATHER, tools=strict, max_tokens=8).usage.completion_tokens > 0

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,10 +16,12 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.export.spec import ExportSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.serve.client import Client
+from webui.serve.engines.builtin import text
 from webui.verify.real_requests import try_real_requests
 
 FUNCTION = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
-TRIED = {"tool_call", "parallel_calls", "schema", "reasoning", "concurrent", "long_prompt"}
+TRIED = {"tool_call", "parallel_calls", "spaced_argument", "schema", "reasoning"}
+TRIED |= {"spelling", "concurrent", "long_prompt"}
 
 
 def row(question, **answer):
@@ -32,7 +35,7 @@ def calls(*cities):
 
 ROWS = [
     row("Oslo?", tool_calls=calls("Oslo")),
-    row("Paris and Rome?", tool_calls=calls("Paris", "Rome")),
+    row("Paris and Rome?", tool_calls=calls("Paris", "Rome\n")),
     row("My order", content='{"team": "billing", "count": 2}'),
     row("Why?", content="Because.", reasoning_content="The parcel is late."),
 ]
@@ -86,6 +89,11 @@ def streamed_arguments_lost(asked, message):
         call["function"]["arguments"] = ""
 
 
+def arguments_stripped(asked, message):
+    for call in message.get("tool_calls", ()):
+        call["function"]["arguments"] = call["function"]["arguments"].replace("\\n", "")
+
+
 def forced_call_has_other_arguments(asked, message):
     for call in message["tool_calls"] if asked.get("tool_choice") == "required" else ():
         call["function"]["arguments"] = '{"city": "city"}'
@@ -137,6 +145,7 @@ def tried(site, respond, tmp_path):
     [
         ({"change_message": calls_left_as_text}, "tool_call", ("fail", "api_error.calls_plain")),
         ({"change_message": only_the_first_call}, "parallel_calls", ("fail", "api_error.calls_plain")),
+        ({"change_message": arguments_stripped}, "spaced_argument", ("warn", "api_error.calls_plain")),
         ({"change_message": streamed_arguments_lost}, "tool_call", ("fail", "api_error.calls_streamed")),
         ({"change_message": forced_call_has_other_arguments}, "tool_call", ("warn", "api_error.calls_forced")),
         ({"change_message": reasoning_in_the_answer}, "reasoning", ("warn", "api_error.reasoning_in_answer")),
@@ -147,7 +156,18 @@ def tried(site, respond, tmp_path):
 def test_a_server_that_spoils_one_kind_of_request_is_found_out(site, tmp_path, fault, name, found):
     results = tried(site, proxy(site[1].result.url, **fault), tmp_path)
     assert results.pop(name) == found
-    assert results.keys() <= {"parallel_calls"}
+    assert results.keys() <= {"parallel_calls", "spaced_argument"}
+
+
+def test_an_engine_that_garbles_a_run_of_bytes_is_not_served(site, tmp_path):
+    """The fault is in the engine's own process: it decodes each token by itself."""
+    manager, _ = site
+    sound = Path(text.__file__).read_text()
+    faulty = sound.replace("text if last else text.rstrip(_NO_CHARACTER)", "text")
+    environment = support.extended_package(tmp_path, {"serve/engines/builtin/text.py": faulty})
+    done = support.tuneproof(manager, "deploy", "able", "--name", "other", "--json", env=environment)
+    printed = json.loads(done.stdout)
+    assert printed["verdict"] == "fail" and "a client received" in printed["problems"][0]["message"]
 
 
 def test_a_server_that_mixes_up_simultaneous_requests_fails(site, tmp_path):

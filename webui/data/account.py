@@ -88,8 +88,7 @@ class Account:
             sentences.append(words("ui.data.unused", fields=", ".join(self._with_examples(paths))))
         if not self.is_whole:
             sentences.append(words("ui.data.beginning"))
-        if self.found.sheet:
-            sentences.append(words("ui.data.sheet", name=self.found.sheet))
+        sentences += [words("ui.data.sheet", name=sheet) for sheet in dict.fromkeys(self.found.sheets)]
         if self.files > 1:
             sentences.append(words("ui.data.files", count=self.files))
         if self.found.encoding and not self.found.encoding.startswith("utf"):

@@ -68,7 +68,7 @@ class ReadingOptions(ColumnOptions):
     data_part: str | None = option(
         None,
         "Part",
-        "The sheet, the file in a folder or zip, or the dataset_info.json entry, if there are several.",
+        "The sheet (or several, as A/B), the file in a folder or zip, or the dataset_info.json entry.",
         holds="text",
     )
     skip_bad_rows: bool = option(False, "Skip bad rows", "Go on even if more than a fifth of the rows are unusable.")
@@ -165,5 +165,5 @@ class TokenOptions(DataOptions):
         False, "Plain template", "Use a User:/Assistant: template in place of the model's own. For base models."
     )
     max_length: int | None = option(
-        None, "Length limit", "Longer rows are cut at this many tokens. By default at most 4,096.", ge=2, group="memory"
+        None, "Length limit", "Longer rows are cut at this many tokens. By default no row is cut.", ge=2, group="memory"
     )

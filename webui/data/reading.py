@@ -34,8 +34,13 @@ def read(
         for name in source.names:
             file = source.title if account.files == 1 else f"{source.title}/{name}"
             find_image = partial(images.locate, tree=source.tree, beside=name, keep=keep)
-            with closing(_records(source, name, file, options, account.found)) as records:
-                yield from _rows_of_file(records, file, options, account, find_image)
+            for sheet in source.sheets:
+                place = f"{file} [{sheet}]" if len(source.sheets) > 1 else file
+                sheets_before = len(account.found.sheets)
+                with closing(_records(source, name, place, options.changed(data_part=sheet), account.found)) as records:
+                    yield from _rows_of_file(records, place, options, account, find_image)
+                if len(account.found.sheets) == sheets_before:  # it is no workbook
+                    break
 
 
 def _records(source: Source, name: str, file: str, options: DataOptions, found: Found) -> Generator[Record, None, None]:
@@ -44,8 +49,7 @@ def _records(source: Source, name: str, file: str, options: DataOptions, found: 
     limits.check_size(file, size)
     entry = source.entry
     with source.tree.open(name) as stream:
-        file_options = options.changed(data_part=source.sheet)
-        for record in formats.read_records(stream, size, file, file_options, found):
+        for record in formats.read_records(stream, size, file, options, found):
             if entry and isinstance(record.value, dict):
                 dropped = (record.dropped or {}) | entry.unlisted(record.value)
                 record = Record(record.line, entry.rename(record.value), record.quote(), dropped)

@@ -34,6 +34,32 @@ class Number(str):
     """A JSON number, kept as it was typed, so that the answer 1.10 does not become 1.1."""
 
 
+class RepeatedKey(dict[str, Any]):
+    """A JSON object that gave one key different values. Parsers differ in which they keep."""
+
+    key: str
+
+
+def json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For a JSON parser's `object_pairs_hook`."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        for key, value in pairs:
+            if members[key] != value:
+                ambiguous = RepeatedKey(members)
+                ambiguous.key = key
+                return ambiguous
+    return members
+
+
+def repeated_key(value: Any) -> str | None:
+    """Returns the first key that has two values, at any depth."""
+    if isinstance(value, RepeatedKey):
+        return value.key
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return next((key for key in map(repeated_key, items) if key is not None), None)
+
+
 def beginning(items: Iterator[T], count: int, characters: Callable[[T], int]) -> list[T]:
     """Takes the first `count` items from the iterator, or fewer if they are large."""
     taken = []

@@ -12,7 +12,7 @@ from typing import Any
 
 from webui.data.columns import normal
 from webui.data.formats.json_shapes import is_too_deep
-from webui.data.records import BadRow, is_filled, plain
+from webui.data.records import BadRow, is_filled, json_object, plain, repeated_key
 
 _SHALLOW_CHARACTERS = 128  # a shorter text can't be nested too deeply
 
@@ -192,12 +192,14 @@ def parsed(value: Any, column: str) -> Any:
         raise BadRow("nested", column=column) from None
     if len(value) > _SHALLOW_CHARACTERS and is_too_deep(nested):
         raise BadRow("nested", column=column)
+    if (key := repeated_key(nested)) is not None:
+        raise BadRow("repeated_key", name=key)
     return nested
 
 
 def _from_text(text: str) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, object_pairs_hook=json_object)
     except ValueError:  # pandas and Hermes' datasets write Python's notation, with single quotes
         return json.loads(json.dumps(ast.literal_eval(text.strip())))
 

@@ -17,6 +17,7 @@ from webui.data.options import DataOptions, PromptOptions
 from webui.data.trees import Folder, Tree, Zip
 
 ALL = "*"
+SHEET_SEPARATOR = "/"  # no sheet's name can have one
 _DATA = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|xls|txt)(\.gz)?$|\.gz$", re.I)
 _NOT_DATA = re.compile(r"(^|/)(\.|~\$|__MACOSX/|(readme|licen[sc]e|dataset_infos?|state|requirements)\.[^/]*$)", re.I)
 _TRAINING = re.compile(r"(^|[^a-z])train(ing)?([^a-z]|$)|训练", re.I)
@@ -32,6 +33,11 @@ class Source:
     title: str
     entry: registry.Entry | None = None
     sheet: str | None = None
+
+    @property
+    def sheets(self) -> list[str | None]:
+        """The sheets that were named, or one None."""
+        return [*dict.fromkeys(self.sheet.split(SHEET_SEPARATOR))] if self.sheet else [None]
 
 
 def _path(data: str) -> Path:

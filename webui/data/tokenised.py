@@ -17,10 +17,15 @@ from webui.data.rejects import Reject
 from webui.data.tokens import ChatFormat, Example
 from webui.system.machine import cores
 
-DEFAULT_MAX_LENGTH = 4096
+_WINDOW_TOKENS = 4096  # of raw text, unless the user sets a length limit
 _REJECTS_NAMED = 5
 _ROWS_AT_ONCE = 64
 _MAX_THREADS = 4  # the template and the accounting run in Python, one thread at a time
+
+
+def text_window(max_length: int | None, context: int) -> int:
+    """Returns the length of the examples that raw text is divided into."""
+    return min(max_length or _WINDOW_TOKENS, context)
 
 
 class RowFormat(Protocol):
@@ -28,7 +33,7 @@ class RowFormat(Protocol):
 
     uses_rejected_answers: bool  # if not, rows that have one are pointed out
 
-    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
         """Returns the row's examples, not yet cut to the limit. Raises BadRow for a row that it does not take."""
 
     def is_usable(self, examples: list[Example]) -> bool:
@@ -40,9 +45,9 @@ class SupervisedRows:
 
     uses_rejected_answers = False
 
-    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
         if row.text:
-            return chat.passages(row.text, limit)  # raw text needs no cut: it goes on in another example
+            return chat.passages(row.text, window)  # raw text needs no cut: it goes on in another example
         examples = chat.examples(row)
         if not examples:
             raise BadRow("untrained")
@@ -53,13 +58,17 @@ class SupervisedRows:
 
 
 class Tokenised:
-    def __init__(self, chat: ChatFormat, limit: int, file: str, row_format: RowFormat | None = None) -> None:
+    def __init__(
+        self, chat: ChatFormat, limit: int, file: str, row_format: RowFormat | None = None, window: int | None = None
+    ) -> None:
         """`file` is the name for rows that carry none. By default the rows are taken as supervised ones."""
         self.chat = chat
         self.limit = limit
+        self._window = window or limit
         self.rows = 0
         self.left_out = 0
         self.longest = 0  # in tokens, before the cut
+        self.too_long = 0  # rows, whether they were cut or left out
         self.last_length = 0  # the same, of the latest row
         self.rejects: list[Reject] = []  # the first ones
         self.can_stop = False  # some trained token ends a reply
@@ -72,7 +81,7 @@ class Tokenised:
 
     def whole(self, row: Conversation) -> list[Example]:
         """Returns the row's examples, uncut."""
-        return self._row_format.examples(row, self.chat, self.limit)
+        return self._row_format.examples(row, self.chat, self._window)
 
     def add(self, row: Conversation) -> list[Example] | Reject:
         """Returns the row's examples, cut to the limit, or why the row is left out."""
@@ -129,6 +138,7 @@ class Tokenised:
     def _cut(self, uncut: list[Example]) -> list[Example]:
         self.last_length = max(len(example.ids) for example in uncut)
         self.longest = max(self.longest, self.last_length)
+        self.too_long += self.last_length > self.limit
         cut = [example.cut(self.limit) for example in uncut]
         examples = [example for example in cut if example.has_loss]
         if not self._row_format.is_usable(examples):

@@ -4,12 +4,13 @@ import unicodedata
 from collections import Counter
 from functools import cache
 
-from webui.data.conversation import Conversation, Message
+from webui.data.conversation import Conversation, Message, plain_call
 from webui.data.scorers.valid_json import is_json
 from webui.data.tokens import ChatFormat
 
 TOOL_CALL = "tool_call"
 PARALLEL_CALLS = "parallel_calls"
+SPACED_ARGUMENT = "spaced_argument"  # a call with a text that begins or ends with white space
 REASONING = "reasoning"
 JSON = "json"
 TURNS = "turns"
@@ -26,11 +27,18 @@ def answer_traits(answer: Message) -> set[str]:
     traits = set()
     if calls := answer.get("tool_calls"):
         traits.add(TOOL_CALL if len(calls) == 1 else PARALLEL_CALLS)
+        if any(_has_spaced_argument(plain_call(call)["arguments"]) for call in calls):
+            traits.add(SPACED_ARGUMENT)
     if answer.get("reasoning_content"):
         traits.add(REASONING)
     if answer["content"].startswith(("{", "[")) and is_json(answer["content"]):
         traits.add(JSON)
     return traits
+
+
+def _has_spaced_argument(arguments: object) -> bool:
+    values = arguments.values() if isinstance(arguments, dict) else ()
+    return any(isinstance(value, str) and value != value.strip() for value in values)
 
 
 def text_traits(row: Conversation, chat: ChatFormat) -> set[str]:

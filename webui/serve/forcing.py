@@ -2,15 +2,18 @@
 
 For a demand, the fallback holds it to a bare JSON call token by token. That always gives a valid call, but a small
 model has never seen that form, and often fills it with the wrong arguments. A response schema would allow no call.
+The same fallback mends a call to a strict tool that breaks its schema.
 """
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from llguidance import LLMatcher, LLTokenizer
 
+from webui.data.conversation import plain_call
 from webui.serve.answer import Answer
 from webui.serve.calls import with_indices
 from webui.serve.errors import ApiError
@@ -65,6 +68,62 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
     if request.forced_functions and not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
         return None
     return [_as_choice(reply, bool(request.stream)), usage]
+
+
+async def with_strict_calls(
+    request: ChatRequest, pieces: AsyncGenerator[Json], generate: Callable[[ChatRequest], AsyncGenerator[Json]]
+) -> AsyncGenerator[Json]:
+    """Passes a reply on with its calls held back to its end, where any that breaks a strict schema is written again."""
+    key = "delta" if request.stream else "message"
+    replies = defaultdict[int, Answer](Answer)
+    endings = []
+    counts: Json = {}
+    async with aclosing(pieces):
+        async for piece in pieces:
+            if "usage" in piece:
+                counts = piece["usage"]
+                continue
+            replies[piece["index"]].add(piece)
+            piece[key].pop("tool_calls", None)
+            if piece["finish_reason"]:
+                endings.append(piece)
+            else:
+                yield piece
+
+    for ending in endings:
+        calls = list(replies[ending["index"]].calls.values())
+        if ending["finish_reason"] == "tool_calls":
+            calls, tokens = await _mended(calls, request, generate)
+            counts |= {name: counts[name] + tokens for name in ("completion_tokens", "total_tokens")}
+            ending["finish_reason"] = "tool_calls" if calls else "length"
+        if calls:
+            ending[key]["tool_calls"] = with_indices(calls, 0) if request.stream else calls
+        yield ending
+    yield {"usage": counts}
+
+
+async def _mended(
+    calls: list[Json], request: ChatRequest, generate: Callable[[ChatRequest], AsyncGenerator[Json]]
+) -> tuple[list[Json], int]:
+    """Returns calls that follow their schemas, and the tokens that were generated for that."""
+    strict = request.strict_functions
+    sound = []
+    broken = {}
+    for call in calls:
+        function = strict.get(call["function"]["name"])
+        if function is None or await asyncio.to_thread(_follows_schema, call["function"]["arguments"], function):
+            sound.append(call)
+        else:
+            broken[function.name] = function
+
+    tokens = 0
+    for function in broken.values():
+        settings = {"tool_choice": Tool(function=function), "n": 1, "stream": False, "stream_options": None}
+        choice, counts = [piece async for piece in generate(request.model_copy(update=settings))]
+        tokens += counts["usage"]["completion_tokens"]
+        made = [plain_call(call) for call in sound]
+        sound += [call for call in choice["message"].get("tool_calls", ()) if plain_call(call) not in made]
+    return sound, tokens
 
 
 def _meets_demand(calls: list[Json], request: ChatRequest) -> bool:

@@ -116,6 +116,7 @@ def _content_part(part: Any) -> Json:
 class Function(Body):
     name: str
     parameters: Json | None = None
+    strict: bool | None = None
 
     @classmethod
     def of_tool(cls, tool: Json) -> Self:
@@ -237,6 +238,8 @@ class ChatRequest(Sampling, Prompt):
     top_logprobs: int | None = Field(None, ge=0, le=20)
     tool_choice: Literal["auto", "none", "required"] | Tool | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    # The names of further strict tools. /v1/responses puts them here, where no template writes them into the prompt.
+    strict_tools: list[str] = Field([], exclude=True)
 
     @property
     def token_limit(self) -> int | None:
@@ -257,6 +260,14 @@ class ChatRequest(Sampling, Prompt):
         if isinstance(self.tool_choice, Tool):
             return [function for function in offered if function.name == self.tool_choice.function.name]
         return offered if self.tool_choice == "required" else []
+
+    @property
+    def strict_functions(self) -> dict[str, Function]:
+        """The functions whose arguments must follow their schemas, by name."""
+        offered = (Function.of_tool(tool) for tool in self.tools or ())
+        return {
+            function.name: function for function in offered if function.strict or function.name in self.strict_tools
+        }
 
     @property
     def offers_tools(self) -> bool:

@@ -178,7 +178,10 @@ class Server(ABC):
     async def _generate_counted(self, request: GenerationRequest) -> AsyncGenerator[Json]:
         self._in_flight += 1
         try:
-            async with aclosing(self._generate_with_own_calls_first(request)) as pieces:
+            pieces = self._generate_with_own_calls_first(request)
+            if isinstance(request, ChatRequest) and request.strict_functions and not request.forced_functions:
+                pieces = forcing.with_strict_calls(request, pieces, self.generate)
+            async with aclosing(pieces):
                 while piece := await self._next_piece(pieces):
                     self._pieces_sent += 1
                     yield piece

@@ -12,6 +12,7 @@ from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, parse
 from webui.data import documents
 from webui.data.dataset import SAMPLE, glance
+from webui.data.sources import SHEET_SEPARATOR
 from webui.data.survey import survey
 from webui.kinds.train.preview import Preview, preview
 from webui.kinds.train.spec import PreviewOptions, TrainSpec
@@ -80,6 +81,8 @@ class DataBox:
         self.saved = gr.Dropdown([], label=words("ui.form.saved"), visible=False, allow_custom_value=True)
         with gr.Row(visible=False) as self.part_picker:
             self.part = form.add("data_part", choices=[], info=None)
+        self.sheets = gr.CheckboxGroup([], label=words("ui.form.sheets"), visible=False, interactive=True)
+        self._workbook = gr.State("")  # what stands before the sheets in the part, if the workbook is in a folder
         self.teacher = TeacherBox(context)
         self.columns = ColumnPickers(form)
         self._described_path = gr.State("")
@@ -108,7 +111,8 @@ class DataBox:
         self.name = self.form.controls["name"]
         self._watched = {name: self.form.controls[name] for name in (*PreviewOptions.options(), *_MEMORY_FIELDS)}
 
-        pickers = {self.part_picker, self.part, self.teacher.section, *self.columns.outputs}
+        part_pickers = {self.part_picker, self.part, self.sheets, self._workbook}
+        pickers = {*part_pickers, self.teacher.section, *self.columns.outputs}
         file_settings = {self.form.controls[name] for name in _FILE_FIELDS}
         descriptions = {self.summary, self.skip, self._described_path, preview_area}
         refusal = {self.form.notice, self.form.fix}
@@ -123,6 +127,9 @@ class DataBox:
             self.upload.clear(self._removed, present, choice_outputs, **QUIET),
             gr.on(path_edits, self._path_typed, [self.data, self._described_path], choice_outputs, **QUIET),
             self.part.input(self.columns.cleared, None, self.columns.outputs, **QUIET),
+            self.sheets.input(
+                self._sheets_picked, [self.sheets, self._workbook], pickers, trigger_mode="always_last", **QUIET
+            ),
             self.skip.click(self._skip_bad_rows, None, {*file_settings, *refusal}, **QUIET),
             self.mix_upload.upload(self._mixed_in, [self.mix_upload, self.mix], self.mix, **QUIET),
         ]
@@ -178,7 +185,11 @@ class DataBox:
             self.preview_area: "",
             self.part_picker: gr.update(visible=False),
             self.part: None,
+            self.sheets: gr.update(visible=False, value=[]),
         }
+
+    def _sheets_picked(self, sheets: list[str], workbook: str) -> Updates:
+        return self.columns.cleared() | {self.part: workbook + SHEET_SEPARATOR.join(sheets)}
 
     def cleared(self) -> Updates:
         """Returns the updates that forget the file, and every choice that was made for it."""
@@ -291,6 +302,11 @@ class DataBox:
 
     def _pickers_for(self, refusal: Problem, values: dict[str, Any], offered: Any) -> Updates:
         """Returns the updates that show a picker, if the data was refused because it can be read in several ways."""
+        if refusal.key == "ambiguous_part.sheets":
+            is_in_folder = refusal.params["file"] != Path(values["data"]).name
+            file, _, _ = (values["data_part"] or "").partition("::")
+            sheets = gr.update(visible=True, choices=refusal.params["parts"], value=[])
+            return {self.sheets: sheets, self._workbook: f"{file}::" if is_in_folder else ""}
         if refusal.code == "ambiguous_part":
             parts = gr.update(choices=refusal.params["parts"], value=None)
             return {self.part_picker: gr.update(visible=True), self.part: parts}

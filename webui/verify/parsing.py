@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from webui.core.problems import Problem, problem, warning
+from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.data import thinking
 from webui.data.conversation import plain_call
 from webui.serve.answer import Answer
@@ -17,6 +17,8 @@ _COMPARED_CHARACTERS = 24
 # No model would write this unless it were held to it.
 _UNLIKELY_VALUE = {"schema_check": "obeyed"}
 _UNLIKELY_REPLY_TOKENS = 48
+# Most tokenizers spell these characters in a long run of bytes. Some decoders also tidy the spaces.
+_HARD_TEXT = " a , b  𠮷饕餮龘🧿鱻麤𩸽齉爨🪼饕 ."
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 
@@ -68,6 +70,28 @@ def try_schema(client: Client, engine: EngineFacts | None, exchange: Exchange | 
     if _parsed(constrained.text) != wanted and _parsed(_ask(client, usable).text) == wanted:
         return warning("api_error.schema_changes", got=_quoted(constrained.text), wanted=_quoted(wanted))
     return None
+
+
+def try_spelling(client: Client, engine: EngineFacts) -> Problem | None:
+    """Holds the model to a text that is hard to decode piece by piece, and expects a stream to deliver just that."""
+    messages = [{"role": "user", "content": "Reply in JSON."}]
+    written = json.dumps({"text": _HARD_TEXT}, ensure_ascii=False)
+    max_tokens = len(written.encode()) + _SPARE_TOKENS  # the model may choose a token for each byte
+    is_in_vocabulary = client.detokenize(client.encode(written)).strip() == written
+    if not is_in_vocabulary or len(client.tokenize(messages, None)) + max_tokens > engine.context:
+        return warning("not_checked.spelling")
+    schema = _schema_of({"text": ""}) | {"properties": {"text": {"type": "string", "enum": [_HARD_TEXT]}}}
+    try:
+        answer = client.answer(
+            stream=True, messages=messages, max_tokens=max_tokens, temperature=0, response_format=_format(schema)
+        )
+    except ProblemError:  # as when the engine has no grammars for this tokenizer
+        return warning("not_checked.spelling")
+    if _parsed(answer.text) == {"text": _HARD_TEXT}:
+        return None
+    if answer.finish_reason != "stop" or not answer.text.lstrip().startswith("{"):
+        return warning("not_checked.spelling")
+    return problem("api_error.garbled", got=answer.text[:_QUOTED_CHARACTERS], wanted=written)
 
 
 def probe_with_reasoning(reference: Reference) -> Probe | None:

@@ -26,6 +26,8 @@ def try_real_requests(
 ) -> None:
     """Notes each result in the report, and counts it towards the smoke chat. `engine` is None for a URL."""
     trials = _trials_from_data(client, engine, reference) if reference else {}
+    if engine:
+        trials["spelling"] = partial(parsing.try_spelling, client, engine)
     precisions = engine.precisions if engine else ["bfloat16"]
     allowed = allowed_drift(reference, coarsest([report.precision or "float32", *precisions]))
     trials["concurrent"] = partial(load.try_concurrent, client, allowed)

@@ -53,7 +53,7 @@ _ANSWER_LENGTHS_ALLOWED = 3  # that reply may be so many times as long as its ro
 _GAP_TOKENS = 4
 _DECIMALS = 5  # of a recorded log-probability
 _SENSITIVITY_PROMPT_TOKENS = 512  # longer probes are left out of that measurement, to save time
-_EXCHANGE_TRAITS = (traits.TOOL_CALL, traits.PARALLEL_CALLS, traits.JSON)
+_EXCHANGE_TRAITS = (traits.TOOL_CALL, traits.PARALLEL_CALLS, traits.SPACED_ARGUMENT, traits.JSON)
 
 Untuned = Callable[[], AbstractContextManager[object]]  # within it, the model is what training started from
 

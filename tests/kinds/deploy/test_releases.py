@@ -6,7 +6,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import httpx
 import openai
@@ -32,10 +31,8 @@ from tests.support import (
 from webui.core.problems import ProblemError
 from webui.data.dataset import glance
 from webui.data.options import DataOptions
-from webui.data.scorers.registry import scorers
 from webui.kinds.deploy import logged
-from webui.kinds.deploy.gate import summary
-from webui.kinds.deploy.result import ChangedRow
+from webui.kinds.deploy.result import ChangedRow, GateResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.review import Decision
@@ -130,7 +127,6 @@ def test_a_better_model_passes_its_gate_and_no_rollback_serves_other_files(manag
     job = run(manager, DeploySpec(model="good", name="router", gate=gate))
     assert (job.state.metrics["better"], job.state.metrics["worse"]) == (10, 0)
     assert who_answers(client_of(job)) == ("2", "good", "delivery")
-    assert [problem.key for problem in job.state.problems] == ["held_out_overlap.gate"]
 
     assert rollback_spec("router", manager.workspace).model == "worse"
     shutil.rmtree(old)
@@ -157,8 +153,17 @@ def test_a_better_model_passes_its_gate_and_no_rollback_serves_other_files(manag
 def test_only_a_version_that_is_shown_to_be_about_as_good_passes(rows, right, live_right, obstacle):
     texts = dict.fromkeys(("prompt", "wanted", "live_reply", "new_reply"), "")
     compared = [ChangedRow(line=row, score=row < right, live_score=row < live_right, **texts) for row in range(rows)]
-    live = SimpleNamespace(served_model="old")
-    assert summary(compared, scorers()["exact_match"], live).obstacle == obstacle
+    assert GateResult.of(compared, "exact_match", "old").obstacle == obstacle
+
+
+def test_rows_that_only_the_new_version_was_trained_on_do_not_count(manager, rivals, base, tmp_path):
+    copy_models(rivals, manager, "good")
+    run(manager, DeploySpec(model=str(base), name="router"))
+    held = run(manager, DeploySpec(model="good", name="router", gate=write(tmp_path / "old.json", tickets(12))))
+    assert held.state.problems[0].key == "gate.trained"
+    job = run(manager, DeploySpec(model="good", name="router", gate=write(tmp_path / "g.json", tickets(180)[140:])))
+    [overlap] = job.state.problems
+    assert job.serving and job.state.metrics["rows"] == 40 - overlap.params["count"] < 30
 
 
 def test_a_gate_is_not_skipped_for_a_version_that_is_not_running(manager, rivals, tmp_path):

@@ -148,8 +148,9 @@ def test_rows_that_were_trained_on_are_reported_apart_also_after_a_merge(manager
     held_out = trained.get("train-1").state.metrics["held_out_rows"]
     metrics = job.state.metrics
     assert (metrics["seen_rows"], metrics["unseen_rows"], codes(job)) == (64 - held_out, held_out, ["held_out_overlap"])
-    assert metrics["seen_score"] > metrics["score"] > metrics["unseen_score"]
-    assert (metrics["within_noise"], job.result.evaluation.gain) == (False, "better_on_seen")
+    assert metrics["seen_score"] > metrics["score"] == metrics["unseen_score"]
+    assert (metrics["seen_within_noise"], job.result.evaluation.gain) == (False, "noise")
+    assert f"{held_out} rows, without the {64 - held_out} that were trained on" in card(manager, job)
     assert "tp-pass" not in card(manager, job).partition("data-gain")[0].rpartition("<section")[2]
 
 

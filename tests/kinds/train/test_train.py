@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
-from tests.support import EN, SYSTEM, codes, reference_of, run, settle, tiny_training, wait_for
+from tests import tiny
+from tests.support import EN, SYSTEM, codes, fix_of, reference_of, run, settle, tiny_training, wait_for
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
@@ -249,3 +250,16 @@ def test_the_probes_differ_in_their_answers_and_end_with_a_long_one(trained):
     *short, long = reference_of(trained.workspace.models / "tuned").probes
     assert len(long.prompt_ids) > 200 > max(len(probe.prompt_ids) for probe in short)
     assert len({probe.reply for probe in short}) > 2
+
+
+def test_long_rows_are_kept_whole_and_none_is_cut_without_the_users_say(manager, tmp_path):
+    base = tiny.make_model(tmp_path / "base", max_position_embeddings=6000)
+
+    def training(name, repeats):
+        (file := tmp_path / f"{name}.csv").write_text(f"question,answer\nHi,Hello\n{'~' * repeats},Long\n")
+        return run(manager, tiny_training(base, name, data=str(file), max_steps=1, eval_fraction=0))
+
+    whole = training("whole", 4200).state
+    assert (whole.metrics["train_rows"], whole.resolved["max_length"] > 4200) == (2, True)
+    [refusal] = training("over", 6100).state.problems
+    assert (refusal.key, refusal.params["count"], fix_of(refusal).max_length) == ("row_too_long.context", 1, 6000)

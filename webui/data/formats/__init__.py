@@ -100,8 +100,9 @@ def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions
 
     open_workbook = excel.open_xlsx if _begins(stream, ZIP) else excel.open_xls
     with open_workbook(stream, size, file) as sheets:
-        found.sheet = excel.choose_sheet(sheets, options.data_part, file, found.notes)
-        rows = sheets[found.sheet].rows(file, found.notes)
+        chosen = excel.choose_sheet(sheets, options.data_part, file, found.notes)
+        found.sheets.append(chosen)
+        rows = sheets[chosen].rows(file, found.notes)
         yield from tables.records(rows, file, options, found.notes)
 
 

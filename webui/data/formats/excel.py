@@ -205,7 +205,7 @@ def choose_sheet(sheets: dict[str, Sheet], wanted: str | None, file: str, notes:
     ]
     likely = with_table or filled
     if wanted is not None or len(likely) > 1:
-        raise error("ambiguous_part.ask", file=file, parts=filled)
+        raise error("ambiguous_part.sheets", file=file, parts=filled)
     [chosen] = likely
     if others := [name for name in filled if name != chosen]:
         notes.add("unused_data.sheets", file, 1, ", ".join(others))

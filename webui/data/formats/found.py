@@ -8,5 +8,5 @@ from webui.data.notes import Notes
 @dataclass
 class Found:
     encoding: str | None = None
-    sheet: str | None = None
+    sheets: list[str] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)  # by the key of the warning or the remark that tells the user

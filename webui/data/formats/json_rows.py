@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from webui.core.problems import ProblemError, error
 from webui.data.formats.json_shapes import WRAPPER_KEYS, is_too_deep, unwrap
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS
-from webui.data.records import BadRow, Line, Number, Record
+from webui.data.records import BadRow, Line, Number, Record, RepeatedKey, json_object, repeated_key
 
-_JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
+_decoder = partial(json.JSONDecoder, parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```)[^\n]*)*")  # what may stand between two rows
 _FILE_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]"]|//)""")
 _OBJECT_LINE = re.compile(r'^\{".*\}$', re.M)
@@ -102,7 +103,7 @@ class _Window:
                 self.move_to(key.end() + 1)
                 return fields
             try:
-                fields[key.group(1)], position = _JSON.raw_decode(self.text, key.end())
+                fields[key.group(1)], position = _decoder().raw_decode(self.text, key.end())
             except (ValueError, RecursionError):
                 break
         return None
@@ -118,6 +119,13 @@ class _Parser:
         self._is_first_value = True
         self._in_array = False
         self._wrapper: dict[str, Any] | None = None  # the other fields of {"data": [...]}, while its array is read
+        self._decoder = _decoder(object_pairs_hook=self._object)
+        self._has_met_repeated_key = False  # until then no row is searched for one
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = json_object(pairs)
+        self._has_met_repeated_key |= isinstance(members, RepeatedKey)
+        return members
 
     def records(self) -> Iterator[Record]:
         window = self._window
@@ -159,7 +167,7 @@ class _Parser:
             next_row = text.find("\n{", start)
             stop = len(text) if next_row == -1 else next_row
         try:
-            value, end = _JSON.raw_decode(text[offset:stop], start - offset)
+            value, end = self._decoder.raw_decode(text[offset:stop], start - offset)
         except (ValueError, RecursionError) as failure:
             if stop == len(text) and window.ends_inside_value(failure, offset):
                 self._enter_oversized_value()
@@ -200,7 +208,9 @@ class _Parser:
         if is_single_row and len(raw) > MAX_ROW_CHARACTERS:
             raise self._too_large()
         for row in rows:
-            if isinstance(row, dict):
+            if self._has_met_repeated_key and (key := repeated_key(row)) is not None:
+                yield Record(self._line, BadRow("repeated_key", name=key), raw if is_single_row else json.dumps(row))
+            elif isinstance(row, dict):
                 yield Record(self._line, row, raw if is_single_row else "", dropped=wrapper or self._wrapper)
             else:
                 yield Record(self._line, BadRow("not_object"), json.dumps(row, ensure_ascii=False))

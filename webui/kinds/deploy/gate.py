@@ -1,11 +1,9 @@
 """Score a new version beside the one that is serving, before it takes that one's name."""
 
 from itertools import islice
-from statistics import fmean
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.core.statistics import is_noise, mean_interval
 from webui.data import dataset
 from webui.data.conversation import Conversation, text_of
 from webui.data.images import store_in
@@ -17,6 +15,7 @@ from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
 from webui.kinds.deploy.versions import Versions
 from webui.kinds.evaluate.asking import Asker
+from webui.kinds.subject import deployed_folder
 from webui.models.locate import identity_of
 from webui.serve.client import Client
 from webui.serve.launch import Launch
@@ -24,7 +23,6 @@ from webui.serve.routes import Route
 from webui.verify.seen import Seen, seen_by
 
 _MAX_ROWS = 5000
-_SHOWN_ROWS = 100
 _SHOWN_CHARACTERS = 500
 
 
@@ -34,7 +32,7 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
         _require_no_rival(spec, launch, run)
         run.events.problem(warning("gate.alone", name=launch.name))
         return
-    rows = _read_rows(spec, run)
+    rows = _fair_rows(_read_rows(spec, run), spec, launch, live, run)
     scorer = scorers()[spec.gate_score] if spec.gate_score else suggest(rows)
     rows = [scorer.scored_part(row) for row in rows]
 
@@ -44,7 +42,7 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
     with Client(socket=live.socket, model=live.name) as client:
         live_replies = Asker(client, run.events).replies(rows, scorer.needs_exact_reply).replies
     compared = [_compare(*replied, scorer) for replied in zip(rows, live_replies, new_replies, strict=True)]
-    result = summary(compared, scorer, live)
+    result = GateResult.of(compared, scorer.name, live.served_model or live.name)
     run.events.metrics(result.model_dump(include={"rows", "score", "live_score", "better", "worse", "within_noise"}))
     run.events.result(DeployResult(gate=result))
 
@@ -53,9 +51,20 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
         raise error(f"gate.{result.obstacle}", action=_without_gate(spec), drop=result.possible_drop, **figures)
     if result.score < result.live_score:
         run.events.problem(warning("gate.lower", **figures))
-    seen = Seen(seen_by(launch.source.folder, run.workspace).keys)
-    if seen_rows := sum(row in seen for row in rows):
-        run.events.problem(warning("held_out_overlap.gate", count=seen_rows, total=len(rows)))
+
+
+def _fair_rows(rows: list[Conversation], spec: DeploySpec, launch: Launch, live: Route, run: Run) -> list[Conversation]:
+    """Leaves out the rows that only the new version was trained on. They would make up for its losses on others."""
+    live_folder = deployed_folder(live, run.workspace)
+    seen_by_live = seen_by(live_folder, run.workspace) if live_folder else Seen()
+    seen_by_new = seen_by(launch.source.folder, run.workspace)
+    fair = [row for row in rows if row not in seen_by_new or row in seen_by_live]
+    counts = {"count": len(rows) - len(fair), "total": len(rows)}
+    if len(fair) < MIN_GATE_ROWS:
+        raise error("gate.trained", least=MIN_GATE_ROWS, action=_without_gate(spec), **counts)
+    if len(fair) < len(rows):
+        run.events.problem(warning("held_out_overlap.gate", **counts))
+    return fair
 
 
 def _without_gate(spec: DeploySpec) -> DeploySpec:
@@ -97,21 +106,4 @@ def _compare(row: Conversation, live_reply: str | None, new_reply: str | None, s
         new_reply=(new_reply or "")[:_SHOWN_CHARACTERS],
         live_score=scorer.score(live_reply or "", row),
         score=scorer.score(new_reply or "", row),
-    )
-
-
-def summary(compared: list[ChangedRow], scorer: Scorer, live: Route) -> GateResult:
-    gains = [row.gain for row in compared]
-    worst_first = sorted((row for row in compared if row.gain), key=lambda row: row.gain)
-    return GateResult(
-        metric=scorer.name,
-        live_model=live.served_model or live.name,
-        rows=len(compared),
-        score=fmean(row.score for row in compared),
-        live_score=fmean(row.live_score for row in compared),
-        better=sum(gain > 0 for gain in gains),
-        worse=sum(gain < 0 for gain in gains),
-        within_noise=is_noise(gains),
-        possible_drop=mean_interval([-gain for gain in gains]).high,
-        changed=worst_first[:_SHOWN_ROWS],
     )

@@ -1,14 +1,17 @@
 """What a job that serves a model reports."""
 
-from typing import Literal
+from statistics import fmean
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from webui.core.events import State
 from webui.core.i18n import Words
+from webui.core.statistics import is_noise, mean_interval
 from webui.data.records import Line
 from webui.verify.result import CheckedResult
 
+_ROWS_KEPT = 100
 _ROWS_IN_TERMINAL = 5
 _MAX_DROP = 0.03  # of a version that is about as good
 
@@ -44,6 +47,23 @@ class GateResult(BaseModel):
     within_noise: bool
     possible_drop: float = 0  # the upper end of the 95% interval of the live score minus the new one
     changed: list[ChangedRow]  # some of the rows whose score changed, the worst first
+
+    @classmethod
+    def of(cls, compared: list[ChangedRow], metric: str, live_model: str) -> Self:
+        gains = [row.gain for row in compared]
+        worst_first = sorted((row for row in compared if row.gain), key=lambda row: row.gain)
+        return cls(
+            metric=metric,
+            live_model=live_model,
+            rows=len(compared),
+            score=fmean(row.score for row in compared),
+            live_score=fmean(row.live_score for row in compared),
+            better=sum(gain > 0 for gain in gains),
+            worse=sum(gain < 0 for gain in gains),
+            within_noise=is_noise(gains),
+            possible_drop=mean_interval([-gain for gain in gains]).high,
+            changed=worst_first[:_ROWS_KEPT],
+        )
 
     @property
     def obstacle(self) -> Literal["blind", "worse", "unproved"] | None:

@@ -15,6 +15,7 @@ from webui.data.scorers.scorer import Scorer
 from webui.kinds.asking import in_parallel
 from webui.kinds.evaluate.asking import Asker, Responses
 from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.evaluate.statistics import unseen
 from webui.kinds.evaluate.summary import Contender, SideBySide, short_name
 from webui.kinds.evaluate.teaching import Teaching, is_asked_unbidden
 from webui.kinds.generate.spec import GenerateSpec
@@ -79,14 +80,19 @@ def _replies_as_generated(teacher: Teacher, generation: GenerateSpec, rows: list
 
 
 def side_by_side(
-    by_role: dict[str, Asked], rows: list[Conversation], scorer: Scorer, workspace: Workspace, has_speeds: bool
+    by_role: dict[str, Asked],
+    rows: list[Conversation],
+    were_seen: list[bool],
+    scorer: Scorer,
+    workspace: Workspace,
+    has_speeds: bool,
 ) -> SideBySide:
     """`has_speeds` is False if some replies may have been saved ones, which take no time."""
     scores: dict[str, list[float]] = {}
     contenders = []
     for role, asked in by_role.items():
         replies = zip(asked.responses.replies, rows, strict=True)
-        scores[role] = [scorer.score(reply or "", row) for reply, row in replies]
+        scores[role] = unseen([scorer.score(reply or "", row) for reply, row in replies], were_seen)
         contender = Contender(
             role=role,
             name=asked.name,

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from webui.core.interval import Interval
 from webui.core.statistics import is_noise, mean_interval, ratio_interval
 from webui.kinds.evaluate.labels import Classification
 from webui.kinds.evaluate.summary import MACRO_F1, Figure, Part, Row, Side, Summary
+
+ItemT = TypeVar("ItemT")
 
 _MAX_LOSS = 50  # keeps a broken model's perplexity finite
 _EXAMPLES_KEPT = 8
@@ -125,8 +127,14 @@ def _parts(rows: list[Row]) -> list[Part]:
     return sorted(parts, key=lambda part: part.score)
 
 
-def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) -> Summary:
+def unseen(items: list[ItemT], were_seen: list[bool]) -> list[ItemT]:
+    """Returns those for the rows that were not trained on, or all if there are no such rows."""
+    return [item for item, was_seen in zip(items, were_seen, strict=True) if not was_seen] or items
+
+
+def summarise(all_rows: list[Row], metric: str, base: str | None, has_labels: bool) -> Summary:
     """Returns what the rows' scores add up to. `metric` is the main one, which says if a row got better or worse."""
+    rows = unseen(all_rows, [row.was_seen for row in all_rows])
 
     def gain(row: Row) -> float:
         return row.gain(metric)
@@ -139,7 +147,8 @@ def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) 
     lowest = sorted((row for row in rows if score(row) < 1), key=score)
     examples = {"better": better, "worse": worse, "lowest": lowest}
     summary = Summary(
-        rows=len(rows),
+        rows=len(all_rows),
+        left_out=len(all_rows) - len(rows),
         metric=metric,
         base=base,
         figures=_figures(rows, metric),
@@ -147,7 +156,7 @@ def summarise(rows: list[Row], metric: str, base: str | None, has_labels: bool) 
         worse=len(worse),
         examples={name: ranked[:_EXAMPLES_KEPT] for name, ranked in examples.items() if ranked},
         confusions=_confusions(rows) if has_labels else [],
-        sides=_sides(rows, metric),
+        sides=_sides(all_rows, metric),
         parts=_parts(rows),
     )
     if has_labels:

@@ -171,6 +171,7 @@ class SideBySide(BaseModel):
 
 class Summary(BaseModel):
     rows: int
+    left_out: int = 0  # of the figures, as they were trained on
     metric: str  # the main one
     base: str | None
     figures: dict[str, Figure]  # the main one first
@@ -244,7 +245,7 @@ class Summary(BaseModel):
 
     def lines(self, words: Words) -> list[str]:
         """Returns the summary as the terminal shows it."""
-        lines = [words("ui.eval.rows", rows=self.rows)]
+        lines = [self.basis(words)]
         if self.main and self.main.base:
             lines[0] = f"{words(f'ui.eval.headline.{self.gain}', base=self.base_name)}. {lines[0]}"
         if self.labelled_by:
@@ -270,6 +271,12 @@ class Summary(BaseModel):
             example = self.forgetting.example(words)
             lines.append(f"> {example.prompt!r} → {example.tuned!r}")
         return lines
+
+    def basis(self, words: Words) -> str:
+        """Returns which rows the figures are of."""
+        if self.left_out:
+            return words("ui.eval.rows_unseen", rows=self.rows - self.left_out, seen=self.left_out)
+        return words("ui.eval.rows_seen" if self.sides.keys() == {"seen"} else "ui.eval.rows", rows=self.rows)
 
     def changes(self, words: Words) -> str:
         return words("ui.eval.changed", metric=words.choice(self.metric), better=self.better, worse=self.worse)

@@ -57,6 +57,7 @@ class _Exam:
     """What both models are asked."""
 
     rows: list[Conversation]
+    loss_rows: list[Conversation]  # without those that were trained on
     needs_exact_reply: bool
     harness: "Harness | None"
 
@@ -78,7 +79,8 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
         conversations = [row for row in rows if row.messages]
     # A judge must see whole replies, even where the main score would let them be cut short.
     needs_exact_reply = bool(scorer and scorer.needs_exact_reply and not spec.judge_url)
-    exam = _Exam(rows, needs_exact_reply, _harness(spec, run))
+    raw_texts = [row for row in rows if not row.messages]
+    exam = _Exam(rows, statistics.unseen(conversations, were_seen) + raw_texts, needs_exact_reply, _harness(spec, run))
 
     were_resumed = (run.folder / REPLIES_FILE).exists()
     with _judge(spec, run) as judging_model:
@@ -109,7 +111,9 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
             if base and base_name:
                 by_role["base"] = Asked(base_name, short_name(base_name), base)
             common_scorer = scorer or scorers()[suggested]
-            summary.side_by_side = side_by_side(by_role, conversations, common_scorer, run.workspace, not were_resumed)
+            summary.side_by_side = side_by_side(
+                by_role, conversations, were_seen, common_scorer, run.workspace, not were_resumed
+            )
         write_text(run.folder / ROWS_FILE, "".join(row.model_dump_json() + "\n" for row in scored))
         metrics |= summary.metrics()
         run.events.result(EvalResult(evaluation=summary))
@@ -224,7 +228,7 @@ def _examine(name: str, model: Client | Remote, exam: _Exam, spec: EvalSpec, run
         counts = {"count": responses.cut_replies, "total": len(responses.replies)}
         run.events.problem(warning("row_too_long.cut_replies", model=short_name(name), **counts))
     if exam.rows:
-        responses.losses = asker.losses(exam.rows)
+        responses.losses = asker.losses(exam.loss_rows)
     if exam.harness and asker.engine:
         responses.benchmarks = exam.harness.run(asker.engine, is_own_engine=True)
     elif exam.harness:

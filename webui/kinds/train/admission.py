@@ -232,7 +232,7 @@ def _way_to_serve(spec: TrainSpec, rows: list[Conversation], workspace: Workspac
         return "whole"
     try:
         source = settings_for_sizing(spec.model, workspace, devices)
-        lengths = guessed_lengths(spec, rows, _MOST_BYTES_PER_TOKEN)
+        lengths = guessed_lengths(spec, source, rows, _MOST_BYTES_PER_TOKEN)
         asked = spec.changed(quantize=spec.quantize or source.quantize)
         pipeline = plan_pipeline(asked, shape_of(source.weights), lengths, devices)
     except UNKNOWN_SIZE:

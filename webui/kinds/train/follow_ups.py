@@ -6,9 +6,8 @@ follow-up is one of those rows with a made-up result, and with the base model's 
 
 import json
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
-from itertools import cycle, islice
 from random import Random
 
 from jinja2 import TemplateError
@@ -19,13 +18,14 @@ from webui.core.workspace import read_json, write_json
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
 from webui.data.scorers.answers import CALL_MARK
-from webui.data.tokens import IGNORED, ChatFormat, Example
+from webui.data.tokens import ChatFormat, Example
 from webui.generation.engine import GenerationEngine
 from webui.kinds.train import world
 from webui.kinds.train.answering import Reply, ReplyReader
 from webui.kinds.train.prepare import Prepared
-from webui.kinds.train.replay import replay_rows
+from webui.kinds.train.replay import as_base, repeated_examples, replay_rows
 from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
+from webui.models.locate import Source
 from webui.verify.greedy import greedy_replies
 from webui.verify.probes import Question, question_of
 
@@ -70,18 +70,17 @@ class FollowUps:
         self._max_length = max_length
         self._run = run
 
-    def examples(self, rows: Sequence[Conversation], count: int, has_adapter: bool) -> list[Example]:
+    def examples(self, rows: Sequence[Conversation], count: int, source: Source) -> list[Example]:
         """Returns none if the base never answers in words. The job keeps a copy, so that a resume learns the same."""
         pairs = world.all_gather(read_json(self._run.folder / _FILE))[0].get("pairs")
         if pairs is None:
             self._run.events.phase("following_up")
-            with self._engine.passes.model.disable_adapter() if has_adapter else nullcontext():
+            with as_base(self._engine, source):
                 replied = self._replies(rows[:count], seed=0)
             pairs = world.all_gather([(question.ids, ids) for question, ids, reply in replied if _is_answer(reply)])[0]
             if world.leads_machine():
                 write_json(self._run.folder / _FILE, {"pairs": pairs})
-        examples = [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs]
-        return list(islice(cycle(examples), count))
+        return repeated_examples(pairs, count)
 
     def check(self, rows: Sequence[Conversation]) -> None:
         """Warns if the tuned model mostly calls again after a result."""

@@ -9,11 +9,11 @@ from webui.core.problems import error, warning
 from webui.core.workspace import Workspace, read_json, write_json
 from webui.data.snapshot import row_files, snapshot
 from webui.data.token_cache import cache_file
-from webui.data.tokenised import DEFAULT_MAX_LENGTH
+from webui.data.tokenised import text_window
 from webui.data.tokens import ChatFormat
 from webui.kinds.train import preflight
 from webui.kinds.train.objective import objectives
-from webui.kinds.train.plan import has_plan
+from webui.kinds.train.plan import has_plan, read_plan
 from webui.kinds.train.prepare import Prepared, prepare
 from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import CONFIG, has_template
@@ -59,7 +59,8 @@ def token_cache_for(
     request: TrainSpec, job_folder: Path, workspace: Workspace, chat: ChatFormat, limit: int
 ) -> Path | None:
     row_format = type(objectives()[request.objective].row_format)
-    settings = f"{limit} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
+    window = text_window(request.max_length, limit)
+    settings = f"{window} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
     return cache_file(workspace.root / "tokens", row_files(job_folder), chat, settings)
 
 
@@ -81,9 +82,14 @@ def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInp
     if not has_template(source.tokenizer):
         events.problem(warning("no_template.any", model=request.model))
 
-    limit = min(request.max_length or DEFAULT_MAX_LENGTH, sizes_of(source.weights).context)
+    context = sizes_of(source.weights).context
+    settled_limit = read_plan(run.folder).resolved.max_length if has_plan(run.folder) else None
+    limit = min(settled_limit or request.max_length or context, context)
+    may_cut = limit in (settled_limit, request.max_length)  # only on the user's say
     cache = token_cache_for(request, run.folder, run.workspace, chat, limit)
-    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, _has_drawn_split(run.folder), cache)
+    has_drawn_split = _has_drawn_split(run.folder)
+    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, has_drawn_split, cache, may_cut)
     for template_warning in preflight.template_warnings(chat, data.systems):
         events.problem(template_warning)
-    return TrainingInputs(request.changed(max_length=limit), source, shape_of(source.weights), chat, data)
+    needed = max(text_window(request.max_length, limit), data.lengths.longest)
+    return TrainingInputs(request.changed(max_length=needed), source, shape_of(source.weights), chat, data)

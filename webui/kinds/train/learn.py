@@ -70,7 +70,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     if count := replay_rows(len(data.train), plan.resolved.replay):
         replayed += replay_examples(engine, source, chat, count, run)
     if count := follow_up_rows(data, plan.resolved):
-        replayed += follow_ups.examples(data.unanswered_calls, count, has_adapter=bool(source.adapter))
+        replayed += follow_ups.examples(data.unanswered_calls, count, source)
     trained_data = replace(data, train=WithReplay(data.train, replayed)) if replayed else data
     seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
     answerer = Answerer(engine, chat, inputs.request.max_length or 0, context)

@@ -3,34 +3,37 @@
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.data.dataset import glance
-from webui.data.tokenised import DEFAULT_MAX_LENGTH
+from webui.data.tokenised import text_window
 from webui.kinds.need import Need
 from webui.kinds.sizing import UNKNOWN_SIZE, Footprint, engine_need, least_need, settings_for_sizing
 from webui.kinds.train import fit
 from webui.kinds.train.spec import TrainSpec
 from webui.models.locate import Source
 from webui.models.shape import shape_of
+from webui.models.sizes import sizes_of
 from webui.system.devices import Device, list_devices
 
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 32
 
 
-def guessed_lengths(spec: TrainSpec, rows: list[Conversation], bytes_per_token: int = _BYTES_PER_TOKEN) -> fit.Lengths:
+def guessed_lengths(
+    spec: TrainSpec, source: Source, rows: list[Conversation], bytes_per_token: int = _BYTES_PER_TOKEN
+) -> fit.Lengths:
     """Returns the rows' lengths in tokens, guessed from their bytes."""
+    context = sizes_of(source.weights).context
     lengths = []
     for row in rows:
         row_bytes = sum(len(text.encode()) for text in row.texts)
-        lengths.append(row_bytes // bytes_per_token + _TEMPLATE_TOKENS)
+        limit = text_window(spec.max_length, context) if row.text else min(spec.max_length or context, context)
+        lengths.append(min(row_bytes // bytes_per_token + _TEMPLATE_TOKENS, limit))
     lengths = lengths or [1]
-    longest = min(max(lengths), spec.max_length or DEFAULT_MAX_LENGTH)
-    mean = min(sum(lengths) // len(lengths), DEFAULT_MAX_LENGTH)
-    return fit.Lengths(longest=longest, mean=mean)
+    return fit.Lengths(longest=max(lengths), mean=sum(lengths) // len(lengths))
 
 
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
     has_several_gpus = len(devices) > 2  # only then do the lengths decide how many it gets
-    lengths = guessed_lengths(spec, glance(spec).rows) if has_several_gpus else fit.Lengths()
+    lengths = guessed_lengths(spec, source, glance(spec).rows) if has_several_gpus else fit.Lengths()
     asked = spec.changed(quantize=spec.quantize or source.quantize)
     chosen = fit.choose(asked, shape_of(source.weights), lengths, devices)
     device = spec.devices

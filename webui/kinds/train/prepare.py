@@ -20,7 +20,7 @@ from webui.data.conversation import Conversation
 from webui.data.rejects import UNUSABLE_FILE, Reject
 from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import HELD_OUT_FILE, Rows, write_rows
-from webui.data.tokenised import Tokenised
+from webui.data.tokenised import Tokenised, text_window
 from webui.data.tokens import ChatFormat, Example
 from webui.data.traits import row_traits
 from webui.kinds.train.examples import Examples, ExampleStore
@@ -97,6 +97,7 @@ def prepare(
     events: Events,
     has_drawn_split: bool = False,
     cache: Path | None = None,
+    may_cut: bool = True,
 ) -> Prepared:
     """Tokenises the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
     objective = objectives()[spec.objective]
@@ -107,7 +108,7 @@ def prepare(
     key_of = split.drawn_key if has_drawn_split else split.question_key
     held_out_mask = split.drawn_mask if has_drawn_split else split.held_out_mask
 
-    tokenised = Tokenised(chat, limit, file, objective.row_format)
+    tokenised = Tokenised(chat, limit, file, objective.row_format, text_window(spec.max_length, limit))
     store = ExampleStore(folder)
     systems = Counter[str | None]()
     labellers = Counter[Labeller]()
@@ -138,6 +139,9 @@ def prepare(
                 if labeller in labellers or len(labellers) < _MAX_LABELLERS:
                     labellers[labeller] += 1
 
+    if tokenised.too_long and not may_cut:
+        counts = {"count": tokenised.too_long, "total": total, "longest": tokenised.longest}
+        raise error("row_too_long.context", limit=limit, action=spec.changed(max_length=limit), **counts)
     is_usable = np.asarray(example_counts) > 0
     _require_something_to_learn(spec, tokenised, has_rows=bool(is_usable[:own_count].any()))
     for row_warning in tokenised.warnings():

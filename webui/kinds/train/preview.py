@@ -17,7 +17,7 @@ from webui.data.dataset import glance
 from webui.data.images import StoreImage, store_in
 from webui.data.records import Line
 from webui.data.rejects import Reject
-from webui.data.tokenised import DEFAULT_MAX_LENGTH, Tokenised
+from webui.data.tokenised import Tokenised, text_window
 from webui.data.tokens import IGNORED, ChatFormat, Example
 from webui.kinds.train.fit import Lengths
 from webui.kinds.train.objective import objectives
@@ -208,9 +208,10 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
     from webui.models.tokenizer import load_format
 
     context = sizes_of(source.weights).context
-    limit = min(options.max_length or DEFAULT_MAX_LENGTH, context)
+    limit = min(options.max_length or context, context)
     chat = load_format(source, options)
-    tokenised = Tokenised(chat, limit, "", objectives()[options.objective].row_format)
+    row_format = objectives()[options.objective].row_format
+    tokenised = Tokenised(chat, limit, "", row_format, text_window(options.max_length, context))
     data = glance(options, _keep_first_images(scratch / "images"))
 
     rows = _rows_to_measure(data.rows, chat)

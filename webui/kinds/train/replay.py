@@ -3,8 +3,8 @@
 import hashlib
 import json
 import random
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,16 @@ def prompts() -> list[str]:
     return filled
 
 
+def as_base(engine: GenerationEngine, source: Source) -> AbstractContextManager[object]:
+    """Turns off the adapter that a training continues. A new one changes nothing before its first step."""
+    return engine.passes.model.disable_adapter() if source.adapter else nullcontext()
+
+
+def repeated_examples(prompts_and_replies: Iterable[Sequence[list[int]]], count: int) -> list[Example]:
+    examples = [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in prompts_and_replies]
+    return list(islice(cycle(examples), count))
+
+
 def replay_examples(engine: GenerationEngine, source: Source, chat: ChatFormat, count: int, run: Run) -> list[Example]:
     """Every process must call it, before any training. The job keeps a copy, so that a resume learns the same."""
     questions = [question_of(chat, Conversation([{"role": "user", "content": text}])) for text in prompts()[:count]]
@@ -64,9 +74,7 @@ def replay_examples(engine: GenerationEngine, source: Source, chat: ChatFormat, 
     missing = [index for index, key in enumerate(keys) if key not in replies]
     if missing:
         run.events.phase("replaying")
-    with (
-        engine.passes.model.disable_adapter() if source.adapter else nullcontext()
-    ):  # a new adapter changes nothing yet
+    with as_base(engine, source):
         for start in range(0, len(missing), REPLIES_AT_ONCE):
             batch = missing[start : start + REPLIES_AT_ONCE]
             generated = greedy_replies(
@@ -82,8 +90,5 @@ def replay_examples(engine: GenerationEngine, source: Source, chat: ChatFormat, 
             write_json(cache, replies)
 
     # A reply that was cut has no end of turn, so the model does not learn to stop there.
-    examples = [
-        Example(question.ids + replies[key], [IGNORED] * len(question.ids) + replies[key])
-        for question, key in zip(questions, keys, strict=True)
-    ]
-    return list(islice(cycle(examples), count))
+    pairs = [(question.ids, replies[key]) for question, key in zip(questions, keys, strict=True)]
+    return repeated_examples(pairs, count)

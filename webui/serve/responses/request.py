@@ -58,6 +58,7 @@ class ResponseRequest(Body):
             "temperature": self.temperature,
             "top_p": self.top_p,
             "tools": [_chat_tool(tool, f"tools[{place}]") for place, tool in enumerate(self.tools or ())] or None,
+            "strict_tools": [tool["name"] for tool in self.tools or () if tool.get("strict")] or None,
             "tool_choice": self._tool_choice(),
             "response_format": _response_format(self.text.format) if self.text and self.text.format else None,
             "reasoning_effort": self.reasoning.effort if self.reasoning else None,

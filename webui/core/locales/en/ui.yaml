@@ -49,6 +49,7 @@ form:
   building: Build the question or the answer from several columns
   roles: System prompt, context, tools and other columns
   under_way: This is already under way, as {job}. Change a setting to start another.
+  sheets: Sheets to read
   stay_general: Keep it a general assistant
   sent_to: The rows go to {host}.
 choice:
@@ -441,6 +442,8 @@ fit:
   measured: 'Memory: {peak:.1f} GB at its peak; the estimate was {estimate:.1f} GB.'
 eval:
   rows: '{rows:,} rows. In brackets, 95% confidence intervals.'
+  rows_unseen: '{rows:,} rows, without the {seen:,} that were trained on. In brackets, 95% confidence intervals.'
+  rows_seen: 'All {rows:,} rows were trained on, so these scores say nothing of new rows.'
   noise: within noise
   higher: higher
   lower: lower
@@ -558,6 +561,8 @@ outdated:
 request:
   tool_call: A tool call
   parallel_calls: Parallel tool calls
+  spaced_argument: A tool call with white space around an argument
+  spelling: Rare characters in a stream
   schema: A JSON schema
   reasoning: Reasoning apart from the answer
   concurrent: Several requests at once

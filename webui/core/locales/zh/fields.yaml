@@ -70,7 +70,7 @@ common:
     help: '用 User:/Assistant: 模板代替模型自带的模板。适用于未经指令微调的模型。'
   max_length:
     title: 长度上限
-    help: 超过这么多词元的行会被截断。默认最多 4,096。
+    help: 超过这么多词元的行会被截断。默认不截断任何一行。
   eval_fraction:
     title: 验证集比例
     help: 不参与训练的行，最多 500 行。
@@ -82,7 +82,7 @@ common:
     help: 按该模型的模板显示数据。
   data_part:
     title: 读取哪一部分
-    help: 有多个时，指定工作表、文件夹或 zip 中的文件，或 dataset_info.json 的条目。
+    help: 指定工作表（多个时写作 A/B）、文件夹或 zip 中的文件，或 dataset_info.json 的条目。
   raw_text:
     title: 纯文本
     help: 不套用对话模板，直接学习文本（或问题列）。

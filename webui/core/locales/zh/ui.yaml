@@ -48,6 +48,7 @@ form:
   building: 用多列拼出问题或答案
   roles: 系统提示词、上下文、工具等其他列
   under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
+  sheets: 要读取的工作表
   stay_general: 保持通用助手能力
   sent_to: 数据的发送目标：{host}。
 choice:
@@ -436,6 +437,8 @@ fit:
   measured: 内存峰值 {peak:.1f} GB，预估为 {estimate:.1f} GB。
 eval:
   rows: 共 {rows:,} 行。括号内为 95% 置信区间。
+  rows_unseen: 共 {rows:,} 行，不含训练过的 {seen:,} 行。括号内为 95% 置信区间。
+  rows_seen: 这 {rows:,} 行全都训练过，因此这些分数不能说明它在新数据上的表现。
   noise: 差异在噪声范围内
   higher: 更高
   lower: 更低
@@ -553,6 +556,8 @@ outdated:
 request:
   tool_call: 工具调用
   parallel_calls: 并行工具调用
+  spaced_argument: 参数首尾带空白的工具调用
+  spelling: 流式回答中的生僻字符
   schema: JSON 结构约束
   reasoning: 思考过程与答案分开
   concurrent: 多个请求同时发送

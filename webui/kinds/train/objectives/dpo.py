@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 
 class PairRows(PreferenceRows):
-    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
         if row.rejected is None or row.is_bad:
             raise BadRow("no_pair")
-        return super().examples(row, chat, limit)
+        return super().examples(row, chat, window)
 
     def is_usable(self, examples: list[Example]) -> bool:
         """Returns whether both answers are left after the cut, and still differ."""

@@ -21,7 +21,7 @@ class PromptRows:
 
     uses_rejected_answers = False
 
-    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
         if row.text or row.images:
             raise BadRow("no_text_prompt")
         try:

@@ -24,7 +24,7 @@ class PreferenceRows:
 
     uses_rejected_answers = True
 
-    def examples(self, row: Conversation, chat: ChatFormat, limit: int) -> list[Example]:
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
         if row.text:
             raise BadRow("no_pair")
         if row.rejected == row.messages[-1]:

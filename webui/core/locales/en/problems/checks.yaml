@@ -212,6 +212,8 @@ not_checked:
     message: Not shown, as there is no such row that fits and that the trained model answers exactly.
   calls_changed:
     message: Not shown, as these weights no longer write the row's call word for word.
+  spelling:
+    message: Not shown, as the model could not be made to write the test text.
   schema:
     message: Not shown, as the model was still thinking when its tokens ran out.
   concurrent:

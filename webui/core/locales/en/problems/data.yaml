@@ -110,6 +110,9 @@ ambiguous_part:
   ask:
     message: 'It is not clear which part of {file} to read. It has: {parts}.'
     fix: Choose one (--data-part).
+  sheets:
+    message: 'It is not clear which sheets of {file} to read. It has: {parts}.'
+    fix: Choose one or several (--data-part A/B).
 bad_row:
   total:
     message: 'Left out of {file}: {count:,}. Rows that remain: {left:,}.'
@@ -127,6 +130,8 @@ bad_row:
     message: Line {line} of {file} opens a quote that is never closed.
   json:
     message: Line {line} of {file} is not valid JSON ({cause}).
+  repeated_key:
+    message: Line {line} of {file} has two values for "{name}", so it is not clear which is meant.
   not_object:
     message: Line {line} of {file} is not a JSON object.
   not_message:
@@ -226,6 +231,12 @@ bad_row:
   no_text_prompt:
     message: "Line {line} of {file} has an image or is raw text, and a reward needs a prompt in words."
 row_too_long:
+  context:
+    message: 'Rows that are longer than the {limit:,} tokens of this model''s context: {count:,} of {total:,}. The longest
+      has {longest:,}. Nothing was trained.'
+    fix: Choose a model with a longer context, or shorten them. Or cut them (--max-length {limit}), which loses the ends of
+      their answers, and any row whose question alone is too long.
+    button: Cut them
   cut:
     message: 'Rows longer than {limit:,} tokens, whose answers lose their ends: {count:,}.'
     fix: The longest has {longest:,}. Raise the length limit if the model's context allows.
@@ -264,10 +275,10 @@ held_out_overlap:
     fix: The held-out loss flatters by that much. Remove them from one side.
   scored:
     message: '{count:,} of the {total:,} rows ask what one of the models was trained on.'
-    fix: Go by the score on the other rows, which is given apart.
+    fix: They are scored apart. The main figures are of the other rows, if there are any.
   gate:
-    message: The new version was trained on {count:,} of the gate's {total:,} rows.
-    fix: They flatter it. Keep the gate's rows out of the training data.
+    message: Only the new version was trained on {count:,} of the gate's {total:,} rows, so those were left out.
+    fix: Keep the gate's rows out of the training data.
 unused_preferences:
   any:
     message: 'Rows with a worse answer too, which this training ignores: {count:,}.'

@@ -40,6 +40,9 @@ api_error:
   calls_forced:
     message: 'With tool_choice "required", a row''s tool calls came back as {got}. With "auto" they were {wanted}.'
     fix: Leave tool_choice at "auto", or deploy with the built-in engine.
+  garbled:
+    message: 'The model wrote {wanted}, and a client received {got}.'
+    fix: Update the engine, or deploy with another.
   schema_ignored:
     message: 'The server took a JSON schema and did not follow it. It replied {got}.'
     fix: Update the server, or deploy with the built-in engine.
@@ -195,6 +198,11 @@ gate:
     button: Deploy it without the gate
   alone:
     message: Nothing else is serving {name}, so the gate had nothing to compare it with.
+  trained:
+    message: Only the new version was trained on {count:,} of the gate's {total:,} rows. That leaves fewer than the {least}
+      that a fair comparison needs, so the live version goes on serving.
+    fix: Give the gate rows that the new version was not trained on.
+    button: Deploy without the gate
   few_rows:
     message: The gate's file has {rows:,} questions with answers, and needs {least}.
     fix: Add rows. With so few, a worse model would pass as chance.

@@ -204,6 +204,8 @@ not_checked:
     message: 未能验证：没有一行既放得进上下文、训练后的模型又能一字不差地答出。
   calls_changed:
     message: 未能验证：这份权重已不能一字不差地写出该行的调用。
+  spelling:
+    message: 未能验证：无法让模型写出测试文本。
   schema:
     message: 未能验证：词元用完时模型仍在思考。
   concurrent:

@@ -108,6 +108,9 @@ ambiguous_part:
   ask:
     message: 无法确定读取 {file} 的哪一部分。它包含：{parts}。
     fix: 请选择其一（--data-part）。
+  sheets:
+    message: 无法确定读取 {file} 的哪些工作表。它包含：{parts}。
+    fix: 请选择一个或多个（--data-part A/B）。
 bad_row:
   total:
     message: '{file} 中有 {count:,} 行被跳过，剩余 {left:,} 行。'
@@ -125,6 +128,8 @@ bad_row:
     message: '{file} 第 {line} 行的引号没有闭合。'
   json:
     message: '{file} 第 {line} 行不是有效的 JSON（{cause}）。'
+  repeated_key:
+    message: '{file} 第 {line} 行的“{name}”有两个不同的值，无法确定该用哪一个。'
   not_object:
     message: '{file} 第 {line} 行不是 JSON 对象。'
   not_message:
@@ -223,6 +228,10 @@ bad_row:
   no_text_prompt:
     message: "{file} 第 {line} 行带有图片或是纯文本，而奖励训练需要文字提示。"
 row_too_long:
+  context:
+    message: '{total:,} 行中有 {count:,} 行超过了该模型 {limit:,} 个词元的上下文，最长的一行有 {longest:,} 个词元。训练没有开始。'
+    fix: 请改用上下文更长的模型，或缩短这些行。也可以截断它们（--max-length {limit}），这样会丢掉答案的结尾，问题本身就超长的行会整行丢弃。
+    button: 截断后训练
   cut:
     message: 有 {count:,} 行超过 {limit:,} 个词元，答案的结尾被截掉。
     fix: 最长的一行有 {longest:,} 个词元。如果模型的上下文允许，请调高长度上限。
@@ -260,10 +269,10 @@ held_out_overlap:
     fix: 验证损失会因此偏低。请从其中一边删除它们。
   scored:
     message: '{total:,} 行中有 {count:,} 行的问题，是其中一个模型训练时见过的。'
-    fix: 请以单独列出的其余各行的得分为准。
+    fix: 这些行单独计分。若还有其他行，主要指标只统计其他行。
   gate:
-    message: 门槛的 {total:,} 行中，有 {count:,} 行是新版本训练过的。
-    fix: 这些行会抬高它的得分。请不要把门槛文件中的行放进训练数据。
+    message: 门槛的 {total:,} 行中，有 {count:,} 行只有新版本训练过，已略去不计。
+    fix: 请不要把门槛文件中的行放进训练数据。
 unused_preferences:
   any:
     message: 有 {count:,} 行还带有较差的回答，本次训练不会用到。

@@ -40,6 +40,9 @@ api_error:
   calls_forced:
     message: 'tool_choice 为 "required" 时，某一行的工具调用返回为 {got}；为 "auto" 时是 {wanted}。'
     fix: 请把 tool_choice 保持为 "auto"，或改用内置引擎部署。
+  garbled:
+    message: '模型写出的是 {wanted}，客户端收到的却是 {got}。'
+    fix: 请升级引擎，或改用其他引擎部署。
   schema_ignored:
     message: '服务接受了 JSON schema 却没有遵守，回复是 {got}。'
     fix: 请升级服务，或改用内置引擎部署。
@@ -191,6 +194,10 @@ gate:
     button: 不设门槛，直接部署
   alone:
     message: 没有其他部署在为 {name} 提供服务，所以门槛没有比较对象。
+  trained:
+    message: 门槛文件的 {total:,} 行中，有 {count:,} 行只有新版本训练过。剩下的不足公平比较所需的 {least} 行，因此线上版本继续提供服务。
+    fix: 请给门槛文件换上新版本没有训练过的行。
+    button: 不经门槛直接部署
   few_rows:
     message: 门槛文件只有 {rows:,} 行问答，至少需要 {least} 行。
     fix: 请增加行数。行数太少时，更差的模型也会被当作偶然而放行。

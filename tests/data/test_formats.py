@@ -195,7 +195,7 @@ def test_several_sheets_are_read_each_under_its_own_header(read):
     assert pairs(read(b"question,answer\nQ,A\n", data_part="A/B")) == [("Q", "A")]
 
 
-@pytest.mark.parametrize("form", ["{}\n{}\n", "[{},\n{}]", '{{"data": [{},\n{}]}}'])
+@pytest.mark.parametrize("form", ["{}\n{}\n", "[{},\n{}]", '{{"data": [{}, {}]}}'])
 @pytest.mark.parametrize(
     ("row", "key"),
     [

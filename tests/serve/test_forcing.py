@@ -71,3 +71,24 @@ def test_tools_beside_a_schema_are_refused_where_no_call_could_come():
     assert forcing.as_free_choice(ChatRequest.model_validate(body | {"tool_choice": "none", "n": 2})) is None
     with pytest.raises(ApiError, match="n or logprobs"):
         forcing.as_free_choice(ChatRequest.model_validate(body | {"n": 2}))
+
+
+def test_only_the_calls_that_break_a_strict_schema_are_written_again():
+    def reply(*calls):
+        made = [{"function": {"name": name, "arguments": json.dumps(arguments)}} for name, arguments in calls]
+        return {"index": 0, "message": {"tool_calls": made}, "finish_reason": "tool_calls"}
+
+    async def pieces(*calls):
+        yield reply(*calls)
+        yield usage(5, 1)
+
+    async def served():
+        tools = [{"function": TOOLS[0]["function"] | {"strict": True}}, TOOLS[1]]
+        request = ChatRequest.model_validate({"model": "m", "messages": [{"role": "user"}], "tools": tools})
+        own = pieces(OSLO, ("weather", {"city": "Paris"}), ("time", {"zone": 1}))
+        mended = forcing.with_strict_calls(request, own, lambda _: pieces(("weather", {"city": "北京"})))
+        return [piece async for piece in mended]
+
+    choice, counts = asyncio.run(served())
+    arguments = [json.loads(call["function"]["arguments"]) for call in choice["message"]["tool_calls"]]
+    assert (arguments, counts) == ([{"city": "Oslo"}, {"zone": 1}, {"city": "北京"}], usage(5, 2))

@@ -177,7 +177,7 @@ def test_a_deleted_file_leaves_no_row_in_the_workspace_and_its_model_goes_on_ser
     rows = chats((f"Zebra {question}", answer) for question, answer in sample_pairs())
     file = upload(client, rows + b'\n{"messages": [{"role": "user", "content": "Zebra, unanswered"}]}')
     job = client.fine_tuning.jobs.create(model=str(base), training_file=file.id, hyperparameters={"n_epochs": 1})
-    with pytest.raises(openai.BadRequestError, match="in_use"):
+    with pytest.raises(openai.BadRequestError, match="is in use"):
         client.files.delete(file.id)
     job = finished(client, job)
     training = site.get(job.id.removeprefix("ftjob-"))

@@ -1,7 +1,6 @@
 """Erase a data file's rows from the workspace: from the jobs that read it, and from the checks of their models."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ def erase_rows(file: Path, manager: Manager) -> None:
         _erase_from(job)
     for reference in filter(None, [reference_files.find(folder, workspace) for folder in quoting]):
         reference.unlink(missing_ok=True)
-    shutil.rmtree(workspace.root / "tokens", ignore_errors=True)
+    remove(workspace.tokens)
 
 
 def _data_of(job: Job) -> list[str]:

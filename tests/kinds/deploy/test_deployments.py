@@ -147,7 +147,7 @@ def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
         assert ask(f"http://127.0.0.1:{port}/v1", "模型", max_retries=8).startswith("Team: ")
     service = yaml.safe_load((folder / "compose.yaml").read_text())["services"]["model"]
     assert (service["command"][:2], service["volumes"]) == (["--model", "/model/model.gguf"], ["./model:/model:ro"])
-    assert SYSTEM in (folder / "README.txt").read_text()
+    assert f'SYSTEM """{SYSTEM}"""' in (folder / "model/Modelfile").read_text()
 
 
 def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained):

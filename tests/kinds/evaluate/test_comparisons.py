@@ -149,7 +149,7 @@ def test_rows_that_were_trained_on_are_reported_apart_also_after_a_merge(manager
     metrics = job.state.metrics
     assert (metrics["seen_rows"], metrics["unseen_rows"], codes(job)) == (64 - held_out, held_out, ["held_out_overlap"])
     assert metrics["seen_score"] > metrics["score"] == metrics["unseen_score"]
-    assert (metrics["seen_within_noise"], job.result.evaluation.gain) == (False, "noise")
+    assert (metrics["seen_within_noise"], job.result.evaluation.gain) == (False, "better_on_seen")
     assert f"{held_out} rows, without the {64 - held_out} that were trained on" in card(manager, job)
     assert "tp-pass" not in card(manager, job).partition("data-gain")[0].rpartition("<section")[2]
 
@@ -170,7 +170,8 @@ def test_a_second_version_is_compared_with_the_first_by_name_and_knows_its_rows(
     job = run(manager, EvalSpec(model="second", base="tuned", data=str(SAMPLE)))
     metrics = job.state.metrics
     assert metrics["seen_rows"] == trained.get("train-1").state.metrics["train_rows"]
-    assert metrics["score"] - metrics["base_score"] == pytest.approx((metrics["better"] - metrics["worse"]) / 64)
+    gained_rows = (metrics["score"] - metrics["base_score"]) * metrics["unseen_rows"]
+    assert gained_rows == pytest.approx(metrics["better"] - metrics["worse"])
     assert job.result.summary(job.state, EN)[0].startswith("Worse than tuned")
     assert "Base model" not in card(manager, job) + "".join(job.result.summary(job.state, EN))
     assert run(manager, EvalSpec(model="second", data=str(SAMPLE))).state.metrics["seen_rows"] == metrics["seen_rows"]

@@ -36,16 +36,18 @@ def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(man
     file.write_text(file.read_text() + "x y " * 5000 + ",Team: a\nBeyond the limit?,Team: a\n")
     result = json.loads(tuneproof(manager, "eval", "merged", "--data", file, "--limit", 66, "--json").stdout)
     metrics = result["metrics"]
-    assert 30 < right < 65 and (metrics["exact_match"], metrics["rows"]) == (right / 66, 66)
-    assert (metrics["base_exact_match"], metrics["better"], metrics["worse"]) == (0, right, 0)
-    assert metrics["exact_match_low"] < right / 66 < metrics["exact_match_high"]
+    right_unseen = right - round(metrics["seen_score"] * metrics["seen_rows"])
+    assert 30 < right < 65 and metrics["rows"] == 66 == metrics["seen_rows"] + metrics["unseen_rows"]
+    assert metrics["exact_match"] == pytest.approx(right_unseen / metrics["unseen_rows"])
+    assert (metrics["base_exact_match"], metrics["better"], metrics["worse"]) == (0, right_unseen, 0)
+    assert metrics["exact_match_low"] <= metrics["exact_match"] < metrics["exact_match_high"]
     assert metrics["perplexity"] < metrics["base_perplexity"] and metrics["forgetting"] > 0
     assert [each["code"] for each in result["problems"]] == ["held_out_overlap", "row_too_long"]
     found = manager.get(result["job"]).result.evaluation
-    assert found.figures["exact_match"].outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
+    assert found.sides["seen"].figure.outcome == "higher" and sum(each[2] for each in found.confusions) <= 66 - right
 
     card = model_card(PublishSpec(model="merged", repo="a/b"), manager.workspace.models / "merged", manager.workspace)
-    assert f"| Exact match | {right / 66:.1%} (" in card
+    assert f"| Exact match | {metrics['exact_match']:.1%} (" in card and f"On {metrics['unseen_rows']} rows" in card
 
     tuneproof(manager, "report", result["job"], tmp_path / "rows-out.csv", check=True)
     table = list(csv.DictReader(io.StringIO((tmp_path / "rows-out.csv").read_text("utf-8-sig"))))

@@ -184,19 +184,17 @@ def test_a_conversion_that_lost_something_fails_with_its_name(site, tmp_path, ke
     assert (job.state.verdict, codes(job)) == ("fail", [code])
 
 
-def test_ollamas_openai_route_samples_unless_the_request_gives_a_temperature_as_the_modelfile_warns(site, tmp_path):
-    folder = site.workspace.models / "g-f16"
-    assert "/v1 sets temperature" in (folder / "Modelfile").read_text()
-    assert "PARAMETER temperature 0" in (folder / "Modelfile").read_text()
+def test_a_greedy_model_stays_greedy_on_ollamas_openai_route_which_resets_the_temperature(site, tmp_path):
+    folder = shutil.copytree(site.workspace.models / "g-f16", tmp_path / "copy")
     odd_question = [{"role": "user", "content": "zq 77 ~~"}]
 
-    def replies(client, **settings):
-        completions = (client.complete(messages=odd_question, max_tokens=20, seed=n, **settings) for n in range(1, 21))
-        return {completion["choices"][0]["message"]["content"] for completion in completions}
+    def replies():
+        with ollama.private_ollama(folder, tmp_path) as client:
+            return {client.answer(messages=odd_question, max_tokens=20, seed=n).text for n in range(1, 21)}
 
-    with ollama.private_ollama(folder, tmp_path) as client:
-        assert len(replies(client)) > 1
-        assert len(replies(client, temperature=0)) == 1
+    assert len(replies()) == 1
+    (folder / "Modelfile").write_text((folder / "Modelfile").read_text().replace("top_k 1\n", "top_k 0\n"))
+    assert len(replies()) > 1
 
 
 def test_a_modelfile_without_its_template_fails_in_ollama(site, tmp_path):

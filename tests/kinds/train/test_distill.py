@@ -69,7 +69,8 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
 
 def test_a_student_comes_to_answer_like_its_teacher_and_is_set_beside_it(manager, trained, base):
     copy_models(trained, manager, "tuned")
-    job = run(manager, tiny_training(base, "student", objective="distill", teacher="tuned", system=SYSTEM))
+    job = run(manager, tiny_training(base, "student", objective="distill", teacher="tuned"))
+    assert job.spec.system == SYSTEM  # which the teacher needs
     (_, first_loss), *_, (_, last_loss) = job.state.curves["held_out"]
     assert job.state.verdict == "pass" and last_loss < first_loss / 5
     assert job.state.report.replies[0].tuned.startswith("Team: ")
@@ -85,6 +86,7 @@ def test_a_student_comes_to_answer_like_its_teacher_and_is_set_beside_it(manager
 def test_a_resume_needs_no_teacher_and_two_processes_learn_what_one_does(manager, trained, base):
     folder = copy_models(trained, manager, "merged")
     spec = tiny_training(base, "one", objective="distill", teacher="merged", max_steps=4, learning_rate=1e-3)
+    spec = spec.changed(system="Be brief.")
     state = in_this_process(manager, spec)
     assert "prompt_mismatch.teacher_system" in [problem.key for problem in state.problems]
     assert run(manager, spec.changed(name="two", processes=2)).status == "succeeded"

@@ -97,3 +97,13 @@ def test_the_longest_batch_runs_out_of_memory_before_the_first_step(manager, tmp
     job = manager.get(json.loads(done.stdout)["job"])
     assert (job.state.problems[0].key, job.state.curves) == ("out_of_memory.batch", {})
     assert fix_of(job.state.problems[0]).gradient_accumulation == 8
+
+
+def test_a_given_held_out_row_that_is_also_trained_on_is_not_scored(tmp_path):
+    def asking(text):
+        return Conversation([{"role": "user", "content": text}, {"role": "assistant", "content": "A"}])
+
+    chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
+    spec = tiny_training("m", "n")
+    data = prepare(spec, [asking("One")], [asking("one!"), asking("Two")], chat, 99, tmp_path, Events(tmp_path))
+    assert (len(data.train), len(data.held_out), data.held_out_rows) == (1, 1, [asking("Two")])

@@ -200,11 +200,16 @@ class Summary(BaseModel):
 
     @property
     def gain(self) -> str:
-        """Returns "better", "worse", "noise" or "alone", by the main score. Learning rows by heart is no gain."""
+        """Returns the key of the headline, by the main score. Learning rows by heart is no gain."""
         outcome = self.main.outcome if self.main else None
-        if outcome in (None, "noise"):
-            return outcome or "alone"
+        if outcome is None:
+            return "alone"
         gain = "lower" if self.metric == PERPLEXITY else "higher"
+        seen = self.sides.get("seen")
+        if outcome == "noise" and seen and seen.figure.outcome not in (None, "noise"):
+            return "better_on_seen" if seen.figure.outcome == "higher" else "worse_on_seen"
+        if outcome == "noise":
+            return outcome
         if outcome != gain:
             return "worse"
         unseen = self.sides.get("unseen")

@@ -20,7 +20,8 @@ from webui.system import programs
 from webui.system.children import ended_with
 from webui.system.processes import port_answers
 
-_SAMPLING_NOTE = "# Ollama's /v1 sets temperature and top_p to 1 where a request has none. Send those below with each."
+_SAMPLING_NOTE = "# Ollama's /v1 sets temperature and top_p to 1 where a request has none."
+_GREEDY_NOTE = "# top_k 1 keeps this model's replies greedy all the same. To let requests sample, make it 0."
 _PLACEHOLDER = "Zq7mark"  # stands for a message's content; no template writes it by itself
 _MAX_CONTEXT = 8192  # Ollama allocates the KV cache for the whole context at once
 _MODEL_NAME = "candidate"
@@ -82,7 +83,11 @@ def go_template(chat: ChatFormat, default_system: str | None) -> str:
 def modelfile(chat: ChatFormat, system: str | None, sampling: dict[str, Any], context: int) -> str:
     parameters = {name.replace("repetition", "repeat"): value for name, value in sampling.items()}
     parameters["num_ctx"] = min(context, _MAX_CONTEXT)
-    lines = [_SAMPLING_NOTE, f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat, system)}"""']
+    lines = [_SAMPLING_NOTE]
+    if parameters.get("temperature") == 0:
+        parameters["top_k"] = 1
+        lines.append(_GREEDY_NOTE)
+    lines += [f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat, system)}"""']
     if system and _can_be_quoted(system):  # the template supplies any other, as it does for an empty one
         lines.append(f'SYSTEM """{system}"""')
     lines += [f'PARAMETER stop "{chat.tokenizer.decode([stop_id])}"' for stop_id in chat.stop_ids]

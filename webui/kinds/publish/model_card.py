@@ -118,13 +118,16 @@ def _scores_section(model: str, workspace: Workspace) -> list[str]:
     for metric, figure in evaluation.figures.items():
         base_score = show(metric, figure.base) if figure.base else "-"
         rows.append([evaluation.title(metric, _ENGLISH), show(metric, figure.tuned), base_score])
-    seen = evaluation.sides.get("seen")
-    caveat = f" {seen.rows:,} of the rows were trained on, so these scores are too good." if seen else ""
+    caveat = ""
+    if evaluation.left_out:
+        caveat = f" {evaluation.left_out:,} more rows were trained on, and are left out."
+    elif seen := evaluation.sides.get("seen"):
+        caveat = f" {seen.rows:,} of the rows were trained on, so these scores are too good."
     if evaluation.labelled_by:
         caveat += " The expected answers are model-labelled, so the scores show agreement, and not accuracy."
     return [
         "## Scores",
-        f"On {evaluation.rows:,} rows, with 95% intervals.{caveat}",
+        f"On {evaluation.rows - evaluation.left_out:,} rows, with 95% intervals.{caveat}",
         _table(["Score", "This model", evaluation.base_name or "Base"], rows),
     ]
 

@@ -184,7 +184,9 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     model = checked_base(checked_model(spec.model, workspace), workspace, may_be_adapter=True)
     spec = spec.changed(model=model, **with_absolute_paths(spec))
     if spec.teacher:
-        spec = spec.changed(teacher=_checked_teacher(spec, spec.teacher, workspace))
+        teacher = _checked_teacher(spec, spec.teacher, workspace)
+        # The teacher reads the student's rows, so those must have the prompt that it needs.
+        spec = spec.changed(teacher=teacher, system=spec.system or subject_of(teacher, workspace).card.system)
     if spec.takes_prompts:
         spec = spec.changed(reward=[with_absolute_path(entry) for entry in spec.reward], processes=spec.processes or 1)
     runs = swept(spec) if spec.sweep else []

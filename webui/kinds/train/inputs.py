@@ -61,7 +61,7 @@ def token_cache_for(
     row_format = type(objectives()[request.objective].row_format)
     window = text_window(request.max_length, limit)
     settings = f"{window} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
-    return cache_file(workspace.root / "tokens", row_files(job_folder), chat, settings)
+    return cache_file(workspace.tokens, row_files(job_folder), chat, settings)
 
 
 def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:

@@ -148,22 +148,22 @@ def prepare(
         events.problem(row_warning)
 
     is_held_out = np.arange(total) >= own_count
+    is_repeat = np.zeros(total, bool)  # a held-out row that asks what a training row does. It is on neither side.
     if given_held_out is None:
         is_held_out[is_usable] = held_out_mask(keys, spec.eval_fraction, spec.seed)
     else:
-        _warn_of_overlap(np.asarray(loose_keys), is_held_out[is_usable], events)
+        is_repeat[is_usable] = _also_trained(np.asarray(loose_keys), is_held_out[is_usable], events)
     probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out, chat)
-    held_out_rows = list(compress(chain(rows, given), is_held_out & is_usable))
+    held_out_rows = list(compress(chain(rows, given), is_held_out & is_usable & ~is_repeat))
     write_rows(folder / HELD_OUT_FILE, (row for row in held_out_rows if row.text or expected_answer(row)))
 
     is_unanswered = ends_with_call & ~is_held_out & (not shows_results)
     unanswered_count = int(is_unanswered.sum())
     unanswered = list(islice(compress(rows, is_unanswered), min(unanswered_count, _MAX_UNANSWERED_CALLS)))
 
-    is_example_held_out = np.repeat(is_held_out, example_counts)
-    train = store.select(~is_example_held_out)
+    train = store.select(np.repeat(~is_held_out, example_counts))
     objective.check_examples(train, file)
-    held_out = store.select(is_example_held_out)
+    held_out = store.select(np.repeat(is_held_out & ~is_repeat, example_counts))
     return Prepared(
         train,
         held_out,
@@ -196,10 +196,11 @@ def _require_something_to_learn(spec: TrainSpec, tokenised: Tokenised, has_rows:
         raise error("never_stops.cut", limit=limit, longest=longest, action=with_longer_limit)
 
 
-def _warn_of_overlap(keys: NDArray[np.int64], is_held_out: NDArray[np.bool_], events: Events) -> None:
-    also_trained = int(np.isin(keys[is_held_out], keys[~is_held_out]).sum())
-    if also_trained:
-        events.problem(warning("held_out_overlap.any", count=also_trained, total=int(is_held_out.sum())))
+def _also_trained(keys: NDArray[np.int64], is_held_out: NDArray[np.bool_], events: Events) -> NDArray[np.bool_]:
+    also_trained = is_held_out & np.isin(keys, keys[~is_held_out])
+    if count := int(also_trained.sum()):
+        events.problem(warning("held_out_overlap.any", count=count, total=int(is_held_out.sum())))
+    return also_trained
 
 
 def _probe_rows(

@@ -462,6 +462,7 @@ eval:
     seen: Trained on
   headline:
     better: Better than {base}
+    worse_on_seen: Worse than {base} on rows that were trained on, with no clear difference on the others
     better_on_seen: Better than {base}, but that is not shown on rows that it never saw
     worse: Worse than {base}
     noise: 'No clear difference from {base}: it is within noise'

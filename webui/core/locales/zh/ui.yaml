@@ -457,6 +457,7 @@ eval:
     seen: 训练时见过
   headline:
     better: 优于 {base}
+    worse_on_seen: 在训练过的行上不如 {base}，其余的行上没有明显差别
     better_on_seen: 优于 {base}，但在没见过的行上未能证实
     worse: 不如 {base}
     noise: 与 {base} 没有明显差异：在噪声范围内

@@ -183,7 +183,7 @@ not_checked:
     fix: Try it in Chat.
   no_reference:
     message: There is no reference, so prompt, tuning kept and drift could not be checked.
-    fix: Check it against its adapter. Models trained or merged here carry a reference.
+    fix: Check it against its adapter. The models that were trained or merged in this workspace have a reference.
   files:
     message: A server's files can't be read through its URL.
     fix: To check them too, check the model's folder.

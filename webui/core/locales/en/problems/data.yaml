@@ -272,7 +272,7 @@ special_token:
 held_out_overlap:
   any:
     message: '{count:,} of the {total:,} held-out rows ask what a training row asks.'
-    fix: The held-out loss flatters by that much. Remove them from one side.
+    fix: They are left out of the held-out loss and score, which they would flatter.
   scored:
     message: '{count:,} of the {total:,} rows ask what one of the models was trained on.'
     fix: They are scored apart. The main figures are of the other rows, if there are any.

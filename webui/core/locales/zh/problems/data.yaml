@@ -266,7 +266,7 @@ special_token:
 held_out_overlap:
   any:
     message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
-    fix: 验证损失会因此偏低。请从其中一边删除它们。
+    fix: 它们会让结果显得更好，因此不计入验证损失和得分。
   scored:
     message: '{total:,} 行中有 {count:,} 行的问题，是其中一个模型训练时见过的。'
     fix: 这些行单独计分。若还有其他行，主要指标只统计其他行。

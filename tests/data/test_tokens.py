@@ -1,6 +1,7 @@
 import pytest
 from tokenizers import processors
 
+from tests import tiny
 from tests.tiny import END, TEMPLATE, TEXT_END, make_tokenizer
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
@@ -85,3 +86,8 @@ def test_a_tool_call_that_the_template_drops_is_not_trained_as_silence():
     with pytest.raises(BadRow) as bad:
         ChatFormat(make_tokenizer(), [END]).examples(Conversation([TURNS[1], call]))
     assert bad.value.reason == "tools"
+
+
+def test_a_reply_that_was_cut_inside_a_character_is_shown_without_that_character():
+    chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
+    assert chat.reply_text([], chat.encode("a𠮷𩸽")[:-1]) == "a𠮷"

@@ -15,12 +15,12 @@ from webui.cli.terminal import follow_pipeline
 from webui.core.i18n import LANGUAGES, Words
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
+from webui.export.config import ExportSpec
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.gateway.port import FIRST_PORT
-from webui.models import hub
 from webui.models.catalog import SMALLEST
+from webui.models.remote import hub
 from webui.serve.client import Client
 from webui.system import programs
 

@@ -20,11 +20,11 @@ from webui.core.events import Events
 from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE, glance, stream
 from webui.data.options import DataOptions
+from webui.data.report.survey import survey, survey_all
 from webui.data.snapshot import snapshot
-from webui.data.survey import survey, survey_all
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.models.locate import find_settings
+from webui.training.config import TrainSpec
 
 _QUESTION_WORDS = 40
 _ANSWER_WORDS = 300
@@ -53,7 +53,7 @@ def _cost_since(began: float) -> Cost:
     return Cost(time.monotonic() - began, peak)
 
 
-def summarise(path: Path) -> Cost:
+def summarize(path: Path) -> Cost:
     """Makes the summary that the page shows, which says that it has read only the beginning."""
     options = DataOptions(data=str(path))
     began = time.monotonic()
@@ -69,11 +69,11 @@ def count_whole_file(path: Path) -> Cost:
     return _cost_since(began)
 
 
-def copy_and_tokenise(path: Path) -> Cost:
+def copy_and_tokenize(path: Path) -> Cost:
     """Does what a training does with its data before its first step. A second call finds the tokens cached."""
-    from webui.kinds.train.inputs import token_cache_for  # these import transformers, which a summary must not pay for
-    from webui.kinds.train.prepare import prepare
-    from webui.models.tokenizer import load_format
+    from webui.models.prompting.tokenizer import load_format
+    from webui.training.inputs import token_cache_for  # these import transformers, which a summary must not pay for
+    from webui.training.rows.prepare import prepare
 
     workspace = Workspace(path.with_suffix(""))
     folder = Path(tempfile.mkdtemp(dir=workspace.jobs))
@@ -97,9 +97,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--prepare", action="store_true", help="Also copy and tokenise, which takes minutes.")
     arguments = parser.parse_args()
-    steps = {"The page's summary": summarise, "Counting the whole file": count_whole_file}
+    steps = {"The page's summary": summarize, "Counting the whole file": count_whole_file}
     if arguments.prepare:
-        steps["Copy and tokenise"] = copy_and_tokenise
+        steps["Copy and tokenise"] = copy_and_tokenize
 
     print(f"| Step | {arguments.rows // 10:,} rows | {arguments.rows:,} rows | Time | Peak memory |")
     print("| --- | --- | --- | --- | --- |")

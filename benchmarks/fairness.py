@@ -19,13 +19,13 @@ import httpx
 
 from benchmarks.measuring import print_headings, print_row
 from tests.support import managed, run
+from webui.export.config import ExportSpec
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.models.catalog import SMALLEST
-from webui.serve.limits import MAX_CHOICES
-from webui.serve.schemas import MAX_NODES
+from webui.serve.protocol.limits import MAX_CHOICES
+from webui.serve.protocol.schemas import MAX_NODES
 
 _SHORT_TOKENS = 8
 _PAUSE_SECONDS = 0.5

@@ -21,8 +21,8 @@ from tests.families.published import FAMILIES, GEMMA3, Family
 from tests.support import managed
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.kinds.train.spec import TrainSpec
-from webui.models.shape import shape_of
+from webui.models.size.shape import shape_of
+from webui.training.config import TrainSpec
 
 # These replace each family's own sizes, so that its model is small enough to train on a CPU.
 _SIZES = {

@@ -20,14 +20,14 @@ from tests.faults import FAULTS, GGUF_FAULTS, SLIGHT_FAULTS, WEIGHT_FAULTS, edit
 from tests.support import edit_json, managed, run
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace
+from webui.export.gguf_format.writer import write_gguf
+from webui.export.to_gguf import quantize
 from webui.jobs.manager import Manager
-from webui.kinds.export.gguf_writer import write_gguf
-from webui.kinds.export.to_gguf import quantise
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import reference_files
 from webui.models.locate import Source, find
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
 
 Change = Callable[[Path, Path], None]  # alters a merged model's folder, given the base model's
 
@@ -73,11 +73,11 @@ def changed_copy(merged: Path, copy: Path, change: Change, base_weights: Path) -
 
 def as_gguf(folder: Path, quant: str) -> Path:
     source = Source(base=str(folder), weights=folder)
-    unquantised = folder / "unquantised.gguf"
+    unquantized = folder / "unquantised.gguf"
     file = folder.with_name("model.gguf")
-    write_gguf(source, load_format(source), unquantised, "model", lambda done, total: None)
+    write_gguf(source, load_format(source), unquantized, "model", lambda done, total: None)
     with redirect_stdout(None):
-        quantise(unquantised, file, quant)
+        quantize(unquantized, file, quant)
     return file
 
 

@@ -12,13 +12,13 @@ import torch
 
 from benchmarks.step import Step
 from webui.data.conversation import Conversation
-from webui.forward import products
+from webui.forward import matmul
 from webui.forward.fused import FusedDecoder
-from webui.forward.tree import Tree, lay_out
-from webui.kinds.train import halves
+from webui.forward.tree import PrefixTree, lay_out
 from webui.models import load
 from webui.models.locate import Source
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
+from webui.training import halves
 
 _MICRO_BATCH_TOKENS = 1024
 # The output head, and the last block's three products after its attention, are needed only where there is a loss.
@@ -51,10 +51,10 @@ class Floor:
         """Returns each kind of operation's share of the first step's time. It adds an adapter to the model."""
         batch = self._batches[0]
         max_tokens = max(_MICRO_BATCH_TOKENS, 3 * max(len(example.ids) for example in batch) // 2)
-        return Step(self._model, batch, rank, max_tokens, products.has_bfloat16_products()).time_shares()
+        return Step(self._model, batch, rank, max_tokens, matmul.has_bfloat16_products()).time_shares()
 
 
-def _products(weights: list[torch.Tensor], tree: Tree, parts: int) -> Callable[[], None]:
+def _products(weights: list[torch.Tensor], tree: PrefixTree, parts: int) -> Callable[[], None]:
     """Returns a function that computes only the products that one of `parts` equal shares of a step needs.
 
     Its operands are made here, so that making them is not timed.
@@ -70,9 +70,9 @@ def _products(weights: list[torch.Tensor], tree: Tree, parts: int) -> Callable[[
     def multiply() -> None:
         for weight, tokens in work:
             outputs, inputs = weight.shape
-            products.linear(operands[tokens, inputs], weight)
+            matmul.linear(operands[tokens, inputs], weight)
             if weight is not weights[0]:  # nothing before the first is trained, so no gradient flows back through it
-                products.input_gradient(operands[tokens, outputs], weight)
+                matmul.input_gradient(operands[tokens, outputs], weight)
 
     return multiply
 

@@ -16,8 +16,8 @@ from statistics import fmean
 from benchmarks.measuring import print_row, start_table, watch_memory
 from tests.support import EN, managed, run, wait_for
 from webui.jobs.manager import Manager
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
+from webui.training.config import TrainSpec
 
 PARTS = ("tasks", "short", "long")
 ROWS = 320

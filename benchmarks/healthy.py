@@ -15,12 +15,12 @@ from tests.support import SYSTEM, managed, run
 from webui.core.problems import parse
 from webui.core.spec import JobSpec
 from webui.data.dataset import SAMPLE
+from webui.export.config import ExportSpec
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train.spec import TrainSpec
+from webui.training.config import TrainSpec
 
 STEPS = 12
 ADAPTER = "adapter"

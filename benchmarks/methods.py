@@ -36,12 +36,12 @@ from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.models.locate import find, find_settings
-from webui.models.memory import serving_bytes
-from webui.models.shape import shape_of
+from webui.models.size.memory import serving_bytes
+from webui.models.size.shape import shape_of
 from webui.system import programs
+from webui.training.config import TrainSpec
 
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TICKETS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]  # each is a question, and the team that answers it
@@ -86,7 +86,7 @@ def ask(deployment: Job, model: str, content: Any) -> str:
     return reply.strip()
 
 
-def tune_quantised(manager: Manager, base: str, quantize: Literal["nf4"] | None = None) -> Outcome:
+def tune_quantized(manager: Manager, base: str, quantize: Literal["nf4"] | None = None) -> Outcome:
     """Trains an adapter, serves it beside its base, and merges it. Without `quantize`, the base is already 4-bit."""
     spec = TrainSpec(model=base, data=str(SAMPLE), name="a", max_steps=16, eval_steps=_EVAL_STEPS, quantize=quantize)
     trained = run(manager, spec)
@@ -106,22 +106,22 @@ def tune_quantised(manager: Manager, base: str, quantize: Literal["nf4"] | None 
 
 
 def nf4(setup: Setup) -> Outcome:
-    return tune_quantised(setup.manager, setup.model, quantize="nf4")
+    return tune_quantized(setup.manager, setup.model, quantize="nf4")
 
 
 def gptq(setup: Setup) -> Outcome:
-    """Quantises the model with GPTQModel, calibrated on the sample data, and tunes the result."""
+    """Quantizes the model with GPTQModel, calibrated on the sample data, and tunes the result."""
     programs.require_module("gptqmodel")
     texts = []
     for first in range(_CALIBRATION_TEXTS):
         tickets = TICKETS[first::_CALIBRATION_TEXTS]
         texts.append(" ".join(f"{question} {team}" for question, team in tickets))
     weights = find(setup.model, setup.manager.workspace, trust_remote_code=False).weights
-    quantised = str(setup.scratch / "gptq")
-    command = [sys.executable, "-c", _GPTQ_SCRIPT, str(weights), quantised, *texts]
+    quantized = str(setup.scratch / "gptq")
+    command = [sys.executable, "-c", _GPTQ_SCRIPT, str(weights), quantized, *texts]
     environment = os.environ | {"GPTQMODEL_CPU_WORKERS": "2", "TORCHDYNAMO_DISABLE": "1"}
     subprocess.run(command, env=environment, cwd=setup.scratch, stdout=subprocess.DEVNULL, check=True)
-    return tune_quantised(setup.manager, quantised)
+    return tune_quantized(setup.manager, quantized)
 
 
 def picture_question(colour: str, seed: int) -> list[dict[str, Any]]:

@@ -15,14 +15,14 @@ from pathlib import Path
 from benchmarks.measuring import print_row, start_table
 from tests.support import EN, managed, run
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
+from webui.export.config import ExportSpec
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.kinds import review
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.generate.spec import GenerateSpec
-from webui.kinds.train.spec import USUAL_REPLAY, TrainSpec
 from webui.models.catalog import SMALLEST
+from webui.training.analysis import review
+from webui.training.config import USUAL_REPLAY, TrainSpec
 
 INTENTS = 8
 ROWS_PER_INTENT = 60

@@ -22,12 +22,12 @@ from peft import LoraConfig, get_peft_model
 from benchmarks.measuring import print_row, start_table
 from benchmarks.serving import CHATS, chat_request
 from webui.core.workspace import Workspace
+from webui.export.gguf_format.writer import write_gguf
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
-from webui.kinds.export.gguf_writer import write_gguf
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.locate import Source, find
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine

@@ -17,14 +17,14 @@ from benchmarks.measuring import print_row, random_model, start_table
 from tests.support import managed, run
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
+from webui.export.config import ExportSpec
 from webui.jobs.job import Job
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.locate import Source, find, find_settings
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
 from webui.system import programs
 from webui.system.devices import device_environment, list_devices
 

@@ -7,16 +7,17 @@ from typing import Any
 
 import torch
 
-from webui.data.tokens import Example
+from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
-from webui.kinds.train import fast_paths, halves, settings
-from webui.kinds.train.batching import Batcher, step_losses
-from webui.kinds.train.lora import add_adapter
-from webui.kinds.train.objective import Setting
-from webui.kinds.train.objectives.sft import SftLoss
-from webui.kinds.train.optimiser import Optimiser
-from webui.kinds.train.plan import Plan
-from webui.kinds.train.spec import TrainSpec
+from webui.training import halves, settings
+from webui.training.batching import Batcher, step_losses
+from webui.training.config import TrainSpec
+from webui.training.model import fast_paths
+from webui.training.model.lora import add_adapter
+from webui.training.objective import Setting
+from webui.training.objectives.sft import SftLoss
+from webui.training.optimizer import Optimizer
+from webui.training.plan import Plan
 
 _TIMED_STEPS = 3
 # Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
@@ -31,7 +32,9 @@ class Step:
         """Adds an adapter to the base. `in_bfloat16` is for the products on a CPU."""
         precision = str(base.dtype).removeprefix("torch.")
         spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, precision=precision, batch_size=len(batch))
-        spec = settings.resolve(spec, settings.Facts(len(batch), base.config.get_text_config().hidden_size, precision))
+        spec = settings.resolve(
+            spec, settings.TrainingSize(len(batch), base.config.get_text_config().hidden_size, precision)
+        )
         self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
         self.passes = Passes(add_adapter(base, spec), max_tokens)
         with self.passes.mixed_precision(precision):
@@ -44,7 +47,7 @@ class Step:
 
         unused: Any = None
         self._loss = SftLoss(Batcher(self.passes, batch), Setting(self._plan, unused, spec, unused, unused))
-        self._optimiser = Optimiser(self.passes.model, self._plan)
+        self._optimizer = Optimizer(self.passes.model, self._plan)
 
     def run(self) -> torch.Tensor:
         """Returns the norm of its gradient, which is known once the device has done the step."""
@@ -55,8 +58,8 @@ class Step:
                 halves.backward(model, *shares)
             else:
                 for micro_batch_loss in shares[0]:
-                    self._optimiser.backward(micro_batch_loss())
-        return self._optimiser.step()
+                    self._optimizer.backward(micro_batch_loss())
+        return self._optimizer.step()
 
     def seconds(self) -> float:
         began = time.monotonic()

@@ -17,7 +17,7 @@ from tests.support import free_port, managed, run, tiny_training
 from webui.core.events import Events
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.spec import DeploySpec
-from webui.ui.panels import PANELS
+from webui.ui.views.panels import PANELS
 
 HISTORY_JOBS = 1000
 JOBS_WITH_FULL_CURVES = 100  # the newest ones

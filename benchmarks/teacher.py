@@ -18,14 +18,14 @@ from benchmarks.measuring import print_row, start_table
 from benchmarks.quality import Bench, finished, pairs_in, read
 from tests.browser.driver import launch_chromium
 from tests.support import EN, managed, run
-from webui.data import rejects
+from webui.data.report import rejects
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.kinds import review
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.generate.spec import GenerateSpec
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
+from webui.training.analysis import review
+from webui.training.config import TrainSpec
 
 PARTS = ("labels", "distill", "questions")
 UNLABELLED_ROWS = 480

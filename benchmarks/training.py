@@ -30,16 +30,16 @@ from benchmarks.floor import Floor
 from benchmarks.measuring import has_gpu, print_row, random_model, start_table, watch_memory
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
+from webui.forward.matmul import has_bfloat16_products
 from webui.forward.padded import padded_losses
-from webui.forward.products import has_bfloat16_products
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
-from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.catalog import SMALLEST
 from webui.models.folder import copy_tokenizer
 from webui.models.locate import Source, find, find_settings
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
+from webui.training.config import TrainSpec
 
 HELD_OUT_ROWS = 16
 TWO_PROCESSES = ", two processes"

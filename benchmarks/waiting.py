@@ -1,4 +1,4 @@
-"""How long a user waits around the work: `python -m benchmarks.waiting [tiny] [demo] [tokenising]`."""
+"""How long a user waits around the work: `python -m benchmarks.waiting [tiny] [demo] [tokenizing]`."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.data import copy_and_tokenise, write_rows
+from benchmarks.data import copy_and_tokenize, write_rows
 from benchmarks.measuring import print_row, start_table
 from tests import tiny
 from tests.support import managed, run, settle
@@ -20,15 +20,15 @@ from webui.data.dataset import SAMPLE
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.models.locate import find_settings
-from webui.models.tokenizer import load_tokenizer
+from webui.models.prompting.tokenizer import load_tokenizer
 from webui.system.processes import own_environment
+from webui.training.config import TrainSpec
 
 PARTS = ("tiny", "demo", "tokenising")
 ROUNDS = 3
-TOKENISED_ROWS = 50_000  # about 100 MB
+TOKENIZED_ROWS = 50_000  # about 100 MB
 BATCH_ROWS = 1000
 IMPORTS = "import os, torch, transformers, peft; os._exit(0)"
 
@@ -76,9 +76,9 @@ def demo(manager: Manager) -> None:
     print(f"\nUntil it serves: {seconds:.0f} s. The training loop: {steps:.0f} s. Ratio: {seconds / steps:.2f}.")
 
 
-def tokenising(manager: Manager, scratch: Path) -> None:
+def tokenizing(manager: Manager, scratch: Path) -> None:
     file = scratch / "rows.jsonl"
-    write_rows(file, TOKENISED_ROWS)
+    write_rows(file, TOKENIZED_ROWS)
     texts = [" ".join(json.loads(line).values()) for line in file.read_text().splitlines()]
     tokenizer = load_tokenizer(find_settings(SMALLEST, manager.workspace))
     began = time.monotonic()
@@ -87,10 +87,10 @@ def tokenising(manager: Manager, scratch: Path) -> None:
     own = time.monotonic() - began
 
     os.environ["TOKENIZERS_PARALLELISM"] = WORKER_ENVIRONMENT["TOKENIZERS_PARALLELISM"]
-    seconds = copy_and_tokenise(file).seconds
+    seconds = copy_and_tokenize(file).seconds
     megabytes = file.stat().st_size / 1e6
     print(f"\nPreparing {megabytes:.0f} MB: {seconds:.0f} s. The batch calls: {own:.0f} s. Ratio: {seconds / own:.2f}.")
-    print(f"The same rows again: {copy_and_tokenise(file).seconds:.0f} s.")
+    print(f"The same rows again: {copy_and_tokenize(file).seconds:.0f} s.")
 
 
 def main() -> None:
@@ -103,7 +103,7 @@ def main() -> None:
         if "demo" in parts:
             demo(manager)
         if "tokenising" in parts:
-            tokenising(manager, Path(scratch))
+            tokenizing(manager, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from webui.core.fields import Options, flag, value_hint, value_type
+from webui.export.config import ExportSpec
 from webui.kinds.api.kind import ApiSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
-from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec
+from webui.training.config import TrainSpec
 
 PAGE = Path(__file__).with_suffix(".md")
 TYPES = Path(__file__).parents[1] / "tuneproof/options.py"

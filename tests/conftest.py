@@ -12,8 +12,8 @@ from tests.environment import CARDS
 from webui.core.problems import ProblemError
 from webui.jobs.manager import Manager
 from webui.kinds.merge.spec import MergeSpec
-from webui.models import hub
 from webui.models.catalog import SMALLEST
+from webui.models.remote import hub
 from webui.system.devices import list_devices
 
 support.use_test_engines()
@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Starts the longest files first, so that no worker is left alone with one at the end."""
-    longest = ("browser", "test_gpu_kit.py", "serve", "end_to_end", "cli", "families", "kinds", "verify", "jobs")
+    longest = ("browser", "test_gpu_kit.py", "serve", "end_to_end", "cli", "families", "training", "kinds", "verify")
     place = {name: index for index, name in enumerate(longest)}
     root = Path(__file__).parent
     items.sort(key=lambda item: place.get(item.path.relative_to(root).parts[0], len(longest)))

@@ -22,9 +22,9 @@ from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
 from webui.jobs.manager import Manager
 from webui.kinds.registry import spec_from_data
-from webui.kinds.train.spec import TrainSpec
 from webui.models import reference_files
 from webui.system import programs
+from webui.training.config import TrainSpec
 from webui.verify.reference import parse_reference
 
 EN = Words("en")

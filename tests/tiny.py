@@ -156,7 +156,7 @@ def make_vision_model(folder):
     return folder
 
 
-def quantise(source, folder, method):
+def quantize(source, folder, method):
     """A 4-bit checkpoint in GPTQ's or AWQ's packing, rounded to nearest. Returns the weights that it stands for."""
 
     def packed(values, order):  # eight to an integer, along the last axis

@@ -1,7 +1,6 @@
 """The process that does a job's work: `python -m webui.worker JOB_FOLDER [GO_FILE]`.
 
 With a second argument it was started early. It then imports its libraries, and waits for that file.
-This module keeps its name, because a job that was queued before an upgrade starts it by that name.
 """
 
 import os

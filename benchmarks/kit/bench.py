@@ -12,14 +12,14 @@ from pydantic import BaseModel
 from benchmarks.kit import shapes
 from webui.cli import terminal
 from webui.cli.selftest.main_job import task_training
-from webui.cli.selftest.outcome import Outcome, job_evidence
+from webui.cli.selftest.outcome import PartOutcome, job_evidence
 from webui.cli.selftest.rows import filler, write_rows
 from webui.cli.selftest.shapes import RandomModel, build
 from webui.core.i18n import Words
 from webui.core.spec import Dtype
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.kinds.train.spec import TrainSpec
+from webui.training.config import TrainSpec
 
 ENGLISH = Words("en")
 _REHEARSAL_SHRINK = 32  # how many times shorter a rehearsal's rows and replies are
@@ -48,7 +48,7 @@ class JobFailed(Exception):
     """A job ended without the result that a part needs from it."""
 
     def __init__(self, title: str, job: Job) -> None:
-        self.outcome = Outcome("fail", f"{title}: {job.id} {job.status}.", job_evidence(job, ENGLISH))
+        self.outcome = PartOutcome("fail", f"{title}: {job.id} {job.status}.", job_evidence(job, ENGLISH))
         super().__init__(self.outcome.text)
 
 
@@ -131,8 +131,8 @@ class Bench:
         """Runs a training until its last step is done and its metrics are known."""
         return self.train_until(title, training, lambda job: "peak_bytes" in job.state.metrics)
 
-    def measurement(self, passed: bool, text: str) -> Outcome:
+    def measurement(self, passed: bool, text: str) -> PartOutcome:
         """Judges a time or a size. A rehearsal only shows it: a tiny model's says nothing about a real one's."""
         if self.settings.is_rehearsal:
-            return Outcome("not judged", text)
-        return Outcome.judged(passed, text)
+            return PartOutcome("not judged", text)
+        return PartOutcome.judged(passed, text)

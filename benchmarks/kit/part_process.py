@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from benchmarks.kit.bench import Bench, JobFailed, Settings
 from benchmarks.kit.report import Report
-from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.scratch import scratch_manager, stop_jobs, unwind_on_signals
 from webui.core.problems import ProblemError
 from webui.core.workspace import Workspace
@@ -45,11 +45,11 @@ def run_part(request: Request, max_seconds: float) -> str:
     finally:
         for settings_file in list(request.folder.rglob("workspace.json")):  # pytest's tests have workspaces too
             stop_jobs(Manager(Workspace(settings_file.parent)))
-    Report(request.report).add(Outcome("fail", failure))
+    Report(request.report).add(PartOutcome("fail", failure))
     return FAILED
 
 
-def result_of(outcomes: list[Outcome]) -> str:
+def result_of(outcomes: list[PartOutcome]) -> str:
     """A part has passed only if everything in it was judged."""
     statuses = {outcome.status for outcome in outcomes}
     if "fail" in statuses:
@@ -59,7 +59,7 @@ def result_of(outcomes: list[Outcome]) -> str:
     return NOT_JUDGED
 
 
-def _outcomes(request: Request) -> Iterator[Outcome]:
+def _outcomes(request: Request) -> Iterator[PartOutcome]:
     try:
         part = importlib.import_module(f"benchmarks.kit.parts.{request.part}")
         with scratch_manager(request.folder / "workspace") as manager:
@@ -67,9 +67,9 @@ def _outcomes(request: Request) -> Iterator[Outcome]:
     except JobFailed as failure:
         yield failure.outcome
     except ProblemError as failure:
-        yield Outcome("fail", str(failure), failure.problem.detail)
+        yield PartOutcome("fail", str(failure), failure.problem.detail)
     except Exception as crash:
-        yield Outcome("fail", f"{type(crash).__name__}: {crash}", traceback.format_exc())
+        yield PartOutcome("fail", f"{type(crash).__name__}: {crash}", traceback.format_exc())
 
 
 def _main(request: Request) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.kit.bench import Settings
 from webui.cli import terminal
-from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import PartOutcome
 from webui.system.devices import Device, driver_version
 
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate", "bitsandbytes")
@@ -43,7 +43,7 @@ class Report:
         self.write(f"Python {platform.python_version()}, {_library_versions()}.")
         self.write(f"Random weights in the {settings.shape} shape unless another is named, in {settings.precision}.\n")
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: PartOutcome) -> None:
         self.write(f"- {outcome.line}")
         if outcome.evidence:
             code_block = textwrap.indent(outcome.evidence.rstrip(), " " * 6)

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.browser.driver import fill, open_tab, press, type_into
 from tests.kinds.deploy.test_releases import client_of, rivals, who_answers  # noqa: F401
-from tests.kinds.train.test_scores import tickets, write
 from tests.support import EN, copy_models, run
+from tests.training.test_scores import tickets, write
 from webui.kinds.deploy.spec import DeploySpec
 
 

@@ -5,8 +5,8 @@ import json
 from playwright.sync_api import expect
 
 from tests.browser.driver import fill, press
-from tests.kinds.train.test_scores import FLIPPED, tickets, write
 from tests.support import EN, run, tiny_training
+from tests.training.test_scores import FLIPPED, tickets, write
 
 
 def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, url, manager, base, tmp_path):

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.driver import press, type_into
-from tests.kinds.train.test_scores import tickets, write
+from tests.training.test_scores import tickets, write
 
 
 def test_the_trial_of_an_uploaded_reward_is_shown_with_why_it_cannot_teach(page, trained, tmp_path):

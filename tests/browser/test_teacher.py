@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.driver import fill, open_tab, press, type_into
 from tests.kinds.generate.stand_in import said, teacher_at_url
 from tests.kinds.generate.test_documents import pdf
-from tests.kinds.train.test_scores import TEAMS, tickets
 from tests.support import run
+from tests.training.test_scores import TEAMS, tickets
 from webui.data.snapshot import job_rows
 from webui.kinds.generate.spec import GenerateSpec
 

@@ -11,29 +11,30 @@ from tests import tiny
 from tests.cards import stand_in
 from webui.core.events import Events, Run
 from webui.data.conversation import Conversation
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward.passes import Passes
 from webui.generation.batch import ContinuousBatch
 from webui.generation.engine import GenerationEngine
 from webui.generation.request import Request, SamplingParams
-from webui.kinds.train import fit, settings
-from webui.kinds.train.answering import Answerer
-from webui.kinds.train.batching import Batcher, step_losses
-from webui.kinds.train.learn import prepare_passes
-from webui.kinds.train.lora import add_adapter
-from webui.kinds.train.objective import Setting
-from webui.kinds.train.objectives.sft import SftLoss
-from webui.kinds.train.optimiser import Optimiser
-from webui.kinds.train.plan import Plan
-from webui.kinds.train.prepare import Prepared
-from webui.kinds.train.spec import TrainSpec
 from webui.models.device_profile import CARD
 from webui.models.locate import Source
-from webui.models.memory import WANTED_CACHE_TOKENS
-from webui.models.shape import shape_of
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
+from webui.models.size.memory import WANTED_CACHE_TOKENS
+from webui.models.size.shape import shape_of
 from webui.system.devices import Device
-from webui.verify.record import record
+from webui.training import settings
+from webui.training.analysis.answering import Answerer
+from webui.training.batching import Batcher, step_losses
+from webui.training.config import TrainSpec
+from webui.training.learn import prepare_passes
+from webui.training.memory import estimation
+from webui.training.model.lora import add_adapter
+from webui.training.objective import Setting
+from webui.training.objectives.sft import SftLoss
+from webui.training.optimizer import Optimizer
+from webui.training.plan import Plan
+from webui.training.rows.prepare import Prepared
+from webui.verify.recording.record import record
 
 
 def token_ids(count, seed):
@@ -62,17 +63,17 @@ class Training:
     def step(self):
         """With AdamW's moments in memory, as they are from the second step on."""
         passes = self.passes
-        optimiser = Optimiser(passes.model, self.plan)
+        optimizer = Optimizer(passes.model, self.plan)
         for weight in passes.model.parameters():
             if weight.requires_grad:
                 moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-                optimiser.adamw.state[weight] = moments | {"step": torch.ones(())}
+                optimizer.adamw.state[weight] = moments | {"step": torch.ones(())}
         loss = SftLoss(Batcher(passes, self.rows), Setting(self.plan, None, None, None, None))
         with passes.mixed_precision(self.plan.precision):
             [micro_batch_losses] = step_losses(loss, passes.model.train(), range(len(self.rows)))
             for micro_batch_loss in micro_batch_losses:
-                optimiser.backward(micro_batch_loss())
-        optimiser.step()
+                optimizer.backward(micro_batch_loss())
+        optimizer.step()
 
 
 def start_training(card, folder, rows, **options):
@@ -80,17 +81,17 @@ def start_training(card, folder, rows, **options):
     shape = shape_of(folder)
     data = Prepared(rows, [], [], {})
     request = TrainSpec(model=str(folder), data="rows", name="a", batch_size=len(rows), **options)
-    found = fit.choose(request, shape, data.lengths, devices_of(card))
+    found = estimation.choose(request, shape, data.lengths, devices_of(card))
     choices = found.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
-    if fit.makes_weights(found.spec, shape):
+    if estimation.makes_weights(found.spec, shape):
         choices["activation_checkpointing"] = "on"
-    facts = settings.Facts(len(rows), shape.hidden, choices["precision"])
+    facts = settings.TrainingSize(len(rows), shape.hidden, choices["precision"])
     plan = Plan.of(settings.resolve(request.changed(**choices), facts))
 
     model = stand_in.load(folder, "float32" if plan.is_full else plan.precision, nf4=plan.quantize == "nf4")
     if not plan.is_full:
         with stand_in.META:
-            model = add_adapter(model, plan.resolved, with_experts=fit.trains_experts(plan.resolved, shape))
+            model = add_adapter(model, plan.resolved, with_experts=estimation.trains_experts(plan.resolved, shape))
     passes = Passes(model)
     inputs = SimpleNamespace(request=request, shape=shape, data=data)
     plan = prepare_passes(passes, inputs, plan, Run(None, folder, Events(folder, echo=False)))

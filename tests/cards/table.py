@@ -7,13 +7,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.cards.models import described
-from webui.kinds.train.fit import Lengths
-from webui.kinds.train.pipeline import plan_pipeline
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import CATALOG
-from webui.models.shape import shape_of
+from webui.models.size.shape import shape_of
 from webui.system import programs
 from webui.system.devices import Device
+from webui.training.config import TrainSpec
+from webui.training.memory.estimation import Lengths
+from webui.training.memory.pipeline import plan_pipeline
 
 PAGE = Path(__file__).parents[2] / "docs/explanation/memory.md"
 MODELS = [*(suggestion.id for suggestion in CATALOG), "Qwen/Qwen3-8B", "Qwen/Qwen3-14B"]

@@ -9,11 +9,11 @@ import torch
 from tests.cards import jobs
 from tests.cards.models import described
 from tests.cards.stand_in import StandInCard
+from webui.admission.sizing import Footprint
 from webui.generation.runner import ModelRunner
-from webui.kinds.sizing import Footprint
-from webui.kinds.train import memory
-from webui.models.shape import shape_of
+from webui.models.size.shape import shape_of
 from webui.serve.registry import engines
+from webui.training.memory import measurement
 
 ROWS = 8
 ROW_TOKENS = 512
@@ -165,7 +165,7 @@ def test_a_tokens_memory_is_measured_under_autocast(tmp_path):
     with StandInCard(24).plugged_in() as card:
         training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-8B"), jobs.rows_of(2, 64), quantize="nf4")
         with training.passes.mixed_precision("bfloat16"):
-            token_bytes = memory.measure_token_bytes(training.passes)
+            token_bytes = measurement.measure_token_bytes(training.passes)
     assert token_bytes == pytest.approx(7.3e6, rel=0.02)
     free_bytes = card.total_bytes - 7.7e9  # the weights, the adapter's state and the runtime
     assert training.passes.max_tokens == pytest.approx(0.7 * free_bytes / token_bytes, rel=0.02)

@@ -11,22 +11,22 @@ from tests.support import fix_of, tuneproof
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
 from webui.data.dataset import SAMPLE
+from webui.evaluation.asking import engine_that_repays
 from webui.jobs.admit import admit
 from webui.jobs.schedule import Claim, decide
-from webui.kinds.asking import engine_that_repays
 from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.registry import KINDS
-from webui.kinds.train.fit import Lengths
-from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card
 from webui.models.locate import Source
-from webui.models.memory import state_bytes
-from webui.models.shape import shape_of
+from webui.models.size.memory import state_bytes
+from webui.models.size.shape import shape_of
 from webui.serve.engines.vllm import flags
 from webui.serve.launch import Launch
 from webui.system import devices
+from webui.training.config import TrainSpec
+from webui.training.memory.estimation import Lengths
 
 DEFAULT_4B = "Qwen/Qwen3-4B-Instruct-2507"
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import copy_models, edit_json, tiny_training, tuneproof
 from webui.data.dataset import SAMPLE
-from webui.kinds.train.spec import TrainSpec
+from webui.training.config import TrainSpec
 
 KEYS = {"job", "status", "pid", "output", "url", "model", "verdict", "tuning_kept", "metrics", "problems"}
 BUILD_THE_PAGE = """

@@ -16,8 +16,8 @@ from webui.cli.app import app
 from webui.core.i18n import Words
 from webui.kinds.deploy.spec import DeploySpec
 from webui.system.hosting import Hosting
-from webui.ui import documents
-from webui.ui.panels import Panels
+from webui.ui.views import documents
+from webui.ui.views.panels import Panels
 
 HERE = Path(__file__).parent
 RECORDED_ROOT = "/tmp/tuneproof-release"

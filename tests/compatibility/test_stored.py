@@ -6,8 +6,8 @@ import sqlite3
 from tests.support import EN, copy_models, reference_file, run, settle
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.folder import REFERENCE
-from webui.models.system_prompt import write_system
-from webui.serve import routes
+from webui.models.prompting.system_prompt import write_system
+from webui.serve.gateway import routes
 
 CARD_KEYS = ("format", "job", "base", "base_revision", "adapter", "adapter_sha256", "system", "precision", "verdict")
 

@@ -7,16 +7,16 @@ import pytest
 
 import webui
 from webui.core.i18n import Words, catalogue
+from webui.export.config import ExportSpec
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
-from webui.kinds.train.spec import PreviewOptions, TrainSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
+from webui.training.config import PreviewOptions, TrainSpec
 
 SOURCE = Path(webui.__file__).parent
 ENGLISH = catalogue("en")

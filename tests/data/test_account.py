@@ -14,7 +14,7 @@ from webui.core.i18n import Words
 from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.options import DataOptions
-from webui.data.survey import survey
+from webui.data.report.survey import survey
 
 MARKER = "Zq7"
 JUNK = st.recursive(
@@ -73,7 +73,7 @@ def all_that_is_shown(read, content):
 
 @pytest.mark.parametrize("layout", ALL_ROWS)
 def test_a_marker_in_any_field_appears_in_the_rendered_row_or_in_the_report(read, layout, monkeypatch):
-    monkeypatch.setattr("webui.data.notes._EXCERPT_CHARACTERS", 10_000)
+    monkeypatch.setattr("webui.data.report.notes._EXCERPT_CHARACTERS", 10_000)
     row = ALL_ROWS[layout]
     # The clean rows settle the layout, so that the marked one can't get off with a refusal of the whole file.
     lost = [

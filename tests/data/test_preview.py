@@ -11,11 +11,11 @@ from tests.support import run, tiny_training, tuneproof
 from webui.core.events import Events, read_state
 from webui.data.dataset import SAMPLE
 from webui.data.snapshot import snapshot
-from webui.data.tokens import IGNORED, ChatFormat
-from webui.kinds.train.prepare import prepare
-from webui.kinds.train.preview import make_preview
-from webui.kinds.train.spec import PreviewOptions
+from webui.data.tokenize.chat_format import IGNORED, ChatFormat
 from webui.models.locate import Source
+from webui.training.config import PreviewOptions
+from webui.training.rows.prepare import prepare
+from webui.training.rows.preview import make_preview
 
 CHAT = ChatFormat(tiny.make_tokenizer(), [tiny.END])
 

@@ -14,10 +14,10 @@ from tests.support import EN, free_port, mock_server, tuneproof
 from webui.core.problems import ProblemError, parse
 from webui.data import dataset
 from webui.data.options import DataOptions
-from webui.data.survey import survey
-from webui.kinds.train.spec import TrainSpec
+from webui.data.report.survey import survey
 from webui.system import access
 from webui.system.access import HubOptions
+from webui.training.config import TrainSpec
 
 
 def table(*labels):

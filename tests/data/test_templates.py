@@ -5,8 +5,8 @@ import pytest
 from tests import tiny
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
-from webui.data.tokenised import Tokenised
-from webui.data.tokens import IGNORED, ChatFormat
+from webui.data.tokenize.chat_format import IGNORED, ChatFormat
+from webui.data.tokenize.tokenized import Tokenized
 
 # The tokens at which each family's generation_config.json stops, and what its template can write.
 FAMILIES = {
@@ -138,11 +138,11 @@ def test_reasoning_is_learned_in_every_turn_or_known_to_be_left_out(family):
 
 def trained_text_and_warnings(family, row):
     chat = chat_of(family)
-    tokenised = Tokenised(chat, 4096, "rows")
-    examples = tokenised.add(row)
+    tokenized = Tokenized(chat, 4096, "rows")
+    examples = tokenized.add(row)
     whole = chat.tokenizer.decode(examples[-1].ids) if isinstance(examples, list) else ""
     labels = [label for example in examples for label in example.labels if label != IGNORED] if whole else []
-    return chat.tokenizer.decode(labels), whole, {problem.key for problem in tokenised.warnings()}
+    return chat.tokenizer.decode(labels), whole, {problem.key for problem in tokenized.warnings()}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -191,13 +191,13 @@ def test_known_omissions_of_real_templates(family, turns, tools, key):
 
 
 @pytest.mark.parametrize("family", ["gemma3", "qwen3"])
-def test_rows_tokenised_side_by_side_are_as_one_at_a_time(family, monkeypatch):
-    monkeypatch.setattr("webui.data.tokenised.cores", lambda: 4)
+def test_rows_tokenized_side_by_side_are_as_one_at_a_time(family, monkeypatch):
+    monkeypatch.setattr("webui.data.tokenize.tokenized.cores", lambda: 4)
     rows = [
         Conversation([said("user", f"Row {n} " + "word " * (n % 50)), said("assistant", "yes " * (n % 70))], line=n)
         for n in range(300)
     ]
-    in_turn, together = (Tokenised(chat_of(family), 100, "rows") for _ in range(2))
+    in_turn, together = (Tokenized(chat_of(family), 100, "rows") for _ in range(2))
     assert list(together.add_each(rows)) == [(row, in_turn.add(row)) for row in rows]
     assert together.warnings() == in_turn.warnings()
     assert 0 < together.left_out < len(rows)

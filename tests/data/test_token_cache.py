@@ -8,9 +8,9 @@ import pytest
 from tests import tiny
 from tests.support import edit_json, tiny_training
 from webui.core.events import Events, Run, read_state
-from webui.data import token_cache
-from webui.data.tokenised import Tokenised
-from webui.kinds.train.inputs import load_inputs
+from webui.data.tokenize import token_cache
+from webui.data.tokenize.tokenized import Tokenized
+from webui.training.inputs import load_inputs
 
 ROWS = [
     {"prompt": f"Where is parcel {number}?", "chosen": f"包裹 {number}", "rejected": "and on " * number}
@@ -20,29 +20,29 @@ ROWS = [
 
 @pytest.fixture
 def prepared(manager, tmp_path, monkeypatch):
-    """Returns a function that prepares a training. It gives what came of that, and how many rows were tokenised."""
+    """Returns a function that prepares a training. It gives what came of that, and how many rows were tokenized."""
     monkeypatch.setattr(token_cache, "MIN_BYTES", 0)
-    tokenised = []
-    whole = Tokenised.whole
-    monkeypatch.setattr(Tokenised, "whole", lambda self, row: tokenised.append(row) or whole(self, row))
+    tokenized = []
+    whole = Tokenized.whole
+    monkeypatch.setattr(Tokenized, "whole", lambda self, row: tokenized.append(row) or whole(self, row))
     model = tiny.make_model(tmp_path / "model")
     numbers = count()
 
     def prepare(rows=ROWS, **options):
-        tokenised.clear()
+        tokenized.clear()
         file = tmp_path / "rows.jsonl"
         file.write_text("".join(json.dumps(row) + "\n" for row in rows))
         folder = manager.workspace.jobs / f"train-{next(numbers)}"
         folder.mkdir()
         spec = tiny_training(model, "a", data=str(file), **{"max_length": 64} | options)
         data = load_inputs(spec, Run(manager.workspace, folder, Events(folder, echo=False)), folder).data
-        return (list(data.train), list(data.held_out), read_state(folder).problems), len(tokenised)
+        return (list(data.train), list(data.held_out), read_state(folder).problems), len(tokenized)
 
     return prepare
 
 
 @pytest.mark.parametrize("objective", ["sft", "dpo"])
-def test_the_same_rows_give_the_same_examples_and_warnings_without_being_tokenised(prepared, objective):
+def test_the_same_rows_give_the_same_examples_and_warnings_without_being_tokenized(prepared, objective):
     first, first_count = prepared(objective=objective)
     assert first_count == len(ROWS) and first[2]
     assert prepared(objective=objective, learning_rate=0.5) == (first, 0)
@@ -69,8 +69,8 @@ def test_another_tokenizer_under_the_same_name_computes_them_again(prepared, tmp
     first, _ = prepared()
     file = tmp_path / "model" / "tokenizer.json"
     edit_json(file, model=json.loads(file.read_text())["model"] | {"merges": []})
-    second, tokenised = prepared(max_length=64)
-    assert tokenised == len(ROWS) and second != first
+    second, tokenized = prepared(max_length=64)
+    assert tokenized == len(ROWS) and second != first
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_a_damaged_cache_changes_nothing(prepared, manager, damage):
     first, _ = prepared()
     [file] = (manager.workspace.root / "tokens").iterdir()
     file.write_bytes(damage(file.read_bytes()))
-    second, tokenised = prepared()
-    assert second == first and tokenised > 0
+    second, tokenized = prepared()
+    assert second == first and tokenized > 0
 
 
 def test_only_the_latest_files_are_kept(prepared, manager):

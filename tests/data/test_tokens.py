@@ -6,7 +6,7 @@ from tests.tiny import END, TEMPLATE, TEXT_END, make_tokenizer
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
-from webui.data.tokens import IGNORED, ChatFormat, default_template
+from webui.data.tokenize.chat_format import IGNORED, ChatFormat, default_template
 
 TURNS = [
     {"role": "system", "content": "S"},

@@ -31,7 +31,7 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def plain(site, base):
     """The weights that each packed base stands for. The bases lie beside the workspace."""
-    return {method: tiny.quantise(base, site.workspace.root.parent / method, method) for method in ("gptq", "awq")}
+    return {method: tiny.quantize(base, site.workspace.root.parent / method, method) for method in ("gptq", "awq")}
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from openai import OpenAI
 
 from tests.support import managed, need, run
 from webui.data.dataset import SAMPLE
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train.spec import TrainSpec
+from webui.training.config import TrainSpec
 
 pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 

@@ -11,17 +11,17 @@ from webui.actions import chats, library, pack
 from webui.core.problems import ProblemError, parse
 from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
+from webui.export.config import ExportSpec
 from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD, TEMPLATE
 from webui.models.locate import cards
 from webui.system.hosting import Hosting
-from webui.ui.panels import Panels
+from webui.ui.views.panels import Panels
 
 QUESTION = [{"role": "system", "content": support.SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
 

@@ -24,14 +24,14 @@ from webui.core.problems import ProblemError
 from webui.data import images
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
-from webui.data.tokenised import Tokenised
+from webui.data.tokenize.tokenized import Tokenized
 from webui.forward.logprobs import reply_logprobs
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import load, spread
 from webui.models.locate import find
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
 
 
 def png(colour, seed=1000):
@@ -128,7 +128,7 @@ def test_no_limit_cuts_through_an_image(seeing, manager):
     row = Conversation([{"role": role, "content": text} for role, text in turns], images=[images.sample_image()] * 2)
     [whole], kept = chat.examples(row), 0
     for limit in range(2, len(whole.ids) + 1, 3):
-        if isinstance(made := Tokenised(chat, limit, "f").add(row), list):
+        if isinstance(made := Tokenized(chat, limit, "f").add(row), list):
             kept += 1
             assert (
                 made[0].ids.count(chat.processor.image_token_id) == whole.ids.count(chat.processor.image_token_id) == 40

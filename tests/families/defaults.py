@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
-from webui.models.sizes import DEFAULTS
+from webui.models.size.sizes import DEFAULTS
 
 NAMES = """
 max_position_embeddings n_positions vocab_size hidden_size n_embd intermediate_size num_hidden_layers n_layer

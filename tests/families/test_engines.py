@@ -1,4 +1,4 @@
-"""Families in other programs than Tuneproof's own: vLLM's parsers, and the quantiser."""
+"""Families in other programs than Tuneproof's own: vLLM's parsers, and the quantizer."""
 
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ from tests.families.build import TINY, build
 from tests.families.published import FAMILIES, LLAMA3, MISTRAL, QWEN3_5
 from tests.families.table import Asker, reasoning_cell, tool_cell
 from tests.support import need, run, tiny_training, weights
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,7 @@ def test_vllm_gives_reasoning_and_calls_apart_from_the_answer(manager, tmp_path,
 
 
 @pytest.mark.parametrize("family", [MISTRAL, QWEN3_5], ids=["mistral3", "qwen3_5"])
-def test_the_quantiser_takes_a_vision_model_and_leaves_its_tower_alone(manager, tmp_path, family):
+def test_the_quantizer_takes_a_vision_model_and_leaves_its_tower_alone(manager, tmp_path, family):
     need("llmcompressor")
     config = {name: value for name, value in family.config.items() if name != "quantization_config"}
     base = build(replace(family, config=config, tensors=[]), tmp_path / "base")

@@ -12,11 +12,11 @@ from tests.families.published import FAMILIES
 from tests.kinds.merge.test_merge import IDS, merged
 from tests.support import codes, in_this_process, run, tiny_training, weights
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train.lora import add_adapter
 from webui.models import load
 from webui.models.locate import Source
 from webui.models.merging.plan import make_plan
-from webui.verify.tensors import compare
+from webui.training.model.lora import add_adapter
+from webui.verify.weights.tensors import compare
 
 FEW_STEPS = {"max_steps": 4, "batch_size": 8, "learning_rate": 1e-3}
 

@@ -14,7 +14,7 @@ from tests import tiny
 from tests.support import codes, edit_json, fix_of, run, settle, tiny_training
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
-from webui.ui.snippets import snippets
+from webui.ui.views.snippets import snippets
 
 
 def whole_path(manager, spec):

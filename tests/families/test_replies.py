@@ -7,12 +7,12 @@ import pytest
 from tests.families import rows
 from tests.families.build import tokenizer_of
 from tests.families.published import FAMILIES, QWEN3, QWEN3_5
-from webui.data import thinking
 from webui.data.conversation import Conversation
-from webui.data.tokens import IGNORED, ChatFormat
-from webui.models.tool_template import with_tools
-from webui.serve import call_formats
-from webui.serve.calls import CallReader
+from webui.data.tokenize import thinking
+from webui.data.tokenize.chat_format import IGNORED, ChatFormat
+from webui.models.prompting.tool_template import with_tools
+from webui.serve.protocol import call_formats
+from webui.serve.protocol.calls import CallReader
 
 OSLO = ("weather", {"city": "Oslo"})
 ROME = ("weather", {"city": "Rome"})

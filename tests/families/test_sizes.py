@@ -9,15 +9,15 @@ from transformers import AutoConfig
 from tests.families import defaults
 from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES, GEMMA3, GPT_OSS, MISTRAL, QWEN3_5
-from tests.kinds.train.test_fit import measured_token_bytes
 from tests.support import tiny_training
+from tests.training.test_fit import measured_token_bytes
 from webui.kinds.deploy.room import float32_outgrows
-from webui.kinds.train import fit
-from webui.kinds.train.lora import add_adapter
 from webui.models.device_profile import CPU
-from webui.models.shape import shape_of
-from webui.models.sizes import DEFAULTS, sizes_of
+from webui.models.size.shape import shape_of
+from webui.models.size.sizes import DEFAULTS, sizes_of
 from webui.system.devices import Device
+from webui.training.memory import estimation
+from webui.training.model.lora import add_adapter
 
 GB = 2**30
 # Wide enough that what is kept of each token is as it is in the published model, but for the scale.
@@ -65,26 +65,28 @@ def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, nam
     model = empty_model(tmp_path, config).to(getattr(torch, precision))
     spec = tiny_training(tmp_path, "a", precision=precision, lora_rank=8, lora_alpha=8)
     shape = shape_of(tmp_path)
-    model = add_adapter(model, spec, with_experts=fit.trains_experts(spec, shape))
+    model = add_adapter(model, spec, with_experts=estimation.trains_experts(spec, shape))
     longest = 12  # where attention keeps every score, the measure's two rows differ by as much as one of this length
-    assert fit.token_bytes(shape, spec, longest, CPU) == pytest.approx(measured_token_bytes(model, spec), rel=0.15)
+    assert estimation.token_bytes(shape, spec, longest, CPU) == pytest.approx(
+        measured_token_bytes(model, spec), rel=0.15
+    )
 
 
 def needed_gigabytes(folder, config, lengths):
     devices = [Device("cuda:0", "H100", 80 * GB), Device("cpu", "CPU", 512 * GB)]
     asked = tiny_training("m", "a", devices=None, quantize="none")
-    return fit.choose(asked, shape_of(described(folder, config)), lengths, devices).needed_bytes / 1e9
+    return estimation.choose(asked, shape_of(described(folder, config)), lengths, devices).needed_bytes / 1e9
 
 
 @pytest.mark.parametrize(("family", "weights_gigabytes"), [(GPT_OSS, 41.8), (MISTRAL, 48.0)], ids=["mxfp4", "fp8"])
 def test_a_checkpoint_that_is_unpacked_to_train_is_estimated_at_its_unpacked_size(tmp_path, family, weights_gigabytes):
-    needed = needed_gigabytes(tmp_path, family.config, fit.Lengths(longest=100, mean=50))
+    needed = needed_gigabytes(tmp_path, family.config, estimation.Lengths(longest=100, mean=50))
     assert weights_gigabytes < needed < 1.25 * weights_gigabytes
 
 
 def test_a_hybrid_is_estimated_on_padded_rows(tmp_path):
-    uneven = needed_gigabytes(tmp_path, QWEN3_5.config, fit.Lengths(longest=60, mean=10))
-    assert uneven == needed_gigabytes(tmp_path, QWEN3_5.config, fit.Lengths(longest=60, mean=60))
+    uneven = needed_gigabytes(tmp_path, QWEN3_5.config, estimation.Lengths(longest=60, mean=10))
+    assert uneven == needed_gigabytes(tmp_path, QWEN3_5.config, estimation.Lengths(longest=60, mean=60))
 
 
 @pytest.mark.parametrize(("card_gigabytes", "is_offered"), [(12, False), (24, True), (80, False)])

@@ -7,7 +7,7 @@ import torch
 from torch.nn.attention.bias import causal_lower_right
 
 from tests import tiny
-from webui.data.tokens import Example
+from webui.data.tokenize.chat_format import Example
 from webui.forward import attention, tree_attention
 from webui.forward.passes import Passes
 from webui.forward.tree import lay_out
@@ -64,7 +64,7 @@ def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_co
     rows = [[1] * shared + [2 + number] * 11 for number in range(16)]
     tree = lay_out([Example(ids, ids) for ids in rows])
     states = torch.zeros(1, 1, len(tree.ids), 8)
-    attention.attend_on(tree_attention.Layout(tree, states.device), states, states, states, None, None)
+    attention.attend_on(tree_attention.TreeLayout(tree, states.device), states, states, states, None, None)
     assert seen == calls
 
 
@@ -110,5 +110,5 @@ def test_a_kernel_with_right_values_and_a_wrong_gradient_fails_the_proof(base, m
 
 def test_a_fault_in_the_kernel_for_long_prefixes_fails_the_proof(base, monkeypatch):
     as_on_a_card(monkeypatch, plain_flash)
-    monkeypatch.setattr(tree_attention.Layout, "_mask", lambda *_: None)
+    monkeypatch.setattr(tree_attention.TreeLayout, "_mask", lambda *_: None)
     assert proof_of(base).key == "slow_path.differs"

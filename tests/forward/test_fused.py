@@ -13,9 +13,9 @@ from peft import LoraConfig, get_peft_model
 from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.support import in_this_process, tiny_training, unavailable, weights
-from webui.forward import fused, kernels, products, tree_attention
+from webui.forward import fused, kernels, matmul, tree_attention
 from webui.forward.passes import Passes
-from webui.forward.projection import Projection, RoundedProjection, Share, Update
+from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.locate import Source
@@ -96,8 +96,8 @@ def test_the_last_block_runs_only_where_there_is_a_loss_and_the_first_sends_no_g
         passes.summed_loss(passes.model, [row]).backward()
     products_seen = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
     assert [tokens for (tokens, _), weight in products_seen if weight == [64, 256]] == [11, 3]
-    back_from_heads_or_inner = products_seen.count([[11, 128], [128, 64]])
-    assert back_from_heads_or_inner == 2  # the first block's MLP forward, and the second's attention backward
+    of_o_proj_or_down_proj = products_seen.count([[11, 128], [128, 64]])
+    assert of_o_proj_or_down_proj == 2  # the first block's MLP forward, and the second's attention backward
 
 
 def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_not_at_all(tmp_path, monkeypatch):
@@ -120,7 +120,9 @@ def test_an_update_that_is_smaller_than_bfloat16s_rounding_is_kept_on_average():
     rounded = RoundedProjection(Projection(layer))
     inputs, down, up = (torch.randn(shape).bfloat16() for shape in [(512, 256), (256, 4), (4, 256)])
     update = Update(down * 5e-6, up)
-    moved = rounded(inputs, [Share(slice(None), update)]).float() - rounded(inputs, [Share(slice(None), None)])
+    moved = rounded(inputs, [AdapterSpan(slice(None), update)]).float() - rounded(
+        inputs, [AdapterSpan(slice(None), None)]
+    )
     wanted = inputs.float() @ update.down.float() @ up.float()
     assert float((moved * wanted).sum() / wanted.square().sum()) == pytest.approx(1, abs=0.1)
 
@@ -133,7 +135,7 @@ def test_an_update_that_is_smaller_than_bfloat16s_rounding_is_kept_on_average():
 def test_a_training_rounds_only_where_the_user_chose_no_precision(
     manager, base, monkeypatch, capsys, options, is_fused, is_rounded
 ):
-    monkeypatch.setattr(products, "are_faster_in_bfloat16", lambda weights: True)
+    monkeypatch.setattr(matmul, "are_faster_in_bfloat16", lambda weights: True)
     in_this_process(manager, tiny_training(base, "a", max_steps=2, **options))
     log = capsys.readouterr().out
     assert ("The fused decoder is used" in log, "bfloat16 is used" in log) == (is_fused, is_rounded)

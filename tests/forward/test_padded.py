@@ -5,11 +5,11 @@ import torch
 
 from tests import tiny
 from tests.support import tiny_training
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward.passes import Passes
-from webui.kinds.train.lora import add_adapter
 from webui.models import load
 from webui.models.locate import Source
+from webui.training.model.lora import add_adapter
 
 VOCABULARY = 50_000
 ROWS = [

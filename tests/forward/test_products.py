@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webui.forward import products
+from webui.forward import matmul
 
 INPUTS = 512
 OUTPUTS = 520
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 @pytest.fixture(scope="module", autouse=True)
 def as_on_amd():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(products, "is_onednn_faster", lambda: True)
+        patch.setattr(matmul, "is_onednn_faster", lambda: True)
         yield
 
 
@@ -25,7 +25,7 @@ def layers(bias=True, trained=False):
     torch.manual_seed(0)
     plain, fast = (torch.nn.Linear(INPUTS, OUTPUTS, bias).requires_grad_(trained) for _ in range(2))
     fast.load_state_dict(plain.state_dict())
-    products.use_where_faster(fast)
+    matmul.use_where_faster(fast)
     return plain, fast
 
 
@@ -59,14 +59,14 @@ def test_a_frozen_layer_runs_on_onednn_and_keeps_no_copy_of_its_input():
 def test_a_slice_of_the_vocabulary_gives_the_plain_products():
     weight = torch.randn(3 * OUTPUTS, INPUTS)[OUTPUTS:-OUTPUTS] / INPUTS**0.5
     hidden = torch.randn(7, INPUTS)
-    logits = products.linear(hidden, weight)
+    logits = matmul.linear(hidden, weight)
     torch.testing.assert_close(logits, hidden @ weight.T)
-    torch.testing.assert_close(products.input_gradient(logits, weight), logits @ weight)
+    torch.testing.assert_close(matmul.input_gradient(logits, weight), logits @ weight)
 
 
 def test_small_layers_and_those_in_16_bits_are_left_alone():
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(INPUTS, OUTPUTS, dtype=torch.bfloat16))
-    products.use_where_faster(model)
+    matmul.use_where_faster(model)
     assert {type(layer) for layer in model} == {torch.nn.Linear}
 
 
@@ -79,9 +79,9 @@ def test_a_few_tokens_give_the_plain_products_in_a_tensor_of_their_own(tokens):
 
 
 def test_weights_that_bfloat16_would_change_stay_in_float32(monkeypatch):
-    monkeypatch.setattr(products, "has_bfloat16_products", lambda: True)
+    monkeypatch.setattr(matmul, "has_bfloat16_products", lambda: True)
     weight = torch.randn(OUTPUTS, INPUTS)
     exact = weight.bfloat16().float()
-    assert products.are_faster_in_bfloat16([exact])
-    assert not products.are_faster_in_bfloat16([exact, weight])
-    assert not products.are_faster_in_bfloat16([exact[:8]])
+    assert matmul.are_faster_in_bfloat16([exact])
+    assert not matmul.are_faster_in_bfloat16([exact, weight])
+    assert not matmul.are_faster_in_bfloat16([exact[:8]])

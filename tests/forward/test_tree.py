@@ -14,18 +14,19 @@ from peft import LoraConfig, get_peft_model
 
 from tests import tiny
 from tests.support import tiny_training
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward import tree_attention
 from webui.forward.padded import padded_losses
 from webui.forward.passes import Passes
 from webui.forward.tree import in_halves, lay_out, micro_batches
-from webui.kinds.train import fit, halves
-from webui.kinds.train.lora import add_adapter
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.device_profile import CARD, CPU
 from webui.models.locate import Source
-from webui.models.shape import FUSED_FAMILIES
+from webui.models.size.shape import FUSED_FAMILIES
+from webui.training import halves
+from webui.training.memory import estimation
+from webui.training.model.lora import add_adapter
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
 FAMILIES = {
@@ -224,7 +225,9 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
     def cost(count):
         sequences = [[1] * 20 + [number] * 100 for number in range(2, count + 2)]
         rows = [Example(ids, ids) for ids in sequences]
-        return sum(block.sees.numel() for block in tree_attention.Layout(lay_out(rows), torch.device("cpu"))._blocks)
+        return sum(
+            block.sees.numel() for block in tree_attention.TreeLayout(lay_out(rows), torch.device("cpu"))._blocks
+        )
 
     assert cost(40) < 11 * cost(4)
 
@@ -274,6 +277,6 @@ def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
 def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
     free_gigabytes, longest, tokens, checkpointing
 ):
-    room = fit.Room(CARD, free_gigabytes * 10**9, 5 * 10**6, layers=30, input_bytes=250_000)
-    spec = fit.size_micro_batches(tiny_training("m", "a"), room, longest)
+    room = estimation.Room(CARD, free_gigabytes * 10**9, 5 * 10**6, layers=30, input_bytes=250_000)
+    spec = estimation.size_micro_batches(tiny_training("m", "a"), room, longest)
     assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

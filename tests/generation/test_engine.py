@@ -13,7 +13,7 @@ from tests import tiny
 from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES
 from webui.core.problems import ProblemError
-from webui.data.tokens import Example
+from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.generation import fallback
 from webui.generation.batch import ContinuousBatch

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import torch
 
-from webui.data.tokens import Example
+from webui.data.tokenize.chat_format import Example
 from webui.forward import tree_attention
 from webui.forward.passes import Passes
 from webui.models import load

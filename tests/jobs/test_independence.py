@@ -7,7 +7,7 @@ from webui import jobs
 from webui.kinds.registry import KINDS
 from webui.serve.registry import engines
 
-SHARED_BY_KINDS = {"kind", "registry", "need", "inputs"}
+SHARED_BY_KINDS = {"kind", "registry"}
 
 
 def test_nothing_in_the_queue_names_a_kind_or_an_engine():

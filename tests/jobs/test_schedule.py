@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import tiny_training
+from webui.admission.need import Need
 from webui.core.problems import ProblemError
 from webui.jobs.admit import admit
-from webui.jobs.schedule import Claim, Decision, decide
-from webui.kinds.need import Need
+from webui.jobs.schedule import Claim, Placement, decide
 from webui.system import devices
 from webui.system.devices import Device, device_environment, list_devices
 
@@ -28,7 +28,7 @@ def holding(role, gigabytes, device="cuda:0"):
 
 
 def test_training_takes_the_whole_of_the_freest_card():
-    assert decide(need("training"), [], [], TWO) == Decision("run", {"cuda:1": 24 * GB})
+    assert decide(need("training"), [], [], TWO) == Placement("run", {"cuda:1": 24 * GB})
     assert decide(need("training", device="cuda:0"), [], [], TWO).held == {"cuda:0": 24 * GB}
     assert list(decide(need("training", device="cpu"), [], [], TWO).held) == ["cpu"]
 
@@ -36,7 +36,7 @@ def test_training_takes_the_whole_of_the_freest_card():
 def test_a_second_training_takes_the_other_card_or_waits():
     running = [holding("training", 24)]
     assert list(decide(need("training"), running, [], TWO).held) == ["cuda:1"]
-    assert decide(need("training"), running, [], ONE) == Decision("wait", jobs=("training",))
+    assert decide(need("training"), running, [], ONE) == Placement("wait", jobs=("training",))
 
 
 def test_servers_share_a_card_while_they_fit():
@@ -47,7 +47,7 @@ def test_servers_share_a_card_while_they_fit():
 def test_only_a_small_models_check_goes_to_the_cpu_while_the_card_is_busy():
     busy = [holding("training", 24)]
     assert list(decide(need("check", 2), busy, [], ONE).held) == ["cpu"]
-    assert decide(need("check", 16), busy, [], ONE) == Decision("wait", jobs=("training",))
+    assert decide(need("check", 16), busy, [], ONE) == Placement("wait", jobs=("training",))
     assert decide(need("check", 2), busy, [], [ONE[0], Device("cpu", "CPU", 3 * GB)]).outcome == "wait"
 
 
@@ -59,13 +59,13 @@ def test_a_cache_takes_spare_memory_but_leaves_room_for_the_next_version(least, 
 
 def test_a_model_loaded_for_chat_gives_way():
     for role in ("training", "chat", "check"):
-        assert decide(need(role, 16), [holding("chat", 16)], [], ONE) == Decision("evict", jobs=("chat",))
+        assert decide(need(role, 16), [holding("chat", 16)], [], ONE) == Placement("evict", jobs=("chat",))
     assert decide(need("chat", 8), [holding("chat", 16)], [], ONE).outcome == "run"
 
 
 def test_a_job_blocked_by_a_deployment_names_it_and_lets_others_pass():
     running = [holding("deployment", 8)]
-    assert decide(need("training"), running, [], ONE) == Decision("blocked", jobs=("deployment",))
+    assert decide(need("training"), running, [], ONE) == Placement("blocked", jobs=("deployment",))
     assert decide(need("chat"), running, [Claim("first", need("training"))], ONE).outcome == "run"
 
 

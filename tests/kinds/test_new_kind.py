@@ -52,7 +52,7 @@ from webui.core.problems import ProblemError
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
 from webui.actions.confine import confine
-from webui.ui.panels import Panels
+from webui.ui.views.panels import Panels
 
 manager = Manager()
 print(Panels(manager, Words("zh"), Hosting(), may_act=True).render("jobs", "count-1", {"settings"}, ""))

@@ -16,6 +16,7 @@ from huggingface_hub.utils import build_hf_headers
 from tests.hub import COMMIT, WEIGHTS, Hub, serving
 from tests.support import SYSTEM, codes, copy_models, edit_json, fix_of, run, tiny_training, tuneproof
 from webui.actions.chats import trained_system_prompt
+from webui.admission.subject import subject_of
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
@@ -26,13 +27,12 @@ from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.publish.spec import PublishSpec
 from webui.kinds.publish.worker import publish
-from webui.kinds.subject import subject_of
 from webui.kinds.verify.spec import VerifySpec
-from webui.models import hub
 from webui.models.folder import ADAPTER_CONFIG, CARD, read_card
 from webui.models.locate import Source, find, find_settings
 from webui.models.merging.files import copy_settings
-from webui.serve import routes
+from webui.models.remote import hub
+from webui.serve.gateway import routes
 from webui.system import access
 from webui.system.access import Access, HubOptions
 from webui.system.keys import Keys

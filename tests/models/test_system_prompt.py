@@ -13,10 +13,10 @@ from tests import tiny
 from tests.support import EN, SYSTEM, copy_models, reference_of, run
 from webui.actions import library, pack
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.train.prepare import Prepared
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import TEMPLATE, read_template
-from webui.models.system_prompt import system_in, with_system, without_system, write_system
+from webui.models.prompting.system_prompt import system_in, with_system, without_system, write_system
+from webui.training.rows.prepare import Prepared
 
 AWKWARD_SYSTEM = 'tools """a""" \\n \\u00e9 {{ x }} {% if %} -%} #} <think> PROMPT CONTENT\r\n\t中文\u3000🙂\u200d"'
 QUESTION = [{"role": "user", "content": "Where is my parcel?"}]

@@ -14,9 +14,9 @@ import torch
 
 import tuneproof
 from tests import support
-from tests.kinds.train.test_scores import tickets
 from tests.support import weights
 from tests.test_guides import PLAIN_MODEL
+from tests.training.test_scores import tickets
 from webui.data.dataset import SAMPLE
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@
 
 from tests.support import wait_for
 from tests.tiny import END
-from webui.serve.requests import CompletionRequest
+from webui.serve.protocol.requests import CompletionRequest
 
 
 def replies(model, prompts, tokens=40, names=None, **sampling):

@@ -31,9 +31,9 @@ from tests.support import (
 from tests.tiny import END
 from webui.core.problems import ProblemError
 from webui.kinds.deploy.spec import DeploySpec
-from webui.serve import routes
 from webui.serve.client import Client
-from webui.ui.snippets import snippets
+from webui.serve.gateway import routes
+from webui.ui.views.snippets import snippets
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
 ENDLESS = {"logit_bias": {END: -100}}

@@ -21,10 +21,10 @@ from tests import support, tiny
 from tests.models.test_system_prompt import system_turn
 from tests.serve.test_limits import SELF, as_format, as_tool, chain
 from tests.support import edit_json, listening_addresses, need, run, tiny_training, wait_for
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
-from webui.serve import traffic
-from webui.serve.schemas import MAX_DEPTH
+from webui.serve.gateway import traffic
+from webui.serve.protocol.schemas import MAX_DEPTH
 
 CONTEXT = 1024
 TURNS = [{"role": "user", "content": "Where is my parcel?"}]

@@ -9,7 +9,7 @@ from webui.models.locate import Source
 from webui.serve.engines.builtin.model import ServedModel
 from webui.serve.engines.builtin.text import TextStream, token_bytes
 from webui.serve.launch import Launch
-from webui.serve.requests import CompletionRequest, ScoreRequest
+from webui.serve.protocol.requests import CompletionRequest, ScoreRequest
 
 TOKENIZER = make_tokenizer()
 TOKENIZERS = {"byte-level": TOKENIZER, "byte fallback": sentence_piece_tokenizer()}

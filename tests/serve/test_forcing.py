@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from webui.serve import forcing
-from webui.serve.errors import ApiError
-from webui.serve.requests import ChatRequest
+from webui.serve.protocol import forcing
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import ChatRequest
 from webui.serve.server import usage
 
 PARAMETERS = {

@@ -9,7 +9,7 @@ import pytest
 
 from webui.core.problems import ProblemError, error
 from webui.serve import health
-from webui.serve.facts import EngineFacts
+from webui.serve.protocol.facts import EngineFacts
 from webui.system.children import Child, ended_with
 
 

@@ -6,9 +6,9 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from webui.serve import limits
-from webui.serve.errors import ApiError
-from webui.serve.schemas import MAX_DEPTH, MAX_NODES
+from webui.serve.protocol import limits
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.schemas import MAX_DEPTH, MAX_NODES
 
 STRING = {"type": "string"}
 SELF = {"$ref": "#"}

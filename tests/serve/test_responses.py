@@ -8,10 +8,10 @@ import pytest
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from webui.serve.errors import ApiError
+from webui.serve.gateway.responses.output import response_events
+from webui.serve.gateway.responses.request import ResponseRequest
 from webui.serve.http import sse_event
-from webui.serve.responses.output import response_events
-from webui.serve.responses.request import ResponseRequest
+from webui.serve.protocol.errors import ApiError
 
 
 def request(**fields):

@@ -13,7 +13,7 @@ from tests.support import EN, codes, copy_models, edit_json, fix_of, need, run, 
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
-from webui.kinds import asking
+from webui.evaluation import asking
 from webui.kinds.deploy import launching
 from webui.kinds.deploy.attempt import Attempt
 from webui.kinds.deploy.choice import choose

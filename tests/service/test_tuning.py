@@ -22,8 +22,8 @@ from webui.kinds.api.kind import ApiSpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
-from webui.ui.panels import Panels
 from webui.ui.server import create_app
+from webui.ui.views.panels import Panels
 
 # The client marks its fine-tuning calls as deprecated, because OpenAI's own service is closing.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")

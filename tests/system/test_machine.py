@@ -9,7 +9,7 @@ import pytest
 from tests.support import codes, mock_server, run
 from webui.data import corrections
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.download import Remote, download
+from webui.models.remote.download import RemoteFile, download
 from webui.system import machine
 from webui.system.keys import Keys
 
@@ -93,7 +93,7 @@ def test_every_lock_is_one_that_nfs_grants(manager, tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", nfs_flock)
     with mock_server(lambda *_: (200, {}, b"{}")) as url:
         assert codes(run(manager, VerifySpec(target=url))) == ["api_error"]
-        download([Remote("file", url, 2, None)], tmp_path, {}, None)
+        download([RemoteFile("file", url, 2, None)], tmp_path, {}, None)
     assert (tmp_path / "file").read_bytes() == b"{}"
     assert Keys(manager.workspace).add("one")
     assert corrections.add(manager.workspace, "fixes", [{"role": "user", "content": "Hi"}], "Hello", "")[1] == 1

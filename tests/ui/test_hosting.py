@@ -19,12 +19,12 @@ from starlette.websockets import WebSocketDisconnect
 from tests.browser.driver import APP, running_ui
 from tests.support import SYSTEM, free_port, managed, mock_server
 from webui.data.dataset import SAMPLE
-from webui.serve.gateway import Gateway
+from webui.serve.gateway.app import Gateway
 from webui.system import peers
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
-from webui.ui.panels import PANELS
 from webui.ui.server import create_app
+from webui.ui.views.panels import PANELS
 
 PASSWORD = "correct horse 电池"
 HERE = "http://127.0.0.1"

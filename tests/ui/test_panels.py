@@ -7,13 +7,13 @@ import pytest
 from webui.core.events import Events
 from webui.core.i18n import LANGUAGES, Words
 from webui.core.spec import UserJob
-from webui.core.verdicts import Reply
+from webui.core.verdicts import ProbeReplies
 from webui.kinds.kind import Kind
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.system.hosting import Hosting
-from webui.ui import job_card
-from webui.ui.panels import Panels
 from webui.ui.templating import templates
+from webui.ui.views import job_card
+from webui.ui.views.panels import Panels
 
 
 class CountSpec(UserJob):
@@ -60,4 +60,4 @@ def test_a_kind_that_the_page_has_never_heard_of_is_shown_on_the_jobs_tab(new_ki
     ],
 )
 def test_a_failed_checks_reply_is_split_where_it_leaves_the_trained_one(tuned, checked, parts):
-    assert job_card.parting(Reply(prompt="", tuned=tuned, checked=checked), "checked") == parts
+    assert job_card.parting(ProbeReplies(prompt="", tuned=tuned, checked=checked), "checked") == parts

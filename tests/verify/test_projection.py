@@ -1,4 +1,4 @@
-"""The update in quantised weights, where rounding is several times as large as the update itself."""
+"""The update in quantized weights, where rounding is several times as large as the update itself."""
 
 import shutil
 import subprocess
@@ -18,12 +18,12 @@ from tests.kinds.export.test_gguf import shaken
 from tests.kinds.merge.test_merge import make_adapter, merged
 from tests.support import EN, copy_models, need, run
 from webui.actions import library
-from webui.kinds.export.gguf_writer import write_gguf
-from webui.kinds.export.spec import ExportSpec
+from webui.export.config import ExportSpec
+from webui.export.gguf_format.writer import write_gguf
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import Source
-from webui.models.tokenizer import load_format
-from webui.verify.projection import fit_values, project
+from webui.models.prompting.tokenizer import load_format
+from webui.verify.weights.projection import fit_values, project
 
 SIZES = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 64}  # k-quants need rows of 256 values
 
@@ -84,7 +84,7 @@ def test_an_update_that_a_merge_in_bfloat16_partly_rounded_away_is_no_wrong_scal
     assert found.scale < 0.9
 
 
-def test_weights_that_a_quantiser_has_shrunk_have_the_whole_update():
+def test_weights_that_a_quantizer_has_shrunk_have_the_whole_update():
     torch.manual_seed(0)
     base = torch.randn(100_000)
     update = 0.01 * (torch.randn(100_000) + base)

@@ -12,12 +12,12 @@ from tests import support, tiny
 from tests.support import mock_server, need, reference_of, run, tiny_training
 from webui.core.events import Events
 from webui.core.verdicts import Report
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.serve.client import Client
 from webui.serve.engines.builtin import text
-from webui.verify.real_requests import try_real_requests
+from webui.verify.trials.real_requests import try_real_requests
 
 FUNCTION = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
 TRIED = {"tool_call", "parallel_calls", "spaced_argument", "schema", "reasoning"}

@@ -7,8 +7,8 @@ from openai import OpenAI
 
 from tests import support, tiny
 from tests.support import need, run, tiny_training
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import copy_tokenizer

@@ -8,8 +8,8 @@ from webui.kinds.deploy.result import DeployResult, ServerResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.folder import read_card
 from webui.models.locate import identity_of, known_folder, local_folder
-from webui.serve import routes
 from webui.serve.client import Client
+from webui.serve.gateway import routes
 
 
 def deployments(manager: Manager) -> list[Job]:

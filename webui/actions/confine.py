@@ -6,11 +6,11 @@ from pathlib import Path
 from webui.core.fields import Options, flag, is_hub_id, is_url
 from webui.core.problems import error
 from webui.core.workspace import Workspace
-from webui.data import sources
 from webui.data.dataset import SAMPLE
 from webui.data.options import DataOptions
-from webui.kinds.train.grpo.rewards import parse_reward
+from webui.data.sources import opening
 from webui.system.hosting import Hosting, host_name
+from webui.training.grpo.rewards import parse_reward
 
 _QUOTED_CHARACTERS = 200
 
@@ -50,7 +50,7 @@ def _places(options: Options, workspace: Workspace) -> list[str]:
     places += options.texts_holding("path")
     for source in options.texts_holding("source"):
         assert isinstance(options, DataOptions)
-        places.append(sources.mixed_in(options, source).data)
+        places.append(opening.mixed_in(options, source).data)
     return places
 
 

@@ -16,8 +16,8 @@ import httpx
 from webui.core.i18n import Words
 from webui.core.problems import Problem, problem, warning
 from webui.core.workspace import Workspace
-from webui.models import modelscope
 from webui.models.catalog import SMALLEST
+from webui.models.remote import modelscope
 from webui.serve.registry import engines
 from webui.system import programs
 from webui.system.access import Access

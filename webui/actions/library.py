@@ -15,7 +15,7 @@ from webui.models import reference_files
 from webui.models.folder import Card, is_adapter
 from webui.models.lineage import disk_bytes, parent_folders
 from webui.models.locate import cards, local_folder
-from webui.serve.request_log import RequestLog
+from webui.serve.gateway.request_log import RequestLog
 
 # Deleting a run removes these. The rest of its folder is its record.
 _BULKY_FILES = (
@@ -28,13 +28,13 @@ _QUOTED_CHARACTERS = 200
 
 
 @dataclass
-class Family:
+class Lineage:
     """A model, with all that was made from it."""
 
     name: str
     card: Card
     bytes: int
-    children: list["Family"]
+    children: list["Lineage"]
     uses: list[Job]  # its deployments that are active, and its evaluations
 
 
@@ -52,7 +52,7 @@ def _made_from(folder: Path, workspace: Workspace) -> list[str]:
     return names
 
 
-def family(name: str, manager: Manager) -> Family | None:
+def family(name: str, manager: Manager) -> Lineage | None:
     workspace = manager.workspace
     models = cards(workspace)
     if name not in models:
@@ -62,7 +62,7 @@ def family(name: str, manager: Manager) -> Family | None:
     finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
     jobs = [*deployments(manager), *finished_evaluations]
 
-    def family_of(model: str, ancestors: tuple[str, ...]) -> Family:
+    def family_of(model: str, ancestors: tuple[str, ...]) -> Lineage:
         folder = workspace.models / model
         children = []
         for child, parents in reversed(parents_by_model.items()):
@@ -70,7 +70,7 @@ def family(name: str, manager: Manager) -> Family | None:
             if parents[:1] == [folder] and child not in ancestors and child in models:
                 children.append(family_of(child, (*ancestors, model)))
         uses = [job for job in jobs if _has_used(job, model, models[model], manager)]
-        return Family(model, models[model], disk_bytes(folder), children, uses)
+        return Lineage(model, models[model], disk_bytes(folder), children, uses)
 
     return family_of(name, ())
 

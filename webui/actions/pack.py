@@ -20,7 +20,7 @@ from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, canonical_name, find, local_folder
 from webui.models.origins import PACKED_BASE
-from webui.models.system_prompt import stored_template, system_in, system_of, template_files
+from webui.models.prompting.system_prompt import stored_template, system_in, system_of, template_files
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import engines

@@ -13,11 +13,11 @@ from webui.core.i18n import Words
 from webui.core.problems import error
 from webui.data import dataset
 from webui.data.conversation import Conversation, shown_answer
-from webui.data.notes import excerpt
-from webui.data.rejects import Reject, csv_header, csv_line
-from webui.data.survey import Survey, survey, survey_all
-from webui.kinds.train.preview import Preview, Span, preview
-from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.data.report.notes import excerpt
+from webui.data.report.rejects import Reject, csv_header, csv_line
+from webui.data.report.survey import Survey, survey, survey_all
+from webui.training.config import PreviewOptions, TrainSpec
+from webui.training.rows.preview import Preview, Span, preview
 
 
 def _marked_sequence(spans: list[Span], limit: int, words: Words) -> str:

@@ -13,7 +13,7 @@ from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.registry import KINDS
-from webui.kinds.train.spec import PreviewOptions, TrainSpec
+from webui.training.config import PreviewOptions, TrainSpec
 
 _WITH_OWN_COMMAND = (TrainSpec, ChatSpec)
 

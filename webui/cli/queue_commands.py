@@ -85,7 +85,7 @@ def make_room(job: JobName) -> None:
 @commands.command()
 def report(job: JobName, file: Path) -> None:
     """Save a job's check as FILE: JSON if it ends in .json, else HTML. Evaluated or doubted rows go to a .csv."""
-    from webui.ui import documents
+    from webui.ui.views import documents
 
     format_ = _REPORT_FORMATS.get(file.suffix.lower(), "html")
     with exit_on_problem():

@@ -10,9 +10,9 @@ from webui.data.dataset import SAMPLE
 from webui.jobs.admit import claimed_names
 from webui.jobs.manager import Manager
 from webui.kinds.train.admission import MERGED
-from webui.kinds.train.spec import TrainSpec
 from webui.models.catalog import SMALLEST
 from webui.system.hosting import apply_space_defaults
+from webui.training.config import TrainSpec
 
 commands = typer.Typer()
 

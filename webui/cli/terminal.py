@@ -15,7 +15,7 @@ from webui.core.spec import UserJob
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.registry import spec_from_data
-from webui.kinds.train.spec import TrainSpec
+from webui.training.config import TrainSpec
 from webui.verify.result import Outcome
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

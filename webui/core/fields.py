@@ -98,7 +98,7 @@ Holds = Literal["path", "model", "source", "host", "code", "reward", "text"]
 
 
 @dataclass(frozen=True)
-class Facts:
+class OptionFacts:
     """What other code needs to know about an option, beyond its type."""
 
     # What its text names. A hosted page confines all but "text", so an option that says nothing is confined as a path.
@@ -122,7 +122,7 @@ def option(
     **limits: Any,
 ) -> Any:
     """Declares a field of a spec. `limits` are pydantic's, such as `ge=1`."""
-    facts = Facts(holds, blank, group, sweep_prefix)
+    facts = OptionFacts(holds, blank, group, sweep_prefix)
     return Field(default, title=title, description=description, json_schema_extra=asdict(facts), **limits)
 
 
@@ -178,9 +178,9 @@ class Options(BaseModel):
         return sorted(names, key=lambda name: not cls.model_fields[name].is_required())
 
     @classmethod
-    def facts(cls, field: str) -> Facts:
+    def facts(cls, field: str) -> OptionFacts:
         extra: Any = cls.model_fields[field].json_schema_extra
-        return Facts(**extra or {})
+        return OptionFacts(**extra or {})
 
     def texts(self, field: str) -> list[str]:
         """Returns the free text in a field: each line of a list, and nothing for a number, a switch or a choice."""

@@ -25,7 +25,7 @@ class Check(BaseModel):
         return cls(status="warn" if problem.warning else "fail", problem=problem)
 
 
-class Reply(BaseModel):
+class ProbeReplies(BaseModel):
     """One probe, as each model answered it."""
 
     prompt: str
@@ -51,7 +51,7 @@ class Evidence(BaseModel):
 class Report(BaseModel):
     checks: dict[str, Check] = dict.fromkeys(CHECKS, Check(status="skipped"))
     cause: Problem | None = None  # what diagnosis made of the failures
-    replies: list[Reply] = []
+    replies: list[ProbeReplies] = []
     tuning_kept: float | None = None
     drift: float | None = None  # root mean square of the log-probability differences
     drift_allowed: float | None = None
@@ -61,7 +61,7 @@ class Report(BaseModel):
     context: int | None = None
     precision: str | None = None  # the lowest that the weights were stored or run in. It sets `drift_allowed`.
     tensors: int | None = None  # how many were compared with base plus update
-    update_scale: float | None = None  # the multiple of the update that a quantised model's weights have
+    update_scale: float | None = None  # the multiple of the update that a quantized model's weights have
     rounded_away: float = 0  # the share of the update that sound tensors lost when they were rounded to 16 bits
     reference: Literal["training", "disk"] | None = None
     identity: str | None = None  # of the workspace's model, if it was checked as it stands

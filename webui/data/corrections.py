@@ -8,7 +8,7 @@ from webui.core.fields import Name, Options, option
 from webui.core.problems import error
 from webui.core.workspace import Workspace, write_text
 from webui.data.conversation import Message
-from webui.data.notes import excerpt
+from webui.data.report.notes import excerpt
 
 
 class CorrectionOptions(Options):

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from webui.core.i18n import Words
 from webui.core.problems import Problem, ProblemError, error
-from webui.data import identity, reading, sources
-from webui.data.account import Account
+from webui.data import identity, reading
 from webui.data.conversation import Conversation
 from webui.data.images import StoreImage
 from webui.data.options import ColumnOptions, DataOptions, ReadingOptions
-from webui.data.rejects import Reject
+from webui.data.report.account import LoadReport
+from webui.data.report.rejects import Reject
+from webui.data.sources import opening
 
 SAMPLE = Path(__file__).with_name("sample.csv")
 
@@ -27,8 +28,8 @@ _MIN_IDENTITY_ROWS = 100
 _MAX_IDENTITY_ROWS = 1000
 _ROWS_NAMED = 5
 
-Accounts = list[Account]
-_Reader = Callable[[DataOptions, Account], Iterable[Conversation | Reject]]
+Accounts = list[LoadReport]
+_Reader = Callable[[DataOptions, LoadReport], Iterable[Conversation | Reject]]
 _OnReject = Callable[[Reject], object]
 
 
@@ -65,7 +66,7 @@ def glance(options: DataOptions, keep: StoreImage | None = None) -> Dataset:
 
 def all_rejects(options: DataOptions) -> Iterator[Reject]:
     for source in _sources(options):
-        for row in reading.read(source, Account("")):
+        for row in reading.read(source, LoadReport("")):
             if isinstance(row, Reject):
                 yield row
 
@@ -75,7 +76,7 @@ def held_out_source(options: DataOptions) -> DataOptions | None:
     if not options.eval_data:
         return None
     inherited = options.model_dump(include={*ColumnOptions.model_fields, "raw_text", "system"})
-    return sources.mixed_in(options, options.eval_data).changed(**inherited)
+    return opening.mixed_in(options, options.eval_data).changed(**inherited)
 
 
 def summary(accounts: Accounts, words: Words) -> list[str]:
@@ -104,14 +105,14 @@ def with_fix(refusal: ProblemError, spec: ReadingOptions) -> ProblemError:
 
 def _sources(options: DataOptions) -> list[DataOptions]:
     """Returns the options that read each source. Those of the main source are `options` itself."""
-    mixed = [sources.mixed_in(options, entry) for entry in options.mix]
+    mixed = [opening.mixed_in(options, entry) for entry in options.mix]
     return [options, *mixed] if options.data else mixed
 
 
 def _rows(options: DataOptions, accounts: Accounts, read: _Reader, on_reject: _OnReject) -> Iterator[Conversation]:
     total = 0
     for source in _sources(options):
-        account = Account(source.data)
+        account = LoadReport(source.data)
         accounts.append(account)
         try:
             for row in _source_rows(source, account, read, on_reject):
@@ -127,7 +128,9 @@ def _rows(options: DataOptions, accounts: Accounts, read: _Reader, on_reject: _O
         yield row.with_system(options.system)
 
 
-def _source_rows(options: DataOptions, account: Account, read: _Reader, on_reject: _OnReject) -> Iterator[Conversation]:
+def _source_rows(
+    options: DataOptions, account: LoadReport, read: _Reader, on_reject: _OnReject
+) -> Iterator[Conversation]:
     """Yields one source's usable rows, at its count or weight."""
 
     def usable_rows() -> Iterator[Conversation]:
@@ -148,7 +151,7 @@ def _source_rows(options: DataOptions, account: Account, read: _Reader, on_rejec
         account.taken = round(count * weight)
     else:
         account.taken = int(amount)
-    second_pass = (row for row in read(options, Account("")) if isinstance(row, Conversation))
+    second_pass = (row for row in read(options, LoadReport("")) if isinstance(row, Conversation))
     yield from _resample(second_pass, max(1, count), account.taken, options.seed)
 
 
@@ -158,7 +161,7 @@ def _identity_rows(options: DataOptions, accounts: Accounts, other_rows: int) ->
         return
     share = round(_IDENTITY_SHARE * other_rows)
     wanted = options.identity_rows or min(_MAX_IDENTITY_ROWS, max(_MIN_IDENTITY_ROWS, share))
-    accounts.append(Account(identity.FILE, files=0, rows=len(rows), taken=wanted))
+    accounts.append(LoadReport(identity.FILE, files=0, rows=len(rows), taken=wanted))
     yield from _resample(rows, len(rows), wanted, options.seed)
 
 
@@ -175,7 +178,9 @@ def _resample(rows: Iterable[Conversation], count: int, wanted: int, seed: int) 
             yield row
 
 
-def _read_beginning(options: DataOptions, account: Account, keep: StoreImage | None) -> Iterator[Conversation | Reject]:
+def _read_beginning(
+    options: DataOptions, account: LoadReport, keep: StoreImage | None
+) -> Iterator[Conversation | Reject]:
     characters = 0
     for number, row in enumerate(reading.read(options, account, keep), 1):
         yield row

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from webui.data.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MEGABYTE
 from webui.data.records import BadRow
-from webui.data.trees import Tree
+from webui.data.sources.trees import FileTree
 
 StoreImage = Callable[[bytes], str]  # stores an image, and returns where
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
@@ -80,7 +80,7 @@ def store_in(folder: Path) -> StoreImage:
     return keep
 
 
-def locate(image: Any, tree: Tree, beside: str, keep: StoreImage | None) -> str:
+def locate(image: Any, tree: FileTree, beside: str, keep: StoreImage | None) -> str:
     """Finds an image that a row of the file `beside` gives as bytes, as a data URL or as a path.
 
     Returns where `keep` stored it. Without `keep`, returns its data URL or its name in the tree.
@@ -102,7 +102,7 @@ def locate(image: Any, tree: Tree, beside: str, keep: StoreImage | None) -> str:
         return keep(file.read())
 
 
-def _name_in_tree(path: str, tree: Tree, beside: str) -> str:
+def _name_in_tree(path: str, tree: FileTree, beside: str) -> str:
     names = []
     if "://" not in path:
         # LLaMA-Factory's paths start at the top of the folder, and most others' beside the file.

@@ -8,16 +8,16 @@ from itertools import chain
 from typing import Any
 
 from webui.data import formats, images, layouts, limits
-from webui.data.account import Account
 from webui.data.conversation import LABELLED_BY, Conversation
 from webui.data.formats.found import Found
 from webui.data.layouts.cells import as_text
 from webui.data.options import DataOptions
 from webui.data.records import BadRow, Record, beginning, plain
-from webui.data.rejects import Reject
+from webui.data.report.account import LoadReport
+from webui.data.report.rejects import Reject
 from webui.data.row import Row
 from webui.data.sample import Sample
-from webui.data.sources import Source, open_source
+from webui.data.sources.opening import DataSource, open_source
 from webui.data.text import without_surrogates
 
 _ROWS_SAMPLED = 1000
@@ -25,7 +25,7 @@ _FindImage = Callable[[Any], str]  # takes an image as a row gives it, and retur
 
 
 def read(
-    options: DataOptions, account: Account, keep: images.StoreImage | None = None
+    options: DataOptions, account: LoadReport, keep: images.StoreImage | None = None
 ) -> Iterator[Conversation | Reject]:
     """Yields the rows. Without `keep`, images are found but not read."""
     with open_source(options.data, options.data_part) as source:
@@ -43,7 +43,9 @@ def read(
                     break
 
 
-def _records(source: Source, name: str, file: str, options: DataOptions, found: Found) -> Generator[Record, None, None]:
+def _records(
+    source: DataSource, name: str, file: str, options: DataOptions, found: Found
+) -> Generator[Record, None, None]:
     """Yields the records of one file, which is `name` in the source's tree and `file` in messages."""
     size = source.tree.size(name) or 0
     limits.check_size(file, size)
@@ -57,7 +59,7 @@ def _records(source: Source, name: str, file: str, options: DataOptions, found: 
 
 
 def _rows_of_file(
-    records: Iterator[Record], file: str, options: DataOptions, account: Account, find_image: _FindImage
+    records: Iterator[Record], file: str, options: DataOptions, account: LoadReport, find_image: _FindImage
 ) -> Iterator[Conversation | Reject]:
     head = beginning(records, _ROWS_SAMPLED, lambda record: len(record.quote()))
     if not head:

@@ -8,8 +8,8 @@ from typing import Any
 
 from webui.core.problems import ProblemError, error
 from webui.data.columns import folded, normal
-from webui.data.notes import excerpt
 from webui.data.records import is_filled
+from webui.data.report.notes import excerpt
 from webui.data.row import value_at
 
 _STRAY_KEY_RARITY = 10  # a key that fewer than one row in this many has is not a column

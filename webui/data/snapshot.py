@@ -13,7 +13,7 @@ from webui.data import dataset
 from webui.data.conversation import Conversation
 from webui.data.images import store_in
 from webui.data.options import DataOptions
-from webui.data.rejects import REJECTS_FILE, Reject
+from webui.data.report.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
 
 ROWS_FILE = "data.jsonl"
@@ -24,7 +24,7 @@ SNAPSHOT_FILES = (ROWS_FILE, _EVAL_DATA_FILE, _IMAGES)
 _BLOCK_BYTES = 2**20
 
 
-class Rows:
+class RowFile:
     """The rows of a file that `write_rows` wrote. They can be read many times, and are never all in memory."""
 
     def __init__(self, path: Path) -> None:
@@ -50,7 +50,7 @@ class Rows:
 def job_rows(folder: Path, file: str = ROWS_FILE) -> Iterable[Conversation]:
     """Returns a job's rows, or none if its folder has been deleted."""
     path = folder / file
-    return Rows(path) if path.exists() else ()
+    return RowFile(path) if path.exists() else ()
 
 
 def row_files(folder: Path) -> list[Path]:
@@ -68,7 +68,7 @@ def write_rows(path: Path, rows: Iterable[Conversation]) -> None:
     draft.replace(path)
 
 
-def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, list[Conversation] | None]:
+def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[RowFile, list[Conversation] | None]:
     """Returns the rows, and the held-out ones if they have a source of their own. The first call copies them."""
     if not (folder / ROWS_FILE).exists():
         events.phase("reading")
@@ -76,8 +76,8 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[Rows, lis
         events.log("\n".join(dataset.summary(accounts, Words("en"))))
         for problem in dataset.warnings(accounts):
             events.problem(problem)
-    held_out = list(Rows(folder / _EVAL_DATA_FILE)) if spec.eval_data else None
-    return Rows(folder / ROWS_FILE), held_out
+    held_out = list(RowFile(folder / _EVAL_DATA_FILE)) if spec.eval_data else None
+    return RowFile(folder / ROWS_FILE), held_out
 
 
 def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:

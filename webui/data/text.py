@@ -21,7 +21,7 @@ _LINE_END_OR_QUOTE = re.compile(rb'[\n"]')
 _MAX_DAMAGED_SHARE = 1 / 3  # of the characters beyond ASCII, in a file that still counts as UTF-8
 
 
-class Text:
+class DecodedText:
     """Pieces of text with \\n for line ends. The encoding is detected at the first byte that is not ASCII."""
 
     def __init__(self, blocks: Iterable[bytes], file: str, encoding: str | None = None) -> None:

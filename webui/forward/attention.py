@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from webui.forward.tree_attention import Layout
+from webui.forward.tree_attention import TreeLayout
 from webui.models.backend import backend_of
 
 NAME = "prefix_tree"
@@ -80,7 +80,7 @@ def attend_on(
 ) -> torch.Tensor:
     """From (1, heads, tokens, head size) to the output, as (1, tokens, heads, head size)."""
     query = query.to(value.dtype)  # under autocast, the rotary embedding leaves queries and keys in float32
-    if not isinstance(layout, Layout):  # it has a KV cache
+    if not isinstance(layout, TreeLayout):  # it has a KV cache
         return layout.attend(query, key, value, window, scale)
 
     layout.windows_seen.add(window)
@@ -92,7 +92,7 @@ def attend_on(
 
 
 def _attend_on_tree(
-    layout: Layout, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float
+    layout: TreeLayout, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float
 ) -> torch.Tensor:
     backend = backend_of(query.device)
     suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE

@@ -14,9 +14,9 @@ from torch.utils.checkpoint import checkpoint
 
 from webui.forward.attention import attend_on
 from webui.forward.kernels import Kernels, rms_norm
-from webui.forward.projection import Projection, RoundedProjection, Share, Update, can_join
+from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
 from webui.forward.tree_attention import Attending
-from webui.models.shape import FUSED_FAMILIES
+from webui.models.size.shape import FUSED_FAMILIES
 
 Adapter = dict[Projection, Update | None]
 
@@ -38,7 +38,7 @@ class _Pass(NamedTuple):
     signed_sin: Tensor  # negative in its first half, as the rotation has it
 
     def project(self, projection: Projection, inputs: Tensor) -> Tensor:
-        return projection(inputs, [Share(tokens, adapter.get(projection)) for tokens, adapter in self.segments])
+        return projection(inputs, [AdapterSpan(tokens, adapter.get(projection)) for tokens, adapter in self.segments])
 
 
 def suits(model: Any) -> bool:
@@ -62,7 +62,7 @@ def _is_frozen_norm(layer: Any) -> bool:
     return type(layer).__name__.endswith("RMSNorm") and not layer.weight.requires_grad
 
 
-class _Block:
+class _DecoderLayer:
     def __init__(self, layer: Any, config: Any) -> None:
         attention = layer.self_attn
         self.projections = [
@@ -86,16 +86,16 @@ class _Block:
 
     def __call__(self, hidden: Tensor, this_pass: _Pass, places: Tensor | None = None) -> Tensor:
         """With `places`, only those tokens go on after the attention."""
-        to_heads, from_heads, to_inner, from_inner = self.projections
+        qkv_proj, o_proj, gate_up_proj, down_proj = self.projections
         kernels = this_pass.kernels
-        heads = this_pass.project(to_heads, kernels.rms_norm(hidden, self._attention_norm, self._epsilon))
+        heads = this_pass.project(qkv_proj, kernels.rms_norm(hidden, self._attention_norm, self._epsilon))
         attended = self._attend(heads, this_pass)
         if places is not None:
             hidden = hidden.index_select(0, places)
             attended = attended.index_select(0, places)
-        hidden = hidden + this_pass.project(from_heads, attended)
-        gate_and_up = this_pass.project(to_inner, kernels.rms_norm(hidden, self._mlp_norm, self._epsilon))
-        return hidden + this_pass.project(from_inner, kernels.swiglu(gate_and_up))
+        hidden = hidden + this_pass.project(o_proj, attended)
+        gate_and_up = this_pass.project(gate_up_proj, kernels.rms_norm(hidden, self._mlp_norm, self._epsilon))
+        return hidden + this_pass.project(down_proj, kernels.swiglu(gate_and_up))
 
     def _attend(self, heads: Tensor, this_pass: _Pass) -> Tensor:
         tokens = len(heads)
@@ -109,7 +109,7 @@ class _Block:
         attended = attend_on(this_pass.layout, query, key, value.transpose(1, 2), self._window, self._scale)
         return attended.reshape(tokens, -1)
 
-    def in_bfloat16(self) -> "_Block":
+    def in_bfloat16(self) -> "_DecoderLayer":
         block = copy(self)
         block.projections = [RoundedProjection(projection) for projection in self.projections]
         return block
@@ -119,7 +119,7 @@ class FusedDecoder:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._decoder = model.get_decoder()
-        self._blocks = [_Block(layer, model.config) for layer in self._decoder.layers]
+        self._blocks = [_DecoderLayer(layer, model.config) for layer in self._decoder.layers]
         self.dtype = model.dtype  # of the products
         self.kernels = Kernels()
         self.recomputes = False  # activation checkpointing

@@ -13,7 +13,7 @@ import torch
 from torch.nn.functional import cross_entropy, softplus
 from torch.utils.checkpoint import checkpoint
 
-from webui.forward.products import input_gradient, is_plain_linear, linear
+from webui.forward.matmul import input_gradient, is_plain_linear, linear
 from webui.models.backend import backend_of
 
 _MIN_SLICE_WIDTH = 64

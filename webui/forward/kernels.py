@@ -34,10 +34,10 @@ class _RmsNorm(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, output_gradient: Tensor) -> tuple[Tensor, None, None]:
         hidden, weight, inverse_rms = context.saved_tensors
-        normalised = hidden * inverse_rms
+        normalized = hidden * inverse_rms
         gradient = output_gradient.float() * weight
-        along_input = (gradient * normalised).mean(-1, keepdim=True)
-        gradient.addcmul_(normalised, along_input, value=-1).mul_(inverse_rms)
+        along_input = (gradient * normalized).mean(-1, keepdim=True)
+        gradient.addcmul_(normalized, along_input, value=-1).mul_(inverse_rms)
         return gradient.to(hidden.dtype), None, None
 
 
@@ -64,7 +64,7 @@ def _gated(gate_and_up: Tensor) -> Tensor:
 
 
 def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    """Normalises the last axis. `weight` may also have an axis of heads before it."""
+    """Normalizes the last axis. `weight` may also have an axis of heads before it."""
     if hidden.requires_grad:
         return _RmsNorm.apply(hidden, weight, epsilon)
     return torch.rms_norm(hidden, hidden.shape[-1:], eps=epsilon).mul_(weight)

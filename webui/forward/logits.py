@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from peft import PeftModel
 
-from webui.data.tokens import Inputs
+from webui.data.tokenize.chat_format import Inputs
 
 
 def image_inputs(model: Any, images: Inputs | None, length: int) -> Inputs:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from webui.data.tokens import Inputs
+from webui.data.tokenize.chat_format import Inputs
 from webui.forward.logits import logits_at
 from webui.models.backend import to_device
 

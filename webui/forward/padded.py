@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from webui.data.tokens import IGNORED, Example, Inputs
+from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
 from webui.forward.logits import logits_at, no_positions
 from webui.models.backend import to_device
 

@@ -13,15 +13,15 @@ import torch
 from peft import PeftModel
 
 from webui.core.problems import Problem, warning
-from webui.data.tokens import IGNORED, Example, Inputs
-from webui.forward import attention, fused, logprobs, products, recurrent
+from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
+from webui.forward import attention, fused, logprobs, matmul, recurrent
 from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.proof import MISFITS, MOST_DIFFERENCE, Proof, answer_alone, described, long_prefix_rows, proof_rows
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
-from webui.forward.tree_attention import Attending, Layout
+from webui.forward.tree_attention import Attending, TreeLayout
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
 from webui.models.load import release_memory
@@ -39,7 +39,7 @@ class Passes:
     ) -> None:
         """`max_tokens` and `max_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
         attention.use_where_needed(model)
-        products.use_where_faster(model)
+        matmul.use_where_faster(model)
         self.model = model
         self.max_tokens = max_tokens
         self.max_rows = max_rows
@@ -48,7 +48,7 @@ class Passes:
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
         self.rounded: FusedDecoder | None = None  # the same with products in bfloat16, for passes with a gradient
         self._rounds_scores = False
-        self.in_halves = False  # see kinds/train/halves.py
+        self.in_halves = False  # see training/halves.py
         self.one_by_one = False  # for images, which processors stack in ways of their own
         self._pictures = pictures
         self._config = model.config.get_text_config()
@@ -183,7 +183,7 @@ class Passes:
             self.fused = decoder
 
     @contextmanager
-    def roughly(self) -> Iterator[None]:
+    def scoring_as_in_training(self) -> Iterator[None]:
         """Within it, passes without a gradient multiply as the training steps do. That is close enough to rank rows."""
         self._rounds_scores = True
         try:
@@ -262,7 +262,7 @@ class Passes:
         """Runs a prefix tree. Returns what `padded_hidden` does, and the sliding windows that the layers asked for."""
         device = self.model.device
         tree = lay_out(rows)
-        layout = Layout(tree, device)
+        layout = TreeLayout(tree, device)
         targets = [target for row_targets in tree.targets for target in row_targets]
         hidden = self.hidden_states(model, tree.ids, tree.positions, layout, [target.place for target in targets])
         return hidden, to_device([target.token for target in targets], device), layout.windows_seen

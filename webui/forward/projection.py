@@ -7,7 +7,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor
 
-from webui.forward import products
+from webui.forward import matmul
 from webui.models.backend import backend_of
 
 
@@ -18,7 +18,7 @@ class Update(NamedTuple):
     up: Tensor  # (sum of the ranks, outputs), which is zero outside each layer's own block
 
 
-class Share(NamedTuple):
+class AdapterSpan(NamedTuple):
     """Consecutive tokens that get one update, or none."""
 
     tokens: slice
@@ -34,7 +34,7 @@ def can_join(layer: Any) -> bool:
     if isinstance(layer, lora.Linear) and (layer.lora_variant or layer.merged or any(layer.lora_bias.values())):
         return False
     base = _base_of(layer)
-    if not products.is_plain_linear(base) or not hasattr(base, "weight"):  # a packed one has another name
+    if not matmul.is_plain_linear(base) or not hasattr(base, "weight"):  # a packed one has another name
         return False
     return not any(parameter.requires_grad for parameter in base.parameters())
 
@@ -75,10 +75,10 @@ class Projection:
             return None
         return Update(torch.cat(downs).T.to(self.dtype), torch.block_diag(*ups).to(self.dtype))
 
-    def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
+    def __call__(self, inputs: Tensor, shares: Sequence[AdapterSpan]) -> Tensor:
         """Returns the layers' outputs side by side, in the dtype of the weight."""
         inputs = inputs.to(self.dtype)
-        parts = [products.linear(inputs, weight, bias) for weight, bias in zip(self.weights, self.biases, strict=True)]
+        parts = [matmul.linear(inputs, weight, bias) for weight, bias in zip(self.weights, self.biases, strict=True)]
         outputs = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
         for tokens, update in shares:
             if update and len(shares) == 1:  # a slice would cost the backward pass a copy
@@ -96,7 +96,7 @@ class RoundedProjection(Projection):
         self.weights = [weight.bfloat16() for weight in exact.weights]
         self.biases = [None if bias is None else bias.bfloat16() for bias in exact.biases]
 
-    def __call__(self, inputs: Tensor, shares: Sequence[Share]) -> Tensor:
+    def __call__(self, inputs: Tensor, shares: Sequence[AdapterSpan]) -> Tensor:
         [(_, update)] = shares
         if update is None:
             return super().__call__(inputs, shares)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from webui.data.tokens import IGNORED, Example
+from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.models import spread
 
 # What a model raises when a fast path doesn't suit it.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from webui.data.tokens import IGNORED, Example, common_prefix
+from webui.data.tokenize.chat_format import IGNORED, Example, common_prefix
 
 # Splitting a step saves no time if the longer half has more than this share of the whole step's tokens.
 _MAX_HALF_SHARE = 0.6
@@ -18,7 +18,7 @@ MicroBatch = list[Example]  # the rows of one forward pass
 
 
 @dataclass(frozen=True)
-class Run:
+class Branch:
     """The tokens that one row adds. They attend to their ancestors, and to each other from left to right."""
 
     start: int
@@ -41,10 +41,10 @@ class Target(NamedTuple):
 
 
 @dataclass
-class Tree:
+class PrefixTree:
     ids: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Branch] = field(default_factory=list)
     targets: list[list[Target]] = field(default_factory=list)  # each row's trained tokens, for the rows as given
 
 
@@ -60,8 +60,8 @@ def _prefix_length(one: list[int], other: list[int]) -> int:
     return len(common_prefix(one, other))
 
 
-def lay_out(rows: Sequence[Example]) -> Tree:
-    tree = Tree(targets=[[] for _ in rows])
+def lay_out(rows: Sequence[Example]) -> PrefixTree:
+    tree = PrefixTree(targets=[[] for _ in rows])
     inputs = [_inputs(row) for row in rows]
     previous_ids: list[int] = []
     places: list[int] = []  # of the tokens of the row that was added last
@@ -70,7 +70,7 @@ def lay_out(rows: Sequence[Example]) -> Tree:
         shared = _prefix_length(previous_ids, ids)
         places = places[:shared]
         if shared < len(ids):
-            run = Run(start=len(tree.ids), length=len(ids) - shared, ancestors=places)
+            run = Branch(start=len(tree.ids), length=len(ids) - shared, ancestors=places)
             tree.runs.append(run)
             tree.ids += ids[shared:]
             tree.positions += range(shared, len(ids))

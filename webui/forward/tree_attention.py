@@ -15,8 +15,8 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
-from webui.forward.products import has_bfloat16_products
-from webui.forward.tree import Run, Tree
+from webui.forward.matmul import has_bfloat16_products
+from webui.forward.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
 # Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to the
@@ -42,7 +42,7 @@ class Attending(Protocol):
 
 
 @dataclass
-class _Block:
+class _QueryBlock:
     keys: list[int]  # places in the sequence; the last of them are also the queries
     sees: torch.Tensor  # whether each query attends to each key
 
@@ -71,25 +71,25 @@ class _Unfolded:
     positions: torch.Tensor
 
 
-def _pieces(run: Run, block_tokens: int) -> list[Run]:
+def _pieces(run: Branch, block_tokens: int) -> list[Branch]:
     is_worth_cutting = 2 * block_tokens <= run.length < _UNCUT_TOKENS
     size = math.ceil(run.length / _PIECES_OF_A_RUN) if is_worth_cutting else run.length
     pieces = []
     for start in range(run.start, run.end, size):
         ancestors = [*run.ancestors, *range(run.start, start)]
-        pieces.append(Run(start, min(size, run.end - start), ancestors))
+        pieces.append(Branch(start, min(size, run.end - start), ancestors))
     return pieces
 
 
-def _can_join(group: list[Run], run: Run, block_tokens: int) -> bool:
+def _can_join(group: list[Branch], run: Branch, block_tokens: int) -> bool:
     first = group[0]
     limit = max(block_tokens, len(first.ancestors) // _ANCESTORS_PER_BLOCK_TOKEN)
     return run.end - first.start <= limit
 
 
-def _grouped(runs: list[Run], block_tokens: int) -> list[list[Run]]:
+def _grouped(runs: list[Branch], block_tokens: int) -> list[list[Branch]]:
     """Returns the consecutive runs, or pieces of runs, that make up each block."""
-    groups: list[list[Run]] = []
+    groups: list[list[Branch]] = []
     for run in runs:
         for piece in _pieces(run, block_tokens):
             if groups and _can_join(groups[-1], piece, block_tokens):
@@ -99,7 +99,7 @@ def _grouped(runs: list[Run], block_tokens: int) -> list[list[Run]]:
     return groups
 
 
-def _block_of(runs: list[Run]) -> _Block:
+def _block_of(runs: list[Branch]) -> _QueryBlock:
     start = runs[0].start
     end = runs[-1].end
     # In depth-first order, an ancestor before the block is an ancestor of its first token too.
@@ -115,7 +115,7 @@ def _block_of(runs: list[Run]) -> _Block:
         ancestor_columns = [depth if place < start else column_of(place) for depth, place in enumerate(run.ancestors)]
         sees[rows, ancestor_columns] = True
         sees[rows, column_of(run.start) : column_of(run.end)] = torch.ones(run.length, run.length).tril().bool()
-    return _Block(keys, sees)
+    return _QueryBlock(keys, sees)
 
 
 def _attend_by_products(query: Any, key: Any, value: Any, mask: Any, scale: float | None) -> torch.Tensor:
@@ -130,10 +130,10 @@ def _attend_by_products(query: Any, key: Any, value: Any, mask: Any, scale: floa
     return torch.bmm(scores.softmax(-1), value[0]).view(1, heads, query_count, -1)
 
 
-class Layout:
+class TreeLayout:
     """A tree on a device, in the form that each kernel wants. It is made once for all layers."""
 
-    def __init__(self, tree: Tree, device: torch.device) -> None:
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
         self._tree = tree
         self._device = device
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}  # by window and dtype
@@ -174,7 +174,7 @@ class Layout:
         return rows[self._unfolded.own_rows.to(rows.device), self._unfolded.positions.to(rows.device)][None]
 
     @cached_property
-    def _blocks(self) -> list[_Block]:
+    def _blocks(self) -> list[_QueryBlock]:
         block_tokens = backend_of(self._device).profile.attention_block_tokens
         return [_block_of(runs) for runs in _grouped(self._tree.runs, block_tokens)]
 
@@ -182,7 +182,7 @@ class Layout:
     def _block_keys(self) -> torch.Tensor:
         return self._tensor([place for block in self._blocks for place in block.keys])
 
-    def _mask(self, block: _Block, window: int | None, dtype: torch.dtype) -> torch.Tensor | None:
+    def _mask(self, block: _QueryBlock, window: int | None, dtype: torch.dtype) -> torch.Tensor | None:
         """Returns the block's additive mask, or None where it is plainly causal, which has a faster kernel."""
         sees = block.sees
         if window:

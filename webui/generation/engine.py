@@ -19,7 +19,7 @@ from webui.generation.pages import PAGE_TOKENS, Capacity, pages_for
 from webui.generation.request import Request
 from webui.generation.runner import ModelRunner
 from webui.models.backend import backend_of
-from webui.models.memory import REPLIES_AT_ONCE
+from webui.models.size.memory import REPLIES_AT_ONCE
 
 _MIN_CACHE_TOKENS = 2048  # it is worth trying with so many, however little is free
 _STATES_SHARE = 0.5  # of the cache's memory, at the most

@@ -16,8 +16,8 @@ from webui.generation.request import Request
 from webui.generation.runner import ModelRunner
 from webui.generation.sampler import advance
 from webui.models.backend import to_device
-from webui.models.memory import REPLIES_AT_ONCE
-from webui.models.sizes import loaded_sizes
+from webui.models.size.memory import REPLIES_AT_ONCE
+from webui.models.size.sizes import loaded_sizes
 
 _PREFILL_TOKENS = 512  # of a long prompt, that are read at once
 _SCORE_BYTES = 8  # for each pair of a query and a key, where attention keeps its scores

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 
-from webui.data.tokens import Inputs
+from webui.data.tokenize.chat_format import Inputs
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from webui.generation.pages import Pages, PageTable
-from webui.models.memory import REPLIES_AT_ONCE
+from webui.models.size.memory import REPLIES_AT_ONCE
 
 # The attention's mask grows with the tokens of a step times their context. So a prompt's token counts once more for
 # each time that its request is this long.

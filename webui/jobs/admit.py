@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from webui.admission.inputs import check_devices
 from webui.core.problems import error
 from webui.core.spec import JobSpec, ModelJob
 from webui.core.workspace import Workspace
 from webui.jobs.job import Job
-from webui.kinds.inputs import check_devices
 from webui.kinds.kind import Admission
 from webui.kinds.registry import KINDS
 

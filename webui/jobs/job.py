@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from webui.admission.need import Need
 from webui.core.events import PUBLIC_RESULT_FIELDS, Result, State, read_state
 from webui.core.i18n import Words
 from webui.core.problems import Problem
@@ -17,7 +18,6 @@ from webui.core.verdicts import Verdict
 from webui.core.workspace import Workspace, after_move
 from webui.jobs.schedule import Held
 from webui.kinds.kind import Kind
-from webui.kinds.need import Need
 from webui.kinds.registry import KINDS, read_spec
 from webui.verify.outdated import verdict_now, what_happened_since
 

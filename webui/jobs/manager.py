@@ -18,7 +18,7 @@ from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace, write_text
 from webui.jobs import admit
 from webui.jobs.job import Job, Status
-from webui.jobs.store import NO_LIMIT, Rows, Store
+from webui.jobs.store import NO_LIMIT, JobTable, Store
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.models.folder import read_card
 from webui.system.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
@@ -227,13 +227,13 @@ class Manager:
             self._requeue(blocker, paused_for=job_id)
 
 
-def _equal_on_demand_job(spec: JobSpec, rows: Rows) -> Job | None:
+def _equal_on_demand_job(spec: JobSpec, rows: JobTable) -> Job | None:
     if not KINDS[spec.kind].is_on_demand:
         return None
     return next((job for job in rows.active() if job.spec == spec and not job.stop_requested), None)
 
 
-def _add_pipeline(specs: Sequence[JobSpec], rows: Rows) -> list[Job]:
+def _add_pipeline(specs: Sequence[JobSpec], rows: JobTable) -> list[Job]:
     jobs: list[Job] = []
     for spec in specs:
         job = rows.add(spec.kind, spec.job_name, after=jobs[-1].id if jobs else None)

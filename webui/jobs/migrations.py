@@ -4,7 +4,7 @@ from pathlib import Path
 
 from webui.core.events import read_state
 from webui.core.workspace import read_json, write_json
-from webui.kinds.train.plan import PLAN_FILE
+from webui.training.plan import PLAN_FILE
 
 # What a training did before these were choices. The oldest event logs have no value for them.
 _EARLY_TRAINING_CHOICES = {"quantize": "none", "sharding": "none", "processes": 1}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from webui.kinds.need import Need
+from webui.admission.need import Need
 from webui.system.devices import Device
 
 Held = dict[str, int]  # bytes reserved on each device
@@ -17,7 +17,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Placement:
     outcome: Literal["run", "evict", "wait", "blocked"]
     held: Held = field(default_factory=dict)
     jobs: tuple[str, ...] = ()  # those to evict, those to wait for, or the permanent ones that block it
@@ -75,7 +75,7 @@ def place(need: Need, claims: list[Claim], devices: list[Device]) -> Held | None
     return held
 
 
-def decide(need: Need, running: list[Claim], ahead: list[Claim], devices: list[Device]) -> Decision:
+def decide(need: Need, running: list[Claim], ahead: list[Claim], devices: list[Device]) -> Placement:
     """First come, first served, except that a job that is blocked by a permanent one lets others pass."""
     permanent = [claim for claim in running if claim.need.is_permanent]
     evictable = [claim for claim in running if claim.need.gives_way]
@@ -88,13 +88,13 @@ def decide(need: Need, running: list[Claim], ahead: list[Claim], devices: list[D
     if after_evicting:
         now = place(need, firm + evictable, devices)
         if now and ("cpu" in now) == ("cpu" in after_evicting):
-            return Decision("run", now)
-        return Decision("evict", jobs=_in_the_way(evictable, after_evicting)[:1])
+            return Placement("run", now)
+        return Placement("evict", jobs=_in_the_way(evictable, after_evicting)[:1])
     after_waiting = place(need, permanent, devices)
     if after_waiting:
         passing = [claim for claim in firm if claim not in permanent]
-        return Decision("wait", jobs=_in_the_way(passing, after_waiting))
-    return Decision("blocked", jobs=_in_the_way(permanent, place(need, [], devices) or {}))
+        return Placement("wait", jobs=_in_the_way(passing, after_waiting))
+    return Placement("blocked", jobs=_in_the_way(permanent, place(need, [], devices) or {}))
 
 
 def _in_the_way(claims: list[Claim], wanted: Held) -> tuple[str, ...]:

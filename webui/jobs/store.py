@@ -38,7 +38,7 @@ def _in_queue_order(jobs: list[Job]) -> list[Job]:
     return sorted(jobs, key=lambda job: job.queued_at)
 
 
-class Rows:
+class JobTable:
     """The jobs table, over one connection."""
 
     def __init__(self, connection: sqlite3.Connection, workspace: Workspace) -> None:
@@ -126,17 +126,17 @@ class Store:
         return sqlite3.connect(self._workspace.root / "jobs.db", timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
 
     @contextmanager
-    def reading(self) -> Iterator[Rows]:
+    def reading(self) -> Iterator[JobTable]:
         with closing(self._connect()) as connection:
-            yield Rows(connection, self._workspace)
+            yield JobTable(connection, self._workspace)
 
     @contextmanager
-    def writing(self) -> Iterator[Rows]:
+    def writing(self) -> Iterator[JobTable]:
         """Opens a transaction. There is one writer at a time, and nothing is kept if the block raises."""
         with closing(self._connect()) as connection:
             try:
                 connection.execute("BEGIN IMMEDIATE")
-                yield Rows(connection, self._workspace)
+                yield JobTable(connection, self._workspace)
                 connection.execute("COMMIT")
             except (sqlite3.OperationalError, OSError) as cause:
                 if is_disk_full(cause):

@@ -11,8 +11,8 @@ from webui.core.problems import Problem, problem, warning
 from webui.core.spec import JobSpec
 from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
-from webui.jobs.schedule import Claim, Decision, decide
-from webui.jobs.store import Rows
+from webui.jobs.schedule import Claim, Placement, decide
+from webui.jobs.store import JobTable
 from webui.jobs.worker_process import EarlyWorker, leaves_cores_idle, new_scratch_folder, start_worker
 from webui.system.crashes import OomKills, explain
 from webui.system.devices import Device, list_devices
@@ -184,10 +184,10 @@ class Supervisor:
         return None
 
 
-def _decide(job: Job, rows: Rows, devices: list[Device]) -> Decision | None:
+def _decide(job: Job, rows: JobTable, devices: list[Device]) -> Placement | None:
     """Returns None if the job could run, but an earlier one is still working out its need, and so keeps its place."""
     if job.need is None:
-        return Decision("run")
+        return Placement("run")
     others = [other for other in rows.active() if other.id != job.id]
     running = [other for other in others if other.status == "running"]
     earlier = [other for other in others if other.status == "queued" and other.queued_at < job.queued_at]
@@ -202,7 +202,7 @@ def _claims(jobs: list[Job]) -> list[Claim]:
     return [Claim(job.id, job.need, job.held) for job in jobs if job.need]
 
 
-def _note_waiting(job: Job, decision: Decision, rows: Rows) -> None:
+def _note_waiting(job: Job, decision: Placement, rows: JobTable) -> None:
     waiting = warning(f"waiting.{decision.outcome}", job=", ".join(decision.jobs))
     if waiting != job.waiting:
         blockers = list(decision.jobs) if decision.outcome == "blocked" else []

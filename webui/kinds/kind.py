@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from webui.admission.need import Need
 from webui.core.events import Result
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
-from webui.kinds.need import Need
 
 SpecT = TypeVar("SpecT", bound=JobSpec)
 
@@ -50,13 +50,8 @@ class Kind(Generic[SpecT]):
     is_on_demand: bool = False  # equal requests share one job, which is not brought back after a reboot
     is_companion: bool = False  # it ends when no job has it as a companion, and stopping it stops those that do
     runs_independently: bool = False  # in a series of jobs of this kind, one that fails does not cancel the next
+    folder: Path = Path(__file__).parent  # with its templates. The registry sets it.
 
     @property
     def name(self) -> str:
         return self.spec.model_fields["kind"].default
-
-    @property
-    def folder(self) -> Path:
-        """The kind's own folder, which is that of its spec."""
-        package = self.spec.__module__.split(".")[-2]
-        return Path(__file__).parent / package

@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,11 @@ _FOLDERS = (
 
 
 def _load_kinds() -> dict[str, Kind[Any]]:
-    kinds = [pkgutil.resolve_name(f"webui.kinds.{folder}.kind:KIND") for folder in _FOLDERS]
-    return {kind.name: kind for kind in kinds}
+    kinds = {}
+    for folder in _FOLDERS:
+        kind = pkgutil.resolve_name(f"webui.kinds.{folder}.kind:KIND")
+        kinds[kind.name] = replace(kind, folder=Path(__file__).with_name(folder))
+    return kinds
 
 
 KINDS = _load_kinds()

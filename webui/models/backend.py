@@ -26,7 +26,7 @@ class Backend:
     profile = CPU
     runs_triton = False
     has_fused_adamw = True
-    splits_steps = True  # see kinds/train/halves.py
+    splits_steps = True  # see training/halves.py
     joins_weights = True  # on a card, moving them could leave holes in its memory that are too small for the next ones
 
     def __init__(self, device: torch.device) -> None:

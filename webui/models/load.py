@@ -22,21 +22,21 @@ from transformers import (
 )
 
 from webui.core.problems import error
-from webui.models import quantised, spread
+from webui.models import quantized, spread
 from webui.models.backend import backend_of
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
 from webui.models.precision import choose_precision, wanted_precision
-from webui.models.shape import loaded_bits
+from webui.models.prompting.tokenizer import load_config
+from webui.models.size.shape import loaded_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
-from webui.models.tokenizer import load_config
 
 _WEIGHTS_SHARE = 0.9  # of a card's free memory
 _NF4_BITS = 4
-_SCALE_BITS = 0.5  # what a quantised weight's scales add to its own bits
+_SCALE_BITS = 0.5  # what a quantized weight's scales add to its own bits
 # The levels that DDP, torch.compile, FSDP and activation checkpointing add to a layer's name.
 _TORCH_WRAPPERS = re.compile(r"\b(module|_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
-# Some quantised layers fetch code from the hub and run it, whatever `from_pretrained` is told.
+# Some quantized layers fetch code from the hub and run it, whatever `from_pretrained` is told.
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
@@ -83,8 +83,8 @@ def _device_map(
     with torch.device("meta"):
         empty = _model_class(source, config).from_config(deepcopy(config), trust_remote_code=source.trust_remote_code)
     float_bytes = getattr(torch, precision).itemsize
-    quantised_bits = _NF4_BITS if source.quantize else loaded_bits(source.weights)
-    block_bytes = (quantised_bits + _SCALE_BITS) / 8 if quantised_bits else float_bytes
+    quantized_bits = _NF4_BITS if source.quantize else loaded_bits(source.weights)
+    block_bytes = (quantized_bits + _SCALE_BITS) / 8 if quantized_bits else float_bytes
     device_map = spread.device_map(empty, capacities, block_bytes, float_bytes)
     places = sorted(set(device_map.values()), key=str)
     spread.check_copies([torch.device(place) for place in places if isinstance(place, int)])
@@ -108,7 +108,7 @@ def load_model(
     read_tensors(source.weights)  # a missing or truncated file gets its own message
     config = load_config(source)
     backend_of(device()).prepare()
-    arguments = quantised.prepare_loading(source, config, precision, with_adapter or bool(source.adapter))
+    arguments = quantized.prepare_loading(source, config, precision, with_adapter or bool(source.adapter))
     if placement is None and device() == "cuda":
         placement = _gpus_then_cpu()
     try:
@@ -135,7 +135,7 @@ def load_model(
         model_type = text_config(source.weights).get("model_type")
         raise error("model_unsupported.any", model=source.base, type=model_type) from cause
     _require_all_weights(source, loading_info)
-    quantised.disable_cpu_repacking(model)
+    quantized.disable_cpu_repacking(model)
     release_memory()  # converting and stacking tensors leaves their first copies behind
     if source.adapter:
         model = add_adapter(model, source)

@@ -10,8 +10,6 @@ from webui.core.events import Run
 from webui.core.fields import is_hub_id
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace, read_json
-from webui.models import hub
-from webui.models.download import Progress
 from webui.models.folder import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -27,7 +25,9 @@ from webui.models.folder import (
 )
 from webui.models.identity import weights_identity
 from webui.models.origins import current_card, local_base, model_identity
-from webui.models.shape import stored_bits
+from webui.models.remote import hub
+from webui.models.remote.download import Progress
+from webui.models.size.shape import stored_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 from webui.system.access import Access
 from webui.system.hosting import allowed_folders
@@ -59,7 +59,7 @@ class Source(BaseModel):
         return "safetensors"
 
     @property
-    def is_quantised(self) -> bool:
+    def is_quantized(self) -> bool:
         return bool(self.quantize or stored_bits(self.weights))
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, read_card, text_config
 from webui.models.locate import Source
-from webui.models.shape import stored_bits
+from webui.models.size.shape import stored_bits
 from webui.models.tensors import main_dtype, read_tensors
 
 # This variable makes a CPU compute in 16 bits, to try a GPU's rounding on a machine that has no GPU.
@@ -36,7 +36,7 @@ def wanted_precision(source: Source) -> str:
     return trained or main_dtype(read_tensors(source.weights))
 
 
-def quantisation(folder: Path) -> dict[str, object]:
+def quantization(folder: Path) -> dict[str, object]:
     return text_config(folder).get("quantization_config") or {}
 
 
@@ -51,6 +51,6 @@ def stored_precision(source: Source) -> str | None:
         return main_dtype(read_tensors(source.weights))
     if bits <= 4:
         return "4-bit"
-    settings = quantisation(source.weights)
+    settings = quantization(source.weights)
     is_float = "float" in str(settings.get("format")) or "fp8" in str(settings)
     return "fp8" if is_float else "8-bit"

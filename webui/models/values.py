@@ -20,7 +20,7 @@ def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
     return math.prod(shape[:-1]), math.prod(shape[-1:])
 
 
-class Rows:
+class TensorRows:
     """Reads a tensor of any size in little memory. Now and then it maps the file anew, to free the touched pages."""
 
     def __init__(self, file: Path, name: str) -> None:

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from webui.core.problems import error
-from webui.serve.answer import Answer, reasoning_of
-from webui.serve.facts import EngineFacts
+from webui.serve.protocol.answer import Answer, reasoning_of
+from webui.serve.protocol.facts import EngineFacts
 
 JOB_HEADER = "x-tuneproof-job"
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin

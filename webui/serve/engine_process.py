@@ -16,5 +16,4 @@ def _serve(request_json: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    names = sys.argv[2:]  # a job that began before an upgrade names none
-    child_main(_serve, libraries=[library for name in names for library in engines()[name].libraries])
+    child_main(_serve, libraries=engines()[sys.argv[2]].libraries)

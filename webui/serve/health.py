@@ -11,7 +11,7 @@ import psutil
 
 from webui.core.problems import ProblemError, error
 from webui.serve.client import Client
-from webui.serve.facts import EngineFacts
+from webui.serve.protocol.facts import EngineFacts
 from webui.system.children import Child
 
 STALLED_SECONDS = 10  # without progress, after which it takes no more requests

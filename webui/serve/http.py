@@ -14,9 +14,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from webui.serve.client import JOB_HEADER, TIMEOUT
-from webui.serve.errors import CLIENT_HUNG_UP, ApiError
-from webui.serve.limits import MAX_BODY_BYTES
-from webui.serve.traffic import Meter
+from webui.serve.gateway.traffic import Meter
+from webui.serve.protocol.errors import CLIENT_HUNG_UP, ApiError
+from webui.serve.protocol.limits import MAX_BODY_BYTES
 
 T = TypeVar("T")
 Stage = Callable[[AsyncIterable[bytes]], AsyncIterator[bytes]]  # that a successful reply's body passes through

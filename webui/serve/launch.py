@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from webui.core.workspace import read_json
-from webui.data import thinking
-from webui.models import tool_template
+from webui.data.tokenize import thinking
 from webui.models.locate import Source
-from webui.models.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
+from webui.models.prompting import tool_template
+from webui.models.prompting.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
 
 # The values with which each setting changes nothing.
 _NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}

@@ -8,8 +8,8 @@ from typing import Any, Self
 import openai
 
 from webui.core.problems import error
-from webui.serve.answer import Answer, Json
 from webui.serve.client import Client, is_loopback, refusal
+from webui.serve.protocol.answer import Answer, Json
 from webui.serve.saved import SavedReplies
 
 _RETRIES = 8  # with the client's own backoff, which honours Retry-After
@@ -24,7 +24,7 @@ _FINISH_REASONS = {"model_length": "length", "max_tokens": "length", "sensitive"
 _GAVE_UP = re.compile("error|insufficient|abort|cancel|timeout", re.IGNORECASE)
 
 
-class Remote:
+class RemoteModel:
     def __init__(self, url: str, model: str | None, key: str | None, saved: SavedReplies | None = None) -> None:
         if not model:
             with Client(url=url, model=None, key=key) as client:

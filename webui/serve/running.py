@@ -9,11 +9,11 @@ from subprocess import TimeoutExpired
 
 from webui.core.problems import Problem, ProblemError
 from webui.serve.client import Client
+from webui.serve.gateway.routes import is_listening
 from webui.serve.head_start import engine_process
 from webui.serve.health import Health
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
-from webui.serve.routes import is_listening
 from webui.serve.server import SOCKET
 from webui.system.children import Child
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from webui.serve.answer import Json
+from webui.serve.protocol.answer import Json
 
 REPLIES_FILE = "replies.jsonl"
 

@@ -13,12 +13,12 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from webui.data.conversation import text_of
-from webui.serve import forcing
-from webui.serve.errors import ApiError
-from webui.serve.facts import EngineFacts
 from webui.serve.http import api_app, model_entry, model_list, model_not_found, read_body, sse_event, while_connected
-from webui.serve.pictures import inline_images
-from webui.serve.requests import (
+from webui.serve.protocol import forcing
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.facts import EngineFacts
+from webui.serve.protocol.pictures import inline_images
+from webui.serve.protocol.requests import (
     ChatMessage,
     ChatRequest,
     CompletionRequest,
@@ -35,7 +35,7 @@ from webui.serve.requests import (
 PromptT = TypeVar("PromptT", bound=Prompt)
 
 SOCKET = "engine.sock"
-_MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenised
+_MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenized
 _NO_EFFORT = "none"
 _GREETING = [ChatMessage(role="user", content="Hi")]
 _UNSUPPORTED_BY_ALL: UnsupportedFields = {

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from webui.core.fields import as_name
 from webui.core.workspace import Workspace, flush, read_json, write_json
-from webui.serve.errors import ApiError
-from webui.serve.requests import Json
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import Json
 
 PURPOSE = "fine-tune"
 _RECORD = ".upload.json"  # written last, so that half a file is never listed

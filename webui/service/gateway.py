@@ -10,7 +10,7 @@ from webui.core.problems import error
 from webui.jobs.manager import Manager
 from webui.kinds.gateway.kind import GatewayResult
 from webui.kinds.gateway.spec import GatewaySpec
-from webui.serve.gateway import Gateway
+from webui.serve.gateway.app import Gateway
 from webui.service.tuning import TuningApi
 from webui.system.hosting import Hosting
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from webui.serve.errors import ApiError
-from webui.serve.requests import Json
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import Json
 
 MAX_LIMIT = 10_000
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]

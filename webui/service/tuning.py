@@ -16,9 +16,9 @@ from webui.core.problems import ProblemError
 from webui.core.workspace import write_json
 from webui.data.limits import MAX_FILE_BYTES, MEGABYTE
 from webui.jobs.manager import Manager
-from webui.serve.errors import ApiError
 from webui.serve.http import read_body
-from webui.serve.requests import Json
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import Json
 from webui.service.files import PURPOSE, Uploads
 from webui.service.paging import MAX_LIMIT, Limit, page_of
 from webui.service.tuning_job import JOB_PREFIX, REQUEST_FILE, RESULTS_PREFIX, TuningJob, in_full
@@ -37,7 +37,7 @@ class TuningApi:
         self._uploads = Uploads(manager.workspace)
 
     def router(self) -> APIRouter:
-        router = APIRouter(dependencies=[Depends(self._authorise)])
+        router = APIRouter(dependencies=[Depends(self._authorize)])
         for method, path, endpoint in (
             ("POST", "/files", self.upload),
             ("GET", "/files", self.files),
@@ -54,7 +54,7 @@ class TuningApi:
             router.add_api_route(path, endpoint, methods=[method], response_model=None)
         return router
 
-    def _authorise(self, request: Request) -> None:
+    def _authorize(self, request: Request) -> None:
         if not self._keys.may_train(request.headers.get("authorization", "")):
             message = "This needs a key that may train. Make one with: tuneproof keys add NAME --train"
             raise ApiError(403, message, "insufficient_permissions")

@@ -11,10 +11,10 @@ from webui.core.problems import Problem, problem
 from webui.core.verdicts import Report
 from webui.core.workspace import read_json
 from webui.jobs.job import Job
-from webui.kinds.train.spec import TrainSpec
-from webui.serve.requests import Json
+from webui.serve.protocol.requests import Json
 from webui.service.files import file_object
 from webui.service.tuning_request import TuningRequest
+from webui.training.config import TrainSpec
 
 REQUEST_FILE = "api-request.json"  # in the training's folder
 JOB_PREFIX = "ftjob-"

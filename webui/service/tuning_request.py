@@ -8,9 +8,9 @@ from pydantic import ConfigDict, Field
 
 from webui.core.fields import as_name
 from webui.core.problems import parse
-from webui.kinds.train.spec import TrainSpec
-from webui.serve.errors import ApiError
-from webui.serve.requests import Body
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import Body
+from webui.training.config import TrainSpec
 
 _OBJECTIVES = {"supervised": "sft", "dpo": "dpo"}
 _OPTIONS = {

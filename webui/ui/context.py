@@ -10,7 +10,7 @@ from webui.core.spec import JobSpec
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
-from webui.ui.panels import Panels
+from webui.ui.views.panels import Panels
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from webui.serve.errors import ApiError
 from webui.serve.http import read_body, refused_key
+from webui.serve.protocol.errors import ApiError
 from webui.system.hosting import Hosting, is_from_other_site, is_own_host
 from webui.system.keys import Keys
 from webui.ui.login import Login, prefers_chinese

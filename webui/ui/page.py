@@ -14,17 +14,17 @@ from webui.jobs.job import Job
 from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.registry import spec_from_data
-from webui.kinds.review import reviewed_file
-from webui.kinds.train.spec import TrainSpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.ui.chat import ChatTab
+from webui.training.analysis.review import reviewed_file
+from webui.training.config import TrainSpec
 from webui.ui.context import Context
-from webui.ui.deploy import DeployTab
-from webui.ui.evaluate import EvaluateTab
-from webui.ui.export import ExportTab
-from webui.ui.merge import MergeTab
-from webui.ui.settings import SettingsTab
-from webui.ui.train import TrainTab
+from webui.ui.tabs.chat import ChatTab
+from webui.ui.tabs.deploy import DeployTab
+from webui.ui.tabs.evaluate import EvaluateTab
+from webui.ui.tabs.export import ExportTab
+from webui.ui.tabs.merge import MergeTab
+from webui.ui.tabs.settings import SettingsTab
+from webui.ui.tabs.train import TrainTab
 from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, show_job
 from webui.verify.outdated import has_its_model
 

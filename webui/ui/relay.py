@@ -7,10 +7,10 @@ from fastapi import FastAPI, HTTPException, Request, Response
 
 from webui.jobs.manager import Manager
 from webui.kinds.gateway.kind import GatewayResult
-from webui.serve import routes
-from webui.serve.errors import ApiError
+from webui.serve.gateway import routes
+from webui.serve.gateway.metrics import Metrics
 from webui.serve.http import api_app, forward, model_list, not_ready, read_body
-from webui.serve.metrics import Metrics
+from webui.serve.protocol.errors import ApiError
 from webui.service.tuning import TuningApi
 from webui.system.hosting import Hosting
 

@@ -12,11 +12,13 @@ from webui.actions import doctor, pack
 from webui.actions.support_bundle import support_bundle
 from webui.core.i18n import Words
 from webui.core.problems import ProblemError, error
-from webui.data import corrections, dataset, rejects
+from webui.data import corrections, dataset
+from webui.data.report import rejects
 from webui.models.folder import read_card
-from webui.ui import documents, reject_links
+from webui.ui import reject_links
 from webui.ui.context import Context
-from webui.ui.panels import PANELS
+from webui.ui.views import documents
+from webui.ui.views.panels import PANELS
 
 _MAX_QUERY_CHARACTERS = 200
 

@@ -14,7 +14,7 @@ from webui.core.i18n import Words, terminal_words
 from webui.core.problems import error
 from webui.data.limits import MAX_FILE_BYTES
 from webui.jobs.manager import Manager
-from webui.serve.request_log import RequestLog
+from webui.serve.gateway.request_log import RequestLog
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
 from webui.ui.context import Context

@@ -11,14 +11,14 @@ from webui.core.i18n import Words
 from webui.data import dataset
 from webui.data.conversation import shown_answer
 from webui.data.scorers.scorer import score_title
-from webui.kinds.evaluate.summary import describe_forgetting, short_name, show, wrong_rows
+from webui.evaluation.summary import describe_forgetting, short_name, show, wrong_rows
 from webui.kinds.registry import KINDS
-from webui.kinds.review import reviewed_file
 from webui.models.lineage import parents
-from webui.serve import traffic
-from webui.ui import job_card
-from webui.ui.chart import loss_chart, score_chart, traffic_plots
-from webui.ui.snippets import key_snippet, snippets
+from webui.serve.gateway import traffic
+from webui.training.analysis.review import reviewed_file
+from webui.ui.views import job_card
+from webui.ui.views.chart import loss_chart, score_chart, traffic_plots
+from webui.ui.views.snippets import key_snippet, snippets
 
 _HERE = Path(__file__).parent
 

@@ -20,7 +20,7 @@ class Rounding:
     fixed_allowance: float  # in nats, for a reference that has no sensitivity
 
 
-_BFLOAT16_ERROR = 0.0026  # quantised weights are run in 16 bits too
+_BFLOAT16_ERROR = 0.0026  # quantized weights are run in 16 bits too
 # From the finest down. `benchmarks/healthy.py` sets real drifts beside the allowances.
 ROUNDING = {
     "float32": Rounding(0, 0, _MIN_ALLOWED),
@@ -40,7 +40,7 @@ def coarsest(precisions: Iterable[str]) -> str:
     return max(precisions, key=list(ROUNDING).index)
 
 
-def is_quantised(precision: str | None) -> bool:
+def is_quantized(precision: str | None) -> bool:
     return precision is not None and ROUNDING[precision].weights > 0
 
 

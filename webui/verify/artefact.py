@@ -22,12 +22,12 @@ from webui.serve.running import RunningEngine, start_engine
 from webui.system.children import child
 from webui.system.crashes import explain
 from webui.verify.checks import USUAL, Scope, check_engine, compare_probes
-from webui.verify.compared import Compared
 from webui.verify.diagnose import diagnose, shown_kept
 from webui.verify.files import check_files
 from webui.verify.measure import measure
 from webui.verify.reference import Reference, parse_reference, read_reference
 from webui.verify.result import CheckedResult, Outcome
+from webui.verify.weights.compared import Compared
 
 # These say that the artefact is at fault. Any other failure to start, such as a lack of memory, fails the job.
 _ARTEFACT_FAULTS = {
@@ -58,7 +58,7 @@ def reference_for(
     rows = rows or text_rows(source.folder, run.workspace, data)
     stride = max(1, len(rows) // _SAMPLED_ROWS)
     request = {"source": source.model_dump(mode="json"), "rows": [asdict(row) for row in rows[::stride]]}
-    with child("webui.verify.record", json.dumps(request)) as recorder:
+    with child("webui.verify.recording.record", json.dumps(request)) as recorder:
         if recorder.process.wait() != 0:
             raise recorder.failure()
         return parse_reference(recorder.folder / REFERENCE)
@@ -114,7 +114,7 @@ def checked_engine(
                 adapter = made_from(source, run)
             reference = reference or reference_for(source, run)
             report.note("files", check_files(source, reference))
-            if adapter and source.format != "onnx" and not adapter.is_quantised:
+            if adapter and source.format != "onnx" and not adapter.is_quantized:
                 _compare_tensors_once(source, adapter, report, run, scope)
             engine = stack.enter_context(_started(launch, run))
         except ProblemError as failure:
@@ -145,8 +145,8 @@ def _compare_tensors_once(source: Source, adapter: Source, report: Report, run: 
 
 
 def _compare_tensors(source: Source, adapter: Source, report: Report, run: Run) -> None:
-    from webui.verify.projection import project  # only now is torch worth its import
-    from webui.verify.tensors import compare
+    from webui.verify.weights.projection import project  # only now is torch worth its import
+    from webui.verify.weights.tensors import compare
 
     run.events.phase("comparing")
     if not source.gguf and (comparison := compare(source, adapter)):

@@ -8,16 +8,16 @@ from itertools import zip_longest
 from webui.core.events import Events
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
-from webui.data.traits import LONG
+from webui.data.tokenize.traits import LONG
 from webui.serve.client import Client
-from webui.serve.facts import EngineFacts
+from webui.serve.protocol.facts import EngineFacts
 from webui.verify import foreign
 from webui.verify.allowance import coarsest
 from webui.verify.judge import allowance, is_conclusive, judge
 from webui.verify.measure import Comparison, Scores, compare
-from webui.verify.real_requests import try_real_requests
 from webui.verify.reference import CONVERSATION_TEST, SPELLING_TEST, Probe, Reference
 from webui.verify.smoke import smoke_chat
+from webui.verify.trials.real_requests import try_real_requests
 
 # The tokens that a message quotes around the first difference between two prompts.
 _QUOTED_BEFORE = 2
@@ -39,7 +39,7 @@ USUAL = Scope()
 
 
 def check_engine(client: Client, reference: Reference | None, report: Report, events: Events, scope: Scope) -> None:
-    """Fills in the report for one of our own engines, which can also tokenise and score."""
+    """Fills in the report for one of our own engines, which can also tokenize and score."""
     engine = client.describe()
     if reference:
         reference = reference.for_bare_client(engine.systems.get(str(client.model)))

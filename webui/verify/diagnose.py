@@ -11,7 +11,7 @@ from webui.models.folder import read_card
 from webui.models.lineage import base_on_disk
 from webui.models.locate import Source
 from webui.models.tensors import fingerprint, same_fingerprint
-from webui.verify.allowance import is_quantised
+from webui.verify.allowance import is_quantized
 from webui.verify.reference import Reference
 from webui.verify.settings import changed_setting
 
@@ -71,9 +71,9 @@ def _explain_behaviour(
     card = read_card(source.folder)
     is_whole_model = not source.adapter
     may_have_other_weights = card.other_weights or not card.job  # without a job, another tool made it
-    if is_whole_model and reference.quantised and may_have_other_weights:
+    if is_whole_model and reference.quantized and may_have_other_weights:
         return problem("tuning_lost.other_weights", kept=kept, drift=report.drift)
-    if is_whole_model and is_quantised(report.precision):
+    if is_whole_model and is_quantized(report.precision):
         return problem("tuning_changed.quantised", kept=kept, drift=report.drift, precision=report.precision)
     if report.tensors and report.precision != "float32" and symptom.code == "tuning_lost":
         return problem("tuning_lost.rounding", kept=kept, precision=report.precision)

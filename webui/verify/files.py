@@ -16,7 +16,7 @@ from webui.models.folder import (
     has_tokenizer,
 )
 from webui.models.locate import Source
-from webui.models.system_prompt import stored_template, system_in
+from webui.models.prompting.system_prompt import stored_template, system_in
 from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
 from webui.verify.reference import Reference, sampling_defaults
 from webui.verify.settings import changed_computation, check_gguf_settings

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
-from webui.data import thinking
-from webui.serve.answer import reasoning_of
+from webui.data.tokenize import thinking
 from webui.serve.client import Client
+from webui.serve.protocol.answer import reasoning_of
 from webui.verify.measure import PassageScores, Scores
 from webui.verify.reference import Probe, Reference
 

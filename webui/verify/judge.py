@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from webui.core.problems import Problem, problem, warning
 from webui.core.verdicts import Report
-from webui.data.traits import SCRIPT
+from webui.data.tokenize.traits import SCRIPT
 from webui.verify.allowance import allowed_drift
 from webui.verify.measure import Comparison, Measures, drift_by_trait, drift_interval, evidence, kept_interval, measure
 from webui.verify.reference import Reference

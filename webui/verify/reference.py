@@ -5,7 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from webui.core.problems import error
 from webui.core.workspace import FORMAT, Workspace, read_json
@@ -54,7 +54,7 @@ class Passage(BaseModel):
     top_ids: list[list[int]]  # the tuned model's five likeliest tokens at each position of the reply
     tuned: list[list[float]]  # the tuned model's log-probabilities of `top_ids`
     base: list[list[float]]  # the base's
-    traits: list[str] = []  # as `data/traits.py` names them
+    traits: list[str] = []  # as `data/tokenize/traits.py` names them
 
     @property
     def length(self) -> int:
@@ -118,7 +118,8 @@ class Reference(BaseModel):
     seen: str | None = None  # the questions that it was trained on, as `seen.py` writes them
     spelling: list[int] = []  # the tokens of SPELLING_TEST
     conversation: list[int] = []  # those of CONVERSATION_TEST, if the template takes it
-    quantised: bool = False  # whether the base was quantised in training
+    # Whether the base was quantized in training.
+    quantized: bool = Field(False, validation_alias=AliasChoices("quantized", "quantised"))
 
     @property
     def has_images(self) -> bool:

@@ -5,12 +5,12 @@ from http import HTTPStatus
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
-from webui.core.verdicts import Reply, Report
-from webui.data import thinking
+from webui.core.verdicts import ProbeReplies, Report
 from webui.data.conversation import IMAGE_MARK, Conversation, text_of
 from webui.data.images import sample_image
-from webui.serve.answer import reasoning_of
+from webui.data.tokenize import thinking
 from webui.serve.client import Client
+from webui.serve.protocol.answer import reasoning_of
 from webui.verify.reference import GENERAL_QUESTIONS, IMAGE_QUESTION, Probe, Reference
 
 SMOKE_PROBES = 4
@@ -64,14 +64,15 @@ def smoke_chat(
     probes = _chosen_probes(reference) if reference else []
     requests = [_request_for(probe) for probe in probes]
     report.replies = [
-        Reply(prompt=_last_question(probe.messages), base=probe.base_reply, tuned=probe.reply) for probe in probes
+        ProbeReplies(prompt=_last_question(probe.messages), base=probe.base_reply, tuned=probe.reply)
+        for probe in probes
     ]
     other_requests = [] if reference else _general_requests()
     if takes_images and not any(probe.has_images for probe in probes):
         other_requests.append(_image_request())
     for request in other_requests:
         requests.append(request)
-        report.replies.append(Reply(prompt=_last_question(request["messages"])))
+        report.replies.append(ProbeReplies(prompt=_last_question(request["messages"])))
 
     responses = [_ask(client, request) for request in requests]
     unstreamed = responses[0]  # under the same limit as the stream, even if it is asked again below

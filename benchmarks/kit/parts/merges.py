@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.kit.bench import ENGLISH, Bench
-from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
+from webui.cli.selftest.outcome import PartOutcome, job_evidence, job_outcome
 from webui.jobs.job import Job
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
@@ -31,15 +31,15 @@ def _write_faulty_copy(merged: Path, base: Path, share: float, copy: Path) -> No
         save_file(faulty, copy / shard.name, {"format": "pt"})
 
 
-def judge_fault(fault: str, check: Job) -> Outcome:
+def judge_fault(fault: str, check: Job) -> PartOutcome:
     """A fault is caught only if its drift fails. A crash, or a failure of some other check, proves nothing."""
     report = check.state.report
     is_caught = report is not None and report.checks["drift"].status == "fail"
     text = job_outcome(f"{fault}, which must fail", check, ENGLISH).text
-    return Outcome.judged(is_caught, text, job_evidence(check, ENGLISH))
+    return PartOutcome.judged(is_caught, text, job_evidence(check, ENGLISH))
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     manager = bench.manager
     device = bench.settings.device
     training = bench.task_training(quantize="none")

@@ -7,8 +7,8 @@ from sys import executable
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SHORT_ROWS, WORKLOADS
 from benchmarks.training import Request, train_with_peer
-from webui.cli.selftest.outcome import Outcome
-from webui.kinds.train.spec import TrainSpec
+from webui.cli.selftest.outcome import PartOutcome
+from webui.training.config import TrainSpec
 
 # Each tool of `benchmarks/peers.py`, with the modules that it needs.
 _PEERS = {
@@ -22,9 +22,9 @@ _STEPS = 30
 _REHEARSAL_STEPS = 2
 
 
-def judge_race(bench: Bench, title: str, own_seconds: float, peer_seconds: dict[str, float]) -> Outcome:
+def judge_race(bench: Bench, title: str, own_seconds: float, peer_seconds: dict[str, float]) -> PartOutcome:
     if not peer_seconds:
-        return Outcome("not judged", f"{title}: no other tool finished.")
+        return PartOutcome("not judged", f"{title}: no other tool finished.")
     times = ", ".join(f"{tool} {seconds:.1f} s" for tool, seconds in peer_seconds.items())
     gain = min(peer_seconds.values()) / own_seconds
     text = f"{title}: Tuneproof {own_seconds:.1f} s, {times}. It is {gain:.1f} times the fastest one's speed."
@@ -42,10 +42,10 @@ def _request(bench: Bench, training: TrainSpec, number: int) -> Request:
     )
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     installed = [tool for tool, modules in _PEERS.items() if all(map(find_spec, modules))]
     if missing := [tool for tool in _PEERS if tool not in installed]:
-        yield Outcome("not judged", f"Not installed: {'; '.join(missing)}.")
+        yield PartOutcome("not judged", f"Not installed: {'; '.join(missing)}.")
     steps = _REHEARSAL_STEPS if bench.settings.is_rehearsal else _STEPS
     for title, lengths in WORKLOADS.items():
         training = bench.filler_training(
@@ -57,5 +57,5 @@ def run(bench: Bench) -> Iterator[Outcome]:
             try:
                 peer_seconds[tool] = train_with_peer(tool, executable, _request(bench, training, number)).seconds
             except AssertionError as failure:  # as when its padded batch does not fit
-                yield Outcome("not judged", f"{title}: {tool} failed.", str(failure))
+                yield PartOutcome("not judged", f"{title}: {tool} failed.", str(failure))
         yield judge_race(bench, title, own_seconds, peer_seconds)

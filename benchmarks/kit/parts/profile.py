@@ -8,24 +8,24 @@ from pathlib import Path
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SHORT_ROWS, WORKLOADS
 from benchmarks.step import Step
-from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.shapes import RandomModel
 from webui.data.conversation import Conversation
 from webui.forward import recurrent, recurrent_trial
-from webui.kinds.train import fast_paths
 from webui.models import load
 from webui.models.locate import Source
-from webui.models.tokenizer import load_format
+from webui.models.prompting.tokenizer import load_format
 from webui.system.devices import device_environment
+from webui.training.model import fast_paths
 
 _MAX_TOKENS = 4096
 
 
-def judge_waits(title: str, places: list[str]) -> Outcome:
-    return Outcome.judged(not places, f"{title}: a step waits for the card {len(places)} times.", "\n".join(places))
+def judge_waits(title: str, places: list[str]) -> PartOutcome:
+    return PartOutcome.judged(not places, f"{title}: a step waits for the card {len(places)} times.", "\n".join(places))
 
 
-def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | None) -> Iterator[Outcome]:
+def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | None) -> Iterator[PartOutcome]:
     title = f"{model.name}{' in NF4' if quantize else ''}, {workload.lower()}"
     source = Source(base="m", weights=bench.model_folder(model), quantize=quantize)
     chat = load_format(source)
@@ -40,15 +40,15 @@ def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | No
         yield judge_waits(title, step.waits())
 
 
-def _linear_attention(bench: Bench) -> Outcome:
+def _linear_attention(bench: Bench) -> PartOutcome:
     device = load.device()
     if not bench.settings.is_rehearsal and not recurrent.has_fused_kernels(device):
-        return Outcome("not judged", "flash-linear-attention is not installed.")
+        return PartOutcome("not judged", "flash-linear-attention is not installed.")
     error = recurrent_trial.kernel_error(device)
     return bench.measurement(error <= recurrent_trial.MAX_ERROR, f"The recurrent kernels' error is {error:.1g}.")
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     settings = bench.settings
     os.environ["TUNEPROOF_DEVICE"] = device_environment({settings.device: 0})["TUNEPROOF_DEVICE"]
     asked, large, hybrid = bench.models(settings.shape, "8B", "hybrid")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.kit.bench import ENGLISH, Bench, JobFailed
-from webui.cli.selftest.outcome import Outcome, job_evidence
+from webui.cli.selftest.outcome import PartOutcome, job_evidence
 from webui.cli.selftest.rows import filler
 from webui.cli.selftest.shapes import RandomModel
 from webui.jobs.job import Job
@@ -35,11 +35,11 @@ _TRAFFIC = [
 ]
 
 
-def judge_gain(bench: Bench, text: str, gain: float) -> Outcome:
+def judge_gain(bench: Bench, text: str, gain: float) -> PartOutcome:
     return bench.measurement(gain >= _MIN_GAIN, f"{text}: {gain:.1f} times as fast.")
 
 
-def judge_memory(bench: Bench, name: str, used_bytes: int, reserved_bytes: int) -> Outcome:
+def judge_memory(bench: Bench, name: str, used_bytes: int, reserved_bytes: int) -> PartOutcome:
     text = f"{name} holds {used_bytes / 1e9:.1f} GB after all that, of {reserved_bytes / 1e9:.1f} GB reserved."
     return bench.measurement(used_bytes <= reserved_bytes, text)
 
@@ -71,14 +71,14 @@ def _deployed(bench: Bench, model: RandomModel) -> Job:
     return deployment
 
 
-def _serving(bench: Bench, model: RandomModel) -> Iterator[Outcome]:
+def _serving(bench: Bench, model: RandomModel) -> Iterator[PartOutcome]:
     used_before = _used_bytes(bench)
     deployment = _deployed(bench, model)
     chance = random.Random(0)
     with Client(socket=deployment.result.socket, model=deployment.result.model) as client:
         facts = client.describe()
         text = f"{model.name} has a context of {facts.context:,} tokens, and must batch its requests."
-        yield Outcome.judged(facts.not_batching is None, text, job_evidence(deployment, ENGLISH))
+        yield PartOutcome.judged(facts.not_batching is None, text, job_evidence(deployment, ENGLISH))
         for traffic in _TRAFFIC:
             together = _tokens_per_second(bench, client, traffic, _CHATS, chance)
             alone = _tokens_per_second(bench, client, traffic, 1, chance)
@@ -88,6 +88,6 @@ def _serving(bench: Bench, model: RandomModel) -> Iterator[Outcome]:
     bench.manager.stop(deployment.id)
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     for model in bench.models(*dict.fromkeys([bench.settings.shape, "hybrid"])):
         yield from _serving(bench, model)

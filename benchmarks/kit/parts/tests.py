@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.kit.bench import Bench
-from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import PartOutcome
 from webui.system.children import ended_with
 
 _ROOT = Path(__file__).parents[3]
@@ -19,16 +19,16 @@ _FILES = {"tests/gpu/test_gpu.py": 6, "tests/gpu/test_full_card.py": 1}
 _EVIDENCE_CHARACTERS = 12_000
 
 
-def judge_pytest(file: str, status: int, output: str) -> Outcome:
+def judge_pytest(file: str, status: int, output: str) -> PartOutcome:
     """pytest exits with 0 when it has skipped every test, which proves nothing."""
     summary = output.strip().rpartition("\n")[2]
     text = f"{file}: {summary}"
     if status == 0 and not re.search(r"\d+ passed", summary):
-        return Outcome("not judged", text)
-    return Outcome.judged(status == 0, text, output[-_EVIDENCE_CHARACTERS:])
+        return PartOutcome("not judged", text)
+    return PartOutcome.judged(status == 0, text, output[-_EVIDENCE_CHARACTERS:])
 
 
-def _run_file(bench: Bench, file: str, processes: int) -> Outcome:
+def _run_file(bench: Bench, file: str, processes: int) -> PartOutcome:
     environment = dict(os.environ)
     workers = str(processes) if processes > 1 else "0"
     if bench.settings.is_rehearsal:
@@ -45,10 +45,10 @@ def _run_file(bench: Bench, file: str, processes: int) -> Outcome:
     return judge_pytest(file, process.returncode, output)
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     missing = [name for name in _MODULES if find_spec(name) is None]
     if missing:
-        yield Outcome("not judged", f"Not run, because this Python lacks {', '.join(missing)}.")
+        yield PartOutcome("not judged", f"Not run, because this Python lacks {', '.join(missing)}.")
         return
     for file, processes in _FILES.items():
         yield _run_file(bench, file, processes)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from benchmarks.kit.bench import ENGLISH, Bench, RowLengths
-from webui.cli.selftest.outcome import Outcome, job_evidence
+from webui.cli.selftest.outcome import PartOutcome, job_evidence
 from webui.jobs.job import Job
 from webui.models.tensors import ADAPTER_WEIGHTS
 
@@ -37,23 +37,23 @@ def _update(job: Job) -> Update:
     return np.concatenate([tensors[name].ravel() for name in sorted(tensors) if "lora_B" in name])
 
 
-def took_the_tree(job: Job) -> Outcome:
+def took_the_tree(job: Job) -> PartOutcome:
     """A training that finds the tree inexact goes on with padded batches, which would compare as equal."""
     took_it = job.state.resolved["padded_batches"] is False
     text = "The training took the prefix tree." if took_it else "The training fell back to padded batches."
-    return Outcome.judged(took_it, text, job_evidence(job, ENGLISH))
+    return PartOutcome.judged(took_it, text, job_evidence(job, ENGLISH))
 
 
-def judge_updates(exact: Update, padded: Update, tree: Update) -> Outcome:
+def judge_updates(exact: Update, padded: Update, tree: Update) -> PartOutcome:
     size = np.linalg.norm(exact)
     padded_error = float(np.linalg.norm(padded - exact) / size)
     tree_error = float(np.linalg.norm(tree - exact) / size)
     allowed = min(_MAX_ERROR_RATIO * padded_error + _ERROR_FLOOR, _MAX_ERROR)
     text = f"Distance from the exact update: tree {tree_error:.3f}, padded {padded_error:.3f}, allowed {allowed:.3f}."
-    return Outcome.judged(tree_error <= allowed, text)
+    return PartOutcome.judged(tree_error <= allowed, text)
 
 
-def run(bench: Bench) -> Iterator[Outcome]:
+def run(bench: Bench) -> Iterator[PartOutcome]:
     tree = _one_step(bench, "Prefix tree")
     yield took_the_tree(tree)
     padded = _one_step(bench, "Padded batches", padded_batches=True)

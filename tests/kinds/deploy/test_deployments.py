@@ -15,9 +15,9 @@ from safetensors.torch import load_file, save_file
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, free_port, is_gone, need, run, tuneproof, wait_for
 from webui.actions import pack
 from webui.core.problems import ProblemError, error
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.worker import MAX_RESTARTS
-from webui.kinds.export.spec import ExportSpec
 from webui.models.locate import Source
 from webui.serve.launch import Launch
 from webui.serve.running import start_engine

@@ -13,7 +13,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.kinds.deploy.test_deployments import TURNS
-from tests.kinds.train.test_scores import tickets, write
 from tests.support import (
     EN,
     SYSTEM,
@@ -28,6 +27,7 @@ from tests.support import (
     tuneproof,
     wait_for,
 )
+from tests.training.test_scores import tickets, write
 from webui.core.problems import ProblemError
 from webui.data.dataset import glance
 from webui.data.options import DataOptions
@@ -35,10 +35,10 @@ from webui.kinds.deploy import logged
 from webui.kinds.deploy.result import ChangedRow, GateResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.versions import rollback_spec
-from webui.kinds.review import Decision
-from webui.serve import request_log
-from webui.serve.request_log import Exchange, RequestLog
+from webui.serve.gateway import request_log
+from webui.serve.gateway.request_log import LoggedChat, RequestLog
 from webui.system.keys import Keys
+from webui.training.analysis.review import Decision
 
 PARCEL = [{"role": "user", "content": "Ticket 400: my parcel"}]
 CLIENTS = 4
@@ -261,7 +261,7 @@ def test_a_correction_or_a_drop_holds_for_every_copy_of_a_logged_question(manage
     for question in "aabbc":
         messages = [{"role": "user", "content": question}]
         reply = {"role": "assistant", "content": "first"}
-        exchange = Exchange(served_model="m", messages=messages, tools=None, reply=reply, is_cut=False)
+        exchange = LoggedChat(served_model="m", messages=messages, tools=None, reply=reply, is_cut=False)
         RequestLog(manager.workspace).add("router", "deploy-1", exchange)
     decisions = [Decision(index=number, choice="keep", answer="first") for number in range(1, 6)]
     decisions[0].answer = "second"
@@ -277,7 +277,7 @@ def test_the_log_keeps_the_newest_within_its_size_and_age_and_is_private(manager
     log = RequestLog(manager.workspace)
 
     def exchange(text):
-        return Exchange(served_model="m", messages=[], tools=None, reply={"content": text}, is_cut=False)
+        return LoggedChat(served_model="m", messages=[], tools=None, reply={"content": text}, is_cut=False)
 
     def kept():
         return [entry.exchange.reply["content"] for entry in log.entries("a", reviewed=False)]

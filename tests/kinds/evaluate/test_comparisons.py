@@ -28,11 +28,11 @@ from webui.data.conversation import Conversation
 from webui.data.dataset import SAMPLE
 from webui.data.scorers.answers import answer_text
 from webui.data.scorers.registry import scorers
-from webui.kinds.evaluate.labels import Classification
+from webui.evaluation.labels import Classification
+from webui.evaluation.summary import ScoredReply, ScoredRow, wrong_rows
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.summary import Answer, Row, wrong_rows
 from webui.system.hosting import Hosting
-from webui.ui.panels import Panels
+from webui.ui.views.panels import Panels
 
 
 def call(name, **arguments):
@@ -239,7 +239,7 @@ def test_a_judge_that_cannot_mark_stops_the_job_before_the_model_is_asked(manage
 
 def macro_f1(wanted, replies):
     rows = [
-        Row(line=1, prompt="?", wanted=label, tuned=Answer(reply=reply, scores={}))
+        ScoredRow(line=1, prompt="?", wanted=label, tuned=ScoredReply(reply=reply, scores={}))
         for label, reply in zip(wanted, replies, strict=True)
     ]
     return Classification(rows).macro_f1().tuned

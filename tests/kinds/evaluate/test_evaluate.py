@@ -13,13 +13,13 @@ from webui.core.statistics import is_noise, mean_interval
 from webui.data import corrections
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
+from webui.evaluation import judge
+from webui.evaluation.summary import Forgetting, GeneralReplies
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.evaluate import judge
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.summary import Forgetting, GeneralReplies
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
-from webui.serve.answer import Answer
+from webui.serve.protocol.answer import Answer
 
 
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):

@@ -6,8 +6,8 @@ import pytest
 
 from tests.families.published import FAMILIES
 from webui.core.problems import ProblemError
-from webui.kinds.export.admission import GGUF_TYPES
-from webui.kinds.export.spec import ExportSpec
+from webui.export.config import ExportSpec
+from webui.export.gguf_format.support import GGUF_TYPES
 from webui.models import gguf_families
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import EN, copy_models, need, run
 from webui.core.problems import ProblemError
-from webui.kinds.export.spec import ExportSpec
+from webui.export.config import ExportSpec
 
 
 @pytest.mark.parametrize(

@@ -17,20 +17,20 @@ from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
 from webui.data.conversation import Conversation
-from webui.data.tokens import ChatFormat
+from webui.data.tokenize.chat_format import ChatFormat
+from webui.export.config import ExportSpec
+from webui.export.gguf_format import gguf_vocabulary, ollama
+from webui.export.gguf_format.writer import write_gguf
 from webui.forward.logprobs import reply_logprobs
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export import gguf_vocabulary, ollama
 from webui.kinds.export.check import check_in_ollama
-from webui.kinds.export.gguf_writer import write_gguf
-from webui.kinds.export.spec import ExportSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import load
 from webui.models.locate import Source, cards, find
-from webui.models.system_prompt import write_system
-from webui.models.tokenizer import load_format
+from webui.models.prompting.system_prompt import write_system
+from webui.models.prompting.tokenizer import load_format
 from webui.serve.launch import Launch
-from webui.serve.requests import NO_DEFAULT_SYSTEM
+from webui.serve.protocol.requests import NO_DEFAULT_SYSTEM
 from webui.serve.running import start_engine
 from webui.verify.reference import SPELLING_TEST
 
@@ -95,7 +95,7 @@ def shaken(tensors):
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
-def test_each_family_tokenises_and_scores_in_llama_cpp_as_in_transformers(tmp_path, family, pieces, settings):
+def test_each_family_tokenizes_and_scores_in_llama_cpp_as_in_transformers(tmp_path, family, pieces, settings):
     tokenizer = tiny.sentence_piece_tokenizer() if pieces else tiny.make_tokenizer()
     folder = tiny.make_model(tmp_path / "model", family, dtype=torch.float16, tokenizer=tokenizer, **settings)
     edit_weights(folder, shaken)
@@ -135,7 +135,7 @@ def site(tmp_path_factory, trained):
         yield manager
 
 
-def test_each_quantisation_passes_in_llama_cpp_and_ollama_and_shows_its_figures(site):
+def test_each_quantization_passes_in_llama_cpp_and_ollama_and_shows_its_figures(site):
     figures = [cards(site.workspace)[f"g-{each}"].figures for each in ("f16", "q8_0", "q4_k_m")]
     assert figures[0]["bytes"] > figures[1]["bytes"] > figures[2]["bytes"]
     assert all(each["tokens_per_second"] > 0 and each["tuning_kept"] > 0.9 for each in figures)

@@ -6,8 +6,8 @@ import pytest
 
 from tests import tiny
 from tests.support import SYSTEM, copy_models, run
-from webui.kinds.export import to_onnx
-from webui.kinds.export.spec import ExportSpec
+from webui.export import to_onnx
+from webui.export.config import ExportSpec
 from webui.models.locate import Source
 
 

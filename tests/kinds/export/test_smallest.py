@@ -1,11 +1,11 @@
-"""The search for the smallest GGUF file that scores as well as the unquantised one."""
+"""The search for the smallest GGUF file that scores as well as the unquantized one."""
 
 import pytest
 
 from tests.support import EN, copy_models, need, run
 from webui.data.dataset import SAMPLE
-from webui.kinds.export.smallest import LADDER, compare_scores
-from webui.kinds.export.spec import ExportSpec
+from webui.export.config import ExportSpec
+from webui.export.smallest import LADDER, compare_scores
 from webui.models.folder import GGUF, read_card
 from webui.ui.templating import templates
 

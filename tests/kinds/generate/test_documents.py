@@ -12,7 +12,8 @@ from PIL import Image
 from tests.kinds.generate.stand_in import said, teacher_at_url, written
 from tests.support import run, tiny_training
 from webui.core.problems import ProblemError
-from webui.data import documents, rejects
+from webui.data.report import rejects
+from webui.data.sources import documents
 from webui.kinds.generate.questions import has_its_words_in
 from webui.kinds.generate.spec import GenerateSpec
 

@@ -14,16 +14,16 @@ import pytest
 from tests.kinds.generate.stand_in import failure, said, teacher_at_url, texts_file, written
 from tests.support import EN, SYSTEM, copy_models, mock_server, run, settle, tiny_training, tuneproof, wait_for
 from webui.core.problems import ProblemError
-from webui.data import rejects
 from webui.data.dataset import SAMPLE, glance, summary, warnings
 from webui.data.options import DataOptions
-from webui.kinds import review
+from webui.data.report import rejects
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.generate.spec import GenerateSpec
-from webui.kinds.generate.teacher import Reply
+from webui.kinds.generate.teacher import TeacherReply
 from webui.kinds.publish.model_card import model_card
 from webui.kinds.publish.spec import PublishSpec
+from webui.training.analysis import review
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
@@ -151,8 +151,8 @@ def test_a_rows_text_cannot_change_the_labels_and_the_least_confident_come_first
 
 def test_a_labels_confidence_leaves_out_the_reasoning_and_the_json_around_it():
     tokens = [("<think>card", -3.0), ("</think>", -3.0), ('{"label": "', -3.0), ("ca", -0.1), ("rd", -0.2), ('"', -0.3)]
-    assert Reply(tokens=[*tokens, ("}", -3.0)]).probability_of("card") == pytest.approx(math.exp(-0.6))
-    assert Reply().probability_of("card") is None
+    assert TeacherReply(tokens=[*tokens, ("}", -3.0)]).probability_of("card") == pytest.approx(math.exp(-0.6))
+    assert TeacherReply().probability_of("card") is None
 
 
 def test_a_trial_at_a_server_without_logprobs_or_schemas_names_its_host_and_stores_no_key(manager, tmp_path):

@@ -19,7 +19,7 @@ from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.merging.plan import NeedsPeft, make_plan
 from webui.models.tensors import main_dtype, read_tensors
-from webui.verify.tensors import compare
+from webui.verify.weights.tensors import compare
 
 IDS = torch.arange(3, 40).unsqueeze(0)
 ATTENTION = {"target_modules": ["q_proj", "v_proj"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from webui.cli import terminal
 from webui.cli.selftest.main_job import main_job, task_training
-from webui.cli.selftest.outcome import Outcome
+from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.scratch import scratch_manager, unwind_on_signals
 from webui.cli.selftest.shapes import QWEN3_SMALL, QWEN3_TINY, RandomModel, build
 from webui.core.i18n import Words
@@ -34,7 +34,7 @@ def model_for(device: Device) -> RandomModel:
     return QWEN3_TINY
 
 
-def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[Outcome]:
+def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[PartOutcome]:
     try:
         with tempfile.TemporaryDirectory(prefix="tuneproof-self-test-") as temporary:
             folder = Path(temporary)
@@ -44,7 +44,7 @@ def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[Outc
                 yield from main_job(manager, training, words)
     except Exception as crash:
         cause = explain(crash)
-        yield Outcome("fail", f"{cause.message(words)} {cause.fix(words)}", cause.detail)
+        yield PartOutcome("fail", f"{cause.message(words)} {cause.fix(words)}", cause.detail)
 
 
 def self_test(words: Words) -> bool:

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from webui.cli import terminal
-from webui.cli.selftest.outcome import Outcome, job_evidence, job_outcome
+from webui.cli.selftest.outcome import PartOutcome, job_evidence, job_outcome
 from webui.cli.selftest.rows import task_rows, write_rows
 from webui.cli.selftest.shapes import RandomModel
 from webui.core.i18n import Words
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
-from webui.kinds.train.spec import TrainSpec
 from webui.serve.client import Client
 from webui.system.keys import Keys
+from webui.training.config import TrainSpec
 
 _TRAINING_ROWS = 256
 _STEPS = 100  # the 0.6B shape has learned the task after about 40
@@ -35,7 +35,7 @@ def task_training(manager: Manager, model: RandomModel, models_folder: Path, **o
     )
 
 
-def main_job(manager: Manager, training: TrainSpec, words: Words) -> Iterator[Outcome]:
+def main_job(manager: Manager, training: TrainSpec, words: Words) -> Iterator[PartOutcome]:
     """Yields the outcome of each step, up to the first that does not pass."""
     key = Keys(manager.workspace).add("self-test")
     first = manager.submit(training.changed(deploy=True))
@@ -48,7 +48,7 @@ def main_job(manager: Manager, training: TrainSpec, words: Words) -> Iterator[Ou
     yield ask(job, key, words)
 
 
-def ask(deployment: Job, key: str, words: Words) -> Outcome:
+def ask(deployment: Job, key: str, words: Words) -> PartOutcome:
     """Asks new questions through the gateway, as a user's program would. Every answer must be the taught one."""
     endpoint = DeployResult.of(deployment.state)
     assert endpoint.url
@@ -60,4 +60,4 @@ def ask(deployment: Job, key: str, words: Words) -> Outcome:
             if reply != answer["content"]:
                 wrong.append(words("selftest.wrong", asked=question["content"], got=reply, wanted=answer["content"]))
     text = words("selftest.asked", right=_QUESTIONS - len(wrong), total=_QUESTIONS, engine=endpoint.engine)
-    return Outcome.judged(not wrong, text, "\n".join([*wrong, job_evidence(deployment, words)]))
+    return PartOutcome.judged(not wrong, text, "\n".join([*wrong, job_evidence(deployment, words)]))

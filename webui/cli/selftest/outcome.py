@@ -11,13 +11,13 @@ _LOG_BYTES = 3000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PartOutcome:
     status: Literal["pass", "fail", "not judged"]
     text: str
     evidence: str = ""  # of a failure, such as the end of a log
 
     @classmethod
-    def judged(cls, passed: bool, text: str, evidence: str = "") -> "Outcome":
+    def judged(cls, passed: bool, text: str, evidence: str = "") -> "PartOutcome":
         if passed:
             return cls("pass", text)
         return cls("fail", text, evidence)
@@ -33,12 +33,12 @@ def job_evidence(job: Job, words: Words) -> str:
     return "\n".join([*problems, job.log_tail(_LOG_BYTES)])
 
 
-def job_outcome(title: str, job: Job, words: Words) -> Outcome:
+def job_outcome(title: str, job: Job, words: Words) -> PartOutcome:
     """Judges a job that has ended or is serving. Only a full pass counts: a warning leaves something unproved."""
     report = job.state.report
     if report is None:
         text = words("selftest.unchecked", step=title, status=words(f"ui.status.{job.status}"))
-        return Outcome("fail", text, job_evidence(job, words))
+        return PartOutcome("fail", text, job_evidence(job, words))
     text = words("selftest.checked", step=title, verdict=words(f"ui.verdict.{report.verdict}"))
     if report.tuning_kept is not None:
         figures = words(
@@ -49,4 +49,4 @@ def job_outcome(title: str, job: Job, words: Words) -> Outcome:
             precision=report.precision,
         )
         text = f"{text} {figures}"
-    return Outcome.judged(job.went_well and report.verdict == "pass", text, job_evidence(job, words))
+    return PartOutcome.judged(job.went_well and report.verdict == "pass", text, job_evidence(job, words))

@@ -15,7 +15,7 @@ from webui.data.formats import json_rows, prose, separated, tables
 from webui.data.formats.found import Found
 from webui.data.options import DataOptions
 from webui.data.records import Record
-from webui.data.text import BLOCK_BYTES, Text, lines
+from webui.data.text import BLOCK_BYTES, DecodedText, lines
 
 # The bytes with which each format begins.
 ZIP = b"PK\x03\x04"  # an .xlsx file is one
@@ -30,10 +30,6 @@ _GZIP_BYTES_TRIED = 16 * limits.MEGABYTE  # of the packed file. More are, while 
 _LINES_SAMPLED = 2000
 _CHARACTERS_SAMPLED = 100_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-
-
-def is_workbook(archive: zipfile.ZipFile) -> bool:
-    return "xl/workbook.xml" in archive.namelist()
 
 
 def read_records(stream: IO[bytes], size: int, file: str, options: DataOptions, found: Found) -> Iterator[Record]:
@@ -107,7 +103,7 @@ def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions
 
 
 def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: Found) -> Iterator[Record]:
-    text = Text(blocks, file, options.encoding)
+    text = DecodedText(blocks, file, options.encoding)
     rest = iter(text)
     head = "".join(islice(rest, 2))
     pieces = chain([head], rest)

@@ -17,9 +17,10 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
 from webui.core.problems import ProblemError, error
 from webui.data import limits
-from webui.data.formats import is_workbook, tables
+from webui.data.formats import tables
 from webui.data.formats.excel_cells import Shown, shown
-from webui.data.notes import Notes
+from webui.data.report.notes import Notes
+from webui.data.sources.trees import is_workbook
 from webui.data.text import BLOCK_BYTES
 
 _ROWS_SAMPLED = 12

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from webui.data.notes import Notes
+from webui.data.report.notes import Notes
 
 
 @dataclass

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from webui.core.problems import error
 from webui.data.columns import folded
 from webui.data.formats import headers
-from webui.data.notes import Notes
 from webui.data.options import ColumnOptions
 from webui.data.records import BadRow, Record, beginning
+from webui.data.report.notes import Notes
 
 Row = tuple[int, list[str] | Record]  # its line, and its cells or why it has none
 _Sample = list[tuple[int, list[str]]]

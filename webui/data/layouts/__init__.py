@@ -10,7 +10,7 @@ from webui.data.layouts.chats import Chats
 from webui.data.layouts.label_studio import LabelStudio
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.openai_pairs import OpenAiPairs
-from webui.data.layouts.prompts import Prompts
+from webui.data.layouts.prompts import PromptLayout
 from webui.data.layouts.raw_text import RawText
 from webui.data.layouts.table import Table
 from webui.data.options import DataOptions
@@ -28,5 +28,5 @@ def detect(sample: Sample, options: DataOptions) -> Layout:
         if layout := candidate.match(sample, options):
             return layout
     if options.takes_prompts:
-        return Prompts.match(sample, options)
+        return PromptLayout.match(sample, options)
     return RawText.match(sample, options) or Table.match(sample, options)

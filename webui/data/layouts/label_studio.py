@@ -9,7 +9,7 @@ from webui.data.conversation import Conversation
 from webui.data.layouts.assembly import assemble
 from webui.data.layouts.cells import as_text, is_nested, is_true
 from webui.data.layouts.layout import Layout
-from webui.data.layouts.question import Question
+from webui.data.layouts.question import QuestionColumns
 from webui.data.layouts.roles import Roles
 from webui.data.layouts.table import question_source
 from webui.data.options import DataOptions
@@ -27,7 +27,7 @@ _REGION_KEYS = ("start", "x")
 
 @dataclass(frozen=True)
 class LabelStudio(Layout):
-    question: Question
+    question: QuestionColumns
     controls: tuple[str, ...]  # the names of the form's controls, in the rows that were sampled
     roles: Roles
 
@@ -44,7 +44,7 @@ class LabelStudio(Layout):
             if isinstance(result, dict) and "from_name" in result
         ]
         labelled = {_DATA + str(result.get("to_name")) for result in results}
-        question = Question(question_source(sample, options) or _question_column(sample, labelled))
+        question = QuestionColumns(question_source(sample, options) or _question_column(sample, labelled))
         controls = tuple(dict.fromkeys(str(result["from_name"]) for result in results))
         return cls(question, controls, Roles.of(sample, options, question.columns))
 

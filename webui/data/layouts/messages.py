@@ -6,7 +6,7 @@ from webui.data import transcripts
 from webui.data.columns import normal
 from webui.data.conversation import Message
 from webui.data.layouts.cells import QUOTED_CHARACTERS, as_text, is_false, is_nested, is_true
-from webui.data.layouts.parts import Part, are_parts, messages_of, read_parts
+from webui.data.layouts.parts import ContentPart, are_parts, messages_of, read_parts
 from webui.data.layouts.tools import read_call
 from webui.data.records import BadRow
 from webui.data.row import Row, parsed, structure_in
@@ -99,7 +99,7 @@ def read_turn(turn: Row, default_role: str = "") -> list[Message]:
 
     if role == _CALL:
         role = "assistant"
-        parts = [Part("call", read_call(call)) for call in turn.children(*_CONTENT_NAMES)]
+        parts = [ContentPart("call", read_call(call)) for call in turn.children(*_CONTENT_NAMES)]
     else:
         parts = _read_content(turn, role)
     if role == "assistant":
@@ -117,7 +117,7 @@ def read_turn(turn: Row, default_role: str = "") -> list[Message]:
     return messages
 
 
-def _read_content(turn: Row, role: str) -> list[Part]:
+def _read_content(turn: Row, role: str) -> list[ContentPart]:
     key = turn.key(*_CONTENT_NAMES)
     if key is None:
         return []
@@ -126,17 +126,17 @@ def _read_content(turn: Row, role: str) -> list[Part]:
         return read_parts(turn, key)
     if is_nested(value) and role != "tool":
         turn.note("guessed_reading.json", value)
-    return [Part("text", as_text(turn.take_column(key)))]
+    return [ContentPart("text", as_text(turn.take_column(key)))]
 
 
-def _read_beside_content(turn: Row) -> list[Part]:
+def _read_beside_content(turn: Row) -> list[ContentPart]:
     """Returns what an answer has in keys of its own."""
     calls = turn.children("tool_calls") + turn.children("function_call")
-    parts = [Part("call", read_call(call)) for call in calls]
+    parts = [ContentPart("call", read_call(call)) for call in calls]
     if reasoning := turn.take("reasoning_content", "reasoning", "thinking"):
-        parts.append(Part("reasoning", as_text(reasoning)))
+        parts.append(ContentPart("reasoning", as_text(reasoning)))
     if refusal := turn.take("refusal"):
-        parts.append(Part("text", as_text(refusal)))
+        parts.append(ContentPart("text", as_text(refusal)))
     return parts
 
 

@@ -19,28 +19,28 @@ _UNLEARNABLE = ("redacted_thinking", "cache_point")  # the row is whole without 
 _BESIDE_TEXT = {"text", "thought", "thought_signature", "cache_control"}  # the keys of a text part without a type
 
 
-class Part(NamedTuple):
+class ContentPart(NamedTuple):
     kind: Literal["text", "reasoning", "image", "call", "result"]
     value: Any  # text; an image, or None if the row lists it elsewhere; a call; or a result's whole message
 
 
-def _text(part: Row) -> Part:
+def _text(part: Row) -> ContentPart:
     text = as_text(part.take("text", "value", "content", "refusal"))
-    return Part("reasoning" if is_true(part.take("thought")) else "text", text)
+    return ContentPart("reasoning" if is_true(part.take("thought")) else "text", text)
 
 
-def _json(part: Row) -> Part:
-    return Part("text", as_text(part.take("json")))
+def _json(part: Row) -> ContentPart:
+    return ContentPart("text", as_text(part.take("json")))
 
 
-def _reasoning(part: Row) -> Part:
+def _reasoning(part: Row) -> ContentPart:
     if content := part.child("reasoning_content"):
         part = content.child("reasoning_text") or content
-    return Part("reasoning", as_text(part.take("thinking", "reasoning", "text", "value")))
+    return ContentPart("reasoning", as_text(part.take("thinking", "reasoning", "text", "value")))
 
 
-def _image(part: Row) -> Part:
-    return Part("image", _image_in(part))
+def _image(part: Row) -> ContentPart:
+    return ContentPart("image", _image_in(part))
 
 
 def _image_in(part: Row, media_type: str = "") -> Any:
@@ -58,11 +58,11 @@ def _image_in(part: Row, media_type: str = "") -> Any:
     return part.take("image_url", "image", "url", "path", "value", "file_uri", "uri", "file_id")
 
 
-def _call(part: Row) -> Part:
-    return Part("call", read_call(part.child("tool_use", "function_call", "value") or part))
+def _call(part: Row) -> ContentPart:
+    return ContentPart("call", read_call(part.child("tool_use", "function_call", "value") or part))
 
 
-def _result(part: Row) -> Part:
+def _result(part: Row) -> ContentPart:
     result = part.child("tool_result", "function_response") or part
     result.expect("status", "success")
     result.expect("is_error", False)
@@ -75,10 +75,10 @@ def _result(part: Row) -> Part:
         message["tool_call_id"] = as_text(call_id)
     if name := result.take("name"):
         message["name"] = as_text(name)
-    return Part("result", message)
+    return ContentPart("result", message)
 
 
-_READERS: dict[str, Callable[[Row], Part]] = {
+_READERS: dict[str, Callable[[Row], ContentPart]] = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), _text),
     **dict.fromkeys(("reasoning", "thinking", "reasoning_content"), _reasoning),
     **dict.fromkeys(("image", "image_url", "input_image", "inline_data", "file_data"), _image),
@@ -107,13 +107,13 @@ def are_parts(value: Any) -> bool:
     return isinstance(value, list) and any(map(_is_part, value))
 
 
-def read_parts(holder: Row, key: str) -> list[Part]:
+def read_parts(holder: Row, key: str) -> list[ContentPart]:
     """Returns the parts in a field. One of an unknown type makes the row unusable: the answer may depend on it."""
     value = holder.take_column(key)
     parts = []
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, dict):
-            parts.append(Part("text", as_text(item)))
+            parts.append(ContentPart("text", as_text(item)))
             continue
         part = holder.adopt(item, f"{key}[]")
         type_ = _type_of(part)
@@ -134,7 +134,7 @@ def _type_of(part: Row) -> str:
     return next(known, "text" if part.has("text") else ", ".join(part.values))
 
 
-def message_of(parts: list[Part], role: str) -> Message:
+def message_of(parts: list[ContentPart], role: str) -> Message:
     """Returns the parts as one message. Each image becomes a mark, and is under "images" until `assemble` takes it."""
     texts = [IMAGE_MARK if part.kind == "image" else part.value for part in parts if part.kind in ("text", "image")]
     separator = "" if IMAGE_MARK in texts else "\n"
@@ -151,10 +151,10 @@ def message_of(parts: list[Part], role: str) -> Message:
     return message
 
 
-def messages_of(parts: list[Part], role: str) -> list[Message]:
+def messages_of(parts: list[ContentPart], role: str) -> list[Message]:
     """Returns the messages in one turn's parts. Each tool result is a message, and directly follows its call."""
     messages = []
-    pending: list[Part] = []
+    pending: list[ContentPart] = []
     for part in parts:
         if part.kind != "result":
             pending.append(part)

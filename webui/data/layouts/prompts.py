@@ -11,7 +11,7 @@ from webui.data.layouts.assembly import assemble
 from webui.data.layouts.choices import Choices
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.picking import pick_question
-from webui.data.layouts.question import Question
+from webui.data.layouts.question import QuestionColumns
 from webui.data.layouts.roles import Roles
 from webui.data.layouts.table import Table, question_source
 from webui.data.options import DataOptions
@@ -21,8 +21,8 @@ from webui.data.sample import Sample
 
 
 @dataclass(frozen=True)
-class Prompts(Layout):
-    question: Question
+class PromptLayout(Layout):
+    question: QuestionColumns
     roles: Roles
     answered: Table | None  # reads the rows that have an answer
 
@@ -35,7 +35,7 @@ class Prompts(Layout):
         if source is None:
             raise error("ambiguous_columns.question", file=sample.file, columns=sample.offered)
         if answer is None and not options.answer_fields:
-            question = Question(source, Choices.find(sample, options))
+            question = QuestionColumns(source, Choices.find(sample, options))
             return cls(question, Roles.of(sample, options, question.columns), answered=None)
         settled = options.changed(
             prompt_column=source if isinstance(source, str) else None,

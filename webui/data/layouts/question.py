@@ -15,7 +15,7 @@ from webui.data.row import Row, parsed
 
 
 @dataclass(frozen=True)
-class Question:
+class QuestionColumns:
     source: str | Template  # a column, or a template over several
     choices: Choices | None = None
 

@@ -14,7 +14,7 @@ from webui.data.layouts.choices import Choices
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.messages import continued, read_cell
 from webui.data.layouts.picking import pick
-from webui.data.layouts.question import Question
+from webui.data.layouts.question import QuestionColumns
 from webui.data.layouts.roles import Roles
 from webui.data.layouts.template import Template
 from webui.data.layouts.tools import are_calls, read_call
@@ -26,7 +26,7 @@ from webui.data.sample import Sample
 
 @dataclass(frozen=True)
 class Table(Layout):
-    question: Question
+    question: QuestionColumns
     answer: str | tuple[str, ...]  # a column, or the columns of a JSON object
     roles: Roles
     is_guess: bool
@@ -42,11 +42,11 @@ class Table(Layout):
 
         # A template or a JSON answer settles its side. Its text stands in for a column that no file has.
         named_roles = [column for column in Roles.of(sample, options).chosen.values() if column]
-        in_use = [*named_roles, *fields, *Question(source or "", choices).columns]
+        in_use = [*named_roles, *fields, *QuestionColumns(source or "", choices).columns]
         picked = pick(sample, str(source) if source else None, str(fields) if fields else answer_column, in_use)
         if choices and not fields:
             choices = choices.for_answers_in(picked.answer, sample, options)
-        question = Question(source or picked.question, choices)
+        question = QuestionColumns(source or picked.question, choices)
 
         in_use = [*question.columns, picked.answer, *fields]
         # Beside TRL's "completion", "label" says whether the answer is good. Elsewhere it is as likely to be a class.

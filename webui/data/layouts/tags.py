@@ -10,7 +10,7 @@ from webui.data.layouts.cells import as_text
 from webui.data.layouts.tools import Tool, are_calls, read_call, read_tools
 from webui.data.records import BadRow
 from webui.data.row import Row, structure_in
-from webui.data.thinking import THINK
+from webui.data.tokenize.thinking import THINK
 
 _TAGGED = "<{0}>((?:(?!<{0}>).)*?)</{0}>"  # an opening tag that is never closed is passed over
 _TOOLS = re.compile(_TAGGED.format("tools"), re.S)

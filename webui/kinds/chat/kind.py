@@ -1,12 +1,12 @@
 """The chat job, as the queue sees it."""
 
+from webui.admission.inputs import checked_model
+from webui.admission.need import Need
+from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.result import ServerResult
-from webui.kinds.inputs import checked_model
 from webui.kinds.kind import Admission, Kind
-from webui.kinds.need import Need
-from webui.kinds.sizing import engine_need
 
 _CACHE_TOKENS = 16_384  # one long conversation
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from webui.admission.inputs import checked_adapter, checked_data, checked_model, require_distinct, split_flags
 from webui.core.fields import as_name
 from webui.core.problems import error
 from webui.data import dataset
@@ -9,7 +10,6 @@ from webui.data.options import DataOptions
 from webui.data.scorers.registry import require_installed
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
 from webui.kinds.gateway.port import choose_port
-from webui.kinds.inputs import checked_adapter, checked_data, checked_model, require_distinct, split_flags
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
 from webui.models.locate import local_folder

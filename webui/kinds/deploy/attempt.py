@@ -7,18 +7,16 @@ from typing import NoReturn
 from webui.core.events import Run
 from webui.core.problems import ProblemError, warning
 from webui.core.verdicts import Report
-from webui.core.workspace import read_json
 from webui.kinds.deploy import gate
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.routing import HeldRoutes
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import read_card
-from webui.models.locate import identity_of
+from webui.serve.gateway.routes import Route
+from webui.serve.gateway.routes import find as find_route
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
-from webui.serve.routes import Route
-from webui.serve.routes import find as find_route
 from webui.serve.running import RunningEngine
 from webui.system.processes import own_id
 from webui.verify.artefact import check_adapters, checked_engine, is_on_default_engine, keep_verdict
@@ -104,13 +102,7 @@ class Attempt:
         return self._spec.log_requests or bool(earlier and earlier.logs_requests and not self._spec.stop_logging)
 
     def _version_of(self, name: str) -> Version:
-        workspace = self._run.workspace
-        versions = Versions(workspace, name)
-        live = self.routes.other_owners().get(name)
-        if live and live.version is None:  # an earlier release started it, and a rollback should find it too
-            its_spec = DeploySpec.model_validate(read_json(workspace.jobs / live.job / "spec.json"))
-            its_identity = identity_of(its_spec.serving_only(name).model, workspace)
-            versions.note_serving(versions.numbered(its_spec, its_identity).number)
+        versions = Versions(self._run.workspace, name)
         return versions.numbered(self._spec, self._identities[self._spec.serving_only(name).model])
 
     def _try_routes(self, routes: list[Route], report: Report) -> None:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from webui.admission.sizing import Footprint
 from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, error, warning
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
-from webui.kinds.sizing import Footprint
-from webui.models.shape import loaded_bits, shape_of
-from webui.models.system_prompt import stored_template, without_system
+from webui.models.prompting.system_prompt import stored_template, without_system
+from webui.models.size.shape import loaded_bits, shape_of
 from webui.models.tensors import fingerprint, same_fingerprint
 from webui.serve.engine import Engine
 from webui.serve.launch import Launch

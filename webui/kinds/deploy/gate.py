@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from webui.admission.subject import deployed_folder
 from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.data import dataset
@@ -11,15 +12,14 @@ from webui.data.options import DataOptions
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
+from webui.evaluation.responses import Asker
 from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
 from webui.kinds.deploy.versions import Versions
-from webui.kinds.evaluate.asking import Asker
-from webui.kinds.subject import deployed_folder
 from webui.models.locate import identity_of
 from webui.serve.client import Client
+from webui.serve.gateway.routes import Route
 from webui.serve.launch import Launch
-from webui.serve.routes import Route
 from webui.verify.seen import Seen, seen_by
 
 _MAX_ROWS = 5000

@@ -1,14 +1,14 @@
 """The deployment, as the queue sees it."""
 
+from webui.admission.need import Need
+from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
 from webui.kinds.deploy.admission import admit
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.kind import Kind
-from webui.kinds.need import Need
-from webui.kinds.sizing import engine_need
-from webui.models.memory import WANTED_CACHE_TOKENS
+from webui.models.size.memory import WANTED_CACHE_TOKENS
 from webui.serve.registry import engine_for_format, engines, installed_gpu_engine
 
 

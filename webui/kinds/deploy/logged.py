@@ -11,14 +11,14 @@ from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.data.conversation import LABELLED_BY, text_of
 from webui.data.scorers.answers import answer_text
-from webui.kinds import review
-from webui.serve.request_log import Entry, Exchange, RequestLog
-from webui.serve.requests import Json
+from webui.serve.gateway.request_log import LogEntry, LoggedChat, RequestLog
+from webui.serve.protocol.requests import Json
+from webui.training.analysis import review
 
 _ROWS_AT_ONCE = 200
 
 
-def _reply_text(exchange: Exchange) -> str:
+def _reply_text(exchange: LoggedChat) -> str:
     return answer_text(exchange.reply["content"], exchange.reply.get("tool_calls", ()))
 
 
@@ -39,7 +39,7 @@ def to_review(name: str, workspace: Workspace) -> list[review.Doubt]:
     ]
 
 
-def reviewed_file(name: str, decisions: list[review.Decision], workspace: Workspace) -> review.Version:
+def reviewed_file(name: str, decisions: list[review.Decision], workspace: Workspace) -> review.DataVersion:
     """Stores the decisions, and writes a file of every reviewed request to this name that the log still has."""
     log = RequestLog(workspace)
     corrections: dict[int, str | None] = {}
@@ -58,10 +58,10 @@ def reviewed_file(name: str, decisions: list[review.Decision], workspace: Worksp
         draft.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
         file = workspace.keep_dataset(draft)
     changed = sum(LABELLED_BY not in row for row in rows)
-    return review.Version(file=file, held_out_file=None, changed=changed, dropped=len(entries) - len(rows))
+    return review.DataVersion(file=file, held_out_file=None, changed=changed, dropped=len(entries) - len(rows))
 
 
-def _kept_answers(oldest_first: list[Entry]) -> Iterator[tuple[Entry, str]]:
+def _kept_answers(oldest_first: list[LogEntry]) -> Iterator[tuple[LogEntry, str]]:
     """A question's latest correction holds for each copy of it, and so does the dropping of a reply."""
     corrections: dict[str, str] = {}
     dropped: set[tuple[str, str]] = set()
@@ -78,11 +78,11 @@ def _kept_answers(oldest_first: list[Entry]) -> Iterator[tuple[Entry, str]]:
             yield entry, corrections.get(question, entry.correction)
 
 
-def _question_of(exchange: Exchange) -> str:
+def _question_of(exchange: LoggedChat) -> str:
     return json.dumps([exchange.messages, exchange.tools])
 
 
-def _as_row(entry: Entry, answer: str) -> Json:
+def _as_row(entry: LogEntry, answer: str) -> Json:
     """Nobody has seen the earlier replies of the conversation, so they carry no loss."""
     exchange = entry.exchange
     context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in exchange.messages]

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from webui.kinds.sizing import Footprint
-from webui.models.shape import shape_of
+from webui.admission.sizing import Footprint
+from webui.models.size.shape import shape_of
 from webui.serve.registry import engine_for_format
 from webui.system.devices import Device
 

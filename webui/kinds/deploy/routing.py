@@ -5,9 +5,9 @@ import time
 from webui.core.events import Run
 from webui.core.problems import ProblemError
 from webui.kinds.deploy.versions import Versions
-from webui.serve import routes
 from webui.serve.client import Client
-from webui.serve.routes import Route
+from webui.serve.gateway import routes
+from webui.serve.gateway.routes import Route
 from webui.system import keys
 
 _GATEWAY_WAIT_SECONDS = 60

@@ -12,7 +12,7 @@ from webui.core.problems import error
 from webui.core.workspace import Workspace, after_move, read_json, write_json
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.locate import identity_of
-from webui.serve import routes
+from webui.serve.gateway import routes
 
 
 class Version(BaseModel):

@@ -12,11 +12,11 @@ from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from webui.core.events import Events
 from webui.core.problems import error
-from webui.kinds.asking import in_parallel
+from webui.evaluation.asking import in_parallel
+from webui.evaluation.summary import Benchmark
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.summary import Benchmark
 from webui.serve.client import Client
-from webui.serve.facts import LIKELIEST, EngineFacts
+from webui.serve.protocol.facts import LIKELIEST, EngineFacts
 
 _REPLY_TOKENS = 256  # the harness's default
 _MAX_STOP_STRINGS = 4  # that OpenAI's API takes

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
+from webui.admission.need import Need
+from webui.admission.subject import checked_subject, subject_need, subject_of
 from webui.core.fields import is_hub_id
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.scorers.registry import require_installed
-from webui.data.sources import with_absolute_paths
+from webui.data.sources.opening import with_absolute_paths
+from webui.evaluation.summary import JUDGE
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.spec import NO_TEACHER, EvalSpec
-from webui.kinds.evaluate.summary import JUDGE
 from webui.kinds.evaluate.teaching import teaching_of
 from webui.kinds.kind import Admission, Kind
-from webui.kinds.need import Need
-from webui.kinds.subject import checked_subject, subject_need, subject_of
 from webui.models.locate import settings_folder
 from webui.system import programs
 

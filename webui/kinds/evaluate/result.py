@@ -2,7 +2,7 @@
 
 from webui.core.events import Result, State
 from webui.core.i18n import Words
-from webui.kinds.evaluate.summary import Benchmark, Summary, short_name
+from webui.evaluation.summary import Benchmark, Summary, short_name
 
 
 class EvalResult(Result):

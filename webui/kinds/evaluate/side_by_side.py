@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from webui.admission.subject import identity_of_subject, subject_of
 from webui.core.events import Run
 from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
@@ -12,17 +13,16 @@ from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import Scorer
-from webui.kinds.asking import in_parallel
-from webui.kinds.evaluate.asking import Asker, Responses
+from webui.evaluation.asking import in_parallel
+from webui.evaluation.responses import Asker, Responses
+from webui.evaluation.statistics import unseen
+from webui.evaluation.summary import Contender, SideBySide, short_name
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.statistics import unseen
-from webui.kinds.evaluate.summary import Contender, SideBySide, short_name
 from webui.kinds.evaluate.teaching import Teaching, is_asked_unbidden
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.generate.tasks import Written, outcomes_of
 from webui.kinds.generate.teacher import Teacher, open_teacher
 from webui.kinds.generate.worker import TASKS
-from webui.kinds.subject import identity_of_subject, subject_of
 from webui.models.locate import find
 
 

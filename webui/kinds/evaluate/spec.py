@@ -7,7 +7,7 @@ from webui.core.fields import Url, is_url, option
 from webui.core.spec import ModelJob
 from webui.data.options import DataOptions, ReadingOptions
 from webui.data.scorers.registry import scorers
-from webui.kinds.evaluate.summary import JUDGE
+from webui.evaluation.summary import JUDGE
 
 NO_TEACHER = "none"
 

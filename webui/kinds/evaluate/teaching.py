@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from webui.admission.subject import Subject
 from webui.core.events import read_state
 from webui.core.fields import is_url
 from webui.core.workspace import Workspace, read_json
 from webui.kinds.evaluate.spec import NO_TEACHER, EvalSpec
 from webui.kinds.generate.result import GenerateResult
 from webui.kinds.generate.spec import GenerateSpec
-from webui.kinds.subject import Subject
-from webui.kinds.train.result import TEACHER_FILE, TrainResult
 from webui.models.lineage import training_folder
+from webui.training.result import TEACHER_FILE, TrainResult
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from webui.admission.subject import Subject, subject_of
 from webui.core.events import Run
 from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
@@ -19,28 +20,27 @@ from webui.data.scorers.chrf import chrf
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
-from webui.kinds.asking import UrlAccess, connect
-from webui.kinds.evaluate import judge, statistics
-from webui.kinds.evaluate.asking import GENERAL_PROMPTS, Asker, Responses
-from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.side_by_side import Asked, ask_teacher, side_by_side
-from webui.kinds.evaluate.spec import EvalSpec
-from webui.kinds.evaluate.summary import (
+from webui.evaluation import judge, statistics
+from webui.evaluation.asking import UrlAccess, connect
+from webui.evaluation.responses import GENERAL_PROMPTS, Asker, Responses
+from webui.evaluation.summary import (
     PERPLEXITY,
     ROWS_FILE,
-    Answer,
     Benchmark,
     Forgetting,
     GeneralReplies,
-    Row,
+    ScoredReply,
+    ScoredRow,
     short_name,
 )
+from webui.kinds.evaluate.result import EvalResult
+from webui.kinds.evaluate.side_by_side import Asked, ask_teacher, side_by_side
+from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.teaching import teaching_of
-from webui.kinds.subject import Subject, subject_of
 from webui.models.folder import Card
 from webui.models.origins import local_base
 from webui.serve.client import Client
-from webui.serve.remote import Remote
+from webui.serve.remote import RemoteModel
 from webui.serve.saved import REPLIES_FILE, SavedReplies
 from webui.verify.seen import Seen, seen_by
 
@@ -98,7 +98,7 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
     metrics = _benchmark_metrics(benchmarks)
     if rows:
         has_labels = bool(conversations) and suggested not in _NOT_LABELS and are_labels(conversations)
-        summary = statistics.summarise(scored, metric, base_name if base else None, has_labels)
+        summary = statistics.summarize(scored, metric, base_name if base else None, has_labels)
         summary.rows = len(rows)
         summary.judge = judging_model.model if judging_model else None
         if perplexity := statistics.perplexity(tuned.losses, base.losses if base else []):
@@ -140,12 +140,12 @@ def _harness(spec: EvalSpec, run: Run) -> "Harness | None":
 
 
 @contextmanager
-def _judge(spec: EvalSpec, run: Run) -> Iterator[Remote | None]:
+def _judge(spec: EvalSpec, run: Run) -> Iterator[RemoteModel | None]:
     if not spec.judge_url:
         yield None
         return
     key = os.environ.get(judge.KEY_VARIABLE)
-    with Remote(spec.judge_url, spec.judge_model, key, SavedReplies(run.folder)) as judging_model:
+    with RemoteModel(spec.judge_url, spec.judge_model, key, SavedReplies(run.folder)) as judging_model:
         judge.try_once(judging_model)
         yield judging_model
 
@@ -213,7 +213,7 @@ def _key_variable(model: str, spec: EvalSpec) -> str:
 @contextmanager
 def _connect(
     model: str, exam: _Exam, spec: EvalSpec, run: Run, tuned_card: Card | None = None
-) -> Iterator[Client | Remote]:
+) -> Iterator[Client | RemoteModel]:
     access = UrlAccess(spec.served_name, _key_variable(model, spec), SavedReplies(run.folder))
     with connect(model, exam.rows, run, spec.trust_remote_code, access, tuned_card) as connection:
         if connection.started_engine:
@@ -221,7 +221,7 @@ def _connect(
         yield connection.model
 
 
-def _examine(name: str, model: Client | Remote, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:
+def _examine(name: str, model: Client | RemoteModel, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:
     asker = Asker(model, run.events)
     responses = asker.replies(exam.rows, exam.needs_exact_reply, spec.max_tokens)
     if responses.cut_replies:
@@ -273,15 +273,15 @@ def _ask_tuned(spec: EvalSpec, base: Responses | None, exam: _Exam, run: Run) ->
 
 def _scored_rows(
     conversations: list[Conversation], reported: list[Scorer], metric: str, tuned: Responses, base: Responses | None
-) -> list[Row]:
-    def scored_answer(reply: str | None, row: Conversation) -> Answer:
+) -> list[ScoredRow]:
+    def scored_answer(reply: str | None, row: Conversation) -> ScoredReply:
         text = reply or ""  # a row that did not fit the context counts as wrong
         scores: dict[str, float | None] = {scorer.name: scorer.score(text, row) for scorer in reported}
         parts = scorers()[metric].parts(text, row) if metric in scorers() else {}
-        return Answer(reply=text, scores=scores, parts=parts)
+        return ScoredReply(reply=text, scores=scores, parts=parts)
 
     return [
-        Row(
+        ScoredRow(
             line=row.line,
             prompt=text_of(row.turns()[-2]),
             wanted=expected_answer(row),

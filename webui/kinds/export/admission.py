@@ -1,34 +1,23 @@
 """Refuse an export that can't work, from the model's config, before anything is downloaded, merged or converted."""
 
+from webui.admission.inputs import checked_data, checked_model
 from webui.core.problems import ProblemError, error, parse
 from webui.core.workspace import Workspace
-from webui.kinds.export.spec import COMPRESSED_FORMATS, DEFAULT_QUANT, SMALLEST, ExportSpec
-from webui.kinds.inputs import checked_data, checked_model
+from webui.export.config import COMPRESSED_FORMATS, DEFAULT_QUANT, SMALLEST, ExportSpec
+from webui.export.gguf_format.support import CONVERTER, require_known_to_gguf_writer
 from webui.kinds.kind import Admission
 from webui.models.folder import layers_without_kv_cache
 from webui.models.locate import Source, find_settings
-from webui.models.precision import quantisation
-from webui.models.sizes import sizes_of
+from webui.models.precision import quantization
+from webui.models.size.sizes import sizes_of
 from webui.system import programs
 
 QUANTS = ("f16", "q8_0", "q4_k_m")  # the finest first: if one fails its check, a coarser one would too
-CONVERTER = "convert_hf_to_gguf.py"  # llama.cpp's own, which only its source checkout has
-# What Tuneproof writes itself, by the language model's `model_type`.
-GGUF_TYPES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_5_text", "gemma", "gemma2", "gemma3_text", "gemma4_text")
-
-
-def require_known_to_gguf_writer(source: Source) -> None:
-    sizes = sizes_of(source.weights)
-    if sizes.family not in GGUF_TYPES:
-        known = [model_type.removesuffix("_text") for model_type in GGUF_TYPES]
-        raise error("export_unsupported.family", type=sizes.family, known=known)
-    if sizes.experts:
-        raise error("export_unsupported.gguf_experts", type=sizes.family)
 
 
 def require_exportable(spec: ExportSpec, source: Source) -> None:
     is_export = source.format != "safetensors"
-    if is_export or (quantisation(source.weights) and not source.adapter):
+    if is_export or (quantization(source.weights) and not source.adapter):
         raise error("missing_file.exported", model=spec.model)
     sizes = sizes_of(source.weights)
     if spec.format == "gguf" and programs.find(CONVERTER) is None:

@@ -6,11 +6,11 @@ from webui.core.events import Run
 from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace, read_json
-from webui.kinds.export.result import ExportResult
-from webui.kinds.export.spec import COMPRESSED_FORMATS, ExportSpec
+from webui.export.config import COMPRESSED_FORMATS, ExportSpec
+from webui.export.result import ExportResult
 from webui.models.folder import read_card
 from webui.models.locate import Source
-from webui.models.system_prompt import system_of
+from webui.models.prompting.system_prompt import system_of
 from webui.serve.client import Client
 from webui.serve.registry import default_engine, installed_gpu_engine
 from webui.system import programs
@@ -22,7 +22,7 @@ from webui.verify.result import Outcome
 
 _TIMED_TOKENS = 64
 _FORBIDDING_BIAS = -100  # the logit bias that keeps a token from being chosen
-# What to change in an export whose quantisation lost the tuning.
+# What to change in an export whose quantization lost the tuning.
 _NEXT_FINER = {
     "smallest": {"quant": "q8_0"},
     "q4_k_m": {"quant": "q8_0"},
@@ -76,7 +76,7 @@ def _finer_export(spec: ExportSpec, workspace: Workspace) -> ExportSpec | None:
 
 def check_in_ollama(source: Source, report: Report, run: Run) -> None:
     """Checks a GGUF export again in Ollama, and adds any failure there to the report from llama.cpp."""
-    from webui.kinds.export.ollama import private_ollama  # only this format needs the gguf library
+    from webui.export.gguf_format.ollama import private_ollama  # only this format needs the gguf library
 
     if programs.find("ollama") is None:
         run.events.problem(warning("not_checked.ollama"))

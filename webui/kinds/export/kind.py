@@ -1,12 +1,12 @@
 """The export, as the queue sees it."""
 
+from webui.admission.need import Need
+from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
+from webui.export.config import SMALLEST, ExportSpec
+from webui.export.result import ExportResult
 from webui.kinds.export.admission import admit
-from webui.kinds.export.result import ExportResult
-from webui.kinds.export.spec import SMALLEST, ExportSpec
 from webui.kinds.kind import Kind
-from webui.kinds.need import Need
-from webui.kinds.sizing import engine_need
 from webui.serve.registry import installed_gpu_engine
 
 

@@ -6,21 +6,21 @@ from pathlib import Path
 from webui.core.events import Run
 from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
+from webui.export.calibration import calibration_rows
+from webui.export.config import DEFAULT_QUANT, SMALLEST, ExportSpec
 from webui.kinds.export.admission import require_exportable
-from webui.kinds.export.calibration import calibration_rows
 from webui.kinds.export.check import check_export
-from webui.kinds.export.spec import DEFAULT_QUANT, SMALLEST, ExportSpec
 from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import GENERATION_CONFIG, read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, find_settings
-from webui.models.system_prompt import system_of, write_system
+from webui.models.prompting.system_prompt import system_of, write_system
+from webui.models.prompting.tokenizer import load_format
 from webui.models.tensors import main_dtype, read_tensors
-from webui.models.tokenizer import load_format
 from webui.verify.reference import keep_reference, read_reference
 
 _MERGED_COPY = ".merged"  # the folder inside the export in which an adapter is merged first
-# Disk space, in bytes for each parameter. The unquantised file and Ollama's copy each take 16 bits, and a merged copy
+# Disk space, in bytes for each parameter. The unquantized file and Ollama's copy each take 16 bits, and a merged copy
 # up to 32.
 _EXPORT_BYTES = 4
 _MERGED_COPY_BYTES = 4
@@ -64,7 +64,7 @@ def _require_disk_space(original: Source, folder: Path) -> None:
 
 
 def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> tuple[Source, str]:
-    """Writes the weights. Returns the whole model that they were made from, and their format or quantisation.
+    """Writes the weights. Returns the whole model that they were made from, and their format or quantization.
 
     Each format's module is imported only when it is needed: its libraries are optional, and slow to import.
     """
@@ -75,24 +75,24 @@ def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> tupl
         return merged
 
     if spec.quant == SMALLEST:
-        from webui.kinds.export import smallest
+        from webui.export import smallest
 
         task_rows = smallest.rows_for(spec, original, run)
         whole_model = merge_if_needed()
         _write_generation_config(whole_model, folder)  # the trials are served with it
         return whole_model, smallest.write(whole_model, folder, spec.name, task_rows, run)
     if spec.format == "gguf":
-        from webui.kinds.export import to_gguf
+        from webui.export import to_gguf
 
         whole_model = merge_if_needed()
         to_gguf.write(whole_model, folder, spec.name, spec.quant or DEFAULT_QUANT, run)
     elif spec.format == "onnx":
-        from webui.kinds.export import to_onnx
+        from webui.export import to_onnx
 
         whole_model = merge_if_needed("float32")
         to_onnx.write(whole_model, folder)
     else:
-        from webui.kinds.export import to_compressed
+        from webui.export import to_compressed
 
         rows = calibration_rows(spec, original, run)
         whole_model = merge_if_needed()

@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+from webui.admission.need import Need
+from webui.admission.subject import checked_subject, subject_need
 from webui.core.fields import flag
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
-from webui.data import dataset, documents
-from webui.data.sources import with_absolute_paths
+from webui.data import dataset
+from webui.data.sources import documents
+from webui.data.sources.opening import with_absolute_paths
 from webui.kinds.generate.prompts import documents_of
 from webui.kinds.generate.result import GenerateResult
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.kind import Admission, Kind
-from webui.kinds.need import Need
-from webui.kinds.subject import checked_subject, subject_need
 from webui.system import programs
 
 _MIN_LABELS = 2
@@ -35,7 +36,7 @@ def _with_task(spec: GenerateSpec) -> GenerateSpec:
 def _admit(spec: GenerateSpec, admission: Admission) -> list[GenerateSpec]:
     spec = _with_task(spec).changed(teacher=checked_subject(spec.teacher, admission.workspace))
     if spec.json_schema:
-        from webui.kinds.generate.schema import parse_schema  # slow to import
+        from webui.evaluation.json_schema import parse_schema  # slow to import
 
         parse_schema(spec.json_schema)
     if names := documents_of(spec):

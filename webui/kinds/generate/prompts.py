@@ -11,12 +11,13 @@ from webui.core.events import Run
 from webui.core.i18n import Words
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.core.workspace import read_json, write_json
-from webui.data import dataset, documents
+from webui.data import dataset
 from webui.data.conversation import Conversation
 from webui.data.images import store_in
-from webui.data.rejects import REJECTS_FILE, Reject
+from webui.data.report.rejects import REJECTS_FILE, Reject
 from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import job_rows, write_rows
+from webui.data.sources import documents
 from webui.kinds.generate.spec import GenerateSpec
 
 MAX_ROWS = 500_000

@@ -6,7 +6,7 @@ from dataclasses import replace
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
 from webui.data.scorers.answers import WORD
-from webui.kinds.generate.schema import object_of, value_in
+from webui.evaluation.json_schema import object_of, value_in
 from webui.kinds.generate.tasks import Task, Written, with_instruction
 from webui.kinds.generate.teacher import Teacher
 

@@ -6,7 +6,7 @@ from webui.core.events import Result, State
 from webui.core.i18n import Words
 
 
-class Example(BaseModel):
+class WrittenRow(BaseModel):
     prompt: str
     answer: str
     confidence: float | None
@@ -21,7 +21,7 @@ class GenerateResult(Result):
     used_tokens: int = 0  # as the teacher counts them
     seconds: float | None = None  # spent asking; unknown after a resume
     label_counts: dict[str, int] = {}
-    examples: list[Example] = []
+    examples: list[WrittenRow] = []
 
     @property
     def is_trial(self) -> bool:

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
-from webui.kinds.asking import prompt_of
-from webui.kinds.generate.schema import object_of, parse_schema, value_in
+from webui.evaluation.asking import prompt_of
+from webui.evaluation.json_schema import object_of, parse_schema, value_in
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.generate.teacher import Teacher
 

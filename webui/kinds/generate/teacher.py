@@ -9,16 +9,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from webui.admission.subject import identity_of_subject, subject_of
 from webui.core.events import Run
 from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
-from webui.data.thinking import THINK
-from webui.kinds.asking import Replier, UrlAccess, connect, text_after_reasoning
-from webui.kinds.subject import identity_of_subject, subject_of
+from webui.data.tokenize.thinking import THINK
+from webui.evaluation.asking import Replier, UrlAccess, connect, text_after_reasoning
 from webui.models.folder import Card
-from webui.serve.answer import Answer, Json
+from webui.serve.protocol.answer import Answer, Json
 from webui.serve.saved import SavedReplies
 
 KEY_VARIABLE = "TUNEPROOF_TEACHER_KEY"
@@ -34,7 +34,7 @@ _MAX_REFUSAL_CHARACTERS = 200
 
 
 @dataclass
-class Reply:
+class TeacherReply:
     text: str = ""
     calls: list[Json] = field(default_factory=list)
     tokens: list[tuple[str, float]] = field(default_factory=list)  # with their log-probabilities, if the server tells
@@ -43,7 +43,7 @@ class Reply:
     used_tokens: int = 0  # in the prompt and the reply
 
     @classmethod
-    def of(cls, answer: Answer) -> "Reply":
+    def of(cls, answer: Answer) -> "TeacherReply":
         text = text_after_reasoning(answer)
         refusal = answer.refusal or None
         if answer.finish_reason == "content_filter":
@@ -106,17 +106,19 @@ class Teacher:
 
     def ask(
         self, messages: list[Message], max_tokens: int, schema: Json | None = None, tools: list[Any] | None = None
-    ) -> Reply:
+    ) -> TeacherReply:
         fields: Json = {"logprobs": True, "tools": tools}
         if schema is not None:
             fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         request = [self.identity, messages, max_tokens, fields]
-        reply = Reply(**self.saved.reply_to(request, lambda: asdict(self._reply(messages, max_tokens, fields))))
+        reply = TeacherReply(**self.saved.reply_to(request, lambda: asdict(self._reply(messages, max_tokens, fields))))
         with self._lock:
             self.used_tokens += reply.used_tokens
         return reply
 
-    def _reply(self, messages: list[Message], max_tokens: int, fields: Json, server_is_well: bool = False) -> Reply:
+    def _reply(
+        self, messages: list[Message], max_tokens: int, fields: Json, server_is_well: bool = False
+    ) -> TeacherReply:
         """Raises for a failure that is the server's, and returns a refusal for one that is the row's."""
         try:
             answer = self.replier.answer(messages, max_tokens, **fields)
@@ -126,8 +128,8 @@ class Teacher:
             if not server_is_well:
                 self.replier.answer([{"role": "user", "content": "Hi"}], max_tokens=16)  # raises if it is not
                 return self._reply(messages, max_tokens, fields, server_is_well=True)
-            return Reply(refusal=failure.problem.params["cause"])
-        return Reply.of(answer) if answer else Reply(refusal="context_length_exceeded")
+            return TeacherReply(refusal=failure.problem.params["cause"])
+        return TeacherReply.of(answer) if answer else TeacherReply(refusal="context_length_exceeded")
 
 
 @contextmanager

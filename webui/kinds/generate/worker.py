@@ -12,18 +12,18 @@ from webui.core.problems import error, warning
 from webui.core.workspace import write_text
 from webui.data.conversation import Conversation, text_of
 from webui.data.records import BadRow
-from webui.data.rejects import UNUSABLE_FILE, Reject
+from webui.data.report.rejects import UNUSABLE_FILE, Reject
 from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import ROWS_FILE, write_rows
-from webui.kinds import review
-from webui.kinds.asking import results_in_order
+from webui.evaluation.asking import results_in_order
 from webui.kinds.generate import estimate
 from webui.kinds.generate.prompts import read_prompts
 from webui.kinds.generate.questions import QuestionsTask
-from webui.kinds.generate.result import Example, GenerateResult
+from webui.kinds.generate.result import GenerateResult, WrittenRow
 from webui.kinds.generate.spec import TRIAL_ROWS, GenerateSpec
 from webui.kinds.generate.tasks import AnswerTask, LabelTask, Task, Written, outcomes_of
 from webui.kinds.generate.teacher import Teacher, open_teacher
+from webui.training.analysis import review
 
 TASKS: dict[str | None, type[Task]] = {"label": LabelTask, "answer": AnswerTask, "questions": QuestionsTask}
 _HOPELESS_ROWS = 50  # if none of the first so many gives a row, the rest are not paid for
@@ -165,7 +165,7 @@ def _findings(written: list[Written], spec: GenerateSpec, events: Events) -> Gen
         [answer] = answers
         events.problem(warning("bad_row.all_alike", count=len(written), answer=answer[:_SHOWN_CHARACTERS]))
     examples = [
-        Example(
+        WrittenRow(
             prompt=_prompt_text(outcome.row)[:_SHOWN_CHARACTERS],
             answer=expected_answer(outcome.row)[:_SHOWN_CHARACTERS],
             confidence=outcome.confidence,

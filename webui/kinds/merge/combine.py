@@ -17,7 +17,7 @@ from webui.models.folder import (
     tunes_experts,
 )
 from webui.models.locate import Source
-from webui.models.system_prompt import stored_template, system_of, without_system, write_system
+from webui.models.prompting.system_prompt import stored_template, system_of, without_system, write_system
 from webui.models.tensors import ADAPTER_WEIGHTS, fingerprint, main_dtype, read_header, read_tensors, same_fingerprint
 
 _NAME = "combined"
@@ -69,7 +69,7 @@ def _base_without_values(adapter: Source) -> Any:
     """Returns the adapter's base with layers of the right shapes, which is all that combining needs."""
     base = adapter.model_copy(update={"adapter": None, "quantize": None})
     # In their stored dtype the weights are mapped, and never read.
-    stored_dtype = "float32" if base.is_quantised else main_dtype(read_tensors(base.weights))
+    stored_dtype = "float32" if base.is_quantized else main_dtype(read_tensors(base.weights))
     model = load.load_model(base, stored_dtype, placement="cpu", with_adapter=True)
     # PEFT would round the adapters to that dtype, so the weights give way to float32 stand-ins that take no memory.
     for parameter in model.parameters():

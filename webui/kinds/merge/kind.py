@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from webui.admission.inputs import checked_adapter, checked_base, checked_model, require_distinct
+from webui.admission.need import Need
+from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
-from webui.kinds.inputs import checked_adapter, checked_base, checked_model, require_distinct
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.need import Need
-from webui.kinds.sizing import engine_need
 from webui.serve.registry import engine_for_format
 
 

@@ -13,7 +13,7 @@ from webui.kinds.merge.writing import write_with_card
 from webui.models.folder import read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, trained_on
-from webui.models.shape import stored_bits
+from webui.models.size.shape import stored_bits
 from webui.system.devices import held_cards
 from webui.verify.artefact import check_folder, reference_for
 from webui.verify.reference import probe_rows

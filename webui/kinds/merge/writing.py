@@ -13,13 +13,13 @@ from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.files import copy_settings
 from webui.models.merging.plan import NeedsPeft, make_plan
-from webui.models.precision import quantisation
-from webui.models.system_prompt import system_of, write_system
+from webui.models.precision import quantization
+from webui.models.prompting.system_prompt import system_of, write_system
 from webui.models.tensors import adapter_digest
 from webui.verify.artefact import reference_for
 from webui.verify.reference import Reference, keep_reference
 
-_PLAIN_BASE = ".plain"  # the dequantised base, in the new model's folder while that is made
+_PLAIN_BASE = ".plain"  # the dequantized base, in the new model's folder while that is made
 _SETTINGS_PEFT_MAY_CHANGE = ("vocab_size", "tie_word_embeddings", "num_hidden_layers")
 
 
@@ -45,7 +45,7 @@ def write_with_card(
     system = system_of(source)
     write_system(folder, system)
 
-    was_trained_on_quantised = reference is not None and reference.quantised
+    was_trained_on_quantized = reference is not None and reference.quantized
     changes = {
         "job": run.job,
         "adapter": adapter_name,
@@ -58,7 +58,7 @@ def write_with_card(
         "checked": None,
         "quantize": None,
         "started_from": None,
-        "other_weights": was_trained_on_quantised and not source.is_quantised,
+        "other_weights": was_trained_on_quantized and not source.is_quantized,
     }
     read_card(source.folder).model_copy(update=changes).save(folder)
     if reference:
@@ -67,25 +67,28 @@ def write_with_card(
 
 
 def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
-    """Returns the source, with its base dequantised into `folder` if that is quantised.
+    """Returns the source, with its base dequantized into `folder` if that is quantized.
 
     An adapter learned to make up for its base's rounding, so it goes into exactly the rounded weights.
     """
-    if not source.is_quantised:
+    if not source.is_quantized:
         return source
-    from webui.models import load, quantised  # only now are transformers and PEFT worth their import
+    from webui.models import (
+        load,
+        quantized,  # only now are transformers and PEFT worth their import
+    )
 
     run.events.phase("unpacking")
     folder.mkdir()
-    if quantisation(source.weights).get("quant_method") == "mxfp4":
-        quantised.unpack_mxfp4(source.weights, folder)
+    if quantization(source.weights).get("quant_method") == "mxfp4":
+        quantized.unpack_mxfp4(source.weights, folder)
         copy_settings(source.model_copy(update={"adapter": None}), folder, "bfloat16", {})
         return source.model_copy(update={"weights": folder})
 
     precision = load.serving_precision(source)
     has_vision_tower = "vision_config" in read_json(source.weights / CONFIG)
     base = source.model_copy(update={"adapter": None, "vision": has_vision_tower})
-    quantised.write_dequantised(load.load_model(base, precision, with_adapter=True), folder)
+    quantized.write_dequantized(load.load_model(base, precision, with_adapter=True), folder)
     load.release_memory()
     copy_settings(base, folder, precision, {})
     return source.model_copy(update={"weights": folder, "quantize": None})

@@ -9,7 +9,7 @@ from webui.core.problems import error
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.publish.spec import PublishSpec
 from webui.models.locate import canonical_name, local_folder, own_files
-from webui.models.system_prompt import stored_template, system_in, system_of
+from webui.models.prompting.system_prompt import stored_template, system_in, system_of
 
 _QUOTED_CHARACTERS = 200
 

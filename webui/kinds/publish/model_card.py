@@ -9,13 +9,13 @@ from webui.core.events import read_state
 from webui.core.fields import is_hub_id
 from webui.core.i18n import Words
 from webui.core.workspace import Workspace, read_json
+from webui.evaluation.summary import Summary, show
 from webui.kinds.evaluate.result import EvalResult
-from webui.kinds.evaluate.summary import Summary, show
 from webui.kinds.publish.spec import PublishSpec
-from webui.kinds.train.result import TrainResult
-from webui.kinds.train.spec import TrainSpec
 from webui.models.folder import Card, is_adapter, read_card
 from webui.models.lineage import training_folder, training_folders
+from webui.training.config import TrainSpec
+from webui.training.result import TrainResult
 
 # The training options that are safe to publish: no path, no system prompt and no name that the model was taught.
 _RECIPE = (

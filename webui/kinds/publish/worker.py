@@ -22,7 +22,7 @@ from webui.kinds.publish.spec import PublishSpec
 from webui.models import reference_files
 from webui.models.folder import ADAPTER_CONFIG, CARD, CONFIG, MODELFILE, REFERENCE, read_card, settings_files
 from webui.models.locate import local_folder, own_files
-from webui.models.system_prompt import system_of, template_files
+from webui.models.prompting.system_prompt import system_of, template_files
 from webui.models.tensors import INDEX
 from webui.system.access import Access
 

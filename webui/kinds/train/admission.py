@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from webui.admission.inputs import checked_base, checked_model, split_flags
+from webui.admission.sizing import UNKNOWN_SIZE, cards_among, settings_for_sizing
+from webui.admission.subject import checked_subject, subject_of
 from webui.core.fields import flag, is_url
 from webui.core.problems import ProblemError, error, parse
 from webui.core.spec import JobSpec
@@ -13,27 +16,24 @@ from webui.data import dataset
 from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import require_installed, scorers
-from webui.data.sources import with_absolute_paths
+from webui.data.sources.opening import with_absolute_paths
+from webui.export.config import ExportSpec
 from webui.kinds.deploy.admission import admit_as_later_step
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.spec import ExportSpec
-from webui.kinds.inputs import checked_base, checked_model, split_flags
+from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.kind import Admission
 from webui.kinds.merge.spec import MergeSpec
-from webui.kinds.sizing import UNKNOWN_SIZE, cards_among, settings_for_sizing
-from webui.kinds.subject import checked_subject, subject_of
-from webui.kinds.train import fit
-from webui.kinds.train.grpo.rewards import parse_reward, with_absolute_path
-from webui.kinds.train.instead import answers_instead
 from webui.kinds.train.need import guessed_lengths
-from webui.kinds.train.objective import objectives
-from webui.kinds.train.pipeline import Served, plan_pipeline
-from webui.kinds.train.spec import NO_SCORE, TrainSpec
 from webui.models.folder import CONFIG, is_adapter
 from webui.models.locate import local_folder, settings_folder
-from webui.models.shape import shape_of
+from webui.models.size.shape import shape_of
 from webui.system import programs
 from webui.system.devices import Device, list_devices
+from webui.training.config import NO_SCORE, TrainSpec
+from webui.training.grpo.rewards import parse_reward, with_absolute_path
+from webui.training.memory import estimation
+from webui.training.memory.pipeline import Served, plan_pipeline
+from webui.training.objective import objectives
 
 MAX_SWEEP_RUNS = 12
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
@@ -65,7 +65,7 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
         one, other = clashes[0]
         raise error("invalid_option.together", one=one, other=other)
     if folder and (folder / CONFIG).exists():
-        fit.require_possible(spec, shape_of(folder))
+        estimation.require_possible(spec, shape_of(folder))
     if spec.slurm_partition:
         _check_slurm(spec)
     else:
@@ -215,6 +215,13 @@ def _check_rewards(spec: TrainSpec, rows: list[Conversation]) -> None:
             require_installed(reward.argument)
             if scorers()[reward.argument].needs_answer and not any(row.text or expected_answer(row) for row in rows):
                 raise error("invalid_option.reward_needs_answers", reward=reward.argument, file=Path(spec.data).name)
+
+
+def answers_instead(training: TrainSpec, teacher: str) -> GenerateSpec:
+    """Returns the job in which the teacher answers the training's questions, for one that can't be distilled."""
+    shared = training.model_dump(include=set(GenerateSpec.options()) & set(TrainSpec.options()))
+    own = {"teacher": teacher, "task": "answer", "instruction": training.system, "devices": None}
+    return GenerateSpec.model_validate(shared | own)
 
 
 def _checked_teacher(spec: TrainSpec, teacher: str, workspace: Workspace) -> str:

@@ -4,9 +4,9 @@ from webui.kinds.kind import Kind
 from webui.kinds.train.admission import admit
 from webui.kinds.train.cluster.staging import clean_up
 from webui.kinds.train.need import need
-from webui.kinds.train.result import TrainResult
-from webui.kinds.train.spec import TrainSpec
 from webui.serve.registry import engine_for_format
+from webui.training.config import TrainSpec
+from webui.training.result import TrainResult
 
 
 def _checking_engine(spec: TrainSpec) -> str | None:

@@ -1,17 +1,17 @@
-"""The memory that a training asks the queue for. The worker chooses again, once it has tokenised the rows."""
+"""The memory that a training asks the queue for. The worker chooses again, once it has tokenized the rows."""
 
+from webui.admission.need import Need
+from webui.admission.sizing import UNKNOWN_SIZE, Footprint, engine_need, least_need, settings_for_sizing
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.data.dataset import glance
-from webui.data.tokenised import text_window
-from webui.kinds.need import Need
-from webui.kinds.sizing import UNKNOWN_SIZE, Footprint, engine_need, least_need, settings_for_sizing
-from webui.kinds.train import fit
-from webui.kinds.train.spec import TrainSpec
+from webui.data.tokenize.tokenized import text_window
 from webui.models.locate import Source
-from webui.models.shape import shape_of
-from webui.models.sizes import sizes_of
+from webui.models.size.shape import shape_of
+from webui.models.size.sizes import sizes_of
 from webui.system.devices import Device, list_devices
+from webui.training.config import TrainSpec
+from webui.training.memory import estimation
 
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 32
@@ -19,7 +19,7 @@ _TEMPLATE_TOKENS = 32
 
 def guessed_lengths(
     spec: TrainSpec, source: Source, rows: list[Conversation], bytes_per_token: int = _BYTES_PER_TOKEN
-) -> fit.Lengths:
+) -> estimation.Lengths:
     """Returns the rows' lengths in tokens, guessed from their bytes."""
     context = sizes_of(source.weights).context
     lengths = []
@@ -28,14 +28,14 @@ def guessed_lengths(
         limit = text_window(spec.max_length, context) if row.text else min(spec.max_length or context, context)
         lengths.append(min(row_bytes // bytes_per_token + _TEMPLATE_TOKENS, limit))
     lengths = lengths or [1]
-    return fit.Lengths(longest=max(lengths), mean=sum(lengths) // len(lengths))
+    return estimation.Lengths(longest=max(lengths), mean=sum(lengths) // len(lengths))
 
 
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
     has_several_gpus = len(devices) > 2  # only then do the lengths decide how many it gets
-    lengths = guessed_lengths(spec, source, glance(spec).rows) if has_several_gpus else fit.Lengths()
+    lengths = guessed_lengths(spec, source, glance(spec).rows) if has_several_gpus else estimation.Lengths()
     asked = spec.changed(quantize=spec.quantize or source.quantize)
-    chosen = fit.choose(asked, shape_of(source.weights), lengths, devices)
+    chosen = estimation.choose(asked, shape_of(source.weights), lengths, devices)
     device = spec.devices
     if not device and len(chosen.devices) > 1:
         device = ",".join(card.id for card in chosen.devices)

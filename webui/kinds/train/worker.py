@@ -3,24 +3,29 @@
 from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, warning
 from webui.core.workspace import read_json
-from webui.kinds.train import fit, ranks, settings
+from webui.kinds.train.admission import answers_instead
 from webui.kinds.train.cluster.handover import train_on_cluster
-from webui.kinds.train.findings import origin_of_answers
-from webui.kinds.train.follow_ups import follow_up_rows
-from webui.kinds.train.inputs import TrainingInputs, load_inputs
-from webui.kinds.train.learn import learn
-from webui.kinds.train.objective import objectives
-from webui.kinds.train.pipeline import training_refusal
-from webui.kinds.train.plan import Plan, has_plan, read_plan, save_plan
-from webui.kinds.train.replay import replay_rows
-from webui.kinds.train.result import FINDINGS_FILE, TrainResult
-from webui.kinds.train.spec import TrainSpec
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG, read_card
 from webui.models.locate import find
 from webui.system.crashes import explain
 from webui.system.devices import held_devices
+from webui.training import settings
+from webui.training.analysis.findings import origin_of_answers
+from webui.training.config import TrainSpec
+from webui.training.distributed import ranks
+from webui.training.inputs import TrainingInputs, load_inputs
+from webui.training.learn import learn
+from webui.training.memory import estimation
+from webui.training.memory.pipeline import training_refusal
+from webui.training.objective import objectives
+from webui.training.plan import Plan, has_plan, read_plan, save_plan
+from webui.training.result import FINDINGS_FILE, TrainResult
+from webui.training.rows.follow_ups import follow_up_rows
+from webui.training.rows.replay import replay_rows
 from webui.verify.artefact import check_folder
+
+_CANNOT_DISTIL = ("tokenizer_mismatch.teacher", "model_unsupported.distil_images")
 
 
 def train(request: TrainSpec, run: Run) -> None:
@@ -51,7 +56,12 @@ def train_here(request: TrainSpec, run: Run) -> None:
 def make_model(request: TrainSpec, run: Run) -> None:
     inputs = load_inputs(request, run, run.folder)
     run.events.result(origin_of_answers(inputs.data))
-    objectives()[request.objective].compute_first(inputs, run)
+    try:
+        objectives()[request.objective].compute_first(inputs, run)
+    except ProblemError as failure:
+        if request.teacher and failure.problem.key in _CANNOT_DISTIL:
+            raise ProblemError(failure.problem.with_action(answers_instead(request, request.teacher))) from failure
+        raise
     if has_plan(run.folder):
         # It may resume under another name, and on other machines.
         plan = Plan.of(read_plan(run.folder).resolved.changed(name=request.name, rendezvous=request.rendezvous))
@@ -89,21 +99,21 @@ def _make_plan(inputs: TrainingInputs, run: Run) -> Plan:
         run.events.problem(note)
     # The estimate's micro-batching is not taken over: it is measured once the model is loaded.
     choices = fitted.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
-    if fit.makes_weights(fitted.spec, inputs.shape):
+    if estimation.makes_weights(fitted.spec, inputs.shape):
         choices["activation_checkpointing"] = fitted.spec.activation_checkpointing
 
     rows = len(inputs.data.train) // objectives()[request.objective].group_size
     rows += replay_rows(rows, request.replay) + follow_up_rows(inputs.data, request)
-    facts = settings.Facts(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
+    facts = settings.TrainingSize(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
     return Plan.of(settings.resolve(request.changed(**choices), facts))
 
 
-def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> fit.Fit:
+def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> estimation.MemoryEstimate:
     devices = held_devices()
     if len(devices) > 1:
         request = request.changed(devices=",".join(device.id for device in devices))
     devices = [*devices, devices[0]]  # the last is taken for the CPU, and passed over
-    fitted = fit.choose(request, inputs.shape, inputs.data.lengths, devices)
+    fitted = estimation.choose(request, inputs.shape, inputs.data.lengths, devices)
     if refusal := training_refusal(request, fitted, inputs.shape, inputs.data.lengths, devices):
         raise ProblemError(refusal)
     return fitted

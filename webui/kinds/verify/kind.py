@@ -1,10 +1,10 @@
 """The check, as the queue sees it."""
 
+from webui.admission.inputs import checked_adapter, checked_base, checked_data, checked_url
+from webui.admission.need import Need
+from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
-from webui.kinds.inputs import checked_adapter, checked_base, checked_data, checked_url
 from webui.kinds.kind import Admission, Kind
-from webui.kinds.need import Need
-from webui.kinds.sizing import engine_need
 from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import canonical_name

@@ -8,7 +8,7 @@ from webui.core.verdicts import Report
 from webui.kinds.verify.result import VerifyResult
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.locate import Source, fetch
-from webui.models.system_prompt import system_of
+from webui.models.prompting.system_prompt import system_of
 from webui.serve.client import Client
 from webui.verify.artefact import check_folder, checked_engine, launch_for_check, reference_for
 from webui.verify.checks import Scope, check_foreign

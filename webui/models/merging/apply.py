@@ -11,9 +11,9 @@ import torch
 
 from webui.core.problems import error
 from webui.core.workspace import write_json
-from webui.models.merging.plan import Operation, Plan
+from webui.models.merging.plan import MergePlan, Operation
 from webui.models.tensors import ADAPTER_WEIGHTS, FLOATS, INDEX, WEIGHTS, main_dtype
-from webui.models.values import Rows, as_matrix, read_tensor
+from webui.models.values import TensorRows, as_matrix, read_tensor
 
 _CODES = {dtype: code for code, dtype in FLOATS.items()}  # safetensors' names, such as "BF16" for "bfloat16"
 _BLOCK_VALUES = 2**19
@@ -48,7 +48,7 @@ def _stays_finite(values: torch.Tensor, stored_dtype: torch.dtype) -> bool:
 
 
 class Merger:
-    def __init__(self, plan: Plan, adapter: Path) -> None:
+    def __init__(self, plan: MergePlan, adapter: Path) -> None:
         self._plan = plan
         self._adapter_file = adapter / ADAPTER_WEIGHTS
         self.base_dtype = main_dtype(plan.base)
@@ -108,10 +108,10 @@ class Merger:
                 else:
                     yield _with_new_rows(rows, range(start, end), operation.tokens, new_rows)
 
-    def _stored(self, operation: Operation) -> Rows:
+    def _stored(self, operation: Operation) -> TensorRows:
         if operation.whole:
-            return Rows(self._adapter_file, operation.whole)
-        return Rows(self._plan.base[operation.source].file, operation.source)
+            return TensorRows(self._adapter_file, operation.whole)
+        return TensorRows(self._plan.base[operation.source].file, operation.source)
 
     def _factors(self, operation: Operation, expert: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Returns the two matrices whose product is the update of one stored matrix."""

@@ -20,7 +20,7 @@ _MATRICES = ("gate_proj", "up_proj", "down_proj")
 
 
 @dataclass(frozen=True)
-class Share:
+class ExpertShare:
     """The part of the adapter's pair that belongs to one tensor of the checkpoint."""
 
     experts: int  # in the layer
@@ -33,7 +33,7 @@ class Targets:
     """The tensors of the checkpoint that one pair of the adapter updates."""
 
     role: Role
-    shares: dict[str, Share]  # by the checkpoint's names
+    shares: dict[str, ExpertShare]  # by the checkpoint's names
     transposed: bool = False  # each expert's matrix is stored by input and output
 
 
@@ -74,10 +74,12 @@ class Experts:
             return None
         hidden, intermediate = self._base[names["down_proj", 0]].shape
         if (inputs, outputs) == (intermediate, hidden):
-            return Targets("down_proj", {names["down_proj", expert]: Share(count, expert) for expert in experts})
+            return Targets("down_proj", {names["down_proj", expert]: ExpertShare(count, expert) for expert in experts})
         if (inputs, outputs) == (hidden, 2 * intermediate):
-            gates = {names["gate_proj", expert]: Share(count, expert) for expert in experts}
-            ups = {names["up_proj", expert]: Share(count, expert, first_output=intermediate) for expert in experts}
+            gates = {names["gate_proj", expert]: ExpertShare(count, expert) for expert in experts}
+            ups = {
+                names["up_proj", expert]: ExpertShare(count, expert, first_output=intermediate) for expert in experts
+            }
             return Targets("gate_up_proj", gates | ups)
         return None
 
@@ -90,7 +92,7 @@ class Experts:
         hidden = columns if is_transposed else rows
         intermediate = rows if is_transposed else columns
         if (inputs, outputs) == (intermediate, hidden):
-            return Targets("down_proj", {down: Share(count)}, is_transposed)
+            return Targets("down_proj", {down: ExpertShare(count)}, is_transposed)
         if (inputs, outputs) == (hidden, 2 * intermediate):
-            return Targets("gate_up_proj", {gate_up: Share(count)}, is_transposed)
+            return Targets("gate_up_proj", {gate_up: ExpertShare(count)}, is_transposed)
         return None

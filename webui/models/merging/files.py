@@ -10,7 +10,7 @@ from webui.models.locate import Source
 
 
 def copy_settings(source: Source, folder: Path, dtype: str, changes: dict[str, Any]) -> None:
-    """Gives `folder` the source's other files, with a config for unquantised weights of this dtype.
+    """Gives `folder` the source's other files, with a config for unquantized weights of this dtype.
 
     Files are copied, as saving through transformers would rewrite them.
     """

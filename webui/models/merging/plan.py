@@ -10,7 +10,7 @@ from webui.core.problems import error
 from webui.core.workspace import read_json
 from webui.models.folder import ADAPTER_CONFIG, changes_base, text_config
 from webui.models.locate import Source
-from webui.models.merging.experts import Experts, Share, is_on_experts
+from webui.models.merging.experts import Experts, ExpertShare, is_on_experts
 from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
 
 # The field of an `Operation` that an adapter's tensor fills, by the end of its name.
@@ -57,7 +57,7 @@ class Operation:
     tokens: tuple[int, ...] = ()
     scale: float = 1.0
     transposed: bool = False  # the source is stored by input and output, as embeddings and GPT-2's layers are
-    share: Share | None = None  # of `a` and `b`, if they hold a whole layer's experts
+    share: ExpertShare | None = None  # of `a` and `b`, if they hold a whole layer's experts
 
     @property
     def changes(self) -> bool:
@@ -65,13 +65,13 @@ class Operation:
 
 
 @dataclass
-class Plan:
+class MergePlan:
     base: dict[str, TensorInfo]
     operations: dict[str, Operation]  # by output name: every tensor of the base, and a head if it was untied
     config_changes: dict[str, Any] = field(default_factory=dict)
 
 
-def make_plan(source: Source) -> Plan:
+def make_plan(source: Source) -> MergePlan:
     """Raises `NeedsPeft` for an adapter that it can't plan, and a problem for one that doesn't fit its base."""
     assert source.adapter
     config = read_json(source.adapter / ADAPTER_CONFIG)
@@ -141,7 +141,7 @@ class _Planner:
         self._base_name = base_name
         self._tensors = tensors
         self._config = config
-        self.plan = Plan(base, {name: Operation(name, info.shape) for name, info in base.items()})
+        self.plan = MergePlan(base, {name: Operation(name, info.shape) for name, info in base.items()})
 
         self._embedding = next((name for name in base if layer_name(name) in _EMBEDDINGS), None)
         self._head = next((name for name in base if layer_name(name) == HEAD), None)

@@ -6,9 +6,9 @@ from webui.models import gguf_file
 from webui.serve.engine import Container
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET, Upstream
-from webui.serve.facts import LIKELIEST, EngineFacts
 from webui.serve.launch import Flags, Launch, with_flags
-from webui.serve.requests import Json
+from webui.serve.protocol.facts import LIKELIEST, EngineFacts
+from webui.serve.protocol.requests import Json
 from webui.system import programs
 
 _MAX_DEFAULT_CONTEXT = 32_768  # it allocates its whole KV cache at the start

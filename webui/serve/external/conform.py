@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import accumulate
 
-from webui.serve.answer import reasoning_of
-from webui.serve.calls import AnyCallReader, with_indices
-from webui.serve.errors import ApiError
-from webui.serve.requests import MIN_LOGPROB, Json
+from webui.serve.protocol.answer import reasoning_of
+from webui.serve.protocol.calls import AnyCallReader, with_indices
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import MIN_LOGPROB, Json
 
 _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter")
 

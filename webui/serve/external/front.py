@@ -9,13 +9,13 @@ from functools import partial
 import anyio
 import httpx
 
-from webui.serve.calls import CallReader, ForcedCallReader
 from webui.serve.client import END_OF_STREAM, EventSplitter
-from webui.serve.errors import ApiError
 from webui.serve.external.conform import Conformer
 from webui.serve.external.upstream import Upstream, refusal
-from webui.serve.facts import EngineFacts
-from webui.serve.requests import (
+from webui.serve.protocol.calls import CallReader, ForcedCallReader
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.facts import EngineFacts
+from webui.serve.protocol.requests import (
     GREEDY_TEMPERATURE,
     ChatRequest,
     GenerationRequest,
@@ -50,7 +50,7 @@ class Front(Server):
             raise ApiError(503, f"{self.title} stopped answering.", "unavailable") from cause
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
-        return await self._upstream.prompt_ids(prompt.normalised(include={"tools", "chat_template_kwargs"}))
+        return await self._upstream.prompt_ids(prompt.normalized(include={"tools", "chat_template_kwargs"}))
 
     async def encode(self, text: str) -> list[int]:
         return await self._upstream.encode(text)
@@ -90,7 +90,7 @@ class Front(Server):
             body["max_tokens"] = request.token_limit
             return body, Conformer()
 
-        body = request.normalised()
+        body = request.normalized()
         schema = request.schema_to_follow()
         if request.forced_functions and schema:
             body["tool_choice"] = "none"

@@ -8,10 +8,10 @@ import httpx
 
 from webui.core.problems import Problem, problem
 from webui.serve.client import TIMEOUT
-from webui.serve.errors import ApiError
-from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
-from webui.serve.requests import Json, UnsupportedFields
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.facts import EngineFacts
+from webui.serve.protocol.requests import Json, UnsupportedFields
 
 SOCKET = "upstream.sock"  # in the engine's working folder, which is private
 

@@ -11,11 +11,11 @@ from typing import BinaryIO
 from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, error
 from webui.kinds.train.cluster import staging
-from webui.kinds.train.result import TrainResult
-from webui.kinds.train.spec import TrainSpec
 from webui.system import keys, slurm
 from webui.system.processes import JOB_VARIABLE, module_command, own_environment
 from webui.system.slurm import SlurmJob
+from webui.training.config import TrainSpec
+from webui.training.result import TrainResult
 
 PROBLEM_FILES = "problem-*.json"
 _LOG_FILE = "slurm.log"

@@ -9,11 +9,11 @@ from webui.core.problems import error
 from webui.core.workspace import Workspace, write_text
 from webui.kinds.train.cluster.handover import PROBLEM_FILES
 from webui.kinds.train.cluster.staging import REQUEST_FILE, node_folder
-from webui.kinds.train.spec import TrainSpec
 from webui.kinds.train.worker import train_here
 from webui.system.crashes import explain
 from webui.system.devices import held_cards
 from webui.system.processes import exit_now
+from webui.training.config import TrainSpec
 
 
 def main(job_folder: Path, port: int) -> int:

@@ -7,13 +7,13 @@ from pathlib import Path
 from webui.core.events import Run
 from webui.core.workspace import Workspace, write_text
 from webui.data.snapshot import SNAPSHOT_FILES, snapshot
-from webui.kinds.train.grpo.rewards import parse_reward
-from webui.kinds.train.spec import TrainSpec
 from webui.models import reference_files
 from webui.models.folder import is_adapter
 from webui.models.locate import local_folder
 from webui.models.origins import local_base
 from webui.system import access, slurm
+from webui.training.config import TrainSpec
+from webui.training.grpo.rewards import parse_reward
 
 CLUSTER_FOLDER = "cluster"
 REQUEST_FILE = "request.json"

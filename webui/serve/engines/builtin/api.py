@@ -14,13 +14,13 @@ from jinja2 import TemplateError
 
 from webui.core.i18n import Words
 from webui.data.records import BadRow
-from webui.data.tokens import Inputs
-from webui.serve.engines.builtin.generation import Generation, Step
+from webui.data.tokenize.chat_format import Inputs
+from webui.serve.engines.builtin.generation import GeneratedToken, Generation
 from webui.serve.engines.builtin.model import ServedModel
 from webui.serve.engines.builtin.replies import ChatFormatter, CompletionFormatter
-from webui.serve.errors import ApiError
 from webui.serve.launch import Launch
-from webui.serve.requests import (
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import (
     ChatRequest,
     GenerationRequest,
     Json,
@@ -61,7 +61,7 @@ class _Choice:
 
     generation: Generation
     formatter: ChatFormatter | CompletionFormatter
-    steps: list[Step] = field(default_factory=list)
+    steps: list[GeneratedToken] = field(default_factory=list)
 
 
 class BuiltinServer(Server):
@@ -118,7 +118,7 @@ class BuiltinServer(Server):
 
     async def _render(self, prompt: Prompt) -> _ModelInput:
         """Applies the model's chat template."""
-        body = prompt.normalised()
+        body = prompt.normalized()
         switches = prompt.chat_template_kwargs or {}
         render = partial(self._model.chat.prompt, body["messages"], body.get("tools"), **switches)
         try:
@@ -175,12 +175,12 @@ class BuiltinServer(Server):
             raise ApiError(400, message, "unsupported_parameter", "tools")
         return self._model.call_format
 
-    async def _run(self, choices: list[_Choice]) -> AsyncGenerator[tuple[_Choice, Step]]:
+    async def _run(self, choices: list[_Choice]) -> AsyncGenerator[tuple[_Choice, GeneratedToken]]:
         """Yields the steps of all choices as they come. Closing this generator stops the model within a token."""
         loop = asyncio.get_running_loop()
-        queue = asyncio.Queue[tuple[_Choice, Step | Exception]]()
+        queue = asyncio.Queue[tuple[_Choice, GeneratedToken | Exception]]()
 
-        def emit_from_model_thread(choice: _Choice, step: Step | Exception) -> None:
+        def emit_from_model_thread(choice: _Choice, step: GeneratedToken | Exception) -> None:
             loop.call_soon_threadsafe(queue.put_nowait, (choice, step))
 
         for choice in choices:

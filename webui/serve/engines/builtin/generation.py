@@ -6,11 +6,11 @@ from typing import Any
 
 from webui.generation.request import Request, SamplingParams, Token
 from webui.serve.engines.builtin.text import TextStream
-from webui.serve.requests import GREEDY_TEMPERATURE, Sampling
+from webui.serve.protocol.requests import GREEDY_TEMPERATURE, Sampling
 
 
 @dataclass
-class Step:
+class GeneratedToken:
     token: int
     text: str  # what may be sent now
     logprob: float
@@ -29,7 +29,7 @@ def sampling_params(asked: Sampling, defaults: dict[str, Any]) -> SamplingParams
 @dataclass(eq=False, kw_only=True)
 class Generation(Request):
     stream: TextStream
-    emit: Callable[[Step | Exception], object] = field(default=lambda _: None)
+    emit: Callable[[GeneratedToken | Exception], object] = field(default=lambda _: None)
 
     def accept(self, token: Token) -> None:
         """Emits the token's step. The last one has a finish reason."""
@@ -42,7 +42,7 @@ class Generation(Request):
             self.is_over = True
         elif is_last:
             finish_reason = "length"
-        self.emit(Step(token.id, text, token.logprob, token.top_logprobs, finish_reason))
+        self.emit(GeneratedToken(token.id, text, token.logprob, token.top_logprobs, finish_reason))
 
     def fail(self, crash: Exception) -> None:
         super().fail(crash)

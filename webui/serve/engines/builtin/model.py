@@ -8,22 +8,22 @@ from typing import Any
 import torch
 
 from webui.core.problems import error
-from webui.data.tokens import Inputs
+from webui.data.tokenize.chat_format import Inputs
 from webui.forward.logprobs import gather_logprobs
 from webui.generation.batch import ContinuousBatch
-from webui.models.memory import WANTED_CACHE_TOKENS
 from webui.models.precision import stored_precision
-from webui.models.sizes import sizes_of
-from webui.models.tokenizer import declared_stop_ids, load_format
-from webui.serve import call_formats
+from webui.models.prompting.tokenizer import declared_stop_ids, load_format
+from webui.models.size.memory import WANTED_CACHE_TOKENS
+from webui.models.size.sizes import sizes_of
 from webui.serve.engines.builtin.generation import Generation, sampling_params
 from webui.serve.engines.builtin.runners import TorchRunner, load_runner
 from webui.serve.engines.builtin.schema import Constraint, ConstraintAfterReasoning, SchemaCompiler, reasoning_tokens
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
-from webui.serve.facts import EngineFacts
 from webui.serve.launch import Launch
-from webui.serve.requests import ChatRequest, GenerationRequest, ScoreRequest
+from webui.serve.protocol import call_formats
+from webui.serve.protocol.facts import EngineFacts
+from webui.serve.protocol.requests import ChatRequest, GenerationRequest, ScoreRequest
 
 _DECODING_CONTEXT_TOKENS = 4  # a completion's text continues the prompt's, so it is decoded after its last tokens
 _TRIAL_QUESTIONS = ("Hi", "Count to three, please.")  # on which the fast paths are proved

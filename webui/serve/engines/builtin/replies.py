@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from webui.data.thinking import ThinkingSplitter
-from webui.data.tokens import ChatFormat
-from webui.serve.calls import AnyCallReader, CallReader, Delta, ForcedCallReader, with_indices
-from webui.serve.engines.builtin.generation import Step
+from webui.data.tokenize.chat_format import ChatFormat
+from webui.data.tokenize.thinking import ThinkingSplitter
+from webui.serve.engines.builtin.generation import GeneratedToken
 from webui.serve.engines.builtin.text import token_bytes
-from webui.serve.requests import MIN_LOGPROB, ChatRequest, CompletionRequest, Json
+from webui.serve.protocol.calls import AnyCallReader, CallReader, Delta, ForcedCallReader, with_indices
+from webui.serve.protocol.requests import MIN_LOGPROB, ChatRequest, CompletionRequest, Json
 
 
 class ChatFormatter:
@@ -31,7 +31,7 @@ class ChatFormatter:
         self._has_sent_role = False
         self._calls_sent = 0
 
-    def format(self, steps: list[Step], streaming: bool) -> Json:
+    def format(self, steps: list[GeneratedToken], streaming: bool) -> Json:
         """Returns the whole choice, given all of its steps, or the next chunk of a stream."""
         finish_reason = steps[-1].finish_reason
         delta = self._parse("".join(step.text for step in steps), last=finish_reason is not None)
@@ -76,7 +76,7 @@ class ChatFormatter:
             message["reasoning_content"] = delta.reasoning
         return message
 
-    def _logprobs(self, steps: list[Step]) -> Json:
+    def _logprobs(self, steps: list[GeneratedToken]) -> Json:
         content = []
         for step in steps:
             entry = self._token_entry(step.token, step.logprob)
@@ -99,7 +99,7 @@ class CompletionFormatter:
         self._wants_logprobs = request.wants_logprobs
         self._text_offset = 0
 
-    def format(self, steps: list[Step], streaming: bool) -> Json:
+    def format(self, steps: list[GeneratedToken], streaming: bool) -> Json:
         """Returns the whole choice or the next chunk of a stream, which have the same shape."""
         return {
             "index": self._index,
@@ -108,7 +108,7 @@ class CompletionFormatter:
             "finish_reason": steps[-1].finish_reason,
         }
 
-    def _logprobs(self, steps: list[Step]) -> Json:
+    def _logprobs(self, steps: list[GeneratedToken]) -> Json:
         tokens = [self._tokenizer.decode([step.token]) for step in steps]
         offsets = []
         for token in tokens:
@@ -121,6 +121,6 @@ class CompletionFormatter:
             "text_offset": offsets,
         }
 
-    def _top_logprobs(self, step: Step) -> dict[str, float]:
+    def _top_logprobs(self, step: GeneratedToken) -> dict[str, float]:
         likeliest_last = reversed(step.top_logprobs)  # so that it wins among tokens that have the same text
         return {self._tokenizer.decode([token]): max(logprob, MIN_LOGPROB) for token, logprob in likeliest_last}

@@ -4,8 +4,8 @@ import torch
 
 from webui.core.problems import error
 from webui.core.workspace import read_json
-from webui.data.tokens import Example, Inputs
-from webui.forward import products
+from webui.data.tokenize.chat_format import Example, Inputs
+from webui.forward import matmul
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.forward.passes import Passes
 from webui.generation import fallback
@@ -40,7 +40,7 @@ class TorchRunner:
         if why_not := passes.use_tree_if_exact([Example(ids, ids) for ids in prompts], context):
             return ", ".join(map(str, why_not.params.values()))
         has_plain_embedding = type(passes.model.get_input_embeddings()) is torch.nn.Embedding
-        if has_plain_embedding and products.is_plain_linear(passes.model.get_output_embeddings()):
+        if has_plain_embedding and matmul.is_plain_linear(passes.model.get_output_embeddings()):
             passes.fuse_if_exact()  # whose requests share the embedding and the head, whatever their adapters
         return None if self.engine.batches else "continuous batching"
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from llguidance import LLMatcher, hf
 
-from webui.data.tokens import ChatFormat
-from webui.serve.errors import ApiError
-from webui.serve.requests import JSON_SPACING, ReplySchema
+from webui.data.tokenize.chat_format import ChatFormat
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import JSON_SPACING, ReplySchema
 
 _MAX_CAUSE_CHARACTERS = 300
 _MAX_GAP_TOKENS = 2

@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from webui.data.thinking import partial_mark_length
+from webui.data.tokenize.thinking import partial_mark_length
 
 # Only a window of tokens is decoded, because decoding the whole reply at each step would be quadratic.
 _MAX_WINDOW_TOKENS = 32

@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from webui.core.problems import error
-from webui.models import memory
 from webui.models.device_profile import CARD
 from webui.models.folder import overflows_float16
-from webui.models.precision import choose_precision, quantisation, wanted_precision
-from webui.models.shape import shape_of
-from webui.models.sizes import sizes_of
+from webui.models.precision import choose_precision, quantization, wanted_precision
+from webui.models.size import memory
+from webui.models.size.shape import shape_of
+from webui.models.size.sizes import sizes_of
 from webui.serve.launch import Flags, Launch
 from webui.system.devices import Device
 
@@ -23,7 +23,7 @@ _STATE_COPIES = 2  # with prefix caching, a request's next state is written besi
 _MIN_MEMORY_SHARE = 0.01
 _MAX_MEMORY_SHARE = 0.92
 _SPARE_BYTES = 2**29
-_QUANTISATION_GROUP_SIZE = 128
+_QUANTIZATION_GROUP_SIZE = 128
 _MAX_SUGGESTED_TENSOR_PARALLEL_SIZE = 16
 _DTYPE_ALIASES = {"half": "float16", "float": "float32", "auto": "bfloat16"}
 
@@ -37,8 +37,8 @@ def precision(launch: Launch, cards: list[Device]) -> str:
     if given := _DTYPE.search(" ".join(launch.flags)):
         return _DTYPE_ALIASES.get(given["dtype"], given["dtype"])
     wanted = wanted_precision(launch.settings)
-    if wanted == "float32" and (launch.settings.adapter or quantisation(launch.source.weights)):
-        wanted = "bfloat16"  # on a GPU, the kernels for LoRA and for quantised weights take 16 bits only
+    if wanted == "float32" and (launch.settings.adapter or quantization(launch.source.weights)):
+        wanted = "bfloat16"  # on a GPU, the kernels for LoRA and for quantized weights take 16 bits only
     device_type = "cuda" if cards else "cpu"
     has_bfloat16 = all(card.has_bfloat16 for card in cards)
     float16_is_safe = not overflows_float16(launch.source.weights)
@@ -78,8 +78,8 @@ def _splits_evenly(config: dict[str, Any], parts: int) -> bool:
     kv_heads_split_or_replicate = kv_heads % parts == 0 or parts % kv_heads == 0
     if not kv_heads_split_or_replicate:
         return False
-    # A quantised matrix is cut only between its groups.
-    group_size = _QUANTISATION_GROUP_SIZE if config.get("quantization_config") else 1
+    # A quantized matrix is cut only between its groups.
+    group_size = _QUANTIZATION_GROUP_SIZE if config.get("quantization_config") else 1
     return config.get("intermediate_size", 0) % (parts * group_size) == 0
 
 

@@ -2,10 +2,10 @@
 
 import json
 
-from webui.data import thinking
+from webui.data.tokenize import thinking
 from webui.models.folder import text_config
-from webui.models.system_prompt import with_system
-from webui.models.tool_template import with_tools
+from webui.models.prompting.system_prompt import with_system
+from webui.models.prompting.tool_template import with_tools
 from webui.serve.launch import Flags, Launch
 
 # vLLM hands a template each text as a list of one part. Gemma 4's then writes a space that training never saw.

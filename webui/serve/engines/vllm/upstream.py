@@ -4,12 +4,12 @@ import re
 from typing import ClassVar
 
 from webui.models.precision import stored_precision
-from webui.models.tool_template import lacks_tools, with_tools
-from webui.serve import call_formats
+from webui.models.prompting.tool_template import lacks_tools, with_tools
 from webui.serve.engines.vllm import hardware
 from webui.serve.external.upstream import Upstream
-from webui.serve.facts import LIKELIEST, EngineFacts
-from webui.serve.requests import JSON_SPACING, Json
+from webui.serve.protocol import call_formats
+from webui.serve.protocol.facts import LIKELIEST, EngineFacts
+from webui.serve.protocol.requests import JSON_SPACING, Json
 from webui.system.devices import held_cards
 
 _SCORED_POSITIONS = 24  # in one request, which may name at most 128 candidate tokens

@@ -1,0 +1,1 @@
+"""What the kinds of job share before a job runs: checks of its inputs, and the memory that it needs."""

@@ -1,0 +1,1 @@
+"""From conversations to tokens, by the model's own chat template."""

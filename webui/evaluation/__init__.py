@@ -1,0 +1,1 @@
+"""Ask a model many questions, score its replies, and compare two models."""

@@ -1,0 +1,384 @@
+"""An evaluation's rows and summary, as they are stored and shown. `statistics` computes the summary."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from webui.core.fields import is_url
+from webui.core.i18n import Words
+from webui.core.interval import Interval
+from webui.data.records import Line
+from webui.data.report.rejects import csv_row
+from webui.data.scorers.scorer import score_title
+
+ROWS_FILE = "evaluation.jsonl"
+# These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
+JUDGE = "judge"
+PERPLEXITY = "perplexity"
+MACRO_F1 = "macro_f1"  # this one has no value for a single row
+
+# How much a model has forgotten, by the least rise in its loss, in nats for each token.
+_FORGETTING_SCALE = {"ruinous": 1.5, "much": 0.5, "some": 0.15}
+_CONFUSIONS_SHOWN = 5
+_PARTS_SHOWN = 12
+_WRONG_ROWS_SHOWN = 100
+_BYTE_ORDER_MARK = "\ufeff"  # Excel needs it to read a CSV file as UTF-8
+
+
+class ScoredReply(BaseModel):
+    """One model's reply to a row."""
+
+    reply: str = ""
+    scores: dict[str, float | None] = {}  # None where the judge gave no mark
+    parts: dict[str, float] = {}  # of the main score, such as each field's
+
+
+class ScoredRow(BaseModel):
+    line: Line
+    prompt: str
+    wanted: str  # the expected answer
+    tuned: ScoredReply
+    base: ScoredReply | None = None
+    was_seen: bool = False  # one of the two models was trained on this question
+
+    @property
+    def answers(self) -> list[ScoredReply]:
+        return [self.tuned, self.base] if self.base else [self.tuned]
+
+    def gain(self, metric: str) -> float:
+        """Returns the tuned model's score less the base's, or 0 if either is missing."""
+        tuned_score = self.tuned.scores[metric]
+        base_score = self.base.scores[metric] if self.base else None
+        if tuned_score is None or base_score is None:
+            return 0
+        return tuned_score - base_score
+
+
+class Figure(BaseModel):
+    """One metric over all rows, for each of the two models."""
+
+    tuned: Interval
+    base: Interval | None = None
+    is_noise: bool | None = None  # whether the difference between the two could be chance
+
+    @property
+    def outcome(self) -> str | None:
+        if self.base is None:
+            return None
+        if self.is_noise:
+            return "noise"
+        return "higher" if self.tuned.value > self.base.value else "lower"
+
+
+class Side(BaseModel):
+    """The main score on the rows that a model was trained on, or on the others."""
+
+    rows: int
+    figure: Figure
+
+
+class FieldScore(BaseModel):
+    """The tuned model's score on one field or argument, over the rows that have it."""
+
+    name: str
+    rows: int
+    score: float
+    base_score: float | None = None
+
+
+class Label(BaseModel):
+    name: str
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+    replies: dict[str, int]  # how often its rows got each label. "" counts the replies that are no label.
+
+
+class Benchmark(BaseModel):
+    """One figure of a task of lm-evaluation-harness."""
+
+    task: str
+    metric: str
+    value: float
+    standard_error: float | None = None
+    base_value: float | None = None
+
+    def line(self, base_name: str) -> str:
+        error = "" if self.standard_error is None else f" ± {self.standard_error:.4f}"
+        base = "" if self.base_value is None else f" · {base_name} {self.base_value:.4f}"
+        return f"{self.task} {self.metric}: {self.value:.4f}{error}{base}"
+
+
+class GeneralReplies(BaseModel):
+    """Both models' replies to a prompt that has nothing to do with the training data."""
+
+    prompt: str
+    base: str
+    tuned: str
+    likeness: float = 1  # of the two, by chrF
+
+
+class Forgetting(BaseModel):
+    drop: float | None  # in log-probability, for each token of the base's replies
+    likeness: float  # chrF between the two models' replies
+    replies: list[GeneralReplies]
+
+    def example(self, words: Words) -> GeneralReplies:
+        """Returns the reply that has changed most, of those to a prompt in the reader's language if there are any."""
+        reads_english = words.language == "en"
+        return min(self.replies, key=lambda reply: (reply.prompt.isascii() != reads_english, reply.likeness))
+
+    @property
+    def level(self) -> str | None:
+        if self.drop is None:
+            return None
+        return next((level for level, least in _FORGETTING_SCALE.items() if self.drop >= least), "none")
+
+
+class Contender(BaseModel):
+    role: str  # "student", "teacher" or "base"
+    name: str
+    score: Interval
+    bytes: int | None  # of its weights
+    tokens_per_second: float | None
+
+    def cells(self) -> list[str]:
+        size = "–" if self.bytes is None else f"{self.bytes / 1e6:,.0f} MB"
+        speed = "–" if self.tokens_per_second is None else f"{self.tokens_per_second:,.1f}"
+        return [show("score", self.score), size, speed]
+
+
+class SideBySide(BaseModel):
+    """A student, its teacher and its base, on the same rows."""
+
+    metric: str
+    contenders: list[Contender]
+    gap_is_noise: bool  # between the student and the teacher
+
+    def metrics(self) -> dict[str, float | None]:
+        metrics: dict[str, float | None] = {"teacher_within_noise": self.gap_is_noise}
+        for contender in self.contenders:
+            prefix = "" if contender.role == "student" else f"{contender.role}_"
+            metrics |= {f"{prefix}bytes": contender.bytes, f"{prefix}tokens_per_second": contender.tokens_per_second}
+            if contender.role == "teacher":
+                metrics["teacher_score"] = contender.score.value
+        return metrics
+
+
+class Summary(BaseModel):
+    rows: int
+    left_out: int = 0  # of the figures, as they were trained on
+    metric: str  # the main one
+    base: str | None
+    figures: dict[str, Figure]  # the main one first
+    better: int  # how many rows score higher than with the base
+    worse: int
+    examples: dict[str, list[ScoredRow]]  # a few rows that are "better", "worse" and "lowest"
+    confusions: list[tuple[str, str, int]]  # the expected label, the reply, and how often
+    judge: str | None = None
+    forgetting: Forgetting | None = None
+    sides: dict[str, Side] = {}  # "unseen" and "seen". It is empty if neither model was trained on any of the rows.
+    parts: list[FieldScore] = []  # the weakest first
+    labels: list[Label] = []  # likewise
+    labelled_by: list[str] = []  # the models that wrote some of the expected answers
+    side_by_side: SideBySide | None = None
+
+    @property
+    def main(self) -> Figure | None:
+        return self.figures.get(self.metric)
+
+    @property
+    def base_name(self) -> str:
+        return short_name(self.base)
+
+    def title(self, metric: str, words: Words) -> str:
+        return score_title(metric, words, is_agreement=bool(self.labelled_by) and metric != PERPLEXITY)
+
+    @property
+    def gain(self) -> str:
+        """Returns the key of the headline, by the main score. Learning rows by heart is no gain."""
+        outcome = self.main.outcome if self.main else None
+        if outcome is None:
+            return "alone"
+        gain = "lower" if self.metric == PERPLEXITY else "higher"
+        seen = self.sides.get("seen")
+        if outcome == "noise" and seen and seen.figure.outcome not in (None, "noise"):
+            return "better_on_seen" if seen.figure.outcome == "higher" else "worse_on_seen"
+        if outcome == "noise":
+            return outcome
+        if outcome != gain:
+            return "worse"
+        unseen = self.sides.get("unseen")
+        if self.sides and (unseen is None or unseen.figure.outcome != gain):
+            return "better_on_seen"
+        return "better"
+
+    def metrics(self) -> dict[str, float | None]:
+        """Returns the job's metrics, as --json shows them."""
+        metrics: dict[str, float | None] = {"rows": self.rows}
+        for name, figure in self.figures.items():
+            metrics[name] = figure.tuned.value
+            metrics[f"{name}_low"] = figure.tuned.low
+            metrics[f"{name}_high"] = figure.tuned.high
+            if figure.base:
+                metrics[f"base_{name}"] = figure.base.value
+        if self.main:
+            metrics |= _main_metrics(self.main, prefix="")
+        for name, side in self.sides.items():
+            metrics |= {f"{name}_rows": side.rows} | _main_metrics(side.figure, prefix=f"{name}_")
+        if self.base:
+            metrics["better"] = self.better
+            metrics["worse"] = self.worse
+        if self.forgetting:
+            metrics["forgetting"] = self.forgetting.drop
+        if self.side_by_side:
+            metrics |= self.side_by_side.metrics()
+        return metrics
+
+    @property
+    def row_metrics(self) -> list[str]:
+        """The metrics for which each row has a score. Raw text has none, since it has no replies."""
+        return [name for name in self.figures if name not in (PERPLEXITY, MACRO_F1)]
+
+    @property
+    def compares_rows(self) -> bool:
+        return bool(self.base and self.row_metrics)
+
+    def lines(self, words: Words) -> list[str]:
+        """Returns the summary as the terminal shows it."""
+        lines = [self.basis(words)]
+        if self.main and self.main.base:
+            lines[0] = f"{words(f'ui.eval.headline.{self.gain}', base=self.base_name)}. {lines[0]}"
+        if self.labelled_by:
+            lines.append(words("ui.score.model_labelled", teacher=", ".join(self.labelled_by)))
+        for name, figure in self.figures.items():
+            lines.append(self._describe(self.title(name, words), name, figure, words))
+        for name, side in self.sides.items():
+            lines.append(self._describe(words(f"ui.eval.{name}", rows=side.rows), self.metric, side.figure, words))
+        if self.compares_rows:
+            lines.append(self.changes(words))
+        for contender in self.side_by_side.contenders if self.side_by_side else ():
+            score, size, speed = contender.cells()
+            role = words(f"ui.eval.role.{contender.role}")
+            lines.append(
+                words("ui.eval.contender", role=role, name=contender.name, score=score, size=size, speed=speed)
+            )
+        for part in self.parts[:_PARTS_SHOWN]:
+            lines.append(f"{part.name}: {part.score:.1%}")
+        for wanted, reply, count in self.confusions[:_CONFUSIONS_SHOWN]:
+            lines.append(f"{count} × {wanted} → {reply!r}")
+        if self.forgetting:
+            lines.append(describe_forgetting(self.forgetting, self.base_name, words))
+            example = self.forgetting.example(words)
+            lines.append(f"> {example.prompt!r} → {example.tuned!r}")
+        return lines
+
+    def basis(self, words: Words) -> str:
+        """Returns which rows the figures are of."""
+        if self.left_out:
+            return words("ui.eval.rows_unseen", rows=self.rows - self.left_out, seen=self.left_out)
+        return words("ui.eval.rows_seen" if self.sides.keys() == {"seen"} else "ui.eval.rows", rows=self.rows)
+
+    def changes(self, words: Words) -> str:
+        return words("ui.eval.changed", metric=words.choice(self.metric), better=self.better, worse=self.worse)
+
+    def _describe(self, title: str, metric: str, figure: Figure, words: Words) -> str:
+        parts = [f"{title}: {show(metric, figure.tuned)}"]
+        if figure.base:
+            parts.append(f"{self.base_name} {show(metric, figure.base)}")
+            parts.append(words(f"ui.eval.{figure.outcome}"))
+        return " · ".join(parts)
+
+
+def short_name(model: str | None) -> str:
+    """Returns a model's name without its owner or its folder."""
+    model = model or ""
+    return model if is_url(model) else model.rstrip("/").rpartition("/")[2]
+
+
+def _main_metrics(figure: Figure, prefix: str) -> dict[str, float | None]:
+    metrics: dict[str, float | None] = {f"{prefix}score": figure.tuned.value}
+    if figure.base:
+        metrics[f"base_{prefix}score"] = figure.base.value
+        metrics[f"{prefix}within_noise"] = figure.is_noise
+    return metrics
+
+
+def show(metric: str, interval: Interval) -> str:
+    """Returns a score with its interval, as in "81.0% (72.2%–87.5%)"."""
+    form = ".2f" if metric == PERPLEXITY else ".1%"
+    return f"{interval.value:{form}} ({interval.low:{form}}–{interval.high:{form}})"
+
+
+def describe_forgetting(forgetting: Forgetting, base_name: str, words: Words) -> str:
+    text = words("ui.eval.likeness", count=len(forgetting.replies), likeness=forgetting.likeness, base=base_name)
+    if forgetting.drop is None:
+        return text
+    return f"{words(f'ui.eval.forgot.{forgetting.level}')} {text} {words('ui.eval.drop', drop=forgetting.drop)}"
+
+
+def read_rows(folder: Path) -> Iterator[ScoredRow]:
+    with (folder / ROWS_FILE).open("rb") as lines:
+        for line in lines:
+            yield ScoredRow.model_validate_json(line)
+
+
+def wrong_rows(folder: Path, metric: str, group: Label | FieldScore | None = None) -> list[ScoredRow]:
+    """Returns the first rows that the model got wrong: of one label, in one part, or at all."""
+    if not (folder / ROWS_FILE).exists():
+        return []
+    label = group.name if isinstance(group, Label) else None
+    part = group.name if isinstance(group, FieldScore) else None
+    return _wrong_rows(folder, metric, label, part, (folder / ROWS_FILE).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _wrong_rows(folder: Path, metric: str, label: str | None, part: str | None, _changed_at: int) -> list[ScoredRow]:
+    """The page asks every second. The time is only part of the cache's key."""
+
+    def is_wrong(row: ScoredRow) -> bool:
+        if label is not None:
+            return row.wanted == label != row.tuned.reply
+        if part is not None:
+            return row.tuned.parts.get(part, 1) < 1
+        return (row.tuned.scores.get(metric) or 0) < 1
+
+    return list(islice(filter(is_wrong, read_rows(folder)), _WRONG_ROWS_SHOWN))
+
+
+def as_csv(folder: Path, summary: Summary, words: Words) -> Iterator[str]:
+    """Yields the lines of a table that has every row of the job in `folder`, with both replies and their scores."""
+    yield _BYTE_ORDER_MARK + csv_row(_csv_titles(summary, words))
+    for row in read_rows(folder):
+        yield csv_row(_csv_cells(row, summary, words))
+
+
+def _csv_titles(summary: Summary, words: Words) -> list[str]:
+    models = ["tuned", "base"] if summary.base else ["tuned"]
+    titles = [words(f"ui.eval.column.{column}") for column in ("line", "change", "prompt", "wanted", *models)]
+    for metric in summary.row_metrics:
+        for model in models:
+            titles.append(f"{words.choice(metric)} ({words(f'ui.eval.column.{model}')})")
+    if summary.sides:
+        titles.append(words("ui.eval.column.seen"))
+    return titles
+
+
+def _csv_cells(row: ScoredRow, summary: Summary, words: Words) -> list[object]:
+    gain = row.gain(summary.metric)
+    change = ""
+    if gain:
+        change = words("ui.eval.better" if gain > 0 else "ui.eval.worse")
+    cells: list[object] = [row.line, change, row.prompt, row.wanted]
+    cells += [answer.reply for answer in row.answers]
+    for metric in summary.row_metrics:
+        for answer in row.answers:
+            score = answer.scores[metric]
+            cells.append("" if score is None else round(score, 4))
+    if summary.sides:
+        cells.append(int(row.was_seen))
+    return cells

@@ -1,0 +1,1 @@
+"""Convert a model for another runtime. Each `to_` module writes one format."""

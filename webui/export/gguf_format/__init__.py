@@ -1,0 +1,1 @@
+"""Tuneproof's own GGUF writer, and Ollama's Modelfile."""

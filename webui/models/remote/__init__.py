@@ -1,0 +1,1 @@
+"""Fetch models from the Hugging Face Hub, a mirror or ModelScope."""

@@ -1,0 +1,1 @@
+"""A model's sizes and memory, from its config alone."""

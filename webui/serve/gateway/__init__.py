@@ -1,0 +1,1 @@
+"""The one port in front of every deployment. `app.py` has its routes."""

@@ -1,0 +1,66 @@
+"""What a finished training can tell the user beyond its losses: the rows to look at, and what to do next."""
+
+from collections import Counter
+
+from webui.core.events import read_state
+from webui.core.workspace import write_json
+from webui.data.scorers.answers import are_labels, expected_answer
+from webui.training.analysis.advice import advise, rare_labels
+from webui.training.analysis.answering import Answerer, has_answer
+from webui.training.analysis.label_errors import doubted_rows
+from webui.training.analysis.review import save_doubts
+from webui.training.analysis.scoring import TaskScore, task_scorer
+from webui.training.config import NO_SCORE
+from webui.training.distributed import process_group
+from webui.training.objective import Setting
+from webui.training.result import FINDINGS_FILE, TrainResult
+from webui.training.rows.prepare import Prepared
+
+
+def origin_of_answers(data: Prepared) -> TrainResult:
+    """Returns which models wrote the rows' answers, if any did."""
+    by_rows = [labeller for labeller, _ in data.labellers.most_common()]
+    return TrainResult(
+        labelled_by=list(dict.fromkeys(labeller.teacher for labeller in by_rows)),
+        labelled_in=by_rows[0].job if by_rows else None,
+        scores_agreement=any(row.teacher for row in data.held_out_rows),
+    )
+
+
+def save_findings(answerer: Answerer, score: TaskScore | None, setting: Setting) -> None:
+    """Every process that holds a part of the model must call it."""
+    data = setting.data
+    plan = setting.plan
+    run = setting.run
+    scorer = task_scorer(data, plan)
+    doubts = []
+    if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
+        doubts = doubted_rows(answerer, scorer, setting)
+    if process_group.rank() != 0:
+        return
+    save_doubts(run.folder, doubts)
+
+    state = read_state(run.folder)
+    kept_step = state.metrics["steps"] or 0
+    losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
+    findings = TrainResult(
+        doubted_rows=len(doubts),
+        advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
+    )
+    so_far = TrainResult.of(state)
+    if so_far.may_be_gamed:
+        run.events.problem(so_far.gaming_warning())
+    stored = so_far.model_dump(mode="json", exclude_unset=True) | findings.model_dump(mode="json", exclude_unset=True)
+    if score:
+        stored["metric"] = score.scorer.name
+    write_json(run.folder / FINDINGS_FILE, stored)
+
+
+def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:
+    if score is None or not score.scorer.needs_exact_reply or not score.wrong_answers:
+        return []
+    if not are_labels([row for row in data.probe_rows if has_answer(row)]):
+        return []
+    labels = Counter(expected_answer(row) for _, row in data.training_rows() if has_answer(row))
+    do_answers_repeat = len(labels) <= labels.total() / 2
+    return rare_labels(labels, score.wrong_answers) if do_answers_repeat else []

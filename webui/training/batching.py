@@ -1,0 +1,144 @@
+"""Split a step's batch into micro-batches, and share them among the processes.
+
+Every process sees the whole batch and takes its share, so that any number of processes learn the same.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import torch
+
+from webui.data.tokenize.chat_format import Example
+from webui.forward.passes import Passes
+from webui.forward.tree import in_halves
+from webui.training.distributed import process_group
+from webui.training.objective import Loss, answer_start
+from webui.training.plan import MicroBatching
+
+_SCORED_AT_ONCE = 64  # examples
+
+Positions = list[int]  # of a micro-batch's rows within their batch
+RowLosses = Callable[[Any, Sequence[Example]], torch.Tensor]  # runs a micro-batch through a model
+MicroBatchLoss = Callable[[], torch.Tensor]  # runs a forward pass, and returns its part of the step's loss
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: those of a step, or of one of its micro-batches."""
+
+    indices: list[int]  # in the data set
+    groups: list[list[Example]]  # each row's examples, which go through the model together
+
+    @property
+    def examples(self) -> list[Example]:
+        return [example for group in self.groups for example in group]
+
+    def select(self, positions: Positions) -> "Batch":
+        indices = [self.indices[position] for position in positions]
+        groups = [self.groups[position] for position in positions]
+        return Batch(indices, groups)
+
+
+class Batcher:
+    """A set of rows, with the means to run them through the model."""
+
+    def __init__(self, passes: Passes, examples: Sequence[Example], group_size: int = 1) -> None:
+        self.passes = passes
+        self.examples = examples
+        self.group_size = group_size
+
+    def __len__(self) -> int:
+        return len(self.examples) // self.group_size
+
+    def batch(self, indices: Sequence[int]) -> Batch:
+        groups = []
+        for index in indices:
+            first = index * self.group_size
+            groups.append([self.examples[first + offset] for offset in range(self.group_size)])
+        return Batch(list(indices), groups)
+
+    def split(self, batch: Batch) -> list[list[Positions]]:
+        """Returns this process's micro-batches as one list, or as two if halves of the step are to run side by side."""
+        stand_ins = [self._stand_in(group) for group in batch.groups]
+        if self.passes.in_halves:
+            with_loss = [example for example in stand_ins if example.has_loss]
+            if halves := in_halves(with_loss, self.passes.max_tokens, self.passes.max_rows):
+                return [_positions(half, stand_ins) for half in halves]
+        return [self._own_micro_batches(stand_ins)]
+
+    def score(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
+        """Returns each example's summed loss, without gradients. Every process must call it, and gets all.
+
+        By default the loss is the cross-entropy.
+        """
+        row_losses = row_losses or self.passes.row_losses
+        losses = []
+        for start in range(0, len(examples), _SCORED_AT_ONCE):
+            end = min(start + _SCORED_AT_ONCE, len(examples))
+            with self.passes.evaluating():
+                losses.append(self._score_together([examples[index] for index in range(start, end)], row_losses))
+        return torch.cat(losses)
+
+    @torch.no_grad()
+    def _score_together(self, examples: list[Example], row_losses: RowLosses) -> torch.Tensor:
+        model = self.passes.model
+        losses = torch.zeros(len(examples), device=model.device)
+        for positions in self._own_micro_batches(examples):
+            if positions:
+                micro_batch = [examples[position] for position in positions]
+                losses[positions] = row_losses(model, micro_batch).to(losses)
+            else:  # a sharded model needs every process in every forward pass
+                row_losses(model, examples[:1])
+        return process_group.all_reduce_sum(losses)
+
+    def _stand_in(self, group: list[Example]) -> Example:
+        """Returns one example that costs as many tokens as the group does."""
+        first, *others = group
+        if not others:
+            return first
+        ids = list(first.ids)
+        for example in others:
+            shared_tokens = answer_start(example) if self.passes.shares_all_layers else 0
+            ids += example.ids[shared_tokens:]
+        return Example(ids, ids)
+
+    def _own_micro_batches(self, examples: list[Example]) -> list[Positions]:
+        """Returns this process's micro-batches. Every process gets as many, if need be empty ones."""
+        ordered = sorted(examples, key=lambda example: example.ids)  # so that rows with one prefix stay together
+        micro_batches_by_rank = []
+        for rank in range(process_group.size()):
+            start = len(ordered) * rank // process_group.size()
+            end = len(ordered) * (rank + 1) // process_group.size()
+            micro_batches_by_rank.append(self.passes.split(ordered[start:end]))
+        rounds = zip_longest(*micro_batches_by_rank, fillvalue=())
+        return _positions([by_rank[process_group.rank()] for by_rank in rounds], examples)
+
+
+def _positions(micro_batches: Sequence[Sequence[Example]], examples: list[Example]) -> list[Positions]:
+    position_of = {id(example): position for position, example in enumerate(examples)}
+    return [[position_of[id(example)] for example in micro_batch] for micro_batch in micro_batches]
+
+
+def step_losses(loss: Loss, model: Any, indices: Sequence[int], step: int = 0) -> list[list[MicroBatchLoss]]:
+    """Returns the forward passes of this process in a step: one list, or one for each half of the step."""
+    batch = loss.step_batch(indices, step)
+    weight = 1 / loss.begin_step(batch)
+
+    def micro_batch_loss(positions: Positions) -> torch.Tensor:
+        if not positions:  # this pass only keeps the process in step with the others
+            return loss.summed(model, batch.select([0])) * 0.0
+        return loss.summed(model, batch.select(positions)) * weight
+
+    return [[partial(micro_batch_loss, positions) for positions in half] for half in loss.batcher.split(batch)]
+
+
+def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:
+    passes.max_tokens = micro_batching.max_tokens
+    passes.max_rows = micro_batching.max_rows
+    if passes.fused:
+        passes.fused.recomputes = micro_batching.activation_checkpointing
+    elif micro_batching.activation_checkpointing and not passes.model.is_activation_checkpointing:
+        passes.model.activation_checkpointing_enable({"use_reentrant": False})

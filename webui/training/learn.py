@@ -1,0 +1,212 @@
+"""One process's part in a training: load the model, size its micro-batches, train, save, and record the reference."""
+
+import hashlib
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+from webui.core.events import Run
+from webui.core.problems import error, warning
+from webui.forward.passes import Passes
+from webui.generation.engine import GenerationEngine
+from webui.models.folder import ADAPTER_CONFIG, Card, tunes_experts
+from webui.models.identity import weights_identity
+from webui.models.locate import Source
+from webui.models.size.sizes import sizes_of
+from webui.models.tensors import fingerprint
+from webui.system.devices import held_devices
+from webui.training import halves, trainer
+from webui.training.analysis.answering import Answerer
+from webui.training.analysis.findings import save_findings
+from webui.training.analysis.scoring import task_score
+from webui.training.batching import use_micro_batching
+from webui.training.checkpoints import CHECKPOINTS_FOLDER
+from webui.training.distributed import process_group
+from webui.training.inputs import TrainingInputs
+from webui.training.memory import estimation, measurement
+from webui.training.model import fast_paths, preflight
+from webui.training.model.saving import Saver
+from webui.training.model.trainable import InitialWeights, load_trainable, round_trained_weights
+from webui.training.objective import Setting
+from webui.training.plan import MicroBatching, Plan, save_plan
+from webui.training.rows.follow_ups import FollowUps, follow_up_rows
+from webui.training.rows.replay import WithReplay, replay_examples, replay_rows
+from webui.verify.recording.record import record
+from webui.verify.reference import keep_reference
+from webui.verify.seen import Seen, seen_by
+
+# Paths may differ between machines. What they hold is compared instead.
+_MAY_DIFFER_BETWEEN_MACHINES = {
+    "node_rank",
+    "devices",
+    "model",
+    "teacher",
+    "data",
+    "mix",
+    "eval_data",
+    "name",
+    "deploy",
+}
+
+
+def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
+    events = run.events
+    chat = inputs.chat
+    data = inputs.data
+    source = inputs.source.model_copy(update={"quantize": "nf4" if plan.quantize == "nf4" else None})
+    _require_machines_to_agree(inputs, plan)
+
+    events.phase("loading")
+    model = load_trainable(source, chat, plan, with_experts=_trains_experts(inputs, plan, run))
+
+    events.phase("preflight")
+    if data.systems and not plan.is_full:  # raw text has no turns
+        preflight.check_end_of_turn(model, chat, inputs.request)
+    preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
+    passes = Passes(model, pictures=chat.inputs)
+    plan = prepare_passes(passes, inputs, plan, run)
+    engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(process_group.gathered, model))
+
+    context = sizes_of(source.weights).context
+    follow_ups = FollowUps(engine, chat, min(inputs.request.max_length or context, context), run)
+    replayed = []
+    if count := replay_rows(len(data.train), plan.resolved.replay):
+        replayed += replay_examples(engine, source, chat, count, run)
+    if count := follow_up_rows(data, plan.resolved):
+        replayed += follow_ups.examples(data.unanswered_calls, count, source)
+    trained_data = replace(data, train=WithReplay(data.train, replayed)) if replayed else data
+    seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
+    answerer = Answerer(engine, chat, inputs.request.max_length or 0, context)
+    score = task_score(passes, answerer, data, plan, seen)
+
+    initial_weights = InitialWeights(model)
+    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
+    setting = Setting(plan, run, inputs.request, chat, trained_data, engine)
+    metrics = trainer.train(passes, setting, saver, score)
+    if replayed:
+        metrics |= {"train_rows": len(data.train), "replay_rows": len(replayed)}
+    events.metrics(metrics | _memory_metrics(passes, inputs, plan))
+
+    is_first = process_group.rank() == 0
+    if not is_first and plan.sharding != "fsdp":  # a sharded model needs every process, to be saved and to be run
+        return
+    with run.workspace.new_model(plan.name, run.job) if is_first else nullcontext() as folder:
+        if plan.is_full:
+            round_trained_weights(model, plan.precision)
+        saver.write(folder, plan.precision)
+        events.phase("recording")
+        imitates = plan.objective.imitates_answers
+        untuned = initial_weights.restored
+        reference = record(
+            engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
+        )
+        with passes.scoring_as_in_training():
+            save_findings(answerer, score, replace(setting, data=data))
+            follow_ups.check(data.unanswered_calls)
+        if folder:
+            reference.seen = seen.as_text()
+            keep_reference(reference, folder, run.workspace)
+
+
+def _require_machines_to_agree(inputs: TrainingInputs, plan: Plan) -> None:
+    """Raises if the machines differ in options, rows or model. They would train on, and hang or learn nonsense."""
+    if plan.nodes == 1:
+        return
+    data_hash = hashlib.sha256()
+    for example in inputs.data.train:
+        data_hash.update(repr(example.labels).encode())
+        data_hash.update(repr(example.ids).encode())
+    own = plan.resolved.model_dump(exclude=_MAY_DIFFER_BETWEEN_MACHINES)
+    own |= {"data": data_hash.hexdigest(), "model": fingerprint(inputs.source.weights)}
+
+    first, *others = process_group.all_gather(own)
+    for rank, other in enumerate(others, 1):
+        for option in first:
+            if other[option] != first[option]:
+                raise error("rank_failed.differs", rank=rank, option=option)
+
+
+def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
+    """Returns whether the adapter reaches a mixture's experts, and warns if they are left out unasked."""
+    shape = inputs.shape
+    # A resumed job goes on with the adapter that it began with.
+    saved_adapters = [file.parent for file in (run.folder / CHECKPOINTS_FOLDER).glob(f"*/{ADAPTER_CONFIG}")]
+    if estimation.trains_experts(plan.resolved, shape) and all(map(tunes_experts, saved_adapters)):
+        return True
+    # A model that stays quantized has a linear layer for each expert, and those are trained like any other.
+    has_stacked_experts = shape.experts and not shape.loaded_bits
+    is_new_adapter = not plan.is_full and not inputs.source.adapter
+    if has_stacked_experts and is_new_adapter and not plan.resolved.lora_targets:
+        run.events.problem(warning("experts_untrained.any", share=shape.experts / shape.parameters))
+    return False
+
+
+def prepare_passes(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
+    """Proves the fast paths and measures the memory, both in the precision of a step. Returns the completed plan."""
+    with passes.mixed_precision(plan.precision):
+        fast_paths.turn_on(passes, inputs, plan, run.events)
+        plan = _size_micro_batches(passes, inputs, plan, run)
+        print(fast_paths.describe(passes, plan.resolved.activation_checkpointing == "on"), flush=True)
+    return plan
+
+
+def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
+    """Fits the micro-batches to the free memory, and tries the largest. Returns the plan with their size noted."""
+    data = inputs.data
+    longest = data.lengths.longest + plan.resolved.reply_room
+    resolved = plan.resolved.changed(padded_batches=not passes.uses_prefix_tree)
+
+    # It is estimated where measuring would hold every block's weights, or miss what long rows or checkpointing keep.
+    builds_weights = (
+        plan.sharding == "fsdp" or plan.method == "dora" or estimation.makes_weights(resolved, inputs.shape)
+    )
+    token_bytes = None
+    if builds_weights or inputs.shape.eager_heads or resolved.activation_checkpointing == "on":
+        token_bytes = estimation.token_bytes(inputs.shape, resolved, longest, passes.backend.profile)
+    room = measurement.measure(passes, token_bytes)
+
+    resolved = estimation.size_micro_batches(resolved, room, longest * plan.objective.group_size)
+    max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
+    if data.has_images:
+        resolved = resolved.changed(pass_tokens=longest)
+        max_rows = 1
+    elif plan.objective.samples_replies:
+        max_rows *= resolved.group_size
+    plan = Plan.of(resolved)
+    if process_group.leads_machine():
+        save_plan(plan, run)
+
+    micro_batching = MicroBatching(
+        max_tokens=resolved.pass_tokens or longest,
+        max_rows=max_rows,
+        activation_checkpointing=resolved.activation_checkpointing == "on",
+    )
+    passes.in_halves = halves.can_split(passes, resolved)
+    use_micro_batching(passes, micro_batching)
+    fast_paths.round_products_where_faster(passes, inputs.request, plan, room)
+    preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
+    return plan
+
+
+def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
+    parent_weights = source.base_identity
+    if source.adapter:
+        parent_weights[plan.resolved.model] = weights_identity(source.adapter)
+    return Card(
+        job=run.job,
+        base=source.base,
+        base_revision=source.revision,
+        system=inputs.data.system,
+        precision=plan.precision,
+        quantize=source.quantize,
+        started_from=plan.resolved.model if source.adapter else None,
+        parent_weights=parent_weights,
+    )
+
+
+def _memory_metrics(passes: Passes, inputs: TrainingInputs, plan: Plan) -> dict[str, float | None]:
+    estimate = estimation.estimate(plan.resolved, inputs.shape, inputs.data.lengths, held_devices())
+    return {
+        "estimated_bytes": estimate.needed_bytes,
+        "peak_bytes": passes.backend.peak_bytes(process_group.local_size()),
+    }

@@ -1,0 +1,88 @@
+"""Which of the fast paths a training takes. `forward/passes.py` proves each one."""
+
+import torch
+
+from webui.core.events import Events
+from webui.core.problems import warning
+from webui.forward import kernels, matmul, recurrent
+from webui.forward.passes import Passes
+from webui.training.config import TrainSpec
+from webui.training.distributed import process_group
+from webui.training.inputs import TrainingInputs
+from webui.training.memory.estimation import Room
+from webui.training.plan import Plan
+
+_MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
+
+
+def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
+    """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
+    data = inputs.data
+    if plan.resolved.activation_checkpointing == "on":  # the proofs' backward passes may need it too
+        passes.model.activation_checkpointing_enable({"use_reentrant": False})
+    first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
+    if data.has_images:
+        passes.one_by_one = True
+        events.problem(warning("slow_path.images"))
+    elif not plan.resolved.padded_batches:
+        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
+        if why_not_shared:
+            events.problem(why_not_shared)
+    if passes.uses_prefix_tree:
+        fuse(passes)
+    elif why_not_sliced := passes.use_sliced_loss_if_exact(first_batch):
+        events.problem(why_not_sliced)
+    has_slow_recurrence = passes.has_recurrent_layers and not recurrent.has_fused_kernels(passes.model.device)
+    if has_slow_recurrence and inputs.shape.state_values and passes.backend.has_flash_attention(passes.dtype):
+        events.problem(warning("engine_missing.linear_attention"))
+
+
+def describe(passes: Passes, activation_checkpointing: bool) -> str:
+    """Returns the line of the job's log that names the paths in use."""
+    if not passes.uses_prefix_tree:
+        rows = "one row at a time" if passes.one_by_one else "padded batches"
+    elif passes.backend.has_flash_attention(passes.dtype):
+        rows = "prefix tree with flash attention"
+    else:
+        rows = "prefix tree"
+    matmul_dtype = torch.bfloat16 if passes.rounded else passes.dtype
+    paths = [
+        rows,
+        "fused decoder" if passes.fused else "the model's own layers",
+        "sliced loss" if passes.uses_sliced_loss else "whole logits",
+        f"matmuls in {str(matmul_dtype).removeprefix('torch.')}",
+    ]
+    if passes.fused and passes.fused.kernels != kernels.Kernels():
+        paths.append("Liger's kernels")
+    if passes.has_recurrent_layers:
+        is_fused = recurrent.has_fused_kernels(passes.model.device)
+        paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
+    if activation_checkpointing:
+        paths.append("activation checkpointing")
+    if passes.in_halves:
+        paths.append("steps in two halves")
+    return f"Paths in use: {', '.join(paths)}."
+
+
+def fuse(passes: Passes) -> None:
+    """The fused decoder has no dropout, and goes around the wrappers by which several processes work together."""
+    model = passes.model
+    has_dropout = any(isinstance(layer, torch.nn.Dropout) and layer.p for layer in model.modules())
+    if process_group.size() > 1 or has_dropout or getattr(model.config, "attention_dropout", None):
+        return
+    passes.fuse_if_exact()
+    if passes.fused:
+        passes.fused.kernels = kernels.for_training(model.get_decoder().norm.weight, model.config.intermediate_size)
+
+
+def round_products_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
+    """Multiplies in bfloat16 on a CPU that has it in hardware, unless the user has chosen a precision.
+
+    An objective that subtracts the log-probabilities of two passes would take the rounding for a signal.
+    """
+    if not passes.fused or request.precision or not plan.objective.imitates_answers:
+        return
+    weights = [*passes.fused.weights, passes.model.get_output_embeddings().weight]
+    copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
+    if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and matmul.are_faster_in_bfloat16(weights):
+        passes.round_products_if_close()

@@ -1,0 +1,131 @@
+"""Put a LoRA adapter on a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners import lora
+from transformers import set_seed
+from transformers.pytorch_utils import Conv1D
+
+from webui.core.problems import error
+from webui.forward.matmul import is_plain_linear
+from webui.models.quantized import is_linear
+from webui.models.size.shape import expert_rank
+from webui.models.size.sizes import loaded_sizes
+from webui.training.config import TrainSpec
+
+
+class _LeanLinear(lora.Linear):
+    """PEFT's layer, with the update added in place, and scaled while it is still as narrow as the rank.
+
+    That spares three passes over the output each way, which on a small model take longer than the adapter's products.
+    """
+
+    def forward(self, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if args or kwargs or self.disable_adapters or self.merged or self.lora_variant:
+            return super().forward(x, *args, **kwargs)
+        tokens = x.reshape(-1, x.shape[-1])
+        output = self.base_layer(tokens)
+        for name in self.active_adapters:
+            down = self.lora_A[name].weight.to(output.dtype)
+            up = self.lora_B[name].weight.to(output.dtype)
+            narrow = self.lora_dropout[name](tokens.to(output.dtype)) @ down.T * self.scaling[name]
+            output = output.addmm_(narrow, up.T.contiguous())  # in this layout, its backward pass takes half the time
+        return output.view(*x.shape[:-1], -1)
+
+
+def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_experts: bool = False) -> Any:
+    """Returns the model with a new adapter. The embeddings of `tokens` are trained with it."""
+    # Text never reaches a composite model's vision and audio towers, so they get no adapter.
+    decoder_modules = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    layers = {
+        name: layer
+        for name, layer in model.named_modules()
+        if layer in decoder_modules and (is_linear(layer) or isinstance(layer, Conv1D))
+    }
+    expert_parameters = _stacked_experts(model, decoder_modules) if with_experts else []
+    targets = _choose_targets([*layers, *expert_parameters], spec.lora_targets)
+    target_layers = [name for name in targets if name in layers]
+    target_experts = [name for name in targets if name not in layers]
+
+    set_seed(spec.seed)
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=spec.lora_rank,
+        lora_alpha=spec.lora_alpha,
+        lora_dropout=spec.lora_dropout,
+        target_modules=target_layers,
+        use_dora=spec.method == "dora",
+        use_rslora=spec.method == "rslora",
+        trainable_token_indices=_trainable_tokens(model, tokens),
+        fan_in_fan_out=any(isinstance(layers[name], Conv1D) for name in target_layers),
+        **_expert_settings(model, spec, target_experts),
+    )
+    model = get_peft_model(model, config)
+    if all(is_plain_linear(layers[name]) for name in target_layers):  # a quantized one has a LoRA layer of its own
+        _use_lean_layers(model)
+    return model
+
+
+def _use_lean_layers(model: Any) -> None:
+    """Turns this model's LoRA layers into the subclass, which adds no state. PEFT has no public way to choose one."""
+    for layer in model.modules():
+        if type(layer) is lora.Linear:
+            layer.__class__ = _LeanLinear
+
+
+def _choose_targets(names: list[str], lora_targets: str | None) -> list[str]:
+    """Returns the names that end with one of the user's targets. `experts` stands for all of the experts' names."""
+    if not lora_targets:
+        return names
+    targets = lora_targets.replace(",", " ").replace("，", " ").split() or [lora_targets]
+    chosen = set()
+    for target in targets:
+        if target == "experts":
+            matches = [name for name in names if ".experts." in name]
+        else:
+            matches = [name for name in names if f".{name}".endswith(f".{target}")]
+        if not matches:
+            known = sorted({name.rpartition(".")[2] for name in names})
+            raise error("invalid_option.targets", value=target, known=", ".join(known))
+        chosen.update(matches)
+    return sorted(chosen)
+
+
+def _trainable_tokens(model: Any, tokens: Sequence[int]) -> dict[str, list[int]] | None:
+    """Returns the tokens to train, by the name of each layer that has an embedding of them."""
+    if not tokens:
+        return None
+    embedding = model.get_input_embeddings()
+    head = model.get_output_embeddings()
+    layers = [embedding] if head.weight is embedding.weight else [embedding, head]  # PEFT follows a tie by itself
+    return {name: list(tokens) for name, layer in model.named_modules() if layer in layers}
+
+
+def _stacked_experts(model: Any, decoder_modules: set[Any]) -> list[str]:
+    """Returns the names of the experts' weights, which transformers stacks in parameters of three axes."""
+    names = []
+    for module_name, module in model.named_modules():
+        if module in decoder_modules and module_name.endswith(".experts"):
+            parameters = module.named_parameters(recurse=False)
+            names += [f"{module_name}.{name}" for name, parameter in parameters if parameter.ndim == 3]
+    return names
+
+
+def _expert_settings(model: Any, spec: TrainSpec, parameter_names: list[str]) -> dict[str, Any]:
+    """Returns the settings that give each expert a smaller rank, at the same scale as the other layers."""
+    if not parameter_names:
+        return {}
+    assert spec.lora_rank and spec.lora_alpha
+    active_experts = loaded_sizes(model).active_experts
+    rank = expert_rank(spec.lora_rank, active_experts)
+    rank_share = rank / spec.lora_rank
+    alpha_share = rank_share**0.5 if spec.method == "rslora" else rank_share
+    patterns = sorted({".".join(name.split(".")[-2:]) for name in parameter_names})  # such as experts.down_proj
+    return {
+        "target_parameters": parameter_names,
+        "rank_pattern": dict.fromkeys(patterns, rank),
+        "alpha_pattern": dict.fromkeys(patterns, spec.lora_alpha * alpha_share),
+    }

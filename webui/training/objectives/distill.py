@@ -1,0 +1,55 @@
+"""Distillation: at each trained token, the KL divergence from a teacher's distribution to the student's.
+
+The distributions are over the teacher's likeliest tokens, and one more class for all the others.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from webui.data.tokenize.chat_format import Example
+from webui.data.tokenize.tokenized import SupervisedRows
+from webui.training.objective import Objective
+from webui.training.objectives.sft import SftLoss, count_trained_tokens
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from webui.core.events import Run
+    from webui.training.batching import Batch
+    from webui.training.inputs import TrainingInputs
+
+_TEACHER_MODULE = "webui.training.distillation"  # it imports torch
+
+
+class DistillLoss(SftLoss):
+    def before_training(self) -> None:
+        self._teacher = pkgutil.resolve_name(f"{_TEACHER_MODULE}:StoredTeacher")(self.setting.run.folder)
+
+    def _divergences(self, model: Any, examples: Sequence[Example]) -> Tensor:
+        return self._teacher.divergences(self.batcher.passes, model, examples)
+
+    def summed(self, model: Any, micro_batch: Batch) -> Tensor:
+        return self._divergences(model, micro_batch.examples).sum()
+
+    def metrics(self) -> dict[str, float]:
+        examples = self.batcher.examples
+        return {"loss": float(self.batcher.score(examples, self._divergences).sum()) / count_trained_tokens(examples)}
+
+
+def _store_teacher(inputs: TrainingInputs, run: Run) -> None:
+    pkgutil.resolve_name(f"{_TEACHER_MODULE}:store_teacher")(inputs, run)
+
+
+OBJECTIVE = Objective(
+    name="distill",
+    order=40,
+    learns_from="a teacher's probabilities at each token of the answers",
+    row_format=SupervisedRows(),
+    loss=DistillLoss,
+    needs=("teacher",),
+    refuses=("replay", "add_tokens"),
+    compute_first=_store_teacher,
+)

@@ -1,0 +1,52 @@
+"""Group relative policy optimization. `training/grpo/` has its parts."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from jinja2 import TemplateError
+
+from webui.data.conversation import Conversation
+from webui.data.records import BadRow
+from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
+from webui.training.objective import Loss, Objective, Setting
+
+if TYPE_CHECKING:
+    from webui.training.batching import Batcher
+
+
+class PromptRows:
+    """A row gives one example: its prompt, and an end of turn where the replies will be."""
+
+    uses_rejected_answers = False
+
+    def examples(self, row: Conversation, chat: ChatFormat, window: int) -> list[Example]:
+        if row.text or row.images:
+            raise BadRow("no_text_prompt")
+        try:
+            prompt = chat.prompt_ids(row.messages[:-1], row.tools)
+        except (TemplateError, TypeError) as cause:
+            raise BadRow("template", cause=str(cause)[:200]) from cause
+        return [Example([*prompt, chat.end_of_turn], [IGNORED] * len(prompt) + [chat.end_of_turn])]
+
+    def is_usable(self, examples: list[Example]) -> bool:
+        return bool(examples)
+
+
+def _loss(batcher: Batcher, setting: Setting) -> Loss:
+    return pkgutil.resolve_name("webui.training.grpo.loss:GrpoLoss")(batcher, setting)  # it imports torch
+
+
+OBJECTIVE = Objective(
+    name="grpo",
+    order=50,
+    learns_from="a reward for its own replies",
+    row_format=PromptRows(),
+    loss=_loss,
+    learning_rate_divisor=5,
+    imitates_answers=False,
+    samples_replies=True,
+    needs=("reward",),
+    refuses=("lora_dropout", "raw_text", "add_tokens"),
+)

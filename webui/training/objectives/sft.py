@@ -1,0 +1,38 @@
+"""Supervised fine-tuning: the mean cross-entropy of the trained tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.data.tokenize.tokenized import SupervisedRows
+from webui.training.objective import Loss, Objective
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from webui.training.batching import Batch
+
+
+def count_trained_tokens(examples: Iterable[Example]) -> int:
+    # Nothing comes before an example's first token, so it is never predicted.
+    return sum(label != IGNORED for example in examples for label in example.labels[1:])
+
+
+class SftLoss(Loss):
+    def begin_step(self, batch: Batch) -> float:
+        return count_trained_tokens(batch.examples)
+
+    def summed(self, model: Any, micro_batch: Batch) -> Tensor:
+        losses = self.batcher.passes.token_losses(model, micro_batch.examples)
+        self.setting.surprises.note(micro_batch.examples, losses)
+        return losses.sum()
+
+    def metrics(self) -> dict[str, float]:
+        examples = self.batcher.examples
+        total_loss = float(self.batcher.score(examples).sum())
+        return {"loss": total_loss / count_trained_tokens(examples)}
+
+
+OBJECTIVE = Objective(name="sft", order=10, learns_from="answers", row_format=SupervisedRows(), loss=SftLoss)

@@ -1,0 +1,1 @@
+"""The page's tabs, and the parts that they are built of."""

@@ -1,0 +1,73 @@
+"""The Deploy tab."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.verify.spec import VerifySpec
+from webui.serve.registry import engines
+from webui.ui import choices
+from webui.ui.context import Context
+from webui.ui.form import Form
+from webui.ui.tabs.keys import KeysBox
+from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
+
+_OF_ONE_NAME = ("gate", "gate_score", "log_requests", "stop_logging")
+
+
+class DeployTab:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        words = context.words
+        self.form = Form(DeploySpec, context, offers_all_cards=True)
+        check_form = Form(VerifySpec, context)
+        left, right = two_columns()
+        with left:
+            self.model = self.form.add("model", choices=[])
+            self.form.add("name")
+            self.form.add("engine", info=self._engine_help())
+            self.form.add_start("ui.form.deploy")
+            with gr.Accordion(words("ui.form.more"), open=False):
+                self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
+                gate = self.form.add("gate")
+                gate_upload = gr.UploadButton(words("ui.gate.add_file"), size="sm")
+                self.form.add("gate_score")
+                self.form.add_rest()
+            KeysBox(context)
+            with gr.Accordion(words("ui.form.check_other"), open=False):
+                check_form.add_rest()
+                check_form.add_start("ui.form.verify", "secondary")
+        with right:
+            self.panel = live_panel("deploy")
+        self.refreshed = [self.model, self.adapters]
+        gate_upload.upload(self._keep, gate_upload, gate, **QUIET)
+        self.form.on_submit(self.panel)
+        self.form.forget_with("model", ("adapters", "max_length", "engine_flags", "force"))
+        self.form.forget_with("name", _OF_ONE_NAME)
+        self.form.forget_with("model", _OF_ONE_NAME, unless="name")  # a blank name is the model's
+        check_form.on_submit(self.panel)
+
+    def _keep(self, upload: str) -> str:
+        return str(self.context.manager.workspace.keep_dataset(Path(upload)))
+
+    def _engine_help(self) -> str:
+        """Returns the field's help, with the engines that are missing. Choosing one says how to install it."""
+        words = self.context.words
+        _, help_ = words.field(DeploySpec, "engine")
+        missing = [engine.title for engine in engines().values() if not engine.is_installed()]
+        if not missing:
+            return help_
+        return f"{help_} {words('ui.form.missing', names=', '.join(missing))}"
+
+    def refresh(self, data: Updates) -> Updates:
+        models = choices.made_here(self.context)
+        value = choices.keep_or_first(data[self.model], models, self.context)
+        return {
+            self.model: gr.update(choices=models + choices.suggested(self.context), value=value),
+            self.adapters: gr.update(choices=choices.made_here(self.context, only_adapters=True)),
+        }
+
+    def fill(self, model: str) -> Updates:
+        # A name left from another model would replace that deployment.
+        return self.refresh({self.model: model}) | self.form.defaults(("name", "adapters", *_OF_ONE_NAME))

@@ -1,0 +1,97 @@
+"""The Train tab."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from webui.kinds.train.admission import MERGED
+from webui.models.catalog import default_model
+from webui.system.devices import list_devices
+from webui.training.config import USUAL_REPLAY, TrainSpec
+from webui.ui import choices
+from webui.ui.context import Context
+from webui.ui.form import Form, without_number
+from webui.ui.tabs.data import DataBox
+from webui.ui.tabs.review import ReviewBox
+from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, two_columns
+
+_GROUPS = ("optimiser", "adapter", "memory", "machines", "run")
+_NAME_SUFFIXES = ("", MERGED)  # a run's name must also be free for its merged model
+
+
+def _largest_gpu_bytes() -> int:
+    return max((device.total_bytes for device in list_devices() if device.is_card), default=0)
+
+
+class TrainTab:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        words = context.words
+        self.form = Form(TrainSpec, context, offers_all_cards=True)
+        left, right = two_columns()
+        with left:
+            self.data = DataBox(context, self.form)
+            default = default_model(_largest_gpu_bytes())
+            self.model = self.form.add("model", choices=choices.suggested(context), value=default)
+            with gr.Row():
+                self.name = self.form.add("name", info=None, scale=2, min_width=280)
+                self.form.add("preset", info=None)
+                self.form.add("devices", info=None)
+            self.form.add("deploy", info=None)
+            self.form.add_start("ui.form.train")
+            self.data.add_mixing()
+            with gr.Accordion(words("ui.form.more"), open=False):
+                replay_switch = gr.Checkbox(label=words("ui.form.stay_general"), interactive=True)
+                self.form.add("system", lines=2, max_lines=8)
+                self.form.add("objective", info=None)
+                with gr.Column(visible=False) as distilling:
+                    self.distilled = self.form.add("teacher", choices=choices.suggested(context))
+                with gr.Column(visible=False) as rewarding:
+                    rewards = self.form.add("reward", lines=2)
+                    reward_upload = gr.UploadButton(words("ui.reward.add_file"), size="sm", file_types=[".py"])
+                    self.form.add_row(("group_size", "max_reply_tokens", "reward_timeout"))
+                    self.form.add_row(("judge_url", "judge_model"))
+                self.form.add("method")
+                self.data.add_settings()
+                for group in _GROUPS:
+                    self.form.add_group(group)
+                self.form.add_rest()
+        with right:
+            preview = notice_area()
+            self.review = ReviewBox(context)
+            self.panel = live_panel("train")
+
+        teacher_box = self.data.teacher
+        self.refreshed = [self.model, self.data.saved, teacher_box.teacher, self.distilled]
+        self.form.show_with("objective", "distill", distilling, ("teacher",))
+        self.form.show_with("objective", "grpo", rewarding, ("reward", "judge_url", "judge_model"))
+        reward_upload.upload(self._with_reward_file, [reward_upload, rewards], rewards, **QUIET)
+        self.form.connect_switch(replay_switch, "replay", USUAL_REPLAY)
+        self.form.on_submit(self.panel, name_suffixes=_NAME_SUFFIXES)
+        teacher_box.connect(self.form, self.panel)
+        starts = [self.form.start.click, self.form.fix.click, *teacher_box.starts]
+        gr.on(starts, self.data.hide_preview, None, {preview}, **QUIET)
+        self.data.connect(preview, self._free_name)
+        self.review.connect(self.panel, self.data)
+
+    def refresh(self, _: Updates) -> Updates:
+        models = choices.suggested(self.context) + choices.made_here(self.context, with_exports=False)
+        files = choices.saved_data(self.context)
+        return {
+            self.model: gr.update(choices=models),
+            self.distilled: gr.update(choices=models),
+            self.data.teacher.teacher: gr.update(choices=choices.teachers(self.context)),
+            self.data.saved: gr.update(choices=files, value=None, visible=bool(files)),
+        }
+
+    def clone(self, spec: TrainSpec) -> Updates:
+        """Returns the updates that fill the form with an earlier run's spec, under a new name."""
+        name = self._free_name(without_number(spec.name))
+        return self.data.cleared() | self.form.filled(spec.changed(name=name))
+
+    def _with_reward_file(self, upload: str, rewards: str) -> str:
+        kept = self.context.manager.workspace.keep_dataset(Path(upload))
+        return "\n".join([*rewards.strip().splitlines(), str(kept)])
+
+    def _free_name(self, wish: str) -> str:
+        return self.context.free_name(wish, _NAME_SUFFIXES)

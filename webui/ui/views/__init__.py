@@ -1,0 +1,1 @@
+"""What the page shows as HTML. None of it holds a session's state."""

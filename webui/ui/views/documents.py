@@ -1,0 +1,61 @@
+"""Pages that stand alone: a job's report, to keep or send, and the manual's entry for a problem."""
+
+import json
+
+from markdown_it import MarkdownIt
+
+from webui.core.help import pages_by_code
+from webui.core.i18n import Words
+from webui.core.problems import error
+from webui.core.verdicts import Check
+from webui.evaluation.summary import as_csv
+from webui.jobs.job import Job
+from webui.kinds.evaluate.result import EvalResult
+from webui.training.analysis import review
+from webui.ui.templating import templates
+
+_MEASURES = {
+    *("replies", "drift", "drift_allowed", "evidence", "precision", "reference"),
+    *("tensors", "update_scale", "rounded_away", "longest_prompt", "context"),
+}
+
+
+def report(job: Job, words: Words, format_: str) -> str:
+    """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or another job's doubted ones."""
+    if format_ == "csv":
+        if doubts := review.read_doubts(job.folder):
+            return review.as_csv(doubts, words)
+        return _evaluation_rows(job, words)
+    checked = job.state.report
+    if checked is None:
+        raise error("no_report.any", job=job.id)
+    if format_ == "html":
+        return templates(words.language).get_template("report.html").render(job=job, state=job.state)
+    results = {"checks": _public(checked.checks, words), "requests": _public(checked.requests, words)}
+    document = job.public(words) | results | checked.model_dump(include=_MEASURES)
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _public(checks: dict[str, Check], words: Words) -> dict[str, object]:
+    return {
+        name: {"status": check.status, "problem": check.problem.public(words) if check.problem else None}
+        for name, check in checks.items()
+    }
+
+
+def _evaluation_rows(job: Job, words: Words) -> str:
+    evaluation = EvalResult.of(job.state).evaluation
+    if evaluation is None:
+        raise error("no_report.any", job=job.id)
+    return "".join(as_csv(job.folder, evaluation, words))
+
+
+def help_page(code: str, words: Words) -> str | None:
+    """Returns the manual's page for a problem code, with an anchor at that code's entry."""
+    page = pages_by_code(words.language).get(code)
+    if page is None:
+        return None
+    text = page.read_text("utf-8")
+    body = MarkdownIt().render(text).replace(f"<h2>{code}</h2>", f'<h2 id="{code}">{code}</h2>')
+    heading, _, _ = text.partition("\n")
+    return templates(words.language).get_template("help.html").render(title=heading.lstrip("# "), body=body)

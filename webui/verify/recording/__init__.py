@@ -1,0 +1,1 @@
+"""Record a reference from a model in memory."""

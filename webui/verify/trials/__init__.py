@@ -1,0 +1,1 @@
+"""Try a server with the kinds of request that programs will send it."""

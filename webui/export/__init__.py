@@ -1,1 +1,1 @@
-"""Convert a model for another runtime. Each `to_` module writes one format."""
+"""Convert a model for another runtime. Each file in `formats/` describes one format."""

@@ -2,11 +2,10 @@
 
 import random
 
-from webui.core.events import Run
 from webui.core.problems import error
 from webui.data.conversation import Conversation
 from webui.data.tokenize.tokenized import Tokenized
-from webui.export.config import ExportSpec
+from webui.export.format import Conversion
 from webui.models.folder import read_card
 from webui.models.lineage import text_rows
 from webui.models.locate import Source
@@ -17,11 +16,12 @@ _MAX_CALIBRATION_ROWS = 256
 _MAX_CALIBRATION_TOKENS = 2048  # of each row
 
 
-def calibration_rows(spec: ExportSpec, source: Source, run: Run) -> list[Conversation]:
+def calibration_rows(conversion: Conversion) -> list[Conversation]:
     """Returns a sample of --data, or else of the rows that the model was trained on."""
-    rows = text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)
+    folder = conversion.original.folder
+    rows = text_rows(folder, conversion.run.workspace, conversion.data, read_card(folder).system)
     if not rows:
-        raise error("invalid_option.calibration", model=spec.model)
+        raise error("invalid_option.calibration", model=conversion.model)
     return random.Random(0).sample(rows, min(len(rows), _MAX_CALIBRATION_ROWS))
 
 

@@ -1,14 +1,18 @@
 """The options of an export."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Name, option
 from webui.core.spec import ModelJob
+from webui.export.format import formats
 
 Quant = Literal["f16", "q8_0", "q4_k_m", "smallest", "all"]
-DEFAULT_QUANT = "q8_0"
-SMALLEST = "smallest"
-COMPRESSED_FORMATS = ("fp8", "int4")  # those that llm-compressor makes
+_FORMAT_HELP = " ".join(f"{name} is for {format_.runtime}." for name, format_ in formats().items())
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(formats())]
 
 
 class ExportSpec(ModelJob):
@@ -17,9 +21,7 @@ class ExportSpec(ModelJob):
     positional = "model"
     kind: Literal["export"] = "export"
     model: str = option(..., "Model", "A merged model, an adapter, a folder or a hub id.", holds="model")
-    format: Literal["gguf", "onnx", "fp8", "int4"] = option(
-        ..., "Format", "gguf is for llama.cpp and Ollama, onnx for ONNX Runtime, and fp8 and int4 for vLLM."
-    )
+    format: FormatName = option(..., "Format", _FORMAT_HELP)
     name: Name = option(..., "Name", "What to call the result.", holds="text")
     quant: Quant | None = option(
         None,

@@ -16,7 +16,7 @@ from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import question_key
 from webui.evaluation.responses import Asker
 from webui.export.calibration import tokenize
-from webui.export.config import ExportSpec
+from webui.export.format import Conversion
 from webui.export.result import ExportResult, Outcome, Trial
 from webui.export.to_gguf import UNQUANTIZED, quantize, write_unquantized
 from webui.models.folder import GGUF, read_card
@@ -47,12 +47,14 @@ class SearchRows:
     for_scoring: list[Conversation]  # none of them is among the others
 
 
-def rows_for(spec: ExportSpec, source: Source, run: Run) -> SearchRows:
+def rows_for(conversion: Conversion) -> SearchRows:
     """Scores on --data, or else on the held-out rows. Calibrates on the training's rows, or else on half of --data."""
-    calibration = text_rows(source.folder, run.workspace, None)
-    job = training_folder(source.folder, run.workspace)
-    if spec.data:
-        scoring = text_rows(source.folder, run.workspace, spec.data, read_card(source.folder).system)
+    folder = conversion.original.folder
+    workspace = conversion.run.workspace
+    calibration = text_rows(folder, workspace, None)
+    job = training_folder(folder, workspace)
+    if conversion.data:
+        scoring = text_rows(folder, workspace, conversion.data, read_card(folder).system)
     else:
         scoring = list(islice(job_rows(job, HELD_OUT_FILE), _MAX_ROWS)) if job else []
     scoring = [row for row in scoring if row.messages and not row.images and not row.is_bad][:_MAX_ROWS]
@@ -62,7 +64,7 @@ def rows_for(spec: ExportSpec, source: Source, run: Run) -> SearchRows:
         calibration = scoring[::2]
         scoring = scoring[1::2]
     if len(scoring) < MIN_ROWS:
-        raise error("invalid_option.few_to_score", model=spec.model, rows=len(scoring), needed=MIN_ROWS)
+        raise error("invalid_option.few_to_score", model=conversion.model, rows=len(scoring), needed=MIN_ROWS)
     return SearchRows(calibration, scoring)
 
 

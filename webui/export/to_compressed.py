@@ -13,17 +13,16 @@ from webui.models.locate import Source
 from webui.models.tensors import main_dtype, read_tensors
 from webui.system import programs
 
-_SCHEMES = {"fp8": "FP8_DYNAMIC", "int4": "W4A16"}
 _SCRIPT = Path(__file__).with_name("compress.py")
 
 
-def write(source: Source, folder: Path, format_: str, rows: list[Conversation]) -> None:
+def write(source: Source, folder: Path, scheme: str, rows: list[Conversation]) -> None:
     token_ids = tokenize(source, rows)
     dtype = _16_bit_dtype(source)
     request = {
         "model": str(source.weights),
         "output": str(folder),
-        "scheme": _SCHEMES[format_],
+        "scheme": scheme,
         "dtype": dtype,
         "rows": token_ids,
         "has_towers": "vision_config" in read_json(source.weights / CONFIG),

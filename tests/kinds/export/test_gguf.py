@@ -20,10 +20,10 @@ from webui.data.conversation import Conversation
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.export.config import ExportSpec
 from webui.export.gguf_format import gguf_vocabulary, ollama
+from webui.export.gguf_format.ollama_check import check_in_ollama
 from webui.export.gguf_format.writer import write_gguf
 from webui.forward.logprobs import reply_logprobs
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.export.check import check_in_ollama
 from webui.kinds.verify.spec import VerifySpec
 from webui.models import load
 from webui.models.locate import Source, cards, find

@@ -3,7 +3,8 @@
 from webui.admission.need import Need
 from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
-from webui.export.config import SMALLEST, ExportSpec
+from webui.export.config import ExportSpec
+from webui.export.formats.gguf import SMALLEST
 from webui.export.result import ExportResult
 from webui.kinds.export.admission import admit
 from webui.kinds.kind import Kind

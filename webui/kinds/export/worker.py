@@ -6,8 +6,8 @@ from pathlib import Path
 from webui.core.events import Run
 from webui.core.problems import error
 from webui.core.workspace import read_json, write_json
-from webui.export.calibration import calibration_rows
-from webui.export.config import DEFAULT_QUANT, SMALLEST, ExportSpec
+from webui.export.config import ExportSpec
+from webui.export.format import Conversion, formats
 from webui.kinds.export.admission import require_exportable
 from webui.kinds.export.check import check_export
 from webui.kinds.merge.writing import as_whole_model
@@ -45,7 +45,7 @@ def _make(spec: ExportSpec, original: Source, run: Run) -> None:
         for file in whole_model.weights.glob("LICENSE*"):
             if file.is_file():
                 shutil.copyfile(file, folder / file.name)
-        _write_generation_config(whole_model, folder)
+        _write_generation_config(whole_model, folder)  # again, as the format's library may have written its own
         write_system(folder, system_of(whole_model))
         _write_card(spec, original, whole_model, export_type, folder, run.job)
         if reference := read_reference(whole_model.folder, run.workspace):
@@ -64,40 +64,19 @@ def _require_disk_space(original: Source, folder: Path) -> None:
 
 
 def _convert(spec: ExportSpec, original: Source, folder: Path, run: Run) -> tuple[Source, str]:
-    """Writes the weights. Returns the whole model that they were made from, and their format or quantization.
+    """Writes the weights. Returns the whole model that they were made from, and their format or quantization."""
+    whole_model = original
 
-    Each format's module is imported only when it is needed: its libraries are optional, and slow to import.
-    """
-
-    def merge_if_needed(dtype: str | None = None) -> Source:
-        merged = as_whole_model(original, folder / _MERGED_COPY, run, dtype)
+    def merge_if_needed(dtype: str | None) -> Source:
+        nonlocal whole_model
+        whole_model = as_whole_model(original, folder / _MERGED_COPY, run, dtype)
+        _write_generation_config(whole_model, folder)  # a format may serve trial files from the folder
         run.events.phase("converting")
-        return merged
+        return whole_model
 
-    if spec.quant == SMALLEST:
-        from webui.export import smallest
-
-        task_rows = smallest.rows_for(spec, original, run)
-        whole_model = merge_if_needed()
-        _write_generation_config(whole_model, folder)  # the trials are served with it
-        return whole_model, smallest.write(whole_model, folder, spec.name, task_rows, run)
-    if spec.format == "gguf":
-        from webui.export import to_gguf
-
-        whole_model = merge_if_needed()
-        to_gguf.write(whole_model, folder, spec.name, spec.quant or DEFAULT_QUANT, run)
-    elif spec.format == "onnx":
-        from webui.export import to_onnx
-
-        whole_model = merge_if_needed("float32")
-        to_onnx.write(whole_model, folder)
-    else:
-        from webui.export import to_compressed
-
-        rows = calibration_rows(spec, original, run)
-        whole_model = merge_if_needed()
-        to_compressed.write(whole_model, folder, spec.format, rows)
-    return whole_model, spec.quant or spec.format
+    conversion = Conversion(spec.model, original, spec.name, spec.quant, spec.data, folder, run, merge_if_needed)
+    quant = formats()[spec.format].write(conversion)
+    return whole_model, quant or spec.format
 
 
 def _write_generation_config(source: Source, folder: Path) -> None:

@@ -6,6 +6,7 @@ import gradio as gr
 
 from webui.core.fields import as_name
 from webui.export.config import ExportSpec
+from webui.export.format import formats
 from webui.kinds.publish.spec import PublishSpec
 from webui.ui import choices
 from webui.ui.context import Context
@@ -48,7 +49,7 @@ class ExportTab:
         return self.context.free_name(f"{as_name(Path(model).name)}-{format_}")
 
     def _quant_for(self, format_: str) -> object:
-        return gr.update(visible=format_ == "gguf", value="")
+        return gr.update(visible=bool(formats()[format_].default_quant), value="")
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context, with_exports=False)

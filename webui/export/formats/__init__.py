@@ -1,0 +1,1 @@
+"""Each module that defines `FORMAT` is a choice of --format."""

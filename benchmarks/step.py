@@ -10,7 +10,7 @@ import torch
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.training import halves, settings
-from webui.training.batching import Batcher, step_losses
+from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
 from webui.training.model import fast_paths
 from webui.training.model.lora import add_adapter
@@ -53,7 +53,7 @@ class Step:
         """Returns the norm of its gradient, which is known once the device has done the step."""
         model = self.passes.model.train()
         with self.passes.mixed_precision(self._plan.precision):
-            shares = step_losses(self._loss, model, range(self._plan.batch_size))
+            shares = self._loss.step_losses(model, range(self._plan.batch_size))
             if len(shares) == 2:
                 halves.backward(model, *shares)
             else:

@@ -24,7 +24,7 @@ from webui.models.size.shape import shape_of
 from webui.system.devices import Device
 from webui.training import settings
 from webui.training.analysis.answering import Answerer
-from webui.training.batching import Batcher, step_losses
+from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
 from webui.training.learn import prepare_passes
 from webui.training.memory import estimation
@@ -70,7 +70,7 @@ class Training:
                 optimizer.adamw.state[weight] = moments | {"step": torch.ones(())}
         loss = SftLoss(Batcher(passes, self.rows), Setting(self.plan, None, None, None, None))
         with passes.mixed_precision(self.plan.precision):
-            [micro_batch_losses] = step_losses(loss, passes.model.train(), range(len(self.rows)))
+            [micro_batch_losses] = loss.step_losses(passes.model.train(), range(len(self.rows)))
             for micro_batch_loss in micro_batch_losses:
                 optimizer.backward(micro_batch_loss())
         optimizer.step()

@@ -13,11 +13,12 @@ from peft import LoraConfig, get_peft_model
 from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.support import in_this_process, tiny_training, unavailable, weights
-from webui.forward import fused, kernels, matmul, tree_attention
+from webui.forward import kernels, matmul, tree_attention
 from webui.forward.passes import Passes
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
 from webui.models.backend import Backend
+from webui.models.family import Family, families
 from webui.models.locate import Source
 
 LIGER = Path(__file__).parents[2] / ".engines/liger"
@@ -73,7 +74,7 @@ def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora)
 
 
 def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(fused, "FUSED_FAMILIES", ["granite"])
+    monkeypatch.setitem(families(), "granite", Family("granite", has_fused_decoder=True))
     assert passes_of(tmp_path, "granite", {"residual_multiplier": 0.9}).fused is None
     assert "The fused decoder is not used" in capsys.readouterr().out
 

@@ -22,8 +22,8 @@ from webui.forward.tree import in_halves, lay_out, micro_batches
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.device_profile import CARD, CPU
+from webui.models.family import families
 from webui.models.locate import Source
-from webui.models.size.shape import FUSED_FAMILIES
 from webui.training import halves
 from webui.training.memory import estimation
 from webui.training.model.lora import add_adapter
@@ -35,7 +35,7 @@ FAMILIES = {
     **dict.fromkeys(("gemma3_text", "gemma4"), SLIDING),
     "qwen3_5": {},
 }
-FUSED = [f"fused {family}" for family in FUSED_FAMILIES]
+FUSED = [f"fused {name}" for name, family in families().items() if family.has_fused_decoder]
 
 
 @st.composite

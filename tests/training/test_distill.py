@@ -13,7 +13,7 @@ from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import IGNORED
 from webui.forward.passes import Passes
 from webui.kinds.evaluate.spec import EvalSpec
-from webui.training.batching import Batcher, step_losses
+from webui.training.batching import Batcher
 from webui.training.distillation import TOP_TOKENS
 from webui.training.inputs import load_inputs
 from webui.training.objective import Setting, objectives
@@ -55,7 +55,7 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
 
     loss = DISTILL.loss(Batcher(passes, inputs.data.train), Setting(None, job, None, None, None))
     loss.before_training()
-    [micro_batch_losses] = step_losses(loss, ours, indices)
+    [micro_batch_losses] = loss.step_losses(ours, indices)
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
     their_loss = plain_loss(theirs, teacher, examples, len(inputs.chat.tokenizer))

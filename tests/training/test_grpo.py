@@ -30,7 +30,7 @@ from webui.data.scorers.registry import scorers
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.generation import sampler
-from webui.training.batching import Batcher, step_losses
+from webui.training.batching import Batcher
 from webui.training.grpo import signal
 from webui.training.grpo.loss import GrpoLoss
 from webui.training.grpo.rollouts import Rollout, RolloutGroup
@@ -114,7 +114,7 @@ def test_the_loss_and_its_gradients_are_trls(guesser, tmp_path, shares):
     setting = Setting(SimpleNamespace(resolved=None), None, None, None, SimpleNamespace(held_out=None))
     loss = GrpoLoss(Batcher(passes, []), setting)
     loss.roll_out = lambda _: groups
-    [micro_batch_losses] = step_losses(loss, ours, range(3))
+    [micro_batch_losses] = loss.step_losses(ours, range(3))
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
 

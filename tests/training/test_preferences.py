@@ -17,7 +17,7 @@ from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.data.tokenize.tokenized import Tokenized
 from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
-from webui.training.batching import Batcher, step_losses
+from webui.training.batching import Batcher
 from webui.training.objective import objectives
 
 PROMPTS = [[5, 6, 7], [5, 6, 8, 9], [10, 11], [5, 12, 13, 14]]
@@ -70,7 +70,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
     loss.before_training()
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero
         model.model.norm.weight.data *= 0.5
-    [micro_batch_losses] = step_losses(loss, ours, range(4))
+    [micro_batch_losses] = loss.step_losses(ours, range(4))
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
     assert len(micro_batch_losses) > 1

@@ -5,16 +5,15 @@ import pkgutil
 from typing import Any
 
 
-def discover(package_name: str, attribute: str) -> dict[str, Any]:
-    """Imports each module of the package, and returns the `attribute` of those that have it.
-
-    The values are keyed by their `name`, and sorted by their `order`.
-    """
+def defined(package_name: str, attribute: str) -> list[Any]:
+    """Imports each module of the package, and returns the `attribute` of those that have it."""
     package = importlib.import_module(package_name)
-    plugins = []
-    for module_info in pkgutil.iter_modules(package.__path__):
-        module = importlib.import_module(f"{package_name}.{module_info.name}")
-        if hasattr(module, attribute):
-            plugins.append(getattr(module, attribute))
-    plugins.sort(key=lambda plugin: plugin.order)
+    names = [f"{package_name}.{module.name}" for module in pkgutil.iter_modules(package.__path__)]
+    modules = map(importlib.import_module, names)
+    return [getattr(module, attribute) for module in modules if hasattr(module, attribute)]
+
+
+def discover(package_name: str, attribute: str) -> dict[str, Any]:
+    """Returns the same, keyed by their `name` and sorted by their `order`."""
+    plugins = sorted(defined(package_name, attribute), key=lambda plugin: plugin.order)
     return {plugin.name: plugin for plugin in plugins}

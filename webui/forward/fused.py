@@ -16,7 +16,7 @@ from webui.forward.attention import attend_on
 from webui.forward.kernels import Kernels, rms_norm
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
 from webui.forward.tree_attention import Attending
-from webui.models.size.shape import FUSED_FAMILIES
+from webui.models.family import family_of
 
 Adapter = dict[Projection, Update | None]
 
@@ -46,7 +46,7 @@ def suits(model: Any) -> bool:
     config = model.config
     decoder = model.get_decoder()
     is_transformers_own = type(decoder).__module__.startswith("transformers.")
-    if config.model_type not in FUSED_FAMILIES or not is_transformers_own or config.hidden_act != "silu":
+    if not family_of(config.model_type).has_fused_decoder or not is_transformers_own or config.hidden_act != "silu":
         return False
     if len({parameter.device for parameter in model.parameters()}) > 1:
         return False
@@ -78,7 +78,8 @@ class _DecoderLayer:
         self._key_heads = config.num_key_value_heads
         self._head_size = attention.head_dim
         self._scale = attention.scaling
-        self._window = getattr(config if config.model_type == "mistral" else attention, "sliding_window", None)
+        window_owner = config if family_of(config.model_type).slides_in_every_layer else attention
+        self._window = getattr(window_owner, "sliding_window", None)
         self._head_norms = None  # a row for each head of the queries, and then of the keys
         if hasattr(attention, "q_norm"):
             query_norms = attention.q_norm.weight.expand(self._heads, -1)

@@ -38,22 +38,22 @@ class QuantizedWeights(ABC):
 
 
 class _Gguf(QuantizedWeights):
-    def __init__(self, file: Path, family: Any) -> None:
+    def __init__(self, file: Path, architecture: Any) -> None:
         import gguf
 
-        self._family = family
+        self._architecture = architecture
         self._tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(file).tensors}
 
     def needs_all_rows(self, name: str) -> bool:
-        return bool(re.search("attn|ssm", self._family.gguf_name(name) or ""))  # their heads may be reordered
+        return bool(re.search("attn|ssm", self._architecture.gguf_name(name) or ""))  # their heads may be reordered
 
     def as_stored(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        return self._family.convert(self._family.gguf_name(name), values)
+        return self._architecture.convert(self._architecture.gguf_name(name), values)
 
     def read(self, name: str, rows: int) -> Dequantized | None:
         import gguf
 
-        tensor = self._tensors.get(self._family.gguf_name(name))
+        tensor = self._tensors.get(self._architecture.gguf_name(name))
         if tensor is None:
             return None
         try:
@@ -104,13 +104,13 @@ class _CompressedTensors(QuantizedWeights):
 def quantized_weights(model: Source, base: Source) -> QuantizedWeights | None:
     """Returns None for a format that can't be read here. `base` tells how a GGUF file's tensors are arranged."""
     if model.gguf:
-        from webui.models.gguf_families import FAMILIES, family_of
+        from webui.models.gguf_architectures import architecture_of
         from webui.models.prompting.tokenizer import load_config
         from webui.models.size.sizes import sizes_of
 
-        if sizes_of(base.weights).family not in FAMILIES:
+        if not sizes_of(base.weights).family.gguf_architecture:
             return None
-        return _Gguf(model.gguf, family_of(load_config(base).get_text_config()))
+        return _Gguf(model.gguf, architecture_of(load_config(base).get_text_config()))
     if quantization(model.weights).get("quant_method") == "compressed-tensors":
         return _CompressedTensors(model.weights)
     return None

@@ -12,6 +12,7 @@ from webui.core.fields import is_hub_id
 from webui.core.problems import error
 from webui.core.verdicts import Verdict
 from webui.core.workspace import FORMAT, read_json, write_json
+from webui.models.family import family_of
 
 REFERENCE = "tuneproof-reference.json"
 CARD = "tuneproof.json"
@@ -51,7 +52,6 @@ _BESIDE_ANY_ADAPTER = (
     "pytorch_model_fsdp",
 )
 _RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attention"}
-_FLOAT16_OVERFLOW_FAMILIES = ("gemma2", "gemma3", "gemma4", "glm4", "gpt_oss")
 
 
 class Card(BaseModel):
@@ -160,7 +160,7 @@ def layers_without_kv_cache(config: dict[str, Any]) -> set[str]:
 
 def overflows_float16(folder: Path) -> bool:
     """Tells whether the model is of a family whose activations exceed the range of float16."""
-    return text_config(folder).get("model_type", "").startswith(_FLOAT16_OVERFLOW_FAMILIES)
+    return family_of(text_config(folder).get("model_type", "")).overflows_float16
 
 
 def trained_tokens(adapter: Path) -> list[int]:

@@ -5,7 +5,6 @@ Every process sees the whole batch and takes its share, so that any number of pr
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -15,7 +14,6 @@ from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.forward.tree import in_halves
 from webui.training.distributed import process_group
-from webui.training.objective import Loss, answer_start
 from webui.training.plan import MicroBatching
 
 _SCORED_AT_ONCE = 64  # examples
@@ -101,7 +99,7 @@ class Batcher:
             return first
         ids = list(first.ids)
         for example in others:
-            shared_tokens = answer_start(example) if self.passes.shares_all_layers else 0
+            shared_tokens = example.answer_start if self.passes.shares_all_layers else 0
             ids += example.ids[shared_tokens:]
         return Example(ids, ids)
 
@@ -120,19 +118,6 @@ class Batcher:
 def _positions(micro_batches: Sequence[Sequence[Example]], examples: list[Example]) -> list[Positions]:
     position_of = {id(example): position for position, example in enumerate(examples)}
     return [[position_of[id(example)] for example in micro_batch] for micro_batch in micro_batches]
-
-
-def step_losses(loss: Loss, model: Any, indices: Sequence[int], step: int = 0) -> list[list[MicroBatchLoss]]:
-    """Returns the forward passes of this process in a step: one list, or one for each half of the step."""
-    batch = loss.step_batch(indices, step)
-    weight = 1 / loss.begin_step(batch)
-
-    def micro_batch_loss(positions: Positions) -> torch.Tensor:
-        if not positions:  # this pass only keeps the process in step with the others
-            return loss.summed(model, batch.select([0])) * 0.0
-        return loss.summed(model, batch.select(positions)) * weight
-
-    return [[partial(micro_batch_loss, positions) for positions in half] for half in loss.batcher.split(batch)]
 
 
 def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:

@@ -7,7 +7,7 @@ from webui.core.fields import Address, Lines, Name, Url, option
 from webui.core.spec import Dtype, ModelJob, trust_option
 from webui.data.options import DataOptions, TokenOptions
 from webui.data.scorers.registry import scorers
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 
 PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
 NO_SCORE = "none"
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     ObjectiveName = str
     ScoreName = str
 else:
-    ObjectiveName = Literal[tuple(objectives())]
+    ObjectiveName = Literal[tuple(objective_traits())]
     ScoreName = Literal[(*scorers(), NO_SCORE)]
 
-_OBJECTIVE_HELP = " ".join(f"{name}: {objective.learns_from}." for name, objective in objectives().items())
+_OBJECTIVE_HELP = " ".join(f"{name}: {objective.learns_from}." for name, objective in objective_traits().items())
 
 
 class LearningOptions(TokenOptions):
@@ -36,7 +36,7 @@ class LearningOptions(TokenOptions):
 
     @property
     def takes_prompts(self) -> bool:
-        return objectives()[self.objective].samples_replies
+        return objective_traits()[self.objective].samples_replies
 
     @property
     def uses_every_column(self) -> bool:

@@ -20,7 +20,7 @@ from webui.models.size.sizes import sizes_of
 from webui.models.tensors import read_tensors
 from webui.training.config import TrainSpec
 from webui.training.model import preflight
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 from webui.training.plan import has_plan, read_plan
 from webui.training.rows.prepare import Prepared, prepare
 
@@ -58,7 +58,7 @@ def _has_drawn_split(job_folder: Path) -> bool:
 def token_cache_for(
     request: TrainSpec, job_folder: Path, workspace: Workspace, chat: ChatFormat, limit: int
 ) -> Path | None:
-    row_format = type(objectives()[request.objective].row_format)
+    row_format = type(objective_traits()[request.objective].row_format)
     window = text_window(request.max_length, limit)
     settings = f"{window} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
     return cache_file(workspace.tokens, row_files(job_folder), chat, settings)

@@ -8,20 +8,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
-from webui.core.plugins import discover
-from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
-from webui.data.tokenize.tokenized import RowFormat
+from webui.data.tokenize.chat_format import ChatFormat
 from webui.training.analysis.sample_losses import SampleLosses
+from webui.training.objective_traits import ObjectiveTraits, objective_traits
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from webui.core.events import Run
     from webui.generation.engine import GenerationEngine
-    from webui.training.batching import Batch, Batcher
+    from webui.training.batching import Batch, Batcher, MicroBatchLoss, Positions
     from webui.training.config import TrainSpec
     from webui.training.inputs import TrainingInputs
     from webui.training.plan import Plan
@@ -66,6 +65,18 @@ class Loss(ABC):
         """Returns what a step trains on, given its rows and the number of steps before it."""
         return self.batcher.batch(indices)
 
+    def step_losses(self, model: Any, indices: Sequence[int], step: int = 0) -> list[list[MicroBatchLoss]]:
+        """Returns the forward passes of this process in a step: one list, or one for each half of the step."""
+        batch = self.step_batch(indices, step)
+        weight = 1 / self.begin_step(batch)
+
+        def micro_batch_loss(positions: Positions) -> Tensor:
+            if not positions:  # this pass only keeps the process in step with the others
+                return self.summed(model, batch.select([0])) * 0.0
+            return self.summed(model, batch.select(positions)) * weight
+
+        return [[partial(micro_batch_loss, positions) for positions in half] for half in self.batcher.split(batch)]
+
     def begin_step(self, batch: Batch) -> float:
         """Looks at a step's whole batch, and returns what the sum over its micro-batches is divided by."""
         return len(batch.indices)
@@ -91,31 +102,11 @@ class Loss(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Objective:
-    name: str  # the value of --objective
-    order: int  # its place among the choices
-    learns_from: str  # a few words for the option's help
-    row_format: RowFormat
+class Objective(ObjectiveTraits):
     loss: Callable[[Batcher, Setting], Loss]
-
-    group_size: int = 1  # how many consecutive examples count as one row, and go through the model together
-    learning_rate_divisor: float = 1  # the default learning rate is that of supervised training, divided by this
-    imitates_answers: bool = True  # the tuned model's replies should resemble the rows' answers
-    # It trains on the model's own replies. Rows then need no answers, and it scores the held-out ones itself.
-    samples_replies: bool = False
-    needs: tuple[str, ...] = ()  # options that must be given with this objective, and with no other
-    refuses: tuple[str, ...] = ()  # options that can't be used with it
     # Called before the model is loaded, also on a resume. What it computes, it keeps in the job's folder.
     compute_first: Callable[[TrainingInputs, Run], None] = lambda inputs, run: None
-    # Called with the training examples and the data's file name. Raises a ProblemError if they can teach nothing.
-    check_examples: Callable[[Sequence[Example], str], None] = lambda examples, file: None
 
 
-@cache
 def objectives() -> dict[str, Objective]:
-    return discover("webui.training.objectives", "OBJECTIVE")
-
-
-def answer_start(example: Example) -> int:
-    """Returns the position of the first trained token."""
-    return next(position for position, label in enumerate(example.labels) if label != IGNORED)
+    return cast("dict[str, Objective]", objective_traits())

@@ -12,7 +12,7 @@ from webui.core.events import Run
 from webui.core.spec import Dtype
 from webui.core.workspace import read_json, write_json
 from webui.training.config import NO_SCORE, Method, ReportTo, Schedule, Sharding, TrainSpec
-from webui.training.objective import Objective, objectives
+from webui.training.objective_traits import ObjectiveTraits, objective_traits
 
 PLAN_FILE = "plan.json"
 
@@ -23,7 +23,7 @@ class Plan(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    objective: InstanceOf[Objective]
+    objective: InstanceOf[ObjectiveTraits]
     beta: float
     method: Method
     seed: int
@@ -58,7 +58,7 @@ class Plan(BaseModel):
         """Returns the plan of a spec whose choices are made, and raises if one is still open."""
         assert resolved.max_steps
         derived = {
-            "objective": objectives()[resolved.objective],
+            "objective": objective_traits()[resolved.objective],
             "warmup_steps": int(resolved.warmup_fraction * resolved.max_steps),
             "checkpoints_on_disk": resolved.keep_checkpoints + (1 if resolved.keep_best else 0),
             "patience": resolved.patience or 0,

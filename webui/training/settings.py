@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webui.training.config import PRESET_RANKS, TrainSpec
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _default_learning_rate(spec: TrainSpec, hidden_size: int) -> float:
     rate = min(_MAX_RATE, max(_MIN_RATE, _RATE_TIMES_WIDTH / hidden_size))
     if spec.method == "full":
         rate /= _FULL_TUNING_RATE_DIVISOR
-    rate /= objectives()[spec.objective].learning_rate_divisor
+    rate /= objective_traits()[spec.objective].learning_rate_divisor
     rate *= min(1, spec.batch_size / _FULL_RATE_BATCH_SIZE) ** 0.5
     return float(f"{rate:.2g}") * spec.learning_rate_factor
 

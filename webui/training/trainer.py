@@ -24,11 +24,11 @@ from webui.models.load import release_memory
 from webui.training import halves
 from webui.training.analysis import sample_losses
 from webui.training.analysis.scoring import TaskScore
-from webui.training.batching import Batcher, MicroBatchLoss, step_losses
+from webui.training.batching import Batcher, MicroBatchLoss
 from webui.training.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
 from webui.training.distributed import process_group
 from webui.training.model.saving import Saver
-from webui.training.objective import Loss, Setting
+from webui.training.objective import Loss, Setting, objectives
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
 from webui.training.reporting import Reporter
@@ -48,7 +48,7 @@ def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | Non
     run = setting.run
     validate_quantization_for_training(passes.model)
     set_seed(plan.seed)
-    objective = plan.objective
+    objective = objectives()[plan.objective.name]
     train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), setting)
     held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), setting)
     # Autocast ends with this block: the reference that is recorded next must see the model as an engine will run it.
@@ -204,7 +204,7 @@ class _Loop:
         if is_revisit and len(self._train_loss.batcher) <= sample_losses.MAX_ROWS:
             self._train_loss.setting.surprises.step = self._state.global_step
         model = self._parallel.model
-        shares = step_losses(self._train_loss, model, indices, self._state.global_step)
+        shares = self._train_loss.step_losses(model, indices, self._state.global_step)
         runs_in_halves = len(shares) == 2
         own_loss = halves.backward(model, *shares) if runs_in_halves else self._accumulate_gradients(*shares)
         return process_group.all_reduce_sum(own_loss)

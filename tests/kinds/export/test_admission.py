@@ -7,8 +7,6 @@ import pytest
 from tests.families.published import FAMILIES
 from webui.core.problems import ProblemError
 from webui.export.config import ExportSpec
-from webui.export.gguf_format.support import GGUF_TYPES
-from webui.models import gguf_families
 
 
 @pytest.mark.parametrize(
@@ -29,7 +27,3 @@ def test_it_is_refused_from_the_config_alone(manager, tmp_path, family, format_,
         manager.submit(ExportSpec(model=str(folder), format=format_, name="out"))
     assert refused.value.problem.key == key
     assert not manager.recent()
-
-
-def test_admission_knows_the_families_that_the_writer_does():
-    assert set(GGUF_TYPES) == set(gguf_families.FAMILIES)

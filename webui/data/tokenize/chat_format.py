@@ -123,6 +123,11 @@ class Example:
     def has_loss(self) -> bool:
         return any(label != IGNORED for label in reversed(self.labels[1:]))  # answers come last
 
+    @property
+    def answer_start(self) -> int:
+        """The position of the first trained token."""
+        return next(position for position, label in enumerate(self.labels) if label != IGNORED)
+
 
 class _Turn(NamedTuple):
     """The tokens of the prompt that a server would build for an answer, and the answer's own."""

@@ -12,7 +12,7 @@ from webui.system import programs
 def _require_possible(source: Source) -> None:
     sizes = sizes_of(source.weights)
     if sizes.experts:
-        raise error("export_unsupported.experts", type=sizes.family)
+        raise error("export_unsupported.experts", type=sizes.family.model_type)
 
 
 def _require_installed(_quant: str | None) -> None:

@@ -11,7 +11,7 @@ from webui.system import programs
 def _require_possible(source: Source) -> None:
     sizes = sizes_of(source.weights)
     if recurrent_layers := layers_without_kv_cache(sizes.config):
-        raise error("export_unsupported.recurrent", type=sizes.family, layer=min(recurrent_layers))
+        raise error("export_unsupported.recurrent", type=sizes.family.model_type, layer=min(recurrent_layers))
 
 
 def _require_installed(_quant: str | None) -> None:

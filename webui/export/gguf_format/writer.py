@@ -14,7 +14,7 @@ from webui.core.problems import error
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.export.gguf_format.gguf_vocabulary import add_vocabulary
 from webui.export.gguf_format.support import require_known_to_gguf_writer
-from webui.models.gguf_families import Family, Shapes, family_of
+from webui.models.gguf_architectures import Architecture, Shapes, architecture_of
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import system_of, with_system
 from webui.models.prompting.tokenizer import load_config
@@ -29,23 +29,22 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
     require_known_to_gguf_writer(source)
     config = load_config(source)
     tensors = read_tensors(source.weights)
-    family = family_of(config.get_text_config())
-    checkpoint_names = _checkpoint_names(family, tensors, is_tied=getattr(config, "tie_word_embeddings", False))
+    architecture = architecture_of(config.get_text_config())
+    checkpoint_names = _checkpoint_names(architecture, tensors, is_tied=getattr(config, "tie_word_embeddings", False))
     shapes = {
         gguf_name: _gguf_shape(tensors[checkpoint_name]) for gguf_name, checkpoint_name in checkpoint_names.items()
     }
 
-    architecture = gguf.MODEL_ARCH_NAMES[family.architecture]
-    with closing(gguf.GGUFWriter(path, architecture)) as writer:
+    with closing(gguf.GGUFWriter(path, architecture.name)) as writer:
         writer.add_name(name)
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-        family.add_metadata(writer, shapes)
+        architecture.add_metadata(writer, shapes)
         embedding_rows = shapes["token_embd.weight"][0]
-        add_vocabulary(writer, chat, embedding_rows, architecture)
+        add_vocabulary(writer, chat, embedding_rows, architecture.name)
         templates = chat.tokenizer.chat_template
         template = templates["default"] if isinstance(templates, dict) else templates
         writer.add_chat_template(with_system(template, system_of(source)))
-        extra_tensors = family.extra_tensors()
+        extra_tensors = architecture.extra_tensors()
         shapes |= {gguf_name: tuple(values.shape) for gguf_name, values in extra_tensors.items()}
         _write_header(writer, shapes)
 
@@ -58,7 +57,7 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
                 values = read_tensor(tensors[checkpoint_name].file, checkpoint_name)
                 if dtype == torch.float32:  # before the conversion, whose arithmetic would round in 16 bits
                     values = values.float()
-                values = family.convert(gguf_name, values)
+                values = architecture.convert(gguf_name, values)
             values = values.to(dtype).contiguous()
             if not values.isfinite().all():
                 raise error("not_finite.merged", tensor=checkpoint_name, dtype="float16")
@@ -66,14 +65,14 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
             progress(done, len(shapes))
 
 
-def _checkpoint_names(family: Family, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, str]:
+def _checkpoint_names(architecture: Architecture, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, str]:
     """Returns the checkpoint's name of each tensor to write, by its GGUF name."""
     checkpoint_names = {}
     for name in tensors:
         is_tied_head = is_tied and name.endswith("lm_head.weight")
         if is_tied_head or _LEFT_OUT.search(name):
             continue
-        gguf_name = family.gguf_name(name)
+        gguf_name = architecture.gguf_name(name)
         if gguf_name is None:
             raise error("export_unsupported.tensor", name=name)
         checkpoint_names[gguf_name] = name

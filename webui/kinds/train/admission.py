@@ -33,7 +33,7 @@ from webui.training.config import NO_SCORE, TrainSpec
 from webui.training.grpo.rewards import parse_reward, with_absolute_path
 from webui.training.memory import estimation
 from webui.training.memory.pipeline import Served, plan_pipeline
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 
 MAX_SWEEP_RUNS = 12
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
@@ -58,7 +58,7 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     fixed_options = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
     if fixed_options and is_adapter(settings_folder(spec.model, workspace)):
         raise error("invalid_option.continued", option=flag(fixed_options[0]), adapter=Path(spec.model).name)
-    for name in objectives()[spec.objective].needs:
+    for name in objective_traits()[spec.objective].needs:
         if not _is_set(spec, name):
             raise error("invalid_option.missing", option=flag(name))
     if clashes := list(_clashing_options(spec)):
@@ -92,8 +92,8 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         yield "--sweep", "--deploy"
     if spec.sweep and spec.nodes > 1:
         yield "--sweep", "--nodes"
-    objective = objectives()[spec.objective]
-    needed_by_others = {name for other in objectives().values() for name in other.needs} - set(objective.needs)
+    objective = objective_traits()[spec.objective]
+    needed_by_others = {name for other in objective_traits().values() for name in other.needs} - set(objective.needs)
     for name in sorted({*objective.refuses, *needed_by_others}):
         if _is_set(spec, name):
             yield flag(name), f"--objective {spec.objective}"

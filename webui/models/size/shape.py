@@ -9,15 +9,12 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from webui.core.workspace import read_json
+from webui.models.family import family_of
 from webui.models.folder import CONFIG, layers_without_kv_cache, overflows_float16, text_config
 from webui.models.size.sizes import Sizes, sizes_of
 
 # Their own kernels are code from the hub, have no backward pass, or need a recent card.
 _UNPACKED_ON_LOADING = ("mxfp4", "fp8", "compressed-tensors")
-_NORMS_HEADS = ("qwen3", "gemma3", "gemma4", "olmo2", "olmo3")  # these norm each query and key
-_FOUR_NORMS = ("gemma2", "gemma3", "gemma4", "glm4")  # before and after both the attention and the feed-forward part
-_EAGER_ATTENTION = ("gpt_oss",)  # SDPA has no place for its attention sinks
-FUSED_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")  # see forward/fused.py
 _DELTA_CHUNK = 64  # the tokens that linear attention takes at once
 
 
@@ -115,16 +112,16 @@ def _attention(sizes: Sizes, layer: int) -> Blocks:
     hidden = sizes.hidden
     queries = sizes.queries(layer)
     keys = sizes.keys(layer)
-    is_gated = sizes.family.startswith(("qwen3_5", "qwen3_next"))
+    is_gated = sizes.family.has_gated_attention
     linears = [Linear(hidden, 2 * queries if is_gated else queries), Linear(queries, hidden)]
     normed = queries
     if not sizes.shares_kv_cache(layer):
         linears += [Linear(hidden, keys), Linear(hidden, keys)]
-        normed += 2 * keys if sizes.family.startswith("gemma4") else keys
+        normed += 2 * keys if sizes.family.has_value_norms else keys
     return Blocks(
         linears=linears,
         kept=hidden + (4 if is_gated else 2) * queries + 2 * keys,
-        kept_floats=normed if sizes.family.startswith(_NORMS_HEADS) else 0,
+        kept_floats=normed if sizes.family.has_query_key_norms else 0,
     )
 
 
@@ -159,13 +156,13 @@ def _feed_forward(sizes: Sizes, layer: int) -> Blocks:
         return _dense(sizes, inner)
     hidden = sizes.hidden
     width = sizes.number("moe_intermediate_size") or inner
-    each_expert = 3 * hidden + (7 if sizes.family == "gpt_oss" else 4) * width
+    each_expert = 3 * hidden + sizes.family.expert_activations * width
     routed = Blocks(
         expert_linears=[Linear(hidden, 2 * width), Linear(width, hidden)],
         kept=hidden + sizes.active_experts * each_expert,
         kept_floats=2 * sizes.experts,
     )
-    if sizes.family.startswith("gemma4"):  # beside its dense layer, and with norms of their own
+    if sizes.family.has_dense_beside_experts:
         return routed + _dense(sizes, inner) + Blocks(kept_floats=4 * hidden)
     shared = sizes.number("shared_expert_intermediate_size") or sizes.number("n_shared_experts") * width
     return routed + _dense(sizes, shared) if shared else routed
@@ -174,7 +171,7 @@ def _feed_forward(sizes: Sizes, layer: int) -> Blocks:
 def _block(sizes: Sizes, layer: int) -> Blocks:
     is_linear = sizes.layer_type(layer) == "linear_attention" and sizes.number("linear_num_value_heads")
     mixer = _linear_attention(sizes) if is_linear else _attention(sizes, layer)
-    norms = Blocks(kept_floats=(4 if sizes.family.startswith(_FOUR_NORMS) else 2) * sizes.hidden)
+    norms = Blocks(kept_floats=sizes.family.norms_per_block * sizes.hidden)
     block = mixer + _feed_forward(sizes, layer) + norms
     if own := sizes.number("hidden_size_per_layer_input"):  # Gemma 4's small models embed each token for each layer
         linears = [Linear(sizes.hidden, own), Linear(own, sizes.hidden), Linear(sizes.hidden, own)]
@@ -185,7 +182,7 @@ def _block(sizes: Sizes, layer: int) -> Blocks:
 def _fused_kept(sizes: Sizes) -> int:
     queries = sizes.queries(0)
     keys = sizes.keys(0)
-    before_head_norms = queries + 2 * keys if sizes.family.startswith(_NORMS_HEADS) else 0
+    before_head_norms = queries + 2 * keys if sizes.family.has_query_key_norms else 0
     return sizes.layers * (4 * sizes.hidden + 3 * sizes.inner + 2 * queries + 3 * keys + before_head_norms)
 
 
@@ -203,7 +200,7 @@ def shape_of(folder: Path) -> Shape:
     per_layer = sizes.layers * sizes.number("vocab_size_per_layer_input") * sizes.number("hidden_size_per_layer_input")
     towers = _tower(whole.get("vision_config"), 12) + _tower(whole.get("audio_config"), 24)
     attention_layers = [layer for layer in range(sizes.layers) if sizes.layer_type(layer) != "linear_attention"]
-    is_eager = sizes.family in _EAGER_ATTENTION
+    is_eager = sizes.family.needs_eager_attention
     return Shape(
         layers=sizes.layers,
         hidden=sizes.hidden,
@@ -217,7 +214,7 @@ def shape_of(folder: Path) -> Shape:
         active_experts=sizes.active_experts,
         eager_heads=sizes.layers * sizes.heads if is_eager else 0,
         needs_padding=is_eager or bool(layers_without_kv_cache(sizes.config)),
-        fused_kept=_fused_kept(sizes) if whole.get("model_type") in FUSED_FAMILIES else 0,
+        fused_kept=_fused_kept(sizes) if family_of(whole.get("model_type", "")).has_fused_decoder else 0,
         repeated_keys=sum(2 * (sizes.queries(layer) - sizes.keys(layer)) for layer in attention_layers),
         quantization=(sizes.config.get("quantization_config") or {}).get("quant_method"),
         stored_bits=stored_bits(folder),

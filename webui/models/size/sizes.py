@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.workspace import read_json
+from webui.models.family import Family, family_of
 from webui.models.folder import layer_types, text_config
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
@@ -38,8 +39,8 @@ class Sizes:
         return 0
 
     @property
-    def family(self) -> str:
-        return self.config.get("model_type", "")
+    def family(self) -> Family:
+        return family_of(self.config.get("model_type", ""))
 
     @property
     def context(self) -> int:

@@ -33,7 +33,7 @@ from webui.training.grpo.reward_process import Group
 from webui.training.grpo.rewards import parse_reward
 from webui.training.grpo.rollouts import Rollout, RolloutGroup, figures, mean_reward, rollouts_of, widest
 from webui.training.grpo.samples import HELD_OUT_SCORE, REWARD
-from webui.training.objective import History, Loss, Setting, answer_start
+from webui.training.objective import History, Loss, Setting
 from webui.training.result import TrainResult
 
 _TRIAL_FILE = "trial.json"
@@ -81,7 +81,7 @@ class GrpoLoss(Loss):
         """Samples with the weights as they are now, and has the replies graded."""
         chat = self.setting.chat
         examples = [self.batcher.examples[index] for index in indices]
-        prompts = [example.ids[: answer_start(example)] for example in examples]
+        prompts = [example.ids[: example.answer_start] for example in examples]
         count = 1 if greedy else self._spec.group_size
         samples = [[self._request(prompt, greedy) for _ in range(count)] for prompt in prompts]
         assert self.setting.engine

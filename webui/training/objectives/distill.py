@@ -5,7 +5,6 @@ The distributions are over the teacher's likeliest tokens, and one more class fo
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +20,12 @@ if TYPE_CHECKING:
     from webui.training.batching import Batch
     from webui.training.inputs import TrainingInputs
 
-_TEACHER_MODULE = "webui.training.distillation"  # it imports torch
-
 
 class DistillLoss(SftLoss):
     def before_training(self) -> None:
-        self._teacher = pkgutil.resolve_name(f"{_TEACHER_MODULE}:StoredTeacher")(self.setting.run.folder)
+        from webui.training.distillation import StoredTeacher  # it imports torch
+
+        self._teacher = StoredTeacher(self.setting.run.folder)
 
     def _divergences(self, model: Any, examples: Sequence[Example]) -> Tensor:
         return self._teacher.divergences(self.batcher.passes, model, examples)
@@ -40,7 +39,9 @@ class DistillLoss(SftLoss):
 
 
 def _store_teacher(inputs: TrainingInputs, run: Run) -> None:
-    pkgutil.resolve_name(f"{_TEACHER_MODULE}:store_teacher")(inputs, run)
+    from webui.training.distillation import store_teacher
+
+    store_teacher(inputs, run)
 
 
 OBJECTIVE = Objective(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
@@ -35,7 +34,9 @@ class PromptRows:
 
 
 def _loss(batcher: Batcher, setting: Setting) -> Loss:
-    return pkgutil.resolve_name("webui.training.grpo.loss:GrpoLoss")(batcher, setting)  # it imports torch
+    from webui.training.grpo.loss import GrpoLoss  # it imports torch
+
+    return GrpoLoss(batcher, setting)
 
 
 OBJECTIVE = Objective(

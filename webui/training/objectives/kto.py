@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import IGNORED, Example
-from webui.training.objective import Objective, answer_start
+from webui.training.objective import Objective
 from webui.training.objectives.preference import PreferenceLoss, PreferenceRows
 
 if TYPE_CHECKING:
@@ -33,14 +33,14 @@ class _MismatchedExamples(Sequence[Example]):
 
     def __getitem__(self, index: int) -> Example:  # type: ignore[override]
         example = self._examples[index]
-        prompt = example.ids[: answer_start(example)]
+        prompt = example.ids[: example.answer_start]
         other = example
         for distance in range(1, _MAX_LOOK_BACK + 1):
             earlier = self._examples[(index - distance) % len(self)]
             if earlier.ids[: len(prompt)] != prompt or earlier.image_prompt != example.image_prompt:
                 other = earlier
                 break
-        answer = other.ids[answer_start(other) :]
+        answer = other.ids[other.answer_start :]
         return replace(example, ids=prompt + answer, labels=[IGNORED] * len(prompt) + answer)
 
 

@@ -25,7 +25,7 @@ from webui.data.tokenize.tokenized import Tokenized, text_window
 from webui.data.tokenize.traits import row_traits
 from webui.training.config import TrainSpec
 from webui.training.memory.estimation import Lengths
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 from webui.training.rows.examples import Examples, ExampleStore
 
 _MAX_PROBE_ROWS = 400
@@ -100,7 +100,7 @@ def prepare(
     may_cut: bool = True,
 ) -> Prepared:
     """Tokenizes the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
-    objective = objectives()[spec.objective]
+    objective = objective_traits()[spec.objective]
     file = Path(spec.data).name
     given = given_held_out or []
     own_count = len(rows)

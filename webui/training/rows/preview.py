@@ -27,7 +27,7 @@ from webui.system.devices import list_devices
 from webui.training.config import PreviewOptions, TrainSpec
 from webui.training.memory.estimation import Lengths
 from webui.training.memory.pipeline import Pipeline, plan_pipeline
-from webui.training.objective import objectives
+from webui.training.objective_traits import objective_traits
 
 _RESULT = "preview.json"
 # The most that are tokenized, so that a preview stays quick.
@@ -210,7 +210,7 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
     context = sizes_of(source.weights).context
     limit = min(options.max_length or context, context)
     chat = load_format(source, options)
-    row_format = objectives()[options.objective].row_format
+    row_format = objective_traits()[options.objective].row_format
     tokenized = Tokenized(chat, limit, "", row_format, text_window(options.max_length, context))
     data = glance(options, _keep_first_images(scratch / "images"))
 

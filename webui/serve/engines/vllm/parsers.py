@@ -3,6 +3,7 @@
 import json
 
 from webui.data.tokenize import thinking
+from webui.models.family import family_of
 from webui.models.folder import text_config
 from webui.models.prompting.system_prompt import with_system
 from webui.models.prompting.tool_template import with_tools
@@ -34,8 +35,6 @@ _TOOL_PARSERS = {
     "ipython": "llama3_json",
 }
 _REASONING_PARSERS = {thinking.GEMMA: "gemma4", thinking.MISTRAL: "mistral", thinking.HARMONY: "openai_gptoss"}
-# Many families write <think>, so those are told apart by a part of the model's type.
-_THINK_PARSERS = {"qwen": "qwen3", "glm": "glm45", "olmo": "olmo3"}
 _DEFAULT_THINK_PARSER = "deepseek_r1"
 _SWITCHABLE_THINK_PARSER = "qwen3"  # the default takes a reply for reasoning even if thinking is switched off
 
@@ -71,7 +70,6 @@ def _reasoning_parser(template: str, model_type: str) -> str:
     marks = thinking.marks_of(template)
     if marks in _REASONING_PARSERS:
         return _REASONING_PARSERS[marks]
-    for family, parser in _THINK_PARSERS.items():
-        if family in model_type:
-            return parser
+    if parser := family_of(model_type).vllm_reasoning_parser:
+        return parser
     return _SWITCHABLE_THINK_PARSER if "enable_thinking" in template else _DEFAULT_THINK_PARSER

@@ -1,27 +1,29 @@
-"""How llama.cpp wants each family's settings and tensors."""
+"""How llama.cpp wants each architecture's settings and tensors."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import gguf
 import torch
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from webui.core.problems import error
+from webui.models.family import family_of
 
 Shapes = dict[str, tuple[int, ...]]  # by the tensors' GGUF names
 
 _ROPE_DIVISORS = "rope_freqs.weight"  # llama.cpp divides each RoPE frequency by its entry in this tensor
 
 
-class Family:
-    """What all families share. It is all that Qwen 2 and 3 need, since their tensors are taken as they are."""
+class Architecture:
+    """What all architectures share. It is all that Qwen 2 and 3 need, since their tensors are taken as they are."""
 
-    def __init__(self, config: Any, architecture: gguf.MODEL_ARCH) -> None:
+    def __init__(self, config: Any, name: str) -> None:
         self.config = config
-        self.architecture = architecture
+        self.name = name
         self.layer_count = config.num_hidden_layers
-        self._name_map = gguf.get_tensor_name_map(architecture, self.layer_count)
+        [known] = [member for member, its_name in gguf.MODEL_ARCH_NAMES.items() if its_name == name]
+        self._name_map = gguf.get_tensor_name_map(known, self.layer_count)
         # There is either one set of RoPE parameters, or one for each type of layer.
         self.rope = config.rope_parameters.get("full_attention", config.rope_parameters)
         self.sliding_rope = config.rope_parameters.get("sliding_attention")
@@ -83,7 +85,7 @@ class Family:
             raise error("export_unsupported.setting", name="rope_type", value=rope_type)
 
 
-class Llama(Family):
+class Llama(Architecture):
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Reorders queries and keys: RoPE pairs a head's two halves in transformers, and neighbours in llama.cpp."""
         if not re.search(r"attn_[qk]\.", gguf_name):
@@ -100,7 +102,7 @@ class Llama(Family):
         return {_ROPE_DIVISORS: plain_frequencies / scaled_frequencies}
 
 
-class Gemma(Family):
+class Gemma(Architecture):
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Adds one to the norms. Gemma multiplies by 1 + weight, and llama.cpp by the weight itself."""
         return values + 1 if gguf_name.endswith("norm.weight") else values
@@ -162,7 +164,7 @@ class Gemma4(Gemma):
         return {_ROPE_DIVISORS: torch.where(pairs < rotated_pairs, 1.0, self._NO_ROTATION)}
 
 
-class Qwen35(Family):
+class Qwen35(Architecture):
     """Most of its layers are linear attention, which llama.cpp files under state-space models (ssm)."""
 
     _DEFAULT_ROPE_SECTIONS = (11, 11, 10)
@@ -208,25 +210,10 @@ class Qwen35(Family):
         writer.add_rope_dimension_sections(padded_sections[: self._ROPE_SECTION_COUNT])
 
 
-class _Entry(NamedTuple):
-    family: type[Family]
-    architecture: gguf.MODEL_ARCH
+# By llama.cpp's name. The others' tensors are taken as they are.
+_CLASSES = {"llama": Llama, "qwen35": Qwen35, "gemma": Gemma, "gemma2": Gemma, "gemma3": Gemma, "gemma4": Gemma4}
 
 
-# By the language model's `model_type`.
-FAMILIES = {
-    "llama": _Entry(Llama, gguf.MODEL_ARCH.LLAMA),
-    "mistral": _Entry(Llama, gguf.MODEL_ARCH.LLAMA),
-    "qwen2": _Entry(Family, gguf.MODEL_ARCH.QWEN2),
-    "qwen3": _Entry(Family, gguf.MODEL_ARCH.QWEN3),
-    "qwen3_5_text": _Entry(Qwen35, gguf.MODEL_ARCH.QWEN35),
-    "gemma": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA),
-    "gemma2": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA2),
-    "gemma3_text": _Entry(Gemma, gguf.MODEL_ARCH.GEMMA3),
-    "gemma4_text": _Entry(Gemma4, gguf.MODEL_ARCH.GEMMA4),
-}
-
-
-def family_of(text_config: Any) -> Family:
-    entry = FAMILIES[text_config.model_type]
-    return entry.family(text_config, entry.architecture)
+def architecture_of(text_config: Any) -> Architecture:
+    name = family_of(text_config.model_type).gguf_architecture or ""
+    return _CLASSES.get(name, Architecture)(text_config, name)

@@ -1,0 +1,13 @@
+"""gpt-oss, GLM and OLMo."""
+
+from webui.models.family import Family
+
+FAMILIES = [
+    # SDPA has no place for its attention sinks.
+    Family("gpt_oss", needs_eager_attention=True, overflows_float16=True, expert_activations=7),
+    Family("glm", vllm_reasoning_parser="glm45"),
+    Family("glm4", vllm_reasoning_parser="glm45", norms_per_block=4, overflows_float16=True),
+    Family("olmo", vllm_reasoning_parser="olmo3"),
+    Family("olmo2", vllm_reasoning_parser="olmo3", has_query_key_norms=True),
+    Family("olmo3", vllm_reasoning_parser="olmo3", has_query_key_norms=True),
+]

@@ -1,0 +1,50 @@
+"""What sets a family of models apart. A new one is a file in `families/` that defines `FAMILIES`.
+
+A model without a record gets the defaults. How it writes tool calls and reasoning is not here: that is read from its
+chat template, which a fine-tuned model may have taken from another family.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from webui.core.plugins import defined
+
+
+@dataclass(frozen=True)
+class Family:
+    model_type: str  # of the language model, in transformers
+    prefix: str | None = None  # of its relatives' types, if that is not the whole of its own
+
+    # These hold only for that very type, as a relative has other layers.
+    has_fused_decoder: bool = False  # its layers are those that `forward/fused.py` writes out
+    gguf_architecture: str | None = None  # llama.cpp's name for it. Without one, it is not exported as GGUF.
+
+    overflows_float16: bool = False  # its activations do
+    vllm_reasoning_parser: str | None = None  # for <think>, which many families write
+
+    # Its layers.
+    has_query_key_norms: bool = False
+    has_value_norms: bool = False
+    norms_per_block: int = 2
+    slides_in_every_layer: bool = False  # by the config's `sliding_window`, which other families' layers hold or ignore
+    has_gated_attention: bool = False
+    needs_eager_attention: bool = False
+    has_dense_beside_experts: bool = False  # and the experts have norms of their own
+    expert_activations: int = 4  # the multiples of its width that an expert keeps for the backward pass
+
+
+@cache
+def families() -> dict[str, Family]:
+    """By model type."""
+    return {family.model_type: family for group in defined("webui.models.families", "FAMILIES") for family in group}
+
+
+def family_of(model_type: str) -> Family:
+    if model_type in families():
+        return families()[model_type]
+    by_prefix = {family.prefix or family.model_type: family for family in families().values()}
+    prefixes = [prefix for prefix in by_prefix if model_type.startswith(prefix)]
+    if not prefixes:
+        return Family(model_type)
+    nearest = by_prefix[max(prefixes, key=len)]
+    return replace(nearest, model_type=model_type, has_fused_decoder=False, gguf_architecture=None)

@@ -12,7 +12,7 @@ from tests.browser.driver import launch_chromium, open_tab, running_ui
 from tests.support import managed
 from webui.actions.chats import deployments
 from webui.cli.terminal import follow_pipeline
-from webui.core.i18n import LANGUAGES, Words
+from webui.core.i18n import LANGUAGES, Translator
 from webui.data.dataset import SAMPLE, glance
 from webui.data.options import DataOptions
 from webui.export.config import ExportSpec
@@ -33,7 +33,7 @@ _SETTLING_MILLISECONDS = 1200
 _TIMEOUT_MILLISECONDS = 900_000  # long enough to wait for a training
 _HIGHLIGHT_STYLE = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
 
-Target = Callable[[Page, Words], Locator]  # finds something on a page, in that page's language
+Target = Callable[[Page, Translator], Locator]  # finds something on a page, in that page's language
 
 
 def button(tab: str, label_key: str) -> Target:
@@ -59,7 +59,7 @@ class View(NamedTuple):
     """The app in one language."""
 
     page: Page
-    words: Words
+    words: Translator
 
 
 class Tour:
@@ -72,7 +72,7 @@ class Tour:
             require_chinese_font(page)
             page.goto(url)
             page.wait_for_timeout(_LOADING_MILLISECONDS)
-            self._views.append(View(page, Words(language)))
+            self._views.append(View(page, Translator(language)))
         self._leader, *self._followers = self._views
 
     def open(self, tab: str) -> None:
@@ -175,7 +175,7 @@ def show_runs(tour: Tour) -> None:
 
 def export(tour: Tour, manager: Manager) -> None:
     spec = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
-    follow_pipeline(manager, manager.submit(spec), Words("en"))
+    follow_pipeline(manager, manager.submit(spec), Translator("en"))
     tour.open("export")
     tour.wait_for("[data-table=exports]")
     tour.screenshot("export", button("export", "ui.form.export"), height=588)

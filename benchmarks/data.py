@@ -18,7 +18,7 @@ from pathlib import Path
 
 from webui.core.events import Events
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE, glance, stream
+from webui.data.dataset import SAMPLE, read_beginning, stream
 from webui.data.options import DataOptions
 from webui.data.report.survey import survey, survey_all
 from webui.data.snapshot import snapshot
@@ -57,7 +57,7 @@ def summarize(path: Path) -> Cost:
     """Makes the summary that the page shows, which says that it has read only the beginning."""
     options = DataOptions(data=str(path))
     began = time.monotonic()
-    survey(glance(options), options)
+    survey(read_beginning(options), options)
     return _cost_since(began)
 
 

@@ -1,6 +1,6 @@
 """Where a training step's time goes on a CPU, and its floor: the least time that any exact method could take.
 
-The floor is the time of the matrix products with the frozen weights. `python -m benchmarks.training --floor` prints it.
+The floor is the time of the matmuls with the frozen weights. `python -m benchmarks.training --floor` prints it.
 """
 
 import time
@@ -21,7 +21,7 @@ from webui.models.prompting.tokenizer import load_format
 from webui.training import halves
 
 _MICRO_BATCH_TOKENS = 1024
-# The output head, and the last block's three products after its attention, are needed only where there is a loss.
+# The output head, and the last block's three matmuls after its attention, are needed only where there is a loss.
 _ONLY_AT_TARGETS = 4
 
 
@@ -34,7 +34,7 @@ class Floor:
         self._batches = [examples[start : start + batch_size] for start in range(0, len(examples), batch_size)]
 
     def seconds(self, dtype: torch.dtype) -> float:
-        """Returns the time of the frozen weights' products: on all cores or in two even halves, whichever is faster."""
+        """Returns the time of the frozen weights' matmuls: on all cores or in two even halves, whichever is faster."""
         decoder = FusedDecoder(self._model)  # it joins the layers that share an input
         weights = [weight.to(dtype) for weight in decoder.weights]
         weights.append(self._model.get_output_embeddings().weight.detach().to(dtype))
@@ -51,11 +51,11 @@ class Floor:
         """Returns each kind of operation's share of the first step's time. It adds an adapter to the model."""
         batch = self._batches[0]
         max_tokens = max(_MICRO_BATCH_TOKENS, 3 * max(len(example.ids) for example in batch) // 2)
-        return Step(self._model, batch, rank, max_tokens, matmul.has_bfloat16_products()).time_shares()
+        return Step(self._model, batch, rank, max_tokens, matmul.has_bfloat16_matmul()).time_shares()
 
 
 def _products(weights: list[torch.Tensor], tree: PrefixTree, parts: int) -> Callable[[], None]:
-    """Returns a function that computes only the products that one of `parts` equal shares of a step needs.
+    """Returns a function that computes only the matmuls that one of `parts` equal shares of a step needs.
 
     Its operands are made here, so that making them is not timed.
     """

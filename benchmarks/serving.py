@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.measuring import print_row, random_model, start_table
 from tests.support import managed, run
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.export.config import ExportSpec
 from webui.jobs.job import Job
@@ -33,7 +33,7 @@ REPLY_TOKENS = 64
 ROUNDS = 3
 SYSTEM = "You answer the customers of an online shop. Be polite and brief, and say which team will take the matter up."
 # Each is the system prompt and a question. The sample's answer is left off.
-PROMPTS = [row.messages[:-1] for row in glance(DataOptions(data=str(SAMPLE), system=SYSTEM)).rows]
+PROMPTS = [row.messages[:-1] for row in read_beginning(DataOptions(data=str(SAMPLE), system=SYSTEM)).rows]
 
 
 def generate_rate(source: Source) -> float:

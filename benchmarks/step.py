@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from webui.data.tokenize.chat_format import Example
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.training import halves, settings
 from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
@@ -23,27 +23,27 @@ _TIMED_STEPS = 3
 # Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
 _KINDS = {
     "attention": ("attention", "attn", "bmm", "softmax"),
-    "matrix products": ("::mm", "::addmm", "mkldnn_linear"),
+    "matmuls": ("::mm", "::addmm", "mkldnn_linear"),
 }
 
 
 class Step:
     def __init__(self, base: Any, batch: list[Example], rank: int, max_tokens: int, in_bfloat16: bool = False) -> None:
-        """Adds an adapter to the base. `in_bfloat16` is for the products on a CPU."""
+        """Adds an adapter to the base. `in_bfloat16` is for the matmuls on a CPU."""
         precision = str(base.dtype).removeprefix("torch.")
         spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, precision=precision, batch_size=len(batch))
         spec = settings.resolve(
             spec, settings.TrainingSize(len(batch), base.config.get_text_config().hidden_size, precision)
         )
         self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
-        self.passes = Passes(add_adapter(base, spec), max_tokens)
+        self.passes = Passes(add_adapter(base, spec))
         with self.passes.mixed_precision(precision):
             obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
             assert obstacle is None, obstacle
             fast_paths.fuse(self.passes)
         if in_bfloat16:
-            self.passes.round_products_if_close()
-        self.passes.in_halves = halves.can_split(self.passes, spec)
+            self.passes.use_bfloat16_if_close()
+        self.passes.use_micro_batching(MicroBatching(max_tokens, in_halves=halves.can_split(self.passes, spec)))
 
         unused: Any = None
         self._loss = SftLoss(Batcher(self.passes, batch), Setting(self._plan, unused, spec, unused, unused))

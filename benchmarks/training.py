@@ -30,7 +30,7 @@ from benchmarks.floor import Floor
 from benchmarks.measuring import has_gpu, print_row, random_model, start_table, watch_memory
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.forward.matmul import has_bfloat16_products
+from webui.forward.matmul import has_bfloat16_matmul
 from webui.forward.padded import padded_losses
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
@@ -248,11 +248,11 @@ def print_floor(workload: Workload, request: Request, tuneproof_seconds: float) 
     """Prints the least time that the training could take, and a step's profile on stderr."""
     rows = [Conversation(messages) for messages in workload.training_rows]
     floor = Floor(Path(request.model), rows, request.batch_size)
-    precisions = ["float32", "bfloat16"] if has_bfloat16_products() else ["float32"]
+    precisions = ["float32", "bfloat16"] if has_bfloat16_matmul() else ["float32"]
     for precision in precisions:
         seconds = floor.seconds(getattr(torch, precision))
         ratio = seconds / tuneproof_seconds
-        print_row(workload.title, f"Products alone, {precision}", f"{seconds:.1f} s", f"{ratio:.2f}", "", "")
+        print_row(workload.title, f"Matmuls alone, {precision}", f"{seconds:.1f} s", f"{ratio:.2f}", "", "")
     print(f"{workload.title}: {floor.time_shares(request.rank)}", file=sys.stderr)
 
 
@@ -267,7 +267,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
     parser.add_argument("--float32", action="store_true", help="Also run Tuneproof with --precision float32.")
-    parser.add_argument("--floor", action="store_true", help="Also time the bare products, and profile a step.")
+    parser.add_argument("--floor", action="store_true", help="Also time the bare matmuls, and profile a step.")
     return parser.parse_args()
 
 

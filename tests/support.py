@@ -17,7 +17,7 @@ import pytest
 
 import webui
 from webui.core.events import Events, Run, read_state
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.workspace import Workspace
 from webui.data.dataset import SAMPLE
 from webui.jobs.manager import Manager
@@ -27,7 +27,7 @@ from webui.system import programs
 from webui.training.config import TrainSpec
 from webui.verify.reference import parse_reference
 
-EN = Words("en")
+EN = Translator("en")
 SYSTEM = "Route the customer's message."
 
 

@@ -15,13 +15,13 @@ from webui.cli.selftest.main_job import task_training
 from webui.cli.selftest.outcome import PartOutcome, job_evidence
 from webui.cli.selftest.rows import filler, write_rows
 from webui.cli.selftest.shapes import RandomModel, build
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.spec import Dtype
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.training.config import TrainSpec
 
-ENGLISH = Words("en")
+ENGLISH = Translator("en")
 _REHEARSAL_SHRINK = 32  # how many times shorter a rehearsal's rows and replies are
 
 

@@ -168,7 +168,7 @@ def test_a_tokens_memory_is_measured_under_autocast(tmp_path):
             token_bytes = measurement.measure_token_bytes(training.passes)
     assert token_bytes == pytest.approx(7.3e6, rel=0.02)
     free_bytes = card.total_bytes - 7.7e9  # the weights, the adapter's state and the runtime
-    assert training.passes.max_tokens == pytest.approx(0.7 * free_bytes / token_bytes, rel=0.02)
+    assert training.passes.micro_batching.max_tokens == pytest.approx(0.7 * free_bytes / token_bytes, rel=0.02)
 
 
 def test_the_stand_in_refuses_what_a_card_would():

@@ -13,7 +13,7 @@ import typer.main
 
 from tests.support import EN, SYSTEM, managed, run, settle, tuneproof
 from webui.cli.app import app
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.kinds.deploy.spec import DeploySpec
 from webui.system.hosting import Hosting
 from webui.ui.views import documents
@@ -50,7 +50,7 @@ def test_its_jobs_are_listed_with_the_same_json(old, tmp_path):
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_its_jobs_are_shown_on_the_page_and_its_evaluation_keeps_its_rows(old, language):
-    panels = Panels(old, Words(language), Hosting(), may_act=True)
+    panels = Panels(old, Translator(language), Hosting(), may_act=True)
     cards = {job.id: panels.render("jobs", job.id, {"settings", "log"}, "http://page") for job in old.recent()}
     assert 'data-verdict="pass"' in cards["merge-2"] and 'data-table="scores"' in cards["eval-3"]
     assert "merged" in panels.render("runs", "train-1", set(), "http://page")

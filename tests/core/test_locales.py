@@ -6,7 +6,7 @@ from string import Formatter
 import pytest
 
 import webui
-from webui.core.i18n import Words, catalogue
+from webui.core.i18n import Translator, catalogue
 from webui.export.config import ExportSpec
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
@@ -53,7 +53,7 @@ def test_both_languages_have_every_string_with_the_same_blanks():
     ],
 )
 def test_every_field_has_a_chinese_label(spec):
-    assert all(Words("zh").field(spec, name) != Words("en").field(spec, name) for name in spec.options())
+    assert all(Translator("zh").field(spec, name) != Translator("en").field(spec, name) for name in spec.options())
 
 
 def calls_with_a_problem_key(file):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError, problem
 from webui.core.workspace import Workspace, write_text
 
@@ -23,7 +23,11 @@ def test_a_problem_is_stored_as_plain_json(tmp_path):
 
 
 def test_a_problem_from_another_release_goes_by_its_code():
-    assert Problem(key="new_code.any").public(Words("en")) == {"code": "new_code", "message": "new_code", "fix": ""}
+    assert Problem(key="new_code.any").public(Translator("en")) == {
+        "code": "new_code",
+        "message": "new_code",
+        "fix": "",
+    }
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):

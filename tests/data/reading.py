@@ -9,12 +9,12 @@ import pytest
 
 from tests.support import EN
 from webui.core.problems import ProblemError
-from webui.data.dataset import glance, warnings
+from webui.data.dataset import read_beginning, warnings
 from webui.data.options import DataOptions
 
 
 def read_file(path, **options):
-    return glance(DataOptions(data=str(path), **options))
+    return read_beginning(DataOptions(data=str(path), **options))
 
 
 def pairs(data):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.data.layout_rows import ALL_ROWS, said
 from tests.data.reading import folder, lines, read_file, told, unused
 from tests.support import EN, tuneproof
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.options import DataOptions
@@ -92,7 +92,7 @@ def test_any_value_in_any_field_gives_rows_or_a_worded_refusal(read, row, data, 
         assert "rows.txt" in refused.problem.message(EN)
         return
     assert all(isinstance(text, str) for conversation in result.rows for text in conversation.texts)
-    for words in (EN, Words("zh")):
+    for words in (EN, Translator("zh")):
         assert dataset.summary(result.accounts, words)
         assert all(problem.message(words) != problem.code for problem in dataset.warnings(result.accounts))
 
@@ -139,8 +139,8 @@ def test_rows_with_ever_new_keys_do_not_grow_the_account(read):
 
 @pytest.fixture
 def long_file(tmp_path):
-    """Its one repeat, conflict and unused value all stand after the rows that a glance reads."""
-    count = dataset.GLANCE_ROWS + 50
+    """Its one repeat, conflict and unused value all stand after the rows that `read_beginning` reads."""
+    count = dataset.BEGINNING_ROWS + 50
     path = tmp_path / "long.csv"
     path.write_text("q,a,note\n" + "".join(f"Q{number},A,\n" for number in range(count)) + "Q0,A,\nQ1,B,late\n")
     return path
@@ -148,7 +148,7 @@ def long_file(tmp_path):
 
 def test_a_survey_of_the_beginning_says_so_in_every_finding(long_file):
     options = DataOptions(data=str(long_file))
-    findings = survey(dataset.glance(options), options).findings(EN)
+    findings = survey(dataset.read_beginning(options), options).findings(EN)
     assert findings[0].text == "In the first 20,001 rows: No row is repeated."
     assert all(finding.text.startswith("In the first") for finding in findings)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from webui.core.problems import ProblemError
-from webui.data.dataset import glance
+from webui.data.dataset import read_beginning
 from webui.data.options import PromptOptions
 
 FIRST = "Where is my card, please?"
@@ -22,7 +22,7 @@ def user(text):
 
 def read(folder, name, content, **options):
     (folder / name).write_text(content, "utf-8")
-    rows = glance(PromptOptions(data=str(folder / name), **options)).rows
+    rows = read_beginning(PromptOptions(data=str(folder / name), **options)).rows
     return [tuple(message["content"] for message in row.messages) for row in rows]
 
 

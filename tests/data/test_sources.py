@@ -173,7 +173,7 @@ def test_sources_mix_by_count_and_weight_and_the_command_says_the_same(tmp_path)
 @pytest.mark.parametrize("author", [None, "Bo"])
 def test_identity_rows_need_no_file_and_teach_both_languages_without_conflict(author):
     options = DataOptions(identity_name="{Ada}", identity_name_zh="小艾", identity_author=author, identity_rows=1000)
-    data = dataset.glance(options)
+    data = dataset.read_beginning(options)
     assert len(data.rows) == 1000
     assert {question.isascii() for question, _ in pairs(data)} == {True, False}
     for question, answer in pairs(data):
@@ -190,7 +190,7 @@ def test_the_survey_finds_duplicates_conflicts_overlap_and_imbalance(tmp_path):
     rows = "".join(f"Q{number},common\n" for number in range(10)) + "Q0,common\nQ1,rare\n"
     path = folder(tmp_path, {"a.csv": "q,a\n" + rows, "b.csv": "q,a\nq 2?,common\nnew,common\n"})
     options = DataOptions(data=str(path / "a.csv"), data_rows="2x", eval_data=str(path / "b.csv"))
-    assert survey(dataset.glance(options), options).findings(EN) == [
+    assert survey(dataset.read_beginning(options), options).findings(EN) == [
         (True, "Repeated rows: 1. See lines 2 and 12 of a.csv."),
         (True, "Questions with conflicting answers: 1. See lines 3 and 13 of a.csv."),
         (
@@ -217,7 +217,7 @@ def private_dataset(manager, tmp_path, monkeypatch):
 
 
 def hub_answers():
-    return [row.messages[-1]["content"] for row in dataset.glance(DataOptions(data="own/sums")).rows]
+    return [row.messages[-1]["content"] for row in dataset.read_beginning(DataOptions(data="own/sums")).rows]
 
 
 def test_a_hub_dataset_is_read_with_the_token_and_the_mirror_of_the_settings_tab(private_dataset, manager):
@@ -237,7 +237,7 @@ def test_without_the_hub_a_dataset_is_read_whole_from_the_cache_or_refused(
     access.remember(manager.workspace, HubOptions(source=source, mirror=mirror), None)
     assert hub_answers() == ["A0", "A1"]
     with pytest.raises(ProblemError, match=cause):
-        dataset.glance(DataOptions(data="own/other"))
+        dataset.read_beginning(DataOptions(data="own/other"))
     next((tmp_path / "cache").rglob("train-1-of-2.parquet")).unlink()
     with pytest.raises(ProblemError, match=cause):
         hub_answers()

@@ -102,12 +102,12 @@ def test_the_last_block_runs_only_where_there_is_a_loss_and_the_first_sends_no_g
 
 
 def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_not_at_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree_attention, "has_bfloat16_products", lambda: True)
+    monkeypatch.setattr(tree_attention, "has_bfloat16_matmul", lambda: True)
     passes = passes_of(tmp_path, "mistral", {"sliding_window": 7})
     exact = fused_gradients(passes)
     with torch.no_grad():
         exact_losses = passes.token_losses(passes.model, ROWS)
-    passes.round_products_if_close()
+    passes.use_bfloat16_if_close()
     assert 1e-4 < (fused_gradients(passes) - exact).norm() / exact.norm() < 0.05
     with torch.no_grad():
         assert passes.token_losses(passes.model, ROWS).equal(exact_losses)

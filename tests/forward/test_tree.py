@@ -17,7 +17,7 @@ from tests.support import tiny_training
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward import tree_attention
 from webui.forward.padded import padded_losses
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.forward.tree import in_halves, lay_out, micro_batches
 from webui.models import load
 from webui.models.backend import Backend
@@ -102,7 +102,7 @@ def sharing(request, tuned):
 @given(batches(), st.sampled_from([30, 10_000]))
 def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
     model = sharing.model
-    sharing.max_tokens = max_tokens
+    sharing.use_micro_batching(MicroBatching(max_tokens=max_tokens))
     plain = padded_losses(model, rows, model.device).sum()
     shared = sum(sharing.summed_loss(model, part) for part in sharing.split(rows))
     torch.testing.assert_close(shared, plain, rtol=1e-5, atol=1e-4)
@@ -113,7 +113,7 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
 @given(batches(), batches())
 def test_halves_side_by_side_give_the_padded_batchs_loss_and_gradients(two_threads, sharing, first, second):
     model = sharing.model
-    sharing.max_tokens = 30
+    sharing.use_micro_batching(MicroBatching(max_tokens=30))
     plain = padded_losses(model, first + second, model.device).sum()
     losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(half)] for half in (first, second))
     torch.testing.assert_close(halves.backward(model, *losses), plain.detach(), rtol=1e-5, atol=1e-4)
@@ -233,7 +233,8 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
 
 
 def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
-    made = Passes(tuned("qwen3_5", seed=1), max_tokens=39)
+    made = Passes(tuned("qwen3_5", seed=1))
+    made.use_micro_batching(MicroBatching(max_tokens=39))
     assert made.use_tree_if_exact(ROWS, 100) is None
     seen = []
     mlp = made.model.get_decoder().layers[0].mlp

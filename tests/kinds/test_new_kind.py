@@ -47,7 +47,7 @@ def count(spec, run):
     run.events.result(CountResult(words=len(Path(spec.file).read_text().split())))
 """
 PAGE = """
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.jobs.manager import Manager
 from webui.system.hosting import Hosting
@@ -55,7 +55,7 @@ from webui.actions.confine import confine
 from webui.ui.views.panels import Panels
 
 manager = Manager()
-print(Panels(manager, Words("zh"), Hosting(), may_act=True).render("jobs", "count-1", {"settings"}, ""))
+print(Panels(manager, Translator("zh"), Hosting(), may_act=True).render("jobs", "count-1", {"settings"}, ""))
 try:
     confine(manager.get("count-1").spec, Hosting(password="hosted"), manager.workspace)
 except ProblemError as refusal:

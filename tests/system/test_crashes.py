@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from webui.core.i18n import LANGUAGES, Words
+from webui.core.i18n import LANGUAGES, Translator
 from webui.system.crashes import OomKills, explain
 
 
@@ -22,8 +22,8 @@ def test_any_crash_becomes_a_cause_a_fix_and_a_traceback(crash, code):
     assert problem.code == code
     assert type(crash).__name__ in problem.detail
     for language in LANGUAGES:
-        assert problem.message(Words(language))
-        assert problem.fix(Words(language))
+        assert problem.message(Translator(language))
+        assert problem.fix(Translator(language))
 
 
 def test_the_kernels_kill_for_memory_is_told_from_any_other(tmp_path):

@@ -11,11 +11,11 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 from tests import tiny
 from tests.support import SYSTEM, copy_models, in_this_process, run, tiny_training
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.data.tokenize.tokenized import Tokenized
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.kinds.merge.spec import MergeSpec
 from webui.training.batching import Batcher
 from webui.training.objective import objectives
@@ -60,7 +60,8 @@ def gradients(model):
 def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer_class, config_class, shares):
     ours, theirs, start = (AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32) for _ in range(3))
     examples, tokens, texts = case()
-    passes = Passes(ours, max_tokens=12)
+    passes = Passes(ours)
+    passes.use_micro_batching(MicroBatching(max_tokens=12))
     if shares:
         assert passes.use_tree_if_exact(examples, 10) is None
     objective = objectives()[name]
@@ -154,7 +155,9 @@ def test_each_layout_of_preferences_is_read(tmp_path, row, marks):
     path = tmp_path / "rows.jsonl"
     path.write_text(json.dumps(row))
     chat = ChatFormat(tiny.make_tokenizer(), [tiny.END])
-    made = Tokenized(chat, 99, "", objectives()["kto"].row_format).add(glance(DataOptions(data=str(path))).rows[0])
+    made = Tokenized(chat, 99, "", objectives()["kto"].row_format).add(
+        read_beginning(DataOptions(data=str(path))).rows[0]
+    )
     found = [(chat.reply_text([], [label for label in one.labels if label != IGNORED]), one.is_bad) for one in made]
     assert found == (marks or [("yes", False), ("no", True)])
     assert all(one.ids[: len(chat.prompt_ids(ASKED))] == chat.prompt_ids(ASKED) for one in made)

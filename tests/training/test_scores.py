@@ -10,7 +10,7 @@ from openai import OpenAI
 
 from tests.support import EN, SYSTEM, in_this_process, run, tiny_training, tuneproof
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.evaluation.responses import GENERAL_PROMPTS
@@ -140,7 +140,9 @@ def test_wrong_labels_are_doubted_most_and_the_decisions_make_a_new_version(mana
             new_version(decision)
     version = new_version((8, "accept", ""), (41, "keep", '⚙ route {"to": "人工"}'), (74, "drop", ""))
     assert (version.file.name, version.changed, version.dropped) == ("tickets-v2.jsonl", 2, 1)
-    answers = {row.messages[0]["content"]: row.messages[1] for row in glance(DataOptions(data=str(version.file))).rows}
+    answers = {
+        row.messages[0]["content"]: row.messages[1] for row in read_beginning(DataOptions(data=str(version.file))).rows
+    }
     assert len(answers) == 159 and "Ticket 74: my password" not in answers
     assert answers["Ticket 8: my parcel"]["content"] == "delivery"
     assert answers["Ticket 41: my card"]["tool_calls"][0]["function"]["arguments"] == {"to": "人工"}

@@ -18,18 +18,17 @@ from webui.core.problems import ProblemError
 from webui.data.dataset import SAMPLE
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward.padded import collate, padded_losses
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.models.folder import Card
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
 from webui.training import settings, trainer
-from webui.training.batching import use_micro_batching
 from webui.training.checkpoints import last_checkpoint
 from webui.training.config import TrainSpec
 from webui.training.model.lora import add_adapter
 from webui.training.model.saving import Saver
 from webui.training.objective import Setting
-from webui.training.plan import MicroBatching, Plan
+from webui.training.plan import Plan
 from webui.training.rows.prepare import Prepared
 
 
@@ -120,7 +119,7 @@ def fitted(base, folder, **options):
         max_rows=plan.batch_size // (spec.gradient_accumulation or 1),
         activation_checkpointing=spec.activation_checkpointing == "on",
     )
-    use_micro_batching(passes, micro_batching)
+    passes.use_micro_batching(micro_batching)
     train(passes, plan, folder)
     return trained_weights(model)
 

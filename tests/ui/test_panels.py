@@ -5,7 +5,7 @@ from typing import Literal
 import pytest
 
 from webui.core.events import Events
-from webui.core.i18n import LANGUAGES, Words
+from webui.core.i18n import LANGUAGES, Translator
 from webui.core.spec import UserJob
 from webui.core.verdicts import ProbeReplies
 from webui.kinds.kind import Kind
@@ -41,7 +41,7 @@ def add_finished_count(manager, after=None):
 def test_a_kind_that_the_page_has_never_heard_of_is_shown_on_the_jobs_tab(new_kind, manager, language):
     first = add_finished_count(manager)
     second = add_finished_count(manager, after=first.id)
-    panels = Panels(manager, Words(language), Hosting(), may_act=True)
+    panels = Panels(manager, Translator(language), Hosting(), may_act=True)
     shown = panels.render("jobs", chosen="", unfolded={"log", "settings"}, page_url="")
     assert f'data-id="{second.id}"' in shown
     assert f"count · {first.id}" in shown

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, problem, warning
 from webui.core.workspace import Workspace
 from webui.models.catalog import SMALLEST
@@ -36,7 +36,7 @@ class Finding:
     fact: str
     problem: Problem | None = None
 
-    def title(self, words: Words) -> str:
+    def title(self, words: Translator) -> str:
         """Returns its translated title. An engine without one goes by its name."""
         key = f"ui.doctor.{self.name}"
         return words(key) if words.has(key) else self.name
@@ -145,7 +145,7 @@ def examine(workspace: Workspace) -> list[Finding]:
     ]
 
 
-def finding_lines(findings: list[Finding], words: Words) -> list[str]:
+def finding_lines(findings: list[Finding], words: Translator) -> list[str]:
     lines = []
     for finding in findings:
         lines.append(f"{_MARKS[finding.tone]} {finding.title(words)}: {finding.fact}")

@@ -13,7 +13,7 @@ from typing import IO
 import yaml
 
 from webui.core.fields import as_name
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.core.workspace import Workspace, read_json
 from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
@@ -109,7 +109,7 @@ def _launch_script(command: list[str]) -> str:
     return f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {shlex.join(command)} "$@"\n'
 
 
-def _readme(source: Source, name: str, has_engine: bool, words: Words) -> str:
+def _readme(source: Source, name: str, has_engine: bool, words: Translator) -> str:
     can_run = has_engine or source.format == "onnx"  # an ONNX export brings its own script
     topic = source.format if can_run else "unservable"
     paragraphs = [words(f"ui.pack.{topic}", name=name, port=_PORT)]
@@ -119,7 +119,7 @@ def _readme(source: Source, name: str, has_engine: bool, words: Words) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def contents(model: str, workspace: Workspace, words: Words) -> Contents:
+def contents(model: str, workspace: Workspace, words: Translator) -> Contents:
     """Returns all that goes into the pack of a model on this machine."""
     model = canonical_name(model, workspace)
     if local_folder(model, workspace) is None:

@@ -31,7 +31,7 @@ def checked_data(data: str | None) -> str | None:
     if data is None:
         return None
     options = DataOptions(data=data)
-    dataset.glance(options)
+    dataset.read_beginning(options)
     return str(with_absolute_paths(options)["data"])
 
 

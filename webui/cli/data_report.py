@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import typer
 
 from webui.cli import terminal
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.data import dataset
 from webui.data.conversation import Conversation, shown_answer
@@ -20,7 +20,7 @@ from webui.training.config import PreviewOptions, TrainSpec
 from webui.training.rows.preview import Preview, Span, preview
 
 
-def _marked_sequence(spans: list[Span], limit: int, words: Words) -> str:
+def _marked_sequence(spans: list[Span], limit: int, words: Translator) -> str:
     """Returns a sequence's text. Brackets mark what is trained, so that it shows without colour too."""
     text = ""
     was_trained = False
@@ -41,7 +41,7 @@ def _marked_sequence(spans: list[Span], limit: int, words: Words) -> str:
     return text
 
 
-def _preview_lines(tokens: Preview, words: Words) -> Iterator[str]:
+def _preview_lines(tokens: Preview, words: Translator) -> Iterator[str]:
     for row in tokens.rows:
         why = words(f"ui.preview.why.{row.why}")
         yield ""
@@ -55,18 +55,18 @@ def _preview_lines(tokens: Preview, words: Words) -> Iterator[str]:
     yield from terminal.describe(tokens.problems, words)
 
 
-def _account_lines(accounts: dataset.Accounts, words: Words) -> list[str]:
+def _account_lines(accounts: dataset.Accounts, words: Translator) -> list[str]:
     summary = map(terminal.printable, dataset.summary(accounts, words))
     return [*summary, *terminal.describe(dataset.warnings(accounts, None), words)]
 
 
-def _first_row_lines(rows: list[Conversation], words: Words) -> Iterator[str]:
+def _first_row_lines(rows: list[Conversation], words: Translator) -> Iterator[str]:
     for row in rows[:1]:
         texts = [row.text] if row.text else [row.messages[-2]["content"], shown_answer(row.messages[-1])]
         yield words("ui.data.first_row", row=terminal.printable(" → ".join(map(excerpt, texts))))
 
 
-def _survey_lines(surveyed: Survey, words: Words) -> Iterator[str]:
+def _survey_lines(surveyed: Survey, words: Translator) -> Iterator[str]:
     for needs_a_look, text in surveyed.findings(words):
         mark = "!" if needs_a_look else "✓"
         yield f"{mark} {terminal.printable(text)}"
@@ -80,7 +80,7 @@ def _create(path: Path) -> TextIO:
 
 
 def _all_rows(
-    options: PreviewOptions, accounts: dataset.Accounts, rejects: Path | None, words: Words
+    options: PreviewOptions, accounts: dataset.Accounts, rejects: Path | None, words: Translator
 ) -> Iterator[Conversation]:
     """Yields every row, and saves the rejects on the way."""
     with _create(rejects) if rejects else nullcontext() as rejects_file:
@@ -94,7 +94,9 @@ def _all_rows(
         yield from dataset.stream(options, accounts, save_reject)
 
 
-def _json_report(accounts: dataset.Accounts, surveyed: Survey, tokens: Preview | None, words: Words) -> dict[str, Any]:
+def _json_report(
+    accounts: dataset.Accounts, surveyed: Survey, tokens: Preview | None, words: Translator
+) -> dict[str, Any]:
     metrics = {
         "rows": sum(account.rows if account.taken is None else account.taken for account in accounts),
         "left_out": sum(account.left_out for account in accounts),
@@ -116,13 +118,15 @@ def _json_report(accounts: dataset.Accounts, surveyed: Survey, tokens: Preview |
     }
 
 
-def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: bool, rejects: Path | None) -> None:
+def print_report(
+    options: PreviewOptions, words: Translator, *, dump: bool, as_json: bool, rejects: Path | None
+) -> None:
     """Describes the data's beginning, which takes seconds, and then reads a large file to its end for the counts."""
 
     def say(lines: Iterable[str]) -> None:
         typer.echo("\n".join(lines), err=dump or as_json)
 
-    beginning = dataset.glance(options.changed(skip_bad_rows=True) if rejects else options)
+    beginning = dataset.read_beginning(options.changed(skip_bad_rows=True) if rejects else options)
     say([*_account_lines(beginning.accounts, words), *_first_row_lines(beginning.rows, words)])
     tokens = preview(options) if options.model else None
     if tokens:
@@ -146,7 +150,7 @@ def print_report(options: PreviewOptions, words: Words, *, dump: bool, as_json: 
         terminal.print_json(_json_report(accounts, surveyed, tokens, words))
 
 
-def print_estimate(spec: TrainSpec, words: Words, as_json: bool) -> None:
+def print_estimate(spec: TrainSpec, words: Translator, as_json: bool) -> None:
     """Says how the training would fit into this machine's memory."""
     options = PreviewOptions(**spec.model_dump(include=set(PreviewOptions.model_fields)))
     pipeline = preview(options).pipeline(spec)

@@ -9,7 +9,7 @@ import typer
 import yaml
 
 from webui.core.fields import Options, flag, value_hint, value_type
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import OptionsT, error, parse
 from webui.core.workspace import read_json
 from webui.kinds.registry import SPEC_FILE
@@ -21,7 +21,7 @@ _ANNOTATIONS = {bool: bool | None, list: list[str] | None}
 _YAML_NULLS = ("null", "~")
 
 
-def from_fields(spec: type[Options], words: Words, positional: str | None = None) -> Callable[[Command], Command]:
+def from_fields(spec: type[Options], words: Translator, positional: str | None = None) -> Callable[[Command], Command]:
     """Returns a decorator that gives a command a flag for each field of the spec. They arrive in its `**values`."""
 
     def add_flags(command: Command) -> Command:
@@ -34,7 +34,7 @@ def from_fields(spec: type[Options], words: Words, positional: str | None = None
     return add_flags
 
 
-def _parameter(spec: type[Options], name: str, is_positional: bool, words: Words) -> inspect.Parameter:
+def _parameter(spec: type[Options], name: str, is_positional: bool, words: Translator) -> inspect.Parameter:
     field = spec.model_fields[name]
     _, help_ = words.field(spec, name)
     if field.is_required():

@@ -9,7 +9,7 @@ from typing import Any
 
 from webui.core.events import PUBLIC_RESULT_FIELDS
 from webui.core.help import pages_by_code
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem
 from webui.core.spec import UserJob
 from webui.jobs.job import Job
@@ -37,7 +37,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
 
 
-def describe(problems: Iterable[Problem], words: Words) -> list[str]:
+def describe(problems: Iterable[Problem], words: Translator) -> list[str]:
     """Returns the lines that give each problem, its fix, the command for that fix, and its page in the manual."""
     lines = []
     for problem in problems:
@@ -53,18 +53,18 @@ def describe(problems: Iterable[Problem], words: Words) -> list[str]:
     return lines
 
 
-def refusal(problem: Problem, words: Words) -> dict[str, Any]:
+def refusal(problem: Problem, words: Translator) -> dict[str, Any]:
     """Returns what `--json` prints when no job was queued."""
     empty = dict.fromkeys(("job", "pid", "output", *PUBLIC_RESULT_FIELDS, "verdict", "tuning_kept"))
     return empty | {"status": "failed", "metrics": {}, "problems": [problem.public(words)]}
 
 
-def node_lines(spec: TrainSpec, words: Words) -> list[str]:
+def node_lines(spec: TrainSpec, words: Translator) -> list[str]:
     """Returns the command to run on each machine of a multi-node training."""
     return [f"{words('ui.job.node', rank=rank)}: {command}" for rank, command in enumerate(spec.node_commands())]
 
 
-def follow(manager: Manager, job: Job, words: Words) -> Job:
+def follow(manager: Manager, job: Job, words: Translator) -> Job:
     """Prints a job's progress until it ends or serves, and returns it as it then is."""
     shown_activity = ""
     shown_line = ""
@@ -85,7 +85,7 @@ def follow(manager: Manager, job: Job, words: Words) -> Job:
         time.sleep(_POLL_SECONDS)
 
 
-def follow_pipeline(manager: Manager, job: Job, words: Words) -> list[Job]:
+def follow_pipeline(manager: Manager, job: Job, words: Translator) -> list[Job]:
     """Follows this job and those after it for as long as the pipeline goes on, and returns those that it followed."""
     pipeline = manager.store.pipeline(job)
     start = [step.id for step in pipeline].index(job.id)
@@ -97,7 +97,7 @@ def follow_pipeline(manager: Manager, job: Job, words: Words) -> list[Job]:
     return followed
 
 
-def summary(job: Job, words: Words) -> str:
+def summary(job: Job, words: Translator) -> str:
     state = job.state
     status = "serving" if job.serving else job.status
     lines = [f"{job.id} ({job.name}): {words(f'ui.status.{status}')}"]

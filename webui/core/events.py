@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem
 from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
@@ -47,7 +47,7 @@ class Events:
     def phase(self, name: str) -> None:
         self._first_progress = None
         self._emit("set", phase=name, done=0, total=0, seconds_left=None)
-        self.log(Words("en")(f"ui.phase.{name}"))
+        self.log(Translator("en")(f"ui.phase.{name}"))
 
     def progress(self, done: int, total: int) -> None:
         """Reports how far the phase is. Updates between its first and its last are throttled."""
@@ -74,11 +74,11 @@ class Events:
 
     def problem(self, problem: Problem) -> None:
         self._emit("problem", problem=problem.model_dump(mode="json"))
-        self.log(problem.message(Words("en")))
+        self.log(problem.message(Translator("en")))
 
     def report(self, report: Report) -> None:
         self._emit("report", report=report.model_dump(mode="json"))
-        messages = " ".join(problem.message(Words("en")) for problem in report.problems)
+        messages = " ".join(problem.message(Translator("en")) for problem in report.problems)
         self.log(f"Verdict: {report.verdict}. {messages}")
 
     def resolved(self, spec: BaseModel) -> None:
@@ -176,15 +176,15 @@ class Result(BaseModel):
     def of(cls, state: State) -> Self:
         return cls.model_validate(state.result_data)
 
-    def caption(self, words: Words) -> str:
+    def caption(self, words: Translator) -> str:
         """Returns what a list of jobs says beside the job's name."""
         return ""
 
-    def progress(self, state: State, words: Words) -> str:
+    def progress(self, state: State, words: Translator) -> str:
         """Returns what a command prints beside the job's progress."""
         return ""
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         """Returns the lines that a command prints about the job, below its status and its verdict."""
         return []
 

@@ -44,7 +44,7 @@ def catalogue(language: str) -> dict[str, str]:
     return strings
 
 
-class Words:
+class Translator:
     """One language's strings. Call it with a key, and with the values for that string's placeholders."""
 
     def __init__(self, language: str) -> None:
@@ -82,9 +82,9 @@ class Words:
         return info.title or name, info.description or ""
 
 
-def terminal_words() -> Words:
+def terminal_words() -> Translator:
     """Returns the words of the terminal's language. The first variable that is set decides."""
     for variable in ("TUNEPROOF_LANG", "LC_ALL", "LC_MESSAGES", "LANG"):
         if locale := os.environ.get(variable):
-            return Words("zh" if locale.lower().startswith("zh") else "en")
-    return Words("en")
+            return Translator("zh" if locale.lower().startswith("zh") else "en")
+    return Translator("en")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from webui.core.fields import Options, flag
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 _MAX_LISTED_CHOICES = 30
@@ -29,28 +29,28 @@ class Problem(BaseModel):
             action = action.model_dump(mode="json")
         return self.model_copy(update={"action": action})
 
-    def message(self, words: Words) -> str:
+    def message(self, words: Translator) -> str:
         return self._say(words, "message")
 
-    def fix(self, words: Words) -> str:
+    def fix(self, words: Translator) -> str:
         return self._say(words, "fix")
 
-    def button(self, words: Words) -> str:
+    def button(self, words: Translator) -> str:
         return self._say(words, "button") if self.action else ""
 
-    def _say(self, words: Words, part: str) -> str:
+    def _say(self, words: Translator, part: str) -> str:
         key = f"problems.{self.key}.{part}"
         if not words.has(key):  # stored by another release
             return self.code if part == "message" else ""
         params = {name: _shown_param(value, words) for name, value in self.params.items()}
         return words(key, **params)
 
-    def public(self, words: Words) -> dict[str, str]:
+    def public(self, words: Translator) -> dict[str, str]:
         """Returns the problem as other programs see it, in JSON."""
         return {"code": self.code, "message": self.message(words), "fix": self.fix(words)}
 
 
-def _shown_param(value: Any, words: Words) -> Any:
+def _shown_param(value: Any, words: Translator) -> Any:
     """Returns a stored parameter as it appears in a message."""
     if isinstance(value, list):
         choices = value[:_MAX_LISTED_CHOICES]
@@ -66,7 +66,7 @@ class ProblemError(Exception):
     """The one exception that Tuneproof raises on purpose."""
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem.message(Words("en")))
+        super().__init__(problem.message(Translator("en")))
         self.problem = problem
 
 
@@ -113,7 +113,7 @@ _WORDINGS = {
 }
 
 
-def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Words | None = None) -> OptionsT:
+def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Translator | None = None) -> OptionsT:
     """Builds a spec from a form, flags or a file. A bad field is named by its label if `words` is given."""
     given = {name: value for name, value in values.items() if value not in (None, "")}
     try:
@@ -131,7 +131,7 @@ def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Words | None =
         ) from None
 
 
-def _option_label(spec: type[Options], field: str, words: Words | None) -> str:
+def _option_label(spec: type[Options], field: str, words: Translator | None) -> str:
     """Returns what the user knows a field as: its title on the page, or else its argument on the command line."""
     if words:
         title, _help = words.field(spec, field)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError, error
 from webui.data import identity, reading
 from webui.data.conversation import Conversation
@@ -19,9 +19,9 @@ from webui.data.sources import opening
 SAMPLE = Path(__file__).with_name("sample.csv")
 
 # How much of each source the page, and a job's admission, look at.
-GLANCE_ROWS = 20_000
+BEGINNING_ROWS = 20_000
 _GLANCE_CHARACTERS = 20_000_000
-_GLANCE_ROWS_KEPT = 10 * GLANCE_ROWS  # in all: a huge count or weight repeats the rows that were read
+_BEGINNING_ROWS_KEPT = 10 * BEGINNING_ROWS  # in all: a huge count or weight repeats the rows that were read
 
 _IDENTITY_SHARE = 0.1
 _MIN_IDENTITY_ROWS = 100
@@ -52,12 +52,12 @@ def stream(
     return _rows(options, accounts, partial(reading.read, keep=keep), on_reject)
 
 
-def glance(options: DataOptions, keep: StoreImage | None = None) -> Dataset:
+def read_beginning(options: DataOptions, keep: StoreImage | None = None) -> Dataset:
     """Reads the beginning of each source. It takes seconds, however large the files are."""
     accounts: Accounts = []
     rows: list[Conversation] = []
     for row in _rows(options, accounts, partial(_read_beginning, keep=keep), on_reject=lambda _: None):
-        if len(rows) < _GLANCE_ROWS_KEPT:
+        if len(rows) < _BEGINNING_ROWS_KEPT:
             rows.append(row)
         else:
             accounts[-1].is_whole = False
@@ -79,7 +79,7 @@ def held_out_source(options: DataOptions) -> DataOptions | None:
     return opening.mixed_in(options, options.eval_data).changed(**inherited)
 
 
-def summary(accounts: Accounts, words: Words) -> list[str]:
+def summary(accounts: Accounts, words: Translator) -> list[str]:
     """Returns a line for each source that says how it was understood."""
     lines = []
     for account in accounts:
@@ -188,6 +188,6 @@ def _read_beginning(
             characters += len(row.row)
         else:
             characters += row.characters + sum(map(len, row.images))
-        if number > GLANCE_ROWS or characters > _GLANCE_CHARACTERS:
+        if number > BEGINNING_ROWS or characters > _GLANCE_CHARACTERS:
             account.is_whole = False
             return

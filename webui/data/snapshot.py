@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from webui.core.events import Events
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.data import dataset
 from webui.data.conversation import Conversation
@@ -73,7 +73,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[RowFile, 
     if not (folder / ROWS_FILE).exists():
         events.phase("reading")
         accounts = _copy_rows(spec, folder)
-        events.log("\n".join(dataset.summary(accounts, Words("en"))))
+        events.log("\n".join(dataset.summary(accounts, Translator("en"))))
         for problem in dataset.warnings(accounts):
             events.problem(problem)
     held_out = list(RowFile(folder / _EVAL_DATA_FILE)) if spec.eval_data else None

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from webui.core.fields import is_url
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.interval import Interval
 from webui.data.records import Line
 from webui.data.report.rejects import csv_row
@@ -127,7 +127,7 @@ class Forgetting(BaseModel):
     likeness: float  # chrF between the two models' replies
     replies: list[GeneralReplies]
 
-    def example(self, words: Words) -> GeneralReplies:
+    def example(self, words: Translator) -> GeneralReplies:
         """Returns the reply that has changed most, of those to a prompt in the reader's language if there are any."""
         reads_english = words.language == "en"
         return min(self.replies, key=lambda reply: (reply.prompt.isascii() != reads_english, reply.likeness))
@@ -195,7 +195,7 @@ class Summary(BaseModel):
     def base_name(self) -> str:
         return short_name(self.base)
 
-    def title(self, metric: str, words: Words) -> str:
+    def title(self, metric: str, words: Translator) -> str:
         return score_title(metric, words, is_agreement=bool(self.labelled_by) and metric != PERPLEXITY)
 
     @property
@@ -248,7 +248,7 @@ class Summary(BaseModel):
     def compares_rows(self) -> bool:
         return bool(self.base and self.row_metrics)
 
-    def lines(self, words: Words) -> list[str]:
+    def lines(self, words: Translator) -> list[str]:
         """Returns the summary as the terminal shows it."""
         lines = [self.basis(words)]
         if self.main and self.main.base:
@@ -277,16 +277,16 @@ class Summary(BaseModel):
             lines.append(f"> {example.prompt!r} → {example.tuned!r}")
         return lines
 
-    def basis(self, words: Words) -> str:
+    def basis(self, words: Translator) -> str:
         """Returns which rows the figures are of."""
         if self.left_out:
             return words("ui.eval.rows_unseen", rows=self.rows - self.left_out, seen=self.left_out)
         return words("ui.eval.rows_seen" if self.sides.keys() == {"seen"} else "ui.eval.rows", rows=self.rows)
 
-    def changes(self, words: Words) -> str:
+    def changes(self, words: Translator) -> str:
         return words("ui.eval.changed", metric=words.choice(self.metric), better=self.better, worse=self.worse)
 
-    def _describe(self, title: str, metric: str, figure: Figure, words: Words) -> str:
+    def _describe(self, title: str, metric: str, figure: Figure, words: Translator) -> str:
         parts = [f"{title}: {show(metric, figure.tuned)}"]
         if figure.base:
             parts.append(f"{self.base_name} {show(metric, figure.base)}")
@@ -314,7 +314,7 @@ def show(metric: str, interval: Interval) -> str:
     return f"{interval.value:{form}} ({interval.low:{form}}–{interval.high:{form}})"
 
 
-def describe_forgetting(forgetting: Forgetting, base_name: str, words: Words) -> str:
+def describe_forgetting(forgetting: Forgetting, base_name: str, words: Translator) -> str:
     text = words("ui.eval.likeness", count=len(forgetting.replies), likeness=forgetting.likeness, base=base_name)
     if forgetting.drop is None:
         return text
@@ -350,14 +350,14 @@ def _wrong_rows(folder: Path, metric: str, label: str | None, part: str | None, 
     return list(islice(filter(is_wrong, read_rows(folder)), _WRONG_ROWS_SHOWN))
 
 
-def as_csv(folder: Path, summary: Summary, words: Words) -> Iterator[str]:
+def as_csv(folder: Path, summary: Summary, words: Translator) -> Iterator[str]:
     """Yields the lines of a table that has every row of the job in `folder`, with both replies and their scores."""
     yield _BYTE_ORDER_MARK + csv_row(_csv_titles(summary, words))
     for row in read_rows(folder):
         yield csv_row(_csv_cells(row, summary, words))
 
 
-def _csv_titles(summary: Summary, words: Words) -> list[str]:
+def _csv_titles(summary: Summary, words: Translator) -> list[str]:
     models = ["tuned", "base"] if summary.base else ["tuned"]
     titles = [words(f"ui.eval.column.{column}") for column in ("line", "change", "prompt", "wanted", *models)]
     for metric in summary.row_metrics:
@@ -368,7 +368,7 @@ def _csv_titles(summary: Summary, words: Words) -> list[str]:
     return titles
 
 
-def _csv_cells(row: ScoredRow, summary: Summary, words: Words) -> list[object]:
+def _csv_cells(row: ScoredRow, summary: Summary, words: Translator) -> list[object]:
     gain = row.gain(summary.metric)
     change = ""
     if gain:

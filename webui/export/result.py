@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from webui.core.events import State
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.interval import Interval
 from webui.evaluation.summary import show
 from webui.verify.result import CheckedResult
@@ -28,13 +28,13 @@ class ExportResult(CheckedResult):
     scored_rows: int = 0
     kept_quant: str | None = None
 
-    def outcome_of(self, trial: Trial, words: Words) -> str:
+    def outcome_of(self, trial: Trial, words: Translator) -> str:
         if trial.quant == self.kept_quant:
             return words("ui.smallest.kept")
         is_unquantized = trial is self.trials[0] and trial.outcome == "as_good"
         return words("ui.smallest.full" if is_unquantized else f"ui.smallest.{trial.outcome}")
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         lines = super().summary(state, words)
         if self.metric:
             lines.append(words("ui.smallest.title", metric=words.choice(self.metric), rows=self.scored_rows))

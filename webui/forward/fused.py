@@ -121,7 +121,7 @@ class FusedDecoder:
         self._model = model
         self._decoder = model.get_decoder()
         self._blocks = [_DecoderLayer(layer, model.config) for layer in self._decoder.layers]
-        self.dtype = model.dtype  # of the products
+        self.dtype = model.dtype  # of the matmuls
         self.kernels = Kernels()
         self.recomputes = False  # activation checkpointing
 
@@ -131,7 +131,7 @@ class FusedDecoder:
 
     @property
     def weights(self) -> list[Tensor]:
-        """Those of the blocks' products, in their order."""
+        """Those of the blocks' matmuls, in their order."""
         return [weight.detach() for projection in self.projections for weight in projection.weights]
 
     def in_bfloat16(self) -> "FusedDecoder":

@@ -42,7 +42,7 @@ def from_hidden_states(
 ) -> list[Slices]:
     """Returns each reply's slices, given its last hidden states. Read them in order.
 
-    Short replies share a product, as each one reads the whole output layer.
+    Short replies share a matmul, as each one reads the whole output layer.
     """
     parts = torch.cat(replies).split(at_once)
 

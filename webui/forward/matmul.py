@@ -1,4 +1,4 @@
-"""Products with frozen float32 weights, by oneDNN on the CPUs where torch's own choice is slow.
+"""Matmuls with frozen float32 weights, by oneDNN on the CPUs where torch's own choice is slow.
 
 Torch multiplies with MKL, which uses AVX-512 only on Intel's processors. On AMD's, oneDNN is up to twice as fast. It
 computes in float32 too, so the two differ only in the order of their sums.
@@ -19,7 +19,7 @@ def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
     if not _suits_onednn(inputs, weight) or (bias is not None and bias.requires_grad):
         return torch.nn.functional.linear(inputs, weight, bias)
     if inputs.requires_grad:
-        return _FrozenProduct.apply(inputs, weight, bias)
+        return _FrozenMatmul.apply(inputs, weight, bias)
     if inputs.ndim == 2 and len(inputs) <= _FEW_TOKENS:
         return _of_few_tokens(inputs, weight, bias)
     return _by_onednn(inputs, weight, bias)
@@ -61,13 +61,13 @@ def is_onednn_faster() -> bool:
 
 def are_faster_in_bfloat16(weights: list[torch.Tensor]) -> bool:
     """Returns whether these weights are large, on a CPU that multiplies bfloat16 in hardware, and exact in it."""
-    if not has_bfloat16_products() or not all(map(_is_large_on_cpu, weights)):
+    if not has_bfloat16_matmul() or not all(map(_is_large_on_cpu, weights)):
         return False
     return all(weight.bfloat16().float().equal(weight) for weight in weights)
 
 
 @cache
-def has_bfloat16_products() -> bool:
+def has_bfloat16_matmul() -> bool:
     """On Intel's processors without AMX, the instructions for bfloat16 are no faster than those for float32."""
     processor = torch.cpu.get_capabilities()
     is_amd_with_bfloat16 = "AMD" in processor.get("cpu_name", "") and processor.get("avx512_bf16", False)
@@ -93,8 +93,8 @@ def _is_large_on_cpu(weight: torch.Tensor) -> bool:
 def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
     needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
     is_operand_fit = operand.dtype == torch.float32 and operand.ndim > 1 and operand.numel() > 0
-    is_plain_product = not needs_weight_gradient and not torch.is_autocast_enabled("cpu")
-    return _is_large_on_cpu(weight) and is_operand_fit and is_plain_product and is_onednn_faster()
+    is_plain_matmul = not needs_weight_gradient and not torch.is_autocast_enabled("cpu")
+    return _is_large_on_cpu(weight) and is_operand_fit and is_plain_matmul and is_onednn_faster()
 
 
 def _of_few_tokens(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
@@ -114,7 +114,7 @@ def _back_by_onednn(output_gradient: torch.Tensor, weight: torch.Tensor) -> torc
     return torch.ops.aten.mkldnn_linear_backward_input(input_shape, output_gradient.to_mkldnn(), weight).to_dense()
 
 
-class _FrozenProduct(torch.autograd.Function):
+class _FrozenMatmul(torch.autograd.Function):
     """Torch's own backward pass for oneDNN would keep a copy of each input, which only a weight's gradient needs."""
 
     @staticmethod

@@ -6,6 +6,7 @@ the gradients of `padded_losses`.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,29 +28,35 @@ from webui.models.folder import layers_without_kv_cache
 from webui.models.load import release_memory
 
 
+@dataclass(frozen=True)
+class MicroBatching:
+    """How a batch is fitted into memory."""
+
+    max_tokens: int = 1024
+    max_rows: int = 2**30
+    activation_checkpointing: bool = False
+    in_halves: bool = False  # see training/halves.py
+
+
 class Passes:
     """The forward passes of one model, each by the fastest path that has been proved exact for it."""
 
     def __init__(
         self,
         model: Any,
-        max_tokens: int = 1024,
-        max_rows: int = 2**30,
         pictures: Callable[[str, list[str]], Inputs] | None = None,
     ) -> None:
-        """`max_tokens` and `max_rows` limit a micro-batch. `pictures` runs the processor on a text and its images."""
+        """`pictures` is for rows with images, and runs the processor on a text and its images."""
         attention.use_where_needed(model)
         matmul.use_where_faster(model)
         self.model = model
-        self.max_tokens = max_tokens
-        self.max_rows = max_rows
+        self.micro_batching = MicroBatching()
         self.uses_prefix_tree = False  # rows go through as a prefix tree
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
-        self.rounded: FusedDecoder | None = None  # the same with products in bfloat16, for passes with a gradient
+        self.rounded: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
         self._rounds_scores = False
-        self.in_halves = False  # see training/halves.py
-        self.one_by_one = False  # for images, which processors stack in ways of their own
+        self.one_by_one = pictures is not None  # processors stack images in ways of their own
         self._pictures = pictures
         self._config = model.config.get_text_config()
         self._recurrent_layers = layers_without_kv_cache(self._config.to_dict())
@@ -149,7 +156,7 @@ class Passes:
             if not self._passes_proof("The fused decoder", self.dtype):
                 self.fused = None
 
-    def round_products_if_close(self) -> None:
+    def use_bfloat16_if_close(self) -> None:
         """From now on, passes with a gradient multiply in bfloat16, unless that differs by more than its rounding."""
         assert self.fused
         self.rounded = self.fused.in_bfloat16()
@@ -199,10 +206,18 @@ class Passes:
         window = getattr(self._config, "sliding_window", None)
         return bool(window and window < longest)
 
+    def use_micro_batching(self, micro_batching: MicroBatching) -> None:
+        self.micro_batching = micro_batching
+        if self.fused:
+            self.fused.recomputes = micro_batching.activation_checkpointing
+        elif micro_batching.activation_checkpointing and not self.model.is_activation_checkpointing:
+            self.model.activation_checkpointing_enable({"use_reentrant": False})
+
     def split(self, rows: Sequence[Example]) -> list[MicroBatch]:
         """Returns the rows that have a loss, in micro-batches."""
         trained = [row for row in rows if row.has_loss]
-        return list(micro_batches(trained, self.max_tokens, self.max_rows, self.shares_all_layers))
+        limits = self.micro_batching
+        return list(micro_batches(trained, limits.max_tokens, limits.max_rows, self.shares_all_layers))
 
     def token_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Returns each trained token's loss, for one micro-batch. `model` may be wrapped for distributed training."""

@@ -15,7 +15,7 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
-from webui.forward.matmul import has_bfloat16_products
+from webui.forward.matmul import has_bfloat16_matmul
 from webui.forward.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
@@ -118,7 +118,7 @@ def _block_of(runs: list[Branch]) -> _QueryBlock:
     return _QueryBlock(keys, sees)
 
 
-def _attend_by_products(query: Any, key: Any, value: Any, mask: Any, scale: float | None) -> torch.Tensor:
+def _attend_by_matmul(query: Any, key: Any, value: Any, mask: Any, scale: float | None) -> torch.Tensor:
     """Is three times as fast as SDPA on a CPU with bfloat16 in hardware. It keeps every score, so it suits few keys."""
     _, heads, query_count, head_size = query.shape
     key_heads = key.shape[1]
@@ -205,7 +205,7 @@ class TreeLayout:
         masks = self._block_masks(window, query.dtype)
         is_grouped = query.shape[1] != key.shape[1]
         is_rounded_training = query.is_cpu and query.dtype == torch.bfloat16 and torch.is_grad_enabled()
-        by_products = is_rounded_training and not dropout and has_bfloat16_products()
+        by_matmul = is_rounded_training and not dropout and has_bfloat16_matmul()
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
         key_counts = [len(block.keys) for block in self._blocks]
         queries = query.split([block.query_count for block in self._blocks], 2)
@@ -214,8 +214,8 @@ class TreeLayout:
         values = value.index_select(2, block_keys).split(key_counts, 2)
         outputs = []
         for block_query, block_key, block_value, mask in zip(queries, keys, values, masks, strict=True):
-            if by_products and block_key.shape[2] <= _UNCUT_TOKENS:
-                output = _attend_by_products(block_query, block_key, block_value, mask, scale)
+            if by_matmul and block_key.shape[2] <= _UNCUT_TOKENS:
+                output = _attend_by_matmul(block_query, block_key, block_value, mask, scale)
             else:
                 output = scaled_dot_product_attention(
                     block_query,

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from webui.admission.need import Need
 from webui.core.events import PUBLIC_RESULT_FIELDS, Result, State, read_state
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem
 from webui.core.spec import JobSpec
 from webui.core.verdicts import Verdict
@@ -130,7 +130,7 @@ class Job(BaseModel):
         is_sibling = earlier.kind == self.kind and self.traits.runs_independently
         return is_sibling and not earlier.active and earlier.status != "stopped"
 
-    def activity(self, words: Words) -> str:
+    def activity(self, words: Translator) -> str:
         """Returns what an active job is doing, or waiting for."""
         if self.stop_requested:
             return words("ui.phase.stopping")
@@ -138,7 +138,7 @@ class Job(BaseModel):
             return self.waiting.message(words)
         return words(f"ui.phase.{self.state.phase or 'starting'}")
 
-    def progress(self, words: Words) -> str:
+    def progress(self, words: Translator) -> str:
         state = self.state
         if not state.total:
             return ""
@@ -158,7 +158,7 @@ class Job(BaseModel):
         lines = _TERMINAL_ESCAPES.sub("", text).split("\n")
         return "\n".join(line.rstrip("\r").split("\r")[-1] for line in lines).strip()
 
-    def public(self, words: Words) -> dict[str, Any]:
+    def public(self, words: Translator) -> dict[str, Any]:
         """Returns the object that `--json` prints."""
         state = self.state
         result = dict.fromkeys(PUBLIC_RESULT_FIELDS) | self.result.model_dump(include=set(PUBLIC_RESULT_FIELDS))
@@ -179,7 +179,7 @@ class Job(BaseModel):
         }
 
 
-def public_of_pipeline(steps: list[Job], words: Words) -> dict[str, Any]:
+def public_of_pipeline(steps: list[Job], words: Translator) -> dict[str, Any]:
     """Returns the last step's object, with the training's metrics and the last folder that was made."""
     metrics = steps[-1].state.metrics or steps[0].state.metrics
     output = next((step.state.output for step in reversed(steps) if step.state.output), None)

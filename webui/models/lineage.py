@@ -9,7 +9,7 @@ from pathlib import Path
 from webui.core.fields import is_hub_id
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.data.dataset import GLANCE_ROWS, glance
+from webui.data.dataset import BEGINNING_ROWS, read_beginning
 from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
 from webui.models.folder import Card, is_adapter, read_card
@@ -84,9 +84,9 @@ def text_rows(folder: Path, workspace: Workspace, data: str | None, system: str 
     """Returns the first rows of `data`, or else of the model's training data. Rows with images are left out."""
     rows: Iterable[Conversation] = ()
     if data:
-        rows = glance(DataOptions(data=data, system=system)).rows
+        rows = read_beginning(DataOptions(data=data, system=system)).rows
     elif job := training_folder(folder, workspace):
-        rows = islice(job_rows(job), GLANCE_ROWS)
+        rows = islice(job_rows(job), BEGINNING_ROWS)
     return [row for row in rows if not row.images]
 
 

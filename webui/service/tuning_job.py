@@ -6,7 +6,7 @@ from functools import cached_property
 
 from webui.actions.library import checkpoint_steps
 from webui.core.events import read_events
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, problem
 from webui.core.verdicts import Report
 from webui.core.workspace import read_json
@@ -19,7 +19,7 @@ from webui.training.config import TrainSpec
 REQUEST_FILE = "api-request.json"  # in the training's folder
 JOB_PREFIX = "ftjob-"
 RESULTS_PREFIX = "file-results-"
-_WORDS = Words("en")
+_WORDS = Translator("en")
 _LOSS_NAMES = {"train": "train_loss", "held_out": "full_valid_loss"}
 
 

@@ -14,7 +14,6 @@ from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.forward.tree import in_halves
 from webui.training.distributed import process_group
-from webui.training.plan import MicroBatching
 
 _SCORED_AT_ONCE = 64  # examples
 
@@ -61,9 +60,10 @@ class Batcher:
     def split(self, batch: Batch) -> list[list[Positions]]:
         """Returns this process's micro-batches as one list, or as two if halves of the step are to run side by side."""
         stand_ins = [self._stand_in(group) for group in batch.groups]
-        if self.passes.in_halves:
+        limits = self.passes.micro_batching
+        if limits.in_halves:
             with_loss = [example for example in stand_ins if example.has_loss]
-            if halves := in_halves(with_loss, self.passes.max_tokens, self.passes.max_rows):
+            if halves := in_halves(with_loss, limits.max_tokens, limits.max_rows):
                 return [_positions(half, stand_ins) for half in halves]
         return [self._own_micro_batches(stand_ins)]
 
@@ -118,12 +118,3 @@ class Batcher:
 def _positions(micro_batches: Sequence[Sequence[Example]], examples: list[Example]) -> list[Positions]:
     position_of = {id(example): position for position, example in enumerate(examples)}
     return [[position_of[id(example)] for example in micro_batch] for micro_batch in micro_batches]
-
-
-def use_micro_batching(passes: Passes, micro_batching: MicroBatching) -> None:
-    passes.max_tokens = micro_batching.max_tokens
-    passes.max_rows = micro_batching.max_rows
-    if passes.fused:
-        passes.fused.recomputes = micro_batching.activation_checkpointing
-    elif micro_batching.activation_checkpointing and not passes.model.is_activation_checkpointing:
-        passes.model.activation_checkpointing_enable({"use_reentrant": False})

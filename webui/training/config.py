@@ -166,7 +166,7 @@ class TrainSpec(ModelJob, LearningOptions):
     precision: Dtype | None = option(
         None,
         "Precision",
-        "By default 16 bits on an NVIDIA GPU. Elsewhere float32, with products in bfloat16 on a CPU that has them.",
+        "By default 16 bits on an NVIDIA GPU. Elsewhere float32, with matmuls in bfloat16 on a CPU that has them.",
         group="memory",
     )
     quantize: Literal["nf4", "none"] | None = option(

@@ -7,7 +7,7 @@ from functools import partial
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.generation.engine import GenerationEngine
 from webui.models.folder import ADAPTER_CONFIG, Card, tunes_experts
 from webui.models.identity import weights_identity
@@ -19,7 +19,6 @@ from webui.training import halves, trainer
 from webui.training.analysis.answering import Answerer
 from webui.training.analysis.findings import save_findings
 from webui.training.analysis.scoring import task_score
-from webui.training.batching import use_micro_batching
 from webui.training.checkpoints import CHECKPOINTS_FOLDER
 from webui.training.distributed import process_group
 from webui.training.inputs import TrainingInputs
@@ -28,7 +27,7 @@ from webui.training.model import fast_paths, preflight
 from webui.training.model.saving import Saver
 from webui.training.model.trainable import InitialWeights, load_trainable, round_trained_weights
 from webui.training.objective import Setting
-from webui.training.plan import MicroBatching, Plan, save_plan
+from webui.training.plan import Plan, save_plan
 from webui.training.rows.follow_ups import FollowUps, follow_up_rows
 from webui.training.rows.replay import WithReplay, replay_examples, replay_rows
 from webui.verify.recording.record import record
@@ -63,7 +62,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     if data.systems and not plan.is_full:  # raw text has no turns
         preflight.check_end_of_turn(model, chat, inputs.request)
     preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
-    passes = Passes(model, pictures=chat.inputs)
+    passes = Passes(model, pictures=chat.inputs if data.has_images else None)
     plan = prepare_passes(passes, inputs, plan, run)
     engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(process_group.gathered, model))
 
@@ -180,10 +179,10 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
         max_tokens=resolved.pass_tokens or longest,
         max_rows=max_rows,
         activation_checkpointing=resolved.activation_checkpointing == "on",
+        in_halves=halves.can_split(passes, resolved),
     )
-    passes.in_halves = halves.can_split(passes, resolved)
-    use_micro_batching(passes, micro_batching)
-    fast_paths.round_products_where_faster(passes, inputs.request, plan, room)
+    passes.use_micro_batching(micro_batching)
+    fast_paths.use_bfloat16_where_faster(passes, inputs.request, plan, room)
     preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
     return plan
 

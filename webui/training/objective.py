@@ -40,7 +40,7 @@ class Setting:
     chat: ChatFormat
     data: Prepared
     engine: GenerationEngine | None = None  # for an objective that samples replies
-    surprises: SampleLosses = field(default_factory=SampleLosses)
+    sample_losses: SampleLosses = field(default_factory=SampleLosses)
 
 
 class Loss(ABC):

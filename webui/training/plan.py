@@ -76,16 +76,6 @@ class Plan(BaseModel):
         return self.keep_best and self.resolved.score not in (None, NO_SCORE)
 
 
-class MicroBatching(BaseModel):
-    """How a batch is fitted into memory. It is chosen second, as it depends on what the loaded model leaves free."""
-
-    model_config = ConfigDict(frozen=True)
-
-    max_tokens: int
-    max_rows: int
-    activation_checkpointing: bool
-
-
 def save_plan(plan: Plan, run: Run) -> None:
     """Keeps the plan in the job's folder, and reports its choices."""
     write_json(run.folder / PLAN_FILE, plan.resolved.model_dump(mode="json"))

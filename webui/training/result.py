@@ -1,7 +1,7 @@
 """What a training reports. Its losses, scores and counts are among the job's metrics."""
 
 from webui.core.events import State
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
 from webui.data.scorers.scorer import score_title
 from webui.system.slurm import SlurmJob
@@ -27,18 +27,18 @@ class TrainResult(CheckedResult):
     extremes: ShownGroup | None = None  # the best and the worst reply to a prompt of the latest step
     may_be_gamed: bool = False
 
-    def slurm_line(self, words: Words) -> str:
+    def slurm_line(self, words: Translator) -> str:
         if self.slurm is None:
             return ""
         return words("ui.slurm.waiting" if self.slurm.place else "ui.slurm.job", **dict(self.slurm))
 
-    def progress(self, state: State, words: Words) -> str:
+    def progress(self, state: State, words: Translator) -> str:
         return self.slurm_line(words) if state.phase == "slurm_queue" else ""
 
     def gaming_warning(self) -> Problem:
         return warning("no_signal.gamed")
 
-    def reward_curves(self, state: State, words: Words) -> dict[str, list[tuple[int, float]]]:
+    def reward_curves(self, state: State, words: Translator) -> dict[str, list[tuple[int, float]]]:
         """Returns the curves to draw, by their titles. A single reward's own curve would repeat that of the sum."""
         names = (REWARD, HELD_OUT_SCORE, REPLY_TOKENS, FLAT_GROUPS)
         curves = {words(f"ui.reward.curve.{name}"): state.curves[name] for name in names if name in state.curves}
@@ -52,7 +52,7 @@ class TrainResult(CheckedResult):
     def has_teacher(self, state: State) -> bool:
         return bool(self.labelled_by or state.resolved.get("teacher"))
 
-    def headline(self, state: State, words: Words) -> str | None:
+    def headline(self, state: State, words: Translator) -> str | None:
         metrics = state.metrics
         if self.metric is None or metrics.get("score") is None:
             return None
@@ -61,7 +61,7 @@ class TrainResult(CheckedResult):
         key = "ui.score.now" if metrics.get("base_score") is None else "ui.score.before_and_now"
         return words(key, metric=score_title(self.metric, words, self.scores_agreement), **metrics)
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         headline = self.headline(state, words)
         lines = [headline] if headline else []
         if "reward_last" in state.metrics:

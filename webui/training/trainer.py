@@ -60,7 +60,7 @@ def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | Non
         run.events.phase("training")
         checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
         metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
-    setting.surprises.merge(process_group.all_gather)
+    setting.sample_losses.merge(process_group.all_gather)
     release_memory()  # the optimizer's
     return metrics
 
@@ -202,7 +202,7 @@ class _Loop:
         """Sets the gradients of one step's loss, and returns that loss."""
         is_revisit = self._state.global_step >= self._steps_per_epoch  # in the first epoch, every early row surprises
         if is_revisit and len(self._train_loss.batcher) <= sample_losses.MAX_ROWS:
-            self._train_loss.setting.surprises.step = self._state.global_step
+            self._train_loss.setting.sample_losses.step = self._state.global_step
         model = self._parallel.model
         shares = self._train_loss.step_losses(model, indices, self._state.global_step)
         runs_in_halves = len(shares) == 2

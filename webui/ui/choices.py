@@ -4,7 +4,7 @@ import time
 
 from webui.actions.chats import deployments, following_redeploys
 from webui.core.fields import is_hub_id
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data import corrections
 from webui.models.catalog import CATALOG
 from webui.models.folder import Card, is_adapter
@@ -17,7 +17,7 @@ Choices = list[tuple[str, str]]
 _LISTED_FILES = 50
 
 
-def _sort_of_model(card: Card, is_an_adapter: bool, words: Words) -> str:
+def _sort_of_model(card: Card, is_an_adapter: bool, words: Translator) -> str:
     if card.export:
         return card.export.upper()
     if is_an_adapter:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webui.actions.confine import confine
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import OptionsT, ProblemError
 from webui.core.spec import JobSpec
 from webui.jobs.job import Job
@@ -16,7 +16,7 @@ from webui.ui.views.panels import Panels
 @dataclass(frozen=True)
 class Context:
     manager: Manager
-    words: Words
+    words: Translator
     hosting: Hosting
     is_visitor: bool = False  # who may chat and look
 

@@ -10,7 +10,7 @@ from fastapi.responses import FileResponse, HTMLResponse, StreamingResponse
 
 from webui.actions import doctor, pack
 from webui.actions.support_bundle import support_bundle
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import ProblemError, error
 from webui.data import corrections, dataset
 from webui.data.report import rejects
@@ -24,7 +24,7 @@ _MAX_QUERY_CHARACTERS = 200
 
 
 @contextmanager
-def _problem_as_status(status: int, words: Words) -> Iterator[None]:
+def _problem_as_status(status: int, words: Translator) -> Iterator[None]:
     try:
         yield
     except ProblemError as refused:

@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from webui.core.i18n import Words, terminal_words
+from webui.core.i18n import Translator, terminal_words
 from webui.core.problems import error
 from webui.data.limits import MAX_FILE_BYTES
 from webui.jobs.manager import Manager
@@ -80,7 +80,7 @@ def create_app(manager: Manager, hosting: Hosting) -> ASGIApp:
     audience_paths = [VISITORS, ""] if hosting.is_demo else [""]
     for audience_path in audience_paths:
         for language, language_path in _LANGUAGE_PATHS.items():
-            context = Context(manager, Words(language), hosting, is_visitor=audience_path == VISITORS)
+            context = Context(manager, Translator(language), hosting, is_visitor=audience_path == VISITORS)
             _mount_page(app, context, audience_path + language_path)
     return Guard(app, hosting, keys)
 

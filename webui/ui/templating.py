@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from webui.actions.library import checkpoint_steps
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data import dataset
 from webui.data.conversation import shown_answer
 from webui.data.scorers.scorer import score_title
@@ -42,7 +42,7 @@ def templates(language: str) -> jinja2.Environment:
     environment.filters["basename"] = lambda path: Path(path).name
     environment.filters["folder_name"] = lambda path: Path(path).parent.name
     environment.globals.update(
-        t=Words(language),
+        t=Translator(language),
         may_act=True,  # a visitor's panels override it
         now=time.time,
         date=_date,

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from webui.core.events import Result, State
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.verdicts import Report, Verdict
 
 _SHOWN_REPLIES = 2
@@ -20,7 +20,7 @@ class Outcome(BaseModel):
     def of(cls, report: Report) -> "Outcome":
         return cls(verdict=report.verdict, tuning_kept=report.relevant_kept)
 
-    def line(self, words: Words) -> str:
+    def line(self, words: Translator) -> str:
         verdict = words(f"ui.verdict.{self.verdict}")
         if self.tuning_kept is None:
             return verdict
@@ -32,11 +32,11 @@ class CheckedResult(Result):
     command: str | None = None  # the engine's, where it is another program
     also_checked: dict[str, Outcome] = {}  # if the job checked several adapters or runtimes, each by its name
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         return [f"  {name}: {outcome.line(words)}" for name, outcome in self.also_checked.items()]
 
 
-def reply_lines(state: State, words: Words, label: str) -> list[str]:
+def reply_lines(state: State, words: Translator, label: str) -> list[str]:
     """Returns the first questions of the check, with the base's reply and that of the model called `label`."""
     lines = []
     replies = state.report.replies if state.report else []

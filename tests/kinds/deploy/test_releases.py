@@ -29,7 +29,7 @@ from tests.support import (
 )
 from tests.training.test_scores import tickets, write
 from webui.core.problems import ProblemError
-from webui.data.dataset import glance
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.kinds.deploy import logged
 from webui.kinds.deploy.result import ChangedRow, GateResult
@@ -236,7 +236,7 @@ def test_logged_requests_of_every_sort_become_a_file_to_train_on(manager, rivals
         Decision(index=password.index, choice="drop"),
     ]
     version = logged.reviewed_file("router", decisions, manager.workspace)
-    rows = glance(DataOptions(data=str(version.file))).rows
+    rows = read_beginning(DataOptions(data=str(version.file))).rows
     assert [[turn["content"] for turn in row.messages] for row in rows] == [
         ["Ticket 400: my parcel", "delivery"],
         ["Ticket 401: my card", "billing"],

@@ -7,11 +7,11 @@ import pytest
 from openai import OpenAI
 
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.core.statistics import is_noise, mean_interval
 from webui.data import corrections
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.evaluation import judge
 from webui.evaluation.summary import Forgetting, GeneralReplies
@@ -25,7 +25,10 @@ from webui.serve.protocol.answer import Answer
 def test_exact_match_agrees_with_a_count_made_one_by_one_with_openais_client(manager, trained, tmp_path):
     copy_models(trained, manager, "merged")
     (file := tmp_path / "rows.csv").write_text(SAMPLE.read_text() + "=Where is my parcel?,Something else\n")
-    rows, served = glance(DataOptions(data=str(file), system=SYSTEM)).rows, run(manager, DeploySpec(model="merged"))
+    rows, served = (
+        read_beginning(DataOptions(data=str(file), system=SYSTEM)).rows,
+        run(manager, DeploySpec(model="merged")),
+    )
     chat = OpenAI(base_url=served.result.url, api_key="unused").chat.completions
     replies = [
         chat.create(model="merged", messages=row.messages[:-1], max_tokens=30).choices[0].message.content
@@ -156,7 +159,7 @@ def test_a_second_correction_of_a_prompt_replaces_the_first_and_pairs_are_read_b
     ]
     for prompt, better in ((asked, "first"), (asked[:1], "short"), (asked, "second")):
         path, count = corrections.add(manager.workspace, "c", prompt, better, "worse")
-    rows = glance(DataOptions(data=str(path))).rows
+    rows = read_beginning(DataOptions(data=str(path))).rows
     assert [(row.messages[-1]["content"], row.rejected["content"]) for row in rows] == [
         ("short", "worse"),
         ("second", "worse"),
@@ -171,4 +174,4 @@ def test_the_example_of_forgetting_is_the_most_changed_reply_in_the_readers_lang
     likenesses = {"Why?": 0.5, "How?": 0.2, "为什么？": 0.1, "怎么办？": 0.3}
     replies = [GeneralReplies(prompt=prompt, base="", tuned="", likeness=value) for prompt, value in likenesses.items()]
     forgetting = Forgetting(drop=1, likeness=0.3, replies=replies)
-    assert [forgetting.example(Words(language)).prompt for language in ("en", "zh")] == ["How?", "为什么？"]
+    assert [forgetting.example(Translator(language)).prompt for language in ("en", "zh")] == ["How?", "为什么？"]

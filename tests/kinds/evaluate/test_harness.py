@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.support import EN, SYSTEM, copy_models, run, unavailable
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.kinds.evaluate.spec import EvalSpec
 
@@ -31,7 +31,7 @@ def task_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     pairs = [
         (row.messages[0]["content"], row.messages[1]["content"].split()[-1])
-        for row in glance(DataOptions(data=str(SAMPLE))).rows
+        for row in read_beginning(DataOptions(data=str(SAMPLE))).rows
     ]
     teams = sorted({team for _, team in pairs})
     documents = [

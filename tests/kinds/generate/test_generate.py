@@ -14,7 +14,7 @@ import pytest
 from tests.kinds.generate.stand_in import failure, said, teacher_at_url, texts_file, written
 from tests.support import EN, SYSTEM, copy_models, mock_server, run, settle, tiny_training, tuneproof, wait_for
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, glance, summary, warnings
+from webui.data.dataset import SAMPLE, read_beginning, summary, warnings
 from webui.data.options import DataOptions
 from webui.data.report import rejects
 from webui.kinds.deploy.spec import DeploySpec
@@ -140,7 +140,7 @@ def test_a_rows_text_cannot_change_the_labels_and_the_least_confident_come_first
 
     decisions = [review.Decision(index=2, choice="keep", answer="ham"), review.Decision(index=1, choice="drop")]
     version = review.new_version(job.folder, job.state.output, decisions, manager.workspace)
-    read = glance(DataOptions(data=str(version.file)))
+    read = read_beginning(DataOptions(data=str(version.file)))
     assert [(row.messages[0]["content"], row.teacher) for row in read.rows] == [
         ("sure", "big-teacher"),
         ("chatty", None),
@@ -281,7 +281,8 @@ def test_the_built_in_engine_holds_a_random_model_to_the_labels(manager, base, t
 def test_a_student_is_scored_by_agreement_and_set_beside_its_teacher_and_its_base(manager, trained, base, tmp_path):
     copy_models(trained, manager, "tuned")
     truth = {
-        row.messages[0]["content"]: row.messages[1]["content"] for row in glance(DataOptions(data=str(SAMPLE))).rows
+        row.messages[0]["content"]: row.messages[1]["content"]
+        for row in read_beginning(DataOptions(data=str(SAMPLE))).rows
     }
     labels = "\n".join(set(truth.values()))
     generated = run(manager, generation("tuned", texts_file(tmp_path, truth), labels=labels))

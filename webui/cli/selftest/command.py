@@ -10,7 +10,7 @@ from webui.cli.selftest.main_job import main_job, task_training
 from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.scratch import scratch_manager, unwind_on_signals
 from webui.cli.selftest.shapes import QWEN3_SMALL, QWEN3_TINY, RandomModel, build
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.system.crashes import explain
 from webui.system.devices import Device, list_devices
 
@@ -34,7 +34,7 @@ def model_for(device: Device) -> RandomModel:
     return QWEN3_TINY
 
 
-def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[PartOutcome]:
+def _outcomes(model: RandomModel, device: Device, words: Translator) -> Iterator[PartOutcome]:
     try:
         with tempfile.TemporaryDirectory(prefix="tuneproof-self-test-") as temporary:
             folder = Path(temporary)
@@ -47,7 +47,7 @@ def _outcomes(model: RandomModel, device: Device, words: Words) -> Iterator[Part
         yield PartOutcome("fail", f"{cause.message(words)} {cause.fix(words)}", cause.detail)
 
 
-def self_test(words: Words) -> bool:
+def self_test(words: Translator) -> bool:
     """Prints each step as it ends, and returns whether all passed."""
     unwind_on_signals()
     device = best_device(list_devices())

@@ -8,7 +8,7 @@ from webui.cli import terminal
 from webui.cli.selftest.outcome import PartOutcome, job_evidence, job_outcome
 from webui.cli.selftest.rows import task_rows, write_rows
 from webui.cli.selftest.shapes import RandomModel
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
@@ -35,7 +35,7 @@ def task_training(manager: Manager, model: RandomModel, models_folder: Path, **o
     )
 
 
-def main_job(manager: Manager, training: TrainSpec, words: Words) -> Iterator[PartOutcome]:
+def main_job(manager: Manager, training: TrainSpec, words: Translator) -> Iterator[PartOutcome]:
     """Yields the outcome of each step, up to the first that does not pass."""
     key = Keys(manager.workspace).add("self-test")
     first = manager.submit(training.changed(deploy=True))
@@ -48,7 +48,7 @@ def main_job(manager: Manager, training: TrainSpec, words: Words) -> Iterator[Pa
     yield ask(job, key, words)
 
 
-def ask(deployment: Job, key: str, words: Words) -> PartOutcome:
+def ask(deployment: Job, key: str, words: Translator) -> PartOutcome:
     """Asks new questions through the gateway, as a user's program would. Every answer must be the taught one."""
     endpoint = DeployResult.of(deployment.state)
     assert endpoint.url

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.jobs.job import Job
 
 _MARKS = {"pass": "✓", "fail": "✗", "not judged": "○"}
@@ -27,13 +27,13 @@ class PartOutcome:
         return f"{_MARKS[self.status]} {self.text}"
 
 
-def job_evidence(job: Job, words: Words) -> str:
+def job_evidence(job: Job, words: Translator) -> str:
     """Returns the job's problems and the end of its log, which is deleted with the test's workspace."""
     problems = [f"{problem.message(words)} {problem.fix(words)}".rstrip() for problem in job.state.problems]
     return "\n".join([*problems, job.log_tail(_LOG_BYTES)])
 
 
-def job_outcome(title: str, job: Job, words: Words) -> PartOutcome:
+def job_outcome(title: str, job: Job, words: Translator) -> PartOutcome:
     """Judges a job that has ended or is serving. Only a full pass counts: a warning leaves something unproved."""
     report = job.state.report
     if report is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data.conversation import Conversation, Message
 from webui.data.layouts.assembly import assemble
 from webui.data.layouts.cells import QUOTED_CHARACTERS, as_text, is_false, is_true
@@ -48,7 +48,7 @@ class ChatGptExport(Layout):
             row.note("unused_data.trailing", " ".join(thoughts))
         return assemble(messages, row, self.roles)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         return words("ui.data.chatgpt", rows=rows)
 
 

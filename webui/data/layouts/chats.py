@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
 from webui.data import columns, transcripts
 from webui.data.conversation import Conversation, Message
@@ -49,7 +49,7 @@ class Chats(Layout):
             messages += better
         return assemble(messages, row, self.roles, rejected=rejected, may_lack_answer=self.takes_prompts)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         return words("ui.data.chats", rows=rows, column=self.column)
 
     def doubts(self, sample: Sample) -> list[Problem]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data import columns
 from webui.data.conversation import Conversation
 from webui.data.layouts.assembly import assemble
@@ -79,7 +79,7 @@ class LabelStudio(Layout):
             return as_text(only)
         return as_text(dict.fromkeys(self.controls) | values)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         controls = ", ".join(self.controls)
         return words("ui.data.label_studio", rows=rows, prompt=self.question.source, controls=controls)
 

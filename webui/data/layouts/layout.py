@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem
 from webui.data.conversation import Conversation
 from webui.data.options import DataOptions
@@ -27,7 +27,7 @@ class Layout(ABC):
         """Returns the row as a conversation, or raises `BadRow`. `assemble` does what most layouts share."""
 
     @abstractmethod
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         """Returns a sentence that tells the user how the rows were understood."""
 
     def doubts(self, sample: Sample) -> list[Problem]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data.conversation import Conversation
 from webui.data.layouts.assembly import assemble
 from webui.data.layouts.layout import Layout
@@ -41,5 +41,5 @@ class OpenAiPairs(Layout):
         tools = read_tools(request, tools_column) if tools_column else None
         return assemble(messages, row, self.roles, tools=tools)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         return words("ui.data.table", rows=rows, prompt="input.messages", answer="preferred_output")

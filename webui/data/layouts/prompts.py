@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, error
 from webui.data import columns
 from webui.data.conversation import Conversation
@@ -50,7 +50,7 @@ class PromptLayout(Layout):
             return table.read(row)
         return assemble(self.question.read(row, self.roles), row, self.roles, may_lack_answer=True)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         if self.answered:
             return self.answered.describe(rows, words)
         return words("ui.data.prompts", rows=rows, prompt=self.question.source)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.data import columns
 from webui.data.conversation import Conversation
@@ -52,5 +52,5 @@ class RawText(Layout):
             row.note("guessed_reading.json", value)
         return Conversation([], text=text)
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         return words("ui.data.text", rows=rows, column=self.source)

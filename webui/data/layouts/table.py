@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, error, warning
 from webui.data import columns
 from webui.data.conversation import Conversation, Message
@@ -81,7 +81,7 @@ class Table(Layout):
             answer["content"] = self.question.choices.answer(answer["content"], row)
         return messages
 
-    def describe(self, rows: int, words: Words) -> str:
+    def describe(self, rows: int, words: Translator) -> str:
         source = self.question.source
         if isinstance(source, str) and isinstance(self.answer, str):
             return words("ui.data.table", rows=rows, prompt=source, answer=self.answer)

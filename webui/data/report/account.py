@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, error, warning
 from webui.data import columns
 from webui.data.formats.found import Found
@@ -75,7 +75,7 @@ class LoadReport:
         unused_columns = set(self.columns).intersection(self._unused_paths(bookkeeping=False))
         return bool(unused_columns) or any(use.doubts for use in self._layouts)
 
-    def summary(self, words: Words) -> str:
+    def summary(self, words: Translator) -> str:
         """Says how the file was understood, so that no guess is silent."""
         sentences = [use.layout.describe(use.rows, words) for use in self._layouts]
         for column, role in self.roles.items():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
 from webui.data.records import BadRow, Line
 from webui.data.text import BYTE_ORDER_MARK, without_surrogates
@@ -53,12 +53,12 @@ def csv_row(cells: Iterable[object]) -> str:
     return line.getvalue()
 
 
-def csv_header(words: Words) -> str:
+def csv_header(words: Translator) -> str:
     headings = (words(f"ui.rejects.{name}") for name in ("file", "line", "reason", "row"))
     return BYTE_ORDER_MARK + csv_row(headings)  # without the mark, Excel garbles Chinese
 
 
-def csv_line(reject: Reject, words: Words) -> str:
+def csv_line(reject: Reject, words: Translator) -> str:
     return csv_row([reject.file, reject.line, reject.problem().message(words), reject.row])
 
 

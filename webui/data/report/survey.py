@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data import identity, split
 from webui.data.conversation import Conversation
-from webui.data.dataset import Dataset, glance, held_out_source, stream
+from webui.data.dataset import Dataset, held_out_source, read_beginning, stream
 from webui.data.options import DataOptions
 from webui.data.text import without_surrogates
 
@@ -75,7 +75,7 @@ class Survey:
     overlap: Clashes  # a held-out row, with a training row that asks the same but for case and punctuation
     labels: list[tuple[str, int]]  # commonest first; none unless the answers are a few short texts
 
-    def findings(self, words: Words) -> list[SurveyLine]:
+    def findings(self, words: Translator) -> list[SurveyLine]:
         findings = [
             self._clash_finding("duplicates", self.duplicates, words),
             self._clash_finding("conflicts", self.conflicts, words),
@@ -88,7 +88,7 @@ class Survey:
         scope = words("ui.survey.beginning", count=self.rows)
         return [SurveyLine(needs_a_look, f"{scope} {text}") for needs_a_look, text in findings]
 
-    def _clash_finding(self, name: str, clashes: Clashes, words: Words) -> SurveyLine:
+    def _clash_finding(self, name: str, clashes: Clashes, words: Translator) -> SurveyLine:
         total, row, other = clashes
         if row is None or other is None:
             return SurveyLine(False, words(f"ui.survey.no_{name}", count=0, rows=self.held_out))
@@ -97,7 +97,7 @@ class Survey:
         example = words(key, line=row.line, file=row.file, other_line=other.line, other_file=other.file)
         return SurveyLine(True, f"{count} {example}")
 
-    def _labels_finding(self, words: Words) -> SurveyLine:
+    def _labels_finding(self, words: Translator) -> SurveyLine:
         commonest, many = self.labels[0]
         rarest, few = self.labels[-1]
         text = words("ui.survey.labels", count=len(self.labels), most=commonest, many=many, least=rarest, few=few)
@@ -109,7 +109,7 @@ def survey(data: Dataset, options: DataOptions) -> Survey:
     source = held_out_source(options)
     if source is None:
         return _survey(data.rows, None, options, data.is_whole)
-    held_out = glance(source)
+    held_out = read_beginning(source)
     return _survey(data.rows, held_out.rows, options, data.is_whole and held_out.is_whole)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data.conversation import Conversation
 
 
@@ -35,7 +35,7 @@ class Scorer:
     parts: Callable[[str, Conversation], dict[str, float]] = lambda reply, row: {}
 
 
-def score_title(metric: str, words: Words, is_agreement: bool) -> str:
+def score_title(metric: str, words: Translator, is_agreement: bool) -> str:
     """A score against a model's answers says how well the two agree, and not how often either is right."""
     label = words.choice(metric)
     return words("ui.score.agreement", metric=label) if is_agreement else label

@@ -64,7 +64,7 @@ def _checked_gate(spec: DeploySpec) -> str | None:
     if spec.adapters:
         raise error("invalid_option.together", one="--gate", other="--adapters")
     require_installed(spec.gate_score)
-    beginning = dataset.glance(DataOptions(data=spec.gate))
+    beginning = dataset.read_beginning(DataOptions(data=spec.gate))
     rows = sum(bool(row.messages) for row in beginning.rows)
     if beginning.is_whole and rows < MIN_GATE_ROWS:
         raise error("gate.few_rows", rows=rows, least=MIN_GATE_ROWS)

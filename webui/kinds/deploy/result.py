@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from webui.core.events import State
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.statistics import is_noise, mean_interval
 from webui.data.records import Line
 from webui.verify.result import CheckedResult
@@ -79,10 +79,10 @@ class GateResult(BaseModel):
     def holds_back(self) -> bool:
         return self.obstacle is not None
 
-    def headline(self, words: Words) -> str:
+    def headline(self, words: Translator) -> str:
         return words("ui.gate.scores", **dict(self) | {"metric": words.choice(self.metric)})
 
-    def counts(self, words: Words) -> str:
+    def counts(self, words: Translator) -> str:
         return words("ui.gate.within_noise" if self.within_noise else "ui.gate.beyond_noise", **dict(self))
 
 
@@ -96,10 +96,10 @@ class DeployResult(ServerResult):
     logs_requests: bool = False
     gate: GateResult | None = None
 
-    def caption(self, words: Words) -> str:
+    def caption(self, words: Translator) -> str:
         return words("ui.version.of", version=self.version, model=self.served_model) if self.version else ""
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         lines = super().summary(state, words)
         if self.version:
             lines.append(self.caption(words))

@@ -40,7 +40,7 @@ def _admit(spec: EvalSpec, admission: Admission) -> list[EvalSpec]:
     if is_hub_id(model):
         settings_folder(model, workspace)  # downloads the files that name its base and its system prompt
     try:
-        dataset.glance(spec.reading())
+        dataset.read_beginning(spec.reading())
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
     return [spec.changed(data=with_absolute_paths(spec.reading())["data"])]

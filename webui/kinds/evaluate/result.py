@@ -1,7 +1,7 @@
 """What an evaluation reports."""
 
 from webui.core.events import Result, State
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.evaluation.summary import Benchmark, Summary, short_name
 
 
@@ -10,7 +10,7 @@ class EvalResult(Result):
     evaluation: Summary | None = None
     benchmarks: list[Benchmark] = []
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         lines = []
         if self.evaluation:
             lines = self.evaluation.lines(words)

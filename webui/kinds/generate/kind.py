@@ -44,7 +44,7 @@ def _admit(spec: GenerateSpec, admission: Admission) -> list[GenerateSpec]:
             programs.require_module("markitdown")
         return [spec.changed(data=str(Path(spec.data).expanduser().absolute()))]
     try:
-        dataset.glance(spec.reading())
+        dataset.read_beginning(spec.reading())
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
     return [spec.changed(data=with_absolute_paths(spec.reading())["data"])]

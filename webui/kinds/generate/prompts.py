@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from webui.core.events import Run
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.core.workspace import read_json, write_json
 from webui.data import dataset
@@ -106,7 +106,7 @@ def _table_rows(
 ) -> Iterator[Conversation]:
     accounts = dataset.Accounts()
     yield from dataset.stream(spec.reading(), accounts, on_reject, store_in(run.folder / "images"))
-    run.events.log("\n".join(dataset.summary(accounts, Words("en"))))
+    run.events.log("\n".join(dataset.summary(accounts, Translator("en"))))
     warnings += dataset.warnings(accounts)
 
 

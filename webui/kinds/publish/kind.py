@@ -4,7 +4,7 @@ from pathlib import Path
 
 from webui.core.events import Result, State
 from webui.core.fields import is_hub_id
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.publish.spec import PublishSpec
@@ -17,7 +17,7 @@ _QUOTED_CHARACTERS = 200
 class PublishResult(Result):
     published: str | None = None  # the model's page on the hub
 
-    def summary(self, state: State, words: Words) -> list[str]:
+    def summary(self, state: State, words: Translator) -> list[str]:
         return [self.published] if self.published else []
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from webui.core.events import read_state
 from webui.core.fields import is_hub_id
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.workspace import Workspace, read_json
 from webui.evaluation.summary import Summary, show
 from webui.kinds.evaluate.result import EvalResult
@@ -33,7 +33,7 @@ _RECIPE = (
     "precision",
     "seed",
 )
-_ENGLISH = Words("en")
+_ENGLISH = Translator("en")
 
 
 def model_card(spec: PublishSpec, folder: Path, workspace: Workspace) -> str:

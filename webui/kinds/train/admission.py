@@ -193,10 +193,10 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
     for training in (spec, *runs):
         check(training, workspace, list_devices())
     try:
-        rows = dataset.glance(spec).rows
+        rows = dataset.read_beginning(spec).rows
         _check_rewards(spec, rows)
         if held_out_source := dataset.held_out_source(spec):
-            dataset.glance(held_out_source)
+            dataset.read_beginning(held_out_source)
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
     served = _way_to_serve(spec, rows, workspace)

@@ -4,7 +4,7 @@ from webui.admission.need import Need
 from webui.admission.sizing import UNKNOWN_SIZE, Footprint, engine_need, least_need, settings_for_sizing
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.data.dataset import glance
+from webui.data.dataset import read_beginning
 from webui.data.tokenize.tokenized import text_window
 from webui.models.locate import Source
 from webui.models.size.shape import shape_of
@@ -33,7 +33,7 @@ def guessed_lengths(
 
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
     has_several_gpus = len(devices) > 2  # only then do the lengths decide how many it gets
-    lengths = guessed_lengths(spec, source, glance(spec).rows) if has_several_gpus else estimation.Lengths()
+    lengths = guessed_lengths(spec, source, read_beginning(spec).rows) if has_several_gpus else estimation.Lengths()
     asked = spec.changed(quantize=spec.quantize or source.quantize)
     chosen = estimation.choose(asked, shape_of(source.weights), lengths, devices)
     device = spec.devices

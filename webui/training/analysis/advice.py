@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 
 _MIN_TELLING_ROWS = 30
 _OVERFITTING_RISE = 1.15  # times the lowest held-out loss
@@ -24,7 +24,7 @@ class Advice(BaseModel):
     step: int = 0
     labels: list[str] = []
 
-    def text(self, words: Words) -> str:
+    def text(self, words: Translator) -> str:
         return words(f"ui.advice.{self.key}", rows=self.rows, step=self.step, labels=", ".join(self.labels))
 
 

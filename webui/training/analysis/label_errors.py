@@ -38,7 +38,7 @@ def doubted_rows(answerer: Answerer, scorer: Scorer, setting: Setting) -> list[D
     )
 
     def doubt_of(attempt: RowReply) -> float:
-        return _doubt(attempt, scorer, setting.surprises)
+        return _doubt(attempt, scorer, setting.sample_losses)
 
     most_doubted: list[RowReply] = []
     for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -75,10 +75,10 @@ def _distinct_rows(data: Prepared, scorer: Scorer, count: int) -> list[tuple[int
     return list(rows.values())
 
 
-def _doubt(attempt: RowReply, scorer: Scorer, surprises: SampleLosses) -> float:
+def _doubt(attempt: RowReply, scorer: Scorer, sample_losses: SampleLosses) -> float:
     """Returns the loss of the answer's least likely token. Prose always has an unlikely word, so it gets the mean."""
     if not scorer.has_one_right_wording:
         return -fmean(attempt.logprobs)
     tokens = attempt.tokens_after_reasoning
-    before_last_step = surprises.largest(attempt.question.ids + attempt.question.trained_ids, tokens)
+    before_last_step = sample_losses.largest(attempt.question.ids + attempt.question.trained_ids, tokens)
     return max(-min(attempt.logprobs[-tokens:]), before_last_step)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from webui.core.fields import as_name
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.core.workspace import Workspace, after_move, read_json, write_json
 from webui.data import images
@@ -72,7 +72,7 @@ def read_doubts(folder: Path) -> list[Doubt]:
     return [Doubt.model_validate(doubt) for doubt in read_json(folder / DOUBTS_FILE).get("doubts", ())]
 
 
-def as_csv(doubts: list[Doubt], words: Words) -> str:
+def as_csv(doubts: list[Doubt], words: Translator) -> str:
     own_columns = ("confidence", "passage") if doubts[0].doubt is None else ("reply", "doubt")
     columns = ("file", "line", "prompt", "answer", *own_columns)
     titles = [words(f"ui.review.{column}") for column in columns]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, error, warning
 from webui.data.tokenize.chat_format import IGNORED, Example, common_prefix
 from webui.models.device_profile import DeviceProfile, profile_of
@@ -87,7 +87,7 @@ class MemoryEstimate:
     def _smallest_device_bytes(self) -> int:
         return min(device.total_bytes for device in self.devices)
 
-    def lines(self, words: Words) -> list[str]:
+    def lines(self, words: Translator) -> list[str]:
         """Returns the estimate against each device."""
         key = "ui.fit.fits" if self.fits else "ui.fit.too_large"
         needed = self.needed_bytes / _GIGABYTE
@@ -95,10 +95,10 @@ class MemoryEstimate:
             words(key, device=device.id, needed=needed, total=device.total_bytes / _GIGABYTE) for device in self.devices
         ]
 
-    def choices(self, words: Words) -> str:
+    def choices(self, words: Translator) -> str:
         return " · ".join(self._choices(words))
 
-    def _choices(self, words: Words) -> Iterator[str]:
+    def _choices(self, words: Translator) -> Iterator[str]:
         spec = self.spec
         yield spec.precision or ""
         if spec.quantize == "nf4":

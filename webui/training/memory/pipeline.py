@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from webui.admission.sizing import Footprint, cards_among
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, problem, warning
 from webui.models.catalog import default_model
 from webui.models.size.shape import Shape
@@ -74,12 +74,12 @@ class Pipeline:
             return None
         return warning(f"made_to_fit.serves_{self.served}", needed=self.serving_bytes / _GIGABYTE)
 
-    def lines(self, words: Words) -> list[str]:
+    def lines(self, words: Translator) -> list[str]:
         """Returns the training's estimate against each device and, where no step says it, the memory to serve."""
         serving = [] if self.asked.deploy else [words("ui.fit.serving", needed=self.serving_bytes / _GIGABYTE)]
         return [*self.training.lines(words), *serving]
 
-    def step_cells(self, words: Words) -> list[tuple[str, str, str, str]]:
+    def step_cells(self, words: Translator) -> list[tuple[str, str, str, str]]:
         """Returns each step's title, device, engine and memory, in the reader's language."""
         return [
             (

@@ -22,7 +22,6 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
         passes.model.activation_checkpointing_enable({"use_reentrant": False})
     first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
     if data.has_images:
-        passes.one_by_one = True
         events.problem(warning("slow_path.images"))
     elif not plan.resolved.padded_batches:
         why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
@@ -59,7 +58,7 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
         paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
     if activation_checkpointing:
         paths.append("activation checkpointing")
-    if passes.in_halves:
+    if passes.micro_batching.in_halves:
         paths.append("steps in two halves")
     return f"Paths in use: {', '.join(paths)}."
 
@@ -75,7 +74,7 @@ def fuse(passes: Passes) -> None:
         passes.fused.kernels = kernels.for_training(model.get_decoder().norm.weight, model.config.intermediate_size)
 
 
-def round_products_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
+def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
     """Multiplies in bfloat16 on a CPU that has it in hardware, unless the user has chosen a precision.
 
     An objective that subtracts the log-probabilities of two passes would take the rounding for a signal.
@@ -85,4 +84,4 @@ def round_products_where_faster(passes: Passes, request: TrainSpec, plan: Plan, 
     weights = [*passes.fused.weights, passes.model.get_output_embeddings().weight]
     copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
     if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and matmul.are_faster_in_bfloat16(weights):
-        passes.round_products_if_close()
+        passes.use_bfloat16_if_close()

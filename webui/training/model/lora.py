@@ -20,7 +20,7 @@ from webui.training.config import TrainSpec
 class _LeanLinear(lora.Linear):
     """PEFT's layer, with the update added in place, and scaled while it is still as narrow as the rank.
 
-    That spares three passes over the output each way, which on a small model take longer than the adapter's products.
+    That spares three passes over the output each way, which on a small model take longer than the adapter's matmuls.
     """
 
     def forward(self, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:

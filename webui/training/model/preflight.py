@@ -11,7 +11,7 @@ import torch
 
 from webui.core.problems import Problem, error, warning
 from webui.data.tokenize.chat_format import ChatFormat, Example
-from webui.forward.passes import Passes
+from webui.forward.passes import MicroBatching, Passes
 from webui.models.folder import overflows_float16
 from webui.models.load import release_memory
 from webui.models.locate import Source
@@ -19,7 +19,6 @@ from webui.system.crashes import explain
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
 from webui.training.memory.estimation import Room
-from webui.training.plan import MicroBatching
 from webui.training.rows.prepare import Prepared
 
 _TWIN_DISTANCE = 0.02  # of an embedding's norm. SmolLM2's trained end of turn is 0.14 from its nearest neighbour.

@@ -16,7 +16,7 @@ from webui.training.plan import Plan
 
 
 def load_trainable(source: Source, chat: ChatFormat, plan: Plan, with_experts: bool) -> Any:
-    # Small updates would vanish in 16 bits, so whole weights are kept in float32 and rounded for each product.
+    # Small updates would vanish in 16 bits, so whole weights are kept in float32 and rounded for each matmul.
     precision = "float32" if plan.is_full else plan.precision
     base = source.model_copy(update={"adapter": None})
     model = load.load_model(base, precision, placement=_placement(plan), with_adapter=not plan.is_full)
@@ -57,7 +57,7 @@ def _add_tokens(model: Any, source: Source, chat: ChatFormat, tokens: list[str])
 
 
 def round_trained_weights(model: Any, precision: str) -> None:
-    """Rounds the trained weights to what the products saw, and what will be saved."""
+    """Rounds the trained weights to what the matmuls saw, and what will be saved."""
     for weight in process_group.trained_weights(model):
         weight.copy_(weight.to(getattr(torch, precision)))
 

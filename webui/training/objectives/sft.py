@@ -26,7 +26,7 @@ class SftLoss(Loss):
 
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
         losses = self.batcher.passes.token_losses(model, micro_batch.examples)
-        self.setting.surprises.note(micro_batch.examples, losses)
+        self.setting.sample_losses.note(micro_batch.examples, losses)
         return losses.sum()
 
     def metrics(self) -> dict[str, float]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from webui.core.problems import Problem
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.data.dataset import glance
+from webui.data.dataset import read_beginning
 from webui.data.images import StoreImage, store_in
 from webui.data.records import Line
 from webui.data.report.rejects import Reject
@@ -212,7 +212,7 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
     chat = load_format(source, options)
     row_format = objective_traits()[options.objective].row_format
     tokenized = Tokenized(chat, limit, "", row_format, text_window(options.max_length, context))
-    data = glance(options, _keep_first_images(scratch / "images"))
+    data = read_beginning(options, _keep_first_images(scratch / "images"))
 
     rows = _rows_to_measure(data.rows, chat)
     measured = []

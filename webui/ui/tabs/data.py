@@ -10,7 +10,7 @@ import gradio as gr
 
 from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, parse
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.report.survey import survey
 from webui.data.sources import documents
 from webui.data.sources.opening import SHEET_SEPARATOR
@@ -261,7 +261,7 @@ class DataBox:
         try:
             preview_values = {name: values[name] for name in PreviewOptions.options()}
             options = context.confined(parse(PreviewOptions, preview_values, context.words))
-            beginning = glance(options)
+            beginning = read_beginning(options)
             surveyed = survey(beginning, options)
         except ProblemError as refused:
             pickers = self._pickers_for(refused.problem, values, offered)

@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from webui.core.problems import ProblemError
-from webui.data.dataset import glance
+from webui.data.dataset import read_beginning
 from webui.data.options import ReadingOptions
 from webui.kinds.generate import estimate
 from webui.kinds.generate.prompts import documents_of
@@ -80,7 +80,7 @@ class TeacherBox:
     def _size_of(self, spec: GenerateSpec) -> str:
         if documents := documents_of(spec):
             return self._context.remark("ui.generate.documents", count=len(documents))
-        beginning = glance(spec.reading())
+        beginning = read_beginning(spec.reading())
         rows = beginning.rows[: spec.rows]
         is_all = beginning.is_whole or len(rows) == spec.rows
         key = "ui.generate.before" if is_all else "ui.generate.before_at_least"

@@ -5,7 +5,7 @@ import json
 from markdown_it import MarkdownIt
 
 from webui.core.help import pages_by_code
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.core.verdicts import Check
 from webui.evaluation.summary import as_csv
@@ -20,7 +20,7 @@ _MEASURES = {
 }
 
 
-def report(job: Job, words: Words, format_: str) -> str:
+def report(job: Job, words: Translator, format_: str) -> str:
     """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or another job's doubted ones."""
     if format_ == "csv":
         if doubts := review.read_doubts(job.folder):
@@ -36,21 +36,21 @@ def report(job: Job, words: Words, format_: str) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def _public(checks: dict[str, Check], words: Words) -> dict[str, object]:
+def _public(checks: dict[str, Check], words: Translator) -> dict[str, object]:
     return {
         name: {"status": check.status, "problem": check.problem.public(words) if check.problem else None}
         for name, check in checks.items()
     }
 
 
-def _evaluation_rows(job: Job, words: Words) -> str:
+def _evaluation_rows(job: Job, words: Translator) -> str:
     evaluation = EvalResult.of(job.state).evaluation
     if evaluation is None:
         raise error("no_report.any", job=job.id)
     return "".join(as_csv(job.folder, evaluation, words))
 
 
-def help_page(code: str, words: Words) -> str | None:
+def help_page(code: str, words: Translator) -> str | None:
     """Returns the manual's page for a problem code, with an anchor at that code's entry."""
     page = pages_by_code(words.language).get(code)
     if page is None:

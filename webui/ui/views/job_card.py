@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.verdicts import ProbeReplies
 from webui.core.workspace import Workspace
 from webui.data.report.rejects import REJECTS_FILE
@@ -47,13 +47,13 @@ def badge_of(job: Job) -> Badge:
     return Badge(f"ui.status.{job.status}", _TONES.get(job.status, "idle"))
 
 
-def kind_title(job: Job, words: Words) -> str:
+def kind_title(job: Job, words: Translator) -> str:
     """Returns the title of the job's kind. A kind that has no locale files goes by its name."""
     key = f"ui.kind.{job.kind}"
     return words(key) if words.has(key) else job.kind
 
 
-def step_title(step: Job, pipeline: list[Job], words: Words) -> str:
+def step_title(step: Job, pipeline: list[Job], words: Translator) -> str:
     """Returns what tells a job from the others in its pipeline."""
     if variant := step.traits.variant(step.spec):
         return variant

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from webui.actions.doctor import Finding
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError
 from webui.data.dataset import Dataset
 from webui.data.report.survey import Survey
@@ -35,7 +35,7 @@ _LISTED_ON_OTHER_TABS = 8
 
 
 class Panels:
-    def __init__(self, manager: Manager, words: Words, hosting: Hosting, may_act: bool) -> None:
+    def __init__(self, manager: Manager, words: Translator, hosting: Hosting, may_act: bool) -> None:
         self._manager = manager
         self._templates = templates(words.language)
         self._hosting = hosting

@@ -12,7 +12,7 @@ from typing import cast
 
 from jinja2 import TemplateError
 
-from webui.core.i18n import Words
+from webui.core.i18n import Translator
 from webui.data.records import BadRow
 from webui.data.tokenize.chat_format import Inputs
 from webui.serve.engines.builtin.generation import GeneratedToken, Generation
@@ -214,7 +214,7 @@ def _server_error(crash: Exception) -> ApiError:
         return crash
     traceback.print_exception(crash)
     problem = explain(crash)
-    return ApiError(500, problem.message(Words("en")), problem.code)
+    return ApiError(500, problem.message(Translator("en")), problem.code)
 
 
 def serve(launch: Launch, folder: Path) -> None:

@@ -79,7 +79,7 @@ def test_a_few_tokens_give_the_plain_products_in_a_tensor_of_their_own(tokens):
 
 
 def test_weights_that_bfloat16_would_change_stay_in_float32(monkeypatch):
-    monkeypatch.setattr(matmul, "has_bfloat16_products", lambda: True)
+    monkeypatch.setattr(matmul, "has_bfloat16_matmul", lambda: True)
     weight = torch.randn(OUTPUTS, INPUTS)
     exact = weight.bfloat16().float()
     assert matmul.are_faster_in_bfloat16([exact])

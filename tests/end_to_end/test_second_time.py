@@ -102,7 +102,7 @@ def test_an_adapter_is_refused_on_another_model_under_its_bases_name(moved, has_
     with pytest.raises(ProblemError, match="have changed"):
         pack.contents("tuned", moved.workspace, EN)
     assert library.dependents("root", moved) == []
-    assert library.family("root", moved).children == []
+    assert library.lineage("root", moved).children == []
 
 
 def test_a_merged_model_is_not_compared_with_the_successor_of_its_base(moved):

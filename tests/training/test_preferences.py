@@ -66,7 +66,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
         assert passes.use_tree_if_exact(examples, 10) is None
     objective = objectives()[name]
     loss = objective.loss(
-        Batcher(passes, examples, objective.group_size), SimpleNamespace(plan=SimpleNamespace(beta=0.3))
+        Batcher(passes, examples, objective.examples_per_row), SimpleNamespace(plan=SimpleNamespace(beta=0.3))
     )
     loss.before_training()
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero

@@ -52,7 +52,7 @@ def _made_from(folder: Path, workspace: Workspace) -> list[str]:
     return names
 
 
-def family(name: str, manager: Manager) -> Lineage | None:
+def lineage(name: str, manager: Manager) -> Lineage | None:
     workspace = manager.workspace
     models = cards(workspace)
     if name not in models:
@@ -62,17 +62,17 @@ def family(name: str, manager: Manager) -> Lineage | None:
     finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
     jobs = [*deployments(manager), *finished_evaluations]
 
-    def family_of(model: str, ancestors: tuple[str, ...]) -> Lineage:
+    def lineage_of(model: str, ancestors: tuple[str, ...]) -> Lineage:
         folder = workspace.models / model
         children = []
         for child, parents in reversed(parents_by_model.items()):
             # Cards that name their parents without an identity may form a cycle, once a name is used again.
             if parents[:1] == [folder] and child not in ancestors and child in models:
-                children.append(family_of(child, (*ancestors, model)))
+                children.append(lineage_of(child, (*ancestors, model)))
         uses = [job for job in jobs if _has_used(job, model, models[model], manager)]
         return Lineage(model, models[model], disk_bytes(folder), children, uses)
 
-    return family_of(name, ())
+    return lineage_of(name, ())
 
 
 def _has_used(job: Job, model: str, card: Card, manager: Manager) -> bool:

@@ -54,7 +54,7 @@ class Passes:
         self.uses_prefix_tree = False  # rows go through as a prefix tree
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
-        self.rounded: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
+        self.fused_bfloat16: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
         self._rounds_scores = False
         self.one_by_one = pictures is not None  # processors stack images in ways of their own
         self._pictures = pictures
@@ -159,13 +159,13 @@ class Passes:
     def use_bfloat16_if_close(self) -> None:
         """From now on, passes with a gradient multiply in bfloat16, unless that differs by more than its rounding."""
         assert self.fused
-        self.rounded = self.fused.in_bfloat16()
+        self.fused_bfloat16 = self.fused.in_bfloat16()
         self.head.keep_bfloat16_copy()
         if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16):
             self.stop_rounding()
 
     def stop_rounding(self) -> None:
-        self.rounded = None
+        self.fused_bfloat16 = None
         self.head.drop_bfloat16_copy()
 
     def _passes_proof(self, title: str, dtype: torch.dtype) -> bool:
@@ -316,7 +316,7 @@ class Passes:
     def _decoder(self) -> FusedDecoder:
         assert self.fused
         may_round = torch.is_grad_enabled() or self._rounds_scores
-        return self.rounded if self.rounded and may_round else self.fused
+        return self.fused_bfloat16 if self.fused_bfloat16 and may_round else self.fused
 
     def active_adapter(self) -> Adapter:
         """Returns the active adapter for the fused decoder, as it is now. Many passes in a row can share that."""

@@ -1,7 +1,8 @@
 """What sets a family of models apart. A new one is a file in `families/` that defines `FAMILIES`.
 
-A model without a record gets the defaults. How it writes tool calls and reasoning is not here: that is read from its
-chat template, which a fine-tuned model may have taken from another family.
+A model without a record of its own takes that of its nearest relative, which is the one with the longest prefix of its
+type, or else the defaults. A record inherits nothing. How a model writes tool calls and reasoning is not here: that is
+read from its chat template, which a fine-tuned model may have taken from another family.
 """
 
 from dataclasses import dataclass, replace
@@ -17,18 +18,18 @@ class Family:
 
     # These hold only for that very type, as a relative has other layers.
     has_fused_decoder: bool = False  # its layers are those that `forward/fused.py` writes out
+    slides_in_every_layer: bool = False  # for that decoder: the config's `sliding_window` holds in all of them
     gguf_architecture: str | None = None  # llama.cpp's name for it. Without one, it is not exported as GGUF.
 
     overflows_float16: bool = False  # its activations do
     vllm_reasoning_parser: str | None = None  # for <think>, which many families write
 
-    # Its layers.
+    # These describe its layers to the memory estimate in `size/shape.py`, and change nothing that is computed.
     has_query_key_norms: bool = False
     has_value_norms: bool = False
     norms_per_block: int = 2
-    slides_in_every_layer: bool = False  # by the config's `sliding_window`, which other families' layers hold or ignore
     has_gated_attention: bool = False
-    needs_eager_attention: bool = False
+    has_eager_attention: bool = False
     has_dense_beside_experts: bool = False  # and the experts have norms of their own
     expert_activations: int = 4  # the multiples of its width that an expert keeps for the backward pass
 

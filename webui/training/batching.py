@@ -42,30 +42,30 @@ class Batch:
 class Batcher:
     """A set of rows, with the means to run them through the model."""
 
-    def __init__(self, passes: Passes, examples: Sequence[Example], group_size: int = 1) -> None:
+    def __init__(self, passes: Passes, examples: Sequence[Example], examples_per_row: int = 1) -> None:
         self.passes = passes
         self.examples = examples
-        self.group_size = group_size
+        self.examples_per_row = examples_per_row
 
     def __len__(self) -> int:
-        return len(self.examples) // self.group_size
+        return len(self.examples) // self.examples_per_row
 
     def batch(self, indices: Sequence[int]) -> Batch:
         groups = []
         for index in indices:
-            first = index * self.group_size
-            groups.append([self.examples[first + offset] for offset in range(self.group_size)])
+            first = index * self.examples_per_row
+            groups.append([self.examples[first + offset] for offset in range(self.examples_per_row)])
         return Batch(list(indices), groups)
 
     def split(self, batch: Batch) -> list[list[Positions]]:
         """Returns this process's micro-batches as one list, or as two if halves of the step are to run side by side."""
-        stand_ins = [self._stand_in(group) for group in batch.groups]
+        rows = [self._as_one_example(group) for group in batch.groups]
         limits = self.passes.micro_batching
         if limits.in_halves:
-            with_loss = [example for example in stand_ins if example.has_loss]
+            with_loss = [example for example in rows if example.has_loss]
             if halves := in_halves(with_loss, limits.max_tokens, limits.max_rows):
-                return [_positions(half, stand_ins) for half in halves]
-        return [self._own_micro_batches(stand_ins)]
+                return [_positions(half, rows) for half in halves]
+        return [self._own_micro_batches(rows)]
 
     def score(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
         """Returns each example's summed loss, without gradients. Every process must call it, and gets all.
@@ -92,7 +92,7 @@ class Batcher:
                 row_losses(model, examples[:1])
         return process_group.all_reduce_sum(losses)
 
-    def _stand_in(self, group: list[Example]) -> Example:
+    def _as_one_example(self, group: list[Example]) -> Example:
         """Returns one example that costs as many tokens as the group does."""
         first, *others = group
         if not others:

@@ -164,7 +164,7 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
         token_bytes = estimation.token_bytes(inputs.shape, resolved, longest, passes.backend.profile)
     room = measurement.measure(passes, token_bytes)
 
-    resolved = estimation.size_micro_batches(resolved, room, longest * plan.objective.group_size)
+    resolved = estimation.size_micro_batches(resolved, room, longest * plan.objective.examples_per_row)
     max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
     if data.has_images:
         resolved = resolved.changed(pass_tokens=longest)

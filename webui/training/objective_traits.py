@@ -16,7 +16,7 @@ class ObjectiveTraits:
     learns_from: str  # a few words for the option's help
     row_format: RowFormat
 
-    group_size: int = 1  # how many consecutive examples count as one row, and go through the model together
+    examples_per_row: int = 1  # these are consecutive, and go through the model together
     learning_rate_divisor: float = 1  # the default learning rate is that of supervised training, divided by this
     imitates_answers: bool = True  # the tuned model's replies should resemble the rows' answers
     # It trains on the model's own replies. Rows then need no answers, and it scores the held-out ones itself.

@@ -49,8 +49,8 @@ def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | Non
     validate_quantization_for_training(passes.model)
     set_seed(plan.seed)
     objective = objectives()[plan.objective.name]
-    train_loss = objective.loss(Batcher(passes, data.train, objective.group_size), setting)
-    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.group_size), setting)
+    train_loss = objective.loss(Batcher(passes, data.train, objective.examples_per_row), setting)
+    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.examples_per_row), setting)
     # Autocast ends with this block: the reference that is recorded next must see the model as an engine will run it.
     with closing(train_loss), closing(held_out_loss), passes.mixed_precision(plan.precision):
         train_loss.before_training()

@@ -31,7 +31,7 @@ def test_adapters_add_up_by_their_weights_and_each_ones_share_is_shown(manager, 
 
 def test_deleting_warns_of_what_was_made_from_it_and_spares_what_is_in_use(manager, trained):
     copy_models(trained, manager, "tuned", "merged")
-    assert [child.name for child in library.family("tuned", manager).children] == ["merged"]
+    assert [child.name for child in library.lineage("tuned", manager).children] == ["merged"]
     with pytest.raises(ProblemError, match="made from tuned: merged"):
         library.delete("tuned", manager)
     job = manager.submit(DeploySpec(model="merged"))

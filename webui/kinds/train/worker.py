@@ -102,7 +102,7 @@ def _make_plan(inputs: TrainingInputs, run: Run) -> Plan:
     if estimation.makes_weights(fitted.spec, inputs.shape):
         choices["activation_checkpointing"] = fitted.spec.activation_checkpointing
 
-    rows = len(inputs.data.train) // objectives()[request.objective].group_size
+    rows = len(inputs.data.train) // objectives()[request.objective].examples_per_row
     rows += replay_rows(rows, request.replay) + follow_up_rows(inputs.data, request)
     facts = settings.TrainingSize(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
     return Plan.of(settings.resolve(request.changed(**choices), facts))

@@ -200,7 +200,7 @@ def shape_of(folder: Path) -> Shape:
     per_layer = sizes.layers * sizes.number("vocab_size_per_layer_input") * sizes.number("hidden_size_per_layer_input")
     towers = _tower(whole.get("vision_config"), 12) + _tower(whole.get("audio_config"), 24)
     attention_layers = [layer for layer in range(sizes.layers) if sizes.layer_type(layer) != "linear_attention"]
-    is_eager = sizes.family.needs_eager_attention
+    is_eager = sizes.family.has_eager_attention
     return Shape(
         layers=sizes.layers,
         hidden=sizes.hidden,

@@ -95,7 +95,7 @@ def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan)
     answer_tokens = fmean(len(example.labels) - example.labels.count(IGNORED) for example in examples)
     shared_tokens = len(common_prefix(*(example.ids for example in examples))) if passes.shares_all_layers else 0
     own_tokens = tokens - shared_tokens
-    trained_token_cost = _ROUNDED_TOKEN_COST if passes.rounded else _TRAINED_TOKEN_COST
+    trained_token_cost = _ROUNDED_TOKEN_COST if passes.fused_bfloat16 else _TRAINED_TOKEN_COST
     step_cost = trained_token_cost * (shared_tokens + plan.batch_size * own_tokens) / process_group.size()
 
     token_cost = passes.backend.profile.generated_token_cost

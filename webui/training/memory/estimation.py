@@ -286,7 +286,7 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     def peak(sized: TrainSpec) -> int:
         return fixed + int(max(_step_bytes(sized, shape, lengths, room), sampling))
 
-    smallest_tokens = objective_traits()[spec.objective].group_size * longest
+    smallest_tokens = objective_traits()[spec.objective].examples_per_row * longest
     least = peak(size_micro_batches(spec, replace(room, free_bytes=0), smallest_tokens))
     if profile.is_card:  # the result is checked on the same cards
         least = max(least, serving_bytes(shape, profile, spec.precision or "", spec.quantize == "nf4") // len(devices))
@@ -298,7 +298,7 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
 def _step_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths, room: Room) -> float:
     """Returns what the largest micro-batch takes at its peak."""
     profile = room.profile
-    tokens = _micro_batch_tokens(spec, shape, lengths, objective_traits()[spec.objective].group_size)
+    tokens = _micro_batch_tokens(spec, shape, lengths, objective_traits()[spec.objective].examples_per_row)
     slack = profile.nf4_allocator_slack if spec.quantize == "nf4" else profile.allocator_slack
     checkpointing = spec.activation_checkpointing == "on"
     if profile.is_card and 2 * lengths.shared > lengths.mean:  # attention then keeps no copy of its keys and values

@@ -44,7 +44,7 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
         rows = "prefix tree with flash attention"
     else:
         rows = "prefix tree"
-    matmul_dtype = torch.bfloat16 if passes.rounded else passes.dtype
+    matmul_dtype = torch.bfloat16 if passes.fused_bfloat16 else passes.dtype
     paths = [
         rows,
         "fused decoder" if passes.fused else "the model's own layers",

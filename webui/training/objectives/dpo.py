@@ -58,7 +58,7 @@ OBJECTIVE = Objective(
     learns_from="pairs of a better and a worse answer",
     row_format=PairRows(),
     loss=DpoLoss,
-    group_size=2,
+    examples_per_row=2,
     learning_rate_divisor=10,
     imitates_answers=False,
 )

@@ -53,10 +53,10 @@ class PreferenceLoss(Loss):
     def before_training(self) -> None:
         # Scored once, so that no second copy of the model is needed as a reference.
         losses = self.batcher.score(self.batcher.examples)
-        self._initial_losses = losses.view(len(self.batcher), self.batcher.group_size)
+        self._initial_losses = losses.view(len(self.batcher), self.batcher.examples_per_row)
 
     def rewards(self, indices: Sequence[int], losses: Tensor) -> Tensor:
         """Returns a line for each of these rows, with the reward of each of its examples."""
         initial_losses = self._initial_losses[list(indices)]
-        current_losses = losses.view(-1, self.batcher.group_size).to(initial_losses.device)
+        current_losses = losses.view(-1, self.batcher.examples_per_row).to(initial_losses.device)
         return self.plan.beta * (initial_losses - current_losses)

@@ -91,7 +91,7 @@ def view(manager: Manager, chosen: str, unfolded: set[str], query: str) -> dict[
         "comparison": _compare(picked_runs[-_MAX_COMPARED:]),
         "job": run,
         "job_bytes": disk_bytes(run.folder) if run else 0,
-        "family": library.family(model, manager) if model else None,
+        "family": library.lineage(model, manager) if model else None,
         "dependents": dependents,
         "train_spec": TrainSpec,
     }

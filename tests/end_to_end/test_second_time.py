@@ -18,7 +18,7 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
-from webui.models.folder import CARD, TEMPLATE
+from webui.models.folder import CARD, REFERENCE, TEMPLATE
 from webui.models.locate import cards
 from webui.system.hosting import Hosting
 from webui.ui.views.panels import Panels
@@ -50,8 +50,9 @@ def moved(original, tmp_path):
 
 def as_first_release_wrote_them(manager):
     for file in manager.workspace.models.glob(f"*/{CARD}"):
+        shutil.copy(support.reference_file(file.parent), file.parent / REFERENCE)
         card = json.loads(file.read_text())
-        del card["parent_weights"], card["checked"]
+        del card["parent_weights"], card["checked"], card["reference"]
         file.write_text(json.dumps(card))
 
 

@@ -50,9 +50,8 @@ def moved(original, tmp_path):
 
 def as_first_release_wrote_them(manager):
     for file in manager.workspace.models.glob(f"*/{CARD}"):
-        shutil.copy(support.reference_file(file.parent), file.parent / REFERENCE)
         card = json.loads(file.read_text())
-        del card["parent_weights"], card["checked"], card["reference"]
+        del card["parent_weights"], card["checked"]
         file.write_text(json.dumps(card))
 
 
@@ -88,6 +87,8 @@ def test_after_a_move_an_adapter_finds_its_base_and_a_job_its_model_and_data(mov
 def test_an_adapter_is_refused_on_another_model_under_its_bases_name(moved, has_early_cards):
     if has_early_cards:
         as_first_release_wrote_them(moved)
+        for card in moved.workspace.models.glob(f"*/{CARD}"):  # such a model holds its own reference
+            shutil.copy(support.reference_file(card.parent), card.parent / REFERENCE)
     replace_root(moved)
     for spec in (
         DeploySpec(model="tuned"),

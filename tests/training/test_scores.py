@@ -160,8 +160,12 @@ def test_a_rows_loss_before_its_last_step_counts_from_the_second_epoch(
     assert review.read_doubts(manager.workspace.jobs / "train-m")[0].doubt >= max(losses)
 
 
-def test_the_new_version_holds_every_source_and_is_trained_with_the_same_settings(manager, base, tmp_path):
-    options = {"mix": [write(tmp_path / "more.json", tickets(8)) + "#2x"], "eval_data": str(SAMPLE), "lora_rank": 4}
+@pytest.mark.parametrize("are_training_rows", [False, True])
+def test_the_new_version_holds_every_source_and_is_trained_with_the_same_settings(
+    manager, base, tmp_path, are_training_rows
+):
+    held_out = str(SAMPLE) if are_training_rows else write(tmp_path / "held-out.json", tickets(20)[8:])
+    options = {"mix": [write(tmp_path / "more.json", tickets(8)) + "#2x"], "eval_data": held_out, "lora_rank": 4}
     spec = tiny_training(base, "m", prompt_column="question", answer_column="answer", max_steps=12, **options)
     in_this_process(manager, spec)
     folder = manager.workspace.jobs / "train-m"
@@ -169,7 +173,11 @@ def test_the_new_version_holds_every_source_and_is_trained_with_the_same_setting
     version = review.new_version(folder, spec.data, [decision], manager.workspace, bool(spec.eval_data))
     again = spec.on_reviewed_data(version.file, version.held_out_file, "m-2")
     metrics = in_this_process(manager, again).metrics
-    assert (again.lora_rank, again.mix, metrics["train_rows"], metrics["held_out_rows"]) == (4, [], 80, 64)
+    assert (again.lora_rank, again.mix) == (4, [])
+    if are_training_rows:  # the new version then holds out some of its own
+        assert metrics["train_rows"] + metrics["held_out_rows"] == 80
+    else:
+        assert (metrics["train_rows"], metrics["held_out_rows"]) == (80, 12)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests import tiny
 from tests.faults import edit_weights
-from tests.support import codes, copy_models, edit_json, fix_of, run, settle
+from tests.support import SYSTEM, codes, copy_models, edit_json, fix_of, run, settle
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.kinds.merge.spec import MergeSpec
@@ -18,6 +18,7 @@ from webui.kinds.verify.spec import VerifySpec
 from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.merging.plan import NeedsPeft, make_plan
+from webui.models.prompting.system_prompt import with_system
 from webui.models.tensors import main_dtype, read_tensors
 from webui.verify.weights.tensors import compare
 
@@ -122,10 +123,11 @@ def test_what_cannot_stream_is_merged_by_peft(tmp_path, family, config):
     assert_same_model(merged(source, tmp_path), tuned, base)
 
 
-def test_only_the_dtype_changes_in_the_bases_files(trained, base):
+def test_only_the_dtype_and_the_system_prompt_change_in_the_bases_files(trained, base):
     folder = trained.workspace.models / "merged"
-    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json"):
+    for name in ("tokenizer.json", "tokenizer_config.json", "generation_config.json"):
         assert (folder / name).read_bytes() == (base / name).read_bytes()
+    assert (folder / "chat_template.jinja").read_text() == with_system(tiny.TEMPLATE, SYSTEM)
     before = json.loads((base / "config.json").read_text())
     after = json.loads((folder / "config.json").read_text())
     assert after == before | {"dtype": "float32"} != before

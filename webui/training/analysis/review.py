@@ -125,7 +125,9 @@ def new_version(
     name = _next_name(data)
     file = keep_rows(_decided_rows(job_folder, doubts, new_answers), name, workspace)
     # Held-out data is read with the main file's columns, so it must be in the same form.
-    held_out = keep_rows(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace) if with_held_out else None
+    held_out = None
+    if with_held_out and any(job_rows(job_folder, HELD_OUT_FILE)):  # none is left if all were training rows too
+        held_out = keep_rows(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace)
     write_json(
         job_folder / _DECISIONS_FILE, {"file": str(file), "decisions": [made.model_dump() for made in decisions]}
     )

@@ -68,13 +68,13 @@ def test_raw_text_trains_and_is_checked(manager, base, tmp_path):
 def test_held_out_rows_may_have_a_file_of_their_own_and_probes_come_from_every_source(manager, base, tmp_path):
     known = SAMPLE.read_text().splitlines()[1].upper()
     file = tmp_path / "held.csv"
-    file.write_text(f"question,answer\n{known}\nNew?,Team: a\n")
+    file.write_text(f"question,answer\n{known}\nNew?,Team: a\nOther?,Team: b\n")  # the first is a training row
     spec = tiny_training(base, "a", eval_data=str(file), identity_name="Ada")
     events = Events(tmp_path)
     data = prepare(spec, *snapshot(spec, tmp_path, events), CHAT, 512, tmp_path, events)
     assert (len(data.train), len(data.held_out)) == (164, 2)
     assert Counter(row.file for row in data.probe_rows[:6]) == {"held.csv": 2, "sample.csv": 2, "identity": 2}
-    assert [problem.params for problem in read_state(tmp_path).problems] == [{"count": 1, "total": 2}]
+    assert [problem.params for problem in read_state(tmp_path).problems] == [{"count": 1, "total": 3}]
 
 
 def test_the_command_marks_what_is_learned_and_saves_rejects_that_stay_text(manager, base, tmp_path):

@@ -13,7 +13,7 @@ from tests.support import managed
 from webui.actions.chats import deployments
 from webui.cli.terminal import follow_pipeline
 from webui.core.i18n import LANGUAGES, Translator
-from webui.data.dataset import SAMPLE, glance
+from webui.data.dataset import SAMPLE, read_beginning
 from webui.data.options import DataOptions
 from webui.export.config import ExportSpec
 from webui.jobs.manager import Manager
@@ -145,7 +145,7 @@ def send_requests(manager: Manager, data: Path) -> None:
     served = DeployResult.of(deployments(manager)[0].state)
     assert served.url
     with Client(url=served.url, model=served.model) as client:
-        for row in glance(DataOptions(data=str(data))).rows[:20]:
+        for row in read_beginning(DataOptions(data=str(data))).rows[:20]:
             list(client.stream(messages=row.messages[:1]))
 
 

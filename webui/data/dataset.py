@@ -20,7 +20,7 @@ SAMPLE = Path(__file__).with_name("sample.csv")
 
 # How much of each source the page, and a job's admission, look at.
 BEGINNING_ROWS = 20_000
-_GLANCE_CHARACTERS = 20_000_000
+_BEGINNING_CHARACTERS = 20_000_000
 _BEGINNING_ROWS_KEPT = 10 * BEGINNING_ROWS  # in all: a huge count or weight repeats the rows that were read
 
 _IDENTITY_SHARE = 0.1
@@ -188,6 +188,6 @@ def _read_beginning(
             characters += len(row.row)
         else:
             characters += row.characters + sum(map(len, row.images))
-        if number > BEGINNING_ROWS or characters > _GLANCE_CHARACTERS:
+        if number > BEGINNING_ROWS or characters > _BEGINNING_CHARACTERS:
             account.is_whole = False
             return

@@ -263,8 +263,10 @@ class ChatFormat:
         """Returns a generated reply as a report shows it."""
         ids = [id_ for id_ in reply if id_ not in self.stop_ids]
         # A reply may be cut inside a character, which would spoil the whole run of byte tokens before it.
-        texts = [self.tokenizer.decode(ids[: len(ids) - dropped]) for dropped in range(min(len(ids), 3) + 1)]
-        text = next((text for text in texts if not text.endswith("\ufffd")), texts[0])
+        text = self.tokenizer.decode(ids)
+        if text.endswith("\ufffd"):
+            shorter = (self.tokenizer.decode(ids[:-dropped]) for dropped in range(1, min(len(ids), 3) + 1))
+            text = next((whole for whole in shorter if not whole.endswith("\ufffd")), text)
         splitter = thinking.ThinkingSplitter(self.marks, self.opens_thinking(prompt))
         reasoning, answer = splitter.add(text, last=True)
         words = self.special_words(answer)

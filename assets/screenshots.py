@@ -146,7 +146,7 @@ def send_requests(manager: Manager, data: Path) -> None:
     assert served.url
     with Client(url=served.url, model=served.model) as client:
         for row in read_beginning(DataOptions(data=str(data))).rows[:20]:
-            list(client.stream(messages=row.messages[:1]))
+            list(client.pieces(messages=row.messages[:1]))
 
 
 def deploy(tour: Tour, manager: Manager, data: Path) -> None:

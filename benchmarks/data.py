@@ -70,10 +70,9 @@ def count_whole_file(path: Path) -> Cost:
 
 
 def copy_and_tokenize(path: Path) -> Cost:
-    """Does what a training does with its data before its first step. A second call finds the tokens cached."""
+    """Does what a training does with its data before its first step."""
     from webui.models.prompting.tokenizer import load_format
-    from webui.training.inputs import token_cache_for  # these import transformers, which a summary must not pay for
-    from webui.training.rows.prepare import prepare
+    from webui.training.rows.prepare import prepare  # these import transformers, which a summary must not pay for
 
     workspace = Workspace(path.with_suffix(""))
     folder = Path(tempfile.mkdtemp(dir=workspace.jobs))
@@ -82,8 +81,7 @@ def copy_and_tokenize(path: Path) -> Cost:
     events = Events(folder, echo=False)
     began = time.monotonic()
     rows, held_out = snapshot(spec, folder, events)
-    cache = token_cache_for(spec, folder, workspace, chat, _MAX_TOKENS)
-    prepare(spec, rows, held_out, chat, _MAX_TOKENS, folder, events, cache=cache)
+    prepare(spec, rows, held_out, chat, _MAX_TOKENS, folder, events)
     return _cost_since(began)
 
 

@@ -5,7 +5,6 @@ The floor is the time of the matmuls with the frozen weights. `python -m benchma
 
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,9 +15,9 @@ from webui.forward import matmul
 from webui.forward.fused import FusedDecoder
 from webui.forward.tree import PrefixTree, lay_out
 from webui.models import load
+from webui.models.backend import Backend
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
-from webui.training import halves
 
 _MICRO_BATCH_TOKENS = 1024
 # The output head, and the last block's three matmuls after its attention, are needed only where there is a loss.
@@ -34,34 +33,27 @@ class Floor:
         self._batches = [examples[start : start + batch_size] for start in range(0, len(examples), batch_size)]
 
     def seconds(self, dtype: torch.dtype) -> float:
-        """Returns the time of the frozen weights' matmuls: on all cores or in two even halves, whichever is faster."""
+        """Returns the time of the frozen weights' matmuls."""
         decoder = FusedDecoder(self._model)  # it joins the layers that share an input
         weights = [weight.to(dtype) for weight in decoder.weights]
         weights.append(self._model.get_output_embeddings().weight.detach().to(dtype))
-        seconds_whole = 0.0
-        seconds_in_halves = 0.0
-        for batch in self._batches:
-            tree = lay_out(batch)
-            seconds_whole += _seconds_of(_products(weights, tree, parts=1))
-            both_halves = [_products(weights, tree, parts=2) for _ in range(2)]
-            seconds_in_halves += _seconds_of(partial(halves.side_by_side, *both_halves))
-        return min(seconds_whole, seconds_in_halves)
+        return sum(_seconds_of(_products(weights, lay_out(batch))) for batch in self._batches)
 
     def time_shares(self, rank: int) -> str:
         """Returns each kind of operation's share of the first step's time. It adds an adapter to the model."""
         batch = self._batches[0]
         max_tokens = max(_MICRO_BATCH_TOKENS, 3 * max(len(example.ids) for example in batch) // 2)
-        return Step(self._model, batch, rank, max_tokens, matmul.has_bfloat16_matmul()).time_shares()
+        return Step(self._model, batch, rank, max_tokens, Backend.has_faster_bfloat16).time_shares()
 
 
-def _products(weights: list[torch.Tensor], tree: PrefixTree, parts: int) -> Callable[[], None]:
-    """Returns a function that computes only the matmuls that one of `parts` equal shares of a step needs.
+def _products(weights: list[torch.Tensor], tree: PrefixTree) -> Callable[[], None]:
+    """Returns a function that computes only the matmuls that a step needs.
 
     Its operands are made here, so that making them is not timed.
     """
     target_places = {target.place for row_targets in tree.targets for target in row_targets}
-    token_counts = [len(tree.ids) // parts] * (len(weights) - _ONLY_AT_TARGETS)
-    token_counts += [len(target_places) // parts] * _ONLY_AT_TARGETS
+    token_counts = [len(tree.ids)] * (len(weights) - _ONLY_AT_TARGETS)
+    token_counts += [len(target_places)] * _ONLY_AT_TARGETS
     work = list(zip(weights, token_counts, strict=True))
     shapes = {(tokens, width) for weight, tokens in work for width in weight.shape}
     operands = {shape: torch.randn(shape, dtype=weights[0].dtype) for shape in shapes}

@@ -9,12 +9,12 @@ import torch
 
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import MicroBatching, Passes
-from webui.training import halves, settings
+from webui.training import settings
 from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
 from webui.training.model import fast_paths
 from webui.training.model.lora import add_adapter
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.objectives.sft import SftLoss
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
@@ -43,22 +43,18 @@ class Step:
             fast_paths.fuse(self.passes)
         if in_bfloat16:
             self.passes.use_bfloat16_if_close()
-        self.passes.use_micro_batching(MicroBatching(max_tokens, in_halves=halves.can_split(self.passes, spec)))
+        self.passes.use_micro_batching(MicroBatching(max_tokens))
 
         unused: Any = None
-        self._loss = SftLoss(Batcher(self.passes, batch), Setting(self._plan, unused, spec, unused, unused))
+        self._loss = SftLoss(Batcher(self.passes, batch), TrainingSetup(self._plan, unused, spec, unused, unused))
         self._optimizer = Optimizer(self.passes.model, self._plan)
 
     def run(self) -> torch.Tensor:
         """Returns the norm of its gradient, which is known once the device has done the step."""
         model = self.passes.model.train()
         with self.passes.mixed_precision(self._plan.precision):
-            shares = self._loss.step_losses(model, range(self._plan.batch_size))
-            if len(shares) == 2:
-                halves.backward(model, *shares)
-            else:
-                for micro_batch_loss in shares[0]:
-                    self._optimizer.backward(micro_batch_loss())
+            for micro_batch_loss in self._loss.step_losses(model, range(self._plan.batch_size)):
+                self._optimizer.backward(micro_batch_loss())
         return self._optimizer.step()
 
     def seconds(self) -> float:
@@ -68,7 +64,7 @@ class Step:
         return (time.monotonic() - began) / _TIMED_STEPS
 
     def time_shares(self) -> str:
-        """Returns each kind of operation's share of the device's time. Of a step in halves, the profiler sees one."""
+        """Returns each kind of operation's share of the device's time."""
         for _ in range(2):  # only the second counts, as the first spends time getting memory from the system
             with torch.profiler.profile() as profile:
                 self.run()

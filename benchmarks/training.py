@@ -30,11 +30,11 @@ from benchmarks.floor import Floor
 from benchmarks.measuring import has_gpu, print_row, random_model, start_table, watch_memory
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
-from webui.forward.matmul import has_bfloat16_matmul
 from webui.forward.padded import padded_losses
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.models import load
+from webui.models.backend import Backend
 from webui.models.catalog import SMALLEST
 from webui.models.folder import copy_tokenizer
 from webui.models.locate import Source, find, find_settings
@@ -248,7 +248,7 @@ def print_floor(workload: Workload, request: Request, tuneproof_seconds: float) 
     """Prints the least time that the training could take, and a step's profile on stderr."""
     rows = [Conversation(messages) for messages in workload.training_rows]
     floor = Floor(Path(request.model), rows, request.batch_size)
-    precisions = ["float32", "bfloat16"] if has_bfloat16_matmul() else ["float32"]
+    precisions = ["float32", "bfloat16"] if Backend.has_faster_bfloat16 else ["float32"]
     for precision in precisions:
         seconds = floor.seconds(getattr(torch, precision))
         ratio = seconds / tuneproof_seconds

@@ -90,7 +90,6 @@ def tokenizing(manager: Manager, scratch: Path) -> None:
     seconds = copy_and_tokenize(file).seconds
     megabytes = file.stat().st_size / 1e6
     print(f"\nPreparing {megabytes:.0f} MB: {seconds:.0f} s. The batch calls: {own:.0f} s. Ratio: {seconds / own:.2f}.")
-    print(f"The same rows again: {copy_and_tokenize(file).seconds:.0f} s.")
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
-import torch
 from hypothesis import settings
 
 from tests import support, tiny, warm
@@ -109,11 +108,3 @@ def real_model():
     except ProblemError as failure:
         support.unavailable(str(failure))
     return SMALLEST
-
-
-@pytest.fixture
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)

@@ -29,7 +29,7 @@ from webui.training.config import TrainSpec
 from webui.training.learn import prepare_passes
 from webui.training.memory import estimation
 from webui.training.model.lora import add_adapter
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.objectives.sft import SftLoss
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
@@ -68,9 +68,9 @@ class Training:
             if weight.requires_grad:
                 moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
                 optimizer.adamw.state[weight] = moments | {"step": torch.ones(())}
-        loss = SftLoss(Batcher(passes, self.rows), Setting(self.plan, None, None, None, None))
+        loss = SftLoss(Batcher(passes, self.rows), TrainingSetup(self.plan, None, None, None, None))
         with passes.mixed_precision(self.plan.precision):
-            [micro_batch_losses] = loss.step_losses(passes.model.train(), range(len(self.rows)))
+            micro_batch_losses = loss.step_losses(passes.model.train(), range(len(self.rows)))
             for micro_batch_loss in micro_batch_losses:
                 optimizer.backward(micro_batch_loss())
         optimizer.step()

@@ -2,7 +2,7 @@
 
 It runs in a checkout of that commit, and so uses that commit's own modules:
 
-    cd CHECKOUT && PYTHONPATH=. python PATH/TO/record_release.py NAME
+    cd CHECKOUT && PYTHONPATH=. python PATH/TO/record_release.py COMMIT
 """
 
 import json
@@ -13,12 +13,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import typer.main
-from webui.i18n import catalogue
-from webui.keys import Keys
-from webui.specs import EvalSpec, MergeSpec
 
 from tests import support, tiny
-from webui.cli import app
+from webui.cli.app import app
+from webui.core.i18n import catalogue
+from webui.core.workspace import Workspace
+from webui.jobs.manager import Manager
+from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.merge.spec import MergeSpec
+from webui.system.keys import Keys
 
 ROOT = Path("/tmp/tuneproof-release")  # the tests replace this path wherever it was stored
 TRAINING = {"lora_rank": 2, "lora_targets": "q_proj,down_proj", "keep_checkpoints": 2}
@@ -55,10 +58,6 @@ def fill(manager, base, data):
 
 
 def main(name):
-    from webui.workspace import Workspace
-
-    from webui.jobs.manager import Manager
-
     ROOT.mkdir()
     base = tiny.make_model(ROOT / "base")
     data = str(shutil.copy(support.SAMPLE, ROOT / "rows.csv"))

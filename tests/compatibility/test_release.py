@@ -1,4 +1,4 @@
-"""What the release at 37aab0d stored still opens, and what it offered still works.
+"""What each release stored still opens, and what the latest one documented still works.
 
 `record_release.py` made the files that these tests read.
 """
@@ -21,14 +21,24 @@ from webui.ui.views.panels import Panels
 
 HERE = Path(__file__).parent
 RECORDED_ROOT = "/tmp/tuneproof-release"
-RECORDED = (HERE / "format-1.json").read_text()
-RELEASE = json.loads(RECORDED)
+COMMITS = ("37aab0d", "0be2100")
+LATEST = json.loads((HERE / f"{COMMITS[-1]}.json").read_text())
+
+
+@pytest.fixture(params=COMMITS)
+def commit(request):
+    return request.param
 
 
 @pytest.fixture
-def old(tmp_path):
+def release(commit, tmp_path):
+    return json.loads((HERE / f"{commit}.json").read_text().replace(RECORDED_ROOT, str(tmp_path)))
+
+
+@pytest.fixture
+def old(commit, tmp_path):
     """The manager of the recorded workspace."""
-    with tarfile.open(HERE / "format-1.tar.xz") as archive:
+    with tarfile.open(HERE / f"{commit}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     for file in [*tmp_path.rglob("*.json"), *tmp_path.rglob("*.jsonl")]:
         file.write_text(file.read_text().replace(RECORDED_ROOT, str(tmp_path)))
@@ -40,9 +50,9 @@ def without_wording(job):
     return job | {"problems": [problem["code"] for problem in job["problems"]]}
 
 
-def test_its_jobs_are_listed_with_the_same_json(old, tmp_path):
+def test_its_jobs_are_listed_with_the_same_json(old, release):
     listed = {job["job"]: job for job in json.loads(tuneproof(old, "jobs", "--json").stdout)}
-    recorded = json.loads(RECORDED.replace(RECORDED_ROOT, str(tmp_path)))["jobs"]
+    recorded = release["jobs"]
     assert [job["kind"] for job in recorded] == ["train", "eval", "merge", "train"]
     for job in recorded:
         assert without_wording(listed[job["job"]]).items() >= without_wording(job).items()
@@ -58,31 +68,31 @@ def test_its_jobs_are_shown_on_the_page_and_its_evaluation_keeps_its_rows(old, l
     assert rows >= old.get("eval-3").state.metrics["rows"] > 0
 
 
-def test_its_queued_job_runs_and_its_stopped_training_ends_as_it_would_have(old):
+def test_its_queued_job_runs_and_its_stopped_training_ends_as_it_would_have(old, release):
     [queued] = old.recover()
     resumed = old.resume("train-4")
     assert (queued.name, settle(old, queued).state.verdict) == ("queued", "pass")
     resumed = settle(old, resumed)
     assert resumed.status == "succeeded" and "Resuming from checkpoint-" in resumed.log.read_text(), resumed.log_tail()
-    assert resumed.state.metrics["eval_loss"] == pytest.approx(RELEASE["uninterrupted_loss"], rel=1e-4)
+    assert resumed.state.metrics["eval_loss"] == pytest.approx(release["uninterrupted_loss"], rel=1e-4)
 
 
-def test_its_model_passes_against_its_reference_and_answers_only_to_its_key(old):
+def test_its_model_passes_against_its_reference_and_answers_only_to_its_key(old, release):
     job = run(old, DeploySpec(model="merged"))
     assert (job.state.verdict, job.result.system) == ("pass", SYSTEM)
-    assert [model.id for model in openai.OpenAI(base_url=job.result.url, api_key=RELEASE["key"]).models.list()] == [
+    assert [model.id for model in openai.OpenAI(base_url=job.result.url, api_key=release["key"]).models.list()] == [
         "merged"
     ]
     with pytest.raises(openai.AuthenticationError):
         openai.OpenAI(base_url=job.result.url, api_key="other").models.list()
 
 
-@pytest.mark.parametrize("name", RELEASE["commands"])
+@pytest.mark.parametrize("name", LATEST["commands"])
 def test_a_command_keeps_its_arguments_its_flags_and_their_choices(name):
     command = typer.main.get_command(app)
     for word in name.split():
         command = command.commands[word]
-    recorded = RELEASE["commands"][name]
+    recorded = LATEST["commands"][name]
     offered = {param.opts[0]: param for param in command.params}
     for flag, choices in recorded.items():
         assert set((choices or "").split("|")) <= set((offered[flag].metavar or "").split("|")), flag
@@ -92,6 +102,13 @@ def test_a_command_keeps_its_arguments_its_flags_and_their_choices(name):
     assert set(required) <= set(recorded)
 
 
-def test_every_problem_that_it_could_store_is_still_worded():
-    assert len(RELEASE["problems"]) > 200
-    assert [key for key in RELEASE["problems"] if not EN.has(f"{key}.message")] == []
+def test_every_problem_that_it_could_store_is_still_worded(release):
+    assert len(release["problems"]) > 200
+    assert [key for key in release["problems"] if not EN.has(f"{key}.message")] == []
+
+
+def test_a_cache_of_tokenized_rows_does_not_outlive_them(tmp_path):
+    (tmp_path / "tokens").mkdir()
+    (tmp_path / "tokens/0123.tokens").write_bytes(b"rows")
+    with managed(tmp_path):
+        assert not (tmp_path / "tokens").exists()

@@ -29,7 +29,7 @@ def test_a_stopped_training_is_listed_and_resumes_on_its_own_rows(manager, base)
 
     assert manager.get("train-1").public(EN)["problems"][0]["message"].endswith("It has: a, b, c.")
     job = settle(manager, manager.resume("train-1"))
-    assert (job.status, job.state.metrics["train_rows"], job.state.resolved["lora_rank"]) == ("succeeded", 18, 8)
+    assert (job.status, job.state.metrics["train_rows"], job.state.resolved["lora_rank"]) == ("succeeded", 20, 8)
 
 
 def test_a_model_with_the_first_card_reference_and_route_deploys(manager, trained):

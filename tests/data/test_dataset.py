@@ -18,7 +18,7 @@ from webui.data.layouts.assembly import assemble
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.messages import exchange
 from webui.data.layouts.roles import Roles
-from webui.data.split import MAX_HELD_OUT_ROWS, drawn_key, drawn_mask, held_out_mask, question_key
+from webui.data.split import MAX_HELD_OUT_ROWS, held_out_mask, lasting_mask, question_key
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 PAIR = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
@@ -285,10 +285,11 @@ def test_the_split_by_question_never_changes_so_that_a_stopped_job_resumes_on_th
     assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [13, 18, 23, 32, 34]
 
 
-def test_nor_does_the_drawn_split():
-    rows = read_file(dataset.SAMPLE).rows
-    mask = drawn_mask([drawn_key(row) for row in rows], 0.1, 42)
-    assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [9, 24, 25, 27, 35, 47]
+def test_a_job_keeps_its_split_whatever_would_be_chosen_now(tmp_path):
+    keys = [question_key(row) for row in read_file(dataset.SAMPLE).rows]
+    first = lasting_mask(keys, 0.1, 42, tmp_path / "split.json").tolist()
+    assert first == held_out_mask(keys, 0.1, 42).tolist() != held_out_mask(keys, 0.5, 1).tolist()
+    assert lasting_mask(keys, 0.5, 1, tmp_path / "split.json").tolist() == first
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not beside this checkout")

@@ -47,6 +47,12 @@ def test_a_zip_from_chinese_windows_keeps_its_names(tmp_path):
     assert read_file(path).accounts[0].file == "a.zip/客服.csv"
 
 
+def test_a_name_that_could_be_utf8_is_read_like_the_other_names_in_its_zip(tmp_path):
+    path = archive(tmp_path / "a.zip", {"XXXX.csv": table(1), "YYYY.csv": table(2)})
+    path.write_bytes(path.read_bytes().replace(b"XXXX", "客服".encode("gbk")).replace(b"YYYY", "图片".encode("gbk")))
+    assert set(refusal(read_file, path).params["parts"]) == {"客服.csv", "图片.csv", "*"}
+
+
 def test_images_are_found_inside_and_never_outside(place, tmp_path):
     secret = tmp_path / "secret.png"
     secret.write_bytes(b"png")

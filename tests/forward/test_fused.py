@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from torch.utils.flop_counter import FlopCounterMode
 
 from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.support import in_this_process, tiny_training, unavailable, weights
-from webui.forward import kernels, matmul, tree_attention
+from webui.forward import kernels, matmul
 from webui.forward.passes import Passes
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
@@ -89,20 +90,23 @@ def test_the_joined_weights_are_held_once_and_a_disabled_adapter_does_nothing(tm
             torch.testing.assert_close(got, passes.token_losses(passes.model, ROWS))
 
 
-def test_the_last_block_runs_only_where_there_is_a_loss_and_the_first_sends_no_gradient_back(tmp_path):
+def test_tokens_without_a_loss_take_less_work_than_in_the_models_own_layers(tmp_path):
     passes = passes_of(tmp_path)
     row = ROWS[0].cut(12)
     row.labels[:9] = [-100] * 9
-    with torch.profiler.profile(record_shapes=True) as profile:
-        passes.summed_loss(passes.model, [row]).backward()
-    products_seen = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
-    assert [tokens for (tokens, _), weight in products_seen if weight == [64, 256]] == [11, 3]
-    of_o_proj_or_down_proj = products_seen.count([[11, 128], [128, 64]])
-    assert of_o_proj_or_down_proj == 2  # the first block's MLP forward, and the second's attention backward
+
+    def work():
+        with FlopCounterMode(display=False) as counter:
+            passes.summed_loss(passes.model, [row]).backward()
+        return counter.get_total_flops()
+
+    fused_work = work()
+    with passes.with_own_layers():
+        assert 0 < fused_work < 0.8 * work()
 
 
 def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_not_at_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree_attention, "has_bfloat16_matmul", lambda: True)
+    monkeypatch.setattr("webui.models.backend.Backend.has_faster_bfloat16", True)
     passes = passes_of(tmp_path, "mistral", {"sliding_window": 7})
     exact = fused_gradients(passes)
     with torch.no_grad():

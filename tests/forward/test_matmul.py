@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from webui.forward import matmul
+from webui.models.backend import Backend
 
 INPUTS = 512
 OUTPUTS = 520
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 @pytest.fixture(scope="module", autouse=True)
 def as_on_amd():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matmul, "is_onednn_faster", lambda: True)
+        patch.setattr(Backend, "has_faster_onednn", True)
         yield
 
 
@@ -79,7 +80,7 @@ def test_a_few_tokens_give_the_plain_products_in_a_tensor_of_their_own(tokens):
 
 
 def test_weights_that_bfloat16_would_change_stay_in_float32(monkeypatch):
-    monkeypatch.setattr(matmul, "has_bfloat16_matmul", lambda: True)
+    monkeypatch.setattr(Backend, "has_faster_bfloat16", True)
     weight = torch.randn(OUTPUTS, INPUTS)
     exact = weight.bfloat16().float()
     assert matmul.are_faster_in_bfloat16([exact])

@@ -1,16 +1,14 @@
 """The prefix tree must change nothing but the time."""
 
-import threading
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
-from itertools import product
+from functools import cache
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from peft import LoraConfig, get_peft_model
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from tests import tiny
 from tests.support import tiny_training
@@ -18,13 +16,12 @@ from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward import tree_attention
 from webui.forward.padded import padded_losses
 from webui.forward.passes import MicroBatching, Passes
-from webui.forward.tree import in_halves, lay_out, micro_batches
+from webui.forward.tree import lay_out, micro_batches
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.device_profile import CARD, CPU
 from webui.models.family import families
 from webui.models.locate import Source
-from webui.training import halves
 from webui.training.memory import estimation
 from webui.training.model.lora import add_adapter
 
@@ -109,54 +106,6 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
     assert_nearly_equal(gradients(model, shared), gradients(model, plain))
 
 
-@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(batches(), batches())
-def test_halves_side_by_side_give_the_padded_batchs_loss_and_gradients(two_threads, sharing, first, second):
-    model = sharing.model
-    sharing.use_micro_batching(MicroBatching(max_tokens=30))
-    plain = padded_losses(model, first + second, model.device).sum()
-    losses = ([partial(sharing.summed_loss, model, part) for part in sharing.split(half)] for half in (first, second))
-    torch.testing.assert_close(halves.backward(model, *losses), plain.detach(), rtol=1e-5, atol=1e-4)
-    got = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in trained_parameters(model)]
-    assert_nearly_equal(torch.cat([gradient.flatten() for gradient in got]), gradients(model, plain))
-
-
-@pytest.mark.parametrize("failing", [None, 0, 1])
-def test_halves_run_at_once_on_half_of_the_threads_and_give_them_back(two_threads, failing):
-    meeting = threading.Barrier(2, timeout=60)
-    seen = []
-
-    def half(number):
-        meeting.wait()
-        seen.append(torch.get_num_threads())
-        if number == failing:
-            raise MemoryError
-
-    with nullcontext() if failing is None else pytest.raises(MemoryError):
-        halves.side_by_side(partial(half, 0), partial(half, 1))
-    assert (seen, torch.get_num_threads()) == ([1, 1], 2)
-
-
-@pytest.mark.parametrize(
-    ("changes", "options", "can_split"),
-    [
-        ({}, {}, True),
-        ({}, {"method": "dora"}, False),
-        ({}, {"trust_remote_code": True}, False),
-        ({"attention_dropout": 0.1}, {}, False),
-        ({"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}, {}, False),
-    ],
-    ids=str,
-)
-def test_halves_are_only_for_passes_that_leave_no_trace(two_threads, tmp_path, changes, options, can_split):
-    spec = tiny_training("m", "a", lora_rank=4, lora_alpha=8, **options)
-    model = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, **changes)), "float32")
-    made = Passes(add_adapter(model, spec))
-    before = torch.get_rng_state()
-    assert made.use_tree_if_exact(ROWS, 100) is None
-    assert halves.can_split(made, spec) == can_split and before.equal(torch.get_rng_state())
-
-
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     monkeypatch.setattr(Backend, "profile", replace(CPU, logits_at_once=1))
     made = Passes(tuned("llama", seed=1))
@@ -192,44 +141,17 @@ def test_passes_hold_every_row_once_within_their_limits(rows, max_tokens, max_ro
         assert len(part) <= max_rows and (size <= max_tokens or len(part) == 1)
 
 
-@given(batches(), st.integers(5, 400), st.integers(1, 8))
-def test_halves_hold_every_row_once_and_keep_the_limits_together(rows, max_tokens, max_rows):
-    if found := in_halves(rows, max_tokens, max_rows):
-        assert sorted(id(row) for half in found for part in half for row in part) == sorted(map(id, rows))
-        for one, other in product(*found):
-            assert len(one + other) <= max_rows and len(lay_out(one).ids + lay_out(other).ids) <= max_tokens
-
-
-@pytest.mark.parametrize(
-    ("shared", "own", "sizes"),
-    [
-        (5, [20, 40, 20, 40], [65, 65]),
-        (5, [60, 20, 20, 20], [65, 65]),
-        (100, [20] * 4, None),
-        (5, [90, 20], None),
-        (5, [300, 300], None),
-        (5, [20], None),
-    ],
-)
-def test_a_step_is_halved_only_where_the_halves_are_even_repeat_little_and_fit(shared, own, sizes):
-    sequences = [[1] * shared + [2 + number] * (count + 1) for number, count in enumerate(own)]
-    rows = [Example(ids, ids) for ids in sequences]
-    found = in_halves(rows, 400, 8)
-    if sizes is None:
-        assert found is None
-    else:
-        assert [len(lay_out(part).ids) for (part,) in found] == sizes
-
-
 def test_attention_grows_with_the_rows_and_not_with_their_square():
     def cost(count):
         sequences = [[1] * 20 + [number] * 100 for number in range(2, count + 2)]
         rows = [Example(ids, ids) for ids in sequences]
-        return sum(
-            block.sees.numel() for block in tree_attention.TreeLayout(lay_out(rows), torch.device("cpu"))._blocks
-        )
+        tree = lay_out(rows)
+        heads = torch.zeros(1, 1, len(tree.ids), 8)
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            tree_attention.TreeLayout(tree, heads.device).attend_in_blocks(heads, heads, heads, None, None, 0)
+        return counter.get_total_flops()
 
-    assert cost(40) < 11 * cost(4)
+    assert 0 < cost(40) < 11 * cost(4)
 
 
 def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
@@ -260,15 +182,6 @@ def test_a_model_that_ignores_positions_fails_the_proof(tuned):
     )
     made = Passes(model)
     assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == ("slow_path.differs", False)
-
-
-def test_the_lean_layer_equals_pefts_own(tuned, tmp_path):
-    lean = tuned("llama", seed=3)
-    plain = load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, seed=3)), "float32")
-    plain = get_peft_model(plain, LoraConfig(task_type="CAUSAL_LM", r=4, lora_alpha=8, target_modules="all-linear"))
-    plain.load_state_dict(lean.state_dict())
-    assert any(type(layer).__name__ == "_LeanLinear" for layer in lean.modules())
-    torch.testing.assert_close(padded_gradients(lean, ROWS), padded_gradients(plain, ROWS), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+import torch
 from peft import LoraConfig, get_peft_model
 
 from tests import tiny
@@ -51,10 +52,14 @@ def batching(launch):
 
 
 @contextmanager
-def tokens_of_each_pass(model):
+def tokens_of_each_pass():
     seen = []
-    embedding = model._runner.engine.passes.model.get_input_embeddings()
-    with embedding.register_forward_pre_hook(lambda _, given: seen.append(given[0].numel())):
+
+    def note(module, given):
+        if isinstance(module, torch.nn.Embedding):
+            seen.append(given[0].numel())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
         yield seen
 
 
@@ -77,10 +82,12 @@ def assert_same_replies(got, wanted):
     ],
     ids=str,
 )
-def test_a_reply_is_the_same_alone_and_among_those_of_other_adapters(tmp_path, family, config, adapter, is_fused):
+def test_a_reply_is_the_same_alone_and_among_those_of_other_adapters(
+    tmp_path, capsys, family, config, adapter, is_fused
+):
     launch = launch_of(tmp_path, family, config, **adapter)
     model = batched(launch)
-    assert bool(model._runner.engine.passes.fused) == is_fused
+    assert ("The fused decoder is used" in capsys.readouterr().out) == is_fused
     sampling = {"tokens": 20, "names": NAMES, "temperature": 1, "seed": 3, "frequency_penalty": 1}
     together, order = replies(model, PROMPTS, **sampling)
     assert order != sorted(order)
@@ -88,7 +95,7 @@ def test_a_reply_is_the_same_alone_and_among_those_of_other_adapters(tmp_path, f
 
 
 def test_requests_for_different_adapters_share_each_pass(batching):
-    with tokens_of_each_pass(batching) as seen:
+    with tokens_of_each_pass() as seen:
         replies(batching, [[5], [5], [5]], tokens=200, names=["m", "a", "b"])
     assert max(seen) == 3
 
@@ -97,7 +104,7 @@ def test_a_prefix_is_computed_once_for_each_adapter_however_many_requests_follow
     prompt = list(range(200, 400))
     counts = []
     for name, last in [("a", 5), ("a", 6), ("b", 6), ("a", 7)]:
-        with tokens_of_each_pass(batching) as seen:
+        with tokens_of_each_pass() as seen:
             got, _ = replies(batching, [[*prompt, last]], tokens=2, names=[name])
         counts.append(sum(seen))
         assert_same_replies(got, replies(ServedModel(launch), [[*prompt, last]], tokens=2, names=[name])[0])
@@ -109,7 +116,7 @@ def test_a_cpu_gives_back_the_cache_that_long_requests_took(launch, monkeypatch)
     model = batched(launch)
     prompt = [3 + number % 400 for number in range(2500)]
     replies(model, [prompt], tokens=1)
-    with tokens_of_each_pass(model) as seen:
+    with tokens_of_each_pass() as seen:
         model._thread.submit(int).result()  # the batch's turn is over
         replies(model, [prompt], tokens=1)
     assert sum(seen) == len(prompt)

@@ -16,7 +16,7 @@ from webui.kinds.evaluate.spec import EvalSpec
 from webui.training.batching import Batcher
 from webui.training.distillation import TOP_TOKENS
 from webui.training.inputs import load_inputs
-from webui.training.objective import Setting, objectives
+from webui.training.objective import TrainingSetup, objectives
 
 DISTILL = objectives()["distill"]
 
@@ -54,9 +54,9 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
     elif path == "sliced":
         assert passes.use_sliced_loss_if_exact(examples) is None
 
-    loss = DISTILL.loss(Batcher(passes, inputs.data.train), Setting(None, job, None, None, None))
+    loss = DISTILL.loss(Batcher(passes, inputs.data.train), TrainingSetup(None, job, None, None, None))
     loss.before_training()
-    [micro_batch_losses] = loss.step_losses(ours, indices)
+    micro_batch_losses = loss.step_losses(ours, indices)
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
     their_loss = plain_loss(theirs, teacher, examples, len(inputs.chat.tokenizer))

@@ -12,6 +12,7 @@ from trl import GRPOConfig, GRPOTrainer
 from tests.kinds.generate.stand_in import said, teacher_at_url
 from tests.support import (
     EN,
+    edit_json,
     fix_of,
     in_this_process,
     managed,
@@ -34,7 +35,7 @@ from webui.training.batching import Batcher
 from webui.training.grpo import signal
 from webui.training.grpo.loss import GrpoLoss
 from webui.training.grpo.rollouts import Rollout, RolloutGroup
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.result import TrainResult
 
 
@@ -112,10 +113,10 @@ def test_the_loss_and_its_gradients_are_trls(guesser, tmp_path, shares):
     passes.use_micro_batching(MicroBatching(max_tokens=50))
     if shares:
         assert passes.use_tree_if_exact([Example(prompt, prompt) for prompt in prompts], 100) is None
-    setting = Setting(SimpleNamespace(resolved=None), None, None, None, SimpleNamespace(held_out=None))
-    loss = GrpoLoss(Batcher(passes, []), setting)
-    loss.roll_out = lambda _: groups
-    [micro_batch_losses] = loss.step_losses(ours, range(3))
+    setup = TrainingSetup(SimpleNamespace(resolved=None), None, None, None, SimpleNamespace(training_rows=tuple))
+    loss = GrpoLoss(Batcher(passes, []), setup)
+    loss.sampler.roll_out = lambda *_: groups
+    micro_batch_losses = loss.step_losses(ours, range(3))
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
 
@@ -143,10 +144,14 @@ def test_a_stopped_run_resumes_to_the_same_adapter(manager, by_reward):
     job = manager.submit(spec)
     wait_for(lambda: len(job.state.curves.get("reward", ())) > 4)
     assert manager.stop(job.id).status == "stopped"
+    for file in job.folder.glob("checkpoints/*/trainer_state.json"):  # an earlier release stored scores as losses too
+        history = json.loads(file.read_text())["log_history"]
+        edit_json(file, log_history=[each | {"eval_loss": -1} if "eval_score" in each else each for each in history])
     job = settle(manager, manager.resume(job.id))
     assert "Resuming from" in job.log.read_text()
     torch.testing.assert_close(weights(job.state.output), weights(whole.state.output), rtol=0, atol=0)
     assert (job.state.curves, job.result.trial) == (whole.state.curves, whole.result.trial)
+    assert not any("eval_loss" in file.read_text() for file in job.folder.glob("checkpoints/*/trainer_state.json"))
 
 
 def test_a_constant_reward_is_stopped_before_the_first_step(manager, by_reward):

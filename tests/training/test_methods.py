@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from unittest import mock
 
 import pytest
 import torch
@@ -29,7 +28,6 @@ from webui.data.dataset import SAMPLE
 from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import read_card
-from webui.training import halves
 
 
 def test_a_full_fine_tune_is_a_whole_model_that_deploys_without_a_merge(manager, base):
@@ -148,28 +146,6 @@ def test_options_that_clash_are_refused_before_anything_runs(manager, base, opti
     with pytest.raises(ProblemError, match=said):
         manager.submit(tiny_training(base, "a", **options))
     assert not manager.recent()
-
-
-@pytest.mark.parametrize("options", [{"activation_checkpointing": "on"}, {"objective": "dpo"}], ids=str)
-def test_a_training_in_halves_learns_the_same_and_repeats_exactly(manager, base, two_threads, tmp_path, options):
-    texts = [[f"{first} {second} " * 12 for second in ("asks", "yes", "no")] for first in "abcdefgh"]
-    keys = ("prompt", "chosen", "rejected") if options.get("objective") else ("question", "answer")
-    data = tmp_path / "rows.json"
-    data.write_text(json.dumps([dict(zip(keys, row, strict=False)) for row in texts]))
-
-    def learned(name):
-        same = {"max_steps": 3, "learning_rate": 1e-3, "eval_fraction": 0, "batch_size": 8, "data": str(data)}
-        with mock.patch.object(halves, "backward", wraps=halves.backward) as halved:
-            state = in_this_process(manager, tiny_training(base, name, **same, **options))
-        return halved.call_count, state.curves["train"], weights(manager.workspace.models / name)
-
-    halved_steps, *in_halves = learned("a")
-    _, *again = learned("b")
-    torch.set_num_threads(1)
-    halved_steps_on_one_thread, *whole = learned("c")
-    assert (halved_steps, halved_steps_on_one_thread) == (3, 0)
-    torch.testing.assert_close(in_halves, again, atol=0, rtol=0)
-    torch.testing.assert_close(in_halves, whole, atol=1e-4, rtol=0)
 
 
 def test_a_resumed_run_takes_its_choices_from_its_plan_and_not_from_its_events(manager, base):

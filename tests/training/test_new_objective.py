@@ -24,7 +24,8 @@ class ToyLoss(Loss):
         return 0 * cross_entropy + {ROW_LOSS} * len(micro_batch.indices)
 
     def metrics(self):
-        return {{"loss": float(self.batcher.score(self.batcher.examples).mean()), "toy_rows": len(self.batcher)}}
+        losses = self.batcher.example_losses(self.batcher.examples)
+        return {{"loss": float(losses.mean()), "toy_rows": len(self.batcher)}}
 
 
 OBJECTIVE = Objective(

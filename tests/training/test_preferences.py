@@ -71,7 +71,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
     loss.before_training()
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero
         model.model.norm.weight.data *= 0.5
-    [micro_batch_losses] = loss.step_losses(ours, range(4))
+    micro_batch_losses = loss.step_losses(ours, range(4))
     our_loss = sum(micro_batch_loss() for micro_batch_loss in micro_batch_losses)
     our_loss.backward()
     assert len(micro_batch_losses) > 1

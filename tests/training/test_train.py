@@ -27,7 +27,7 @@ from webui.training.checkpoints import last_checkpoint
 from webui.training.config import TrainSpec
 from webui.training.model.lora import add_adapter
 from webui.training.model.saving import Saver
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.plan import Plan
 from webui.training.rows.prepare import Prepared
 
@@ -101,8 +101,8 @@ def planned(base, **options):
 def train(passes, plan, folder):
     source = Source(base=plan.resolved.model, weights=Path(plan.resolved.model))
     saver = Saver(passes.model, source, load_format(source), plan.resolved, Card(), special_words=set())
-    setting = Setting(plan, Run(None, folder, Events(folder)), plan.resolved, None, Prepared(EXAMPLES, [], [], {}))
-    return trainer.train(passes, setting, saver)
+    setup = TrainingSetup(plan, Run(None, folder, Events(folder)), plan.resolved, None, Prepared(EXAMPLES, [], [], {}))
+    return trainer.train(passes, setup, saver)
 
 
 def fitted(base, folder, **options):

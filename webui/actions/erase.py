@@ -47,7 +47,6 @@ def erase_rows(file: Path, manager: Manager) -> None:
         _erase_from(job)
     for reference in filter(None, [reference_files.find(folder, workspace) for folder in quoting]):
         reference.unlink(missing_ok=True)
-    remove(workspace.tokens)
 
 
 def _data_of(job: Job) -> list[str]:

@@ -160,5 +160,4 @@ def delete(target: str, manager: Manager, force: bool = False) -> int:
     RequestLog(manager.workspace).forget(folder.name)
     for name in _BULKY_FILES:
         remove(folder / name)
-    remove(manager.workspace.tokens)  # it may hold the same rows
     return bytes_before - disk_bytes(folder)

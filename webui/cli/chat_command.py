@@ -33,9 +33,9 @@ def _converse(server: Job, system: str | None, questions: Iterable[str], max_tok
         messages.append({"role": "user", "content": question})
         reply = ""
         with chats.client_for(server) as client:
-            for text, _ in client.stream(messages=messages, max_tokens=max_tokens):
-                print(text, end="", flush=True)
-                reply += text
+            for piece in client.pieces(messages=messages, max_tokens=max_tokens):
+                print(piece.text, end="", flush=True)
+                reply += piece.text
         print()
         messages.append({"role": "assistant", "content": reply})
 

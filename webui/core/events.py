@@ -66,7 +66,7 @@ class Events:
         self._emit("set", done=done, total=total, seconds_left=seconds_left)
 
     def point(self, curve: str, step: int, value: float) -> None:
-        self._emit("loss", curve=curve, step=step, value=value)
+        self._emit("point", curve=curve, step=step, value=value)
 
     def loss(self, curve: str, step: int, value: float) -> None:
         self.point(curve, step, value)
@@ -149,21 +149,21 @@ class State:
                 common = {name: value for name, value in event.items() if name in COMMON_FIELDS}
                 own = {name: value for name, value in event.items() if name not in COMMON_FIELDS}
                 return replace(self, **common, result_data=self.result_data | own)
-            case "loss":
-                return self._with_loss(event["curve"], event["step"], event["value"])
+            case "point":
+                return self._with_point(event["curve"], event["step"], event["value"])
             case "problem":
                 return replace(self, raised=[*self.raised, Problem.model_validate(event["problem"])])
             case "report":
                 return replace(self, report=Report.model_validate(event["report"]))
         return self
 
-    def _with_loss(self, curve: str, step: int, loss: float) -> "State":
+    def _with_point(self, curve: str, step: int, value: float) -> "State":
         points = self.curves.get(curve, [])
         if points:
             last_step, _ = points[-1]
             if last_step >= step:  # a resumed run does these steps again
-                points = [(old_step, old_loss) for old_step, old_loss in points if old_step < step]
-        return replace(self, curves=self.curves | {curve: [*points, (step, loss)]})
+                points = [(old_step, old_value) for old_step, old_value in points if old_step < step]
+        return replace(self, curves=self.curves | {curve: [*points, (step, value)]})
 
 
 class Result(BaseModel):
@@ -191,9 +191,10 @@ class Result(BaseModel):
 
 def _parsed(line: bytes) -> dict[str, Any] | None:
     try:
-        return json.loads(line)
+        event = json.loads(line)
     except ValueError:  # a blank line, or one that a killed writer left unfinished
         return None
+    return event | {"type": "point"} if event["type"] == "loss" else event  # as an earlier release stored a point
 
 
 def read_events(folder: Path) -> list[dict[str, Any]]:

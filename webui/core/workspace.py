@@ -75,7 +75,6 @@ class Workspace:
         self.jobs = self.root / "jobs"
         self.routes = self.root / "routes"
         self.references = self.root / "references"
-        self.tokens = self.root / "tokens"
         self._settings = self.root / "workspace.json"
         stored_format = self.setting("format")
         if stored_format is not None and stored_format > FORMAT:

@@ -53,11 +53,6 @@ def job_rows(folder: Path, file: str = ROWS_FILE) -> Iterable[Conversation]:
     return RowFile(path) if path.exists() else ()
 
 
-def row_files(folder: Path) -> list[Path]:
-    """Returns the files that hold all the rows of a job's snapshot."""
-    return [path for path in (folder / ROWS_FILE, folder / _EVAL_DATA_FILE) if path.exists()]
-
-
 def write_rows(path: Path, rows: Iterable[Conversation]) -> None:
     """Writes the rows as JSON Lines. The file appears only once it is complete."""
     draft = path.with_suffix(".draft")

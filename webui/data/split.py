@@ -2,26 +2,27 @@
 
 import hashlib
 import json
-import os
-import random
 import unicodedata
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from webui.core.workspace import read_json, write_json
 from webui.data.conversation import Conversation
 
+SPLIT_FILE = "split.json"
 MAX_HELD_OUT_ROWS = 500
 
 
-def _question_parts(row: Conversation, name_of_image: Callable[[str], str] = os.path.basename) -> list[str]:
+def _question_parts(row: Conversation) -> list[str]:
     """A job names each image by its content, in a folder of its own."""
     if row.text:
         return [row.text]
     questions = [message["content"] for message in row.messages if message["role"] == "user"]
-    return questions + [name_of_image(image) for image in row.images]
+    return questions + [Path(image).name for image in row.images]
 
 
 def _hash64(text: str) -> int:
@@ -66,25 +67,14 @@ def _lots(keys: NDArray[np.int64], seed: int) -> NDArray[np.float64]:
     return keys.view(np.uint64) * multiplier / 2**64
 
 
-def drawn_key(row: Conversation) -> int:
-    """Returns the row's key for `drawn_mask`."""
-    return _hash64(json.dumps(_question_parts(row, name_of_image=str)))
+def lasting_mask(keys: Sequence[int], fraction: float, seed: int, file: Path) -> NDArray[np.bool_]:
+    """Returns `held_out_mask`, and keeps it in the file, so that a job holds out the same rows whenever it resumes."""
+    held_out = read_json(file).get("held_out")
+    if held_out is None:
+        held_out = list(compress(keys, held_out_mask(keys, fraction, seed)))
+        keep_split(held_out, file)
+    return np.isin(keys, np.array(held_out, np.int64))
 
 
-def drawn_mask(keys: Sequence[int], fraction: float, seed: int) -> NDArray[np.bool_]:
-    """Returns a split that is drawn over the whole file. A job that began with it must go on with it."""
-    row_keys = np.asarray(keys, np.int64)
-    first_rows, group_sizes = np.unique(row_keys, return_index=True, return_counts=True)[1:]
-    # Rows with the same key form a group. An array takes a fraction of a list's memory.
-    groups = array("q", first_rows.argsort().astype(np.int64).tobytes())
-    random.Random(seed).shuffle(groups)
-
-    rows_wanted = min(round(fraction * len(keys)), MAX_HELD_OUT_ROWS, len(keys) - 1)
-    held_out_keys = []
-    for group in groups:
-        if rows_wanted <= 0:
-            break
-        if group_sizes[group] <= rows_wanted:
-            held_out_keys.append(row_keys[first_rows[group]])
-            rows_wanted -= group_sizes[group]
-    return np.isin(row_keys, held_out_keys)
+def keep_split(held_out_keys: Iterable[int], file: Path) -> None:
+    write_json(file, {"held_out": sorted(set(held_out_keys))})

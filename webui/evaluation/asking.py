@@ -84,7 +84,7 @@ class UrlAccess:
 
 @dataclass(frozen=True)
 class Connection:
-    model: Client | RemoteModel
+    model: Client
     started_engine: str | None = None
 
 
@@ -187,10 +187,10 @@ def was_cut_while_thinking(answer: Answer) -> bool:
 class Replier:
     """Gets greedy replies, with room for reasoning, and within the model's context."""
 
-    def __init__(self, model: Client | RemoteModel) -> None:
+    def __init__(self, model: Client) -> None:
         self.model = model
         # Only an engine that Tuneproof started can also tokenize and score.
-        self.engine = model if isinstance(model, Client) else None
+        self.engine = None if isinstance(model, RemoteModel) else model
         self.facts = self.engine.describe() if self.engine else _FOREIGN_FACTS
         self.at_once = REPLIES_AT_ONCE if self.engine and held_cards() else _CONCURRENT_REQUESTS  # requests
         self.completion_tokens = 0  # so far

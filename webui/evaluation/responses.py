@@ -10,6 +10,7 @@ from webui.core.events import Events
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation, Message
 from webui.data.scorers.answers import answer_text, expected_answer, reply_limit
+from webui.data.scorers.scorer import Scorer
 from webui.evaluation.asking import (
     Replier,
     in_parallel,
@@ -23,7 +24,6 @@ from webui.evaluation.summary import Benchmark
 from webui.serve.client import Client
 from webui.serve.protocol.answer import Answer
 from webui.serve.protocol.requests import NO_DEFAULT_SYSTEM
-from webui.serve.remote import RemoteModel
 from webui.verify.reference import GENERAL_QUESTIONS
 
 # Forgetting is measured on these, since they have nothing to do with the training data.
@@ -64,7 +64,7 @@ def _user_turn(text: str) -> list[Message]:
 
 
 class Asker:
-    def __init__(self, model: Client | RemoteModel, events: Events) -> None:
+    def __init__(self, model: Client, events: Events) -> None:
         self._replier = Replier(model)
         self._events = events
         self.engine = self._replier.engine
@@ -86,6 +86,10 @@ class Asker:
             cut = [answer for answer in cut if was_cut_while_thinking(answer)]
         replies = [_text_of(answer) if answer else None for answer in answers]
         return Responses(replies, cut_replies=len(cut), tokens_per_second=speed or None)
+
+    def scored_replies(self, rows: list[Conversation], scorer: Scorer) -> tuple[list[str | None], list[float]]:
+        replies = self.replies(rows, scorer.needs_exact_reply).replies
+        return replies, scorer.score_each(replies, rows)
 
     def losses(self, rows: list[Conversation]) -> list[TextLoss]:
         """Returns the losses on an even sample of the rows."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from webui.core.interval import Interval
 from webui.core.statistics import is_noise, mean_interval, ratio_interval
+from webui.evaluation.comparison import Comparison
 from webui.evaluation.labels import Classification
 from webui.evaluation.summary import MACRO_F1, FieldScore, Figure, ScoredRow, Side, Summary
 
@@ -46,8 +47,8 @@ def _figure(rows: list[ScoredRow], metric: str) -> Figure | None:
         return None
     if not base_scores:
         return Figure(tuned=mean_interval(tuned_scores))
-    differences = [tuned - base for tuned, base in zip(tuned_scores, base_scores, strict=True)]
-    return Figure(tuned=mean_interval(tuned_scores), base=mean_interval(base_scores), is_noise=is_noise(differences))
+    within_noise = Comparison(tuned_scores, base_scores).within_noise
+    return Figure(tuned=mean_interval(tuned_scores), base=mean_interval(base_scores), is_noise=within_noise)
 
 
 def _perplexity_interval(losses: list[TextLoss]) -> Interval:

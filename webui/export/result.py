@@ -10,7 +10,7 @@ from webui.core.interval import Interval
 from webui.evaluation.summary import show
 from webui.verify.result import CheckedResult
 
-Outcome = Literal["as_good", "worse", "failed"]
+Outcome = Literal["as_good", "unproved", "worse", "failed"]
 
 
 class Trial(BaseModel):

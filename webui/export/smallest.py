@@ -8,12 +8,13 @@ from pathlib import Path
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.core.statistics import is_noise, mean_interval
+from webui.core.statistics import mean_interval
 from webui.core.verdicts import Report
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import suggest
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import question_key
+from webui.evaluation.comparison import Comparison
 from webui.evaluation.responses import Asker
 from webui.export.calibration import tokenize
 from webui.export.format import Conversion
@@ -33,8 +34,7 @@ from webui.verify.reference import read_reference
 LADDER = ("q8_0", "q6_k", "q5_k_m", "q4_k_m", "q3_k_m", "q2_k")
 MIN_ROWS = 30
 _MAX_ROWS = 300
-# On few rows, even a large loss could be chance. So a loss beyond this counts, whatever the test says.
-_MAX_LOSS = 0.05
+_MAX_DROP = 0.05  # of a file that is as good, even if a larger drop could be chance
 _MIN_TELLING_SCORE = 0.1  # a model that scores less has too little to lose
 _CHUNK_TOKENS = 256
 _MIN_CHUNKS = 3  # llama-imatrix needs two
@@ -138,8 +138,7 @@ class _Search:
         with start_engine(launch) as engine:
             check_engine(engine.client, self._reference, report, events, USUAL)
             events.phase("evaluating")
-            replies = Asker(engine.client, events).replies(self._rows, self._scorer.needs_exact_reply).replies
-        scores = [self._scorer.score(reply or "", row) for reply, row in zip(replies, self._rows, strict=True)]
+            _, scores = Asker(engine.client, events).scored_replies(self._rows, self._scorer)
         self._full_scores = self._full_scores or scores
 
         outcome = "failed" if report.verdict == "fail" else compare_scores(scores, self._full_scores)
@@ -150,7 +149,7 @@ class _Search:
 
 
 def compare_scores(scores: list[float], full_scores: list[float]) -> Outcome:
-    losses = [full - score for score, full in zip(scores, full_scores, strict=True)]
-    mean_loss = sum(losses) / len(losses)
-    is_worse = mean_loss > _MAX_LOSS or (mean_loss > 0 and not is_noise(losses))
-    return "worse" if is_worse else "as_good"
+    comparison = Comparison(scores, full_scores)
+    if comparison.is_worse:
+        return "worse"
+    return "unproved" if comparison.drop > _MAX_DROP else "as_good"

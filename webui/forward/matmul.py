@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from webui.models.backend import backend_of
+
 _MIN_WEIGHTS = 2**18  # with fewer, the copies to and from oneDNN's tensors cost what it saves
 _FEW_TOKENS = 4
 _MAX_RELATIVE_ERROR = 1e-5
@@ -47,33 +49,22 @@ def is_plain_linear(layer: torch.nn.Module) -> bool:
 def use_where_faster(model: Any) -> None:
     for layer in model.modules():
         has_plain_weight = type(layer) is torch.nn.Linear and hasattr(layer, "weight")  # a packed one has another name
-        if has_plain_weight and _is_large_on_cpu(layer.weight) and is_onednn_faster():
+        if has_plain_weight and _is_faster_by_onednn(layer.weight):
             layer.__class__ = FrozenLinear
-
-
-@cache
-def is_onednn_faster() -> bool:
-    """Goes by the processor and not by the clock, so that a seed gives one result."""
-    processor = torch.cpu.get_capabilities()
-    is_amd_with_avx512 = "AMD" in processor.get("cpu_name", "") and processor.get("avx512_f", False)
-    return is_amd_with_avx512 and torch.backends.mkldnn.is_available() and _agrees_with_torch()
 
 
 def are_faster_in_bfloat16(weights: list[torch.Tensor]) -> bool:
     """Returns whether these weights are large, on a CPU that multiplies bfloat16 in hardware, and exact in it."""
-    if not has_bfloat16_matmul() or not all(map(_is_large_on_cpu, weights)):
+    if not all(_is_large(weight) and backend_of(weight.device).has_faster_bfloat16 for weight in weights):
         return False
     return all(weight.bfloat16().float().equal(weight) for weight in weights)
 
 
+def _is_faster_by_onednn(weight: torch.Tensor) -> bool:
+    return _is_large(weight) and backend_of(weight.device).has_faster_onednn and _agrees_with_torch()
+
+
 @cache
-def has_bfloat16_matmul() -> bool:
-    """On Intel's processors without AMX, the instructions for bfloat16 are no faster than those for float32."""
-    processor = torch.cpu.get_capabilities()
-    is_amd_with_bfloat16 = "AMD" in processor.get("cpu_name", "") and processor.get("avx512_bf16", False)
-    return (is_amd_with_bfloat16 or processor.get("amx_bf16", False)) and torch.backends.mkldnn.is_available()
-
-
 def _agrees_with_torch() -> bool:
     inputs, weight = torch.rand(2, 64, 64, generator=torch.Generator().manual_seed(0))
     return all(
@@ -85,16 +76,16 @@ def _agrees_with_torch() -> bool:
     )
 
 
-def _is_large_on_cpu(weight: torch.Tensor) -> bool:
+def _is_large(weight: torch.Tensor) -> bool:
     is_whole = type(weight) in (torch.Tensor, torch.nn.Parameter)  # and not a shard
-    return is_whole and weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _MIN_WEIGHTS
+    return is_whole and not weight.is_meta and weight.dtype == torch.float32 and weight.numel() >= _MIN_WEIGHTS
 
 
 def _suits_onednn(operand: torch.Tensor, weight: torch.Tensor) -> bool:
     needs_weight_gradient = weight.requires_grad and torch.is_grad_enabled()
     is_operand_fit = operand.dtype == torch.float32 and operand.ndim > 1 and operand.numel() > 0
     is_plain_matmul = not needs_weight_gradient and not torch.is_autocast_enabled("cpu")
-    return _is_large_on_cpu(weight) and is_operand_fit and is_plain_matmul and is_onednn_faster()
+    return is_operand_fit and is_plain_matmul and _is_faster_by_onednn(weight)
 
 
 def _of_few_tokens(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:

@@ -35,7 +35,6 @@ class MicroBatching:
     max_tokens: int = 1024
     max_rows: int = 2**30
     activation_checkpointing: bool = False
-    in_halves: bool = False  # see training/halves.py
 
 
 class Passes:
@@ -357,7 +356,7 @@ class Passes:
 
 
 def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], output: Any) -> None:
-    """Leaves the decoder's output on the layout of its own pass, as two passes may be under way at once."""
+    """Leaves the decoder's output on the layout of its own pass."""
     if layout := kwargs.get("tree"):
         layout.states[:] = [output[0]]
 

@@ -6,13 +6,9 @@ A token's *place* is its index in that sequence, and its *position* is its index
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 from webui.data.tokenize.chat_format import IGNORED, Example, common_prefix
-
-# Splitting a step saves no time if the longer half has more than this share of the whole step's tokens.
-_MAX_HALF_SHARE = 0.6
 
 MicroBatch = list[Example]  # the rows of one forward pass
 
@@ -106,7 +102,7 @@ def micro_batches(rows: Sequence[Example], max_tokens: int, max_rows: int, share
         ordered = sorted(rows, key=_inputs)
         tokens_added = _added_to_tree
     else:
-        ordered = _longest_first(rows)
+        ordered = sorted(rows, key=lambda row: -len(row.ids))
         tokens_added = _added_to_padded
 
     batch: MicroBatch = []
@@ -122,42 +118,3 @@ def micro_batches(rows: Sequence[Example], max_tokens: int, max_rows: int, share
         tokens += added
     if batch:
         yield batch
-
-
-def _longest_first(rows: Sequence[Example]) -> list[Example]:
-    return sorted(rows, key=lambda row: -len(row.ids))
-
-
-def _tree_size(rows: Sequence[Example]) -> int:
-    """Returns the number of tokens in these rows' prefix tree, without building it."""
-    inputs = sorted(map(_inputs, rows))
-    return sum(len(ids) - _prefix_length(previous, ids) for previous, ids in pairwise([[], *inputs]))
-
-
-def _divide_evenly(rows: Sequence[Example]) -> list[list[Example]]:
-    """Returns two groups. Each row, from the longest down, joins the group whose tree is then the smaller."""
-    groups: list[list[Example]] = [[], []]
-    for row in _longest_first(rows):
-        smaller = min(groups, key=lambda group: _tree_size([*group, row]))
-        smaller.append(row)
-    return groups
-
-
-def in_halves(rows: Sequence[Example], max_tokens: int, max_rows: int) -> list[list[MicroBatch]] | None:
-    """Returns the micro-batches of two even halves of a step. Any two of them together keep both limits.
-
-    Returns None if there are no such halves, as where rows are long, or share so much that each half would repeat most
-    of the work.
-    """
-    groups = _divide_evenly(rows)
-    if max_rows < 2 or not all(groups):
-        return None
-    halves = [list(micro_batches(group, max_tokens // 2, max_rows // 2)) for group in groups]
-    first_sizes, second_sizes = ([_tree_size(batch) for batch in half] for half in halves)
-    whole_step_tokens = sum(_tree_size(batch) for batch in micro_batches(rows, max_tokens, max_rows))
-
-    fit_together = max(first_sizes) + max(second_sizes) <= max_tokens
-    saves_time = max(sum(first_sizes), sum(second_sizes)) <= _MAX_HALF_SHARE * whole_step_tokens
-    if fit_together and saves_time:
-        return halves
-    return None

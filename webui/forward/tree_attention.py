@@ -15,7 +15,6 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
-from webui.forward.matmul import has_bfloat16_matmul
 from webui.forward.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
@@ -204,8 +203,8 @@ class TreeLayout:
     ) -> torch.Tensor:
         masks = self._block_masks(window, query.dtype)
         is_grouped = query.shape[1] != key.shape[1]
-        is_rounded_training = query.is_cpu and query.dtype == torch.bfloat16 and torch.is_grad_enabled()
-        by_matmul = is_rounded_training and not dropout and has_bfloat16_matmul()
+        is_rounded_training = query.dtype == torch.bfloat16 and torch.is_grad_enabled()
+        by_matmul = is_rounded_training and not dropout and backend_of(query.device).has_faster_bfloat16
         # One gather and one split for all blocks: a slice for each would cost the whole sequence in the backward pass.
         key_counts = [len(block.keys) for block in self._blocks]
         queries = query.split([block.query_count for block in self._blocks], 2)

@@ -18,6 +18,7 @@ from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace, write_text
 from webui.jobs import admit
 from webui.jobs.job import Job, Status
+from webui.jobs.migrations import upgrade_workspace
 from webui.jobs.store import NO_LIMIT, JobTable, Store
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.models.folder import read_card
@@ -29,6 +30,7 @@ _LOCK_FILE = "lock"
 class Manager:
     def __init__(self, workspace: Workspace | None = None) -> None:
         self.workspace = workspace or Workspace()
+        upgrade_workspace(self.workspace)
         self.store = Store(self.workspace)
         # Set in a process that runs for long. A job that it finds dead was killed, and not lost in a reboot.
         self.is_watching = False

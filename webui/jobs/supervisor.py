@@ -13,15 +13,13 @@ from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Placement, decide
 from webui.jobs.store import JobTable
-from webui.jobs.worker_process import EarlyWorker, leaves_cores_idle, new_scratch_folder, start_worker
+from webui.jobs.worker_process import new_scratch_folder, start_worker
 from webui.system.crashes import OomKills, explain
 from webui.system.devices import Device, list_devices
-from webui.system.machine import has_memory_for_imports
-from webui.system.processes import end_job_processes, start_time
+from webui.system.processes import start_time
 
 _WORKER_POLL_SECONDS = 0.25
 _QUEUE_POLL_SECONDS = 0.5
-_IMMINENT_POLL_SECONDS = 0.1
 _MAX_COMPANION_FAILURES = 3
 
 
@@ -38,7 +36,6 @@ class Supervisor:
         self._id = job_id
         self._companion_id: str | None = None
         self._companion_failures = 0
-        self._early_worker: EarlyWorker | None = None
         manager.is_watching = True
 
     def run(self) -> None:
@@ -65,7 +62,7 @@ class Supervisor:
                 return outcome
             if job.waiting is None:
                 self._store.change(self._id, waiting=outcome)
-            time.sleep(_IMMINENT_POLL_SECONDS if self._early_worker else _QUEUE_POLL_SECONDS)
+            time.sleep(_QUEUE_POLL_SECONDS)
 
     def _predecessor(self, job: Job) -> Ending | Problem | None:
         if job.after is None:
@@ -74,26 +71,8 @@ class Supervisor:
         if job.goes_on_after(earlier):
             return None
         if earlier.active:
-            self._start_early_if_next(earlier)
             return warning("waiting.after", job=earlier.id)
         return Ending("stopped", warning("cancelled.after", job=earlier.id))
-
-    def _start_early_if_next(self, earlier: Job) -> None:
-        """A job that has made its output has only its check left, and this job will most likely get its devices."""
-        if self._early_worker or not leaves_cores_idle(earlier.held):
-            return
-        if earlier.state.output and has_memory_for_imports():
-            self._early_worker = EarlyWorker(self._with_scratch_folder(), earlier.held)
-
-    def _end_early_worker(self) -> None:
-        if self._early_worker:
-            end_job_processes(str(self._store.get(self._id).folder), pid=None, started=None)
-            self._early_worker.process.wait()
-            self._early_worker = None
-
-    def _with_scratch_folder(self) -> Job:
-        job = self._store.get(self._id)
-        return job if job.scratch else self._store.change(self._id, scratch=new_scratch_folder())
 
     def _replacement(self, job: Job) -> Ending | Problem | None:
         """A paused job lets the later steps of the other's pipeline go first, and ends if one of them replaces it."""
@@ -128,23 +107,15 @@ class Supervisor:
                     return None
                 if decision:
                     _note_waiting(job, decision, rows)
-            if decision:  # the wait may be long
-                self._end_early_worker()
             if decision and decision.outcome == "evict":
                 for evicted in decision.jobs:
                     self._manager.request_stop(evicted, warning("cancelled.gave_way", job=self._id))
             time.sleep(_QUEUE_POLL_SECONDS)
 
-    def _start_worker(self, job: Job) -> subprocess.Popen[bytes]:
-        if self._early_worker and self._early_worker.can_run_on(job.held):
-            self._early_worker.go(job.held)
-            return self._early_worker.process
-        self._end_early_worker()
-        return start_worker(job, job.held)
-
     def _work(self) -> Ending:
-        job = self._with_scratch_folder()
-        worker = self._start_worker(job)
+        job = self._store.get(self._id)
+        job = self._store.change(self._id, scratch=job.scratch or new_scratch_folder())
+        worker = start_worker(job)
         self._store.change(self._id, pid=worker.pid, pid_started=start_time(worker.pid))
         kills = OomKills()
         while worker.poll() is None:

@@ -1,21 +1,16 @@
 """A job's worker process, as its supervisor starts it."""
 
-import json
 import os
 import subprocess
 import tempfile
-from pathlib import Path
 
-from webui.core.workspace import write_text
 from webui.jobs.job import Job
-from webui.jobs.schedule import Held
 from webui.system.devices import device_environment
 from webui.system.hosting import host_name
 from webui.system.processes import JOB_VARIABLE, module_command
 
 # A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
 _MAX_TEMPORARY_PATH = 55
-_GO_FILE = "go.json"
 WORKER_ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -51,34 +46,10 @@ def token_environment() -> dict[str, str]:
     return {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"} if has_mirror and not os.environ.get("HF_TOKEN") else {}
 
 
-def start_worker(job: Job, held: Held, *arguments: str) -> subprocess.Popen[bytes]:
+def start_worker(job: Job) -> subprocess.Popen[bytes]:
     own_variables = {JOB_VARIABLE: str(job.folder), "TMPDIR": str(job.scratch)} | token_environment()
     return subprocess.Popen(
-        module_command("webui.worker", str(job.folder), *arguments),
-        env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(held) | own_variables,
+        module_command("webui.worker", str(job.folder)),
+        env=_DEFAULT_ENVIRONMENT | os.environ | WORKER_ENVIRONMENT | device_environment(job.held) | own_variables,
         start_new_session=True,
     )
-
-
-def leaves_cores_idle(held: Held) -> bool:
-    """A job on the CPU uses every core. Imports beside it would delay it by more than they save."""
-    return bool(held) and "cpu" not in held
-
-
-class EarlyWorker:
-    """A worker that imports its libraries while the job before it is checked, and then waits for its turn.
-
-    A library may look for devices as it is imported, so this one can run only on those that were expected for it.
-    """
-
-    def __init__(self, job: Job, expected: Held) -> None:
-        assert job.scratch
-        self._devices = list(expected)
-        self._go_file = Path(job.scratch, _GO_FILE)
-        self.process = start_worker(job, expected, str(self._go_file))
-
-    def can_run_on(self, held: Held) -> bool:
-        return list(held) == self._devices and self.process.poll() is None
-
-    def go(self, held: Held) -> None:
-        write_text(self._go_file, json.dumps(device_environment(held)), lasting=False)

@@ -38,8 +38,6 @@ class Kind(Generic[SpecT]):
     need: Callable[[SpecT, Workspace], Need | None] = lambda spec, workspace: None
     # Another job that the queue keeps running beside this one.
     companion: Callable[[SpecT], JobSpec | None] = lambda spec: None
-    # The engine that is expected to check the job's result on this machine. Its process starts with the worker's.
-    checking_engine: Callable[[SpecT], str | None] = lambda spec: None
     # Ends what the job has started outside this machine. It is given the job's folder, however the job has ended.
     clean_up: Callable[[Path], None] = lambda folder: None
     # What tells the job from others of its kind that were queued with it, if its name does not.

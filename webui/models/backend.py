@@ -18,6 +18,9 @@ from webui.system.devices import reserved_bytes
 from webui.system.machine import machine_memory
 
 _AMPERE = 8  # the major number of the first compute capability with bfloat16 and flash attention
+_PROCESSOR = torch.cpu.get_capabilities()
+_IS_AMD = "AMD" in _PROCESSOR.get("cpu_name", "")
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 class Backend:
@@ -26,8 +29,12 @@ class Backend:
     profile = CPU
     runs_triton = False
     has_fused_adamw = True
-    splits_steps = True  # see training/halves.py
     joins_weights = True  # on a card, moving them could leave holes in its memory that are too small for the next ones
+
+    # See forward/matmul.py. These go by the processor and not by the clock, so that a seed gives one result.
+    has_faster_onednn = _HAS_ONEDNN and _IS_AMD and _PROCESSOR.get("avx512_f", False)
+    # On Intel's processors without AMX, the instructions for bfloat16 are no faster than those for float32.
+    has_faster_bfloat16 = _HAS_ONEDNN and _PROCESSOR.get("avx512_bf16" if _IS_AMD else "amx_bf16", False)
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -76,7 +83,7 @@ class Backend:
 
 class AppleBackend(Backend):
     profile = APPLE
-    splits_steps = False
+    has_faster_onednn = has_faster_bfloat16 = False
     joins_weights = False
 
     def empty_cache(self) -> None:
@@ -86,7 +93,7 @@ class AppleBackend(Backend):
 class CudaBackend(Backend):
     profile = CARD
     runs_triton = True
-    splits_steps = False
+    has_faster_onednn = has_faster_bfloat16 = False
     joins_weights = False
 
     def prepare(self) -> None:

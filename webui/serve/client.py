@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from webui.core.problems import error
+from webui.core.problems import ProblemError, error
 from webui.serve.protocol.answer import Answer, reasoning_of
+from webui.serve.protocol.errors import read_error
 from webui.serve.protocol.facts import EngineFacts
+from webui.serve.protocol.sse import EventSplitter
 
 JOB_HEADER = "x-tuneproof-job"
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
-END_OF_STREAM = b"[DONE]"
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 _MODELS_NAMED = 10
 
@@ -27,18 +28,6 @@ class Piece:
     text: str
     reasoning: str
     finish_reason: str | None  # only the last piece has one
-
-
-class EventSplitter:
-    """Finds server-sent events in bytes. Splitting decoded text into lines would also split at U+2028 in a reply."""
-
-    def __init__(self) -> None:
-        self._unfinished_line = b""
-
-    def add(self, received: bytes) -> list[bytes]:
-        """Returns the data of each event that these bytes complete."""
-        *lines, self._unfinished_line = (self._unfinished_line + received).split(b"\n")
-        return [line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")]
 
 
 def _text_of(message: dict[str, Any]) -> str:
@@ -56,24 +45,20 @@ def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in _LOOPBACK_HOSTS
 
 
-def refusal(status: int, body: str) -> Exception:
-    try:
-        cause = json.loads(body)["error"]["message"]
-    except (ValueError, KeyError, TypeError):
-        cause = body.strip()
-    return error("api_error.status", status=status, cause=str(cause)[:300], detail=body[:4000])
+def refusal(status: int, body: str) -> ProblemError:
+    message, _ = read_error(body)
+    return error("api_error.status", status=status, cause=message[:300], detail=body[:4000])
 
 
 def _chunks(response: httpx.Response) -> Iterator[dict[str, Any]]:
     splitter = EventSplitter()
     for received in response.iter_bytes():
-        for data in splitter.add(received):
-            if data == END_OF_STREAM:
-                return
-            chunk = json.loads(data)
+        for chunk in splitter.chunks(received):
             if "error" in chunk:
-                raise refusal(500, data.decode())
+                raise refusal(500, json.dumps(chunk, ensure_ascii=False))
             yield chunk
+        if splitter.has_ended:
+            return
 
 
 class Client:
@@ -109,9 +94,9 @@ class Client:
         """Yields the response. Whatever goes wrong with it, also with its shape inside the block, becomes a problem."""
         if body:
             body = {name: value for name, value in body.items() if value is not None}
-        method = "GET" if body is None else "POST"
         try:
-            with self._http.stream(method, path, json=body) as response:
+            request = self._http.build_request("GET" if body is None else "POST", path, json=body)
+            with closing(self._send(request)) as response:
                 if response.status_code != 200:
                     raise refusal(response.status_code, response.read().decode("utf-8", "replace"))
                 yield response
@@ -119,6 +104,9 @@ class Client:
             raise error("api_error.unreachable", url=self._url, cause=str(cause) or type(cause).__name__) from cause
         except (ValueError, LookupError, TypeError, AttributeError) as cause:
             raise error("api_error.shape", path=path, cause=repr(cause)[:200]) from cause
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        return self._http.send(request, stream=True)
 
     def models(self) -> list[str]:
         with self._request("models") as response:
@@ -159,12 +147,6 @@ class Client:
         with self._request("completions", {"model": self.model, "prompt": prompt, **body}) as response:
             completion = json.loads(response.read())
             return completion["choices"][0]["text"], (completion.get("usage") or {}).get("prompt_tokens", 0)
-
-    def stream(self, **body: Any) -> Generator[tuple[str, str | None]]:
-        """Yields the text and the finish reason of each piece of the answer."""
-        with closing(self.pieces(**body)) as pieces:
-            for piece in pieces:
-                yield piece.text, piece.finish_reason
 
     def pieces(self, **body: Any) -> Generator[Piece]:
         """Yields the reply as it is streamed. Closing the iterator stops the generation."""

@@ -36,7 +36,6 @@ class Engine(ABC):
     keeps_packed: bool = False  # it serves MXFP4, FP8 and compressed weights without unpacking them
     own_card_bytes: int = 0  # what it takes of a card beyond what the built-in engine does
     container: Container | None = None
-    libraries: tuple[str, ...] = ()  # slow imports, which its process makes while it waits to be told its model
 
     def is_installed(self) -> bool:
         return self.program is None or programs.find(self.program) is not None

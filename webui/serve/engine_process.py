@@ -1,7 +1,6 @@
-"""The process in which an engine runs. `serve/running.py` starts it, with a folder and the engine's name."""
+"""The process in which an engine runs. `serve/running.py` starts it."""
 
 import json
-import sys
 from pathlib import Path
 
 from webui.serve.launch import Launch
@@ -16,4 +15,4 @@ def _serve(request_json: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    child_main(_serve, libraries=engines()[sys.argv[2]].libraries)
+    child_main(_serve)

@@ -2,18 +2,25 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-import openai
+import httpx
+import tenacity
 
-from webui.core.problems import error
-from webui.serve.client import Client, is_loopback, refusal
+from webui.core.problems import ProblemError, error
+from webui.serve.client import Client, refusal
 from webui.serve.protocol.answer import Answer, Json
+from webui.serve.protocol.errors import read_error
 from webui.serve.saved import SavedReplies
 
-_RETRIES = 8  # with the client's own backoff, which honours Retry-After
-_TIMEOUT_SECONDS = 600
+_RETRIES = 8
+_PASSING_STATUSES = (408, 409, 429)  # and any 5xx
+_BACKOFF = tenacity.wait_exponential_jitter(initial=0.5, max=8, jitter=0.25)
+_WAIT_HEADERS = {"retry-after-ms": 0.001, "retry-after": 1}  # with their units, in seconds
+_MAX_WAIT_SECONDS = 120
+_TIMEOUT = httpx.Timeout(600, connect=10)
 # OpenAI's reasoning models refuse these, and other servers know no other limit than `max_tokens`.
 _OLDER_FIELDS = ("max_tokens", "temperature")
 # Whoever sends these must cope without them.
@@ -24,69 +31,75 @@ _FINISH_REASONS = {"model_length": "length", "max_tokens": "length", "sensitive"
 _GAVE_UP = re.compile("error|insufficient|abort|cancel|timeout", re.IGNORECASE)
 
 
-class RemoteModel:
+class RemoteModel(Client):
     def __init__(self, url: str, model: str | None, key: str | None, saved: SavedReplies | None = None) -> None:
-        if not model:
-            with Client(url=url, model=None, key=key) as client:
-                model = client.with_only_model().model
-        self.model = model
-        self._url = url
-        # The client would take these from OpenAI's own variables, which are not meant for this host.
-        self._headers: Json = {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}
-        if not key:
-            self._headers["Authorization"] = openai.Omit()
-        self._client = openai.OpenAI(
-            base_url=url,
-            api_key=key or "none",
-            max_retries=_RETRIES,
-            timeout=_TIMEOUT_SECONDS,
-            http_client=openai.DefaultHttpxClient(trust_env=not is_loopback(url)),
-        )
+        super().__init__(url=url, model=model, key=key, timeout=_TIMEOUT)
+        self._http.follow_redirects = True  # httpx sends the key to no other host
         self._refused: set[str] = set()  # the fields that this server has refused
         self._saved = saved
+        if not model:
+            with Client(url=url, model=None, key=key) as client:  # which reports a wrong URL at once
+                self.model = client.with_only_model().model
 
-    def __enter__(self) -> Self:
-        return self
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        """Tries again after a failure that may pass. The last try's response or error is what counts."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(httpx.TransportError) | tenacity.retry_if_result(_may_pass),
+            wait=_seconds_to_wait,
+            stop=tenacity.stop_after_attempt(1 + _RETRIES),
+            retry_error_callback=lambda state: state.outcome.result() if state.outcome else None,
+        )
+        return retrying(self._http.send, request)
 
-    def __exit__(self, *_: object) -> None:
-        self._client.close()
-
-    def answer(self, **body: Any) -> Answer:
+    def answer(self, stream: bool = False, **body: Any) -> Answer:
+        """The reply is asked for whole, so that it can be saved."""
         body = {name: value for name, value in body.items() if value is not None}
         if self._saved is None:
-            return _answer_in(self._complete(body))
-        return _answer_in(self._saved.reply_to([self._url, self.model, body], partial(self._complete, body)))
+            return _answer_in(self._completion(body))
+        return _answer_in(self._saved.reply_to([self._url, self.model, body], partial(self._completion, body)))
 
-    def _complete(self, body: Json) -> Json:
+    def _completion(self, body: Json) -> Json:
         """Returns a completion in OpenAI's form. A field that the server refuses is left out from then on."""
         while True:
             sent = {name: value for name, value in body.items() if name not in self._refused}
             if "max_tokens" in body and "max_tokens" not in sent:
                 sent["max_completion_tokens"] = body["max_tokens"]
             try:
-                create = self._client.chat.completions.with_raw_response.create
-                completion = json.loads(create(model=self.model, **sent, extra_headers=self._headers).content)  # type: ignore[arg-type]
-            except openai.APIStatusError as failure:
+                with self._request("chat/completions", {"model": self.model, **sent}) as response:
+                    completion = json.loads(response.read())
+            except ProblemError as failure:
                 field = _refused_field(failure, sent)
                 if field is None:
-                    raise refusal(failure.status_code, failure.response.text) from failure
+                    raise
                 self._refused.add(field)
-            except openai.APIConnectionError as cause:
-                raise error("api_error.unreachable", url=self._url, cause=str(cause)) from cause
-            except ValueError as cause:
-                raise error("api_error.shape", path="chat/completions", cause=repr(cause)[:200]) from cause
             else:
                 _answer_in(completion)  # one in another form, or one that broke off, must not be saved
                 return completion
 
 
-def _refused_field(failure: openai.APIStatusError, sent: Json) -> str | None:
-    if str(failure.code).startswith("unsupported_") and failure.param in _OLDER_FIELDS and failure.param in sent:
-        return failure.param
-    if failure.status_code not in _STATUSES_OF_A_BAD_FIELD:
+def _may_pass(response: httpx.Response) -> bool:
+    return response.status_code in _PASSING_STATUSES or response.is_server_error
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    """Returns as long as the server has asked for, or else ever longer."""
+    headers = state.outcome.result().headers if state.outcome and not state.outcome.failed else {}
+    for name, unit in _WAIT_HEADERS.items():
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) * unit) > 0:
+                return min(seconds, _MAX_WAIT_SECONDS)
+    return _BACKOFF(state)
+
+
+def _refused_field(failure: ProblemError, sent: Json) -> str | None:
+    if failure.problem.params.get("status") not in _STATUSES_OF_A_BAD_FIELD:
         return None
+    body = failure.problem.detail
+    _, param = read_error(body)
+    if param in _OLDER_FIELDS and param in sent and "unsupported_" in body:
+        return param
     # Servers agree on no code for this, but they name the field.
-    return next((field for field in _OPTIONAL_FIELDS if field in sent and field in failure.response.text), None)
+    return next((field for field in _OPTIONAL_FIELDS if field in sent and field in body), None)
 
 
 def _answer_in(completion: Json) -> Answer:

@@ -10,12 +10,11 @@ from subprocess import TimeoutExpired
 from webui.core.problems import Problem, ProblemError
 from webui.serve.client import Client
 from webui.serve.gateway.routes import is_listening
-from webui.serve.head_start import engine_process
 from webui.serve.health import Health
 from webui.serve.launch import Launch
 from webui.serve.registry import engines
 from webui.serve.server import SOCKET
-from webui.system.children import Child
+from webui.system.children import Child, child
 
 _POLL_SECONDS = 0.05
 _EXIT_WAIT_SECONDS = 15
@@ -36,8 +35,7 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
     """
     command = command or engines()[launch.engine].command(launch)
     request = json.dumps({"launch": launch.model_dump(mode="json"), "command": command})
-    with engine_process(launch.engine) as engine:
-        engine.ask(request)
+    with child("webui.serve.engine_process", request) as engine:
         socket = str(engine.folder / SOCKET)
         while not is_listening(socket):
             if engine.process.poll() is not None:

@@ -183,7 +183,7 @@ def _described(event: Json) -> list[Json]:
     match event:
         case {"type": "set", "phase": phase}:
             return [{"message": _WORDS(f"ui.phase.{phase}")}]
-        case {"type": "loss", "curve": "train" | "held_out" as curve, "step": step, "value": loss}:
+        case {"type": "point", "curve": "train" | "held_out" as curve, "step": step, "value": loss}:
             message = f"Step {step}: {'training' if curve == 'train' else 'validation'} loss={loss:.4f}"
             return [{"type": "metrics", "message": message, "data": {"step": step, _LOSS_NAMES[curve]: loss}}]
         case {"type": "problem", "problem": cause}:

@@ -13,7 +13,6 @@ import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
-_MIN_SPARE_BYTES = 2 * 10**9  # a process that has imported torch takes about 0.4 GB
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,3 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):  # macOS lacks it
         allowed = len(os.sched_getaffinity(0))
     return min(allowed, core_limit() or allowed)
-
-
-def has_memory_for_imports(beside_bytes: int = 0) -> bool:
-    """Returns whether a process can be started early, to import its libraries, if this much more will soon be taken."""
-    return machine_memory().free - beside_bytes >= _MIN_SPARE_BYTES

@@ -12,10 +12,9 @@ import torch
 
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
-from webui.forward.tree import in_halves
 from webui.training.distributed import process_group
 
-_SCORED_AT_ONCE = 64  # examples
+_EXAMPLES_AT_ONCE = 64
 
 Positions = list[int]  # of a micro-batch's rows within their batch
 RowLosses = Callable[[Any, Sequence[Example]], torch.Tensor]  # runs a micro-batch through a model
@@ -57,31 +56,25 @@ class Batcher:
             groups.append([self.examples[first + offset] for offset in range(self.examples_per_row)])
         return Batch(list(indices), groups)
 
-    def split(self, batch: Batch) -> list[list[Positions]]:
-        """Returns this process's micro-batches as one list, or as two if halves of the step are to run side by side."""
-        rows = [self._as_one_example(group) for group in batch.groups]
-        limits = self.passes.micro_batching
-        if limits.in_halves:
-            with_loss = [example for example in rows if example.has_loss]
-            if halves := in_halves(with_loss, limits.max_tokens, limits.max_rows):
-                return [_positions(half, rows) for half in halves]
-        return [self._own_micro_batches(rows)]
+    def split(self, batch: Batch) -> list[Positions]:
+        """Returns this process's micro-batches."""
+        return self._own_micro_batches([self._as_one_example(group) for group in batch.groups])
 
-    def score(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
+    def example_losses(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
         """Returns each example's summed loss, without gradients. Every process must call it, and gets all.
 
         By default the loss is the cross-entropy.
         """
         row_losses = row_losses or self.passes.row_losses
         losses = []
-        for start in range(0, len(examples), _SCORED_AT_ONCE):
-            end = min(start + _SCORED_AT_ONCE, len(examples))
+        for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
+            end = min(start + _EXAMPLES_AT_ONCE, len(examples))
             with self.passes.evaluating():
-                losses.append(self._score_together([examples[index] for index in range(start, end)], row_losses))
+                losses.append(self._losses_together([examples[index] for index in range(start, end)], row_losses))
         return torch.cat(losses)
 
     @torch.no_grad()
-    def _score_together(self, examples: list[Example], row_losses: RowLosses) -> torch.Tensor:
+    def _losses_together(self, examples: list[Example], row_losses: RowLosses) -> torch.Tensor:
         model = self.passes.model
         losses = torch.zeros(len(examples), device=model.device)
         for positions in self._own_micro_batches(examples):

@@ -1,15 +1,13 @@
 """All that a training knows before it loads the model: the model's files, its template, and the tokenized rows."""
 
-import inspect
 from dataclasses import dataclass
 from pathlib import Path
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
-from webui.core.workspace import Workspace, read_json, write_json
-from webui.data.snapshot import row_files, snapshot
+from webui.core.workspace import read_json, write_json
+from webui.data.snapshot import snapshot
 from webui.data.tokenize.chat_format import ChatFormat
-from webui.data.tokenize.token_cache import cache_file
 from webui.data.tokenize.tokenized import text_window
 from webui.models.folder import CONFIG, has_template
 from webui.models.identity import weights_identity
@@ -20,7 +18,6 @@ from webui.models.size.sizes import sizes_of
 from webui.models.tensors import read_tensors
 from webui.training.config import TrainSpec
 from webui.training.model import preflight
-from webui.training.objective_traits import objective_traits
 from webui.training.plan import has_plan, read_plan
 from webui.training.rows.prepare import Prepared, prepare
 
@@ -47,23 +44,6 @@ def _fetch_same_model(request: TrainSpec, run: Run) -> Source:
     return source
 
 
-def _has_drawn_split(job_folder: Path) -> bool:
-    """Returns whether the job began before a row's side depended on its question. Any other job is marked as not."""
-    marker = job_folder / "split.json"
-    if not marker.exists() and not has_plan(job_folder):
-        write_json(marker, {"by": "question"})
-    return not marker.exists()
-
-
-def token_cache_for(
-    request: TrainSpec, job_folder: Path, workspace: Workspace, chat: ChatFormat, limit: int
-) -> Path | None:
-    row_format = type(objective_traits()[request.objective].row_format)
-    window = text_window(request.max_length, limit)
-    settings = f"{window} {row_format.__name__} {inspect.getsource(inspect.getmodule(row_format) or row_format)}"
-    return cache_file(workspace.tokens, row_files(job_folder), chat, settings)
-
-
 def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInputs:
     """Fetches the model and tokenizes the rows. `notes_folder` takes the lists of rows left out and held out."""
     events = run.events
@@ -86,9 +66,7 @@ def load_inputs(request: TrainSpec, run: Run, notes_folder: Path) -> TrainingInp
     settled_limit = read_plan(run.folder).resolved.max_length if has_plan(run.folder) else None
     limit = min(settled_limit or request.max_length or context, context)
     may_cut = limit in (settled_limit, request.max_length)  # only on the user's say
-    cache = token_cache_for(request, run.folder, run.workspace, chat, limit)
-    has_drawn_split = _has_drawn_split(run.folder)
-    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, has_drawn_split, cache, may_cut)
+    data = prepare(request, rows, held_out, chat, limit, notes_folder, events, run.folder, may_cut)
     for template_warning in preflight.template_warnings(chat, data.systems):
         events.problem(template_warning)
     needed = max(text_window(request.max_length, limit), data.lengths.longest)

@@ -15,7 +15,7 @@ from webui.models.locate import Source
 from webui.models.size.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
-from webui.training import halves, trainer
+from webui.training import trainer
 from webui.training.analysis.answering import Answerer
 from webui.training.analysis.findings import save_findings
 from webui.training.analysis.scoring import task_score
@@ -26,7 +26,7 @@ from webui.training.memory import estimation, measurement
 from webui.training.model import fast_paths, preflight
 from webui.training.model.saving import Saver
 from webui.training.model.trainable import InitialWeights, load_trainable, round_trained_weights
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.plan import Plan, save_plan
 from webui.training.rows.follow_ups import FollowUps, follow_up_rows
 from webui.training.rows.replay import WithReplay, replay_examples, replay_rows
@@ -80,8 +80,8 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    setting = Setting(plan, run, inputs.request, chat, trained_data, engine)
-    metrics = trainer.train(passes, setting, saver, score)
+    setup = TrainingSetup(plan, run, inputs.request, chat, trained_data, engine)
+    metrics = trainer.train(passes, setup, saver, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": len(replayed)}
     events.metrics(metrics | _memory_metrics(passes, inputs, plan))
@@ -100,7 +100,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
         with passes.scoring_as_in_training():
-            save_findings(answerer, score, replace(setting, data=data))
+            save_findings(answerer, score, replace(setup, data=data))
             follow_ups.check(data.unanswered_calls)
         if folder:
             reference.seen = seen.as_text()
@@ -179,7 +179,6 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
         max_tokens=resolved.pass_tokens or longest,
         max_rows=max_rows,
         activation_checkpointing=resolved.activation_checkpointing == "on",
-        in_halves=halves.can_split(passes, resolved),
     )
     passes.use_micro_batching(micro_batching)
     fast_paths.use_bfloat16_where_faster(passes, inputs.request, plan, room)

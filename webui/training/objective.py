@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.training.analysis.sample_losses import SampleLosses
@@ -31,7 +31,7 @@ History = list[dict[str, float]]  # all that a training has logged, also before 
 
 
 @dataclass(frozen=True)
-class Setting:
+class TrainingSetup:
     """The training that a loss is a part of."""
 
     plan: Plan
@@ -43,16 +43,13 @@ class Setting:
     sample_losses: SampleLosses = field(default_factory=SampleLosses)
 
 
-class Loss(ABC):
-    """An objective's loss over one set of rows. A training has one for its training rows and one for those held out.
+class StepLoss(ABC):
+    """What a training step minimizes. Every process calls each method, in the same order."""
 
-    Every process calls each method, in the same order.
-    """
-
-    def __init__(self, batcher: Batcher, setting: Setting) -> None:
+    def __init__(self, batcher: Batcher, setup: TrainingSetup) -> None:
         self.batcher = batcher
-        self.setting = setting
-        self.plan = setting.plan
+        self.setup = setup
+        self.plan = setup.plan
         self.is_finished = False  # set it to end the training early, and keep the model
 
     def after_training(self) -> None:  # noqa: B027
@@ -65,8 +62,8 @@ class Loss(ABC):
         """Returns what a step trains on, given its rows and the number of steps before it."""
         return self.batcher.batch(indices)
 
-    def step_losses(self, model: Any, indices: Sequence[int], step: int = 0) -> list[list[MicroBatchLoss]]:
-        """Returns the forward passes of this process in a step: one list, or one for each half of the step."""
+    def step_losses(self, model: Any, indices: Sequence[int], step: int = 0) -> list[MicroBatchLoss]:
+        """Returns the forward passes of this process in a step."""
         batch = self.step_batch(indices, step)
         weight = 1 / self.begin_step(batch)
 
@@ -75,7 +72,7 @@ class Loss(ABC):
                 return self.summed(model, batch.select([0])) * 0.0
             return self.summed(model, batch.select(positions)) * weight
 
-        return [[partial(micro_batch_loss, positions) for positions in half] for half in self.batcher.split(batch)]
+        return [partial(micro_batch_loss, positions) for positions in self.batcher.split(batch)]
 
     def begin_step(self, batch: Batch) -> float:
         """Looks at a step's whole batch, and returns what the sum over its micro-batches is divided by."""
@@ -85,13 +82,9 @@ class Loss(ABC):
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
         """Runs one micro-batch through `model`, in one forward pass, and returns the sum of its losses."""
 
-    @abstractmethod
-    def metrics(self) -> dict[str, float]:
-        """Returns the mean "loss" over all the rows, and any other figures that the job is to report."""
-
-    def end_step(self) -> dict[str, float]:
-        """Returns the step's point on each curve of the objective's own."""
-        return {}
+    def end_step(self, loss: float) -> dict[str, float]:
+        """Returns the step's point on each of the objective's curves."""
+        return {"loss": loss}
 
     def review(self, history: History) -> dict[str, float]:
         """Is called after each evaluation and at the end. Returns figures of the whole run, for the job to report."""
@@ -101,11 +94,36 @@ class Loss(ABC):
         """Ends whatever it has started."""
 
 
+class Validation(Protocol):
+    """Measures the model on the held-out rows."""
+
+    batcher: Batcher
+
+    def before_training(self) -> None: ...
+
+    def metrics(self) -> dict[str, float]:
+        """Returns a "loss" or a "score", by which the best step is kept, and any other figures to report."""
+
+    def close(self) -> None: ...
+
+
+class Loss(StepLoss):
+    """A loss that is also its own `Validation`. A training then has one for each of the two sets of rows."""
+
+    @abstractmethod
+    def metrics(self) -> dict[str, float]:
+        """Returns the mean "loss" over all the rows, and any other figures to report."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Objective(ObjectiveTraits):
-    loss: Callable[[Batcher, Setting], Loss]
+    loss: Callable[[Batcher, TrainingSetup], StepLoss]
+    validation: Callable[[Batcher, TrainingSetup], Validation] | None = None  # by default `loss`, if that is a `Loss`
     # Called before the model is loaded, also on a resume. What it computes, it keeps in the job's folder.
     compute_first: Callable[[TrainingInputs, Run], None] = lambda inputs, run: None
+
+    def held_out(self, batcher: Batcher, setup: TrainingSetup) -> Validation:
+        return self.validation(batcher, setup) if self.validation else cast("Loss", self.loss(batcher, setup))
 
 
 def objectives() -> dict[str, Objective]:

@@ -73,7 +73,7 @@ class Plan(BaseModel):
     @property
     def keeps_best_score(self) -> bool:
         """Whether the best checkpoint is the one with the highest task score, and not the lowest loss."""
-        return self.keep_best and self.resolved.score not in (None, NO_SCORE)
+        return self.keep_best and (self.objective.samples_replies or self.resolved.score not in (None, NO_SCORE))
 
 
 def save_plan(plan: Plan, run: Run) -> None:

@@ -46,11 +46,11 @@ class Reporter:
         for callback in self._callbacks:
             callback.on_log(self._arguments, self._state, TrainerControl(), model=self._model, logs=values)
         for name, curve in _CURVES.items():
-            if name in values and not self._plan.objective.samples_replies:  # whose loss says nothing of progress
+            if name in values:
                 self._events.loss(curve, step, values[name])
 
     def log_step(self, figures: dict[str, float], of_optimizer: dict[str, float]) -> None:
-        """`figures` has the loss, and a point for each of the objective's own curves."""
+        """`figures` has a point for each of the objective's curves."""
         self.log(figures | of_optimizer)
         own = {name: value for name, value in figures.items() if name not in _CURVES}
         for name, value in own.items():

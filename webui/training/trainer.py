@@ -21,14 +21,13 @@ from webui.core.events import Events
 from webui.core.problems import ProblemError, error, warning
 from webui.forward.passes import Passes
 from webui.models.load import release_memory
-from webui.training import halves
 from webui.training.analysis import sample_losses
 from webui.training.analysis.scoring import TaskScore
-from webui.training.batching import Batcher, MicroBatchLoss
+from webui.training.batching import Batcher
 from webui.training.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
 from webui.training.distributed import process_group
 from webui.training.model.saving import Saver
-from webui.training.objective import Loss, Setting, objectives
+from webui.training.objective import StepLoss, TrainingSetup, Validation, objectives
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
 from webui.training.reporting import Reporter
@@ -41,26 +40,28 @@ _NOTABLE_SKIPPED_SHARE = 0.1
 _MAX_SKIPPED_SHARE = 0.5
 
 
-def train(passes: Passes, setting: Setting, saver: Saver, score: TaskScore | None = None) -> dict[str, float | None]:
+def train(
+    passes: Passes, setup: TrainingSetup, saver: Saver, score: TaskScore | None = None
+) -> dict[str, float | None]:
     """Trains the model in place, from the last checkpoint if there is one, and returns the job's metrics."""
-    plan = setting.plan
-    data = setting.data
-    run = setting.run
+    plan = setup.plan
+    data = setup.data
+    run = setup.run
     validate_quantization_for_training(passes.model)
     set_seed(plan.seed)
     objective = objectives()[plan.objective.name]
-    train_loss = objective.loss(Batcher(passes, data.train, objective.examples_per_row), setting)
-    held_out_loss = objective.loss(Batcher(passes, data.held_out, objective.examples_per_row), setting)
+    train_loss = objective.loss(Batcher(passes, data.train, objective.examples_per_row), setup)
+    validation = objective.held_out(Batcher(passes, data.held_out, objective.examples_per_row), setup)
     # Autocast ends with this block: the reference that is recorded next must see the model as an engine will run it.
-    with closing(train_loss), closing(held_out_loss), passes.mixed_precision(plan.precision):
+    with closing(train_loss), closing(validation), passes.mixed_precision(plan.precision):
         train_loss.before_training()
         if data.held_out:
-            held_out_loss.before_training()
+            validation.before_training()
 
         run.events.phase("training")
         checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
-        metrics = _Loop(passes.model, plan, train_loss, held_out_loss, score, checkpoints, run.events).run()
-    setting.sample_losses.merge(process_group.all_gather)
+        metrics = _Loop(passes.model, plan, train_loss, validation, score, checkpoints, run.events).run()
+    setup.sample_losses.merge(process_group.all_gather)
     release_memory()  # the optimizer's
     return metrics
 
@@ -89,8 +90,8 @@ class _Loop:
         self,
         model: Any,
         plan: Plan,
-        train_loss: Loss,
-        held_out_loss: Loss,
+        train_loss: StepLoss,
+        validation: Validation,
         score: TaskScore | None,
         checkpoints: Checkpoints,
         events: Events,
@@ -98,8 +99,8 @@ class _Loop:
         self._model = model
         self._plan = plan
         self._train_loss = train_loss
-        self._held_out_loss = held_out_loss
-        self._has_held_out = len(held_out_loss.batcher) > 0
+        self._validation = validation
+        self._has_held_out = len(validation.batcher) > 0
         self._score = score
         self._score_step: int | None = None  # at which this process last scored
         self._checkpoints = checkpoints
@@ -152,7 +153,7 @@ class _Loop:
             self._events.progress(state.global_step, plan.max_steps)
 
             total_loss += loss
-            unlogged.append({"loss": loss} | self._train_loss.end_step())
+            unlogged.append(self._train_loss.end_step(loss))
             if state.global_step % state.logging_steps == 0:
                 self._reporter.log_step(_means(unlogged), {"grad_norm": gradient_norm, "learning_rate": learning_rate})
                 unlogged.clear()
@@ -195,21 +196,15 @@ class _Loop:
             raise self._too_many_skips(step)
 
     def _too_many_skips(self, steps: int) -> ProblemError:
-        in_float32 = self._train_loss.setting.request.changed(precision="float32")
+        in_float32 = self._train_loss.setup.request.changed(precision="float32")
         return error("not_finite.gradients", count=self._skipped_steps, steps=steps, action=in_float32)
 
     def _compute_gradients(self, indices: list[int]) -> torch.Tensor:
         """Sets the gradients of one step's loss, and returns that loss."""
         is_revisit = self._state.global_step >= self._steps_per_epoch  # in the first epoch, every early row surprises
         if is_revisit and len(self._train_loss.batcher) <= sample_losses.MAX_ROWS:
-            self._train_loss.setting.sample_losses.step = self._state.global_step
-        model = self._parallel.model
-        shares = self._train_loss.step_losses(model, indices, self._state.global_step)
-        runs_in_halves = len(shares) == 2
-        own_loss = halves.backward(model, *shares) if runs_in_halves else self._accumulate_gradients(*shares)
-        return process_group.all_reduce_sum(own_loss)
-
-    def _accumulate_gradients(self, micro_batch_losses: list[MicroBatchLoss]) -> torch.Tensor:
+            self._train_loss.setup.sample_losses.step = self._state.global_step
+        micro_batch_losses = self._train_loss.step_losses(self._parallel.model, indices, self._state.global_step)
         total = torch.zeros((), device=self._model.device)
         for micro_batch_loss in micro_batch_losses:
             is_last = micro_batch_loss is micro_batch_losses[-1]
@@ -219,11 +214,11 @@ class _Loop:
                 self._optimizer.backward(loss * process_group.size())
             total += loss.detach().to(total.device)
         self._parallel.finish_gradients()
-        return total
+        return process_group.all_reduce_sum(total)
 
     def _evaluate(self, with_score: bool) -> dict[str, float]:
-        metrics = {f"eval_{name}": value for name, value in self._held_out_loss.metrics().items()}
-        _require_finite(math.isfinite(metrics["eval_loss"]), self._state.global_step + 1)
+        metrics = {f"eval_{name}": value for name, value in self._validation.metrics().items()}
+        _require_finite(math.isfinite(metrics.get("eval_loss", 0)), self._state.global_step + 1)
         if with_score:
             metrics |= self._scores()
         self._reporter.log(metrics)
@@ -241,7 +236,7 @@ class _Loop:
 
     def _evaluations(self) -> dict[int, dict[str, float]]:
         """Returns the held-out metrics by step, also those from before a resume."""
-        return {entry["step"]: entry for entry in self._state.log_history if "eval_loss" in entry}
+        return {entry["step"]: entry for entry in self._state.log_history if entry.keys() & {"eval_loss", "eval_score"}}
 
     def _note_if_best(self) -> None:
         state = self._state
@@ -249,11 +244,11 @@ class _Loop:
 
         def badness(step: int) -> tuple[float, float]:
             score = evaluations[step].get("eval_score", 0) if self._plan.keeps_best_score else 0
-            return -score, evaluations[step]["eval_loss"]
+            return -score, evaluations[step].get("eval_loss", 0)
 
         best_step = state.best_global_step
         if self._plan.keep_best and (best_step is None or badness(state.global_step) < badness(best_step)):
-            state.best_metric = evaluations[state.global_step]["eval_loss"]
+            state.best_metric = evaluations[state.global_step].get("eval_loss")
             state.best_global_step = state.global_step
 
     def _ends_early(self) -> bool:
@@ -290,11 +285,11 @@ class _Loop:
         if self._score and kept_step != self._score_step:
             evaluation = evaluation | self._scores()
         metrics = {
-            "eval_loss": None if self._plan.objective.samples_replies else evaluation.get("eval_loss"),
+            "eval_loss": evaluation.get("eval_loss"),
             "train_seconds": seconds,
             "steps": kept_step,
             "train_rows": len(self._train_loss.batcher),
-            "held_out_rows": len(self._held_out_loss.batcher),
+            "held_out_rows": len(self._validation.batcher),
         }
         if self._optimizer.scaler.is_enabled():
             metrics[_SKIPPED_STEPS] = self._skipped_steps

@@ -15,7 +15,6 @@ from webui.models.lineage import base_on_disk, merged_adapter, text_rows
 from webui.models.locate import Source
 from webui.models.origins import model_identity
 from webui.serve.client import Client
-from webui.serve.head_start import head_start
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines
 from webui.serve.running import RunningEngine, start_engine
@@ -103,7 +102,7 @@ def checked_engine(
     if is_held_to_itself and source.folder.parent == run.workspace.models:
         report.identity = model_identity(source.folder, run.workspace)
     engine = None
-    with head_start(launch.engine), ExitStack() as stack:
+    with ExitStack() as stack:
         try:
             card = read_card(source.folder)
             report.precision = "4-bit" if card.other_weights else card.rounded_to

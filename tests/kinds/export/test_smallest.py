@@ -47,7 +47,7 @@ def test_too_few_rows_to_score_on_are_refused_before_anything_is_converted(manag
     [
         (300, 4, 2, "as_good"),
         (300, 12, 0, "worse"),
-        (30, 4, 0, "worse"),
+        (30, 4, 0, "unproved"),
         (30, 1, 0, "as_good"),
         (300, 0, 30, "as_good"),
     ],

@@ -34,6 +34,10 @@ class Scorer:
     # The score of each named part of the answer, such as a field.
     parts: Callable[[str, Conversation], dict[str, float]] = lambda reply, row: {}
 
+    def score_each(self, replies: Sequence[str | None], rows: Sequence[Conversation]) -> list[float]:
+        """A row that did not fit the model's context has no reply, and counts as wrong."""
+        return [self.score(reply or "", row) for reply, row in zip(replies, rows, strict=True)]
+
 
 def score_title(metric: str, words: Translator, is_agreement: bool) -> str:
     """A score against a model's answers says how well the two agree, and not how often either is right."""

@@ -90,8 +90,8 @@ class Zip(FileTree):
         unpacked = sum(member.file_size for member in members)
         limits.check_unpacked(self.title, unpacked, path.stat().st_size)
         self._members: dict[str, zipfile.ZipInfo] = {}
-        for member in members:
-            if name := self.resolve("", _member_name(member)):
+        for member, stored_name in zip(members, _member_names(members), strict=True):
+            if name := self.resolve("", stored_name):
                 self._members[name] = member
 
     def names(self) -> list[str]:
@@ -108,13 +108,16 @@ class Zip(FileTree):
             raise error("unreadable_data.damaged", file=self.title, cause=message) from cause
 
 
-def _member_name(member: zipfile.ZipInfo) -> str:
-    """Returns the name in its real encoding, which macOS and Chinese Windows don't state."""
-    if not member.flag_bits & _UTF8_NAME_FLAG:
-        for encoding in ("utf-8", "gbk"):
-            with suppress(UnicodeError):
-                return member.filename.encode("cp437").decode(encoding)
-    return member.filename
+def _member_names(members: list[zipfile.ZipInfo]) -> list[str]:
+    """Returns the names in their real encoding, which macOS and Chinese Windows don't state."""
+    import chardet  # slow to import
+
+    unstated = {each: each.filename.encode("cp437") for each in members if not each.flag_bits & _UTF8_NAME_FLAG}
+    evidence = b"\n".join(name for name in unstated.values() if not name.isascii())
+    encoding = chardet.detect(evidence, include_encodings=("utf-8", "gb18030"), no_match_encoding=None)["encoding"]
+    return [
+        unstated[each].decode(encoding or "cp437", "replace") if each in unstated else each.filename for each in members
+    ]
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:

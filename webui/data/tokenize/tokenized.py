@@ -3,17 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Protocol
 
 from webui.core.problems import Problem, warning
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.report.rejects import Reject
-from webui.data.tokenize import token_cache
 from webui.data.tokenize.chat_format import ChatFormat, Example
 from webui.system.machine import cores
 
@@ -87,29 +84,16 @@ class Tokenized:
         """Returns the row's examples, cut to the limit, or why the row is left out."""
         return self._add(row, partial(self.whole, row))
 
-    def add_each(
-        self, rows: Iterable[Conversation], cache: Path | None = None
-    ) -> Iterator[tuple[Conversation, list[Example] | Reject]]:
-        """Yields each row with what `add` returns for it. `cache` is what `cache_file` gave for these rows."""
-        with ExitStack() as open_files:
-            pending = self._side_by_side(rows)
-            if cache:
-                try:
-                    pending = token_cache.read(open_files.enter_context(cache.open("rb")), rows, self.whole)
-                except FileNotFoundError:
-                    pending = token_cache.keeping(cache, pending)
-            for row, get_uncut in pending:
-                yield row, self._add(row, get_uncut)
-
-    def _side_by_side(self, rows: Iterable[Conversation]) -> token_cache.Pending:
-        """Tokenizes in several threads, which only the tokenizers that are written in Rust let run."""
-        if self.chat.backend is None:
-            yield from ((row, partial(self.whole, row)) for row in rows)
-            return
+    def add_each(self, rows: Iterable[Conversation]) -> Iterator[tuple[Conversation, list[Example] | Reject]]:
+        """Yields each row with what `add` returns for it. Only a tokenizer written in Rust lets several threads run."""
         remaining = iter(rows)
+        if self.chat.backend is None:
+            yield from ((row, self.add(row)) for row in remaining)
+            return
         with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as threads:
             while some := list(islice(remaining, _ROWS_AT_ONCE)):
-                yield from [(row, threads.submit(self.whole, row).result) for row in some]
+                for row, uncut in [(row, threads.submit(self.whole, row)) for row in some]:
+                    yield row, self._add(row, uncut.result)
 
     def _add(self, row: Conversation, get_uncut: Callable[[], list[Example]]) -> list[Example] | Reject:
         try:

@@ -11,7 +11,6 @@ from webui.data.images import store_in
 from webui.data.options import DataOptions
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import scorers, suggest
-from webui.data.scorers.scorer import Scorer
 from webui.evaluation.responses import Asker
 from webui.kinds.deploy.result import ChangedRow, DeployResult, GateResult
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
@@ -37,11 +36,11 @@ def require_not_worse(spec: DeploySpec, launch: Launch, new: Client, live: Route
     rows = [scorer.scored_part(row) for row in rows]
 
     run.events.phase("gate_new")
-    new_replies = Asker(new, run.events).replies(rows, scorer.needs_exact_reply).replies
+    new_replies, scores = Asker(new, run.events).scored_replies(rows, scorer)
     run.events.phase("gate_live")
     with Client(socket=live.socket, model=live.name) as client:
-        live_replies = Asker(client, run.events).replies(rows, scorer.needs_exact_reply).replies
-    compared = [_compare(*replied, scorer) for replied in zip(rows, live_replies, new_replies, strict=True)]
+        live_replies, live_scores = Asker(client, run.events).scored_replies(rows, scorer)
+    compared = list(map(_changed_row, rows, live_replies, new_replies, live_scores, scores))
     result = GateResult.of(compared, scorer.name, live.served_model or live.name)
     run.events.metrics(result.model_dump(include={"rows", "score", "live_score", "better", "worse", "within_noise"}))
     run.events.result(DeployResult(gate=result))
@@ -96,14 +95,15 @@ def _read_rows(spec: DeploySpec, run: Run) -> list[Conversation]:
     return rows
 
 
-def _compare(row: Conversation, live_reply: str | None, new_reply: str | None, scorer: Scorer) -> ChangedRow:
-    """A row that does not fit a version's context has no reply, and counts as wrong."""
+def _changed_row(
+    row: Conversation, live_reply: str | None, new_reply: str | None, live_score: float, score: float
+) -> ChangedRow:
     return ChangedRow(
         line=row.line,
         prompt=text_of(row.turns()[-2])[:_SHOWN_CHARACTERS],
         wanted=expected_answer(row)[:_SHOWN_CHARACTERS],
         live_reply=(live_reply or "")[:_SHOWN_CHARACTERS],
         new_reply=(new_reply or "")[:_SHOWN_CHARACTERS],
-        live_score=scorer.score(live_reply or "", row),
-        score=scorer.score(new_reply or "", row),
+        live_score=live_score,
+        score=score,
     )

@@ -9,7 +9,7 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.kind import Kind
 from webui.models.size.memory import WANTED_CACHE_TOKENS
-from webui.serve.registry import engine_for_format, engines, installed_gpu_engine
+from webui.serve.registry import engines
 
 
 def _need(spec: DeploySpec, workspace: Workspace) -> Need:
@@ -25,10 +25,6 @@ def _need(spec: DeploySpec, workspace: Workspace) -> Need:
     )
 
 
-def _likely_engine(spec: DeploySpec) -> str:
-    return spec.engine or (installed_gpu_engine() or engine_for_format("safetensors")).name
-
-
 def _gateway(spec: DeploySpec) -> GatewaySpec | None:
     return GatewaySpec(port=spec.port) if spec.port else None
 
@@ -40,5 +36,4 @@ KIND = Kind(
     admit=admit,
     need=_need,
     companion=_gateway,
-    checking_engine=_likely_engine,
 )

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from webui.core.events import State
 from webui.core.i18n import Translator
-from webui.core.statistics import is_noise, mean_interval
 from webui.data.records import Line
+from webui.evaluation.comparison import Comparison
 from webui.verify.result import CheckedResult
 
 _ROWS_KEPT = 100
@@ -50,18 +50,18 @@ class GateResult(BaseModel):
 
     @classmethod
     def of(cls, compared: list[ChangedRow], metric: str, live_model: str) -> Self:
-        gains = [row.gain for row in compared]
+        comparison = Comparison([row.score for row in compared], [row.live_score for row in compared])
         worst_first = sorted((row for row in compared if row.gain), key=lambda row: row.gain)
         return cls(
             metric=metric,
             live_model=live_model,
             rows=len(compared),
-            score=fmean(row.score for row in compared),
-            live_score=fmean(row.live_score for row in compared),
-            better=sum(gain > 0 for gain in gains),
-            worse=sum(gain < 0 for gain in gains),
-            within_noise=is_noise(gains),
-            possible_drop=mean_interval([-gain for gain in gains]).high,
+            score=fmean(comparison.scores),
+            live_score=fmean(comparison.baseline),
+            better=sum(gain > 0 for gain in comparison.gains),
+            worse=sum(gain < 0 for gain in comparison.gains),
+            within_noise=comparison.within_noise,
+            possible_drop=comparison.possible_drop,
             changed=worst_first[:_ROWS_KEPT],
         )
 

@@ -8,12 +8,13 @@ from webui.admission.subject import identity_of_subject, subject_of
 from webui.core.events import Run
 from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
-from webui.core.statistics import is_noise, mean_interval
+from webui.core.statistics import mean_interval
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import Scorer
 from webui.evaluation.asking import in_parallel
+from webui.evaluation.comparison import Comparison
 from webui.evaluation.responses import Asker, Responses
 from webui.evaluation.statistics import unseen
 from webui.evaluation.summary import Contender, SideBySide, short_name
@@ -91,8 +92,7 @@ def side_by_side(
     scores: dict[str, list[float]] = {}
     contenders = []
     for role, asked in by_role.items():
-        replies = zip(asked.responses.replies, rows, strict=True)
-        scores[role] = unseen([scorer.score(reply or "", row) for reply, row in replies], were_seen)
+        scores[role] = unseen(scorer.score_each(asked.responses.replies, rows), were_seen)
         contender = Contender(
             role=role,
             name=asked.name,
@@ -101,8 +101,8 @@ def side_by_side(
             tokens_per_second=asked.responses.tokens_per_second if has_speeds else None,
         )
         contenders.append(contender)
-    gaps = [student - teacher for student, teacher in zip(scores["student"], scores["teacher"], strict=True)]
-    return SideBySide(metric=scorer.name, contenders=contenders, gap_is_noise=is_noise(gaps))
+    comparison = Comparison(scores["student"], scores["teacher"])
+    return SideBySide(metric=scorer.name, contenders=contenders, gap_is_noise=comparison.within_noise)
 
 
 def _weight_bytes(model: str, workspace: Workspace) -> int | None:

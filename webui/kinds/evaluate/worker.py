@@ -211,9 +211,7 @@ def _key_variable(model: str, spec: EvalSpec) -> str:
 
 
 @contextmanager
-def _connect(
-    model: str, exam: _Exam, spec: EvalSpec, run: Run, tuned_card: Card | None = None
-) -> Iterator[Client | RemoteModel]:
+def _connect(model: str, exam: _Exam, spec: EvalSpec, run: Run, tuned_card: Card | None = None) -> Iterator[Client]:
     access = UrlAccess(spec.served_name, _key_variable(model, spec), SavedReplies(run.folder))
     with connect(model, exam.rows, run, spec.trust_remote_code, access, tuned_card) as connection:
         if connection.started_engine:
@@ -221,7 +219,7 @@ def _connect(
         yield connection.model
 
 
-def _examine(name: str, model: Client | RemoteModel, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:
+def _examine(name: str, model: Client, exam: _Exam, spec: EvalSpec, run: Run) -> tuple[Asker, Responses]:
     asker = Asker(model, run.events)
     responses = asker.replies(exam.rows, exam.needs_exact_reply, spec.max_tokens)
     if responses.cut_replies:
@@ -229,11 +227,8 @@ def _examine(name: str, model: Client | RemoteModel, exam: _Exam, spec: EvalSpec
         run.events.problem(warning("row_too_long.cut_replies", model=short_name(name), **counts))
     if exam.rows:
         responses.losses = asker.losses(exam.loss_rows)
-    if exam.harness and asker.engine:
-        responses.benchmarks = exam.harness.run(asker.engine, is_own_engine=True)
-    elif exam.harness:
-        with Client(url=name, model=model.model, key=os.environ.get(_key_variable(name, spec))) as client:
-            responses.benchmarks = exam.harness.run(client, is_own_engine=False)
+    if exam.harness:
+        responses.benchmarks = exam.harness.run(model, is_own_engine=asker.engine is not None)
     return asker, responses
 
 

@@ -9,7 +9,6 @@ from webui.core.workspace import Workspace
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
-from webui.serve.registry import engine_for_format
 
 
 def _as_option(adapter: str, weight: float) -> str:
@@ -41,6 +40,5 @@ KIND = Kind(
     result=MergeResult,
     admit=_admit,
     need=_need,
-    checking_engine=lambda spec: engine_for_format("safetensors").name,
     makes_model=True,
 )

@@ -9,7 +9,6 @@ from functools import partial
 import anyio
 import httpx
 
-from webui.serve.client import END_OF_STREAM, EventSplitter
 from webui.serve.external.conform import Conformer
 from webui.serve.external.upstream import Upstream, refusal
 from webui.serve.protocol.calls import CallReader, ForcedCallReader
@@ -24,6 +23,7 @@ from webui.serve.protocol.requests import (
     ScoreRequest,
     prompt_param,
 )
+from webui.serve.protocol.sse import EventSplitter
 from webui.serve.server import Server, too_long, usage
 
 _MENTIONS_CONTEXT = re.compile(r"context (length|size)|max_model_len", re.IGNORECASE)
@@ -122,7 +122,7 @@ class Front(Server):
             response = await http.send(http.build_request("POST", path, json=body), stream=True)
             if response.status_code != 200:
                 await response.aread()
-                raise await self._reworded(refusal(response), request)
+                raise await self._reworded(refusal(response.status_code, response.text), request)
             if not request.stream:
                 await response.aread()
                 yield response.json()
@@ -130,12 +130,9 @@ class Front(Server):
 
             splitter = EventSplitter()
             async for received in response.aiter_bytes():
-                for data in splitter.add(received):
-                    if data == END_OF_STREAM:
-                        continue
-                    chunk = json.loads(data)
+                for chunk in splitter.chunks(received):
                     if "error" in chunk:
-                        raise await self._reworded(refusal(httpx.Response(500, json=chunk)), request)
+                        raise await self._reworded(refusal(500, json.dumps(chunk)), request)
                     yield chunk
         except httpx.HTTPError as cause:
             raise ApiError(503, f"{self.title} stopped answering.", "unavailable") from cause

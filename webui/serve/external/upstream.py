@@ -9,24 +9,17 @@ import httpx
 from webui.core.problems import Problem, problem
 from webui.serve.client import TIMEOUT
 from webui.serve.launch import Launch
-from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.errors import ApiError, read_error
 from webui.serve.protocol.facts import EngineFacts
 from webui.serve.protocol.requests import Json, UnsupportedFields
 
 SOCKET = "upstream.sock"  # in the engine's working folder, which is private
 
 
-def refusal(response: httpx.Response) -> ApiError:
+def refusal(status: int, body: str) -> ApiError:
     """Returns the program's error in OpenAI's shape."""
-    try:
-        body = response.json()
-        details = body.get("error", body)
-        message = str(details["message"])
-        param = details.get("param")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        message = response.text[:1000]
-        param = None
-    return ApiError(response.status_code, message, param=param if isinstance(param, str) else None)
+    message, param = read_error(body)
+    return ApiError(status, message[:1000], param=param)
 
 
 class Upstream(ABC):
@@ -43,7 +36,7 @@ class Upstream(ABC):
     async def ask(self, path: str, body: Json | None = None) -> Any:
         response = await self.http.request("POST" if body else "GET", path, json=body)
         if response.status_code != 200:
-            raise refusal(response)
+            raise refusal(response.status_code, response.text)
         return response.json()
 
     @classmethod

@@ -6,11 +6,11 @@ import sqlite3
 import sys
 from collections.abc import AsyncIterable, AsyncIterator
 
-from webui.serve.client import END_OF_STREAM, EventSplitter
 from webui.serve.gateway.request_log import LoggedChat, RequestLog
 from webui.serve.gateway.routes import Route
 from webui.serve.protocol.answer import Answer
 from webui.serve.protocol.requests import Json, Prompt
+from webui.serve.protocol.sse import END_OF_STREAM, EventSplitter
 
 
 async def recorded(pieces: AsyncIterable[bytes], chat: Json, route: Route, log: RequestLog) -> AsyncIterator[bytes]:
@@ -29,8 +29,7 @@ async def recorded(pieces: AsyncIterable[bytes], chat: Json, route: Route, log: 
 
 def _save(body: bytes, chat: Json, route: Route, log: RequestLog) -> None:
     answer = Answer()
-    for data in EventSplitter().add(body) if chat.get("stream") else [body]:
-        chunk = {} if data == END_OF_STREAM else json.loads(data)
+    for chunk in EventSplitter().chunks(body) if chat.get("stream") else [json.loads(body)]:
         for choice in chunk.get("choices", ()):
             if choice["index"] == 0:
                 answer.add(choice)

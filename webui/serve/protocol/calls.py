@@ -35,8 +35,8 @@ def _openai_call(parsed: Json) -> Json:
 
 
 def with_indices(calls: list[Json], first_index: int) -> list[Json]:
-    """Numbers the calls, as a stream must."""
-    return [call | {"index": index} for index, call in enumerate(calls, first_index)]
+    """Numbers the calls, as a stream must. An engine that streams a call in parts has numbered those already."""
+    return [{"index": index} | call for index, call in enumerate(calls, first_index)]
 
 
 class ForcedCallReader:

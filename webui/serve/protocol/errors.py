@@ -1,5 +1,7 @@
 """An error in the shape of OpenAI's API."""
 
+import json
+
 CLIENT_HUNG_UP = 499  # the status that nginx gives such a request
 
 
@@ -14,3 +16,14 @@ def _error_type(status: int) -> str:
     if status == 429:
         return "rate_limit_error"
     return "invalid_request_error" if status < 500 else "server_error"
+
+
+def read_error(body: str) -> tuple[str, str | None]:
+    """Returns the message of another server's error, and the parameter that it blames, if it names one."""
+    try:
+        stated = json.loads(body)
+        details = stated.get("error", stated)
+        param = details.get("param")
+        return str(details["message"]), param if isinstance(param, str) else None
+    except (ValueError, LookupError, AttributeError):
+        return body.strip(), None

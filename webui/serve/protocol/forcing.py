@@ -15,7 +15,8 @@ from llguidance import LLMatcher, LLTokenizer
 
 from webui.data.conversation import plain_call
 from webui.serve.protocol.answer import Answer
-from webui.serve.protocol.calls import with_indices
+from webui.serve.protocol.calls import Delta, with_indices
+from webui.serve.protocol.choices import ChoiceWriter
 from webui.serve.protocol.errors import ApiError
 from webui.serve.protocol.requests import ChatRequest, Function, Json, Tool
 
@@ -32,18 +33,6 @@ def as_free_choice(request: ChatRequest) -> ChatRequest | None:
         message = 'Tools beside a response schema can\'t be used with n or logprobs. Set tool_choice to "none".'
         raise ApiError(400, message, "unsupported_parameter", "response_format")
     return request.model_copy(update={"tool_choice": "auto", "response_format": None, "stream": True})
-
-
-def _as_choice(reply: Answer, streaming: bool) -> Json:
-    calls = list(reply.calls.values())
-    message: Json = {"role": "assistant", "content": reply.text.strip() or None}
-    message["tool_calls"] = with_indices(calls, 0) if streaming else calls
-    if reply.reasoning:
-        message["reasoning_content"] = reply.reasoning
-    if not streaming:
-        message["refusal"] = None
-    key = "delta" if streaming else "message"
-    return {"index": 0, key: message, "logprobs": None, "finish_reason": "tool_calls"}
 
 
 async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> list[Json] | None:
@@ -67,7 +56,8 @@ async def own_call(request: ChatRequest, first_try: AsyncGenerator[Json]) -> lis
         return None
     if request.forced_functions and not await asyncio.to_thread(_meets_demand, list(reply.calls.values()), request):
         return None
-    return [_as_choice(reply, bool(request.stream)), usage]
+    delta = Delta(reply.text, reply.reasoning, list(reply.calls.values()))
+    return [ChoiceWriter(0, bool(request.stream)).chat(delta, "tool_calls"), usage]
 
 
 async def with_strict_calls(

@@ -12,7 +12,7 @@ from webui.training.analysis.review import save_doubts
 from webui.training.analysis.scoring import TaskScore, task_scorer
 from webui.training.config import NO_SCORE
 from webui.training.distributed import process_group
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.result import FINDINGS_FILE, TrainResult
 from webui.training.rows.prepare import Prepared
 
@@ -27,15 +27,15 @@ def origin_of_answers(data: Prepared) -> TrainResult:
     )
 
 
-def save_findings(answerer: Answerer, score: TaskScore | None, setting: Setting) -> None:
+def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSetup) -> None:
     """Every process that holds a part of the model must call it."""
-    data = setting.data
-    plan = setting.plan
-    run = setting.run
+    data = setup.data
+    plan = setup.plan
+    run = setup.run
     scorer = task_scorer(data, plan)
     doubts = []
     if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
-        doubts = doubted_rows(answerer, scorer, setting)
+        doubts = doubted_rows(answerer, scorer, setup)
     if process_group.rank() != 0:
         return
     save_doubts(run.folder, doubts)

@@ -15,7 +15,7 @@ from webui.data.split import question_key
 from webui.training.analysis.answering import ROWS_AT_ONCE, Answerer, RowReply, has_answer
 from webui.training.analysis.review import Doubt
 from webui.training.analysis.sample_losses import MAX_ROWS, SampleLosses
-from webui.training.objective import Setting
+from webui.training.objective import TrainingSetup
 from webui.training.rows.prepare import Prepared
 
 _LISTED_SHARE = 0.1
@@ -26,19 +26,19 @@ _MAX_LISTED_IF_PROSE = 16
 _PROSE_REPLY_TOKENS = 48
 
 
-def doubted_rows(answerer: Answerer, scorer: Scorer, setting: Setting) -> list[Doubt]:
+def doubted_rows(answerer: Answerer, scorer: Scorer, setup: TrainingSetup) -> list[Doubt]:
     """Returns the most doubted tenth of the rows, the most doubted first. Every process must call it."""
-    events = setting.run.events
+    events = setup.run.events
     events.phase("doubting")
-    rows_trained = setting.plan.max_steps * setting.plan.batch_size
-    rows = _distinct_rows(setting.data, scorer, min(rows_trained, MAX_ROWS))
+    rows_trained = setup.plan.max_steps * setup.plan.batch_size
+    rows = _distinct_rows(setup.data, scorer, min(rows_trained, MAX_ROWS))
     indices = {id(row): index for index, row in rows}
     listed = min(
         math.ceil(_LISTED_SHARE * len(rows)), _MAX_LISTED if scorer.has_one_right_wording else _MAX_LISTED_IF_PROSE
     )
 
     def doubt_of(attempt: RowReply) -> float:
-        return _doubt(attempt, scorer, setting.sample_losses)
+        return _doubt(attempt, scorer, setup.sample_losses)
 
     most_doubted: list[RowReply] = []
     for start in range(0, len(rows), ROWS_AT_ONCE):

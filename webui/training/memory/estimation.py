@@ -155,8 +155,7 @@ def token_bytes(shape: Shape, spec: TrainSpec, longest: int, profile: DeviceProf
     blocks = shape.blocks
     kept += width * blocks.kept + _FLOAT32_BYTES * blocks.kept_floats
     inputs = sum(linear.inputs for linear in blocks.linears)
-    uses_peft_layers = spec.quantize == "nf4" or shape.loaded_bits or spec.method == "dora"
-    if uses_peft_layers and width < _FLOAT32_BYTES and not profile.is_card:  # only on a card do they see autocast
+    if spec.method != "full" and width < _FLOAT32_BYTES and not profile.is_card:  # PEFT sees only a card's autocast
         kept += width * inputs // 2  # a copy of its input for each layer, in place of one for two or three
     if spec.lora_dropout:  # each layer then has an input of its own, and a mask
         kept += (width + 1) * inputs

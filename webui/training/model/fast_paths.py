@@ -58,8 +58,6 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
         paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
     if activation_checkpointing:
         paths.append("activation checkpointing")
-    if passes.micro_batching.in_halves:
-        paths.append("steps in two halves")
     return f"Paths in use: {', '.join(paths)}."
 
 

@@ -3,37 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from peft import LoraConfig, get_peft_model
-from peft.tuners import lora
 from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
 from webui.core.problems import error
-from webui.forward.matmul import is_plain_linear
 from webui.models.quantized import is_linear
 from webui.models.size.shape import expert_rank
 from webui.models.size.sizes import loaded_sizes
 from webui.training.config import TrainSpec
-
-
-class _LeanLinear(lora.Linear):
-    """PEFT's layer, with the update added in place, and scaled while it is still as narrow as the rank.
-
-    That spares three passes over the output each way, which on a small model take longer than the adapter's matmuls.
-    """
-
-    def forward(self, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        if args or kwargs or self.disable_adapters or self.merged or self.lora_variant:
-            return super().forward(x, *args, **kwargs)
-        tokens = x.reshape(-1, x.shape[-1])
-        output = self.base_layer(tokens)
-        for name in self.active_adapters:
-            down = self.lora_A[name].weight.to(output.dtype)
-            up = self.lora_B[name].weight.to(output.dtype)
-            narrow = self.lora_dropout[name](tokens.to(output.dtype)) @ down.T * self.scaling[name]
-            output = output.addmm_(narrow, up.T.contiguous())  # in this layout, its backward pass takes half the time
-        return output.view(*x.shape[:-1], -1)
 
 
 def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_experts: bool = False) -> Any:
@@ -63,17 +41,7 @@ def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_ex
         fan_in_fan_out=any(isinstance(layers[name], Conv1D) for name in target_layers),
         **_expert_settings(model, spec, target_experts),
     )
-    model = get_peft_model(model, config)
-    if all(is_plain_linear(layers[name]) for name in target_layers):  # a quantized one has a LoRA layer of its own
-        _use_lean_layers(model)
-    return model
-
-
-def _use_lean_layers(model: Any) -> None:
-    """Turns this model's LoRA layers into the subclass, which adds no state. PEFT has no public way to choose one."""
-    for layer in model.modules():
-        if type(layer) is lora.Linear:
-            layer.__class__ = _LeanLinear
+    return get_peft_model(model, config)
 
 
 def _choose_targets(names: list[str], lora_targets: str | None) -> list[str]:

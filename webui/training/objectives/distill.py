@@ -25,7 +25,7 @@ class DistillLoss(SftLoss):
     def before_training(self) -> None:
         from webui.training.distillation import StoredTeacher  # it imports torch
 
-        self._teacher = StoredTeacher(self.setting.run.folder)
+        self._teacher = StoredTeacher(self.setup.run.folder)
 
     def _divergences(self, model: Any, examples: Sequence[Example]) -> Tensor:
         return self._teacher.divergences(self.batcher.passes, model, examples)
@@ -35,7 +35,10 @@ class DistillLoss(SftLoss):
 
     def metrics(self) -> dict[str, float]:
         examples = self.batcher.examples
-        return {"loss": float(self.batcher.score(examples, self._divergences).sum()) / count_trained_tokens(examples)}
+        return {
+            "loss": float(self.batcher.example_losses(examples, self._divergences).sum())
+            / count_trained_tokens(examples)
+        }
 
 
 def _store_teacher(inputs: TrainingInputs, run: Run) -> None:

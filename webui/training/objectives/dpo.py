@@ -43,7 +43,7 @@ class DpoLoss(PreferenceLoss):
         return _pair_losses(self._margins(micro_batch.indices, losses)).sum()
 
     def metrics(self) -> dict[str, float]:
-        losses = self.batcher.score(self.batcher.examples)
+        losses = self.batcher.example_losses(self.batcher.examples)
         margins = self._margins(range(len(self.batcher)), losses)
         return {
             "loss": float(_pair_losses(margins).mean()),

@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
-from webui.training.objective import Loss, Objective, Setting
+from webui.training.objective import Objective, StepLoss, TrainingSetup, Validation
 
 if TYPE_CHECKING:
     from webui.training.batching import Batcher
@@ -33,10 +33,16 @@ class PromptRows:
         return bool(examples)
 
 
-def _loss(batcher: Batcher, setting: Setting) -> Loss:
+def _loss(batcher: Batcher, setup: TrainingSetup) -> StepLoss:
     from webui.training.grpo.loss import GrpoLoss  # it imports torch
 
-    return GrpoLoss(batcher, setting)
+    return GrpoLoss(batcher, setup)
+
+
+def _validation(batcher: Batcher, setup: TrainingSetup) -> Validation:
+    from webui.training.grpo.validation import HeldOutScore
+
+    return HeldOutScore(batcher, setup)
 
 
 OBJECTIVE = Objective(
@@ -45,6 +51,7 @@ OBJECTIVE = Objective(
     learns_from="a reward for its own replies",
     row_format=PromptRows(),
     loss=_loss,
+    validation=_validation,
     learning_rate_divisor=5,
     imitates_answers=False,
     samples_replies=True,

@@ -53,11 +53,11 @@ class KtoLoss(PreferenceLoss):
     def before_training(self) -> None:
         super().before_training()
         self._mismatched = _MismatchedExamples(self.batcher.examples)
-        self._initial_mismatched_losses = self.batcher.score(self._mismatched)
+        self._initial_mismatched_losses = self.batcher.example_losses(self._mismatched)
 
     def _baseline(self, indices: Sequence[int]) -> Tensor:
         initial_losses = self._initial_mismatched_losses[list(indices)]
-        current_losses = self.batcher.score([self._mismatched[index] for index in indices])
+        current_losses = self.batcher.example_losses([self._mismatched[index] for index in indices])
         return self.plan.beta * (initial_losses - current_losses).mean().clamp(min=0)
 
     def begin_step(self, batch: Batch) -> float:
@@ -73,7 +73,7 @@ class KtoLoss(PreferenceLoss):
         indices = range(len(self.batcher))
         examples = list(self.batcher.examples)
         baseline = self._baseline(indices)
-        rewards = self.rewards(indices, self.batcher.score(examples))[:, 0]
+        rewards = self.rewards(indices, self.batcher.example_losses(examples))[:, 0]
         metrics = {"loss": float(_example_losses(rewards, baseline, examples).mean())}
 
         good = [index for index in indices if not examples[index].is_bad]

@@ -52,7 +52,7 @@ class PreferenceLoss(Loss):
 
     def before_training(self) -> None:
         # Scored once, so that no second copy of the model is needed as a reference.
-        losses = self.batcher.score(self.batcher.examples)
+        losses = self.batcher.example_losses(self.batcher.examples)
         self._initial_losses = losses.view(len(self.batcher), self.batcher.examples_per_row)
 
     def rewards(self, indices: Sequence[int], losses: Tensor) -> Tensor:

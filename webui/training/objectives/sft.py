@@ -26,12 +26,12 @@ class SftLoss(Loss):
 
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
         losses = self.batcher.passes.token_losses(model, micro_batch.examples)
-        self.setting.sample_losses.note(micro_batch.examples, losses)
+        self.setup.sample_losses.note(micro_batch.examples, losses)
         return losses.sum()
 
     def metrics(self) -> dict[str, float]:
         examples = self.batcher.examples
-        total_loss = float(self.batcher.score(examples).sum())
+        total_loss = float(self.batcher.example_losses(examples).sum())
         return {"loss": total_loss / count_trained_tokens(examples)}
 
 

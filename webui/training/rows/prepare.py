@@ -95,18 +95,19 @@ def prepare(
     limit: int,
     folder: Path,
     events: Events,
-    has_drawn_split: bool = False,
-    cache: Path | None = None,
+    job_folder: Path | None = None,
     may_cut: bool = True,
 ) -> Prepared:
-    """Tokenizes the rows, and holds some out unless others are given. `folder` takes the lists of those not trained."""
+    """Tokenizes the rows, and holds some out unless others are given.
+
+    `folder` takes the lists of those not trained. Of several processes, each has one of its own beside the job's.
+    """
     objective = objective_traits()[spec.objective]
     file = Path(spec.data).name
     given = given_held_out or []
     own_count = len(rows)
     total = own_count + len(given)
-    key_of = split.drawn_key if has_drawn_split else split.question_key
-    held_out_mask = split.drawn_mask if has_drawn_split else split.held_out_mask
+    split_file = (job_folder or folder) / split.SPLIT_FILE
 
     tokenized = Tokenized(chat, limit, file, objective.row_format, text_window(spec.max_length, limit))
     store = ExampleStore(folder)
@@ -118,7 +119,7 @@ def prepare(
     ends_with_call = np.zeros(total, bool)
     shows_results = False
     with (folder / UNUSABLE_FILE).open("w", encoding="utf-8") as rejects:
-        for number, (row, examples) in enumerate(tokenized.add_each(chain(rows, given), cache), 1):
+        for number, (row, examples) in enumerate(tokenized.add_each(chain(rows, given)), 1):
             events.progress(number, total)
             if isinstance(examples, Reject):
                 print(json.dumps(asdict(examples)), file=rejects)
@@ -127,7 +128,7 @@ def prepare(
             for example in examples:
                 store.add(example)
             example_counts.append(len(examples))
-            keys.append(key_of(row))
+            keys.append(split.question_key(row))
             ends_with_call[number - 1] = bool(row.tools and not row.images and "tool_calls" in row.messages[-1])
             shows_results = shows_results or any(message["role"] == "tool" for message in row.messages)
             loose_keys.append(split.loose_key(row))
@@ -150,7 +151,7 @@ def prepare(
     is_held_out = np.arange(total) >= own_count
     is_repeat = np.zeros(total, bool)  # a held-out row that asks what a training row does. It is on neither side.
     if given_held_out is None:
-        is_held_out[is_usable] = held_out_mask(keys, spec.eval_fraction, spec.seed)
+        is_held_out[is_usable] = split.lasting_mask(keys, spec.eval_fraction, spec.seed, split_file)
     else:
         is_repeat[is_usable] = _also_trained(np.asarray(loose_keys), is_held_out[is_usable], events)
     probe_rows = _probe_rows(chain(rows, given), is_usable, is_held_out, chat)

@@ -573,6 +573,7 @@ smallest:
   title: '{metric} by file size, on {rows:,} rows'
   full: Not quantised
   as_good: As good, within noise
+  unproved: Lower, on too few rows to rule out chance
   worse: Worse
   failed: Failed its check
   kept: Kept

@@ -568,6 +568,7 @@ smallest:
   title: '各文件大小下的{metric}（{rows:,} 行）'
   full: 未量化
   as_good: 在误差范围内同样好
+  unproved: 较低，但行数太少，无法判断是否出于偶然
   worse: 更差
   failed: 未通过检查
   kept: 已保留

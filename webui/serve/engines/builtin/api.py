@@ -110,10 +110,10 @@ class BuiltinServer(Server):
                     choice.steps.append(step)
                     completion_tokens += 1
                     if request.stream:
-                        yield choice.formatter.format([step], streaming=True)
+                        yield choice.formatter.format([step])
             if not request.stream:
                 for choice in choices:
-                    yield await asyncio.to_thread(choice.formatter.format, choice.steps, streaming=False)
+                    yield await asyncio.to_thread(choice.formatter.format, choice.steps)
         yield usage(len(model_input.ids), completion_tokens)
 
     async def _render(self, prompt: Prompt) -> _ModelInput:

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from webui.serve.client import END_OF_STREAM, EventSplitter
 from webui.serve.gateway.responses.request import ResponseRequest
 from webui.serve.protocol.answer import Answer, reasoning_of
 from webui.serve.protocol.requests import Json
+from webui.serve.protocol.sse import EventSplitter
 
 _ECHOED = {"model", "instructions", "max_output_tokens", "temperature", "top_p", "metadata", "text", "reasoning"}
 
@@ -166,12 +166,8 @@ async def response_events(request: ResponseRequest, chat: AsyncIterable[bytes]) 
     splitter = EventSplitter()
     yield "".join(writer.begin()).encode()
     async for piece in chat:
-        for data in splitter.add(piece):
-            chunk = None if data == END_OF_STREAM else json.loads(data)
-            if chunk is None:
-                events = writer.end()
-            elif "error" in chunk:
-                events = writer.fail(chunk["error"]["message"])
-            else:
-                events = writer.add(chunk)
+        for chunk in splitter.chunks(piece):
+            events = writer.fail(chunk["error"]["message"]) if "error" in chunk else writer.add(chunk)
             yield "".join(events).encode()
+    if splitter.has_ended:
+        yield "".join(writer.end()).encode()

@@ -15,6 +15,7 @@ from tests.support import EN, SYSTEM, managed, run, settle, tuneproof
 from webui.cli.app import app
 from webui.core.i18n import Translator
 from webui.kinds.deploy.spec import DeploySpec
+from webui.models.folder import ADAPTER_CONFIG, REFERENCE
 from webui.system.hosting import Hosting
 from webui.ui.views import documents
 from webui.ui.views.panels import Panels
@@ -41,7 +42,8 @@ def old(commit, tmp_path):
     with tarfile.open(HERE / f"{commit}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     for file in [*tmp_path.rglob("*.json"), *tmp_path.rglob("*.jsonl")]:
-        file.write_text(file.read_text().replace(RECORDED_ROOT, str(tmp_path)))
+        if file.name not in (REFERENCE, ADAPTER_CONFIG):  # a change to these is a change to the model
+            file.write_text(file.read_text().replace(RECORDED_ROOT, str(tmp_path)))
     with managed(tmp_path / "workspace") as manager:
         yield manager
 

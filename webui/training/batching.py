@@ -25,7 +25,7 @@ MicroBatchLoss = Callable[[], torch.Tensor]  # runs a forward pass, and returns 
 class Batch:
     """Some rows: those of a step, or of one of its micro-batches."""
 
-    indices: list[int]  # in the data set
+    indices: list[int]  # in the data set, or among the step's replies if the objective samples them
     groups: list[list[Example]]  # each row's examples, which go through the model together
 
     @property

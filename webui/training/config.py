@@ -223,7 +223,7 @@ class TrainSpec(ModelJob, LearningOptions):
     keep_best: bool = option(
         False,
         "Keep the best",
-        "End with the lowest held-out loss, or the highest task score if you chose one.",
+        "End with the lowest held-out loss, or the highest task score if you chose one or train by reward.",
         group="run",
     )
     patience: int | None = option(

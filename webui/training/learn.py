@@ -80,7 +80,7 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
 
     initial_weights = InitialWeights(model)
     saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
-    setup = TrainingSetup(plan, run, inputs.request, chat, trained_data, engine)
+    setup = TrainingSetup(plan, run, inputs.request, chat, trained_data, engine, seen)
     metrics = trainer.train(passes, setup, saver, score)
     if replayed:
         metrics |= {"train_rows": len(data.train), "replay_rows": len(replayed)}

@@ -6,7 +6,7 @@ The page imports those files for their names, so they import torch only for type
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from webui.core.events import Run
+    from webui.data.conversation import Conversation
     from webui.generation.engine import GenerationEngine
     from webui.training.batching import Batch, Batcher, MicroBatchLoss, Positions
     from webui.training.config import TrainSpec
@@ -40,6 +41,7 @@ class TrainingSetup:
     chat: ChatFormat
     data: Prepared
     engine: GenerationEngine | None = None  # for an objective that samples replies
+    seen: Container[Conversation] = ()  # the questions that this or an earlier training has learned
     sample_losses: SampleLosses = field(default_factory=SampleLosses)
 
 

@@ -141,7 +141,7 @@ class _Loop:
                 pass
             load_random_state(self._resumed_from)
         elif self._has_held_out:
-            self._evaluate(with_score=True)
+            self._evaluate(with_task_score=True)
 
         total_loss = 0.0
         unlogged: list[dict[str, float]] = []
@@ -162,7 +162,7 @@ class _Loop:
             if self._has_held_out and (is_last_step or state.global_step % plan.eval_steps == 0):
                 run_seconds = (time.time() - started_at) * plan.max_steps / (state.global_step - first_step)
                 has_time = self._score is not None and self._score.has_time(run_seconds)
-                self._evaluate(with_score=is_last_step or plan.keeps_best_score or has_time)
+                self._evaluate(with_task_score=is_last_step or plan.keeps_best_score or has_time)
                 self._note_if_best()
             if is_last_step or state.global_step % plan.save_steps == 0:
                 self._save_checkpoint()
@@ -216,14 +216,14 @@ class _Loop:
         self._parallel.finish_gradients()
         return process_group.all_reduce_sum(total)
 
-    def _evaluate(self, with_score: bool) -> dict[str, float]:
+    def _evaluate(self, with_task_score: bool) -> dict[str, float]:
         metrics = {f"eval_{name}": value for name, value in self._validation.metrics().items()}
         _require_finite(math.isfinite(metrics.get("eval_loss", 0)), self._state.global_step + 1)
-        if with_score:
+        if with_task_score:
             metrics |= self._scores()
         self._reporter.log(metrics)
         self._train_loss.review(self._state.log_history)
-        if self._score and with_score:
+        if self._score and with_task_score:
             curve = [
                 (step, entry["eval_score"]) for step, entry in self._evaluations().items() if "eval_score" in entry
             ]
@@ -281,7 +281,7 @@ class _Loop:
 
         evaluation = {}
         if self._has_held_out:
-            evaluation = self._evaluations().get(kept_step) or self._evaluate(with_score=True)
+            evaluation = self._evaluations().get(kept_step) or self._evaluate(with_task_score=True)
         if self._score and kept_step != self._score_step:
             evaluation = evaluation | self._scores()
         metrics = {

@@ -18,7 +18,7 @@ from webui.serve.remote import RemoteModel
 from webui.system.children import child
 from webui.training.config import TrainSpec
 from webui.training.grpo import reward_process
-from webui.training.grpo.reward_process import Group
+from webui.training.grpo.reward_process import RepliesToGrade
 from webui.training.grpo.rewards import parse_reward
 
 _POLL_SECONDS = 0.05
@@ -68,14 +68,14 @@ class Grader:
         except (EOFError, OSError):
             raise self._child.failure() from None
 
-    def grades(self, group: Group) -> list[Grades]:
+    def grades(self, group: RepliesToGrade) -> list[Grades]:
         self._connection.send_bytes(json.dumps(asdict(group)).encode())
         by_name = {name: self._receive(name, group) for name in self._local_names}
         if self._judge:
             by_name[self._judge_name] = _marks(self._judge, group)
         return [dict(zip(by_name, values, strict=True)) for values in zip(*by_name.values(), strict=True)]
 
-    def _receive(self, name: str, group: Group) -> list[float | None]:
+    def _receive(self, name: str, group: RepliesToGrade) -> list[float | None]:
         row = group.row
         place: dict[str, Any] = {"name": name, "file": Path(row.file).name, "line": row.line}
         place["prompt"] = text_of(row.messages[-2])[:_QUOTED_CHARACTERS]
@@ -99,7 +99,7 @@ class Grader:
         return sum(weighted) if weighted else None
 
 
-def _marks(judging_model: RemoteModel, group: Group) -> list[float | None]:
+def _marks(judging_model: RemoteModel, group: RepliesToGrade) -> list[float | None]:
     def mark(answer: str) -> float | None:
         return judge.mark(judging_model, text_of(group.row.messages[-2]), expected_answer(group.row), answer)
 

@@ -29,7 +29,7 @@ _MODULE_NAME = "tuneproof_rewards"
 
 
 @dataclass(frozen=True)
-class Group:
+class RepliesToGrade:
     row: Conversation
     ids: list[list[int]]
     texts: list[str]  # as they were generated
@@ -42,27 +42,31 @@ class Group:
 class RewardFunction:
     name: str
     weight: float
-    compute: Callable[[Group], Any]
+    compute: Callable[[RepliesToGrade], Any]
 
 
-def _by_scorer(name: str, group: Group) -> list[float | None]:
+def _by_scorer(name: str, group: RepliesToGrade) -> list[float | None]:
     if not expected_answer(group.row) and scorers()[name].needs_answer:
         return [None] * len(group.answers)
     return [scorers()[name].score(answer, group.row) for answer in group.answers]
 
 
-def _by_regex(pattern: str, group: Group) -> list[float]:
+def _by_regex(pattern: str, group: RepliesToGrade) -> list[float]:
     return [float(re.search(pattern, text, re.DOTALL) is not None) for text in group.texts]
 
 
-def _by_length(most_tokens: str, group: Group) -> list[float]:
+def _by_length(most_tokens: str, group: RepliesToGrade) -> list[float]:
     return [min(1, int(most_tokens) / len(ids)) for ids in group.ids]
 
 
-_BUILT_IN: dict[str, Callable[[str, Group], Any]] = {"scorer": _by_scorer, "regex": _by_regex, "length": _by_length}
+_BUILT_IN: dict[str, Callable[[str, RepliesToGrade], Any]] = {
+    "scorer": _by_scorer,
+    "regex": _by_regex,
+    "length": _by_length,
+}
 
 
-def _as_in_trl(function: Callable[..., Any], group: Group) -> Any:
+def _as_in_trl(function: Callable[..., Any], group: RepliesToGrade) -> Any:
     """TRL gives plain texts where the column "prompt" is text, and else messages."""
     columns = {"answer": expected_answer(group.row)} | (group.row.columns or {})
     prompt = columns.pop("prompt", None)
@@ -185,7 +189,7 @@ def _serve(request: str, folder: Path) -> None:
 
         while True:
             fields = json.loads(parent.recv_bytes())
-            group = Group(**fields | {"row": Conversation(**fields["row"])})
+            group = RepliesToGrade(**fields | {"row": Conversation(**fields["row"])})
             for function in functions:
                 try:
                     send({"rewards": _checked(function.compute(group), len(group.ids))})

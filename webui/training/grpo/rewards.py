@@ -26,7 +26,8 @@ class Reward(BaseModel):
 
     def written(self) -> str:
         """Returns it as `parse_reward` takes it."""
-        text = f"{self.sort}:{self.argument}" if self.sort in ("regex", "length") else self.argument or self.sort
+        has_no_prefix = self.sort in ("scorer", "judge", "file")
+        text = (self.argument or self.sort) if has_no_prefix else f"{self.sort}:{self.argument}"
         if self.function:
             text += f":{self.function}"
         return text if self.weight == 1 else f"{self.weight:f}*{text}"

@@ -13,7 +13,7 @@ from webui.models.size.sizes import loaded_sizes
 from webui.training.analysis.answering import ReplyReader
 from webui.training.batching import Batcher
 from webui.training.grpo.grading import Grader
-from webui.training.grpo.reward_process import Group
+from webui.training.grpo.reward_process import RepliesToGrade
 from webui.training.grpo.rollouts import Rollout, RolloutGroup
 from webui.training.objective import TrainingSetup
 
@@ -49,7 +49,9 @@ class RolloutSampler:
             ids = [request.reply for request in replies]
             texts = chat.tokenizer.batch_decode(ids, skip_special_tokens=True)
             answers = [self._reader.read(prompt, row.tools, reply) for reply in ids]
-            graded = Group(row, ids, texts, [answer.text for answer in answers], step, self._setup.plan.max_steps)
+            ungraded = RepliesToGrade(
+                row, ids, texts, [answer.text for answer in answers], step, self._setup.plan.max_steps
+            )
             rollouts = [
                 Rollout(
                     request.reply,
@@ -61,7 +63,7 @@ class RolloutSampler:
                     self.grader.total(grades),
                 )
                 for request, text, answer, grades in zip(
-                    replies, texts, answers, self.grader.grades(graded), strict=True
+                    replies, texts, answers, self.grader.grades(ungraded), strict=True
                 )
             ]
             groups.append(RolloutGroup(row, prompt, rollouts))

@@ -133,6 +133,7 @@ class Merge(TypedDict, total=False):
     original_weights: bool
     weight: float
     combine: Sequence[Model]
+    read_pickle: bool
 
 
 class Export(TypedDict, total=False):

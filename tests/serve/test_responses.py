@@ -9,6 +9,7 @@ from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from webui.serve.gateway.responses.output import response_events
+from webui.serve.gateway.responses.recent import RecentItems
 from webui.serve.gateway.responses.request import ResponseRequest
 from webui.serve.http import sse_event
 from webui.serve.protocol.errors import ApiError
@@ -53,10 +54,11 @@ def test_what_has_no_counterpart_is_refused_by_name(fields, named):
 
 def test_fields_that_ask_for_nothing_are_taken():
     idle = {"store": False, "background": False, "truncation": "disabled", "previous_response_id": None, "user": "a"}
+    idle["client_metadata"] = {"x-codex-installation-id": "1"}
     assert request(**idle).as_chat() == {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 
 
-def events_for(*chunks):
+def events_for(*chunks, recent=None):
     async def pieces():
         stream = "".join(map(sse_event, chunks)).encode()
         if "error" not in chunks[-1]:
@@ -65,7 +67,8 @@ def events_for(*chunks):
             yield stream[start : start + 7]
 
     async def read():
-        return b"".join([piece async for piece in response_events(request(stream=True), pieces())]).decode()
+        events = response_events(request(stream=True), recent or RecentItems(), pieces())
+        return b"".join([piece async for piece in events]).decode()
 
     with ThreadPoolExecutor(1) as pool:
         lines = pool.submit(asyncio.run, read()).result().splitlines()
@@ -97,3 +100,23 @@ def test_an_engine_that_dies_in_a_stream_fails_the_response():
     last = events_for(chunk(content="Te"), {"error": {"message": "It stopped."}})[-1]
     assert (last.type, last.response.error.message) == ("response.failed", "It stopped.")
     assert (last.response.output[0].status, last.response.output_text) == ("incomplete", "Te")
+
+
+def test_a_reply_that_is_sent_back_by_its_id_is_the_reply():
+    recent = RecentItems()
+    [item] = events_for(chunk(content="Hello."), chunk("stop"), recent=recent)[-1].response.output
+    references = [{"type": "item_reference", "id": item.id}]
+    [turn] = request(input=recent.resolved(references, 1000)).as_chat()["messages"]
+    assert turn == {"role": "assistant", "content": "Hello."}
+    with pytest.raises(ApiError, match="too long"):
+        recent.resolved(references * 100, 1000)
+    with pytest.raises(ApiError, match="store=false"):
+        RecentItems().resolved(references, 1000)
+
+
+def test_all_instructions_become_one_system_prompt_at_the_start():
+    turns = [{"role": role, "content": role} for role in ("developer", "user", "system")]
+    assert request(instructions="Be brief.", input=turns).as_chat()["messages"] == [
+        {"role": "system", "content": "Be brief.\n\ndeveloper\n\nsystem"},
+        {"role": "user", "content": "user"},
+    ]

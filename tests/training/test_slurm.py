@@ -65,7 +65,9 @@ def test_slurms_refusal_is_passed_on_in_its_words(manager, base):
     assert job.status == "failed" and "invalid partition" in job.state.problems[0].message(EN).lower()
 
 
-def test_a_failure_on_a_node_keeps_its_cause(manager, trained):
+def test_a_failure_on_a_node_keeps_its_cause_also_from_within_another_job(manager, trained, monkeypatch):
+    monkeypatch.setenv("SLURM_CPU_BIND", "no such binding")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "4000")
     copy_models(trained, manager, "merged")
     job = run(manager, on_slurm("merged", max_length=16))
     assert (job.status, job.state.problems[0].code) == ("failed", "never_stops"), job.log_tail(4000)

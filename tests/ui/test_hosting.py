@@ -256,3 +256,22 @@ def test_the_spaces_front_matter_pins_the_gradio_that_is_required():
     assert expected.items() <= front.items()
     minor_version, _, _ = front["sdk_version"].rpartition(".")
     assert f"gradio>={minor_version}," in APP.with_name("requirements.txt").read_text()
+
+
+def test_another_sites_page_may_call_the_api_with_a_key_and_nothing_else(manager):
+    key = {"authorization": f"Bearer {Keys(manager.workspace).add('a')}"}
+    origin = {"origin": "https://other.example"}
+    asking = origin | {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    page, gateway = (
+        TestClient(app, HERE) for app in (create_app(manager, Hosting()), Gateway(manager.workspace).app())
+    )
+    for server in (page, gateway):
+        answers = [
+            server.options("/v1/chat/completions", headers=asking),
+            server.get("/v1/models", headers=origin | key),
+            server.get("/v1/models", headers=origin),
+        ]
+        assert [answer.status_code for answer in answers] == [200, 200, 401]
+        assert all(answer.headers["access-control-allow-origin"] == "*" for answer in answers)
+        assert "access-control-allow-credentials" not in answers[0].headers
+    assert page.get("/live/jobs", headers=origin | key).status_code == 403

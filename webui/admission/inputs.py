@@ -9,7 +9,7 @@ from webui.core.workspace import Workspace
 from webui.data import dataset
 from webui.data.options import DataOptions
 from webui.data.sources.opening import with_absolute_paths
-from webui.models.folder import ONNX, gguf_in, is_adapter
+from webui.models.folder import ONNX, gguf_in, is_adapter, require_loadable
 from webui.models.locate import canonical_name, local_folder, settings_folder
 from webui.models.origins import local_base
 from webui.system.devices import list_devices
@@ -40,6 +40,7 @@ def checked_model(model: str, workspace: Workspace) -> str:
     model = canonical_name(model, workspace)
     folder = local_folder(model, workspace)
     if folder and is_adapter(folder):
+        require_loadable(folder)
         try:
             local_base(folder, workspace)
         except ProblemError as failure:
@@ -50,8 +51,10 @@ def checked_model(model: str, workspace: Workspace) -> str:
 
 def checked_adapter(adapter: str, workspace: Workspace) -> str:
     adapter = canonical_name(adapter, workspace)
-    if not is_adapter(settings_folder(adapter, workspace)):
+    folder = settings_folder(adapter, workspace)
+    if not is_adapter(folder):
         raise error("missing_file.not_adapter", model=adapter)
+    require_loadable(folder)
     return adapter
 
 

@@ -1,6 +1,5 @@
 """What the jobs that ask a model many questions share, whether it is loaded for them, deployed, or at a URL."""
 
-import os
 import re
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -33,6 +32,7 @@ from webui.serve.remote import RemoteModel
 from webui.serve.running import start_engine
 from webui.serve.saved import SavedReplies
 from webui.system.devices import Device, held_cards, reserved_bytes
+from webui.system.server_keys import server_key
 from webui.verify.checks import USUAL, check_engine
 from webui.verify.reference import read_reference
 
@@ -77,10 +77,6 @@ class UrlAccess:
     key_variable: str
     saved: SavedReplies | None = None
 
-    @property
-    def key(self) -> str | None:
-        return os.environ.get(self.key_variable)
-
 
 @dataclass(frozen=True)
 class Connection:
@@ -102,7 +98,8 @@ def connect(
     Given the card of a model that was tuned from it, the model is loaded as it was in that training.
     """
     if is_url(model):
-        with RemoteModel(model, access.served_name, access.key, access.saved) as remote:
+        key = server_key(model, access.key_variable, run.workspace)
+        with RemoteModel(model, access.served_name, key, access.saved) as remote:
             yield Connection(remote)
     elif route := subject_of(model, run.workspace).route:
         with Client(socket=route.socket, model=route.name) as client:
@@ -197,17 +194,19 @@ class Replier:
         self._thinks = self.facts.thinks
         self._lock = threading.Lock()
 
-    def answer(self, messages: list[Message], max_tokens: int, **fields: Any) -> Answer | None:
-        """Returns None if the prompt does not fit the context."""
+    def answer(
+        self, messages: list[Message], max_tokens: int, room: int = thinking.ROOM_TOKENS, **fields: Any
+    ) -> Answer | None:
+        """Returns None if the prompt does not fit the context. A model that thinks gets `room` more tokens."""
         thinks = self._thinks
-        answer = self._ask(messages, max_tokens + (thinking.ROOM_TOKENS if thinks else 0), fields)
+        answer = self._ask(messages, max_tokens + (room if thinks else 0), fields)
         if answer is None:
             return None
         with self._lock:
             self.completion_tokens += answer.completion_tokens or 0
         if not thinks and self.engine is None and was_cut_while_thinking(answer):
             self._thinks = True  # a URL does not say so beforehand
-            return self.answer(messages, max_tokens, **fields)
+            return self.answer(messages, max_tokens, room, **fields)
         return answer
 
     def _ask(self, messages: list[Message], max_tokens: int, fields: dict[str, Any]) -> Answer | None:

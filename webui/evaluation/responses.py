@@ -52,6 +52,7 @@ class Responses:
 
     replies: list[str | None]  # None for a row that does not fit the context
     cut_replies: int = 0  # that reached their limit while they could still have become right
+    filtered_replies: int = 0  # that the server's content filter withheld
     tokens_per_second: float | None = None  # in those replies
     losses: list[TextLoss] = field(default_factory=list)
     general_replies: list[str] = field(default_factory=list)
@@ -85,7 +86,8 @@ class Asker:
         if needs_exact_reply and not max_tokens:  # a reply that is longer than the answer is wrong anyway
             cut = [answer for answer in cut if was_cut_while_thinking(answer)]
         replies = [_text_of(answer) if answer else None for answer in answers]
-        return Responses(replies, cut_replies=len(cut), tokens_per_second=speed or None)
+        filtered = sum(answer.finish_reason == "content_filter" for answer in answers if answer)
+        return Responses(replies, cut_replies=len(cut), filtered_replies=filtered, tokens_per_second=speed or None)
 
     def scored_replies(self, rows: list[Conversation], scorer: Scorer) -> tuple[list[str | None], list[float]]:
         replies = self.replies(rows, scorer.needs_exact_reply).replies

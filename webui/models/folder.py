@@ -40,6 +40,11 @@ _SETTINGS_PATTERNS = ("*.model", "*.tiktoken", "LICENSE*", "NOTICE*")
 _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
 _NEEDED_ELSEWHERE = {"system", "precision", "quantize", "other_weights", "export", "rounded_to", "rounded_away"}
 _BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
+# What these take out of the base depends on random numbers or on data, and is not saved with the adapter.
+_UNREPEATABLE_INITS = ("pissa_niter", "corda", "lora_ga", "astra")
+_UNMERGEABLE_OPTIONS = ("layer_replication", "alora_invocation_tokens", "arrow_config")
+_CLASSIFYING_TASKS = ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS")
+_WHOLE_WEIGHTS = ("model*.safetensors*", "pytorch_model.bin", "pytorch_model-*.bin", ONNX)
 _TENSOR_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 _BESIDE_ANY_ADAPTER = (
     ".",
@@ -103,7 +108,29 @@ def read_card(folder: Path) -> Card:
 
 
 def is_adapter(folder: Path) -> bool:
-    return (folder / ADAPTER_CONFIG).is_file() and not (folder / CONFIG).is_file()
+    """Some tools save the base's config beside an adapter. Only with whole weights is that a whole model."""
+    if not (folder / ADAPTER_CONFIG).is_file():
+        return False
+    return not (folder / CONFIG).is_file() or not any(any(folder.glob(pattern)) for pattern in _WHOLE_WEIGHTS)
+
+
+def require_loadable(adapter: Path) -> None:
+    """Raises if the adapter's config shows that no base can make it the language model that was trained."""
+    config = read_json(adapter / ADAPTER_CONFIG)
+    if "peft_type" not in config:
+        is_mlx = "lora_parameters" in config or "fine_tune_type" in config
+        raise error("model_unsupported.mlx" if is_mlx else "model_unsupported.not_peft", adapter=adapter.name)
+    if config.get("task_type") in _CLASSIFYING_TASKS:
+        raise error("model_unsupported.classifier", adapter=adapter.name, task=config["task_type"])
+    start = str(config.get("init_lora_weights"))
+    if start.startswith(_UNREPEATABLE_INITS):
+        raise error("model_unsupported.start", adapter=adapter.name, start=start)
+
+
+def require_mergeable(adapter: Path) -> None:
+    config = read_json(adapter / ADAPTER_CONFIG)
+    if option := next(filter(config.get, _UNMERGEABLE_OPTIONS), None):
+        raise error("merge_unsupported.option", option=option)
 
 
 def has_tokenizer(folder: Path) -> bool:

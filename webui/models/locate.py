@@ -21,6 +21,7 @@ from webui.models.folder import (
     has_tokenizer,
     is_adapter,
     read_card,
+    require_loadable,
     weights_beside,
 )
 from webui.models.identity import weights_identity
@@ -182,7 +183,10 @@ def _download(repo: str, workspace: Workspace, revision: str | None, progress: P
 
 def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
     """Returns the base that an adapter was trained on, and raises if that has been replaced."""
-    base = trained_on(adapter) or ""
+    require_loadable(adapter)
+    base = trained_on(adapter)
+    if not base:
+        raise error("model_unavailable.no_base", adapter=adapter.name)
     if local_folder(model, workspace):
         return str(local_base(adapter, workspace) or base)
     # Anyone can upload an adapter to the hub, so a hosted page's limits hold for the base that it names.
@@ -239,6 +243,7 @@ def find(
         return _source(model, folder, None, workspace, trust_remote_code)
 
     adapter = folder
+    require_loadable(adapter)
     if files := weights_beside(adapter):
         raise error("weights_mismatch.beside_adapter", adapter=adapter.name, files=files)
     if base:

@@ -17,6 +17,7 @@ from webui.core.workspace import read_json
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+PICKLED_ADAPTER = "adapter_model.bin"
 FLOATS = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
 # transformers adds and drops these levels when it loads a checkpoint, so they say nothing about which layer is meant.
 _WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
@@ -37,9 +38,15 @@ class TensorInfo:
         return math.prod(self.shape)
 
 
+def is_pickled(adapter: Path) -> bool:
+    return (adapter / PICKLED_ADAPTER).is_file() and not (adapter / ADAPTER_WEIGHTS).is_file()
+
+
 def read_header(file: Path) -> dict[str, TensorInfo]:
     if not file.is_file():
-        has_pickles = any(file.parent.glob("pytorch_model*.bin")) or (file.parent / "adapter_model.bin").exists()
+        if file.name == ADAPTER_WEIGHTS and is_pickled(file.parent):
+            raise error("missing_file.pickled_adapter", adapter=file.parent.name)
+        has_pickles = any(file.parent.glob("pytorch_model*.bin"))
         raise error("missing_file.pickle" if has_pickles else "missing_file.model", folder=file.parent, file=file.name)
     tensors = {}
     try:

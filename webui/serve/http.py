@@ -9,6 +9,7 @@ import anyio
 import httpx
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
@@ -72,7 +73,13 @@ async def _error_response(request: Request, failure: Exception) -> Response:
 def api_app(dependencies: list[Any] | None = None) -> FastAPI:
     """Returns an app whose every error has OpenAI's shape."""
     handlers: Any = dict.fromkeys((ApiError, HTTPException, RequestValidationError, Exception), _error_response)
-    return FastAPI(openapi_url=None, exception_handlers=handlers, dependencies=dependencies)
+    app = FastAPI(openapi_url=None, exception_handlers=handlers, dependencies=dependencies)
+    # A browser may ask from any site. It sends no cookie, and without a key another site's request is refused.
+    shown = (*_RELAYED_HEADERS, "retry-after")
+    app.add_middleware(
+        CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=shown
+    )
+    return app
 
 
 async def read_body(request: Request) -> bytes:

@@ -16,16 +16,28 @@ from webui.serve.protocol.errors import read_error
 from webui.serve.saved import SavedReplies
 
 _RETRIES = 8
-_PASSING_STATUSES = (408, 409, 429)  # and any 5xx
-_BACKOFF = tenacity.wait_exponential_jitter(initial=0.5, max=8, jitter=0.25)
+_TRANSIENT_STATUSES = (408, 409, 429)  # and any 5xx
+_BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=8) + tenacity.wait_random(0, 0.25)
 _WAIT_HEADERS = {"retry-after-ms": 0.001, "retry-after": 1}  # with their units, in seconds
 _MAX_WAIT_SECONDS = 120
 _TIMEOUT = httpx.Timeout(600, connect=10)
-# OpenAI's reasoning models refuse these, and other servers know no other limit than `max_tokens`.
-_OLDER_FIELDS = ("max_tokens", "temperature")
-# Whoever sends these must cope without them.
-_OPTIONAL_FIELDS = ("logprobs", "response_format")
-_STATUSES_OF_A_BAD_FIELD = (400, 403, 422)
+_STATUSES_OF_A_BAD_REQUEST = (400, 403, 422)
+# What a server may be unable to do, by how its refusal says so. Servers agree on no code for that.
+# Whoever asks for log-probabilities or for a schema must cope without them.
+_LIMITATIONS = {
+    "max_tokens": re.compile(r"max_completion_tokens|(unsupported|unknown) parameter\W+max_tokens", re.IGNORECASE),
+    "temperature": re.compile("temperature"),
+    "logprobs": re.compile("logprobs"),
+    "response_format": re.compile("response_format"),
+    "whole_reply": re.compile(r"non-stream|非流式|stream ?= ?false|stream mode", re.IGNORECASE),
+}
+# Some servers answer with a 400 where others end the reply for this reason.
+_ENDINGS_AS_ERRORS = {
+    "length": re.compile("max_tokens or model output limit was reached"),
+    "content_filter": re.compile(
+        "content_filter|content_policy_violation|data_inspection_failed|Content Exists Risk|flagged_input"
+    ),
+}
 # Servers have finish reasons of their own. Some stand for one of OpenAI's, and some say that the server gave up.
 _FINISH_REASONS = {"model_length": "length", "max_tokens": "length", "sensitive": "content_filter"}
 _GAVE_UP = re.compile("error|insufficient|abort|cancel|timeout", re.IGNORECASE)
@@ -35,21 +47,21 @@ class RemoteModel(Client):
     def __init__(self, url: str, model: str | None, key: str | None, saved: SavedReplies | None = None) -> None:
         super().__init__(url=url, model=model, key=key, timeout=_TIMEOUT)
         self._http.follow_redirects = True  # httpx sends the key to no other host
-        self._refused: set[str] = set()  # the fields that this server has refused
+        self._limitations: set[str] = set()  # those that this server has shown
         self._saved = saved
         if not model:
             with Client(url=url, model=None, key=key) as client:  # which reports a wrong URL at once
                 self.model = client.with_only_model().model
 
     def _send(self, request: httpx.Request) -> httpx.Response:
-        """Tries again after a failure that may pass. The last try's response or error is what counts."""
+        """Tries again after a transient failure. The last try's response or error is what counts."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(httpx.TransportError) | tenacity.retry_if_result(_may_pass),
+            retry=tenacity.retry_if_exception_type(httpx.TransportError) | tenacity.retry_if_result(_is_transient),
             wait=_seconds_to_wait,
             stop=tenacity.stop_after_attempt(1 + _RETRIES),
             retry_error_callback=lambda state: state.outcome.result() if state.outcome else None,
         )
-        return retrying(self._http.send, request)
+        return retrying(lambda: _with_true_status(self._http.send(request)))
 
     def answer(self, stream: bool = False, **body: Any) -> Answer:
         """The reply is asked for whole, so that it can be saved."""
@@ -59,26 +71,50 @@ class RemoteModel(Client):
         return _answer_in(self._saved.reply_to([self._url, self.model, body], partial(self._completion, body)))
 
     def _completion(self, body: Json) -> Json:
-        """Returns a completion in OpenAI's form. A field that the server refuses is left out from then on."""
+        """Returns a completion in OpenAI's form. What the server can't do is avoided from then on."""
+        limitations = set(self._limitations)
         while True:
-            sent = {name: value for name, value in body.items() if name not in self._refused}
-            if "max_tokens" in body and "max_tokens" not in sent:
-                sent["max_completion_tokens"] = body["max_tokens"]
             try:
-                with self._request("chat/completions", {"model": self.model, **sent}) as response:
-                    completion = json.loads(response.read())
+                completion = self._ask(body, limitations)
             except ProblemError as failure:
-                field = _refused_field(failure, sent)
-                if field is None:
+                if failure.problem.params.get("status") not in _STATUSES_OF_A_BAD_REQUEST:
                     raise
-                self._refused.add(field)
+                if ending := _first_match(_ENDINGS_AS_ERRORS, failure.problem.detail):
+                    return Answer(finish_reason=ending).as_completion()
+                limitation = _limitation_in(failure.problem.detail, {*body, "whole_reply"} - limitations)
+                if limitation is None:
+                    raise
+                limitations.add(limitation)
             else:
                 _answer_in(completion)  # one in another form, or one that broke off, must not be saved
+                self._limitations |= limitations  # only now is it sure that the refusal did not just quote the row
                 return completion
 
+    def _ask(self, body: Json, limitations: set[str]) -> Json:
+        sent = {name: value for name, value in body.items() if name not in limitations}
+        if "max_tokens" in limitations:
+            sent["max_completion_tokens"] = body.get("max_tokens")
+        if "whole_reply" in limitations:
+            answer = super().answer(stream=True, stream_options={"include_usage": True}, **sent)
+            answer.finish_reason = answer.finish_reason or "abort"
+            return answer.as_completion()
+        with self._request("chat/completions", {"model": self.model, **sent}) as response:
+            return json.loads(response.read())
 
-def _may_pass(response: httpx.Response) -> bool:
-    return response.status_code in _PASSING_STATUSES or response.is_server_error
+
+def _with_true_status(response: httpx.Response) -> httpx.Response:
+    """OpenRouter sends its 200 before the model has answered, and then puts an error's status into the body."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        completion = response.json()
+        failure = completion.get("error") or completion["choices"][0]["error"]
+        if response.is_success:
+            status = failure.get("code") if failure.get("code") in range(400, 600) else 500
+            return httpx.Response(status, json={"error": failure})
+    return response
+
+
+def _is_transient(response: httpx.Response) -> bool:
+    return response.status_code in _TRANSIENT_STATUSES or response.is_server_error
 
 
 def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
@@ -91,15 +127,15 @@ def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
     return _BACKOFF(state)
 
 
-def _refused_field(failure: ProblemError, sent: Json) -> str | None:
-    if failure.problem.params.get("status") not in _STATUSES_OF_A_BAD_FIELD:
-        return None
-    body = failure.problem.detail
-    _, param = read_error(body)
-    if param in _OLDER_FIELDS and param in sent and "unsupported_" in body:
+def _first_match(patterns: dict[str, re.Pattern[str]], text: str) -> str | None:
+    return next((name for name, pattern in patterns.items() if pattern.search(text)), None)
+
+
+def _limitation_in(refused: str, possible: set[str]) -> str | None:
+    message, param = read_error(refused)
+    if param in possible & _LIMITATIONS.keys() and "unsupported_" in refused:
         return param
-    # Servers agree on no code for this, but they name the field.
-    return next((field for field in _OPTIONAL_FIELDS if field in sent and field in body), None)
+    return _first_match({name: _LIMITATIONS[name] for name in _LIMITATIONS if name in possible}, f"{param} {message}")
 
 
 def _answer_in(completion: Json) -> Answer:

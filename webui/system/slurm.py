@@ -3,6 +3,7 @@
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -22,6 +23,7 @@ _MAX_CAUSE_CHARACTERS = 500
 
 class SlurmJob(BaseModel):
     id: str
+    cluster: str | None = None  # if sbatch chose among several
     state: str = PENDING
     reason: str = ""  # why it waits, or else its nodes
     place: int | None = None  # among those that wait for its partition
@@ -29,6 +31,11 @@ class SlurmJob(BaseModel):
     @property
     def has_ended(self) -> bool:
         return self.state in _FINAL_STATES
+
+
+class NodeSize(NamedTuple):
+    cores: int
+    megabytes: int
 
 
 def _run(program: str, *arguments: str, folder: Path | None = None, environment: dict[str, str] | None = None) -> str:
@@ -50,29 +57,49 @@ def submit(flags: list[str], command: list[str], folder: Path, environment: dict
     script = folder / "batch.sh"
     script.write_text(_SCRIPT, "utf-8")
     printed = _run("sbatch", "--parsable", *flags, str(script), *command, folder=folder, environment=environment)
-    job_id, _, _cluster = printed.split()[-1].partition(";")
-    return SlurmJob(id=job_id)
+    job_id, _, cluster = printed.split()[-1].partition(";")
+    return SlurmJob(id=job_id, cluster=cluster or None)
 
 
-def look_at(job_id: str) -> SlurmJob:
-    """Raises if Slurm's controller does not answer."""
+def _lines(program: str, cluster: str | None, *arguments: str) -> list[str]:
+    """Asks squeue or sinfo. Told of a cluster, they may name it in a line of its own."""
+    printed = _run(program, *_on(cluster), "--noheader", *arguments)
+    return [line.strip() for line in printed.splitlines() if line.strip() and not line.startswith("CLUSTER: ")]
+
+
+def _on(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def smallest_node(partition: str, clusters: str | None) -> NodeSize | None:
+    """Returns the fewest cores and the least memory that a node of the partition has, if Slurm tells."""
+    with suppress(ProblemError, ValueError):
+        lines = _lines("sinfo", clusters, "--exact", f"--partition={partition}", "--format=%c %m")
+        cores, megabytes = zip(*(map(int, line.split()) for line in lines), strict=True)
+        return NodeSize(min(cores), min(megabytes))
+    return None
+
+
+def look_at(submitted: SlurmJob) -> SlurmJob:
+    """Returns the job as it is now. Raises if Slurm's controller does not answer."""
+    job = SlurmJob(id=submitted.id, cluster=submitted.cluster, state=FORGOTTEN)
     try:
-        line = _run("squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T|%P|%R").strip()
+        lines = _lines("squeue", job.cluster, "--states=all", f"--jobs={job.id}", "--format=%T|%P|%R")
     except ProblemError as failure:
         if "Invalid job id" not in str(failure):
             raise
-        line = ""
-    if not line:
-        return SlurmJob(id=job_id, state=FORGOTTEN)
-    state, partition, reason = line.split("|", 2)
-    job = SlurmJob(id=job_id, state=state, reason=reason.strip("()"))
-    if state == PENDING:
+        lines = []
+    if not lines:
+        return job
+    job.state, partition, reason = lines[0].split("|", 2)
+    job.reason = reason.strip("()")
+    if job.state == PENDING:
         by_priority = ("--states=PENDING", f"--partition={partition}", "--sort=-p,i", "--format=%i")
-        waiting = _run("squeue", "--noheader", *by_priority).split()
-        job.place = waiting.index(job_id) + 1 if job_id in waiting else None
+        waiting = _lines("squeue", job.cluster, *by_priority)
+        job.place = waiting.index(job.id) + 1 if job.id in waiting else None
     return job
 
 
-def cancel(job_name: str) -> None:
+def cancel(job_name: str, cluster: str | None) -> None:
     with suppress(ProblemError):
-        _run("scancel", "--me", f"--name={job_name}")
+        _run("scancel", *_on(cluster), "--me", f"--name={job_name}")

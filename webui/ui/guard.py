@@ -109,9 +109,12 @@ class Guard:
         """Returns the answer that the guard gives itself, or None to let the request through."""
         if path == "/health":
             return PlainTextResponse("ok")
-        if refusal := self._refuse_other_sites(request):
+        is_api = _is_under("/v1", path)
+        if refusal := self._refuse_other_sites(request, has_own_proof=is_api and self._keys.are_needed):
             return refusal
-        if _is_under("/v1", path) or path == "/metrics":
+        if is_api and request.method == "OPTIONS":  # a browser's question before a request, which carries no key
+            return None
+        if is_api or path == "/metrics":
             return self._refuse_without_key(request)
         if path == "/login":
             return await self._login.answer(request)
@@ -123,20 +126,21 @@ class Guard:
             return RedirectResponse(f"zh/?{request.url.query}".rstrip("?"))
         return None
 
-    def _refuse_other_sites(self, request: Request) -> Response | None:
+    def _refuse_other_sites(self, request: Request, has_own_proof: bool) -> Response | None:
+        """A browser adds a cookie by itself, but never an API key. So a request with one may come from any site."""
         hosting = self._hosting
         # With a login, another site's name for this machine has no session, so names need no list.
         checks_host_name = bool(hosting.hosts) or not hosting.is_hosted
         if checks_host_name and not is_own_host(request.headers.get("host", ""), hosting.hosts):
             return PlainTextResponse("This host name is not in TUNEPROOF_ALLOWED_HOSTS.", 403)
-        if is_from_other_site(request.headers, request.method):
+        if is_from_other_site(request.headers, request.method) and not has_own_proof:
             return PlainTextResponse("Another site's page may not use Tuneproof.", 403)
         return None
 
     def _refuse_without_key(self, request: Request) -> Response | None:
         if self._keys.accept(request.headers.get("authorization", "")):
             return None
-        return JSONResponse(refused_key().body, 401, {"www-authenticate": "Bearer"})
+        return JSONResponse(refused_key().body, 401, {"www-authenticate": "Bearer", "access-control-allow-origin": "*"})
 
     async def _refuse_without_session(self, request: Request, path: str) -> Response | None:
         hosting = self._hosting

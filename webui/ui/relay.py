@@ -11,6 +11,7 @@ from webui.serve.gateway import routes
 from webui.serve.gateway.metrics import Metrics
 from webui.serve.http import api_app, forward, model_list, not_ready, read_body
 from webui.serve.protocol.errors import ApiError
+from webui.service.gateway import watched_routes
 from webui.service.tuning import TuningApi
 from webui.system.hosting import Hosting
 
@@ -47,6 +48,6 @@ def add_api(page: FastAPI, manager: Manager, hosting: Hosting) -> None:
                 return await forward(request, b"", url.removesuffix("/v1") + "/metrics")
             except ApiError as failure:
                 return Response(status_code=failure.status)
-        return Metrics().response([])
+        return Metrics().response(watched_routes(manager))
 
     page.mount("/v1", app)

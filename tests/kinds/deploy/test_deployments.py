@@ -19,8 +19,10 @@ from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.worker import MAX_RESTARTS
 from webui.models.locate import Source
+from webui.serve.gateway.metrics import Metrics
 from webui.serve.launch import Launch
 from webui.serve.running import start_engine
+from webui.service.gateway import watched_routes
 from webui.system import programs
 from webui.system.children import ended_with
 
@@ -66,6 +68,9 @@ def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager,
             assert "SIGKILL" in job.state.problems[-1].message(EN)
     job = wait_for(lambda: not (found := manager.get(job.id)).active and found)
     assert (job.status, job.state.problems[0].key) == ("failed", "engine_failed.often")
+    assert (
+        b'tuneproof_up{model="g",served_model="g",version="1"} 0.0' in Metrics().response(watched_routes(manager)).body
+    )
 
 
 def statuses_until(condition, url):

@@ -20,6 +20,12 @@ TASKS = {
         "doc_to_target": " {{team}}",
         "generation_kwargs": {"until": ["\n"], "max_gen_toks": 8},
     },
+    "cutting": {  # its prompt is longer than the context, and its reply may have one token
+        "output_type": "generate_until",
+        "description": "Sort it. " * 3000,
+        "doc_to_target": " {{team}}",
+        "generation_kwargs": {"until": ["\n"], "max_new_tokens": 1},
+    },
     "reading": {"output_type": "loglikelihood_rolling", "doc_to_target": "question"},
 }
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import lm_eval
 from lm_eval.api.model import LM
+from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.tasks import TaskManager
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from webui.core.events import Events
-from webui.core.problems import error
-from webui.evaluation.asking import in_parallel
+from webui.core.problems import ProblemError, error
+from webui.evaluation.asking import in_parallel, is_too_long
 from webui.evaluation.summary import Benchmark
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.serve.client import Client
@@ -73,18 +74,32 @@ class _ServedModel(LM):
 
     def generate_until(self, requests: list[Any]) -> list[str]:
         def generate(request: Any) -> str:
-            prompt, settings = request.args
-            until = settings.get("until") or []
-            stops = [until] if isinstance(until, str) else until
-            temperature = settings.get("temperature", 1) if settings.get("do_sample") else 0
-            max_tokens = settings.get("max_gen_toks", _REPLY_TOKENS)
+            prompt, given_settings = request.args
+            settings = normalize_gen_kwargs(given_settings, _REPLY_TOKENS)
+            stops = settings["until"]
+            temperature = settings.get("temperature", 1) if settings["do_sample"] else 0
+            max_tokens = settings["max_gen_toks"]
             sampling = {"temperature": temperature, "max_tokens": max_tokens, "stop": stops[:_MAX_STOP_STRINGS]}
-            text, _ = self._client.continuation(prompt, **sampling)
+            try:
+                text, _ = self._client.continuation(self._fitted(prompt, max_tokens), **sampling)
+            except ProblemError as failure:
+                if not is_too_long(failure):
+                    raise
+                self._events.log("A prompt is too long for the model's context, and counts as wrong.")
+                return ""
             for stop in filter(None, stops):
                 text, _, _ = text.partition(stop)
             return text
 
         return in_parallel(generate, requests, self._events)
+
+    def _fitted(self, prompt: str, reply_tokens: int) -> str:
+        """Returns as much of the prompt's end as leaves room for the reply. A URL does not say how much that is."""
+        if self._facts is None:
+            return prompt
+        room = max(self._facts.context - reply_tokens, self._facts.context // 2) - len(self._bos)
+        ids = self._client.encode(prompt)
+        return prompt if len(ids) <= room else self._client.detokenize(ids[-room:])
 
     def loglikelihood(self, requests: list[Any]) -> list[tuple[float, bool]]:
         def score(request: Any) -> tuple[float, bool]:

@@ -1,6 +1,5 @@
 """Ask the base and then the model, one at a time so that each has the device, and compare what they said."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,6 +41,7 @@ from webui.models.origins import local_base
 from webui.serve.client import Client
 from webui.serve.remote import RemoteModel
 from webui.serve.saved import REPLIES_FILE, SavedReplies
+from webui.system.server_keys import server_key
 from webui.verify.seen import Seen, seen_by
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ def _judge(spec: EvalSpec, run: Run) -> Iterator[RemoteModel | None]:
     if not spec.judge_url:
         yield None
         return
-    key = os.environ.get(judge.KEY_VARIABLE)
+    key = server_key(spec.judge_url, judge.KEY_VARIABLE, run.workspace)
     with RemoteModel(spec.judge_url, spec.judge_model, key, SavedReplies(run.folder)) as judging_model:
         judge.try_once(judging_model)
         yield judging_model
@@ -225,6 +225,9 @@ def _examine(name: str, model: Client, exam: _Exam, spec: EvalSpec, run: Run) ->
     if responses.cut_replies:
         counts = {"count": responses.cut_replies, "total": len(responses.replies)}
         run.events.problem(warning("row_too_long.cut_replies", model=short_name(name), **counts))
+    if responses.filtered_replies:
+        counts = {"count": responses.filtered_replies, "total": len(responses.replies)}
+        run.events.problem(warning("api_error.filtered", model=short_name(name), **counts))
     if exam.rows:
         responses.losses = asker.losses(exam.loss_rows)
     if exam.harness:

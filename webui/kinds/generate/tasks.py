@@ -9,6 +9,7 @@ import string
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
@@ -88,12 +89,13 @@ class LabelTask(Task):
         else:
             instruction = self._with_users_instruction(self._rules, "Reply with the label alone.")
             messages = with_instruction(prompt_of(row), instruction)
-        reply = teacher.ask(messages, self._max_tokens)
+        ask = partial(teacher.ask, max_tokens=self._max_tokens, room=self._spec.max_tokens)
+        reply = ask(messages)
         if not reply.is_cut:
             reply.require_whole()
         if reply.is_cut or self._label_in(reply.text) is None:
             instruction = self._with_users_instruction(self._rules, 'Reply with JSON in the form {"label": "..."}.')
-            reply = teacher.ask(with_instruction(prompt_of(row), instruction), self._max_tokens, self._schema)
+            reply = ask(with_instruction(prompt_of(row), instruction), schema=self._schema)
             reply.require_whole()
         label = self._label_in(reply.text)
         if label is None:

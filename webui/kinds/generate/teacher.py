@@ -15,7 +15,7 @@ from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation, Message
 from webui.data.records import BadRow
-from webui.data.tokenize.thinking import THINK
+from webui.data.tokenize.thinking import ROOM_TOKENS, THINK
 from webui.evaluation.asking import Replier, UrlAccess, connect, text_after_reasoning
 from webui.models.folder import Card
 from webui.serve.protocol.answer import Answer, Json
@@ -105,9 +105,17 @@ class Teacher:
         self._lock = threading.Lock()
 
     def ask(
-        self, messages: list[Message], max_tokens: int, schema: Json | None = None, tools: list[Any] | None = None
+        self,
+        messages: list[Message],
+        max_tokens: int,
+        schema: Json | None = None,
+        tools: list[Any] | None = None,
+        room: int = 0,
     ) -> TeacherReply:
+        """`room` is for thinking, if that is to be more than usual."""
         fields: Json = {"logprobs": True, "tools": tools}
+        if room > ROOM_TOKENS:
+            fields["room"] = room
         if schema is not None:
             fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         request = [self.identity, messages, max_tokens, fields]

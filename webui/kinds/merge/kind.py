@@ -5,10 +5,14 @@ from pathlib import Path
 from webui.admission.inputs import checked_adapter, checked_base, checked_model, require_distinct
 from webui.admission.need import Need
 from webui.admission.sizing import engine_need
+from webui.core.problems import error
 from webui.core.workspace import Workspace
 from webui.kinds.kind import Admission, Kind
 from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
+from webui.models.folder import require_mergeable
+from webui.models.locate import settings_folder
+from webui.models.tensors import is_pickled
 
 
 def _as_option(adapter: str, weight: float) -> str:
@@ -20,9 +24,12 @@ def _as_option(adapter: str, weight: float) -> str:
 def _admit(spec: MergeSpec, admission: Admission) -> list[MergeSpec]:
     workspace = admission.workspace
     parts = [(checked_adapter(adapter, workspace), weight) for adapter, weight in spec.parts]
-    if not spec.base:
-        for adapter, _ in parts:
+    for adapter, _ in parts:
+        require_mergeable(settings_folder(adapter, workspace))
+        if not spec.base:
             checked_model(adapter, workspace)
+    if not spec.read_pickle and is_pickled(settings_folder(parts[0][0], workspace)):
+        raise error("missing_file.pickled_adapter", adapter=spec.adapter, action=spec.changed(read_pickle=True))
     require_distinct([Path(adapter).name for adapter, _ in parts])
     first_adapter, _ = parts[0]
     others = [_as_option(adapter, weight) for adapter, weight in parts[1:]]

@@ -33,6 +33,9 @@ class MergeSpec(ModelJob):
     combine: Lines = option(
         [], "More adapters", "Others on the same base to add, each as ADAPTER or ADAPTER#0.5.", holds="model"
     )
+    read_pickle: bool = option(
+        False, "Convert adapter_model.bin", "Reads it with torch's weights-only loader, and keeps it as NAME-adapter."
+    )
 
     @property
     def parts(self) -> list[tuple[str, float]]:

@@ -12,8 +12,9 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.merge.writing import write_with_card
 from webui.models.folder import read_card
 from webui.models.identity import weights_identity
-from webui.models.locate import Source, fetch, find, trained_on
+from webui.models.locate import Source, fetch, find, settings_folder, trained_on
 from webui.models.size.shape import stored_bits
+from webui.models.tensors import is_pickled
 from webui.system.devices import held_cards
 from webui.verify.artefact import check_folder, reference_for
 from webui.verify.reference import probe_rows
@@ -23,6 +24,10 @@ _COMBINED = ".combined"  # the adapter that several make, in the new model's fol
 
 def merge(spec: MergeSpec, run: Run) -> None:
     output = run.workspace.models / spec.name
+    if spec.read_pickle and is_pickled(folder := settings_folder(spec.adapter, run.workspace)):
+        from webui.kinds.merge.unpickle import unpickled  # it imports torch
+
+        spec = spec.changed(adapter=unpickled(folder, f"{spec.name}-adapter", run))
     parts = _fetch_parts(spec, run)
     is_written = read_card(output).job == run.job  # as when the job was interrupted during its check
     if not is_written:

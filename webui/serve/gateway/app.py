@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from webui.serve.gateway.metrics import Metrics, labels_of
 from webui.serve.gateway.recording import recorded
 from webui.serve.gateway.request_log import RequestLog
 from webui.serve.gateway.responses.output import response_events, whole_response
+from webui.serve.gateway.responses.recent import RecentItems
 from webui.serve.gateway.responses.request import ResponseRequest
 from webui.serve.gateway.traffic import Meter, Traffic
 from webui.serve.http import (
@@ -48,7 +49,10 @@ _OTHER_SYSTEM_WARNING = "This model was trained with another system prompt. Send
 
 
 class Gateway:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, watched: Callable[[], list[routes.Route]] | None = None) -> None:
+        """`watched` returns the routes whose health /metrics reports. By default those are the live ones."""
+        self._watched = watched or partial(routes.live, workspace)
+        self._recent_items = RecentItems()
         self._workspace = workspace
         self._keys = Keys(workspace)
         self._traffic_by_job: dict[str, Traffic] = {}
@@ -94,7 +98,7 @@ class Gateway:
         return _entry_of(self.route_for(name))
 
     def metrics(self) -> Response:
-        return self._metrics.response(routes.live(self._workspace))
+        return self._metrics.response(self._watched())
 
     async def chat(self, request: Request) -> Response:
         body = await read_body(request)
@@ -108,8 +112,10 @@ class Gateway:
         body = await read_body(request)
         limits.check_bytes(body)
         asked = ResponseRequest.read(body)
+        if isinstance(asked.input, list):
+            asked.input = self._recent_items.resolved(asked.input, limits.MAX_BODY_BYTES)
         chat = asked.as_chat()
-        translate = partial(response_events if asked.stream else whole_response, asked)
+        translate = partial(response_events if asked.stream else whole_response, asked, self._recent_items)
         return await self._relay(request, _CHAT, json.dumps(chat).encode(), chat, translate)
 
     async def _relay(

@@ -45,6 +45,13 @@ class Answer:
         self.prompt_tokens = usage.get("prompt_tokens")
         self.completion_tokens = usage.get("completion_tokens")
 
+    def as_completion(self) -> Json:
+        message = {"content": self.text, "reasoning_content": self.reasoning, "refusal": self.refusal}
+        message_with_calls = message | {"tool_calls": list(self.calls.values())}
+        choice = {"message": message_with_calls, "logprobs": {"content": self.logprobs}}
+        usage = {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.completion_tokens}
+        return {"choices": [choice | {"finish_reason": self.finish_reason}], "usage": usage}
+
     @property
     def plain_calls(self) -> list[Json]:
         return [plain_call(call) for call in self.calls.values()]

@@ -1,7 +1,6 @@
 """From a group of replies to their rewards. A judge is asked from here, and all else in a process of its own."""
 
 import json
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.problems import error
+from webui.core.workspace import Workspace
 from webui.data.conversation import text_of
 from webui.data.scorers.answers import expected_answer
 from webui.evaluation import judge
 from webui.serve.remote import RemoteModel
 from webui.system.children import child
+from webui.system.server_keys import server_key
 from webui.training.config import TrainSpec
 from webui.training.grpo import reward_process
 from webui.training.grpo.reward_process import RepliesToGrade
@@ -43,7 +44,8 @@ class Grader:
 
         self._judge = None
         if judge_weights := [reward.weight for reward in rewards if reward.sort == "judge"]:
-            remote = RemoteModel(str(spec.judge_url), spec.judge_model, os.environ.get(judge.KEY_VARIABLE))
+            key = server_key(str(spec.judge_url), judge.KEY_VARIABLE, Workspace())
+            remote = RemoteModel(str(spec.judge_url), spec.judge_model, key)
             self._judge = cleanup.enter_context(remote)
             judge.try_once(self._judge)
             self._judge_name = self._unused("judge")

@@ -539,6 +539,11 @@ settings:
   token_help: For gated models and publishing. It is never shown again; blank keeps the saved one.
   save: Save
   forget: Forget the token
+  server: A teacher's or a judge's URL
+  key: Its API key
+  key_help: It is sent to that server alone, and never shown again. Save a blank one to forget it.
+  save_key: Save the key
+  servers: 'Keys are saved for: {servers}'
   saved: Saved.
 doctor:
   title: Is this machine ready?

@@ -534,6 +534,11 @@ settings:
   token_help: 用于受限模型和发布。保存后不再显示；留空则保持不变。
   save: 保存
   forget: 清除令牌
+  server: 教师模型或评审模型的网址
+  key: 该服务的 API 密钥
+  key_help: 只发送给该服务器，保存后不再显示。留空保存即可清除。
+  save_key: 保存密钥
+  servers: 已保存密钥的服务器：{servers}
   saved: 已保存。
 doctor:
   title: 这台机器准备好了吗？

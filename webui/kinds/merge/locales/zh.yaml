@@ -18,3 +18,6 @@ fields:
     combine:
       title: 更多适配器
       help: 同一基座上要叠加的其他适配器，写成 适配器 或 适配器#0.5。
+    read_pickle:
+      title: 转换 adapter_model.bin
+      help: 用 torch 的仅权重加载器读取，并另存为“名称-adapter”。

@@ -11,6 +11,9 @@ from typing import BinaryIO
 from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, error
 from webui.kinds.train.cluster import staging
+from webui.kinds.train.cluster.resources import resource_flags
+from webui.models.locate import find_settings
+from webui.models.size.shape import shape_of
 from webui.system import keys, slurm
 from webui.system.processes import JOB_VARIABLE, module_command, own_environment
 from webui.system.slurm import SlurmJob
@@ -29,6 +32,7 @@ _OF_THIS_MACHINE = {
     *(JOB_VARIABLE, keys.VARIABLE, "TMPDIR", "OMP_NUM_THREADS"),
     *("CUDA_VISIBLE_DEVICES", "TUNEPROOF_DEVICE_BYTES"),
 }
+_FIND_SLURM = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"}
 
 
 def train_on_cluster(request: TrainSpec, run: Run) -> None:
@@ -69,15 +73,20 @@ def _submit(request: TrainSpec, run: Run, root: Path) -> SlurmJob:
         f"--chdir={root}",
         f"--output={_LOG_FILE}",
         "--open-mode=append",
+        *resource_flags(request, shape_of(find_settings(request.model, run.workspace).weights).parameters),
     ]
-    if request.slurm_gpus:
-        flags.append(f"--gres=gpu:{request.slurm_gpus}")
     if request.slurm_time:
         flags.append(f"--time={request.slurm_time}")
-    environment = {name: value for name, value in own_environment().items() if name not in _OF_THIS_MACHINE}
+    environment = {name: value for name, value in own_environment().items() if _is_for_the_nodes(name)}
     environment |= {"TUNEPROOF_HOME": str(root), "TUNEPROOF_DEVICE": "cuda" if request.slurm_gpus else "cpu"}
     run.events.phase("slurm_queue")
     return slurm.submit(flags, module_command("webui.kinds.train.cluster.batch", str(run.folder)), root, environment)
+
+
+def _is_for_the_nodes(variable: str) -> bool:
+    """Tuneproof may itself run in a Slurm job. srun would take that job's variables for options of this one."""
+    is_of_callers_job = variable.startswith(("SLURM_", "SLURMD_", "SRUN_")) and variable not in _FIND_SLURM
+    return not is_of_callers_job and variable not in _OF_THIS_MACHINE
 
 
 def _follow(job: SlurmJob, log: BinaryIO, run: Run) -> SlurmJob:
@@ -98,7 +107,7 @@ def _follow(job: SlurmJob, log: BinaryIO, run: Run) -> SlurmJob:
 
 def _look_again(before: SlurmJob, run: Run) -> SlurmJob:
     try:
-        job = slurm.look_at(before.id)
+        job = slurm.look_at(before)
     except ProblemError as failure:  # the job runs on while the controller is down
         run.events.log(str(failure))
         return before

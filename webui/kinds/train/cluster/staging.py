@@ -5,11 +5,12 @@ import shutil
 from pathlib import Path
 
 from webui.core.events import Run
-from webui.core.workspace import Workspace, write_text
+from webui.core.workspace import Workspace, read_json, write_text
 from webui.data.snapshot import SNAPSHOT_FILES, snapshot
+from webui.kinds.train.cluster.resources import named_clusters
 from webui.models import reference_files
 from webui.models.folder import is_adapter
-from webui.models.locate import local_folder
+from webui.models.locate import fetch, local_folder
 from webui.models.origins import local_base
 from webui.system import access, slurm
 from webui.training.config import TrainSpec
@@ -30,7 +31,8 @@ def clean_up(job_folder: Path) -> None:
     """Cancels the job on the cluster, if it was ever there, and takes the hub's token off the shared disk."""
     root = job_folder / CLUSTER_FOLDER
     if root.exists():
-        slurm.cancel(slurm_name(job_folder))
+        request = TrainSpec.model_validate(read_json(job_folder / "spec.json"))
+        slurm.cancel(slurm_name(job_folder), named_clusters(request))
         (root / access.TOKEN_FILE).unlink(missing_ok=True)
 
 
@@ -41,6 +43,8 @@ def node_folder(job_folder: Path, rank: int) -> Path:
 
 def stage(request: TrainSpec, run: Run) -> Workspace:
     snapshot(request, run.folder, run.events)
+    for model in request.texts_holding("model"):  # into the hub's cache, as the nodes may have no network
+        fetch(model, run, request.trust_remote_code)
     run.events.phase("staging")
     staged = Workspace(run.folder / CLUSTER_FOLDER)
     staged.remember("keys_needed", run.workspace.setting("keys_needed"))
@@ -61,7 +65,7 @@ def stage(request: TrainSpec, run: Run) -> Workspace:
 
 
 def _stage_model(folder: Path | None, workspace: Workspace, staged: Workspace) -> None:
-    """A hub id, or a folder outside the workspace, is for the nodes themselves to find."""
+    """The nodes find a model from the hub in its cache, and a folder outside the workspace where it is."""
     if folder is None:
         return
     if is_adapter(folder):

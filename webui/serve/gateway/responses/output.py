@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from webui.serve.gateway.responses.recent import RecentItems
 from webui.serve.gateway.responses.request import ResponseRequest
 from webui.serve.protocol.answer import Answer, reasoning_of
 from webui.serve.protocol.requests import Json
@@ -41,7 +42,8 @@ def _new_id(prefix: str) -> str:
 class ResponseWriter:
     """Each method that yields events also adds to the response, so it must be run to its end."""
 
-    def __init__(self, request: ResponseRequest) -> None:
+    def __init__(self, request: ResponseRequest, recent: RecentItems) -> None:
+        self._recent = recent
         self._answer = Answer()
         self._allows_several_calls = request.parallel_tool_calls is not False
         self._output: list[Json] = []
@@ -119,6 +121,7 @@ class ResponseWriter:
 
     def _finish_item(self, **fields: object) -> str:
         self._output[-1].update(fields)
+        self._recent.add(self._output[-1])
         return self._event("output_item.done", output_index=len(self._output) - 1, item=self._output[-1])
 
     def _open(self, prose: _Prose) -> Iterator[str]:
@@ -154,15 +157,19 @@ class ResponseWriter:
         yield self._finish_item(status=status, arguments=arguments)
 
 
-async def whole_response(request: ResponseRequest, chat: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    writer = ResponseWriter(request)
+async def whole_response(
+    request: ResponseRequest, recent: RecentItems, chat: AsyncIterable[bytes]
+) -> AsyncIterator[bytes]:
+    writer = ResponseWriter(request, recent)
     completion = json.loads(b"".join([piece async for piece in chat]))
     _events = [*writer.add(completion), *writer.end()]
     yield json.dumps(writer.response).encode()
 
 
-async def response_events(request: ResponseRequest, chat: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    writer = ResponseWriter(request)
+async def response_events(
+    request: ResponseRequest, recent: RecentItems, chat: AsyncIterable[bytes]
+) -> AsyncIterator[bytes]:
+    writer = ResponseWriter(request, recent)
     splitter = EventSplitter()
     yield "".join(writer.begin()).encode()
     async for piece in chat:

@@ -4,17 +4,19 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from webui.data.conversation import text_of
 from webui.serve.protocol.errors import ApiError
 from webui.serve.protocol.requests import Body, Json
 
 # These change nothing in a reply.
 _HINTS = {
-    *("user", "safety_identifier", "service_tier", "stream_options"),
+    *("user", "safety_identifier", "service_tier", "stream_options", "client_metadata"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
 }
 # Any other field that is not declared below is refused, unless it has the value that asks for nothing.
 _ASKS_FOR_NOTHING = {"store": False, "background": False, "truncation": "disabled", "top_logprobs": 0}
-_NEEDS_STORAGE = ("store", "previous_response_id", "conversation", "item_reference")
+_NEEDS_STORAGE = ("store", "previous_response_id", "conversation")
+_INSTRUCTING_ROLES = ("system", "developer")
 _WITHOUT_EFFECT_HERE = "reasoning.encrypted_content"  # to include: the reasoning comes back as plain text
 
 
@@ -80,13 +82,16 @@ class ResponseRequest(Body):
                 raise _unsupported(f"including {wanted}", "include")
 
     def _messages(self) -> list[Json]:
+        """Many templates take one system prompt, and only at the start. So all instructions are joined there."""
         messages: list[Json] = [{"role": "system", "content": self.instructions}] if self.instructions else []
         items = [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
         for place, item in enumerate(items):
             _add_item(messages, item, f"input[{place}]")
         if not messages:
             raise ApiError(400, "The input is empty.", param="input")
-        return messages
+        turns = [message for message in messages if message["role"] not in _INSTRUCTING_ROLES]
+        instructions = [text_of(message) for message in messages if message["role"] in _INSTRUCTING_ROLES]
+        return [{"role": "system", "content": "\n\n".join(instructions)}, *turns] if instructions else turns
 
     def _tool_choice(self) -> str | Json | None:
         match self.tool_choice:
@@ -117,7 +122,7 @@ def _add_item(messages: list[Json], item: Json, param: str) -> None:
         case {"type": "message" | "function_call" | "function_call_output" as kind}:
             raise ApiError(400, f"{param} lacks a field of a {kind}, or has one of the wrong type.", param=param)
         case {"type": kind}:
-            raise _unsupported(kind if kind in _NEEDS_STORAGE else f"an input item of the type {kind}", param)
+            raise _unsupported(f"an input item of the type {kind}", param)
 
 
 def _open_turn(messages: list[Json], before: tuple[str, ...]) -> Json:

@@ -26,6 +26,8 @@ api_error:
   stream:
     message: The streamed reply ("{streamed}") differs from the plain one, at temperature 0.
     fix: Check the server's streaming.
+  filtered:
+    message: The content filter of {model} withheld {count:,} of {total:,} replies. They count as wrong.
   unmarked:
     message: The judge gave no mark to {count:,} of {total:,} replies. Their rows are left out of its score.
   dropped_token:

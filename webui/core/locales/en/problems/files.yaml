@@ -18,6 +18,10 @@ missing_file:
     message: '{folder} has only pickled weights, which can run code when loaded.'
     fix: Convert them to {file}, or choose another model.
     button: Merge again
+  pickled_adapter:
+    message: '{adapter} has its weights only in adapter_model.bin. That is a pickle, which can run code when loaded.'
+    fix: A merge can convert it (--read-pickle), with torch's weights-only loader. Use that only on a file that you trust.
+    button: Convert and merge
   not_adapter:
     message: '{model} is not an adapter.'
     fix: Choose a training result, or a folder or hub id with adapter_config.json.
@@ -59,6 +63,9 @@ damaged_file:
     message: '{path} is cut short or damaged ({cause}).'
     fix: Copy or download it again.
     button: Merge again
+  pickle:
+    message: '{path} is damaged, or holds more than tensors. It was not converted.'
+    fix: Save the adapter again, as safetensors.
   gguf:
     message: 'llama.cpp can''t load this file: {cause}'
     fix: Export or download it again.
@@ -71,6 +78,9 @@ model_unavailable:
     fix: Check the spelling. A hub id looks like owner/name.
   base:
     message: The adapter {adapter} names "{model}" as its base, which is not on this machine.
+    fix: Merge it with the base model given by hand (--base).
+  no_base:
+    message: The adapter {adapter} does not name its base.
     fix: Merge it with the base model given by hand (--base).
   gated:
     message: '{model} is gated.'

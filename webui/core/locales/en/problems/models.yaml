@@ -3,6 +3,19 @@ no_template:
     message: '{model} has no chat template, so it gets a plain "User: / Assistant:" one.'
     fix: The template is saved with the result. An instruction-tuned model needs less data.
 model_unsupported:
+  mlx:
+    message: '{adapter} is an MLX adapter, and Tuneproof loads PEFT adapters.'
+    fix: Make a whole model of it with mlx_lm.fuse, and choose that.
+  not_peft:
+    message: The adapter_config.json of {adapter} has no peft_type, so PEFT did not write it.
+    fix: Merge it with the tool that trained it, and choose the merged model.
+  classifier:
+    message: '{adapter} is a classifier''s adapter ({task}). Its head gives scores, and it writes no text.'
+    fix: Choose an adapter that was trained to generate text.
+  start:
+    message: The start of {adapter} ({start}) changed its base's weights in a way that is random or depends on data. That
+      can't be rebuilt from the base.
+    fix: Save it again from its training as a plain LoRA, with PEFT's path_initial_model_for_weight_conversion.
   any:
     message: '{model} is a "{type}" model, not a causal language model.'
     fix: Choose a model that generates text.
@@ -19,6 +32,9 @@ remote_code:
     fix: Allow that only if you trust its author.
     button: Allow its code and run
 merge_unsupported:
+  option:
+    message: This adapter uses {option}, and PEFT can't merge such an adapter.
+    fix: Deploy the adapter unmerged.
   quantised:
     message: '{base} is stored quantised, so its original weights are not here.'
     fix: Give the unquantised model as the base.

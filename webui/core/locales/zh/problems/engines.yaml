@@ -26,6 +26,8 @@ api_error:
   stream:
     message: 温度为 0 时，流式回答（“{streamed}”）与非流式回答不同。
     fix: 请检查该服务的流式输出。
+  filtered:
+    message: '{model} 的内容过滤拦下了 {total:,} 条回答中的 {count:,} 条，它们计为错误。'
   unmarked:
     message: 评审模型没有给 {total:,} 条回答中的 {count:,} 条打分，这些行不计入其得分。
   dropped_token:

@@ -18,6 +18,10 @@ missing_file:
     message: '{folder} 中只有 pickle 格式的权重，加载时可能执行代码。'
     fix: 请转换为 {file}，或换一个模型。
     button: 重新合并
+  pickled_adapter:
+    message: '{adapter} 的权重只存在 adapter_model.bin 中。这是 pickle 文件，加载时可能执行代码。'
+    fix: 合并时可以用 torch 的仅权重加载器转换它（--read-pickle）。请只对可信的文件这样做。
+    button: 转换并合并
   not_adapter:
     message: '{model} 不是适配器。'
     fix: 请选择训练结果，或含有 adapter_config.json 的文件夹或模型库 ID。
@@ -51,6 +55,9 @@ missing_file:
   reward:
     message: "找不到奖励文件 {path}。"
 damaged_file:
+  pickle:
+    message: '{path} 已损坏，或其中不只有张量，因此没有转换。'
+    fix: 请把适配器重新保存为 safetensors 格式。
   json:
     message: '{path} 已损坏（{cause}）。'
     fix: 请恢复该文件，或重新生成模型。
@@ -71,6 +78,9 @@ model_unavailable:
     fix: 请检查拼写。模型库 ID 的格式为 owner/name。
   base:
     message: 适配器 {adapter} 的基座是“{model}”，但本机上没有它。
+    fix: 请在合并时手动指定基座模型（--base）。
+  no_base:
+    message: 适配器 {adapter} 没有写明它的基座。
     fix: 请在合并时手动指定基座模型（--base）。
   gated:
     message: '{model} 需要申请访问。'

@@ -3,6 +3,18 @@ no_template:
     message: '{model} 没有对话模板，因此使用简单的“User: / Assistant:”模板。'
     fix: 该模板会随结果一起保存。使用指令模型所需的数据更少。
 model_unsupported:
+  mlx:
+    message: '{adapter} 是 MLX 适配器，而 Tuneproof 加载的是 PEFT 适配器。'
+    fix: 请先用 mlx_lm.fuse 把它做成完整模型，再选择该模型。
+  not_peft:
+    message: '{adapter} 的 adapter_config.json 中没有 peft_type，说明它不是 PEFT 保存的。'
+    fix: 请用训练它的工具合并，再选择合并后的模型。
+  classifier:
+    message: '{adapter} 是分类器的适配器（{task}）。它的输出头给出的是分数，不生成文本。'
+    fix: 请选择为生成文本而训练的适配器。
+  start:
+    message: '{adapter} 的初始化（{start}）以随机或依赖数据的方式改动了基座权重，无法从基座重建。'
+    fix: 请在训练时用 PEFT 的 path_initial_model_for_weight_conversion 把它重新保存为普通的 LoRA。
   any:
     message: '{model} 的类型是“{type}”，不是因果语言模型。'
     fix: 请选择文本生成模型。
@@ -19,6 +31,9 @@ remote_code:
     fix: 请仅在信任作者时允许。
     button: 允许并运行
 merge_unsupported:
+  option:
+    message: 该适配器使用了 {option}，PEFT 无法合并这类适配器。
+    fix: 请直接部署适配器，不要合并。
   quantised:
     message: '{base} 以量化形式存储，这里没有它的原始权重。'
     fix: 请把未量化的模型指定为基座。

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|onnx|quantise|gptq|vision|tasks|documents|math|liger|fla   add an optional engine
+# ./run.sh install vllm|llama.cpp|onnx|quantise|gptq|vision|tasks|documents|math|liger|fla   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -173,6 +173,7 @@ ensure_compiler() {
 install() {
   case $1 in
     vllm) ensure_compiler && install_apart vllm vllm_packages ;;
+    llama.cpp) "$venv/bin/python" -P -m webui.system.llama_cpp_install ;;
     onnx) install_or_undo onnxruntime extra_packages onnx ;;
     gptq) install_or_undo gptqmodel extra_packages gptq ;;
     vision) install_vision ;;
@@ -185,7 +186,7 @@ install() {
       install_or_undo compressed_tensors extra_packages quantise
       install_apart llmcompressor llmcompressor_packages
       ;;
-    *) say "Choose vllm, onnx, quantise, gptq, vision, tasks, documents, math, liger or fla." && return 2 ;;
+    *) say "Choose vllm, llama.cpp, onnx, quantise, gptq, vision, tasks, documents, math, liger or fla." && return 2 ;;
   esac
 }
 

@@ -42,11 +42,11 @@ _SIZES = {
     "pad_token_id": TEXT_END,
 }
 _VISION = {"hidden_size": 16, "intermediate_size": 16}
-_LINEAR = {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "linear_num_key_heads": 2}
+LINEAR = {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "linear_num_key_heads": 2}
 _COMPOSITE = {
     "qwen3_5": {
         "text_config": _SIZES
-        | _LINEAR
+        | LINEAR
         | {"linear_num_value_heads": 2, "layer_types": ["linear_attention", "full_attention"]},
         "vision_config": _VISION | {"depth": 1, "num_heads": 2, "out_hidden_size": 64},
     },

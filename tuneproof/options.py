@@ -141,6 +141,7 @@ class Export(TypedDict, total=False):
     trust_remote_code: bool
     quant: Literal["f16", "q8_0", "q4_k_m", "smallest", "all"] | None
     data: Data | None
+    install: bool
 
 
 class Deploy(TypedDict, total=False):

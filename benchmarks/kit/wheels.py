@@ -20,6 +20,7 @@ _REQUIREMENTS = Path(__file__).parents[2] / "requirements.txt"
 _ON_THE_MACHINE = {"torch", "numpy", "pillow"}
 # The page, downloads, TRL's trainers, Parquet and Excel files, GGUF exports, and evaluation's scores.
 _NEVER_USED = {"gradio", "hf-xet", "datasets", "pandas", "pyarrow", "openpyxl", "xlrd", "gguf", "sacrebleu"}
+_NEVER_USED |= {"py-rattler", "sentencepiece", "protobuf"}  # installing llama.cpp, and old tokenizers
 _OLDEST_GLIBC = 17
 _NEWEST_GLIBC = 31  # Ubuntu 20.04's
 

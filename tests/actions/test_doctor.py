@@ -19,7 +19,7 @@ def test_the_doctor_gives_a_fix_for_each_fault_and_its_bundle_quotes_nothing(tra
         done = tuneproof(trained, "doctor", "--bundle", bundle, env=variables)
     assert done.returncode == 0
     assert "✓ torch: 2." in done.stdout
-    assert re.search("! llama.cpp: -\n.*conda install", done.stdout)
+    assert re.search("! llama.cpp: -\n.*install llama.cpp", done.stdout)
     assert re.search("! Model hub: -\n.*mirror", done.stdout)
 
     with zipfile.ZipFile(bundle) as archive:

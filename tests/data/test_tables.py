@@ -212,3 +212,21 @@ def test_no_sheet_is_dropped_unnamed(tmp_path):
     assert refusal(read_file, both).params["parts"] == ["Example", "Tickets"]
     with_notes = workbook(tmp_path / "notes.xlsx", {"Read me": [["Fill in the next sheet."]], "Rows": example})
     assert "Read me" in told(read_file(with_notes))["unused_data.sheets"]
+
+
+def test_a_column_of_links_to_pictures_is_left_unused_and_named(read):
+    data = read("question,answer,image\nWhat is it?,A cat,https://x.example/a.png\n")
+    assert [(row.messages[-1]["content"], row.images) for row in data.rows] == [("A cat", [])]
+    assert '"image"' in " ".join(told(data).values())
+
+
+@pytest.mark.parametrize(
+    ("chosen", "rejected", "parts"),
+    [
+        ("The crate holds pears.", "The crate holds peas.", ["The crate holds", "pears.", "peas."]),
+        ("箱子里有梨。", "箱子里没有东西。", ["箱子里", "有梨。", "没有东西。"]),
+    ],
+)
+def test_pairs_without_a_prompt_take_their_shared_beginning_for_it(read, chosen, rejected, parts):
+    [row] = read(json.dumps([{"chosen": chosen, "rejected": rejected}])).rows
+    assert [turn["content"] for turn in (*row.messages, row.rejected)] == parts

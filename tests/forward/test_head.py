@@ -47,8 +47,12 @@ def test_losses_and_gradients_equal_the_cross_entropys(count, bias, trained, sca
     hidden = (size * torch.randn(count, WIDTH)).requires_grad_()
     tokens = torch.randint(VOCABULARY, (count,))
     logits = layer(hidden) * scale
+    tokens[::2] = logits.argmax(-1)[::2]
     wanted = cross_entropy((logits / cap).tanh() * cap if cap else logits, tokens, reduction="none")
-    got = head_of(layer, logit_scale=scale, final_logit_softcapping=cap).losses(hidden, tokens)
+    head, hits = head_of(layer, logit_scale=scale, final_logit_softcapping=cap), []
+    with head.noting_hits(hits):
+        got = head.losses(hidden, tokens)
+    assert cap or torch.equal(torch.cat(hits), logits.argmax(-1) == tokens)  # a cap makes ties
     torch.testing.assert_close(got, wanted, rtol=1e-5, atol=1e-4)
     weights = torch.randn(count)
     inputs = [hidden, layer.weight] if trained else [hidden]

@@ -164,6 +164,8 @@ def test_a_job_takes_its_settings_and_reports_its_events_checkpoints_and_results
     results = client.files.content(job.result_files[0]).text
     assert client.files.retrieve(job.result_files[0]).bytes == len(results)
     assert float(list(csv.DictReader(results.splitlines()))[-1]["valid_loss"]) == checkpoint.metrics.full_valid_loss
+    accuracies = [float(row["train_accuracy"]) for row in csv.DictReader(results.splitlines()) if row["train_loss"]]
+    assert accuracies[0] < 0.5 < accuracies[-1] <= 1
     assert [each.id for each in client.fine_tuning.jobs.list(metadata={"team": "support"})] == [job.id]
 
     site.stop(site.store.pipeline(training)[-1].id)
@@ -220,6 +222,27 @@ def test_cancelled_jobs_stop_with_their_later_steps_and_are_listed_in_pages(clie
         assert (cancelled.status, cancelled.fine_tuned_model) == ("cancelled", None)
     assert {job.spec.kind for job in site.active()} <= {"api", "gateway"}
     assert [job.id for job in client.fine_tuning.jobs.list(limit=2)][:3] == [job.id for job in reversed(jobs)]
+
+
+def test_a_paused_job_goes_on_and_its_model_can_be_deleted(client, site, base):
+    jobs = client.copy(_extra_kwargs={"_strict_response_validation": False}).fine_tuning.jobs  # its types lack "paused"
+    file = upload(client, chats(sample_pairs()))
+    job = jobs.create(model=str(base), training_file=file.id, hyperparameters={"n_epochs": 1})
+    paused = jobs.pause(job.id)
+    assert (paused.status, paused.finished_at) == ("paused", None)
+    assert {each.spec.kind for each in site.active()} <= {"api", "gateway"}
+    job = finished(client, jobs.resume(job.id))
+    assert job.status == "succeeded", job.error
+    with pytest.raises(openai.BadRequestError, match="not paused"):
+        jobs.resume(job.id)
+
+    models = set(site.workspace.models.iterdir())
+    assert client.models.delete(job.fine_tuned_model).deleted
+    assert len(models - set(site.workspace.models.iterdir())) == 2
+    assert job.fine_tuned_model not in [model.id for model in client.models.list()]
+    for name in (job.fine_tuned_model, "other"):
+        with pytest.raises(openai.NotFoundError):
+            client.models.delete(name)
 
 
 def test_a_bad_row_is_named_in_a_warning_with_its_line(client, base):
@@ -286,6 +309,7 @@ def test_only_a_key_with_the_right_may_train(client, site, gateway_url):
         lambda: chat_only.files.content(file.id),
         lambda: chat_only.files.delete(file.id),
         lambda: chat_only.fine_tuning.jobs.list(),
+        lambda: chat_only.models.delete("a"),
         lambda: chat_only.fine_tuning.jobs.create(model="a", training_file=file.id),
     ):
         with pytest.raises(openai.PermissionDeniedError, match="--train"):

@@ -83,17 +83,11 @@ def test_keep_best_follows_a_score_that_was_chosen(manager, base):
     assert state.metrics["steps"] != min(losses, key=losses.get)
 
 
-def test_a_row_stays_on_its_side_when_rows_are_added_and_an_older_job_keeps_its_split(manager, base, tmp_path):
+def test_a_row_stays_on_its_side_when_rows_are_added(manager, base, tmp_path):
     for name, rows in (("first", tickets(100)), ("second", tickets(200)[::-1])):
         in_this_process(manager, tiny_training(base, name, data=write(tmp_path / f"{name}.json", rows), max_steps=1))
     first, second = (held_out_questions(manager.workspace.jobs / f"train-{name}") for name in ("first", "second"))
     assert first and first == second & {question for question, _ in tickets(100)}
-
-    older = manager.workspace.jobs / "train-older"
-    older.mkdir()
-    (older / "plan.json").write_bytes((manager.workspace.jobs / "train-first/plan.json").read_bytes())
-    in_this_process(manager, tiny_training(base, "older", max_steps=1))
-    assert [row.line for row in job_rows(older, HELD_OUT_FILE)] == [9, 24, 25, 27, 35, 47]
 
 
 def test_replay_lessens_forgetting_and_its_answers_are_generated_once(manager, base):

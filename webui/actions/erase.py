@@ -15,7 +15,7 @@ from webui.models.locate import cards, local_folder
 
 # What stays is listed, so that a new file or field is erased until it is known to quote nothing.
 _KEPT_FILES = {
-    *("spec.json", "api-request.json", "plan.json", "base.json", "split.json", "traffic.json"),
+    *("spec.json", "api-request.json", "api-paused", "plan.json", "base.json", "split.json", "traffic.json"),
     *("checkpoints", "lock", "cleanup.lock", "log.txt", EVENTS_FILE),
 }
 _KEPT_FIELDS = {

@@ -20,10 +20,12 @@ from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
 from webui.models.identity import weights_identity
 from webui.models.locate import Source, canonical_name, find, local_folder
 from webui.models.origins import PACKED_BASE
+from webui.models.precision import quantization
 from webui.models.prompting.system_prompt import stored_template, system_in, system_of, template_files
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
-from webui.serve.registry import engines
+from webui.serve.registry import default_engine, engines
+from webui.system.devices import driver_version
 
 _PORT = 8000
 _BLOCK_BYTES = 2**22
@@ -33,6 +35,9 @@ Contents = dict[str, Path | str]  # by path in the pack: a file to copy, or its 
 
 def _engine_for(source: Source) -> Engine | None:
     """Returns the engine that serves this model without Tuneproof, if there is one."""
+    is_plain = source.format == "safetensors" and not (source.adapter or quantization(source.weights))
+    if is_plain and not driver_version():  # no NVIDIA GPU
+        return default_engine(source)
     for engine in engines().values():
         if engine.container and source.format in engine.formats:
             can_serve = not source.quantize and engine.adapter_obstacle(source) is None
@@ -109,9 +114,11 @@ def _launch_script(command: list[str]) -> str:
     return f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {shlex.join(command)} "$@"\n'
 
 
-def _readme(source: Source, name: str, has_engine: bool, words: Translator) -> str:
-    can_run = has_engine or source.format == "onnx"  # an ONNX export brings its own script
-    topic = source.format if can_run else "unservable"
+def _readme(source: Source, name: str, engine: Engine | None, words: Translator) -> str:
+    if engine:
+        topic = source.format if engine.container else "transformers"
+    else:
+        topic = "onnx" if source.format == "onnx" else "unservable"  # an ONNX export brings its own script
     paragraphs = [words(f"ui.pack.{topic}", name=name, port=_PORT)]
     system = system_of(source)
     if system and source.gguf and not system_in(stored_template(source)):
@@ -128,14 +135,14 @@ def contents(model: str, workspace: Workspace, words: Translator) -> Contents:
     name = as_name(Path(model).name)
     files = _model_files(model, source)
     engine = _engine_for(source)
-    if engine and engine.container:
-        folders = sorted({path.partition("/")[0] for path in files})
+    if engine:
         launch = Launch(source=source, name=name, engine=engine.name)
-        on_host = _command(engine, launch, root="", host="127.0.0.1")
-        in_container = _command(engine, launch, root="/", host="0.0.0.0")
-        files["serve.sh"] = _launch_script(on_host)
-        files["compose.yaml"] = _compose(engine.container, in_container, folders)
-    files["README.txt"] = _readme(source, name, engine is not None, words)
+        if engine.container:
+            folders = sorted({path.partition("/")[0] for path in files})
+            in_container = _command(engine, launch, root="/", host="0.0.0.0")
+            files["compose.yaml"] = _compose(engine.container, in_container, folders)
+        files["serve.sh"] = _launch_script(_command(engine, launch, root="", host="127.0.0.1"))
+    files["README.txt"] = _readme(source, name, engine, words)
     return files
 
 

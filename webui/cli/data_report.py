@@ -153,8 +153,9 @@ def print_report(
 def print_estimate(spec: TrainSpec, words: Translator, as_json: bool) -> None:
     """Says how the training would fit into this machine's memory."""
     options = PreviewOptions(**spec.model_dump(include=set(PreviewOptions.model_fields)))
-    pipeline = preview(options).pipeline(spec)
-    lines = [*pipeline.lines(words), pipeline.training.choices(words)]
+    previewed = preview(options)
+    pipeline = previewed.pipeline(spec)
+    lines = [*pipeline.lines(words), pipeline.training.choices(words), previewed.about_base(words)]
     if spec.deploy:
         lines += [" · ".join(cells) for cells in pipeline.step_cells(words)]
     if note := pipeline.refusal or pipeline.way_note:

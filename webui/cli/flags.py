@@ -6,19 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import typer
-import yaml
 
+from webui.actions.config_file import read_config
 from webui.core.fields import Options, flag, value_hint, value_type
 from webui.core.i18n import Translator
-from webui.core.problems import OptionsT, error, parse
-from webui.core.workspace import read_json
-from webui.kinds.registry import SPEC_FILE
+from webui.core.problems import OptionsT, parse
 
 Command = Callable[..., None]
 
 # Any other value arrives as text, so that the spec alone validates it and words the refusal.
 _ANNOTATIONS = {bool: bool | None, list: list[str] | None}
-_YAML_NULLS = ("null", "~")
 
 
 def from_fields(spec: type[Options], words: Translator, positional: str | None = None) -> Callable[[Command], Command]:
@@ -49,23 +46,10 @@ def _parameter(spec: type[Options], name: str, is_positional: bool, words: Trans
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declaration, annotation=annotation)
 
 
-def _read_config(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    if path.name == SPEC_FILE and path.is_file():  # a job's own, in which a text is never anything else
-        return read_json(path)
-    try:
-        # As text, like flags: YAML would turn a system prompt of "no", or a name of 007, into something else.
-        values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    except (OSError, yaml.YAMLError, RecursionError) as cause:
-        one_line = " ".join(str(cause).split())
-        raise error("invalid_option.config", path=path, cause=one_line) from cause
-    if not isinstance(values, dict):
-        raise error("invalid_option.config", path=path, cause="name: value")
-    return {key.replace("-", "_"): None if value in _YAML_NULLS else value for key, value in values.items()}
-
-
 def spec_from(spec: type[OptionsT], config: Path | None, flag_values: dict[str, Any]) -> OptionsT:
     """Returns the spec that a YAML file and the flags describe. A flag that was given wins over the file."""
-    given = {name: value for name, value in flag_values.items() if value not in (None, [])}
-    return parse(spec, _read_config(config) | given)
+    return with_flags(spec, read_config(config) if config else {}, flag_values)
+
+
+def with_flags(spec: type[OptionsT], values: dict[str, Any], flag_values: dict[str, Any]) -> OptionsT:
+    return parse(spec, values | {name: value for name, value in flag_values.items() if value not in (None, [])})

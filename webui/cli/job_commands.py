@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from webui.actions.config_file import TrainingConfig, read_training_config
 from webui.cli import flags, terminal
 from webui.cli.common import AsJson, Config, Detach, exit_on_problem, follow_and_exit, words
 from webui.core.problems import parse
@@ -49,7 +50,10 @@ def train(
     **values: Any,
 ) -> None:
     with exit_on_problem(as_json):
-        spec = flags.spec_from(TrainSpec, config, values)
+        from_file = read_training_config(config, takes_data=not values["data"]) if config else TrainingConfig({})
+        if from_file.account:
+            terminal.say(from_file.account.message(words))
+        spec = flags.with_flags(TrainSpec, from_file.values, values)
         manager = Manager()
         if estimate:
             from webui.cli import data_report

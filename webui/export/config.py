@@ -31,6 +31,7 @@ class ExportSpec(ModelJob):
     data: str | None = option(
         None, "Calibration data", "For fp8, int4 and smallest. By default the rows of its training."
     )
+    install: bool = option(False, "Install llama.cpp", "For gguf, if it is missing. It comes from conda-forge.")
 
     @property
     def job_name(self) -> str:

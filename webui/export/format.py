@@ -40,6 +40,7 @@ class Format:
     # These raise a ProblemError. The first gets a model without its weights, and the second the value of --quant.
     require_possible: Callable[[Source], None] = lambda source: None
     require_installed: Callable[[str | None], None] = lambda quant: None
+    install: Callable[[], None] | None = None  # installs what it needs, if that is missing
     default_quant: str | None = None  # None for a format that takes no --quant
     is_for_gpu_engine: bool = False  # so it is checked there, on a machine with a GPU
     # The options to change, given --quant, if the quantization lost the tuning.

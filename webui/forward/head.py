@@ -3,10 +3,9 @@
 A tensor lives as long as its name. So some large intermediate values here have none.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import torch
@@ -26,6 +25,10 @@ def _is_frozen_linear(layer: torch.nn.Module) -> bool:
     return is_plain_linear(layer) and not any(parameter.requires_grad for parameter in layer.parameters())
 
 
+def _loss_and_hit(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return torch.stack([cross_entropy(logits, targets, reduction="none"), logits.argmax(-1) == targets], -1)
+
+
 class Head:
     """A model's output layer, with the scale and the soft cap that some families apply to its logits."""
 
@@ -39,6 +42,7 @@ class Head:
         self._cap = getattr(config, "final_logit_softcapping", None)
         self._vocabulary_size = config.vocab_size
         self._bfloat16_copy: torch.nn.Linear | None = None
+        self._hits: list[torch.Tensor] | None = None
 
     def keep_bfloat16_copy(self) -> None:
         """Losses with a gradient then multiply in bfloat16, if the layer is frozen."""
@@ -62,7 +66,19 @@ class Head:
             layer = self._bfloat16_copy
         if _is_frozen_linear(layer):
             return self._losses_in_vocabulary_slices(layer, hidden, targets)
-        return self.in_token_chunks(partial(cross_entropy, reduction="none"), hidden, targets)
+        losses, hits = self.in_token_chunks(_loss_and_hit, hidden, targets).unbind(-1)
+        if self._hits is not None:
+            self._hits.append(hits.detach().bool())
+        return losses
+
+    @contextmanager
+    def noting_hits(self, hits: list[torch.Tensor]) -> Iterator[None]:
+        """Within it, `losses` adds to the list whether each target was the likeliest token."""
+        self._hits = hits
+        try:
+            yield
+        finally:
+            self._hits = None
 
     def _scaled_and_capped(self, products: torch.Tensor) -> torch.Tensor:
         logits = products.float() if self._scale == 1 else products.float() * self._scale
@@ -143,6 +159,8 @@ class Head:
                 weighted_sum.mul_(rescale)
                 weighted_sum.add_(input_gradient((exps * slopes if self._cap else exps).to(weights.dtype), weights))
 
+        if self._hits is not None:
+            self._hits.append((running_max == target_logits)[:, 0])
         denominator = exp_sum + (target_logits - running_max).exp()  # the softmax's, with the target
         target_slopes = self._cap_derivative(target_logits)
         gradients = (weighted_sum - exp_sum * target_slopes * target_weights) * (self._scale / denominator)

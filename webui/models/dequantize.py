@@ -45,22 +45,34 @@ class _Gguf(QuantizedWeights):
         self._tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(file).tensors}
 
     def needs_all_rows(self, name: str) -> bool:
-        return bool(re.search("attn|ssm", self._architecture.gguf_name(name) or ""))  # their heads may be reordered
+        parts = self._architecture.gguf_names(name)
+        is_split_by_rows = len(parts) > 1 and ".experts." not in name
+        return is_split_by_rows or any(re.search("attn|ssm", part) for part in parts)  # their heads may be reordered
 
     def as_stored(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        return self._architecture.convert(self._architecture.gguf_name(name), values)
+        parts = self._architecture.gguf_names(name)
+        return torch.cat([self._architecture.converted(name, part, values).flatten() for part in parts])
 
     def read(self, name: str, rows: int) -> Dequantized | None:
         import gguf
 
-        tensor = self._tensors.get(self._architecture.gguf_name(name))
-        if tensor is None:
+        from webui.models.gguf_architectures import expert_number
+
+        parts = self._architecture.gguf_names(name)
+        if not parts or not set(parts) <= self._tensors.keys():
             return None
-        try:
-            values = gguf.dequantize(tensor.data[:rows], tensor.tensor_type)
-        except NotImplementedError:
-            return None
-        return Dequantized(torch.tensor(values, dtype=torch.float32), bits=8 * tensor.n_bytes / tensor.n_elements)
+        tensors = [self._tensors[part] for part in parts]
+        expert = expert_number(name)
+        values = []
+        for tensor in tensors:
+            data = tensor.data if expert is None else tensor.data[expert]
+            try:
+                values.append(
+                    torch.tensor(gguf.dequantize(data[:rows], tensor.tensor_type), dtype=torch.float32).flatten()
+                )
+            except NotImplementedError:
+                return None
+        return Dequantized(torch.cat(values), bits=min(8 * tensor.n_bytes / tensor.n_elements for tensor in tensors))
 
 
 class _CompressedTensors(QuantizedWeights):

@@ -20,6 +20,7 @@ class Family:
     has_fused_decoder: bool = False  # its layers are those that `forward/fused.py` writes out
     slides_in_every_layer: bool = False  # for that decoder: the config's `sliding_window` holds in all of them
     gguf_architecture: str | None = None  # llama.cpp's name for it. Without one, it is not exported as GGUF.
+    has_gguf_only_if_dense: bool = False  # llama.cpp files its hybrids and its mixtures under other names
 
     overflows_float16: bool = False  # its activations do
     vllm_reasoning_parser: str | None = None  # for <think>, which many families write

@@ -13,6 +13,13 @@ from webui.models.family import family_of
 Shapes = dict[str, tuple[int, ...]]  # by the tensors' GGUF names
 
 _ROPE_DIVISORS = "rope_freqs.weight"  # llama.cpp divides each RoPE frequency by its entry in this tensor
+_EXPERT_NUMBER = re.compile(r"(?<=\.experts)\.(\d+)(?=\.)")
+
+
+def expert_number(name: str) -> int | None:
+    """Some checkpoints have a tensor for each expert. GGUF stacks those of a layer."""
+    match = _EXPERT_NUMBER.search(name)
+    return int(match[1]) if match else None
 
 
 class Architecture:
@@ -29,6 +36,10 @@ class Architecture:
         self.sliding_rope = config.rope_parameters.get("sliding_attention")
 
     @property
+    def context(self) -> int:
+        return self.config.max_position_embeddings
+
+    @property
     def head_dim(self) -> int:
         return getattr(self.config, "head_dim", None) or self.config.hidden_size // self.config.num_attention_heads
 
@@ -41,10 +52,28 @@ class Architecture:
         """Returns the name under which the gguf library knows one of the checkpoint's tensors."""
         return name
 
-    def gguf_name(self, name: str) -> str | None:
-        """Returns what llama.cpp calls one of the checkpoint's tensors."""
-        known_name = self.rename(name.replace("language_model.", ""))
-        return self._name_map.get_name(known_name, try_suffixes=(".weight", ".bias"))
+    def split(self, name: str) -> list[str]:
+        """Returns the tensors that one of the checkpoint's holds, named as the gguf library knows them."""
+        if name.endswith("experts.gate_up_proj"):
+            return [name.replace("gate_up_proj", f"{part}_proj.weight") for part in ("gate", "up")]
+        return [name + ".weight" if name.endswith("experts.down_proj") else name]
+
+    def gguf_names(self, name: str) -> list[str]:
+        """Returns what llama.cpp calls each part of a checkpoint's tensor. The list is empty if it has no place."""
+        parts = self.split(self.rename(_EXPERT_NUMBER.sub("", name.replace("language_model.", ""))))
+        names = [self._name_map.get_name(part, try_suffixes=(".weight", ".bias", ".scale")) for part in parts]
+        return [known for known in names if known] if all(names) else []
+
+    def converted(self, name: str, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        """Returns one of `gguf_names(name)`, given the values of that tensor of the checkpoint."""
+        parts = self.gguf_names(name)
+        if len(parts) > 1:
+            values = self.part(values, parts.index(gguf_name))
+        return self.convert(gguf_name, values)
+
+    def part(self, values: torch.Tensor, number: int) -> torch.Tensor:
+        """Returns the gate or the up projection of a tensor that holds both."""
+        return values.chunk(2, dim=-2)[number]
 
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Returns a tensor's values as llama.cpp wants them."""
@@ -57,7 +86,7 @@ class Architecture:
     def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
         config = self.config
         writer.add_block_count(self.layer_count)
-        writer.add_context_length(config.max_position_embeddings)
+        writer.add_context_length(self.context)
         writer.add_embedding_length(config.hidden_size)
         writer.add_head_count(config.num_attention_heads)
         writer.add_layer_norm_rms_eps(config.rms_norm_eps)
@@ -65,16 +94,28 @@ class Architecture:
         if self.sliding_rope:
             writer.add_rope_freq_base_swa(self.sliding_rope["rope_theta"])
         self.add_layer_sizes(writer, shapes)
-        self._add_rope_scaling(writer)
+        self._add_experts(writer, shapes)
+        self.add_rope_scaling(writer)
+
+    def _add_experts(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        if experts := shapes.get("blk.0.ffn_down_exps.weight"):
+            count, _, width = experts
+            writer.add_expert_count(count)
+            writer.add_expert_feed_forward_length(width)
+            writer.add_expert_used_count(getattr(self.config, "top_k_experts", None) or self.config.num_experts_per_tok)
+        if shared_expert := shapes.get("blk.0.ffn_up_shexp.weight"):
+            writer.add_expert_shared_feed_forward_length(shared_expert[0])
 
     def add_layer_sizes(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
-        writer.add_feed_forward_length(self.config.intermediate_size)
+        # A model with experts in every layer may state no width of its own.
+        dense = shapes.get("blk.0.ffn_down.weight") or shapes["blk.0.ffn_down_exps.weight"]
+        writer.add_feed_forward_length(dense[-1])
         writer.add_head_count_kv(self.config.num_key_value_heads)
         writer.add_key_length(self.head_dim)
         writer.add_value_length(self.head_dim)
         writer.add_rope_dimension_count(int(self.head_dim * self.rotary_share))
 
-    def _add_rope_scaling(self, writer: gguf.GGUFWriter) -> None:
+    def add_rope_scaling(self, writer: gguf.GGUFWriter) -> None:
         rope_type = self.rope.get("rope_type", "default")
         if rope_type in ("linear", "yarn"):
             writer.add_rope_scaling_type(gguf.RopeScalingType(rope_type))
@@ -102,6 +143,93 @@ class Llama(Architecture):
         return {_ROPE_DIVISORS: plain_frequencies / scaled_frequencies}
 
 
+class Mistral3(Llama):
+    def add_rope_scaling(self, writer: gguf.GGUFWriter) -> None:
+        super().add_rope_scaling(writer)
+        if self.rope.get("rope_type") == "yarn":
+            writer.add_rope_scaling_yarn_beta_fast(self.rope.get("beta_fast", 32.0))
+            writer.add_rope_scaling_yarn_beta_slow(self.rope.get("beta_slow", 1.0))
+            writer.add_rope_scaling_yarn_log_mul(self.rope.get("mscale_all_dim", 0.0))
+            writer.add_attn_temperature_scale(self.rope.get("llama_4_scaling_beta", 0.0))
+
+
+class SmolLM3(Llama):
+    _NO_ROPE_PERIOD = 4  # llama.cpp has it built in
+
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        has_rope = list(self.config.no_rope_layers[: self.layer_count])
+        if has_rope != [(layer + 1) % self._NO_ROPE_PERIOD != 0 for layer in range(self.layer_count)]:
+            raise error("export_unsupported.setting", name="no_rope_layers", value=has_rope)
+        super().add_metadata(writer, shapes)
+
+
+class Granite(Llama):
+    def rename(self, name: str) -> str:
+        return name.replace("shared_mlp.output_linear", "mlp.down_proj")
+
+    def split(self, name: str) -> list[str]:
+        if "shared_mlp.input_linear" not in name:
+            return [name]
+        return [name.replace("shared_mlp.input_linear", f"mlp.{part}_proj") for part in ("gate", "up")]
+
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        super().add_metadata(writer, shapes)
+        writer.add_attention_scale(self.config.attention_multiplier)
+        writer.add_embedding_scale(self.config.embedding_multiplier)
+        writer.add_residual_scale(self.config.residual_multiplier)
+        writer.add_logit_scale(self.config.logits_scaling)
+        writer.add_rope_scaling_finetuned(getattr(self.config, "position_embedding_type", "rope") == "rope")
+
+
+class Phi3(Architecture):
+    """With LongRoPE, transformers takes the long factors only for a long text, and llama.cpp wherever one would fit.
+
+    Every short text would then get other positions than in training. So the file has only the short context.
+    """
+
+    @property
+    def _has_long_rope(self) -> bool:
+        return self.rope.get("rope_type") == "longrope"
+
+    @property
+    def context(self) -> int:
+        return self.rope["original_max_position_embeddings"] if self._has_long_rope else super().context
+
+    def add_rope_scaling(self, writer: gguf.GGUFWriter) -> None:
+        if not self._has_long_rope:
+            super().add_rope_scaling(writer)
+            return
+        _, attention_factor = ROPE_INIT_FUNCTIONS["longrope"](self.config)
+        writer.add_rope_scaling_orig_ctx_len(self.context)
+        writer.add_rope_scaling_attn_factors(attention_factor)
+
+    def extra_tensors(self) -> dict[str, torch.Tensor]:
+        lengths = ("long", "short") if self._has_long_rope else ()
+        return {f"rope_factors_{length}.weight": torch.tensor(self.rope["short_factor"]) for length in lengths}
+
+
+class GptOss(Architecture):
+    """Its experts are stored by input and output, with the gate's and the up projection's outputs in turns."""
+
+    def rename(self, name: str) -> str:
+        return name + ".weight" if name.endswith("sinks") else name.replace("down_proj_bias", "down_proj.bias")
+
+    def split(self, name: str) -> list[str]:
+        if name.endswith("gate_up_proj_bias"):
+            return [name.replace("gate_up_proj_bias", f"{part}_proj.bias") for part in ("gate", "up")]
+        return super().split(name)
+
+    def part(self, values: torch.Tensor, number: int) -> torch.Tensor:
+        return values[..., number::2]
+
+    def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
+        return values.transpose(1, 2) if gguf_name.endswith("_exps.weight") else values
+
+    def add_metadata(self, writer: gguf.GGUFWriter, shapes: Shapes) -> None:
+        super().add_metadata(writer, shapes)
+        writer.add_sliding_window(self.config.sliding_window)
+
+
 class Gemma(Architecture):
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Adds one to the norms. Gemma multiplies by 1 + weight, and llama.cpp by the weight itself."""
@@ -123,7 +251,13 @@ class Gemma4(Gemma):
     _NO_ROTATION = 1e30  # a divisor that brings a RoPE frequency down to nothing
 
     def rename(self, name: str) -> str:
+        name = name.replace("router.scale", "router.proj.scale")
+        name = name.replace("router.per_expert_scale", "experts.down_proj.scale")
         return name + ".weight" if name.endswith("layer_scalar") else name
+
+    def split(self, name: str) -> list[str]:
+        """llama.cpp takes its experts' gate and up projections as one."""
+        return [name + ".weight" if name.endswith(("experts.gate_up_proj", "experts.down_proj")) else name]
 
     def convert(self, gguf_name: str, values: torch.Tensor) -> torch.Tensor:
         """Changes nothing: unlike earlier Gemmas, it stores its norms as llama.cpp does."""
@@ -211,7 +345,17 @@ class Qwen35(Architecture):
 
 
 # By llama.cpp's name. The others' tensors are taken as they are.
-_CLASSES = {"llama": Llama, "qwen35": Qwen35, "gemma": Gemma, "gemma2": Gemma, "gemma3": Gemma, "gemma4": Gemma4}
+_CLASSES = {
+    "llama": Llama,
+    "mistral3": Mistral3,
+    "smollm3": SmolLM3,
+    "granite": Granite,
+    "phi3": Phi3,
+    "gpt-oss": GptOss,
+    **dict.fromkeys(("qwen35", "qwen35moe"), Qwen35),
+    **dict.fromkeys(("gemma", "gemma2", "gemma3"), Gemma),
+    "gemma4": Gemma4,
+}
 
 
 def architecture_of(text_config: Any) -> Architecture:

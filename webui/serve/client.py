@@ -72,7 +72,7 @@ class Client:
         timeout: float | httpx.Timeout = TIMEOUT,
     ) -> None:
         self.model = model
-        self._url = url
+        self.url = url
         is_local = socket is not None or is_loopback(url)
         self._http = httpx.Client(
             base_url=url,
@@ -101,7 +101,7 @@ class Client:
                     raise refusal(response.status_code, response.read().decode("utf-8", "replace"))
                 yield response
         except httpx.HTTPError as cause:
-            raise error("api_error.unreachable", url=self._url, cause=str(cause) or type(cause).__name__) from cause
+            raise error("api_error.unreachable", url=self.url, cause=str(cause) or type(cause).__name__) from cause
         except (ValueError, LookupError, TypeError, AttributeError) as cause:
             raise error("api_error.shape", path=path, cause=repr(cause)[:200]) from cause
 
@@ -118,9 +118,9 @@ class Client:
             return self
         listed = self.models()
         if not listed:
-            raise error("api_error.no_models", url=self._url)
+            raise error("api_error.no_models", url=self.url)
         if len(listed) > 1:
-            raise error("api_error.many_models", url=self._url, count=len(listed), names=listed[:_MODELS_NAMED])
+            raise error("api_error.many_models", url=self.url, count=len(listed), names=listed[:_MODELS_NAMED])
         [self.model] = listed
         return self
 
@@ -161,7 +161,7 @@ class Client:
         body = {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
         with self._request("chat/completions", body) as response:
             if response.headers.get(JOB_HEADER) != job:
-                raise error("port_in_use.impostor", url=self._url)
+                raise error("port_in_use.impostor", url=self.url)
 
     # Only Tuneproof's own engines answer the requests below. The gateway does not forward them.
 

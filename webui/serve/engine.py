@@ -57,7 +57,7 @@ class Engine(ABC):
         return []
 
     def public_command(self, launch: Launch, host: str, port: int) -> list[str]:
-        """Returns the command that serves the model without Tuneproof. An engine with a `container` provides it."""
+        """Returns the command that serves the model without Tuneproof."""
         return []
 
     @abstractmethod

@@ -10,6 +10,7 @@ import httpx
 import tenacity
 
 from webui.core.problems import ProblemError, error
+from webui.data.conversation import text_of
 from webui.serve.client import Client, refusal
 from webui.serve.protocol.answer import Answer, Json
 from webui.serve.protocol.errors import read_error
@@ -20,6 +21,7 @@ _TRANSIENT_STATUSES = (408, 409, 429)  # and any 5xx
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=8) + tenacity.wait_random(0, 0.25)
 _WAIT_HEADERS = {"retry-after-ms": 0.001, "retry-after": 1}  # with their units, in seconds
 _MAX_WAIT_SECONDS = 120
+_OLLAMAS_LEAST_CONTEXT = 2048  # tokens, of its defaults. A text has no more tokens than bytes.
 _TIMEOUT = httpx.Timeout(600, connect=10)
 _STATUSES_OF_A_BAD_REQUEST = (400, 403, 422)
 # What a server may be unable to do, by how its refusal says so. Servers agree on no code for that.
@@ -68,7 +70,7 @@ class RemoteModel(Client):
         body = {name: value for name, value in body.items() if value is not None}
         if self._saved is None:
             return _answer_in(self._completion(body))
-        return _answer_in(self._saved.reply_to([self._url, self.model, body], partial(self._completion, body)))
+        return _answer_in(self._saved.reply_to([self.url, self.model, body], partial(self._completion, body)))
 
     def _completion(self, body: Json) -> Json:
         """Returns a completion in OpenAI's form. What the server can't do is avoided from then on."""
@@ -87,8 +89,18 @@ class RemoteModel(Client):
                 limitations.add(limitation)
             else:
                 _answer_in(completion)  # one in another form, or one that broke off, must not be saved
+                if completion.get("system_fingerprint") == "fp_ollama":
+                    self._require_whole_prompt(body["messages"])
                 self._limitations |= limitations  # only now is it sure that the refusal did not just quote the row
                 return completion
+
+    def _require_whole_prompt(self, messages: list[Json]) -> None:
+        """Ollama cuts a prompt that is too long, and says nothing. Only its own API can be told to refuse instead."""
+        turns = [{"role": turn["role"], "content": text_of(turn) if turn.get("content") else ""} for turn in messages]
+        if len(json.dumps(turns, ensure_ascii=False).encode()) > _OLLAMAS_LEAST_CONTEXT:
+            body = {"model": self.model, "messages": turns, "stream": False, "options": {"num_predict": 1}}
+            with self._request(self.url.rstrip("/").removesuffix("/v1") + "/api/chat", body | {"truncate": False}):
+                pass
 
     def _ask(self, body: Json, limitations: set[str]) -> Json:
         sent = {name: value for name, value in body.items() if name not in limitations}

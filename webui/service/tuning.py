@@ -1,4 +1,4 @@
-"""The routes under /v1/files and /v1/fine_tuning."""
+"""The routes under /v1/files and /v1/fine_tuning, and deleting a tuned model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,18 +10,21 @@ from fastapi.responses import FileResponse
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
+from webui.actions import library
 from webui.actions.confine import confine
 from webui.actions.erase import erase_rows
-from webui.core.problems import ProblemError
+from webui.core.problems import ProblemError, error
 from webui.core.workspace import write_json
 from webui.data.limits import MAX_FILE_BYTES, MEGABYTE
+from webui.jobs.job import Job
 from webui.jobs.manager import Manager
+from webui.models.locate import cards
 from webui.serve.http import read_body
 from webui.serve.protocol.errors import ApiError
 from webui.serve.protocol.requests import Json
 from webui.service.files import PURPOSE, Uploads
 from webui.service.paging import MAX_LIMIT, Limit, page_of
-from webui.service.tuning_job import JOB_PREFIX, REQUEST_FILE, RESULTS_PREFIX, TuningJob, in_full
+from webui.service.tuning_job import JOB_PREFIX, PAUSED_FILE, REQUEST_FILE, RESULTS_PREFIX, TuningJob, in_full
 from webui.service.tuning_request import TuningRequest
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
@@ -48,6 +51,9 @@ class TuningApi:
             ("GET", "/fine_tuning/jobs", self.jobs),
             ("GET", "/fine_tuning/jobs/{job_id}", self.job),
             ("POST", "/fine_tuning/jobs/{job_id}/cancel", self.cancel),
+            ("POST", "/fine_tuning/jobs/{job_id}/pause", self.pause),
+            ("POST", "/fine_tuning/jobs/{job_id}/resume", self.resume),
+            ("DELETE", "/models/{name}", self.delete_model),
             ("GET", "/fine_tuning/jobs/{job_id}/events", self.events),
             ("GET", "/fine_tuning/jobs/{job_id}/checkpoints", self.checkpoints),
         ):
@@ -124,10 +130,9 @@ class TuningApi:
             for name, value in request.query_params.items()
             if name.startswith("metadata[")
         }
-        trainings = [job for job in self._manager.recent(("train",)) if (job.folder / REQUEST_FILE).exists()]
         listed = [
             {"id": JOB_PREFIX + job.id}
-            for job in trainings
+            for job in self._trainings()
             if wanted.items() <= (TuningJob([job]).request.metadata or {}).items()
         ]
         page = page_of(listed, after, limit)
@@ -136,15 +141,56 @@ class TuningApi:
     def job(self, job_id: str) -> Json:
         return self._find(job_id).public()
 
+    def _trainings(self) -> list[Job]:
+        return [job for job in self._manager.recent(("train",)) if (job.folder / REQUEST_FILE).exists()]
+
     def cancel(self, job_id: str) -> Json:
+        self._stop(job_id, "invalid_cancel", is_pause=False)
+        return self.job(job_id)
+
+    def pause(self, job_id: str) -> Json:
+        self._stop(job_id, "invalid_pause", is_pause=True)
+        return self.job(job_id)
+
+    def _stop(self, job_id: str, refusal_code: str, is_pause: bool) -> None:
         job = self._find(job_id)
         if job.is_over:
-            raise ApiError(400, f"The job is over: its status is {job.status}.", "invalid_cancel", "job_id")
+            raise ApiError(400, f"The job is over: its status is {job.status}.", refusal_code, "job_id")
+        mark = job.training.folder / PAUSED_FILE
+        if is_pause:
+            mark.touch()
+        else:
+            mark.unlink(missing_ok=True)
         for step in reversed(job.steps):
             self._manager.request_stop(step.id)
         for step in job.steps:
             self._manager.stop(step.id)
+
+    def resume(self, job_id: str) -> Json:
+        job = self._find(job_id)
+        if job.status != "paused":
+            raise ApiError(400, f"The job is not paused: its status is {job.status}.", "invalid_resume", "job_id")
+        with _problem_as_refusal():
+            self._manager.resume(job.unfinished_step.id)
+        (job.training.folder / PAUSED_FILE).unlink(missing_ok=True)
         return self.job(job_id)
+
+    def delete_model(self, name: str) -> Json:
+        """Ends the deployment of a model that this API has tuned, and deletes its merged weights and its adapter."""
+        manager = self._manager
+        jobs = (TuningJob(manager.store.pipeline(training)) for training in self._trainings())
+        job = next((job for job in jobs if job.steps[-1].name == name and job.status == "succeeded"), None)
+        made_by = {card.job: model for model, card in cards(manager.workspace).items()}
+        models = [made_by[step.id] for step in reversed(job.steps) if step.id in made_by] if job else []
+        if job is None or not models:
+            raise ApiError(404, f"No fine-tuning job has a model {name[:100]!r}.", "model_not_found", "model")
+        with _problem_as_refusal():
+            if others := {other for model in models for other in library.dependents(model, manager)} - set(models):
+                raise error("in_use.models", name=name, models=sorted(others))
+            manager.stop(job.steps[-1].id)
+            for model in models:
+                library.delete(model, manager)
+        return {"id": name, "object": "model", "deleted": True}
 
     def events(self, job_id: str, after: str | None = None, limit: Limit = _PAGE) -> Json:
         return page_of(self._find(job_id).events(), after, limit)

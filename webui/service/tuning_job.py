@@ -15,8 +15,10 @@ from webui.serve.protocol.requests import Json
 from webui.service.files import file_object
 from webui.service.tuning_request import TuningRequest
 from webui.training.config import TrainSpec
+from webui.training.objectives.sft import TOKEN_ACCURACY
 
 REQUEST_FILE = "api-request.json"  # in the training's folder
+PAUSED_FILE = "api-paused"  # there too, while the job is paused
 JOB_PREFIX = "ftjob-"
 RESULTS_PREFIX = "file-results-"
 _WORDS = Translator("en")
@@ -50,21 +52,23 @@ class TuningJob:
         return next((event["at"] for event in events if event.get("phase") == "serving"), None)
 
     @property
-    def _unfinished_step(self) -> Job:
+    def unfinished_step(self) -> Job:
         return next((step for step in self.steps[:-1] if not step.went_well), self.steps[-1])
 
     @cached_property
     def status(self) -> str:
-        step = self._unfinished_step
+        step = self.unfinished_step
         if self._served_at:
             return "succeeded"
         if step.active:
             return "queued" if self.training.status == "queued" else "running"
-        return "cancelled" if step.status == "stopped" else "failed"
+        if step.status != "stopped":
+            return "failed"
+        return "paused" if (self.training.folder / PAUSED_FILE).exists() else "cancelled"
 
     @property
     def is_over(self) -> bool:
-        return self.status not in ("queued", "running")
+        return self.status not in ("queued", "running", "paused")
 
     def public(self) -> Json:
         training = self.training
@@ -79,7 +83,7 @@ class TuningJob:
         method = self.request.method_type
         of_method = hyperparameters | {"beta": spec.beta} if method == "dpo" else hyperparameters
         has_succeeded = self.status == "succeeded"
-        finished_at = self._served_at or self._unfinished_step.ended_at
+        finished_at = self.is_over and (self._served_at or self.unfinished_step.ended_at)
         is_training = training.active and state.phase == "training"
         return {
             "id": self.id,
@@ -106,7 +110,7 @@ class TuningJob:
     def _error(self) -> Json | None:
         if self.status != "failed":
             return None
-        cause = next(iter(self._unfinished_step.state.problems), problem("killed.supervisor"))
+        cause = next(iter(self.unfinished_step.state.problems), problem("killed.supervisor"))
         return {"code": cause.code, "message": in_full(cause), "param": None}
 
     def events(self) -> list[Json]:
@@ -116,7 +120,7 @@ class TuningJob:
             for number, event in enumerate(read_events(step.folder)):
                 for part, described in enumerate(_described(event)):
                     events.append(_event(f"{step.id}-{number}-{part}", event["at"], described))
-        waiting = self._unfinished_step
+        waiting = self.unfinished_step
         if waiting.waiting:
             described = _problem_event(waiting.waiting)
             events.append(_event(f"{waiting.id}-{waiting.waiting.key}", int(waiting.queued_at), described))
@@ -159,9 +163,11 @@ class TuningJob:
         return checkpoints
 
     def results_csv(self) -> bytes:
-        lines = ["step,train_loss,valid_loss"]
+        accuracies = dict(self.training.state.curves.get(TOKEN_ACCURACY, ()))
+        lines = ["step,train_loss,train_accuracy,valid_loss"]
         for step, losses in sorted(self._losses_by_step().items()):
-            lines.append(f"{step},{losses.get('train_loss', '')},{losses.get('full_valid_loss', '')}")
+            cells = (step, losses.get("train_loss", ""), accuracies.get(step, ""), losses.get("full_valid_loss", ""))
+            lines.append(",".join(map(str, cells)))
         return "\n".join([*lines, ""]).encode()
 
     def results_file(self) -> Json:

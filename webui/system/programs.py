@@ -13,7 +13,8 @@ from typing import Any
 from webui.core.problems import Problem, ProblemError, error, problem
 from webui.system.crashes import last_error
 
-_LLAMA_CPP = ("llama-server", "llama-quantize", "llama-imatrix", "convert_hf_to_gguf.py")
+OWN_LLAMA_CPP = Path(f"{sys.prefix}-llama.cpp")  # where Tuneproof installs it
+_LLAMA_CPP = ("llama-server", "llama-quantize", "llama-imatrix")
 # For each program or module, the wording under `engine_missing` that says what to install.
 _INSTALL_WORDINGS = {
     "vllm": "vllm",
@@ -49,7 +50,8 @@ def _candidates(name: str) -> list[Path]:
         return [Path(shutil.which(program) or program)]
     if name == "llmcompressor":  # a library, so this is the Python that has it
         return [Path(f"{sys.prefix}-llmcompressor/bin/python")]
-    candidates = [Path(f"{sys.prefix}-{name}/bin", name), Path(sys.prefix, "bin", name)]
+    own_folder = OWN_LLAMA_CPP if name in _LLAMA_CPP else f"{sys.prefix}-{name}"
+    candidates = [Path(own_folder, "bin", name), Path(sys.prefix, "bin", name)]
     if on_path := shutil.which(name):
         candidates.append(Path(on_path))
     return candidates

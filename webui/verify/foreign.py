@@ -4,7 +4,9 @@ It can't be made to score given tokens. But while its greedy reply follows the r
 same numbers, and its `usage` counts the same prompt.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
@@ -98,13 +100,39 @@ def listed_scores(completions: list[Completion], reference: Reference) -> Listed
     return ListedScores(scores, known, unlisted) if known else None
 
 
+def _with_gaps(listed: list[Completion], probe: Probe, generated: int) -> Sequence[Completion | None]:
+    """Ollama lists nothing for the marks around the reasoning, the spaces after them, and those that begin a reply.
+
+    Each such token gets a None.
+    """
+    expected = [texts[0] or "" for texts in probe.top_texts]
+    starts = sorted(expected.index(mark) for mark in thinking.MARKS if mark in expected)
+    if expected and expected[0].isspace():
+        starts.insert(0, 0)
+    only_lacks_its_end = generated - len(listed) <= 1
+    if only_lacks_its_end or not starts:
+        return listed
+    if starts[0] < len(listed) and listed[starts[0]]["token"] == expected[starts[0]]:
+        return listed
+    filled: list[Completion | None] = list(listed)
+    for start in starts:
+        size = 1 + len(list(takewhile(str.isspace, expected[start + 1 :])))
+        if len(filled) + size <= generated:
+            filled[start:start] = [None] * size
+    return filled
+
+
 def _probe_scores(completion: Completion, probe: Probe) -> tuple[PassageScores, int]:
     """Returns the scores up to where the reply leaves the reference's, and how many of them are only upper bounds."""
     logprobs = completion["choices"][0].get("logprobs") or {}
-    positions = logprobs.get("content") or []
-    rows = []
+    generated = (completion.get("usage") or {}).get("completion_tokens") or 0
+    positions = _with_gaps(logprobs.get("content") or [], probe, generated)
+    rows: PassageScores = []
     unlisted = 0
     for position, texts, tuned in zip(positions, probe.top_texts, probe.tuned, strict=False):
+        if position is None:
+            rows.append([None] * len(texts))
+            continue
         entries = position.get("top_logprobs") or []
         listed = {entry["token"]: entry["logprob"] for entry in reversed(entries)}  # the likelier of two alike wins
         if len(listed) < 2:

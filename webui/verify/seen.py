@@ -2,12 +2,12 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from webui.core.workspace import Workspace
-from webui.data.conversation import Conversation
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import loose_key
 from webui.models.folder import read_card
@@ -23,7 +23,7 @@ class Seen:
     def __init__(self, *keys: NDArray[np.int64]) -> None:
         self.keys = np.unique(np.concatenate([np.empty(0, np.int64), *keys]))
 
-    def __contains__(self, row: Conversation) -> bool:
+    def __contains__(self, row: Any) -> bool:
         key = loose_key(row)
         place = self.keys.searchsorted(key)
         return bool(place < len(self.keys) and self.keys[place] == key)

@@ -2,7 +2,9 @@
 
 import io
 import shutil
+import socket
 import subprocess
+import sys
 import time
 import zipfile
 
@@ -139,6 +141,11 @@ def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_ba
     assert ask(job.result.url, "tuned").startswith("Team: ")
 
 
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
     program = need("llama-server")
     copy_models(trained, manager, "merged")
@@ -153,6 +160,15 @@ def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
     service = yaml.safe_load((folder / "compose.yaml").read_text())["services"]["model"]
     assert (service["command"][:2], service["volumes"]) == (["--model", "/model/model.gguf"], ["./model:/model:ro"])
     assert f'SYSTEM """{SYSTEM}"""' in (folder / "model/Modelfile").read_text()
+
+
+def test_a_pack_that_is_made_without_a_gpu_serves_without_one(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(pack, "driver_version", lambda: None)
+    pack.write_folder(pack.contents("merged", trained.workspace, EN), tmp_path / "pack")
+    command = [tmp_path / "pack/serve.sh", "--port", str(port := free_port())]
+    with ended_with(subprocess.Popen(command, env=programs.foreign_environment(sys.executable), process_group=0)):
+        wait_for(lambda: is_open(port))
+        assert ask(f"http://127.0.0.1:{port}/v1", "model").startswith("Team: ")
 
 
 def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import gguf
+import httpx
 import pytest
 import torch
 from tokenizers import Regex, pre_tokenizers
@@ -11,8 +12,9 @@ from transformers import Qwen2Tokenizer
 
 from tests import tiny
 from tests.faults import edit_weights
+from tests.kinds.merge.test_merge import make_adapter, merged
 from tests.models.test_system_prompt import AWKWARD_SYSTEM, system_turn
-from tests.support import EN, codes, copy_models, fix_of, managed, need, run, settle, tuneproof
+from tests.support import codes, copy_models, fix_of, managed, need, run, settle, tuneproof
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
@@ -33,6 +35,7 @@ from webui.serve.launch import Launch
 from webui.serve.protocol.requests import NO_DEFAULT_SYSTEM
 from webui.serve.running import start_engine
 from webui.verify.reference import SPELLING_TEST
+from webui.verify.weights.projection import project
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",
@@ -42,6 +45,12 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
 }
 GEMMA = {"query_pre_attn_scalar": 16, "sliding_window": 24}
+GRANITE = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "position_embedding_type": "rope"}
+GRANITE |= {"shared_intermediate_size": 96, "attention_multiplier": 0.2, "embedding_multiplier": 3.0}
+GRANITE |= {"residual_multiplier": 0.7, "logits_scaling": 1.5}
+EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "norm_topk_prob": True}
+YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "original_max_position_embeddings": 1024}
+LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.5] * 6, "long_factor": [9.0] * 6, "rope_theta": 100.0}
 TURNS = [{"role": "system", "content": "S"}, {"role": "user", "content": "Where is my parcel? 包裹 123"}]
 
 
@@ -52,7 +61,10 @@ def llama_cpp():
 
 def shaken(tensors):
     """Fresh norms and biases are all alike, which would hide a wrong one."""
-    return {name: each + 0.2 * torch.randn_like(each) if each.dim() == 1 else each for name, each in tensors.items()}
+    return {
+        name: each + 0.2 * torch.randn_like(each) if each.dim() == 1 or "bias" in name else each
+        for name, each in tensors.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -65,17 +77,50 @@ def shaken(tensors):
         ),
         ("mistral", True, {"rope_theta": 100.0}),
         ("qwen2", False, {}),
+        ("mixtral", True, {"num_local_experts": 4}),
         (
-            "qwen3",
+            "ministral3",
             False,
             {
-                "rope_parameters": {
-                    "rope_type": "yarn",
-                    "rope_theta": 100.0,
-                    "factor": 4.0,
-                    "original_max_position_embeddings": 1024,
+                "rope_parameters": YARN
+                | {
+                    "original_max_position_embeddings": 16,
+                    "mscale": 1.0,
+                    "mscale_all_dim": 1.0,
+                    "llama_4_scaling_beta": 0.1,
                 }
             },
+        ),
+        ("smollm3", False, {"num_hidden_layers": 4}),
+        ("granite", False, {"attention_multiplier": 0.2, "logits_scaling": 1.5}),
+        ("granitemoehybrid", False, GRANITE),
+        (
+            "phi3",
+            False,
+            {"rope_parameters": LONG_ROPE | {"partial_rotary_factor": 0.75}, "original_max_position_embeddings": 256},
+        ),
+        (
+            "gpt_oss",
+            False,
+            {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 24, "rope_parameters": YARN}
+            | {"tie_word_embeddings": False},
+        ),
+        ("qwen3", False, {"rope_parameters": YARN}),
+        ("qwen3_moe", False, EXPERTS),
+        (
+            "qwen3_5_moe_text",
+            False,
+            EXPERTS
+            | tiny.LINEAR
+            | {"linear_num_value_heads": 4, "head_dim": 32, "shared_expert_intermediate_size": 32}
+            | {"layer_types": ["linear_attention", "full_attention"]},
+        ),
+        (
+            "gemma4",
+            True,
+            {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 32}
+            | {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "global_head_dim": 32, "sliding_window": 24}
+            | {"layer_types": ["sliding_attention", "full_attention"], "hidden_size_per_layer_input": 0},
         ),
         ("qwen3_5", False, {"linear_num_value_heads": 4, "head_dim": 32}),
         ("gemma", True, {}),
@@ -224,10 +269,9 @@ def test_ollama_renders_a_conversation_as_the_models_own_template_does(site, tmp
     ]
     with ollama.private_ollama(tmp_path, tmp_path) as client:
         for turns in (said[:1], said, [TURNS[0], *said]):
-            with client._request(
-                "chat/completions", {"model": "candidate", "messages": turns, "_debug_render_only": True}
-            ) as answer:
-                rendered = json.loads(answer.read())["_debug_info"]["rendered_template"]
+            body = {"model": client.model, "messages": turns, "_debug_render_only": True}
+            answer = httpx.post(f"{client.url}/chat/completions", json=body, trust_env=False, timeout=60).json()
+            rendered = answer["_debug_info"]["rendered_template"]
             as_trained = Conversation(turns).with_system(system).messages
             assert rendered == chat.render(as_trained, reply=True).removeprefix("<|bos|>")
 
@@ -249,34 +293,37 @@ def test_a_gguf_file_that_was_copied_alone_is_known_by_its_weights(site, tmp_pat
     assert run(site, VerifySpec(target=str(file))).state.verdict == "pass"
 
 
-def converter(tmp_path, script):
-    """A llama.cpp folder with a stand-in for its converter, which only its source checkout has."""
-    (folder := tmp_path / "llama.cpp").mkdir()
-    (folder / "bin").symlink_to(need("llama-server").removesuffix("/llama-server"))
-    (folder / "convert_hf_to_gguf.py").write_text(script)
-    return str(folder)
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [("gpt2", {}), ("granitemoehybrid", GRANITE | {"num_local_experts": 4})],
+    ids=["gpt2", "experts"],
+)
+def test_a_model_that_cannot_be_written_is_refused_at_once_by_name(manager, tmp_path, family, settings):
+    with pytest.raises(ProblemError, match=family):
+        manager.submit(
+            ExportSpec(model=str(tiny.make_model(tmp_path / "m", family, **settings)), format="gguf", name="g")
+        )
 
 
-def test_llama_cpps_own_converter_is_used_and_its_result_is_checked(site, base, tmp_path, monkeypatch):
-    untuned = Source(base="b", weights=base)
-    write_gguf(untuned, load_format(untuned), tmp_path / "base.gguf", "b", lambda *_: None)
-    script = (
-        f"import shutil, sys\nshutil.copy({str(tmp_path / 'base.gguf')!r}, sys.argv[sys.argv.index('--outfile') + 1])"
-    )
-    monkeypatch.setenv("TUNEPROOF_LLAMA_CPP", converter(tmp_path, script))
-    job = run(site, ExportSpec(model="tuned", format="gguf", quant="f16", name="theirs"))
-    assert (job.state.verdict, codes(job)) == ("fail", ["tuning_lost"])
-
-
-def test_a_model_that_nothing_converts_is_refused_by_name(site, tmp_path, monkeypatch):
-    spec = ExportSpec(model=str(tiny.make_model(tmp_path / "phi", "phi3")), format="gguf", name="phi")
-    with pytest.raises(ProblemError, match='"phi3"'):
-        site.submit(spec)
-    monkeypatch.setenv(
-        "TUNEPROOF_LLAMA_CPP", converter(tmp_path, "raise NotImplementedError('BPE was not recognized')")
-    )
-    job = run(site, spec)
-    assert codes(job) == ["export_unsupported"] and "BPE was not recognized" in job.state.problems[0].message(EN)
-    job = run(site, ExportSpec(model="tuned", format="gguf", name="ours"))
-    assert (job.state.verdict, codes(job)) == ("pass", ["engine_changed"])
-    assert "phi" not in site.workspace.model_names()
+@pytest.mark.parametrize(
+    ("family", "settings", "targets"),
+    [
+        ("granitemoehybrid", GRANITE, {"target_modules": ["input_linear"]}),
+        (
+            "qwen3_moe",
+            EXPERTS,
+            {"target_modules": [], "target_parameters": ["experts.gate_up_proj", "experts.down_proj"]},
+        ),
+    ],
+    ids=["split", "stacked"],
+)
+def test_an_update_is_found_in_tensors_that_gguf_splits_or_stacks(tmp_path, family, settings, targets):
+    base = tiny.make_model(tmp_path / "base", family, dtype=torch.float16, **settings)
+    adapter, _ = make_adapter(base, tmp_path / "adapter", **targets)
+    scales = []
+    for name, folder in (("tuned", merged(adapter, tmp_path)), ("untuned", base)):
+        source = Source(base=name, weights=folder)
+        write_gguf(source, load_format(source), file := tmp_path / f"{name}.gguf", name, lambda *_: None)
+        fit = project(Source(base=name, weights=tmp_path, gguf=file), adapter)
+        scales.append((round(fit.scale, 1), fit.problem and fit.problem.code))
+    assert scales == [(1, None), (0, "tuning_lost")]

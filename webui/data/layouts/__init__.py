@@ -7,6 +7,7 @@ another kind of content part in `parts.py`.
 
 from webui.data.layouts.chatgpt import ChatGptExport
 from webui.data.layouts.chats import Chats
+from webui.data.layouts.implicit_pairs import ImplicitPairs
 from webui.data.layouts.label_studio import LabelStudio
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.openai_pairs import OpenAiPairs
@@ -17,7 +18,7 @@ from webui.data.options import DataOptions
 from webui.data.sample import Sample
 
 # The first that matches reads the file. A file that matches none is raw text or a table.
-LAYOUTS: list[type[Layout]] = [ChatGptExport, LabelStudio, OpenAiPairs, Chats]
+LAYOUTS: list[type[Layout]] = [ChatGptExport, LabelStudio, OpenAiPairs, Chats, ImplicitPairs]
 
 
 def detect(sample: Sample, options: DataOptions) -> Layout:

@@ -26,6 +26,11 @@ def _is_structured(value: Any) -> bool:
     return isinstance(structure, dict)
 
 
+def _is_link(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, str) and first.lstrip("[\"' ").lower().startswith(("http://", "https://"))
+
+
 def _is_flag(value: Any) -> bool:
     return is_false(value) or is_true(value)
 
@@ -42,6 +47,8 @@ def _fits(role: str, column: str, sample: Sample) -> bool:
     values = sample.values(column)
     if role == "rating":
         return all(map(_is_flag, values))
+    if role == "images":  # links are never fetched, and the row's text can still be learned
+        return not (values and sample.mostly(column, _is_link))
     return role not in ("tools", "history") or not values or sample.mostly(column, _is_structured)
 
 

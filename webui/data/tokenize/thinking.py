@@ -36,6 +36,7 @@ HARMONY = Marks(  # gpt-oss
     ),
 )
 _BY_SIGN = {"<|channel|>": HARMONY, "<|channel>": GEMMA, "[THINK]": MISTRAL}
+MARKS = {mark for marks in (THINK, *_BY_SIGN.values()) for mark in (marks.open, marks.close)}
 
 
 def marks_of(template: str) -> Marks:

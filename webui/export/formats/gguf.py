@@ -1,9 +1,10 @@
 """One file for llama.cpp, with a Modelfile for Ollama."""
 
 from webui.core.events import Run
+from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
 from webui.export.format import Conversion, Format
-from webui.export.gguf_format.support import CONVERTER, require_known_to_gguf_writer
+from webui.export.gguf_format.support import require_known_to_gguf_writer
 from webui.models.locate import Source
 from webui.system import programs
 
@@ -12,17 +13,21 @@ _DEFAULT_QUANT = "q8_0"
 _NEXT_FINER = {SMALLEST: "q8_0", "q4_k_m": "q8_0", "q8_0": "f16"}
 
 
-def _require_possible(source: Source) -> None:
-    if programs.find(CONVERTER) is None:
-        require_known_to_gguf_writer(source)
-
-
 def _require_installed(quant: str | None) -> None:
     programs.require("llama-server")
     if quant != "f16":
         programs.require("llama-quantize")
     if quant == SMALLEST:
         programs.require("llama-imatrix")
+
+
+def _install() -> None:
+    from webui.system import llama_cpp_install
+
+    try:
+        _require_installed(SMALLEST)
+    except ProblemError:
+        llama_cpp_install.install()
 
 
 def _write(conversion: Conversion) -> str:
@@ -47,8 +52,9 @@ FORMAT = Format(
     order=10,
     runtime="llama.cpp and Ollama",
     write=_write,
-    require_possible=_require_possible,
+    require_possible=require_known_to_gguf_writer,
     require_installed=_require_installed,
+    install=_install,
     default_quant=_DEFAULT_QUANT,
     finer=lambda quant: {"quant": _NEXT_FINER[quant]} if quant in _NEXT_FINER else None,
     check_further=_check_further,

@@ -33,9 +33,13 @@ def pre_tokenizer_name(description: dict[str, Any]) -> str:
     rules = tuple(_splitting_rule(step) for step in steps if step.get("use_regex", True))
     if len(rules) == 1 and _is_tekken(rules[0]):
         return "tekken"
+    if len(rules) == 1 and all(part in rules[0] for part in (_TEKKEN_LETTERS, _CONTRACTIONS, r"\p{N}{1,3}")):
+        return "gpt-4o"
     if rules not in _PRE_TOKENIZERS:
         raise error("export_unsupported.tokenizer", kind=" + ".join(rules)[:200] or "-")
-    return _PRE_TOKENIZERS[rules]
+    name = _PRE_TOKENIZERS[rules]
+    # With Llama's name, llama.cpp takes a whole word that is a token as that token. The other has the same rule.
+    return "dbrx" if name == "llama-bpe" and not description["model"].get("ignore_merges") else name
 
 
 def _splitting_rule(step: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
-"""Ollama's Modelfile, and a private Ollama to try it in. Ollama has a template language of its own."""
+"""Ollama's Modelfile, and a private Ollama to try it in."""
 
-import json
 import socket
 import subprocess
 import tempfile
@@ -9,11 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
-
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import ChatFormat
-from webui.export.gguf_format.gguf_vocabulary import adds_bos
+from webui.export.gguf_format.go_template import go_template
 from webui.models.folder import GGUF, MODELFILE
 from webui.serve.client import Client
 from webui.system import programs
@@ -22,62 +19,15 @@ from webui.system.processes import port_answers
 
 _SAMPLING_NOTE = "# Ollama's /v1 sets temperature and top_p to 1 where a request has none."
 _GREEDY_NOTE = "# top_k 1 keeps this model's replies greedy all the same. To let requests sample, make it 0."
-_PLACEHOLDER = "Zq7mark"  # stands for a message's content; no template writes it by itself
 _MAX_CONTEXT = 8192  # Ollama allocates the KV cache for the whole context at once
 _MODEL_NAME = "candidate"
 _POLL_SECONDS = 0.5
 _MAX_CAUSE_CHARACTERS = 300
 
 
-def _go_literal(text: str) -> str:
-    """Returns a piece of a Go template that writes exactly this text."""
-    if not text:
-        return ""
-    quoted = json.dumps(text, ensure_ascii=False)
-    escaped = (character if character.isprintable() else f"\\U{ord(character):08x}" for character in quoted)
-    return "{{ " + "".join(escaped) + " }}"
-
-
 def _can_be_quoted(text: str) -> bool:
     """A Modelfile has no escapes, and Ollama drops from it the characters that it can't print."""
     return text.replace("\n", "").isprintable() and '"""' not in text and text == text.strip('" \n')
-
-
-def _literals_around(chat: ChatFormat, *roles: str) -> list[str]:
-    """Returns what the chat template writes before, between and after messages of these roles, to ask for a reply."""
-    text = chat.render([{"role": role, "content": _PLACEHOLDER} for role in roles], reply=True)
-    if adds_bos(chat):  # Ollama adds that token itself
-        text = text.removeprefix(chat.tokenizer.bos_token)
-    pieces = text.split(_PLACEHOLDER)
-    if len(pieces) != len(roles) + 1:
-        raise TemplateError("a message is left out")
-    return [_go_literal(piece) for piece in pieces]
-
-
-def go_template(chat: ChatFormat, default_system: str | None) -> str:
-    """Returns a Go template that renders plain conversations as the model's own chat template does."""
-    opening, before_answer, before_question, closing = _literals_around(chat, "user", "assistant", "user")
-    try:
-        before_system, after_system, _ = _literals_around(chat, "system", "user")
-    except TemplateError:  # the template has no place for a system prompt, so that leads the first question
-        before_system = opening
-        after_system = _go_literal("\n\n")
-
-    system = before_system + "{{ .System }}" + after_system
-    if default_system:
-        opening = before_system + _go_literal(default_system) + after_system
-    # The opening has already begun the first question.
-    question = "{{ if $begun }}" + before_question + "{{ end }}{{ .Content }}{{ $begun = true }}"
-    answer = before_answer + "{{ .Content }}"
-    parts = [
-        "{{ if .System }}" + system + "{{ else }}" + opening + "{{ end }}",
-        "{{ $begun := false }}",
-        "{{ range .Messages }}",
-        '{{ if eq .Role "user" }}' + question + '{{ else if eq .Role "assistant" }}' + answer + "{{ end }}",
-        "{{ end }}",
-        closing,
-    ]
-    return "".join(parts)
 
 
 def modelfile(chat: ChatFormat, system: str | None, sampling: dict[str, Any], context: int) -> str:

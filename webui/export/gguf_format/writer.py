@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -14,7 +16,7 @@ from webui.core.problems import error
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.export.gguf_format.gguf_vocabulary import add_vocabulary
 from webui.export.gguf_format.support import require_known_to_gguf_writer
-from webui.models.gguf_architectures import Architecture, Shapes, architecture_of
+from webui.models.gguf_architectures import Architecture, Shapes, architecture_of, expert_number
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import system_of, with_system
 from webui.models.prompting.tokenizer import load_config
@@ -23,6 +25,7 @@ from webui.models.values import read_tensor
 
 # Tensors that llama.cpp's language model has no use for: other towers, multi-token prediction and RoPE's buffer.
 _LEFT_OUT = re.compile(r"(^|\.)(mtp|visual|(vision|audio)_\w+|embed_(vision|audio)|multi_modal_projector)\.|inv_freq$")
+_KEPT_IN_FLOAT32 = re.compile(r"conv|ffn_gate_inp|\.bias$")
 
 
 def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress: Callable[[int, int], None]) -> None:
@@ -30,10 +33,20 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
     config = load_config(source)
     tensors = read_tensors(source.weights)
     architecture = architecture_of(config.get_text_config())
-    checkpoint_names = _checkpoint_names(architecture, tensors, is_tied=getattr(config, "tie_word_embeddings", False))
-    shapes = {
-        gguf_name: _gguf_shape(tensors[checkpoint_name]) for gguf_name, checkpoint_name in checkpoint_names.items()
-    }
+    origins = _origins(architecture, tensors, is_tied=getattr(config, "tie_word_embeddings", False))
+
+    def values_of(gguf_name: str, read: Callable[[str], torch.Tensor]) -> torch.Tensor:
+        parts = [architecture.converted(origin, gguf_name, read(origin)) for origin in origins[gguf_name]]
+        return parts[0] if expert_number(origins[gguf_name][0]) is None else torch.stack(parts)
+
+    def without_values(origin: str) -> torch.Tensor:
+        return torch.empty(tensors[origin].shape, device="meta")
+
+    def with_values(origin: str, dtype: torch.dtype) -> torch.Tensor:
+        values = read_tensor(tensors[origin].file, origin)
+        return values.float() if dtype == torch.float32 else values  # a conversion's arithmetic would round in 16 bits
+
+    shapes = {gguf_name: tuple(values_of(gguf_name, without_values).shape) for gguf_name in origins}
 
     with closing(gguf.GGUFWriter(path, architecture.name)) as writer:
         writer.add_name(name)
@@ -50,46 +63,35 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
 
         for done, (gguf_name, shape) in enumerate(shapes.items(), 1):
             dtype = torch.float16 if _is_float16(gguf_name, shape) else torch.float32
-            checkpoint_name = checkpoint_names.get(gguf_name)
-            if checkpoint_name is None:
-                values = extra_tensors[gguf_name]
+            if gguf_name in origins:
+                values = values_of(gguf_name, partial(with_values, dtype=dtype))
             else:
-                values = read_tensor(tensors[checkpoint_name].file, checkpoint_name)
-                if dtype == torch.float32:  # before the conversion, whose arithmetic would round in 16 bits
-                    values = values.float()
-                values = architecture.convert(gguf_name, values)
+                values = extra_tensors[gguf_name]
             values = values.to(dtype).contiguous()
             if not values.isfinite().all():
-                raise error("not_finite.merged", tensor=checkpoint_name, dtype="float16")
+                raise error("not_finite.merged", tensor=origins[gguf_name][0], dtype="float16")
             writer.write_tensor_data(values.numpy())
             progress(done, len(shapes))
 
 
-def _checkpoint_names(architecture: Architecture, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, str]:
-    """Returns the checkpoint's name of each tensor to write, by its GGUF name."""
-    checkpoint_names = {}
-    for name in tensors:
+def _origins(architecture: Architecture, tensors: dict[str, TensorInfo], is_tied: bool) -> dict[str, list[str]]:
+    """Returns, by GGUF name, the checkpoint's tensor that each is made from, or its experts' tensors in order."""
+    origins = defaultdict(list)
+    for name in sorted(tensors, key=lambda name: expert_number(name) or 0):
         is_tied_head = is_tied and name.endswith("lm_head.weight")
         if is_tied_head or _LEFT_OUT.search(name):
             continue
-        gguf_name = architecture.gguf_name(name)
-        if gguf_name is None:
+        gguf_names = architecture.gguf_names(name)
+        if not gguf_names:
             raise error("export_unsupported.tensor", name=name)
-        checkpoint_names[gguf_name] = name
-    return checkpoint_names
-
-
-def _gguf_shape(tensor: TensorInfo) -> tuple[int, ...]:
-    """Returns the tensor's shape, without the middle axis of a depthwise convolution, whose size is one."""
-    if len(tensor.shape) != 3:
-        return tensor.shape
-    channels, _, kernel_size = tensor.shape
-    return channels, kernel_size
+        for gguf_name in gguf_names:
+            origins[gguf_name].append(name)
+    return dict(origins)
 
 
 def _is_float16(gguf_name: str, shape: tuple[int, ...]) -> bool:
-    """Only matrices are. Norms, biases and convolutions are small, and llama.cpp computes them in float32 only."""
-    return len(shape) == 2 and "conv" not in gguf_name
+    """Only matrices are. Norms, biases, routers and convolutions are small, and llama.cpp wants them in float32."""
+    return len(shape) > 1 and not _KEPT_IN_FLOAT32.search(gguf_name)
 
 
 def _write_header(writer: gguf.GGUFWriter, shapes: Shapes) -> None:

@@ -34,7 +34,13 @@ def admit(spec: ExportSpec, admission: Admission) -> list[ExportSpec]:
         raise error("invalid_option.quant", format=spec.format)
     spec = spec.changed(model=checked_model(spec.model, admission.workspace), data=checked_data(spec.data))
     _refuse_impossible(spec, admission.workspace)
-    format_.require_installed(spec.quant)
+    try:
+        format_.require_installed(spec.quant)
+    except ProblemError as missing:
+        if format_.install is None:
+            raise
+        if not spec.install:
+            raise ProblemError(missing.problem.with_action(spec.changed(install=True))) from None
     if spec.quant == "all":
         return [_with_quant_in_name(spec, quant) for quant in QUANTS]
     return [spec.changed(quant=spec.quant or format_.default_quant)]

@@ -31,11 +31,20 @@ def export(spec: ExportSpec, run: Run) -> None:
     is_written = read_card(output).job == run.job  # by this job, which was then interrupted during its check
     if not is_written:
         require_exportable(spec, find_settings(spec.model, run.workspace))
+        _install_if_asked(spec, run)
         _make(spec, fetch(spec.model, run, spec.trust_remote_code), run)
     run.events.output(output)
     run.events.resolved(spec)
     exported = find(spec.name, run.workspace, trust_remote_code=spec.trust_remote_code)
     check_export(spec, exported, run)
+
+
+def _install_if_asked(spec: ExportSpec, run: Run) -> None:
+    format_ = formats()[spec.format]
+    if spec.install and format_.install:
+        run.events.phase("installing")
+        format_.install()
+        format_.require_installed(spec.quant)
 
 
 def _make(spec: ExportSpec, original: Source, run: Run) -> None:

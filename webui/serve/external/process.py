@@ -35,6 +35,10 @@ async def _serve_while_alive(running: programs.Running, upstream: Upstream, fold
     serving = asyncio.create_task(_serve_when_ready(upstream, folder))
     failure = asyncio.create_task(_wait_for_failure(running, upstream))
     await asyncio.wait((serving, failure), return_when=asyncio.FIRST_COMPLETED)
+    if running.process.poll() == 0:  # as when both were told to stop, and the program was the quicker
+        stopped, _ = await asyncio.wait((serving,), timeout=3)
+        if stopped:
+            return
     if running.process.poll() is not None:
         raise await failure
     serving.result()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from webui.training.batching import Batch
 
+TOKEN_ACCURACY = "token_accuracy"
+
 
 def count_trained_tokens(examples: Iterable[Example]) -> int:
     # Nothing comes before an example's first token, so it is never predicted.
@@ -22,12 +24,20 @@ def count_trained_tokens(examples: Iterable[Example]) -> int:
 
 class SftLoss(Loss):
     def begin_step(self, batch: Batch) -> float:
+        self._hits: list[Tensor] = []
         return count_trained_tokens(batch.examples)
 
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
-        losses = self.batcher.passes.token_losses(model, micro_batch.examples)
+        with self.batcher.passes.head.noting_hits(self._hits):
+            losses = self.batcher.passes.token_losses(model, micro_batch.examples)
         self.setup.sample_losses.note(micro_batch.examples, losses)
         return losses.sum()
+
+    def end_step(self, loss: float) -> dict[str, float]:
+        if not self._hits:  # the model computes its own logits
+            return {"loss": loss}
+        accuracy = sum(hits.sum() for hits in self._hits) / max(1, sum(map(len, self._hits)))
+        return {"loss": loss, TOKEN_ACCURACY: float(accuracy)}
 
     def metrics(self) -> dict[str, float]:
         examples = self.batcher.examples

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from pydantic import BaseModel
 
+from webui.core.i18n import Translator
 from webui.core.problems import Problem
 from webui.core.workspace import Workspace
 from webui.data.conversation import Conversation
@@ -24,6 +25,7 @@ from webui.models.size.shape import Shape, shape_of
 from webui.models.size.sizes import sizes_of
 from webui.system.children import child, child_main
 from webui.system.devices import list_devices
+from webui.training.abilities import Abilities, abilities_of, in_words
 from webui.training.config import PreviewOptions, TrainSpec
 from webui.training.memory.estimation import Lengths
 from webui.training.memory.pipeline import Pipeline, plan_pipeline
@@ -74,6 +76,10 @@ class Preview(BaseModel):
     problems: list[Problem]
     shape: Shape
     lengths: Lengths
+    abilities: Abilities
+
+    def about_base(self, words: Translator) -> str:
+        return in_words(self.abilities, words)
 
     def pipeline(self, spec: TrainSpec) -> Pipeline:
         """Returns how the training and its later jobs would fit on this machine, before the weights are downloaded."""
@@ -241,6 +247,7 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
         problems=tokenized.warnings(),
         shape=shape_of(source.weights),
         lengths=Lengths.of(sample, min(limit, longest)) if sample else Lengths(),
+        abilities=abilities_of(source),
     )
 
 

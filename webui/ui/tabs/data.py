@@ -8,6 +8,7 @@ from typing import Any
 
 import gradio as gr
 
+from webui.actions.config_file import read_training_config
 from webui.core.fields import as_name
 from webui.core.problems import Problem, ProblemError, parse
 from webui.data.dataset import SAMPLE, read_beginning
@@ -122,7 +123,9 @@ class DataBox:
         path_edits = [self.data.blur, self.data.submit]
         data_changes = [
             self.saved.select(self.chosen, [self.saved, *present], choice_outputs, **QUIET),
-            self.upload.upload(self._uploaded, [self.upload, *present], choice_outputs, **QUIET),
+            self.upload.upload(
+                self._dropped, [self.upload, *present], {*self.outputs, *self.form.controls.values()}, **QUIET
+            ),
             self.sample.click(partial(self._uploaded, str(SAMPLE)), present, choice_outputs, **QUIET),
             self.upload.clear(self._removed, present, choice_outputs, **QUIET),
             gr.on(path_edits, self._path_typed, [self.data, self._described_path], choice_outputs, **QUIET),
@@ -227,6 +230,19 @@ class DataBox:
 
     def _uploaded(self, upload: str, name: str, earlier_path: str) -> Updates:
         return self.chosen(self._keep(upload), name, earlier_path)
+
+    def _dropped(self, upload: str, name: str, earlier_path: str) -> Updates:
+        if not upload.lower().endswith((".yaml", ".yml")):
+            return self._uploaded(upload, name, earlier_path)
+        try:
+            values, account = read_training_config(Path(upload), may_read_data=False)  # its paths are not yet confined
+            spec = parse(TrainSpec, dict.fromkeys(("model", "data", "name"), "a") | values, self.context.words)
+        except ProblemError as refused:
+            return {self.upload: None, self.form.notice: self.context.refusal(refused)}
+        filled = self.form.filled(spec)
+        given = {control: filled[control] for field, control in self.form.controls.items() if values.get(field)}
+        notice = self.context.panels.notice([account]) if account else ""
+        return (self.cleared() if values.get("data") else {}) | given | {self.upload: None, self.form.notice: notice}
 
     def _mixed_in(self, uploads: list[str], mix: str) -> str:
         kept = [self._keep(upload) for upload in uploads]

@@ -25,7 +25,7 @@ def try_real_requests(
     thorough: bool,
 ) -> None:
     """Notes each result in the report, and counts it towards the smoke chat. `engine` is None for a URL."""
-    trials = _trials_from_data(client, engine, reference) if reference else {}
+    trials = trials_from_data(client, engine, reference) if reference else {}
     if engine:
         trials["spelling"] = partial(parsing.try_spelling, client, engine)
     precisions = engine.precisions if engine else ["bfloat16"]
@@ -46,7 +46,7 @@ def try_real_requests(
         report.note("smoke", found)
 
 
-def _trials_from_data(client: Client, engine: EngineFacts | None, reference: Reference) -> dict[str, _Trial]:
+def trials_from_data(client: Client, engine: EngineFacts | None, reference: Reference) -> dict[str, _Trial]:
     trials: dict[str, _Trial] = {}
     for trait, exchange in reference.exchanges.items():
         if trait == traits.JSON:

@@ -121,6 +121,7 @@ catalog:
   gpu_24: 24 GB GPU
 data:
   table: 'Rows: {rows:,}. Questions from "{prompt}", answers from "{answer}".'
+  implicit_pairs: '{rows:,} pairs. What "{chosen}" and "{rejected}" begin with alike is the question, and the rest of each its answer.'
   built: 'Rows: {rows:,}. Question: {prompt} → Answer: {answer}'
   chats: 'Conversations: {rows:,}, from "{column}".'
   chatgpt: 'Conversations from ChatGPT''s export: {rows:,}, each along the branch that it shows last.'
@@ -177,6 +178,7 @@ phase:
   preflight: Trying the longest batch
   comparing: Comparing the tensors
   reading: Reading the data
+  installing: Installing llama.cpp
   converting: Converting
   quantising: Quantising
   ollama: Trying the Modelfile in Ollama
@@ -364,6 +366,16 @@ survey:
   lines: See lines {other_line} and {line} of {file}.
   files: See line {other_line} of {other_file} and line {line} of {file}.
   labels: '{count:,} labels, from {many:,} rows ("{most}") to {few:,} ("{least}").'
+ability:
+  has: 'This base supports: {names}.'
+  lacks: 'It does not support: {names}.'
+  separator: ', '
+  tools: tool calls
+  images: images
+  prefix_tree: faster training on a shared prompt
+  fused: faster training with fused layers
+  gguf: export to GGUF for Ollama
+  vllm: serving on vLLM
 preview:
   title: What the model will learn
   loading: Rendering the rows with the model's own template
@@ -419,7 +431,9 @@ pack:
   gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
     For Ollama, run "ollama create NAME --file model/Modelfile".
   safetensors: Run ./serve.sh (it needs vLLM and an NVIDIA GPU), or "docker compose up". Then ask for the model {name}
-    at http://127.0.0.1:{port}/v1. The folder model/ also loads in transformers.
+    at http://127.0.0.1:{port}/v1. The folder model/ also loads in transformers. To serve an adapter on a CPU, merge it first.
+  transformers: Run "pip install 'transformers[serving]'", and then ./serve.sh. It needs no GPU. Then ask for the model
+    named "model" at http://127.0.0.1:{port}/v1.
   onnx: Run "pip install onnxruntime transformers jinja2", and then "python model/run_onnx.py Hello".
   unservable: The adapter in model/ loads with PEFT. vLLM can't apply it, so for a server, merge it and take the merged
     model.

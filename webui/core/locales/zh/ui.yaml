@@ -120,6 +120,7 @@ catalog:
   gpu_24: 24 GB 显存
 data:
   table: 共 {rows:,} 行。问题取自“{prompt}”列，答案取自“{answer}”列。
+  implicit_pairs: '{rows:,} 对回答。“{chosen}”和“{rejected}”相同的开头作为问题，各自剩余的部分作为回答。'
   built: 共 {rows:,} 行。问题：{prompt} → 答案：{answer}
   chats: 共 {rows:,} 段对话，取自“{column}”。
   chatgpt: 共 {rows:,} 段 ChatGPT 导出的对话，每段取最后显示的分支。
@@ -176,6 +177,7 @@ phase:
   preflight: 正在试运行最长的批次
   comparing: 正在比对张量
   reading: 正在读取数据
+  installing: 正在安装 llama.cpp
   converting: 正在转换
   quantising: 正在量化
   ollama: 正在 Ollama 中试用 Modelfile
@@ -360,6 +362,16 @@ survey:
   lines: 见 {file} 第 {other_line} 行和第 {line} 行。
   files: 见 {other_file} 第 {other_line} 行和 {file} 第 {line} 行。
   labels: 共 {count:,} 种标签，最多 {many:,} 行（“{most}”），最少 {few:,} 行（“{least}”）。
+ability:
+  has: 该基座支持：{names}。
+  lacks: 不支持：{names}。
+  separator: 、
+  tools: 工具调用
+  images: 图片
+  prefix_tree: 共享提示词加速训练
+  fused: 融合层加速训练
+  gguf: 导出 GGUF 供 Ollama 使用
+  vllm: 用 vLLM 部署
 preview:
   title: 模型将学到什么
   loading: 正在用模型自己的模板渲染数据
@@ -415,7 +427,8 @@ pack:
   gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
     create 名称 --file model/Modelfile”。
   safetensors: 运行 ./serve.sh（需要 vLLM 和 NVIDIA 显卡）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。model/
-    文件夹也可以直接用 transformers 加载。
+    文件夹也可以直接用 transformers 加载。要在 CPU 上部署适配器，请先合并。
+  transformers: 先运行“pip install 'transformers[serving]'”，再运行 ./serve.sh，不需要显卡。然后在 http://127.0.0.1:{port}/v1 请求名为“model”的模型。
   onnx: 先运行“pip install onnxruntime transformers jinja2”，再运行“python model/run_onnx.py 你好”。
   unservable: model/ 中的适配器可以用 PEFT 加载。vLLM 无法加载它，如需部署，请合并后下载合并的模型。
   system: 训练时使用了下面的系统提示词，每次请求都请带上：

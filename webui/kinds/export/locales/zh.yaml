@@ -15,3 +15,6 @@ fields:
     data:
       title: 校准数据
       help: 用于 fp8、int4 和 smallest。默认使用训练时的数据。
+    install:
+      title: 安装 llama.cpp
+      help: 用于 gguf，仅在尚未安装时进行。从 conda-forge 下载。

@@ -13,6 +13,9 @@ class BuiltinEngine(Engine):
     order = 0
     formats = ("safetensors", "onnx")
 
+    def public_command(self, launch: Launch, host: str, port: int) -> list[str]:
+        return ["transformers", "serve", str(launch.source.folder), "--host", host, "--port", str(port)]
+
     def serve(self, launch: Launch, command: list[str], folder: Path) -> None:
         with importing():
             from webui.serve.engines.builtin import api  # only this process may import torch

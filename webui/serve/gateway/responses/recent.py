@@ -1,6 +1,8 @@
 """The latest output items. Some clients, such as Vercel's AI SDK, send an earlier reply back only by its id."""
 
 import json
+from collections.abc import MutableMapping
+from typing import Any
 
 from cachetools import TTLCache
 
@@ -15,7 +17,7 @@ class RecentItems:
     """They are held in memory alone. An id is random, so only the client that got an item can name it."""
 
     def __init__(self) -> None:
-        self._items = TTLCache[str, str](_MAX_CHARACTERS, _MAX_AGE_SECONDS, getsizeof=len)
+        self._items: MutableMapping[str, Any] = TTLCache(_MAX_CHARACTERS, _MAX_AGE_SECONDS, getsizeof=len)
 
     def add(self, item: Json) -> None:
         self._items[item["id"]] = json.dumps(item, ensure_ascii=False)

@@ -26,6 +26,9 @@ api_error:
   stream:
     message: The streamed reply ("{streamed}") differs from the plain one, at temperature 0.
     fix: Check the server's streaming.
+  ollama:
+    message: In Ollama, a kind of request that the model was trained for did not pass. {cause}
+    fix: For such requests, deploy the file here, on llama.cpp.
   filtered:
     message: The content filter of {model} withheld {count:,} of {total:,} replies. They count as wrong.
   unmarked:
@@ -145,23 +148,23 @@ engine_failed:
     message: The engine made no progress for {seconds} seconds, and was ended.
 export_unsupported:
   gguf_experts:
-    message: This {type} model is a mixture of experts, and Tuneproof writes GGUF for dense models only.
-    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter is then used.
+    message: This {type} model has experts or recurrent layers, and Tuneproof writes GGUF only for its dense relatives.
+    fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
   experts:
     message: This {type} model is a mixture of experts, and its experts can't be quantised here.
     fix: Deploy it on vLLM with the engine flags "--quantization fp8", which rounds it as it loads.
   family:
     message: Tuneproof writes GGUF for {known}, and this is a "{type}" model.
-    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+    fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
   tokenizer:
     message: Tuneproof can't write this model's tokenizer ({kind}) as GGUF.
-    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+    fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
   tensor:
     message: Tuneproof knows no place in GGUF for the tensor {name}.
-    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+    fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
   setting:
     message: Tuneproof can't write {name} = {value} as GGUF.
-    fix: Set TUNEPROOF_LLAMA_CPP to a checkout of llama.cpp, whose own converter knows more.
+    fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
   converter:
     message: 'llama.cpp''s converter rejected this model: {cause}'
     fix: Update llama.cpp and its requirements, or choose another format.

@@ -53,6 +53,9 @@ invalid_option:
   url:
     message: That URL can't be checked.
     fix: Give a plain one such as http://127.0.0.1:8000/v1, with no password or query in it.
+  foreign_value:
+    message: 'This {tool} file has "{key}: {value}", which Tuneproof does not train. It takes {known}.'
+    fix: Change that line, or train with {tool} and check its result here.
   config:
     message: '{path} can''t be read as options ({cause}).'
     fix: 'Write one "name: value" on each line.'
@@ -200,3 +203,6 @@ not_allowed:
     fix: Choose a CPU or a dedicated GPU in the Space's settings.
   visitor:
     message: Visitors can chat only with models that are deployed.
+foreign_config:
+  any:
+    message: 'This file has the keys of {tool}. Taken: {taken}. Not taken: {left}.'

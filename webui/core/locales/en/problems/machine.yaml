@@ -84,7 +84,11 @@ engine_missing:
     fix: Run "./run.sh install vllm", then deploy again.
   llama_cpp:
     message: llama.cpp's {program} is not installed.
-    fix: Run "conda install -c conda-forge llama.cpp" or "brew install llama.cpp", or set TUNEPROOF_LLAMA_CPP to its folder.
+    fix: Run "./run.sh install llama.cpp". To use your own build, set TUNEPROOF_LLAMA_CPP to its folder.
+    button: Install it and export
+  not_installed:
+    message: 'llama.cpp could not be installed into {folder}: {cause}'
+    fix: If conda-forge is out of reach, set TUNEPROOF_CONDA_FORGE to a mirror of it. Or set TUNEPROOF_LLAMA_CPP to the folder of your own build.
   onnx:
     message: '{program} is not installed.'
     fix: Run "./run.sh install onnx".

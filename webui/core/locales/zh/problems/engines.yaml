@@ -26,6 +26,9 @@ api_error:
   stream:
     message: 温度为 0 时，流式回答（“{streamed}”）与非流式回答不同。
     fix: 请检查该服务的流式输出。
+  ollama:
+    message: 在 Ollama 中，模型训练过的一类请求没有通过。{cause}
+    fix: 这类请求请在这里用 llama.cpp 部署该文件。
   filtered:
     message: '{model} 的内容过滤拦下了 {total:,} 条回答中的 {count:,} 条，它们计为错误。'
   unmarked:
@@ -145,23 +148,23 @@ engine_failed:
     message: 引擎连续 {seconds} 秒没有进展，已被终止。
 export_unsupported:
   gguf_experts:
-    message: 这个 {type} 模型是混合专家模型，而 Tuneproof 只能为稠密模型写出 GGUF。
-    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，届时会使用它自带的转换脚本。
+    message: 这个 {type} 模型含有专家层或循环层，而 Tuneproof 只能为同系列的稠密模型写出 GGUF。
+    fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
   experts:
     message: 这个 {type} 模型是混合专家模型，它的专家层无法在这里量化。
     fix: 请用 vLLM 部署，并加上引擎参数“--quantization fp8”，在加载时量化。
   family:
     message: Tuneproof 只能为 {known} 写出 GGUF，而这是“{type}”模型。
-    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+    fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
   tokenizer:
     message: Tuneproof 无法把该模型的分词器（{kind}）写成 GGUF。
-    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+    fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
   tensor:
     message: Tuneproof 不知道张量 {name} 在 GGUF 中的位置。
-    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+    fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
   setting:
     message: Tuneproof 无法把 {name} = {value} 写入 GGUF。
-    fix: 请把 TUNEPROOF_LLAMA_CPP 设为 llama.cpp 的源码目录，它自带的转换脚本支持更多模型。
+    fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
   converter:
     message: llama.cpp 的转换脚本拒绝了该模型：{cause}
     fix: 请更新 llama.cpp 及其依赖，或选择其他格式。

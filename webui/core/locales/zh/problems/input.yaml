@@ -53,6 +53,9 @@ invalid_option:
   url:
     message: 无法检查该地址。
     fix: 请使用形如 http://127.0.0.1:8000/v1 的地址，不要包含密码或查询参数。
+  foreign_value:
+    message: '这个 {tool} 配置中写着“{key}: {value}”，Tuneproof 不支持这种训练。支持的值有 {known}。'
+    fix: 请修改该行，或用 {tool} 训练后在这里检查结果。
   config:
     message: 无法把 {path} 读作选项（{cause}）。
     fix: '请每行写一个“名称: 值”。'
@@ -198,3 +201,6 @@ not_allowed:
     fix: 请在 Space 设置中选择 CPU 或独占 GPU。
   visitor:
     message: 访客只能与已部署的模型对话。
+foreign_config:
+  any:
+    message: '这是 {tool} 的配置文件。已采用：{taken}。未采用：{left}。'

@@ -84,7 +84,11 @@ engine_missing:
     fix: 请运行“./run.sh install vllm”后重新部署。
   llama_cpp:
     message: 未安装 llama.cpp 的 {program}。
-    fix: 请运行“conda install -c conda-forge llama.cpp”或“brew install llama.cpp”，或把 TUNEPROOF_LLAMA_CPP 设为它所在的文件夹。
+    fix: 请运行“./run.sh install llama.cpp”。要使用自己的版本，请把 TUNEPROOF_LLAMA_CPP 设为它所在的文件夹。
+    button: 安装并导出
+  not_installed:
+    message: 无法把 llama.cpp 安装到 {folder}：{cause}
+    fix: 如果无法访问 conda-forge，请把 TUNEPROOF_CONDA_FORGE 设为它的镜像。也可以把 TUNEPROOF_LLAMA_CPP 设为自己的版本所在的文件夹。
   onnx:
     message: 未安装 {program}。
     fix: 请运行“./run.sh install onnx”。

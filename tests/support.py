@@ -229,3 +229,7 @@ def weights(folder):
     from safetensors.torch import load_file
 
     return {name: each for file in Path(folder).glob("*.safetensors") for name, each in load_file(file).items()}
+
+
+def slow_unless(is_in_ci, *values):
+    return pytest.param(*values, marks=() if is_in_ci else pytest.mark.slow)

@@ -49,6 +49,7 @@ def on_a_card(manager, tmp_path):
     return Bench(settings, manager, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tmp_path):
     # Its jobs start warm. The next two tests go through the script, and start its processes for real.
     arguments = [str(tmp_path), "--rehearse", "--max-seconds", "450", "--models", str(tmp_path / "models")]

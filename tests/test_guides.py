@@ -145,6 +145,7 @@ def test_the_columns_guide_builds_the_row_that_it_shows(reader):
     assert f"`{answer['content']}`" in page
 
 
+@pytest.mark.slow
 def test_the_tools_guide_gets_a_parsed_call(reader):
     *_, reply = reader.follow("guides/teach-tool-calls.md")
     (call,) = message_in(reply)["tool_calls"]

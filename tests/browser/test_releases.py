@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import fill, open_tab, press, type_into
@@ -12,6 +13,7 @@ from tests.training.test_scores import tickets, write
 from webui.kinds.deploy.spec import DeploySpec
 
 
+@pytest.mark.slow
 def test_a_release_is_held_back_forced_reviewed_and_rolled_back(blank_page, url, manager, rivals, tmp_path):  # noqa: F811
     copy_models(rivals, manager, "good", "worse")
     client = client_of(run(manager, DeploySpec(model="good", name="router")))

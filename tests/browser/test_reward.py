@@ -1,11 +1,13 @@
 """A training by reward, from the page."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import press, type_into
 from tests.training.test_scores import tickets, write
 
 
+@pytest.mark.slow
 def test_the_trial_of_an_uploaded_reward_is_shown_with_why_it_cannot_teach(page, trained, tmp_path):
     train = page.locator("#train-tab")
     train.locator("input[type=file]").first.set_input_files(write(tmp_path / "tickets.json", tickets(4)))

@@ -82,6 +82,7 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     expect(train.get_by_label("Rows to take")).to_have_value("")
 
 
+@pytest.mark.slow
 def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blank_page, manager, base, tmp_path):
     file = tmp_path / "gaps.csv"
     file.write_text("question,answer\n" + "".join(f"Q{n},{'' if n < 13 else 'A'}\n" for n in range(30)))

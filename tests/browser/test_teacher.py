@@ -1,5 +1,6 @@
 """From a file without answers to an endpoint."""
 
+import pytest
 from openai import OpenAI
 from playwright.sync_api import expect
 
@@ -65,6 +66,7 @@ def test_an_unlabelled_file_becomes_an_endpoint_in_ten_actions(page, manager, ba
     assert reply.choices[0].message.content == "billing"
 
 
+@pytest.mark.slow
 def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager, base, tmp_path):
     train = page.locator("#train-tab")
     train.locator("input[type=file]").first.set_input_files(unlabelled_file(tmp_path))

@@ -9,6 +9,7 @@ import torch
 from tests.cards import jobs
 from tests.cards.models import described
 from tests.cards.stand_in import StandInCard
+from tests.support import slow_unless
 from webui.admission.sizing import Footprint
 from webui.generation.runner import ModelRunner
 from webui.models.size.shape import shape_of
@@ -39,9 +40,10 @@ CASES = {
     "hybrid": Case("Qwen/Qwen3.5-2B", 16, "none", 17_500, 112, 2500),
     "experts": Case("Qwen/Qwen3-30B-A3B", 80, "none", 27_500, 265, 4400),
 }
+IN_CI = ("0.6B", "8B in NF4")
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=[slow_unless(name in IN_CI, name) for name in CASES])
 def case(request):
     return CASES[request.param]
 
@@ -148,6 +150,7 @@ def test_long_chats_all_advance_in_each_step_and_the_longest_prompt_stays_within
     ],
     ids=["full tuning", "a long shared prompt", "long rows"],
 )
+@pytest.mark.slow
 def test_other_trainings_are_estimated_as_closely_and_multiply_their_head_in_16_bits(
     tmp_path, model, gigabytes, rows, options
 ):

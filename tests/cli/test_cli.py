@@ -25,6 +25,7 @@ sys.exit("torch" in sys.modules)
 
 
 @pytest.mark.real_processes
+@pytest.mark.slow
 def test_one_command_trains_merges_and_deploys_from_any_folder(manager, base, tmp_path):
     (tmp_path / "webui.py").write_text("raise SystemExit('a file of the user was imported')")
     (tmp_path / "my rows.csv").write_bytes(SAMPLE.read_bytes())

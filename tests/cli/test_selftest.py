@@ -35,6 +35,7 @@ def job_with(**state):
     return SimpleNamespace(state=State(**state), status="succeeded", went_well=True, log_tail=lambda _: "")
 
 
+@pytest.mark.slow
 def test_the_self_test_passes_in_chinese_without_the_hub_or_the_users_workspace(tmp_path):
     requests = []
 

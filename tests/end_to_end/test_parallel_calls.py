@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from openai import OpenAI
 
 from tests import tiny
@@ -13,6 +14,7 @@ CITIES = [{"city": "Oslo"}, {"city": "Rome"}]
 FUNCTION = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
 
 
+@pytest.mark.slow
 def test_a_model_that_was_taught_two_calls_at_once_makes_both(manager, tmp_path):
     tokenizer = tiny.real_template_tokenizer("qwen2_5")
     tokenizer.eos_token = "<|im_end|>"

@@ -38,6 +38,7 @@ def ask(job, question):
         ("mixtral", "mistral"),
     ],
 )
+@pytest.mark.slow
 def test_a_family_trains_merges_deploys_and_stops(manager, tmp_path, family, template):
     tokenizer = tiny.real_template_tokenizer(template) if template else tiny.make_tokenizer(None, eos="<|text_end|>")
     folder = tiny.make_model(tmp_path / family, family, tokenizer=tokenizer, pad_token_id=tiny.SPARE)

@@ -160,6 +160,7 @@ def test_a_deployment_paused_for_its_replacement_returns_only_if_that_fails(mana
     assert (settle(manager, new).serving, settle(manager, old).serving) == (sound, not sound)
 
 
+@pytest.mark.slow
 def test_a_deployment_that_is_paused_for_a_pipeline_does_not_block_its_later_steps(manager, trained, base):
     copy_models(trained, manager, "merged")
     old = run(manager, DeploySpec(model="merged"))

@@ -62,7 +62,7 @@ def site(tmp_path_factory):
         yield manager
 
 
-@pytest.fixture(scope="module", params=["builtin", "llama.cpp", "vllm"])
+@pytest.fixture(scope="module", params=["builtin", "llama.cpp", pytest.param("vllm", marks=pytest.mark.slow)])
 def job(request, site):
     spec = DeploySpec(model="first", adapters=["second"], engine=request.param, max_requests=6)
     if request.param == "llama.cpp":

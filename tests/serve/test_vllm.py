@@ -277,6 +277,7 @@ def test_a_merge_that_outgrows_the_card_in_float32_is_served_as_its_adapter(mana
 
 
 @pytest.mark.parametrize("starts", [pytest.param(True, marks=pytest.mark.slow), False])
+@pytest.mark.slow
 def test_many_questions_are_put_to_vllm_once_it_has_passed_the_check(manager, job, tmp_path, monkeypatch, starts):
     need("vllm") if starts else stand_in(tmp_path, monkeypatch, "sys.exit('OddError: no')")
     wide = tiny.make_model(tmp_path / "wide", head_dim=64)  # vLLM's CPU build takes no smaller heads

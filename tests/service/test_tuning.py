@@ -92,6 +92,7 @@ def finished(client, job):
     return wait_for(once_over)
 
 
+@pytest.mark.slow
 def test_a_script_from_openais_guide_goes_from_upload_to_chat_on_the_pages_port(manager, base, tmp_path):
     file = tmp_path / "tickets.jsonl"
     file.write_bytes(chats(sample_pairs()))
@@ -175,6 +176,7 @@ def test_a_job_takes_its_settings_and_reports_its_events_checkpoints_and_results
         client.fine_tuning.jobs.cancel(job.id)
 
 
+@pytest.mark.slow
 def test_a_deleted_file_leaves_no_row_in_the_workspace_and_its_model_goes_on_serving(client, site, base):
     rows = chats((f"Zebra {question}", answer) for question, answer in sample_pairs())
     file = upload(client, rows + b'\n{"messages": [{"role": "user", "content": "Zebra, unanswered"}]}')
@@ -201,6 +203,7 @@ def test_a_deleted_file_leaves_no_row_in_the_workspace_and_its_model_goes_on_ser
     site.stop(site.store.pipeline(training)[-1].id)
 
 
+@pytest.mark.slow
 def test_a_dpo_job_trains_on_openais_layout_of_preferences(client, site, base):
     method = {"type": "dpo", "dpo": {"hyperparameters": {"beta": 0.3, "n_epochs": 2, "learning_rate_multiplier": 50}}}
     file = upload(client, preferences(sample_pairs()))
@@ -224,6 +227,7 @@ def test_cancelled_jobs_stop_with_their_later_steps_and_are_listed_in_pages(clie
     assert [job.id for job in client.fine_tuning.jobs.list(limit=2)][:3] == [job.id for job in reversed(jobs)]
 
 
+@pytest.mark.slow
 def test_a_paused_job_goes_on_and_its_model_can_be_deleted(client, site, base):
     jobs = client.copy(_extra_kwargs={"_strict_response_validation": False}).fine_tuning.jobs  # its types lack "paused"
     file = upload(client, chats(sample_pairs()))

@@ -84,6 +84,7 @@ def test_a_student_comes_to_answer_like_its_teacher_and_is_set_beside_it(manager
     assert of_itself.curves["held_out"][0][1] < 0.1  # the student has spare embeddings, which the teacher's tokens lack
 
 
+@pytest.mark.slow
 def test_a_resume_needs_no_teacher_and_two_processes_learn_what_one_does(manager, trained, base):
     folder = copy_models(trained, manager, "merged")
     spec = tiny_training(base, "one", objective="distill", teacher="merged", max_steps=4, learning_rate=1e-3)

@@ -73,6 +73,7 @@ def test_follow_ups_keep_the_answer_after_a_result(manager, agent, tmp_path, rep
     assert not follow_ups or "never_stops.calls" not in [problem.key for problem in state.problems]
 
 
+@pytest.mark.slow
 def test_a_model_that_calls_again_after_a_result_is_pointed_out(manager, agent, tmp_path):
     result = rows.result_of(rows.CALL) | {"content": RESULTS[0]}
     looping = [conversation(number, CALLED, result, CALLED) for number in range(8)]

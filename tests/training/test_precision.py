@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import fix_of, in_this_process, tiny_training
+from tests.support import fix_of, in_this_process, slow_unless, tiny_training
 from webui.core.problems import ProblemError
 from webui.forward import recurrent_trial
 from webui.forward.head import Head
@@ -13,7 +13,12 @@ SHORT = {"max_steps": 20, "batch_size": 8}
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize(
-    "options", [{}, {"quantize": "nf4"}, {"method": "dora"}, {"method": "full", "learning_rate": 2e-3}], ids=str
+    "options",
+    [
+        slow_unless(not options, options)
+        for options in ({}, {"quantize": "nf4"}, {"method": "dora"}, {"method": "full", "learning_rate": 2e-3})
+    ],
+    ids=str,
 )
 def test_a_training_under_autocast_learns_what_float32_does(manager, base, capsys, options, precision):
     exact = in_this_process(manager, tiny_training(base, "exact", precision="float32", **SHORT | options))

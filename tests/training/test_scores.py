@@ -90,6 +90,7 @@ def test_a_row_stays_on_its_side_when_rows_are_added(manager, base, tmp_path):
     assert first and first == second & {question for question, _ in tickets(100)}
 
 
+@pytest.mark.slow
 def test_replay_lessens_forgetting_and_its_answers_are_generated_once(manager, base):
     forgetting = {}
     for name, share in (("plain", None), ("replayed", 0.5)):

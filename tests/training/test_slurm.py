@@ -33,6 +33,7 @@ def wait_for_checkpoint(manager, job):
     return job.result.slurm.id
 
 
+@pytest.mark.slow
 def test_a_job_on_two_nodes_that_is_requeued_half_way_gives_one_processs_adapter(manager, base):
     alone = in_this_process(manager, tiny_training(base, "alone", **LONG)), weights(manager.workspace.models / "alone")
     job = manager.submit(on_slurm(base, nodes=2, **LONG))

@@ -67,6 +67,7 @@ def test_a_deployment_is_tried_with_each_kind_of_request_that_its_data_has(site)
     assert report.context - 16 < report.longest_prompt < report.context == 1024
 
 
+@pytest.mark.slow
 def test_the_same_holds_on_llama_cpp(site):
     need("llama-server")
     manager, _ = site

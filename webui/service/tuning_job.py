@@ -15,7 +15,7 @@ from webui.serve.protocol.requests import Json
 from webui.service.files import file_object
 from webui.service.tuning_request import TuningRequest
 from webui.training.config import TrainSpec
-from webui.training.objectives.sft import TOKEN_ACCURACY
+from webui.training.objective import TOKEN_ACCURACY
 
 REQUEST_FILE = "api-request.json"  # in the training's folder
 PAUSED_FILE = "api-paused"  # there too, while the job is paused

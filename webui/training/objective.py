@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from webui.training.rows.prepare import Prepared
 
 
+TOKEN_ACCURACY = "token_accuracy"  # the curve of the share of trained tokens that the model found likeliest
 History = list[dict[str, float]]  # all that a training has logged, also before a resume
 
 

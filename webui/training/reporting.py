@@ -11,6 +11,7 @@ from transformers.integrations import get_reporting_integration_callbacks
 from webui.core.events import Events
 from webui.models import load
 from webui.training.distributed import process_group
+from webui.training.objective import TOKEN_ACCURACY
 from webui.training.plan import Plan
 
 _CURVES = {"loss": "train", "eval_loss": "held_out"}
@@ -55,7 +56,7 @@ class Reporter:
         own = {name: value for name, value in figures.items() if name not in _CURVES}
         for name, value in own.items():
             self._events.point(name, self._state.global_step, value)
-        if own:
+        if own.keys() - {TOKEN_ACCURACY}:  # which is not worth a line for each step
             self._events.log(f"step {self._state.global_step}: " + ", ".join(f"{name} {own[name]:.3g}" for name in own))
 
     def saved(self) -> None:

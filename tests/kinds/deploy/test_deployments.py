@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -27,6 +26,7 @@ from webui.serve.running import start_engine
 from webui.service.gateway import watched_routes
 from webui.system import programs
 from webui.system.children import ended_with
+from webui.system.processes import port_answers
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
 
@@ -54,6 +54,7 @@ def test_a_key_is_needed_once_there_is_one_and_is_stored_nowhere(manager, traine
     assert made.encode() not in stored and b"from-the-environment" not in stored
 
 
+@pytest.mark.slow
 def test_a_crashed_server_is_checked_and_back_a_bounded_number_of_times(manager, trained):
     need("llama-server")
     copy_models(trained, manager, "merged")
@@ -141,11 +142,6 @@ def test_a_base_and_its_adapters_share_a_server_and_one_that_answers_like_the_ba
     assert ask(job.result.url, "tuned").startswith("Team: ")
 
 
-def is_open(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
     program = need("llama-server")
     copy_models(trained, manager, "merged")
@@ -167,7 +163,7 @@ def test_a_pack_that_is_made_without_a_gpu_serves_without_one(trained, tmp_path,
     pack.write_folder(pack.contents("merged", trained.workspace, EN), tmp_path / "pack")
     command = [tmp_path / "pack/serve.sh", "--port", str(port := free_port())]
     with ended_with(subprocess.Popen(command, env=programs.foreign_environment(sys.executable), process_group=0)):
-        wait_for(lambda: is_open(port))
+        wait_for(lambda: port_answers(port))
         assert ask(f"http://127.0.0.1:{port}/v1", "model").startswith("Team: ")
 
 

@@ -56,6 +56,7 @@ def test_ollama_renders_tools_calls_and_results_as_the_models_own_template_does(
             assert answer["_debug_info"]["rendered_template"] == chat.render(turns, TOOLS, reply=True)
 
 
+@pytest.mark.slow
 def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(manager, tmp_path):
     tokenizer = tokenizer_of(FAMILIES["qwen3"])
     ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": None, "bos_token_id": None}

@@ -27,6 +27,7 @@ def test_the_graph_has_a_cache_and_free_sizes_passes_its_check_and_runs_from_its
     ("family", "settings"),
     [("gpt2", {}), ("gemma3_text", {"sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]})],
 )
+@pytest.mark.slow
 def test_other_signatures_and_sliding_windows_export(tmp_path, family, settings):
     source = Source(base="m", weights=tiny.make_model(tmp_path / "m", family, **settings))
     to_onnx.write(source, tmp_path)

@@ -17,6 +17,7 @@ def export(manager, trained):
     return lambda data: run(manager, ExportSpec(model="merged", name="s", format="gguf", quant="smallest", data=data))
 
 
+@pytest.mark.slow
 def test_the_smallest_file_that_scores_as_well_is_kept_checked_and_plotted(manager, export):
     job = export(str(SAMPLE))
     assert job.went_well, job.log_tail()

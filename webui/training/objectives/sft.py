@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.data.tokenize.tokenized import SupervisedRows
-from webui.training.objective import Loss, Objective
+from webui.training.objective import TOKEN_ACCURACY, Loss, Objective
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from webui.training.batching import Batch
-
-TOKEN_ACCURACY = "token_accuracy"
 
 
 def count_trained_tokens(examples: Iterable[Example]) -> int:

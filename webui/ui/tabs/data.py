@@ -76,6 +76,7 @@ class DataBox:
         words = context.words
         with gr.Column(elem_classes="tp-data"):
             self.upload = gr.File(show_label=False, height=84, elem_classes="tp-upload")
+            self._config_account = notice_area()  # of what a dropped YAML file gave
             self.summary = notice_area()
             self.skip = gr.Button(words("ui.rejects.skip"), size="sm", visible=False)
             self.sample = gr.Button(words("ui.form.sample"), size="sm", elem_classes="tp-link")
@@ -119,13 +120,12 @@ class DataBox:
         refusal = {self.form.notice, self.form.fix}
         choice_outputs = {self.data, self.name, self.sample, *descriptions, *refusal, *pickers, *file_settings}
         self.outputs = {*choice_outputs, self.saved, self.upload}
+        drop_outputs = {*self.outputs, *self.form.controls.values(), self._config_account}
         present = [self.name, self.data]
         path_edits = [self.data.blur, self.data.submit]
         data_changes = [
             self.saved.select(self.chosen, [self.saved, *present], choice_outputs, **QUIET),
-            self.upload.upload(
-                self._dropped, [self.upload, *present], {*self.outputs, *self.form.controls.values()}, **QUIET
-            ),
+            self.upload.upload(self._dropped, [self.upload, *present], drop_outputs, **QUIET),
             self.sample.click(partial(self._uploaded, str(SAMPLE)), present, choice_outputs, **QUIET),
             self.upload.clear(self._removed, present, choice_outputs, **QUIET),
             gr.on(path_edits, self._path_typed, [self.data, self._described_path], choice_outputs, **QUIET),
@@ -233,16 +233,17 @@ class DataBox:
 
     def _dropped(self, upload: str, name: str, earlier_path: str) -> Updates:
         if not upload.lower().endswith((".yaml", ".yml")):
-            return self._uploaded(upload, name, earlier_path)
+            return self._uploaded(upload, name, earlier_path) | {self._config_account: ""}
         try:
             values, account = read_training_config(Path(upload), may_read_data=False)  # its paths are not yet confined
             spec = parse(TrainSpec, dict.fromkeys(("model", "data", "name"), "a") | values, self.context.words)
         except ProblemError as refused:
-            return {self.upload: None, self.form.notice: self.context.refusal(refused)}
+            return {self.upload: None, self._config_account: self.context.refusal(refused)}
         filled = self.form.filled(spec)
         given = {control: filled[control] for field, control in self.form.controls.items() if values.get(field)}
         notice = self.context.panels.notice([account]) if account else ""
-        return (self.cleared() if values.get("data") else {}) | given | {self.upload: None, self.form.notice: notice}
+        without_earlier_file = self.cleared() if values.get("data") else {}
+        return without_earlier_file | given | {self.upload: None, self._config_account: notice}
 
     def _mixed_in(self, uploads: list[str], mix: str) -> str:
         kept = [self._keep(upload) for upload in uploads]

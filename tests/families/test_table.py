@@ -7,7 +7,7 @@ from tests.families.table import PAGE, training, walk
 from tests.support import codes, run, slow_unless
 from webui.kinds.merge.spec import MergeSpec
 
-IN_CI = ("qwen3_5", "qwen3_moe", "gemma4", "llama3", "mistral3", "granite")
+IN_CI = ("qwen3_5", "qwen3_moe", "gemma4", "phi4", "mistral3", "granite")
 
 
 @pytest.mark.parametrize("name", [slow_unless(name in IN_CI, name) for name in FAMILIES])

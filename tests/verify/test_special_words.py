@@ -21,7 +21,7 @@ def site(tmp_path_factory):
     root = tmp_path_factory.mktemp("special")
     tokenizer = tiny.make_tokenizer()
     tokenizer.add_special_tokens({"additional_special_tokens": ["<box>", "</box>"]})
-    base = tiny.make_model(root / "base", tokenizer=tokenizer)
+    base = tiny.make_model(root / "base", tokenizer=tokenizer, head_dim=32, hidden_size=128)  # vLLM needs that
     rows = [{"question": f"Where is parcel {number}?", "answer": ANSWER} for number in range(20)]
     (root / "rows.json").write_text(json.dumps(rows))
     with support.managed(root / "workspace") as manager:
@@ -36,6 +36,7 @@ def test_they_reach_the_client(site, engine):
         need("llama-server")
         model = run(site, ExportSpec(model="tuned", format="gguf", quant="f16", name="gguf")).name
     job = run(site, DeploySpec(model=model, engine=engine))
+    assert job.serving, job.log_tail(3000)
     with OpenAI(base_url=job.result.url, api_key="unused") as client:
         reply = client.chat.completions.create(model=model, messages=[{"role": "user", "content": "Where is it?"}])
     site.stop(job.id)

@@ -228,7 +228,7 @@ def code_modules(config: Path) -> list[str]:
     modules = []
     for classes in auto_map.values() if isinstance(auto_map, dict) else [auto_map]:
         named = classes if isinstance(classes, list) else [classes]  # a tokenizer's slow class and its fast one
-        modules += [name.rpartition(".")[0] for name in named if name]
+        modules += [name.rpartition(".")[0] for name in named if name and "." in name]  # Phi-4-mini has a hub id
     return modules
 
 

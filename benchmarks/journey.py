@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.measuring import print_row, start_table
-from benchmarks.training import Messages, Request, make_model, train_with_peer, training_spec, workloads
+from benchmarks.training import PEERS_SCRIPT, Messages, Request, make_model, train_with_peer, training_spec, workloads
 from tests.support import free_port, managed, pipeline
 from webui.models.catalog import SMALLEST
 from webui.system.children import ended_with
@@ -52,10 +52,10 @@ def commands_of(tool: str, python: str, base: str, adapter: Path, merged: Path, 
         merge = [swift, "export", "--adapters", adapter, "--merge_lora", "true", "--output_dir", merged]
         return Commands(merge, [swift, "deploy", "--model", merged, *model, *listening], "m")
     if tool.startswith("LLaMA-Factory"):
-        factory = programs / "llamafactory-cli"
+        factory = [python, "-P", PEERS_SCRIPT, "llamafactory-cli"]
         paths = ["--model_name_or_path", base, "--adapter_name_or_path", adapter, "--export_dir", merged]
-        serve = [factory, "api", "--model_name_or_path", merged, "--template", "chatml"]
-        return Commands([factory, "export", *paths, "--template", "chatml"], serve, "m")
+        serve = [*factory, "api", "--model_name_or_path", merged, "--template", "chatml"]
+        return Commands([*factory, "export", *paths, "--template", "chatml"], serve, "m")
     serve = [programs / "transformers", "serve", merged, "--host", "127.0.0.1", "--port", port]
     return Commands([python, "-c", PEFT_MERGE, adapter, merged], serve, str(merged))
 

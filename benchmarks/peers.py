@@ -189,8 +189,19 @@ TOOLS: dict[str, Callable[[Request], float]] = {
 }
 
 
+def run_llamafactory_command() -> None:
+    stub_torchaudio_if_missing()
+    from llamafactory.cli import main as command
+
+    del sys.argv[0]
+    command()
+
+
 def main() -> None:
     tool = sys.argv[1]
+    if tool == "llamafactory-cli":
+        run_llamafactory_command()
+        return
     request_file = Path(sys.argv[2])
     process_rank = int(os.environ.get("RANK", "0"))
     if PROCESSES > 1:

@@ -54,7 +54,8 @@ def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_
     tab = page.locator("#train-tab")
     type_into(tab, "Base model", base)
     tab.locator("input[type=file]").first.set_input_files(file)
-    for label, choice in (("Part", "一月"), ("Question column", "来信"), ("Answer column", "去向")):
+    tab.get_by_role("checkbox", name="一月").check()
+    for label, choice in (("Question column", "来信"), ("Answer column", "去向")):
         tab.get_by_role("combobox", name=label, exact=True).click()
         page.get_by_role("option", name=choice).last.click()
     first = tab.locator(".tp-tokens").first

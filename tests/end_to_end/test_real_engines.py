@@ -44,7 +44,8 @@ def test_llama_cpp_and_ollama(site, quant):
     need("llama-server", "llama-quantize", "ollama")
     job = run(site, ExportSpec(model="merged", format="gguf", quant=quant, name=quant))
     assert [each.verdict for each in job.result.also_checked.values()] == ["pass", "pass"], job.log_tail(2000)
-    assert job.state.report.precision == {"f16": "bfloat16", "q4_k_m": "4-bit"}[quant]  # the merge's rounding counts
+    # The merge's rounding counts. SmolLM2's width suits no 4-bit block, so llama.cpp takes 5 bits for most tensors.
+    assert job.state.report.precision == {"f16": "bfloat16", "q4_k_m": "5-bit"}[quant]
     assert quant == "f16" or answers(site, DeploySpec(model=quant)) == ("llama.cpp", True)
 
 

@@ -88,11 +88,14 @@ def smoke_chat(
     stream_finish_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
     streamed_reasoning = "".join(piece.reasoning for piece in pieces)
     streamed_answer = "".join(piece.text for piece in pieces)
+    streamed = thinking.shown(streamed_reasoning, streamed_answer)
+    if _judge_stream(streamed, unstreamed):  # a prompt that is cached rounds otherwise, which can tip a close choice
+        unstreamed = _ask(client, requests[0])
     return (
         _judge_finish_reasons([*(response.finish_reason for response in responses), stream_finish_reason])
         or _judge_special_words(responses, probes)
         or _judge_answers(responses, probes)
-        or _judge_stream(thinking.shown(streamed_reasoning, streamed_answer), unstreamed)
+        or _judge_stream(streamed, unstreamed)
         or _judge_stopping(responses, probes)
     )
 

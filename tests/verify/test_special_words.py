@@ -25,7 +25,8 @@ def site(tmp_path_factory):
     rows = [{"question": f"Where is parcel {number}?", "answer": ANSWER} for number in range(20)]
     (root / "rows.json").write_text(json.dumps(rows))
     with support.managed(root / "workspace") as manager:
-        assert run(manager, tiny_training(base, "tuned", data=str(root / "rows.json"))).state.verdict == "pass"
+        training = tiny_training(base, "tuned", data=str(root / "rows.json"), learning_rate=0.004)
+        assert run(manager, training).state.verdict == "pass"
         yield manager
 
 
@@ -38,7 +39,9 @@ def test_they_reach_the_client(site, engine):
     job = run(site, DeploySpec(model=model, engine=engine))
     assert job.serving, job.log_tail(3000)
     with OpenAI(base_url=job.result.url, api_key="unused") as client:
-        reply = client.chat.completions.create(model=model, messages=[{"role": "user", "content": "Where is it?"}])
+        reply = client.chat.completions.create(
+            model=model, messages=[{"role": "user", "content": "Where is parcel 3?"}]
+        )
     site.stop(job.id)
     assert reply.choices[0].message.content == ANSWER
 

@@ -33,6 +33,7 @@ def test_both_languages_have_every_string_with_the_same_blanks():
     assert [key for key, text in CHINESE.items() if not re.search("[一-鿿]", text)] == [
         "ui.app.other_language",
         "ui.devices.memory",
+        "ui.ability.separator",
     ]
 
 

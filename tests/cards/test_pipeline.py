@@ -85,7 +85,9 @@ def test_where_the_merge_would_not_fit_the_adapter_is_queued_and_served_on_its_4
 
         adapter = manager.workspace.models / "a"
         adapter.mkdir()
-        (adapter / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(base)}))
+        (adapter / "adapter_config.json").write_text(
+            json.dumps({"peft_type": "LORA", "base_model_name_or_path": str(base)})
+        )
         (adapter / "adapter_model.safetensors").write_bytes((base / "model.safetensors").read_bytes())
         Card(base=str(base), quantize="nf4", precision="bfloat16").save(adapter)
         need = need_of(specs[1], manager)

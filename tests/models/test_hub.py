@@ -330,7 +330,7 @@ def test_admission_tells_a_hub_adapter_from_a_whole_model(published, manager):
 
 def test_a_hub_adapter_cannot_lead_a_hosted_page_to_a_folder_that_is_not_allowed(published, remote, manager, base):
     published(base=str(base))
-    remote.uploaded[ADAPTER_CONFIG] = json.dumps({"base_model_name_or_path": str(base)}).encode()
+    remote.uploaded[ADAPTER_CONFIG] = json.dumps({"peft_type": "LORA", "base_model_name_or_path": str(base)}).encode()
     assert find("me/tuned", manager.workspace, trust_remote_code=False).weights == base
     Keys(manager.workspace).require(True)
     assert refusal(find, "me/tuned", manager.workspace, trust_remote_code=False).key == "not_allowed.path"

@@ -26,7 +26,7 @@ def test_a_family_from_one_file_is_exported_as_gguf_and_checked(manager, tmp_pat
 
 
 def test_a_relative_has_the_nearest_records_layers_but_not_its_decoder_or_its_gguf_name():
-    relative = family_of("qwen3_5_moe_text")
+    relative = family_of("qwen3_5_later")
     assert relative.has_gated_attention
     assert family_of("qwen3").has_fused_decoder
     assert not family_of("qwen3_moe").has_fused_decoder

@@ -5,7 +5,7 @@ from webui.core.problems import ProblemError
 from webui.export.format import formats
 from webui.models.family import families
 from webui.models.locate import Source
-from webui.models.size.shape import shape_of
+from webui.models.size.shape import Shape
 from webui.models.size.sizes import sizes_of
 from webui.serve.launch import Launch
 from webui.serve.registry import gpu_engine
@@ -13,13 +13,13 @@ from webui.serve.registry import gpu_engine
 Abilities = dict[str, bool]  # by a key under "ability" in locales/*/ui.yaml. What is not known is left out.
 
 
-def abilities_of(source: Source) -> Abilities:
+def abilities_of(source: Source, shape: Shape) -> Abilities:
     family = sizes_of(source.weights).family
     launch = Launch(source=source, name="base", engine=gpu_engine().name)
     abilities = {
         "tools": launch.takes_tools,
         "images": source.vision,
-        "prefix_tree": not shape_of(source.weights).needs_padding,
+        "prefix_tree": not shape.needs_padding,
         "fused": family.has_fused_decoder,
         "gguf": _exports_as_gguf(source),
     }

@@ -234,6 +234,7 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
     longest = lengths[-1]
     bar_width = math.ceil((longest + 1) / _BARS)
     rows_by_bar = Counter(entry.tokens // bar_width for entry in measured)
+    shape = shape_of(source.weights)
     return Preview(
         rows=_shown_rows(measured, tokenized),
         measured=len(rows),
@@ -245,9 +246,9 @@ def make_preview(options: PreviewOptions, source: Source, scratch: Path) -> Prev
         limit=limit,
         suggested=_suggested_limit(lengths, context),
         problems=tokenized.warnings(),
-        shape=shape_of(source.weights),
+        shape=shape,
         lengths=Lengths.of(sample, min(limit, longest)) if sample else Lengths(),
-        abilities=abilities_of(source),
+        abilities=abilities_of(source, shape),
     )
 
 

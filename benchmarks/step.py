@@ -12,6 +12,7 @@ from webui.forward.passes import MicroBatching, Passes
 from webui.training import settings
 from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
+from webui.training.memory import measurement
 from webui.training.model import fast_paths
 from webui.training.model.lora import add_adapter
 from webui.training.objective import TrainingSetup
@@ -48,6 +49,13 @@ class Step:
         unused: Any = None
         self._loss = SftLoss(Batcher(self.passes, batch), TrainingSetup(self._plan, unused, spec, unused, unused))
         self._optimizer = Optimizer(self.passes.model, self._plan)
+
+    def use_graph_where_faster(self) -> None:
+        """The profiler can't tell a graph's operations apart, so this comes after `time_shares`."""
+        with self.passes.mixed_precision(self._plan.precision):
+            fast_paths.use_graph_where_faster(self.passes, self._plan, measurement.measure(self.passes))
+        for _ in range(_TIMED_STEPS):  # among which it is captured
+            self.run()
 
     def run(self) -> torch.Tensor:
         """Returns the norm of its gradient, which is known once the device has done the step."""

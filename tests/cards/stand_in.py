@@ -52,6 +52,7 @@ def _is_autocast_enabled(device_type="cpu", ask=torch.is_autocast_enabled):
 
 class StandInBackend(CudaBackend):
     runs_triton = False
+    captures_graphs = False
     has_fused_adamw = False  # torch refuses it on the meta device
 
     def __init__(self, card):

@@ -1,14 +1,12 @@
 """Grouped-query attention on described cards. Only flash attention takes fewer key heads than query heads."""
 
-from itertools import pairwise
-
 import pytest
 import torch
-from torch.nn.attention.bias import causal_lower_right
 
 from tests import tiny
+from tests.cards.emulated import as_on_a_card, plain_flash
 from webui.data.tokenize.chat_format import Example
-from webui.forward import attention, tree_attention
+from webui.forward import attention, packed, tree_attention
 from webui.forward.passes import Passes
 from webui.forward.tree import lay_out
 from webui.models import load
@@ -57,7 +55,7 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
 def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_copy(monkeypatch, shared, calls):
     seen = []
     monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
-    monkeypatch.setattr(tree_attention, "varlen_attn", lambda query, *_, **__: seen.append("flash") or query)
+    monkeypatch.setattr(packed, "varlen_attn", lambda query, *_, **__: seen.append("flash") or query)
     monkeypatch.setattr(
         tree_attention, "scaled_dot_product_attention", lambda query, key, *_, **__: seen.append(key.shape[2]) or query
     )
@@ -73,24 +71,6 @@ def test_a_card_does_not_take_cudnns_attention():
         assert torch.backends.cuda.cudnn_sdp_enabled()
         CudaBackend(torch.device("cuda")).prepare()
         assert not torch.backends.cuda.cudnn_sdp_enabled()
-
-
-def as_on_a_card(monkeypatch, flash):
-    """With `flash` in place of the kernel, which a CPU lacks."""
-    monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
-    monkeypatch.setattr(Backend, "masks_grouped_heads", False)
-    monkeypatch.setattr(tree_attention, "varlen_attn", flash)
-
-
-def plain_flash(query, key, value, query_bounds, key_bounds, *_, scale, window_size):
-    outputs = []
-    for queries, keys in zip(pairwise(query_bounds.tolist()), pairwise(key_bounds.tolist()), strict=True):
-        parts = [
-            tensor[slice(*bounds)].transpose(0, 1) for tensor, bounds in ((query, queries), (key, keys), (value, keys))
-        ]
-        mask = causal_lower_right(parts[0].shape[1], parts[1].shape[1])
-        outputs.append(torch.nn.functional.scaled_dot_product_attention(*parts, mask, scale=scale).transpose(0, 1))
-    return torch.cat(outputs)
 
 
 def proof_of(base):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import torch
 
 from webui.data.tokenize.chat_format import Example
-from webui.forward import tree_attention
+from webui.forward import packed
 from webui.forward.passes import Passes
 from webui.models import load
 from webui.models.locate import Source
@@ -39,7 +39,7 @@ def gradients(folder, precision, device, as_tree):
 def gradient_errors(folder, precision, device):
     exact = gradients(folder, "float32", "cpu", as_tree=False)
     padded = gradients(folder, precision, device, as_tree=False)
-    with patch.object(tree_attention, "varlen_attn", wraps=tree_attention.varlen_attn) as flash:
+    with patch.object(packed, "varlen_attn", wraps=packed.varlen_attn) as flash:
         tree = gradients(folder, precision, device, as_tree=True)
     return {
         "tree": float((tree - exact).norm() / exact.norm()),

@@ -11,12 +11,12 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from webui.forward.packed import FLASH_MAX_HEAD_SIZE
 from webui.forward.tree_attention import TreeLayout
 from webui.models.backend import backend_of
 
 NAME = "prefix_tree"
 LIKE_SDPA = ("sdpa", NAME)
-_FLASH_MAX_HEAD_SIZE = 256
 
 
 def implementation_of(model: Any) -> str:
@@ -80,7 +80,7 @@ def attend_on(
 ) -> torch.Tensor:
     """From (1, heads, tokens, head size) to the output, as (1, tokens, heads, head size)."""
     query = query.to(value.dtype)  # under autocast, the rotary embedding leaves queries and keys in float32
-    if not isinstance(layout, TreeLayout):  # it has a KV cache
+    if not isinstance(layout, TreeLayout):  # it has one kernel only
         return layout.attend(query, key, value, window, scale)
 
     layout.windows_seen.add(window)
@@ -95,7 +95,7 @@ def _attend_on_tree(
     layout: TreeLayout, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float
 ) -> torch.Tensor:
     backend = backend_of(query.device)
-    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= _FLASH_MAX_HEAD_SIZE
+    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= FLASH_MAX_HEAD_SIZE
     if suits_flash and not layout.has_long_shared_prefix and backend.has_flash_attention(query.dtype):
         return layout.attend_by_flash(query, key, value, window, scale)
     if not backend.masks_grouped_heads:

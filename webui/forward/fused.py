@@ -146,9 +146,9 @@ class FusedDecoder:
         return {projection: projection.update(name) for projection in self.projections} if name else {}
 
     def __call__(
-        self, ids: Tensor, positions: Tensor, layout: Attending, segments: Sequence[Segment], places: Tensor
+        self, ids: Tensor, positions: Tensor, layout: Attending, segments: Sequence[Segment], places: Tensor | None
     ) -> Tensor:
-        """Returns the last hidden state of the tokens at `places`."""
+        """Returns the last hidden state of the tokens at `places`, or else of all."""
         hidden = self._decoder.embed_tokens(ids)
         cos, sin = self._decoder.rotary_emb(hidden, positions[None])
         cos = cos.to(self.dtype)
@@ -163,6 +163,6 @@ class FusedDecoder:
                 hidden = checkpoint(block, hidden, this_pass, kept, use_reentrant=False)
             else:
                 hidden = block(hidden, this_pass, kept)
-        if not trims_last_block:
+        if places is not None and not trims_last_block:
             hidden = hidden.index_select(0, places)
         return rms_norm(hidden, self._decoder.norm.weight, self._model.config.rms_norm_eps)

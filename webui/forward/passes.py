@@ -1,9 +1,10 @@
 """Run rows through a model by the fastest path that is exact for it.
 
-The fast paths are the sliced loss, the prefix tree and the fused decoder. Each must first give the losses and
-the gradients of `padded_losses`.
+The fast paths are the sliced loss, the prefix tree, the fused decoder and CUDA graphs. Each must first give the losses
+and the gradients of `padded_losses`.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -19,13 +20,17 @@ from webui.forward import attention, fused, logprobs, matmul, recurrent
 from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
+from webui.forward.packed import PaddedTree
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.proof import MISFITS, MOST_DIFFERENCE, Proof, answer_alone, described, long_prefix_rows, proof_rows
+from webui.forward.training_graph import TrainingGraph
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Attending, TreeLayout
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
 from webui.models.load import release_memory
+
+_GRAPH_PATIENCE = 2  # micro-batches
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Passes:
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
         self.fused_bfloat16: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
+        self.graph: TrainingGraph | None = None  # takes the small trees of passes with a gradient
         self._rounds_scores = False
         self.one_by_one = pictures is not None  # processors stack images in ways of their own
         self._pictures = pictures
@@ -163,16 +169,39 @@ class Passes:
         if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16):
             self.stop_rounding()
 
+    @property
+    def may_capture_graphs(self) -> bool:
+        """A graph is on one card, and has flash attention."""
+        is_on_one_device = len({parameter.device for parameter in self.model.parameters()}) == 1
+        suits_device = self.backend.captures_graphs and self.backend.has_flash_attention(self.dtype)
+        return self.uses_prefix_tree and suits_device and is_on_one_device
+
+    def use_graph_if_exact(self, max_tokens: int) -> None:
+        """From now on, passes with a gradient over at most so many tokens are CUDA graphs, if those pass the proof."""
+        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, max_tokens=sys.maxsize)
+        self.graph = graph
+        if not self._passes_proof("A CUDA graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
+            self.graph = None
+        graph.drop()
+        graph.max_tokens = max_tokens
+        graph.patience = _GRAPH_PATIENCE
+
+    def drop_graph(self) -> None:
+        if self.graph:
+            self.graph.drop()
+
     def stop_rounding(self) -> None:
         self.fused_bfloat16 = None
         self.head.drop_bfloat16_copy()
 
-    def _passes_proof(self, title: str, dtype: torch.dtype) -> bool:
+    def _passes_proof(self, title: str, dtype: torch.dtype, has_run: Callable[[], bool] = lambda: True) -> bool:
         """Compares the path that is now turned on with the plain one, and logs the result."""
         try:
             difference = self._proof.difference(partial(self.token_losses, self.model))
         except MISFITS as cause:
             print(f"{title} is not used: {described(cause)}", flush=True)
+            return False
+        if not has_run():  # it has said why, and another path has given these values
             return False
         is_close = difference.is_rounding(dtype)
         print(f"{title} is {'used' if is_close else 'not used'}: {difference}.", flush=True)
@@ -278,16 +307,23 @@ class Passes:
         tree = lay_out(rows)
         layout = TreeLayout(tree, device)
         targets = [target for row_targets in tree.targets for target in row_targets]
-        hidden = self.hidden_states(model, tree.ids, tree.positions, layout, [target.place for target in targets])
+        places = to_device([target.place for target in targets], device, torch.long)
+        hidden = self.graph.hidden_states(tree, places) if self.graph and torch.is_grad_enabled() else None
+        if hidden is None:
+            ids, positions = to_device([tree.ids, tree.positions], device)
+            hidden = self.hidden_states(model, ids, positions, layout, places)
         return hidden, to_device([target.token for target in targets], device), layout.windows_seen
+
+    def _decode_padded(self, tree: PaddedTree) -> torch.Tensor:
+        return self.hidden_states(self.model, tree.ids, tree.positions, tree)
 
     def hidden_states(
         self,
         model: Any,
-        ids: list[int],
-        positions: list[int],
+        ids: torch.Tensor,
+        positions: torch.Tensor,
         layout: Attending,
-        places: list[int],
+        places: torch.Tensor | None = None,
         segments: Sequence[Segment] = (),
     ) -> torch.Tensor:
         """Runs tokens as one sequence whose attention `layout` computes. Returns the last hidden states at `places`.
@@ -295,22 +331,21 @@ class Passes:
         `segments` are for the fused decoder. Without them, all tokens go through the adapter that is active.
         """
         device = self.model.device
-        id_tensor, position_tensor = to_device([ids, positions], device)
-        place_tensor = to_device(places, device, torch.long)
         if self.fused:
             segments = segments or [Segment(slice(None), self.active_adapter())]
-            return self._decoder()(id_tensor, position_tensor, layout, segments, place_tensor)
+            return self._decoder()(ids, positions, layout, segments, places)
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
         with self.autocast():
             model(
-                input_ids=id_tensor[None],
-                position_ids=position_tensor[None],
+                input_ids=ids[None],
+                position_ids=positions[None],
                 attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # given one, it builds none
                 tree=layout,
                 use_cache=False,
                 logits_to_keep=no_positions(device),
             )
-        return layout.states.pop()[0].to(device).index_select(0, place_tensor)
+        hidden = layout.states.pop()[0].to(device)
+        return hidden if places is None else hidden.index_select(0, places)
 
     def _decoder(self) -> FusedDecoder:
         assert self.fused

@@ -8,13 +8,12 @@ prefix together, in one call with a small mask.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, Protocol
 
 import torch
-from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
+from webui.forward.packed import PackedRuns, Unfolded, by_token
 from webui.forward.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
@@ -48,26 +47,6 @@ class _QueryBlock:
     @property
     def query_count(self) -> int:
         return len(self.sees)
-
-
-@dataclass(frozen=True)
-class _PackedRuns:
-    """The runs as flash attention takes sequences of varying length: end to end, with their cumulative lengths."""
-
-    key_places: torch.Tensor
-    query_bounds: torch.Tensor
-    key_bounds: torch.Tensor
-    most_queries: int
-    most_keys: int
-
-
-@dataclass(frozen=True)
-class _Unfolded:
-    """The tree as a padded batch, with a row for each run and its ancestors."""
-
-    places: torch.Tensor  # of each row's tokens
-    own_rows: torch.Tensor  # for each place, the row of its run
-    positions: torch.Tensor
 
 
 def _pieces(run: Branch, block_tokens: int) -> list[Branch]:
@@ -139,9 +118,6 @@ class TreeLayout:
         self.windows_seen: set[int | None] = set()  # the sliding windows that layers asked for; None is full attention
         self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
 
-    def _tensor(self, values: list[Any], dtype: torch.dtype = torch.long) -> torch.Tensor:
-        return to_device(values, self._device, dtype)
-
     @cached_property
     def _ancestors_per_token(self) -> float:
         return sum(len(run.ancestors) for run in self._tree.runs) / len(self._tree.ids)
@@ -155,22 +131,14 @@ class TreeLayout:
         return self._ancestors_per_token > _NOTABLE_ANCESTORS_PER_TOKEN
 
     @cached_property
-    def _unfolded(self) -> _Unfolded:
-        runs = self._tree.runs
-        rows = [run.path for run in runs]
-        width = max(map(len, rows))
-        return _Unfolded(
-            places=self._tensor([row + [0] * (width - len(row)) for row in rows]),
-            own_rows=self._tensor([number for number, run in enumerate(runs) for _ in range(run.length)]),
-            positions=self._tensor(self._tree.positions),
-        )
+    def _unfolded(self) -> Unfolded:
+        return Unfolded.of(self._tree, max(self._tree.positions) + 1, self._device)
 
     def recurrent_calls(self, layer: int, hidden: torch.Tensor) -> list[dict[str, Any]]:
-        return [{"hidden_states": hidden[0, self._unfolded.places.to(hidden.device)]}]
+        return [{"hidden_states": self._unfolded.rows_of(hidden)}]
 
     def from_recurrent(self, layer: int, outputs: list[torch.Tensor]) -> torch.Tensor:
-        [rows] = outputs
-        return rows[self._unfolded.own_rows.to(rows.device), self._unfolded.positions.to(rows.device)][None]
+        return self._unfolded.sequence_of(outputs[0])
 
     @cached_property
     def _blocks(self) -> list[_QueryBlock]:
@@ -179,7 +147,7 @@ class TreeLayout:
 
     @cached_property
     def _block_keys(self) -> torch.Tensor:
-        return self._tensor([place for block in self._blocks for place in block.keys])
+        return to_device([place for block in self._blocks for place in block.keys], self._device)
 
     def _mask(self, block: _QueryBlock, window: int | None, dtype: torch.dtype) -> torch.Tensor | None:
         """Returns the block's additive mask, or None where it is plainly causal, which has a faster kernel."""
@@ -230,40 +198,8 @@ class TreeLayout:
         return torch.cat([output.transpose(1, 2) for output in outputs], 1)
 
     @cached_property
-    def _packed_runs(self) -> _PackedRuns:
-        runs = self._tree.runs
-        key_places = [place for run in runs for place in run.path]
-        query_counts = [run.length for run in runs]
-        key_counts = [len(run.ancestors) + run.length for run in runs]
-        return _PackedRuns(
-            key_places=self._tensor(key_places),
-            query_bounds=self._tensor([0, *accumulate(query_counts)], torch.int32),
-            key_bounds=self._tensor([0, *accumulate(key_counts)], torch.int32),
-            most_queries=max(query_counts),
-            most_keys=max(key_counts),
-        )
+    def _packed_runs(self) -> PackedRuns:
+        return PackedRuns.of(self._tree.runs, self._device)
 
     def attend_by_flash(self, query: Any, key: Any, value: Any, window: int | None, scale: Any) -> torch.Tensor:
-        """Takes each run as a sequence of its own. With more keys than queries, the causal mask aligns to the end."""
-        packed = self._packed_runs
-        # From (1, heads, tokens, head size) to the kernel's (tokens, heads, head size).
-        key_places = packed.key_places.to(key.device)
-        key = key[0].transpose(0, 1).index_select(0, key_places)
-        value = value[0].transpose(0, 1).index_select(0, key_places)
-        query_heads_per_key_head = query.shape[1] // key.shape[1]
-        if query_heads_per_key_head > 1:
-            key = key.repeat_interleave(query_heads_per_key_head, 1)
-            value = value.repeat_interleave(query_heads_per_key_head, 1)
-        tokens_back = window - 1 if window else -1  # -1 is no limit
-        output: Any = varlen_attn(
-            query[0].transpose(0, 1),
-            key,
-            value,
-            packed.query_bounds.to(key.device),
-            packed.key_bounds.to(key.device),
-            packed.most_queries,
-            packed.most_keys,
-            scale=scale,
-            window_size=(tokens_back, 0),
-        )
-        return output[None]
+        return self._packed_runs.attend(by_token(query), by_token(key), by_token(value), window, scale)[None]

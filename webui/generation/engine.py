@@ -23,11 +23,13 @@ from webui.models.size.memory import REPLIES_AT_ONCE
 
 _MIN_CACHE_TOKENS = 2048  # it is worth trying with so many, however little is free
 _STATES_SHARE = 0.5  # of the cache's memory, at the most
+_GRAPH_PATIENCE = 4  # steps
 
 # The batch is tried on prompts that share a page, and that take it more than one step to read.
 _TRIAL_PROMPT_TOKENS = PAGE_TOKENS + 3
 _TRIAL_STEP_TOKENS = 2 * PAGE_TOKENS
 _TRIAL_REPLY_TOKENS = 3
+_GRAPH_TRIAL_REQUESTS = 3  # which a graph pads to four
 _MAX_LOGPROB_DIFFERENCE = {torch.float32: 0.005, torch.float16: 0.1, torch.bfloat16: 0.5}
 
 # Surrounds each call of `complete`. It may give the bytes to size the cache from, in place of those that are free.
@@ -59,9 +61,29 @@ class GenerationEngine:
         """What is left of the batch's trial, which shows what a token takes. None if the batch is not to be used."""
         if not self.passes.uses_prefix_tree:  # whose proof shows that the model's attention can be replaced
             return None
+        cache = self._try_batch(list(islice(cycle(self._names), max(2, len(self._names)))))
+        if cache is None:
+            print("Continuous batching is not used: its log-probabilities are not the model's own.", flush=True)
+        elif self._may_capture_graphs:
+            self._use_graphs_if_exact()
+        return cache
+
+    @property
+    def _may_capture_graphs(self) -> bool:
+        """A sharded model's weights are gathered anew for each use, to other addresses."""
+        return self.passes.may_capture_graphs and not torch.distributed.is_initialized()
+
+    def _use_graphs_if_exact(self) -> None:
+        self.runner.graph_patience = 0
+        cache = self._try_batch(self._names[-1:] * _GRAPH_TRIAL_REQUESTS)
+        is_exact = cache is not None and not self.runner.graphs[cache].has_failed
+        self.runner.graph_patience = _GRAPH_PATIENCE if is_exact else None
+        print(f"CUDA graphs are {'used' if is_exact else 'not used'} for decoding.", flush=True)
+
+    def _try_batch(self, names: list[str]) -> KvCache | None:
+        """Runs a request for each of these. Returns their cache, if all got the plain pass's log-probabilities."""
         first_token = self.runner.vocabulary_size // 3  # special tokens lie at the ends
         shared = list(range(first_token, first_token + _TRIAL_PROMPT_TOKENS))
-        names = islice(cycle(self._names), max(2, len(self._names)))
         trials = [
             Request([*shared, *shared[: number % PAGE_TOKENS]], _TRIAL_REPLY_TOKENS, (), name, top_logprobs=0)
             for number, name in enumerate(names)
@@ -71,10 +93,7 @@ class GenerationEngine:
         left_out: list[Request] = []
         batch = ContinuousBatch(self.runner, capacity, _TRIAL_STEP_TOKENS, left_out.append)
         _run_to_end(batch, trials)
-        if left_out or not all(map(self._matches_plain_pass, trials)):
-            print("Continuous batching is not used: its log-probabilities are not the model's own.", flush=True)
-            return None
-        return batch.cache
+        return batch.cache if not left_out and all(map(self._matches_plain_pass, trials)) else None
 
     def _matches_plain_pass(self, trial: Request) -> bool:
         with self.runner.activated(trial.model):
@@ -109,6 +128,7 @@ class GenerationEngine:
         """
         if not requests:
             return
+        self.passes.drop_graph()  # the cache is sized from the memory that is free
         with self._residence() as free_bytes, self._evaluating():
             rest = self._complete_in_batch(requests, free_bytes) if self.batches else requests
             max_tokens = _cache_budget(self.runner.model.device, free_bytes) // fallback.token_bytes(self.runner.model)

@@ -20,16 +20,18 @@ class KvCache:
     """
 
     def __init__(self, capacity: Capacity) -> None:
-        self._capacity = capacity
+        # One more of each, for a CUDA graph's padding to write to.
+        self.spare_slot = capacity.tokens
+        self.spare_state = capacity.states
         self._keys_and_values: dict[int, list[Tensor]] = {}  # by layer, each as (slots, heads, head size)
         self._states: dict[int, list[Tensor]] = {}  # by layer: the convolution's, and the recurrence's
 
     def store(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
         """Stores new tokens' keys and values, and returns all of the layer's."""
-        return _store(self._keys_and_values, layer, self._capacity.tokens, slots, (key, value))
+        return _store(self._keys_and_values, layer, self.spare_slot + 1, slots, (key, value))
 
     def store_states(self, layer: int, indices: Tensor, states: Sequence[Tensor]) -> None:
-        _store(self._states, layer, self._capacity.states, indices, states)
+        _store(self._states, layer, self.spare_state + 1, indices, states)
 
     def states(self, layer: int, indices: Tensor) -> list[Tensor]:
         return [stored.index_select(0, indices) for stored in self._states[layer]]

@@ -8,7 +8,7 @@ into a *group*, which is one call.
 import weakref
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,12 +26,12 @@ _MAX_JOINED_QUERIES = 256
 _UNSEEN = -1  # the reach into a page that is another request's
 
 
-class _Indices:
-    """Values from the host, sent once to each device that the model has layers on."""
+class Indices:
+    """Values that are sent once to each device that the model has layers on."""
 
     def __init__(self, values: Any) -> None:
         self._values = values
-        self._copies: dict[torch.device, Tensor] = {}
+        self._copies: dict[torch.device, Tensor] = {values.device: values} if isinstance(values, Tensor) else {}
 
     def on(self, device: torch.device) -> Tensor:
         if device not in self._copies:
@@ -109,10 +109,10 @@ class _Group:
         # A lone query sees all that is written of its pages, so it needs a mask only for a window.
         self._lone_keys = int(reach[0, 0, 0]) + 1 if reach.shape[:2] == (1, 1) else None
         slots = slots.reshape(-1)[: self._lone_keys]
-        self._slots = _Indices(slots)
+        self._slots = Indices(slots)
         is_one_piece = (np.diff(slots) == 1).all()  # as for a server's only chat, which then needs no copy
         self._piece = slice(slots[0], slots[-1] + 1) if is_one_piece else None
-        self._reach = _Indices(reach)
+        self._reach = Indices(reach)
         self._masks: dict[tuple[Any, ...], Tensor] = {}
 
     def _mask(self, window: int | None, heads_per_key_head: int, query: Tensor) -> Tensor | None:
@@ -164,26 +164,81 @@ def pass_order(chunk: Chunk) -> tuple[int, bool]:
     return chunk.size, chunk.start == 0
 
 
-class PagedStep:
-    """The layout of one forward pass over these chunks. The layers call it in their order."""
+class RecurrentRows(NamedTuple):
+    """Neighbouring chunks of one size, which a recurrent layer takes in one call."""
 
-    def __init__(self, chunks: Sequence[Chunk], cache: KvCache, gathered_keys: int) -> None:
+    requests: int
+    tokens: int  # of each
+    have_state: bool  # from an earlier step
+    states: Indices
+
+
+class CachedStep:
+    """What any layout of a step does with the KV cache. The layers call it in their order."""
+
+    def __init__(self, cache: KvCache, new_slots: Indices, recurrent_rows: list[RecurrentRows]) -> None:
         self.states: list[Tensor] = []  # the decoder's output, until its caller takes it
         self._cache = cache
+        self._new_slots = new_slots
+        self._layers: list[tuple[weakref.ref[Tensor], list[Tensor]]] = []  # each one's new keys, and all that it holds
+        self._recurrent_rows = recurrent_rows
+        self._layer_caches: list[Cache] = []
+
+    def _store(self, key: Tensor, value: Tensor) -> list[Tensor]:
+        """Some models hand their later layers an earlier one's keys, which are then not stored again."""
+        for earlier_key, stored in self._layers:
+            if earlier_key() is key:
+                return stored
+        new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
+        stored = self._cache.store(len(self._layers), self._new_slots.on(key.device), *new)
+        self._layers.append((weakref.ref(key), stored))
+        return stored
+
+    def recurrent_calls(self, layer: int, hidden: Tensor) -> list[dict[str, Any]]:
+        """Each call has a cache of transformers' own, with the states that its requests' last steps left."""
+        parts = hidden[0].split([rows.requests * rows.tokens for rows in self._recurrent_rows])
+        calls = []
+        for rows, part in zip(self._recurrent_rows, parts, strict=True):
+            cache_layer = LinearAttentionLayer()
+            # It would copy this from the host, and so wait for the device.
+            cache_layer.cumulative_length_linear = hidden.new_zeros((), dtype=torch.long)
+            cache = Cache(layers=[cache_layer] * (layer + 1))
+            if rows.have_state:
+                convolution, recurrence = self._cache.states(layer, rows.states.on(hidden.device))
+                cache.update_conv_state(convolution, layer)
+                cache.update_recurrent_state(recurrence, layer)
+            calls.append({"hidden_states": part.unflatten(0, (rows.requests, -1)), "cache": cache})
+        self._layer_caches = [call["cache"] for call in calls]
+        return calls
+
+    def from_recurrent(self, layer: int, outputs: list[Tensor]) -> Tensor:
+        for cache, rows in zip(self._layer_caches, self._recurrent_rows, strict=True):
+            states = [cache.get_conv_state(layer), cache.get_recurrent_state(layer)]
+            self._cache.store_states(layer, rows.states.on(states[0].device), states)
+        return torch.cat([rows.flatten(0, 1) for rows in outputs])[None]
+
+
+def _recurrent_rows(chunks: Sequence[Chunk]) -> list[RecurrentRows]:
+    all_rows = []
+    for (tokens, is_first), alike in groupby(chunks, pass_order):
+        states = [chunk.table.state for chunk in alike]
+        all_rows.append(RecurrentRows(len(states), tokens, not is_first, Indices(states)))
+    return all_rows
+
+
+class PagedStep(CachedStep):
+    """The layout of one forward pass over these chunks."""
+
+    def __init__(self, chunks: Sequence[Chunk], cache: KvCache, gathered_keys: int) -> None:
         pages = [_page_indices(chunk) for chunk in chunks]
         new_slots = [slot for chunk in chunks for slot in chunk.table.slots(chunk.start, chunk.end)]
-        self._new_slots = _Indices(new_slots)
-        self._layers: list[tuple[weakref.ref[Tensor], list[Tensor]]] = []  # each one's new keys, and all that it holds
+        super().__init__(cache, Indices(new_slots), _recurrent_rows(chunks))
 
         self._groups = _groups(_blocks(chunks, pages), gathered_keys)
         places = [place for group in self._groups for place in group.places]
         self._is_in_order = places == list(range(len(new_slots)))
-        self._to_groups = _Indices(places)
-        self._from_groups = _Indices(np.unique(places, return_index=True)[1])
-
-        self._rows = [list(alike) for _, alike in groupby(chunks, pass_order)]
-        self._state_indices = [_Indices([chunk.table.state for chunk in rows]) for rows in self._rows]
-        self._layer_caches: list[Cache] = []
+        self._to_groups = Indices(places)
+        self._from_groups = Indices(np.unique(places, return_index=True)[1])
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, window: int | None, scale: float | None) -> Tensor:
         stored = self._store(key, value)
@@ -198,33 +253,3 @@ class PagedStep:
         if not self._is_in_order:
             output = output.index_select(0, self._from_groups.on(query.device))
         return output[None]
-
-    def _store(self, key: Tensor, value: Tensor) -> list[Tensor]:
-        """Some models hand their later layers an earlier one's keys, which are then not stored again."""
-        for earlier_key, stored in self._layers:
-            if earlier_key() is key:
-                return stored
-        new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
-        stored = self._cache.store(len(self._layers), self._new_slots.on(key.device), *new)
-        self._layers.append((weakref.ref(key), stored))
-        return stored
-
-    def recurrent_calls(self, layer: int, hidden: Tensor) -> list[dict[str, Any]]:
-        """Each call has a cache of transformers' own, with the states that its requests' last steps left."""
-        parts = hidden[0].split([len(rows) * rows[0].size for rows in self._rows])
-        calls = []
-        for rows, indices, part in zip(self._rows, self._state_indices, parts, strict=True):
-            cache = Cache(layers=[LinearAttentionLayer()] * (layer + 1))
-            if rows[0].start:
-                convolution, recurrence = self._cache.states(layer, indices.on(hidden.device))
-                cache.update_conv_state(convolution, layer)
-                cache.update_recurrent_state(recurrence, layer)
-            calls.append({"hidden_states": part.unflatten(0, (len(rows), -1)), "cache": cache})
-        self._layer_caches = [call["cache"] for call in calls]
-        return calls
-
-    def from_recurrent(self, layer: int, outputs: list[Tensor]) -> Tensor:
-        for cache, indices in zip(self._layer_caches, self._state_indices, strict=True):
-            states = [cache.get_conv_state(layer), cache.get_recurrent_state(layer)]
-            self._cache.store_states(layer, indices.on(states[0].device), states)
-        return torch.cat([rows.flatten(0, 1) for rows in outputs])[None]

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 import torch
 
+from webui.models.cuda_graphs import CudaGraphs
 from webui.models.device_profile import APPLE, CARD, CPU
 from webui.system.devices import reserved_bytes
 from webui.system.machine import machine_memory
@@ -28,6 +29,7 @@ class Backend:
 
     profile = CPU
     runs_triton = False
+    captures_graphs = False
     has_fused_adamw = True
     joins_weights = True  # on a card, moving them could leave holes in its memory that are too small for the next ones
 
@@ -57,6 +59,15 @@ class Backend:
 
     def autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
         return nullcontext() if dtype == torch.float32 else torch.autocast(self.device.type, dtype)
+
+    def new_graphs(self) -> CudaGraphs:
+        """Is called only where it `captures_graphs`."""
+        raise NotImplementedError
+
+    @property
+    def bandwidth(self) -> float:
+        """Of its memory, in bytes a second. It is asked for only where it `captures_graphs`."""
+        raise NotImplementedError
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(self.device)
@@ -93,6 +104,7 @@ class AppleBackend(Backend):
 class CudaBackend(Backend):
     profile = CARD
     runs_triton = True
+    captures_graphs = True
     has_faster_onednn = has_faster_bfloat16 = False
     joins_weights = False
 
@@ -115,6 +127,15 @@ class CudaBackend(Backend):
     @property
     def masks_grouped_heads(self) -> bool:
         return False
+
+    def new_graphs(self) -> CudaGraphs:
+        return CudaGraphs()
+
+    @property
+    def bandwidth(self) -> float:
+        card = torch.cuda.get_device_properties(self.device)
+        transfers = 2 * 1000 * card.memory_clock_rate  # two in each cycle, of a clock in kHz
+        return transfers * card.memory_bus_width / 8
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
         """A plain copy would wait for all the work that is queued on the card."""

@@ -62,6 +62,7 @@ def train(
         checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
         metrics = _Loop(passes.model, plan, train_loss, validation, score, checkpoints, run.events).run()
     setup.sample_losses.merge(process_group.all_gather)
+    passes.drop_graph()
     release_memory()  # the optimizer's
     return metrics
 

@@ -33,6 +33,7 @@ def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | No
     batch = [chat.examples(Conversation(**json.loads(line)))[0] for line in rows.splitlines()]
     step = Step(load.load_model(source, bench.settings.precision, placement=load.device()), batch, RANK, _MAX_TOKENS)
     shares = step.time_shares()
+    step.use_graph_where_faster()
     rate = sum(len(row.ids) for row in batch) / step.seconds()
     paths = fast_paths.describe(step.passes, activation_checkpointing=False)
     yield bench.measurement(True, f"{title}: {rate:,.0f} tokens a second; {shares}. {paths}")

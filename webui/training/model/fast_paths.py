@@ -1,5 +1,7 @@
 """Which of the fast paths a training takes. `forward/passes.py` proves each one."""
 
+from typing import Any
+
 import torch
 
 from webui.core.events import Events
@@ -13,6 +15,8 @@ from webui.training.memory.estimation import Room
 from webui.training.plan import Plan
 
 _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
+_LAUNCH_SECONDS = 2.5e-3  # that Python takes for a layer's forward and backward pass
+_TRAFFIC_PER_KEPT_BYTE = 25  # a card takes as long for a pass as to move so many times the activations that it keeps
 
 
 def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
@@ -56,16 +60,23 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
     if passes.has_recurrent_layers:
         is_fused = recurrent.has_fused_kernels(passes.model.device)
         paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
+    if passes.graph:
+        paths.append(f"CUDA graphs for up to {passes.graph.max_tokens:,} tokens")
     if activation_checkpointing:
         paths.append("activation checkpointing")
     return f"Paths in use: {', '.join(paths)}."
 
 
-def fuse(passes: Passes) -> None:
-    """The fused decoder has no dropout, and goes around the wrappers by which several processes work together."""
-    model = passes.model
+def _is_plain_pass(model: Any) -> bool:
+    """The fused decoder and graphs have no dropout, and go around the wrappers by which processes work together."""
     has_dropout = any(isinstance(layer, torch.nn.Dropout) and layer.p for layer in model.modules())
-    if process_group.size() > 1 or has_dropout or getattr(model.config, "attention_dropout", None):
+    has_attention_dropout = getattr(model.config.get_text_config(), "attention_dropout", None)
+    return process_group.size() == 1 and not has_dropout and not has_attention_dropout
+
+
+def fuse(passes: Passes) -> None:
+    model = passes.model
+    if not _is_plain_pass(model):
         return
     passes.fuse_if_exact()
     if passes.fused:
@@ -83,3 +94,16 @@ def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, ro
     copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
     if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and matmul.are_faster_in_bfloat16(weights):
         passes.use_bfloat16_if_close()
+
+
+def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
+    """Turns on CUDA graphs for the micro-batches that the card computes faster than Python launches them.
+
+    A graph holds its activations between steps, and a copy of the gradients. So it is for an adapter, in half the room.
+    """
+    is_memory_short = plan.resolved.activation_checkpointing == "on"
+    if not passes.may_capture_graphs or not _is_plain_pass(passes.model) or plan.is_full or is_memory_short:
+        return
+    token_seconds = _TRAFFIC_PER_KEPT_BYTE * room.token_bytes / passes.backend.bandwidth
+    launch_bound_tokens = int(room.layers * _LAUNCH_SECONDS / token_seconds)
+    passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(checkpointing=False) // 2))

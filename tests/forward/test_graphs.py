@@ -1,0 +1,127 @@
+"""CUDA graphs must change nothing but the time. Here they are emulated, and `tests/gpu` has the real ones."""
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.cards.emulated import EmulatedGraphs, as_on_a_card
+from tests.forward.test_tree import ROWS, assert_nearly_equal, batches, padded_gradients, trained_parameters, tuned
+from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine_of, loaded, published
+from tests.support import in_this_process, tiny_training, weights
+from webui.data.tokenize.chat_format import Example
+from webui.forward import packed
+from webui.forward.passes import Passes
+from webui.generation import decode_graphs
+from webui.generation.request import Request
+
+__all__ = ["tuned"]
+
+
+@pytest.fixture(autouse=True)
+def card(monkeypatch):
+    as_on_a_card(monkeypatch)
+
+
+def with_graph(model, max_tokens=10_000):
+    passes = Passes(model)
+    assert passes.use_tree_if_exact(ROWS, 100) is None
+    passes.fuse_if_exact()
+    passes.use_graph_if_exact(max_tokens)
+    return passes
+
+
+def row_of(tokens):
+    return [Example([5] * tokens, [5] * tokens)]
+
+
+@pytest.mark.parametrize("family", ["qwen3", "mistral", "gemma3_text", "granite", "qwen3_5"])
+def test_micro_batches_of_any_shape_add_up_to_the_padded_batchs_gradient(tuned, family):
+    model = tuned(family)
+    passes = with_graph(model)
+    passes.graph.patience = 0
+
+    @settings(max_examples=4, suppress_health_check=[HealthCheck.too_slow])
+    @given(st.lists(batches(), min_size=2, max_size=2))
+    def check(micro_batches):
+        model.zero_grad()
+        replays = EmulatedGraphs.replays
+        for rows in micro_batches:
+            passes.summed_loss(model, rows).backward()
+        assert EmulatedGraphs.replays == replays + 4
+        got = torch.cat([weight.grad.flatten() for weight in trained_parameters(model)])
+        assert_nearly_equal(got, sum(padded_gradients(model, rows) for rows in micro_batches))
+
+    check()
+
+
+def test_a_graph_is_captured_once_for_like_trees_and_never_between_large_ones(tuned):
+    passes = with_graph(tuned("llama"), max_tokens=200)
+
+    def captures(*lengths):
+        before = EmulatedGraphs.captures
+        for tokens in lengths:
+            passes.summed_loss(passes.model, row_of(tokens)).backward()
+        return (EmulatedGraphs.captures - before) // 2
+
+    assert captures(300, 20, 300, 20, 300) == 0
+    assert captures(50, 50, 50, 20, 54, 3) == 1
+    assert captures(100, 20, 100) == 1
+
+
+def test_a_backward_pass_whose_activations_were_overwritten_is_refused(tuned):
+    passes = with_graph(tuned("llama"))
+    passes.graph.patience = 0
+    first = passes.summed_loss(passes.model, row_of(20))
+    passes.summed_loss(passes.model, row_of(10))
+    with pytest.raises(RuntimeError, match="must come before"):
+        first.backward()
+
+
+def test_padding_that_reaches_a_gradient_fails_the_proof(tuned, monkeypatch, capsys):
+    padded = packed._padded
+
+    def with_wrong_positions(tree, sizes):
+        tree = padded(tree, sizes)
+        tree.positions = list(range(sizes.tokens))
+        return tree
+
+    monkeypatch.setattr(packed, "_padded", with_wrong_positions)
+    assert with_graph(tuned("llama")).graph is None
+    assert "A CUDA graph is not used" in capsys.readouterr().out
+
+
+def test_a_model_that_waits_for_the_card_gets_no_graph_and_no_tick(tuned, capsys):
+    model = tuned("granite", seed=2)
+    model.get_decoder().norm.register_forward_hook(lambda _, __, output: output * bool(output.sum()))
+    assert with_graph(model).graph is None
+    log = capsys.readouterr().out
+    assert "No CUDA graph could be captured" in log and "A CUDA graph is used" not in log
+
+
+def test_a_training_learns_the_same_with_graphs(manager, base, monkeypatch, capsys):
+    in_this_process(manager, tiny_training(base, "with", max_steps=8))
+    assert "CUDA graphs for up to" in capsys.readouterr().out and EmulatedGraphs.replays > 10
+    monkeypatch.setattr("webui.models.backend.Backend.captures_graphs", False)
+    in_this_process(manager, tiny_training(base, "without", max_steps=8))
+    with_graphs, without = (weights(manager.workspace.models / name) for name in ("with", "without"))
+    torch.testing.assert_close(with_graphs, without, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_5", "gemma4"])
+def test_decoding_in_graphs_gives_transformers_replies(tmp_path, name):
+    engine = engine_of(published(tmp_path, name))
+    assert engine.batches and engine.runner.graph_patience
+    replays = EmulatedGraphs.replays
+    requests = [Request(prompt, 10 + 3 * number, (), top_logprobs=0) for number, prompt in enumerate(PROMPTS)]
+    engine.complete(requests)
+    assert EmulatedGraphs.replays >= replays + 10
+    for request in requests:
+        assert_as_transformers(request, engine.runner.model)
+
+
+def test_a_decode_graph_that_reads_other_keys_is_not_used(base, monkeypatch):
+    slots_of = decode_graphs._slots_of
+    monkeypatch.setattr(decode_graphs, "_slots_of", lambda chunk: slots_of(chunk)[-2:])
+    engine = engine_of(loaded(base))
+    assert engine.batches and engine.runner.graph_patience is None

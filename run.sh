@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # ./run.sh            set up, then start the UI on 127.0.0.1
 # ./run.sh test ...   set up, then run the tests (more arguments go to pytest)
-# ./run.sh install vllm|llama.cpp|onnx|quantise|gptq|vision|tasks|documents|math|liger|fla   add an optional engine
+# ./run.sh install vllm|llama.cpp|onnx|quantise|gptq|vision|tasks|documents|math|fla   add an optional engine
 # ./run.sh ...        set up, then run `tuneproof ...`
 set -euo pipefail
 
@@ -180,13 +180,12 @@ install() {
     tasks) install_or_undo lm_eval extra_packages tasks ;;
     documents) install_or_undo markitdown extra_packages documents ;;
     math) install_or_undo math_verify extra_packages math ;;
-    liger) ensure_compiler && install_or_undo liger_kernel.ops extra_packages liger ;;
     fla) ensure_compiler && install_or_undo fla.ops fla_packages ;;
     quantise)
       install_or_undo compressed_tensors extra_packages quantise
       install_apart llmcompressor llmcompressor_packages
       ;;
-    *) say "Choose vllm, llama.cpp, onnx, quantise, gptq, vision, tasks, documents, math, liger or fla." && return 2 ;;
+    *) say "Choose vllm, llama.cpp, onnx, quantise, gptq, vision, tasks, documents, math or fla." && return 2 ;;
   esac
 }
 

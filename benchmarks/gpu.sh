@@ -5,6 +5,7 @@
 #
 # PYTHON  a Python that has torch. By default that of .venv, or else python3.
 # WHEELS  a folder made by `python -m benchmarks.kit.wheels`, for a Python that lacks Tuneproof's other libraries.
+# UNSLOTH_PYTHON  a Python that has Unsloth, for the part `peers`.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 

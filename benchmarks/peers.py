@@ -6,6 +6,7 @@ Each gets its fastest settings here: no activation checkpointing, no evaluation,
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -57,10 +58,24 @@ def lora_config(request: Request) -> Any:
     )
 
 
-def run_trainer(trainer: Any) -> float:
+def run_trainer(trainer: Any, request: Request) -> float:
+    """Returns the seconds of the steps, less the first `untimed_steps`, in which kernels are compiled."""
+    import torch
+    from transformers import TrainerCallback
+
+    times = []
+
+    class Clock(TrainerCallback):
+        def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
+            if state.global_step in (request["untimed_steps"], state.max_steps):
+                if request["on_gpu"]:
+                    torch.cuda.synchronize()
+                times.append(time.monotonic())
+
+    trainer.add_callback(Clock())
     seconds = trainer.train().metrics["train_runtime"]
     trainer.save_model()
-    return seconds
+    return times[-1] - times[0] if request["untimed_steps"] else seconds
 
 
 def train_with_peft(request: Request) -> float:
@@ -77,7 +92,7 @@ def train_with_peft(request: Request) -> float:
         examples.append({"input_ids": ids, "labels": [IGNORED] * len(prompt) + ids[len(prompt) :]})
     model = get_peft_model(AutoModelForCausalLM.from_pretrained(request["model"]), lora_config(request))
     arguments = TrainingArguments(**training_arguments(request), save_strategy="no")
-    return run_trainer(Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), examples))
+    return run_trainer(Trainer(model, arguments, DataCollatorForSeq2Seq(tokenizer), examples), request)
 
 
 def trl_trainer(request: Request, model: Any, options: dict[str, Any], **parts: Any) -> Any:
@@ -90,7 +105,7 @@ def trl_trainer(request: Request, model: Any, options: dict[str, Any], **parts: 
 
 def train_with_trl(request: Request, **options: Any) -> float:
     options["model_init_kwargs"] = {"dtype": "auto"}
-    return run_trainer(trl_trainer(request, request["model"], options, peft_config=lora_config(request)))
+    return run_trainer(trl_trainer(request, request["model"], options, peft_config=lora_config(request)), request)
 
 
 def train_with_unsloth(request: Request) -> float:
@@ -100,7 +115,8 @@ def train_with_unsloth(request: Request) -> float:
     model = FastLanguageModel.get_peft_model(
         model, r=request["rank"], lora_alpha=2 * request["rank"], use_gradient_checkpointing=False
     )
-    return run_trainer(trl_trainer(request, model, {}, processing_class=tokenizer))
+    # The kit's rows have one length, so they need no padding. Packing them would need a further library.
+    return run_trainer(trl_trainer(request, model, {"padding_free": False}, processing_class=tokenizer), request)
 
 
 def train_with_swift(request: Request) -> float:
@@ -182,7 +198,7 @@ TOOLS: dict[str, Callable[[Request], float]] = {
     "TRL": train_with_trl,
     # `packing` would change which rows make a step. This packs each step's own rows, and so drops the padding.
     "TRL, packed": partial(train_with_trl, padding_free=True),
-    "TRL, packed, Liger": partial(train_with_trl, padding_free=True, use_liger_kernel=True),
+    "TRL, Liger": partial(train_with_trl, use_liger_kernel=True),
     "Unsloth": train_with_unsloth,
     "ms-swift": train_with_swift,
     "LLaMA-Factory": train_with_llamafactory,

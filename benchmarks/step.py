@@ -20,7 +20,8 @@ from webui.training.objectives.sft import SftLoss
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
 
-_TIMED_STEPS = 3
+_WARM_STEPS = 4
+_TIMED_STEPS = 5
 # Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
 _KINDS = {
     "attention": ("attention", "attn", "bmm", "softmax"),
@@ -42,6 +43,7 @@ class Step:
             obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
             assert obstacle is None, obstacle
             fast_paths.fuse(self.passes)
+            self._room = measurement.measure(self.passes)
         if in_bfloat16:
             self.passes.use_bfloat16_if_close()
         self.passes.use_micro_batching(MicroBatching(max_tokens))
@@ -50,16 +52,27 @@ class Step:
         self._loss = SftLoss(Batcher(self.passes, batch), TrainingSetup(self._plan, unused, spec, unused, unused))
         self._optimizer = Optimizer(self.passes.model, self._plan)
 
+    def compile(self) -> float:
+        """Compiles the blocks, as a long training does, and returns the seconds that this took."""
+        self.passes.drop_graph()
+        self.passes.graph = None
+        began = time.monotonic()
+        with self.passes.mixed_precision(self._plan.precision):
+            self.passes.compile_if_exact()
+        return time.monotonic() - began
+
     def use_graph_where_faster(self) -> None:
         """The profiler can't tell a graph's operations apart, so this comes after `time_shares`."""
         with self.passes.mixed_precision(self._plan.precision):
-            fast_paths.use_graph_where_faster(self.passes, self._plan, measurement.measure(self.passes))
-        for _ in range(_TIMED_STEPS):  # among which it is captured
+            fast_paths.use_graph_where_faster(self.passes, self._plan, self._room)
+        for _ in range(_WARM_STEPS):  # among which it is captured
             self.run()
 
     def run(self) -> torch.Tensor:
         """Returns the norm of its gradient, which is known once the device has done the step."""
-        model = self.passes.model.train()
+        model = self.passes.model
+        if not model.training:
+            model.train()
         with self.passes.mixed_precision(self._plan.precision):
             for micro_batch_loss in self._loss.step_losses(model, range(self._plan.batch_size)):
                 self._optimizer.backward(micro_batch_loss())

@@ -75,6 +75,7 @@ class Request:
     rank: int = 8  # LoRA's
     seed: int = 42
     timeout_seconds: float | None = None  # for a peer
+    untimed_steps: int = 0  # at the start, for a peer that is built on transformers' Trainer alone
 
 
 @dataclass(frozen=True)

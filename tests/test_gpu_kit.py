@@ -72,13 +72,13 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
     assert report.count(": estimate ") == 5
     assert report.count("times as fast") == 6
     assert report.count("and must batch its requests") == 2
-    assert (report.count("Paths in use"), report.count("fused decoder"), report.count("in NF4, short rows")) == (
+    assert (report.count("Paths in use"), report.count("fused decoder"), report.count("in NF4, rows that")) == (
         5,
         3,
         1,
     )
     assert {model.name for model in shapes.TINY.values()} == {path.name for path in (tmp_path / "models").iterdir()}
-    assert len(re.findall(r"Tuneproof .* s, PEFT .* s, TRL, packed .* s", report)) == 2
+    assert len(re.findall(r"Tuneproof .* ms; TRL .* ms", report)) == 3
     assert report.count(" skipped in ") == 2
 
 
@@ -186,7 +186,7 @@ def test_the_gpu_tests_comparison_of_gradients_runs_on_the_cpu(base):
 def test_the_wheels_hold_the_dependencies_of_dependencies_but_not_torch_or_the_page():
     names = {pin.partition("==")[0] for pin in wheels.pinned_libraries()}
     assert {"transformers", "tokenizers", "pydantic-core", "bitsandbytes"} <= names
-    assert [Requirement(text).name for text in wheels.kernel_libraries()] == ["liger-kernel", "fla-core", "einops"]
+    assert [Requirement(text).name for text in wheels.kernel_libraries()] == ["fla-core", "einops", "liger-kernel"]
     assert not names & {"torch", "gradio", "gradio-client"}
 
 

@@ -1,7 +1,7 @@
 """Download the libraries that the kit needs, for a machine that has torch, numpy and pillow but no network.
 
 They are the dependencies of requirements.txt, in the versions that are installed here, less those the kit never uses.
-Liger and flash-linear-attention come too. Their Triton is the one that came with the machine's torch.
+flash-linear-attention comes too, and Liger for TRL. Their Triton is the one that came with the machine's torch.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def pinned_libraries() -> list[str]:
 
 def kernel_libraries() -> list[str]:
     extras = tomllib.loads(_REQUIREMENTS.with_name("pyproject.toml").read_text())["project"]["optional-dependencies"]
-    return [*extras["liger"], *extras["fla"], "einops"]
+    return [*extras["fla"], "einops", "liger-kernel"]
 
 
 def keep_one_cuda_build(wheel: Path, cuda: str) -> None:

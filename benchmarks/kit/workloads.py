@@ -2,10 +2,12 @@
 
 from benchmarks.kit.bench import RowLengths
 
-SHORT_ROWS = "Short rows"
+UNSHARED_ROWS = "Rows that share nothing"
+SYSTEM_PROMPT = "Short rows under a system prompt"
 LONG_PROMPT = "A long shared prompt"
 WORKLOADS = {
-    SHORT_ROWS: RowLengths(question=96, answer=128),
+    UNSHARED_ROWS: RowLengths(question=96, answer=128),
+    SYSTEM_PROMPT: RowLengths(system=128, question=24, answer=8),
     LONG_PROMPT: RowLengths(system=2048, question=48, answer=16),
 }
 BATCH_SIZE = 16

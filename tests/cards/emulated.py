@@ -6,73 +6,65 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from webui.forward import packed
 from webui.models.backend import Backend
 
 
-def _weights(query, key, query_bounds, key_bounds, scale, tokens_back):
-    """Yields each sequence's queries and keys, and the attention between them."""
+def _scores(query, key, query_bounds, key_bounds, scale, window_size_left, window_size_right):
+    """Yields each sequence's queries and keys, and the masked scores between them."""
     for bounds in zip(pairwise(query_bounds.tolist()), pairwise(key_bounds.tolist()), strict=True):
         queries, keys = (slice(*pair) for pair in bounds)
         key_count = len(key[keys])
         distances = torch.arange(key_count - len(query[queries]), key_count)[:, None] - torch.arange(key_count)
-        sees = (distances >= 0) & (distances <= (tokens_back if tokens_back >= 0 else key_count))
         scores = torch.einsum("qhd,khd->hqk", query[queries], key[keys]) * scale
-        yield queries, keys, scores.masked_fill(~sees, -torch.inf).softmax(-1)
+        if window_size_left >= 0:
+            scores.masked_fill_(distances > window_size_left, -torch.inf)
+        if window_size_right >= 0:
+            scores.masked_fill_(-distances > window_size_right, -torch.inf)
+        yield queries, keys, scores
 
 
 def _for_each_head(query, *others):
-    return [states.repeat_interleave(query.shape[1] // states.shape[1], 1) for states in others]
+    return [states.float().repeat_interleave(query.shape[1] // states.shape[1], 1) for states in (query, *others)]
 
 
-def _attention(query, key, value, *settings):
-    """As the kernel does, it leaves unwritten what is in no sequence."""
-    key, value = _for_each_head(query, key, value)
-    output = torch.full_like(query, torch.nan)
-    for queries, keys, weights in _weights(query, key, *settings):
-        output[queries] = torch.einsum("hqk,khd->qhd", weights, value[keys])
-    return output
+def _sides(options):
+    return options["window_size_left"], options["window_size_right"]
 
 
-def _attention_gradients(gradient, query, key, value, query_bounds, key_bounds, scale, tokens_back):
+@torch.autocast("cpu", enabled=False)
+def _flash_forward(query, key, value, query_bounds, key_bounds, *_, scale=None, **options):
+    """As the kernel does, it leaves unwritten what is in no sequence, and gives infinity where there is no key."""
+    output = query.new_full(query.shape, torch.nan)
+    query, key, value = _for_each_head(query, key, value)
+    lse = query.new_full((query.shape[1], len(query)), torch.nan)
+    scale = scale or query.shape[-1] ** -0.5
+    for queries, keys, scores in _scores(query, key, query_bounds, key_bounds, scale, *_sides(options)):
+        output[queries] = torch.einsum("hqk,khd->qhd", scores.softmax(-1), value[keys])
+        lse[:, queries] = scores.logsumexp(-1) if scores.shape[-1] else torch.inf
+    return output, lse, *(torch.empty(0) for _ in range(3))
+
+
+@torch.autocast("cpu", enabled=False)
+def _flash_backward(gradient, query, key, value, output, lse, query_bounds, key_bounds, *_, scale=None, **options):
     key_heads = key.shape[1]
-    key, value = _for_each_head(query, key, value)
+    query, key, value, gradient = _for_each_head(query, key, value, gradient)
     of_query, of_key, of_value = (states.new_full(states.shape, torch.nan) for states in (query, key, value))
-    for queries, keys, weights in _weights(query, key, query_bounds, key_bounds, scale, tokens_back):
+    along_output = (gradient * output).sum(-1).T
+    scale = scale or query.shape[-1] ** -0.5
+    for queries, keys, scores in _scores(query, key, query_bounds, key_bounds, scale, *_sides(options)):
+        weights = (scores - lse[:, queries, None]).exp()
         of_weights = torch.einsum("qhd,khd->hqk", gradient[queries], value[keys])
-        of_scores = scale * weights * (of_weights - (weights * of_weights).sum(-1, keepdim=True))
+        of_scores = scale * weights * (of_weights - along_output[:, queries, None])
         of_query[queries] = torch.einsum("hqk,khd->qhd", of_scores, key[keys])
         of_key[keys] = torch.einsum("hqk,qhd->khd", of_scores, query[queries])
         of_value[keys] = torch.einsum("hqk,qhd->khd", weights, gradient[queries])
-    return of_query, *(states.unflatten(1, (key_heads, -1)).sum(2) for states in (of_key, of_value))
+    of_key, of_value = (states.unflatten(1, (key_heads, -1)).sum(2) for states in (of_key, of_value))
+    return of_query.to(output.dtype), of_key.to(output.dtype), of_value.to(output.dtype)
 
 
-# Each is one operation, as on a card, so that a graph replays it with the bounds as they are then.
-_ARGUMENTS = "Tensor query, Tensor key, Tensor value, Tensor query_bounds, Tensor key_bounds, float scale, int back"
-_flash = torch.library.custom_op("emulated::flash", _attention, mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor")
-_flash_backward = torch.library.custom_op(
-    "emulated::flash_backward",
-    _attention_gradients,
-    mutates_args=(),
-    schema=f"(Tensor gradient, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)",
-)
-
-
-def _keep_inputs(ctx, inputs, output):
-    ctx.save_for_backward(*inputs[:5])
-    ctx.settings = inputs[5:]
-
-
-_flash.register_autograd(
-    lambda context, gradient: (*_flash_backward(gradient, *context.saved_tensors, *context.settings), *[None] * 4),
-    setup_context=_keep_inputs,
-)
-_flash.register_fake(lambda query, *_: torch.empty_like(query))
-_flash_backward.register_fake(lambda _, *inputs: tuple(states.new_empty(states.shape) for states in inputs[:3]))
-
-
-def plain_flash(query, key, value, query_bounds, key_bounds, *_, scale, window_size, enable_gqa=False):
-    return _flash(query, key, value, query_bounds, key_bounds, scale or query.shape[-1] ** -0.5, window_size[0])
+_KERNELS = torch.library.Library("aten", "IMPL")
+_KERNELS.impl("_flash_attention_forward", _flash_forward, "CPU")
+_KERNELS.impl("_flash_attention_backward", _flash_backward, "CPU")
 
 
 class _Recording(TorchDispatchMode):
@@ -115,8 +107,7 @@ class EmulatedGraphs:
         return replay, result
 
 
-def as_on_a_card(monkeypatch, flash=plain_flash):
-    """With `flash` in place of the kernel, which a CPU lacks."""
+def as_on_a_card(monkeypatch):
     monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
     monkeypatch.setattr(Backend, "masks_grouped_heads", False)
     monkeypatch.setattr(Backend, "joins_weights", False)
@@ -125,4 +116,4 @@ def as_on_a_card(monkeypatch, flash=plain_flash):
     monkeypatch.setattr(Backend, "new_graphs", lambda backend: EmulatedGraphs())
     monkeypatch.setattr(EmulatedGraphs, "captures", 0)
     monkeypatch.setattr(EmulatedGraphs, "replays", 0)
-    monkeypatch.setattr(packed, "varlen_attn", flash)
+    monkeypatch.setattr(Backend, "has_fused_rms_norm", True)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from tests import tiny
-from tests.cards.emulated import as_on_a_card, plain_flash
+from tests.cards.emulated import as_on_a_card
 from webui.data.tokenize.chat_format import Example
-from webui.forward import attention, packed, tree_attention
+from webui.forward import flash
 from webui.forward.passes import Passes
 from webui.forward.tree import lay_out
 from webui.models import load
@@ -51,19 +51,13 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
     assert set(shares) == {1}
 
 
-@pytest.mark.parametrize(("shared", "calls"), [(20, ["flash"]), (1600, [1610, 1600 + 15 * 10])])
-def test_rows_attend_to_a_long_shared_prefix_together_and_not_each_to_its_own_copy(monkeypatch, shared, calls):
-    seen = []
-    monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: True)
-    monkeypatch.setattr(packed, "varlen_attn", lambda query, *_, **__: seen.append("flash") or query)
-    monkeypatch.setattr(
-        tree_attention, "scaled_dot_product_attention", lambda query, key, *_, **__: seen.append(key.shape[2]) or query
-    )
-    rows = [[1] * shared + [2 + number] * 11 for number in range(16)]
-    tree = lay_out([Example(ids, ids) for ids in rows])
-    states = torch.zeros(1, 1, len(tree.ids), 8)
-    attention.attend_on(tree_attention.TreeLayout(tree, states.device), states, states, states, None, None)
-    assert seen == calls
+@pytest.mark.parametrize(
+    ("prompts", "shared", "window", "copies"),
+    [(1, 5, None, 15 * 5), (1, 1600, None, 1600), (2, 1600, 2000, 2 * 1600), (1, 1600, 1000, 15 * 1600)],
+)
+def test_rows_attend_to_a_long_shared_prefix_together_unless_a_window_cuts_it(prompts, shared, window, copies):
+    rows = [[prompt] * shared + [2 + number] * 11 for prompt in range(prompts) for number in range(16)]
+    assert flash.Parts.of(lay_out([Example(ids, ids) for ids in rows]), window).copies == copies
 
 
 def test_a_card_does_not_take_cudnns_attention():
@@ -77,18 +71,20 @@ def proof_of(base):
     return Passes(load.load_model(Source(base="m", weights=base), "float32")).use_tree_if_exact(ROWS, 30)
 
 
-def test_both_of_a_cards_kernels_pass_the_proof(base, monkeypatch, capsys):
-    as_on_a_card(monkeypatch, plain_flash)
+def test_flash_attention_passes_the_proof(base, monkeypatch, capsys):
+    as_on_a_card(monkeypatch)
     assert proof_of(base) is None
     assert "and gradients by" in capsys.readouterr().out
 
 
 def test_a_kernel_with_right_values_and_a_wrong_gradient_fails_the_proof(base, monkeypatch):
-    as_on_a_card(monkeypatch, lambda query, key, *rest, **options: plain_flash(query, key.detach(), *rest, **options))
+    as_on_a_card(monkeypatch)
+    right = flash._attention
+    monkeypatch.setattr(flash, "_attention", lambda query, key, *rest: right(query, key.detach(), *rest))
     assert proof_of(base).key == "slow_path.gradients"
 
 
-def test_a_fault_in_the_kernel_for_long_prefixes_fails_the_proof(base, monkeypatch):
-    as_on_a_card(monkeypatch, plain_flash)
-    monkeypatch.setattr(tree_attention.TreeLayout, "_mask", lambda *_: None)
+def test_a_fault_in_the_attention_to_a_long_prefix_fails_the_proof(base, monkeypatch):
+    as_on_a_card(monkeypatch)
+    monkeypatch.setattr(flash, "_WHOLE", (2, 2))
     assert proof_of(base).key == "slow_path.differs"

@@ -1,11 +1,5 @@
 """The fused decoder: where it is used, and what it must leave as it was. `test_tree.py` holds it to padded batches."""
 
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -13,16 +7,14 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
-from tests.support import in_this_process, tiny_training, unavailable, weights
-from webui.forward import kernels, matmul
+from tests.support import in_this_process, tiny_training, weights
+from webui.forward import matmul
 from webui.forward.passes import Passes
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.family import Family, families
 from webui.models.locate import Source
-
-LIGER = Path(__file__).parents[2] / ".engines/liger"
 
 
 def passes_of(folder, family="llama", config=None, **lora):
@@ -54,6 +46,7 @@ def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
     tmp_path, monkeypatch, family, config, lora, recomputes, as_on_gpu
 ):
     monkeypatch.setattr(Backend, "joins_weights", not as_on_gpu)
+    monkeypatch.setattr(Backend, "has_fused_rms_norm", as_on_gpu)
     passes = passes_of(tmp_path, family, config, **lora)
     passes.fused.recomputes = recomputes
     assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
@@ -151,37 +144,3 @@ def test_a_training_rounds_only_where_the_user_chose_no_precision(
         is_rounded,
     )
     assert {tensor.dtype for tensor in weights(manager.workspace.models / "a").values()} == {torch.float32}
-
-
-def test_a_kernel_that_is_wrong_or_missing_is_not_used(monkeypatch):
-    def with_wrong_gradient(hidden, weight, epsilon):
-        return hidden * hidden.detach().square().mean(-1, keepdim=True).add(epsilon).rsqrt() * weight
-
-    monkeypatch.setattr(kernels, "_ligers_norm", with_wrong_gradient)
-    monkeypatch.setitem(sys.modules, "liger_kernel.ops", None)
-    assert kernels.with_liger(torch.rand(64), 128) == kernels.Kernels()
-
-
-def test_ligers_kernels_pass_their_trial_and_give_the_same_gradients_in_tritons_interpreter(tmp_path):
-    if not LIGER.exists():
-        unavailable("Liger is not installed; .ci/engines installs it for the tests")
-    environment = os.environ | {"PYTHONPATH": str(LIGER), "TRITON_INTERPRET": "1"}
-    command = [sys.executable, "-m", "tests.forward.test_fused", tmp_path]
-    done = subprocess.run(command, env=environment, cwd=LIGER.parents[1], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert "Liger's RMSNorm is used" in done.stdout and "Liger's SwiGLU is used" in done.stdout, done.stdout
-    assert json.loads(done.stdout.splitlines()[-1]) < 1e-4
-
-
-def gradient_error_with_liger(folder):
-    from liger_kernel.ops import rms_norm
-
-    rms_norm.rsqrt = lambda values: rms_norm.tl.rsqrt(values)  # the interpreter lacks CUDA's own
-    passes = passes_of(folder)
-    passes.fused.kernels = kernels.with_liger(passes.model.get_decoder().norm.weight, 128)
-    exact = padded_gradients(passes.model, ROWS)
-    return float((fused_gradients(passes) - exact).norm() / exact.norm())
-
-
-if __name__ == "__main__":
-    print(gradient_error_with_liger(Path(sys.argv[1])))

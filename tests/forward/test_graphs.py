@@ -1,21 +1,34 @@
-"""CUDA graphs must change nothing but the time. Here they are emulated, and `tests/gpu` has the real ones."""
+"""CUDA graphs and compiled blocks must change nothing but the time. The card is emulated: see also `tests/gpu`."""
+
+from functools import partial
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from tests.cards.emulated import EmulatedGraphs, as_on_a_card
-from tests.forward.test_tree import ROWS, assert_nearly_equal, batches, padded_gradients, trained_parameters, tuned
+from tests.forward.test_tree import (
+    ROWS,
+    assert_nearly_equal,
+    batches,
+    gradients,
+    padded_gradients,
+    trained_parameters,
+    tuned,
+)
 from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine_of, loaded, published
 from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
-from webui.forward import packed
-from webui.forward.passes import Passes
+from webui.forward import training_graph
+from webui.forward.passes import MicroBatching, Passes
 from webui.generation import decode_graphs
 from webui.generation.request import Request
 
 __all__ = ["tuned"]
+_SEQUENCES = [[prompt] * 60 + [4] * (number % 3) + [number, 8, 9] for prompt in (5, 6) for number in range(10, 17)]
+BEHIND_LONG_PROMPTS = [Example(ids, ids) for ids in _SEQUENCES]
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +56,7 @@ def test_micro_batches_of_any_shape_add_up_to_the_padded_batchs_gradient(tuned, 
 
     @settings(max_examples=4, suppress_health_check=[HealthCheck.too_slow])
     @given(st.lists(batches(), min_size=2, max_size=2))
+    @example([BEHIND_LONG_PROMPTS, ROWS])
     def check(micro_batches):
         model.zero_grad()
         replays = EmulatedGraphs.replays
@@ -78,15 +92,13 @@ def test_a_backward_pass_whose_activations_were_overwritten_is_refused(tuned):
         first.backward()
 
 
-def test_padding_that_reaches_a_gradient_fails_the_proof(tuned, monkeypatch, capsys):
-    padded = packed._padded
+def test_a_graph_that_misses_a_change_of_its_inputs_fails_the_proof(tuned, monkeypatch, capsys):
+    class WithOldPositions(training_graph.PaddedTree):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            del self.tensors[1]
 
-    def with_wrong_positions(tree, sizes):
-        tree = padded(tree, sizes)
-        tree.positions = list(range(sizes.tokens))
-        return tree
-
-    monkeypatch.setattr(packed, "_padded", with_wrong_positions)
+    monkeypatch.setattr(training_graph, "PaddedTree", WithOldPositions)
     assert with_graph(tuned("llama")).graph is None
     assert "A CUDA graph is not used" in capsys.readouterr().out
 
@@ -97,6 +109,42 @@ def test_a_model_that_waits_for_the_card_gets_no_graph_and_no_tick(tuned, capsys
     assert with_graph(model).graph is None
     log = capsys.readouterr().out
     assert "No CUDA graph could be captured" in log and "A CUDA graph is used" not in log
+
+
+@pytest.mark.parametrize(
+    ("family", "checkpointing"),
+    [("granite", False), slow("qwen3", True), slow("qwen3_5", False), slow("gemma4", False)],
+)
+def test_compiled_blocks_give_the_same_gradients_and_take_any_tree_without_compiling_again(
+    tuned, monkeypatch, family, checkpointing
+):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    model = tuned(family, seed=3)
+    passes = Passes(model)
+    assert passes.use_tree_if_exact(ROWS, 100) is None
+    passes.fuse_if_exact()
+    passes.use_micro_batching(MicroBatching(2000, activation_checkpointing=checkpointing))
+    passes.compile_if_exact()
+    assert passes.is_compiled and not passes.fused
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in (BEHIND_LONG_PROMPTS, ROWS, row_of(2), row_of(9)):
+            got = gradients(model.train(), passes.summed_loss(model, rows))
+            assert_nearly_equal(got, padded_gradients(model, rows))
+
+
+def test_without_a_compiler_the_training_keeps_its_path(tuned, monkeypatch, capsys):
+    def no_compiler(*_):
+        raise FileNotFoundError("gcc")
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_compiler))
+    passes = with_graph(tuned("llama", seed=4))
+    passes.graph = None
+    passes.compile_if_exact()
+    assert passes.fused and not passes.is_compiled and "torch.compile is not used" in capsys.readouterr().out
+    with passes.with_own_layers():
+        assert passes.summed_loss(passes.model, ROWS).isfinite()
 
 
 def test_a_training_learns_the_same_with_graphs(manager, base, monkeypatch, capsys):

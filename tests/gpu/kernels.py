@@ -4,12 +4,11 @@ import json
 import random
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
+from peft import LoraConfig, get_peft_model
 
 from webui.data.tokenize.chat_format import Example
-from webui.forward import packed
 from webui.forward.passes import Passes
 from webui.models import load
 from webui.models.locate import Source
@@ -25,27 +24,68 @@ def branching_rows():
     return rows
 
 
-def gradients(folder, precision, device, as_tree):
-    rows = branching_rows()
-    passes = Passes(load.load_model(Source(base="m", weights=Path(folder)), precision, placement=device))
-    if as_tree:
-        obstacle = passes.use_tree_if_exact(rows, 400)
-        assert obstacle is None, obstacle
-    passes.summed_loss(passes.model, rows).backward()
-    projections = [weight for name, weight in passes.model.named_parameters() if "proj" in name]
-    return torch.cat([weight.grad.float().cpu().flatten() for weight in projections])
+def rows_behind_two_prompts():
+    chance = random.Random(1)
+    prompts = [chance.choices(range(3, 400), k=tokens) for tokens in (300, 170)]
+    sequences = [prompt + chance.choices(range(3, 400), k=chance.randint(2, 20)) for prompt in prompts * 6]
+    return [Example(ids, ids) for ids in sequences]
+
+
+def gradients(passes, precision):
+    """Of three micro-batches, added up. The third has the sizes of the first, and other tokens."""
+    model = passes.model.train()
+    model.zero_grad()
+    reversed_ids = [[399 - token for token in row.ids] for row in branching_rows()]
+    with passes.mixed_precision(precision):
+        for rows in (branching_rows(), rows_behind_two_prompts(), [Example(ids, ids) for ids in reversed_ids]):
+            passes.summed_loss(model, rows).backward()
+    return torch.cat([weight.grad.float().cpu().flatten() for weight in model.parameters() if weight.requires_grad])
+
+
+def with_adapter(folder, precision, device):
+    model = load.load_model(Source(base="m", weights=Path(folder)), precision, placement=device)
+    model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", r=8, target_modules="all-linear"))
+    generator = torch.Generator().manual_seed(0)
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data.copy_(0.05 * torch.randn(weight.shape, generator=generator))
+    return Passes(model)
 
 
 def gradient_errors(folder, precision, device):
-    exact = gradients(folder, "float32", "cpu", as_tree=False)
-    padded = gradients(folder, precision, device, as_tree=False)
-    with patch.object(packed, "varlen_attn", wraps=packed.varlen_attn) as flash:
-        tree = gradients(folder, precision, device, as_tree=True)
-    return {
-        "tree": float((tree - exact).norm() / exact.norm()),
-        "padded": float((padded - exact).norm() / exact.norm()),
-        "used_flash": flash.called,
-    }
+    """Returns the error of each path that the device turns on."""
+    exact = gradients(with_adapter(folder, "float32", "cpu"), "float32")
+    passes = with_adapter(folder, precision, device)
+    errors = {}
+
+    def note(path):
+        errors[path] = float((gradients(passes, precision) - exact).norm() / exact.norm())
+
+    def note_graph(path):
+        with passes.mixed_precision(precision):
+            if passes.may_capture_graphs:
+                passes.use_graph_if_exact(10_000)
+        if passes.graph:
+            passes.graph.patience = 0
+            note(path)
+            passes.graph = None
+
+    note("padded")
+    with passes.mixed_precision(precision):
+        assert passes.use_tree_if_exact(branching_rows(), 400) is None
+    note("tree")
+    with passes.mixed_precision(precision):
+        passes.fuse_if_exact()
+    if passes.fused:
+        note("fused")
+    note_graph("graph")
+    if passes.backend.runs_triton:
+        with passes.mixed_precision(precision):
+            passes.compile_if_exact()
+    if passes.is_compiled:
+        note("compiled")
+        note_graph("compiled graph")
+    return errors
 
 
 if __name__ == "__main__":

@@ -93,11 +93,26 @@ def in_a_process(*arguments):
         [sys.executable, "-m", "tests.gpu.kernels", *map(str, arguments)], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-3000:]
+    print(done.stdout)
     return json.loads(done.stdout.splitlines()[-1])
 
 
-@pytest.mark.parametrize(("family", "precision"), [("llama", "bfloat16"), ("mistral", "float16"), ("qwen3", "float32")])
-def test_the_tree_is_as_near_to_exact_on_the_card_as_the_padded_batch_is(tmp_path, family, precision):
+GRAPHS = {"graph", "compiled graph"}
+
+
+@pytest.mark.parametrize(
+    ("family", "precision", "paths"),
+    [
+        ("qwen3", "bfloat16", {"fused", *GRAPHS}),
+        ("mistral", "float16", {"fused", *GRAPHS}),
+        ("gemma3_text", "bfloat16", GRAPHS),
+        ("granite", "bfloat16", GRAPHS),
+        ("llama", "float32", {"fused"}),
+    ],
+    ids=["qwen3", "mistral", "gemma3", "granite", "llama"],
+)
+def test_each_fast_path_is_as_near_to_exact_on_the_card_as_the_padded_batch_is(tmp_path, family, precision, paths):
     folder = tiny.make_model(tmp_path, family, head_dim=64, **({"sliding_window": 50} if family == "mistral" else {}))
-    found = in_a_process(folder, precision, "cuda")
-    assert found["used_flash"] == (precision != "float32") and found["tree"] < 2 * found["padded"] + 1e-5, found
+    errors = in_a_process(folder, precision, "cuda")
+    assert errors.keys() == {"padded", "tree", "compiled", *paths}
+    assert max(errors.values()) < 2 * errors["padded"] + 1e-5, errors

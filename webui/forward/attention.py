@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from webui.forward.packed import FLASH_MAX_HEAD_SIZE
+from webui.forward import flash
 from webui.forward.tree_attention import TreeLayout
 from webui.models.backend import backend_of
 
@@ -84,23 +84,24 @@ def attend_on(
         return layout.attend(query, key, value, window, scale)
 
     layout.windows_seen.add(window)
-    arguments = layout, query, key.to(value.dtype), value, window, scale, dropout
-    if query.requires_grad and layout.copies_many_keys and not backend_of(query.device).masks_grouped_heads:
+    backend = backend_of(query.device)
+    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= flash.MAX_HEAD_SIZE
+    if suits_flash and backend.has_flash_attention(query.dtype):
+        return layout.for_flash(window).attend(query, key, value, window, scale)
+    arguments = query, key.to(value.dtype), value, window, scale, dropout
+    if backend.masks_grouped_heads:
+        return layout.attend_in_blocks(*arguments)
+    if query.requires_grad and layout.copies_many_keys:
         # Those copies, for every query head, could take more memory than the rest of the pass. So none is kept.
-        return checkpoint(_attend_on_tree, *arguments, use_reentrant=False)
-    return _attend_on_tree(*arguments)
+        return checkpoint(_in_blocks_with_heads_repeated, layout, *arguments, use_reentrant=False)
+    return _in_blocks_with_heads_repeated(layout, *arguments)
 
 
-def _attend_on_tree(
+def _in_blocks_with_heads_repeated(
     layout: TreeLayout, query: Any, key: Any, value: Any, window: int | None, scale: float | None, dropout: float
 ) -> torch.Tensor:
-    backend = backend_of(query.device)
-    suits_flash = not dropout and query.shape[-1] == value.shape[-1] <= FLASH_MAX_HEAD_SIZE
-    if suits_flash and not layout.has_long_shared_prefix and backend.has_flash_attention(query.dtype):
-        return layout.attend_by_flash(query, key, value, window, scale)
-    if not backend.masks_grouped_heads:
-        key = _with_heads_repeated(key, query.shape[1])
-        value = _with_heads_repeated(value, query.shape[1])
+    key = _with_heads_repeated(key, query.shape[1])
+    value = _with_heads_repeated(value, query.shape[1])
     return layout.attend_in_blocks(query, key, value, window, scale, dropout)
 
 

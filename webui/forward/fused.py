@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from webui.forward.attention import attend_on
-from webui.forward.kernels import Kernels, rms_norm
+from webui.forward.kernels import rms_norm, swiglu
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
 from webui.forward.tree_attention import Attending
 from webui.models.family import family_of
@@ -33,7 +33,6 @@ class _Pass(NamedTuple):
 
     layout: Attending
     segments: Sequence[Segment]
-    kernels: Kernels
     cos: Tensor
     signed_sin: Tensor  # negative in its first half, as the rotation has it
 
@@ -88,15 +87,14 @@ class _DecoderLayer:
     def __call__(self, hidden: Tensor, this_pass: _Pass, places: Tensor | None = None) -> Tensor:
         """With `places`, only those tokens go on after the attention."""
         qkv_proj, o_proj, gate_up_proj, down_proj = self.projections
-        kernels = this_pass.kernels
-        heads = this_pass.project(qkv_proj, kernels.rms_norm(hidden, self._attention_norm, self._epsilon))
+        heads = this_pass.project(qkv_proj, rms_norm(hidden, self._attention_norm, self._epsilon))
         attended = self._attend(heads, this_pass)
         if places is not None:
             hidden = hidden.index_select(0, places)
             attended = attended.index_select(0, places)
         hidden = hidden + this_pass.project(o_proj, attended)
-        gate_and_up = this_pass.project(gate_up_proj, kernels.rms_norm(hidden, self._mlp_norm, self._epsilon))
-        return hidden + this_pass.project(down_proj, kernels.swiglu(gate_and_up))
+        gate_and_up = this_pass.project(gate_up_proj, rms_norm(hidden, self._mlp_norm, self._epsilon))
+        return hidden + this_pass.project(down_proj, swiglu(gate_and_up))
 
     def _attend(self, heads: Tensor, this_pass: _Pass) -> Tensor:
         tokens = len(heads)
@@ -122,7 +120,6 @@ class FusedDecoder:
         self._decoder = model.get_decoder()
         self._blocks = [_DecoderLayer(layer, model.config) for layer in self._decoder.layers]
         self.dtype = model.dtype  # of the matmuls
-        self.kernels = Kernels()
         self.recomputes = False  # activation checkpointing
 
     @property
@@ -154,7 +151,7 @@ class FusedDecoder:
         cos = cos.to(self.dtype)
         first_half, second_half = sin.to(self.dtype).chunk(2, -1)
         signed_sin = torch.cat([-first_half, second_half], -1)
-        this_pass = _Pass(layout, segments, self.kernels, cos[:, :, None], signed_sin[:, :, None])
+        this_pass = _Pass(layout, segments, cos[:, :, None], signed_sin[:, :, None])
 
         trims_last_block = len(segments) == 1  # leaving tokens out would move the borders between segments
         for block in self._blocks:

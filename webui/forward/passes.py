@@ -1,10 +1,9 @@
 """Run rows through a model by the fastest path that is exact for it.
 
-The fast paths are the sliced loss, the prefix tree, the fused decoder and CUDA graphs. Each must first give the losses
-and the gradients of `padded_losses`.
+The fast paths are the sliced loss, the prefix tree, the fused decoder, compiled blocks and CUDA graphs. Each must first
+give the losses and the gradients of `padded_losses`.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -16,12 +15,12 @@ from peft import PeftModel
 
 from webui.core.problems import Problem, warning
 from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
-from webui.forward import attention, fused, logprobs, matmul, recurrent
+from webui.forward import attention, compiled, fused, logprobs, matmul, recurrent
 from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
-from webui.forward.packed import PaddedTree
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
+from webui.forward.padded_tree import PaddedTree
 from webui.forward.proof import MISFITS, MOST_DIFFERENCE, Proof, answer_alone, described, long_prefix_rows, proof_rows
 from webui.forward.training_graph import TrainingGraph
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
@@ -59,6 +58,7 @@ class Passes:
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
         self.fused_bfloat16: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
+        self.is_compiled = False  # the model's own blocks are, for passes with a gradient
         self.graph: TrainingGraph | None = None  # takes the small trees of passes with a gradient
         self._rounds_scores = False
         self.one_by_one = pictures is not None  # processors stack images in ways of their own
@@ -131,7 +131,7 @@ class Passes:
         return obstacle
 
     def _prove_tree(self, rows: list[Example], longest: int) -> Problem | None:
-        # With flash attention, a tree takes another kernel once its shared prefix is long.
+        # With flash attention, a tree is attended to in two parts once its shared prefix is long.
         batches = [rows, long_prefix_rows(rows)] if self.backend.has_flash_attention(self.dtype) else [rows]
         self._proof = Proof(self.model, batches, partial(self._plain_losses, self.model))
         windows_seen: set[int | None] = set()
@@ -143,7 +143,7 @@ class Passes:
 
         difference = self._proof.difference(tree_losses)
         # Some models put their window into the mask alone, which the tree's attention never reads.
-        if self._window_matters(longest) and not any(windows_seen):
+        if self._sliding_window and self._sliding_window < longest and not any(windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")
         reached_attention = bool(windows_seen)
         if difference.losses > MOST_DIFFERENCE[self.dtype] or not reached_attention:
@@ -170,15 +170,33 @@ class Passes:
             self.stop_rounding()
 
     @property
+    def is_on_one_device(self) -> bool:
+        return len({parameter.device for parameter in self.model.parameters()}) == 1
+
+    def compile_if_exact(self) -> None:
+        """Turns compiled blocks on in place of the fused decoder, if they pass the proof. It takes up to a minute."""
+        decoder = self.fused
+        self.fused = None
+        self.use_micro_batching(self.micro_batching)
+        blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._sliding_window)
+        try:
+            self.summed_loss(self.model.train(), self.split(compiled.first_rows())[0]).backward()
+            self.is_compiled = self._passes_proof("torch.compile", self.dtype)
+        except Exception as cause:  # Triton needs a C compiler, and a card that it knows
+            print(f"torch.compile is not used: {described(cause)}", flush=True)
+        self.model.zero_grad()
+        if not self.is_compiled:
+            blocks.undo()
+            self.fused = decoder
+
+    @property
     def may_capture_graphs(self) -> bool:
-        """A graph is on one card, and has flash attention."""
-        is_on_one_device = len({parameter.device for parameter in self.model.parameters()}) == 1
         suits_device = self.backend.captures_graphs and self.backend.has_flash_attention(self.dtype)
-        return self.uses_prefix_tree and suits_device and is_on_one_device
+        return self.uses_prefix_tree and suits_device and self.is_on_one_device
 
     def use_graph_if_exact(self, max_tokens: int) -> None:
         """From now on, passes with a gradient over at most so many tokens are CUDA graphs, if those pass the proof."""
-        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, max_tokens=sys.maxsize)
+        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, self._sliding_window)
         self.graph = graph
         if not self._passes_proof("A CUDA graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
             self.graph = None
@@ -195,9 +213,9 @@ class Passes:
         self.head.drop_bfloat16_copy()
 
     def _passes_proof(self, title: str, dtype: torch.dtype, has_run: Callable[[], bool] = lambda: True) -> bool:
-        """Compares the path that is now turned on with the plain one, and logs the result."""
+        """Compares the path that is now turned on with the plain one, and logs the result. None has dropout."""
         try:
-            difference = self._proof.difference(partial(self.token_losses, self.model))
+            difference = self._proof.difference(lambda rows: self.token_losses(self.model.train(), rows))
         except MISFITS as cause:
             print(f"{title} is not used: {described(cause)}", flush=True)
             return False
@@ -226,13 +244,13 @@ class Passes:
         finally:
             self._rounds_scores = False
 
-    def _window_matters(self, longest: int) -> bool:
-        """Returns whether some layer has a sliding window that is shorter than the longest row."""
+    @property
+    def _sliding_window(self) -> int | None:
+        """That of the layers which have one."""
         layer_types = getattr(self._config, "layer_types", None)
         if layer_types and "sliding_attention" not in layer_types:
-            return False
-        window = getattr(self._config, "sliding_window", None)
-        return bool(window and window < longest)
+            return None
+        return getattr(self._config, "sliding_window", None)
 
     def use_micro_batching(self, micro_batching: MicroBatching) -> None:
         self.micro_batching = micro_batching

@@ -5,6 +5,7 @@ launches them all at once. It has fixed sizes, so each tree is padded to them, a
 """
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +13,14 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from webui.forward.packed import PaddedTree, TreeSizes
+from webui.forward.flash import Parts
+from webui.forward.padded_tree import PaddedTree, TreeSizes
 from webui.forward.proof import MISFITS, described
 from webui.forward.tree import PrefixTree
 from webui.models.backend import backend_of
 
 _HEADROOM = 1.125  # a capture takes as long as several passes, so it leaves room for the next trees
-_MULTIPLES = TreeSizes(tokens=64, ancestors=64, runs=1, longest=16)
+_MULTIPLES = TreeSizes(tokens=64, near_ancestors=64, far_ancestors=64, runs=1, longest=16)
 _ANCESTORS_PER_TOKEN = 8  # copies of keys that cost as much as one token does
 
 Decode = Callable[[PaddedTree], Tensor]  # returns the last hidden state of each token
@@ -42,7 +44,7 @@ class _Captured:
         trained = {name: weight for name, weight in decoder.named_parameters() if weight.requires_grad}
         self.weights = list(trained.values())
         # These share the weights' memory. Autograd ties the weights themselves to the stream of their earlier passes.
-        aliases = {name: weight.detach().requires_grad_() for name, weight in trained.items()}
+        aliases: dict[str, Any] = {name: torch.nn.Parameter(weight.detach()) for name, weight in trained.items()}
 
         def forward() -> Tensor:
             return functional_call(decoder, aliases, (layout,))
@@ -87,7 +89,7 @@ class _Replay(torch.autograd.Function):
 def _cost(sizes: TreeSizes, unfolds: bool) -> int:
     """Returns about how many tokens that share nothing take as much time and memory."""
     tokens = max(sizes.tokens, sizes.runs * sizes.longest) if unfolds else sizes.tokens
-    return tokens + sizes.ancestors // _ANCESTORS_PER_TOKEN
+    return tokens + (sizes.near_ancestors + sizes.far_ancestors) // _ANCESTORS_PER_TOKEN
 
 
 def _with_headroom(sizes: TreeSizes) -> TreeSizes:
@@ -97,13 +99,14 @@ def _with_headroom(sizes: TreeSizes) -> TreeSizes:
 class TrainingGraph:
     """Holds one pair of graphs at a time, and with them the memory of their activations."""
 
-    def __init__(self, model: Any, decode: Decode, unfolds: bool, max_tokens: int) -> None:
-        """`unfolds` is for a model with recurrent layers. A tree of more than `max_tokens` gets no graph."""
-        self.max_tokens = max_tokens
+    def __init__(self, model: Any, decode: Decode, unfolds: bool, window: int | None) -> None:
+        """`unfolds` is for a model with recurrent layers. `window` is its shortest sliding window."""
+        self.max_tokens = sys.maxsize  # a larger tree gets no graph
         self.patience = 0  # so many small trees in a row run without a graph, in case that large ones follow
         self._model = model
         self._decode = decode
         self._unfolds = unfolds
+        self._window = window
         self._small_trees = 0
         self._captured: _Captured | None = None
 
@@ -116,15 +119,14 @@ class TrainingGraph:
 
     def hidden_states(self, tree: PrefixTree, places: Tensor) -> Tensor | None:
         """Returns the last hidden states at `places`, or None if the tree is to run without a graph."""
-        captured = self._captured_for(TreeSizes.needed_for(tree))
+        parts = Parts.of(tree, self._window)
+        captured = self._captured_for(TreeSizes.needed_for(tree, parts))
         if captured is None:
             return None
-        for fixed, new in zip(captured.layout.tensors, self._laid_out(tree, captured.sizes).tensors, strict=True):
+        layout = PaddedTree(tree, parts, captured.sizes, self._model.device, self._unfolds)
+        for fixed, new in zip(captured.layout.tensors, layout.tensors, strict=True):
             fixed.copy_(new)
         return _Replay.apply(captured, places, *captured.weights)
-
-    def _laid_out(self, tree: PrefixTree, sizes: TreeSizes) -> PaddedTree:
-        return PaddedTree(tree, sizes, self._model.device, self._unfolds)
 
     def _captured_for(self, needed: TreeSizes) -> _Captured | None:
         if self._captured and self._captured.sizes.holds(needed):
@@ -140,8 +142,9 @@ class TrainingGraph:
             for_both = TreeSizes(*map(max, sizes, self._captured.sizes))
             sizes = for_both if _cost(for_both, self._unfolds) <= self.max_tokens else sizes
         self._captured = None  # first, so that the two never hold memory together
+        only_padding = PaddedTree(PrefixTree(), Parts([], []), sizes, self._model.device, self._unfolds)
         try:
-            self._captured = _Captured(self._model, self._decode, sizes, self._laid_out(PrefixTree(), sizes))
+            self._captured = _Captured(self._model, self._decode, sizes, only_padding)
         except MISFITS as cause:
             print(f"No CUDA graph could be captured: {described(cause)}", flush=True)
             self.max_tokens = 0

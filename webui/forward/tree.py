@@ -43,6 +43,11 @@ class PrefixTree:
     runs: list[Branch] = field(default_factory=list)
     targets: list[list[Target]] = field(default_factory=list)  # each row's trained tokens, for the rows as given
 
+    @property
+    def longest(self) -> int:
+        """The length of its longest path."""
+        return max((len(run.ancestors) + run.length for run in self.runs), default=0)
+
 
 def _inputs(row: Example) -> list[int]:
     """Returns the tokens before the last trained one. No loss depends on the model reading the others."""

@@ -1,19 +1,18 @@
 """Attention over a prefix tree, at a cost that grows with each row's own length and not with the whole sequence.
 
-Flash attention takes each run of the tree as a sequence of its own, with a copy of its ancestors. Where it can't run,
-or where those copies would dwarf the tree, the tree is cut into blocks. The runs of a block attend to their shared
+Where flash attention can't run (`flash.py`), the tree is cut into blocks. The runs of a block attend to their shared
 prefix together, in one call with a small mask.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from webui.forward.packed import PackedRuns, Unfolded, by_token
+from webui.forward.flash import FlashTree, Parts, ancestor_count
 from webui.forward.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
@@ -23,7 +22,6 @@ _PIECES_OF_A_RUN = 3
 _UNCUT_TOKENS = 1536  # from this length on, the kernel itself skips what a run does not attend to
 # Each block takes a copy of its ancestors. Where they are many, a larger block adds little to that cost.
 _ANCESTORS_PER_BLOCK_TOKEN = 4
-_MAX_ANCESTORS_PER_TOKEN = 3  # that flash attention may copy
 _NOTABLE_ANCESTORS_PER_TOKEN = 0.5
 
 
@@ -47,6 +45,32 @@ class _QueryBlock:
     @property
     def query_count(self) -> int:
         return len(self.sees)
+
+
+class Unfolded(NamedTuple):
+    """The tree as a padded batch, with a row for each run and its ancestors."""
+
+    places: torch.Tensor  # of each row's tokens
+    own_cells: torch.Tensor  # for each place, where it is among the tokens of all rows
+
+    @classmethod
+    def of(cls, runs: list[Branch], width: int, device: torch.device) -> "Unfolded":
+        """A run that is wider than `width` is cut, which only padding may be."""
+        rows = [run.path[:width] for run in runs]
+        # Any token will do as a row's padding. Many copies of one would queue up to add their gradients to it.
+        padded_rows = [row + list(range(len(row), width)) for row in rows]
+        own_cells = [
+            number * width + min(len(run.ancestors) + offset, width - 1)
+            for number, run in enumerate(runs)
+            for offset in range(run.length)
+        ]
+        return cls(to_device(padded_rows, device), to_device(own_cells, device))
+
+    def rows_of(self, hidden: torch.Tensor) -> torch.Tensor:
+        return hidden[0].index_select(0, self.places.to(hidden.device).flatten()).unflatten(0, self.places.shape)
+
+    def sequence_of(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows.flatten(0, 1).index_select(0, self.own_cells.to(rows.device))[None]
 
 
 def _pieces(run: Branch, block_tokens: int) -> list[Branch]:
@@ -115,24 +139,17 @@ class TreeLayout:
         self._tree = tree
         self._device = device
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor | None]] = {}  # by window and dtype
+        self._flash: dict[int | None, FlashTree] = {}  # by window
         self.windows_seen: set[int | None] = set()  # the sliding windows that layers asked for; None is full attention
         self.states: list[torch.Tensor] = []  # the decoder's output, until its caller takes it
 
     @cached_property
-    def _ancestors_per_token(self) -> float:
-        return sum(len(run.ancestors) for run in self._tree.runs) / len(self._tree.ids)
-
-    @property
-    def has_long_shared_prefix(self) -> bool:
-        return self._ancestors_per_token > _MAX_ANCESTORS_PER_TOKEN
-
-    @property
     def copies_many_keys(self) -> bool:
-        return self._ancestors_per_token > _NOTABLE_ANCESTORS_PER_TOKEN
+        return ancestor_count(self._tree.runs) > _NOTABLE_ANCESTORS_PER_TOKEN * len(self._tree.ids)
 
     @cached_property
     def _unfolded(self) -> Unfolded:
-        return Unfolded.of(self._tree, max(self._tree.positions) + 1, self._device)
+        return Unfolded.of(self._tree.runs, self._tree.longest, self._device)
 
     def recurrent_calls(self, layer: int, hidden: torch.Tensor) -> list[dict[str, Any]]:
         return [{"hidden_states": self._unfolded.rows_of(hidden)}]
@@ -197,9 +214,7 @@ class TreeLayout:
             outputs.append(output)
         return torch.cat([output.transpose(1, 2) for output in outputs], 1)
 
-    @cached_property
-    def _packed_runs(self) -> PackedRuns:
-        return PackedRuns.of(self._tree.runs, self._device)
-
-    def attend_by_flash(self, query: Any, key: Any, value: Any, window: int | None, scale: Any) -> torch.Tensor:
-        return self._packed_runs.attend(by_token(query), by_token(key), by_token(value), window, scale)[None]
+    def for_flash(self, window: int | None) -> FlashTree:
+        if window not in self._flash:
+            self._flash[window] = FlashTree.of(Parts.of(self._tree, window), self._device)
+        return self._flash[window]

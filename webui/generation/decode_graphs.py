@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from webui.forward.packed import PackedRuns, by_token
+from webui.forward.flash import Sequences, by_token, causal_sides
 from webui.forward.proof import MISFITS, described
 from webui.generation.kv_cache import KvCache
 from webui.generation.paged_attention import CachedStep, Indices, RecurrentRows
@@ -70,13 +70,14 @@ class DecodeStep(CachedStep):
         self.ids, self.positions, new_slots, states = by_request
         requests = len(self.ids)
         query_bounds = torch.arange(requests + 1, dtype=torch.int32, device=key_slots.device)
-        self._runs = PackedRuns(key_slots, query_bounds, key_bounds, most_queries=1, most_keys=len(key_slots))
+        self._sequences = Sequences(key_slots, query_bounds, key_bounds, most_queries=1, most_keys=len(key_slots))
         rows = RecurrentRows(requests, tokens=1, have_state=True, states=Indices(states))
         super().__init__(cache, Indices(new_slots), [rows])
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, window: int | None, scale: float | None) -> Tensor:
         keys, values = self._store(key, value)
-        return self._runs.attend(by_token(query), keys, values, window, scale)[None]
+        output, _ = self._sequences.attend(by_token(query), keys, values, causal_sides(window), scale)
+        return output[None]
 
 
 class _Graph(NamedTuple):

@@ -30,6 +30,9 @@ _DEFAULT_ENVIRONMENT = {  # the user's own values win
     # In 16 bits a CPU compiles a kernel for each shape, and would keep 1,024 of them, at nearly a megabyte each.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
     "LRU_CACHE_CAPACITY": "64",  # the same in torch's own layer above oneDNN, for each thread
+    # Or torch.compile would keep both in the job's temporary folder, and each job would compile again.
+    "TORCHINDUCTOR_CACHE_DIR": os.path.expanduser("~/.cache/torchinductor"),  # noqa: PTH111 (it never raises)
+    "TRITON_CACHE_DIR": os.path.expanduser("~/.triton/cache"),  # noqa: PTH111
 }
 
 

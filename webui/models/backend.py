@@ -30,6 +30,7 @@ class Backend:
     profile = CPU
     runs_triton = False
     captures_graphs = False
+    has_fused_rms_norm = False  # torch's own is one kernel, which keeps only its input for the backward pass
     has_fused_adamw = True
     joins_weights = True  # on a card, moving them could leave holes in its memory that are too small for the next ones
 
@@ -66,7 +67,7 @@ class Backend:
 
     @property
     def bandwidth(self) -> float:
-        """Of its memory, in bytes a second. It is asked for only where it `captures_graphs`."""
+        """Of its memory, in bytes a second. It is asked for only where it `runs_triton` or `captures_graphs`."""
         raise NotImplementedError
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -105,6 +106,7 @@ class CudaBackend(Backend):
     profile = CARD
     runs_triton = True
     captures_graphs = True
+    has_fused_rms_norm = True
     has_faster_onednn = has_faster_bfloat16 = False
     joins_weights = False
 

@@ -16,7 +16,7 @@ def _parameter_count(module: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def blocks(model: Any) -> list[torch.nn.Module]:
+def blocks(model: Any) -> list[Any]:
     """Returns the language model's transformer blocks."""
     module_lists = [module for module in model.get_decoder().modules() if isinstance(module, torch.nn.ModuleList)]
     largest = max(module_lists, key=_parameter_count)

@@ -182,6 +182,7 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     )
     passes.use_micro_batching(micro_batching)
     fast_paths.use_bfloat16_where_faster(passes, inputs.request, plan, room)
+    fast_paths.compile_where_faster(passes, inputs, plan, room, run.events)
     preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
     fast_paths.use_graph_where_faster(passes, plan, room)
     return plan

@@ -1,37 +1,46 @@
-"""Does Tuneproof train faster on this card than the other tools that this Python has? All get the same rows."""
+"""Does Tuneproof train faster on this card than other tools? All get rows of the same lengths."""
 
+import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from sys import executable
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SHORT_ROWS, WORKLOADS
+from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SYSTEM_PROMPT, UNSHARED_ROWS, WORKLOADS
 from benchmarks.training import Request, train_with_peer
 from webui.cli.selftest.outcome import PartOutcome
 from webui.training.config import TrainSpec
 
-# Each tool of `benchmarks/peers.py`, with the modules that it needs.
-_PEERS = {
-    "PEFT": ("peft",),
-    "TRL, packed": ("trl", "datasets"),
-    "TRL, packed, Liger": ("trl", "datasets", "liger_kernel"),
-    "Unsloth": ("unsloth",),
-}
-_AIMS = {SHORT_ROWS: 1.2, LONG_PROMPT: 4.0}  # times the fastest peer's speed
-_STEPS = 30
+_MIN_GAINS = {UNSHARED_ROWS: 1.2, SYSTEM_PROMPT: 2.0, LONG_PROMPT: 4.0}  # over the fastest peer
+# The peers' first steps are not timed, as they compile kernels. Tuneproof's are, so it takes more to spread them over.
+_PEER_STEPS = 20
+_UNTIMED_STEPS = 5
+_OWN_STEPS = 100
 _REHEARSAL_STEPS = 2
 
 
+def _peers(bench: Bench) -> dict[str, str]:
+    """Returns tools of `benchmarks/peers.py`, each with its Python. Unsloth needs older libraries than Tuneproof."""
+    has_liger = find_spec("liger_kernel") and not bench.settings.is_rehearsal
+    trl = "TRL, Liger" if has_liger else "TRL"
+    peers = {trl if find_spec("datasets") else "PEFT": executable}
+    if python := os.environ.get("UNSLOTH_PYTHON"):
+        peers["Unsloth"] = python
+    return peers
+
+
 def judge_race(bench: Bench, title: str, own_seconds: float, peer_seconds: dict[str, float]) -> PartOutcome:
+    """The seconds are those of a step."""
     if not peer_seconds:
         return PartOutcome("not judged", f"{title}: no other tool finished.")
-    times = ", ".join(f"{tool} {seconds:.1f} s" for tool, seconds in peer_seconds.items())
+    steps = {"Tuneproof": own_seconds} | peer_seconds
+    times = "; ".join(f"{tool} {1000 * seconds:.0f} ms" for tool, seconds in steps.items())
     gain = min(peer_seconds.values()) / own_seconds
-    text = f"{title}: Tuneproof {own_seconds:.1f} s, {times}. It is {gain:.1f} times the fastest one's speed."
-    return bench.measurement(gain >= _AIMS[title], text)
+    text = f"{title}, a step: {times}. That is {gain:.1f} times the fastest peer's speed."
+    return bench.measurement(gain >= _MIN_GAINS[title], text)
 
 
-def _request(bench: Bench, training: TrainSpec, number: int) -> Request:
+def _request(bench: Bench, training: TrainSpec, number: int, untimed_steps: int) -> Request:
     return Request(
         model=training.model,
         data=training.data,
@@ -39,23 +48,30 @@ def _request(bench: Bench, training: TrainSpec, number: int) -> Request:
         on_gpu=not bench.settings.is_rehearsal,
         batch_size=BATCH_SIZE,
         rank=RANK,
+        untimed_steps=untimed_steps,
     )
 
 
+def race(bench: Bench, title: str) -> Iterator[PartOutcome]:
+    own_steps, peer_steps, untimed_steps = _OWN_STEPS, _PEER_STEPS, _UNTIMED_STEPS
+    if bench.settings.is_rehearsal:
+        own_steps, peer_steps, untimed_steps = _REHEARSAL_STEPS, _REHEARSAL_STEPS, 1
+
+    def training(steps: int) -> TrainSpec:
+        options = {"batch_size": BATCH_SIZE, "lora_rank": RANK, "precision": None}
+        return bench.filler_training(bench.model, WORKLOADS[title], steps=steps, **options)
+
+    own_seconds = bench.measure_training(title, training(own_steps)).state.metrics["train_seconds"] / own_steps
+    peer_seconds = {}
+    for number, (tool, python) in enumerate(_peers(bench).items()):
+        try:
+            trained = train_with_peer(tool, python, _request(bench, training(peer_steps), number, untimed_steps))
+            peer_seconds[tool] = trained.seconds / (peer_steps - untimed_steps)
+        except AssertionError as failure:  # as when its padded batch does not fit
+            yield PartOutcome("not judged", f"{title}: {tool} failed.", str(failure))
+    yield judge_race(bench, title, own_seconds, peer_seconds)
+
+
 def run(bench: Bench) -> Iterator[PartOutcome]:
-    installed = [tool for tool, modules in _PEERS.items() if all(map(find_spec, modules))]
-    if missing := [tool for tool in _PEERS if tool not in installed]:
-        yield PartOutcome("not judged", f"Not installed: {'; '.join(missing)}.")
-    steps = _REHEARSAL_STEPS if bench.settings.is_rehearsal else _STEPS
-    for title, lengths in WORKLOADS.items():
-        training = bench.filler_training(
-            bench.model, lengths, steps=steps, batch_size=BATCH_SIZE, lora_rank=RANK, precision=None
-        )
-        own_seconds = bench.measure_training(title, training).state.metrics["train_seconds"]
-        peer_seconds = {}
-        for number, tool in enumerate(installed):
-            try:
-                peer_seconds[tool] = train_with_peer(tool, executable, _request(bench, training, number)).seconds
-            except AssertionError as failure:  # as when its padded batch does not fit
-                yield PartOutcome("not judged", f"{title}: {tool} failed.", str(failure))
-        yield judge_race(bench, title, own_seconds, peer_seconds)
+    for title in WORKLOADS:
+        yield from race(bench, title)

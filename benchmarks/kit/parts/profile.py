@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, SHORT_ROWS, WORKLOADS
+from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, UNSHARED_ROWS, WORKLOADS
 from benchmarks.step import Step
 from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.shapes import RandomModel
@@ -18,7 +18,7 @@ from webui.models.prompting.tokenizer import load_format
 from webui.system.devices import device_environment
 from webui.training.model import fast_paths
 
-_MAX_TOKENS = 4096
+_MAX_TOKENS = 16_384
 
 
 def judge_waits(title: str, places: list[str]) -> PartOutcome:
@@ -33,12 +33,20 @@ def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | No
     batch = [chat.examples(Conversation(**json.loads(line)))[0] for line in rows.splitlines()]
     step = Step(load.load_model(source, bench.settings.precision, placement=load.device()), batch, RANK, _MAX_TOKENS)
     shares = step.time_shares()
+    tokens = sum(len(row.ids) for row in batch)
+    yield bench.measurement(True, f"{title}: {shares}. {_speed(step, tokens)}")
+    if bench.settings.is_rehearsal:
+        return
+    yield judge_waits(title, step.waits())
+    seconds = step.compile()
+    yield PartOutcome.judged(step.passes.is_compiled, f"{title}, compiled in {seconds:.0f} s: {_speed(step, tokens)}")
+
+
+def _speed(step: Step, tokens: int) -> str:
     step.use_graph_where_faster()
-    rate = sum(len(row.ids) for row in batch) / step.seconds()
+    seconds = step.seconds()
     paths = fast_paths.describe(step.passes, activation_checkpointing=False)
-    yield bench.measurement(True, f"{title}: {rate:,.0f} tokens a second; {shares}. {paths}")
-    if not bench.settings.is_rehearsal:
-        yield judge_waits(title, step.waits())
+    return f"{1000 * seconds:.0f} ms a step, {tokens / seconds:,.0f} tokens a second. {paths}"
 
 
 def _linear_attention(bench: Bench) -> PartOutcome:
@@ -54,11 +62,11 @@ def run(bench: Bench) -> Iterator[PartOutcome]:
     os.environ["TUNEPROOF_DEVICE"] = device_environment({settings.device: 0})["TUNEPROOF_DEVICE"]
     asked, large, hybrid = bench.models(settings.shape, "8B", "hybrid")
     cases = [
-        (asked, SHORT_ROWS, None),
+        (asked, UNSHARED_ROWS, None),
         (asked, LONG_PROMPT, None),
-        (large, SHORT_ROWS, None),
-        (large, SHORT_ROWS, "nf4"),
-        (hybrid, SHORT_ROWS, None),
+        (large, UNSHARED_ROWS, None),
+        (large, UNSHARED_ROWS, "nf4"),
+        (hybrid, UNSHARED_ROWS, None),
     ]
     for case in cases:
         yield from _profile(bench, *case)

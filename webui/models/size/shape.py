@@ -54,7 +54,7 @@ class Shape(BaseModel):
     eager_heads: int = 0  # in all blocks, of an attention that keeps a score for each pair of tokens
     needs_padding: bool = False  # it can't take a prefix tree
     fused_kept: int = 0  # what the fused decoder keeps of each token in place of `blocks`, if its family has one
-    repeated_keys: int = 0  # what a card keeps beyond that, as it has keys and values for each query head
+    repeated_keys: int = 0  # what a card without flash attention keeps beyond that, for each query head
     quantization: str | None = None  # the method of a checkpoint that is quantized already
     stored_bits: int | None = None  # of its weights
     loaded_bits: int | None = None  # the same, unless it is unpacked as it is loaded

@@ -145,10 +145,15 @@ def _is_fused(spec: TrainSpec, shape: Shape) -> bool:
     )
 
 
+def _repeats_keys(spec: TrainSpec, profile: DeviceProfile) -> bool:
+    """Returns whether attention has keys for each query head. A card that has bfloat16 has flash attention too."""
+    return profile.is_card and (spec.precision != "bfloat16" or spec.padded_batches)
+
+
 def token_bytes(shape: Shape, spec: TrainSpec, longest: int, profile: DeviceProfile) -> int:
     """Returns what the backward pass needs kept of each token, in rows of this length."""
     width = value_bytes(spec.precision)
-    kept = width * shape.repeated_keys if profile.is_card else 0
+    kept = width * shape.repeated_keys if _repeats_keys(spec, profile) else 0
     if _is_fused(spec, shape):
         return kept + width * shape.fused_kept
 
@@ -300,7 +305,7 @@ def _step_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths, room: Room) -> 
     tokens = _micro_batch_tokens(spec, shape, lengths, objective_traits()[spec.objective].examples_per_row)
     slack = profile.nf4_allocator_slack if spec.quantize == "nf4" else profile.allocator_slack
     checkpointing = spec.activation_checkpointing == "on"
-    if profile.is_card and 2 * lengths.shared > lengths.mean:  # attention then keeps no copy of its keys and values
+    if _repeats_keys(spec, profile) and 2 * lengths.shared > lengths.mean:  # attention then keeps none of its copies
         copies = value_bytes(spec.precision) * (shape.repeated_keys + shape.cache_values)
         room = replace(room, token_bytes=room.token_bytes - copies * room.layers // shape.layers)
     activations = slack * tokens * room.kept_bytes(checkpointing)

@@ -6,7 +6,7 @@ import torch
 
 from webui.core.events import Events
 from webui.core.problems import warning
-from webui.forward import kernels, matmul, recurrent
+from webui.forward import matmul, recurrent
 from webui.forward.passes import Passes
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
@@ -15,8 +15,10 @@ from webui.training.memory.estimation import Room
 from webui.training.plan import Plan
 
 _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
-_LAUNCH_SECONDS = 2.5e-3  # that Python takes for a layer's forward and backward pass
-_TRAFFIC_PER_KEPT_BYTE = 25  # a card takes as long for a pass as to move so many times the activations that it keeps
+# These three are from an H200, with Qwen3 of 0.6B and 8B.
+_LAUNCH_SECONDS = 4e-3  # that Python takes for a layer's forward and backward pass
+_TRAFFIC_PER_KEPT_BYTE = 50  # a card takes as long for a pass as to move so many times the activations that it keeps
+_WORTH_COMPILING_SECONDS = 180  # of a card's work. Compiling saves a fifth to a half of that.
 
 
 def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
@@ -24,6 +26,8 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
     data = inputs.data
     if plan.resolved.activation_checkpointing == "on":  # the proofs' backward passes may need it too
         passes.model.activation_checkpointing_enable({"use_reentrant": False})
+    if passes.has_recurrent_layers and recurrent.has_fused_kernels(passes.model.device):
+        events.phase("compiling")  # flash-linear-attention does, in the first proof
     first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
     if data.has_images:
         events.problem(warning("slow_path.images"))
@@ -51,12 +55,10 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
     matmul_dtype = torch.bfloat16 if passes.fused_bfloat16 else passes.dtype
     paths = [
         rows,
-        "fused decoder" if passes.fused else "the model's own layers",
+        "fused decoder" if passes.fused else "the model's own layers" + " under torch.compile" * passes.is_compiled,
         "sliced loss" if passes.uses_sliced_loss else "whole logits",
         f"matmuls in {str(matmul_dtype).removeprefix('torch.')}",
     ]
-    if passes.fused and passes.fused.kernels != kernels.Kernels():
-        paths.append("Liger's kernels")
     if passes.has_recurrent_layers:
         is_fused = recurrent.has_fused_kernels(passes.model.device)
         paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
@@ -75,12 +77,8 @@ def _is_plain_pass(model: Any) -> bool:
 
 
 def fuse(passes: Passes) -> None:
-    model = passes.model
-    if not _is_plain_pass(model):
-        return
-    passes.fuse_if_exact()
-    if passes.fused:
-        passes.fused.kernels = kernels.for_training(model.get_decoder().norm.weight, model.config.intermediate_size)
+    if _is_plain_pass(passes.model):
+        passes.fuse_if_exact()
 
 
 def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
@@ -96,6 +94,24 @@ def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, ro
         passes.use_bfloat16_if_close()
 
 
+def _token_seconds(passes: Passes, room: Room) -> float:
+    """Returns about how long a card computes for each token of a training pass."""
+    return _TRAFFIC_PER_KEPT_BYTE * room.token_bytes / passes.backend.bandwidth
+
+
+def compile_where_faster(passes: Passes, inputs: TrainingInputs, plan: Plan, room: Room, events: Events) -> None:
+    """Compiles the blocks for a training that is long enough to win that time back."""
+    suits_model = passes.uses_prefix_tree and passes.is_on_one_device and _is_plain_pass(passes.model)
+    if not passes.backend.runs_triton or not suits_model or inputs.shape.experts or inputs.shape.loaded_bits:
+        return
+    lengths = inputs.data.lengths
+    shared = lengths.shared if passes.shares_all_layers else 0
+    step_tokens = shared + plan.batch_size * plan.objective.examples_per_row * (lengths.mean - shared)
+    if plan.max_steps * step_tokens * _token_seconds(passes, room) >= _WORTH_COMPILING_SECONDS:
+        events.phase("compiling")
+        passes.compile_if_exact()
+
+
 def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
     """Turns on CUDA graphs for the micro-batches that the card computes faster than Python launches them.
 
@@ -104,6 +120,5 @@ def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
     is_memory_short = plan.resolved.activation_checkpointing == "on"
     if not passes.may_capture_graphs or not _is_plain_pass(passes.model) or plan.is_full or is_memory_short:
         return
-    token_seconds = _TRAFFIC_PER_KEPT_BYTE * room.token_bytes / passes.backend.bandwidth
-    launch_bound_tokens = int(room.layers * _LAUNCH_SECONDS / token_seconds)
+    launch_bound_tokens = int(room.layers * _LAUNCH_SECONDS / _token_seconds(passes, room))
     passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(checkpointing=False) // 2))

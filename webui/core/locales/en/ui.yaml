@@ -176,6 +176,7 @@ phase:
   serving: Serving
   stopping: Stopping
   preflight: Trying the longest batch
+  compiling: Compiling GPU kernels, which takes a few minutes the first time
   comparing: Comparing the tensors
   reading: Reading the data
   installing: Installing llama.cpp

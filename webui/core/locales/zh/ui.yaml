@@ -175,6 +175,7 @@ phase:
   serving: 服务中
   stopping: 正在停止
   preflight: 正在试运行最长的批次
+  compiling: 正在编译 GPU 内核，首次需要几分钟
   comparing: 正在比对张量
   reading: 正在读取数据
   installing: 正在安装 llama.cpp

@@ -20,6 +20,7 @@ from webui.training.objectives.sft import SftLoss
 from webui.training.optimizer import Optimizer
 from webui.training.plan import Plan
 
+_NO_LEARNING = 1e-20  # a path that is turned on later is held to the losses from before the first step
 _WARM_STEPS = 4
 _TIMED_STEPS = 5
 # Each kind of operation, with words that torch's profiler has in its names. The first that fits counts.
@@ -37,7 +38,7 @@ class Step:
         spec = settings.resolve(
             spec, settings.TrainingSize(len(batch), base.config.get_text_config().hidden_size, precision)
         )
-        self._plan = Plan.of(spec.changed(quantize="none", sharding="none", processes=1))
+        self._plan = Plan.of(spec.changed(learning_rate=_NO_LEARNING, quantize="none", sharding="none", processes=1))
         self.passes = Passes(add_adapter(base, spec))
         with self.passes.mixed_precision(precision):
             obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))

@@ -15,6 +15,7 @@ from bitsandbytes.nn import Linear4bit, Params4bit
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
+from webui.forward import flash
 from webui.models.backend import BACKENDS, CudaBackend
 from webui.models.device_profile import CARD
 
@@ -25,6 +26,10 @@ _ALLOCATIONS = (aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty,
 # These touch only the rows that they are given, however large their first argument.
 _LOOKUPS = (aten.embedding, aten.index_select, aten.index, aten.gather)
 _UPDATES = (aten.index_copy_, aten.index_put_, aten.scatter_add_)
+_OWN_OPERATIONS = {  # what these do is counted, and not they themselves
+    torch.ops.tuneproof.tree_attention.default: flash._attention._init_fn,
+    torch.ops.tuneproof.tree_attention_backward.default: flash._gradients._init_fn,
+}
 _SHAPES = {}  # of each operation's result, or None if it is done in place
 
 
@@ -107,6 +112,9 @@ class StandInCard(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, arguments=(), options=None):
         options = options or {}
+        if operator in _OWN_OPERATIONS:
+            with self:
+                return _OWN_OPERATIONS[operator](*arguments)
         inputs = _tensors_in([*arguments, *options.values()])
         on_card = [tensor for tensor in inputs if tensor.is_meta]
         kind = operator.overloadpacket
@@ -211,8 +219,22 @@ def _attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False
     return aten._scaled_dot_product_efficient_attention(query, key, value, attn_mask, True, dropout_p, is_causal)[0]
 
 
+class _RmsNorm(torch.autograd.Function):
+    """Reads, writes and keeps what a card's kernel does. On the meta device torch would take it apart."""
+
+    @staticmethod
+    def forward(context, hidden):
+        context.save_for_backward(hidden)
+        return hidden.contiguous().neg()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.saved_tensors[0].contiguous()
+
+
 def _card_kernels():
     library = torch.library.Library("aten", "IMPL")
+    library.impl("rms_norm", lambda hidden, *_: _RmsNorm.apply(hidden), "AutogradMeta")
     library.impl("linear", _linear, "AutogradMeta")
     library.impl("scaled_dot_product_attention", _attention, "AutogradMeta")
     return library

@@ -169,7 +169,7 @@ def test_a_tokens_memory_is_measured_under_autocast(tmp_path):
         training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-8B"), jobs.rows_of(2, 64), quantize="nf4")
         with training.passes.mixed_precision("bfloat16"):
             token_bytes = measurement.measure_token_bytes(training.passes)
-    assert token_bytes == pytest.approx(7.3e6, rel=0.02)
+    assert token_bytes == pytest.approx(6.8e6, rel=0.02)
     free_bytes = card.total_bytes - 7.7e9  # the weights, the adapter's state and the runtime
     assert training.passes.micro_batching.max_tokens == pytest.approx(0.7 * free_bytes / token_bytes, rel=0.02)
 

@@ -22,7 +22,8 @@ from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
 from webui.forward import training_graph
 from webui.forward.passes import MicroBatching, Passes
-from webui.generation import decode_graphs
+from webui.generation import decode_graphs, scheduler
+from webui.generation.batch import ContinuousBatch
 from webui.generation.request import Request
 
 __all__ = ["tuned"]
@@ -168,8 +169,19 @@ def test_decoding_in_graphs_gives_transformers_replies(tmp_path, name):
         assert_as_transformers(request, engine.runner.model)
 
 
+def test_with_flash_attention_a_long_prompt_is_read_in_whole_steps(base, monkeypatch):
+    monkeypatch.setattr(scheduler, "_PLAIN_CONTEXT", 8)
+    engine = engine_of(loaded(base))
+    assert engine.batches
+    batch = ContinuousBatch(engine.runner, engine.capacity(1000), 100, fall_back=pytest.fail)
+    batch.add(request := Request(list(range(5, 305)), 1, (), top_logprobs=0))
+    for _ in range(3):
+        batch.step()
+    assert_as_transformers(request, engine.runner.model)
+
+
 def test_a_decode_graph_that_reads_other_keys_is_not_used(base, monkeypatch):
-    slots_of = decode_graphs._slots_of
-    monkeypatch.setattr(decode_graphs, "_slots_of", lambda chunk: slots_of(chunk)[-2:])
+    slots_of = decode_graphs.slots_of
+    monkeypatch.setattr(decode_graphs, "slots_of", lambda chunk: slots_of(chunk)[-2:])
     engine = engine_of(loaded(base))
     assert engine.batches and engine.runner.graph_patience is None

@@ -115,7 +115,8 @@ class FlashTree(NamedTuple):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, window: int | None, scale: float | None) -> Tensor:
         """Takes the model's shapes, and returns (1, tokens, heads, head size)."""
-        states = by_token(query), by_token(key.to(value.dtype)), by_token(value)
+        # As a view, the values would keep all that their projection gave until the backward pass.
+        states = by_token(query), by_token(key.to(value.dtype)), by_token(value).contiguous()
         output, _ = _attention(*states, self.indices.to(query.device), self.sizes, window or 0, scale)
         return output[None]
 

@@ -34,7 +34,7 @@ class ContinuousBatch:
     ) -> None:
         """`fall_back` gets a request that the batch can't finish."""
         self.capacity = capacity
-        self.scheduler = Scheduler(step_tokens)
+        self.scheduler = Scheduler(step_tokens, masks_prompts=not runner.uses_flash_attention)
         self._runner = runner
         self._fall_back = fall_back
         self._max_length = min(capacity.tokens, length_with_fixed_rotation(runner.model))

@@ -15,8 +15,7 @@ from torch import Tensor
 from webui.forward.flash import Sequences, by_token, causal_sides
 from webui.forward.proof import MISFITS, described
 from webui.generation.kv_cache import KvCache
-from webui.generation.paged_attention import CachedStep, Indices, RecurrentRows
-from webui.generation.pages import PAGE_TOKENS
+from webui.generation.paged_attention import CachedStep, Indices, RecurrentRows, slots_of
 from webui.generation.scheduler import Chunk
 from webui.models.backend import backend_of, to_device
 
@@ -40,16 +39,10 @@ def _next_power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _slots_of(chunk: Chunk) -> np.ndarray:
-    """Returns where in the cache all of the request's tokens are."""
-    pages = np.array([page.index for page in chunk.table.pages])
-    return (pages[:, None] * PAGE_TOKENS + np.arange(PAGE_TOKENS)).reshape(-1)[: chunk.end]
-
-
 def _step_tensors(chunks: Sequence[Chunk], sizes: _Sizes, cache: KvCache, device: torch.device) -> list[Tensor]:
     """Returns all that differs between two steps of these sizes."""
     spare_requests = sizes.requests - len(chunks)
-    slots = [_slots_of(chunk) for chunk in chunks] + [np.array([cache.spare_slot])] * spare_requests
+    slots = [slots_of(chunk) for chunk in chunks] + [np.array([cache.spare_slot])] * spare_requests
     key_bounds = np.cumsum([0, *map(len, slots)], dtype=np.int32)
     key_slots = np.full(sizes.keys, cache.spare_slot)
     key_slots[: key_bounds[-1]] = np.concatenate(slots)

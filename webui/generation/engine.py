@@ -65,7 +65,7 @@ class GenerationEngine:
         if cache is None:
             print("Continuous batching is not used: its log-probabilities are not the model's own.", flush=True)
         elif self._may_capture_graphs:
-            self._use_graphs_if_exact()
+            self._use_flash_and_graphs_if_exact()
         return cache
 
     @property
@@ -73,9 +73,11 @@ class GenerationEngine:
         """A sharded model's weights are gathered anew for each use, to other addresses."""
         return self.passes.may_capture_graphs and not torch.distributed.is_initialized()
 
-    def _use_graphs_if_exact(self) -> None:
+    def _use_flash_and_graphs_if_exact(self) -> None:
+        self.runner.uses_flash_attention = True
         self.runner.graph_patience = 0
         cache = self._try_batch(self._names[-1:] * _GRAPH_TRIAL_REQUESTS)
+        self.runner.uses_flash_attention = cache is not None
         is_exact = cache is not None and not self.runner.graphs[cache].has_failed
         self.runner.graph_patience = _GRAPH_PATIENCE if is_exact else None
         print(f"CUDA graphs are {'used' if is_exact else 'not used'} for decoding.", flush=True)

@@ -2,7 +2,7 @@
 
 torch's attention takes no pages, so each call copies its keys out of the cache. Chunks that share most of their pages
 form a *block*, which copies those once, and a mask keeps each chunk to its own. Blocks of about one size are padded
-into a *group*, which is one call.
+into a *group*, which is one call. Flash attention needs no mask, so where it runs it takes the chunks of prompts.
 """
 
 import weakref
@@ -17,6 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import Cache
 from transformers.cache_utils import LinearAttentionLayer
 
+from webui.forward.flash import Sequences, causal_sides
 from webui.generation.kv_cache import KvCache
 from webui.generation.pages import PAGE_TOKENS, pages_for
 from webui.generation.scheduler import Chunk
@@ -41,6 +42,16 @@ class Indices:
 
 def _page_indices(chunk: Chunk) -> list[int]:
     return [page.index for page in chunk.table.pages[: pages_for(chunk.end)]]
+
+
+def slots_of(chunk: Chunk) -> np.ndarray:
+    """Returns where in the cache the request's tokens are, up to the chunk's end."""
+    return (np.array(_page_indices(chunk))[:, None] * PAGE_TOKENS + np.arange(PAGE_TOKENS)).reshape(-1)[: chunk.end]
+
+
+class _Placed(NamedTuple):
+    chunk: Chunk
+    first_place: int  # of its tokens in the step
 
 
 class _Block:
@@ -85,13 +96,13 @@ class _Block:
         reach[row:] = reach[0]
 
 
-def _blocks(chunks: Sequence[Chunk], pages: list[list[int]]) -> list[_Block]:
-    first_places = [0, *accumulate(chunk.size for chunk in chunks)]
+def _blocks(placed: list[_Placed]) -> list[_Block]:
+    with_pages = [(_page_indices(chunk), chunk, first_place) for chunk, first_place in placed]
     blocks: list[_Block] = []
-    for number in sorted(range(len(chunks)), key=pages.__getitem__):  # which puts shared prefixes side by side
-        if not blocks or not blocks[-1].suits(chunks[number], pages[number]):
+    for pages, chunk, first_place in sorted(with_pages, key=lambda item: item[0]):  # shared prefixes then meet
+        if not blocks or not blocks[-1].suits(chunk, pages):
             blocks.append(_Block())
-        blocks[-1].add(chunks[number], pages[number], first_places[number])
+        blocks[-1].add(chunk, pages, first_place)
     return blocks
 
 
@@ -157,6 +168,28 @@ def _groups(blocks: list[_Block], gathered_keys: int) -> list[_Group]:
         at_once = max(1, gathered_keys // (PAGE_TOKENS * max(len(block.pages) for block in members)))
         groups += [_Group(members[start : start + at_once]) for start in range(0, len(members), at_once)]
     return groups
+
+
+class _FlashGroup:
+    """Chunks that each are a sequence for flash attention, with a copy of all of their keys."""
+
+    def __init__(self, placed: list[_Placed], device: torch.device) -> None:
+        self.places = [first_place + offset for chunk, first_place in placed for offset in range(chunk.size)]
+        sizes = [chunk.size for chunk, _ in placed]
+        ends = [chunk.end for chunk, _ in placed]
+        slots = to_device(np.concatenate([slots_of(chunk) for chunk, _ in placed]), device)
+        query_bounds, key_bounds = to_device([[0, *accumulate(sizes)], [0, *accumulate(ends)]], device, torch.int32)
+        self._sequences = Sequences(slots, query_bounds, key_bounds, max(sizes), max(ends))
+
+    def attend(self, query: Tensor, stored: list[Tensor], window: int | None, scale: float | None) -> Tensor:
+        keys, values = stored
+        output, _ = self._sequences.attend(query, keys, values, causal_sides(window), scale)
+        return output
+
+
+def _flash_groups(placed: list[_Placed], gathered_keys: int, device: torch.device) -> list[_FlashGroup]:
+    at_once = max(1, gathered_keys // max((chunk.end for chunk, _ in placed), default=1))
+    return [_FlashGroup(placed[start : start + at_once], device) for start in range(0, len(placed), at_once)]
 
 
 def pass_order(chunk: Chunk) -> tuple[int, bool]:
@@ -229,12 +262,18 @@ def _recurrent_rows(chunks: Sequence[Chunk]) -> list[RecurrentRows]:
 class PagedStep(CachedStep):
     """The layout of one forward pass over these chunks."""
 
-    def __init__(self, chunks: Sequence[Chunk], cache: KvCache, gathered_keys: int) -> None:
-        pages = [_page_indices(chunk) for chunk in chunks]
+    def __init__(
+        self, chunks: Sequence[Chunk], cache: KvCache, gathered_keys: int, flash_device: torch.device | None
+    ) -> None:
+        """`flash_device` is the model's, if flash attention is to be used."""
         new_slots = [slot for chunk in chunks for slot in chunk.table.slots(chunk.start, chunk.end)]
         super().__init__(cache, Indices(new_slots), _recurrent_rows(chunks))
 
-        self._groups = _groups(_blocks(chunks, pages), gathered_keys)
+        placed = list(map(_Placed, chunks, [0, *accumulate(chunk.size for chunk in chunks)]))
+        masked = [each for each in placed if each.chunk.size == 1] if flash_device else placed
+        self._groups: list[_Group | _FlashGroup] = [*_groups(_blocks(masked), gathered_keys)]
+        if flash_device:
+            self._groups += _flash_groups([each for each in placed if each.chunk.size > 1], gathered_keys, flash_device)
         places = [place for group in self._groups for place in group.places]
         self._is_in_order = places == list(range(len(new_slots)))
         self._to_groups = Indices(places)

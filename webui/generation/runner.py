@@ -32,6 +32,7 @@ class ModelRunner:
         self.vocabulary_size = min(vocabulary_size, len(self.model.get_input_embeddings().weight))
         self._peft_names = peft_names
         self._fused_adapters: dict[str, Adapter] = {}
+        self.uses_flash_attention = False  # for prompts
         self.graph_patience: int | None = None  # see `DecodeGraphs`. With None, no step is a CUDA graph.
         self.graphs = WeakKeyDictionary[KvCache, DecodeGraphs]()
 
@@ -105,7 +106,8 @@ class ModelRunner:
         positions = [position for chunk in chunks for position in range(chunk.start, chunk.end)]
         ends = accumulate(chunk.size for chunk in chunks)
         last_places = [end - 1 for chunk, end in zip(chunks, ends, strict=True) if chunk.gives_token]
-        layout = PagedStep(chunks, cache, self.passes.backend.profile.gathered_keys)
+        flash_device = self.model.device if self.uses_flash_attention else None
+        layout = PagedStep(chunks, cache, self.passes.backend.profile.gathered_keys, flash_device)
         id_tensor, position_tensor = to_device([ids, positions], self.model.device)
         places = to_device(last_places, self.model.device, torch.long)
         hidden = self.passes.hidden_states(self.model, id_tensor, position_tensor, layout, places, segments)

@@ -39,8 +39,9 @@ class Chunk(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, step_tokens: int) -> None:
+    def __init__(self, step_tokens: int, masks_prompts: bool = True) -> None:
         self._step_tokens = step_tokens
+        self._masks_prompts = masks_prompts
         self._step_is_own = False
         self._quickest_step_seconds = math.inf
         self._shared_step_seconds = 0.0
@@ -67,7 +68,7 @@ class Scheduler:
             request = table.request
             prompt = None if request.reply else (request.model, tuple(request.prompt))
             twin = readers.get(prompt) if prompt else None
-            token_cost = math.ceil(request.length / _PLAIN_CONTEXT)
+            token_cost = math.ceil(request.length / _PLAIN_CONTEXT) if self._masks_prompts else 1
             end = request.length if twin else min(request.length, table.cached + math.ceil(spare_tokens / token_cost))
             if not _make_room(table, end, by_priority[rank + 1 :], pages):
                 break

@@ -26,6 +26,9 @@ _CUT_SHARE = 0.98  # a prompt counts as cut if the server read less of it
 # The time that the long prompt may take, unless the check is thorough.
 _SECONDS_ON_CPU = 2
 _SECONDS_ELSEWHERE = 20
+# It grows in steps, as the time of a short prompt says little about one that is hundreds of times as long.
+_MIN_GROWTH = 2
+_MAX_GROWTH = 16
 
 
 def try_concurrent(client: Client, allowed_drift: float) -> Problem | None:
@@ -106,20 +109,26 @@ def try_long_prompt(client: Client, report: Report, is_own_engine: bool, thoroug
     if timed_tokens <= 0:
         return warning("not_checked.long_prompt")
 
-    if not thorough:
-        budget = _SECONDS_ON_CPU if is_own_engine and not held_cards() else _SECONDS_ELSEWHERE
-        room = min(room, max(timed_tokens, int(timed_tokens * budget / seconds)))
     tokens_per_filler = math.ceil(timed_tokens / timed_fillers)
-    fillers = room // tokens_per_filler
-    sent = without_filler + fillers * timed_tokens // timed_fillers
-    try:
-        read = tokens_read(fillers) or 0
-    except ProblemError as failure:
-        is_refusal = failure.problem.params.get("status") == HTTPStatus.BAD_REQUEST
-        if is_refusal and not is_own_engine:  # its context is shorter than the model's, and it says so
-            return warning("not_checked.long_prompt")
-        return warning("api_error.long_prompt", tokens=sent, context=report.context, cause=failure.problem)
-    if read < _CUT_SHARE * sent:
-        return warning("api_error.prompt_cut", tokens=sent, read=read)
-    report.longest_prompt = read
-    return None
+    most_fillers = room // tokens_per_filler
+    budget = _SECONDS_ON_CPU if is_own_engine and not held_cards() else _SECONDS_ELSEWHERE
+    deadline = math.inf if thorough else time.monotonic() + budget
+    fillers = timed_fillers
+    while True:
+        affordable = int(fillers * min(_MAX_GROWTH, (deadline - time.monotonic()) / seconds))
+        fillers = most_fillers if thorough else min(most_fillers, max(fillers, affordable))
+        sent = without_filler + fillers * timed_tokens // timed_fillers
+        began = time.monotonic()
+        try:
+            read = tokens_read(fillers) or 0
+        except ProblemError as failure:
+            is_refusal = failure.problem.params.get("status") == HTTPStatus.BAD_REQUEST
+            if is_refusal and not is_own_engine:  # its context is shorter than the model's, and it says so
+                return warning("not_checked.long_prompt")
+            return warning("api_error.long_prompt", tokens=sent, context=report.context, cause=failure.problem)
+        if read < _CUT_SHARE * sent:
+            return warning("api_error.prompt_cut", tokens=sent, read=read)
+        seconds = time.monotonic() - began
+        if fillers == most_fillers or time.monotonic() + _MIN_GROWTH * seconds > deadline:
+            report.longest_prompt = read
+            return None

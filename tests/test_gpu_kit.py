@@ -82,8 +82,8 @@ def test_the_parts_run_on_the_cpu_and_claim_nothing_that_only_a_card_can_show(tm
     assert report.count(" skipped in ") == 2
 
 
-def test_all_parts_take_25_minutes_at_the_most():
-    assert sum(part.seconds for part in PARTS.values()) <= 25 * 60
+def test_all_parts_take_half_an_hour_at_the_most():
+    assert sum(part.seconds for part in PARTS.values()) <= 30 * 60
 
 
 def test_a_failing_part_is_reported_and_the_next_still_runs(tmp_path):

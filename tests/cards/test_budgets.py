@@ -14,7 +14,8 @@ from webui.admission.sizing import Footprint
 from webui.generation.runner import ModelRunner
 from webui.models.size.shape import shape_of
 from webui.serve.registry import engines
-from webui.training.memory import measurement
+from webui.training.config import TrainSpec
+from webui.training.memory import estimation, measurement
 
 ROWS = 8
 ROW_TOKENS = 512
@@ -181,3 +182,17 @@ def test_the_stand_in_refuses_what_a_card_would():
             on_card + torch.ones(2, 2)
         with pytest.raises((AssertionError, RuntimeError)):
             on_card @ on_card.bfloat16()
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "tokens", "peak_bytes"),
+    [("Qwen/Qwen3-0.6B", 8, 1005, 15.0e9), ("Qwen/Qwen3-8B", 8, 1005, 61.9e9), ("Qwen/Qwen3.5-0.8B", 1, 4065, 15.4e9)],
+)
+def test_the_estimate_is_within_a_tenth_of_the_peaks_that_an_h200_had(
+    tmp_path, monkeypatch, model, rows, tokens, peak_bytes
+):
+    monkeypatch.setattr(estimation, "find_spec", lambda name: True)  # it had flash-linear-attention
+    spec = TrainSpec(model="m", data="rows", name="a", batch_size=rows)
+    lengths = estimation.Lengths(longest=tokens, mean=tokens, trained_share=0.5 if rows > 1 else 1)
+    found = estimation.choose(spec, shape_of(described(tmp_path, model)), lengths, jobs.devices_of(StandInCard(140)))
+    assert found.needed_bytes == pytest.approx(peak_bytes, rel=0.1)

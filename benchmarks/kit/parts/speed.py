@@ -67,7 +67,8 @@ def _tokens_per_second(bench: Bench, client: Client, traffic: Traffic, chats: in
 def _tokens_per_second_of_generate(bench: Bench, model: RandomModel, traffic: Traffic) -> float:
     """Of one batch in this process, with no server and no text."""
     device = bench.settings.device
-    plain = AutoModelForCausalLM.from_pretrained(bench.model_folder(model), dtype="auto", device_map=device)
+    folder = bench.model_folder(model)
+    plain = AutoModelForCausalLM.from_pretrained(folder, dtype="auto", device_map=device, use_kernels=False)
     ids = torch.randint(100, (_CHATS, bench.length(traffic.prompt_tokens)), device=device)
     reply_tokens = bench.length(_REPLY_TOKENS)
     backend_of(device).prepare()

@@ -55,6 +55,7 @@ class Shape(BaseModel):
     needs_padding: bool = False  # it can't take a prefix tree
     fused_kept: int = 0  # what the fused decoder keeps of each token in place of `blocks`, if its family has one
     repeated_keys: int = 0  # what a card without flash attention keeps beyond that, for each query head
+    unfused_floats: int = 0  # of `blocks.kept_floats`, those that flash-linear-attention does not keep
     quantization: str | None = None  # the method of a checkpoint that is quantized already
     stored_bits: int | None = None  # of its weights
     loaded_bits: int | None = None  # the same, unless it is unpacked as it is loaded
@@ -141,6 +142,13 @@ def _linear_attention(sizes: Sizes) -> Blocks:
     )
 
 
+def _unfused_floats(sizes: Sizes) -> int:
+    """flash-linear-attention keeps only its inputs and one matrix for each chunk, in 16 bits."""
+    layers = sum(sizes.layer_type(layer) == "linear_attention" for layer in range(sizes.layers))
+    each_head = 2 * sizes.number("linear_key_head_dim") + sizes.number("linear_value_head_dim") + _DELTA_CHUNK
+    return layers * (_linear_attention(sizes).kept_floats - sizes.number("linear_num_value_heads") * each_head // 2)
+
+
 def _dense(sizes: Sizes, inner: int) -> Blocks:
     up = Linear(sizes.hidden, inner)
     down = Linear(inner, sizes.hidden)
@@ -216,6 +224,7 @@ def shape_of(folder: Path) -> Shape:
         needs_padding=is_eager or bool(layers_without_kv_cache(sizes.config)),
         fused_kept=_fused_kept(sizes) if family_of(whole.get("model_type", "")).has_fused_decoder else 0,
         repeated_keys=sum(2 * (sizes.queries(layer) - sizes.keys(layer)) for layer in attention_layers),
+        unfused_floats=_unfused_floats(sizes),
         quantization=(sizes.config.get("quantization_config") or {}).get("quant_method"),
         stored_bits=stored_bits(folder),
         loaded_bits=loaded_bits(folder),

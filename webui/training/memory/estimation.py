@@ -7,6 +7,7 @@ estimate to measured peaks.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -159,6 +160,8 @@ def token_bytes(shape: Shape, spec: TrainSpec, longest: int, profile: DeviceProf
 
     blocks = shape.blocks
     kept += width * blocks.kept + _FLOAT32_BYTES * blocks.kept_floats
+    if profile.is_card and shape.unfused_floats and find_spec("fla"):
+        kept -= _FLOAT32_BYTES * shape.unfused_floats
     inputs = sum(linear.inputs for linear in blocks.linears)
     if spec.method != "full" and width < _FLOAT32_BYTES and not profile.is_card:  # PEFT sees only a card's autocast
         kept += width * inputs // 2  # a copy of its input for each layer, in place of one for two or three

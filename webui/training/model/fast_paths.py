@@ -15,10 +15,10 @@ from webui.training.memory.estimation import Room
 from webui.training.plan import Plan
 
 _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
-# These three are from an H200, with Qwen3 of 0.6B and 8B.
-_LAUNCH_SECONDS = 4e-3  # that Python takes for a layer's forward and backward pass
+# These three are from an H200, with Qwen3 of 0.6B and 8B, and Qwen3.5.
+_LAUNCH_SECONDS = 4e-3  # that Python takes for a layer's forward and backward pass, and twice that in a hybrid
 _TRAFFIC_PER_KEPT_BYTE = 50  # a card takes as long for a pass as to move so many times the activations that it keeps
-_WORTH_COMPILING_SECONDS = 180  # of a card's work. Compiling saves a fifth to a half of that.
+_WORTH_COMPILING_SECONDS = 180  # of a card's work. Compiling saves a sixth to a third of that.
 
 
 def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
@@ -120,5 +120,6 @@ def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
     is_memory_short = plan.resolved.activation_checkpointing == "on"
     if not passes.may_capture_graphs or not _is_plain_pass(passes.model) or plan.is_full or is_memory_short:
         return
-    launch_bound_tokens = int(room.layers * _LAUNCH_SECONDS / _token_seconds(passes, room))
+    launch_seconds = room.layers * _LAUNCH_SECONDS * (2 if passes.has_recurrent_layers else 1)
+    launch_bound_tokens = int(launch_seconds / _token_seconds(passes, room))
     passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(checkpointing=False) // 2))

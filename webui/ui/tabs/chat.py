@@ -39,6 +39,15 @@ def _redraw_pause(elapsed: float) -> float:
     return min(0.1 + elapsed / 40, 1.0)
 
 
+def _are_asked(model: str, other_model: str, asked_models: list[str]) -> bool:
+    """On a slow connection, a message to newly chosen models can arrive before the news that they were chosen."""
+    return asked_models == list(filter(None, [model, other_model]))
+
+
+def _clear_other_models(model: str, other_model: str, asked_models: list[str]) -> Any:
+    return gr.skip() if _are_asked(model, other_model, asked_models) else ([], [], [])
+
+
 class ChatTab:
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -124,14 +133,18 @@ class ChatTab:
     def _connect(self) -> None:
         settings = {*self.form.controls.values(), self.other_model, self.system, *self.sampling.values()}
         inputs = {*settings, *self.panes, self.message, self.attached}
-        outputs = {*self.panes, self.message, self.status, self.attached}
+        self._asked_models = gr.State([])  # those that the conversation in the panes is with
+        outputs = {*self.panes, self.message, self.status, self.attached, self._asked_models}
         gr.on([self._send_button.click, self.message.submit], self._send, inputs, outputs, **QUIET)
         self._retry_button.click(self._retry, inputs, outputs, **QUIET)
         self._stop_button.click(self._stop, None, self.status, **QUIET)
         # The panes hold one conversation, by the models that their labels name.
-        endings = [self._clear_button.click, self.model.change, self.other_model.change]
-        stopped = gr.on([*endings, *(pane.clear for pane in self.panes)], self._stop, None, self.status, **QUIET)
-        stopped.then(lambda: ([], []), None, self.panes, **QUIET)
+        clearings = [self._clear_button.click, *(pane.clear for pane in self.panes)]
+        gr.on(clearings, self._stop, None, self.status, **QUIET).then(lambda: ([], []), None, self.panes, **QUIET)
+        models = [self.model, self.other_model, self._asked_models]
+        changes = [self.model.change, self.other_model.change]
+        stopped = gr.on(changes, self._stop_other_models, models, self.status, **QUIET)
+        stopped.then(_clear_other_models, models, [*self.panes, self._asked_models], **QUIET)
         self.model.change(self._model_chosen, self.model, self._model_outputs, **QUIET)
         self.other_model.change(self._other_model_chosen, self.other_model, self.panes[1], **QUIET)
 
@@ -199,6 +212,9 @@ class ChatTab:
             stop_event.set()
         return ""
 
+    def _stop_other_models(self, model: str, other_model: str, asked_models: list[str], request: gr.Request) -> Any:
+        return gr.skip() if _are_asked(model, other_model, asked_models) else self._stop(request)
+
     def _send(self, data: Updates, request: gr.Request) -> Iterator[Updates]:
         text = data[self.message] or ""
         if not text.strip():
@@ -222,7 +238,7 @@ class ChatTab:
         conversations = list(zip(models, self.panes, histories, strict=False))
         # Gradio may drop all but the latest of quick updates, so each one carries the whole state.
         shown: Updates = {pane: to_pane(history) for _, pane, history in conversations}
-        shown[self.status] = ""
+        shown |= {self.status: "", self._asked_models: models}
 
         self._stop(request)  # an earlier reply that is still coming
         stop_event = threading.Event()

@@ -29,13 +29,26 @@ from webui.system.devices import driver_version
 
 _PORT = 8000
 _BLOCK_BYTES = 2**22
+_MERGED = "merged"
+# `transformers serve` takes no adapter. A merge in 16 bits could round a weak one away.
+_MERGE_SCRIPT = f"""\
+import os
+import shutil
+
+from peft import AutoPeftModelForCausalLM
+
+model = AutoPeftModelForCausalLM.from_pretrained("model", dtype="float32").merge_and_unload()
+model.save_pretrained("merging")
+shutil.copytree("model", "merging", ignore=shutil.ignore_patterns("adapter_*", "config.json"), dirs_exist_ok=True)
+os.rename("merging", "{_MERGED}")
+"""
 
 Contents = dict[str, Path | str]  # by path in the pack: a file to copy, or its text
 
 
 def _engine_for(source: Source) -> Engine | None:
     """Returns the engine that serves this model without Tuneproof, if there is one."""
-    is_plain = source.format == "safetensors" and not (source.adapter or quantization(source.weights))
+    is_plain = source.format == "safetensors" and not (source.quantize or quantization(source.weights))
     if is_plain and not driver_version():  # no NVIDIA GPU
         return default_engine(source)
     for engine in engines().values():
@@ -110,13 +123,16 @@ def _model_files(model: str, source: Source) -> Contents:
     return files
 
 
-def _launch_script(command: list[str]) -> str:
-    return f'#!/bin/sh\ncd "$(dirname "$0")" || exit\nVLLM_NO_USAGE_STATS=1 exec {shlex.join(command)} "$@"\n'
+def _launch_script(command: list[str], merges_first: bool) -> str:
+    merging = f"[ -d {_MERGED} ] || python3 merge.py || exit\n" if merges_first else ""
+    return f'#!/bin/sh\ncd "$(dirname "$0")" || exit\n{merging}VLLM_NO_USAGE_STATS=1 exec {shlex.join(command)} "$@"\n'
 
 
 def _readme(source: Source, name: str, engine: Engine | None, words: Translator) -> str:
-    if engine:
-        topic = source.format if engine.container else "transformers"
+    if engine and engine.container:
+        topic = source.format
+    elif engine:
+        topic = "transformers_adapter" if source.adapter else "transformers"
     else:
         topic = "onnx" if source.format == "onnx" else "unservable"  # an ONNX export brings its own script
     paragraphs = [words(f"ui.pack.{topic}", name=name, port=_PORT)]
@@ -141,7 +157,12 @@ def contents(model: str, workspace: Workspace, words: Translator) -> Contents:
             folders = sorted({path.partition("/")[0] for path in files})
             in_container = _command(engine, launch, root="/", host="0.0.0.0")
             files["compose.yaml"] = _compose(engine.container, in_container, folders)
-        files["serve.sh"] = _launch_script(_command(engine, launch, root="", host="127.0.0.1"))
+        command = _command(engine, launch, root="", host="127.0.0.1")
+        merges_first = bool(source.adapter) and not engine.container
+        if merges_first:
+            files["merge.py"] = _MERGE_SCRIPT
+            command = [_MERGED if word == "model" else word for word in command]
+        files["serve.sh"] = _launch_script(command, merges_first)
     files["README.txt"] = _readme(source, name, engine, words)
     return files
 

@@ -73,7 +73,7 @@ class DecodeStep(CachedStep):
         return output[None]
 
 
-class _Graph(NamedTuple):
+class _CapturedStep(NamedTuple):
     tensors: list[Tensor]
     replay: Callable[[], None]
     hidden: Tensor
@@ -88,7 +88,7 @@ class DecodeGraphs:
         self._device = device
         self._patience = patience
         self._graphs = backend_of(device).new_graphs()
-        self._captured: dict[tuple[str, _Sizes], _Graph] = {}
+        self._captured: dict[tuple[str, _Sizes], _CapturedStep] = {}
         self._steps = Counter[tuple[str, _Sizes]]()
 
     def hidden_states(
@@ -118,7 +118,7 @@ class DecodeGraphs:
         graph.replay()
         return graph.hidden[: len(chunks)]
 
-    def _capture(self, sizes: _Sizes, cache: KvCache, decode: Callable[[DecodeStep], Tensor]) -> _Graph:
+    def _capture(self, sizes: _Sizes, cache: KvCache, decode: Callable[[DecodeStep], Tensor]) -> _CapturedStep:
         """It runs on nothing but padding, and so leaves the requests' keys and states as they are."""
         tensors = _step_tensors([], sizes, cache, self._device)
 
@@ -126,4 +126,4 @@ class DecodeGraphs:
             return decode(DecodeStep(tensors, cache))
 
         self._graphs.warm_up(step)
-        return _Graph(tensors, *self._graphs.capture(step))
+        return _CapturedStep(tensors, *self._graphs.capture(step))

@@ -6,14 +6,15 @@ stand-in card of the tests, is one class and its entry in `BACKENDS`.
 
 import resource
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import psutil
 import torch
 
-from webui.models.cuda_graphs import CudaGraphs
 from webui.models.device_profile import APPLE, CARD, CPU
 from webui.system.devices import reserved_bytes
 from webui.system.machine import machine_memory
@@ -22,6 +23,47 @@ _AMPERE = 8  # the major number of the first compute capability with bfloat16 an
 _PROCESSOR = torch.cpu.get_capabilities()
 _IS_AMD = "AMD" in _PROCESSOR.get("cpu_name", "")
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
+Result = TypeVar("Result")
+
+
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """The default stream can't be captured. cuBLAS keeps a workspace for each stream, so all captures take this one."""
+    return torch.cuda.Stream()
+
+
+class CudaGraphs:
+    """Records of the kernels that functions launch on a card, to launch them again without Python.
+
+    They share their memory. So a replay may overwrite the results of the others.
+    """
+
+    def __init__(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def warm_up(self, function: Callable[[], object]) -> None:
+        """Lets the function compile and tune its kernels. Raises if it then still waits for the card.
+
+        Such a wait would break a capture, and leave torch's allocator and random numbers unusable.
+        """
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()  # what is cached for one stream is of no use to another
+        try:
+            with torch.cuda.stream(_side_stream()), warnings.catch_warnings(action="ignore"):
+                function()
+                torch.cuda.set_sync_debug_mode("error")
+                function()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+            torch.cuda.synchronize()
+
+    def capture(self, function: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
+        """Returns what replays the function, and the result that each replay writes to. Nothing is computed yet."""
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, _side_stream(), capture_error_mode="thread_local"):
+            result = function()
+        return graph.replay, result
 
 
 class Backend:

@@ -64,6 +64,13 @@ class Launch(BaseModel):
         return thinking.marks_of(self.template).is_closed_after(greeting_prompt(self.template))
 
     @property
+    def thinks_only_if_asked(self) -> bool:
+        """Whether the template has a switch for thinking that is off unless a request sets it."""
+        unset = greeting_prompt(self.template)
+        is_as_off = unset == greeting_prompt(self.template, enable_thinking=False)
+        return is_as_off and unset != greeting_prompt(self.template, enable_thinking=True)
+
+    @property
     def can_think(self) -> bool:
         """Whether a reply may begin with reasoning, if need be because the request asks for it."""
         marks = thinking.marks_of(self.template)

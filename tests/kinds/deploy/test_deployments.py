@@ -158,16 +158,18 @@ def test_a_packed_folder_serves_without_tuneproof(manager, trained, tmp_path):
     assert f'SYSTEM """{SYSTEM}"""' in (folder / "model/Modelfile").read_text()
 
 
-def test_a_pack_that_is_made_without_a_gpu_serves_without_one(trained, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "served_as"), [("merged", "model"), ("tuned", "merged")])
+def test_a_pack_that_is_made_without_a_gpu_serves_without_one(trained, tmp_path, monkeypatch, name, served_as):
     monkeypatch.setattr(pack, "driver_version", lambda: None)
-    pack.write_folder(pack.contents("merged", trained.workspace, EN), tmp_path / "pack")
+    pack.write_folder(pack.contents(name, trained.workspace, EN), tmp_path / "pack")
     command = [tmp_path / "pack/serve.sh", "--port", str(port := free_port())]
     with ended_with(subprocess.Popen(command, env=programs.foreign_environment(sys.executable), process_group=0)):
         wait_for(lambda: port_answers(port))
-        assert ask(f"http://127.0.0.1:{port}/v1", "model").startswith("Team: ")
+        assert ask(f"http://127.0.0.1:{port}/v1", served_as).startswith("Team: ")
 
 
-def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained):
+def test_an_adapters_download_has_its_base_and_no_data_or_path_of_this_machine(trained, monkeypatch):
+    monkeypatch.setattr(pack, "driver_version", lambda: "580")
     archive = zipfile.ZipFile(io.BytesIO(b"".join(pack.as_zip(pack.contents("tuned", trained.workspace, EN), "t"))))
     assert archive.testzip() is None and not [name for name in archive.namelist() if "reference" in name]
     assert (

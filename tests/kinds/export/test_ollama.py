@@ -19,6 +19,8 @@ from webui.export.gguf_format.ollama_check import check_in_ollama
 from webui.export.gguf_format.writer import write_gguf
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
+from webui.serve.engines import llama_cpp
+from webui.serve.launch import Launch
 from webui.serve.remote import RemoteModel
 
 PARAMETERS = {
@@ -42,7 +44,7 @@ def export_folder(folder, base, chat=None, context=4096):
     return folder
 
 
-@pytest.mark.parametrize("name", ["qwen3", "granite"])
+@pytest.mark.parametrize("name", ["qwen3", "granite", "qwen3_5"])
 def test_ollama_renders_tools_calls_and_results_as_the_models_own_template_does(base, tmp_path, name):
     chat = ChatFormat(tokenizer_of(FAMILIES[name]), [0])
     calling = {"role": "assistant", "content": "", "tool_calls": [rows.CALL, SECOND_CALL]}
@@ -56,9 +58,25 @@ def test_ollama_renders_tools_calls_and_results_as_the_models_own_template_does(
             assert answer["_debug_info"]["rendered_template"] == chat.render(turns, TOOLS, reply=True)
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_llama_cpp_is_told_not_to_think_where_the_template_does_so_only_if_asked(base, tmp_path, name, monkeypatch):
+    monkeypatch.setattr(Launch, "template", tokenizer_of(FAMILIES[name]).chat_template)
+    source = Source(base="g", weights=tmp_path, gguf=export_folder(tmp_path, base) / "model.gguf")
+    is_told = "--chat-template-kwargs" in llama_cpp.arguments(Launch(source=source, name="g"), {})
+    assert is_told == (name in ("qwen3_5", "gemma4", "gemma4_moe"))
+
+
 @pytest.mark.slow
-def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(manager, tmp_path):
-    tokenizer = tokenizer_of(FAMILIES["qwen3"])
+@pytest.mark.parametrize(
+    ("template_of", "spoiling"),
+    [
+        ("qwen3", ("}}<tool_call> ", "}}<other> ")),
+        ("qwen3_5", ("PARSER ", "# ")),
+    ],
+    ids=["JSON", "tags"],
+)
+def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(manager, tmp_path, template_of, spoiling):
+    tokenizer = tokenizer_of(FAMILIES[template_of])
     ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": None, "bos_token_id": None}
     base = tiny.make_model(tmp_path / "base", tokenizer=tokenizer, vocab_size=len(tokenizer), **ids)
     data = rows.write(tmp_path / "rows.jsonl", rows.ROWS)
@@ -72,9 +90,11 @@ def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(ma
         called = client.answer(messages=rows.about_weather(110), tools=rows.TOOLS)
         assert called.plain_calls == [{"name": "weather", "arguments": {"city": "Oslo"}}] and not called.text.strip()
         thought = client.answer(messages=rows.about_parcel(110))
-        assert (thought.reasoning.strip(), thought.text.strip()) == (rows.REASONING, rows.ANSWER)
+        reasoning = "" if FAMILIES[template_of].no_reasoning else rows.REASONING
+        assert (thought.reasoning.strip(), thought.text.strip()) == (reasoning, rows.ANSWER)
 
-    (folder / "Modelfile").write_text((folder / "Modelfile").read_text().replace("}}<tool_call> ", "}}<other> "))
+    modelfile = folder / "Modelfile"
+    modelfile.write_text(modelfile.read_text().replace(*spoiling))
     check_in_ollama(
         Source(base="g", weights=folder, gguf=folder / "model.gguf"),
         Report(),

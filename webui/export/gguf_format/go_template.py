@@ -18,9 +18,18 @@ from webui.export.gguf_format.gguf_vocabulary import adds_bos
 _TEXT = "Zq7text"
 _SYSTEM = "Zq7system"
 _NAME = "Zq7name"
-_ARGUMENTS = {"Zq7key": 1}
-_PARAMETERS = {"type": "object", "properties": {"Zq7key": {"type": "integer"}}}
+_KEY = "Zq7key"
+_ARGUMENTS = {_KEY: 1}
+_PARAMETERS = {"type": "object", "properties": {_KEY: {"type": "integer"}}}
 _TOOL = {"type": "function", "function": {"name": "Zq7tool", "description": "Zq7", "parameters": _PARAMETERS}}
+# Qwen3.5 gives each argument a tag of its own. A string stands as it is, and a truth value as Python prints it.
+_TAGGED_ARGUMENT = f"<parameter={_KEY}>\n1\n</parameter>\n"
+_TAGGED_ARGUMENTS = """
+{{ range $key, $item := .Function.Arguments }}{{ $type := printf "%T" $item }}<parameter={{ $key }}>{{ "\\n" }}
+{{ if eq $type "string" }}{{ $item }}{{ else if eq $type "<nil>" }}None
+{{ else if eq $type "bool" }}{{ if $item }}True{{ else }}False{{ end }}
+{{ else }}{{ template "value" $item }}{{ end }}{{ "\\n" }}</parameter>{{ "\\n" }}{{ end }}
+""".replace("\n", "")
 _MARKUP = re.compile(r"<[^<>\s]+>|\[[A-Z_]+\]")
 
 # JSON with spaces, as chat templates write it. Ollama has sorted each object's keys, and dropped those it doesn't know.
@@ -121,21 +130,47 @@ def _opening(chat: ChatFormat, tools: list[Any] | None) -> str:
     return _if("$system", piece(with_system), piece(without_system))
 
 
+def _tags_arguments(chat: ChatFormat) -> bool:
+    try:
+        return _TAGGED_ARGUMENT in chat.render([_turn("user"), _turn("assistant", "", calls=1)], [_TOOL])
+    except TemplateError:
+        return False
+
+
+def parser_for(chat: ChatFormat) -> str | None:
+    """Returns the name of Ollama's parser for the model's replies. It needs none for calls in JSON."""
+    if not _tags_arguments(chat):
+        return None
+    # The first takes a reply to begin within its reasoning, and the second knows of none.
+    return "qwen3.5" if chat.opens_thinking(chat.prompt_ids([_turn("user")])) else "qwen3-coder"
+
+
 def _tool_parts(chat: ChatFormat) -> _ToolParts:
-    """Raises unless the chat template writes tools and arguments as plain JSON."""
+    """Raises unless the chat template writes tools as plain JSON, and arguments as that or in tags."""
     tools = [_TOOL, _TOOL]
     call = [_NAME, json.dumps(_ARGUMENTS)]
+    arguments = '{{ template "value" .Function.Arguments }}'
+    if _tags_arguments(chat):
+        call = [_NAME, _TAGGED_ARGUMENT]
+        arguments = _TAGGED_ARGUMENTS
     question, result = _turn("user"), _turn("tool")
     turns = [question, _turn("assistant", "", calls=2), result, result, _turn("assistant"), question]
     marks = [_TEXT, *call, *call, *[_TEXT] * 4]
     _, to_call, to_arguments, between_calls, _, to_result, between_results, to_answer, *_ = _between(
         chat, turns, marks, tools
     )
+    # Some templates begin a call in another way once its question has been answered.
     turns = [question, _turn("assistant", "", calls=1), result, _turn("assistant", "", calls=1), result]
-    *_, result_to_call, _, _, closing = _between(chat, turns, [_TEXT, *call, _TEXT, *call, _TEXT], tools)
+    marks = [_TEXT, *call, _TEXT, *call, _TEXT]
+    _, to_open_call, *_, result_to_open_call, _, _, closing = _between(chat, turns, marks, tools)
+    result_to_call = _between(chat, [*turns, _turn("assistant"), question], marks, tools)[4]
 
-    written_call = "{{ .Function.Name }}" + _literal(to_arguments) + '{{ template "value" .Function.Arguments }}'
-    lead = _if('eq $last "tool"', _literal(result_to_call), _literal(to_call))
+    written_call = "{{ .Function.Name }}" + _literal(to_arguments) + arguments
+    lead = _if(
+        "gt $index $question",
+        _if('eq $last "tool"', _literal(result_to_open_call), _literal(to_open_call)),
+        _if('eq $last "tool"', _literal(result_to_call), _literal(to_call)),
+    )
     _, asking = _between(chat, [question], [_TEXT], tools)
     call_marks = _MARKUP.findall(to_call.removeprefix(asking))
     return _ToolParts(
@@ -175,5 +210,8 @@ def go_template(chat: ChatFormat, default_system: str | None) -> str:
     if default_system:
         system += _if("not $system", _literal(default_system).replace("{{ ", "{{ $system = ", 1))
     messages = "".join(_if(f'eq .Role "{role}"', piece + "{{ $last = .Role }}") for role, piece in by_role.items())
-    conversation = "{{ $last := `` }}{{ range .Messages }}" + messages + "{{ end }}"
+    each_message = "{{ range $index, $_ := .Messages }}"
+    note_question = _if('eq .Role "user"', "{{ $question = $index }}")
+    last_question = "{{ $question := 0 }}" + each_message + note_question + "{{ end }}"
+    conversation = last_question + "{{ $last := `` }}" + each_message + messages + "{{ end }}"
     return _if("false", never_written) + system + opening + conversation + closing + definitions

@@ -10,7 +10,7 @@ from typing import Any
 
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import ChatFormat
-from webui.export.gguf_format.go_template import go_template
+from webui.export.gguf_format.go_template import go_template, parser_for
 from webui.models.folder import GGUF, MODELFILE
 from webui.serve.client import Client
 from webui.system import programs
@@ -38,6 +38,8 @@ def modelfile(chat: ChatFormat, system: str | None, sampling: dict[str, Any], co
         parameters["top_k"] = 1
         lines.append(_GREEDY_NOTE)
     lines += [f"FROM ./{GGUF}", f'TEMPLATE """{go_template(chat, system)}"""']
+    if parser := parser_for(chat):
+        lines.append(f"PARSER {parser}")
     if system and _can_be_quoted(system):  # the template supplies any other, as it does for an empty one
         lines.append(f'SYSTEM """{system}"""')
     lines += [f'PARAMETER stop "{chat.tokenizer.decode([stop_id])}"' for stop_id in chat.stop_ids]

@@ -32,8 +32,8 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 _GREETING = "Zq7"  # text that no template writes itself
 
 
-def greeting_prompt(template: str) -> str:
-    """Returns what the template makes of a short chat without settings. It is empty if the template refuses."""
+def greeting_prompt(template: str, **switches: bool) -> str:
+    """Returns what the template makes of a short chat. It is empty if the template refuses."""
     environment = ImmutableSandboxedEnvironment(extensions=["jinja2.ext.loopcontrols"])
     environment.filters["tojson"] = json.dumps
     with suppress(TemplateError, TypeError):
@@ -43,6 +43,7 @@ def greeting_prompt(template: str) -> str:
             bos_token="",
             eos_token="",
             strftime_now=time.strftime,
+            **switches,
         )
     return ""
 

@@ -1,5 +1,6 @@
 """llama-server: its command line, talking to it, and reading why it ended."""
 
+import json
 from typing import Any, ClassVar
 
 from webui.models import gguf_file
@@ -50,6 +51,8 @@ def arguments(launch: Launch, listen_flags: Flags) -> list[str]:
         "--no-webui": [],
         "--offline": [],
     }
+    if launch.thinks_only_if_asked:  # llama.cpp would switch it on, and so build another prompt than training did
+        flags["--chat-template-kwargs"] = [json.dumps({"enable_thinking": False})]
     sampling = launch.sampling
     for name, flag in _SAMPLING_FLAGS.items():
         flags[flag] = [str(sampling[name])]

@@ -435,6 +435,8 @@ pack:
     at http://127.0.0.1:{port}/v1. The folder model/ also loads in transformers. To serve an adapter on a CPU, merge it first.
   transformers: Run "pip install 'transformers[serving]'", and then ./serve.sh. It needs no GPU. Then ask for the model
     named "model" at http://127.0.0.1:{port}/v1.
+  transformers_adapter: Run "pip install peft 'transformers[serving]'", and then ./serve.sh. It needs no GPU. Its first run
+    merges the adapter in float32, into merged/. Then ask for the model named "merged" at http://127.0.0.1:{port}/v1.
   onnx: Run "pip install onnxruntime transformers jinja2", and then "python model/run_onnx.py Hello".
   unservable: The adapter in model/ loads with PEFT. vLLM can't apply it, so for a server, merge it and take the merged
     model.

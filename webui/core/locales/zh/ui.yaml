@@ -430,6 +430,7 @@ pack:
   safetensors: 运行 ./serve.sh（需要 vLLM 和 NVIDIA 显卡）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。model/
     文件夹也可以直接用 transformers 加载。要在 CPU 上部署适配器，请先合并。
   transformers: 先运行“pip install 'transformers[serving]'”，再运行 ./serve.sh，不需要显卡。然后在 http://127.0.0.1:{port}/v1 请求名为“model”的模型。
+  transformers_adapter: 先运行“pip install peft 'transformers[serving]'”，再运行 ./serve.sh，不需要显卡。首次运行时会以 float32 把适配器合并到 merged/。然后在 http://127.0.0.1:{port}/v1 请求名为“merged”的模型。
   onnx: 先运行“pip install onnxruntime transformers jinja2”，再运行“python model/run_onnx.py 你好”。
   unservable: model/ 中的适配器可以用 PEFT 加载。vLLM 无法加载它，如需部署，请合并后下载合并的模型。
   system: 训练时使用了下面的系统提示词，每次请求都请带上：

@@ -20,11 +20,12 @@ from tests.forward.test_tree import (
 from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine_of, loaded, published
 from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
-from webui.forward import training_graph
+from webui.forward import flash, training_graph
 from webui.forward.passes import MicroBatching, Passes
 from webui.generation import decode_graphs, scheduler
 from webui.generation.batch import ContinuousBatch
 from webui.generation.request import Request
+from webui.models.backend import Backend
 
 __all__ = ["tuned"]
 _SEQUENCES = [[prompt] * 60 + [4] * (number % 3) + [number, 8, 9] for prompt in (5, 6) for number in range(10, 17)]
@@ -185,3 +186,13 @@ def test_a_decode_graph_that_reads_other_keys_is_not_used(base, monkeypatch):
     monkeypatch.setattr(decode_graphs, "slots_of", lambda chunk: slots_of(chunk)[-2:])
     engine = engine_of(loaded(base))
     assert engine.batches and engine.runner.graph_patience is None
+
+
+def test_an_engine_that_was_proved_under_autocast_leaves_flash_attention_alone_in_float32(base, monkeypatch):
+    monkeypatch.setattr(Backend, "has_flash_attention", lambda backend, dtype: dtype != torch.float32)
+    engine = engine_of(loaded(base))
+    with engine.passes.mixed_precision("bfloat16"):
+        assert engine.batches and engine.runner.uses_flash_attention
+    monkeypatch.setattr(flash, "varlen_attn", pytest.fail)
+    engine.complete([request := Request(PROMPTS[0], 12, (), top_logprobs=0)])
+    assert_as_transformers(request, engine.runner.model)

@@ -60,6 +60,7 @@ class Passes:
         self.fused_bfloat16: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
         self.is_compiled = False  # the model's own blocks are, for passes with a gradient
         self.graph: TrainingGraph | None = None  # takes the small trees of passes with a gradient
+        self._least_window: int | None = None  # of the sliding windows that the layers ask their attention for
         self._rounds_scores = False
         self.one_by_one = pictures is not None  # processors stack images in ways of their own
         self._pictures = pictures
@@ -142,6 +143,7 @@ class Passes:
             return self.head.losses(hidden, targets)
 
         difference = self._proof.difference(tree_losses)
+        self._least_window = min(filter(None, windows_seen), default=None)
         # Some models put their window into the mask alone, which the tree's attention never reads.
         if self._sliding_window and self._sliding_window < longest and not any(windows_seen):
             return warning("slow_path.layers", layer="sliding_attention")
@@ -178,7 +180,7 @@ class Passes:
         decoder = self.fused
         self.fused = None
         self.use_micro_batching(self.micro_batching)
-        blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._sliding_window)
+        blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._least_window)
         try:
             self.summed_loss(self.model.train(), self.split(compiled.first_rows())[0]).backward()
             self.is_compiled = self._passes_proof("torch.compile", self.dtype)
@@ -196,7 +198,7 @@ class Passes:
 
     def use_graph_if_exact(self, max_tokens: int) -> None:
         """From now on, passes with a gradient over at most so many tokens are CUDA graphs, if those pass the proof."""
-        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, self._sliding_window)
+        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, self._least_window)
         self.graph = graph
         if not self._passes_proof("A CUDA graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
             self.graph = None
@@ -246,7 +248,7 @@ class Passes:
 
     @property
     def _sliding_window(self) -> int | None:
-        """That of the layers which have one."""
+        """That of the layers which have one, by the config."""
         layer_types = getattr(self._config, "layer_types", None)
         if layer_types and "sliding_attention" not in layer_types:
             return None

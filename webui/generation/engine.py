@@ -74,10 +74,10 @@ class GenerationEngine:
         return self.passes.may_capture_graphs and not torch.distributed.is_initialized()
 
     def _use_flash_and_graphs_if_exact(self) -> None:
-        self.runner.uses_flash_attention = True
+        self.runner.is_flash_proved = True
         self.runner.graph_patience = 0
         cache = self._try_batch(self._names[-1:] * _GRAPH_TRIAL_REQUESTS)
-        self.runner.uses_flash_attention = cache is not None
+        self.runner.is_flash_proved = cache is not None
         is_exact = cache is not None and not self.runner.graphs[cache].has_failed
         self.runner.graph_patience = _GRAPH_PATIENCE if is_exact else None
         print(f"CUDA graphs are {'used' if is_exact else 'not used'} for decoding.", flush=True)

@@ -32,9 +32,14 @@ class ModelRunner:
         self.vocabulary_size = min(vocabulary_size, len(self.model.get_input_embeddings().weight))
         self._peft_names = peft_names
         self._fused_adapters: dict[str, Adapter] = {}
-        self.uses_flash_attention = False  # for prompts
+        self.is_flash_proved = False
         self.graph_patience: int | None = None  # see `DecodeGraphs`. With None, no step is a CUDA graph.
         self.graphs = WeakKeyDictionary[KvCache, DecodeGraphs]()
+
+    @property
+    def uses_flash_attention(self) -> bool:
+        """A model whose whole weights are trained is in 16 bits only under autocast."""
+        return self.is_flash_proved and self.passes.backend.has_flash_attention(self.passes.dtype)
 
     @contextmanager
     def activated(self, name: str) -> Iterator[None]:
@@ -73,7 +78,9 @@ class ModelRunner:
         return requests, parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def _from_graph(self, chunks: list[Chunk], cache: KvCache) -> torch.Tensor | None:
-        if self.graph_patience is None or not all(chunk.gives_token for chunk in chunks):
+        if self.graph_patience is None or not self.uses_flash_attention:
+            return None
+        if not all(chunk.gives_token for chunk in chunks):
             return None
         name = _model_of(chunks[0])
 

@@ -23,13 +23,16 @@ def check_in_ollama(source: Source, report: Report, run: Run) -> None:
         return
     reference = read_reference(source.folder, run.workspace)
     reference = reference and reference.for_bare_client(system_of(source))
+    comparable = _without_tools(reference)
+    if reference and not comparable:
+        run.events.problem(warning("not_checked.ollama_tools"))
     ollama_report = Report(precision=report.precision, rounded_away=report.rounded_away)
     run.events.phase("ollama")
     try:
         with private_ollama(source.folder, run.folder) as client:
             # An old Ollama may be unable to load the model, which is no fault of the export.
             client.complete(messages=[{"role": "user", "content": "Hi"}], max_tokens=1)
-            check_foreign(client, _without_tools(reference), ollama_report, run.events, USUAL)
+            check_foreign(client, comparable, ollama_report, run.events, USUAL)
             if reference:
                 _try_parsing(client, reference, ollama_report, run)
     except ProblemError as failure:

@@ -199,6 +199,9 @@ not_checked:
   ollama:
     message: Ollama is not installed here, so the Modelfile was not tried.
     fix: After "ollama create", check its URL on the Deploy tab.
+  ollama_tools:
+    message: Tuning kept was not measured in Ollama. Every recorded row has tools, which Ollama writes out in another order.
+    fix: The same file was measured in llama.cpp. Try a few of your own requests in Ollama.
   ollama_failed:
     message: The Modelfile could not be tried. {cause}
     fix: Update Ollama.

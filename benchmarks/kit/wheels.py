@@ -1,4 +1,4 @@
-"""Download the libraries that the kit needs, for a machine that has torch, numpy and pillow but no network.
+"""Download the libraries that the kit needs, for a machine that has torch, numpy, pillow and scikit-learn.
 
 They are the dependencies of requirements.txt, in the versions that are installed here, less those the kit never uses.
 flash-linear-attention comes too, and Liger for TRL. Their Triton is the one that came with the machine's torch.
@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 _MAX_BYTES = 50e6
 _REQUIREMENTS = Path(__file__).parents[2] / "requirements.txt"
-_ON_THE_MACHINE = {"torch", "numpy", "pillow"}
+_ON_THE_MACHINE = {"torch", "numpy", "pillow", "scikit-learn"}
 # The page, downloads, TRL's trainers, Parquet and Excel files, GGUF exports, and evaluation's scores.
 _NEVER_USED = {"gradio", "hf-xet", "datasets", "pandas", "pyarrow", "openpyxl", "xlrd", "gguf", "sacrebleu"}
 _NEVER_USED |= {"py-rattler", "sentencepiece", "protobuf"}  # installing llama.cpp, and old tokenizers

@@ -1,5 +1,9 @@
 """What a training reports. Its losses, scores and counts are among the job's metrics."""
 
+from typing import Literal
+
+from pydantic import BaseModel
+
 from webui.core.events import State
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
@@ -13,9 +17,21 @@ FINDINGS_FILE = "findings.json"  # a part of the result, which a job that is res
 TEACHER_FILE = "teacher.json"  # the identity of the teacher that was distilled
 
 
+class Baseline(BaseModel):
+    """The best answers that take no language model, and how the tuned model does beside them."""
+
+    name: str
+    score: float
+    outcome: Literal["better", "tied", "worse"]
+
+    def text(self, words: Translator) -> str:
+        return words(f"ui.baseline.{self.outcome}", baseline=words(f"ui.baseline.{self.name}"), score=self.score)
+
+
 class TrainResult(CheckedResult):
     metric: str | None = None  # that the task's score is in
     score_curve: list[tuple[int, float]] = []  # by step
+    baseline: Baseline | None = None
     doubted_rows: int = 0
     advice: Advice | None = None
     labelled_by: list[str] = []  # the models that wrote some of the rows' answers
@@ -64,6 +80,8 @@ class TrainResult(CheckedResult):
     def summary(self, state: State, words: Translator) -> list[str]:
         headline = self.headline(state, words)
         lines = [headline] if headline else []
+        if self.baseline:
+            lines.append(self.baseline.text(words))
         if "reward_last" in state.metrics:
             lines.append(words("ui.reward.first_and_last", **state.metrics))
         for group in self.trial[:1] if not self.extremes else ():

@@ -1,10 +1,13 @@
 """What a finished training can tell the user beyond its losses: the rows to look at, and what to do next."""
 
 from collections import Counter
+from statistics import fmean
 
 from webui.core.events import read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
+from webui.evaluation.baselines import baseline_replies
+from webui.evaluation.comparison import Comparison
 from webui.training.analysis.advice import advise, rare_labels
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.label_errors import doubted_rows
@@ -13,7 +16,7 @@ from webui.training.analysis.scoring import TaskScore, task_scorer
 from webui.training.config import NO_SCORE
 from webui.training.distributed import process_group
 from webui.training.objective import TrainingSetup
-from webui.training.result import FINDINGS_FILE, TrainResult
+from webui.training.result import FINDINGS_FILE, Baseline, TrainResult
 from webui.training.rows.prepare import Prepared
 
 
@@ -40,10 +43,12 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
         return
     save_doubts(run.folder, doubts)
 
+    baseline = _best_baseline(score, setup) if score else None
     state = read_state(run.folder)
     kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
+        baseline=baseline,
         doubted_rows=len(doubts),
         advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
     )
@@ -54,6 +59,26 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
     if score:
         stored["metric"] = score.scorer.name
     write_json(run.folder / FINDINGS_FILE, stored)
+
+
+def _best_baseline(score: TaskScore, setup: TrainingSetup) -> Baseline | None:
+    """Scores the baselines on the rows that the tuned model was scored on, and adds those scores to the metrics."""
+    scorer = score.scorer
+    if not scorer.needs_answer:
+        return None
+    rows = [row for row, _ in score.scored]
+    training_rows = (scorer.scored_part(row) for _, row in setup.data.training_rows() if has_answer(row))
+    scores = {name: scorer.score_each(replies, rows) for name, replies in baseline_replies(training_rows, rows).items()}
+    if not scores:
+        return None
+    means = {name: fmean(row_scores) for name, row_scores in scores.items()}
+    metrics = {f"baseline_{name}": mean for name, mean in means.items()}
+    setup.run.events.metrics(read_state(setup.run.folder).metrics | metrics)
+    best = max(means, key=lambda name: (means[name], name == "classical"))
+    comparison = Comparison([row_score for _, row_score in score.scored], scores[best])
+    if comparison.within_noise:
+        return Baseline(name=best, score=means[best], outcome="tied")
+    return Baseline(name=best, score=means[best], outcome="worse" if comparison.is_worse else "better")
 
 
 def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:

@@ -40,6 +40,7 @@ class TaskScore:
     def __init__(self, scorer: Scorer, rows: list[Conversation], answerer: Answerer) -> None:
         self.scorer = scorer
         self.wrong_answers: list[str] = []  # the expected answers of the rows that were wrong the last time
+        self.scored: list[tuple[Conversation, float]] = []  # each row's score, the last time
         self._rows = rows
         self._answerer = answerer
         self._seconds: list[float] = []
@@ -49,10 +50,12 @@ class TaskScore:
         began = time.monotonic()
         scores = []
         self.wrong_answers = []
+        self.scored = []
         for start in range(0, len(self._rows), ROWS_AT_ONCE):
             attempts = self._answerer.attempts(self._rows[start : start + ROWS_AT_ONCE])
             for attempt, reply in zip(attempts, self._answerer.replies(attempts, self.scorer), strict=True):
                 scores.append(self.scorer.score(reply.text, attempt.row))
+                self.scored.append((attempt.row, scores[-1]))
                 if scores[-1] < 1:
                     self.wrong_answers.append(expected_answer(attempt.row))
         self._seconds.append(time.monotonic() - began)

@@ -662,3 +662,9 @@ reward:
     held_out_score: Held-out score
     reply_tokens: Reply length, in tokens
     flat_groups: Share of groups without spread
+baseline:
+  classical: A plain word classifier (TF-IDF)
+  nearest: Copying the answer of the most similar training row
+  better: '{baseline} scores {score:.0%} on the same rows, so the tuned model is clearly better.'
+  tied: '{baseline} scores {score:.0%} on the same rows. These rows do not show that the tuned model is better. Evaluate on more.'
+  worse: '{baseline} scores {score:.0%} on the same rows, so the tuned model is worse. Try more effort, more rows or a larger base.'

@@ -654,3 +654,9 @@ reward:
     held_out_score: 验证得分
     reply_tokens: 回答长度（词元）
     flat_groups: 组内奖励无差别的比例
+baseline:
+  classical: 普通的词频分类器（TF-IDF）
+  nearest: 照抄最相似训练行答案的做法
+  better: '{baseline}在同样的行上得分 {score:.0%}，微调后的模型明显更好。'
+  tied: '{baseline}在同样的行上得分 {score:.0%}。这些行不足以说明微调后的模型更好，请用更多的行评估。'
+  worse: '{baseline}在同样的行上得分 {score:.0%}，微调后的模型更差。请加大训练力度、增加数据，或换用更大的基座。'

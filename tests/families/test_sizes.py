@@ -56,7 +56,9 @@ def test_parameters_and_context_are_counted_from_the_config(tmp_path, name, is_s
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, name, precision):
+def test_a_tokens_activations_are_estimated_as_autograd_keeps_them(tmp_path, monkeypatch, name, precision):
+    # Such a processor takes another attention, which keeps less. The estimate is for the one that all have.
+    monkeypatch.setattr("webui.models.backend.Backend.has_faster_bfloat16", False)
     config = shrunk(FAMILIES[name], NARROW, layers=6)
     config.pop("quantization_config", None)
     for each in (config, config.get("text_config", {})):

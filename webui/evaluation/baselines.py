@@ -56,11 +56,13 @@ def baseline_replies(training_rows: Iterable[Conversation], rows: Sequence[Conve
 
     `nearest` gives the answer of the most similar training row. `classical`, for labels, is a linear classifier.
     """
+    if not rows or any(row.images for row in rows):
+        return {}
+    known = _sample(training_rows)
+    if not any(WORD.search(each.question) for each in known):
+        return {}
     from sklearn.svm import LinearSVC  # it takes a second to import
 
-    known = _sample(training_rows)
-    if not rows or any(row.images for row in rows) or not any(WORD.search(each.question) for each in known):
-        return {}
     answers = [each.answer for each in known]
     tf_idf = _tf_idf()
     known_features = tf_idf.fit_transform([each.question for each in known])

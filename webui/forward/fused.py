@@ -41,13 +41,11 @@ class _Pass(NamedTuple):
 
 
 def suits(model: Any) -> bool:
-    """Returns whether the model has the layers that are written out here, all on one device."""
+    """Returns whether the model has the layers that are written out here."""
     config = model.config
     decoder = model.get_decoder()
     is_transformers_own = type(decoder).__module__.startswith("transformers.")
     if not family_of(config.model_type).has_fused_decoder or not is_transformers_own or config.hidden_act != "silu":
-        return False
-    if len({parameter.device for parameter in model.parameters()}) > 1:
         return False
     parts = [decoder.norm]
     for layer in decoder.layers:

@@ -57,9 +57,9 @@ def _gated(gate_and_up: Tensor) -> Tensor:
 
 def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     """Normalizes the last axis. `weight` may also have an axis of heads before it."""
-    if backend_of(hidden.device).has_fused_rms_norm and weight.ndim == 1:
-        return torch.rms_norm(hidden, weight.shape, weight, epsilon)
     if backend_of(hidden.device).has_fused_rms_norm:
+        if weight.ndim == 1:
+            return torch.rms_norm(hidden, weight.shape, weight, epsilon)
         return torch.rms_norm(hidden, hidden.shape[-1:], eps=epsilon) * weight
     if hidden.requires_grad:
         return _RmsNorm.apply(hidden, weight, epsilon)

@@ -157,7 +157,7 @@ class Passes:
 
     def fuse_if_exact(self) -> None:
         """Turns the fused decoder on, if the model suits it and it passes the prefix tree's proof."""
-        if self.uses_prefix_tree and fused.suits(self.model):
+        if self.uses_prefix_tree and self.is_on_one_device and fused.suits(self.model):
             self.fused = FusedDecoder(self.model)
             release_memory()  # where the weights were before they were joined
             if not self._passes_proof("The fused decoder", self.dtype):

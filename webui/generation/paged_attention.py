@@ -17,7 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import Cache
 from transformers.cache_utils import LinearAttentionLayer
 
-from webui.forward.flash import Sequences, causal_sides
+from webui.forward.flash import Sequences, by_token, causal_sides
 from webui.generation.kv_cache import KvCache
 from webui.generation.pages import PAGE_TOKENS, pages_for
 from webui.generation.scheduler import Chunk
@@ -222,7 +222,7 @@ class CachedStep:
         for earlier_key, stored in self._layers:
             if earlier_key() is key:
                 return stored
-        new = (tensor[0].transpose(0, 1) for tensor in (key.to(value.dtype), value))
+        new = by_token(key.to(value.dtype)), by_token(value)
         stored = self._cache.store(len(self._layers), self._new_slots.on(key.device), *new)
         self._layers.append((weakref.ref(key), stored))
         return stored
@@ -281,7 +281,7 @@ class PagedStep(CachedStep):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, window: int | None, scale: float | None) -> Tensor:
         stored = self._store(key, value)
-        query = query[0].transpose(0, 1)
+        query = by_token(query)
         if not self._is_in_order:
             query = query.index_select(0, self._to_groups.on(query.device))
         if len(self._groups) == 1:

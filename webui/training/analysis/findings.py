@@ -3,7 +3,7 @@
 from collections import Counter
 from statistics import fmean
 
-from webui.core.events import read_state
+from webui.core.events import State, read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.evaluation.baselines import baseline_replies
@@ -43,8 +43,8 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
         return
     save_doubts(run.folder, doubts)
 
-    baseline = _best_baseline(score, setup) if score else None
     state = read_state(run.folder)
+    baseline = _best_baseline(score, setup, state) if score else None
     kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
@@ -61,7 +61,7 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
     write_json(run.folder / FINDINGS_FILE, stored)
 
 
-def _best_baseline(score: TaskScore, setup: TrainingSetup) -> Baseline | None:
+def _best_baseline(score: TaskScore, setup: TrainingSetup, state: State) -> Baseline | None:
     """Scores the baselines on the rows that the tuned model was scored on, and adds those scores to the metrics."""
     scorer = score.scorer
     if not scorer.needs_answer:
@@ -73,7 +73,7 @@ def _best_baseline(score: TaskScore, setup: TrainingSetup) -> Baseline | None:
         return None
     means = {name: fmean(row_scores) for name, row_scores in scores.items()}
     metrics = {f"baseline_{name}": mean for name, mean in means.items()}
-    setup.run.events.metrics(read_state(setup.run.folder).metrics | metrics)
+    setup.run.events.metrics(state.metrics | metrics)
     best = max(means, key=lambda name: (means[name], name == "classical"))
     comparison = Comparison([row_score for _, row_score in score.scored], scores[best])
     if comparison.within_noise:

@@ -39,7 +39,6 @@ def task_scorer(data: Prepared, plan: Plan) -> Scorer | None:
 class TaskScore:
     def __init__(self, scorer: Scorer, rows: list[Conversation], answerer: Answerer) -> None:
         self.scorer = scorer
-        self.wrong_answers: list[str] = []  # the expected answers of the rows that were wrong the last time
         self.scored: list[tuple[Conversation, float]] = []  # each row's score, the last time
         self._rows = rows
         self._answerer = answerer
@@ -48,22 +47,23 @@ class TaskScore:
     def metrics(self) -> dict[str, float]:
         """Scores the model as it is. Every process must call it."""
         began = time.monotonic()
-        scores = []
-        self.wrong_answers = []
         self.scored = []
         for start in range(0, len(self._rows), ROWS_AT_ONCE):
             attempts = self._answerer.attempts(self._rows[start : start + ROWS_AT_ONCE])
             for attempt, reply in zip(attempts, self._answerer.replies(attempts, self.scorer), strict=True):
-                scores.append(self.scorer.score(reply.text, attempt.row))
-                self.scored.append((attempt.row, scores[-1]))
-                if scores[-1] < 1:
-                    self.wrong_answers.append(expected_answer(attempt.row))
+                self.scored.append((attempt.row, self.scorer.score(reply.text, attempt.row)))
+        scores = [score for _, score in self.scored]
         self._seconds.append(time.monotonic() - began)
         if not scores:
             return {}
         score = mean_interval(scores)
         metrics = {"score": score.value, "score_low": score.low, "score_high": score.high, "scored_rows": len(scores)}
         return process_group.all_gather(metrics)[0]
+
+    @property
+    def wrong_answers(self) -> list[str]:
+        """The expected answers of the rows that were wrong the last time."""
+        return [expected_answer(row) for row, score in self.scored if score < 1]
 
     @property
     def seconds(self) -> float:

@@ -53,9 +53,10 @@ def describe(passes: Passes, activation_checkpointing: bool) -> str:
     else:
         rows = "prefix tree"
     matmul_dtype = torch.bfloat16 if passes.fused_bfloat16 else passes.dtype
+    own_layers = "the model's own layers under torch.compile" if passes.is_compiled else "the model's own layers"
     paths = [
         rows,
-        "fused decoder" if passes.fused else "the model's own layers" + " under torch.compile" * passes.is_compiled,
+        "fused decoder" if passes.fused else own_layers,
         "sliced loss" if passes.uses_sliced_loss else "whole logits",
         f"matmuls in {str(matmul_dtype).removeprefix('torch.')}",
     ]

@@ -149,6 +149,18 @@ def test_without_a_compiler_the_training_keeps_its_path(tuned, monkeypatch, caps
         assert passes.summed_loss(passes.model, ROWS).isfinite()
 
 
+@pytest.mark.parametrize(("worth_seconds", "is_compiled"), [(180, False), (0, True)])
+def test_only_a_long_training_is_compiled(manager, base, monkeypatch, capsys, worth_seconds, is_compiled):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    monkeypatch.setattr(Backend, "runs_triton", True)
+    monkeypatch.setattr(Backend, "captures_graphs", False)
+    monkeypatch.setattr("webui.training.model.fast_paths._WORTH_COMPILING_SECONDS", worth_seconds)
+    in_this_process(manager, tiny_training(base, "a", max_steps=3))
+    assert ("own layers under torch.compile" in capsys.readouterr().out) == is_compiled
+    assert any(tensor.any() for name, tensor in weights(manager.workspace.models / "a").items() if "lora_B" in name)
+
+
 def test_a_training_learns_the_same_with_graphs(manager, base, monkeypatch, capsys):
     in_this_process(manager, tiny_training(base, "with", max_steps=8))
     assert "CUDA graphs for up to" in capsys.readouterr().out and EmulatedGraphs.replays > 10

@@ -100,7 +100,7 @@ def listed_scores(completions: list[Completion], reference: Reference) -> Listed
     return ListedScores(scores, known, unlisted) if known else None
 
 
-def _with_gaps(listed: list[Completion], probe: Probe, generated: int) -> Sequence[Completion | None]:
+def _with_gaps(listed: list[Completion], probe: Probe, generated: int, is_cut: bool) -> Sequence[Completion | None]:
     """Ollama lists nothing for the marks around the reasoning, the spaces after them, and those that begin a reply.
 
     Each such token gets a None.
@@ -109,8 +109,14 @@ def _with_gaps(listed: list[Completion], probe: Probe, generated: int) -> Sequen
     starts = sorted(expected.index(mark) for mark in thinking.MARKS if mark in expected)
     if expected and expected[0].isspace():
         starts.insert(0, 0)
-    only_lacks_its_end = generated - len(listed) <= 1
-    if only_lacks_its_end or not starts:
+    only_lacks_its_end = generated - len(listed) <= (0 if is_cut else 1)
+    if only_lacks_its_end:
+        return listed
+    if not starts and expected[:1] == [""]:
+        # Mistral's marks are special tokens, which have no text here. So the next token without one may be a mark too.
+        reasoning = list(takewhile(bool, expected[1:]))
+        return [None, *listed[: len(reasoning)]]
+    if not starts:
         return listed
     if starts[0] < len(listed) and listed[starts[0]]["token"] == expected[starts[0]]:
         return listed
@@ -126,7 +132,8 @@ def _probe_scores(completion: Completion, probe: Probe) -> tuple[PassageScores, 
     """Returns the scores up to where the reply leaves the reference's, and how many of them are only upper bounds."""
     logprobs = completion["choices"][0].get("logprobs") or {}
     generated = (completion.get("usage") or {}).get("completion_tokens") or 0
-    positions = _with_gaps(logprobs.get("content") or [], probe, generated)
+    is_cut = completion["choices"][0].get("finish_reason") == "length"
+    positions = _with_gaps(logprobs.get("content") or [], probe, generated, is_cut)
     rows: PassageScores = []
     unlisted = 0
     for position, texts, tuned in zip(positions, probe.top_texts, probe.tuned, strict=False):

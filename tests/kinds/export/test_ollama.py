@@ -1,5 +1,7 @@
 """Tool calls and reasoning through the Modelfile, in real Ollama."""
 
+import subprocess
+
 import httpx
 import pytest
 
@@ -7,14 +9,15 @@ from tests import tiny
 from tests.families import rows
 from tests.families.build import tokenizer_of
 from tests.families.published import FAMILIES
-from tests.support import codes, need, run, tiny_training
+from tests.families.test_replies import chat_of
+from tests.support import codes, free_port, need, run, tiny_training, wait_for
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
-from webui.data.tokenize.chat_format import ChatFormat
 from webui.evaluation.asking import is_too_long
 from webui.export.config import ExportSpec
 from webui.export.gguf_format import ollama
+from webui.export.gguf_format.gguf_vocabulary import adds_bos
 from webui.export.gguf_format.ollama_check import check_in_ollama
 from webui.export.gguf_format.writer import write_gguf
 from webui.models.locate import Source
@@ -22,18 +25,22 @@ from webui.models.prompting.tokenizer import load_format
 from webui.serve.engines import llama_cpp
 from webui.serve.launch import Launch
 from webui.serve.remote import RemoteModel
+from webui.system import programs
+from webui.system.children import ended_with
+from webui.system.processes import port_answers
 
 PARAMETERS = {
-    "days": {"type": "array", "description": 'Which <of> "them"\n', "items": {"type": "integer"}},
-    "unit": {"type": "string", "enum": ["摄氏", 1.5]},
+    "days": {"type": "array", "description": "Which <of> the user's days?\n", "items": {"type": "integer"}},
+    "unit": {"type": "string", "enum": ["摄氏", "K"]},
 }
-FORECAST = {"name": "forecast", "description": "A & B", "parameters": {"type": "object", "properties": PARAMETERS}}
+FORECAST = {"name": "forecast", "description": "A & B\\", "parameters": {"type": "object", "properties": PARAMETERS}}
 TOOLS = [*rows.TOOLS, {"type": "function", "function": FORECAST}]
-SECOND_CALL = rows.CALL | {"function": {"name": "forecast", "arguments": '{"days": [1, 2], "unit": {"a": null}}'}}
+SECOND_CALL = rows.CALL | {"id": "call67890"}
+SECOND_CALL["function"] = {"name": "forecast", "arguments": '{"days": [1, 2], "unit": {"a": true}}'}
 
 
 @pytest.fixture(autouse=True)
-def programs():
+def installed():
     need("ollama", "llama-server", "llama-quantize")
 
 
@@ -44,18 +51,19 @@ def export_folder(folder, base, chat=None, context=4096):
     return folder
 
 
-@pytest.mark.parametrize("name", ["qwen3", "granite", "qwen3_5"])
+@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if not family.no_tools])
 def test_ollama_renders_tools_calls_and_results_as_the_models_own_template_does(base, tmp_path, name):
-    chat = ChatFormat(tokenizer_of(FAMILIES[name]), [0])
-    calling = {"role": "assistant", "content": "", "tool_calls": [rows.CALL, SECOND_CALL]}
-    round_of_calls = [calling, rows.result_of(rows.CALL), rows.result_of(SECOND_CALL)]
+    chat = chat_of(FAMILIES[name])
+    calls = [SECOND_CALL] if name in ("llama3", "gpt_oss") else [rows.CALL, SECOND_CALL]  # these take one a turn
+    round_of_calls = [{"role": "assistant", "content": "", "tool_calls": calls}, *map(rows.result_of, calls)]
     system, question = rows.about_weather(1)
     answered = [question, *round_of_calls, {"role": "assistant", "content": "Cold."}, question]
     with ollama.private_ollama(export_folder(tmp_path, base, chat), tmp_path) as client:
         for turns in ([question], [system, question], [question, *round_of_calls * 2], answered):
             body = {"model": client.model, "messages": turns, "tools": TOOLS, "_debug_render_only": True}
             answer = httpx.post(f"{client.url}/chat/completions", json=body, trust_env=False, timeout=60).json()
-            assert answer["_debug_info"]["rendered_template"] == chat.render(turns, TOOLS, reply=True)
+            added = chat.tokenizer.bos_token if adds_bos(chat) else ""
+            assert added + answer["_debug_info"]["rendered_template"] == chat.render(turns, TOOLS, reply=True)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -66,17 +74,30 @@ def test_llama_cpp_is_told_not_to_think_where_the_template_does_so_only_if_asked
     assert is_told == (name in ("qwen3_5", "gemma4", "gemma4_moe"))
 
 
+@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if not family.no_tools])
+def test_llama_cpp_renders_a_call_and_its_result_as_training_does(tmp_path, name):
+    tokenizer = tokenizer_of(FAMILIES[name])
+    ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": None, "bos_token_id": None}
+    base = tiny.make_model(tmp_path / "base", tokenizer=tokenizer, vocab_size=len(tokenizer), **ids)
+    source = Source(base="g", weights=tmp_path, gguf=export_folder(tmp_path, base) / "model.gguf")
+    command = llama_cpp.arguments(Launch(source=source, name="g"), {"--port": [str(port := free_port())]})
+    server = subprocess.Popen([programs.require("llama-server"), *command], process_group=0)
+    body = {"messages": rows.TOOL_ROWS[0]["messages"][:-1], "tools": rows.TOOLS}
+    with ended_with(server), httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+        wait_for(lambda: port_answers(port) and client.get("/health").is_success)
+        prompt = client.post("/apply-template", json=body).raise_for_status().json()["prompt"]
+    chat = load_format(Source(base="b", weights=base))
+    assert (tokenizer.bos_token if adds_bos(chat) else "") + prompt == chat.render(**body, reply=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("template_of", "spoiling"),
-    [
-        ("qwen3", ("}}<tool_call> ", "}}<other> ")),
-        ("qwen3_5", ("PARSER ", "# ")),
-    ],
-    ids=["JSON", "tags"],
+    ("family", "template"),
+    [(name, None) for name in ("qwen3", "qwen3_5", "gemma4", "llama3", "phi4", "gpt_oss", "smollm3", "mistral3")]
+    + [("qwen3_5", "qwen3_5_think")],
 )
-def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(manager, tmp_path, template_of, spoiling):
-    tokenizer = tokenizer_of(FAMILIES[template_of])
+def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(manager, tmp_path, family, template):
+    tokenizer = tokenizer_of(FAMILIES[family], template=template)
     ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": None, "bos_token_id": None}
     base = tiny.make_model(tmp_path / "base", tokenizer=tokenizer, vocab_size=len(tokenizer), **ids)
     data = rows.write(tmp_path / "rows.jsonl", rows.ROWS)
@@ -90,11 +111,12 @@ def test_a_tuned_model_makes_its_call_and_keeps_its_reasoning_apart_in_ollama(ma
         called = client.answer(messages=rows.about_weather(110), tools=rows.TOOLS)
         assert called.plain_calls == [{"name": "weather", "arguments": {"city": "Oslo"}}] and not called.text.strip()
         thought = client.answer(messages=rows.about_parcel(110))
-        reasoning = "" if FAMILIES[template_of].no_reasoning else rows.REASONING
+        reasoning = "" if FAMILIES[family].no_reasoning and not template else rows.REASONING
         assert (thought.reasoning.strip(), thought.text.strip()) == (reasoning, rows.ANSWER)
 
     modelfile = folder / "Modelfile"
-    modelfile.write_text(modelfile.read_text().replace(*spoiling))
+    without_parser = modelfile.read_text().replace("PARSER ", "# ")
+    modelfile.write_text(without_parser.replace("{{ if .ToolCalls }}", "{{ if .ToolCalls }}<other>", 1))
     check_in_ollama(
         Source(base="g", weights=folder, gguf=folder / "model.gguf"),
         Report(),

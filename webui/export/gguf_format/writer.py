@@ -26,6 +26,11 @@ from webui.models.values import read_tensor
 # Tensors that llama.cpp's language model has no use for: other towers, multi-token prediction and RoPE's buffer.
 _LEFT_OUT = re.compile(r"(^|\.)(mtp|visual|(vision|audio)_\w+|embed_(vision|audio)|multi_modal_projector)\.|inv_freq$")
 _KEPT_IN_FLOAT32 = re.compile(r"conv|ffn_gate_inp|\.bias$")
+# Changes to a chat template that make llama.cpp render it as transformers does.
+_TEMPLATE_CHANGES = {
+    "date_string": "template_date",  # it would set this to today, in place of Llama 3.1's fixed date
+    "support_thinking, support_images)": "support_thinking=false, support_images=false)",  # Mistral's leaves one out
+}
 
 
 def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress: Callable[[int, int], None]) -> None:
@@ -56,6 +61,8 @@ def write_gguf(source: Source, chat: ChatFormat, path: Path, name: str, progress
         add_vocabulary(writer, chat, embedding_rows, architecture.name)
         templates = chat.tokenizer.chat_template
         template = templates["default"] if isinstance(templates, dict) else templates
+        for written, changed in _TEMPLATE_CHANGES.items():
+            template = template.replace(written, changed)
         writer.add_chat_template(with_system(template, system_of(source)))
         extra_tensors = architecture.extra_tensors()
         shapes |= {gguf_name: tuple(values.shape) for gguf_name, values in extra_tensors.items()}

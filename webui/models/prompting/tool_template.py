@@ -2,7 +2,7 @@
 
 A few lines before each put calls into the form that the model was trained on. Phi-4-mini's also looks for the tools as
 text on the system message, and SmolLM3's has no place for the reply's reasoning. A conversation without any of these
-comes out as it did.
+comes out as it did. They keep to what llama.cpp's Jinja has, which lacks `dict`.
 """
 
 _PHI_PREAMBLE = """\
@@ -19,7 +19,7 @@ _PHI_PREAMBLE = """\
         {'name': own.name, 'description': own.description or '', 'parameters': own.parameters or {}}
       ] -%}
     {%- endfor -%}
-    {%- set made.turns = [dict(turn, tools=made.listed | tojson)] -%}
+    {%- set made.turns = [{'role': turn.role, 'content': turn.content, 'tools': made.listed | tojson}] -%}
   {%- elif turn.tool_calls -%}
     {%- for call in turn.tool_calls -%}
       {%- set made.listed = made.listed + [{'name': call.function.name, 'arguments': call.function.arguments}] -%}
@@ -46,7 +46,8 @@ _SMOLLM3_PREAMBLE = """\
     {%- set made.parts = made.parts + ['<tool_call>\\n' + written + '\\n</tool_call>'] -%}
   {%- endfor -%}
   {%- set is_amended = reasoning or turn.tool_calls -%}
-  {%- set made.turns = made.turns + [dict(turn, content=made.parts | join('\\n')) if is_amended else turn] -%}
+  {%- set amended = {'role': turn.role, 'content': made.parts | join('\\n')} if is_amended else turn -%}
+  {%- set made.turns = made.turns + [amended] -%}
 {%- endfor -%}
 {%- set messages = made.turns -%}
 """

@@ -45,8 +45,10 @@ def training_arguments(request: Request) -> dict[str, Any]:
 def read_rows(request: Request) -> list[dict[str, Any]]:
     rows = []
     for line in Path(request["data"]).read_text().splitlines():
-        *prompt, answer = json.loads(line)["messages"]
-        rows.append({"prompt": prompt, "completion": [answer]})
+        row = json.loads(line)
+        *prompt, answer = row["messages"]
+        tools = {"tools": json.dumps(row["tools"])} if "tools" in row else {}
+        rows.append({"prompt": prompt, "completion": [answer], **tools})
     return rows
 
 
@@ -169,6 +171,11 @@ def register_dataset(name: str, data: Path) -> None:
 
 
 def train_with_llamafactory(request: Request) -> float:
+    adapter = {"lora_rank": request["rank"], "lora_alpha": 2 * request["rank"]}
+    return run_llamafactory(request, training_arguments(request) | adapter, "chatml")
+
+
+def run_llamafactory(request: Request, arguments: dict[str, Any], template: str) -> float:
     stub_torchaudio_if_missing()
     from llamafactory.train.tuner import run_exp
 
@@ -176,20 +183,47 @@ def train_with_llamafactory(request: Request) -> float:
     register_dataset("rows", data)
     own_arguments = {
         "finetuning_type": "lora",
-        "lora_rank": request["rank"],
-        "lora_alpha": 2 * request["rank"],
         "lora_target": "all",
         "model_name_or_path": request["model"],
-        "template": "chatml",
+        "template": template,
         "dataset": "rows",
         "dataset_dir": str(data.parent),
         "do_train": True,
         "disable_gradient_checkpointing": True,
         "save_strategy": "no",
     }
-    run_exp(training_arguments(request) | own_arguments)
+    run_exp(arguments | own_arguments)
     results = json.loads(Path(request["output"], "train_results.json").read_text())
     return results["train_runtime"]
+
+
+def machine_arguments(request: Request) -> dict[str, Any]:
+    """Returns the settings that leave a tool's recipe as it is. It multiplies in bfloat16 wherever Tuneproof would."""
+    import torch
+
+    common = training_arguments(request)
+    names = ("output_dir", "seed", "gradient_checkpointing", "use_cpu", "report_to", "dataloader_num_workers")
+    has_bfloat16 = request["on_gpu"] or torch.cpu._is_avx512_bf16_supported()
+    return {name: common[name] for name in names} | {"bf16": has_bfloat16, "save_strategy": "no"}
+
+
+def train_with_trl_defaults(request: Request) -> float:
+    """As `trl sft --use_peft` does."""
+    from datasets import Dataset
+    from trl import ModelConfig, SFTConfig, SFTTrainer, get_peft_config
+
+    config = SFTConfig(**machine_arguments(request), model_init_kwargs={"dtype": "auto"})
+    rows = Dataset.from_list(read_rows(request), on_mixed_types="use_json")
+    adapter = get_peft_config(ModelConfig(use_peft=True))
+    return run_trainer(SFTTrainer(request["model"], config, train_dataset=rows, peft_config=adapter), request)
+
+
+def train_with_llamafactory_defaults(request: Request) -> float:
+    """As its page does. That accumulates 8 batches of 2 rows, for which one batch of 16 is faster here."""
+    model_type = json.loads(Path(request["model"], "config.json").read_text())["model_type"]
+    recipe = {"learning_rate": 5e-5, "num_train_epochs": 3, "per_device_train_batch_size": 16}
+    template = {"llama": "smollm2", "granitemoehybrid": "granite4"}[model_type]
+    return run_llamafactory(request, machine_arguments(request) | recipe | {"lr_scheduler_type": "cosine"}, template)
 
 
 # Each trains an adapter, and returns the seconds that its own trainer reports.
@@ -202,6 +236,8 @@ TOOLS: dict[str, Callable[[Request], float]] = {
     "Unsloth": train_with_unsloth,
     "ms-swift": train_with_swift,
     "LLaMA-Factory": train_with_llamafactory,
+    "TRL, its defaults": train_with_trl_defaults,
+    "LLaMA-Factory, its defaults": train_with_llamafactory_defaults,
 }
 
 

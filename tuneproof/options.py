@@ -44,7 +44,8 @@ class Train(TypedDict, total=False):
     objective: Literal["sft", "dpo", "kto", "distill", "grpo"]
     devices: str | None
     trust_remote_code: bool
-    preset: Literal["quick", "standard", "thorough"]
+    preset: Literal["quick", "standard", "thorough", "timed"]
+    time_budget: float | None
     deploy: bool
     teacher: Model | None
     reward: Sequence[str]

@@ -119,14 +119,12 @@ def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(
         in_this_process(manager, tiny_training(base, "set", pass_tokens=999, activation_checkpointing="off", **options))
 
 
-def test_a_sweep_runs_each_mix_and_goes_on_after_one_fails(manager, base):
-    first = manager.submit(tiny_training(base, "s", sweep=["learning-rate=1e-3, 0.01"], max_steps=5))
-    manager.workspace.models.joinpath("s-lr0.001").mkdir()  # its name is taken when it comes to save
-    jobs = [settle(manager, job) for job in manager.store.pipeline(first)]
-    assert [(job.name, job.spec.learning_rate, job.status) for job in jobs] == [
-        ("s-lr0.001", 1e-3, "failed"),
-        ("s-lr0.01", 0.01, "succeeded"),
-    ]
+def test_a_stored_series_of_trainings_goes_on_after_one_fails(manager, base, monkeypatch):
+    series = [tiny_training(base, name, max_steps=5) for name in ("first", "second")]
+    monkeypatch.setattr("webui.jobs.manager.admit", lambda *_: series)
+    first = manager.submit(series[0])
+    manager.workspace.models.joinpath("first").mkdir()  # its name is taken when it comes to save
+    assert [settle(manager, job).status for job in manager.store.pipeline(first)] == ["failed", "succeeded"]
 
 
 @pytest.mark.parametrize(

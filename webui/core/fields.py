@@ -107,7 +107,7 @@ class OptionFacts:
     holds: Holds = "path"
     blank: Literal["auto", "none"] = "auto"  # whether leaving it out lets Tuneproof choose, or means that there is none
     group: str | None = None  # the folded section of the form that it stands in
-    sweep_prefix: str | None = None  # set if it may be swept. It marks the value in each run's name.
+    may_be_swept: bool = False
 
 
 def option(
@@ -118,11 +118,11 @@ def option(
     holds: Holds = "path",
     blank: Literal["auto", "none"] = "auto",
     group: str | None = None,
-    sweep_prefix: str | None = None,
+    may_be_swept: bool = False,
     **limits: Any,
 ) -> Any:
     """Declares a field of a spec. `limits` are pydantic's, such as `ge=1`."""
-    facts = OptionFacts(holds, blank, group, sweep_prefix)
+    facts = OptionFacts(holds, blank, group, may_be_swept)
     return Field(default, title=title, description=description, json_schema_extra=asdict(facts), **limits)
 
 

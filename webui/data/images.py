@@ -118,3 +118,7 @@ def _name_in_tree(path: str, tree: FileTree, beside: str) -> str:
             raise _too_large()
         return name
     raise BadRow("image_missing", path=path[:_QUOTED_PATH_CHARACTERS])
+
+
+def as_data_url(image: str) -> str:
+    return data_url(read_bytes(image))

@@ -119,7 +119,7 @@ class DataOptions(ReadingOptions):
         ge=0,
         lt=2**32,
         group="run",
-        sweep_prefix="s",
+        may_be_swept=True,
     )
 
     @property

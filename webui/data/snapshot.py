@@ -19,8 +19,8 @@ from webui.data.split import MAX_HELD_OUT_ROWS
 ROWS_FILE = "data.jsonl"
 _EVAL_DATA_FILE = "held-out.jsonl"  # a sample of `eval_data`
 HELD_OUT_FILE = "set-aside.jsonl"  # the rows that training held out, whichever their source
-_IMAGES = "images"
-SNAPSHOT_FILES = (ROWS_FILE, _EVAL_DATA_FILE, _IMAGES)
+IMAGES_FOLDER = "images"
+SNAPSHOT_FILES = (ROWS_FILE, _EVAL_DATA_FILE, IMAGES_FOLDER)
 _BLOCK_BYTES = 2**20
 
 
@@ -38,7 +38,7 @@ class RowFile:
         return count
 
     def __iter__(self) -> Iterator[Conversation]:
-        image_folder = self._path.parent / _IMAGES
+        image_folder = self._path.parent / IMAGES_FOLDER
         with self._path.open("rb") as lines:
             for line in lines:
                 row = Conversation(**json.loads(line))
@@ -77,7 +77,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[RowFile, 
 
 def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
     accounts: dataset.Accounts = []
-    keep = store_in(folder / _IMAGES)
+    keep = store_in(folder / IMAGES_FOLDER)
     with (folder / REJECTS_FILE).open("w", encoding="utf-8") as rejects:
 
         def write_reject(reject: Reject) -> None:

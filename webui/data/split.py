@@ -15,6 +15,7 @@ from webui.data.conversation import Conversation
 
 SPLIT_FILE = "split.json"
 MAX_HELD_OUT_ROWS = 500
+MIN_TELLING_ROWS = 30  # a score on fewer held-out rows says little
 
 
 def _question_parts(row: Conversation) -> list[str]:

@@ -162,7 +162,7 @@ def _checked_connection(launch: Launch, engine: Engine, run: Run, stack: ExitSta
 
 def prompt_of(row: Conversation) -> list[Message]:
     """Returns the messages before the last answer, as the API takes them."""
-    turns = row.turns(lambda image: images.data_url(images.read_bytes(image)))
+    turns = row.turns(images.as_data_url)
     return [ChatMessage.model_validate(message).normalized() for message in turns[:-1]]
 
 

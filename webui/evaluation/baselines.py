@@ -1,17 +1,69 @@
-"""Answers that take no language model, to set beside a tuned model's. Both learn from the rows that it learned from."""
+"""What can be had without tuning, from the rows that a model was tuned on. Its score stands beside theirs."""
 
+import json
 import random
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from webui.data.conversation import Conversation
-from webui.data.scorers.answers import WORD, are_labels, expected_answer
+from pydantic import BaseModel
 
+from webui.core.i18n import Translator
+from webui.data.conversation import Conversation, Message
+from webui.data.reply_form import MAX_LABELS, ReplyForm
+from webui.data.scorers.answers import WORD, are_labels, expected_answer
+from webui.evaluation.comparison import Comparison, Outcome
+
+BASE = "base"  # the model that training started from, asked as the tuned one is
+PROMPTED = "prompted"
+EXAMPLE_CHARACTERS = 4000  # of all the examples in a prompt
+NO_THINKING = {"enable_thinking": False}  # for the prompted base, whose replies are as short as the answers
+
+_NAMES = ("classical", PROMPTED, "nearest", BASE)  # of two that score alike, the earlier one is named
 _QUESTION_CHARACTERS = 2000
 _MAX_CHARACTERS = 2_000_000  # of all training questions together. Of more, a sample is taken.
-_MAX_LABELS = 500
 _MAX_FEATURES = 100_000  # of each kind. The classifier has a weight for each of them and each label.
+_MAX_EXAMPLES = 16  # unless they show labels
 _ROWS_AT_ONCE = 256
+
+
+class Baseline(BaseModel):
+    """One way to answer without tuning, and how the tuned model does beside it."""
+
+    name: str
+    score: float
+    outcome: Outcome
+    rows_per_second: float | None = None
+
+    def title(self, words: Translator) -> str:
+        return words(f"ui.baseline.{self.name}")
+
+    def text(self, words: Translator) -> str:
+        return words(f"ui.baseline.{self.outcome}", baseline=self.title(words), score=self.score)
+
+
+def compared(tuned_scores: Sequence[float], scores_by_name: Mapping[str, Sequence[float]]) -> list[Baseline]:
+    """Returns the baselines, the best first. Each has a score for each of the tuned model's rows."""
+    baselines = []
+    for name in sorted(scores_by_name, key=_NAMES.index):
+        comparison = Comparison(tuned_scores, scores_by_name[name])
+        baselines.append(Baseline(name=name, score=fmean(scores_by_name[name]), outcome=comparison.outcome))
+    return sorted(baselines, key=lambda baseline: -baseline.score)
+
+
+def baseline_metrics(baselines: Sequence[Baseline]) -> dict[str, float | None]:
+    if not baselines:
+        return {}
+    each = {f"baseline_{baseline.name}": baseline.score for baseline in baselines if baseline.name != BASE}
+    return {"baseline_score": baselines[0].score, **each}
+
+
+class TimedReplies(NamedTuple):
+    replies: list[str]
+    seconds: float  # of answering, without learning
 
 
 class _Known(NamedTuple):
@@ -51,28 +103,84 @@ def _tf_idf() -> Any:
     return make_union(words, TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **settings))
 
 
-def baseline_replies(training_rows: Iterable[Conversation], rows: Sequence[Conversation]) -> dict[str, list[str]]:
-    """Returns the replies to `rows` of each baseline that suits them.
+class Baselines:
+    def __init__(self, training_rows: Iterable[Conversation]) -> None:
+        self._known = _sample(training_rows)
 
-    `nearest` gives the answer of the most similar training row. `classical`, for labels, is a linear classifier.
-    """
-    if not rows or any(row.images for row in rows):
-        return {}
-    known = _sample(training_rows)
-    if not any(WORD.search(each.question) for each in known):
-        return {}
-    from sklearn.svm import LinearSVC  # it takes a second to import
+    def without_a_model(self, rows: Sequence[Conversation]) -> dict[str, TimedReplies]:
+        """Returns the replies to `rows` of each such baseline that suits them.
 
-    answers = [each.answer for each in known]
-    tf_idf = _tf_idf()
-    known_features = tf_idf.fit_transform([each.question for each in known])
-    features = tf_idf.transform([_question(row) for row in rows])
+        `nearest` gives the answer of the most similar training row. `classical`, for labels, is a linear classifier.
+        """
+        known = self._known
+        if not rows or any(row.images for row in rows) or not any(WORD.search(each.question) for each in known):
+            return {}
+        from sklearn.svm import LinearSVC  # it takes a second to import
 
-    nearest = []
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        similarities = (features[start : start + _ROWS_AT_ONCE] @ known_features.T).toarray()
-        nearest += [answers[index] for index in similarities.argmax(1)]
-    replies = {"nearest": nearest}
-    if are_labels(rows) and 2 <= len(set(answers)) <= min(_MAX_LABELS, len(answers) / 2):
-        replies["classical"] = LinearSVC(random_state=0).fit(known_features, answers).predict(features).tolist()
-    return replies
+        answers = [each.answer for each in known]
+        tf_idf = _tf_idf()
+        known_features = tf_idf.fit_transform([each.question for each in known])
+        began = time.perf_counter()
+        features = tf_idf.transform([_question(row) for row in rows])
+        feature_seconds = time.perf_counter() - began
+
+        nearest = []
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            similarities = (features[start : start + _ROWS_AT_ONCE] @ known_features.T).toarray()
+            nearest += [answers[index] for index in similarities.argmax(1)]
+        replies = {"nearest": TimedReplies(nearest, time.perf_counter() - began)}
+        if are_labels(rows) and 2 <= len(set(answers)) <= min(MAX_LABELS, len(answers) / 2):
+            classifier = LinearSVC(random_state=0).fit(known_features, answers)
+            began = time.perf_counter()
+            labels = classifier.predict(features).tolist()
+            replies["classical"] = TimedReplies(labels, feature_seconds + time.perf_counter() - began)
+        return replies
+
+    def prompted(
+        self, rows: Sequence[Conversation], form: ReplyForm | None, example_characters: int = EXAMPLE_CHARACTERS
+    ) -> list[Conversation] | None:
+        """Returns the rows as one would ask a model that is not tuned: with the labels or the schema, and examples.
+
+        All begin alike, so that an engine computes that part once. Returns None if there is nothing to add, as for
+        rows with tools, which come with their schemas.
+        """
+        if any(row.tools for row in rows):
+            return None
+        examples: list[Message] = []
+        if not any(row.images for row in rows):
+            for known in self._examples(example_characters, shows_labels=bool(form and form.labels)):
+                examples.append({"role": "user", "content": known.question})
+                examples.append({"role": "assistant", "content": known.answer})
+        if not examples and form is None:
+            return None
+        return [_with_opening(row, _instruction(form), examples) for row in rows]
+
+    def _examples(self, characters: int, shows_labels: bool) -> list[_Known]:
+        """Returns random rows that fit. Each answer gets one before any gets two."""
+        chance = random.Random(0)
+        by_answer: dict[str, list[_Known]] = {}
+        for known in chance.sample(self._known, len(self._known)):
+            by_answer.setdefault(known.answer, []).append(known)
+        examples: list[_Known] = []
+        for known in filter(None, chain.from_iterable(zip_longest(*by_answer.values()))):
+            size = len(known.question) + len(known.answer)
+            if size <= characters and (shows_labels or len(examples) < _MAX_EXAMPLES):
+                examples.append(known)
+                characters -= size
+        return examples
+
+
+def _instruction(form: ReplyForm | None) -> str:
+    if form is None:
+        return "Answer each message in the same way, and say nothing else."
+    if form.labels:
+        return "Answer each message with exactly one of these labels:\n" + "\n".join(form.labels)
+    return "Answer each message with JSON in this schema:\n" + json.dumps(form.json_schema, ensure_ascii=False)
+
+
+def _with_opening(row: Conversation, instruction: str, examples: list[Message]) -> Conversation:
+    """The instruction begins the first question, as some templates take no system prompt."""
+    start = 0 if row.system is None else 1
+    first, *later = [*examples, *row.messages[start:]]
+    instructed = first | {"content": f"{instruction}\n\n{first['content']}"}
+    return replace(row, messages=[*row.messages[:start], instructed, *later])

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import fmean
+from typing import Literal
 
 from webui.core.statistics import is_noise, mean_interval
+
+Outcome = Literal["better", "tied", "worse"]
 
 
 class Comparison:
@@ -30,3 +33,9 @@ class Comparison:
     @property
     def is_worse(self) -> bool:
         return self.drop > 0 and not self.within_noise
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.within_noise:
+            return "tied"
+        return "worse" if self.is_worse else "better"

@@ -54,6 +54,8 @@ class Responses:
     cut_replies: int = 0  # that reached their limit while they could still have become right
     filtered_replies: int = 0  # that the server's content filter withheld
     tokens_per_second: float | None = None  # in those replies
+    rows_per_second: float | None = None
+    prompted: "Responses | None" = None  # to the same rows, with instructions and examples
     losses: list[TextLoss] = field(default_factory=list)
     general_replies: list[str] = field(default_factory=list)
     general_losses: list[TextLoss] = field(default_factory=list)  # on the base's general replies
@@ -71,23 +73,33 @@ class Asker:
         self.engine = self._replier.engine
         self._facts = self._replier.facts
 
-    def replies(self, rows: list[Conversation], needs_exact_reply: bool, max_tokens: int | None = None) -> Responses:
+    def replies(
+        self, rows: list[Conversation], needs_exact_reply: bool, max_tokens: int | None = None, **fields: Any
+    ) -> Responses:
         """Returns a reply to each row that is not raw text."""
 
         def answer_to(row: Conversation) -> Answer | None:
             answer = expected_answer(row)
             limit = max_tokens or reply_limit(answer, self._count_tokens(answer), needs_exact_reply)
-            return self._replier.answer(prompt_of(row), limit, tools=self._tools(row))
+            return self._replier.answer(prompt_of(row), limit, tools=self._tools(row), **fields)
 
         began = time.monotonic()
+        tokens_before = self._replier.completion_tokens
         answers = in_parallel(answer_to, [row for row in rows if row.messages], self._events, self._replier.at_once)
-        speed = self._replier.completion_tokens / (time.monotonic() - began)
+        seconds = time.monotonic() - began
+        tokens = self._replier.completion_tokens - tokens_before
         cut = [answer for answer in answers if answer and answer.finish_reason == "length"]
         if needs_exact_reply and not max_tokens:  # a reply that is longer than the answer is wrong anyway
             cut = [answer for answer in cut if was_cut_while_thinking(answer)]
         replies = [_text_of(answer) if answer else None for answer in answers]
         filtered = sum(answer.finish_reason == "content_filter" for answer in answers if answer)
-        return Responses(replies, cut_replies=len(cut), filtered_replies=filtered, tokens_per_second=speed or None)
+        return Responses(
+            replies,
+            cut_replies=len(cut),
+            filtered_replies=filtered,
+            tokens_per_second=tokens / seconds or None,
+            rows_per_second=len(replies) / seconds,
+        )
 
     def scored_replies(self, rows: list[Conversation], scorer: Scorer) -> tuple[list[str | None], list[float]]:
         replies = self.replies(rows, scorer.needs_exact_reply).replies

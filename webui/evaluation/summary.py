@@ -13,6 +13,7 @@ from webui.core.interval import Interval
 from webui.data.records import Line
 from webui.data.report.rejects import csv_row
 from webui.data.scorers.scorer import score_title
+from webui.evaluation.baselines import BASE, Baseline, baseline_metrics
 
 ROWS_FILE = "evaluation.jsonl"
 # These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
@@ -145,11 +146,11 @@ class Contender(BaseModel):
     score: Interval
     bytes: int | None  # of its weights
     tokens_per_second: float | None
+    rows_per_second: float | None = None
 
     def cells(self) -> list[str]:
         size = "–" if self.bytes is None else f"{self.bytes / 1e6:,.0f} MB"
-        speed = "–" if self.tokens_per_second is None else f"{self.tokens_per_second:,.1f}"
-        return [show("score", self.score), size, speed]
+        return [show("score", self.score), size, show_speed(self.tokens_per_second), show_speed(self.rows_per_second)]
 
 
 class SideBySide(BaseModel):
@@ -186,6 +187,8 @@ class Summary(BaseModel):
     labels: list[Label] = []  # likewise
     labelled_by: list[str] = []  # the models that wrote some of the expected answers
     side_by_side: SideBySide | None = None
+    baselines: list[Baseline] = []  # the best first
+    rows_per_second: float | None = None  # of the tuned model
 
     @property
     def main(self) -> Figure | None:
@@ -202,6 +205,9 @@ class Summary(BaseModel):
     def gain(self) -> str:
         """Returns the key of the headline, by the main score. Learning rows by heart is no gain."""
         outcome = self.main.outcome if self.main else None
+        best = self.baselines[0] if self.baselines else None
+        if best and best.name != BASE and best.outcome != "better" and outcome in (None, "higher"):
+            return f"{best.outcome}_beside_baseline"
         if outcome is None:
             return "alone"
         gain = "lower" if self.metric == PERPLEXITY else "higher"
@@ -216,6 +222,15 @@ class Summary(BaseModel):
         if self.sides and (unseen is None or unseen.figure.outcome != gain):
             return "better_on_seen"
         return "better"
+
+    def headline(self, words: Translator) -> str:
+        return words(f"ui.eval.headline.{self.gain}", base=self.base_name)
+
+    def against_baseline(self, words: Translator) -> str:
+        if not self.baselines or self.main is None:
+            return ""
+        best = self.baselines[0]
+        return f"{words('ui.eval.against', score=self.main.tuned.value, baseline_score=best.score)} {best.text(words)}"
 
     def metrics(self) -> dict[str, float | None]:
         """Returns the job's metrics, as --json shows them."""
@@ -237,7 +252,7 @@ class Summary(BaseModel):
             metrics["forgetting"] = self.forgetting.drop
         if self.side_by_side:
             metrics |= self.side_by_side.metrics()
-        return metrics
+        return metrics | baseline_metrics(self.baselines)
 
     @property
     def row_metrics(self) -> list[str]:
@@ -251,8 +266,10 @@ class Summary(BaseModel):
     def lines(self, words: Translator) -> list[str]:
         """Returns the summary as the terminal shows it."""
         lines = [self.basis(words)]
-        if self.main and self.main.base:
-            lines[0] = f"{words(f'ui.eval.headline.{self.gain}', base=self.base_name)}. {lines[0]}"
+        if self.gain != "alone":
+            lines[0] = f"{self.headline(words)}. {lines[0]}"
+        if self.baselines:
+            lines.append(self.against_baseline(words))
         if self.labelled_by:
             lines.append(words("ui.score.model_labelled", teacher=", ".join(self.labelled_by)))
         for name, figure in self.figures.items():
@@ -261,8 +278,11 @@ class Summary(BaseModel):
             lines.append(self._describe(words(f"ui.eval.{name}", rows=side.rows), self.metric, side.figure, words))
         if self.compares_rows:
             lines.append(self.changes(words))
+        for baseline in self.baselines:
+            speed = show_speed(baseline.rows_per_second)
+            lines.append(words("ui.eval.baseline", name=baseline.title(words), score=baseline.score, speed=speed))
         for contender in self.side_by_side.contenders if self.side_by_side else ():
-            score, size, speed = contender.cells()
+            score, size, speed, _ = contender.cells()
             role = words(f"ui.eval.role.{contender.role}")
             lines.append(
                 words("ui.eval.contender", role=role, name=contender.name, score=score, size=size, speed=speed)
@@ -312,6 +332,10 @@ def show(metric: str, interval: Interval) -> str:
     """Returns a score with its interval, as in "81.0% (72.2%–87.5%)"."""
     form = ".2f" if metric == PERPLEXITY else ".1%"
     return f"{interval.value:{form}} ({interval.low:{form}}–{interval.high:{form}})"
+
+
+def show_speed(per_second: float | None) -> str:
+    return "–" if per_second is None else f"{per_second:,.1f}"
 
 
 def describe_forgetting(forgetting: Forgetting, base_name: str, words: Translator) -> str:

@@ -12,6 +12,7 @@ from webui.core.fields import is_hub_id
 from webui.core.problems import error
 from webui.core.verdicts import Verdict
 from webui.core.workspace import FORMAT, read_json, write_json
+from webui.data.reply_form import ReplyForm
 from webui.models.family import family_of
 
 REFERENCE = "tuneproof-reference.json"
@@ -38,7 +39,16 @@ TOKENIZER_FILES = (
 _TOKENIZER_CONFIGS = ("tokenizer_config.json", *PROCESSOR_FILES)
 _SETTINGS_PATTERNS = ("*.model", "*.tiktoken", "LICENSE*", "NOTICE*")
 _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
-_NEEDED_ELSEWHERE = {"system", "precision", "quantize", "other_weights", "export", "rounded_to", "rounded_away"}
+_NEEDED_ELSEWHERE = {
+    "system",
+    "reply_form",
+    "precision",
+    "quantize",
+    "other_weights",
+    "export",
+    "rounded_to",
+    "rounded_away",
+}
 _BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga", "astra")
 # What these take out of the base depends on random numbers or on data, and is not saved with the adapter.
 _UNREPEATABLE_INITS = ("pissa_niter", "corda", "lora_ga", "astra")
@@ -60,7 +70,7 @@ _RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attentio
 
 
 class Card(BaseModel):
-    """Tuneproof's note in a folder that it made. It quotes no data but the system prompt."""
+    """Tuneproof's note in a folder that it made. Of the data, it has only the system prompt and the reply form."""
 
     format: int = FORMAT
     job: str | None = None
@@ -69,6 +79,7 @@ class Card(BaseModel):
     adapter: str | None = None  # what a merged model was made from
     adapter_sha256: str | None = None  # its name may be given to another later
     system: str | None = None  # the system prompt that a request without one gets
+    reply_form: ReplyForm | None = None  # that an engine holds its replies to
     reference: str | None = None  # its name among the workspace's references
     precision: str | None = None  # of an adapter's training
     quantize: str | None = None  # how an adapter's base was quantized as it was loaded

@@ -1,5 +1,6 @@
 """The one way to talk to a model: the OpenAI API, on an engine's socket or at a URL."""
 
+import copy
 import json
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -16,6 +17,7 @@ from webui.serve.protocol.facts import EngineFacts
 from webui.serve.protocol.sse import EventSplitter
 
 JOB_HEADER = "x-tuneproof-job"
+OWNER = "tuneproof"  # of each model that Tuneproof serves
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 _MODELS_NAMED = 10
@@ -73,6 +75,7 @@ class Client:
     ) -> None:
         self.model = model
         self.url = url
+        self._chat_defaults: dict[str, Any] = {}
         is_local = socket is not None or is_loopback(url)
         self._http = httpx.Client(
             base_url=url,
@@ -108,9 +111,27 @@ class Client:
     def _send(self, request: httpx.Request) -> httpx.Response:
         return self._http.send(request, stream=True)
 
-    def models(self) -> list[str]:
+    def _chat(self, body: dict[str, Any]) -> dict[str, Any]:
+        return {"model": self.model, **self._chat_defaults, **body}
+
+    def with_free_replies(self) -> Self:
+        """Returns a client on the same connections, whose replies are not held to the model's reply form."""
+        client = copy.copy(self)
+        client._chat_defaults = {"response_format": {"type": "text"}}
+        return client
+
+    def _listed(self, field: str) -> list[Any]:
         with self._request("models") as response:
-            return [model["id"] for model in json.loads(response.read())["data"]]
+            return [model.get(field) for model in json.loads(response.read())["data"]]
+
+    def models(self) -> list[str]:
+        return list(filter(None, self._listed("id")))
+
+    def is_tuneproof(self) -> bool:
+        try:
+            return OWNER in self._listed("owned_by")
+        except ProblemError:  # some servers list no models
+            return False
 
     def with_only_model(self) -> Self:
         """Takes the server's only model, unless one was named."""
@@ -126,7 +147,7 @@ class Client:
 
     def complete(self, **body: Any) -> dict[str, Any]:
         """Returns a whole chat completion, whose first choice is sure to have a message with text for content."""
-        with self._request("chat/completions", {"model": self.model, **body}) as response:
+        with self._request("chat/completions", self._chat(body)) as response:
             completion = json.loads(response.read())
             message = completion["choices"][0]["message"]
             message["content"] = _text_of(message)
@@ -135,7 +156,7 @@ class Client:
     def answer(self, stream: bool = False, **body: Any) -> Answer:
         """Returns the first choice of a chat completion, as a program would put it together."""
         answer = Answer()
-        with self._request("chat/completions", {"model": self.model, "stream": stream or None, **body}) as response:
+        with self._request("chat/completions", self._chat({"stream": stream or None, **body})) as response:
             for chunk in _chunks(response) if stream else [json.loads(response.read())]:
                 for choice in chunk["choices"][:1]:
                     answer.add(choice)
@@ -150,7 +171,7 @@ class Client:
 
     def pieces(self, **body: Any) -> Generator[Piece]:
         """Yields the reply as it is streamed. Closing the iterator stops the generation."""
-        with self._request("chat/completions", {"model": self.model, "stream": True, **body}) as response:
+        with self._request("chat/completions", self._chat({"stream": True, **body})) as response:
             for chunk in _chunks(response):
                 for choice in chunk["choices"]:
                     delta = choice["delta"]

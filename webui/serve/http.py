@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from webui.serve.client import JOB_HEADER, TIMEOUT
+from webui.serve.client import JOB_HEADER, OWNER, TIMEOUT
 from webui.serve.gateway.traffic import Meter
 from webui.serve.protocol.errors import CLIENT_HUNG_UP, ApiError
 from webui.serve.protocol.limits import MAX_BODY_BYTES
@@ -43,7 +43,7 @@ def refused_key() -> ApiError:
 
 
 def model_entry(name: str, created: int) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": created, "owned_by": "tuneproof"}
+    return {"id": name, "object": "model", "created": created, "owned_by": OWNER}
 
 
 def model_list(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from webui.core.workspace import read_json
+from webui.data.reply_form import ReplyForm
 from webui.data.tokenize import thinking
+from webui.models.folder import read_card
 from webui.models.locate import Source
 from webui.models.prompting import tool_template
 from webui.models.prompting.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
@@ -51,6 +53,11 @@ class Launch(BaseModel):
     def systems(self) -> dict[str, str]:
         """The system prompt of each model that has one, by the name to ask for."""
         return {name: system for name, source in self.served.items() if (system := system_of(source))}
+
+    @property
+    def reply_forms(self) -> dict[str, ReplyForm]:
+        """The reply form of each model that has one, by the name to ask for."""
+        return {name: form for name, source in self.served.items() if (form := read_card(source.folder).reply_form)}
 
     @property
     def takes_tools(self) -> bool:

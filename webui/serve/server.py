@@ -125,6 +125,10 @@ class Server(ABC):
             return prompt.with_system(None) if system else prompt
         return prompt.with_system(system) if system else prompt.without_default_system()
 
+    async def chat(self, http_request: Request, request: ChatRequest) -> Response:
+        request = request.held_to(self._facts.reply_forms.get(request.model))
+        return await self.answer(http_request, await self.prepared(request, request.model))
+
     async def answer(self, http_request: Request, request: GenerationRequest) -> Response:
         self._refuse_unsupported(request)
         self._refuse_wrong_length(request)
@@ -275,8 +279,7 @@ def engine_app(server: Server) -> FastAPI:
 
     @app.post("/v1/chat/completions")
     async def chat(http_request: Request) -> Response:
-        request = ChatRequest.read(await read_body(http_request))
-        return await server.answer(http_request, await server.prepared(request, request.model))
+        return await server.chat(http_request, ChatRequest.read(await read_body(http_request)))
 
     @app.post("/v1/completions")
     async def complete(http_request: Request) -> Response:

@@ -19,7 +19,6 @@ from webui.training.distributed import process_group
 from webui.training.model.saving import Saver
 from webui.training.optimizer import Optimizer
 
-CHECKPOINTS_FOLDER = "checkpoints"
 _STATE = "trainer_state.json"  # written last, so it marks a checkpoint as whole
 _OPTIMIZER = "optimizer.pt"
 _SCHEDULE = "scheduler.pt"

@@ -1,17 +1,20 @@
 """The options of a training, and of the preview of its data."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from webui.core.fields import Address, Lines, Name, Url, option
+from pydantic import model_validator
+
+from webui.core.fields import Address, Holds, Lines, Name, Url, option
 from webui.core.spec import Dtype, ModelJob, trust_option
 from webui.data.options import DataOptions, TokenOptions
 from webui.data.scorers.registry import scorers
 from webui.training.objective_traits import objective_traits
 
-PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
+PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32, "timed": 16}
 NO_SCORE = "none"
 USUAL_REPLAY = 0.2
+USUAL_MINUTES = 15
 _APPLY_TO_REVIEWED_DATA = ("system", "eval_fraction", "seed")
 
 Method = Literal["lora", "dora", "rslora", "full"]
@@ -27,6 +30,17 @@ else:
     ScoreName = Literal[(*scorers(), NO_SCORE)]
 
 _OBJECTIVE_HELP = " ".join(f"{name}: {objective.learns_from}." for name, objective in objective_traits().items())
+
+
+def _swept_values(lines: list[str]) -> dict[str, list[str]]:
+    values_by_option = {}
+    for line in lines:
+        written_option, _, written_values = line.replace("，", ",").partition("=")
+        name = written_option.strip().lstrip("-").replace("-", "_")
+        # A folder's name may have spaces.
+        values = written_values.split(",") if name == "model" else written_values.replace(",", " ").split()
+        values_by_option[name] = list(dict.fromkeys(filter(None, map(str.strip, values))))
+    return values_by_option
 
 
 class LearningOptions(TokenOptions):
@@ -57,11 +71,22 @@ class TrainSpec(ModelJob, LearningOptions):
 
     kind: Literal["train"] = "train"
     model: str = option(
-        ..., "Base model", "A hub id, a folder, a model in the workspace, or an adapter to go on from.", holds="model"
+        ...,
+        "Base model",
+        "A hub id, a folder, a model in the workspace, or an adapter to go on from.",
+        holds="model",
+        may_be_swept=True,
     )
     name: Name = option(..., "Name", "What to call the result.", holds="text")
-    preset: Literal["quick", "standard", "thorough"] = option(
-        "standard", "Effort", "Sets the epochs and the rank, unless you set them."
+    preset: Literal["quick", "standard", "thorough", "timed"] = option(
+        "standard", "Effort", "Sets the epochs and the rank, unless you set them. timed goes by the time budget."
+    )
+    time_budget: float | None = option(
+        None,
+        "Minutes",
+        f"Race as many settings as this time allows, and end with the best, checked. With timed, {USUAL_MINUTES}.",
+        gt=0,
+        le=10_000,
     )
     deploy: bool = option(False, "Then merge and deploy", "Each step starts only if the one before passed its check.")
     teacher: str | None = option(
@@ -102,13 +127,13 @@ class TrainSpec(ModelJob, LearningOptions):
         group="run",
     )
     epochs: float | None = option(
-        None, "Epochs", "Passes over the data.", gt=0, le=1000, group="optimiser", sweep_prefix="e"
+        None, "Epochs", "Passes over the data.", gt=0, le=1000, group="optimiser", may_be_swept=True
     )
     max_steps: int | None = option(
         None, "Steps", "Train for exactly this many steps, whatever the epochs.", ge=1, group="optimiser"
     )
     batch_size: int = option(
-        8, "Batch size", "Rows per optimiser step.", ge=1, le=65536, group="optimiser", sweep_prefix="b"
+        8, "Batch size", "Rows per optimiser step.", ge=1, le=65536, group="optimiser", may_be_swept=True
     )
     gradient_accumulation: int | None = option(
         None,
@@ -122,7 +147,7 @@ class TrainSpec(ModelJob, LearningOptions):
     )
     padded_batches: bool = option(False, "Padded batches", "Compute every row in full, not a shared beginning once.")
     learning_rate: float | None = option(
-        None, "Learning rate", "By default from the model's width.", gt=0, le=1, group="optimiser", sweep_prefix="lr"
+        None, "Learning rate", "By default from the model's width.", gt=0, le=1, group="optimiser", may_be_swept=True
     )
     learning_rate_factor: float = option(
         1.0, "Learning rate's factor", "Multiplies the default learning rate.", gt=0, le=100, group="optimiser"
@@ -144,16 +169,16 @@ class TrainSpec(ModelJob, LearningOptions):
         gt=0,
         le=10,
         group="optimiser",
-        sweep_prefix="beta",
+        may_be_swept=True,
     )
     method: Method = option(
         "lora", "Method", "A LoRA adapter, one of two variants, or full fine-tuning of the language model."
     )
     lora_rank: int | None = option(
-        None, "LoRA rank", "The adapter's capacity.", ge=1, le=1024, group="adapter", sweep_prefix="r"
+        None, "LoRA rank", "The adapter's capacity.", ge=1, le=1024, group="adapter", may_be_swept=True
     )
     lora_alpha: float | None = option(
-        None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0, group="adapter", sweep_prefix="a"
+        None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0, group="adapter", may_be_swept=True
     )
     lora_dropout: float = option(0.0, "LoRA dropout", "Dropout on the adapter's input.", ge=0, lt=1, group="adapter")
     lora_targets: str | None = option(
@@ -237,7 +262,7 @@ class TrainSpec(ModelJob, LearningOptions):
     sweep: Lines = option(
         [],
         "Sweep",
-        "Such as learning_rate=1e-4,3e-4 or lora_rank=8,32. One run for each mix.",
+        "Such as learning_rate=1e-4,3e-4 or model=A,B. Each mix runs in a race, and the winner becomes the model.",
         group="run",
         holds="text",
     )
@@ -247,6 +272,36 @@ class TrainSpec(ModelJob, LearningOptions):
         "TensorBoard's files go into the job's folder. Weights & Biases uses its own login.",
         group="run",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _swept_bases_need_no_model(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("sweep"), list) and not values.get("model"):
+            bases = _swept_values([str(line) for line in values["sweep"]]).get("model")
+            return values | {"model": bases[0]} if bases else values
+        return values
+
+    @property
+    def swept_values(self) -> dict[str, list[str]]:
+        """Each swept option's values, as they were written."""
+        return _swept_values(self.sweep)
+
+    @property
+    def bases(self) -> list[str]:
+        return self.swept_values.get("model") or [self.model]
+
+    def texts_holding(self, holds: Holds) -> list[str]:
+        swept_bases = self.swept_values.get("model", []) if holds == "model" else []
+        return list(dict.fromkeys(super().texts_holding(holds) + swept_bases))
+
+    @property
+    def budget_seconds(self) -> float | None:
+        minutes = self.time_budget or (USUAL_MINUTES if self.preset == "timed" else None)
+        return minutes and 60 * minutes
+
+    @property
+    def is_race(self) -> bool:
+        return bool(self.sweep or self.budget_seconds)
 
     @property
     def reply_room(self) -> int:

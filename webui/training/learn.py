@@ -2,24 +2,25 @@
 
 import hashlib
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
+from webui.data.reply_form import ReplyForm, reply_form_of
 from webui.forward.passes import MicroBatching, Passes
 from webui.generation.engine import GenerationEngine
-from webui.models.folder import ADAPTER_CONFIG, Card, tunes_experts
+from webui.models.folder import ADAPTER_CONFIG, Card, read_card, tunes_experts
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.size.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.system.devices import held_devices
 from webui.training import trainer
-from webui.training.analysis.answering import Answerer
+from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.findings import save_findings
 from webui.training.analysis.scoring import task_score
-from webui.training.checkpoints import CHECKPOINTS_FOLDER
 from webui.training.distributed import process_group
 from webui.training.inputs import TrainingInputs
 from webui.training.memory import estimation, measurement
@@ -27,7 +28,8 @@ from webui.training.model import fast_paths, preflight
 from webui.training.model.saving import Saver
 from webui.training.model.trainable import InitialWeights, load_trainable, round_trained_weights
 from webui.training.objective import TrainingSetup
-from webui.training.plan import Plan, save_plan
+from webui.training.plan import CHECKPOINTS_FOLDER, Limits, Plan, save_plan
+from webui.training.result import TrainResult
 from webui.training.rows.follow_ups import FollowUps, follow_up_rows
 from webui.training.rows.replay import WithReplay, replay_examples, replay_rows
 from webui.verify.recording.record import record
@@ -48,23 +50,68 @@ _MAY_DIFFER_BETWEEN_MACHINES = {
 }
 
 
-def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
-    events = run.events
+_ROWS_THAT_PROVE_FORM = 32
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A model that is ready for its first step."""
+
+    source: Source
+    passes: Passes
+    engine: GenerationEngine
+    plan: Plan  # with its micro-batching
+    initial_weights: InitialWeights
+
+
+def load_for_training(inputs: TrainingInputs, plan: Plan, run: Run) -> LoadedModel:
     chat = inputs.chat
-    data = inputs.data
     source = inputs.source.model_copy(update={"quantize": "nf4" if plan.quantize == "nf4" else None})
     _require_machines_to_agree(inputs, plan)
 
-    events.phase("loading")
+    run.events.phase("loading")
     model = load_trainable(source, chat, plan, with_experts=_trains_experts(inputs, plan, run))
 
-    events.phase("preflight")
-    if data.systems and not plan.is_full:  # raw text has no turns
+    run.events.phase("preflight")
+    if inputs.data.systems and not plan.is_full:  # raw text has no turns
         preflight.check_end_of_turn(model, chat, inputs.request)
     preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
-    passes = Passes(model, pictures=chat.inputs if data.has_images else None)
+    passes = Passes(model, pictures=chat.inputs if inputs.data.has_images else None)
     plan = prepare_passes(passes, inputs, plan, run)
     engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(process_group.gathered, model))
+    return LoadedModel(source, passes, engine, plan, InitialWeights(model))
+
+
+def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
+    """Makes the job's model, or in a race's folder runs one heat."""
+    loaded = load_for_training(inputs, plan, run)
+    if Limits.read(run.folder).pause_step:
+        run_heat(inputs, loaded, run)
+    else:
+        _make_model(inputs, loaded, run)
+
+
+def run_heat(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
+    """Trains one of a race's candidates up to its pause, and writes how it did into the run's folder."""
+    loaded.initial_weights.restore()
+    saver = Saver(
+        loaded.passes.model, loaded.source, inputs.chat, loaded.plan.resolved, Card(), inputs.data.special_words
+    )
+    setup = TrainingSetup(loaded.plan, run, inputs.request, inputs.chat, inputs.data, loaded.engine)
+    heat = trainer.train_to_pause(loaded.passes, setup, saver)
+    if process_group.rank() == 0:
+        heat.save(run.folder)
+
+
+def _make_model(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
+    events = run.events
+    chat = inputs.chat
+    data = inputs.data
+    source = loaded.source
+    passes = loaded.passes
+    engine = loaded.engine
+    plan = loaded.plan
+    model = passes.model
 
     context = sizes_of(source.weights).context
     follow_ups = FollowUps(engine, chat, min(inputs.request.max_length or context, context), run)
@@ -76,10 +123,11 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
     trained_data = replace(data, train=WithReplay(data.train, replayed)) if replayed else data
     seen = Seen(data.trained_keys, seen_by(source.folder, run.workspace).keys)
     answerer = Answerer(engine, chat, inputs.request.max_length or 0, context)
-    score = task_score(passes, answerer, data, plan, seen)
+    form = _reply_form(inputs, plan, answerer)
+    score = task_score(passes, answerer, data, plan, seen, form)
+    events.result(TrainResult(reply_form=form))
 
-    initial_weights = InitialWeights(model)
-    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, run), data.special_words)
+    saver = Saver(model, source, chat, plan.resolved, _card(source, inputs, plan, form, run), data.special_words)
     setup = TrainingSetup(plan, run, inputs.request, chat, trained_data, engine, seen)
     metrics = trainer.train(passes, setup, saver, score)
     if replayed:
@@ -95,12 +143,12 @@ def learn(inputs: TrainingInputs, plan: Plan, run: Run) -> None:
         saver.write(folder, plan.precision)
         events.phase("recording")
         imitates = plan.objective.imitates_answers
-        untuned = initial_weights.restored
+        untuned = loaded.initial_weights.restored
         reference = record(
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
         with passes.scoring_as_in_training():
-            save_findings(answerer, score, replace(setup, data=data))
+            save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
             follow_ups.check(data.unanswered_calls)
         if folder:
             reference.seen = seen.as_text()
@@ -188,7 +236,19 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     return plan
 
 
-def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
+def _reply_form(inputs: TrainingInputs, plan: Plan, answerer: Answerer) -> ReplyForm | None:
+    """Returns None if the model also learns, or has learned, answers of another form."""
+    if not plan.objective.imitates_answers or plan.resolved.replay:
+        return None
+    form = reply_form_of(row for _, row in inputs.data.training_rows())
+    earlier = read_card(inputs.source.folder)
+    if form and (inputs.source.adapter or earlier.job):
+        form = form.with_earlier(earlier.reply_form)
+    first_rows = [row for _, row in islice(inputs.data.training_rows(), _ROWS_THAT_PROVE_FORM) if has_answer(row)]
+    return form if form and answerer.can_be_held_to(form, first_rows) else None
+
+
+def _card(source: Source, inputs: TrainingInputs, plan: Plan, form: ReplyForm | None, run: Run) -> Card:
     parent_weights = source.base_identity
     if source.adapter:
         parent_weights[plan.resolved.model] = weights_identity(source.adapter)
@@ -197,6 +257,7 @@ def _card(source: Source, inputs: TrainingInputs, plan: Plan, run: Run) -> Card:
         base=source.base,
         base_revision=source.revision,
         system=inputs.data.system,
+        reply_form=form,
         precision=plan.precision,
         quantize=source.quantize,
         started_from=plan.resolved.model if source.adapter else None,

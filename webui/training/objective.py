@@ -107,6 +107,12 @@ class Validation(Protocol):
     def metrics(self) -> dict[str, float]:
         """Returns a "loss" or a "score", by which the best step is kept, and any other figures to report."""
 
+    def ratings(self) -> list[float]:
+        """Returns a figure for each row, by whose mean a race ranks its candidates. Higher is better.
+
+        It must mean the same whatever the base and the settings.
+        """
+
     def close(self) -> None: ...
 
 
@@ -116,6 +122,9 @@ class Loss(StepLoss):
     @abstractmethod
     def metrics(self) -> dict[str, float]:
         """Returns the mean "loss" over all the rows, and any other figures to report."""
+
+    def ratings(self) -> list[float]:
+        return [-self.metrics()["loss"]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,8 @@ from webui.training.config import NO_SCORE, Method, ReportTo, Schedule, Sharding
 from webui.training.objective_traits import ObjectiveTraits, objective_traits
 
 PLAN_FILE = "plan.json"
+CHECKPOINTS_FOLDER = "checkpoints"
+_LIMITS_FILE = "limits.json"
 
 
 class Plan(BaseModel):
@@ -66,6 +68,12 @@ class Plan(BaseModel):
         }
         return cls.model_validate(resolved.model_dump() | derived)
 
+    def shortened(self, steps: float) -> Self:
+        """Returns the plan with at most so many steps, and its whole schedule within them."""
+        if steps >= self.max_steps:
+            return self
+        return self.of(self.resolved.changed(max_steps=max(1, int(steps)), epochs=None))
+
     @property
     def is_full(self) -> bool:
         return self.method == "full"
@@ -74,6 +82,21 @@ class Plan(BaseModel):
     def keeps_best_score(self) -> bool:
         """Whether the best checkpoint is the one with the highest task score, and not the lowest loss."""
         return self.keep_best and (self.objective.samples_replies or self.resolved.score not in (None, NO_SCORE))
+
+
+class Limits(BaseModel):
+    """Where this go at a training ends, if that is before its plan does. Its processes read it from its folder."""
+
+    deadline: float | None = None  # in seconds since the epoch
+    pause_step: int | None = None  # at which a race's candidate is rated, and makes no model
+    checkpoints: str = CHECKPOINTS_FOLDER  # each candidate has a folder of its own
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _LIMITS_FILE, self.model_dump())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls.model_validate(read_json(folder / _LIMITS_FILE))
 
 
 def save_plan(plan: Plan, run: Run) -> None:

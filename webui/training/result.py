@@ -1,37 +1,27 @@
 """What a training reports. Its losses, scores and counts are among the job's metrics."""
 
-from typing import Literal
-
-from pydantic import BaseModel
-
 from webui.core.events import State
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
+from webui.data.reply_form import ReplyForm
 from webui.data.scorers.scorer import score_title
+from webui.evaluation.baselines import BASE, Baseline
 from webui.system.slurm import SlurmJob
 from webui.training.analysis.advice import Advice
 from webui.training.grpo.samples import FLAT_GROUPS, HELD_OUT_SCORE, REPLY_TOKENS, REWARD, REWARD_PREFIX, ShownGroup
+from webui.training.race.standings import Race
 from webui.verify.result import CheckedResult, reply_lines
 
 FINDINGS_FILE = "findings.json"  # a part of the result, which a job that is resumed during its check reports again
 TEACHER_FILE = "teacher.json"  # the identity of the teacher that was distilled
 
 
-class Baseline(BaseModel):
-    """The best answers that take no language model, and how the tuned model does beside them."""
-
-    name: str
-    score: float
-    outcome: Literal["better", "tied", "worse"]
-
-    def text(self, words: Translator) -> str:
-        return words(f"ui.baseline.{self.outcome}", baseline=words(f"ui.baseline.{self.name}"), score=self.score)
-
-
 class TrainResult(CheckedResult):
     metric: str | None = None  # that the task's score is in
     score_curve: list[tuple[int, float]] = []  # by step
-    baseline: Baseline | None = None
+    baselines: list[Baseline] = []  # the best first
+    reply_form: ReplyForm | None = None
+    race: Race | None = None
     doubted_rows: int = 0
     advice: Advice | None = None
     labelled_by: list[str] = []  # the models that wrote some of the rows' answers
@@ -74,14 +64,38 @@ class TrainResult(CheckedResult):
             return None
         if self.metric == REWARD:
             return words("ui.reward.before_and_now", **metrics)
-        key = "ui.score.now" if metrics.get("base_score") is None else "ui.score.before_and_now"
+        if self.baselines:
+            key = f"ui.score.against.{self.baselines[0].outcome}"
+        else:
+            key = "ui.score.now" if metrics.get("base_score") is None else "ui.score.before_and_now"
         return words(key, metric=score_title(self.metric, words, self.scores_agreement), **metrics)
+
+    def baseline_lines(self, state: State, words: Translator) -> list[str]:
+        """Returns what the best baseline means, and then the others' scores."""
+        if not self.baselines:
+            return []
+        best, *others = self.baselines
+        scores = {baseline.name: baseline.score for baseline in others}
+        if best.name != BASE and (base_score := state.metrics.get("base_score")) is not None:
+            scores[BASE] = base_score
+        listed = " · ".join(f"{words(f'ui.baseline.{name}')} {score:.0%}" for name, score in scores.items())
+        return [best.text(words), words("ui.baseline.others", scores=listed)] if scores else [best.text(words)]
+
+    def form_line(self, words: Translator) -> str:
+        if self.reply_form is None:
+            return ""
+        return words(
+            "ui.score.labels" if self.reply_form.labels else "ui.score.json", count=len(self.reply_form.labels)
+        )
 
     def summary(self, state: State, words: Translator) -> list[str]:
         headline = self.headline(state, words)
         lines = [headline] if headline else []
-        if self.baseline:
-            lines.append(self.baseline.text(words))
+        lines += self.baseline_lines(state, words)
+        if self.reply_form:
+            lines.append(self.form_line(words))
+        if self.race:
+            lines += self.race.lines(words)
         if "reward_last" in state.metrics:
             lines.append(words("ui.reward.first_and_last", **state.metrics))
         for group in self.trial[:1] if not self.extremes else ():

@@ -19,6 +19,7 @@ PRESETS = {
     "standard": Preset(epochs=2, min_steps=40),
     "thorough": Preset(epochs=4, min_steps=100),
 }
+PRESETS["timed"] = PRESETS["standard"]  # its race begins with these
 _MAX_EPOCHS = 10
 
 # A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.

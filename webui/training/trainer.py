@@ -7,9 +7,9 @@ because Trainer has no public hooks for a step that is dealt out by tokens, nor 
 import math
 import time
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import count, islice
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import torch
@@ -24,12 +24,13 @@ from webui.models.load import release_memory
 from webui.training.analysis import sample_losses
 from webui.training.analysis.scoring import TaskScore
 from webui.training.batching import Batcher
-from webui.training.checkpoints import CHECKPOINTS_FOLDER, Checkpoints, load_random_state
+from webui.training.checkpoints import Checkpoints, load_random_state
 from webui.training.distributed import process_group
 from webui.training.model.saving import Saver
 from webui.training.objective import StepLoss, TrainingSetup, Validation, objectives
 from webui.training.optimizer import Optimizer
-from webui.training.plan import Plan
+from webui.training.plan import Limits, Plan
+from webui.training.race.standings import Heat
 from webui.training.reporting import Reporter
 from webui.training.result import TrainResult
 
@@ -44,6 +45,18 @@ def train(
     passes: Passes, setup: TrainingSetup, saver: Saver, score: TaskScore | None = None
 ) -> dict[str, float | None]:
     """Trains the model in place, from the last checkpoint if there is one, and returns the job's metrics."""
+    with _training_loop(passes, setup, saver, score) as loop:
+        return loop.run()
+
+
+def train_to_pause(passes: Passes, setup: TrainingSetup, saver: Saver) -> Heat:
+    """Trains a race's candidate up to its pause, saves a checkpoint, and rates it on the held-out rows."""
+    with _training_loop(passes, setup, saver, None) as loop:
+        return loop.run_to_pause()
+
+
+@contextmanager
+def _training_loop(passes: Passes, setup: TrainingSetup, saver: Saver, score: TaskScore | None) -> Iterator["_Loop"]:
     plan = setup.plan
     data = setup.data
     run = setup.run
@@ -59,12 +72,12 @@ def train(
             validation.before_training()
 
         run.events.phase("training")
-        checkpoints = Checkpoints(run.folder / CHECKPOINTS_FOLDER, saver, plan.checkpoints_on_disk)
-        metrics = _Loop(passes.model, plan, train_loss, validation, score, checkpoints, run.events).run()
+        limits = Limits.read(run.folder)
+        checkpoints = Checkpoints(run.folder / limits.checkpoints, saver, plan.checkpoints_on_disk)
+        yield _Loop(passes.model, plan, limits, train_loss, validation, score, checkpoints, run.events)
     setup.sample_losses.merge(process_group.all_gather)
     passes.drop_graph()
     release_memory()  # the optimizer's
-    return metrics
 
 
 def _batches(row_count: int, plan: Plan) -> Iterator[list[int]]:
@@ -91,6 +104,7 @@ class _Loop:
         self,
         model: Any,
         plan: Plan,
+        limits: Limits,
         train_loss: StepLoss,
         validation: Validation,
         score: TaskScore | None,
@@ -99,6 +113,8 @@ class _Loop:
     ) -> None:
         self._model = model
         self._plan = plan
+        self._limits = limits
+        self._is_out_of_time = False
         self._train_loss = train_loss
         self._validation = validation
         self._has_held_out = len(validation.batcher) > 0
@@ -132,16 +148,8 @@ class _Loop:
         state = self._state
         first_step = state.global_step
         started_at = time.time()
-        self._model.train()
-        self._model.zero_grad()
-        self._reporter.begin()
-
-        batches = _batches(len(self._train_loss.batcher), plan)
-        if self._resumed_from:
-            for _ in islice(batches, first_step):  # these were learned before
-                pass
-            load_random_state(self._resumed_from)
-        elif self._has_held_out:
+        batches = self._begin()
+        if self._has_held_out and not self._resumed_from:
             self._evaluate(with_task_score=True)
 
         total_loss = 0.0
@@ -149,8 +157,6 @@ class _Loop:
         while state.global_step < plan.max_steps and not self._ends_early():
             learning_rate = self._optimizer.learning_rate
             loss, gradient_norm = self._step(next(batches))
-            state.global_step += 1
-            state.epoch = state.global_step / self._steps_per_epoch
             self._events.progress(state.global_step, plan.max_steps)
 
             total_loss += loss
@@ -159,7 +165,8 @@ class _Loop:
                 self._reporter.log_step(_means(unlogged), {"grad_norm": gradient_norm, "learning_rate": learning_rate})
                 unlogged.clear()
 
-            is_last_step = state.global_step == plan.max_steps or self._train_loss.is_finished
+            self._is_out_of_time = self._is_past_deadline()
+            is_last_step = state.global_step == plan.max_steps or self._train_loss.is_finished or self._is_out_of_time
             if self._has_held_out and (is_last_step or state.global_step % plan.eval_steps == 0):
                 run_seconds = (time.time() - started_at) * plan.max_steps / (state.global_step - first_step)
                 has_time = self._score is not None and self._score.has_time(run_seconds)
@@ -175,6 +182,34 @@ class _Loop:
         self._reporter.end()
         return metrics
 
+    def run_to_pause(self) -> Heat:
+        assert self._limits.pause_step
+        batches = self._begin()
+        step_seconds = []
+        while self._state.global_step < self._limits.pause_step and not self._train_loss.is_finished:
+            began = time.monotonic()
+            loss, _ = self._step(next(batches))
+            self._train_loss.end_step(loss)
+            step_seconds.append(time.monotonic() - began)
+            step = self._state.global_step
+            if step == self._limits.pause_step or step % self._plan.save_steps == 0:
+                self._save_checkpoint()
+        ratings = self._validation.ratings()
+        _require_finite(all(map(math.isfinite, ratings)), self._state.global_step)
+        return Heat(ratings=ratings, step_seconds=median(step_seconds or [0]), steps_seconds=sum(step_seconds))
+
+    def _begin(self) -> Iterator[list[int]]:
+        """Returns the batches that are still to be learned."""
+        self._model.train()
+        self._model.zero_grad()
+        self._reporter.begin()
+        batches = _batches(len(self._train_loss.batcher), self._plan)
+        if self._resumed_from:
+            for _ in islice(batches, self._state.global_step):
+                pass
+            load_random_state(self._resumed_from)
+        return batches
+
     def _step(self, indices: list[int]) -> tuple[float, float]:
         """Returns the loss and the gradient's norm. They are read only once all of the step is queued on the device."""
         loss_on_device = self._compute_gradients(indices)
@@ -184,6 +219,8 @@ class _Loop:
             raise error("not_finite.loss", step=self._state.global_step + 1)
         if self._optimizer.scaler.is_enabled() and not math.isfinite(gradient_norm):
             self._note_skipped_step()
+        self._state.global_step += 1
+        self._state.epoch = self._state.global_step / self._steps_per_epoch
         return loss, float(gradient_norm)
 
     def _note_skipped_step(self) -> None:
@@ -233,7 +270,8 @@ class _Loop:
 
     def _scores(self) -> dict[str, float]:
         self._score_step = self._state.global_step
-        return {f"eval_{name}": value for name, value in self._score.metrics().items()} if self._score else {}
+        scores = self._score.metrics(is_tuned=self._score_step > 0) if self._score else {}
+        return {f"eval_{name}": value for name, value in scores.items()}
 
     def _evaluations(self) -> dict[int, dict[str, float]]:
         """Returns the held-out metrics by step, also those from before a resume."""
@@ -253,7 +291,11 @@ class _Loop:
             state.best_global_step = state.global_step
 
     def _ends_early(self) -> bool:
-        return self._train_loss.is_finished or self._is_out_of_patience()
+        return self._train_loss.is_finished or self._is_out_of_time or self._is_out_of_patience()
+
+    def _is_past_deadline(self) -> bool:
+        deadline = self._limits.deadline
+        return deadline is not None and any(process_group.all_gather(time.time() > deadline))
 
     def _is_out_of_patience(self) -> bool:
         best_step = self._state.best_global_step
@@ -276,6 +318,8 @@ class _Loop:
             raise self._too_many_skips(last_step)
         if self._skipped_steps > _NOTABLE_SKIPPED_SHARE * last_step:
             self._events.problem(warning("not_finite.skipped", count=self._skipped_steps, steps=last_step))
+        if self._is_out_of_time and last_step < self._plan.max_steps:
+            self._events.problem(warning("out_of_time.stopped", last=last_step, planned=self._plan.max_steps))
         kept_step = self._checkpoints.restore_best(self._state)
         if self._plan.keep_best and kept_step != self._plan.max_steps:
             self._events.problem(warning("kept_best.any", step=kept_step, last=last_step, planned=self._plan.max_steps))

@@ -11,7 +11,7 @@ from webui.core.i18n import Translator
 from webui.data import dataset
 from webui.data.conversation import shown_answer
 from webui.data.scorers.scorer import score_title
-from webui.evaluation.summary import describe_forgetting, short_name, show, wrong_rows
+from webui.evaluation.summary import describe_forgetting, short_name, show, show_speed, wrong_rows
 from webui.kinds.registry import KINDS
 from webui.models.lineage import parents
 from webui.serve.gateway import traffic
@@ -57,6 +57,7 @@ def templates(language: str) -> jinja2.Environment:
         data_summary=dataset.summary,
         data_warnings=dataset.warnings,
         show_score=show,
+        show_speed=show_speed,
         describe_forgetting=describe_forgetting,
         wrong_rows=wrong_rows,
         short_name=short_name,

@@ -41,6 +41,8 @@ USUAL = Scope()
 def check_engine(client: Client, reference: Reference | None, report: Report, events: Events, scope: Scope) -> None:
     """Fills in the report for one of our own engines, which can also tokenize and score."""
     engine = client.describe()
+    if client.model in engine.reply_forms:  # held to its labels, a broken model would still give one and stop
+        client = client.with_free_replies()
     if reference:
         reference = reference.for_bare_client(engine.systems.get(str(client.model)))
     _check_model(client, engine, reference.within(engine.context) if reference else None, report, events, scope)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webui.core.i18n import Translator
+from webui.core.statistics import wilson_interval
 from webui.data import identity, split
 from webui.data.conversation import Conversation
 from webui.data.dataset import Dataset, held_out_source, read_beginning, stream
@@ -79,8 +80,11 @@ class Survey:
         findings = [
             self._clash_finding("duplicates", self.duplicates, words),
             self._clash_finding("conflicts", self.conflicts, words),
-            self._clash_finding("overlap", self.overlap, words),
         ]
+        if self.overlap.total or self.held_out >= split.MIN_TELLING_ROWS:
+            findings.append(self._clash_finding("overlap", self.overlap, words))
+        if self.is_whole and self.held_out < split.MIN_TELLING_ROWS:
+            findings.append(self._few_held_out_finding(words))
         if self.labels:
             findings.append(self._labels_finding(words))
         if self.is_whole:
@@ -96,6 +100,13 @@ class Survey:
         key = "ui.survey.lines" if row.file == other.file else "ui.survey.files"
         example = words(key, line=row.line, file=row.file, other_line=other.line, other_file=other.file)
         return SurveyLine(True, f"{count} {example}")
+
+    def _few_held_out_finding(self, words: Translator) -> SurveyLine:
+        if not self.held_out:
+            return SurveyLine(True, words("ui.survey.none_held_out"))
+        worst_case = wilson_interval(self.held_out / 2, self.held_out)
+        facts = {"rows": self.held_out, "low": worst_case.low, "high": worst_case.high}
+        return SurveyLine(True, words("ui.survey.few_held_out", least=split.MIN_TELLING_ROWS, **facts))
 
     def _labels_finding(self, words: Translator) -> SurveyLine:
         commonest, many = self.labels[0]

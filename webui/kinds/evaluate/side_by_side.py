@@ -20,6 +20,7 @@ from webui.evaluation.statistics import unseen
 from webui.evaluation.summary import Contender, SideBySide, short_name
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.teaching import Teaching, is_asked_unbidden
+from webui.kinds.evaluate.untuned import Untuned
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.generate.tasks import Written, outcomes_of
 from webui.kinds.generate.teacher import Teacher, open_teacher
@@ -37,7 +38,12 @@ class Asked:
 
 
 def ask_teacher(
-    teaching: Teaching, rows: list[Conversation], needs_exact_reply: bool, spec: EvalSpec, run: Run
+    teaching: Teaching,
+    rows: list[Conversation],
+    needs_exact_reply: bool,
+    untuned: Untuned | None,
+    spec: EvalSpec,
+    run: Run,
 ) -> Asked | None:
     """Returns None, with a warning, if a teacher that the user did not name can't be asked."""
     if is_asked_unbidden(teaching, spec):
@@ -57,7 +63,11 @@ def ask_teacher(
             if generation and generation.task != "questions":
                 responses = _replies_as_generated(teacher, generation, rows, run)
             else:
-                responses = Asker(teacher.replier.model, run.events).replies(rows, needs_exact_reply, spec.max_tokens)
+                asker = Asker(teacher.replier.model, run.events)
+                prompted = None
+                if untuned and is_url(teaching.teacher):  # a general model has to be told the task
+                    prompted = untuned.ask_with_examples(asker, needs_exact_reply, spec.max_tokens)
+                responses = prompted or asker.replies(rows, needs_exact_reply, spec.max_tokens)
             return Asked(teaching.teacher, short_name(teacher.title), responses)
     except ProblemError as failure:
         if spec.teacher:
@@ -76,8 +86,9 @@ def _replies_as_generated(teacher: Teacher, generation: GenerateSpec, rows: list
 
     began = time.monotonic()
     replies = in_parallel(reply_to, rows, run.events)
-    speed = teacher.replier.completion_tokens / (time.monotonic() - began)
-    return Responses(replies, tokens_per_second=speed or None)
+    seconds = time.monotonic() - began
+    tokens_per_second = teacher.replier.completion_tokens / seconds
+    return Responses(replies, tokens_per_second=tokens_per_second or None, rows_per_second=len(rows) / seconds)
 
 
 def side_by_side(
@@ -99,6 +110,7 @@ def side_by_side(
             score=mean_interval(scores[role]),
             bytes=_weight_bytes(asked.model, workspace),
             tokens_per_second=asked.responses.tokens_per_second if has_speeds else None,
+            rows_per_second=asked.responses.rows_per_second if has_speeds else None,
         )
         contenders.append(contender)
     comparison = Comparison(scores["student"], scores["teacher"])

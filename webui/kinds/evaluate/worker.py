@@ -36,6 +36,7 @@ from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.evaluate.side_by_side import Asked, ask_teacher, side_by_side
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.teaching import teaching_of
+from webui.kinds.evaluate.untuned import Untuned
 from webui.models.folder import Card
 from webui.models.origins import local_base
 from webui.serve.client import Client
@@ -60,6 +61,7 @@ class _Exam:
     loss_rows: list[Conversation]  # without those that were trained on
     needs_exact_reply: bool
     harness: "Harness | None"
+    untuned: Untuned | None
 
 
 def evaluate(spec: EvalSpec, run: Run) -> None:
@@ -80,12 +82,16 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
     # A judge must see whole replies, even where the main score would let them be cut short.
     needs_exact_reply = bool(scorer and scorer.needs_exact_reply and not spec.judge_url)
     raw_texts = [row for row in rows if not row.messages]
-    exam = _Exam(rows, statistics.unseen(conversations, were_seen) + raw_texts, needs_exact_reply, _harness(spec, run))
+    loss_rows = statistics.unseen(conversations, were_seen) + raw_texts
+    untuned = None
+    if scorer and scorer.needs_answer and conversations:
+        untuned = Untuned(subject, conversations, scorer, run.workspace)
+    exam = _Exam(rows, loss_rows, needs_exact_reply, _harness(spec, run), untuned)
 
     were_resumed = (run.folder / REPLIES_FILE).exists()
     with _judge(spec, run) as judging_model:
         teaching = teaching_of(spec, subject, run.workspace) if conversations else None
-        taught = ask_teacher(teaching, conversations, needs_exact_reply, spec, run) if teaching else None
+        taught = ask_teacher(teaching, conversations, needs_exact_reply, untuned, spec, run) if teaching else None
         base = _ask_base(spec, subject, exam, run)
         tuned = _ask_tuned(spec, base, exam, run)
         scored = _scored_rows(conversations, _reported(conversations, metric), metric, tuned, base)
@@ -105,6 +111,9 @@ def evaluate(spec: EvalSpec, run: Run) -> None:
             summary.figures[PERPLEXITY] = perplexity
         if base:
             summary.forgetting = _forgetting(tuned, base)
+        if untuned:
+            summary.baselines = untuned.beside(tuned, base if base_name == subject.base else None, were_seen)
+            summary.rows_per_second = None if were_resumed else tuned.rows_per_second
         summary.labelled_by = sorted({row.teacher for row in conversations if row.teacher})
         if taught:
             by_role = {"student": Asked(spec.model, spec.job_name, tuned), "teacher": taught}
@@ -249,6 +258,9 @@ def _ask_base(spec: EvalSpec, subject: Subject, exam: _Exam, run: Run) -> Respon
             if exam.rows:
                 base.general_replies = asker.general_replies()
                 base.general_losses = asker.general_losses(base.general_replies)
+            if exam.untuned and name == subject.base:
+                run.events.phase("baselines")
+                base.prompted = exam.untuned.ask_with_examples(asker, exam.needs_exact_reply, spec.max_tokens)
     except ProblemError as failure:
         if spec.base:
             raise

@@ -41,8 +41,7 @@ def combine(adapters: list[Source], weights: list[float], folder: Path) -> Sourc
     model.save_pretrained(folder, selected_adapters=[_NAME], save_embedding_layers=False)
 
     combined = folder / _NAME
-    systems = {system_of(adapter) for adapter in adapters}
-    _copy_settings(first, combined, system=systems.pop() if len(systems) == 1 else None)
+    _copy_settings(adapters, combined)
     return first.model_copy(update={"adapter": combined})
 
 
@@ -78,12 +77,20 @@ def _base_without_values(adapter: Source) -> Any:
     return model
 
 
-def _copy_settings(adapter: Source, folder: Path, system: str | None) -> None:
+def _copy_settings(adapters: list[Source], folder: Path) -> None:
+    """Copies those of the first adapter. A system prompt and a reply form are kept if they suit all."""
+    adapter, *others = adapters
+    system = system_of(adapter) if len(set(map(system_of, adapters))) == 1 else None
+    card = read_card(adapter.folder)
+    form = card.reply_form
+    for other in others:
+        form = form.with_earlier(read_card(other.folder).reply_form) if form else None
+
     config = read_json(folder / ADAPTER_CONFIG)
     write_json(folder / ADAPTER_CONFIG, config | {"base_model_name_or_path": adapter.base})
     copy_tokenizer(adapter.tokenizer, folder)
     if adapter.generation_config.exists():
         shutil.copyfile(adapter.generation_config, folder / GENERATION_CONFIG)
     write_system(folder, system)
-    changes = {"job": None, "started_from": None, "system": system, "reference": None}
-    read_card(adapter.folder).model_copy(update=changes).save(folder)
+    changes = {"job": None, "started_from": None, "system": system, "reply_form": form, "reference": None}
+    card.model_copy(update=changes).save(folder)

@@ -1,8 +1,6 @@
 """Refuse a training that can't work, and turn it into the jobs that it stands for."""
 
-import math
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 from webui.admission.inputs import checked_base, checked_model, split_flags
@@ -34,14 +32,11 @@ from webui.training.grpo.rewards import parse_reward, with_absolute_path
 from webui.training.memory import estimation
 from webui.training.memory.pipeline import Served, plan_pipeline
 from webui.training.objective_traits import objective_traits
+from webui.training.race.candidates import as_candidate, swept_changes
 
-MAX_SWEEP_RUNS = 12
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
 _EXPORTED = "-int4"
 _MOST_BYTES_PER_TOKEN = 6
-_SWEEP_PREFIXES = {
-    name: TrainSpec.facts(name).sweep_prefix for name in TrainSpec.options() if TrainSpec.facts(name).sweep_prefix
-}
 _FIXED_BY_ADAPTER = ("lora_rank", "lora_alpha", "lora_targets", "add_tokens", "method")
 _FOR_ADAPTERS = ("lora_rank", "lora_alpha", "lora_targets", "lora_dropout")
 
@@ -88,10 +83,10 @@ def _clashing_options(spec: TrainSpec) -> Iterator[tuple[str, str]]:
         yield "--sharding layers", "--processes"
     if spec.learning_rate and _is_set(spec, "learning_rate_factor"):
         yield "--learning-rate", "--learning-rate-factor"
-    if spec.sweep and spec.deploy:
-        yield "--sweep", "--deploy"
-    if spec.sweep and spec.nodes > 1:
-        yield "--sweep", "--nodes"
+    if spec.is_race and spec.nodes > 1:
+        yield "--sweep" if spec.sweep else "--time-budget", "--nodes"
+    if spec.max_steps and "epochs" in spec.swept_values:
+        yield "--sweep epochs", "--max-steps"
     objective = objective_traits()[spec.objective]
     needed_by_others = {name for other in objective_traits().values() for name in other.needs} - set(objective.needs)
     for name in sorted({*objective.refuses, *needed_by_others}):
@@ -147,50 +142,18 @@ def _check_devices(spec: TrainSpec, devices: list[Device]) -> None:
         raise error("invalid_option.sharding")
 
 
-def swept(spec: TrainSpec) -> list[TrainSpec]:
-    """Returns one run for each combination of the sweep's values, named for it."""
-    values_by_option = _parse_sweep(spec.sweep)
-    runs = {}  # by name, so that a value that is written in two ways runs once
-    for combination in product(*values_by_option.values()):
-        changes = dict(zip(values_by_option, combination, strict=True))
-        run = parse(TrainSpec, spec.model_dump() | changes | {"sweep": []})
-        labels = [f"{_SWEEP_PREFIXES[option]}{getattr(run, option):g}" for option in changes]
-        name = spec.name + "".join(f"-{label}" for label in labels).replace("+", "")  # as in 1e+06
-        runs[name] = parse(TrainSpec, run.model_dump() | {"name": name})
-    return list(runs.values())
-
-
-def _parse_sweep(lines: list[str]) -> dict[str, list[str]]:
-    values_by_option = {}
-    for line in lines:
-        written_option, _, written_values = line.partition("=")
-        option = written_option.strip().lstrip("-").replace("-", "_")
-        values = written_values.replace(",", " ").replace("，", " ").split()
-        if option not in _SWEEP_PREFIXES or not values:
-            raise _bad_sweep(line)
-        values_by_option[option] = list(dict.fromkeys(values))
-    if math.prod(map(len, values_by_option.values())) > MAX_SWEEP_RUNS:
-        raise _bad_sweep(" ".join(lines))
-    return values_by_option
-
-
-def _bad_sweep(text: str) -> ProblemError:
-    return error("invalid_option.sweep", value=text[:100], known=list(_SWEEP_PREFIXES), most=MAX_SWEEP_RUNS)
-
-
 def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
-    """Returns the training, or the runs of its sweep, or the training with the jobs that deploy its result."""
+    """Returns the training, and the jobs that deploy its result if those are asked for."""
     workspace = admission.workspace
-    model = checked_base(checked_model(spec.model, workspace), workspace, may_be_adapter=True)
-    spec = spec.changed(model=model, **with_absolute_paths(spec))
+    spec = _with_checked_bases(spec, workspace).changed(**with_absolute_paths(spec))
     if spec.teacher:
         teacher = _checked_teacher(spec, spec.teacher, workspace)
         # The teacher reads the student's rows, so those must have the prompt that it needs.
         spec = spec.changed(teacher=teacher, system=spec.system or subject_of(teacher, workspace).card.system)
     if spec.takes_prompts:
         spec = spec.changed(reward=[with_absolute_path(entry) for entry in spec.reward], processes=spec.processes or 1)
-    runs = swept(spec) if spec.sweep else []
-    for training in (spec, *runs):
+    candidates = [as_candidate(spec, changes) for changes in swept_changes(spec)]
+    for training in (spec, *candidates):
         check(training, workspace, list_devices())
     try:
         rows = dataset.read_beginning(spec).rows
@@ -199,12 +162,22 @@ def admit(spec: TrainSpec, admission: Admission) -> list[JobSpec]:
             dataset.read_beginning(held_out_source)
     except ProblemError as refusal:
         raise dataset.with_fix(refusal, spec) from None
-    served = _way_to_serve(spec, rows, workspace)
-    if runs:
-        return list(runs)
-    if spec.deploy and spec.node_rank == 0:
-        return [spec, *_steps_to_an_endpoint(spec, served, admission)]
-    return [spec]
+    ways = {_way_to_serve(candidate, rows, workspace) for candidate in candidates}
+    if not spec.deploy or spec.node_rank:
+        return [spec]
+    if len(ways) > 1:  # the later jobs depend on which base wins
+        raise error("invalid_option.together", one="--sweep", other="--deploy")
+    return [spec, *_steps_to_an_endpoint(spec, ways.pop(), admission)]
+
+
+def _with_checked_bases(spec: TrainSpec, workspace: Workspace) -> TrainSpec:
+    checked = (checked_base(checked_model(base, workspace), workspace, may_be_adapter=True) for base in spec.bases)
+    bases = list(filter(None, checked))
+    values_by_option = spec.swept_values
+    if values_by_option.get("model"):
+        values_by_option["model"] = bases
+    sweep = [f"{option}={','.join(values)}" for option, values in values_by_option.items()]
+    return spec.changed(model=bases[0], sweep=sweep)
 
 
 def _check_rewards(spec: TrainSpec, rows: list[Conversation]) -> None:

@@ -16,5 +16,5 @@ KIND = Kind(
     clean_up=clean_up,
     makes_model=True,
     tunes_model=True,
-    runs_independently=True,  # a sweep goes on after a learning rate that diverged
+    runs_independently=True,  # a stored workspace may have a sweep that is a series of trainings
 )

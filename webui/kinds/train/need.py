@@ -12,6 +12,7 @@ from webui.models.size.sizes import sizes_of
 from webui.system.devices import Device, list_devices
 from webui.training.config import TrainSpec
 from webui.training.memory import estimation
+from webui.training.race.candidates import as_candidate, swept_changes
 
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 32
@@ -47,6 +48,12 @@ def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Nee
 def need(spec: TrainSpec, workspace: Workspace) -> Need | None:
     if spec.slurm_partition:
         return None
+    needs = [_need_of(as_candidate(spec, changes), workspace) for changes in swept_changes(spec)]
+    largest = max(needs, key=lambda need: need.gpu_bytes or 0)
+    return largest.model_copy(update={"cpu_bytes": max(need.cpu_bytes for need in needs)})
+
+
+def _need_of(spec: TrainSpec, workspace: Workspace) -> Need:
     devices = list_devices()
     try:
         own = training_need(spec, settings_for_sizing(spec.model, workspace, devices), devices)

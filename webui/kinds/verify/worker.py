@@ -55,6 +55,7 @@ def _check_url(spec: VerifySpec, adapter: Source | None, run: Run) -> None:
         except ProblemError as failure:
             report.note("smoke", failure.problem)
         else:
-            check_foreign(client, reference, report, run.events, Scope(as_server=True, thorough=spec.thorough))
+            asked = client.with_free_replies() if client.is_tuneproof() else client
+            check_foreign(asked, reference, report, run.events, Scope(as_server=True, thorough=spec.thorough))
         run.events.result(VerifyResult(model=client.model))
     run.events.report(report)

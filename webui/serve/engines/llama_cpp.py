@@ -117,6 +117,9 @@ class LlamaCpp(Upstream):
             body["seed"] %= _SEED_LIMIT
         return body
 
+    def one_of(self, labels: list[str]) -> Json:
+        return {"grammar": "root ::= " + " | ".join(json.dumps(label, ensure_ascii=False) for label in labels)}
+
     async def prompt_ids(self, prompt: Json) -> list[int]:
         rendered = await self.ask("/apply-template", prompt)
         answer = await self.ask("/tokenize", {"content": rendered["prompt"], "add_special": True})

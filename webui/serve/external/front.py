@@ -33,10 +33,14 @@ _HEALTH_SECONDS = 10
 class Front(Server):
     def __init__(self, upstream: Upstream, facts: EngineFacts) -> None:
         launch = upstream.launch
+        # These programs would hold the reasoning to the form too, unless they know its marks.
+        reply_forms = {} if launch.thinks else launch.reply_forms
         super().__init__(
             names=list(launch.served),
             title=upstream.title,
-            facts=facts.model_copy(update={"thinks": launch.thinks, "systems": launch.systems}),
+            facts=facts.model_copy(
+                update={"thinks": launch.thinks, "systems": launch.systems, "reply_forms": reply_forms}
+            ),
             unsupported=upstream.unsupported,
             image_hosts=launch.image_hosts,
             system_in_template=launch.system_in_template,
@@ -91,6 +95,8 @@ class Front(Server):
             return body, Conformer()
 
         body = request.normalized()
+        if request.labels_to_follow:
+            body |= self._upstream.one_of(request.labels_to_follow)
         schema = request.schema_to_follow()
         if request.forced_functions and schema:
             body["tool_choice"] = "none"

@@ -60,6 +60,10 @@ class Upstream(ABC):
         """Returns an OpenAI request as this engine wants it."""
 
     @abstractmethod
+    def one_of(self, labels: list[str]) -> Json:
+        """Returns the fields of a request that hold its reply to these labels."""
+
+    @abstractmethod
     async def prompt_ids(self, prompt: Json) -> list[int]:
         """Returns the token ids of the prompt made from `messages`, `tools` and `chat_template_kwargs`."""
 

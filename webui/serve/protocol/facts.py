@@ -2,12 +2,15 @@
 
 from pydantic import BaseModel
 
+from webui.data.reply_form import ReplyForm
+
 
 class EngineFacts(BaseModel):
     context: int  # the most tokens in a request
     precisions: list[str]  # those that the values pass through, on disk and in the engine
     takes_tools: bool
     systems: dict[str, str] = {}  # the system prompt that a request without one gets, by the model's name
+    reply_forms: dict[str, ReplyForm] = {}  # that a reply is held to, likewise
     thinks: bool = False  # a reply may begin with reasoning
     takes_images: bool = False
     scores_images: bool = False  # it can give log-probabilities for a prompt with images

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webui.data.conversation import text_of
+from webui.data.reply_form import MAX_LABEL_CHARACTERS, MAX_LABELS, ReplyForm
 from webui.serve.protocol.errors import ApiError
 from webui.serve.protocol.limits import MAX_CHOICES
 
@@ -95,6 +96,10 @@ class Sampling(Body):
     def stop_strings(self) -> list[str]:
         given = [self.stop] if isinstance(self.stop, str) else self.stop
         return [stop for stop in given or () if stop]
+
+    @property
+    def labels_to_follow(self) -> list[str]:
+        return []
 
     def schema_to_follow(self) -> ReplySchema | None:
         wanted = self.response_format
@@ -208,9 +213,12 @@ class Prompt(Body):
         return text if first.role in _SYSTEM_ROLES and text.strip() else None
 
     @property
+    def declines_default_system(self) -> bool:
+        return (self.chat_template_kwargs or {}).get("default_system") is False
+
+    @property
     def takes_default_system(self) -> bool:
-        is_declined = (self.chat_template_kwargs or {}).get("default_system") is False
-        return self.system is None and not is_declined
+        return self.system is None and not self.declines_default_system
 
     def with_system(self, system: str | None) -> Self:
         """Returns the request with this system prompt, or with none, in place of its own."""
@@ -232,6 +240,16 @@ class Prompt(Body):
         return body
 
 
+def form_fields(form: ReplyForm) -> Json:
+    """Returns the fields by which a chat request asks one of Tuneproof's engines for this form."""
+    if form.labels:
+        return {"reply_labels": form.labels}
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": form.json_schema}}}
+
+
+_Label = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_CHARACTERS)]
+
+
 class ChatRequest(Sampling, Prompt):
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool | None = None
@@ -240,6 +258,25 @@ class ChatRequest(Sampling, Prompt):
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     # The names of further strict tools. /v1/responses puts them here, where no template writes them into the prompt.
     strict_tools: list[str] = Field([], exclude=True)
+    # The reply must be one of these, unless the request has tools or a response format.
+    reply_labels: list[_Label] = Field([], exclude=True, max_length=MAX_LABELS, fail_fast=True)
+
+    @property
+    def _leaves_form_open(self) -> bool:
+        return self.response_format is None and not self.tools
+
+    @property
+    def labels_to_follow(self) -> list[str]:
+        return self.reply_labels if self._leaves_form_open else []
+
+    def held_to(self, form: ReplyForm | None) -> Self:
+        """Returns the request with the model's own reply form, unless it asks for another or for the bare model."""
+        if form is None or not self._leaves_form_open or self.reply_labels or self.declines_default_system:
+            return self
+        fields = form_fields(form)
+        if "response_format" in fields:
+            fields["response_format"] = ResponseFormat.model_validate(fields["response_format"])
+        return self.model_copy(update=fields)
 
     @property
     def token_limit(self) -> int | None:

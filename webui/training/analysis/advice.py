@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from webui.core.i18n import Translator
+from webui.data.split import MIN_TELLING_ROWS
 
-_MIN_TELLING_ROWS = 30
 _OVERFITTING_RISE = 1.15  # times the lowest held-out loss
 _IMPROVING_FALL = 0.9  # times the held-out loss at two thirds of the run
 _LEAST_CHANGE = 0.01  # nats
@@ -34,7 +34,7 @@ def advise(
     """`losses` are the held-out ones by step, up to the step that was kept."""
     if rare_labels:
         return Advice(key="rare_labels", labels=rare_labels[:_LABELS_NAMED])
-    if held_out_rows < _MIN_TELLING_ROWS:
+    if held_out_rows < MIN_TELLING_ROWS:
         return Advice(key="few_held_out", rows=held_out_rows)
     if not losses:
         return None

@@ -10,15 +10,21 @@ from functools import cached_property
 from typing import Any
 
 from webui.data.conversation import Conversation
+from webui.data.images import as_data_url
+from webui.data.reply_form import ReplyForm
 from webui.data.scorers.answers import answer_text, expected_answer, reply_limit
 from webui.data.scorers.scorer import Scorer
 from webui.data.tokenize import thinking
-from webui.data.tokenize.chat_format import ChatFormat, common_prefix
+from webui.data.tokenize.chat_format import ChatFormat, Inputs, common_prefix
+from webui.evaluation.baselines import NO_THINKING
 from webui.forward.logprobs import along_reply
 from webui.generation.engine import GenerationEngine
+from webui.generation.request import Request
+from webui.serve.engines.builtin.schema import Constraint, ConstraintCompiler
 from webui.serve.protocol import call_formats
 from webui.serve.protocol.calls import CallReader
-from webui.verify.recording.greedy import greedy_replies
+from webui.serve.protocol.errors import ApiError
+from webui.serve.protocol.requests import ReplySchema
 from webui.verify.recording.probes import Question, question_of
 
 ROWS_AT_ONCE = 32
@@ -77,6 +83,7 @@ class Answerer:
         self._max_length = max_length
         self._context = context
         self._reader = ReplyReader(chat)
+        self._constraints = ConstraintCompiler(chat, chat.stop_ids)
 
     def attempts(self, rows: Sequence[Conversation]) -> list[RowReply]:
         """Runs a few rows through the model. Those that are longer than the training's limit are left out."""
@@ -105,21 +112,71 @@ class Answerer:
         return bool(question.trained_ids) and len(question.ids) + len(question.trained_ids) <= self._max_length
 
     def replies(
-        self, attempts: list[RowReply], scorer: Scorer | None, max_tokens: int | None = None
+        self,
+        attempts: list[RowReply],
+        scorer: Scorer | None,
+        max_tokens: int | None = None,
+        form: ReplyForm | None = None,
     ) -> list[DecodedReply]:
         """Returns each greedy reply. With a scorer, one that is sure to score 0 may be only its beginning."""
         ids = {id(attempt): attempt.beginning for attempt in attempts}
-        unsettled = [attempt for attempt in attempts if not self._is_settled(attempt, scorer)]
-        limits = [
-            min(self._limit(attempt, scorer, max_tokens), self._context - len(attempt.question.ids))
-            for attempt in unsettled
-        ]
-        generated = greedy_replies(self._engine, self._chat, [attempt.question for attempt in unsettled], limits)
-        for attempt, request in zip(unsettled, generated, strict=True):
-            ids[id(attempt)] = request.reply
+        requests = []
+        for attempt in attempts:
+            question = attempt.question
+            if self._is_settled(attempt, scorer) and self._allows(form, question.ids, attempt.beginning):
+                continue
+            limit = _reply_limit(attempt.row, len(question.trained_ids), scorer)
+            requests.append(self._request(question.ids, question.images, min(limit, max_tokens or limit), form))
+            ids[id(attempt)] = requests[-1].reply  # which the engine fills
+        self._engine.complete(requests)
         return [
             self._reader.read(attempt.question.ids, attempt.question.tools, ids[id(attempt)]) for attempt in attempts
         ]
+
+    def prompted_replies(self, rows: list[Conversation], scorer: Scorer, form: ReplyForm | None) -> list[str] | None:
+        """Returns the greedy replies to rows with a long opening in common, or None if one does not fit the context."""
+        requests = []
+        for row in rows:
+            prompt, images = self._chat.prompt(row.turns(as_data_url)[:-1], row.tools, **NO_THINKING)
+            limit = _reply_limit(row, len(self._chat.encode(expected_answer(row))), scorer)
+            if len(prompt) >= self._context:
+                return None
+            requests.append(self._request(prompt, images, limit, form))
+        self._engine.complete(requests)
+        return [self._reader.read(request.prompt, None, request.reply).text for request in requests]
+
+    def can_be_held_to(self, form: ReplyForm, rows: Sequence[Conversation]) -> bool:
+        """Returns whether the form allows these rows' answers in the very tokens that are trained.
+
+        It does not where the template writes something of its own before an answer.
+        """
+        questions = (question_of(self._chat, row, len(row.messages) - 1) for row in rows)
+        try:
+            return all(self._allows(form, question.ids, question.trained_ids) for question in questions)
+        except ApiError:  # there are no grammars for this tokenizer
+            return False
+
+    def _request(self, prompt: list[int], images: Inputs | None, limit: int, form: ReplyForm | None) -> Request:
+        grammar = self._constraint(form, prompt) if form else None
+        max_tokens = min(limit, self._context - len(prompt))
+        return Request(prompt, max_tokens, self._chat.stop_ids, grammar=grammar, images=images)
+
+    def _constraint(self, form: ReplyForm, prompt: list[int]) -> Constraint:
+        return self._constraints.constraint(
+            form.labels or ReplySchema(form.json_schema or {}, "response_format"), prompt
+        )
+
+    def _allows(self, form: ReplyForm | None, prompt: list[int], reply: list[int]) -> bool:
+        if form is None:
+            return True
+        constraint = self._constraint(form, prompt)
+        for token in reply:
+            if not constraint.allowed(len(self._chat.tokenizer))[token]:
+                return False
+            if token in self._chat.stop_ids:
+                break
+            constraint.consume(token)
+        return True
 
     def _is_settled(self, attempt: RowReply, scorer: Scorer | None) -> bool:
         if attempt.beginning[-1] in self._chat.stop_ids:
@@ -138,7 +195,6 @@ class Answerer:
         has_opened = self._chat.opens_thinking(question.ids) or text.lstrip().startswith(marks.open)
         return marks.open.startswith(text.lstrip()) or (has_opened and marks.close not in text)
 
-    def _limit(self, attempt: RowReply, scorer: Scorer | None, max_tokens: int | None) -> int:
-        needs_exact_reply = bool(scorer and scorer.needs_exact_reply)
-        limit = reply_limit(expected_answer(attempt.row), len(attempt.question.trained_ids), needs_exact_reply)
-        return min(limit, max_tokens or limit)
+
+def _reply_limit(row: Conversation, answer_tokens: int, scorer: Scorer | None) -> int:
+    return reply_limit(expected_answer(row), answer_tokens, bool(scorer and scorer.needs_exact_reply))

@@ -3,11 +3,10 @@
 from collections import Counter
 from statistics import fmean
 
-from webui.core.events import State, read_state
+from webui.core.events import read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
-from webui.evaluation.baselines import baseline_replies
-from webui.evaluation.comparison import Comparison
+from webui.evaluation.baselines import BASE, PROMPTED, Baseline, Baselines, baseline_metrics, compared
 from webui.training.analysis.advice import advise, rare_labels
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.label_errors import doubted_rows
@@ -16,8 +15,9 @@ from webui.training.analysis.scoring import TaskScore, task_scorer
 from webui.training.config import NO_SCORE
 from webui.training.distributed import process_group
 from webui.training.objective import TrainingSetup
-from webui.training.result import FINDINGS_FILE, Baseline, TrainResult
+from webui.training.result import FINDINGS_FILE, TrainResult
 from webui.training.rows.prepare import Prepared
+from webui.verify.recording.record import Untuned
 
 
 def origin_of_answers(data: Prepared) -> TrainResult:
@@ -30,7 +30,9 @@ def origin_of_answers(data: Prepared) -> TrainResult:
     )
 
 
-def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSetup) -> None:
+def save_findings(
+    answerer: Answerer, score: TaskScore | None, setup: TrainingSetup, untuned: Untuned, base_score: float | None
+) -> None:
     """Every process that holds a part of the model must call it."""
     data = setup.data
     plan = setup.plan
@@ -39,16 +41,19 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
     doubts = []
     if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
         doubts = doubted_rows(answerer, scorer, setup)
+    baselines = []
+    if score and score.scored and score.scorer.needs_answer:
+        baselines = _baselines(score, setup, untuned, base_score or 0)
     if process_group.rank() != 0:
         return
     save_doubts(run.folder, doubts)
 
     state = read_state(run.folder)
-    baseline = _best_baseline(score, setup, state) if score else None
+    run.events.metrics(state.metrics | baseline_metrics(baselines))
     kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
-        baseline=baseline,
+        baselines=baselines,
         doubted_rows=len(doubts),
         advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
     )
@@ -61,24 +66,22 @@ def save_findings(answerer: Answerer, score: TaskScore | None, setup: TrainingSe
     write_json(run.folder / FINDINGS_FILE, stored)
 
 
-def _best_baseline(score: TaskScore, setup: TrainingSetup, state: State) -> Baseline | None:
-    """Scores the baselines on the rows that the tuned model was scored on, and adds those scores to the metrics."""
+def _baselines(score: TaskScore, setup: TrainingSetup, untuned: Untuned, base_score: float) -> list[Baseline]:
+    """Scores the baselines on the rows that the tuned model was scored on."""
+    setup.run.events.phase("baselines")
     scorer = score.scorer
-    if not scorer.needs_answer:
-        return None
     rows = [row for row, _ in score.scored]
-    training_rows = (scorer.scored_part(row) for _, row in setup.data.training_rows() if has_answer(row))
-    scores = {name: scorer.score_each(replies, rows) for name, replies in baseline_replies(training_rows, rows).items()}
-    if not scores:
-        return None
-    means = {name: fmean(row_scores) for name, row_scores in scores.items()}
-    metrics = {f"baseline_{name}": mean for name, mean in means.items()}
-    setup.run.events.metrics(state.metrics | metrics)
-    best = max(means, key=lambda name: (means[name], name == "classical"))
-    comparison = Comparison([row_score for _, row_score in score.scored], scores[best])
-    if comparison.within_noise:
-        return Baseline(name=best, score=means[best], outcome="tied")
-    return Baseline(name=best, score=means[best], outcome="worse" if comparison.is_worse else "better")
+    baselines = Baselines(scorer.scored_part(row) for _, row in setup.data.training_rows() if has_answer(row))
+    replies = {name: timed.replies for name, timed in baselines.without_a_model(rows).items()}
+    with untuned():
+        prompted_rows = baselines.prompted(rows, score.form, score.example_characters)
+        if prompted_rows and (prompted := score.answerer.prompted_replies(prompted_rows, scorer, score.form)):
+            replies[PROMPTED] = prompted
+        scores = {name: scorer.score_each(texts, rows) for name, texts in replies.items()}
+        # The base was scored before training. Its score on each row is needed only if it is the best.
+        if all(base_score > fmean(row_scores) for row_scores in scores.values()):
+            scores[BASE] = [row_score for _, row_score in score.score_rows(is_tuned=False)]
+    return compared([row_score for _, row_score in score.scored], scores)
 
 
 def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:

@@ -2,14 +2,17 @@
 
 import random
 import time
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from webui.core.statistics import mean_interval
 from webui.data.conversation import Conversation
+from webui.data.reply_form import ReplyForm
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
 from webui.data.tokenize.chat_format import IGNORED, common_prefix
+from webui.evaluation.baselines import EXAMPLE_CHARACTERS
 from webui.forward.passes import Passes
 from webui.training.analysis.answering import ROWS_AT_ONCE, Answerer, has_answer
 from webui.training.config import NO_SCORE
@@ -19,6 +22,8 @@ from webui.training.rows.prepare import Prepared
 from webui.verify.seen import Seen
 
 _TIME_SHARE = 0.1
+_EXAMPLES_TIME_SHARE = 0.04  # for the examples that the base is prompted with
+_CHARACTERS_PER_TOKEN = 2  # with the marks around each turn
 _MIN_ROWS = 10  # if the time allows fewer, nothing is scored
 _ROWS_IF_ASKED_FOR = 100  # at least, whatever the time
 _SAMPLED_EXAMPLES = 32
@@ -36,22 +41,29 @@ def task_scorer(data: Prepared, plan: Plan) -> Scorer | None:
     return suggest(rows) if rows and plan.objective.imitates_answers else None
 
 
+@dataclass
 class TaskScore:
-    def __init__(self, scorer: Scorer, rows: list[Conversation], answerer: Answerer) -> None:
-        self.scorer = scorer
-        self.scored: list[tuple[Conversation, float]] = []  # each row's score, the last time
-        self._rows = rows
-        self._answerer = answerer
-        self._seconds: list[float] = []
+    scorer: Scorer
+    rows: list[Conversation]
+    answerer: Answerer
+    form: ReplyForm | None  # that the tuned model will be served with
+    example_characters: int  # that there is time to prompt the base with
+    scored: list[tuple[Conversation, float]] = field(default_factory=list)  # each row's score, the last time
+    _seconds: list[float] = field(default_factory=list)
 
-    def metrics(self) -> dict[str, float]:
+    def score_rows(self, is_tuned: bool) -> list[tuple[Conversation, float]]:
         """Scores the model as it is. Every process must call it."""
+        scored = []
+        for start in range(0, len(self.rows), ROWS_AT_ONCE):
+            attempts = self.answerer.attempts(self.rows[start : start + ROWS_AT_ONCE])
+            replies = self.answerer.replies(attempts, self.scorer, form=self.form if is_tuned else None)
+            for attempt, reply in zip(attempts, replies, strict=True):
+                scored.append((attempt.row, self.scorer.score(reply.text, attempt.row)))
+        return scored
+
+    def metrics(self, is_tuned: bool) -> dict[str, float]:
         began = time.monotonic()
-        self.scored = []
-        for start in range(0, len(self._rows), ROWS_AT_ONCE):
-            attempts = self._answerer.attempts(self._rows[start : start + ROWS_AT_ONCE])
-            for attempt, reply in zip(attempts, self._answerer.replies(attempts, self.scorer), strict=True):
-                self.scored.append((attempt.row, self.scorer.score(reply.text, attempt.row)))
+        self.scored = self.score_rows(is_tuned)
         scores = [score for _, score in self.scored]
         self._seconds.append(time.monotonic() - began)
         if not scores:
@@ -75,23 +87,32 @@ class TaskScore:
         return all(process_group.all_gather(needed <= _TIME_SHARE * run_seconds))
 
 
-def task_score(passes: Passes, answerer: Answerer, data: Prepared, plan: Plan, seen: Seen) -> TaskScore | None:
+def task_score(
+    passes: Passes, answerer: Answerer, data: Prepared, plan: Plan, seen: Seen, form: ReplyForm | None
+) -> TaskScore | None:
     """Returns None if there is nothing to score, or too little time. Rows that the model has seen are left out."""
     scorer = task_scorer(data, plan)
     if scorer is None or plan.resolved.score == NO_SCORE or plan.objective.samples_replies:
         return None
     rows = [scorer.scored_part(row) for row in data.held_out_rows if has_answer(row) and row not in seen]
-    count = _affordable_rows(passes, scorer, data, plan)
+    training_cost, row_cost = _costs(passes, scorer, data, plan)
+    scorings = 2 + plan.max_steps // plan.eval_steps if plan.keeps_best_score else 2
+    count = int(_TIME_SHARE * training_cost / (scorings * row_cost))
     if plan.resolved.score:
         count = max(count, _ROWS_IF_ASKED_FOR)
     if not rows or count < min(_MIN_ROWS, len(rows)):
         return None
     if count < len(rows):  # a file may be sorted by label
         rows = random.Random(plan.seed).sample(rows, count)
-    return TaskScore(scorer, sorted(rows, key=lambda row: row.characters), answerer)
+
+    times_computed = 1 if passes.uses_prefix_tree else len(rows)
+    affordable_characters = int(_EXAMPLES_TIME_SHARE * training_cost * _CHARACTERS_PER_TOKEN / times_computed)
+    example_characters = min(EXAMPLE_CHARACTERS, affordable_characters)
+    return TaskScore(scorer, sorted(rows, key=lambda row: row.characters), answerer, form, example_characters)
 
 
-def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan) -> int:
+def _costs(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan) -> tuple[float, float]:
+    """Returns the cost of all the steps, and that of scoring one row."""
     stride = max(1, len(data.train) // _SAMPLED_EXAMPLES)
     examples = [data.train[index] for index in range(0, len(data.train), stride)]
     tokens = fmean(len(example.ids) for example in examples)
@@ -105,8 +126,7 @@ def _affordable_rows(passes: Passes, scorer: Scorer, data: Prepared, plan: Plan)
     row_cost = (
         own_tokens + shared_tokens / ROWS_AT_ONCE + _generated_share(scorer) * (tokens + token_cost * answer_tokens)
     )
-    scorings = 2 + plan.max_steps // plan.eval_steps if plan.keeps_best_score else 2
-    return int(_TIME_SHARE * plan.max_steps * step_cost / (scorings * row_cost))
+    return plan.max_steps * step_cost, row_cost
 
 
 def _generated_share(scorer: Scorer) -> float:

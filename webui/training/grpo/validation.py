@@ -44,7 +44,7 @@ class HeldOutScore:
         named = [name for name in (self._spec.score, *rewarded) if name in scorers()]
         return scorers()[named[0]] if named else suggest(self._rows)
 
-    def metrics(self) -> dict[str, float]:
+    def ratings(self) -> list[float]:
         """Scores the greedy replies to the held-out rows."""
         rows = range(len(self.batcher))
         indices = sorted(random.Random(self._setup.plan.seed).sample(rows, min(len(rows), _SCORED_ROWS)))
@@ -52,7 +52,10 @@ class HeldOutScore:
         for group in self._sampler.roll_out(indices, greedy=True):
             [reply] = group.rollouts
             scores.append(self._scorer.score(reply.answer, group.row) if self._scorer else reply.reward or 0.0)
+        return scores
 
+    def metrics(self) -> dict[str, float]:
+        scores = self.ratings()
         run = self._setup.run
         run.events.result(TrainResult(metric=self._scorer.name if self._scorer else REWARD))
         if not (run.folder / _FIRST_SCORES_FILE).exists():

@@ -69,6 +69,10 @@ class InitialWeights:
         self._model = model
         self._stored = [weight.to("cpu", copy=True) for weight in process_group.trained_weights(model)]
 
+    def restore(self) -> None:
+        for weight, stored in zip(process_group.trained_weights(self._model), self._stored, strict=True):
+            weight.copy_(stored)
+
     @contextmanager
     def restored(self) -> Iterator[None]:
         self._swap()

@@ -5,6 +5,7 @@ The distributions are over the teacher's likeliest tokens, and one more class fo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,12 @@ class DistillLoss(SftLoss):
             "loss": float(self.batcher.example_losses(examples, self._divergences).sum())
             / count_trained_tokens(examples)
         }
+
+    def ratings(self) -> list[float]:
+        examples = list(self.batcher.examples)
+        divergences = self.batcher.example_losses(examples, self._divergences).tolist()
+        counts = (max(1, count_trained_tokens([example])) for example in examples)
+        return [math.exp(-divergence / count) for divergence, count in zip(divergences, counts, strict=True)]
 
 
 def _store_teacher(inputs: TrainingInputs, run: Run) -> None:

@@ -42,9 +42,15 @@ class DpoLoss(PreferenceLoss):
         losses = self.batcher.passes.row_losses(model, micro_batch.examples)
         return _pair_losses(self._margins(micro_batch.indices, losses)).sum()
 
+    def _all_margins(self) -> Tensor:
+        return self._margins(range(len(self.batcher)), self.batcher.example_losses(self.batcher.examples))
+
+    def ratings(self) -> list[float]:
+        """Returns whether each pair is in the right order. Margins and losses depend on beta."""
+        return (self._all_margins() > 0).float().tolist()
+
     def metrics(self) -> dict[str, float]:
-        losses = self.batcher.example_losses(self.batcher.examples)
-        margins = self._margins(range(len(self.batcher)), losses)
+        margins = self._all_margins()
         return {
             "loss": float(_pair_losses(margins).mean()),
             "preference_margin": float(margins.mean()),

@@ -69,6 +69,13 @@ class KtoLoss(PreferenceLoss):
         rewards = self.rewards(micro_batch.indices, losses)[:, 0]
         return _example_losses(rewards, self.step_baseline, micro_batch.examples).sum()
 
+    def ratings(self) -> list[float]:
+        """Returns whether each answer is on its side of the baseline. Rewards and losses depend on beta."""
+        indices = range(len(self.batcher))
+        examples = list(self.batcher.examples)
+        rewards = self.rewards(indices, self.batcher.example_losses(examples))[:, 0]
+        return (_example_losses(rewards, self._baseline(indices), examples) < 0.5).float().tolist()
+
     def metrics(self) -> dict[str, float]:
         indices = range(len(self.batcher))
         examples = list(self.batcher.examples)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from webui.data.scorers.registry import suggest
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.data.tokenize.tokenized import SupervisedRows
 from webui.training.objective import TOKEN_ACCURACY, Loss, Objective
@@ -41,6 +43,21 @@ class SftLoss(Loss):
         examples = self.batcher.examples
         total_loss = float(self.batcher.example_losses(examples).sum())
         return {"loss": total_loss / count_trained_tokens(examples)}
+
+    def ratings(self) -> list[float]:
+        """Returns the probability of each answer, or of its average character where it could be put in other words.
+
+        Unlike the loss, this does not depend on the tokenizer, and one confident mistake can't outweigh many rows.
+        """
+        examples = list(self.batcher.examples)
+        losses = self.batcher.example_losses(examples).tolist()
+        rows = [row for row in self.setup.data.held_out_rows if row.messages]
+        if rows and suggest(rows).has_one_right_wording:
+            return [math.exp(-loss) for loss in losses]
+        decode = self.setup.chat.tokenizer.decode
+        answers = ([label for label in example.labels if label != IGNORED] for example in examples)
+        lengths = (len(decode(answer, skip_special_tokens=True)) for answer in answers)
+        return [math.exp(-loss / max(1, length)) for loss, length in zip(losses, lengths, strict=True)]
 
 
 OBJECTIVE = Objective(name="sft", order=10, learns_from="answers", row_format=SupervisedRows(), loss=SftLoss)

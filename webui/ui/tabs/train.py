@@ -7,7 +7,7 @@ import gradio as gr
 from webui.kinds.train.admission import MERGED
 from webui.models.catalog import default_model
 from webui.system.devices import list_devices
-from webui.training.config import USUAL_REPLAY, TrainSpec
+from webui.training.config import USUAL_MINUTES, USUAL_REPLAY, TrainSpec
 from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.form import Form, without_number
@@ -37,6 +37,8 @@ class TrainTab:
                 self.name = self.form.add("name", info=None, scale=2, min_width=280)
                 self.form.add("preset", info=None)
                 self.form.add("devices", info=None)
+            with gr.Column(visible=False) as timing:
+                self.form.add("time_budget", placeholder=str(USUAL_MINUTES))
             self.form.add("deploy", info=None)
             self.form.add_start("ui.form.train")
             self.data.add_mixing()
@@ -63,6 +65,7 @@ class TrainTab:
 
         teacher_box = self.data.teacher
         self.refreshed = [self.model, self.data.saved, teacher_box.teacher, self.distilled]
+        self.form.show_with("preset", "timed", timing, ("time_budget",))
         self.form.show_with("objective", "distill", distilling, ("teacher",))
         self.form.show_with("objective", "grpo", rewarding, ("reward", "judge_url", "judge_model"))
         reward_upload.upload(self._with_reward_file, [reward_upload, rewards], rewards, **QUIET)
@@ -87,7 +90,8 @@ class TrainTab:
     def clone(self, spec: TrainSpec) -> Updates:
         """Returns the updates that fill the form with an earlier run's spec, under a new name."""
         name = self._free_name(without_number(spec.name))
-        return self.data.cleared() | self.form.filled(spec.changed(name=name))
+        preset = "timed" if spec.time_budget else spec.preset  # or its minutes would be hidden
+        return self.data.cleared() | self.form.filled(spec.changed(name=name, preset=preset))
 
     def _with_reward_file(self, upload: str, rewards: str) -> str:
         kept = self.context.manager.workspace.keep_dataset(Path(upload))

@@ -167,7 +167,7 @@ def question_of(chat: ChatFormat, row: Conversation, turn: int | None = None) ->
     if turn is None:
         untrained_end = len(row.messages) - 1 if row.is_bad else len(row.messages)
         turn = next(iter(row.trained_turns()), untrained_end)
-    messages = row.turns(lambda image: images.data_url(images.read_bytes(image)))[:turn]
+    messages = row.turns(images.as_data_url)[:turn]
     ids, inputs = chat.prompt(messages, row.tools)
     so_far = replace(row, messages=row.messages[: turn + 1], rejected=None)
     question = Question(messages, row.tools, ids, [], inputs, traits=traits.text_traits(so_far, chat))

@@ -5,11 +5,12 @@ from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.data.conversation import plain_call
+from webui.data.reply_form import MAX_LABEL_CHARACTERS, ReplyForm
 from webui.data.tokenize import thinking
 from webui.serve.client import Client
 from webui.serve.protocol.answer import Answer
 from webui.serve.protocol.facts import EngineFacts
-from webui.verify.reference import CERTAIN_LOGPROB, Exchange, Probe, Reference
+from webui.verify.reference import CERTAIN_LOGPROB, GENERAL_QUESTIONS, Exchange, Probe, Reference
 
 _SPARE_TOKENS = 16
 _QUOTED_CHARACTERS = 200
@@ -69,6 +70,29 @@ def try_schema(client: Client, engine: EngineFacts | None, exchange: Exchange | 
     constrained = _ask(client, usable, response_format=_format(_schema_of(wanted)))
     if _parsed(constrained.text) != wanted and _parsed(_ask(client, usable).text) == wanted:
         return warning("api_error.schema_changes", got=_quoted(constrained.text), wanted=_quoted(wanted))
+    return None
+
+
+def try_reply_form(client: Client, form: ReplyForm, reference: Reference | None) -> Problem | None:
+    """Expects a plain request to be answered in the model's form, whatever it asks, and a label to be left as it is."""
+
+    def ask(messages: list[dict[str, Any]], **fields: Any) -> Answer:
+        max_tokens = MAX_LABEL_CHARACTERS if form.labels else _UNLIKELY_REPLY_TOKENS
+        return client.answer(messages=messages, max_tokens=max_tokens, temperature=0, **fields)
+
+    stray = ask([{"role": "user", "content": GENERAL_QUESTIONS[0]}], response_format=None)
+    if stray.reasoning and stray.finish_reason == "length":
+        return warning("not_checked.schema")
+    text = stray.text.strip()
+    if not (text in form.labels if form.labels else text.startswith("{")):
+        return problem("api_error.form_ignored", got=_quoted(text))
+
+    probes = [probe for probe in reference.probes if not probe.has_images] if reference else []
+    for probe in [probe for probe in probes if thinking.answer_in(probe.reply).strip() in form.labels][:1]:
+        free = ask(probe.messages).text.strip()
+        held = ask(probe.messages, response_format=None).text.strip()
+        if free in form.labels and held != free:
+            return warning("api_error.form_changes", got=_quoted(held), wanted=_quoted(free))
     return None
 
 

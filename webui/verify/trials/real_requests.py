@@ -28,6 +28,8 @@ def try_real_requests(
     trials = trials_from_data(client, engine, reference) if reference else {}
     if engine:
         trials["spelling"] = partial(parsing.try_spelling, client, engine)
+    if engine and (form := engine.reply_forms.get(str(client.model))):
+        trials["reply_form"] = partial(parsing.try_reply_form, client, form, reference)
     precisions = engine.precisions if engine else ["bfloat16"]
     allowed = allowed_drift(reference, coarsest([report.precision or "float32", *precisions]))
     trials["concurrent"] = partial(load.try_concurrent, client, allowed)

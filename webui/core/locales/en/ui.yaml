@@ -56,6 +56,7 @@ choice:
   quick: Quick
   standard: Standard
   thorough: Thorough
+  timed: Best in a set time
   'yes': 'Yes'
   'no': 'No'
   'on': 'On'
@@ -168,7 +169,10 @@ phase:
   fetching: Fetching the model (MB)
   preparing: Preparing the data
   loading: Loading the model
+  lining_up: Lining up the candidates
+  racing: Racing the candidates
   training: Training
+  baselines: Scoring the baselines
   recording: Recording the reference
   merging: Merging
   reloading: Loading the model in a fresh process
@@ -364,6 +368,8 @@ survey:
   conflicts: 'Questions with conflicting answers: {count:,}.'
   no_overlap: None of the {rows:,} held-out rows is also in training.
   overlap: 'Held-out rows that are in training too, but for case or punctuation: {count:,} of {rows:,}.'
+  few_held_out: 'Held-out rows: {rows:,}, too few to tell how good the model is. A score of 50% on them could mean {low:.0%} to {high:.0%}. For {least} or more, add rows, raise the held-out share, or give held-out data.'
+  none_held_out: No row is held out, so the training can't say how good the model is.
   lines: See lines {other_line} and {line} of {file}.
   files: See line {other_line} of {other_file} and line {line} of {file}.
   labels: '{count:,} labels, from {many:,} rows ("{most}") to {few:,} ("{least}").'
@@ -477,7 +483,11 @@ eval:
     tuned: This model
     base: Base
     seen: Trained on
+  against: '{score:.0%}, against {baseline_score:.0%} without tuning.'
+  baseline: '{name}: {score:.1%} · {speed} rows a second'
   headline:
+    tied_beside_baseline: No clear gain over what needs no tuning
+    worse_beside_baseline: Worse than what needs no tuning
     better: Better than {base}
     worse_on_seen: Worse than {base} on rows that were trained on, with no clear difference on the others
     better_on_seen: Better than {base}, but that is not shown on rows that it never saw
@@ -587,6 +597,7 @@ request:
   spaced_argument: A tool call with white space around an argument
   spelling: Rare characters in a stream
   schema: A JSON schema
+  reply_form: Replies kept to its labels or JSON
   reasoning: Reasoning apart from the answer
   concurrent: Several requests at once
   long_prompt: A long prompt
@@ -602,6 +613,12 @@ smallest:
 score:
   before_and_now: '{metric}: {base_score:.0%} before, {score:.0%} now, on {scored_rows:,} rows that it never saw'
   now: '{metric}: {score:.0%}, on {scored_rows:,} rows that it never saw'
+  against:
+    better: '{metric}: {score:.0%}, against {baseline_score:.0%} without tuning, on {scored_rows:,} rows that it never saw'
+    tied: 'No clear gain from tuning. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
+    worse: 'Tuning lost. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
+  labels: Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked.
+  json: Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked.
   interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
   agreement: 'Agreement ({metric})'
   model_labelled: Answers in this data are model-labelled, by {teacher}. A score against them shows agreement with that model, and not accuracy.
@@ -665,6 +682,10 @@ reward:
 baseline:
   classical: A plain word classifier (TF-IDF)
   nearest: Copying the answer of the most similar training row
-  better: '{baseline} scores {score:.0%} on the same rows, so the tuned model is clearly better.'
-  tied: '{baseline} scores {score:.0%} on the same rows. These rows do not show that the tuned model is better. Evaluate on more.'
-  worse: '{baseline} scores {score:.0%} on the same rows, so the tuned model is worse. Try more effort, more rows or a larger base.'
+  prompted: The base with instructions and examples
+  base: The base as it is
+  better: '{baseline} does best without tuning, and the tuned model is clearly better.'
+  tied: '{baseline} does best without tuning, and these rows do not show that the tuned model is better. Evaluate on more rows, or train on more.'
+  worse: '{baseline} does clearly better than the tuned model. Try more effort, more rows or a larger base.'
+  others: 'Also without tuning: {scores}.'
+  speed: Rows a second

@@ -57,6 +57,7 @@ choice:
   quick: 快速
   standard: 标准
   thorough: 充分
+  timed: 限时内最佳
   'on': 开
   'off': 关
   include: 附带
@@ -168,6 +169,9 @@ phase:
   preparing: 正在准备数据
   loading: 正在加载模型
   training: 正在训练
+  lining_up: 正在准备候选
+  racing: 候选正在竞赛
+  baselines: 正在为基线评分
   recording: 正在记录参考结果
   merging: 正在合并
   reloading: 正在新进程中加载模型
@@ -360,6 +364,8 @@ survey:
   conflicts: 答案互相冲突的问题：{count:,}。
   no_overlap: '{rows:,} 条验证数据都不在训练数据中。'
   overlap: '{rows:,} 条验证数据中有 {count:,} 条也在训练数据中（不计大小写和标点）。'
+  few_held_out: '验证数据只有 {rows:,} 行，不足以判断模型好坏：在这些行上得 50%，实际可能在 {low:.0%} 到 {high:.0%} 之间。要达到 {least} 行以上，请增加数据、提高验证比例，或另给验证数据。'
+  none_held_out: 没有留出验证数据，因此训练无法说明模型的好坏。
   lines: 见 {file} 第 {other_line} 行和第 {line} 行。
   files: 见 {other_file} 第 {other_line} 行和 {file} 第 {line} 行。
   labels: 共 {count:,} 种标签，最多 {many:,} 行（“{most}”），最少 {few:,} 行（“{least}”）。
@@ -470,7 +476,11 @@ eval:
     tuned: 此模型
     base: 基座
     seen: 训练时见过
+  against: '得分 {score:.0%}，不微调时为 {baseline_score:.0%}。'
+  baseline: '{name}：{score:.1%} · 每秒 {speed} 行'
   headline:
+    tied_beside_baseline: 与不微调的做法相比没有明显提升
+    worse_beside_baseline: 不如不微调的做法
     better: 优于 {base}
     worse_on_seen: 在训练过的行上不如 {base}，其余的行上没有明显差别
     better_on_seen: 优于 {base}，但在没见过的行上未能证实
@@ -580,6 +590,7 @@ request:
   spaced_argument: 参数首尾带空白的工具调用
   spelling: 流式回答中的生僻字符
   schema: JSON 结构约束
+  reply_form: 回答限定为它的标签或 JSON
   reasoning: 思考过程与答案分开
   concurrent: 多个请求同时发送
   long_prompt: 长提示
@@ -595,6 +606,12 @@ smallest:
 score:
   before_and_now: '{metric}：在没见过的 {scored_rows:,} 行上，训练前 {base_score:.0%}，现在 {score:.0%}'
   now: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}'
+  against:
+    better: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
+    tied: '微调没有带来明显提升。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
+    worse: '微调不如不微调。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
+  labels: 由 Tuneproof 提供服务时，无论问什么，它都只回答 {count:,} 种标签之一。
+  json: 由 Tuneproof 提供服务时，无论问什么，它都按学到的结构回答 JSON。
   interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
   agreement: 一致率（{metric}）
   model_labelled: 这份数据中的答案由模型 {teacher} 标注。以它们为准的分数表示与该模型的一致程度，而不是正确率。
@@ -656,7 +673,11 @@ reward:
     flat_groups: 组内奖励无差别的比例
 baseline:
   classical: 普通的词频分类器（TF-IDF）
-  nearest: 照抄最相似训练行答案的做法
-  better: '{baseline}在同样的行上得分 {score:.0%}，微调后的模型明显更好。'
-  tied: '{baseline}在同样的行上得分 {score:.0%}。这些行不足以说明微调后的模型更好，请用更多的行评估。'
-  worse: '{baseline}在同样的行上得分 {score:.0%}，微调后的模型更差。请加大训练力度、增加数据，或换用更大的基座。'
+  nearest: 照抄最相似训练行的答案
+  prompted: 给了说明和示例的基座模型
+  base: 原样的基座模型
+  better: '不微调时最好的做法是“{baseline}”，微调后的模型明显更好。'
+  tied: '不微调时最好的做法是“{baseline}”，这些行不足以说明微调后的模型更好。请用更多的行评估，或增加训练数据。'
+  worse: '“{baseline}”明显好于微调后的模型。请加大训练力度、增加数据，或换用更大的基座。'
+  others: '其他不微调的做法：{scores}。'
+  speed: 每秒行数

@@ -1,6 +1,17 @@
 ui:
   kind:
     train: 训练
+  race:
+    running: 竞赛第 {round} 轮（共 {rounds} 轮），还剩 {count} 个候选。
+    won: '{settings} 在 {count} 个候选中胜出。评选用的 {rows:,} 行不参与最终评分。'
+    close: '{settings} 在 {count} 个候选中胜出，但领先幅度在噪声范围内。评选用的 {rows:,} 行不参与最终评分。'
+    alone: 时间内没有可比较的第二个候选，因此直接训练，未进行竞赛。
+    defaults: 给定的设置
+    after: '训练到 1/{parts}'
+    whole: 完整训练
+    winner: 胜出
+    failed: 失败
+    about: 每个数字是候选在评选用的行上的评分，越高越好。胜出者随后重新完整训练，这些行也用于训练。
   slurm:
     waiting: Slurm 作业 {id} 在队列中排第 {place} 位（{reason}）。
     job: Slurm 作业 {id}：{state} {reason}
@@ -11,7 +22,10 @@ fields:
       help: 模型库名称、文件夹、工作区中的模型，或要继续训练的适配器。
     preset:
       title: 训练强度
-      help: 决定轮数和秩，除非你另行设置。
+      help: 决定轮数和秩，除非你另行设置。timed 按时间预算决定。
+    time_budget:
+      title: 分钟数
+      help: 在这段时间内让尽可能多的设置竞赛，最后得到检查过的最佳模型。选 timed 时默认为 15。
     deploy:
       title: 完成后合并并部署
       help: 上一步通过检查后，才会开始下一步。
@@ -113,7 +127,7 @@ fields:
       help: 连续这么多次评估没有更好就停止，并保留最佳。
     sweep:
       title: 参数扫描
-      help: 例如 learning_rate=1e-4,3e-4 或 lora_rank=8,32，每种组合训练一次。
+      help: 例如 learning_rate=1e-4,3e-4 或 model=A,B。每种组合参加竞赛，胜出者成为最终模型。
     report_to:
       title: 同时记录到
       help: TensorBoard 文件写入任务文件夹；Weights & Biases 使用其自己的登录。

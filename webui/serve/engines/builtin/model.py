@@ -17,7 +17,7 @@ from webui.models.size.memory import WANTED_CACHE_TOKENS
 from webui.models.size.sizes import sizes_of
 from webui.serve.engines.builtin.generation import Generation, sampling_params
 from webui.serve.engines.builtin.runners import TorchRunner, load_runner
-from webui.serve.engines.builtin.schema import Constraint, ConstraintAfterReasoning, SchemaCompiler, reasoning_tokens
+from webui.serve.engines.builtin.schema import Constraint, ConstraintCompiler
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.launch import Launch
@@ -37,8 +37,7 @@ class ServedModel:
         self.tokenizer = self.chat.tokenizer
         # As declared, not as the template implies: other engines go by the files, and the check must see what they see.
         self._stop_ids = declared_stop_ids(launch.settings, self.tokenizer)
-        self._schemas = SchemaCompiler(self.tokenizer, self._stop_ids)
-        self._reasoning_tokens = reasoning_tokens(self.chat, self._stop_ids)
+        self._constraints = ConstraintCompiler(self.chat, self._stop_ids)
         self._default_sampling = launch.sampling
         max_context = sizes_of(launch.source.weights).context
         self.context = min(launch.context or max_context, max_context)
@@ -64,6 +63,7 @@ class ServedModel:
             spare_tokens=len(self.tokenizer) - self.vocabulary_size,
             takes_tools=launch.takes_tools,
             systems=launch.systems,
+            reply_forms=launch.reply_forms,
             thinks=launch.thinks,
             takes_images=takes_images,
             scores_images=takes_images,
@@ -107,18 +107,14 @@ class ServedModel:
 
     def may_think(self, request: GenerationRequest) -> bool:
         """Returns whether the reply may begin with reasoning. One that is forced to be a call may not."""
-        if request.schema_to_follow() is None:
+        if request.schema_to_follow() is None and not request.labels_to_follow:
             return True
-        return self._reasoning_tokens is not None and isinstance(request, ChatRequest) and not request.forced_functions
+        has_marks = self._constraints.reasoning_tokens is not None
+        return has_marks and isinstance(request, ChatRequest) and not request.forced_functions
 
     def _constraint(self, prompt: list[int], request: GenerationRequest) -> Constraint | None:
-        schema = request.schema_to_follow()
-        if schema is None:
-            return None
-        matcher = self._schemas.matcher(schema)
-        if self._reasoning_tokens and self.may_think(request):
-            return ConstraintAfterReasoning(matcher, self._reasoning_tokens, self.chat.opens_thinking(prompt))
-        return Constraint(matcher)
+        form = request.schema_to_follow() or request.labels_to_follow
+        return self._constraints.constraint(form, prompt, self.may_think(request)) if form else None
 
     def start(self, generation: Generation) -> None:
         self._turns.start(generation)

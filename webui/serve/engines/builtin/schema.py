@@ -1,12 +1,11 @@
-"""Keep a reply to a JSON schema, a token at a time, with llguidance."""
+"""Keep a reply to a JSON schema or to some labels, a token at a time, with llguidance."""
 
-from collections.abc import Collection
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
-from llguidance import LLMatcher, hf
+from llguidance import LLMatcher, LLTokenizer, hf
 
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.serve.protocol.errors import ApiError
@@ -71,7 +70,7 @@ class ConstraintAfterReasoning(Constraint):
             super().consume(token)
 
 
-def reasoning_tokens(chat: ChatFormat, stop_ids: list[int]) -> ReasoningTokens | None:
+def _reasoning_tokens(chat: ChatFormat, stop_ids: list[int]) -> ReasoningTokens | None:
     """Returns None unless the template knows reasoning, and marks it with one token at each end."""
     opening = chat.encode(chat.marks.open)
     closing = chat.encode(chat.marks.close)
@@ -81,23 +80,36 @@ def reasoning_tokens(chat: ChatFormat, stop_ids: list[int]) -> ReasoningTokens |
     return ReasoningTokens(opening[0], closing[0], gaps, stop_ids or chat.stop_ids)
 
 
-class SchemaCompiler:
-    def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
-        self._tokenizer = tokenizer
+class ConstraintCompiler:
+    def __init__(self, chat: ChatFormat, stop_ids: list[int]) -> None:
+        self._chat = chat
         self._stop_ids = stop_ids
+        self.reasoning_tokens = _reasoning_tokens(chat, stop_ids)
 
     @cached_property
-    def _vocabulary(self) -> Any:
-        return hf.from_tokenizer(self._tokenizer, eos_token=list(self._stop_ids) or None)
+    def _vocabulary(self) -> LLTokenizer:
+        return hf.from_tokenizer(self._chat.tokenizer, eos_token=self._stop_ids or None)
 
-    def matcher(self, schema: ReplySchema) -> LLMatcher:
+    def constraint(self, form: ReplySchema | list[str], prompt: list[int], may_think: bool = True) -> Constraint:
+        """`form` is a schema, or the labels."""
+        matcher = self._matcher(form)
+        if self.reasoning_tokens and may_think:
+            return ConstraintAfterReasoning(matcher, self.reasoning_tokens, self._chat.opens_thinking(prompt))
+        return Constraint(matcher)
+
+    def _matcher(self, form: ReplySchema | list[str]) -> LLMatcher:
         try:
-            grammar = LLMatcher.grammar_from_json_schema(schema.definition, JSON_SPACING)
+            if isinstance(form, ReplySchema):
+                grammar = LLMatcher.grammar_from_json_schema(form.definition, JSON_SPACING)
+            else:
+                labels = " | ".join(json.dumps(label, ensure_ascii=False) for label in form)
+                grammar = LLMatcher.grammar_from_lark(f"start: LABEL\nLABEL: {labels}")
             matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
             cause = matcher.get_error()
         except (ValueError, RecursionError) as refused:
             cause = str(refused)
         if cause:
             message = f"This schema can't be enforced: {cause[:_MAX_CAUSE_CHARACTERS]}"
-            raise ApiError(400, message, "unsupported_parameter", schema.param)
+            param = form.param if isinstance(form, ReplySchema) else "reply_labels"
+            raise ApiError(400, message, "unsupported_parameter", param)
         return matcher

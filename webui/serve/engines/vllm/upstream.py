@@ -62,6 +62,9 @@ class Vllm(Upstream):
             body["messages"] = [_with_reasoning(message) for message in body["messages"]]
         return body
 
+    def one_of(self, labels: list[str]) -> Json:
+        return {"structured_outputs": {"choice": labels}}
+
     async def prompt_ids(self, prompt: Json) -> list[int]:
         answer = await self.ask("/tokenize", self.translate(prompt) | {"add_generation_prompt": True})
         return answer["tokens"]

@@ -50,6 +50,9 @@ unreadable_data:
     message: "{file} can't be read as a document ({cause})."
     fix: "If it has a password, remove that. Or open it, and save it again."
 no_rows:
+  race:
+    message: '{file} has too few different questions to set some aside for choosing between candidates.'
+    fix: Add rows, or train without a sweep and a time budget.
   empty:
     message: '{file} has no rows.'
     fix: Add questions and answers to it.

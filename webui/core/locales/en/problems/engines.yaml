@@ -54,6 +54,12 @@ api_error:
   schema_changes:
     message: 'With a JSON schema that its answer already follows, the model replied {got}, and not {wanted}.'
     fix: Leave response_format out, or train on JSON that is spaced as the server spaces it.
+  form_ignored:
+    message: 'The server did not keep the model to its labels or its JSON. It replied {got}.'
+    fix: Update the server, or deploy with the built-in engine.
+  form_changes:
+    message: 'Kept to its labels, the model replied {got}. By itself it replies {wanted}.'
+    fix: 'Deploy with the built-in engine, or send a response_format of type "text".'
   reasoning_in_answer:
     message: 'The reasoning came back inside the answer: {got}'
     fix: Turn on the server's reasoning parser, or deploy with the built-in engine.

@@ -108,7 +108,7 @@ invalid_option:
     message: FSDP needs at least two processes.
     fix: Choose several devices, or set --processes.
   sweep:
-    message: '"{value}" is not a sweep of at most {most} runs.'
+    message: '"{value}" is not a sweep of at most {most} candidates.'
     fix: 'Write NAME=VALUE,VALUE with one of: {known}.'
   held_out:
     message: '{model} has no held-out rows in this workspace.'

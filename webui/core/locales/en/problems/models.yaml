@@ -174,6 +174,13 @@ kept_best:
   any:
     message: The result is from step {step:,}, where the held-out loss was lowest. Training ran {last:,} of {planned:,}
       steps.
+out_of_time:
+  stopped:
+    message: Training stopped at step {last:,} of {planned:,}, to keep to its time budget.
+    fix: Its steps were slower than when they were timed. Give it more minutes, or a machine that is otherwise idle.
+  overrun:
+    message: The job took {seconds:,} s longer than its budget of {minutes:g} minutes.
+    fix: Fetching, loading and checking the model are never cut short. Give it more minutes.
 reward_failed:
   load:
     message: "The reward file {file} can't be loaded: {cause}"

@@ -49,6 +49,9 @@ unreadable_data:
     message: "无法把 {file} 作为文档读取（{cause}）。"
     fix: "如果它有密码，请先去掉；或者打开后重新保存。"
 no_rows:
+  race:
+    message: '{file} 中不同的问题太少，无法留出一部分来评选候选。'
+    fix: 请增加数据，或不使用参数扫描和时间预算。
   empty:
     message: '{file} 中没有数据。'
     fix: 请添加问题和答案。

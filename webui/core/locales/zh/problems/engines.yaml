@@ -54,6 +54,12 @@ api_error:
   schema_changes:
     message: '加上一个原答案本就符合的 JSON schema 后，模型回复的是 {got}，而不是 {wanted}。'
     fix: 请不要传 response_format，或让训练数据中 JSON 的空格与服务的写法一致。
+  form_ignored:
+    message: '服务没有把回答限定为模型的标签或 JSON，回复是 {got}。'
+    fix: 请升级服务，或改用内置引擎部署。
+  form_changes:
+    message: '限定为标签后，模型回复的是 {got}；不加限定时是 {wanted}。'
+    fix: '请改用内置引擎部署，或传入类型为 "text" 的 response_format。'
   reasoning_in_answer:
     message: '思考过程混在了答案里：{got}'
     fix: 请开启服务的思考过程解析器，或改用内置引擎部署。

@@ -161,6 +161,13 @@ made_to_fit:
 kept_best:
   any:
     message: 结果取自验证损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
+out_of_time:
+  stopped:
+    message: 为了不超出时间预算，训练在 {planned:,} 步中的第 {last:,} 步停止。
+    fix: 训练速度比测速时慢。请增加分钟数，或在机器空闲时运行。
+  overrun:
+    message: 任务比 {minutes:g} 分钟的预算多用了 {seconds:,} 秒。
+    fix: 下载、加载和检查模型不会被缩短。请增加分钟数。
 reward_failed:
   load:
     message: "无法加载奖励文件 {file}：{cause}"

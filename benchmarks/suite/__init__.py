@@ -1,0 +1,1 @@
+"""Was the training worth it? Seven public tasks, beside the baselines and other tools' default recipes."""

@@ -43,6 +43,9 @@ _SIZES = {
 }
 _VISION = {"hidden_size": 16, "intermediate_size": 16}
 LINEAR = {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "linear_num_key_heads": 2}
+GRANITE = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "position_embedding_type": "rope"}
+GRANITE |= {"shared_intermediate_size": 96, "attention_multiplier": 0.2, "embedding_multiplier": 3.0}
+GRANITE |= {"residual_multiplier": 0.7, "logits_scaling": 1.5}
 _COMPOSITE = {
     "qwen3_5": {
         "text_config": _SIZES

@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.support import in_this_process, tiny_training, weights
+from tests.tiny import GRANITE
 from webui.forward import matmul
 from webui.forward.passes import Passes
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
@@ -59,7 +60,9 @@ def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
         ("llama", {}, {"modules_to_save": ["input_layernorm"]}),
         ("llama", {"attention_bias": True}, {"bias": "all"}),
         ("llama", {"hidden_act": "gelu"}, {}),
-        ("granite", {}, {}),
+        ("glm4", {}, {}),
+        ("granitemoehybrid", GRANITE | {"num_local_experts": 4}, {"target_modules": ["q_proj"]}),
+        ("granitemoehybrid", GRANITE | {"position_embedding_type": "nope"}, {}),
     ],
     ids=str,
 )
@@ -68,8 +71,8 @@ def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora)
 
 
 def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(families(), "granite", Family("granite", has_fused_decoder=True))
-    assert passes_of(tmp_path, "granite", {"residual_multiplier": 0.9}).fused is None
+    monkeypatch.setitem(families(), "smollm3", Family("smollm3", has_fused_decoder=True))
+    assert passes_of(tmp_path, "smollm3", {"no_rope_layers": [1, 0]}).fused is None
     assert "The fused decoder is not used" in capsys.readouterr().out
 
 

@@ -27,7 +27,9 @@ from webui.training.model.lora import add_adapter
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
 FAMILIES = {
-    **{name: {} for name in ("llama", "qwen2", "qwen3", "glm4", "gpt2", "mixtral", "cohere", "granite")},
+    **{name: {} for name in ("llama", "qwen2", "qwen3", "glm4", "gpt2", "mixtral", "cohere")},
+    "granite": {"attention_multiplier": 0.2, "embedding_multiplier": 3.0, "residual_multiplier": 0.7},
+    "granitemoehybrid": tiny.GRANITE,
     **{name: {"sliding_window": 7} for name in ("mistral", "phi3")},
     **dict.fromkeys(("gemma3_text", "gemma4"), SLIDING),
     "qwen3_5": {},

@@ -106,7 +106,7 @@ GRAPHS = {"graph", "compiled graph"}
         ("qwen3", "bfloat16", {"fused", *GRAPHS}),
         ("mistral", "float16", {"fused", *GRAPHS}),
         ("gemma3_text", "bfloat16", GRAPHS),
-        ("granite", "bfloat16", GRAPHS),
+        ("granite", "bfloat16", {"fused", *GRAPHS}),
         ("llama", "float32", {"fused"}),
     ],
     ids=["qwen3", "mistral", "gemma3", "granite", "llama"],

@@ -73,7 +73,7 @@ def test_bases_race_and_the_better_one_is_deployed(manager, base, trained, tmp_p
 
 
 def test_a_candidate_that_diverges_is_out_and_the_race_goes_on(manager, base):
-    request = tiny_training(base, "a", sweep=["lora_alpha=1e30,16"], max_steps=8)
+    request = tiny_training(base, "a", sweep=["lora_alpha=1e300,16"], max_steps=8)
     diverged, sound = TrainResult.of(in_this_process(manager, request)).race.candidates
     assert diverged.has_failed and not sound.is_out
 

@@ -206,8 +206,10 @@ class Summary(BaseModel):
         """Returns the key of the headline, by the main score. Learning rows by heart is no gain."""
         outcome = self.main.outcome if self.main else None
         best = self.baselines[0] if self.baselines else None
-        if best and best.name != BASE and best.outcome != "better" and outcome in (None, "higher"):
-            return f"{best.outcome}_beside_baseline"
+        if best and best.name != BASE:
+            is_only_tied = best.outcome == "tied" and outcome in (None, "higher")
+            if is_only_tied or (best.outcome == "worse" and outcome != "lower"):
+                return f"{best.outcome}_beside_baseline"
         if outcome is None:
             return "alone"
         gain = "lower" if self.metric == PERPLEXITY else "higher"

@@ -17,6 +17,7 @@ from webui.forward.kernels import rms_norm, swiglu
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
 from webui.forward.tree_attention import Attending
 from webui.models.family import family_of
+from webui.models.size.sizes import loaded_sizes
 
 Adapter = dict[Projection, Update | None]
 
@@ -47,11 +48,22 @@ def suits(model: Any) -> bool:
     is_transformers_own = type(decoder).__module__.startswith("transformers.")
     if not family_of(config.model_type).has_fused_decoder or not is_transformers_own or config.hidden_act != "silu":
         return False
+    if decoder.rotary_emb is None or loaded_sizes(model).experts:
+        return False
     parts = [decoder.norm]
     for layer in decoder.layers:
+        if layer.self_attn is None:  # a hybrid's recurrent layer
+            return False
         parts += [layer.input_layernorm, layer.post_attention_layernorm, *layer.self_attn.children()]
-        parts += [layer.mlp.gate_proj, layer.mlp.up_proj, layer.mlp.down_proj]
+        parts += _mlp_projections(layer)
     return all(can_join(part) or _is_frozen_norm(part) for part in parts)
+
+
+def _mlp_projections(layer: Any) -> list[Any]:
+    """Returns the gate and up projections, which may be one layer already, and then the down projection."""
+    if hasattr(layer, "shared_mlp"):
+        return [layer.shared_mlp.input_linear, layer.shared_mlp.output_linear]
+    return [layer.mlp.gate_proj, layer.mlp.up_proj, layer.mlp.down_proj]
 
 
 def _is_frozen_norm(layer: Any) -> bool:
@@ -62,12 +74,14 @@ def _is_frozen_norm(layer: Any) -> bool:
 class _DecoderLayer:
     def __init__(self, layer: Any, config: Any) -> None:
         attention = layer.self_attn
+        *gate_and_up, down = _mlp_projections(layer)
         self.projections = [
             Projection(attention.q_proj, attention.k_proj, attention.v_proj),
             Projection(attention.o_proj),
-            Projection(layer.mlp.gate_proj, layer.mlp.up_proj),
-            Projection(layer.mlp.down_proj),
+            Projection(*gate_and_up),
+            Projection(down),
         ]
+        self._residual_multiplier = getattr(layer, "residual_multiplier", 1)
         self._attention_norm = layer.input_layernorm.weight
         self._mlp_norm = layer.post_attention_layernorm.weight
         self._epsilon = config.rms_norm_eps
@@ -90,9 +104,9 @@ class _DecoderLayer:
         if places is not None:
             hidden = hidden.index_select(0, places)
             attended = attended.index_select(0, places)
-        hidden = hidden + this_pass.project(o_proj, attended)
+        hidden = hidden.add(this_pass.project(o_proj, attended), alpha=self._residual_multiplier)
         gate_and_up = this_pass.project(gate_up_proj, rms_norm(hidden, self._mlp_norm, self._epsilon))
-        return hidden + this_pass.project(down_proj, swiglu(gate_and_up))
+        return hidden.add(this_pass.project(down_proj, swiglu(gate_and_up)), alpha=self._residual_multiplier)
 
     def _attend(self, heads: Tensor, this_pass: _Pass) -> Tensor:
         tokens = len(heads)
@@ -145,6 +159,8 @@ class FusedDecoder:
     ) -> Tensor:
         """Returns the last hidden state of the tokens at `places`, or else of all."""
         hidden = self._decoder.embed_tokens(ids)
+        if hasattr(self._decoder, "embedding_multiplier"):
+            hidden = hidden * self._decoder.embedding_multiplier
         cos, sin = self._decoder.rotary_emb(hidden, positions[None])
         cos = cos.to(self.dtype)
         first_half, second_half = sin.to(self.dtype).chunk(2, -1)

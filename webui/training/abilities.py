@@ -20,7 +20,7 @@ def abilities_of(source: Source, shape: Shape) -> Abilities:
         "tools": launch.takes_tools,
         "images": source.vision,
         "prefix_tree": not shape.needs_padding,
-        "fused": family.has_fused_decoder,
+        "fused": shape.fused_kept > 0,
         "gguf": _exports_as_gguf(source),
     }
     has_obstacle = gpu_engine().model_obstacle(launch) is not None

@@ -15,6 +15,7 @@ from tests.faults import edit_weights
 from tests.kinds.merge.test_merge import make_adapter, merged
 from tests.models.test_system_prompt import AWKWARD_SYSTEM, system_turn
 from tests.support import codes, copy_models, fix_of, managed, need, run, settle, tuneproof
+from tests.tiny import GRANITE
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
@@ -45,9 +46,6 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
 }
 GEMMA = {"query_pre_attn_scalar": 16, "sliding_window": 24}
-GRANITE = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "position_embedding_type": "rope"}
-GRANITE |= {"shared_intermediate_size": 96, "attention_multiplier": 0.2, "embedding_multiplier": 3.0}
-GRANITE |= {"residual_multiplier": 0.7, "logits_scaling": 1.5}
 EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "norm_topk_prob": True}
 YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "original_max_position_embeddings": 1024}
 LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.5] * 6, "long_factor": [9.0] * 6, "rope_theta": 100.0}

@@ -7,8 +7,8 @@ FAMILIES = [
     Family(
         "gpt_oss", has_eager_attention=True, overflows_float16=True, expert_activations=7, gguf_architecture="gpt-oss"
     ),
-    Family("granite", gguf_architecture="granite"),
-    Family("granitemoehybrid", gguf_architecture="granite", has_gguf_only_if_dense=True),
+    Family("granite", has_fused_decoder=True, gguf_architecture="granite"),
+    Family("granitemoehybrid", has_fused_decoder=True, gguf_architecture="granite", has_gguf_only_if_dense=True),
     Family("phi3", gguf_architecture="phi3"),
     Family("glm", vllm_reasoning_parser="glm45"),
     Family("glm4", vllm_reasoning_parser="glm45", norms_per_block=4, overflows_float16=True),

@@ -188,6 +188,8 @@ def _block(sizes: Sizes, layer: int) -> Blocks:
 
 
 def _fused_kept(sizes: Sizes) -> int:
+    if sizes.experts or layers_without_kv_cache(sizes.config):
+        return 0
     queries = sizes.queries(0)
     keys = sizes.keys(0)
     before_head_norms = queries + 2 * keys if sizes.family.has_query_key_norms else 0

@@ -36,7 +36,7 @@ class Step:
         precision = str(base.dtype).removeprefix("torch.")
         spec = TrainSpec(model="m", data="d", name="a", lora_rank=rank, precision=precision, batch_size=len(batch))
         spec = settings.resolve(
-            spec, settings.TrainingSize(len(batch), base.config.get_text_config().hidden_size, precision)
+            spec, settings.TrainingFacts(len(batch), base.config.get_text_config().hidden_size, precision)
         )
         self._plan = Plan.of(spec.changed(learning_rate=_NO_LEARNING, quantize="none", sharding="none", processes=1))
         self.passes = Passes(add_adapter(base, spec))

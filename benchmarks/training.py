@@ -135,6 +135,7 @@ def training_spec(request: Request) -> TrainSpec:
         batch_size=request.batch_size,
         learning_rate=request.learning_rate,
         lora_rank=request.rank,
+        lora_alpha=2 * request.rank,
         seed=request.seed,
         epochs=1,
         schedule="constant",

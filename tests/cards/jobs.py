@@ -85,7 +85,7 @@ def start_training(card, folder, rows, **options):
     choices = found.spec.model_dump(include={"precision", "quantize", "sharding", "processes"})
     if estimation.makes_weights(found.spec, shape):
         choices["activation_checkpointing"] = "on"
-    facts = settings.TrainingSize(len(rows), shape.hidden, choices["precision"])
+    facts = settings.TrainingFacts(len(rows), shape.hidden, choices["precision"])
     plan = Plan.of(settings.resolve(request.changed(**choices), facts))
 
     model = stand_in.load(folder, "float32" if plan.is_full else plan.precision, nf4=plan.quantize == "nf4")

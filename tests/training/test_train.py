@@ -22,6 +22,7 @@ from webui.forward.passes import MicroBatching, Passes
 from webui.models.folder import Card
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
+from webui.models.tensors import weight_scale
 from webui.training import settings, trainer
 from webui.training.checkpoints import last_checkpoint
 from webui.training.config import TrainSpec
@@ -38,7 +39,7 @@ def example(length, prompt_length):
 
 
 EXAMPLES = [example(length=4 + number, prompt_length=2 + number // 2) for number in range(8)]
-FACTS = settings.TrainingSize(rows=8, hidden_size=64, precision="float32")
+FACTS = settings.TrainingFacts(rows=8, hidden_size=64, precision="float32")
 
 
 def adapter_of(job):
@@ -140,7 +141,7 @@ def test_the_loop_learns_what_transformers_trainer_does(base, tmp_path):
         max_steps=7,
         per_device_train_batch_size=3,
         learning_rate=1e-3,
-        lr_scheduler_type="cosine",
+        lr_scheduler_type="linear",
         warmup_steps=2,
         weight_decay=0.5,
         max_grad_norm=0.1,
@@ -204,14 +205,33 @@ def test_an_unknown_target_lists_the_real_ones(base, tmp_path):
     assert '"query"' in refused.value.problem.message(EN) and "down_proj" in refused.value.problem.fix(EN)
 
 
-def test_a_large_model_or_a_small_batch_gets_a_small_rate():
-    facts = settings.TrainingSize(rows=1000, hidden_size=4096, precision="bfloat16")
-    spec = settings.resolve(TrainSpec(model="a/b", data="d", name="n"), facts)
-    assert (spec.learning_rate, spec.max_steps, spec.precision) == (1.5e-4, 250, "bfloat16")
-    rates = [
-        settings.resolve(spec.changed(learning_rate=None, batch_size=size), facts).learning_rate for size in (2, 64)
-    ]
-    assert rates == [7.3e-5, 1.5e-4]
+def test_the_rate_follows_the_width_the_weights_and_the_batch():
+    def rate(batch_size=8, hidden_size=4096, weight_scale=None):
+        facts = settings.TrainingFacts(1000, hidden_size, "bfloat16", weight_scale)
+        return settings.resolve(
+            tiny_training("a/b", "n", learning_rate=None, batch_size=batch_size), facts
+        ).learning_rate
+
+    assert [rate(size) for size in (2, 8, 128, 1024)] == [1.1e-4, 2.2e-4, 4.4e-4, 4.4e-4]
+    assert (rate(hidden_size=576, weight_scale=0.19), rate(hidden_size=1024, weight_scale=0.02)) == (1.8e-3, 4.4e-4)
+
+
+def test_the_weights_scale_is_that_of_the_blocks_and_unknown_if_they_are_quantized(tmp_path):
+    others = {"model.embed_tokens.weight": torch.ones(9, 64), "model.layers.0.mlp.gate.weight": torch.ones(4, 64)}
+    for dtype, scale in ((torch.bfloat16, pytest.approx(0.25)), (torch.int8, None)):
+        block = {"model.layers.0.mlp.up_proj.weight": torch.full((96, 64), -0.25).to(dtype)}
+        save_file(others | block, tmp_path / "model.safetensors")
+        assert weight_scale(tmp_path, 64) == scale
+
+
+def test_effort_changes_the_rank_and_the_steps_but_not_the_step_size_and_labels_train_longer_than_text():
+    def resolved(preset, has_exact_answers):
+        facts = settings.TrainingFacts(400, 576, "float32", has_exact_answers=has_exact_answers)
+        return settings.resolve(TrainSpec(model="a/b", data="d", name="n", preset=preset), facts)
+
+    specs = [resolved(preset, is_exact) for is_exact in (False, True) for preset in ("quick", "standard", "thorough")]
+    assert [spec.max_steps for spec in specs] == [50, 100, 200, 50, 200, 400]
+    assert len({(spec.lora_alpha, spec.learning_rate) for spec in specs}) == 1
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(manager, base, tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import random
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ FLOATS = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
 _WRAPPERS = {"model", "base_model", "language_model", "transformer", "base_layer"}
 _FINGERPRINT_MATRICES = 8  # about so many, spread evenly over the model
 _FINGERPRINT_VALUES = 16  # from the first row of each
+_BLOCK_WEIGHT = re.compile(r"\.\d+\..*(proj|linear|attn|fc\d*)\.weight$")
+_SCALE_MATRICES = 48
 _BFLOAT16_ROUNDING = 2**-8
 _HEADER_LENGTH_BYTES = 8
 
@@ -114,9 +117,22 @@ def fingerprint(folder: Path) -> dict[str, list[float]]:
     return {layer_name(name): _first_values(name, tensors[name]) for name in matrices[::stride]}
 
 
-def _first_values(name: str, matrix: TensorInfo) -> list[float]:
+def weight_scale(folder: Path, hidden_size: int) -> float | None:
+    """Returns the typical root mean square of the blocks' matrices, or None if these are stored quantized."""
+    tensors = read_tensors(folder)
+    matrices = [
+        name
+        for name, info in sorted(tensors.items())
+        if _BLOCK_WEIGHT.search(name) and info.dtype in FLOATS and len(info.shape) == 2 and hidden_size in info.shape
+    ]
+    sampled = random.Random(0).sample(matrices, min(len(matrices), _SCALE_MATRICES))
+    samples = [_first_values(name, tensors[name], tensors[name].shape[1]) for name in sampled]
+    return float(np.median([np.sqrt(np.mean(np.square(values))) for values in samples])) if samples else None
+
+
+def _first_values(name: str, matrix: TensorInfo, most: int = _FINGERPRINT_VALUES) -> list[float]:
     """Reads the start of a matrix's first row without torch, which the page and the commands don't import."""
-    count = min(_FINGERPRINT_VALUES, matrix.shape[1], matrix.count)
+    count = min(most, matrix.shape[1], matrix.count)
     stored_as = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}[matrix.dtype]
     values = np.fromfile(matrix.file, stored_as, count, offset=data_offsets(matrix.file)[name])
     if matrix.dtype == "BF16":  # the upper half of a float32

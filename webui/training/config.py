@@ -11,7 +11,7 @@ from webui.data.options import DataOptions, TokenOptions
 from webui.data.scorers.registry import scorers
 from webui.training.objective_traits import objective_traits
 
-PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32, "timed": 16}
+PRESET_RANKS = {"quick": 8, "standard": 16, "thorough": 32}
 NO_SCORE = "none"
 USUAL_REPLAY = 0.2
 USUAL_MINUTES = 15
@@ -147,16 +147,22 @@ class TrainSpec(ModelJob, LearningOptions):
     )
     padded_batches: bool = option(False, "Padded batches", "Compute every row in full, not a shared beginning once.")
     learning_rate: float | None = option(
-        None, "Learning rate", "By default from the model's width.", gt=0, le=1, group="optimiser", may_be_swept=True
+        None,
+        "Learning rate",
+        "By default from the model's width, its weights and the batch size.",
+        gt=0,
+        le=1,
+        group="optimiser",
+        may_be_swept=True,
     )
     learning_rate_factor: float = option(
         1.0, "Learning rate's factor", "Multiplies the default learning rate.", gt=0, le=100, group="optimiser"
     )
     schedule: Schedule = option(
-        "cosine", "Schedule", "How the learning rate falls after the warm-up.", group="optimiser"
+        "linear", "Schedule", "How the learning rate falls after the warm-up.", group="optimiser"
     )
     warmup_fraction: float = option(
-        0.05, "Warm-up", "The share of steps in which the rate rises.", ge=0, lt=1, group="optimiser"
+        0.1, "Warm-up", "The share of steps in which the rate rises.", ge=0, lt=1, group="optimiser"
     )
     weight_decay: float = option(0.0, "Weight decay", "AdamW's pull towards zero.", ge=0, le=1, group="optimiser")
     max_grad_norm: float = option(
@@ -178,7 +184,7 @@ class TrainSpec(ModelJob, LearningOptions):
         None, "LoRA rank", "The adapter's capacity.", ge=1, le=1024, group="adapter", may_be_swept=True
     )
     lora_alpha: float | None = option(
-        None, "LoRA alpha", "The adapter's scale. By default twice the rank.", gt=0, group="adapter", may_be_swept=True
+        None, "LoRA alpha", "The adapter's scale. By default 32, at any rank.", gt=0, group="adapter", may_be_swept=True
     )
     lora_dropout: float = option(0.0, "LoRA dropout", "Dropout on the adapter's input.", ge=0, lt=1, group="adapter")
     lora_targets: str | None = option(
@@ -298,6 +304,11 @@ class TrainSpec(ModelJob, LearningOptions):
     def budget_seconds(self) -> float | None:
         minutes = self.time_budget or (USUAL_MINUTES if self.preset == "timed" else None)
         return minutes and 60 * minutes
+
+    @property
+    def fixed_preset(self) -> str:
+        """The preset that gives the epochs and the rank. A timed race begins with the standard ones."""
+        return "standard" if self.preset == "timed" else self.preset
 
     @property
     def is_race(self) -> bool:

@@ -146,6 +146,8 @@ def _take_adapter(config: ForeignConfig, earlier: str, rank: str, variant_prefix
         return
     for key, option in {rank: "lora_rank", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"}.items():
         config.take_as(option, key)
+    if isinstance(config.options.get("lora_rank"), int):
+        config.options.setdefault("lora_alpha", 2 * config.options["lora_rank"])  # as LLaMA-Factory does
     for method in ("rslora", "dora"):
         if config.take_switch(variant_prefix + method):
             config.options["method"] = method

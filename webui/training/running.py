@@ -5,11 +5,14 @@ from collections.abc import Callable
 from webui.core.events import Run
 from webui.core.problems import Problem, ProblemError, warning
 from webui.core.workspace import read_json
+from webui.data.scorers.registry import suggest
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG
+from webui.models.tensors import weight_scale
 from webui.system.crashes import explain
 from webui.system.devices import held_devices
 from webui.training import settings
+from webui.training.analysis.answering import has_answer
 from webui.training.config import TrainSpec
 from webui.training.distributed import ranks
 from webui.training.inputs import TrainingInputs
@@ -63,8 +66,20 @@ def make_plan(inputs: TrainingInputs, run: Run) -> Plan:
 
     rows = len(inputs.data.train) // objectives()[request.objective].examples_per_row
     rows += replay_rows(rows, request.replay) + follow_up_rows(inputs.data, request)
-    facts = settings.TrainingSize(rows=rows, hidden_size=inputs.shape.hidden, precision=choices["precision"])
+    facts = settings.TrainingFacts(
+        rows=rows,
+        hidden_size=inputs.shape.hidden,
+        precision=choices["precision"],
+        weight_scale=weight_scale(inputs.source.weights, inputs.shape.hidden),
+        has_exact_answers=_has_exact_answers(inputs),
+    )
     return Plan.of(settings.resolve(request.changed(**choices), facts))
+
+
+def _has_exact_answers(inputs: TrainingInputs) -> bool:
+    rows = [row for row in inputs.data.probe_rows if has_answer(row)]
+    imitates = objectives()[inputs.request.objective].imitates_answers
+    return bool(rows) and imitates and suggest(rows).has_one_right_wording
 
 
 def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> estimation.MemoryEstimate:

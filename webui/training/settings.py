@@ -19,17 +19,26 @@ PRESETS = {
     "standard": Preset(epochs=2, min_steps=40),
     "thorough": Preset(epochs=4, min_steps=100),
 }
-PRESETS["timed"] = PRESETS["standard"]  # its race begins with these
+# Labels, JSON and calls are right more often for long after free text would have begun to overfit.
+PRESETS_FOR_EXACT_ANSWERS = {
+    "quick": Preset(epochs=1, min_steps=40),
+    "standard": Preset(epochs=3, min_steps=200),
+    "thorough": Preset(epochs=5, min_steps=400),
+}
 _MAX_EPOCHS = 10
 
-# A wider layer sums more updates, so it takes a smaller rate: 1e-3 at width 576, 1.5e-4 at 4,096.
-_RATE_TIMES_WIDTH = 0.6
+# A wider layer sums more updates, and smaller weights are changed more by each. Both of LoRA's matrices grow with the
+# rate, hence the root. It gives 1.8e-3 for SmolLM2-135M, and 4.4e-4 for Granite 4.0 (350M).
+_RATE_FACTOR = 0.1
+_USUAL_WEIGHT_SCALE = 0.02
 _MIN_RATE = 1e-4
-_MAX_RATE = 1e-3
-_FULL_TUNING_RATE_DIVISOR = 15
-_FULL_RATE_BATCH_SIZE = 8  # a smaller batch's gradient is noisier, and at the full rate can diverge
+_MAX_RATE = 2e-3
+_FULL_TUNING_RATE_DIVISOR = 25
+_USUAL_BATCH_SIZE = 8  # a smaller batch's gradient is noisier, and at the full rate can diverge
+_MAX_BATCH_GAIN = 2  # which a batch of 128 reaches
 
-# rsLoRA divides by the rank's root, so that one alpha suits every rank. This one gives LoRA's scale at rank 16.
+# With one alpha, one learning rate suits every rank. rsLoRA's gives LoRA's scale at rank 16.
+_LORA_ALPHA = 32.0
 _RSLORA_ALPHA = 8.0
 
 _EVALUATIONS_PER_RUN = 6
@@ -39,23 +48,26 @@ _MAX_STEPS_BETWEEN_CHECKPOINTS = 100
 
 
 @dataclass(frozen=True)
-class TrainingSize:
+class TrainingFacts:
     rows: int
     hidden_size: int
     precision: str
+    weight_scale: float | None = None  # the root mean square of the base's weights
+    has_exact_answers: bool = False
 
 
-def resolve(spec: TrainSpec, facts: TrainingSize) -> TrainSpec:
+def resolve(spec: TrainSpec, facts: TrainingFacts) -> TrainSpec:
     """Returns the spec with its steps, its adapter's size, its learning rate and its intervals filled in."""
     steps_per_epoch = math.ceil(facts.rows / spec.batch_size)
-    epochs = spec.epochs or _default_epochs(PRESETS[spec.preset], steps_per_epoch)
+    presets = PRESETS_FOR_EXACT_ANSWERS if facts.has_exact_answers else PRESETS
+    epochs = spec.epochs or _default_epochs(presets[spec.fixed_preset], steps_per_epoch)
     steps = spec.max_steps or math.ceil(epochs * steps_per_epoch)
 
     rank = None
     alpha = None
     if spec.method != "full":
-        rank = spec.lora_rank or PRESET_RANKS[spec.preset]
-        default_alpha = _RSLORA_ALPHA if spec.method == "rslora" else 2.0 * rank
+        rank = spec.lora_rank or PRESET_RANKS[spec.fixed_preset]
+        default_alpha = _RSLORA_ALPHA if spec.method == "rslora" else _LORA_ALPHA
         alpha = spec.lora_alpha or default_alpha
 
     keep_best = spec.keep_best or bool(spec.patience)
@@ -70,7 +82,7 @@ def resolve(spec: TrainSpec, facts: TrainingSize) -> TrainSpec:
         max_steps=steps,
         lora_rank=rank,
         lora_alpha=alpha,
-        learning_rate=spec.learning_rate or _default_learning_rate(spec, facts.hidden_size),
+        learning_rate=spec.learning_rate or _default_learning_rate(spec, facts),
         precision=spec.precision or facts.precision,
         eval_steps=eval_steps,
         keep_best=keep_best,
@@ -87,12 +99,14 @@ def _interval(steps: int, times_per_run: int) -> int:
     return max(_MIN_STEPS_BETWEEN, math.ceil(steps / times_per_run))
 
 
-def _default_learning_rate(spec: TrainSpec, hidden_size: int) -> float:
-    rate = min(_MAX_RATE, max(_MIN_RATE, _RATE_TIMES_WIDTH / hidden_size))
+def _default_learning_rate(spec: TrainSpec, facts: TrainingFacts) -> float:
+    rate = _RATE_FACTOR * math.sqrt((facts.weight_scale or _USUAL_WEIGHT_SCALE) / facts.hidden_size)
+    rate = min(_MAX_RATE, max(_MIN_RATE, rate))
     if spec.method == "full":
         rate /= _FULL_TUNING_RATE_DIVISOR
     rate /= objective_traits()[spec.objective].learning_rate_divisor
-    rate *= min(1, spec.batch_size / _FULL_RATE_BATCH_SIZE) ** 0.5
+    batch_ratio = spec.batch_size / _USUAL_BATCH_SIZE
+    rate *= batch_ratio**0.5 if batch_ratio < 1 else min(_MAX_BATCH_GAIN, batch_ratio**0.25)
     return float(f"{rate:.2g}") * spec.learning_rate_factor
 
 

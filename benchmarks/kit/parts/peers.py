@@ -58,7 +58,7 @@ def race(bench: Bench, title: str) -> Iterator[PartOutcome]:
         own_steps, peer_steps, untimed_steps = _REHEARSAL_STEPS, _REHEARSAL_STEPS, 1
 
     def training(steps: int) -> TrainSpec:
-        options = {"batch_size": BATCH_SIZE, "lora_rank": RANK, "precision": None}
+        options = {"batch_size": BATCH_SIZE, "lora_rank": RANK, "lora_alpha": 2 * RANK, "precision": None}
         return bench.filler_training(bench.model, WORKLOADS[title], steps=steps, **options)
 
     own_seconds = bench.measure_training(title, training(own_steps)).state.metrics["train_seconds"] / own_steps

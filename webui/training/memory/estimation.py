@@ -192,7 +192,7 @@ def _weights(shape: Shape, spec: TrainSpec, profile: DeviceProfile) -> _Weights:
         return _Weights(
             parameter_bytes * (shape.linear + shape.experts), parameter_bytes * shape.rest + starting_weights
         )
-    rank = spec.lora_rank or PRESET_RANKS[spec.preset]
+    rank = spec.lora_rank or PRESET_RANKS[spec.fixed_preset]
     adapter = _TRAINED_PARAMETER_BYTES * shape.adapter_parameters(rank, trains_experts(spec, shape))
     blocks = int(block_bytes(shape, spec.precision, nf4=spec.quantize == "nf4"))
     return _Weights(blocks, width * shape.rest + adapter)

@@ -65,6 +65,6 @@ OBJECTIVE = Objective(
     row_format=PairRows(),
     loss=DpoLoss,
     examples_per_row=2,
-    learning_rate_divisor=10,
+    learning_rate_divisor=18,
     imitates_answers=False,
 )

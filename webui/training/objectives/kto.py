@@ -101,7 +101,7 @@ OBJECTIVE = Objective(
     learns_from="answers marked good or bad",
     row_format=PreferenceRows(),
     loss=KtoLoss,
-    learning_rate_divisor=10,
+    learning_rate_divisor=18,
     imitates_answers=False,
     check_examples=_require_good_and_bad,
 )

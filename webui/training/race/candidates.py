@@ -13,9 +13,7 @@ _SWEPT_OPTIONS = [name for name in TrainSpec.options() if TrainSpec.facts(name).
 
 def as_candidate(request: TrainSpec, changes: Changes) -> TrainSpec:
     """Returns the plain training that has these changes."""
-    plain = request.changed(
-        sweep=[], time_budget=None, preset="standard" if request.preset == "timed" else request.preset
-    )
+    plain = request.changed(sweep=[], time_budget=None, preset=request.fixed_preset)
     return parse(TrainSpec, plain.model_dump() | changes)
 
 

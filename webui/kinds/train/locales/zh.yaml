@@ -49,7 +49,7 @@ fields:
       help: 把每个批次分成这么多份。默认按内存自动决定。
     learning_rate:
       title: 学习率
-      help: 默认根据模型宽度确定。
+      help: 默认根据模型宽度、权重大小和批大小确定。
     schedule:
       title: 学习率调度
       help: 预热之后学习率如何下降。
@@ -67,7 +67,7 @@ fields:
       help: 适配器的容量。
     lora_alpha:
       title: LoRA 缩放系数
-      help: 即 alpha，默认为秩的两倍。
+      help: 即 alpha，默认为 32，与秩无关。
     lora_dropout:
       title: LoRA 丢弃率
       help: 作用于适配器输入的 dropout。

@@ -196,7 +196,10 @@ def test_the_survey_finds_duplicates_conflicts_overlap_and_imbalance(tmp_path):
     rows = "".join(f"Q{number},common\n" for number in range(10)) + "Q0,common\nQ1,rare\n"
     path = folder(tmp_path, {"a.csv": "q,a\n" + rows, "b.csv": "q,a\nq 2?,common\nnew,common\n"})
     options = DataOptions(data=str(path / "a.csv"), data_rows="2x", eval_data=str(path / "b.csv"))
-    assert survey(dataset.read_beginning(options), options).findings(EN) == [
+    findings = survey(dataset.read_beginning(options), options).findings(EN)
+    few_held_out = findings.pop(3)
+    assert few_held_out.needs_a_look and "2, too few" in few_held_out.text and "9% to 91%" in few_held_out.text
+    assert findings == [
         (True, "Repeated rows: 1. See lines 2 and 12 of a.csv."),
         (True, "Questions with conflicting answers: 1. See lines 3 and 13 of a.csv."),
         (

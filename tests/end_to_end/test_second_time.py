@@ -67,7 +67,7 @@ def card_of(manager, job_id):
 def reply(manager, model):
     server = settle(manager, chats.server_for(manager, ChatSpec(model=model)))
     with chats.client_for(server) as client:
-        return client.complete(messages=QUESTION, max_tokens=12)["choices"][0]["message"]["content"]
+        return client.with_free_replies().complete(messages=QUESTION, max_tokens=12)["choices"][0]["message"]["content"]
 
 
 @pytest.mark.parametrize("has_early_cards", [False, True])

@@ -114,7 +114,8 @@ def test_a_url_is_fetched_only_from_a_host_that_was_named(seeing, manager):
 
 def test_a_deployment_is_evaluated_on_its_runs_held_out_pictures(seeing):
     metrics = run(seeing[0], EvalSpec(model=seeing[-1].id)).state.metrics
-    assert (metrics["rows"], metrics["exact_match"], metrics["base_exact_match"]) == (1, 1, 0)
+    held_out_rows = seeing[0].get("train-1").state.metrics["held_out_rows"]
+    assert (metrics["rows"], metrics["exact_match"], metrics["base_exact_match"]) == (held_out_rows, 1, 0)
 
 
 def test_no_limit_cuts_through_an_image(seeing, manager):

@@ -106,7 +106,7 @@ def test_a_graph_that_misses_a_change_of_its_inputs_fails_the_proof(tuned, monke
 
 
 def test_a_model_that_waits_for_the_card_gets_no_graph_and_no_tick(tuned, capsys):
-    model = tuned("granite", seed=2)
+    model = tuned("glm4", seed=2)
     model.get_decoder().norm.register_forward_hook(lambda _, __, output: output * bool(output.sum()))
     assert with_graph(model).graph is None
     log = capsys.readouterr().out

@@ -36,7 +36,7 @@ from webui.serve.gateway import routes
 from webui.ui.views.snippets import snippets
 
 TURNS = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Where is my parcel?"}]
-ENDLESS = {"logit_bias": {END: -100}}
+ENDLESS = {"logit_bias": {END: -100}, "response_format": {"type": "text"}}
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +139,7 @@ def test_completions_take_text_or_ids_and_stream(client):
         "".join(each.choices[0].text for each in client.completions.create(model="merged", prompt=prompt, stream=True))
         == choice.text
     )
-    assert client.completions.create(model="merged", prompt=[5, 6], **ENDLESS).usage.total_tokens == 2 + 16
+    assert client.completions.create(model="merged", prompt=[5, 6], logit_bias={END: -100}).usage.total_tokens == 2 + 16
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ from webui.training.grpo.rollouts import Rollout, RolloutGroup
 from webui.training.objective import TrainingSetup
 from webui.training.result import TrainResult
 
+COSINE = {"schedule": "cosine", "warmup_fraction": 0.05}
+
 
 @pytest.fixture(scope="module")
 def guesser(tmp_path_factory, base):
@@ -47,7 +49,7 @@ def guesser(tmp_path_factory, base):
     with managed(folder / "workspace") as manager:
         data = write(folder / "guesses.json", rows)
         in_this_process(
-            manager, tiny_training(base, "guesser", data=data, method="full", eval_fraction=0, score="none")
+            manager, tiny_training(base, "guesser", data=data, method="full", eval_fraction=0, score="none", **COSINE)
         )
     return manager.workspace.models / "guesser"
 
@@ -57,7 +59,11 @@ def by_reward(guesser, tmp_path):
     def spec(*rewards, **options):
         defaults = {"data": write(tmp_path / "tickets.json", tickets(300)), "learning_rate": 3e-3, "max_steps": 2}
         return tiny_training(
-            guesser, "m", objective="grpo", reward=list(rewards), **defaults | {"max_reply_tokens": 16} | options
+            guesser,
+            "m",
+            objective="grpo",
+            reward=list(rewards),
+            **defaults | COSINE | {"max_reply_tokens": 16} | options,
         )
 
     return spec

@@ -121,7 +121,7 @@ def test_memory_that_runs_out_mid_run_gives_smaller_passes_and_the_same_adapter(
 
 def test_a_stored_series_of_trainings_goes_on_after_one_fails(manager, base, monkeypatch):
     series = [tiny_training(base, name, max_steps=5) for name in ("first", "second")]
-    monkeypatch.setattr("webui.jobs.manager.admit", lambda *_: series)
+    monkeypatch.setattr("webui.jobs.admit.admit", lambda *_: series)
     first = manager.submit(series[0])
     manager.workspace.models.joinpath("first").mkdir()  # its name is taken when it comes to save
     assert [settle(manager, job).status for job in manager.store.pipeline(first)] == ["failed", "succeeded"]

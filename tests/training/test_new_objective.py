@@ -47,4 +47,4 @@ def test_an_objective_from_one_file_is_offered_and_trains_with_its_own_loss(base
     (_, loss_before), (_, loss_after) = state.curves["held_out"]
     assert loss_after == loss_before
     assert state.metrics["toy_rows"] == state.metrics["held_out_rows"]
-    assert state.resolved["learning_rate"] == pytest.approx(1.8e-3 / 4, rel=0.1)
+    assert state.resolved["learning_rate"] == 2e-3 / 4

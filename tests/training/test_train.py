@@ -183,7 +183,7 @@ def test_saving_memory_or_time_does_not_change_what_is_learned(base, tmp_path, o
         {"lora_targets": "q_proj, v_proj"},
         {"seed": 1},
         {"learning_rate": 0.1},
-        {"schedule": "linear"},
+        {"schedule": "cosine"},
         {"schedule": "constant"},
         {"warmup_fraction": 0.5},
         {"weight_decay": 0.5},

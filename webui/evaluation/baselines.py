@@ -9,15 +9,12 @@ from itertools import chain, zip_longest
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-
-from webui.core.i18n import Translator
 from webui.data.conversation import Conversation, Message
 from webui.data.reply_form import MAX_LABELS, ReplyForm
 from webui.data.scorers.answers import WORD, are_labels, expected_answer
-from webui.evaluation.comparison import Comparison, Outcome
+from webui.evaluation.comparison import Comparison
+from webui.evaluation.outcome import BASE, Baseline
 
-BASE = "base"  # the model that training started from, asked as the tuned one is
 PROMPTED = "prompted"
 EXAMPLE_CHARACTERS = 4000  # of all the examples in a prompt
 NO_THINKING = {"enable_thinking": False}  # for the prompted base, whose replies are as short as the answers
@@ -30,21 +27,6 @@ _MAX_EXAMPLES = 16  # unless they show labels
 _ROWS_AT_ONCE = 256
 
 
-class Baseline(BaseModel):
-    """One way to answer without tuning, and how the tuned model does beside it."""
-
-    name: str
-    score: float
-    outcome: Outcome
-    rows_per_second: float | None = None
-
-    def title(self, words: Translator) -> str:
-        return words(f"ui.baseline.{self.name}")
-
-    def text(self, words: Translator) -> str:
-        return words(f"ui.baseline.{self.outcome}", baseline=self.title(words), score=self.score)
-
-
 def compared(tuned_scores: Sequence[float], scores_by_name: Mapping[str, Sequence[float]]) -> list[Baseline]:
     """Returns the baselines, the best first. Each has a score for each of the tuned model's rows."""
     baselines = []
@@ -52,13 +34,6 @@ def compared(tuned_scores: Sequence[float], scores_by_name: Mapping[str, Sequenc
         comparison = Comparison(tuned_scores, scores_by_name[name])
         baselines.append(Baseline(name=name, score=fmean(scores_by_name[name]), outcome=comparison.outcome))
     return sorted(baselines, key=lambda baseline: -baseline.score)
-
-
-def baseline_metrics(baselines: Sequence[Baseline]) -> dict[str, float | None]:
-    if not baselines:
-        return {}
-    each = {f"baseline_{baseline.name}": baseline.score for baseline in baselines if baseline.name != BASE}
-    return {"baseline_score": baselines[0].score, **each}
 
 
 class TimedReplies(NamedTuple):

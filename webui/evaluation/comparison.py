@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Literal
 
 from webui.core.statistics import is_noise, mean_interval
-
-Outcome = Literal["better", "tied", "worse"]
+from webui.evaluation.outcome import Outcome
 
 
 class Comparison:

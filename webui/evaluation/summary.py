@@ -13,7 +13,7 @@ from webui.core.interval import Interval
 from webui.data.records import Line
 from webui.data.report.rejects import csv_row
 from webui.data.scorers.scorer import score_title
-from webui.evaluation.baselines import BASE, Baseline, baseline_metrics
+from webui.evaluation.outcome import BASE, Baseline, baseline_metrics
 
 ROWS_FILE = "evaluation.jsonl"
 # These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.

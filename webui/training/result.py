@@ -5,7 +5,7 @@ from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
 from webui.data.reply_form import ReplyForm
 from webui.data.scorers.scorer import score_title
-from webui.evaluation.baselines import BASE, Baseline
+from webui.evaluation.outcome import BASE, Baseline
 from webui.system.slurm import SlurmJob
 from webui.training.analysis.advice import Advice
 from webui.training.grpo.samples import FLAT_GROUPS, HELD_OUT_SCORE, REPLY_TOKENS, REWARD, REWARD_PREFIX, ShownGroup

@@ -9,7 +9,8 @@ from webui.data.conversation import Conversation
 from webui.data.reply_form import reply_form_of
 from webui.data.scorers.scorer import Scorer
 from webui.data.snapshot import job_rows
-from webui.evaluation.baselines import BASE, NO_THINKING, PROMPTED, Baseline, Baselines, compared
+from webui.evaluation.baselines import NO_THINKING, PROMPTED, Baselines, compared
+from webui.evaluation.outcome import BASE, Baseline
 from webui.evaluation.responses import Asker, Responses
 from webui.evaluation.statistics import unseen
 from webui.models.lineage import training_folders

@@ -6,7 +6,8 @@ from statistics import fmean
 from webui.core.events import read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
-from webui.evaluation.baselines import BASE, PROMPTED, Baseline, Baselines, baseline_metrics, compared
+from webui.evaluation.baselines import PROMPTED, Baselines, compared
+from webui.evaluation.outcome import BASE, Baseline, baseline_metrics
 from webui.training.analysis.advice import advise, rare_labels
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.label_errors import doubted_rows

@@ -76,7 +76,7 @@ def _run_heat(race: Race, number: int, plan: Plan, heats: Heats, run: Run) -> No
         return
     candidate.row_ratings = heat.ratings
     candidate.ratings.append(fmean(heat.ratings))
-    run.events.log(f"Round {race.round + 1}, {title}: {candidate.ratings[-1]:.4f}")
+    run.events.log(f"Round {race.round + 1}, {title}: {candidate.ratings[-1]:.3g}")
 
 
 def _line_up(request: TrainSpec, heats: Heats, budget: Budget | None) -> tuple[Race, list[Plan]]:

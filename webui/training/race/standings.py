@@ -107,7 +107,7 @@ class Race(BaseModel):
     def lines(self, words: Translator) -> list[str]:
         lines = [self.outcome(words)]
         for candidate in self.candidates if len(self.candidates) > 1 else ():
-            ratings = [f"{rating:.3f}" for rating in candidate.ratings]
+            ratings = [f"{rating:.3g}" for rating in candidate.ratings]
             ending = [words("ui.race.failed")] if candidate.has_failed else []
             lines.append(f"  {candidate.title(words)}: {' → '.join(ratings + ending)}")
         return lines

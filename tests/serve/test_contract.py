@@ -297,6 +297,11 @@ def test_a_reply_follows_a_json_schema(client):
     assert re.match(r"\s*(```json)?\s*{", text(client, response_format={"type": "json_object"}, max_tokens=40))
 
 
+def test_a_reply_is_one_of_the_labels_whatever_their_characters(client):
+    for labels in (['是 "a"\\', "否"], ["a|b", "a|b (c*)"], ["[x]", "{y}"]):
+        assert text(client, extra_body={"reply_labels": labels}, max_tokens=40) in labels
+
+
 def test_an_ordinary_pydantic_schema_is_taken(client, job):
     class Order(BaseModel):
         count: int = Field(multiple_of=5, ge=0, le=50)

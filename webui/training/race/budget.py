@@ -13,11 +13,10 @@ from webui.training.plan import Limits, Plan
 from webui.training.race.standings import Changes, Race, round_shares
 
 # Each candidate's learning rate and epochs, against the defaults. If time is short, the last ones are left out.
-_VARIATIONS = ((1, 1), (1, 2), (0.5, 1), (2, 1), (0.5, 2), (2, 2), (1, 0.5), (0.25, 1))
-_STEP_SLACK = 1.3  # times the steps' own time, for evaluations, checkpoints and scores
+_VARIATIONS = ((1, 1), (0.5, 1), (2, 1), (1, 0.5), (0.25, 1), (1, 2), (0.5, 2), (2, 2))
+_STEP_SLACK = 1.15  # times the steps' own time, for evaluations, checkpoints and scores
 # After the last step come the reference, the baselines, the doubted rows, and the check in a fresh process.
-_ENDING_SECONDS = 25
-_ENDING_LOADS = 2
+_ENDING_SECONDS = 20
 _ENDING_TOKENS = 8000  # that could be trained on in the time
 _ENDING_SHARE = 0.1  # of the steps' own time
 
@@ -92,7 +91,7 @@ def _ending_seconds(plan: Plan, race: Race, inputs: TrainingInputs) -> float:
     lengths = inputs.data.lengths
     row_tokens = lengths.mean - lengths.shared + lengths.shared / plan.batch_size + plan.resolved.reply_room
     token_seconds = race.row_seconds[plan.resolved.model] / max(1, row_tokens)
-    return _ENDING_SECONDS + _ENDING_LOADS * race.load_seconds + _ENDING_TOKENS * token_seconds
+    return _ENDING_SECONDS + race.load_seconds + _ENDING_TOKENS * token_seconds
 
 
 def _seconds_run(run: Run) -> float:

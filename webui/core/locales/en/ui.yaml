@@ -56,7 +56,7 @@ choice:
   quick: Quick
   standard: Standard
   thorough: Thorough
-  timed: Best in a set time
+  timed: Time budget
   'yes': 'Yes'
   'no': 'No'
   'on': 'On'
@@ -617,8 +617,8 @@ score:
     better: '{metric}: {score:.0%}, against {baseline_score:.0%} without tuning, on {scored_rows:,} rows that it never saw'
     tied: 'No clear gain from tuning. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
     worse: 'Tuning lost. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
-  labels: Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked.
-  json: Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked.
+  labels: Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked. The replies below were left free, to check it.
+  json: Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked. The replies below were left free, to check it.
   interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
   agreement: 'Agreement ({metric})'
   model_labelled: Answers in this data are model-labelled, by {teacher}. A score against them shows agreement with that model, and not accuracy.

@@ -610,8 +610,8 @@ score:
     better: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
     tied: '微调没有带来明显提升。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
     worse: '微调不如不微调。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
-  labels: 由 Tuneproof 提供服务时，无论问什么，它都只回答 {count:,} 种标签之一。
-  json: 由 Tuneproof 提供服务时，无论问什么，它都按学到的结构回答 JSON。
+  labels: 由 Tuneproof 提供服务时，无论问什么，它都只回答 {count:,} 种标签之一。下面的回答用于检查，未加此限制。
+  json: 由 Tuneproof 提供服务时，无论问什么，它都按学到的结构回答 JSON。下面的回答用于检查，未加此限制。
   interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
   agreement: 一致率（{metric}）
   model_labelled: 这份数据中的答案由模型 {teacher} 标注。以它们为准的分数表示与该模型的一致程度，而不是正确率。

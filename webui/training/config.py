@@ -84,7 +84,7 @@ class TrainSpec(ModelJob, LearningOptions):
     time_budget: float | None = option(
         None,
         "Minutes",
-        f"Race as many settings as this time allows, and end with the best, checked. {USUAL_MINUTES} for the timed preset.",
+        f"Race as many settings as there is time for, and check the best. {USUAL_MINUTES} for the timed preset.",
         gt=0,
         le=10_000,
     )

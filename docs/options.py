@@ -10,13 +10,26 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.predict.spec import PredictSpec
 from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.update.spec import UpdateSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.training.config import TrainSpec
 
 PAGE = Path(__file__).with_suffix(".md")
 TYPES = Path(__file__).parents[1] / "tuneproof/options.py"
-SPECS = (TrainSpec, GenerateSpec, MergeSpec, ExportSpec, DeploySpec, VerifySpec, EvalSpec, PublishSpec)
+SPECS = (
+    TrainSpec,
+    GenerateSpec,
+    MergeSpec,
+    ExportSpec,
+    DeploySpec,
+    VerifySpec,
+    EvalSpec,
+    PredictSpec,
+    UpdateSpec,
+    PublishSpec,
+)
 TYPES_HEAD = '''"""The keyword arguments of each function. `python docs/options.py` writes this file from the specs."""
 
 from collections.abc import Sequence

@@ -1,10 +1,10 @@
 """Tuneproof from Python. Each function queues a job in the workspace, as its command does, and returns at once."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, overload
 
 from tuneproof import options
-from tuneproof._inputs import Data, Model, as_spec_values
+from tuneproof._inputs import Data, DataFrame, FrameT, Model, as_spec_values, with_predictions
 from tuneproof._job import Job, TuneproofError, as_tuneproof_error
 from webui import __version__
 from webui.core.problems import parse
@@ -24,9 +24,11 @@ __all__ = [
     "job",
     "merge",
     "options",
+    "predict",
     "publish",
     "rollback",
     "train",
+    "update",
     "verify",
 ]
 
@@ -64,6 +66,22 @@ def export(
 def evaluate(model: Model, **settings: Unpack[options.Eval]) -> Job:
     """Scores a model beside its base."""
     return _submit("eval", settings, model=model)
+
+
+@overload
+def predict(model: Model, data: FrameT, **settings: Unpack[options.Predict]) -> FrameT: ...  # type: ignore[overload-overlap]
+@overload
+def predict(model: Model, data: Data, **settings: Unpack[options.Predict]) -> Job: ...
+def predict(model: Model, data: Data, **settings: Unpack[options.Predict]) -> Any:
+    """Runs a model over a table. Given a DataFrame and no `output`, it waits and returns one with the new columns."""
+    if not isinstance(data, DataFrame) or settings.get("output"):
+        return _submit("predict", settings, model=model, data=data)
+    return with_predictions(data, _submit("predict", settings, model=model, data=data, format="jsonl").wait())
+
+
+def update(name: str, data: Data, **settings: Unpack[options.Update]) -> Job:
+    """Trains a deployment's model again with these rows too, and switches to it if it is as good."""
+    return _submit("update", settings, name=name, data=data)
 
 
 def deploy(model: Model, **settings: Unpack[options.Deploy]) -> Job:

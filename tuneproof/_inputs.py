@@ -5,12 +5,13 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from tuneproof._job import Job
 from webui.core.fields import Options
 from webui.core.problems import error
 from webui.core.workspace import Workspace
+from webui.kinds.predict.result import PredictResult
 
 
 @runtime_checkable
@@ -21,7 +22,10 @@ class DataFrame(Protocol):
 
     def iterrows(self) -> Any: ...
 
+    def copy(self) -> Any: ...
 
+
+FrameT = TypeVar("FrameT", bound=DataFrame)
 Model = str | os.PathLike[str] | Job  # a job is waited for, and stands for what it made
 Data = Model | Iterable[Mapping[str, Any]] | DataFrame
 
@@ -74,3 +78,16 @@ def _json_line(row: Any, option: str, number: int) -> str:
         return json.dumps(dict(row)) + "\n"
     except (TypeError, ValueError) as cause:
         raise error("invalid_option.python_row", option=option, row=number, cause=cause) from None
+
+
+def with_predictions(frame: FrameT, job: Job) -> FrameT:
+    """Returns a copy of the frame with the columns that the job has added. Its own keep their types and its index."""
+    added: dict[str, list[Any]] = {name: [] for name in PredictResult.of(job._manager.get(job.id).state).added_columns}
+    with Path(str(job.output)).open("rb") as lines:
+        for row in map(json.loads, lines):
+            for name, values in added.items():
+                values.append(row.get(name))
+    result = frame.copy()
+    for name, values in added.items():
+        result[name] = values
+    return result

@@ -150,6 +150,7 @@ class Deploy(TypedDict, total=False):
     trust_remote_code: bool
     name: str | None
     engine: Literal["builtin", "vllm", "llama.cpp"] | None
+    target_accuracy: float | None
     gate: Data | None
     gate_score: Literal["exact_match", "final_number", "json_fields", "math", "valid_json", "tool_calls", "rouge_l", "chrf"] | None
     log_requests: bool
@@ -206,6 +207,48 @@ class Eval(TypedDict, total=False):
     system: str | None
     tasks: str | None
     task_folder: str | None
+
+
+class Predict(TypedDict, total=False):
+    prompt_column: str | None
+    header: Literal["yes", "no"] | None
+    prompt_template: str | None
+    system_column: str | None
+    context_column: str | None
+    choices_column: str | None
+    history_column: str | None
+    tools_column: str | None
+    images_column: str | None
+    devices: str | None
+    trust_remote_code: bool
+    output: Data | None
+    format: Literal["csv", "xlsx", "jsonl", "parquet"] | None
+    target_accuracy: float | None
+    data_part: str | None
+    encoding: str | None
+    max_tokens: int
+    language: Literal["en", "zh"] | None
+
+
+class Update(TypedDict, total=False):
+    prompt_column: str | None
+    answer_column: str | None
+    header: Literal["yes", "no"] | None
+    prompt_template: str | None
+    answer_fields: Sequence[str]
+    system_column: str | None
+    context_column: str | None
+    choices_column: str | None
+    reasoning_column: str | None
+    history_column: str | None
+    tools_column: str | None
+    images_column: str | None
+    rejected_column: str | None
+    rating_column: str | None
+    first_choice: Literal["0", "1"] | None
+    data_part: str | None
+    skip_bad_rows: bool
+    encoding: str | None
 
 
 class Publish(TypedDict, total=False):

@@ -19,8 +19,10 @@ def main(folder: Path) -> int:
     try:
         events.phase("starting")
         upgrade_job_folder(folder)
+        worker = KINDS[spec.kind].worker
+        assert worker
         with importing():
-            work = pkgutil.resolve_name(KINDS[spec.kind].worker)
+            work = pkgutil.resolve_name(worker)
         work(spec, Run(Workspace(), folder, events))
     except Exception as crash:
         cause = explain(crash)

@@ -13,7 +13,9 @@ from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.merge.spec import MergeSpec
+from webui.kinds.predict.spec import PredictSpec
 from webui.kinds.publish.spec import PublishSpec
+from webui.kinds.update.spec import UpdateSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
 from webui.training.config import PreviewOptions, TrainSpec
@@ -49,6 +51,8 @@ def test_both_languages_have_every_string_with_the_same_blanks():
         PreviewOptions,
         ExportSpec,
         EvalSpec,
+        PredictSpec,
+        UpdateSpec,
         PublishSpec,
         HubOptions,
     ],

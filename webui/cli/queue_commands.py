@@ -83,12 +83,18 @@ def make_room(job: JobName) -> None:
 
 
 @commands.command()
-def report(job: JobName, file: Path) -> None:
-    """Save a job's check as FILE: JSON if it ends in .json, else HTML. Evaluated or doubted rows go to a .csv."""
+def report(
+    job: Annotated[str, typer.Argument(help="A model's name, or a job's id or name.")],
+    file: Path,
+    rows: Annotated[bool, typer.Option(help="Whether the HTML may quote rows, replies and prompts.")] = True,
+) -> None:
+    """Save a model's report as FILE, in HTML. A .json gets its check, and a .csv the evaluated or doubted rows."""
     from webui.ui.views import documents
 
     format_ = _REPORT_FORMATS.get(file.suffix.lower(), "html")
     with exit_on_problem():
-        found = find_job(job, Manager(), suits=lambda found: found.state.report or found.state.metrics)
-        text = documents.report(found, words, format_)
-        save_file(file, text.encode())
+        manager = Manager()
+        found = find_job(
+            job, manager, suits=lambda found: found.state.report or (format_ == "csv" and found.state.metrics)
+        )
+        save_file(file, documents.report(found, manager, words, format_, rows).encode())

@@ -63,6 +63,11 @@ class ModelJob(UserJob):
         return devices.lower() if devices else devices
 
 
+def target_option(effect: str) -> Any:
+    description = f"Such as 0.95. {effect} It goes by the rows that were held out in training."
+    return option(None, "Target accuracy", description, gt=0, lt=1, blank="none")
+
+
 def thorough_option() -> Any:
     return option(
         False, "Thorough check", "Compare every recorded token, and try a server's whole context. It is slower."

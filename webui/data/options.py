@@ -132,6 +132,11 @@ class DataOptions(ReadingOptions):
         """Whether each conversation keeps its row's values."""
         return False
 
+    @property
+    def keeps_table(self) -> bool:
+        """Whether the table is to be written again. Blank rows then count, cells are kept, and answers are ignored."""
+        return False
+
     @model_validator(mode="before")
     @classmethod
     def _identity_needs_no_file(cls, values: Any) -> Any:
@@ -152,6 +157,14 @@ class PromptOptions(DataOptions):
     @property
     def uses_every_column(self) -> bool:
         return self.keeps_columns
+
+
+class TableOptions(PromptOptions):
+    """How to read a table that gets a model's replies as further columns."""
+
+    @property
+    def keeps_table(self) -> bool:
+        return True
 
 
 class TokenOptions(DataOptions):

@@ -28,6 +28,14 @@ def read(
     options: DataOptions, account: LoadReport, keep: images.StoreImage | None = None
 ) -> Iterator[Conversation | Reject]:
     """Yields the rows. Without `keep`, images are found but not read."""
+    with closing(read_with_records(options, account, keep)) as pairs:
+        for _, row in pairs:
+            yield row
+
+
+def read_with_records(
+    options: DataOptions, account: LoadReport, keep: images.StoreImage | None = None
+) -> Generator[tuple[Record, Conversation | Reject], None, None]:
     with open_source(options.data, options.data_part) as source:
         account.file = source.title
         account.files = len(source.names)
@@ -60,7 +68,7 @@ def _records(
 
 def _rows_of_file(
     records: Iterator[Record], file: str, options: DataOptions, account: LoadReport, find_image: _FindImage
-) -> Iterator[Conversation | Reject]:
+) -> Iterator[tuple[Record, Conversation | Reject]]:
     head = beginning(records, _ROWS_SAMPLED, lambda record: len(record.quote()))
     if not head:
         return
@@ -83,14 +91,14 @@ def _rows_of_file(
         except BadRow as bad_row:
             reject = Reject.of(file, record.line, bad_row, record.quote())
             account.count_reject(reject)
-            yield reject
+            yield record, reject
             continue
         if record.dropped:
             Row(record.dropped, row.trace)  # nothing takes its fields, so they are reported
         account.count_row(row.trace, file, record.line)
         conversation.file = file
         conversation.line = record.line
-        yield conversation
+        yield record, conversation
 
 
 def _take_origin(row: Row) -> dict[str, Any] | None:

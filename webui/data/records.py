@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 _BEGINNING_CHARACTERS = 4_000_000
@@ -18,12 +18,35 @@ class BadRow(Exception):
         self.params = params
 
 
+class Cell(NamedTuple):
+    """A value as its file stores it. A layout sees less: text that is trimmed, or formatted as Excel shows it."""
+
+    value: Any
+    shown: str | None = None  # by Excel, if the value is no text
+    number_format: str | None = None
+    arrow_type: Any = None  # in a Parquet file
+    is_untyped: bool = False  # as in a CSV file, where a number is text too
+
+
+class CellText(str):
+    """A cell's text, which remembers the cell."""
+
+    cell: Cell
+
+    @classmethod
+    def of(cls, text: str, cell: Cell) -> "CellText":
+        remembering = cls(text)
+        remembering.cell = cell
+        return remembering
+
+
 @dataclass(slots=True)
 class Record:
     line: Line  # on which it starts
     value: dict[str, Any] | BadRow
     raw: str = ""  # as it stands in the file, where the value can't show that
     dropped: dict[str, Any] | None = None  # fields that belong to the row, and that no layout is to see
+    cells: dict[str, Cell] | None = None  # if they were asked for, and `value` does not have them as they were
 
     def quote(self) -> str:
         """Returns the record as text, to show the user."""

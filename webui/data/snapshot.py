@@ -9,12 +9,14 @@ from pathlib import Path
 from webui.core.events import Events
 from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
+from webui.core.workspace import write_json
 from webui.data import dataset
 from webui.data.conversation import Conversation
 from webui.data.images import store_in
 from webui.data.options import DataOptions
 from webui.data.report.rejects import REJECTS_FILE, Reject
 from webui.data.split import MAX_HELD_OUT_ROWS
+from webui.data.task_columns import COLUMNS_FILE, task_columns
 
 ROWS_FILE = "data.jsonl"
 _EVAL_DATA_FILE = "held-out.jsonl"  # a sample of `eval_data`
@@ -87,8 +89,13 @@ def _copy_rows(spec: DataOptions, folder: Path) -> dataset.Accounts:
             if held_out_source := dataset.held_out_source(spec):
                 held_out = dataset.stream(held_out_source, accounts, write_reject, keep)
                 write_rows(folder / _EVAL_DATA_FILE, _reservoir_sample(held_out, MAX_HELD_OUT_ROWS, spec.seed))
-            # Written last, because this file shows that the snapshot is complete.
-            write_rows(folder / ROWS_FILE, dataset.stream(spec, accounts, write_reject, keep))
+            main = len(accounts)
+
+            def rows() -> Iterator[Conversation]:
+                yield from dataset.stream(spec, accounts, write_reject, keep)
+                write_json(folder / COLUMNS_FILE, task_columns(spec, accounts[main]))
+
+            write_rows(folder / ROWS_FILE, rows())  # last, because this file shows that the snapshot is complete
         except ProblemError as refusal:
             raise dataset.with_fix(refusal, spec) from None
     return accounts

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ class Connection:
 @contextmanager
 def connect(
     model: str,
-    rows: Sequence[Conversation],
+    rows: Iterable[Conversation],
     run: Run,
     trust_remote_code: bool,
     access: UrlAccess,
@@ -118,7 +118,7 @@ def connect(
 
 
 def engine_that_repays(
-    launch: Launch, rows: Sequence[Conversation], cards: list[Device], reserved: int | None
+    launch: Launch, rows: Iterable[Conversation], cards: list[Device], reserved: int | None
 ) -> Engine | None:
     """Returns the fastest engine for a GPU, if it can serve the model here and the rows make up for its start."""
     engine = installed_gpu_engine()

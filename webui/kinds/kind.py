@@ -29,7 +29,8 @@ class Kind(Generic[SpecT]):
 
     spec: type[SpecT]
     # "module:function", called with the spec and a `Run`. Only the worker's process imports it, so it may use torch.
-    worker: str
+    # A kind that `admit` always turns into jobs of other kinds has none.
+    worker: str | None
     result: type[Result] = Result
 
     # Raises a ProblemError for input that can't work. Returns the jobs to queue, in order, with absolute paths.

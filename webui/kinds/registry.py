@@ -19,6 +19,8 @@ _FOLDERS = (
     "deploy",
     "verify",
     "evaluate",
+    "predict",
+    "update",
     "publish",
     "chat",
     "gateway",

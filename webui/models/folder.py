@@ -13,6 +13,7 @@ from webui.core.problems import error
 from webui.core.verdicts import Verdict
 from webui.core.workspace import FORMAT, read_json, write_json
 from webui.data.reply_form import ReplyForm
+from webui.models.calibration import Calibration
 from webui.models.family import family_of
 
 REFERENCE = "tuneproof-reference.json"
@@ -42,6 +43,8 @@ _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
 _NEEDED_ELSEWHERE = {
     "system",
     "reply_form",
+    "columns",
+    "calibration",
     "precision",
     "quantize",
     "other_weights",
@@ -70,7 +73,7 @@ _RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attentio
 
 
 class Card(BaseModel):
-    """Tuneproof's note in a folder that it made. Of the data, it has only the system prompt and the reply form."""
+    """Tuneproof's note in a folder that it made. It says what the task is, and has none of the rows."""
 
     format: int = FORMAT
     job: str | None = None
@@ -80,6 +83,8 @@ class Card(BaseModel):
     adapter_sha256: str | None = None  # its name may be given to another later
     system: str | None = None  # the system prompt that a request without one gets
     reply_form: ReplyForm | None = None  # that an engine holds its replies to
+    columns: dict[str, Any] = {}  # how a table's row became a prompt, as in `data/task_columns.py`
+    calibration: Calibration | None = None  # as measured after its training
     reference: str | None = None  # its name among the workspace's references
     precision: str | None = None  # of an adapter's training
     quantize: str | None = None  # how an adapter's base was quantized as it was loaded

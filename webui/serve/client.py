@@ -115,9 +115,9 @@ class Client:
         return {"model": self.model, **self._chat_defaults, **body}
 
     def with_free_replies(self) -> Self:
-        """Returns a client on the same connections, whose replies are not held to the model's reply form."""
+        """Returns a client on the same connections, whose replies are not held to the model's form, nor declined."""
         client = copy.copy(self)
-        client._chat_defaults = {"response_format": {"type": "text"}}
+        client._chat_defaults = {"response_format": {"type": "text"}, "decline_unsure": False}
         return client
 
     def _listed(self, field: str) -> list[Any]:

@@ -8,7 +8,9 @@ from itertools import islice
 
 from webui.core.events import Run
 from webui.core.problems import error, warning
+from webui.core.workspace import read_json
 from webui.data.reply_form import ReplyForm, reply_form_of
+from webui.data.task_columns import COLUMNS_FILE
 from webui.forward.passes import MicroBatching, Passes
 from webui.generation.engine import GenerationEngine
 from webui.models.folder import ADAPTER_CONFIG, Card, read_card, tunes_experts
@@ -148,9 +150,10 @@ def _make_model(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
         with passes.scoring_as_in_training():
-            save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
+            calibration = save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
             follow_ups.check(data.unanswered_calls)
         if folder:
+            read_card(folder).model_copy(update={"calibration": calibration}).save(folder)
             reference.seen = seen.as_text()
             keep_reference(reference, folder, run.workspace)
 
@@ -258,6 +261,7 @@ def _card(source: Source, inputs: TrainingInputs, plan: Plan, form: ReplyForm | 
         base_revision=source.revision,
         system=inputs.data.system,
         reply_form=form,
+        columns=read_json(run.folder / COLUMNS_FILE) or read_card(source.folder).columns,
         precision=plan.precision,
         quantize=source.quantize,
         started_from=plan.resolved.model if source.adapter else None,

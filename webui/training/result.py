@@ -1,10 +1,17 @@
 """What a training reports. Its losses, scores and counts are among the job's metrics."""
 
+from typing import Self
+
+from pydantic import BaseModel
+
 from webui.core.events import State
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
+from webui.data.conversation import Conversation, text_of
 from webui.data.reply_form import ReplyForm
+from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import score_title
+from webui.evaluation.confidence import Coverage
 from webui.evaluation.outcome import BASE, Baseline
 from webui.system.slurm import SlurmJob
 from webui.training.analysis.advice import Advice
@@ -14,6 +21,20 @@ from webui.verify.result import CheckedResult, reply_lines
 
 FINDINGS_FILE = "findings.json"  # a part of the result, which a job that is resumed during its check reports again
 TEACHER_FILE = "teacher.json"  # the identity of the teacher that was distilled
+_SHOWN_CHARACTERS = 500
+
+
+class Mistake(BaseModel):
+    """A held-out row that the model gets wrong."""
+
+    prompt: str
+    wanted: str
+    reply: str
+
+    @classmethod
+    def of(cls, row: Conversation, reply: str) -> Self:
+        texts = {"prompt": text_of(row.turns()[-2]), "wanted": expected_answer(row), "reply": reply}
+        return cls(**{name: text[:_SHOWN_CHARACTERS] for name, text in texts.items()})
 
 
 class TrainResult(CheckedResult):
@@ -21,6 +42,8 @@ class TrainResult(CheckedResult):
     score_curve: list[tuple[int, float]] = []  # by step
     baselines: list[Baseline] = []  # the best first
     reply_form: ReplyForm | None = None
+    coverage: Coverage | None = None
+    mistakes: list[Mistake] = []
     race: Race | None = None
     doubted_rows: int = 0
     advice: Advice | None = None
@@ -94,6 +117,8 @@ class TrainResult(CheckedResult):
         lines += self.baseline_lines(state, words)
         if self.reply_form:
             lines.append(self.form_line(words))
+        if self.coverage:
+            lines.append(self.coverage.headline(words))
         if self.race:
             lines += self.race.lines(words)
         if "reward_last" in state.metrics:

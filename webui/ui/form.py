@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
@@ -14,7 +15,7 @@ from webui.core.spec import JobSpec
 from webui.jobs.job import Job
 from webui.kinds.registry import spec_from_data
 from webui.system.devices import list_devices
-from webui.ui.choices import Choices
+from webui.ui.choices import Choices, saved_data
 from webui.ui.context import Context
 from webui.ui.widgets import QUIET, Updates, notice_area, show_job
 
@@ -66,6 +67,18 @@ class Form:
             component, defaults = self._component_for(name)
         self.controls[name] = component(**common | defaults | settings)
         return self.controls[name]
+
+    def add_file(self, name: str) -> gr.Dropdown:
+        """Adds a field that takes a path, a file that is already here, or an upload."""
+        picker = self.add(name, choices=saved_data(self.context))
+        upload = gr.UploadButton(self.context.words("ui.form.upload"), size="sm")
+
+        def keep(uploaded: str) -> object:
+            kept = self.context.manager.workspace.keep_dataset(Path(uploaded))
+            return gr.update(choices=saved_data(self.context), value=str(kept))
+
+        upload.upload(keep, upload, picker, **QUIET)
+        return picker
 
     def _component_for(self, name: str) -> tuple[Any, dict[str, Any]]:
         """Returns the Gradio class that suits a field's type, and its settings."""

@@ -13,6 +13,7 @@ from webui.core.spec import JobSpec
 from webui.jobs.job import Job
 from webui.kinds.deploy.versions import rollback_spec
 from webui.kinds.evaluate.spec import EvalSpec
+from webui.kinds.predict.spec import PredictSpec
 from webui.kinds.registry import spec_from_data
 from webui.kinds.verify.spec import VerifySpec
 from webui.training.analysis.review import reviewed_file
@@ -23,6 +24,7 @@ from webui.ui.tabs.deploy import DeployTab
 from webui.ui.tabs.evaluate import EvaluateTab
 from webui.ui.tabs.export import ExportTab
 from webui.ui.tabs.merge import MergeTab
+from webui.ui.tabs.predict import PredictTab
 from webui.ui.tabs.settings import SettingsTab
 from webui.ui.tabs.train import TrainTab
 from webui.ui.widgets import QUIET, Updates, live_panel, notice_area, show_job
@@ -33,6 +35,7 @@ _FORM_TABS = {
     "train": TrainTab,
     "merge": MergeTab,
     "chat": ChatTab,
+    "predict": PredictTab,
     "eval": EvaluateTab,
     "deploy": DeployTab,
     "export": ExportTab,
@@ -109,6 +112,9 @@ class _OwnersPage:
         data_box = self.tabs["train"].data
         outputs = {self.switcher, self.notice, *self.panels.values(), *data_box.outputs}
         outputs |= {self.tabs["train"].review.table, self.tabs["train"].review.notice}
+        corrections = self.tabs["predict"].corrections
+        corrections.connect(self.switcher, self.panels["train"])
+        outputs |= {corrections.table, corrections.notice, *self.tabs["deploy"].update_outputs}
         for tab in self.tabs.values():
             outputs |= {*tab.form.controls.values(), *tab.refreshed}
 
@@ -145,11 +151,15 @@ class _OwnersPage:
 
         job = manager.get(target)
         match action.split(":"):
-            case ["merge" | "chat" | "eval" | "deploy" | "export" as tab, *step]:
+            case ["merge" | "chat" | "predict" | "eval" | "deploy" | "export" as tab, *step]:
                 model = str(job.folder / f"checkpoints/checkpoint-{int(step[0])}") if step else self._model_of(job)
                 return self._switch_to(tab) | self.tabs[tab].fill(model)
             case ["clone"] if isinstance(job.spec, TrainSpec):
                 return self._switch_to("train") | self.tabs["train"].clone(job.spec)
+            case ["update"]:
+                return self._switch_to("deploy") | self.tabs["deploy"].update_of(job.name)
+            case ["review"] if isinstance(job.spec, PredictSpec):
+                return self._switch_to("predict") | self.tabs["predict"].corrections.opened(job)
             case ["review"]:
                 return self._switch_to("train") | self.tabs["train"].review.opened(job)
             case ["train_on"]:

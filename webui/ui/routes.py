@@ -51,9 +51,9 @@ def page_routes(context: Context) -> APIRouter:
         return HTMLResponse(html, headers={"cache-control": "no-store"})
 
     @router.get("/report/{job}.{format_}")
-    def report(job: str, format_: Literal["html", "json", "csv"]) -> Response:
+    def report(job: str, format_: Literal["html", "json", "csv"], rows: bool = True) -> Response:
         with _problem_as_status(404, words):
-            text = documents.report(manager.get(job), words, format_)
+            text = documents.report(manager.get(job), manager, words, format_, rows)
         return Response(text, media_type="application/json" if format_ == "json" else f"text/{format_}")
 
     @router.get("/support.zip")

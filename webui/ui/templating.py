@@ -17,7 +17,7 @@ from webui.models.lineage import parents
 from webui.serve.gateway import traffic
 from webui.training.analysis.review import reviewed_file
 from webui.ui.views import job_card
-from webui.ui.views.chart import loss_chart, score_chart, traffic_plots
+from webui.ui.views.chart import coverage_chart, loss_chart, score_chart, traffic_plots, unsure_plot
 from webui.ui.views.snippets import key_snippet, snippets
 
 _HERE = Path(__file__).parent
@@ -49,6 +49,8 @@ def templates(language: str) -> jinja2.Environment:
         job_card=job_card,
         loss_chart=loss_chart,
         score_chart=score_chart,
+        coverage_chart=coverage_chart,
+        unsure_plot=unsure_plot,
         traffic_plots=traffic_plots,
         recent_traffic=traffic.recent,
         snippets=snippets,

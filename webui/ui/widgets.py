@@ -11,6 +11,7 @@ Updates = dict[Any, Any]  # by component
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
 _STATIC = Path(__file__).with_name("static")
 _LIVE_SCRIPT = (_STATIC / "live.js").read_text("utf-8")
+_REVIEW_SCRIPT = (_STATIC / "review.js").read_text("utf-8")
 _COPY_SCRIPT = (_STATIC / "copy.js").read_text("utf-8")
 
 
@@ -35,3 +36,8 @@ def show_job(job_id: str) -> Any:
 
 def notice_area() -> gr.HTML:
     return gr.HTML("", js_on_load=_COPY_SCRIPT, apply_default_css=False, elem_classes="tp-notice")
+
+
+def review_table() -> gr.HTML:
+    """It is drawn once, and not as a live panel is, so that nothing redraws what the user has typed."""
+    return gr.HTML("", js_on_load=_REVIEW_SCRIPT, apply_default_css=False, elem_classes="tp-notice")

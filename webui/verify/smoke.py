@@ -1,7 +1,9 @@
 """The smoke chat: does the server answer, stream and stop as a client expects?"""
 
+import time
 from dataclasses import dataclass
 from http import HTTPStatus
+from statistics import median
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
@@ -31,6 +33,7 @@ class _Response:
     finish_reason: str | None
     max_tokens: int  # of the request
     prompt_tokens: int
+    seconds: float
 
     @property
     def shown(self) -> str:
@@ -83,6 +86,7 @@ def smoke_chat(
                 break
     for reply, response in zip(report.replies, responses, strict=True):
         reply.checked = response.shown
+    report.reply_seconds = median(response.seconds for response in responses)
 
     pieces = list(client.pieces(**requests[0], temperature=0))
     stream_finish_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
@@ -130,6 +134,7 @@ def _last_question(messages: list[dict[str, Any]]) -> str:
 
 
 def _ask(client: Client, request: Request) -> _Response:
+    began = time.monotonic()
     completion = client.complete(**request, temperature=0)
     choice = completion["choices"][0]
     usage = completion.get("usage") or {}
@@ -139,6 +144,7 @@ def _ask(client: Client, request: Request) -> _Response:
         finish_reason=choice.get("finish_reason"),
         max_tokens=request["max_tokens"],
         prompt_tokens=usage.get("prompt_tokens") or 0,
+        seconds=time.monotonic() - began,
     )
 
 

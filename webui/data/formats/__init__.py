@@ -86,7 +86,7 @@ def _from_plain(stream: IO[bytes], size: int, file: str, options: DataOptions, f
     elif _begins(stream, _PARQUET):
         from webui.data.formats import parquet  # slow to import
 
-        yield from parquet.read(stream, file)
+        yield from parquet.read(stream, file, options.keeps_table)
     else:
         yield from _from_workbook(stream, size, file, options, found)
 
@@ -98,7 +98,7 @@ def _from_workbook(stream: IO[bytes], size: int, file: str, options: DataOptions
     with open_workbook(stream, size, file) as sheets:
         chosen = excel.choose_sheet(sheets, options.data_part, file, found.notes)
         found.sheets.append(chosen)
-        rows = sheets[chosen].rows(file, found.notes)
+        rows = sheets[chosen].rows(file, found.notes, options.keeps_table)
         yield from tables.records(rows, file, options, found.notes)
 
 
@@ -112,7 +112,7 @@ def _from_text(blocks: Iterator[bytes], file: str, options: DataOptions, found: 
     elif transcripts.is_transcript(head[:_CHARACTERS_SAMPLED]) and not (options.raw_text or options.names_columns):
         records = prose.read_transcripts(lines(pieces, file))
     elif separator := _table_separator(head, file, options):
-        rows = separated.rows(lines(pieces, file), separator)
+        rows = separated.rows(lines(pieces, file), separator, options.keeps_table)
         records = tables.records(rows, file, options, found.notes)
     elif options.takes_prompts and not prose.has_paragraphs(head):
         records = prose.read_lines(lines(pieces, file))

@@ -19,6 +19,7 @@ from webui.core.problems import ProblemError, error
 from webui.data import limits
 from webui.data.formats import tables
 from webui.data.formats.excel_cells import Shown, shown
+from webui.data.records import CellText
 from webui.data.report.notes import Notes
 from webui.data.sources.trees import is_workbook
 from webui.data.text import BLOCK_BYTES
@@ -50,14 +51,17 @@ class Sheet(NamedTuple):
         rows = enumerate(self._texts("", Notes()), 1)
         return list(islice(((line, cells) for line, cells in rows if any(cells)), _ROWS_SAMPLED))
 
-    def rows(self, file: str, notes: Notes) -> Iterator[tables.Row]:
-        """Yields the rows that are not blank, with a merged cell's text in every cell that it covers."""
+    def rows(self, file: str, notes: Notes, keeps_table: bool) -> Iterator[tables.Row]:
+        """Yields the rows, with a merged cell's text in every cell that it covers."""
         merges = self.merges(notes)
-        for line, cells in enumerate(_with_merges_filled(self._texts(file, notes), merges), 1):
+        for line, cells in enumerate(_with_merges_filled(self._texts(file, notes, keeps_table), merges), 1):
             if any(cell and not isinstance(cell, tables.Merged) for cell in cells):
                 yield line, cells
+            elif keeps_table:
+                has_unshown = any(isinstance(cell, CellText) and cell.cell.value is not None for cell in cells)
+                yield (line, cells) if has_unshown else tables.blank_row(line)
 
-    def _texts(self, file: str, notes: Notes) -> Iterator[list[str]]:
+    def _texts(self, file: str, notes: Notes, keeps_table: bool = False) -> Iterator[list[str]]:
         width = 0
         for line, cells in enumerate(self.cells(), 1):
             for cell in cells:
@@ -65,7 +69,7 @@ class Sheet(NamedTuple):
                     notes.add("ui.data.regional", file, line, cell.text)
             width = max(width, len(cells))
             padding = [""] * (width - len(cells))
-            yield [cell.text for cell in cells] + padding
+            yield [cell.remembering() if keeps_table else cell.text for cell in cells] + padding
 
 
 def _with_merges_filled(rows: Iterable[list[str]], merges: list[_Merge]) -> Iterator[list[str]]:
@@ -82,9 +86,9 @@ def _with_merges_filled(rows: Iterable[list[str]], merges: list[_Merge]) -> Iter
         for merge, text in texts.items():
             for column in range(merge.columns.start, min(merge.columns.stop, len(cells))):
                 if line > merge.first_line:
-                    cells[column] = tables.FromAbove(text)
+                    cells[column] = tables.covering(tables.FromAbove, text)
                 if column > merge.columns.start:
-                    cells[column] = tables.FromLeft(text)
+                    cells[column] = tables.covering(tables.FromLeft, text)
         yield cells
 
 
@@ -127,7 +131,7 @@ def _xlsx_cells(sheet: Any) -> Iterator[list[Shown]]:
 
 def _xlsx_cell(cell: Any) -> Shown:
     if cell.value is None or cell.data_type == "e":  # a formula that failed is no answer
-        return Shown("")
+        return Shown("", value=cell.value)
     return shown(cell.value, cell.number_format, cell.style_array.numFmtId)
 
 
@@ -181,12 +185,16 @@ def _xls_cell(book: Any, cell: Any) -> Shown:
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         value = bool(value)
     elif cell.ctype == xlrd.XL_CELL_ERROR:
-        value = None
+        return Shown("", value=xlrd.error_text_from_code.get(value))
     elif cell.ctype == xlrd.XL_CELL_DATE and book.datemode:  # the days count from 1904
         value = xlrd.xldate_as_datetime(value, book.datemode)
     format_id = book.xf_list[cell.xf_index].format_key
     number_format = book.format_map.get(format_id)
-    return shown(value, number_format.format_str if number_format else None, format_id)
+    found = shown(value, number_format.format_str if number_format else None, format_id)
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        return found._replace(value=xlrd.xldate_as_datetime(cell.value, book.datemode))
+    is_whole = cell.ctype == xlrd.XL_CELL_NUMBER and value.is_integer()
+    return found._replace(value=int(value)) if is_whole else found
 
 
 def _xls_merges(sheet: Any, _: Notes) -> list[_Merge]:

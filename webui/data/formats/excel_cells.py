@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.datetime import to_excel
+from openpyxl.utils.escape import unescape
 from xlfmt import format_value
+
+from webui.data.records import Cell, CellText
 
 _GENERAL = "General"
 _PRECISION = 15  # Excel's significant digits
@@ -39,10 +42,22 @@ _UNSUPPORTED = re.compile(r"\[DBNum|aaa|ggg|\[\$-(?!0*[0-9a-f]?[0-9a-f]09\]|en-)
 class Shown(NamedTuple):
     text: str
     is_exact: bool = True  # else Excel may show the same value in another way
+    value: Any = None
+    number_format: str | None = None
+
+    def remembering(self) -> str:
+        if isinstance(self.value, str):
+            return CellText.of(self.text, Cell(unescape(self.value) or None))
+        return CellText.of(self.text, Cell(self.value, self.text, self.number_format))
 
 
 def shown(value: Any, number_format: str | None, format_id: int) -> Shown:
     """Returns 007 for 7 under the format 000, and $1,200.50 for 1200.5 under a currency's."""
+    text, is_exact, *_ = _shown_text(value, number_format, format_id)
+    return Shown(text, is_exact, value, number_format)
+
+
+def _shown_text(value: Any, number_format: str | None, format_id: int) -> Shown:
     if value is None:
         return Shown("")
     if isinstance(value, bool):

@@ -11,25 +11,27 @@ from pyarrow.parquet import ParquetFile
 
 from webui.core.problems import error
 from webui.data.limits import MAX_DEPTH, MAX_ROW_CHARACTERS, MAX_UNPACKED_BYTES, MEGABYTE
-from webui.data.records import Record
+from webui.data.records import Cell, Record
 from webui.data.text import MARK_UNDECODABLE
 
 _BATCH_ROWS = 256
 _PANDAS_INDEX = "__index"  # how the columns begin in which pandas stores its index
 
 
-def read(stream: IO[bytes], file: str) -> Iterator[Record]:
+def read(stream: IO[bytes], file: str, keeps_table: bool) -> Iterator[Record]:
     try:
         table = ParquetFile(stream, buffer_size=MEGABYTE, pre_buffer=False)
         _check_unpacked_size(table, file)
         class_names = _class_names(table.schema_arrow.metadata or {})
+        types = {column.name: column.type for column in table.schema_arrow}
         for number, row in enumerate(_rows(table), 1):
+            stored = {name: Cell(value, arrow_type=types[name]) for name, value in row.items()} if keeps_table else None
             _name_labels(row, class_names)
             characters = sum(len(cell) for cell in row.values() if isinstance(cell, str))
             if characters > MAX_ROW_CHARACTERS:
                 raise error("too_large.row", file=file, line=number, limit=MAX_ROW_CHARACTERS)
             cells = {name: _as_json(cell) for name, cell in row.items() if not name.startswith(_PANDAS_INDEX)}
-            yield Record(number, cells)
+            yield Record(number, cells, cells=stored)
     except (pyarrow.ArrowException, OSError, ValueError) as cause:
         raise error("unreadable_data.damaged", file=file, cause=str(cause)[:200]) from cause
 

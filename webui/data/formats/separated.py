@@ -10,7 +10,7 @@ from typing import NamedTuple
 from webui.data.columns import is_heading, is_made_of_heading_words
 from webui.data.formats import headers, tables
 from webui.data.limits import MAX_ROW_CHARACTERS
-from webui.data.records import BadRow, Record
+from webui.data.records import BadRow, Cell, CellText, Record
 from webui.data.text import BYTE_ORDER_MARK
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
@@ -22,8 +22,8 @@ _MIN_REGULAR_SHARE = 0.6  # of a table's rows, which must have the same number o
 _TITLE_AND_FOOTER_ROWS = 2
 
 
-def rows(lines: Iterable[str], separator: str) -> Iterator[tables.Row]:
-    """Yields each row that is not blank. A stray quote spoils its own line, not the rest of the file."""
+def rows(lines: Iterable[str], separator: str, keeps_table: bool = False) -> Iterator[tables.Row]:
+    """Yields each row. A stray quote spoils its own line, not the rest of the file."""
     source = iter(lines)
     to_reread = deque[str]()  # lines that a stray quote swallowed
     row_lines = list[str]()  # those that the reader has taken for its current row
@@ -42,20 +42,28 @@ def rows(lines: Iterable[str], separator: str) -> Iterator[tables.Row]:
             for row in _csv_reader(feed(), separator):
                 is_hint = line_number == 1 and _is_separator_hint(row_lines[0])
                 cells = [cell.strip().lstrip(BYTE_ORDER_MARK) for cell in row]
+                if keeps_table:
+                    cells = list(map(_remembering, cells, row))
                 if any(cells) and not is_hint:
                     yield line_number, cells
+                elif keeps_table and not is_hint:
+                    yield tables.blank_row(line_number)
                 line_number += len(row_lines)
                 row_lines.clear()
             return
         except csv.Error:
             bad_line, *swallowed = row_lines
             if cells := _salvage(bad_line, separator):
-                yield line_number, cells
+                yield line_number, list(map(_remembering, cells, cells))
             else:
                 yield line_number, Record(line_number, BadRow("quote"), bad_line.rstrip("\n"))
             to_reread.extendleft(reversed(swallowed))
             line_number += 1
             row_lines.clear()
+
+
+def _remembering(text: str, written: str) -> str:
+    return CellText.of(text, Cell(written.lstrip(BYTE_ORDER_MARK) or None, is_untyped=True))
 
 
 def _csv_reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, dropwhile, islice, zip_longest
 from typing import NamedTuple
 
 from webui.core.problems import error
 from webui.data.columns import folded
 from webui.data.formats import headers
-from webui.data.options import ColumnOptions
-from webui.data.records import BadRow, Record, beginning
+from webui.data.options import ColumnOptions, DataOptions
+from webui.data.records import BadRow, Cell, CellText, Record, beginning
 from webui.data.report.notes import Notes
 
 Row = tuple[int, list[str] | Record]  # its line, and its cells or why it has none
@@ -19,7 +19,7 @@ ROWS_SAMPLED = 200
 _HEADER_WITHIN_ROWS = 10  # a title or notes may stand above it
 
 
-class Merged(str):
+class Merged(CellText):
     """The text of a merged cell, in one of the other cells that it covers."""
 
 
@@ -37,7 +37,30 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def records(rows: Iterator[Row], file: str, options: ColumnOptions, notes: Notes) -> Iterator[Record]:
+def blank_row(line: int) -> Row:
+    return line, Record(line, BadRow("blank"), " ", cells={})
+
+
+def _is_blank(row: Row) -> bool:
+    _, cells = row
+    return isinstance(cells, Record) and cells.cells == {}
+
+
+def _without_blank_ends(rows: Iterator[Row]) -> Iterator[Row]:
+    blank_lines = range(0)
+    for row in dropwhile(_is_blank, rows):
+        line, _ = row
+        if _is_blank(row):
+            blank_lines = range(blank_lines.start if blank_lines else line, line + 1)
+            continue
+        yield from map(blank_row, blank_lines)
+        blank_lines = range(0)
+        yield row
+
+
+def records(rows: Iterator[Row], file: str, options: DataOptions, notes: Notes) -> Iterator[Record]:
+    if options.keeps_table:
+        rows = _without_blank_ends(rows)
     head = beginning(rows, ROWS_SAMPLED, lambda row: len(str(row)))
     if not head:
         return
@@ -54,9 +77,36 @@ def records(rows: Iterator[Row], file: str, options: ColumnOptions, notes: Notes
     for line, cells in chain(head, rows):
         if line < header.first_line:
             title = cells.quote() if isinstance(cells, Record) else " ".join(filter(None, _without_merged(cells)))
-            notes.add("ui.data.title", file, line, title)
-        elif line > header.last_line and cells != header.names:  # files that were joined repeat their header
-            yield cells if isinstance(cells, Record) else _record(line, cells, header.names)
+            if title.strip():
+                notes.add("ui.data.title", file, line, title)
+        elif line <= header.last_line:
+            continue
+        elif isinstance(cells, Record):
+            yield cells
+        elif options.keeps_table:
+            yield _record_with_cells(line, cells, header.names)
+        elif cells != header.names:  # files that were joined repeat their header
+            yield _record(line, cells, header.names)
+
+
+def _record_with_cells(line: int, texts: list[str], names: list[str]) -> Record:
+    is_header = texts == names and len(names) > 1
+    record = Record(line, BadRow("header"), " | ".join(texts)) if is_header else _record(line, texts, names)
+    width = max((number for number, name in enumerate(names, 1) if name), default=0)
+    record.cells = {}
+    for index, (name, text) in enumerate(zip_longest(names, texts, fillvalue="")):
+        if text or index < width:
+            record.cells[name or f"Unnamed: {index}"] = _cell_of(text)
+    return record
+
+
+def _cell_of(text: str) -> Cell:
+    return text.cell if isinstance(text, CellText) else Cell(text or None)
+
+
+def covering(kind: type[Merged], text: str) -> str:
+    """Returns a merged cell's text as it stands in another cell that it covers."""
+    return kind.of(text, _cell_of(text))
 
 
 def _record(line: int, cells: list[str], names: list[str]) -> Record:

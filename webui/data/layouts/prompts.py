@@ -34,9 +34,9 @@ class PromptLayout(Layout):
         source = source or pick_question(sample, [*named_roles, *options.answer_fields, answer or ""])
         if source is None:
             raise error("ambiguous_columns.question", file=sample.file, columns=sample.offered)
-        if answer is None and not options.answer_fields:
+        if options.keeps_table or (answer is None and not options.answer_fields):
             question = QuestionColumns(source, Choices.find(sample, options))
-            return cls(question, Roles.of(sample, options, question.columns), answered=None)
+            return cls(question, Roles.of(sample, options, [*question.columns, answer or ""]), answered=None)
         settled = options.changed(
             prompt_column=source if isinstance(source, str) else None,
             answer_column=None if options.answer_fields else answer,

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from webui.data.text import BYTE_ORDER_MARK, without_surrogates
 REJECTS_FILE = "rejects.jsonl"  # the rows that are bad for any model
 UNUSABLE_FILE = "unusable.jsonl"  # the rows that this model can't be trained on
 _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
+_NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?\d[\d,]*(\.\d+)?([eE][+-]?\d+|%)?", re.ASCII)
 
 
 @dataclass
@@ -38,18 +40,17 @@ class Reject:
         return warning(f"bad_row.{self.reason}", file=self.file, line=self.line, **self.params)
 
 
-def _escape_formula(cell: str) -> str:
-    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
-    if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")):
-        return "'" + cell
-    return cell
+def escape_formula(cell: str) -> str:
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula. A number stays a number."""
+    may_be_formula = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    return "'" + cell if may_be_formula and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
 
 
 def csv_row(cells: Iterable[object]) -> str:
     """Returns a line of CSV that is safe to open in a spreadsheet."""
     texts = (str(cell)[:_CELL_CHARACTERS] for cell in cells)
     line = io.StringIO()
-    csv.writer(line).writerow(map(_escape_formula, texts))
+    csv.writer(line).writerow(map(escape_formula, texts))
     return line.getvalue()
 
 

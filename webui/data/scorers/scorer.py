@@ -1,10 +1,11 @@
 """What a scorer provides. Every process imports the scorers, so one imports a slow library only where it uses it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webui.core.i18n import Translator
 from webui.data.conversation import Conversation
+from webui.data.scorers.answers import expected_answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,13 @@ class Scorer:
     is_lost: Callable[[str, Conversation], bool] = lambda beginning, row: False
     # The score of each named part of the answer, such as a field.
     parts: Callable[[str, Conversation], dict[str, float]] = lambda reply, row: {}
+
+    def is_right(self, reply: str, row: Conversation) -> bool:
+        """Returns whether the reply can be used as it is. A score may overlook what the reply has beyond the answer."""
+        if self.score(reply, row) < 1:
+            return False
+        swapped = replace(row, messages=[*row.messages[:-1], {"role": "assistant", "content": reply}])
+        return self.score(expected_answer(row), swapped) == 1
 
     def score_each(self, replies: Sequence[str | None], rows: Sequence[Conversation]) -> list[float]:
         """A row that did not fit the model's context has no reply, and counts as wrong."""

@@ -8,6 +8,7 @@ from webui.core.problems import error
 from webui.data import dataset
 from webui.data.options import DataOptions
 from webui.data.scorers.registry import require_installed
+from webui.evaluation.predicting import Calibrator
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
 from webui.kinds.gateway.port import choose_port
 from webui.kinds.kind import Admission
@@ -31,6 +32,8 @@ def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
     spec = spec.changed(gate=_checked_gate(spec))
 
     folder = local_folder(model, workspace)
+    if spec.target_accuracy:
+        Calibrator(folder, workspace).require_enough(spec.target_accuracy)
     model_format = "gguf" if folder and gguf_in(folder) else "safetensors"
     engine = engines()[spec.engine] if spec.engine else engine_for_format(model_format)
     if model_format in engine.formats:  # otherwise the job explains the mismatch, and offers a way out
@@ -53,6 +56,8 @@ def _check_options(spec: DeploySpec) -> None:
     require_distinct([spec.job_name, *adapter_names])
     if spec.log_requests and spec.stop_logging:
         raise error("invalid_option.together", one="--log-requests", other="--stop-logging")
+    if spec.target_accuracy and spec.adapters:
+        raise error("invalid_option.together", one="--target-accuracy", other="--adapters")
     _check_flags(spec.engine_flags or "")
 
 

@@ -5,14 +5,18 @@ from contextlib import suppress
 from typing import NoReturn
 
 from webui.core.events import Run
-from webui.core.problems import ProblemError, warning
+from webui.core.problems import ProblemError, error, warning
 from webui.core.verdicts import Report
+from webui.evaluation.asking import Replier
+from webui.evaluation.confidence import Coverage
+from webui.evaluation.predicting import Calibrator, out_of_reach
 from webui.kinds.deploy import gate
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.routing import HeldRoutes
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import read_card
+from webui.models.locate import local_folder
 from webui.serve.gateway.routes import Route
 from webui.serve.gateway.routes import find as find_route
 from webui.serve.launch import Launch
@@ -71,12 +75,25 @@ class Attempt:
                 live = self.routes.other_owners().get(launch.name)
                 gate.require_not_worse(self._spec, launch, engine.client, live, self._run)
 
-            routes = self._routes_to(engine, names)
+            routes = self._routes_to(engine, names, self._min_logprob(engine))
             self._try_routes(routes, report)
             self._announce(engine, report, routes[0])
             self._serve(engine, routes)
 
-    def _routes_to(self, engine: RunningEngine, names: list[str]) -> list[Route]:
+    def _min_logprob(self, engine: RunningEngine) -> float | None:
+        """Raises if this engine's replies to the held-out rows can't reach the target."""
+        target = self._spec.target_accuracy
+        if target is None:
+            return None
+        # The spec's own folder has the lineage. The launch's may be a copy that was merged for this engine.
+        calibrator = Calibrator(local_folder(self._spec.model, self._run.workspace), self._run.workspace)
+        calibration, threshold = calibrator.threshold(Replier(engine.client), target, self._run)
+        self._run.events.result(DeployResult(coverage=Coverage.of(calibration, threshold)))
+        if threshold is None:
+            raise error("no_calibration.out_of_reach", **out_of_reach(calibration, target))
+        return threshold.logprob
+
+    def _routes_to(self, engine: RunningEngine, names: list[str], min_logprob: float | None) -> list[Route]:
         max_requests = self._spec.max_requests or engines()[self._launch.engine].max_requests
         routes = []
         for name in names:
@@ -89,6 +106,7 @@ class Attempt:
                 served_model=version.model_name,
                 system=self._launch.systems.get(name),
                 logs_requests=self._logs_requests(name),
+                min_logprob=min_logprob,
                 max_requests=max_requests,
                 max_choices=self._launch.max_choices,
                 worker=own_id(),

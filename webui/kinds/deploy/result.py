@@ -9,6 +9,7 @@ from webui.core.events import State
 from webui.core.i18n import Translator
 from webui.data.records import Line
 from webui.evaluation.comparison import Comparison
+from webui.evaluation.confidence import Coverage
 from webui.verify.result import CheckedResult
 
 _ROWS_KEPT = 100
@@ -95,6 +96,7 @@ class DeployResult(ServerResult):
     example: str | None = None  # a question to try it on
     logs_requests: bool = False
     gate: GateResult | None = None
+    coverage: Coverage | None = None  # if it has a target accuracy
 
     def caption(self, words: Translator) -> str:
         return words("ui.version.of", version=self.version, model=self.served_model) if self.version else ""
@@ -103,6 +105,8 @@ class DeployResult(ServerResult):
         lines = super().summary(state, words)
         if self.version:
             lines.append(self.caption(words))
+        if self.coverage and self.coverage.target:
+            lines += [self.coverage.headline(words), self.coverage.basis(words)]
         if self.logs_requests:
             lines.append(words("ui.endpoint.logging"))
         if self.gate:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from webui.core.fields import Lines, Name, as_name, option
-from webui.core.spec import ModelJob, thorough_option
+from webui.core.spec import ModelJob, target_option, thorough_option
 from webui.data.scorers.registry import scorers
 from webui.serve.registry import engines
 
@@ -30,6 +30,7 @@ class DeploySpec(ModelJob):
     engine: EngineName | None = option(
         None, "Engine", "By default vLLM on an NVIDIA GPU, llama.cpp for GGUF, and else the built-in one."
     )
+    target_accuracy: float | None = target_option("A request that it is not sure enough of gets a refusal.")
     gate: str | None = option(
         None,
         "Gate",

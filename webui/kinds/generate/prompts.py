@@ -18,6 +18,7 @@ from webui.data.report.rejects import REJECTS_FILE, Reject
 from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import job_rows, write_rows
 from webui.data.sources import documents
+from webui.data.task_columns import COLUMNS_FILE, task_columns
 from webui.kinds.generate.spec import GenerateSpec
 
 MAX_ROWS = 500_000
@@ -108,6 +109,7 @@ def _table_rows(
     yield from dataset.stream(spec.reading(), accounts, on_reject, store_in(run.folder / "images"))
     run.events.log("\n".join(dataset.summary(accounts, Translator("en"))))
     warnings += dataset.warnings(accounts)
+    write_json(run.folder / COLUMNS_FILE, task_columns(spec.reading(), accounts[0]))
 
 
 def _passages(spec: GenerateSpec, warnings: list[Problem]) -> Iterator[Conversation]:

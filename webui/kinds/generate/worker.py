@@ -9,12 +9,13 @@ from functools import partial
 
 from webui.core.events import Events, Run
 from webui.core.problems import error, warning
-from webui.core.workspace import write_text
+from webui.core.workspace import read_json, write_text
 from webui.data.conversation import Conversation, text_of
 from webui.data.records import BadRow
 from webui.data.report.rejects import UNUSABLE_FILE, Reject
 from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import ROWS_FILE, write_rows
+from webui.data.task_columns import COLUMNS_FILE
 from webui.evaluation.asking import results_in_order
 from webui.kinds.generate import estimate
 from webui.kinds.generate.prompts import read_prompts
@@ -80,7 +81,7 @@ def generate(spec: GenerateSpec, run: Run) -> None:
     review.save_doubts(run.folder, _least_confident(written))
     events.result(_findings(list(written.values()), spec, events))
     name = f"{spec.name}-first-{plan.asked_rows}" if plan.is_trial else spec.name
-    events.output(review.keep_rows(rows, f"{name}.jsonl", run.workspace))
+    events.output(review.keep_rows(rows, f"{name}.jsonl", run.workspace, read_json(run.folder / COLUMNS_FILE)))
 
 
 def _question_of(row: Conversation) -> str:

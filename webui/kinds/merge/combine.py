@@ -93,4 +93,4 @@ def _copy_settings(adapters: list[Source], folder: Path) -> None:
         shutil.copyfile(adapter.generation_config, folder / GENERATION_CONFIG)
     write_system(folder, system)
     changes = {"job": None, "started_from": None, "system": system, "reply_form": form, "reference": None}
-    card.model_copy(update=changes).save(folder)
+    card.model_copy(update=changes | {"calibration": None}).save(folder)

@@ -15,6 +15,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from webui.core.workspace import Workspace
 from webui.serve.client import JOB_HEADER
 from webui.serve.gateway import routes
+from webui.serve.gateway.declining import declining, with_logprobs
 from webui.serve.gateway.metrics import Metrics, labels_of
 from webui.serve.gateway.recording import recorded
 from webui.serve.gateway.request_log import RequestLog
@@ -134,7 +135,12 @@ class Gateway:
             self._metrics.requests.labels(*labels_of(route), refusal.status).inc()
             raise
 
-        if path == _CHAT and route.logs_requests and route.confirmed:  # before that, the deployment is trying its URL
+        is_users_chat = path == _CHAT and route.confirmed  # before that, the deployment is trying its URL
+        if is_users_chat and route.min_logprob is not None and fields.get("decline_unsure") is not False:
+            body = json.dumps(with_logprobs(fields)).encode()
+            count = partial(self._count_judged, route)
+            stages = (partial(declining, chat=fields, min_logprob=route.min_logprob, count=count), *stages)
+        if is_users_chat and route.logs_requests:  # the log keeps a declined reply, for the user to correct
             stages = (partial(recorded, chat=fields, route=route, log=self._log), *stages)
         meter = Meter(traffic, sequences, self._metrics, labels_of(route))
         response = await forward(request, body, f"http://engine/v1/{path}", route.socket, meter, stages)
@@ -147,6 +153,11 @@ class Gateway:
             traffic.current_bucket().other_systems += 1
             self._metrics.other_systems.labels(*labels_of(route)).inc()
         return response
+
+    def _count_judged(self, route: routes.Route, is_unsure: bool) -> None:
+        self._traffic_of(route.job).count_judged(is_unsure)
+        self._metrics.judged.labels(*labels_of(route)).inc()
+        self._metrics.unsure.labels(*labels_of(route)).inc(is_unsure)
 
     def _traffic_of(self, job: str) -> Traffic:
         if job not in self._traffic_by_job:

@@ -23,6 +23,8 @@ class Metrics:
         histogram = partial(Histogram, namespace="tuneproof", registry=self._registry, buckets=_SECONDS)
         self.requests = counter("requests", "Requests that have ended.", (*_LABELS, "status"))
         self.other_systems = counter("other_system_prompts", "Requests with another system prompt.", _LABELS)
+        self.judged = counter("judged_requests", "Chats that were held to a target accuracy.", _LABELS)
+        self.unsure = counter("unsure_requests", "Chats that were declined as unsure.", _LABELS)
         self.completion_tokens = counter("completion_tokens", "Tokens written.", _LABELS)
         self.request_seconds = histogram("request_seconds", "The time until a reply has ended.", _LABELS)
         self.first_token_seconds = histogram("first_token_seconds", "The time until a stream has begun.", _LABELS)

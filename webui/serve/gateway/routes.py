@@ -17,6 +17,7 @@ class Route(BaseModel):
     served_model: str | None = None  # what answers, without any folder
     system: str | None = None  # the system prompt that a request without one gets
     logs_requests: bool = False
+    min_logprob: float | None = None  # a less probable reply is declined
     confirmed: bool = False  # a chat sent to the gateway has reached it
     trial_key: str = ""  # the digest of the key for that chat
     max_requests: int | None = None

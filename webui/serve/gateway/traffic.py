@@ -1,19 +1,25 @@
 """What each deployment has been asked lately. The gateway counts it, and the Deploy tab plots it."""
 
+import json
 import re
 import time
-from collections import defaultdict
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
-from webui.core.workspace import write_text
+from webui.core.problems import ProblemError
+from webui.core.workspace import read_json, write_text
 from webui.serve.gateway.metrics import Metrics
 from webui.serve.protocol.errors import CLIENT_HUNG_UP
 
 BUCKET_SECONDS = 10
 BUCKETS = 60  # that are kept
 _FILE = "traffic.json"
+# A change in what is asked shows over days, so the unsure requests have longer buckets of their own.
+_UNSURE_FILE = "unsure.json"
+UNSURE_BUCKET_SECONDS = 3 * 3600
+UNSURE_BUCKETS = 56
 _COMPLETION_TOKENS = re.compile(rb'"completion_tokens": ?(\d+)')
 _TAIL_BYTES = 400  # the end of a reply, which holds its usage or its error
 
@@ -27,49 +33,90 @@ class Bucket(BaseModel):
     first_token_seconds: float = 0  # summed over the streams
 
 
-_BUCKETS_BY_NUMBER = TypeAdapter(dict[int, Bucket])
+class Judged(BaseModel):
+    requests: int = 0
+    unsure: int = 0
 
 
-def _current_number() -> int:
-    return int(time.time() // BUCKET_SECONDS)
+BucketT = TypeVar("BucketT", Bucket, Judged)
 
 
-def _read_buckets(job_folder: Path) -> dict[int, Bucket]:
-    try:
-        return _BUCKETS_BY_NUMBER.validate_json((job_folder / _FILE).read_bytes())
-    except (OSError, ValueError):
-        return {}
+class _Series(Generic[BucketT]):
+    """The latest buckets of counts, in a file."""
+
+    def __init__(self, file: Path, empty: type[BucketT], seconds: int, count: int) -> None:
+        self._file = file
+        self._empty: type[BucketT] = empty
+        self._seconds = seconds
+        self._count = count
+        self._has_changed = False
+        try:
+            stored = read_json(file)
+            self._buckets: dict[int, BucketT] = {int(number): empty(**counts) for number, counts in stored.items()}
+        except (OSError, ValueError, ProblemError):  # it is not synced, so a power cut may have torn it
+            self._buckets = {}
+
+    def _numbers(self) -> range:
+        newest = int(time.time() // self._seconds)
+        return range(newest - self._count + 1, newest + 1)
+
+    def recent(self) -> list[BucketT]:
+        return [self._buckets.get(number, self._empty()) for number in self._numbers()]
+
+    def current(self) -> BucketT:
+        """Returns the bucket to count in. The next `save` writes it."""
+        self._has_changed = True
+        number = self._numbers()[-1]
+        if number not in self._buckets:
+            self._buckets[number] = self._empty()
+        return self._buckets[number]
+
+    def save(self) -> None:
+        if not self._has_changed:
+            return
+        self._has_changed = False
+        numbers = self._numbers()
+        self._buckets = {number: bucket for number, bucket in self._buckets.items() if number in numbers}
+        stored = {number: bucket.model_dump() for number, bucket in self._buckets.items()}
+        write_text(self._file, json.dumps(stored), lasting=False)
+
+
+def _traffic_series(job_folder: Path) -> _Series[Bucket]:
+    return _Series(job_folder / _FILE, Bucket, BUCKET_SECONDS, BUCKETS)
+
+
+def _judged_series(job_folder: Path) -> _Series[Judged]:
+    return _Series(job_folder / _UNSURE_FILE, Judged, UNSURE_BUCKET_SECONDS, UNSURE_BUCKETS)
 
 
 def recent(job_folder: Path) -> list[Bucket]:
     """Returns the latest buckets, oldest first."""
-    stored = _read_buckets(job_folder)
-    newest = _current_number()
-    return [stored.get(number, Bucket()) for number in range(newest - BUCKETS + 1, newest + 1)]
+    return _traffic_series(job_folder).recent()
+
+
+def recently_judged(job_folder: Path) -> list[Judged]:
+    return _judged_series(job_folder).recent()
 
 
 class Traffic:
     """The counts of one deployment."""
 
     def __init__(self, job_folder: Path) -> None:
-        self._folder = job_folder
-        self._buckets = defaultdict(Bucket, _read_buckets(job_folder))
-        self._has_changed = False
+        self._traffic = _traffic_series(job_folder)
+        self._judged = _judged_series(job_folder)
         self.sequences = 0  # that are being generated now
 
     def current_bucket(self) -> Bucket:
-        """Returns the bucket to count in. The next `save` writes it."""
-        self._has_changed = True
-        return self._buckets[_current_number()]
+        return self._traffic.current()
+
+    def count_judged(self, is_unsure: bool) -> None:
+        judged = self._judged.current()
+        judged.requests += 1
+        judged.unsure += is_unsure
 
     def save(self) -> None:
-        if not self._has_changed:
-            return
-        self._has_changed = False
-        oldest = _current_number() - BUCKETS + 1
-        kept = {number: bucket for number, bucket in self._buckets.items() if number >= oldest}
-        self._buckets = defaultdict(Bucket, kept)
-        write_text(self._folder / _FILE, _BUCKETS_BY_NUMBER.dump_json(self._buckets).decode(), lasting=False)
+        self._traffic.save()
+        self._judged.save()
 
 
 class Meter:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from webui.data.conversation import plain_call
+from webui.serve.protocol.requests import MIN_LOGPROB
 
 Json = dict[str, Any]
 
@@ -51,6 +52,11 @@ class Answer:
         choice = {"message": message_with_calls, "logprobs": {"content": self.logprobs}}
         usage = {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.completion_tokens}
         return {"choices": [choice | {"finish_reason": self.finish_reason}], "usage": usage}
+
+    @property
+    def logprob(self) -> float:
+        """That of the whole reply. Without log-probabilities, it is as good as impossible."""
+        return sum(token["logprob"] for token in self.logprobs) if self.logprobs else MIN_LOGPROB
 
     @property
     def plain_calls(self) -> list[Json]:

@@ -260,6 +260,7 @@ class ChatRequest(Sampling, Prompt):
     strict_tools: list[str] = Field([], exclude=True)
     # The reply must be one of these, unless the request has tools or a response format.
     reply_labels: list[_Label] = Field([], exclude=True, max_length=MAX_LABELS, fail_fast=True)
+    decline_unsure: bool = Field(True, exclude=True)  # for the gateway
 
     @property
     def _leaves_form_open(self) -> bool:

@@ -5,7 +5,7 @@ that answer is the greedy reply, and if the first other token already makes the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,7 @@ class RowReply:
     question: Question
     logprobs: list[float]  # of the answer's tokens
     beginning: list[int]  # of the greedy reply, up to the first token that is not the answer's
+    beginning_logprob: float
     tokens_after_reasoning: int
 
 
@@ -45,6 +46,7 @@ class RowReply:
 class DecodedReply:
     text: str
     is_cut: bool
+    logprob: float = 0  # of all its tokens
 
 
 def has_answer(row: Conversation) -> bool:
@@ -98,9 +100,9 @@ class Answerer:
                 logprobs = scores.logprobs.tolist()
                 likeliest = scores.top_ids[:, 0].tolist()
                 alike = len(common_prefix(likeliest, question.trained_ids))
-                attempts.append(
-                    RowReply(row, question, logprobs, likeliest[: alike + 1], self._after_reasoning(question))
-                )
+                beginning = likeliest[: alike + 1]
+                logprob = float(scores.top_logprobs[: alike + 1, 0].sum())
+                attempts.append(RowReply(row, question, logprobs, beginning, logprob, self._after_reasoning(question)))
         return attempts
 
     def _after_reasoning(self, question: Question) -> int:
@@ -119,19 +121,23 @@ class Answerer:
         form: ReplyForm | None = None,
     ) -> list[DecodedReply]:
         """Returns each greedy reply. With a scorer, one that is sure to score 0 may be only its beginning."""
-        ids = {id(attempt): attempt.beginning for attempt in attempts}
-        requests = []
-        for attempt in attempts:
+        requests = {}
+        for index, attempt in enumerate(attempts):
             question = attempt.question
             if self._is_settled(attempt, scorer) and self._allows(form, question.ids, attempt.beginning):
                 continue
             limit = _reply_limit(attempt.row, len(question.trained_ids), scorer)
-            requests.append(self._request(question.ids, question.images, min(limit, max_tokens or limit), form))
-            ids[id(attempt)] = requests[-1].reply  # which the engine fills
-        self._engine.complete(requests)
-        return [
-            self._reader.read(attempt.question.ids, attempt.question.tools, ids[id(attempt)]) for attempt in attempts
-        ]
+            requests[index] = self._request(question.ids, question.images, min(limit, max_tokens or limit), form)
+        self._engine.complete(list(requests.values()))
+
+        replies = []
+        for index, attempt in enumerate(attempts):
+            request = requests.get(index)
+            ids = request.reply if request else attempt.beginning
+            logprob = sum(request.logprobs) if request else attempt.beginning_logprob
+            reply = self._reader.read(attempt.question.ids, attempt.question.tools, ids)
+            replies.append(replace(reply, logprob=logprob))
+        return replies
 
     def prompted_replies(self, rows: list[Conversation], scorer: Scorer, form: ReplyForm | None) -> list[str] | None:
         """Returns the greedy replies to rows with a long opening in common, or None if one does not fit the context."""
@@ -159,7 +165,7 @@ class Answerer:
     def _request(self, prompt: list[int], images: Inputs | None, limit: int, form: ReplyForm | None) -> Request:
         grammar = self._constraint(form, prompt) if form else None
         max_tokens = min(limit, self._context - len(prompt))
-        return Request(prompt, max_tokens, self._chat.stop_ids, grammar=grammar, images=images)
+        return Request(prompt, max_tokens, self._chat.stop_ids, top_logprobs=0, grammar=grammar, images=images)
 
     def _constraint(self, form: ReplyForm, prompt: list[int]) -> Constraint:
         return self._constraints.constraint(

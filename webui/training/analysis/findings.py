@@ -7,7 +7,9 @@ from webui.core.events import read_state
 from webui.core.workspace import write_json
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.evaluation.baselines import PROMPTED, Baselines, compared
+from webui.evaluation.confidence import Coverage, calibration_of
 from webui.evaluation.outcome import BASE, Baseline, baseline_metrics
+from webui.models.calibration import MIN_ROWS, Calibration
 from webui.training.analysis.advice import advise, rare_labels
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.label_errors import doubted_rows
@@ -16,9 +18,11 @@ from webui.training.analysis.scoring import TaskScore, task_scorer
 from webui.training.config import NO_SCORE
 from webui.training.distributed import process_group
 from webui.training.objective import TrainingSetup
-from webui.training.result import FINDINGS_FILE, TrainResult
+from webui.training.result import FINDINGS_FILE, Mistake, TrainResult
 from webui.training.rows.prepare import Prepared
 from webui.verify.recording.record import Untuned
+
+_MISTAKES_KEPT = 8
 
 
 def origin_of_answers(data: Prepared) -> TrainResult:
@@ -33,8 +37,8 @@ def origin_of_answers(data: Prepared) -> TrainResult:
 
 def save_findings(
     answerer: Answerer, score: TaskScore | None, setup: TrainingSetup, untuned: Untuned, base_score: float | None
-) -> None:
-    """Every process that holds a part of the model must call it."""
+) -> Calibration | None:
+    """Every process that holds a part of the model must call it. Returns the calibration, for the model's card."""
     data = setup.data
     plan = setup.plan
     run = setup.run
@@ -45,8 +49,9 @@ def save_findings(
     baselines = []
     if score and score.scored and score.scorer.needs_answer:
         baselines = _baselines(score, setup, untuned, base_score or 0)
+    calibration, mistakes = _calibrated(score) if score and score.scorer.has_one_right_wording else (None, [])
     if process_group.rank() != 0:
-        return
+        return None
     save_doubts(run.folder, doubts)
 
     state = read_state(run.folder)
@@ -55,6 +60,8 @@ def save_findings(
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
         baselines=baselines,
+        coverage=Coverage.of(calibration, calibration.best_threshold()) if calibration else None,
+        mistakes=mistakes,
         doubted_rows=len(doubts),
         advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
     )
@@ -65,6 +72,21 @@ def save_findings(
     if score:
         stored["metric"] = score.scorer.name
     write_json(run.folder / FINDINGS_FILE, stored)
+    return calibration
+
+
+def _calibrated(score: TaskScore) -> tuple[Calibration | None, list[Mistake]]:
+    """Answers the scored rows to the end. Returns the calibration, and the commonest and surest of the mistakes."""
+    judged = []
+    mistakes = []
+    for row, reply in sorted(score.replies(), key=lambda pair: -pair[1].logprob):
+        is_right = not reply.is_cut and score.scorer.is_right(reply.text, row)
+        judged.append((reply.logprob, is_right))
+        if not is_right:
+            mistakes.append(Mistake.of(row, reply.text))
+    counts = Counter((mistake.wanted, mistake.reply) for mistake in mistakes)
+    mistakes.sort(key=lambda mistake: -counts[mistake.wanted, mistake.reply])
+    return calibration_of(judged) if len(judged) >= MIN_ROWS else None, mistakes[:_MISTAKES_KEPT]
 
 
 def _baselines(score: TaskScore, setup: TrainingSetup, untuned: Untuned, base_score: float) -> list[Baseline]:

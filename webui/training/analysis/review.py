@@ -21,6 +21,7 @@ from webui.data.report.rejects import csv_row
 from webui.data.scorers.answers import answer_text, split_calls
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import question_key
+from webui.data.task_columns import COLUMNS_FILE, TaskColumns
 from webui.data.tokenize import thinking
 
 DOUBTS_FILE = "doubts.json"
@@ -92,6 +93,11 @@ def earlier_decisions(job_folder: Path) -> dict[int, Decision]:
     return {decision.index: decision for decision in decisions}
 
 
+def save_decisions(job_folder: Path, decisions: list[Decision], file: Path) -> None:
+    stored = [decision.model_dump() for decision in decisions]
+    write_json(job_folder / _DECISIONS_FILE, {"file": str(file), "decisions": stored})
+
+
 def forget_decisions(job_folder: Path) -> None:
     (job_folder / _DECISIONS_FILE).unlink(missing_ok=True)
 
@@ -123,26 +129,30 @@ def new_version(
         raise error("no_rows.nothing_decided")
 
     name = _next_name(data)
-    file = keep_rows(_decided_rows(job_folder, doubts, new_answers), name, workspace)
+    columns = read_json(job_folder / COLUMNS_FILE)
+    file = keep_rows(_decided_rows(job_folder, doubts, new_answers), name, workspace, columns)
     # Held-out data is read with the main file's columns, so it must be in the same form.
     held_out = None
     if with_held_out and any(job_rows(job_folder, HELD_OUT_FILE)):  # none is left if all were training rows too
         held_out = keep_rows(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace)
-    write_json(
-        job_folder / _DECISIONS_FILE, {"file": str(file), "decisions": [made.model_dump() for made in decisions]}
-    )
+    save_decisions(job_folder, decisions, file)
     dropped = list(new_answers.values()).count(None)
     return DataVersion(file=file, held_out_file=held_out, changed=len(new_answers) - dropped, dropped=dropped)
 
 
-def keep_rows(rows: Iterable[Conversation], name: str, workspace: Workspace) -> Path:
-    """Writes the rows as a data file among the workspace's own, and returns it."""
+def keep_rows(
+    rows: Iterable[Conversation], name: str, workspace: Workspace, columns: TaskColumns | None = None
+) -> Path:
+    """Writes the rows as a data file among the workspace's own, and returns it. They were made of these `columns`."""
     with tempfile.TemporaryDirectory(dir=workspace.datasets, prefix=".writing-") as scratch:
         draft = Path(scratch, name)
         with draft.open("w", encoding="utf-8") as file:
             for row in rows:
                 file.write(json.dumps(_as_stored(row), ensure_ascii=False) + "\n")
-        return workspace.keep_dataset(draft)
+        kept = workspace.keep_dataset(draft)
+    if columns:
+        write_json(kept.with_name(COLUMNS_FILE), columns)
+    return kept
 
 
 def with_unix_lines(text: str) -> str:

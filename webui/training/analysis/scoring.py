@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -14,7 +15,7 @@ from webui.data.scorers.scorer import Scorer
 from webui.data.tokenize.chat_format import IGNORED, common_prefix
 from webui.evaluation.baselines import EXAMPLE_CHARACTERS
 from webui.forward.passes import Passes
-from webui.training.analysis.answering import ROWS_AT_ONCE, Answerer, has_answer
+from webui.training.analysis.answering import ROWS_AT_ONCE, Answerer, DecodedReply, has_answer
 from webui.training.config import NO_SCORE
 from webui.training.distributed import process_group
 from webui.training.plan import Plan
@@ -51,15 +52,17 @@ class TaskScore:
     scored: list[tuple[Conversation, float]] = field(default_factory=list)  # each row's score, the last time
     _seconds: list[float] = field(default_factory=list)
 
-    def score_rows(self, is_tuned: bool) -> list[tuple[Conversation, float]]:
-        """Scores the model as it is. Every process must call it."""
-        scored = []
+    def replies(self, is_tuned: bool = True, to_the_end: bool = True) -> Iterator[tuple[Conversation, DecodedReply]]:
+        """Without `to_the_end`, a reply that is sure to be wrong may be only its beginning."""
         for start in range(0, len(self.rows), ROWS_AT_ONCE):
             attempts = self.answerer.attempts(self.rows[start : start + ROWS_AT_ONCE])
-            replies = self.answerer.replies(attempts, self.scorer, form=self.form if is_tuned else None)
-            for attempt, reply in zip(attempts, replies, strict=True):
-                scored.append((attempt.row, self.scorer.score(reply.text, attempt.row)))
-        return scored
+            scorer = None if to_the_end else self.scorer
+            replies = self.answerer.replies(attempts, scorer, form=self.form if is_tuned else None)
+            yield from zip((attempt.row for attempt in attempts), replies, strict=True)
+
+    def score_rows(self, is_tuned: bool) -> list[tuple[Conversation, float]]:
+        """Scores the model as it is. Every process must call it."""
+        return [(row, self.scorer.score(reply.text, row)) for row, reply in self.replies(is_tuned, to_the_end=False)]
 
     def metrics(self, is_tuned: bool) -> dict[str, float]:
         began = time.monotonic()

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import gradio as gr
 
+from webui.data.options import ReadingOptions
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.update.spec import UpdateSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.serve.registry import engines
 from webui.ui import choices
@@ -13,7 +15,7 @@ from webui.ui.form import Form
 from webui.ui.tabs.keys import KeysBox
 from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
 
-_OF_ONE_NAME = ("gate", "gate_score", "log_requests", "stop_logging")
+_OF_ONE_NAME = ("target_accuracy", "gate", "gate_score", "log_requests", "stop_logging")
 
 
 class DeployTab:
@@ -22,6 +24,7 @@ class DeployTab:
         words = context.words
         self.form = Form(DeploySpec, context, offers_all_cards=True)
         check_form = Form(VerifySpec, context)
+        update_form = Form(UpdateSpec, context)
         left, right = two_columns()
         with left:
             self.model = self.form.add("model", choices=[])
@@ -30,6 +33,7 @@ class DeployTab:
             self.form.add_start("ui.form.deploy")
             with gr.Accordion(words("ui.form.more"), open=False):
                 self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
+                self.form.add("target_accuracy")
                 gate = self.form.add("gate")
                 gate_upload = gr.UploadButton(words("ui.gate.add_file"), size="sm")
                 self.form.add("gate_score")
@@ -39,6 +43,13 @@ class DeployTab:
                 check_form.add_rest()
                 check_form.add_start("ui.form.verify", "secondary")
         with right:
+            # A deployment's own button opens it.
+            with gr.Accordion(words("ui.update.open"), visible=False, elem_id="update") as self._updating:
+                self._update_name = update_form.add("name", interactive=False, info=None)
+                self._update_data = update_form.add_file("data")
+                update_form.add_start("ui.update.start")
+                with gr.Accordion(words("ui.form.reading"), open=False):
+                    update_form.add_rest()
             self.panel = live_panel("deploy")
         self.refreshed = [self.model, self.adapters]
         gate_upload.upload(self._keep, gate_upload, gate, **QUIET)
@@ -47,6 +58,16 @@ class DeployTab:
         self.form.forget_with("name", _OF_ONE_NAME)
         self.form.forget_with("model", _OF_ONE_NAME, unless="name")  # a blank name is the model's
         check_form.on_submit(self.panel)
+        update_form.on_submit(self.panel)
+        update_form.forget_with("data", (*ReadingOptions.options(), "encoding"))
+        self.update_outputs = [self._updating, self._update_name, self._update_data]
+
+    def update_of(self, name: str) -> Updates:
+        return {
+            self._updating: gr.update(visible=True, open=True),
+            self._update_name: name,
+            self._update_data: gr.update(choices=choices.saved_data(self.context), value=None),
+        }
 
     def _keep(self, upload: str) -> str:
         return str(self.context.manager.workspace.keep_dataset(Path(upload)))

@@ -1,7 +1,5 @@
 """The table in which the user corrects or drops the rows that a model or a teacher doubts, or logged chats."""
 
-from pathlib import Path
-
 import gradio as gr
 
 from webui.core.problems import ProblemError, error
@@ -15,17 +13,13 @@ from webui.training.config import TrainSpec
 from webui.ui.context import Context
 from webui.ui.form import without_number
 from webui.ui.tabs.data import DataBox
-from webui.ui.widgets import QUIET, Updates, notice_area, show_job
-
-_SCRIPT = (Path(__file__).parents[1] / "static" / "review.js").read_text("utf-8")
+from webui.ui.widgets import QUIET, Updates, notice_area, review_table, show_job
 
 
 class ReviewBox:
-    """It is drawn once, and not as a live panel is, so that nothing redraws what the user has typed."""
-
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.table = gr.HTML("", js_on_load=_SCRIPT, apply_default_css=False, elem_classes="tp-notice")
+        self.table = review_table()
         self.notice = notice_area()
 
     def connect(self, panel: gr.HTML, data: DataBox) -> None:

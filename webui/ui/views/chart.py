@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from webui.evaluation.confidence import Coverage
 from webui.serve.gateway import traffic
 
 _INTERVALS = 4  # between the grid lines of a loss chart
 _ROUND_FACTORS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15)
 _LOWEST_TOP = 1e-6  # the axis needs a height even if every loss is 0
+_LEAST_ERROR_SHOWN = 0.04
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,15 @@ def traffic_plots(job_folder: Path) -> list[Plot]:
     ]
 
 
+def unsure_plot(job_folder: Path) -> Plot:
+    """Returns the share of a deployment's requests that it has declined, over the last week."""
+    buckets = traffic.recently_judged(job_folder)
+    requests = sum(bucket.requests for bucket in buckets)
+    unsure = sum(bucket.unsure for bucket in buckets)
+    shares = [math.ceil(100 * bucket.unsure / (bucket.requests or 1)) for bucket in buckets]
+    return Plot("unsure", shares, unsure / requests if requests else None, unsure)
+
+
 def _tick_size(highest: float) -> float:
     """Returns the smallest round distance between grid lines at which the top line reaches the highest value."""
     power = 10 ** math.floor(math.log10(highest / _INTERVALS))
@@ -86,3 +97,19 @@ def score_chart(curve: list[tuple[int, float]], total_steps: int) -> Chart:
     ticks = [f"{count / _INTERVALS:.0%}" for count in range(_INTERVALS, -1, -1)]
     _, latest = curve[-1]
     return Chart(lines={"held_out": points}, latest={"held_out": latest}, ticks=ticks, last_step=last_step)
+
+
+def coverage_chart(coverage: Coverage) -> Chart:
+    """Returns the accuracy against the share of rows that are answered, on an axis that ends at 100%."""
+    error_tick = min(
+        1 / _INTERVALS, _tick_size(max(_LEAST_ERROR_SHOWN, *(1 - accuracy for _, accuracy in coverage.curve)))
+    )
+
+    def position(share: float, accuracy: float) -> tuple[float, float]:
+        return round(100 * share, 2), round(100 * (1 - accuracy) / (_INTERVALS * error_tick), 2)
+
+    lines = {"train": [position(*point) for point in coverage.curve]}
+    if coverage.target:
+        lines["held_out"] = [position(*min(coverage.curve, key=lambda point: abs(point[0] - coverage.answered)))]
+    ticks = [f"{100 * (1 - count * error_tick):g}%" for count in range(_INTERVALS + 1)]
+    return Chart(lines=lines, latest={}, ticks=ticks, last_step=0)

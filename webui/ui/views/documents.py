@@ -1,6 +1,8 @@
 """Pages that stand alone: a job's report, to keep or send, and the manual's entry for a problem."""
 
 import json
+from dataclasses import dataclass
+from pathlib import Path
 
 from markdown_it import MarkdownIt
 
@@ -10,8 +12,15 @@ from webui.core.problems import error
 from webui.core.verdicts import Check
 from webui.evaluation.summary import as_csv
 from webui.jobs.job import Job
+from webui.jobs.manager import Manager
+from webui.kinds.deploy.result import DeployResult
+from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.result import EvalResult
+from webui.models.folder import Card, is_adapter, read_card
+from webui.models.lineage import ancestry, disk_bytes, training_folder
+from webui.models.locate import identity_of, local_folder
 from webui.training.analysis import review
+from webui.training.config import TrainSpec
 from webui.ui.templating import templates
 
 _MEASURES = {
@@ -20,8 +29,10 @@ _MEASURES = {
 }
 
 
-def report(job: Job, words: Translator, format_: str) -> str:
-    """Returns a job's check as "html" or "json", or as "csv" an evaluation's rows or another job's doubted ones."""
+def report(job: Job, manager: Manager, words: Translator, format_: str, quotes_rows: bool = True) -> str:
+    """Returns a job's report as "html" or "json", or as "csv" an evaluation's rows or another job's doubted ones."""
+    if not quotes_rows and format_ != "html":
+        raise error("no_report.rows")
     if format_ == "csv":
         if doubts := review.read_doubts(job.folder):
             return review.as_csv(doubts, words)
@@ -30,10 +41,42 @@ def report(job: Job, words: Translator, format_: str) -> str:
     if checked is None:
         raise error("no_report.any", job=job.id)
     if format_ == "html":
-        return templates(words.language).get_template("report.html").render(job=job, state=job.state)
+        page = templates(words.language).get_template("report.html")
+        return page.render(job=job, state=job.state, model=_model_facts(job, manager), quotes_rows=quotes_rows)
     results = {"checks": _public(checked.checks, words), "requests": _public(checked.requests, words)}
     document = job.public(words) | results | checked.model_dump(include=_MEASURES)
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+@dataclass(frozen=True)
+class _ModelFacts:
+    training: Job
+    card: Card
+    files: list[str]  # that it was trained on
+    bytes: int
+    is_adapter: bool
+
+
+def _model_facts(job: Job, manager: Manager) -> _ModelFacts | None:
+    """Returns None unless the job's model is still here, and one training's scores describe it."""
+    workspace = manager.workspace
+    if job.outdated:
+        return None
+    made = job.state.output and Path(job.state.output)
+    folder = local_folder(job.spec.model, workspace) if isinstance(job.spec, DeploySpec) else made
+    if not folder or any(read_card(ancestor).combined for ancestor in ancestry(folder, workspace)):
+        return None
+    if isinstance(job.spec, DeploySpec) and DeployResult.of(job.state).identity != identity_of(
+        job.spec.model, workspace
+    ):
+        return None
+    training_job = training_folder(folder, workspace)
+    if training_job is None or not manager.store.among("train", [training_job.name]):
+        return None
+    training = manager.get(training_job.name)
+    assert isinstance(training.spec, TrainSpec)
+    files = [Path(source).name for source in (training.spec.data, *training.spec.mix) if source]
+    return _ModelFacts(training, read_card(folder), files, disk_bytes(folder), is_adapter(folder))
 
 
 def _public(checks: dict[str, Check], words: Translator) -> dict[str, object]:

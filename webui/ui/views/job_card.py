@@ -89,8 +89,8 @@ def next_steps(job: Job) -> list[str]:
         return []
     output = Path(job.state.output)
     if is_adapter(output):
-        return ["merge", "chat", "eval", "deploy"]
-    steps = ["deploy", "chat", "eval"]
+        return ["merge", "chat", "predict", "eval", "deploy"]
+    steps = ["deploy", "chat", "predict", "eval"]
     if job.traits.makes_model and not read_card(output).exported_from:
         steps.append("export")
     return steps

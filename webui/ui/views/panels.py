@@ -19,13 +19,14 @@ from webui.training.rows.preview import Preview
 from webui.ui.templating import templates
 from webui.ui.views import job_card, runs
 
-ReviewOf = Literal["training", "teacher", "log"]
+ReviewOf = Literal["training", "teacher", "log", "predictions"]
 
 # The kinds of job that each tab lists. The Jobs tab lists all.
 _KINDS_BY_TAB = {
     "train": ("train", "generate"),
     "merge": ("merge",),
     "eval": ("eval",),
+    "predict": ("predict",),
     "deploy": ("deploy", "verify"),
     "export": ("export", "publish"),
 }
@@ -77,10 +78,12 @@ class Panels:
         """Returns the preview's card. With neither `tokens` nor a `failure`, it says that they are on their way."""
         return str(self._macros("data.html").preview(survey, model, tokens, pipeline, failure))
 
-    def review(self, job: Job, doubts: list[Doubt], of: ReviewOf, labels: Sequence[str] = ()) -> str:
-        """Returns the review table. With `labels`, an answer is chosen among them, and not typed."""
+    def review(
+        self, job: Job, doubts: list[Doubt], of: ReviewOf, labels: Sequence[str] = (), live_name: str | None = None
+    ) -> str:
+        """Returns the review table. With `labels`, an answer is chosen among them. `live_name` can be updated."""
         decided = earlier_decisions(job.folder)
-        values = {"doubts": doubts, "decided": decided, "labels": labels, "of": of}
+        values = {"doubts": doubts, "decided": decided, "labels": labels, "of": of, "live_name": live_name}
         return self._render_template("review.html", job=job, **values)
 
     def new_version(self, version: DataVersion) -> str:

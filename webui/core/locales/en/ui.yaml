@@ -14,6 +14,7 @@ tab:
   eval: Evaluate
   runs: Runs
   settings: Settings
+  predict: 'Predict'
 form:
   more: More settings
   auto: Automatic
@@ -52,6 +53,7 @@ form:
   sheets: Sheets to read
   stay_general: Keep it a general assistant
   sent_to: The rows go to {host}.
+  predict: 'Run it over the table'
 choice:
   quick: Quick
   standard: Standard
@@ -108,6 +110,12 @@ choice:
   questions: Write questions and answers
   grpo: A reward (GRPO)
   math: Mathematically equal
+  xlsx: 'Excel (.xlsx)'
+  csv: 'CSV'
+  jsonl: 'JSON Lines'
+  parquet: 'Parquet'
+  en: 'English'
+  zh: 'Chinese'
 model:
   adapter: adapter
   merged: merged
@@ -209,6 +217,9 @@ phase:
   gate_live: Asking the live version the gate's questions
   staging: Copying what the nodes need into the job's folder
   slurm_queue: Waiting in Slurm's queue
+  predicting: 'Running the model over the rows'
+  writing: 'Writing the table'
+  calibrating_confidence: 'Calibrating its confidence on the held-out rows'
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -233,6 +244,7 @@ job:
   download: Download
   node: On machine {rank}
   to_eval: Evaluate it
+  to_predict: 'Run it over a table'
 chart:
   title: Loss
   train: Training
@@ -318,6 +330,9 @@ empty:
   runs:
     title: No runs yet
     text: Trainings and their models are listed here, to compare, clone and delete.
+  predict:
+    title: Put a model to work on a table
+    text: You get your table back, with the model's answer and its confidence beside each row.
 devices:
   memory: '{used:.1f} of {total:.0f} GB'
   busy: '{percent:.0f}% busy'
@@ -423,6 +438,9 @@ traffic:
   first_token_figure: '{value:.2f} s on average'
   since: 10 min ago
   now: now
+  unsure: 'Declined as unsure'
+  unsure_figure: '{value:.0%} ({errors:,} requests)'
+  week_ago: '7 days ago'
 keys:
   title: API keys
   name: Key name
@@ -665,6 +683,12 @@ review:
   log_about: Correct the replies that are wrong, or drop them. Those that you keep become training data, with those of earlier
     reviews.
   log_answer: The model's reply
+  predictions_title: 'The rows of {name} that the model was least sure of'
+  predictions_about: 'Correct an answer, or mark it as right. Only those rows become training data.'
+  predictions_answer: 'Answer'
+  is_right: 'Right'
+  unchecked: 'Not checked'
+  update: 'Learn them, and update {name}'
 reward:
   add_file: Add a reward file
   total: Reward
@@ -689,3 +713,29 @@ baseline:
   worse: '{baseline} does clearly better than the tuned model. Try more effort, more rows or a larger base.'
   others: 'Also without tuning: {scores}.'
   speed: Rows a second
+coverage:
+  title: 'Accuracy against the share of rows answered, the surest first'
+  all: 'all rows'
+  at: 'At {target} accuracy it answers {answered:.0%} of rows, and leaves the rest to you.'
+  basis: 'Estimated from {rows:,} held-out rows, with {certainty:.0%} confidence. It holds for rows like those.'
+  none: 'Its {rows:,} held-out rows are too few, or too often wrong, to promise an accuracy on the rows that it is sure of.'
+handover:
+  integrity: 'Integrity check'
+  integrity_about: 'This says whether the files answer as the trained model did, and not whether the answers are good.'
+  failed: 'This job failed. The end of the report says why.'
+  codes: 'Problems, by their codes: {codes}.'
+  quotes: 'This report quotes rows of the data. "tuneproof report --no-rows" leaves them out.'
+  no_quotes: 'This report quotes no row, reply or prompt.'
+  without_rows: 'HTML without rows'
+  not_scored: 'It was not scored, so it is not known how good it is.'
+  scored_on: 'The scores are those of {name}, which it was made from.'
+  task: 'Task'
+  open_task: 'It answers in its own words.'
+  labels: 'Labels'
+  data: 'Data'
+  rows: '{files}. Rows trained on: {trained:,}. Held out to test it: {held_out:,}.'
+  size: '{size:,.0f} MB'
+  adapter_size: '{size:,.1f} MB, as an adapter that needs its base model'
+  speed: 'Speed'
+  reply_time: '{seconds:.2g} s for one reply, asked alone on the machine that checked it'
+  mistakes: 'Typical errors, on held-out rows'

@@ -13,6 +13,7 @@ tab:
   eval: 评估
   runs: 记录
   settings: 设置
+  predict: '预测'
 form:
   more: 更多设置
   auto: 自动
@@ -51,6 +52,7 @@ form:
   sheets: 要读取的工作表
   stay_general: 保持通用助手能力
   sent_to: 数据的发送目标：{host}。
+  predict: '开始预测'
 choice:
   'yes': 是
   'no': 否
@@ -107,6 +109,12 @@ choice:
   questions: 写出问题和答案
   grpo: 奖励（GRPO）
   math: 数学等价
+  xlsx: 'Excel 工作簿'
+  csv: 'CSV 表格'
+  jsonl: 'JSON Lines 文件'
+  parquet: 'Parquet 文件'
+  en: '英文'
+  zh: '中文'
 model:
   adapter: 适配器
   merged: 已合并
@@ -208,6 +216,9 @@ phase:
   gate_live: 正在向现役版本提出门槛问题
   staging: 正在把节点所需的文件复制到任务文件夹
   slurm_queue: 正在 Slurm 队列中等待
+  predicting: '正在逐行预测'
+  writing: '正在写出表格'
+  calibrating_confidence: '正在用留出行校准把握程度'
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -232,6 +243,7 @@ job:
   download: 下载
   node: 在 {rank} 号机器上
   to_eval: 去评估
+  to_predict: '用它处理表格'
 chart:
   title: 损失
   train: 训练
@@ -314,6 +326,9 @@ empty:
   runs:
     title: 还没有训练记录
     text: 训练及其模型会列在这里，可以对比、复制和删除。
+  predict:
+    title: 用模型处理表格
+    text: 你会拿回原来的表格，每一行旁边多了模型的答案和把握程度。
 devices:
   memory: '{used:.1f} / {total:.0f} GB'
   busy: 负载 {percent:.0f}%
@@ -419,6 +434,9 @@ traffic:
   first_token_figure: 平均 {value:.2f} 秒
   since: 10 分钟前
   now: 现在
+  unsure: '因没把握而拒答'
+  unsure_figure: '{value:.0%}（{errors:,} 次请求）'
+  week_ago: '7 天前'
 keys:
   title: API 密钥
   name: 密钥名称
@@ -657,6 +675,12 @@ review:
   log_title: '{name} 最近收到的请求'
   log_about: 请修正或删除错误的回复。保留的行会与之前复核过的行一起成为训练数据。
   log_answer: 模型的回复
+  predictions_title: '{name} 中模型最没把握的行'
+  predictions_about: '请修正答案，或把它标为正确。只有这些行会成为训练数据。'
+  predictions_answer: '答案'
+  is_right: '正确'
+  unchecked: '未检查'
+  update: '学习这些行并更新 {name}'
 reward:
   add_file: 添加奖励文件
   total: 奖励
@@ -681,3 +705,29 @@ baseline:
   worse: '“{baseline}”明显好于微调后的模型。请加大训练力度、增加数据，或换用更大的基座。'
   others: '其他不微调的做法：{scores}。'
   speed: 每秒行数
+coverage:
+  title: '准确率与作答比例（从最有把握的行算起）'
+  all: '全部行'
+  at: '要求 {target} 的准确率时，它能回答 {answered:.0%} 的行，其余留给你。'
+  basis: '由 {rows:,} 个留出行估计，置信度为 {certainty:.0%}。适用于与它们相似的行。'
+  none: '{rows:,} 个留出行太少或错得太多，无法保证它有把握的那些行的准确率。'
+handover:
+  integrity: '完整性检查'
+  integrity_about: '这里只说明这些文件的回答是否与训练出的模型一致，不说明回答好不好。'
+  failed: '此任务失败了，原因见报告末尾。'
+  codes: '问题代码：{codes}。'
+  quotes: '本报告引用了数据中的行。用“tuneproof report --no-rows”可以去掉。'
+  no_quotes: '本报告没有引用任何数据行、回复或提示词。'
+  without_rows: '不含数据行的 HTML'
+  not_scored: '它没有评过分，因此不知道效果如何。'
+  scored_on: '这些得分来自它的来源模型 {name}。'
+  task: '任务'
+  open_task: '它用自己的话作答。'
+  labels: '标签'
+  data: '数据'
+  rows: '{files}。用于训练：{trained:,} 行。留作测试：{held_out:,} 行。'
+  size: '{size:,.0f} MB（完整模型）'
+  adapter_size: '{size:,.1f} MB（适配器，需要配合基座模型）'
+  speed: '速度'
+  reply_time: '在检查它的机器上，单独一次回复用时 {seconds:.2g} 秒'
+  mistakes: '典型错误（来自留出行）'

@@ -17,6 +17,9 @@ ui:
     new_reply: 新版本
 fields:
   deploy:
+    target_accuracy:
+      title: 目标准确率
+      help: 例如 0.95。把握不够的请求会被拒答。依据是训练时留出的行。
     model:
       title: 模型
       help: 合并后的模型、适配器、文件夹或模型库 ID。

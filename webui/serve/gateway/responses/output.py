@@ -24,6 +24,7 @@ class _Prose:
     item: Json
     part: Json
     event_fields: Json
+    text_field: str = "text"
 
 
 _REASONING = _Prose("rs", {"type": "reasoning", "summary": []}, {"type": "reasoning_text"}, {})
@@ -33,6 +34,7 @@ _MESSAGE = _Prose(
     {"type": "output_text", "annotations": [], "logprobs": []},
     {"logprobs": []},
 )
+_REFUSAL = _Prose("msg", _MESSAGE.item, {"type": "refusal"}, {}, text_field="refusal")
 
 
 def _new_id(prefix: str) -> str:
@@ -81,7 +83,8 @@ class ResponseWriter:
         for choice in chunk["choices"]:
             self._answer.add(choice)
             message = choice.get("message") or choice.get("delta") or {}
-            for prose, text in ((_REASONING, reasoning_of(message)), (_MESSAGE, message.get("content"))):
+            texts = (reasoning_of(message), message.get("content"), message.get("refusal"))
+            for prose, text in zip((_REASONING, _MESSAGE, _REFUSAL), texts, strict=True):
                 if text:
                     yield from self._write(prose, text)
 
@@ -128,7 +131,7 @@ class ResponseWriter:
         self._prose = prose
         self._text = ""
         yield self._add_item({"id": _new_id(prose.id_prefix), **prose.item, "content": []})
-        yield self._item_event("content_part.added", content_index=0, part=prose.part | {"text": ""})
+        yield self._item_event("content_part.added", content_index=0, part=prose.part | {prose.text_field: ""})
 
     def _write(self, prose: _Prose, text: str) -> Iterator[str]:
         if prose is not self._prose:
@@ -142,8 +145,9 @@ class ResponseWriter:
         if prose is None:
             return
         self._prose = None
-        part = prose.part | {"text": self._text}
-        yield self._item_event(f"{part['type']}.done", content_index=0, text=self._text, **prose.event_fields)
+        text = {prose.text_field: self._text}
+        part = prose.part | text
+        yield self._item_event(f"{part['type']}.done", content_index=0, **text, **prose.event_fields)
         yield self._item_event("content_part.done", content_index=0, part=part)
         yield self._finish_item(status=status, content=[part])
 

@@ -14,6 +14,12 @@ too_large:
   rows:
     message: "{file} has over {limit:,} rows, which is more than one job asks a teacher."
     fix: "Split the file, or set \"Rows\" (--rows)."
+  sheet_rows:
+    message: 'The table has {rows:,} rows, and a sheet holds {limit:,}.'
+    fix: 'Save it as CSV, JSONL or Parquet.'
+  sheet_cell:
+    message: 'A cell of the column "{column}" has {characters:,} characters, and Excel holds {limit:,}.'
+    fix: 'Save it as CSV, JSONL or Parquet.'
 unreadable_data:
   system:
     message: '{file} can''t be opened: {cause}.'
@@ -49,6 +55,9 @@ unreadable_data:
   document:
     message: "{file} can't be read as a document ({cause})."
     fix: "If it has a password, remove that. Or open it, and save it again."
+  changed:
+    message: '{file} was changed while its rows were being answered.'
+    fix: 'Resume the job. It asks only about the rows that are new.'
 no_rows:
   race:
     message: '{file} has too few different questions to set some aside for choosing between candidates.'
@@ -86,6 +95,10 @@ no_rows:
     message: The log has no request to {name} that is still to be reviewed.
   all_dropped:
     message: Every reviewed request was dropped, so there is nothing to train on.
+  no_prediction:
+    message: 'No row got a prediction. The first: {first}'
+  nothing_confirmed:
+    message: 'No row was corrected or marked as right.'
 ambiguous_columns:
   ask:
     message: 'It is not clear which columns of {file} hold the question and the answer. It has: {columns}.'
@@ -109,6 +122,9 @@ ambiguous_columns:
   question:
     message: "It is not clear which column of {file} the model is to be asked: {columns}."
     fix: "Choose the question column under \"Columns\" (--prompt-column), or build it from several (--prompt-template)."
+  trained:
+    message: 'The model was trained with the column "{column}", which {file} lacks. It has: {columns}.'
+    fix: 'Add or rename that column, or say which to use in its place.'
 ambiguous_part:
   ask:
     message: 'It is not clear which part of {file} to read. It has: {parts}.'
@@ -233,6 +249,20 @@ bad_row:
     fix: "A model that is trained on them would always give it. Try another instruction, or a larger teacher."
   no_text_prompt:
     message: "Line {line} of {file} has an image or is raw text, and a reward needs a prompt in words."
+  blank:
+    message: 'Line {line} of {file} is empty.'
+  header:
+    message: 'Line {line} of {file} repeats the header.'
+  model_refused:
+    message: 'The model can''t take it: {cause}'
+  beyond_context:
+    message: 'It is longer than the model''s context of {context:,} tokens.'
+  reply_cut:
+    message: 'The reply had not ended after {limit:,} tokens (--max-tokens).'
+  unanswered:
+    message: 'Rows without a prediction: {count:,} of {total:,}. They keep their place, with the reason in the last column.'
+  no_prediction:
+    message: 'Line {line} of {file} has no prediction. {cause}'
 row_too_long:
   context:
     message: 'Rows that are longer than the {limit:,} tokens of this model''s context: {count:,} of {total:,}. The longest
@@ -374,3 +404,6 @@ guessed_reading:
   rejected:
     message: 'The column "{column}" of {file} is taken as a worse answer because of its name. Its first value is: {example}'
     fix: If it is something else, turn it off under "Columns" ({flag} none).
+  renamed:
+    message: 'The model was trained with the column "{column}", which {file} lacks. Another was taken in its place.'
+    fix: 'Check that it is the right one.'

@@ -86,6 +86,8 @@ withheld:
 overridden:
   any:
     message: It is serving only because its failed verdict was overridden.
+  predicts:
+    message: '{model} failed its check, so its predictions may not be those of the model that was trained.'
 engine_changed:
   memory:
     message: vLLM would not fit the GPU with this model, so the built-in engine serves it.
@@ -230,3 +232,42 @@ engine_missing:
   slurm:
     message: Slurm's {program} was not found.
     fix: Run Tuneproof on a machine from which you can submit jobs.
+no_calibration:
+  free_text:
+    message: 'This model writes free text, for which there is no calibration.'
+    fix: 'Leave the target accuracy out.'
+  no_rows:
+    message: 'This model has no calibration, and no held-out rows here to measure one on.'
+    fix: 'Train it here with rows held out, or leave the target accuracy out.'
+  few_rows:
+    message: 'Its {rows:,} held-out rows are too few to show an accuracy of {target}. That takes {needed:,}.'
+    fix: 'Choose a lower target, or train with more rows held out.'
+  rounded:
+    message: 'This model was rounded after its calibration, and its held-out rows are not here to measure that again.'
+    fix: 'Use it in the workspace where it was trained, or leave the target accuracy out.'
+  not_tried:
+    message: 'Its held-out rows are not here, so the target was not tried on this engine. The calibration from its training is used.'
+  out_of_reach:
+    message: 'It gets {score:.0%} of its {rows:,} held-out rows right, and they do not show an accuracy of {target} even on the surest. It would decline every request.'
+    fix: 'Choose a lower target, or train on more rows.'
+  all_unsure:
+    message: 'It gets {score:.0%} of its {rows:,} held-out rows right, and they do not show an accuracy of {target} even on the surest. So every row is marked unsure.'
+    fix: 'Choose a lower target, or train on more rows.'
+cannot_update:
+  not_serving:
+    message: 'Nothing is serving {name}.'
+    fix: 'Deploy it first: the new version must be compared with the live one.'
+  under_way:
+    message: 'A new version of {name} is under way already.'
+    fix: 'Wait for it, so that the next update has its rows too.'
+  no_training:
+    message: '{model} does not come from one training whose rows are still in this workspace.'
+    fix: 'Train on all the rows, and deploy that with a gate.'
+  reward:
+    message: '{model} was trained by a reward, and not on answers.'
+    fix: 'Train on all the rows, and deploy that with a gate.'
+  nothing_new:
+    message: '{model} has every row of {file} already.'
+  few_rows:
+    message: 'Only {rows:,} rows are held out, and the gate needs {least} to compare the two versions.'
+    fix: 'Give at least {needed:,} new rows. Some of them are then held out too.'

@@ -146,6 +146,16 @@ invalid_option:
   python_row:
     message: 'Row {row} of {option} is not a dictionary of plain values: {cause}.'
     fix: Pass a path, a list of dictionaries or a DataFrame.
+  predict_url:
+    message: 'A URL can''t be run over a table here, because its task and its confidence are not known.'
+    fix: 'Name a model or a deployment, or use the URL as a teacher.'
+  table_format:
+    message: 'The name {file} must end in the table''s format: {formats}.'
+  output_folder:
+    message: '{folder} is no folder that can be written to.'
+  output_inside:
+    message: 'The output would be inside {folder}, and so become a part of the data.'
+    fix: 'Save it elsewhere.'
 name_taken:
   any:
     message: The name {name} is taken.
@@ -158,6 +168,9 @@ name_taken:
     fix: List each adapter once, or give another API name.
   renamed:
     message: Another model has taken the name {name}, so this one is called {free}.
+  output:
+    message: '{path} exists already, and is left as it is.'
+    fix: 'Choose another name, or delete that file.'
 unknown_job:
   any:
     message: There is no job {job}.
@@ -179,6 +192,8 @@ no_report:
   unwritable:
     message: '{path} can''t be written: {cause}.'
     fix: Choose another place.
+  rows:
+    message: 'Only the HTML report can leave the rows out.'
 in_use:
   job:
     message: '{name} is in use by {job}.'

@@ -14,6 +14,12 @@ too_large:
   rows:
     message: "{file} 超过 {limit:,} 行，超出了一个任务能询问教师模型的上限。"
     fix: "请拆分文件，或设置“行数”（--rows）。"
+  sheet_rows:
+    message: '表格有 {rows:,} 行，而一个工作表最多容纳 {limit:,} 行。'
+    fix: '请保存为 CSV、JSONL 或 Parquet。'
+  sheet_cell:
+    message: '“{column}”列有一个单元格有 {characters:,} 个字符，而 Excel 最多容纳 {limit:,} 个。'
+    fix: '请保存为 CSV、JSONL 或 Parquet。'
 unreadable_data:
   system:
     message: 无法打开 {file}：{cause}。
@@ -48,6 +54,9 @@ unreadable_data:
   document:
     message: "无法把 {file} 作为文档读取（{cause}）。"
     fix: "如果它有密码，请先去掉；或者打开后重新保存。"
+  changed:
+    message: '{file} 在预测过程中被修改了。'
+    fix: '请继续该任务，它只会询问新增的行。'
 no_rows:
   race:
     message: '{file} 中不同的问题太少，无法留出一部分来评选候选。'
@@ -85,6 +94,10 @@ no_rows:
     message: 记录中没有发给 {name} 且尚未复核的请求。
   all_dropped:
     message: 复核过的请求都已删除，没有可用于训练的行。
+  no_prediction:
+    message: '没有任何一行得到预测。第一行：{first}'
+  nothing_confirmed:
+    message: '还没有修正任何一行，也没有把任何一行标为正确。'
 ambiguous_columns:
   ask:
     message: 无法确定 {file} 中哪列是问题、哪列是答案。现有的列：{columns}。
@@ -107,6 +120,9 @@ ambiguous_columns:
   question:
     message: "不清楚要把 {file} 的哪一列交给模型：{columns}。"
     fix: "请在“列”中选择问题列（--prompt-column），或用多列拼出问题（--prompt-template）。"
+  trained:
+    message: '模型训练时用到了“{column}”列，但 {file} 没有这一列。它的列是：{columns}。'
+    fix: '请添加该列或改名，或指定用哪一列代替。'
 ambiguous_part:
   ask:
     message: 无法确定读取 {file} 的哪一部分。它包含：{parts}。
@@ -230,6 +246,20 @@ bad_row:
     fix: "用它们训练的模型只会给出这个答案。请换一个指令，或换一个更大的教师模型。"
   no_text_prompt:
     message: "{file} 第 {line} 行带有图片或是纯文本，而奖励训练需要文字提示。"
+  blank:
+    message: '{file} 第 {line} 行是空行。'
+  header:
+    message: '{file} 第 {line} 行重复了表头。'
+  model_refused:
+    message: '模型无法处理：{cause}'
+  beyond_context:
+    message: '超出了模型的上下文长度（{context:,} 词元）。'
+  reply_cut:
+    message: '回复在 {limit:,} 个词元（“最长回复”）后仍未结束。'
+  unanswered:
+    message: '{total:,} 行中有 {count:,} 行没有预测。它们仍在原位，原因写在最后一列。'
+  no_prediction:
+    message: '{file} 第 {line} 行没有预测。{cause}'
 row_too_long:
   context:
     message: '{total:,} 行中有 {count:,} 行超过了该模型 {limit:,} 个词元的上下文，最长的一行有 {longest:,} 个词元。训练没有开始。'
@@ -361,3 +391,6 @@ guessed_reading:
   rejected:
     message: '{file} 的“{column}”列因列名而被当作较差的回答。它的第一个值是：{example}'
     fix: 如果不是这个意思，请在“列”中关闭它（{flag} none）。
+  renamed:
+    message: '模型训练时用的是“{column}”列，但 {file} 没有这一列，已改用另一列。'
+    fix: '请确认所用的列是对的。'

@@ -86,6 +86,8 @@ withheld:
 overridden:
   any:
     message: 它未通过检查，只是因为被强制发布才在提供服务。
+  predicts:
+    message: '{model} 未通过检查，它的预测可能与训练出的模型不一致。'
 engine_changed:
   memory:
     message: GPU 放不下 vLLM 和这个模型，因此改用内置引擎部署。
@@ -225,3 +227,42 @@ engine_missing:
   slurm:
     message: 找不到 Slurm 的 {program}。
     fix: 请在可以提交作业的机器上运行 Tuneproof。
+no_calibration:
+  free_text:
+    message: '该模型生成的是自由文本，无法校准。'
+    fix: '请不要设置目标准确率。'
+  no_rows:
+    message: '该模型没有校准数据，这里也没有可用来校准的留出行。'
+    fix: '请在这里训练并留出一些行，或不要设置目标准确率。'
+  few_rows:
+    message: '{rows:,} 个留出行太少，无法证明 {target} 的准确率，至少需要 {needed:,} 行。'
+    fix: '请降低目标，或在训练时留出更多行。'
+  rounded:
+    message: '该模型在校准之后经过了量化，而这里没有它的留出行，无法重新校准。'
+    fix: '请在训练它的工作区中使用，或不要设置目标准确率。'
+  not_tried:
+    message: '这里没有它的留出行，因此未在此引擎上验证目标，沿用训练时的校准。'
+  out_of_reach:
+    message: '它在 {rows:,} 个留出行上的正确率为 {score:.0%}，即使只看最有把握的行，也无法证明 {target} 的准确率。它会拒答所有请求。'
+    fix: '请降低目标，或用更多数据训练。'
+  all_unsure:
+    message: '它在 {rows:,} 个留出行上的正确率为 {score:.0%}，即使只看最有把握的行，也无法证明 {target} 的准确率。因此所有行都标为没把握。'
+    fix: '请降低目标，或用更多数据训练。'
+cannot_update:
+  not_serving:
+    message: '没有任何部署在为 {name} 提供服务。'
+    fix: '请先部署：新版本需要与现役版本比较。'
+  under_way:
+    message: '{name} 已有一个新版本在处理中。'
+    fix: '请等它完成，这样下一次更新才会包含它的数据。'
+  no_training:
+    message: '{model} 并非来自数据仍在本工作区中的某一次训练。'
+    fix: '请用全部数据训练，再带门槛部署。'
+  reward:
+    message: '{model} 是用奖励训练的，而不是用答案。'
+    fix: '请用全部数据训练，再带门槛部署。'
+  nothing_new:
+    message: '{file} 的每一行 {model} 都已经有了。'
+  few_rows:
+    message: '只有 {rows:,} 个留出行，而门槛比较两个版本需要 {least} 行。'
+    fix: '请至少提供 {needed:,} 个新行，其中一部分也会被留出。'

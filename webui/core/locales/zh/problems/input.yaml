@@ -146,6 +146,16 @@ invalid_option:
   python_row:
     message: '{option} 的第 {row} 行不是由普通值组成的字典：{cause}。'
     fix: 请传入路径、字典列表或 DataFrame。
+  predict_url:
+    message: '不能用 URL 处理表格，因为不知道它的任务和把握程度。'
+    fix: '请指定模型或部署，或把该 URL 用作教师模型。'
+  table_format:
+    message: '文件名 {file} 必须以表格的格式结尾：{formats}。'
+  output_folder:
+    message: '{folder} 不是可写入的文件夹。'
+  output_inside:
+    message: '输出文件位于 {folder} 之内，会变成数据的一部分。'
+    fix: '请保存到别处。'
 name_taken:
   any:
     message: 名称 {name} 已被使用。
@@ -158,6 +168,9 @@ name_taken:
     fix: 每个适配器只列一次，或另取一个 API 名称。
   renamed:
     message: 名称 {name} 已被其他模型占用，此模型改名为 {free}。
+  output:
+    message: '{path} 已存在，未作改动。'
+    fix: '请换一个名字，或删除该文件。'
 unknown_job:
   any:
     message: 没有任务 {job}。
@@ -179,6 +192,8 @@ no_report:
   unwritable:
     message: 无法写入 {path}：{cause}。
     fix: 请换一个位置。
+  rows:
+    message: '只有 HTML 报告可以不含数据行。'
 in_use:
   job:
     message: '{job} 正在使用 {name}。'

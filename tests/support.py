@@ -85,9 +85,9 @@ def listening_addresses(pid):
     return [each.laddr.ip for found in sockets.values() for each in found if each.status == "LISTEN"]
 
 
-def settle(manager, job):
+def settle(manager, job, seconds=600):
     """The job once it has ended or is serving."""
-    return wait_for(lambda: (found := manager.get(job.id)) and (found.serving or not found.active) and found)
+    return wait_for(lambda: (found := manager.get(job.id)) and (found.serving or not found.active) and found, seconds)
 
 
 def run(manager, spec):

@@ -16,12 +16,12 @@ from webui.models.locate import cards, local_folder
 # What stays is listed, so that a new file or field is erased until it is known to quote nothing.
 _KEPT_FILES = {
     *("spec.json", "api-request.json", "api-paused", "plan.json", "base.json", "split.json", "traffic.json"),
-    *("checkpoints", "lock", "cleanup.lock", "log.txt", EVENTS_FILE),
+    *("unsure.json", "checkpoints", "lock", "cleanup.lock", "log.txt", EVENTS_FILE),
 }
 _KEPT_FIELDS = {
     *("type", "at", *COMMON_FIELDS, *PUBLIC_RESULT_FIELDS),
     *("socket", "identity", "context", "system", "logs_requests", "command", "also_checked", "metric", "score_curve"),
-    *("baselines", "race"),
+    *("baselines", "race", "coverage"),
 }
 _ERASED = "…"
 

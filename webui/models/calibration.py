@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 CERTAINTY = 0.9  # that a threshold holds
 MIN_ROWS = 10
+_DRAWS = 2000
 _MAX_LOG_ODDS = 12  # beyond this, rounding decides
 # A tuned model is somewhat surer than it should be: the prior's slope is below 1. Both priors are wide.
 _SLOPES = np.geomspace(0.05, 4, 40)
@@ -91,14 +92,26 @@ class Calibration(BaseModel):
             return None
         logprobs, accuracies = self._surest_first()
         chances = _chances(logprobs)
-        expected_accuracies = chances.cumsum(1) / np.arange(1, self.rows + 1)
-        holds = (self._posterior @ (expected_accuracies >= target) >= CERTAINTY) & (accuracies >= target)
+        holds = (self._lower_bounds(chances) >= target) & (accuracies >= target)
         holds &= 1 - self._posterior @ chances <= _MAX_ERROR_FACTOR * (1 - target)
         holds &= np.append(logprobs[:-1] > logprobs[1:], True)  # equally sure rows can't be told apart
         if not holds.any():
             return None
         last = int(holds.nonzero()[0][-1])
         return Threshold(target, float(logprobs[last]), (last + 1) / self.rows)
+
+    def _lower_bounds(self, chances: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Returns, for each row, the accuracy that new rows which are at least as sure reach with `CERTAINTY`.
+
+        Neither the curve is known, nor how sure new rows will be. So it draws a curve, and a weight for each row (the
+        Bayesian bootstrap). One more row at the threshold stands for those that the sample happens to lack.
+        """
+        generator = np.random.default_rng(0)
+        drawn = chances[generator.choice(len(chances), _DRAWS, p=self._posterior)]
+        weights = generator.exponential(size=drawn.shape)
+        extra = generator.exponential(size=(_DRAWS, 1))
+        accuracies = ((weights * drawn).cumsum(1) + extra * drawn) / (weights.cumsum(1) + extra)
+        return np.quantile(accuracies, 1 - CERTAINTY, axis=0)
 
     def best_threshold(self) -> Threshold | None:
         """Returns that of the highest usual target which leaves the model at least half of the rows."""

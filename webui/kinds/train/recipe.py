@@ -140,10 +140,10 @@ def _answers(row: Conversation) -> list[object]:
 
 
 def _held_out_among(added: list[Conversation], spec: TrainSpec, held_out: int, wanted: int) -> list[bool]:
-    missing = max(0, wanted - held_out)
-    room = split.MAX_HELD_OUT_ROWS - held_out
-    share = round(spec.eval_fraction * len(added)) if len(added) >= _MIN_NEW_ROWS_TO_SPLIT else 0
-    count = max(min(share, room), missing if 2 * missing <= len(added) else 0)
     keys = list(map(split.loose_key, added))
-    chosen = set(sorted(set(keys))[:count])  # they are hashes, so this is a random draw
+    distinct = sorted(set(keys))  # they are hashes, so the first ones are a random draw
+    share = round(spec.eval_fraction * len(distinct)) if len(distinct) >= _MIN_NEW_ROWS_TO_SPLIT else 0
+    missing = wanted - held_out
+    count = max(0, min(share, split.MAX_HELD_OUT_ROWS - held_out), missing if 2 * missing <= len(distinct) else 0)
+    chosen = set(distinct[:count])
     return [key in chosen for key in keys]

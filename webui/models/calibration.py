@@ -23,7 +23,7 @@ _LOG_SLOPE_SPREAD = 0.7
 _INTERCEPTS = np.linspace(-8, 8, 65)
 _INTERCEPT_SPREAD = 2
 # The rows' mean would allow answering some that are likely to be wrong. Requests off the subject gather among those.
-_MAX_ERROR_FACTOR = 3  # a row's own chance of being wrong, against the share that the target allows
+_MAX_ERROR_FACTOR = 2  # a row's own chance of being wrong, against the share that the target allows
 
 
 def rows_needed(target: float) -> int:

@@ -132,9 +132,12 @@ def _timed_with_peak(bench: Bench, model: str, file: str) -> tuple[Job, int]:
 
 
 def speed(bench: Bench, arguments: argparse.Namespace) -> None:
-    adapter, _ = bench.trained(arguments.task, arguments.draws[0])
+    adapter, drawn = bench.trained(arguments.task, arguments.draws[0])
     model = bench.make(MergeSpec(adapter=adapter, name=f"{adapter}-merged", dtype="float32"))
     rows = draw(TASKS[arguments.task], bench.data, 0, 0, on_test_rows=True).training_rows
+    if TASKS[arguments.task].labels:  # on others, a model that is not held to its labels would ramble
+        labels = set(map(expected_answer, drawn.training_rows))
+        rows = [row for row in rows if expected_answer(row) in labels]
     few, many = rows[: arguments.rows], rows[: 10 * arguments.rows]
     start_table("Tool", "Rows", "Replying", "Whole job", "Peak memory", "Same reply")
     replies: list[str] = []
@@ -195,7 +198,7 @@ def main() -> None:
     parser.add_argument("--task", choices=("clinc", "banking77", "snips"), default="clinc")
     parser.add_argument("--draws", nargs="+", type=int, default=[10, 11, 12, 13, 14])
     parser.add_argument("--targets", nargs="+", type=float, default=[0.95])
-    parser.add_argument("--rows", type=int, default=500, help="The smaller of the two tables that are timed.")
+    parser.add_argument("--rows", type=int, default=300, help="The smaller of the two tables that are timed.")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     with managed(folder / "workspace") as manager:

@@ -44,9 +44,12 @@ def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, capa
         chunks = scheduler.next_step(running, pages)
         computed = [chunk for chunk in chunks if chunk.twin is None]
         assert computed and sum(chunk.size for chunk in computed) <= step_tokens and pages.count <= capacity.pages
-        for table, start, end, _ in computed:
+        before_copies = dict(slots)
+        for table, start, _, _, copied in computed:
+            slots.update(zip(table.slots(start - len(copied), start), map(before_copies.get, copied), strict=True))
+        for table, start, end, *_ in computed:
             slots.update(slot_and_content(table, position) for position in range(start, end))
-        for table, start, end, twin in sorted(chunks, key=lambda chunk: chunk.twin is not None):
+        for table, start, end, twin, _ in sorted(chunks, key=lambda chunk: chunk.twin is not None):
             if twin:
                 slots.update(zip(table.slots(start, end), map(slots.get, twin.slots(start, end)), strict=True))
                 pages.note_cached(table, end)
@@ -54,7 +57,7 @@ def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, capa
             if capacity.states:
                 assert twin or start == 0 or states[table.state] == (table, start)
                 states[table.state] = table, end
-        for table, _, end, _ in chunks:
+        for table, _, end, *_ in chunks:
             request = table.request
             if end == request.length:
                 request.reply.append(chance.randrange(2))
@@ -63,3 +66,14 @@ def test_every_request_ends_and_reads_only_what_its_own_tokens_wrote(asked, capa
                 running.remove(table)
         scheduler.note_step(chance.choice([0.01, 1]))
     raise AssertionError("Some request never ended.")
+
+
+def test_a_prefix_that_ends_within_a_page_is_computed_once():
+    scheduler = Scheduler(96)
+    pages = Pages(Capacity(9, 9))
+    sizes = []
+    for question in ([1] * 10, [2] * 10, [2] * 3):
+        table = PageTable(Request([0] * 24 + question, 1, ()))
+        sizes += [chunk.size for chunk in scheduler.next_step([table], pages)]
+        pages.release(table)
+    assert sizes == [34, 10, 1]

@@ -7,6 +7,7 @@ log-probability but that of the sampled token.
 import math
 import traceback
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -85,9 +86,13 @@ class ContinuousBatch:
 
     def _run(self, chunks: list[Chunk]) -> tuple[list[Request], torch.Tensor]:
         """Returns the requests that get a token, and their logits."""
+        # In one copy, as a page may be the source for one request and already belong to another.
+        if sources := [slot for chunk in chunks for slot in chunk.copied]:
+            targets = (chunk.table.slots(chunk.start - len(chunk.copied), chunk.start) for chunk in chunks)
+            self.cache.copy_tokens(sources, list(chain.from_iterable(targets)))
         requests, logits = self._runner.run([chunk for chunk in chunks if chunk.twin is None], self.cache)
         rows = list(range(len(requests)))
-        for table, start, end, twin in chunks:
+        for table, start, end, twin, _ in chunks:
             if twin is None:
                 continue
             self.cache.copy_tokens(twin.slots(start, end), table.slots(start, end))

@@ -8,9 +8,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import count
 
+from webui.data.tokenize.chat_format import common_prefix
 from webui.generation.request import Request
 
-PAGE_TOKENS = 16  # a prefix is shared in whole pages
+PAGE_TOKENS = 16  # a prefix is shared in whole pages, and its remainder is copied
 
 # What came before a full page, and its tokens. Before the first page stands the model's name.
 _Content = tuple[Hashable, tuple[int, ...]]
@@ -66,6 +67,8 @@ class Pages:
         self._blank: list[int] = []
         self._by_content: dict[_Content, Page] = {}
         self._unused: dict[Page, None] = {}  # full pages that no request holds, the least recently used first
+        self._newly_full: list[Page] = []  # in the step that is being planned or run
+        self._latest_after: dict[Hashable, Page] = {}  # a page that has been computed, by what came before it
         self._serials = count()
         self._free_states = list(reversed(range(capacity.states)))
 
@@ -80,6 +83,25 @@ class Pages:
             self._unused.pop(known, None)
             table.pages.append(known)
             table.cached = (number + 1) * PAGE_TOKENS
+
+    def begin_step(self) -> None:
+        self._latest_after |= {page.content[0]: page for page in self._newly_full if page.content}
+        self._newly_full.clear()
+
+    def slots_to_copy(self, table: PageTable) -> list[int]:
+        """Returns where an earlier step has left the request's next tokens, in a page that then goes on otherwise.
+
+        A system prompt seldom ends with a page, and what is left of it may be as long as a short question.
+        """
+        number, offset = divmod(table.cached, PAGE_TOKENS)
+        if offset:
+            return []
+        before, tokens = table.content_of(number)
+        page = self._latest_after.get(before)
+        if page is None or page.content is None:
+            return []
+        alike = min(len(common_prefix(list(tokens), list(page.content[1]))), table.request.length - 1 - table.cached)
+        return [page.index * PAGE_TOKENS + offset for offset in range(alike)]
 
     def reserve(self, table: PageTable, tokens: int) -> bool:
         """Gives the request what its first `tokens` need. Returns False if too little is free."""
@@ -109,6 +131,7 @@ class Pages:
                 page.content = content
                 page.serial = next(self._serials)
                 self._by_content[content] = page
+                self._newly_full.append(page)
         table.cached = tokens
 
     def release(self, table: PageTable) -> None:
@@ -141,4 +164,8 @@ class Pages:
         assert oldest.content
         del self._unused[oldest]
         del self._by_content[oldest.content]
+        before, _ = oldest.content
+        if self._latest_after.get(before) is oldest:
+            del self._latest_after[before]
+        oldest.content = None
         return oldest.index

@@ -5,6 +5,7 @@ requests get steps of their own. Those are rationed, so that the others keep at 
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from webui.generation.pages import Pages, PageTable
@@ -28,6 +29,7 @@ class Chunk(NamedTuple):
     end: int
     # A request with the same prompt, that reads it in this step. This one then runs nothing, and gets a copy.
     twin: PageTable | None = None
+    copied: Sequence[int] = ()  # the slots from which the tokens just before `start` are copied, ahead of the step
 
     @property
     def size(self) -> int:
@@ -60,6 +62,7 @@ class Scheduler:
         chosen = sorted(shortest if self._step_is_own else tables, key=_is_reading_prompt)
         by_priority = list(dict.fromkeys([*chosen, *tables]))
 
+        pages.begin_step()
         chunks: list[Chunk] = []
         spare_tokens = self._step_tokens
         readers: dict[tuple[str, tuple[int, ...]], PageTable] = {}  # by the prompt that each finishes in this step
@@ -69,10 +72,12 @@ class Scheduler:
             prompt = None if request.reply else (request.model, tuple(request.prompt))
             twin = readers.get(prompt) if prompt else None
             token_cost = math.ceil(request.length / _PLAIN_CONTEXT) if self._masks_prompts else 1
-            end = request.length if twin else min(request.length, table.cached + math.ceil(spare_tokens / token_cost))
+            copied = [] if twin else pages.slots_to_copy(table)
+            start = table.cached + len(copied)
+            end = request.length if twin else min(request.length, start + math.ceil(spare_tokens / token_cost))
             if not _make_room(table, end, by_priority[rank + 1 :], pages):
                 break
-            chunks.append(Chunk(table, table.cached, end, twin))
+            chunks.append(Chunk(table, start, end, twin, copied))
             if twin:  # its copy is made after the step, so no other chunk may read that yet
                 continue
             pages.note_cached(table, end)

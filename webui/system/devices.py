@@ -173,6 +173,9 @@ def device_environment(held: Mapping[str, int]) -> dict[str, str]:
             variables["OMP_NUM_THREADS"] = str(threads)
     first_id = next(iter(held), "cpu")
     kind, _, _ = first_id.partition(":")
+    if kind == "cpu" and not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys():
+        # By default an idle thread spins for milliseconds, and two jobs that share the cores then all but stop.
+        variables["GOMP_SPINCOUNT"] = "5000"
     cuda_ids = [device_id for device_id in held if device_id.startswith("cuda:")]
     return variables | {
         "TUNEPROOF_DEVICE": kind,

@@ -132,6 +132,11 @@ def test_the_tickets_guide_scores_the_model_on_a_test_file(reader):
     assert "4 labels" in survey
 
 
+def test_the_table_guide_writes_a_workbook(reader):
+    _trained, predicted = reader.follow("guides/run-over-a-table.md")
+    assert "Rows answered: 12 of 12" in predicted and (reader.folder / "routed.xlsx").is_file()
+
+
 def test_the_json_guide_gets_an_object_that_follows_its_schema(reader):
     *_, reply = reader.follow("guides/extract-json.md")
     assert list(json.loads(message_in(reply)["content"])) == ["item", "quantity"]

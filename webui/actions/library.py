@@ -21,7 +21,7 @@ from webui.serve.gateway.request_log import RequestLog
 _BULKY_FILES = (
     *("checkpoints", "images", "data.jsonl", "held-out.jsonl", "set-aside.jsonl", "doubts.json"),
     *("cluster", "teacher", "source.json", "prompts.jsonl", "replies.jsonl"),
-    *("rejects.jsonl", "unusable.jsonl", "follow-ups.json", "predictions.db"),
+    *("rejects.jsonl", "unusable.jsonl", "follow-ups.json", "predictions.db", "predictions.db-wal"),
 )
 _RECENT_EVALUATIONS = 50
 _QUOTED_CHARACTERS = 200

@@ -149,8 +149,8 @@ def _make_model(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
         reference = record(
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
+        calibration = save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
         with passes.scoring_as_in_training():
-            calibration = save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
             follow_ups.check(data.unanswered_calls)
         if folder:
             read_card(folder).model_copy(update={"calibration": calibration}).save(folder)

@@ -15,7 +15,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from webui.core.workspace import Workspace
 from webui.serve.client import JOB_HEADER
 from webui.serve.gateway import routes
-from webui.serve.gateway.declining import declining, with_logprobs
+from webui.serve.gateway.declining import declining, for_judging
 from webui.serve.gateway.metrics import Metrics, labels_of
 from webui.serve.gateway.recording import recorded
 from webui.serve.gateway.request_log import RequestLog
@@ -136,14 +136,19 @@ class Gateway:
             raise
 
         is_users_chat = path == _CHAT and route.confirmed  # before that, the deployment is trying its URL
-        if is_users_chat and route.min_logprob is not None and fields.get("decline_unsure") is not False:
-            body = json.dumps(with_logprobs(fields)).encode()
+        min_logprob = route.min_logprob if is_users_chat and fields.get("decline_unsure") is not False else None
+        asked = fields
+        if min_logprob is not None:
+            asked = for_judging(fields)
+            body = json.dumps(asked).encode()
             count = partial(self._count_judged, route)
-            stages = (partial(declining, chat=fields, min_logprob=route.min_logprob, count=count), *stages)
+            stages = (partial(declining, chat=fields, min_logprob=min_logprob, count=count), *stages)
         if is_users_chat and route.logs_requests:  # the log keeps a declined reply, for the user to correct
-            stages = (partial(recorded, chat=fields, route=route, log=self._log), *stages)
+            stages = (partial(recorded, chat=asked, route=route, log=self._log), *stages)
         meter = Meter(traffic, sequences, self._metrics, labels_of(route))
         response = await forward(request, body, f"http://engine/v1/{path}", route.socket, meter, stages)
+        if fields.get("stream") and response.status_code == 200:
+            response.headers["content-type"] = "text/event-stream; charset=utf-8"
         response.headers[JOB_HEADER] = route.job
         if route.version:
             response.headers[VERSION_HEADER] = str(route.version)

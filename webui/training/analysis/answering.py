@@ -80,7 +80,7 @@ class Answerer:
 
     def __init__(self, engine: GenerationEngine, chat: ChatFormat, max_length: int, context: int) -> None:
         self._engine = engine
-        self._passes = engine.passes
+        self.passes = engine.passes
         self._chat = chat
         self._max_length = max_length
         self._context = context
@@ -93,8 +93,8 @@ class Answerer:
         asked = [(row, question) for row, question in asked if self._fits(question)]
         pairs = [(question.ids, question.trained_ids) for _, question in asked]
         attempts = []
-        with self._passes.evaluating():
-            all_slices = self._passes.reply_logprobs(pairs, [question.images for _, question in asked])
+        with self.passes.evaluating():
+            all_slices = self.passes.reply_logprobs(pairs, [question.images for _, question in asked])
             for (row, question), slices in zip(asked, all_slices, strict=True):
                 scores = along_reply(slices, question.trained_ids, len(self._chat.tokenizer), top=1)
                 logprobs = scores.logprobs.tolist()

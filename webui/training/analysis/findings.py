@@ -44,11 +44,12 @@ def save_findings(
     run = setup.run
     scorer = task_scorer(data, plan)
     doubts = []
-    if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
-        doubts = doubted_rows(answerer, scorer, setup)
     baselines = []
-    if score and score.scored and score.scorer.needs_answer:
-        baselines = _baselines(score, setup, untuned, base_score or 0)
+    with answerer.passes.scoring_as_in_training():
+        if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
+            doubts = doubted_rows(answerer, scorer, setup)
+        if score and score.scored and score.scorer.needs_answer:
+            baselines = _baselines(score, setup, untuned, base_score or 0)
     calibration, mistakes = _calibrated(score) if score and score.scorer.has_one_right_wording else (None, [])
     if process_group.rank() != 0:
         return None

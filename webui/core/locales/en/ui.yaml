@@ -722,7 +722,7 @@ coverage:
 handover:
   integrity: 'Integrity check'
   integrity_about: 'This says whether the files answer as the trained model did, and not whether the answers are good.'
-  failed: 'This job failed. The end of the report says why.'
+  failed: 'Do not use it as it is. The end of the report says why.'
   codes: 'Problems, by their codes: {codes}.'
   quotes: 'This report quotes rows of the data. "tuneproof report --no-rows" leaves them out.'
   no_quotes: 'This report quotes no row, reply or prompt.'
@@ -739,3 +739,5 @@ handover:
   speed: 'Speed'
   reply_time: '{seconds:.2g} s for one reply, asked alone on the machine that checked it'
   mistakes: 'Typical errors, on held-out rows'
+  label_task: 'It gives each text one of {count:,} labels.'
+  json_task: 'It turns each text into a JSON object.'

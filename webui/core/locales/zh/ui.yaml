@@ -714,7 +714,7 @@ coverage:
 handover:
   integrity: '完整性检查'
   integrity_about: '这里只说明这些文件的回答是否与训练出的模型一致，不说明回答好不好。'
-  failed: '此任务失败了，原因见报告末尾。'
+  failed: '请勿直接使用，原因见报告末尾。'
   codes: '问题代码：{codes}。'
   quotes: '本报告引用了数据中的行。用“tuneproof report --no-rows”可以去掉。'
   no_quotes: '本报告没有引用任何数据行、回复或提示词。'
@@ -731,3 +731,5 @@ handover:
   speed: '速度'
   reply_time: '在检查它的机器上，单独一次回复用时 {seconds:.2g} 秒'
   mistakes: '典型错误（来自留出行）'
+  label_task: '它为每段文本给出 {count:,} 个标签之一。'
+  json_task: '它把每段文本转成一个 JSON 对象。'

@@ -64,10 +64,18 @@ class Bench:
             writer.writerows([row.messages[-2]["content"], expected_answer(row)] for row in rows)
         return str(file)
 
-    def trained(self, task: str, seed: int) -> tuple[str, Draw]:
-        drawn = draw(TASKS[task], self.data, _TRAINING_ROWS, seed, on_test_rows=True)
+    def trained(self, task: str, seed: int, held_out: int = 0) -> tuple[str, Draw]:
+        """With `held_out`, so many further rows are held out, in place of a tenth."""
+        drawn = draw(TASKS[task], self.data, _TRAINING_ROWS + held_out, seed, on_test_rows=True)
+        rows = drawn.training_rows
         name = f"{task}-{seed}"
-        return self.make(TrainSpec(model=SMALLEST, data=self.table(name, drawn.training_rows), name=name)), drawn
+        eval_data = None
+        if held_out:
+            rows = random.Random(seed).sample(rows, len(rows))
+            name += f"-{held_out}"
+            eval_data = self.table("held-out", rows[:held_out])
+        spec = TrainSpec(model=SMALLEST, data=self.table(name, rows[held_out:]), eval_data=eval_data, name=name)
+        return self.make(spec), drawn
 
     def predict(self, model: str, file: str, target: float | None = None) -> list[Json]:
         job = self.run(PredictSpec(model=model, data=file, format="jsonl", target_accuracy=target))
@@ -82,10 +90,10 @@ def target(bench: Bench, arguments: argparse.Namespace) -> None:
     start_table("Task", "Draw", "Target", "Right, of all", "Answered", "Right, of those", "Off the subject, declined")
     task = arguments.task
     with (bench.data / "clinc/out_of_scope.csv").open(encoding="utf-8") as file:
-        _, *lines = csv.reader(file)
+        lines = list(csv.reader(file))[1:] if task == "clinc" else []
     off_subject = [Conversation([{"role": "user", "content": text}, {"content": ""}]) for text, *_ in lines]
     for seed in arguments.draws:
-        model, drawn = bench.trained(task, seed)
+        model, drawn = bench.trained(task, seed, arguments.held_out)
         rows = drawn.scored_rows
         for accuracy in arguments.targets:
             predicted = bench.predict(model, bench.table("test", rows + off_subject), accuracy)
@@ -93,7 +101,7 @@ def target(bench: Bench, arguments: argparse.Namespace) -> None:
             are_right = bench.are_right(task, own, rows)
             answered = [is_right for is_right, each in zip(are_right, own, strict=True) if not each["unsure"]]
             shares = [accuracy, fmean(are_right), len(answered) / len(rows), fmean(answered) if answered else None]
-            shares.append(fmean(each["unsure"] for each in others))
+            shares.append(fmean(each["unsure"] for each in others) if others else None)
             print_row(task, seed, *("" if share is None else f"{share:.1%}" for share in shares))
 
 
@@ -198,6 +206,7 @@ def main() -> None:
     parser.add_argument("--task", choices=("clinc", "banking77", "snips"), default="clinc")
     parser.add_argument("--draws", nargs="+", type=int, default=[10, 11, 12, 13, 14])
     parser.add_argument("--targets", nargs="+", type=float, default=[0.95])
+    parser.add_argument("--held-out", type=int, default=0, help="Further rows to hold out, in place of a tenth.")
     parser.add_argument("--rows", type=int, default=300, help="The smaller of the two tables that are timed.")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()

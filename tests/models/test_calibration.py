@@ -41,4 +41,5 @@ def test_a_flawless_record_shows_a_target_only_if_it_is_long_enough():
 
 def test_a_model_that_is_sure_of_its_mistakes_gets_no_threshold():
     assert Calibration(right=[-0.001] * 80, wrong=[-0.001] * 20).threshold(0.95) is None
+    assert Calibration(right=[-0.001] * 5 + [-3] * 20, wrong=[-3] * 30).threshold(0.8) is None
     assert Calibration(right=[-0.1] * 80, wrong=[0] * 20).threshold(0.9) is None

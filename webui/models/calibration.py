@@ -94,6 +94,7 @@ class Calibration(BaseModel):
         chances = _chances(logprobs)
         holds = (self._lower_bounds(chances) >= target) & (accuracies >= target)
         holds &= 1 - self._posterior @ chances <= _MAX_ERROR_FACTOR * (1 - target)
+        holds &= np.arange(self.rows) >= MIN_ROWS - 1  # on fewer, it would rest on the prior alone
         holds &= np.append(logprobs[:-1] > logprobs[1:], True)  # equally sure rows can't be told apart
         if not holds.any():
             return None

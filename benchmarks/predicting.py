@@ -181,11 +181,10 @@ def update(bench: Bench, arguments: argparse.Namespace) -> None:
             TrainSpec(model=SMALLEST, data=bench.table(name, mistaken + old[len(mistaken) :]), name=name)
         )
         new_rows = DataOptions(data=bench.table("added", added + corrections))
-        afresh = retraining(
-            bench.manager.workspace.models / first, new_rows, f"{task}-{seed}-afresh", bench.manager.workspace
-        ).spec
-        ways = {"before": first, "afresh": bench.make(afresh)}
-        ways["from the adapter"] = bench.make(afresh.changed(model=first, name=f"{task}-{seed}-continued"))
+        workspace = bench.manager.workspace
+        going_on = retraining(workspace.models / first, new_rows, f"{task}-{seed}-continued", workspace).spec
+        afresh = going_on.changed(model=SMALLEST, name=f"{task}-{seed}-afresh")
+        ways = {"before": first, "afresh": bench.make(afresh), "from the adapter": bench.make(going_on)}
 
         asked = drawn.scored_rows + corrections
         were_right: list[bool] = []

@@ -21,7 +21,7 @@ _KEPT_FILES = {
 _KEPT_FIELDS = {
     *("type", "at", *COMMON_FIELDS, *PUBLIC_RESULT_FIELDS),
     *("socket", "identity", "context", "system", "logs_requests", "command", "also_checked", "metric", "score_curve"),
-    *("baselines", "race", "coverage"),
+    *("baselines", "was_tuned_before", "race", "coverage"),
 }
 _ERASED = "…"
 

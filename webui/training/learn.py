@@ -149,7 +149,8 @@ def _make_model(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
         reference = record(
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
-        calibration = save_findings(answerer, score, replace(setup, data=data), untuned, metrics.get("base_score"))
+        base = None if _was_tuned(inputs.source) else untuned
+        calibration = save_findings(answerer, score, replace(setup, data=data), base, metrics.get("base_score"))
         with passes.scoring_as_in_training():
             follow_ups.check(data.unanswered_calls)
         if folder:
@@ -239,14 +240,17 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     return plan
 
 
+def _was_tuned(source: Source) -> bool:
+    return bool(source.adapter or read_card(source.folder).job)
+
+
 def _reply_form(inputs: TrainingInputs, plan: Plan, answerer: Answerer) -> ReplyForm | None:
     """Returns None if the model also learns, or has learned, answers of another form."""
     if not plan.objective.imitates_answers or plan.resolved.replay:
         return None
     form = reply_form_of(row for _, row in inputs.data.training_rows())
-    earlier = read_card(inputs.source.folder)
-    if form and (inputs.source.adapter or earlier.job):
-        form = form.with_earlier(earlier.reply_form)
+    if form and _was_tuned(inputs.source):
+        form = form.with_earlier(read_card(inputs.source.folder).reply_form)
     first_rows = [row for _, row in islice(inputs.data.training_rows(), _ROWS_THAT_PROVE_FORM) if has_answer(row)]
     return form if form and answerer.can_be_held_to(form, first_rows) else None
 

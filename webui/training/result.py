@@ -41,6 +41,7 @@ class TrainResult(CheckedResult):
     metric: str | None = None  # that the task's score is in
     score_curve: list[tuple[int, float]] = []  # by step
     baselines: list[Baseline] = []  # the best first
+    was_tuned_before: bool = False  # so its "base_score" is no score without tuning
     reply_form: ReplyForm | None = None
     coverage: Coverage | None = None
     mistakes: list[Mistake] = []
@@ -99,10 +100,14 @@ class TrainResult(CheckedResult):
             return []
         best, *others = self.baselines
         scores = {baseline.name: baseline.score for baseline in others}
-        if best.name != BASE and (base_score := state.metrics.get("base_score")) is not None:
+        base_score = state.metrics.get("base_score")
+        lines = [best.text(words)]
+        if base_score is not None and self.was_tuned_before:
+            lines.append(words("ui.baseline.before", score=base_score))
+        elif base_score is not None and best.name != BASE:
             scores[BASE] = base_score
         listed = " · ".join(f"{words(f'ui.baseline.{name}')} {score:.0%}" for name, score in scores.items())
-        return [best.text(words), words("ui.baseline.others", scores=listed)] if scores else [best.text(words)]
+        return [*lines, words("ui.baseline.others", scores=listed)] if scores else lines
 
     def form_line(self, words: Translator) -> str:
         if self.reply_form is None:

@@ -15,7 +15,7 @@ import pytest
 import tuneproof as package
 from tests.kinds.deploy.test_releases import client_of
 from tests.kinds.predict.test_tables import csv_of, workbook
-from tests.support import codes, managed, pipeline, run, settle, tiny_training, tuneproof, wait_for
+from tests.support import EN, codes, managed, pipeline, run, settle, tiny_training, tuneproof, wait_for
 from tests.training.test_scores import tickets
 from webui.core.problems import ProblemError
 from webui.data.options import DataOptions
@@ -201,7 +201,7 @@ def test_a_correction_replaces_its_row_and_what_was_held_out_stays_so(routing, t
 
     assert sorted(answers(spec.data) + answers(spec.eval_data)) == sorted(new.items())
     assert [question for question, _ in answers(spec.eval_data)][:-25] == held_out
-    assert (spec.learning_rate, spec.max_steps, spec.prompt_template) == (0.01, 60, None)
+    assert (spec.model, spec.learning_rate, spec.max_steps, spec.prompt_template) == ("router", 0.01, 60, None)
 
     with pytest.raises(ProblemError, match="has every row"):
         routing.submit(UpdateSpec(name="router", data=table(tmp_path / "old.csv", as_cells(tickets(9)))))
@@ -236,6 +236,8 @@ def test_an_update_switches_only_to_a_version_that_is_as_good(routing, tmp_path)
     jobs = [settle(routing, job) for job in routing.store.pipeline(first)]
     assert [job.kind for job in jobs] == ["train", "merge", "deploy"] and jobs[-1].result.gate.rows > 40
     assert live() == ("router-v2-merged", "gifts")
+    told = " ".join(jobs[0].result.baseline_lines(jobs[0].state, EN))
+    assert "The model that it went on from" in told and "The base" not in told
     assert read_card(routing.workspace.models / "router-v2-merged").columns["prompt_template"] == TEMPLATE
 
     harmful = [(f"Ticket {number}", "my parcel", "gifts") for number in range(240)]

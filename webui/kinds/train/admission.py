@@ -37,7 +37,7 @@ from webui.training.race.candidates import as_candidate, swept_changes
 MERGED = "-merged"  # after the training's name, for the model that --deploy merges
 _EXPORTED = "-int4"
 _MOST_BYTES_PER_TOKEN = 6
-_FIXED_BY_ADAPTER = ("lora_rank", "lora_alpha", "lora_targets", "add_tokens", "method")
+FIXED_BY_ADAPTER = ("lora_rank", "lora_alpha", "lora_targets", "add_tokens", "method")
 _FOR_ADAPTERS = ("lora_rank", "lora_alpha", "lora_targets", "lora_dropout")
 
 
@@ -50,7 +50,7 @@ def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     if spec.batch_size % (spec.gradient_accumulation or 1):
         raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
     folder = local_folder(spec.model, workspace)
-    fixed_options = [name for name in _FIXED_BY_ADAPTER if _is_set(spec, name)]
+    fixed_options = [name for name in FIXED_BY_ADAPTER if _is_set(spec, name)]
     if fixed_options and is_adapter(settings_folder(spec.model, workspace)):
         raise error("invalid_option.continued", option=flag(fixed_options[0]), adapter=Path(spec.model).name)
     for name in objective_traits()[spec.objective].needs:

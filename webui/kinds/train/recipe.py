@@ -17,10 +17,12 @@ from webui.data.images import store_in
 from webui.data.options import NO_COLUMN, DataOptions
 from webui.data.snapshot import HELD_OUT_FILE, ROWS_FILE, job_rows
 from webui.data.task_columns import OptionsT, TaskColumns, as_in_training, named_in
-from webui.models.folder import read_card
-from webui.models.lineage import training_folder
+from webui.kinds.train.admission import FIXED_BY_ADAPTER
+from webui.models.folder import is_adapter, read_card
+from webui.models.lineage import ancestry, training_folder
 from webui.training.analysis.review import keep_rows
 from webui.training.config import TrainSpec
+from webui.training.objective_traits import objective_traits
 from webui.training.race.candidates import as_candidate
 from webui.training.result import TrainResult
 
@@ -57,7 +59,7 @@ class Retraining:
 
 
 def retraining(model: Path, options: DataOptions, name: str, workspace: Workspace, min_held_out: int = 0) -> Retraining:
-    """Returns the model's training on its own rows and these. A row that asks what an old one does takes its place.
+    """Returns the model's training, on its own rows and these. A row that asks what an old one does takes its place.
 
     What was held out stays so. New rows make up for what is missing of `min_held_out`, if they are enough.
     """
@@ -88,7 +90,18 @@ def retraining(model: Path, options: DataOptions, name: str, workspace: Workspac
         file = keep_rows(trained, f"{name}.jsonl", workspace, _columns_of(model, workspace))
         held_out_file = keep_rows(held_out, f"held-out-{name}.jsonl", workspace) if held_out else None
     again = spec.on_reviewed_data(file, held_out_file, name).changed(deploy=False)
+    if objective_traits()[spec.objective].imitates_answers:  # preferences are learned against the model at the start
+        again = _going_on(
+            again, next(folder for folder in ancestry(model, workspace) if read_card(folder).job == job.name), workspace
+        )
     return Retraining(again if held_out else again.changed(eval_fraction=0), held_out)
+
+
+def _going_on(spec: TrainSpec, trained: Path, workspace: Workspace) -> TrainSpec:
+    """That scores higher than starting afresh, and changes fewer replies that were right (docs/benchmarks.md)."""
+    fixed = FIXED_BY_ADAPTER if is_adapter(trained) else ("add_tokens",)
+    defaults = {name: TrainSpec.model_fields[name].default for name in fixed}
+    return spec.changed(model=trained.name if trained.parent == workspace.models else str(trained), **defaults)
 
 
 def _whole(options: DataOptions, images: Path) -> list[Conversation]:

@@ -36,9 +36,12 @@ def origin_of_answers(data: Prepared) -> TrainResult:
 
 
 def save_findings(
-    answerer: Answerer, score: TaskScore | None, setup: TrainingSetup, untuned: Untuned, base_score: float | None
+    answerer: Answerer, score: TaskScore | None, setup: TrainingSetup, untuned: Untuned | None, base_score: float | None
 ) -> Calibration | None:
-    """Every process that holds a part of the model must call it. Returns the calibration, for the model's card."""
+    """Every process that holds a part of the model must call it. Returns the calibration, for the model's card.
+
+    A training that went on from a tuned model has no `untuned` one to ask.
+    """
     data = setup.data
     plan = setup.plan
     run = setup.run
@@ -61,6 +64,7 @@ def save_findings(
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     findings = TrainResult(
         baselines=baselines,
+        was_tuned_before=untuned is None,
         coverage=Coverage.of(calibration, calibration.best_threshold()) if calibration else None,
         mistakes=mistakes,
         doubted_rows=len(doubts),
@@ -90,22 +94,25 @@ def _calibrated(score: TaskScore) -> tuple[Calibration | None, list[Mistake]]:
     return calibration_of(judged) if len(judged) >= MIN_ROWS else None, mistakes[:_MISTAKES_KEPT]
 
 
-def _baselines(score: TaskScore, setup: TrainingSetup, untuned: Untuned, base_score: float) -> list[Baseline]:
+def _baselines(score: TaskScore, setup: TrainingSetup, untuned: Untuned | None, base_score: float) -> list[Baseline]:
     """Scores the baselines on the rows that the tuned model was scored on."""
     setup.run.events.phase("baselines")
     scorer = score.scorer
     rows = [row for row, _ in score.scored]
     baselines = Baselines(scorer.scored_part(row) for _, row in setup.data.training_rows() if has_answer(row))
     replies = {name: timed.replies for name, timed in baselines.without_a_model(rows).items()}
+    scores = {name: scorer.score_each(texts, rows) for name, texts in replies.items()}
+    tuned_scores = [row_score for _, row_score in score.scored]
+    if untuned is None:
+        return compared(tuned_scores, scores)
     with untuned():
         prompted_rows = baselines.prompted(rows, score.form, score.example_characters)
         if prompted_rows and (prompted := score.answerer.prompted_replies(prompted_rows, scorer, score.form)):
-            replies[PROMPTED] = prompted
-        scores = {name: scorer.score_each(texts, rows) for name, texts in replies.items()}
+            scores[PROMPTED] = scorer.score_each(prompted, rows)
         # The base was scored before training. Its score on each row is needed only if it is the best.
         if all(base_score > fmean(row_scores) for row_scores in scores.values()):
             scores[BASE] = [row_score for _, row_score in score.score_rows(is_tuned=False)]
-    return compared([row_score for _, row_score in score.scored], scores)
+    return compared(tuned_scores, scores)
 
 
 def _rare_labels(score: TaskScore | None, data: Prepared) -> list[str]:

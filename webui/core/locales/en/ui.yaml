@@ -713,6 +713,7 @@ baseline:
   worse: '{baseline} does clearly better than the tuned model. Try more effort, more rows or a larger base.'
   others: 'Also without tuning: {scores}.'
   speed: Rows a second
+  before: 'The model that it went on from scores {score:.0%}.'
 coverage:
   title: 'Accuracy against the share of rows answered, the surest first'
   all: 'all rows'

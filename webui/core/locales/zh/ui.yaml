@@ -705,6 +705,7 @@ baseline:
   worse: '“{baseline}”明显好于微调后的模型。请加大训练力度、增加数据，或换用更大的基座。'
   others: '其他不微调的做法：{scores}。'
   speed: 每秒行数
+  before: '它接着训练的那个模型得分为 {score:.0%}。'
 coverage:
   title: '准确率与作答比例（从最有把握的行算起）'
   all: '全部行'

@@ -44,7 +44,7 @@ def _as_stream(completion: Json, chat: Json) -> str:
         if "tool_calls" in delta:
             delta["tool_calls"] = with_indices(delta["tool_calls"], 0)
         first = {"index": choice["index"], "delta": delta, "logprobs": choice["logprobs"], "finish_reason": None}
-        last = first | {"delta": {}, "logprobs": None, "finish_reason": choice["finish_reason"]}
+        last: Json = first | {"delta": {}, "logprobs": None, "finish_reason": choice["finish_reason"]}
         chunks += [envelope | {"choices": [first]}, envelope | {"choices": [last]}]
     if isinstance(options := chat.get("stream_options"), dict) and options.get("include_usage"):
         chunks.append(envelope | {"choices": [], "usage": completion["usage"]})

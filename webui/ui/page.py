@@ -35,9 +35,9 @@ _FORM_TABS = {
     "train": TrainTab,
     "merge": MergeTab,
     "chat": ChatTab,
-    "predict": PredictTab,
     "eval": EvaluateTab,
     "deploy": DeployTab,
+    "predict": PredictTab,
     "export": ExportTab,
 }
 # An upload is copied to the workspace at once, so Gradio's own copy can go after a day.

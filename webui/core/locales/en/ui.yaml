@@ -727,7 +727,7 @@ handover:
   codes: 'Problems, by their codes: {codes}.'
   quotes: 'This report quotes rows of the data. "tuneproof report --no-rows" leaves them out.'
   no_quotes: 'This report quotes no row, reply or prompt.'
-  without_rows: 'HTML without rows'
+  without_rows: 'Without rows'
   not_scored: 'It was not scored, so it is not known how good it is.'
   scored_on: 'The scores are those of {name}, which it was made from.'
   task: 'Task'

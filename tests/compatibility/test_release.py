@@ -14,7 +14,9 @@ import typer.main
 from tests.support import EN, SYSTEM, managed, run, settle, tuneproof
 from webui.cli.app import app
 from webui.core.i18n import Translator
+from webui.data.dataset import SAMPLE
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.predict.spec import PredictSpec
 from webui.models.folder import ADAPTER_CONFIG, REFERENCE
 from webui.system.hosting import Hosting
 from webui.ui.views import documents
@@ -66,7 +68,8 @@ def test_its_jobs_are_shown_on_the_page_and_its_evaluation_keeps_its_rows(old, l
     cards = {job.id: panels.render("jobs", job.id, {"settings", "log"}, "http://page") for job in old.recent()}
     assert 'data-verdict="pass"' in cards["merge-2"] and 'data-table="scores"' in cards["eval-3"]
     assert "merged" in panels.render("runs", "train-1", set(), "http://page")
-    rows = documents.report(old.get("eval-3"), EN, "csv").count("Team: ")
+    rows = documents.report(old.get("eval-3"), old, EN, "csv").count("Team: ")
+    assert "Integrity check" in documents.report(old.get("merge-2"), old, EN, "html")
     assert rows >= old.get("eval-3").state.metrics["rows"] > 0
 
 
@@ -114,3 +117,8 @@ def test_a_cache_of_tokenized_rows_does_not_outlive_them(tmp_path):
     (tmp_path / "tokens/0123.tokens").write_bytes(b"rows")
     with managed(tmp_path):
         assert not (tmp_path / "tokens").exists()
+
+
+def test_its_model_runs_over_a_table(old):
+    job = run(old, PredictSpec(model="merged", data=str(SAMPLE)))
+    assert job.went_well and job.state.metrics["answered"], job.log_tail()

@@ -158,10 +158,17 @@ def test_json_gets_a_column_for_each_field_and_free_text_no_confidence(manager, 
 def test_a_deployment_declines_what_it_is_unsure_of_in_every_form_and_counts_it(routing):
     job = run(routing, DeploySpec(model="router", name="careful", target_accuracy=0.9))
     client = client_of(job)
-    known, unknown = ([{"role": "user", "content": text}] for text in (tickets(1)[0][0], "??? !!!: zzz qqq"))
+
+    def logprob(row):
+        asked = {"messages": [{"role": "user", "content": row[0]}], "extra_body": {"decline_unsure": False}}
+        [choice] = client.chat.completions.create(model="careful", logprobs=True, **asked).choices
+        return sum(token.logprob for token in choice.logprobs.content)
+
+    question, team = max(tickets(108)[100:], key=logprob)
+    known, unknown = ([{"role": "user", "content": text}] for text in (question, "??? !!!: zzz qqq"))
 
     answered = client.chat.completions.create(model="careful", messages=known).choices[0]
-    assert (answered.message.content, answered.message.refusal, answered.logprobs) == (tickets(1)[0][1], None, None)
+    assert (answered.message.content, answered.message.refusal, answered.logprobs) == (team, None, None)
     declined = client.chat.completions.create(model="careful", messages=unknown, logprobs=True).choices[0]
     assert declined.message.content is None and declined.message.refusal and declined.logprobs is None
     for messages, whole in ((known, answered), (unknown, declined)):

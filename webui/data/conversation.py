@@ -1,7 +1,7 @@
 """A conversation in OpenAI's form, which every layout of rows is read into."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -55,6 +55,11 @@ class Conversation:
         return [_with_image_parts(message, urls) for message in self.messages]
 
     @property
+    def question_text(self) -> str:
+        """The message before the last answer, for display."""
+        return text_of(self.turns()[-2])
+
+    @property
     def texts(self) -> list[str]:
         """Returns every piece of text that came from the user's file."""
         texts = [self.text]
@@ -89,6 +94,11 @@ class Conversation:
         if not system or self.system is not None or self.text:
             return self
         return replace(self, messages=[{"role": "system", "content": system}, *self.messages])
+
+
+def as_context(messages: Iterable[Message]) -> list[Message]:
+    """Returns the messages with no loss on their answers."""
+    return [message | {"weight": 0} if message["role"] == "assistant" else message for message in messages]
 
 
 def images_of(messages: list[Message]) -> list[str]:

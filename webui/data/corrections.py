@@ -7,7 +7,7 @@ from pathlib import Path
 from webui.core.fields import Name, Options, option
 from webui.core.problems import error
 from webui.core.workspace import Workspace, write_text
-from webui.data.conversation import Message
+from webui.data.conversation import Message, as_context
 from webui.data.report.notes import excerpt
 
 
@@ -23,7 +23,7 @@ def add(
     A pick between two replies replaces only one of those two, and so never an answer that the user wrote.
     """
     # Nobody vouched for the earlier replies, so they carry no loss.
-    context = [message | {"weight": 0} if message["role"] == "assistant" else message for message in prompt]
+    context = as_context(prompt)
     row: dict[str, object] = {"messages": [*context, {"role": "assistant", "content": better}]}
     if worse.strip() and worse != better:
         row["rejected"] = worse

@@ -14,6 +14,10 @@ def _role_option(title: str, content: str) -> Any:
     return option(None, title, description, holds="text", group="roles")
 
 
+def encoding_option() -> Any:
+    return option(None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text")
+
+
 class ColumnOptions(Options):
     """Which column of a source holds what. They describe one file, so the page clears them for the next."""
 
@@ -79,9 +83,7 @@ class DataOptions(ReadingOptions):
 
     data: str = option(..., "Data", "A table, JSON or text file, a zip, a folder, or a dataset's id on the hub.")
     raw_text: bool = option(False, "Raw text", "Learn the text itself, or the question column, with no chat template.")
-    encoding: Encoding | None = option(
-        None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text"
-    )
+    encoding: Encoding | None = encoding_option()
     data_rows: Amount | None = option(
         None, "Rows to take", "A count such as 1000, or a weight such as 0.5x or 2x.", holds="text"
     )

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from webui.core.events import State
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, warning
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.reply_form import ReplyForm
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import score_title
@@ -33,7 +33,7 @@ class Mistake(BaseModel):
 
     @classmethod
     def of(cls, row: Conversation, reply: str) -> Self:
-        texts = {"prompt": text_of(row.turns()[-2]), "wanted": expected_answer(row), "reply": reply}
+        texts = {"prompt": row.question_text, "wanted": expected_answer(row), "reply": reply}
         return cls(**{name: text[:_SHOWN_CHARACTERS] for name, text in texts.items()})
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webui.data import columns
-from webui.data.conversation import Message
+from webui.data.conversation import Message, as_context
 from webui.data.layouts.cells import as_text, is_nested
 from webui.data.layouts.choices import Choices
 from webui.data.layouts.messages import are_turns, exchange, read_cell, read_turns
@@ -44,9 +44,7 @@ class QuestionColumns:
         if self.choices and (options := self.choices.listed(row)):
             asking["content"] += f"\n{options}"
         # As in TRL, the answers within a prompt are not learned. Those of a history are, as in LLaMA-Factory.
-        return history + [
-            message | {"weight": 0} if message["role"] == "assistant" else message for message in messages
-        ]
+        return history + as_context(messages)
 
 
 def _with_context(question: str, row: Row, roles: Roles) -> str:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer, most_answers
 from webui.data.scorers.scorer import Scorer
 
@@ -46,7 +46,7 @@ def _are_numbered_classes(rows: Sequence[Conversation]) -> bool:
     answers = {expected_answer(row) for row in rows}
     if len(answers) > len(rows) / 2 or not all(answer.removeprefix("-").isdecimal() for answer in answers):
         return False
-    with_numbers = sum(bool(_NUMBER.search(text_of(row.turns()[-2]))) for row in rows)
+    with_numbers = sum(bool(_NUMBER.search(row.question_text)) for row in rows)
     return len(answers) <= _FEW_CLASSES or with_numbers < len(rows) / 2
 
 

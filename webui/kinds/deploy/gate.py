@@ -6,7 +6,7 @@ from webui.admission.subject import deployed_folder
 from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.data import dataset
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.images import store_in
 from webui.data.options import DataOptions
 from webui.data.scorers.answers import expected_answer
@@ -100,7 +100,7 @@ def _changed_row(
 ) -> ChangedRow:
     return ChangedRow(
         line=row.line,
-        prompt=text_of(row.turns()[-2])[:_SHOWN_CHARACTERS],
+        prompt=row.question_text[:_SHOWN_CHARACTERS],
         wanted=expected_answer(row)[:_SHOWN_CHARACTERS],
         live_reply=(live_reply or "")[:_SHOWN_CHARACTERS],
         new_reply=(new_reply or "")[:_SHOWN_CHARACTERS],

@@ -9,7 +9,7 @@ from pathlib import Path
 from webui.core.fields import as_name
 from webui.core.problems import error
 from webui.core.workspace import Workspace
-from webui.data.conversation import LABELLED_BY, text_of
+from webui.data.conversation import LABELLED_BY, as_context, text_of
 from webui.data.scorers.answers import answer_text
 from webui.serve.gateway.request_log import LogEntry, LoggedChat, RequestLog
 from webui.serve.protocol.requests import Json
@@ -85,7 +85,7 @@ def _question_of(exchange: LoggedChat) -> str:
 def _as_row(entry: LogEntry, answer: str) -> Json:
     """Nobody has seen the earlier replies of the conversation, so they carry no loss."""
     exchange = entry.exchange
-    context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in exchange.messages]
+    context = as_context(exchange.messages)
     is_models_own = answer == review.with_unix_lines(_reply_text(exchange))
     row: Json = {"messages": [*context, exchange.reply if is_models_own else review.answer_message(answer)]}
     if exchange.tools:

@@ -12,7 +12,7 @@ from webui.core.fields import is_url
 from webui.core.problems import ProblemError, error, warning
 from webui.core.workspace import write_text
 from webui.data import dataset
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.images import store_in
 from webui.data.scorers.answers import are_labels, expected_answer
 from webui.data.scorers.chrf import chrf
@@ -293,7 +293,7 @@ def _scored_rows(
     return [
         ScoredRow(
             line=row.line,
-            prompt=text_of(row.turns()[-2]),
+            prompt=row.question_text,
             wanted=expected_answer(row),
             tuned=scored_answer(tuned.replies[index], row),
             base=scored_answer(base.replies[index], row) if base else None,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from webui.core.fields import Encoding, Name, option
 from webui.core.spec import ModelJob
-from webui.data.options import PromptOptions, ReadingOptions
+from webui.data.options import PromptOptions, ReadingOptions, encoding_option
 
 TRIAL_ROWS = 10
 
@@ -41,9 +41,7 @@ class GenerateSpec(ModelJob, ReadingOptions):
         ge=1,
         le=256,
     )
-    encoding: Encoding | None = option(
-        None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text"
-    )
+    encoding: Encoding | None = encoding_option()
 
     @property
     def label_names(self) -> list[str]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from webui.data.conversation import Conversation, Message
+from webui.data.conversation import Conversation, Message, as_context
 from webui.data.records import BadRow
 from webui.evaluation.asking import prompt_of
 from webui.evaluation.json_schema import object_of, parse_schema, value_in
@@ -62,7 +62,7 @@ def with_instruction(messages: list[Message], instruction: str | None) -> list[M
 
 def _answered(row: Conversation, answer: Message) -> Conversation:
     """The row's earlier answers are not the teacher's, and become context."""
-    context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in row.messages[:-1]]
+    context = as_context(row.messages[:-1])
     return replace(row, messages=[*context, {"role": "assistant"} | answer], rejected=None, is_bad=False)
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from webui.core.events import Events, Run
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json, write_text
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.records import BadRow
 from webui.data.report.rejects import UNUSABLE_FILE, Reject
 from webui.data.scorers.answers import expected_answer
@@ -66,7 +66,7 @@ def generate(spec: GenerateSpec, run: Run) -> None:
             continue
         for outcome in outcomes.get(_question_of(row), ()):
             if isinstance(outcome, BadRow):
-                rejects.append(Reject.of(row.file, row.line, outcome, _prompt_text(row)))
+                rejects.append(Reject.of(row.file, row.line, outcome, row.question_text))
             else:
                 labelled = replace(outcome.row, file=row.file, line=row.line)
                 labelled.labelled_by = _origin(outcome, spec, teacher, run)
@@ -86,10 +86,6 @@ def generate(spec: GenerateSpec, run: Run) -> None:
 
 def _question_of(row: Conversation) -> str:
     return json.dumps([row.messages[:-1], row.tools, row.images])
-
-
-def _prompt_text(row: Conversation) -> str:
-    return text_of(row.turns()[-2])
 
 
 def _ask_about(
@@ -151,7 +147,7 @@ def _least_confident(written: dict[int, Written]) -> list[review.Doubt]:
             turn=len(outcome.row.messages) - 1,
             file=outcome.row.file,
             line=outcome.row.line,
-            prompt=_prompt_text(outcome.row),
+            prompt=outcome.row.question_text,
             answer=expected_answer(outcome.row),
             confidence=outcome.confidence,
             passage=outcome.passage,
@@ -167,7 +163,7 @@ def _findings(written: list[Written], spec: GenerateSpec, events: Events) -> Gen
         events.problem(warning("bad_row.all_alike", count=len(written), answer=answer[:_SHOWN_CHARACTERS]))
     examples = [
         WrittenRow(
-            prompt=_prompt_text(outcome.row)[:_SHOWN_CHARACTERS],
+            prompt=outcome.row.question_text[:_SHOWN_CHARACTERS],
             answer=expected_answer(outcome.row)[:_SHOWN_CHARACTERS],
             confidence=outcome.confidence,
         )

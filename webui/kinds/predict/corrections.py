@@ -5,6 +5,7 @@ from pathlib import Path
 
 from webui.core.problems import error
 from webui.core.workspace import Workspace
+from webui.data.conversation import as_context
 from webui.data.snapshot import job_rows
 from webui.training.analysis import review
 
@@ -26,7 +27,7 @@ def corrected_file(
         if not review.is_usable(decision.typed_answer):
             raise error("bad_row.edited", file=Path(doubt.file).name, line=doubt.line)
         row = asked[decision.index]
-        context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in row.messages[:-1]]
+        context = as_context(row.messages[:-1])
         rows.append(replace(row, messages=[*context, review.answer_message(decision.typed_answer)]))
         changed += decision.typed_answer != review.with_unix_lines(doubt.answer)
     if not rows:

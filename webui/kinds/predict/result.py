@@ -17,8 +17,7 @@ class ShownRow(BaseModel):
 class PredictResult(Result):
     model: str | None = None
     engine: str | None = None
-    identity: str | None = None  # of the model's files
-    folder: str | None = None  # likewise
+    folder: str | None = None  # of the model's files
     questions_from: str | None = None  # a column, or a template
     added_columns: list[str] = []
     coverage: Coverage | None = None

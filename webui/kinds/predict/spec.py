@@ -5,7 +5,7 @@ from typing import Literal
 
 from webui.core.fields import Encoding, as_name, option
 from webui.core.spec import ModelJob, target_option
-from webui.data.options import ColumnOptions, TableOptions
+from webui.data.options import ColumnOptions, TableOptions, encoding_option
 
 # They say how a file is read, and mean nothing where it needs no answers.
 _OF_ANSWERS = ("answer_column", "answer_fields", "reasoning_column", "rejected_column", "rating_column", "first_choice")
@@ -26,9 +26,7 @@ class PredictSpec(ModelJob, ColumnOptions):
     )
     target_accuracy: float | None = target_option("Rows that it is not sure enough of are marked unsure.")
     data_part: str | None = option(None, "Part", "The sheet, or the file in a folder or zip.", holds="text")
-    encoding: Encoding | None = option(
-        None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text"
-    )
+    encoding: Encoding | None = encoding_option()
     max_tokens: int = option(1024, "Longest reply", "In tokens. A row whose reply reaches it gets none.", ge=1)
     language: Literal["en", "zh"] | None = option(None, "Language", "Of the reason why a row failed. By default yours.")
 

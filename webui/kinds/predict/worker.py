@@ -19,7 +19,7 @@ from webui.core.events import Events, Run
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, error, warning
 from webui.core.workspace import flush
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.formats.writing import MAX_SHEET_CHARACTERS, MAX_SHEET_ROWS, WRITERS, Column, Columns
 from webui.data.images import store_in
 from webui.data.options import TableOptions
@@ -50,7 +50,7 @@ def predict_table(spec: PredictSpec, run: Run) -> None:
     events.resolved(spec)
     subject = subject_of(spec.model, run.workspace)
     identity = identity_of_subject(spec.model, run.workspace)
-    events.result(PredictResult(model=spec.model, identity=identity, folder=str(subject.folder or "")))
+    events.result(PredictResult(model=spec.model, folder=str(subject.folder or "")))
     if subject.card.verdict == "fail":
         events.problem(warning("overridden.predicts", model=spec.model))
 
@@ -161,7 +161,7 @@ class _Tally:
         self._keep_if_least_sure(row.question, outcome)
         if len(self._first_rows) < _ROWS_SHOWN:
             shown = ShownRow(
-                prompt=_prompt_text(row.question)[:_SHOWN_CHARACTERS],
+                prompt=row.question.question_text[:_SHOWN_CHARACTERS],
                 prediction=outcome.text[:_SHOWN_CHARACTERS],
                 confidence=self._added.confidence(outcome),
                 is_unsure=is_unsure,
@@ -208,7 +208,7 @@ class _Tally:
                 turn=len(row.messages) - 1,
                 file=row.file,
                 line=row.line,
-                prompt=_prompt_text(row),
+                prompt=row.question_text,
                 answer=prediction.text,
                 confidence=confidence,
             )
@@ -217,10 +217,6 @@ class _Tally:
         write_rows(folder / ROWS_FILE, rows)
         review.save_doubts(folder, doubts)
         return len(doubts)
-
-
-def _prompt_text(row: Conversation) -> str:
-    return text_of(row.turns()[-2])
 
 
 def _answered(

@@ -4,7 +4,7 @@ from typing import Literal
 
 from webui.core.fields import Encoding, Name, option
 from webui.core.spec import UserJob
-from webui.data.options import DataOptions, ReadingOptions
+from webui.data.options import DataOptions, ReadingOptions, encoding_option
 
 
 class UpdateSpec(UserJob, ReadingOptions):
@@ -14,9 +14,7 @@ class UpdateSpec(UserJob, ReadingOptions):
     kind: Literal["update"] = "update"
     name: Name = option(..., "API name", "A deployment that is serving.", holds="text")
     data: str = option(..., "New rows", "With their answers. A row replaces an old one that asks the same.")
-    encoding: Encoding | None = option(
-        None, "Encoding", "Such as gbk or big5. By default told from the bytes.", holds="text"
-    )
+    encoding: Encoding | None = encoding_option()
 
     def reading(self) -> DataOptions:
         return DataOptions.model_validate(self.model_dump(include=set(DataOptions.model_fields)))

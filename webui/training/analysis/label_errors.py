@@ -8,7 +8,7 @@ import math
 from itertools import islice
 from statistics import fmean
 
-from webui.data.conversation import Conversation, text_of
+from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.scorer import Scorer
 from webui.data.split import question_key
@@ -54,7 +54,7 @@ def doubted_rows(answerer: Answerer, scorer: Scorer, setup: TrainingSetup) -> li
             index=indices[id(attempt.row)],
             file=attempt.row.file,
             line=attempt.row.line,
-            prompt=text_of(attempt.row.turns()[-2]),
+            prompt=attempt.row.question_text,
             answer=expected_answer(attempt.row),
             turn=len(attempt.row.messages) - 1,
             reply=reply.text,

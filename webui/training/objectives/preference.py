@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from webui.data.conversation import Conversation
+from webui.data.conversation import Conversation, as_context
 from webui.data.records import BadRow
 from webui.data.tokenize.chat_format import ChatFormat, Example
 from webui.training.objective import Loss
@@ -31,7 +31,7 @@ class PreferenceRows:
             raise BadRow("same_pair")
 
         # Earlier answers are context, and are not trained.
-        context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in row.messages[:-1]]
+        context = as_context(row.messages[:-1])
         answers = [(row.messages[-1], row.is_bad)]
         if row.rejected:
             answers.append((row.rejected, True))

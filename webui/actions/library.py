@@ -38,15 +38,15 @@ class Lineage:
     uses: list[Job]  # its deployments that are active, and its evaluations
 
 
-def _parents_by_model(workspace: Workspace) -> dict[str, list[Path | None]]:
+def parents_by_model(workspace: Workspace) -> dict[str, list[Path | None]]:
     """Returns the folders that each model was made from, the nearest first. The newest model comes first."""
     return {name: parent_folders(workspace.models / name, card, workspace) for name, card in cards(workspace).items()}
 
 
-def _made_from(folder: Path, workspace: Workspace) -> list[str]:
+def made_from(folder: Path, ancestors_by_model: dict[str, list[Path | None]]) -> list[str]:
     """Returns the names of the models that descend from the model or the checkpoints in this folder."""
     names = []
-    for name, ancestors in _parents_by_model(workspace).items():
+    for name, ancestors in ancestors_by_model.items():
         if any(ancestor and ancestor.is_relative_to(folder) for ancestor in ancestors):
             names.append(name)
     return names
@@ -57,7 +57,7 @@ def lineage(name: str, manager: Manager) -> Lineage | None:
     models = cards(workspace)
     if name not in models:
         return None
-    parents_by_model = _parents_by_model(workspace)
+    ancestors_by_model = parents_by_model(workspace)
     recent_evaluations = manager.store.recent(("eval",), _RECENT_EVALUATIONS)
     finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
     jobs = [*deployments(manager), *finished_evaluations]
@@ -65,7 +65,7 @@ def lineage(name: str, manager: Manager) -> Lineage | None:
     def lineage_of(model: str, ancestors: tuple[str, ...]) -> Lineage:
         folder = workspace.models / model
         children = []
-        for child, parents in reversed(parents_by_model.items()):
+        for child, parents in reversed(ancestors_by_model.items()):
             # Cards that name their parents without an identity may form a cycle, once a name is used again.
             if parents[:1] == [folder] and child not in ancestors and child in models:
                 children.append(lineage_of(child, (*ancestors, model)))
@@ -103,10 +103,10 @@ def _folder_of(target: str, manager: Manager) -> Path:
 
 def dependents(target: str, manager: Manager) -> list[str]:
     """Returns the models that were made from a model, or from a run's checkpoints."""
-    return _made_from(_folder_of(target, manager), manager.workspace)
+    return made_from(_folder_of(target, manager), parents_by_model(manager.workspace))
 
 
-def _reads_from(job: Job, folder: Path, manager: Manager) -> bool:
+def reads_from(job: Job, folder: Path, manager: Manager) -> bool:
     for model in job.spec.texts_holding("model"):
         model_folder = local_folder(model, manager.workspace)
         if model_folder and model_folder.is_relative_to(folder):
@@ -121,7 +121,7 @@ def _users(target: str, folder: Path, descendants: list[str], manager: Manager) 
     users = []
     for job in manager.active():
         makes_it = job.name == target and job.traits.makes_model
-        if job.folder == folder or makes_it or any(_reads_from(job, used, manager) for used in (folder, *adapters)):
+        if job.folder == folder or makes_it or any(reads_from(job, used, manager) for used in (folder, *adapters)):
             users.append(job)
     return users
 
@@ -137,7 +137,7 @@ def remove(path: Path) -> None:
 def delete(target: str, manager: Manager, force: bool = False) -> int:
     """Deletes a model, or a run's checkpoints and its copy of the data. Returns the bytes freed."""
     folder = _folder_of(target, manager)
-    descendants = _made_from(folder, manager.workspace)
+    descendants = made_from(folder, parents_by_model(manager.workspace))
     users = _users(target, folder, descendants, manager)
     for job in users:
         if not job.traits.is_on_demand:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from webui.actions import library
+from webui.actions import library, storage
 from webui.cli import terminal
 from webui.cli.common import exit_on_problem, words
 from webui.core.workspace import Workspace
@@ -44,4 +44,21 @@ def delete(
     """Delete a model, or a job's checkpoints and its copy of the data."""
     with exit_on_problem():
         freed_bytes = library.delete(target, Manager(), force)
-        print(words("ui.runs.freed", size=freed_bytes / 1e6))
+        print(words("ui.storage.freed", size=freed_bytes / 1e6))
+
+
+@commands.command()
+def prune(yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False) -> None:
+    """List downloaded bases, checkpoints and caches with their sizes, and delete those that nothing needs."""
+    with exit_on_problem():
+        manager = Manager()
+        items = storage.items(manager)
+        for item in items:
+            print(terminal.printable(f"{item.bytes / 1e6:>10,.1f} MB  {item.title(words)}: {item.status(words)}"))
+        spare = [item for item in items if item.is_spare]
+        if not spare:
+            print(words("ui.storage.nothing"))
+            return
+        if not yes:
+            typer.confirm(words("ui.storage.ask", size=sum(item.bytes for item in spare) / 1e6), abort=True)
+        print(words("ui.storage.freed", size=storage.prune([item.key for item in spare], manager) / 1e6))

@@ -33,7 +33,7 @@ def jobs(as_json: AsJson = False) -> None:
         status = words(f"ui.status.{job.status}")
         verdict = words(f"ui.verdict.{job.verdict}") if job.verdict else ""
         activity = job.activity(words) if job.active else ""
-        about = "  ".join(filter(None, [job.name, job.result.caption(words), activity]))
+        about = "  ".join(filter(None, [job.name, job.result.caption(job.state, words), activity]))
         print(terminal.printable(f"{job.id:<14}{status:<13}{verdict:<10}{about}"))
 
 

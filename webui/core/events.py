@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from webui.core.i18n import Translator
+from webui.core.log import log_in_words
 from webui.core.problems import Problem
 from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
@@ -37,9 +38,9 @@ class Events:
         with self._path.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps({"type": kind, "at": int(time.time()), **values}) + "\n")
 
-    def log(self, text: str) -> None:
+    def log(self, say: Callable[[Translator], str]) -> None:
         if self._echo:
-            print(time.strftime("%H:%M:%S"), text, flush=True)
+            log_in_words(say)
 
     def restart(self) -> None:
         self._emit("restart")
@@ -47,7 +48,7 @@ class Events:
     def phase(self, name: str) -> None:
         self._first_progress = None
         self._emit("set", phase=name, done=0, total=0, seconds_left=None)
-        self.log(Translator("en")(f"ui.phase.{name}"))
+        self.log(lambda words: words(f"ui.phase.{name}"))
 
     def progress(self, done: int, total: int) -> None:
         """Reports how far the phase is. Updates between its first and its last are throttled."""
@@ -70,16 +71,17 @@ class Events:
 
     def loss(self, curve: str, step: int, value: float) -> None:
         self.point(curve, step, value)
-        self.log(f"step {step}: {curve} loss {value:.4f}")
+        self.log(lambda words: words(f"log.{curve}_loss", step=step, value=value))
 
     def problem(self, problem: Problem) -> None:
         self._emit("problem", problem=problem.model_dump(mode="json"))
-        self.log(problem.message(Translator("en")))
+        self.log(problem.message)
 
     def report(self, report: Report) -> None:
         self._emit("report", report=report.model_dump(mode="json"))
-        messages = " ".join(problem.message(Translator("en")) for problem in report.problems)
-        self.log(f"Verdict: {report.verdict}. {messages}")
+        self.log(lambda words: words(f"log.verdict.{report.verdict}"))
+        for problem in report.problems:
+            self.log(problem.message)
 
     def resolved(self, spec: BaseModel) -> None:
         """Reports the job's spec with every choice made."""
@@ -176,7 +178,7 @@ class Result(BaseModel):
     def of(cls, state: State) -> Self:
         return cls.model_validate(state.result_data)
 
-    def caption(self, words: Translator) -> str:
+    def caption(self, state: State, words: Translator) -> str:
         """Returns what a list of jobs says beside the job's name."""
         return ""
 

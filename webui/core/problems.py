@@ -24,6 +24,11 @@ class Problem(BaseModel):
     def code(self) -> str:
         return self.key.partition(".")[0]
 
+    @property
+    def is_held_back(self) -> bool:
+        """Whether a gate has done its job. Nothing has crashed then, and its action only overrides it."""
+        return self.code == "gate" and self.action is not None
+
     def with_action(self, action: Options | dict[str, Any] | None) -> "Problem":
         if isinstance(action, Options):
             action = action.model_dump(mode="json")

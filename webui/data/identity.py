@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from webui.core.problems import error
 from webui.data.conversation import Conversation, Message
 from webui.data.options import DataOptions
 
@@ -61,6 +62,13 @@ _CHINESE = (
 )
 _ENGLISH_OPENINGS = ("", "Hi! ", "Hello. ", "Quick question. ", "Before we start: ")
 _CHINESE_OPENINGS = ("", "你好！", "请问，", "打扰一下，", "对了，")
+
+
+def require_name(options: DataOptions) -> None:
+    """Raises if the options say more about an identity than they would teach."""
+    details = (options.identity_author, options.identity_author_zh, options.identity_rows)
+    if any(details) and not (options.identity_name or options.identity_name_zh):
+        raise error("invalid_option.missing", option="--identity-name")
 
 
 def identity_rows(options: DataOptions) -> list[Conversation]:

@@ -85,10 +85,13 @@ class DataOptions(ReadingOptions):
     raw_text: bool = option(False, "Raw text", "Learn the text itself, or the question column, with no chat template.")
     encoding: Encoding | None = encoding_option()
     data_rows: Amount | None = option(
-        None, "Rows to take", "A count such as 1000, or a weight such as 0.5x or 2x.", holds="text"
+        None, "Rows to take", "Of the main file. A count such as 1000, or a weight such as 0.5x or 2x.", holds="text"
     )
     mix: Lines = option(
-        [], "More data", "Other sources, each as SOURCE, SOURCE#1000, SOURCE#2x or SOURCE::PART.", holds="source"
+        [],
+        "More data",
+        "Other sources, each as SOURCE, SOURCE#1000, SOURCE#2x, SOURCE::PART or SOURCE[[QUESTION->ANSWER]].",
+        holds="source",
     )
     identity_name: str | None = option(
         None, "Model's name", "Adds rows that teach the model this name.", holds="text", blank="none"

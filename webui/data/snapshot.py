@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from webui.core.events import Events
-from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.core.workspace import write_json
 from webui.data import dataset
@@ -70,7 +69,7 @@ def snapshot(spec: DataOptions, folder: Path, events: Events) -> tuple[RowFile, 
     if not (folder / ROWS_FILE).exists():
         events.phase("reading")
         accounts = _copy_rows(spec, folder)
-        events.log("\n".join(dataset.summary(accounts, Translator("en"))))
+        events.log(lambda words: "\n".join(dataset.summary(accounts, words)))
         for problem in dataset.warnings(accounts):
             events.problem(problem)
     held_out = list(RowFile(folder / _EVAL_DATA_FILE)) if spec.eval_data else None

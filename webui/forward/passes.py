@@ -21,7 +21,16 @@ from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.padded_tree import PaddedTree
-from webui.forward.proof import MISFITS, MOST_DIFFERENCE, Proof, answer_alone, described, long_prefix_rows, proof_rows
+from webui.forward.proof import (
+    MISFITS,
+    MOST_DIFFERENCE,
+    Proof,
+    answer_alone,
+    described,
+    log_proof,
+    long_prefix_rows,
+    proof_rows,
+)
 from webui.forward.training_graph import TrainingGraph
 from webui.forward.tree import MicroBatch, lay_out, micro_batches
 from webui.forward.tree_attention import Attending, TreeLayout
@@ -152,7 +161,7 @@ class Passes:
             return warning("slow_path.differs", difference=difference.losses)
         if not difference.is_rounding(self.dtype):
             return warning("slow_path.gradients", difference=difference.gradients)
-        print(f"The prefix tree is used: {difference}.", flush=True)
+        log_proof("tree", True, difference)
         return None
 
     def fuse_if_exact(self) -> None:
@@ -160,7 +169,7 @@ class Passes:
         if self.uses_prefix_tree and self.is_on_one_device and fused.suits(self.model):
             self.fused = FusedDecoder(self.model)
             release_memory()  # where the weights were before they were joined
-            if not self._passes_proof("The fused decoder", self.dtype):
+            if not self._passes_proof("fused", self.dtype):
                 self.fused = None
 
     def use_bfloat16_if_close(self) -> None:
@@ -168,7 +177,7 @@ class Passes:
         assert self.fused
         self.fused_bfloat16 = self.fused.in_bfloat16()
         self.head.keep_bfloat16_copy()
-        if not self._passes_proof("Multiplying in bfloat16", torch.bfloat16):
+        if not self._passes_proof("bfloat16", torch.bfloat16):
             self.stop_rounding()
 
     @property
@@ -183,9 +192,9 @@ class Passes:
         blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._least_window)
         try:
             self.summed_loss(self.model.train(), self.split(compiled.first_rows())[0]).backward()
-            self.is_compiled = self._passes_proof("torch.compile", self.dtype)
+            self.is_compiled = self._passes_proof("compiled", self.dtype)
         except Exception as cause:  # Triton needs a C compiler, and a card that it knows
-            print(f"torch.compile is not used: {described(cause)}", flush=True)
+            log_proof("compiled", False, cause)
         self.model.zero_grad()
         if not self.is_compiled:
             blocks.undo()
@@ -200,7 +209,7 @@ class Passes:
         """From now on, passes with a gradient over at most so many tokens are CUDA graphs, if those pass the proof."""
         graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, self._least_window)
         self.graph = graph
-        if not self._passes_proof("A CUDA graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
+        if not self._passes_proof("graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
             self.graph = None
         graph.drop()
         graph.max_tokens = max_tokens
@@ -214,17 +223,17 @@ class Passes:
         self.fused_bfloat16 = None
         self.head.drop_bfloat16_copy()
 
-    def _passes_proof(self, title: str, dtype: torch.dtype, has_run: Callable[[], bool] = lambda: True) -> bool:
+    def _passes_proof(self, path: str, dtype: torch.dtype, has_run: Callable[[], bool] = lambda: True) -> bool:
         """Compares the path that is now turned on with the plain one, and logs the result. None has dropout."""
         try:
             difference = self._proof.difference(lambda rows: self.token_losses(self.model.train(), rows))
         except MISFITS as cause:
-            print(f"{title} is not used: {described(cause)}", flush=True)
+            log_proof(path, False, cause)
             return False
         if not has_run():  # it has said why, and another path has given these values
             return False
         is_close = difference.is_rounding(dtype)
-        print(f"{title} is {'used' if is_close else 'not used'}: {difference}.", flush=True)
+        log_proof(path, is_close, difference)
         return is_close
 
     @contextmanager

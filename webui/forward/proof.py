@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from webui.core.i18n import Translator
+from webui.core.log import log_in_words
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.models import spread
 
@@ -34,11 +36,16 @@ class Difference(NamedTuple):
     def is_rounding(self, dtype: torch.dtype) -> bool:
         return self.losses <= MOST_DIFFERENCE[dtype] and (self.gradients or 0) <= MOST_GRADIENT_ERROR[dtype]
 
-    def __str__(self) -> str:
-        of_losses = f"losses differ by {self.losses:.1g} nats"
-        return (
-            of_losses if self.gradients is None else f"{of_losses}, and gradients by {self.gradients:.1g} of their size"
-        )
+    def text(self, words: Translator) -> str:
+        return words("log.losses_differ" if self.gradients is None else "log.gradients_differ", **self._asdict())
+
+
+def log_proof(path: str, is_used: bool, outcome: Difference | Exception) -> None:
+    def say(words: Translator) -> str:
+        reason = outcome.text(words) if isinstance(outcome, Difference) else described(outcome)
+        return words("log.used" if is_used else "log.not_used", path=words(f"log.tried.{path}"), reason=reason)
+
+    log_in_words(say)
 
 
 class Proof:

@@ -10,6 +10,8 @@ import torch
 from transformers import Qwen3_5TextConfig
 from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5GatedDeltaNet
 
+from webui.core.log import log
+
 MAX_ERROR = 0.1  # bfloat16's rounding is about a tenth of it
 _HIDDEN_SIZE = 256
 _TOKENS = 150  # over two chunks
@@ -34,5 +36,5 @@ def kernel_error(device: str) -> float:
 
 if __name__ == "__main__":
     error = kernel_error("cuda")
-    print(f"The error of flash-linear-attention's kernels is {error:.1g}.")
+    log("kernel_error", error=error)
     sys.exit(0 if error <= MAX_ERROR else 1)

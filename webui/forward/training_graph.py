@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from webui.core.log import log
 from webui.forward.flash import Parts
 from webui.forward.padded_tree import PaddedTree, TreeSizes
 from webui.forward.proof import MISFITS, described
@@ -146,6 +147,6 @@ class TrainingGraph:
         try:
             self._captured = _Captured(self._model, self._decode, sizes, only_padding)
         except MISFITS as cause:
-            print(f"No CUDA graph could be captured: {described(cause)}", flush=True)
+            log("no_graph", cause=described(cause))
             self.max_tokens = 0
         return self._captured

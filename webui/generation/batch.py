@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from webui.core.log import log
 from webui.generation.kv_cache import KvCache
 from webui.generation.pages import Capacity, Pages, PageTable
 from webui.generation.request import Request
@@ -80,7 +81,7 @@ class ContinuousBatch:
             failed = [chunk.table.request for chunk in chunks]
         self._remove(lambda request: request.is_over or request in failed)
         if failed:  # alone, each shows whether the fault is its own
-            print("Some of the step's replies go on outside the batch.", flush=True)
+            log("outside_batch")
             self.drop_cache()
         return True
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from webui.core.log import log
 from webui.forward.flash import Sequences, by_token, causal_sides
 from webui.forward.proof import MISFITS, described
 from webui.generation.kv_cache import KvCache
@@ -108,7 +109,7 @@ class DecodeGraphs:
             try:
                 self._captured[kind] = self._capture(sizes, cache, decode)
             except MISFITS as cause:
-                print(f"No CUDA graph could be captured: {described(cause)}", flush=True)
+                log("no_graph", cause=described(cause))
                 self.has_failed = True
         if kind not in self._captured:
             return None

@@ -10,6 +10,7 @@ from itertools import cycle, islice
 
 import torch
 
+from webui.core.log import log
 from webui.forward.logprobs import gather_logprobs, reply_logprobs
 from webui.forward.passes import Passes
 from webui.generation import fallback
@@ -63,7 +64,7 @@ class GenerationEngine:
             return None
         cache = self._try_batch(list(islice(cycle(self._names), max(2, len(self._names)))))
         if cache is None:
-            print("Continuous batching is not used: its log-probabilities are not the model's own.", flush=True)
+            log("no_batching")
         elif self._may_capture_graphs:
             self._use_flash_and_graphs_if_exact()
         return cache
@@ -80,7 +81,7 @@ class GenerationEngine:
         self.runner.is_flash_proved = cache is not None
         is_exact = cache is not None and not self.runner.graphs[cache].has_failed
         self.runner.graph_patience = _GRAPH_PATIENCE if is_exact else None
-        print(f"CUDA graphs are {'used' if is_exact else 'not used'} for decoding.", flush=True)
+        log("decoding_graphs" if is_exact else "no_decoding_graphs")
 
     def _try_batch(self, names: list[str]) -> KvCache | None:
         """Runs a request for each of these. Returns their cache, if all got the plain pass's log-probabilities."""

@@ -1,6 +1,5 @@
 """One job: its place in the queue, and a folder with its spec, its log and its events."""
 
-import os
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from webui.admission.need import Need
+from webui.core import log
 from webui.core.events import PUBLIC_RESULT_FIELDS, Result, State, read_state
 from webui.core.i18n import Translator
 from webui.core.problems import Problem
@@ -147,16 +147,11 @@ class Job(BaseModel):
             return counts
         return f"{counts} · {words('ui.job.left', time=words.duration(state.seconds_left))}"
 
-    def log_tail(self, max_bytes: int = 24_000) -> str:
+    def log_tail(self, max_bytes: int = 24_000, language: str = "en") -> str:
         """Returns the end of the log as a terminal would show it, so a progress bar is in its last state."""
-        if not self.log.exists():
-            return ""
-        with self.log.open("rb") as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(0, size - max_bytes))
-            text = file.read().decode("utf-8", "replace")
-        lines = _TERMINAL_ESCAPES.sub("", text).split("\n")
-        return "\n".join(line.rstrip("\r").split("\r")[-1] for line in lines).strip()
+        lines = _TERMINAL_ESCAPES.sub("", log.tail(self.log, max_bytes)).split("\n")
+        text = "\n".join(line.rstrip("\r").split("\r")[-1] for line in lines).strip()
+        return text if language == "en" else log.translated(text, self.folder, language)
 
     def public(self, words: Translator) -> dict[str, Any]:
         """Returns the object that `--json` prints."""

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import IO
 
 from webui.core.events import Events
+from webui.core.log import JOB_VARIABLE
 from webui.core.problems import Problem, ProblemError, error, problem, warning
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace, write_text
@@ -22,7 +23,7 @@ from webui.jobs.migrations import upgrade_workspace
 from webui.jobs.store import NO_LIMIT, JobTable, Store
 from webui.kinds.registry import KINDS, SPEC_FILE
 from webui.models.folder import read_card
-from webui.system.processes import JOB_VARIABLE, end_job_processes, module_command, own_environment
+from webui.system.processes import end_job_processes, module_command, own_environment
 
 _LOCK_FILE = "lock"
 
@@ -155,11 +156,13 @@ class Manager:
             time.sleep(0.1)
         return job
 
-    def resume(self, job_id: str) -> Job:
-        """Queues a job again under the same id, with the rest of its pipeline."""
+    def resume(self, job_id: str, spec: JobSpec | None = None) -> Job:
+        """Queues a job again under the same id, with the rest of its pipeline. `spec` replaces its own."""
         job = self.get(job_id)
         if not job.resumable:
             raise error("not_resumable.any", job=job_id, status=job.status)
+        if spec:
+            write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
         pipeline = self.store.pipeline(job)
         remaining = pipeline[pipeline.index(job) :]
         # A follower that was cancelled a moment ago may not have noticed yet.

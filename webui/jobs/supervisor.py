@@ -7,13 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from webui.core.events import Events
 from webui.core.problems import Problem, problem, warning
 from webui.core.spec import JobSpec
+from webui.core.workspace import write_text
 from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Placement, decide
 from webui.jobs.store import JobTable
 from webui.jobs.worker_process import new_scratch_folder, start_worker
+from webui.kinds.kind import Admission
+from webui.kinds.registry import SPEC_FILE
 from webui.system.crashes import OomKills, explain
 from webui.system.devices import Device, list_devices
 from webui.system.processes import start_time
@@ -112,15 +116,24 @@ class Supervisor:
                     self._manager.request_stop(evicted, warning("cancelled.gave_way", job=self._id))
             time.sleep(_QUEUE_POLL_SECONDS)
 
+    def _settle(self, job: Job) -> None:
+        admission = Admission(self._manager.workspace, [active.spec for active in self._store.active()])
+        spec = job.traits.settle(job.spec, admission, Events(job.folder, echo=False))
+        if spec != job.spec:
+            write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+
     def _work(self) -> Ending:
         job = self._store.get(self._id)
-        job = self._store.change(self._id, scratch=job.scratch or new_scratch_folder())
+        self._settle(job)
+        self._store.change(self._id, scratch=job.scratch or new_scratch_folder())
+        job = self._store.get(self._id)
         worker = start_worker(job)
         self._store.change(self._id, pid=worker.pid, pid_started=start_time(worker.pid))
         kills = OomKills()
         while worker.poll() is None:
             kills.look()
             if ending := self._reason_to_end(job):
+                job.traits.wind_down(job.spec, job.folder, lambda: worker.poll() is None)
                 return ending
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(_WORKER_POLL_SECONDS)

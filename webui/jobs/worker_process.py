@@ -4,10 +4,11 @@ import os
 import subprocess
 import tempfile
 
+from webui.core.log import JOB_VARIABLE
 from webui.jobs.job import Job
 from webui.system.devices import device_environment
 from webui.system.hosting import host_name
-from webui.system.processes import JOB_VARIABLE, module_command
+from webui.system.processes import module_command
 
 # A socket's path may have about 100 bytes, and the worker makes its sockets below its temporary folder.
 _MAX_TEMPORARY_PATH = 55

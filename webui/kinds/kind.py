@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from webui.admission.need import Need
-from webui.core.events import Result
+from webui.core.events import Events, Result
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
 
@@ -35,10 +35,14 @@ class Kind(Generic[SpecT]):
 
     # Raises a ProblemError for input that can't work. Returns the jobs to queue, in order, with absolute paths.
     admit: Callable[[SpecT, Admission], Sequence[JobSpec]] = lambda spec, admission: [spec]
+    # Settles what may have changed while the job waited for the one before it. Returns the spec to run.
+    settle: Callable[[SpecT, Admission, Events], SpecT] = lambda spec, admission, events: spec
     # The device memory that the queue reserves for the job. None lets it start at once, without a device.
     need: Callable[[SpecT, Workspace], Need | None] = lambda spec, workspace: None
     # Another job that the queue keeps running beside this one.
     companion: Callable[[SpecT], JobSpec | None] = lambda spec: None
+    # Lets a worker that is being stopped keep its work. It is given the job's folder, and a test that the worker lives.
+    wind_down: Callable[[SpecT, Path, Callable[[], bool]], None] = lambda spec, folder, is_alive: None
     # Ends what the job has started outside this machine. It is given the job's folder, however the job has ended.
     clean_up: Callable[[Path], None] = lambda folder: None
     # What tells the job from others of its kind that were queued with it, if its name does not.

@@ -26,7 +26,7 @@ from webui.models.folder import (
 )
 from webui.models.identity import weights_identity
 from webui.models.origins import current_card, local_base, model_identity
-from webui.models.remote import hub
+from webui.models.remote import downloads, hub
 from webui.models.remote.download import Progress
 from webui.models.size.shape import stored_bits
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
@@ -178,7 +178,7 @@ def _download(repo: str, workspace: Workspace, revision: str | None, progress: P
         earlier = on_disk(repo, workspace)
         if earlier and is_adapter(earlier):
             return earlier
-    return _usable_path(repo, hub.fetch(repo, revision, Access.of(workspace), progress))
+    return _usable_path(repo, downloads.fetch(repo, revision, workspace, progress))
 
 
 def _base_of(model: str, adapter: Path, workspace: Workspace) -> str:
@@ -206,7 +206,7 @@ def _base_folder(
     if folder is None:
         if not _may_be_on_hub(base):
             raise error("model_unavailable.base", adapter=adapter.name, model=base)
-        folder = hub.fetch(base, revision, Access.of(workspace), progress)
+        folder = downloads.fetch(base, revision, workspace, progress)
     if is_adapter(folder):
         raise error("missing_file.is_adapter", model=base)
     return folder

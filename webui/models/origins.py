@@ -86,9 +86,18 @@ def model_identity(model: Path, workspace: Workspace) -> str:
     return joined(identities)
 
 
+def has_lost_its_base(model: Path, workspace: Workspace) -> bool:
+    try:
+        if is_adapter(model):
+            local_base(model, workspace)
+    except ProblemError as failure:
+        return failure.problem.key != "wrong_base.changed"
+    return False
+
+
 def current_card(folder: Path, workspace: Workspace) -> Card:
-    """Returns the card, without its verdict if the files are no longer those that were checked."""
+    """Returns the card, without its pass if the files are no longer those that were checked. A failure stays."""
     card = read_card(folder)
-    if card.checked and card.checked != model_identity(folder, workspace):
+    if card.verdict != "fail" and card.checked and card.checked != model_identity(folder, workspace):
         return card.model_copy(update={"verdict": None})
     return card

@@ -49,6 +49,8 @@ def is_disk_full(crash: BaseException) -> bool:
 def explain(crash: BaseException) -> Problem:
     """Returns the problem that an exception stands for, with its traceback as the detail."""
     detail = "".join(traceback.format_exception(crash))
+    if isinstance(crash, ProblemError) and crash.problem.is_held_back:
+        return crash.problem
     if isinstance(crash, ProblemError):
         return crash.problem.model_copy(update={"detail": crash.problem.detail or detail})
     first_line, _, _ = str(crash).strip().partition("\n")

@@ -13,6 +13,7 @@ from pathlib import Path
 import rattler
 
 from webui.core.i18n import Translator
+from webui.core.log import log
 from webui.core.problems import ProblemError, error
 from webui.system import programs
 
@@ -39,7 +40,7 @@ async def _download(partial: Path, folder: Path) -> None:
     channel = os.environ.get("TUNEPROOF_CONDA_FORGE", "conda-forge")
     machine = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())
     records = await rattler.solve([channel], ["llama.cpp"], virtual_packages=machine)
-    print("Installing", ", ".join(record.file_name for record in records if record.name == "llama.cpp"), flush=True)
+    log("installing", files=", ".join(record.file_name for record in records if record.name == "llama.cpp"))
     await rattler.install(records, partial, alternative_target_prefix=folder, show_progress=sys.stderr.isatty())
 
 

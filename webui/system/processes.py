@@ -13,10 +13,10 @@ from typing import NamedTuple, NoReturn
 
 import psutil
 
+from webui.core.log import JOB_VARIABLE
 from webui.system.hosting import PASSWORD
 
 # Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
-JOB_VARIABLE = "TUNEPROOF_JOB"
 _DYING_SECONDS = 30  # a killed process that is still there after this long is stuck in the kernel
 _START_TIME_TOLERANCE_SECONDS = 1
 

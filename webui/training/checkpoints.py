@@ -14,6 +14,7 @@ from transformers import TrainerState
 from transformers.trainer_pt_utils import safe_globals, set_rng_state_for_device
 from transformers.trainer_utils import rotate_checkpoints
 
+from webui.core.log import log
 from webui.core.workspace import flush
 from webui.training.distributed import process_group
 from webui.training.model.saving import Saver
@@ -82,7 +83,7 @@ def last_checkpoint(folder: Path) -> Path | None:
         except (OSError, ValueError):
             continue
         if not _has_optimizer(checkpoint):  # AdamW and the warm-up would start anew, in the middle of the run
-            print(f"{checkpoint.name} lacks its optimizer's state, so the training can't go on from it.", flush=True)
+            log("no_optimizer", checkpoint=checkpoint.name)
             continue
         steps.add(int(checkpoint.name.rpartition("-")[2]))
     steps_everywhere = set.intersection(*process_group.all_gather(steps))

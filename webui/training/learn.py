@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from webui.core.events import Run
+from webui.core.log import log_in_words
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.data.reply_form import ReplyForm, reply_form_of
@@ -197,7 +198,7 @@ def prepare_passes(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run)
     with passes.mixed_precision(plan.precision):
         fast_paths.turn_on(passes, inputs, plan, run.events)
         plan = _size_micro_batches(passes, inputs, plan, run)
-        print(fast_paths.describe(passes, plan.resolved.activation_checkpointing == "on"), flush=True)
+        log_in_words(lambda words: fast_paths.describe(passes, plan.resolved.activation_checkpointing == "on", words))
     return plan
 
 

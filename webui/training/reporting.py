@@ -57,7 +57,8 @@ class Reporter:
         for name, value in own.items():
             self._events.point(name, self._state.global_step, value)
         if own.keys() - {TOKEN_ACCURACY}:  # which is not worth a line for each step
-            self._events.log(f"step {self._state.global_step}: " + ", ".join(f"{name} {own[name]:.3g}" for name in own))
+            listed = ", ".join(f"{name} {value:.3g}" for name, value in own.items())
+            self._events.log(lambda words: words("log.step", step=self._state.global_step, figures=listed))
 
     def saved(self) -> None:
         for callback in self._callbacks:

@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 from transformers import TrainerState, set_seed
 from transformers.trainer_utils import speed_metrics, validate_quantization_for_training
 
-from webui.core.events import Events
+from webui.core.events import Run
+from webui.core.log import log
 from webui.core.problems import ProblemError, error, warning
 from webui.forward.passes import Passes
 from webui.models.load import release_memory
@@ -33,6 +34,7 @@ from webui.training.plan import Limits, Plan
 from webui.training.race.standings import Heat
 from webui.training.reporting import Reporter
 from webui.training.result import TrainResult
+from webui.training.stopping import SAVING_PHASE, STOP_FILE
 
 _MAX_CURVE_POINTS = 400
 _SKIPPED_STEPS = "skipped_steps"
@@ -71,10 +73,11 @@ def _training_loop(passes: Passes, setup: TrainingSetup, saver: Saver, score: Ta
         if data.held_out:
             validation.before_training()
 
+        (run.folder / STOP_FILE).unlink(missing_ok=True)
         run.events.phase("training")
         limits = Limits.read(run.folder)
         checkpoints = Checkpoints(run.folder / limits.checkpoints, saver, plan.checkpoints_on_disk)
-        yield _Loop(passes.model, plan, limits, train_loss, validation, score, checkpoints, run.events)
+        yield _Loop(passes.model, plan, limits, train_loss, validation, score, checkpoints, run)
     setup.sample_losses.merge(process_group.all_gather)
     passes.drop_graph()
     release_memory()  # the optimizer's
@@ -109,7 +112,7 @@ class _Loop:
         validation: Validation,
         score: TaskScore | None,
         checkpoints: Checkpoints,
-        events: Events,
+        run: Run,
     ) -> None:
         self._model = model
         self._plan = plan
@@ -121,14 +124,15 @@ class _Loop:
         self._score = score
         self._score_step: int | None = None  # at which this process last scored
         self._checkpoints = checkpoints
-        self._events = events
+        self._events = run.events
+        self._stop_file = run.folder / STOP_FILE
         self._steps_per_epoch = math.ceil(len(train_loss.batcher) / plan.batch_size)
 
         process_group.reshard(model)
         self._optimizer = Optimizer(model, plan)
         self._resumed_from = checkpoints.latest()
         if self._resumed_from:
-            print(f"Resuming from {self._resumed_from.name}", flush=True)
+            log("resuming", checkpoint=self._resumed_from.name)
             self._state = checkpoints.load(self._resumed_from, self._optimizer)
         else:
             self._state = TrainerState(
@@ -141,7 +145,7 @@ class _Loop:
             )
         self._skipped_steps = max((entry.get(_SKIPPED_STEPS, 0) for entry in self._state.log_history), default=0)
         self._parallel = process_group.DataParallel(model)
-        self._reporter = Reporter(events, plan, self._state, model, checkpoints.folder)
+        self._reporter = Reporter(run.events, plan, self._state, model, checkpoints.folder)
 
     def run(self) -> dict[str, float | None]:
         plan = self._plan
@@ -174,6 +178,8 @@ class _Loop:
                 self._note_if_best()
             if is_last_step or state.global_step % plan.save_steps == 0:
                 self._save_checkpoint()
+            if not is_last_step and any(process_group.all_gather(self._stop_file.exists())):
+                self._save_before_stop()
 
         steps = state.global_step - first_step
         summary = speed_metrics("train", started_at, num_samples=steps * plan.batch_size, num_steps=steps)
@@ -229,7 +235,7 @@ class _Loop:
         step = self._state.global_step + 1
         scale = self._optimizer.scaler.get_scale()
         self._reporter.log({_SKIPPED_STEPS: self._skipped_steps})
-        self._events.log(f"step {step}: skipped, as its gradients are not finite. The loss scale is now {scale:g}.")
+        self._events.log(lambda words: words("log.step_skipped", step=step, scale=scale))
         if scale < 1:
             raise self._too_many_skips(step)
 
@@ -310,6 +316,13 @@ class _Loop:
         _require_finite(all(weight.isfinite().all() for weight in weights), self._state.global_step)
         self._checkpoints.save(self._state, self._optimizer)
         self._reporter.saved()
+
+    def _save_before_stop(self) -> None:
+        self._events.phase(SAVING_PHASE)
+        if self._state.global_step % self._plan.save_steps:
+            self._save_checkpoint()
+        self._stop_file.unlink(missing_ok=True)
+        self._events.phase("stopping")
 
     def _finish(self, seconds: float) -> dict[str, float | None]:
         """Goes back to the best step, if that is to be kept, and returns the metrics of the step that is kept."""

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import asdict
 
 from webui.core.events import Run
+from webui.core.log import log
 from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
 from webui.data.conversation import Conversation
@@ -136,7 +137,7 @@ def _compare_tensors_once(source: Source, adapter: Source, report: Report, run: 
     """A server that is started on files that were compared before relies on that, unless it is to be thorough."""
     compared = Compared(source, adapter, run.workspace)
     if scope.as_server and not scope.thorough and compared.recall(report):
-        run.events.log("The tensors were compared before, and no file has changed since.")
+        log("compared_before")
         return
     _compare_tensors(source, adapter, report, run)
     if report.checks["files"].status == "pass":

@@ -5,7 +5,7 @@ from pathlib import Path
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
-from webui.models.origins import current_card, model_identity
+from webui.models.origins import current_card, has_lost_its_base, model_identity
 
 
 def what_happened_since(report: Report, folder: Path, maker: str | None, workspace: Workspace) -> Problem | None:
@@ -22,6 +22,8 @@ def what_happened_since(report: Report, folder: Path, maker: str | None, workspa
         return warning("outdated.changed", name=name)
     if maker and card.job != maker:
         return warning("outdated.replaced", name=name)
+    if has_lost_its_base(folder, workspace):
+        return warning("outdated.base_deleted", name=name, base=Path(card.base or "").name)
     if card.verdict == "fail" and report.verdict != "fail":
         return problem("outdated.failed", name=name)
     checked = report.identity or card.checked  # an early report has none, and a later check may have
@@ -38,5 +40,5 @@ def verdict_now(report: Report, outdated: Problem | None) -> Verdict | None:
 
 
 def has_its_model(outdated: Problem | None) -> bool:
-    """Returns whether the job's model is still there, though it may have changed."""
-    return outdated is None or outdated.key not in ("outdated.deleted", "outdated.replaced")
+    """Returns whether the job's model is still there to be loaded, though it may have changed."""
+    return outdated is None or outdated.key not in ("outdated.deleted", "outdated.replaced", "outdated.base_deleted")

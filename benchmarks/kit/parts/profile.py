@@ -10,6 +10,7 @@ from benchmarks.kit.workloads import BATCH_SIZE, LONG_PROMPT, RANK, UNSHARED_ROW
 from benchmarks.step import Step
 from webui.cli.selftest.outcome import PartOutcome
 from webui.cli.selftest.shapes import RandomModel
+from webui.core.i18n import Translator
 from webui.data.conversation import Conversation
 from webui.forward import recurrent, recurrent_trial
 from webui.models import load
@@ -45,7 +46,7 @@ def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | No
 def _speed(step: Step, tokens: int) -> str:
     step.use_graph_where_faster()
     seconds = step.seconds()
-    paths = fast_paths.describe(step.passes, activation_checkpointing=False)
+    paths = fast_paths.describe(step.passes, activation_checkpointing=False, words=Translator("en"))
     return f"{1000 * seconds:.0f} ms a step, {tokens / seconds:,.0f} tokens a second. {paths}"
 
 

@@ -95,6 +95,8 @@ class LoadReport:
             sentences.append(words("ui.data.encoding", name=self.found.encoding))
         if self.taken is not None:
             sentences.append(words("ui.data.taken", count=self.taken))
+            if self.is_whole and self.taken > self.rows > 0:
+                sentences.append(words("ui.data.repeated", times=round(self.taken / self.rows, 1)))
         return without_surrogates(" ".join(sentences))
 
     def warnings(self, limit: int | None) -> list[Problem]:

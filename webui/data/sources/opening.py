@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from webui.core.fields import AMOUNT, is_hub_id
 from webui.core.problems import error
@@ -23,6 +24,7 @@ _DATA = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|xls|txt)(\.gz)?$|\.gz
 _NOT_DATA = re.compile(r"(^|/)(\.|~\$|__MACOSX/|(readme|licen[sc]e|dataset_infos?|state|requirements)\.[^/]*$)", re.I)
 _TRAINING = re.compile(r"(^|[^a-z])train(ing)?([^a-z]|$)|训练", re.I)
 _SHARD_NUMBER = re.compile(r"[-_.]?\d+(-of-\d+[^.]*)?(?=\.[^/]*$)")  # as in train-00000-of-00002.parquet
+_COLUMNS_SUFFIX = re.compile(r"\[\[(.{0,500}?)->(.{0,500})\]\]$")
 _AMOUNT_SUFFIX = re.compile(rf"\s*#\s*({AMOUNT})$")
 _DOCUMENT_MEMBERS = {"[Content_Types].xml", "mimetype"}  # Office and OpenDocument files are zips that hold one
 
@@ -53,23 +55,44 @@ def _is_on_hub(data: str) -> bool:
     return not is_named_like_a_file and not _path(data).exists()
 
 
-def mixed_in(options: DataOptions, entry: str) -> DataOptions:
-    """Returns the options that read one entry of `mix`, which is written SOURCE[::PART][#ROWS]."""
-    data = entry.strip()
-    part = None
-    rows = None
-    # A file's own name may contain # or ::.
-    if not os.path.exists(_path(data)):  # noqa: PTH110 (Path's version raises on a name too long)
+class MixEntry(NamedTuple):
+    """One of `mix`, which is written SOURCE[::PART][[QUESTION->ANSWER]][#ROWS]. What is not given is empty."""
+
+    data: str
+    data_part: str = ""
+    prompt_column: str = ""
+    answer_column: str = ""
+    data_rows: str = ""
+
+    @classmethod
+    def parse(cls, entry: str) -> Self:
+        data = entry.strip()
+        if os.path.exists(_path(data)):  # noqa: PTH110 (Path's version raises on a name too long)
+            return cls(data)  # its own name may contain any of the marks
+        rows = ""
+        columns: tuple[str, ...] = ("", "")
         if amount := _AMOUNT_SUFFIX.search(data):
             rows = amount.group(1)
             data = data[: amount.start()]
+        if named := _COLUMNS_SUFFIX.search(data):
+            columns = named.groups()
+            data = data[: named.start()]
         data, _, part = data.partition("::")
-    mixed = DataOptions(
-        data=data or entry,
-        data_part=part or None,
-        data_rows=rows,
-        skip_bad_rows=options.skip_bad_rows,
-        seed=options.seed,
+        return cls(data or entry, part, columns[0], columns[1], rows)
+
+    def written(self) -> str:
+        part = f"::{self.data_part}" if self.data_part else ""
+        has_columns = self.prompt_column or self.answer_column
+        columns = f"[[{self.prompt_column}->{self.answer_column}]]" if has_columns else ""
+        rows = f"#{self.data_rows}" if self.data_rows else ""
+        return self.data + part + columns + rows
+
+
+def mixed_in(options: DataOptions, entry: str) -> DataOptions:
+    """Returns the options that read one entry of `mix`."""
+    given = {name: value for name, value in MixEntry.parse(entry)._asdict().items() if value}
+    mixed = DataOptions.model_validate(
+        {"data": entry, **given, "skip_bad_rows": options.skip_bad_rows, "seed": options.seed}
     )
     if options.takes_prompts:
         return PromptOptions(**mixed.model_dump(), keeps_columns=options.uses_every_column)

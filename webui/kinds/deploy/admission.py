@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from webui.admission.inputs import checked_adapter, checked_data, checked_model, require_distinct, split_flags
+from webui.core.events import Events
 from webui.core.fields import as_name
 from webui.core.problems import error
 from webui.data import dataset
@@ -10,7 +11,7 @@ from webui.data.options import DataOptions
 from webui.data.scorers.registry import require_installed
 from webui.evaluation.predicting import Calibrator
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
-from webui.kinds.gateway.port import choose_port
+from webui.kinds.gateway.port import choose_port, usual_or_free_port
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
 from webui.models.locate import local_folder
@@ -44,10 +45,16 @@ def admit(spec: DeploySpec, admission: Admission) -> list[DeploySpec]:
 
 
 def admit_as_later_step(spec: DeploySpec, admission: Admission) -> DeploySpec:
-    """Admits the deployment of `train --deploy`. Its model does not exist yet, and its port need not be free yet."""
+    """Admits the deployment of `train --deploy`. Its model does not exist yet, and its port is chosen as it starts."""
     _check_options(spec)
     Keys(admission.workspace).adopt_variable()
-    return spec.changed(port=choose_port(spec, spec.port, admission, must_be_free=False))
+    return spec
+
+
+def with_free_port(spec: DeploySpec, admission: Admission, events: Events) -> DeploySpec:
+    """Another program may have taken the port since the job was queued."""
+    port = choose_port(spec, spec.port, admission) if spec.port else usual_or_free_port(admission, events)
+    return spec.changed(port=port)
 
 
 def _check_options(spec: DeploySpec) -> None:

@@ -3,7 +3,7 @@
 from webui.admission.need import Need
 from webui.admission.sizing import engine_need
 from webui.core.workspace import Workspace
-from webui.kinds.deploy.admission import admit
+from webui.kinds.deploy.admission import admit, with_free_port
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.gateway.spec import GatewaySpec
@@ -34,6 +34,7 @@ KIND = Kind(
     worker="webui.kinds.deploy.worker:deploy",
     result=DeployResult,
     admit=admit,
+    settle=with_free_port,
     need=_need,
     companion=_gateway,
 )

@@ -22,6 +22,11 @@ def _reply_text(exchange: LoggedChat) -> str:
     return answer_text(exchange.reply["content"], exchange.reply.get("tool_calls", ()))
 
 
+def _turn_text(message: Json) -> str:
+    calls = message.get("tool_calls")
+    return answer_text(text_of(message), calls) if calls else text_of(message)
+
+
 def to_review(name: str, workspace: Workspace) -> list[review.Doubt]:
     """Returns the newest requests to this API name that nobody has reviewed. A row's index is its entry's number."""
     entries = RequestLog(workspace).entries(name, reviewed=False, limit=_ROWS_AT_ONCE)
@@ -32,6 +37,7 @@ def to_review(name: str, workspace: Workspace) -> list[review.Doubt]:
             file=name,
             line=time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.at)),
             prompt=text_of(entry.exchange.messages[-1]),
+            earlier_turns=[(message["role"], _turn_text(message)) for message in entry.exchange.messages[:-1]],
             answer=_reply_text(entry.exchange),
             reply_is_cut=entry.exchange.is_cut,
         )

@@ -98,13 +98,13 @@ class DeployResult(ServerResult):
     gate: GateResult | None = None
     coverage: Coverage | None = None  # if it has a target accuracy
 
-    def caption(self, words: Translator) -> str:
+    def caption(self, state: State, words: Translator) -> str:
         return words("ui.version.of", version=self.version, model=self.served_model) if self.version else ""
 
     def summary(self, state: State, words: Translator) -> list[str]:
         lines = super().summary(state, words)
         if self.version:
-            lines.append(self.caption(words))
+            lines.append(self.caption(state, words))
         if self.coverage and self.coverage.target:
             lines += [self.coverage.headline(words), self.coverage.basis(words)]
         if self.logs_requests:

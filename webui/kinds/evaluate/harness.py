@@ -12,6 +12,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from webui.core.events import Events
+from webui.core.log import log
 from webui.core.problems import ProblemError, error
 from webui.evaluation.asking import in_parallel, is_too_long
 from webui.evaluation.summary import Benchmark
@@ -85,7 +86,7 @@ class _ServedModel(LM):
             except ProblemError as failure:
                 if not is_too_long(failure):
                     raise
-                self._events.log("A prompt is too long for the model's context, and counts as wrong.")
+                log("long_prompt")
                 return ""
             for stop in filter(None, stops):
                 text, _, _ = text.partition(stop)

@@ -1,5 +1,7 @@
 """What an evaluation reports."""
 
+from pathlib import Path
+
 from webui.core.events import Result, State
 from webui.core.i18n import Translator
 from webui.evaluation.summary import Benchmark, Summary, short_name
@@ -9,6 +11,12 @@ class EvalResult(Result):
     engine: str | None = None
     evaluation: Summary | None = None
     benchmarks: list[Benchmark] = []
+
+    def caption(self, state: State, words: Translator) -> str:
+        if not self.evaluation:
+            return ""
+        file = state.resolved.get("data")
+        return Path(file).name if file else words("ui.form.held_out")
 
     def summary(self, state: State, words: Translator) -> list[str]:
         lines = []

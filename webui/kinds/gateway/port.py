@@ -1,8 +1,9 @@
-"""The gateway's port. It never moves by itself, because users' programs hold the URL."""
+"""The gateway's port. It never moves unsaid, because users' programs hold the URL."""
 
 from itertools import count
 
-from webui.core.problems import error
+from webui.core.events import Events
+from webui.core.problems import error, warning
 from webui.core.spec import JobSpec
 from webui.kinds.gateway.spec import GatewaySpec
 from webui.kinds.kind import Admission
@@ -11,17 +12,29 @@ from webui.system.processes import port_is_free
 FIRST_PORT = 8600
 
 
-def choose_port(spec: JobSpec, asked: int | None, admission: Admission, must_be_free: bool = True) -> int:
+def _is_usable(port: int, admission: Admission) -> bool:
+    return GatewaySpec(port=port) in admission.active or port_is_free(port)
+
+
+def _first_usable(admission: Admission) -> int:
+    return next(port for port in count(FIRST_PORT) if _is_usable(port, admission))
+
+
+def choose_port(spec: JobSpec, asked: int | None, admission: Admission) -> int:
     """Returns the port for a job that has a `port` option, and remembers it."""
-    own_ports = {active.port for active in admission.active if isinstance(active, GatewaySpec)}
-
-    def is_usable(port: int) -> bool:
-        return port in own_ports or port_is_free(port)
-
-    usable_ports = filter(is_usable, count(FIRST_PORT))
-    port = asked or admission.workspace.setting("port") or next(usable_ports)
-    if must_be_free and not is_usable(port):
-        other = next(usable_ports)
+    port = asked or admission.workspace.setting("port") or _first_usable(admission)
+    if not _is_usable(port, admission):
+        other = _first_usable(admission)
         raise error("port_in_use.gateway", port=port, free=other, action=spec.changed(port=other))
+    admission.workspace.remember("port", port)
+    return port
+
+
+def usual_or_free_port(admission: Admission, events: Events) -> int:
+    """Returns the port for a job that nobody is there to ask about. If that is not the usual one, the job says so."""
+    usual = admission.workspace.setting("port")
+    port = usual if usual and _is_usable(usual, admission) else _first_usable(admission)
+    if usual and port != usual:
+        events.problem(warning("port_in_use.moved", port=usual, free=port))
     admission.workspace.remember("port", port)
     return port

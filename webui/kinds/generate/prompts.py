@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 from webui.core.events import Run
-from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError, error, warning
 from webui.core.workspace import read_json, write_json
 from webui.data import dataset
@@ -22,6 +22,9 @@ from webui.data.task_columns import COLUMNS_FILE, task_columns
 from webui.kinds.generate.spec import GenerateSpec
 
 MAX_ROWS = 500_000
+_SAMPLED_PASSAGES = 200
+_ASKING_SHARE = 0.2
+_PROSE_BYTES = 120  # in a passage, on average
 _PROMPTS_FILE = "prompts.jsonl"
 _SOURCE_FILE = "source.json"
 
@@ -44,7 +47,25 @@ class Prompts:
 
 
 def documents_of(spec: GenerateSpec) -> list[str]:
-    return documents.find(spec.data, takes_plain_text=spec.task == "questions")
+    is_unsaid = not (spec.task or spec.labels or spec.json_schema)
+    takes_plain_text = spec.task == "questions" or (is_unsaid and _is_prose(spec))
+    return documents.find(spec.data, takes_plain_text)
+
+
+def _is_prose(spec: GenerateSpec) -> bool:
+    """Tells a .txt handbook from a .txt list of requests: its passages are long, and hardly any asks something."""
+    names = documents.find(spec.data, takes_plain_text=True)
+    if not names or not all(name.lower().endswith(".txt") for name in names):
+        return False
+    try:
+        rows = list(islice(dataset.stream(spec.reading(), []), _SAMPLED_PASSAGES))
+    except ProblemError:  # reading it as rows says why
+        return False
+    if any(map(expected_answer, rows)):
+        return False
+    texts = [row.question_text for row in rows]
+    asking = sum("?" in text or "？" in text for text in texts)
+    return asking < _ASKING_SHARE * len(texts) and fmean(len(text.encode()) for text in texts) >= _PROSE_BYTES
 
 
 def read_prompts(spec: GenerateSpec, run: Run) -> Prompts:
@@ -107,7 +128,7 @@ def _table_rows(
 ) -> Iterator[Conversation]:
     accounts = dataset.Accounts()
     yield from dataset.stream(spec.reading(), accounts, on_reject, store_in(run.folder / "images"))
-    run.events.log("\n".join(dataset.summary(accounts, Translator("en"))))
+    run.events.log(lambda words: "\n".join(dataset.summary(accounts, words)))
     warnings += dataset.warnings(accounts)
     write_json(run.folder / COLUMNS_FILE, task_columns(spec.reading(), accounts[0]))
 

@@ -17,7 +17,7 @@ from webui.data.scorers.answers import expected_answer
 from webui.data.snapshot import ROWS_FILE, write_rows
 from webui.data.task_columns import COLUMNS_FILE
 from webui.evaluation.asking import results_in_order
-from webui.kinds.generate import estimate
+from webui.kinds.generate import estimate, trials
 from webui.kinds.generate.prompts import read_prompts
 from webui.kinds.generate.questions import QuestionsTask
 from webui.kinds.generate.result import GenerateResult, WrittenRow
@@ -51,6 +51,7 @@ def generate(spec: GenerateSpec, run: Run) -> None:
     )
     events.result(plan)
 
+    trials.take_over_replies(spec, run)
     with open_teacher(spec.teacher, prompts.rows, spec.served_name, run, spec.trust_remote_code) as teacher:
         events.result(GenerateResult(teacher=teacher.title, teacher_identity=teacher.identity))
         events.phase("teaching")
@@ -60,6 +61,8 @@ def generate(spec: GenerateSpec, run: Run) -> None:
     rows: list[Conversation] = []
     written: dict[int, Written] = {}  # the teacher's, by their index in `rows`
     rejects: list[Reject] = []
+    corrections = trials.corrections_of_trials(spec, run)
+    corrected_rows = 0
     for row in prompts.all_rows:
         if prompts.keeps(row):
             rows.append(row)
@@ -67,15 +70,19 @@ def generate(spec: GenerateSpec, run: Run) -> None:
         for outcome in outcomes.get(_question_of(row), ()):
             if isinstance(outcome, BadRow):
                 rejects.append(Reject.of(row.file, row.line, outcome, row.question_text))
+            elif (reviewed := (outcome.row.question_text, expected_answer(outcome.row))) in corrections:
+                if correction := corrections[reviewed]:
+                    rows.append(correction.applied(outcome.row, turn=len(outcome.row.messages) - 1))
+                    corrected_rows += 1
             else:
                 labelled = replace(outcome.row, file=row.file, line=row.line)
                 labelled.labelled_by = _origin(outcome, spec, teacher, run)
                 written[len(rows)] = replace(outcome, row=labelled)
                 rows.append(labelled)
     _report_rejects(rejects, len(rows), run)
-    events.metrics({"rows": len(written), "left_out": len(rejects) + prompts.unreadable_rows})
-    if not written:
-        raise error("no_rows.teacher", first=rejects[0].problem())
+    events.metrics({"rows": len(written) + corrected_rows, "left_out": len(rejects) + prompts.unreadable_rows})
+    if not (written or corrected_rows):
+        raise error("no_rows.teacher", first=rejects[0].problem()) if rejects else error("no_rows.all_dropped")
 
     write_rows(run.folder / ROWS_FILE, rows)
     review.save_doubts(run.folder, _least_confident(written))

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from webui.core.events import Run
+from webui.core.log import log
 from webui.core.problems import error
 from webui.models.folder import (
     ADAPTER_CONFIG,
@@ -41,5 +42,5 @@ def unpickled(adapter: Path, wished_name: str, run: Run) -> str:
         for settings in {adapter / ADAPTER_CONFIG, *settings_files(adapter)}:
             shutil.copyfile(settings, folder / settings.name)
         Card(job=run.job).save(folder)
-    run.events.log(f"{PICKLED_ADAPTER} is converted, and kept as {name}.")
+    log("converted", file=PICKLED_ADAPTER, name=name)
     return name

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.events import Run
+from webui.core.log import log
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, GENERATION_CONFIG, overflows_float16, read_card, require_mergeable, text_config
@@ -135,7 +136,7 @@ def _merge_with_peft(source: Source, folder: Path, dtype: str) -> dict[str, Any]
     from webui.models.load import load_model
 
     require_mergeable(source.folder)
-    print("This adapter can't be merged tensor by tensor, so PEFT merges it in memory.", flush=True)
+    log("merging_in_memory")
     tuned = load_model(source, "float32", placement="cpu")
     if not hasattr(tuned.base_model, "merge_and_unload"):
         raise error("merge_unsupported.kind", kind=tuned.peft_type.value)

@@ -99,7 +99,7 @@ def _survey(
     for problem in notes + account.warnings(limit=0):
         if not problem.key.startswith(_NOT_WORTH_A_WARNING):
             events.problem(problem)
-    events.log(account.summary(Translator("en")))
+    events.log(account.summary)
     used = [column for column, role in account.roles.items() if role in ("question", "context", "conversation")]
     events.result(PredictResult(questions_from=reading.prompt_template or ", ".join(used)))
     return dict(columns), account.rows + account.left_out

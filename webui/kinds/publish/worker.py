@@ -14,6 +14,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalTokenNotFoundError
 
 from webui.core.events import Run
+from webui.core.log import log
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.kinds.publish.kind import PublishResult
@@ -86,7 +87,7 @@ def _contents(spec: PublishSpec, folder: Path, run: Run) -> dict[str, Path | byt
     contents = {name: _for_elsewhere(name, content) for name, content in own.items()}
     contents[CARD] = card.model_dump_json(indent=2).encode()
     if left_out := sorted({file.name for file in folder.glob("[!.]*")} - contents.keys()):
-        run.events.log(f"Not uploaded: {', '.join(left_out)}")
+        log("not_uploaded", files=", ".join(left_out))
     return contents
 
 

@@ -10,7 +10,7 @@ from webui.core.fields import flag, is_url
 from webui.core.problems import ProblemError, error, parse
 from webui.core.spec import JobSpec
 from webui.core.workspace import Workspace
-from webui.data import dataset
+from webui.data import dataset, identity
 from webui.data.conversation import Conversation
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import require_installed, scorers
@@ -47,6 +47,7 @@ def _is_set(spec: TrainSpec, name: str) -> bool:
 
 def check(spec: TrainSpec, workspace: Workspace, devices: list[Device]) -> None:
     """Raises a ProblemError if the options clash with each other, with the model or with this machine."""
+    identity.require_name(spec)
     if spec.batch_size % (spec.gradient_accumulation or 1):
         raise error("invalid_option.accumulation", parts=spec.gradient_accumulation, batch=spec.batch_size)
     folder = local_folder(spec.model, workspace)

@@ -6,6 +6,7 @@ from webui.kinds.train.cluster.staging import clean_up
 from webui.kinds.train.need import need
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
+from webui.training.stopping import wait_for_checkpoint
 
 KIND = Kind(
     spec=TrainSpec,
@@ -13,6 +14,7 @@ KIND = Kind(
     result=TrainResult,
     admit=admit,
     need=need,
+    wind_down=wait_for_checkpoint,
     clean_up=clean_up,
     makes_model=True,
     tunes_model=True,

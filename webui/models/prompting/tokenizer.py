@@ -4,6 +4,7 @@ from typing import Any
 
 from transformers import AddedToken, AutoConfig, AutoProcessor, AutoTokenizer
 
+from webui.core.log import log
 from webui.core.problems import error
 from webui.core.workspace import read_json
 from webui.data.options import TokenOptions
@@ -57,7 +58,7 @@ def _load_processor(source: Source, tokenizer: Any) -> Any:
         # A processor that also takes videos, as Qwen's does, reports the missing library as a ValueError.
         if isinstance(cause, ValueError) and "torchvision" not in str(cause):
             raise
-        print(f"The model's processor can't be loaded, so it takes no images: {cause}", flush=True)
+        log("no_processor", cause=cause)
         return None
     processor.tokenizer = tokenizer
     return processor if hasattr(processor, "image_processor") else None

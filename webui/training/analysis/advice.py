@@ -19,7 +19,7 @@ _LABELS_NAMED = 5
 
 
 class Advice(BaseModel):
-    key: Literal["few_held_out", "overfitting", "rare_labels", "improving", "levelled", "nearly_perfect"]
+    key: Literal["few_held_out", "overfitting", "rare_labels", "improving", "levelled", "nearly_perfect", "gamed"]
     rows: int = 0
     step: int = 0
     labels: list[str] = []

@@ -10,7 +10,7 @@ from webui.evaluation.baselines import PROMPTED, Baselines, compared
 from webui.evaluation.confidence import Coverage, calibration_of
 from webui.evaluation.outcome import BASE, Baseline, baseline_metrics
 from webui.models.calibration import MIN_ROWS, Calibration
-from webui.training.analysis.advice import advise, rare_labels
+from webui.training.analysis.advice import Advice, advise, rare_labels
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.label_errors import doubted_rows
 from webui.training.analysis.review import save_doubts
@@ -62,15 +62,16 @@ def save_findings(
     run.events.metrics(state.metrics | baseline_metrics(baselines))
     kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
+    so_far = TrainResult.of(state)
+    advice = advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data))
     findings = TrainResult(
         baselines=baselines,
         was_tuned_before=untuned is None,
         coverage=Coverage.of(calibration, calibration.best_threshold()) if calibration else None,
         mistakes=mistakes,
         doubted_rows=len(doubts),
-        advice=advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data)),
+        advice=Advice(key="gamed") if so_far.may_be_gamed else advice,
     )
-    so_far = TrainResult.of(state)
     if so_far.may_be_gamed:
         run.events.problem(so_far.gaming_warning())
     stored = so_far.model_dump(mode="json", exclude_unset=True) | findings.model_dump(mode="json", exclude_unset=True)

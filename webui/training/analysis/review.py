@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,7 +41,9 @@ class Doubt(BaseModel):
     doubt: float | None = None  # a loss, in nats
     # Where a teacher wrote the answer:
     confidence: float | None = None
-    passage: str | None = None
+    passage: str | None = None  # that it wrote the question about too
+    # Of a logged request:
+    earlier_turns: list[tuple[str, str]] = []  # each a role and a text
 
     @property
     def can_be_accepted(self) -> bool:
@@ -52,10 +54,23 @@ class Decision(BaseModel):
     index: int
     choice: Literal["keep", "accept", "drop"]
     answer: str = ""  # as it stands in the table, where it can be edited
+    question: str | None = None  # likewise, if a teacher wrote it
 
     @property
     def typed_answer(self) -> str:
         return with_unix_lines(self.answer).strip()
+
+
+@dataclass(frozen=True)
+class Correction:
+    answer: str
+    question: str | None = None
+
+    def applied(self, row: Conversation, turn: int) -> Conversation:
+        """The reasoning and the later turns led to, and followed from, the old answer. So they are left out."""
+        *context, asking = row.messages[:turn]
+        asking = asking | {"content": self.question} if self.question else asking
+        return replace(row, messages=[*context, asking, answer_message(self.answer)], rejected=None, labelled_by=None)
 
 
 class DataVersion(BaseModel):
@@ -108,36 +123,51 @@ def reviewed_file(job_folder: Path) -> str | None:
     return after_move(file, job_folder.parents[1]) if file else None
 
 
-def new_version(
-    job_folder: Path, data: str, decisions: list[Decision], workspace: Workspace, with_held_out: bool = False
-) -> DataVersion:
-    """Writes all of the job's rows to a new file, named after `data`, with the decisions applied."""
-    doubts = {doubt.index: doubt for doubt in read_doubts(job_folder)}
-    new_answers: dict[int, str | None] = {}  # by the row's index. None drops it.
+def _corrections(doubts: dict[int, Doubt], decisions: Iterable[Decision]) -> dict[int, Correction | None]:
+    """Returns what the decisions change, by the row's index. None drops it."""
+    corrections: dict[int, Correction | None] = {}
     for decision in decisions:
         doubt = doubts.get(decision.index)
         if doubt is None:
             raise error("no_rows.review_gone")
         answer = doubt.reply if decision.choice == "accept" else decision.typed_answer
+        question = with_unix_lines(decision.question or "").strip()
+        is_reworded = bool(doubt.passage and question) and question != with_unix_lines(doubt.prompt).strip()
         if decision.choice == "drop":
-            new_answers[doubt.index] = None
-        elif answer != with_unix_lines(doubt.answer):
+            corrections[doubt.index] = None
+        elif answer != with_unix_lines(doubt.answer) or is_reworded:
             if not is_usable(answer):
                 raise error("bad_row.edited", file=Path(doubt.file).name, line=doubt.line)
-            new_answers[doubt.index] = answer
-    if not new_answers:
+            corrections[doubt.index] = Correction(answer, question if is_reworded else None)
+    return corrections
+
+
+def saved_corrections(job_folder: Path) -> dict[tuple[str, str], Correction | None]:
+    """Returns what the last review changed, by the question and the answer that it was shown."""
+    doubts = {doubt.index: doubt for doubt in read_doubts(job_folder)}
+    corrections = _corrections(doubts, earlier_decisions(job_folder).values())
+    return {(doubts[index].prompt, doubts[index].answer): correction for index, correction in corrections.items()}
+
+
+def new_version(
+    job_folder: Path, data: str, decisions: list[Decision], workspace: Workspace, with_held_out: bool = False
+) -> DataVersion:
+    """Writes all of the job's rows to a new file, named after `data`, with the decisions applied."""
+    doubts = {doubt.index: doubt for doubt in read_doubts(job_folder)}
+    corrections = _corrections(doubts, decisions)
+    if not corrections:
         raise error("no_rows.nothing_decided")
 
     name = _next_name(data)
     columns = read_json(job_folder / COLUMNS_FILE)
-    file = keep_rows(_decided_rows(job_folder, doubts, new_answers), name, workspace, columns)
+    file = keep_rows(_decided_rows(job_folder, doubts, corrections), name, workspace, columns)
     # Held-out data is read with the main file's columns, so it must be in the same form.
     held_out = None
     if with_held_out and any(job_rows(job_folder, HELD_OUT_FILE)):  # none is left if all were training rows too
         held_out = keep_rows(job_rows(job_folder, HELD_OUT_FILE), f"held-out-{name}", workspace)
     save_decisions(job_folder, decisions, file)
-    dropped = list(new_answers.values()).count(None)
-    return DataVersion(file=file, held_out_file=held_out, changed=len(new_answers) - dropped, dropped=dropped)
+    dropped = list(corrections.values()).count(None)
+    return DataVersion(file=file, held_out_file=held_out, changed=len(corrections) - dropped, dropped=dropped)
 
 
 def keep_rows(
@@ -181,24 +211,21 @@ def _next_name(data: str) -> str:
     return f"{stem}-v2.jsonl"
 
 
-def _decided_rows(folder: Path, doubts: dict[int, Doubt], new_answers: dict[int, str | None]) -> Iterator[Conversation]:
+def _decided_rows(
+    folder: Path, doubts: dict[int, Doubt], corrections: dict[int, Correction | None]
+) -> Iterator[Conversation]:
     """A decision holds for every copy of its row. The table lists the first."""
     decided: dict[tuple[int, str], int] = {}
     for index, row in enumerate(job_rows(folder)):
         key = (question_key(row), repr(row.messages))
-        if index in new_answers:
+        if index in corrections:
             decided[key] = index
         if key not in decided:
             yield row
-        elif (answer := new_answers[decided[key]]) is not None:
-            yield _with_answer(row, doubts[decided[key]].turn, answer)
-    if len(decided) < len(new_answers):
+        elif correction := corrections[decided[key]]:
+            yield correction.applied(row, doubts[decided[key]].turn)
+    if len(decided) < len(corrections):
         raise error("no_rows.review_gone")
-
-
-def _with_answer(row: Conversation, turn: int, answer: str) -> Conversation:
-    """The reasoning and the later turns led to, and followed from, the old answer. So they are left out."""
-    return replace(row, messages=[*row.messages[:turn], answer_message(answer)], rejected=None, labelled_by=None)
 
 
 def _as_stored(row: Conversation) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+from webui.core.log import log
 from webui.models import load, spread
 from webui.models.backend import backend_of
 
@@ -107,7 +108,7 @@ def shard(model: Any, is_full: bool) -> None:
 
     own_count = sum(local_shard(parameter).numel() for parameter in model.parameters())
     total_count = sum(parameter.numel() for parameter in model.parameters())
-    print(f"Rank {rank()} of {size()} holds {own_count:,} of {total_count:,} parameters")
+    log("rank_holds", rank=rank(), size=size(), own=own_count, total=total_count)
 
 
 def reshard(model: Any) -> None:
@@ -134,7 +135,7 @@ def gathered(model: Any) -> Iterator[int | None]:
     whole_bytes = sum(parameter.numel() * parameter.element_size() for parameter in shards)
     free_bytes = min(all_gather(backend_of(own_device()).free_bytes(local_size())))
     if whole_bytes > _MAX_GATHERED_SHARE * free_bytes:
-        print("The model does not fit one device whole, so each generated token gathers it again.", flush=True)
+        log("gathering")
         yield free_bytes
         return
     decoder = model.get_decoder()

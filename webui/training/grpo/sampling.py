@@ -23,7 +23,7 @@ class RolloutSampler:
         self._batcher = batcher
         self._rows = rows
         self._setup = setup
-        self._spec = setup.plan.resolved
+        self._spec = setup.plan.resolved.changed(reward=setup.request.reward)  # a resume may bring a mended file
         self._reader = ReplyReader(setup.chat)
         self._cleanup = ExitStack()
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from webui.core.events import Events
+from webui.core.i18n import Translator
 from webui.core.problems import warning
 from webui.forward import matmul, recurrent
 from webui.forward.passes import Passes
@@ -44,30 +45,23 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
         events.problem(warning("engine_missing.linear_attention"))
 
 
-def describe(passes: Passes, activation_checkpointing: bool) -> str:
+def describe(passes: Passes, activation_checkpointing: bool, words: Translator) -> str:
     """Returns the line of the job's log that names the paths in use."""
     if not passes.uses_prefix_tree:
-        rows = "one row at a time" if passes.one_by_one else "padded batches"
-    elif passes.backend.has_flash_attention(passes.dtype):
-        rows = "prefix tree with flash attention"
+        rows = "one_by_one" if passes.one_by_one else "padded"
     else:
-        rows = "prefix tree"
-    matmul_dtype = torch.bfloat16 if passes.fused_bfloat16 else passes.dtype
-    own_layers = "the model's own layers under torch.compile" if passes.is_compiled else "the model's own layers"
-    paths = [
-        rows,
-        "fused decoder" if passes.fused else own_layers,
-        "sliced loss" if passes.uses_sliced_loss else "whole logits",
-        f"matmuls in {str(matmul_dtype).removeprefix('torch.')}",
-    ]
+        rows = "flash_tree" if passes.backend.has_flash_attention(passes.dtype) else "tree"
+    own_layers = "compiled" if passes.is_compiled else "own"
+    paths = [rows, "fused" if passes.fused else own_layers, "sliced" if passes.uses_sliced_loss else "whole", "matmuls"]
     if passes.has_recurrent_layers:
-        is_fused = recurrent.has_fused_kernels(passes.model.device)
-        paths.append("flash-linear-attention" if is_fused else "transformers' own recurrent kernels")
+        paths.append("fla" if recurrent.has_fused_kernels(passes.model.device) else "recurrent")
     if passes.graph:
-        paths.append(f"CUDA graphs for up to {passes.graph.max_tokens:,} tokens")
+        paths.append("graphs")
     if activation_checkpointing:
-        paths.append("activation checkpointing")
-    return f"Paths in use: {', '.join(paths)}."
+        paths.append("checkpointing")
+    dtype = str(torch.bfloat16 if passes.fused_bfloat16 else passes.dtype).removeprefix("torch.")
+    tokens = passes.graph.max_tokens if passes.graph else 0
+    return words("log.paths", paths=", ".join(words(f"log.path.{path}", dtype=dtype, tokens=tokens) for path in paths))
 
 
 def _is_plain_pass(model: Any) -> bool:

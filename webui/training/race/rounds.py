@@ -4,7 +4,6 @@ import time
 from statistics import fmean
 
 from webui.core.events import Run
-from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.core.workspace import read_json, write_json
 from webui.models.locate import fetch
@@ -55,13 +54,12 @@ def run_race(request: TrainSpec, run: Run, budget: Budget | None) -> Race:
             if candidate.is_out:
                 heats.forget(str(number))
     heats.close()
-    run.events.log(race.outcome(Translator("en")))
+    run.events.log(race.outcome)
     return race
 
 
 def _run_heat(race: Race, number: int, plan: Plan, heats: Heats, run: Run) -> None:
     candidate = race.candidates[number]
-    title = candidate.title(Translator("en"))
     try:
         heat = heats.run(str(number), candidate.changes, plan, race.shares[race.round])
     except Exception as crash:
@@ -71,12 +69,13 @@ def _run_heat(race: Race, number: int, plan: Plan, heats: Heats, run: Run) -> No
         if len(race.running) == 1:
             raise ProblemError(cause) from crash
         candidate.is_out = candidate.has_failed = True
-        run.events.log(f"{title}: {cause.message(Translator('en'))}")
+        run.events.log(lambda words: f"{candidate.title(words)}: {cause.message(words)}")
         heats.unload()
         return
     candidate.row_ratings = heat.ratings
     candidate.ratings.append(fmean(heat.ratings))
-    run.events.log(f"Round {race.round + 1}, {title}: {candidate.ratings[-1]:.3g}")
+    figures = {"number": race.round + 1, "rating": candidate.ratings[-1]}
+    run.events.log(lambda words: words("log.round", title=candidate.title(words), **figures))
 
 
 def _line_up(request: TrainSpec, heats: Heats, budget: Budget | None) -> tuple[Race, list[Plan]]:

@@ -162,6 +162,7 @@ data:
   identity: 'Rows that teach its name: {count:,}, in English and Chinese.'
   prompts: 'Rows: {rows:,}. Questions from "{prompt}".'
   model_labelled: 'Rows that are model-labelled: {count:,}, the first by {example}.'
+  repeated: 'That is more than it has, so each row is learned {times:g} times as often.'
 status:
   queued: Queued
   running: Running
@@ -220,6 +221,7 @@ phase:
   predicting: 'Running the model over the rows'
   writing: 'Writing the table'
   calibrating_confidence: 'Calibrating its confidence on the held-out rows'
+  saving_checkpoint: 'Saving a checkpoint'
 time:
   seconds: '{seconds} s'
   minutes: '{minutes} min {seconds} s'
@@ -609,6 +611,7 @@ outdated:
   replaced: Replaced
   changed: Changed since
   failed: Failed later
+  base_deleted: 'Its base is gone'
 request:
   tool_call: A tool call
   parallel_calls: Parallel tool calls
@@ -650,6 +653,7 @@ advice:
   improving: It was still improving at the end. Train again with more effort.
   levelled: It has stopped improving, so more steps would not help. Correct wrong rows, add new ones, or try a larger base model.
   nearly_perfect: It gets nearly every held-out row right. Try it on new questions before you rely on it.
+  gamed: 'Mend the reward before you train again. More rows or more steps would only teach it the same shortcut.'
 review:
   open: 'Review the rows that it doubts ({count:,})'
   in_terminal: 'Training rows that it doubts: {count:,}. "tuneproof report JOB rows.csv" lists them.'
@@ -742,3 +746,21 @@ handover:
   mistakes: 'Typical errors, on held-out rows'
   label_task: 'It gives each text one of {count:,} labels.'
   json_task: 'It turns each text into a JSON object.'
+storage:
+  freed: 'Freed {size:,.0f} MB.'
+  needed: 'Kept for {names}'
+  spare: 'Nothing needs it'
+  kept_base: 'Kept, as other programs may use it: this workspace did not download it'
+  kept_data: 'Kept, as they may be your only copy'
+  nothing: 'There is nothing to free.'
+  ask: 'Delete what nothing needs, {size:,.1f} MB? (--yes does not ask)'
+  heading: 'Disk space'
+  about: 'What takes room beside your models. A base that is deleted is downloaded again when it is needed.'
+  what: 'What'
+  why: 'Needed?'
+  prune: 'Delete what nothing needs ({size})'
+  title:
+    base: 'Base model {name}'
+    checkpoints: 'Checkpoints of {name}'
+    cache: 'Cache "{name}"'
+    data: 'Uploaded and written data files'

@@ -161,6 +161,7 @@ data:
   identity: 教它名字的行：{count:,}，中英文各半。
   prompts: 共 {rows:,} 行。问题取自“{prompt}”。
   model_labelled: 其中 {count:,} 行由模型标注，第一行出自 {example}。
+  repeated: '这多于它的行数，因此每行的学习次数是平常的 {times:g} 倍。'
 status:
   queued: 排队中
   running: 运行中
@@ -219,6 +220,7 @@ phase:
   predicting: '正在逐行预测'
   writing: '正在写出表格'
   calibrating_confidence: '正在用留出行校准把握程度'
+  saving_checkpoint: '正在保存检查点'
 time:
   seconds: '{seconds} 秒'
   minutes: '{minutes} 分 {seconds} 秒'
@@ -602,6 +604,7 @@ outdated:
   replaced: 已被取代
   changed: 已有改动
   failed: 复查未通过
+  base_deleted: '基座已删除'
 request:
   tool_call: 工具调用
   parallel_calls: 并行工具调用
@@ -643,6 +646,7 @@ advice:
   improving: 训练结束时它还在进步。请提高训练强度再训练一次。
   levelled: 它已不再进步，增加步数没有帮助。请改正错误的行、增加新数据，或换更大的基座模型。
   nearly_perfect: 它几乎答对了全部验证数据。正式使用前，请再用新的问题试一试。
+  gamed: '请先修改奖励再训练。增加数据或步数，只会让它学到同一条捷径。'
 review:
   open: '复查它存疑的行（{count:,}）'
   in_terminal: '它存疑的训练数据有 {count:,} 行。运行“tuneproof report JOB rows.csv”可以列出。'
@@ -734,3 +738,21 @@ handover:
   mistakes: '典型错误（来自留出行）'
   label_task: '它为每段文本给出 {count:,} 个标签之一。'
   json_task: '它把每段文本转成一个 JSON 对象。'
+storage:
+  freed: '已释放 {size:,.0f} MB。'
+  needed: '保留，{names} 还需要它'
+  spare: '已不再需要'
+  kept_base: '保留：它不是本工作区下载的，其他程序可能在用'
+  kept_data: '保留：这可能是你仅有的一份'
+  nothing: '没有可以释放的空间。'
+  ask: '要删除不再需要的 {size:,.1f} MB 吗？（加 --yes 则不询问）'
+  heading: '磁盘空间'
+  about: '除模型之外占用空间的内容。基座删除后，需要时会重新下载。'
+  what: '内容'
+  why: '是否需要'
+  prune: '删除不再需要的内容（{size}）'
+  title:
+    base: '基座模型 {name}'
+    checkpoints: '{name} 的检查点'
+    cache: '缓存“{name}”'
+    data: '上传和生成的数据文件'

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from webui.core.events import Run
+from webui.core.log import JOB_VARIABLE, log
 from webui.core.problems import Problem, ProblemError, error
 from webui.kinds.train.cluster import staging
 from webui.kinds.train.cluster.resources import resource_flags
 from webui.models.locate import find_settings
 from webui.models.size.shape import shape_of
 from webui.system import keys, slurm
-from webui.system.processes import JOB_VARIABLE, module_command, own_environment
+from webui.system.processes import module_command, own_environment
 from webui.system.slurm import SlurmJob
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
@@ -109,7 +110,7 @@ def _look_again(before: SlurmJob, run: Run) -> SlurmJob:
     try:
         job = slurm.look_at(before)
     except ProblemError as failure:  # the job runs on while the controller is down
-        run.events.log(str(failure))
+        run.events.log(failure.problem.message)
         return before
     if job.state == slurm.PENDING and before.state != slurm.PENDING:
         _begin_again(job, run)
@@ -121,7 +122,7 @@ def _look_again(before: SlurmJob, run: Run) -> SlurmJob:
 
 def _begin_again(job: SlurmJob, run: Run) -> None:
     run.events.restart()
-    run.events.log(f"Slurm's job {job.id} was cut short, and is {job.state}. It goes on from its last checkpoint.")
+    log("slurm_cut", job=job.id, state=job.state)
 
 
 def _failure(job: SlurmJob, root: Path) -> ProblemError:

@@ -1,7 +1,6 @@
 """The built-in engine's answers. The model runs in a thread of its own."""
 
 import asyncio
-import time
 import traceback
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -13,6 +12,7 @@ from typing import cast
 from jinja2 import TemplateError
 
 from webui.core.i18n import Translator
+from webui.core.log import log
 from webui.data.records import BadRow
 from webui.data.tokenize.chat_format import Inputs
 from webui.serve.engines.builtin.generation import GeneratedToken, Generation
@@ -206,7 +206,7 @@ class BuiltinServer(Server):
             for choice in choices:
                 choice.generation.cancel()
             prompt_length = len(choices[0].generation.prompt)
-            print(time.strftime("%H:%M:%S"), f"{prompt_length} tokens in, {token_count} out: {ending}", flush=True)
+            log("request", prompt=prompt_length, reply=token_count, ending=ending)
 
 
 def _server_error(crash: Exception) -> ApiError:

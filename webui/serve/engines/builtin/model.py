@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from webui.core.log import log
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import Inputs
 from webui.forward.logprobs import gather_logprobs
@@ -130,7 +131,7 @@ class ServedModel:
         if launch.context and capacity.tokens < self.context:
             raise error("out_of_memory.context", fits=capacity.tokens)
         self.context = min(self.context, capacity.tokens)
-        print(f"The KV cache holds up to {capacity.tokens:,} tokens.", flush=True)
+        log("cache", tokens=capacity.tokens)
         if not_batching is None:
             step_tokens = engine.passes.backend.profile.serving_step_tokens
             self._turns.batch = ContinuousBatch(engine.runner, capacity, step_tokens, self._turns.start_alone)

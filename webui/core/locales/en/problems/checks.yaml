@@ -354,3 +354,6 @@ outdated:
     fix: Resume the job to check and serve them as they are now.
   teacher:
     message: "{name} is no longer the model that taught it."
+  base_deleted:
+    message: '{name} is an adapter, and its base, {base}, has been deleted. It can''t answer without that.'
+    fix: 'Put that base back, use a model that was merged from it, or train again on another base.'

@@ -67,7 +67,8 @@ invalid_option:
     fix: Give a name such as utf-8, gbk, big5 or cp1252.
   mix:
     message: A source that is mixed in needs a choice. {cause}
-    fix: Add ::PART after its name, or name its columns "question" and "answer".
+    fix: After its name, add ::PART for a part, or [[QUESTION->ANSWER]] with the names of its columns.
+    fix_on_page: Choose its part or its columns, beside its name (--mix).
   engine:
     message: 'The engine refused its flags: {cause}'
     fix: Check the engine flags against its --help.

@@ -65,6 +65,9 @@ port_in_use:
   impostor:
     message: Another server answers at {url}, in place of this one.
     fix: Stop it, or deploy on another port.
+  moved:
+    message: 'Another program has taken port {port}, so the model is served on port {free}.'
+    fix: 'Give your programs the new URL.'
 unexpected_error:
   any:
     message: 'The job met an error that Tuneproof does not know: {cause}'

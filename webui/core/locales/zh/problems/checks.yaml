@@ -341,3 +341,6 @@ outdated:
     fix: 继续此任务，即可检查并部署现在的文件。
   teacher:
     message: "{name} 已经不是当初教它的那个模型。"
+  base_deleted:
+    message: '{name} 是适配器，而它的基座 {base} 已被删除。没有基座，它无法回答。'
+    fix: '请放回该基座，或使用由它合并出的模型，或换一个基座重新训练。'

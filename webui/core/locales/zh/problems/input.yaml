@@ -67,7 +67,8 @@ invalid_option:
     fix: 请填写编码名称，如 utf-8、gbk、big5 或 cp1252。
   mix:
     message: 混入的数据需要你做选择。{cause}
-    fix: 请在名称后加上 ::部分名，或把列名改为“问题”和“答案”。
+    fix: 请在名称后加上 ::部分名，或用 [[问题列->答案列]] 写明它的列。
+    fix_on_page: 请在这个文件旁边选择它的部分或列（--mix）。
   engine:
     message: 引擎不接受这些参数：{cause}
     fix: 请对照引擎的 --help 检查引擎参数。

@@ -65,6 +65,9 @@ port_in_use:
   impostor:
     message: 在 {url} 应答的是另一个服务，而不是本次部署。
     fix: 请停止它，或换一个端口部署。
+  moved:
+    message: '端口 {port} 已被其他程序占用，因此模型改在端口 {free} 上提供服务。'
+    fix: '请把新的地址告诉你的程序。'
 unexpected_error:
   any:
     message: 任务遇到了 Tuneproof 不认识的错误：{cause}

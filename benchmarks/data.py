@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
+from tests.rows import SAMPLE
 from webui.core.events import Events
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE, read_beginning, stream
+from webui.data.dataset import read_beginning, stream
 from webui.data.options import DataOptions
 from webui.data.report.survey import survey, survey_all
 from webui.data.snapshot import snapshot

@@ -11,10 +11,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.measuring import print_headings, print_row
+from tests.rows import SAMPLE
 from tests.support import SYSTEM, managed, run
 from webui.core.problems import parse
 from webui.core.spec import JobSpec
-from webui.data.dataset import SAMPLE
 from webui.export.config import ExportSpec
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager

@@ -25,11 +25,11 @@ from openai import OpenAI
 
 from benchmarks.measuring import estimate_cells, has_gpu, print_row, random_model, start_table, watch_memory
 from tests import pictures
+from tests.rows import SAMPLE
 from tests.support import EN, managed, pipeline, run
 from webui.core.events import Events
 from webui.core.problems import ProblemError
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE
 from webui.data.images import data_url
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager

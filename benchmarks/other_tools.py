@@ -24,8 +24,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from benchmarks.journey import commands_of
 from benchmarks.measuring import print_row, start_table
 from benchmarks.training import Request, make_model, train_with_peer
+from tests.rows import SAMPLE
 from tests.support import edit_json, managed, run, use_test_engines
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.export.gguf_format.ollama import MODELFILE, private_ollama
 from webui.export.gguf_format.writer import write_gguf

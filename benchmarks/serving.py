@@ -14,8 +14,9 @@ import httpx
 import torch
 
 from benchmarks.measuring import print_row, random_model, start_table
+from tests.rows import SAMPLE
 from tests.support import managed, run
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.export.config import ExportSpec
 from webui.jobs.job import Job

@@ -14,9 +14,9 @@ from statistics import median
 from benchmarks.data import copy_and_tokenize, write_rows
 from benchmarks.measuring import print_row, start_table
 from tests import tiny
+from tests.rows import SAMPLE
 from tests.support import managed, run, settle
 from webui.core.events import read_events
-from webui.data.dataset import SAMPLE
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT

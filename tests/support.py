@@ -16,10 +16,10 @@ import psutil
 import pytest
 
 import webui
+from tests.rows import SAMPLE
 from webui.core.events import Events, Run, read_state
 from webui.core.i18n import Translator
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE
 from webui.jobs.manager import Manager
 from webui.kinds.registry import spec_from_data
 from webui.models import reference_files

@@ -23,6 +23,7 @@ from benchmarks.training import Request, train_with_peer
 from tests.support import managed
 from webui.core.events import Events, Run
 from webui.core.workspace import read_json, write_json, write_text
+from webui.data.records import BadRow
 from webui.data.scorers.registry import scorers
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
@@ -141,7 +142,10 @@ def _shown(figures: Figures) -> str:
 
 
 def _cells_of_row(cell: Cell, recipes: list[str], peers: dict[str, str]) -> list[str]:
-    baselines = cell.baselines()
+    try:
+        baselines = cell.baselines()
+    except BadRow:
+        return ["The base's chat template can't write these rows."]
     cells = [f"{baselines[name]:.1%}" if name in baselines else "" for name in _BASELINES]
     cells += [_shown(cell.tuneproof(recipe)) for recipe in recipes]
     by_peer = {tool: cell.peer(tool, python) for tool, python in peers.items()}

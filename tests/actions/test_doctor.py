@@ -4,9 +4,9 @@ import json
 import re
 import zipfile
 
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, mock_server, tuneproof
 from webui.actions import doctor
-from webui.data.dataset import SAMPLE
 from webui.system.devices import Device
 
 CARD = Device("cuda:0", "RTX 4090", 24 * 2**30)

@@ -47,9 +47,6 @@ def press(scope, name):
 
 
 def fill(box, text):
-    """Waits two frames first: Gradio resets a box in the frame after its section is unfolded."""
-    box.wait_for()
-    box.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     box.fill(str(text))
 
 
@@ -57,3 +54,34 @@ def type_into(scope, label, text):
     box = scope.get_by_role("combobox", name=label, exact=True)
     fill(box, text)
     box.press("Enter")
+
+
+def unfold(scope, *titles):
+    for title in titles:
+        scope.locator("button.label-wrap:not(.open)", has_text=title).click()
+
+
+def choose(scope, label, option):
+    scope.get_by_role("combobox", name=label, exact=True).click()
+    scope.get_by_role("option", name=option).last.click()
+
+
+def drop(page, file):
+    page.locator("#train-tab .tp-upload input[type=file]").set_input_files(file)
+
+
+def upload(scope, button, file):
+    with scope.page.expect_file_chooser() as chooser:
+        press(scope, button)
+    chooser.value.set_files(file)
+
+
+def open_model(page, name):
+    """Returns its card on the Models tab."""
+    open_tab(page, "Models")
+    page.locator(".tp-screens").wait_for()
+    if (back := page.get_by_role("button", name="All models")).is_visible():
+        back.click()
+    page.locator(f"[data-list=models] [data-show='{name}']").click()
+    (card := page.locator(f"[data-model='{name}']")).wait_for()
+    return card

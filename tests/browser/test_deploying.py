@@ -4,7 +4,7 @@ import openai
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import open_tab, press
+from tests.browser.driver import open_model, press
 from tests.support import SYSTEM, copy_models, need
 
 
@@ -12,8 +12,8 @@ from tests.support import SYSTEM, copy_models, need
 def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(page, url, manager, trained):
     need("llama-server")
     copy_models(trained, manager, "merged")
-    open_tab(page, "Export")
-    tab = page.locator("#export-tab")
+    press(open_model(page, "merged"), "Export it")
+    tab = page.locator("#export-screen")
     expect(tab.get_by_label("Name", exact=True)).to_have_value("merged-gguf")
     tab.get_by_role("combobox", name="GGUF quantisation").click()
     page.get_by_role("option", name="All three").click()

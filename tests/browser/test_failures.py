@@ -22,8 +22,10 @@ def test_a_merged_model_with_its_bases_weights_put_back_is_red_and_the_fix_works
     panel = page.locator("#merge-panel")
     press(panel, "Check again")
     expect(panel.locator(".tp-verdict")).to_have_attribute("data-verdict", "fail")
-    expect(panel.locator(".tp-verdict h3")).to_have_css("color", "rgb(200, 30, 30)")
-    expect(panel.locator(".tp-kept b")).to_have_text("0%")
+    expect(panel.locator(".tp-verdict b")).to_have_css("color", "rgb(200, 30, 30)")
+    expect(panel.locator(".tp-score")).to_have_count(0)
+    panel.get_by_text("Details of the check").click()
+    expect(panel.locator("[data-kept] b")).to_have_text("0%")
     expect(panel.locator(".tp-cause")).to_contain_text("its weights are the base model's")
     expect(panel.get_by_role("button", name="Deploy it")).to_have_count(0)
     with page.expect_download() as saved:
@@ -52,7 +54,9 @@ def test_a_server_that_answers_500_is_red_with_the_cause(page, manager, trained)
     expect(tab.locator(".tp-endpoint")).to_have_count(0)
 
     with mock_server(openai_like(status=500)) as theirs:
-        tab.get_by_text("Check a model or a URL").click()
+        open_tab(page, "Models")
+        press(page, "Check someone else's model")
+        tab = page.locator("#verify-screen")
         fill(tab.get_by_label("Model or URL"), theirs)
         press(tab, "Check it")
         expect(tab.locator(".tp-cause").first).to_have_text(
@@ -92,8 +96,8 @@ def test_killing_the_ui_loses_nothing_and_a_killed_worker_resumes(blank_page, ma
     first = manager.submit(tiny_training(base, "first", max_steps=10**6, save_steps=5))
     with running_ui(manager, port) as url:
         page.goto(url)
-        press(tab, "Use the sample data")
-        expect(tab.get_by_label("Name", exact=True)).to_have_value("sample")
+        press(tab, "Try a sample: route tickets")
+        expect(tab.get_by_label("Name", exact=True)).to_have_value("tickets")
         box = tab.get_by_role("combobox", name="Base model")
         fill(box, base)
         box.press("Enter")

@@ -69,7 +69,7 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
     assert run(manager, DeploySpec(model=str(rambler))).serving
     page.on("request", lambda request: asked.append(request.url))
     page.goto(proxied)
-    expect(page.get_by_role("tab")).to_have_text(["Chat", "Runs", "Jobs"])
+    expect(page.get_by_role("tab")).to_have_text(["Chat", "Models", "Jobs"])
     expect(page.get_by_role("combobox", name="Model", exact=True)).to_have_value("rambler · deployed")
     fill(page.get_by_placeholder("Type a message"), "Hi")
     page.keyboard.press("Enter")
@@ -84,10 +84,11 @@ def test_a_visitor_chats_and_the_owner_logs_in_and_nothing_comes_from_another_ho
     expect(tab.locator(".tp-example")).to_have_text("a → b")
     open_tab(page, "Deploy")
     expect(page.locator("#deploy-panel [data-endpoint=page] code")).to_have_text(f"{proxied}v1")
-    page.get_by_text("Check a model or a URL").click()
+    open_tab(page, "Models")
+    press(page, "Check someone else's model")
     fill(page.get_by_label("Model or URL"), rambler)
     press(page, "Check it")
-    expect(page.locator("#deploy-tab [data-code=not_allowed]")).to_be_visible()
+    expect(page.locator("#verify-screen [data-code=not_allowed]")).to_be_visible()
     page.get_by_role("link", name="中文").click()
     expect(page.get_by_role("tab", name="训练")).to_be_visible()
     assert [each for each in asked if not re.match(f"{proxied}|data:|blob:", each)] == []

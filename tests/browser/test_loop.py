@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import pictures, tiny
-from tests.browser.driver import fill, open_tab, press, running_ui, type_into
+from tests.browser.driver import fill, open_model, open_tab, press, running_ui, type_into, unfold
 from tests.support import SYSTEM, free_port, managed, mock_server
 
 
@@ -20,8 +20,9 @@ def manager(trained, tmp_path):
 
 @pytest.mark.slow
 def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_deleted(page, manager, tmp_path):
-    train, chat, runs, evaluate = (page.locator(f"#{name}-tab") for name in ("train", "chat", "runs", "eval"))
-    open_tab(page, "Chat")
+    train, chat, models = (page.locator(f"#{name}-tab") for name in ("train", "chat", "models"))
+    evaluate = page.locator("#eval-screen")
+    press(open_model(page, "tuned"), "Chat with it")
     expect(chat.get_by_label("System prompt")).to_have_value(SYSTEM)
     fill(chat.get_by_placeholder("Type a message"), "Is <b>this</b> lost?")
     press(chat, "Send")
@@ -35,40 +36,35 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
     assert row["rejected"].startswith("Team: ")
 
     press(chat, "Train on these")
-    type_into(train, "Base model", "tuned")
+    expect(train.get_by_role("combobox", name="Base model")).to_have_value("tuned · adapter")
     expect(train.locator(".tp-example")).to_have_text("Is <b>this</b> lost? → Ask 小王")
     expect(train.locator("[data-fit]")).to_contain_text("It fits.")
     press(train, "Start training")
     expect(train.locator(".tp-job h2").last).to_have_text("corrections")
     expect(train.locator(".tp-verdict")).to_be_visible()
 
-    open_tab(page, "Evaluate")
-    type_into(evaluate, "Model", "merged")
+    press(open_model(page, "merged"), "Evaluate it")
     press(evaluate, "Evaluate")
     expect(evaluate.locator("[data-table=scores] tr").nth(1)).to_contain_text(re.compile(r"Exact match\s*\d+\.\d% \("))
     expect(evaluate.locator(".tp-job")).to_have_attribute("data-status", "succeeded")
+    expect(evaluate.locator("[data-file]")).to_contain_text("The rows held out in training")
     evaluate.get_by_text("Rows that got better", exact=True).press("Enter")
     expect(evaluate.locator("td.tp-wanted").first).to_contain_text("Team: ")
     expect(evaluate.get_by_text("Rows that got better", exact=True)).to_be_focused()
 
-    open_tab(page, "Runs")
+    card = open_model(page, "tuned")
     for name in ("tuned", "corrections"):
-        runs.get_by_role("checkbox", name=f"Compare {name}").press("Space")
-        expect(runs.get_by_role("checkbox", name=f"Compare {name}")).to_be_checked()
-    expect(runs.locator("[data-compare] .tp-line-train")).to_have_count(2)
-    expect(runs.locator("[data-setting=learning_rate] td")).to_have_text(["Learning rate", "0.01", "0.001"])
-    fill(runs.get_by_placeholder("Search by name"), "sample.csv")
-    expect(runs.locator("[data-list=runs] .tp-run")).to_have_count(1)
-    expect(runs.locator(".tp-lineage")).to_contain_text(
-        re.compile(r"sample\.csv, on tiny-base.*tuned.*merged.*Exact match", re.S)
-    )
-    press(runs, "Clone")
+        models.get_by_role("checkbox", name=f"Compare {name}").press("Space")
+        expect(models.get_by_role("checkbox", name=f"Compare {name}")).to_be_checked()
+    expect(models.locator("[data-compare] .tp-line-train")).to_have_count(2)
+    expect(models.locator("[data-setting=learning_rate] td").last).to_have_text("0.01")
+    expect(card.locator(".tp-lineage")).to_contain_text(re.compile(r"merged.*held out in training.*Exact match", re.S))
+    press(card, "Change settings and train again")
     expect(train.get_by_label("Name", exact=True)).to_have_value("tuned-2")
     expect(train.locator(".tp-dataset")).to_contain_text("Rows: 64")
-    open_tab(page, "Runs")
-    runs.locator("[data-toggle='delete:tuned']").click()
-    expect(runs.locator("[data-deleting]")).to_contain_text("These were made from tuned: corrections, merged.")
-    press(runs, "Delete for good")
+    press(open_model(page, "tuned"), "Delete")
+    expect(card.locator("[data-deleting]")).to_contain_text("These were made from tuned: corrections, merged.")
+    press(card, "Delete for good")
     expect(page.get_by_text("Freed")).to_be_visible()
     assert sorted(manager.workspace.model_names()) == ["corrections", "merged"]
 
@@ -93,9 +89,8 @@ def test_a_corrected_reply_becomes_a_run_that_is_compared_evaluated_cloned_and_d
 @pytest.mark.slow
 def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page, manager):
     page, seen = blank_page, []
-    chat, runs, merge, export, settings = (
-        page.locator(f"#{name}-tab") for name in ("chat", "runs", "merge", "export", "settings")
-    )
+    chat, merge, settings = (page.locator(f"#{name}-tab") for name in ("chat", "merge", "settings"))
+    publish = page.locator("#publish-screen")
 
     def refusing(method, path, body):
         seen.append(path)
@@ -103,8 +98,9 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
 
     with mock_server(refusing) as hub, running_ui(manager, free_port(), HF_ENDPOINT=hub) as url:
         page.goto(url)
-        open_tab(page, "Runs")
-        press(runs.locator("[data-table=checkpoints] tr").first, "Merge it")
+        card = open_model(page, "tuned")
+        card.get_by_text("Checkpoints (").click()
+        press(card.locator("[data-table=checkpoints] tr").first, "Merge it")
         expect(merge.get_by_label("Adapter", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
         merge.get_by_text("Combine adapters").click()
         fill(merge.get_by_label("Weight").first, "0.5")
@@ -112,12 +108,12 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
         page.get_by_role("option", name="tuned").click()
         expect(merge.get_by_label("More adapters")).to_have_value("tuned#1")
         press(merge, "Merge and check")
-        expect(merge.locator(".tp-job h2")).to_contain_text("checkpoint-")
+        expect(merge.locator(".tp-job h2")).to_have_text(re.compile(r"tuned-step-\d+-merged"))
         manager.stop((job := manager.recent(("merge",), 1)[0]).id)
         assert [weight for _, weight in job.spec.parts] == [0.5, 1] and "checkpoint-" in job.spec.adapter
 
-        open_tab(page, "Runs")
-        press(runs.locator("[data-table=checkpoints] tr").first, "Chat with it")
+        open_tab(page, "Models")
+        press(card.locator("[data-table=checkpoints] tr").first, "Chat with it")
         expect(chat.get_by_label("Model", exact=True)).to_have_value(re.compile(r"checkpoint-\d+$"))
         type_into(chat, "Compare with", manager.get("train-1").spec.model)
         chat.get_by_text("Sampling", exact=True).click()
@@ -137,6 +133,10 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
                 rejected,
             ]
 
+        press(chat, "Train on these")
+        unfold(page.locator("#train-tab"), "System prompt and method")
+        expect(page.get_by_role("combobox", name="Learn from")).to_have_value(re.compile("DPO"))
+
         open_tab(page, "Settings")
         fill(settings.get_by_label("Hugging Face token"), "hf_secret")
         press(settings, "Save")
@@ -146,11 +146,10 @@ def test_checkpoints_are_compared_picked_from_combined_and_published(blank_page,
         press(settings, "Check this machine")
         expect(settings).to_contain_text("Free disk")
 
-        open_tab(page, "Export")
-        export.get_by_text("Publish to Hugging Face").click()
-        fill(export.get_by_label("Repository"), "me/tuned")
-        press(export, "Publish")
-        expect(export.locator("[data-code=publish_failed]")).to_contain_text("me/tuned")
+        press(open_model(page, "tuned"), "Publish it")
+        fill(publish.get_by_label("Repository"), "me/tuned")
+        press(publish, "Publish")
+        expect(publish.locator("[data-code=publish_failed]")).to_contain_text("me/tuned")
         assert "/api/repos/create" in seen
         page.goto(f"{url}/zh/help/publish_failed")
         expect(page.locator("h1")).to_have_text("任务崩溃、停止或一直在等待")
@@ -161,8 +160,20 @@ def test_the_chinese_page_has_no_english_label(browser, url):
     page.goto(url)
     expect(page.locator("#train-panel .tp-verdict")).to_be_visible()
     found = set()
-    for tab in page.get_by_role("tab").all():
-        tab.click()
+
+    def places():
+        yield from page.get_by_role("tab").all()
+        yield page.get_by_role("tab", name="模型")
+        for screen in (
+            "[data-open=verify]",
+            "[data-open=storage]",
+            *(f"[data-model] [data-action={name}]" for name in ("eval", "export", "publish")),
+        ):
+            yield page.locator(screen)
+            yield page.locator("[data-open=list]")
+
+    for place in places():
+        place.click()
         page.wait_for_timeout(500)
         while (closed := page.locator("button.label-wrap:not(.open):visible")).count():
             closed.first.click()

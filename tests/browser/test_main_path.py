@@ -6,18 +6,19 @@ import pytest
 from openai import OpenAI
 from playwright.sync_api import expect
 
-from tests.browser.driver import fill, press
+from tests.browser.driver import choose, fill, press
 from webui.data.dataset import SAMPLE
 
 
 @pytest.mark.real_model
 @pytest.mark.timeout(1500)
-def test_a_csv_becomes_a_verified_endpoint_in_six_actions(page, url, real_model, tmp_path):
+def test_a_csv_becomes_a_verified_endpoint_that_beats_the_baselines(page, url, real_model, tmp_path):
     train, merge, chat, deploy = (page.locator(f"#{name}-tab") for name in ("train", "merge", "chat", "deploy"))
 
-    train.locator("input[type=file]").first.set_input_files(shutil.copy(SAMPLE, tmp_path / "support tickets.csv"))  # 1
-    expect(train).to_contain_text('Rows: 64. Questions from "question", answers from "answer".')
-    press(train, "Start training")  # 2
+    train.locator("input[type=file]").first.set_input_files(shutil.copy(SAMPLE, tmp_path / "support tickets.csv"))
+    expect(train).to_contain_text('Rows: 336. Questions from "question", answers from "answer".')
+    choose(train, "Effort", "Quick")
+    press(train, "Start training")
     expect(train.locator(".tp-log")).to_contain_text("step 2: train loss", timeout=300_000)
 
     page.reload()
@@ -25,16 +26,17 @@ def test_a_csv_becomes_a_verified_endpoint_in_six_actions(page, url, real_model,
     expect(train.locator(".tp-progress")).to_contain_text("left")
     expect(train.locator(".tp-chart").first.locator("polyline")).to_have_count(2)
     expect(train.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=900_000)
+    expect(train.locator(".tp-score")).to_have_attribute("data-baseline", "better")
     expect(train.locator("td.tp-tuned").first).to_contain_text("Team: ")
     expect(train.locator("td.tp-base").first).not_to_contain_text("Team: ")
 
-    press(train, "Merge it")  # 3
+    press(train, "Merge it")
     expect(merge.get_by_label("Name", exact=True)).to_have_value("support-tickets-merged")
-    press(merge, "Merge and check")  # 4
+    press(merge, "Merge and check")
     expect(merge.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=300_000)
-    expect(merge.locator(".tp-kept")).to_contain_text("100%")
-    press(merge, "Deploy it")  # 5
-    press(deploy, "Deploy and check")  # 6
+    expect(merge.locator(".tp-score")).to_contain_text("The scores are those of support-tickets")
+    press(merge, "Deploy it")
+    press(deploy, "Deploy and check")
     expect(deploy.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=300_000)
 
     shown = {name: deploy.locator(f"[data-endpoint={name}] code").inner_text() for name in ("url", "model", "page")}

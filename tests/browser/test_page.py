@@ -5,10 +5,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
-from tests.browser.driver import fill, open_tab, press, type_into
+from tests.browser.driver import fill, open_tab, press, type_into, unfold, upload
 from tests.data.reading import workbook
+from tests.rows import SAMPLE
 from tests.support import SYSTEM, copy_models, wait_for
-from webui.data.dataset import SAMPLE
 from webui.models.folder import Card
 
 
@@ -28,8 +28,7 @@ def test_one_switch_trains_merges_and_deploys_a_file_with_unclear_columns(page, 
     expect(tab.locator(".tp-example")).to_have_text("<b>Hello</b> 0? → Team: a")
 
     type_into(tab, "Base model", base)
-    tab.get_by_text("More settings").click()
-    tab.get_by_text("Optimiser", exact=True).click()
+    unfold(tab, "Optimiser")
     fill(tab.get_by_label("Learning rate").first, "fast")
     tab.get_by_label("Then merge and deploy").check()
     press(tab, "Start training")
@@ -67,10 +66,8 @@ def test_a_workbook_is_settled_with_the_pickers_previewed_mixed_and_its_rejects_
     [_, reject] = csv.reader(download.value.path().read_text("utf-8-sig").splitlines())
     assert reject[:2] == ["book.xlsx", "22"] and "=1+1" in reject[3]
 
-    tab.get_by_text("Teach it a name").click()
-    with page.expect_file_chooser() as chooser:
-        press(tab, "Add a file to the mix")
-    chooser.value.set_files(SAMPLE)
+    unfold(tab, "Mix in more data", "Teach it a name", "Rows, encoding")
+    upload(tab, "Add a file to the mix", SAMPLE)
     expect(tab.locator(".tp-dataset")).to_contain_text("sample.csv: Rows: 64")
     for label, text in (("Model's name", "Ada"), ("Identity rows", "30"), ("Rows to take", "10")):
         fill(tab.get_by_label(label).first, text)
@@ -138,14 +135,16 @@ def test_a_chinese_phone_gets_a_chinese_page_that_fits_and_loads_nothing_from_el
         page, requested = context.new_page(), []
         page.on("request", lambda request: requested.append(request.url))
         page.goto(url)
+        expect(page.get_by_text("用你自己的示例")).to_be_attached()
         for name, shown in (
+            ("模型", "还没有模型"),
             ("合并", "生成一个独立的模型"),
             ("对话", "系统提示词"),
             ("部署", "把模型发布为接口"),
             ("任务", "还没有任务"),
             ("训练", "用你自己的示例"),
         ):
-            if name == "任务":  # the last tabs don't fit, and are in a menu
+            if not page.get_by_role("tab", name=name).is_visible():  # the last tabs don't fit, and are in a menu
                 page.locator(".overflow-menu > button").click()
                 press(page.locator(".overflow-dropdown"), name)
             else:
@@ -161,7 +160,7 @@ def test_the_first_screen_holds_the_whole_form(page):
     start = page.get_by_role("button", name="Start training")
     expect(page.get_by_text("Teach a model")).to_be_visible()
     expect(start).to_be_in_viewport(ratio=1)
-    assert page.locator("#train-tab input:visible, #train-tab textarea:visible").count() <= 6
+    assert page.locator("#train-tab input:visible, #train-tab textarea:visible").count() <= 7
 
 
 def test_the_keyboard_stays_on_its_control_when_a_panel_shifts_and_never_passes_to_another(page):

@@ -3,18 +3,12 @@
 import openpyxl
 from playwright.sync_api import expect
 
-from tests.browser.driver import open_tab, press
+from tests.browser.driver import open_tab, press, upload
 from tests.kinds.deploy.test_releases import client_of, under_load
 from tests.kinds.predict.test_predict import OFF_SUBJECT, as_cells, table, train_router
 from tests.kinds.predict.test_tables import workbook
 from tests.support import EN
 from tests.training.test_scores import tickets
-
-
-def upload(page, scope, file):
-    with page.expect_file_chooser() as chooser:
-        press(scope, "Upload a file")
-    chooser.value.set_files(file)
 
 
 def test_a_table_is_answered_and_its_corrections_go_live_with_no_failed_request(page, manager, base, tmp_path):
@@ -24,7 +18,7 @@ def test_a_table_is_answered_and_its_corrections_go_live_with_no_failed_request(
 
     open_tab(page, "Predict")
     tab = page.locator("#predict-tab")
-    upload(page, tab, file)
+    upload(tab, "Upload a file", file)
     expect(tab.get_by_label("Table", exact=True)).not_to_have_value("")
     press(tab, EN("ui.form.predict"))
     with page.expect_download() as download:
@@ -48,7 +42,7 @@ def test_a_table_is_answered_and_its_corrections_go_live_with_no_failed_request(
 
     press(page.locator("#train-tab"), EN("ui.update.open"))
     updating = page.locator("#update")
-    upload(page, updating, table(tmp_path / "known.csv", as_cells(tickets(4))))
+    upload(updating, "Upload a file", table(tmp_path / "known.csv", as_cells(tickets(4))))
     expect(updating.get_by_label("New rows")).not_to_have_value("")
     press(updating, EN("ui.update.start"))
     expect(updating.locator("[data-code=cannot_update]")).to_contain_text("has every row of known.csv already")

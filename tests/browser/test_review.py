@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.browser.driver import fill, press
+from tests.browser.driver import fill, press, unfold
 from tests.support import EN, run, tiny_training
 from tests.training.test_scores import FLIPPED, tickets, write
 
@@ -40,7 +40,7 @@ def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, ur
     assert manager.get("train-2").spec.data.endswith("tickets-v2.jsonl") and first.spec.data.endswith("tickets.json")
     expect(train.locator(".tp-dataset")).to_contain_text("Conversations: 159")
 
-    train.get_by_text("More settings").click()
+    unfold(train, "System prompt and method")
     train.get_by_role("checkbox", name="Keep it a general assistant").check()
     train.get_by_role("button", name=EN("ui.form.optimiser")).click()
     expect(train.get_by_role("textbox", name="Replay")).to_have_value("0.2")

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import press, type_into
+from tests.browser.driver import press, type_into, unfold
 from tests.training.test_scores import tickets, write
 
 
@@ -13,7 +13,7 @@ def test_the_trial_of_an_uploaded_reward_is_shown_with_why_it_cannot_teach(page,
     train.locator("input[type=file]").first.set_input_files(write(tmp_path / "tickets.json", tickets(4)))
     expect(train.locator(".tp-dataset")).to_be_visible()
     type_into(train, "Base model", trained.workspace.models / "merged")
-    train.get_by_text("More settings").click()
+    unfold(train, "System prompt and method")
     train.get_by_role("combobox", name="Learn from").click()
     page.get_by_role("option", name="A reward (GRPO)").click()
     (tmp_path / "rewards.py").write_text("def always(completions, **kwargs):\n    return [0.25] * len(completions)\n")

@@ -5,24 +5,10 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import fill, open_tab, press, running_ui, type_into
+from tests.browser.driver import drop, fill, open_tab, press, running_ui, type_into, unfold
 from tests.support import copy_models, free_port, run, wait_for
 from webui.kinds.deploy.spec import DeploySpec
 from webui.system.keys import Keys
-
-
-def drop(page, file):
-    page.locator("#train-tab .tp-upload input[type=file]").set_input_files(file)
-
-
-def remove_file(page):
-    page.locator("#train-tab .tp-upload").get_by_role("button", name="Clear").click()
-    expect(page.get_by_role("button", name="Use the sample data")).to_be_visible()
-
-
-def unfold(scope, *titles):
-    for title in titles:
-        scope.get_by_role("button", name=title).first.click()
 
 
 @pytest.fixture
@@ -41,13 +27,12 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     drop(page, first)
     summary = train.locator(".tp-data")
     expect(summary).to_contain_text("Rows: 30")
-    unfold(train, "Teach it a name", "More settings", "Reading the data")
+    unfold(train, "Rows, encoding")
     fill(train.get_by_label("Encoding"), "latin-1")
     fill(train.get_by_label("Rows to take"), "10")
     train.get_by_label("Skip bad rows").check()
     expect(summary).to_contain_text("10")
 
-    remove_file(page)
     second = tmp_path / "工单.csv"
     second.write_text("问题,答案\n" + "".join(f"我的包裹{n}在哪里,物流部门\n" for n in range(25)), "gbk")
     drop(page, second)
@@ -62,11 +47,9 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
         for row in [header, *([f"{name} {n}" for name in header] for n in range(6))]:
             sheet.append(row)
     book.save(tmp_path / "book.xlsx")
-    remove_file(page)
     drop(page, tmp_path / "book.xlsx")
     train.get_by_role("checkbox", name="mail").check()
     type_into(train, "Answer column", "team")
-    unfold(train, "Build the question or the answer")
     fill(train.get_by_label("Question from several columns"), "{question}: {body}")
     train.get_by_label("Question from several columns").blur()
     expect(summary).to_contain_text("question 0: body 0 → team 0")
@@ -75,9 +58,7 @@ def test_each_file_and_sheet_is_read_afresh(page, train, tmp_path):
     expect(summary).to_contain_text("question 0 → answer 0")
 
     fill(train.get_by_label("Rows to take"), "3")
-    path = train.get_by_role("textbox", name="Data A table")
-    fill(path, first)
-    path.press("Enter")
+    type_into(train, "Data", first)
     expect(summary).to_contain_text("Q0 → A0")
     expect(train.get_by_label("Rows to take")).to_have_value("")
 
@@ -102,12 +83,12 @@ def test_bad_rows_can_be_seen_and_skipped_and_a_second_click_starts_nothing(blan
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(0)
         expect(train.get_by_role("button", name="Start without them")).to_be_hidden()
 
-        unfold(train, "More settings", "Optimiser")
+        unfold(train, "Optimiser")
         fill(train.get_by_label("Epochs").first, "900")
         fill(train.get_by_label("Name", exact=True), "not a name")
         press(train, "Start training")
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)
-        unfold(train, "Memory and speed")
+        unfold(train, "Memory, cards")
         expect(train.get_by_label("Length limit")).to_be_visible()
         page.wait_for_timeout(300)  # for any event that the controls fire as they appear
         expect(train.locator(".tp-problem.tp-fail")).to_have_count(1)

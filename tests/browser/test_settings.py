@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.driver import fill, open_tab, press
-from webui.data.dataset import SAMPLE
+from tests.rows import SAMPLE
 from webui.system.server_keys import server_key
 
 

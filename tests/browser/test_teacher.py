@@ -91,7 +91,7 @@ def test_a_correction_to_the_teachers_labels_is_what_gets_trained(page, manager,
     type_into(train, "Base model", base)
     press(train, "Start training")
     press(train, "Compare it with its teacher")
-    expect(page.locator("#eval-tab [data-code=not_checked]")).to_contain_text("would send these rows")
+    expect(page.locator("#eval-screen [data-code=not_checked]")).to_contain_text("would send these rows")
     assert list(job_rows(manager.get("train-2").folder))[7].messages[-1]["content"] == "returns"
 
 

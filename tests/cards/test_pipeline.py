@@ -7,10 +7,10 @@ import pytest
 from tests.cards.jobs import with_tokenizer
 from tests.cards.models import described
 from tests.cards.table import CARD_GIGABYTES, GB, MODELS, PAGE, ROWS, installed, machine, planned, table
+from tests.rows import SAMPLE
 from tests.support import fix_of, tuneproof
 from webui.core.problems import ProblemError
 from webui.data.conversation import Conversation
-from webui.data.dataset import SAMPLE
 from webui.evaluation.asking import engine_that_repays
 from webui.jobs.admit import admit
 from webui.jobs.schedule import Claim, decide

@@ -7,8 +7,8 @@ from itertools import chain
 
 import pytest
 
+from tests.rows import SAMPLE
 from tests.support import copy_models, edit_json, tiny_training, tuneproof
-from webui.data.dataset import SAMPLE
 from webui.training.config import TrainSpec
 
 KEYS = {"job", "status", "pid", "output", "url", "model", "verdict", "tuning_kept", "metrics", "problems"}

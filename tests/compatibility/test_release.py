@@ -11,10 +11,10 @@ import openai
 import pytest
 import typer.main
 
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, managed, run, settle, tuneproof
 from webui.cli.app import app
 from webui.core.i18n import Translator
-from webui.data.dataset import SAMPLE
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.predict.spec import PredictSpec
 from webui.models.folder import ADAPTER_CONFIG, REFERENCE

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.data.reading import answers, pairs, read_file, refusal
+from tests.rows import SAMPLE
 from tests.support import EN
 from webui.core.problems import ProblemError
 from webui.data import dataset, layouts
@@ -280,13 +281,13 @@ def test_a_growing_file_never_moves_a_trained_row_to_the_held_out_side(seed):
 
 
 def test_the_split_by_question_never_changes_so_that_a_stopped_job_resumes_on_the_same_rows():
-    rows = read_file(dataset.SAMPLE).rows
+    rows = read_file(SAMPLE).rows
     mask = held_out_mask([question_key(row) for row in rows], 0.1, 42)
     assert [row.line for row, out in zip(rows, mask, strict=True) if out] == [13, 18, 23, 32, 34]
 
 
 def test_a_job_keeps_its_split_whatever_would_be_chosen_now(tmp_path):
-    keys = [question_key(row) for row in read_file(dataset.SAMPLE).rows]
+    keys = [question_key(row) for row in read_file(SAMPLE).rows]
     first = lasting_mask(keys, 0.1, 42, tmp_path / "split.json").tolist()
     assert first == held_out_mask(keys, 0.1, 42).tolist() != held_out_mask(keys, 0.5, 1).tolist()
     assert lasting_mask(keys, 0.5, 1, tmp_path / "split.json").tolist() == first

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import tiny
+from tests.rows import SAMPLE
 from tests.support import run, tiny_training, tuneproof
 from webui.core.events import Events, read_state
-from webui.data.dataset import SAMPLE
 from webui.data.snapshot import snapshot
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat
 from webui.models.locate import Source

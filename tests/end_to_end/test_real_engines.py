@@ -3,8 +3,8 @@
 import pytest
 from openai import OpenAI
 
+from tests.rows import SAMPLE
 from tests.support import managed, need, run
-from webui.data.dataset import SAMPLE
 from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec

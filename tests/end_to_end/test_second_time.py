@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from tests import support, tiny
+from tests.rows import SAMPLE
 from tests.support import EN, codes, copy_models, edit_json, run, settle, tiny_training, tuneproof, wait_for
 from webui.actions import chats, library, pack
 from webui.core.problems import ProblemError, parse
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE
 from webui.export.config import ExportSpec
 from webui.jobs.manager import Manager
 from webui.kinds.chat.spec import ChatSpec

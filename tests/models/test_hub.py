@@ -14,12 +14,12 @@ from huggingface_hub import constants
 from huggingface_hub.utils import build_hf_headers
 
 from tests.hub import COMMIT, WEIGHTS, Hub, serving
+from tests.rows import SAMPLE
 from tests.support import SYSTEM, codes, copy_models, edit_json, fix_of, run, tiny_training, tuneproof
 from webui.actions.chats import trained_system_prompt
 from webui.admission.subject import subject_of
 from webui.core.events import Events, Run, read_state
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE
 from webui.jobs.admit import admit
 from webui.jobs.worker_process import token_environment
 from webui.kinds.deploy.spec import DeploySpec

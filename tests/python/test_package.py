@@ -14,10 +14,10 @@ import torch
 
 import tuneproof
 from tests import support
+from tests.rows import SAMPLE
 from tests.support import weights
 from tests.test_guides import PLAIN_MODEL
 from tests.training.test_scores import tickets
-from webui.data.dataset import SAMPLE
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"learning_rate": 0.01, "max_steps": 40, "devices": "cpu"}

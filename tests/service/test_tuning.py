@@ -15,8 +15,8 @@ from safetensors.torch import load_file, save_file
 
 from tests import support
 from tests.browser.driver import running_ui
+from tests.rows import SAMPLE
 from tests.support import free_port, run, wait_for
-from webui.data.dataset import SAMPLE
 from webui.data.limits import MAX_FILE_BYTES
 from webui.kinds.api.kind import ApiSpec
 from webui.kinds.evaluate.spec import EvalSpec

@@ -4,8 +4,8 @@ import pytest
 
 from tests.families.build import build
 from tests.families.published import FAMILIES
+from tests.rows import SAMPLE
 from tests.support import EN
-from webui.data.dataset import SAMPLE
 from webui.training.config import PreviewOptions
 from webui.training.rows.preview import preview
 

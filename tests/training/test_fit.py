@@ -8,9 +8,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests import tiny
 from tests.forward.test_tree import ROWS as TREE_ROWS
+from tests.rows import SAMPLE
 from tests.support import tiny_training, tuneproof
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE
 from webui.forward.logprobs import reply_logprobs
 from webui.forward.passes import Passes
 from webui.jobs.schedule import place

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 from tests import tiny
+from tests.rows import SAMPLE
 from tests.support import (
     EN,
     SYSTEM,
@@ -24,7 +25,6 @@ from tests.support import (
     weights,
 )
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE
 from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import read_card

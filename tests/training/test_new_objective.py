@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from tests.rows import SAMPLE
 from tests.support import extended_package, tuneproof
 from webui.core.events import read_state
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE
 from webui.jobs.manager import Manager
 
 ROW_LOSS = 100

@@ -9,9 +9,10 @@ from transformers import AutoModelForCausalLM
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from tests import tiny
+from tests.rows import SAMPLE
 from tests.support import SYSTEM, copy_models, in_this_process, run, tiny_training
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.data.tokenize.tokenized import Tokenized

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from tests import support
+from tests.rows import SAMPLE
 from tests.support import (
     EN,
     asked,
@@ -24,7 +25,6 @@ from tests.support import (
     wait_for,
     weights,
 )
-from webui.data.dataset import SAMPLE
 from webui.training.distributed.ranks import killed_rank
 
 # 58 rows in batches of 19 leave one for the last step, so that a process has none.

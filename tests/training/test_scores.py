@@ -8,9 +8,10 @@ from collections import Counter
 import pytest
 from openai import OpenAI
 
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, in_this_process, run, tiny_training, tuneproof
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.evaluation.responses import GENERAL_PROMPTS

@@ -12,10 +12,10 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 from tests import tiny
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, codes, fix_of, reference_of, run, settle, tiny_training, wait_for
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward.padded import collate, padded_losses
 from webui.forward.passes import MicroBatching, Passes

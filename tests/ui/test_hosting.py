@@ -17,8 +17,8 @@ from starlette.routing import Mount
 from starlette.websockets import WebSocketDisconnect
 
 from tests.browser.driver import APP, running_ui
+from tests.rows import SAMPLE
 from tests.support import SYSTEM, free_port, managed, mock_server
-from webui.data.dataset import SAMPLE
 from webui.serve.gateway.app import Gateway
 from webui.system import peers
 from webui.system.hosting import Hosting
@@ -77,7 +77,7 @@ def test_no_route_answers_without_credentials_but_the_visitors_own(hosted_app):
             open_paths.add(path)
     for path in open_paths:
         assert re.match("/demo(/zh)?/", path)
-        assert not re.search("upload|file|proxy|download|report|rejects|support|run|call", path)
+        assert not re.search("upload|file|proxy|download|report|rejects|support|queue|call", path)
     assert client.get("/").headers["location"] == "/demo/"
     assert client.get("/health").text == "ok"
 
@@ -98,14 +98,14 @@ def test_an_event_cannot_make_the_page_download_a_file(hosted_app):
     client = TestClient(hosted_app, HERE)
     with mock_server(answer) as url:
         file = {"path": f"{url}/a.png", "meta": {"_type": "gradio.FileData"}}
-        assert client.post("/demo/gradio_api/queue/join", json={"data": [file], "fn_index": 0}).status_code == 400
+        assert client.post("/demo/gradio_api/run/predict", json={"data": [file], "fn_index": 0}).status_code == 400
     assert requested == []
 
 
 def test_a_visitors_lists_have_no_button_that_changes_or_downloads_anything(trained):
     client = TestClient(create_app(trained, Hosting(password=PASSWORD, is_demo=True)), HERE)
     Keys(trained.workspace).require(False)  # other tests share this workspace
-    for panel in ("jobs", "runs"):
+    for panel in ("jobs", "models"):
         shown = client.get(f"/demo/live/{panel}").text
         assert "tuned" in shown
         assert "data-action" not in shown
@@ -119,7 +119,7 @@ def test_a_visitor_sees_no_row_no_setting_and_no_log(trained):
     private = [report.replies[0].prompt, SYSTEM, "train loss", SAMPLE.name, str(trained.workspace.root)]
 
     def shown(audience):
-        asked = {"job": "train-1", "unfolded": "log,settings,detail0,pick:train-1"}
+        asked = {"job": "train-1", "unfolded": "log,settings,check,detail0,pick:tuned,pick:merged"}
         return html.unescape("".join(client.get(f"{audience}/live/{panel}", params=asked).text for panel in PANELS))
 
     assert 'data-verdict="pass"' in shown("/demo") and not [text for text in private if text in shown("/demo")]

@@ -16,9 +16,9 @@ from tests.faults import (
     saved_in_bfloat16,
     two_tensors_swapped,
 )
+from tests.rows import SAMPLE
 from tests.support import codes, copy_models, edit_json, fix_of, reference_file, reference_of, run
 from webui.core.verdicts import Check, Report
-from webui.data.dataset import SAMPLE
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD, read_card

@@ -1,5 +1,6 @@
 """Get a server to chat with: a running deployment, or a job that loads the model for the purpose."""
 
+from webui.core.fields import is_hub_id
 from webui.core.problems import ProblemError, error
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
@@ -61,6 +62,17 @@ def trained_system_prompt(manager: Manager, model: str) -> str:
     if folder is None:
         return ""
     return read_card(folder).system or ""
+
+
+def trainable(model: str, manager: Manager) -> str | None:
+    """Returns the model to train further, for one that is chatted with. An export stands for what it was made from."""
+    deployment = _find_deployment(manager, following_redeploys(model, manager) or model)
+    if deployment and isinstance(deployment.spec, DeploySpec):
+        model = deployment.spec.model
+    folder = local_folder(model, manager.workspace)
+    if folder is None:
+        return model if is_hub_id(model) else None
+    return read_card(folder).exported_from or model
 
 
 def server_for(manager: Manager, spec: ChatSpec) -> Job:

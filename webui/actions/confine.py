@@ -6,7 +6,7 @@ from pathlib import Path
 from webui.core.fields import Options, flag, is_hub_id, is_url
 from webui.core.problems import error
 from webui.core.workspace import Workspace
-from webui.data.dataset import SAMPLE
+from webui.data.dataset import SAMPLE, STARTERS
 from webui.data.options import DataOptions
 from webui.data.sources import opening
 from webui.system.hosting import Hosting, host_name
@@ -30,7 +30,7 @@ def _is_allowed_path(text: str, hosting: Hosting, workspace: Workspace) -> bool:
     if (is_bare_name or is_hub_id(text)) and not os.path.lexists(path):  # a name, and no file that is called so
         return True
     is_checkpoint = path.parent.name == "checkpoints" and path.parent.parent.parent == workspace.jobs
-    roots = (workspace.models, workspace.datasets, SAMPLE, *hosting.folders)
+    roots = (workspace.models, workspace.datasets, SAMPLE, STARTERS, *hosting.folders)
     return is_checkpoint or any(path.is_relative_to(root) for root in roots)
 
 

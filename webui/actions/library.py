@@ -1,6 +1,7 @@
 """The runs and the models in a workspace: what led to each, what depends on it, and deleting it."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from webui.jobs.manager import Manager
 from webui.jobs.names import find_job
 from webui.kinds.evaluate.result import EvalResult
 from webui.models import reference_files
-from webui.models.folder import Card, is_adapter
-from webui.models.lineage import disk_bytes, parent_folders
-from webui.models.locate import cards, local_folder
+from webui.models.folder import Card, is_adapter, read_card
+from webui.models.identity import weights_identity
+from webui.models.lineage import ancestry, disk_bytes, parent_folders, parents
+from webui.models.locate import local_folder, stored_cards
+from webui.models.origins import as_of_now, find_parent
 from webui.serve.gateway.request_log import RequestLog
 
 # Deleting a run removes these. The rest of its folder is its record.
@@ -40,7 +43,9 @@ class Lineage:
 
 def parents_by_model(workspace: Workspace) -> dict[str, list[Path | None]]:
     """Returns the folders that each model was made from, the nearest first. The newest model comes first."""
-    return {name: parent_folders(workspace.models / name, card, workspace) for name, card in cards(workspace).items()}
+    return {
+        name: parent_folders(workspace.models / name, card, workspace) for name, card in stored_cards(workspace).items()
+    }
 
 
 def made_from(folder: Path, ancestors_by_model: dict[str, list[Path | None]]) -> list[str]:
@@ -52,27 +57,46 @@ def made_from(folder: Path, ancestors_by_model: dict[str, list[Path | None]]) ->
     return names
 
 
-def lineage(name: str, manager: Manager) -> Lineage | None:
+def lineage(name: str, manager: Manager) -> Lineage:
     workspace = manager.workspace
-    models = cards(workspace)
-    if name not in models:
-        return None
-    ancestors_by_model = parents_by_model(workspace)
+    models = stored_cards(workspace)
     recent_evaluations = manager.store.recent(("eval",), _RECENT_EVALUATIONS)
     finished_evaluations = [job for job in recent_evaluations if EvalResult.of(job.state).evaluation]
     jobs = [*deployments(manager), *finished_evaluations]
 
     def lineage_of(model: str, ancestors: tuple[str, ...]) -> Lineage:
         folder = workspace.models / model
-        children = []
-        for child, parents in reversed(ancestors_by_model.items()):
-            # Cards that name their parents without an identity may form a cycle, once a name is used again.
-            if parents[:1] == [folder] and child not in ancestors and child in models:
-                children.append(lineage_of(child, (*ancestors, model)))
-        uses = [job for job in jobs if _has_used(job, model, models[model], manager)]
-        return Lineage(model, models[model], disk_bytes(folder), children, uses)
+        card = as_of_now(models.get(model, Card()), folder, workspace)
+        # Cards that name their parents without an identity may form a cycle, once a name is used again.
+        names = [child for child in _children(folder, models, workspace) if child not in ancestors]
+        children = [lineage_of(child, (*ancestors, model)) for child in names]
+        uses = [job for job in jobs if _has_used(job, model, card, manager)]
+        return Lineage(model, card, disk_bytes(folder), children, uses)
 
     return lineage_of(name, ())
+
+
+def _children(folder: Path, models: dict[str, Card], workspace: Workspace) -> Iterator[str]:
+    """Yields the models that were made directly from this one, oldest first."""
+    identity = weights_identity(folder)
+    for name, card in reversed(models.items()):
+        for parent in parents(card)[:1]:
+            may_be_it = card.parent_weights.get(parent, identity) == identity  # which saves looking for each parent
+            if may_be_it and find_parent(parent, workspace.models / name, card, workspace) == folder:
+                yield name
+
+
+def training_of(folder: Path, manager: Manager) -> Job | None:
+    """Returns the training whose scores describe a model. None does, for a mix of adapters or for a checkpoint."""
+    workspace = manager.workspace
+    for ancestor in ancestry(folder, workspace):
+        card = read_card(ancestor)
+        if card.combined or ancestor.parent != workspace.models:
+            return None
+        for training in manager.store.among("train", [card.job or ""]):
+            # A model that was copied in names a job of another workspace.
+            return training if training.name == ancestor.name else None
+    return None
 
 
 def _has_used(job: Job, model: str, card: Card, manager: Manager) -> bool:
@@ -87,6 +111,10 @@ def checkpoint_steps(job: Job) -> list[int]:
     """Returns the steps of the checkpoints that were written completely."""
     state_files = job.folder.glob("checkpoints/checkpoint-*/trainer_state.json")
     return sorted(int(file.parent.name.rpartition("-")[2]) for file in state_files)
+
+
+def has_bulky_files(job: Job) -> bool:
+    return any((job.folder / name).exists() for name in _BULKY_FILES)
 
 
 def _folder_of(target: str, manager: Manager) -> Path:

@@ -12,7 +12,7 @@ from webui.core.i18n import Translator
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.models.lineage import disk_bytes
-from webui.models.locate import cards, on_disk
+from webui.models.locate import on_disk, stored_cards
 from webui.models.remote import downloads
 from webui.models.tensors import weight_files
 
@@ -74,7 +74,7 @@ def _named_models(job: Job) -> list[str]:
 
 def _bases(jobs: list[Job], unfinished: list[Job], manager: Manager) -> Iterator[Item]:
     workspace = manager.workspace
-    models = cards(workspace)
+    models = stored_cards(workspace)
     downloaded = downloads.recorded(workspace)
     named = [(card.base or "", card.base_revision) for card in models.values()]
     named += [(model, None) for job in jobs for model in _named_models(job)]

@@ -33,7 +33,7 @@ def demo(as_json: AsJson = False) -> None:
     with exit_on_problem(as_json):
         manager = Manager()
         name = manager.workspace.free_name("demo", claimed_names(manager.active()), ("", MERGED))
-        training = manager.submit(TrainSpec(model=SMALLEST, data=str(SAMPLE), name=name, deploy=True))
+        training = manager.submit(TrainSpec(model=SMALLEST, data=str(SAMPLE), name=name, preset="quick", deploy=True))
     try:
         followed = terminal.follow_pipeline(manager, training, words)
         went_well = followed[-1].went_well

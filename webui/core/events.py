@@ -232,7 +232,7 @@ class _Follower:
             return self._state
 
 
-_follower = lru_cache(maxsize=256)(_Follower)
+_follower = lru_cache(maxsize=1024)(_Follower)
 
 
 def read_state(folder: Path) -> State:

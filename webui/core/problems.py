@@ -131,6 +131,7 @@ def parse(spec: type[OptionsT], values: Mapping[str, Any], words: Translator | N
         raise error(
             f"invalid_option.{wording}",
             option=_option_label(spec, field, words),
+            field=flag(field),
             value="" if may_hold_secret else str(first["input"])[:_MAX_QUOTED_CHARACTERS],
             limit=next(iter(first.get("ctx", {}).values()), ""),
         ) from None

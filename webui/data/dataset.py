@@ -17,6 +17,7 @@ from webui.data.report.rejects import Reject
 from webui.data.sources import opening
 
 SAMPLE = Path(__file__).with_name("sample.csv")
+STARTERS = Path(__file__).with_name("starters")  # more samples
 
 # How much of each source the page, and a job's admission, look at.
 BEGINNING_ROWS = 20_000

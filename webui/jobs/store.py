@@ -5,14 +5,11 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from webui.core.problems import error
-from webui.core.workspace import Workspace, read_json
+from webui.core.workspace import Workspace
 from webui.jobs.job import Job
-from webui.kinds.registry import SPEC_FILE
 from webui.system.crashes import is_disk_full
 
 _SCHEMA = """
@@ -22,12 +19,6 @@ CREATE INDEX IF NOT EXISTS jobs_by_status ON jobs (status);
 """
 _LOCK_WAIT_SECONDS = 60
 NO_LIMIT = -1  # as SQLite spells it
-
-
-@lru_cache(maxsize=8192)
-def _searchable_text(folder: Path, fields: tuple[str, ...]) -> str:
-    spec = read_json(folder / SPEC_FILE)
-    return " ".join(str(spec.get(field, "")) for field in fields).casefold()
 
 
 def _placeholders(values: Sequence[object]) -> str:
@@ -72,21 +63,6 @@ class JobTable:
         """Returns the jobs of these kinds, or of all kinds, newest first."""
         where = f"kind IN ({_placeholders(kinds)})" if kinds else "TRUE"
         return self._select(f"{where} ORDER BY number DESC LIMIT ?", *kinds, limit)
-
-    def search(self, kind: str, fields: tuple[str, ...], query: str, limit: int) -> list[Job]:
-        """Returns the newest jobs that have each word of the query in their id, their status or these fields."""
-        words = query.casefold().split()
-        candidates = self._db.execute("SELECT id, status FROM jobs WHERE kind = ? ORDER BY number DESC", (kind,))
-        matches = []
-        for job_id, status in candidates.fetchall():
-            if words:
-                text = f"{job_id} {status} {_searchable_text(self._workspace.jobs / job_id, fields)}"
-                if not all(word in text for word in words):
-                    continue
-            matches.append(self.get(job_id))
-            if len(matches) == limit:
-                break
-        return matches
 
     def among(self, kind: str, job_ids: list[str]) -> list[Job]:
         return self._select(f"id IN ({_placeholders(job_ids)}) AND kind = ? ORDER BY number", *job_ids, kind)
@@ -154,10 +130,6 @@ class Store:
     def recent(self, kinds: tuple[str, ...] = (), limit: int = NO_LIMIT) -> list[Job]:
         with self.reading() as rows:
             return rows.recent(kinds, limit)
-
-    def search(self, kind: str, fields: tuple[str, ...], query: str, limit: int) -> list[Job]:
-        with self.reading() as rows:
-            return rows.search(kind, fields, query, limit)
 
     def among(self, kind: str, job_ids: list[str]) -> list[Job]:
         with self.reading() as rows:

@@ -11,6 +11,7 @@ class Suggestion:
 
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALLEST_WITH_TOOLS = "ibm-granite/granite-4.0-350m"
 
 # Open licences, no custom code, and a chat template that answers without a thinking phase by default.
 CATALOG = (

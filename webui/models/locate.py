@@ -25,7 +25,7 @@ from webui.models.folder import (
     weights_beside,
 )
 from webui.models.identity import weights_identity
-from webui.models.origins import current_card, local_base, model_identity
+from webui.models.origins import as_of_now, local_base, model_identity
 from webui.models.remote import downloads, hub
 from webui.models.remote.download import Progress
 from webui.models.size.shape import stored_bits
@@ -122,15 +122,21 @@ def canonical_name(model: str, workspace: Workspace) -> str:
     return folder.name if folder.parent == workspace.models else str(folder)
 
 
-def cards(workspace: Workspace) -> dict[str, Card]:
-    """Returns the card of every model in the workspace, newest first."""
+def stored_cards(workspace: Workspace) -> dict[str, Card]:
+    """Returns the card of every model in the workspace, newest first. A pass on it may be of other files."""
     cards_by_name = {}
     for name in workspace.model_names():
         try:
-            cards_by_name[name] = current_card(workspace.models / name, workspace)
+            cards_by_name[name] = read_card(workspace.models / name)
         except ProblemError:  # listed all the same: using it says what is wrong
             cards_by_name[name] = Card()
     return cards_by_name
+
+
+def cards(workspace: Workspace) -> dict[str, Card]:
+    """Returns them with only the verdicts that still hold."""
+    stored = stored_cards(workspace).items()
+    return {name: as_of_now(card, workspace.models / name, workspace) for name, card in stored}
 
 
 def identity_of(model: str, workspace: Workspace) -> str | None:

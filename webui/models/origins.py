@@ -95,9 +95,8 @@ def has_lost_its_base(model: Path, workspace: Workspace) -> bool:
     return False
 
 
-def current_card(folder: Path, workspace: Workspace) -> Card:
+def as_of_now(card: Card, folder: Path, workspace: Workspace) -> Card:
     """Returns the card, without its pass if the files are no longer those that were checked. A failure stays."""
-    card = read_card(folder)
     if card.verdict != "fail" and card.checked and card.checked != model_identity(folder, workspace):
         return card.model_copy(update={"verdict": None})
     return card

@@ -72,12 +72,20 @@ def _stored_token(workspace: Workspace) -> str | None:
 
 
 def remember(workspace: Workspace, options: HubOptions, token: str | None) -> None:
-    """Stores the hub's settings. A token of None keeps the stored one, and an empty token deletes it."""
+    """Stores the hub's settings. Without a token, the stored one stays."""
     workspace.remember("hub", options.model_dump())
     if token:
         write_text(workspace.root / TOKEN_FILE, token, mode=0o600)
-    elif token is not None:
-        (workspace.root / TOKEN_FILE).unlink(missing_ok=True)
+
+
+def forget_token(workspace: Workspace) -> None:
+    (workspace.root / TOKEN_FILE).unlink(missing_ok=True)
+
+
+def token_origin(workspace: Workspace) -> Literal["variable", "saved", "none"]:
+    if os.environ.get("HF_TOKEN"):
+        return "variable"
+    return "saved" if _stored_token(workspace) else "none"
 
 
 def own_cache() -> Path:

@@ -94,20 +94,22 @@ class TrainResult(CheckedResult):
             key = "ui.score.now" if metrics.get("base_score") is None else "ui.score.before_and_now"
         return words(key, metric=score_title(self.metric, words, self.scores_agreement), **metrics)
 
+    def scores(self, state: State, words: Translator) -> dict[str, float]:
+        """Returns the model's score, and then that of each way to do without this training, by their titles."""
+        others = {baseline.title(words): baseline.score for baseline in self.baselines}
+        if (base_score := state.metrics.get("base_score")) is not None:
+            others.setdefault(
+                words("ui.baseline.before" if self.was_tuned_before else f"ui.baseline.{BASE}"), base_score
+            )
+        return {words("ui.report.tuned"): state.metrics.get("score") or 0} | others
+
     def baseline_lines(self, state: State, words: Translator) -> list[str]:
         """Returns what the best baseline means, and then the others' scores."""
         if not self.baselines:
             return []
-        best, *others = self.baselines
-        scores = {baseline.name: baseline.score for baseline in others}
-        base_score = state.metrics.get("base_score")
-        lines = [best.text(words)]
-        if base_score is not None and self.was_tuned_before:
-            lines.append(words("ui.baseline.before", score=base_score))
-        elif base_score is not None and best.name != BASE:
-            scores[BASE] = base_score
-        listed = " · ".join(f"{words(f'ui.baseline.{name}')} {score:.0%}" for name, score in scores.items())
-        return [*lines, words("ui.baseline.others", scores=listed)] if scores else lines
+        _own, _best, *others = (f"{title} {score:.0%}" for title, score in self.scores(state, words).items())
+        lines = [self.baselines[0].text(words)]
+        return [*lines, words("ui.baseline.others", scores=" · ".join(others))] if others else lines
 
     def form_line(self, words: Translator) -> str:
         if self.reply_form is None:

@@ -1,42 +1,36 @@
 """The models and the files that the drop-downs offer, as (label, value)."""
 
 import time
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
 
 from webui.actions.chats import deployments, following_redeploys
 from webui.core.fields import is_hub_id
-from webui.core.i18n import Translator
 from webui.data import corrections
 from webui.models.catalog import CATALOG
-from webui.models.folder import Card, is_adapter
-from webui.models.locate import cards, local_folder
+from webui.models.folder import is_adapter
+from webui.models.locate import local_folder, stored_cards
 from webui.models.origins import find_parent
 from webui.ui.context import Context
+from webui.ui.views.models import sort_of_model
 
 Choices = list[tuple[str, str]]
 
 _LISTED_FILES = 50
 
 
-def _sort_of_model(card: Card, is_an_adapter: bool, words: Translator) -> str:
-    if card.export:
-        return card.export.upper()
-    if is_an_adapter:
-        return words("ui.model.adapter")
-    if card.adapter or card.combined:
-        return words("ui.model.merged")
-    return words("ui.choice.full")
-
-
 def made_here(context: Context, *, only_adapters: bool = False, with_exports: bool = True) -> Choices:
     """Returns the workspace's models."""
     workspace = context.manager.workspace
     models = []
-    for name, card in cards(workspace).items():
+    for name, card in stored_cards(workspace).items():
         is_an_adapter = is_adapter(workspace.models / name)
         is_unwanted_export = bool(card.export) and not with_exports
         if not is_an_adapter and (only_adapters or is_unwanted_export):
             continue
-        label = f"{name} · {_sort_of_model(card, is_an_adapter, context.words)}"
+        label = f"{name} · {sort_of_model(card, is_an_adapter, context.words)}"
         if card.verdict == "fail":
             label += f" · {context.words('ui.headline.fail')}"
         models.append((label, name))
@@ -52,12 +46,14 @@ def suggested(context: Context) -> Choices:
     return models
 
 
-def saved_data(context: Context) -> Choices:
-    files = []
-    for file in corrections.saved(context.manager.workspace)[:_LISTED_FILES]:
-        changed = time.strftime("%m-%d %H:%M", time.localtime(file.stat().st_mtime))
-        files.append((f"{file.name} · {changed}", str(file)))
-    return files
+def saved_data(context: Context, blank: str | None = None, first: Path | None = None) -> Choices:
+    """Returns the newest data files, after the choice of none if that has a label."""
+    choices = [(context.words(blank), "")] if blank else []
+    newest = corrections.saved(context.manager.workspace)[:_LISTED_FILES]
+    for file in dict.fromkeys([first, *newest] if first else newest):
+        changed = time.strftime("%m-%d %H:%M:%S", time.localtime(file.stat().st_mtime))
+        choices.append((f"{file.name} · {changed}", str(file)))
+    return choices
 
 
 def deployed(context: Context) -> Choices:
@@ -69,7 +65,11 @@ def _bases(context: Context) -> Choices:
     """Returns the bases of the workspace's models, and then the suggested models, each once."""
     workspace = context.manager.workspace
     used = []
-    for name, card in cards(workspace).items():
+    by_base = {  # one model for each, as looking for a base takes time
+        (card.base, card.parent_weights.get(card.base or "")): (name, card)
+        for name, card in stored_cards(workspace).items()
+    }
+    for name, card in by_base.values():
         if card.base and is_hub_id(card.base):
             used.append(card.base)
         elif card.base and (folder := find_parent(card.base, workspace.models / name, card, workspace)):
@@ -104,5 +104,6 @@ def still_there(model: str | None, context: Context) -> str | None:
     return following_redeploys(model, manager) if is_deployment_id else None
 
 
-def keep_or_first(model: str | None, choices: Choices, context: Context) -> str | None:
-    return still_there(model, context) or next(iter(values(choices)), None)
+def listing(choices: Choices, model: str | None, context: Context) -> Any:
+    """Returns the update that gives a drop-down these choices. It keeps its model if that is still there."""
+    return gr.update(choices=choices, value=still_there(model, context) or next(iter(values(choices)), None))

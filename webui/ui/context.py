@@ -1,5 +1,6 @@
 """What every tab is given: the queue, the reader's language, and what the reader may do."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,3 +44,12 @@ class Context:
     def free_name(self, wish: str, suffixes: tuple[str, ...] = ("",)) -> str:
         """Returns the name nearest to `wish` that is free with each of the suffixes."""
         return self.manager.workspace.free_name(wish, self.manager.unfinished_names(), suffixes)
+
+    def next_name(self, name: str, suffixes: tuple[str, ...] = ("",)) -> str:
+        """Returns the free name that follows this one: `a-3` after `a` and `a-2`, but `gpt-4-2` after `gpt-4`."""
+        if numbered := re.fullmatch(r"(?P<stem>.+)-(?P<number>\d{1,3})", name):
+            following = self.free_name(numbered["stem"], suffixes)
+            _, _, number = following.removeprefix(numbered["stem"]).partition("-")
+            if int(number or 1) > int(numbered["number"]):
+                return following
+        return self.free_name(name, suffixes)

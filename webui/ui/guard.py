@@ -18,7 +18,7 @@ VISITORS = "/demo"
 # A visitor's page has no handler that changes anything. Of Gradio's own routes it needs these alone.
 _FOR_VISITORS = re.compile(
     r"/demo(/zh)?(/|/config|/theme\.css|/favicon\.ico|/(assets|static|live|help)/[\w./@-]+"
-    r"|/gradio_api/(queue/join|queue/data|heartbeat/\w+|app_id))"
+    r"|/gradio_api/(run/predict|heartbeat/\w+|app_id))"
 )
 _FRONT_PAGES = ("", "/", "/zh", "/zh/")
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-action 'self'; frame-ancestors 'self'"
@@ -118,6 +118,8 @@ class Guard:
             return self._refuse_without_key(request)
         if path == "/login":
             return await self._login.answer(request)
+        if path == "/logout" and request.method == "POST":
+            return self._login.log_out(request)
         if refusal := await self._refuse_without_session(request, path):
             return refusal
         if path in ("", "/zh"):

@@ -13,7 +13,7 @@ from webui.system.hosting import Hosting
 from webui.system.peers import is_own_account
 from webui.ui.templating import templates
 
-_COOKIE = "tuneproof_session"
+SESSION_COOKIE = "tuneproof_session"
 _SESSION_SECONDS = 30 * 86400
 _MAX_FORM_BYTES = 4096
 _WRONG_GUESS_SECONDS = 1.0
@@ -36,6 +36,7 @@ class Login:
         self._password = hosting.password or hosting.local_password or ""
         self._secret = secrets.token_bytes(32)  # so a restart, or a new password, ends every session
         self._guess_lock = asyncio.Lock()
+        self._ended: set[str] = set()  # the cookies of those who have logged out
 
     async def lets_in(self, request: Request) -> bool:
         if not self._password or self._has_session(request):
@@ -45,10 +46,15 @@ class Login:
         return await asyncio.to_thread(is_own_account, request.scope["client"], request.scope["server"])
 
     def _has_session(self, request: Request) -> bool:
-        cookie = request.cookies.get(_COOKIE, "")
+        cookie = request.cookies.get(SESSION_COOKIE, "")
         expiry, _, _ = cookie.partition(".")
         is_genuine = hmac.compare_digest(cookie.encode(), self._signed(expiry).encode())
-        return is_genuine and int(expiry) > time.time()
+        return is_genuine and int(expiry) > time.time_ns() and cookie not in self._ended
+
+    def log_out(self, request: Request) -> Response:
+        if self._has_session(request):
+            self._ended.add(request.cookies[SESSION_COOKIE])
+        return self._setting_cookie(request, "", seconds=0)
 
     async def answer(self, request: Request) -> Response:
         """Answers a request for /login with the form, or with a session if it sent the right password."""
@@ -62,7 +68,8 @@ class Login:
         form = parse_qs(body.decode("ascii", "replace"))
         guess = form.get("password", [""])[0]
         if await self._is_password(guess):
-            return self._start_session(request)
+            expiry = time.time_ns() + _SESSION_SECONDS * 10**9  # so fine that no two sessions share a cookie
+            return self._setting_cookie(request, self._signed(str(expiry)), _SESSION_SECONDS)
         return _login_page(request, is_wrong=True)
 
     async def _is_password(self, guess: str) -> bool:
@@ -76,13 +83,12 @@ class Login:
         signature = hmac.new(self._secret, expiry.encode(), "sha256").hexdigest()
         return f"{expiry}.{signature}"
 
-    def _start_session(self, request: Request) -> Response:
+    def _setting_cookie(self, request: Request, value: str, seconds: int) -> Response:
         root = self._hosting.root_path
-        expiry = int(time.time()) + _SESSION_SECONDS
         cookie = [
-            f"{_COOKIE}={self._signed(str(expiry))}",
+            f"{SESSION_COOKIE}={value}",
             f"Path={root or '/'}",
-            f"Max-Age={_SESSION_SECONDS}",
+            f"Max-Age={seconds}",
             "HttpOnly",
         ]
         if self._hosting.is_space:  # its page is framed by another site, where only a partitioned cookie is sent

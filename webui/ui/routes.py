@@ -17,6 +17,7 @@ from webui.data.report import rejects
 from webui.models.folder import read_card
 from webui.ui import reject_links
 from webui.ui.context import Context
+from webui.ui.login import SESSION_COOKIE
 from webui.ui.views import documents
 from webui.ui.views.panels import PANELS
 
@@ -47,6 +48,7 @@ def page_routes(context: Context) -> APIRouter:
             unfolded=set(unfolded.split(",")),
             page_url=f"{request.base_url}v1",
             query=query[:_MAX_QUERY_CHARACTERS],
+            has_session=SESSION_COOKIE in request.cookies,
         )
         return HTMLResponse(html, headers={"cache-control": "no-store"})
 

@@ -4,16 +4,18 @@ import os
 import socket
 import sys
 from pathlib import Path
+from threading import Thread
 
 import gradio as gr
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from webui.core.i18n import Translator, terminal_words
+from webui.core.i18n import terminal_words
 from webui.core.problems import error
 from webui.data.limits import MAX_FILE_BYTES
 from webui.jobs.manager import Manager
+from webui.models.locate import cards
 from webui.serve.gateway.request_log import RequestLog
 from webui.system.hosting import Hosting
 from webui.system.keys import Keys
@@ -22,6 +24,7 @@ from webui.ui.guard import VISITORS, Guard
 from webui.ui.page import build_page
 from webui.ui.relay import add_api
 from webui.ui.routes import page_routes
+from webui.ui.words import PageWords
 
 _STATIC = Path(__file__).with_name("static")
 _LANGUAGE_PATHS = {"zh": "/zh", "en": ""}  # the root is mounted last, or it would hide the rest
@@ -33,19 +36,20 @@ _THEME = gr.themes.Base(
     font_mono=[gr.themes.Font(name) for name in ("ui-monospace", "Consolas", "monospace")],
 ).set(
     body_background_fill="*neutral_50",
-    body_text_color_subdued="*neutral_500",
+    body_text_color_subdued="*neutral_600",
     block_background_fill_dark="*neutral_900",
     block_title_text_color="*neutral_800",
     block_radius="10px",
     button_large_radius="10px",
     block_title_text_weight="600",
-    block_info_text_color="*neutral_500",
+    block_info_text_color="*neutral_600",
     button_primary_background_fill="*primary_700",
     button_primary_background_fill_hover="*primary_800",
     button_primary_background_fill_dark="*primary_700",
     input_background_fill="*neutral_50",
     input_background_fill_dark="*neutral_800",
     input_border_width="1px",
+    input_placeholder_color="*neutral_500",
 )
 
 
@@ -80,7 +84,7 @@ def create_app(manager: Manager, hosting: Hosting) -> ASGIApp:
     audience_paths = [VISITORS, ""] if hosting.is_demo else [""]
     for audience_path in audience_paths:
         for language, language_path in _LANGUAGE_PATHS.items():
-            context = Context(manager, Translator(language), hosting, is_visitor=audience_path == VISITORS)
+            context = Context(manager, PageWords(language), hosting, is_visitor=audience_path == VISITORS)
             _mount_page(app, context, audience_path + language_path)
     return Guard(app, hosting, keys)
 
@@ -101,6 +105,7 @@ def serve(host: str, port: int) -> None:
     os.environ.setdefault("GRADIO_TEMP_DIR", str(manager.workspace.root / "uploads"))  # its own is open to everyone
     app = create_app(manager, hosting)
     recovered = manager.recover()
+    Thread(target=cards, args=[manager.workspace], daemon=True).start()  # reads their identities, for the Models tab
     RequestLog(manager.workspace).expire()
 
     words = terminal_words()

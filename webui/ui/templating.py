@@ -6,19 +6,20 @@ from pathlib import Path
 
 import jinja2
 
-from webui.actions.library import checkpoint_steps
-from webui.core.i18n import Translator
+from webui.actions.library import checkpoint_steps, has_bulky_files
+from webui.actions.rewards import uploaded_rewards
 from webui.data import dataset
 from webui.data.conversation import shown_answer
 from webui.data.scorers.scorer import score_title
 from webui.evaluation.summary import describe_forgetting, short_name, show, show_speed, wrong_rows
 from webui.kinds.registry import KINDS
-from webui.models.lineage import parents
+from webui.models.lineage import disk_bytes
 from webui.serve.gateway import traffic
 from webui.training.analysis.review import reviewed_file
 from webui.ui.views import job_card
 from webui.ui.views.chart import coverage_chart, loss_chart, score_chart, traffic_plots, unsure_plot
 from webui.ui.views.snippets import key_snippet, snippets
+from webui.ui.words import PageWords
 
 _HERE = Path(__file__).parent
 
@@ -42,7 +43,7 @@ def templates(language: str) -> jinja2.Environment:
     environment.filters["basename"] = lambda path: Path(path).name
     environment.filters["folder_name"] = lambda path: Path(path).parent.name
     environment.globals.update(
-        t=Translator(language),
+        t=PageWords(language),
         may_act=True,  # a visitor's panels override it
         now=time.time,
         date=_date,
@@ -66,6 +67,8 @@ def templates(language: str) -> jinja2.Environment:
         score_title=score_title,
         reviewed_file=reviewed_file,
         checkpoint_steps=checkpoint_steps,
-        parents=parents,
+        uploaded_rewards=uploaded_rewards,
+        has_bulky_files=has_bulky_files,
+        disk_bytes=disk_bytes,
     )
     return environment

@@ -5,7 +5,8 @@ from pathlib import Path
 from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
-from webui.models.origins import current_card, has_lost_its_base, model_identity
+from webui.models.folder import read_card
+from webui.models.origins import as_of_now, has_lost_its_base, model_identity
 
 
 def what_happened_since(report: Report, folder: Path, maker: str | None, workspace: Workspace) -> Problem | None:
@@ -17,7 +18,7 @@ def what_happened_since(report: Report, folder: Path, maker: str | None, workspa
     if not folder.exists():
         return warning("outdated.deleted", name=name)
     try:
-        card = current_card(folder, workspace)
+        card = as_of_now(read_card(folder), folder, workspace)
     except ProblemError:
         return warning("outdated.changed", name=name)
     if maker and card.job != maker:

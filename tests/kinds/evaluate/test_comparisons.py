@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from tests import hub
+from tests.rows import SAMPLE
 from tests.support import (
     EN,
     SYSTEM,
@@ -25,7 +26,6 @@ from tests.support import (
 )
 from webui.core.statistics import wilson_interval
 from webui.data.conversation import Conversation
-from webui.data.dataset import SAMPLE
 from webui.data.scorers.answers import answer_text
 from webui.data.scorers.registry import scorers
 from webui.evaluation.labels import Classification

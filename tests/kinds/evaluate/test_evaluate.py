@@ -6,12 +6,13 @@ from types import SimpleNamespace
 import pytest
 from openai import OpenAI
 
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, codes, copy_models, edit_json, mock_server, openai_like, run, tuneproof
 from webui.core.i18n import Translator
 from webui.core.problems import ProblemError
 from webui.core.statistics import is_noise, mean_interval
 from webui.data import corrections
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.evaluation import judge
 from webui.evaluation.summary import Forgetting, GeneralReplies

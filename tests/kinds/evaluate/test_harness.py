@@ -6,8 +6,9 @@ from importlib.util import find_spec
 import pytest
 import yaml
 
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, copy_models, run, unavailable
-from webui.data.dataset import SAMPLE, read_beginning
+from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.kinds.evaluate.spec import EvalSpec
 

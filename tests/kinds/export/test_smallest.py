@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.rows import SAMPLE
 from tests.support import EN, copy_models, need, run
-from webui.data.dataset import SAMPLE
 from webui.export.config import ExportSpec
 from webui.export.smallest import LADDER, compare_scores
 from webui.models.folder import GGUF, read_card

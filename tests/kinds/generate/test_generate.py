@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from tests.kinds.generate.stand_in import failure, said, teacher_at_url, texts_file, written
+from tests.rows import SAMPLE
 from tests.support import EN, SYSTEM, copy_models, mock_server, run, settle, tiny_training, tuneproof, wait_for
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE, read_beginning, summary, warnings
+from webui.data.dataset import read_beginning, summary, warnings
 from webui.data.options import DataOptions
 from webui.data.report import rejects
 from webui.kinds.deploy.spec import DeploySpec

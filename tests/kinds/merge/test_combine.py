@@ -1,10 +1,10 @@
 import pytest
 import torch
 
+from tests.rows import SAMPLE
 from tests.support import copy_models, in_this_process, run, tiny_training, tuneproof, weights
 from webui.actions import library
 from webui.core.problems import ProblemError
-from webui.data.dataset import SAMPLE
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.merge.spec import MergeSpec
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import sys
 from collections.abc import AsyncIterable, AsyncIterator
 
 from webui.serve.gateway.request_log import LoggedChat, RequestLog
@@ -53,4 +54,4 @@ def _save(body: bytes, chat: Json, route: Route, log: RequestLog) -> None:
     try:
         log.add(route.name, route.job, exchange)
     except (sqlite3.Error, OSError) as cause:  # a full disk must not stop the serving
-        job_log.log("not_logged", cause=cause)
+        print(f"A request was not logged: {cause}", file=sys.stderr, flush=True)

@@ -1,20 +1,23 @@
 // Runs once for each live panel, with its name as `panel`, and Gradio's `element`, `props`, `trigger` and `watch` in scope.
 // The server draws everything and keeps no state, so a reload or a restart of the UI loses nothing.
 const unfolded = new Set();
-let job = "";
+const askedJob = () => props.job.split(" ")[0];
+let job = askedJob();
 let newest = 0;
 
 async function refresh() {
   const mine = ++newest;
   const query = new URLSearchParams({ job, query: props.query ?? "", unfolded: [...unfolded].join(",") });
   let html = null;
+  let status = 0;
   try {
     const response = await fetch(`live/${panel}?${query}`);
+    status = response.status;
     if (response.ok) html = await response.text();
   } catch {
     // The UI is down; the next poll tries again.
   }
-  if (panel === "header") element.classList.toggle("tp-is-offline", html === null);
+  if (panel === "header") element.dataset.link = html !== null ? "up" : status === 401 ? "logged-out" : "down";
   if (html !== null && mine === newest && html !== props.value) props.value = html;
 }
 
@@ -34,8 +37,11 @@ new MutationObserver(() => {
 }).observe(element, { attributes: true, childList: true, subtree: true });
 
 async function poll() {
-  if (!document.hidden && element.checkVisibility()) await refresh();
-  setTimeout(poll, element.checkVisibility() ? 1000 : 150);
+  const began = performance.now();
+  const isShown = element.checkVisibility();
+  if (!document.hidden && isShown) await refresh();
+  const pause = Math.min(Math.max(1000, 5 * (performance.now() - began)), 4000); // a slow panel leaves the server time
+  setTimeout(poll, isShown ? pause : 50);
 }
 
 element.addEventListener("click", (event) => {
@@ -47,18 +53,21 @@ element.addEventListener("click", (event) => {
     refresh();
   } else if (button?.dataset.show) {
     job = button.dataset.show;
-    refresh();
+    refresh().then(() => element.querySelector(".tp-title")?.scrollIntoView({ block: "nearest" }));
   }
   if (button?.dataset.action && event.detail < 2) {
-    trigger("act", { action: button.dataset.action, job: button.dataset.job, panel });
+    const act = (code = "") => trigger("act", { action: button.dataset.action, job: button.dataset.job, panel, code });
+    if (!button.dataset.action.startsWith("mend:")) return act();
+    const chooser = Object.assign(document.createElement("input"), { type: "file", accept: ".py" });
+    chooser.onchange = async () => act(await chooser.files[0].text());
+    chooser.click();
   }
 });
 
 watch("job", () => {
   if (!props.job) return;
-  job = props.job;
-  refresh();
-  element.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  job = askedJob();
+  refresh().then(() => element.querySelector(".tp-title")?.scrollIntoView({ block: "nearest", behavior: "smooth" }));
 });
 watch("query", refresh);
 poll();

@@ -2,13 +2,15 @@
 const drafts = new Map(); // by job: the decisions that were not saved, which outlast Close and another job's review
 const rows = () => [...element.querySelectorAll("tr[data-row]")];
 const shownJob = () => element.querySelector("button[data-job]")?.dataset.job;
-const answerBox = (row) => row.querySelector("textarea, select");
+const answerBox = (row) => row.querySelector("[data-answer]");
+const questionBox = (row) => row.querySelector("[data-question]");
 const choose = (row, choice) => (row.querySelector(`input[value=${choice}]`).checked = true);
 const decisions = () =>
   rows().map((row) => ({
     index: Number(row.dataset.row),
     choice: row.querySelector("input:checked").value,
     answer: answerBox(row).value,
+    question: questionBox(row)?.value,
   }));
 
 element.addEventListener("input", ({ target }) => {
@@ -46,6 +48,7 @@ new MutationObserver(() => {
     const box = answerBox(row);
     const draft = drafted.get(Number(row.dataset.row));
     box.value = draft?.answer ?? box.defaultValue ?? box.querySelector("option[selected]")?.value ?? "";
+    if (questionBox(row)) questionBox(row).value = draft?.question ?? questionBox(row).defaultValue;
     choose(row, draft?.choice ?? row.querySelector("input[checked]").value);
   }
   element.querySelector(".tp-review")?.scrollIntoView({ block: "nearest" });

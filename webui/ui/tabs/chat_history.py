@@ -53,3 +53,9 @@ def without_last(role: str, history: History) -> History:
     if history and history[-1].role == role:
         return history[:-1]
     return history
+
+
+def as_messages(history: History, system: str) -> list[dict[str, Any]]:
+    """Returns a history as the API takes it, with the system prompt."""
+    messages = [turn.for_api() for turn in history]
+    return [{"role": "system", "content": system}, *messages] if system.strip() else messages

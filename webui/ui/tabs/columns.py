@@ -1,4 +1,4 @@
-"""The controls that say which column of the data holds what."""
+"""The controls that say how the main file is read, and which of its columns holds what."""
 
 from typing import Any
 
@@ -11,33 +11,35 @@ from webui.ui.widgets import Updates
 
 _MAIN = ("prompt_column", "answer_column")
 _ROLES = tuple(name for name in ColumnOptions.options() if name.endswith("_column") and name not in _MAIN)
-_ROLES_IN_A_ROW = 3
 _ONE_COLUMN = "unreadable_data.columns"
 
 
 class ColumnPickers:
-    """A folded section, which opens by itself when the user must choose a column or may want another."""
+    """Folded sections. The first opens by itself when the user must choose a column or may want another."""
 
     def __init__(self, form: Form) -> None:
         self._form = form
-        words = form.context.words
-        with gr.Accordion(words("ui.form.columns"), open=False, visible=False) as self._section:
+        with gr.Accordion(form.context.words("ui.form.columns"), open=False, visible=False) as self._section:
             with gr.Row():
                 for name in _MAIN:
                     form.add(name, choices=[], info=None)
-            with gr.Accordion(words("ui.form.building"), open=False):
-                form.add("prompt_template", lines=2, max_lines=8)
-                form.add("answer_fields", choices=[], multiselect=True, value=[])
-            with gr.Accordion(words("ui.form.roles"), open=False):
-                for start in range(0, len(_ROLES), _ROLES_IN_A_ROW):
-                    with gr.Row():
-                        for name in _ROLES[start : start + _ROLES_IN_A_ROW]:
-                            form.add(name, choices=[], info=None)
-                form.add("first_choice")
+            form.add("prompt_template", lines=2, max_lines=8)
+            form.add("answer_fields", choices=[], multiselect=True, value=[])
             with gr.Row():
                 form.add("header", info=None)
                 form.add("raw_text", info=None)
         self.offered = gr.State(None)  # the columns that the pickers list
+
+    def add_reading(self) -> None:
+        form = self._form
+        with gr.Accordion(form.context.words("ui.form.reading"), open=False):
+            form.add_row(("data_rows", "encoding"))
+            form.add("skip_bad_rows")
+            form.add("eval_data")
+            with gr.Row():
+                for name in _ROLES:
+                    form.add(name, choices=[], info=None)
+            form.add("first_choice")
         self._names = (*ColumnOptions.options(), "raw_text")
         self.outputs = {self._section, self.offered, *(form.controls[name] for name in self._names)}
 

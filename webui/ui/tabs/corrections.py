@@ -17,7 +17,6 @@ from webui.models.lineage import training_folder
 from webui.serve.gateway import routes
 from webui.training.analysis import review
 from webui.ui.context import Context
-from webui.ui.form import without_number
 from webui.ui.widgets import QUIET, Updates, notice_area, review_table, show_job
 
 
@@ -75,5 +74,5 @@ class CorrectionsBox:
                 raise error("cannot_update.not_serving", name=result.model)
             return context.submit(UpdateSpec(name=live_name, data=str(file)))
         model = Path(result.folder or str(result.model))
-        name = context.free_name(without_number(model.name.removesuffix(MERGED)), ("", MERGED))
+        name = context.next_name(model.name.removesuffix(MERGED), ("", MERGED))
         return context.submit(retraining(model, DataOptions(data=str(file)), name, context.manager.workspace).spec)

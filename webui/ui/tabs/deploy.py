@@ -1,20 +1,18 @@
 """The Deploy tab."""
 
-from pathlib import Path
-
 import gradio as gr
 
 from webui.data.options import ReadingOptions
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.update.spec import UpdateSpec
-from webui.kinds.verify.spec import VerifySpec
 from webui.serve.registry import engines
 from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.form import Form
 from webui.ui.tabs.keys import KeysBox
-from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
+from webui.ui.widgets import Updates, live_panel, two_columns
 
+_NO_GATE = "ui.form.none"
 _OF_ONE_NAME = ("target_accuracy", "gate", "gate_score", "log_requests", "stop_logging")
 
 
@@ -23,7 +21,6 @@ class DeployTab:
         self.context = context
         words = context.words
         self.form = Form(DeploySpec, context, offers_all_cards=True)
-        check_form = Form(VerifySpec, context)
         update_form = Form(UpdateSpec, context)
         left, right = two_columns()
         with left:
@@ -34,43 +31,35 @@ class DeployTab:
             with gr.Accordion(words("ui.form.more"), open=False):
                 self.adapters = self.form.add("adapters", choices=[], multiselect=True, value=[])
                 self.form.add("target_accuracy")
-                gate = self.form.add("gate")
-                gate_upload = gr.UploadButton(words("ui.gate.add_file"), size="sm")
+                self._gate = self.form.add_file("gate", blank=_NO_GATE)
                 self.form.add("gate_score")
                 self.form.add_rest()
             KeysBox(context)
-            with gr.Accordion(words("ui.form.check_other"), open=False):
-                check_form.add_rest()
-                check_form.add_start("ui.form.verify", "secondary")
         with right:
             # A deployment's own button opens it.
-            with gr.Accordion(words("ui.update.open"), visible=False, elem_id="update") as self._updating:
+            with gr.Column(visible=False, elem_id="update", elem_classes="tp-card") as self._updating:
                 self._update_name = update_form.add("name", interactive=False, info=None)
                 self._update_data = update_form.add_file("data")
                 update_form.add_start("ui.update.start")
                 with gr.Accordion(words("ui.form.reading"), open=False):
                     update_form.add_rest()
             self.panel = live_panel("deploy")
-        self.refreshed = [self.model, self.adapters]
-        gate_upload.upload(self._keep, gate_upload, gate, **QUIET)
+        self.refreshed = [self.model, self.adapters, self._gate]
         self.form.on_submit(self.panel)
         self.form.forget_with("model", ("adapters", "max_length", "engine_flags", "force"))
         self.form.forget_with("name", _OF_ONE_NAME)
         self.form.forget_with("model", _OF_ONE_NAME, unless="name")  # a blank name is the model's
-        check_form.on_submit(self.panel)
         update_form.on_submit(self.panel)
         update_form.forget_with("data", (*ReadingOptions.options(), "encoding"))
+        self.update_form = update_form
         self.update_outputs = [self._updating, self._update_name, self._update_data]
 
     def update_of(self, name: str) -> Updates:
         return {
-            self._updating: gr.update(visible=True, open=True),
+            self._updating: gr.update(visible=True),
             self._update_name: name,
             self._update_data: gr.update(choices=choices.saved_data(self.context), value=None),
         }
-
-    def _keep(self, upload: str) -> str:
-        return str(self.context.manager.workspace.keep_dataset(Path(upload)))
 
     def _engine_help(self) -> str:
         """Returns the field's help, with the engines that are missing. Choosing one says how to install it."""
@@ -83,9 +72,10 @@ class DeployTab:
 
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context)
-        value = choices.keep_or_first(data[self.model], models, self.context)
+        chosen = choices.listing(models, data[self.model], self.context)
         return {
-            self.model: gr.update(choices=models + choices.suggested(self.context), value=value),
+            self.model: chosen | {"choices": models + choices.suggested(self.context)},
+            self._gate: gr.update(choices=choices.saved_data(self.context, _NO_GATE)),
             self.adapters: gr.update(choices=choices.made_here(self.context, only_adapters=True)),
         }
 

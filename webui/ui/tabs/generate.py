@@ -13,7 +13,7 @@ from webui.kinds.generate.spec import TRIAL_ROWS, GenerateSpec
 from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.form import Form
-from webui.ui.widgets import QUIET, Updates, notice_area
+from webui.ui.widgets import QUIET, Updates, notice_area, returning
 
 _SHARED_WITH_TRAINING = ("data", "name", "encoding", *ReadingOptions.options())
 _ESTIMATED_FROM = ("teacher", "labels", "instruction", "json_schema", "task", "rows")
@@ -35,18 +35,20 @@ class TeacherBox:
             with gr.Row():
                 self._trial = gr.Button(words("ui.generate.trial", rows=TRIAL_ROWS), variant="primary", min_width=100)
                 self.form.start = gr.Button(words("ui.generate.all"), min_width=100)
-            with gr.Accordion(words("ui.generate.more"), open=False):
-                self.form.add("json_schema", lines=2, max_lines=12)
-                for name in GenerateSpec.options():
-                    if name not in (*self.form.controls, *_SHARED_WITH_TRAINING):
-                        self.form.add(name)
+        with gr.Accordion(words("ui.generate.more"), open=False, visible=False) as self.settings:
+            self.form.add("json_schema", lines=2, max_lines=12)
+            for name in GenerateSpec.options():
+                if name not in (*self.form.controls, *_SHARED_WITH_TRAINING):
+                    self.form.add(name)
 
     def connect(self, training: Form, panel: gr.HTML) -> None:
         """Call it once the training's form has all its controls."""
         self.form.controls |= {name: training.controls[name] for name in _SHARED_WITH_TRAINING}
         self.form.on_submit(panel)
         self.form.also_on(self._trial, rows=TRIAL_ROWS)
-        self.starts = [self._trial.click, self.form.start.click]
+        # Its further settings would only be in the way while it is folded.
+        self.section.expand(None, None, self.settings, js=returning(gr.update(visible=True)), **QUIET)
+        self.section.collapse(None, None, self.settings, js=returning(gr.update(visible=False)), **QUIET)
         self.form.forget_with("teacher", ("served_name",))
         watched = [self.form.controls[name] for name in (*_ESTIMATED_FROM, "data", "prompt_column")]
         inputs = set(self.form.controls.values())
@@ -60,10 +62,12 @@ class TeacherBox:
         )
 
     def shown(self, is_needed: bool) -> Updates:
-        return {self.section: gr.update(visible=True, open=True) if is_needed else gr.update(visible=True)}
+        if is_needed:
+            return {self.section: gr.update(visible=True, open=True), self.settings: gr.update(visible=True)}
+        return {self.section: gr.update(visible=True)}
 
     def hidden(self) -> Updates:
-        return {self.section: gr.update(visible=False, open=False)}
+        return {self.section: gr.update(visible=False, open=False), self.settings: gr.update(visible=False)}
 
     def _describe(self, data: Updates) -> Any:
         """Says where the rows would go, and how many they are. What is wrong with the form, its buttons say."""

@@ -27,7 +27,9 @@ class KeysBox:
 
     def _listed(self) -> Updates:
         names = list(self._keys.all())
-        remark = self.context.remark("ui.keys.needed" if self._keys.are_needed else "ui.keys.open")
+        remark = self.context.remark(
+            "ui.keys.needed" if self._keys.are_needed else "ui.keys.open", names=", ".join(names) or "–"
+        )
         return {self.existing: gr.update(choices=names, value=None), self.notice: remark}
 
     def _make(self, name: str, may_train: bool) -> Updates:

@@ -1,7 +1,5 @@
 """The Merge tab."""
 
-from pathlib import Path
-
 import gradio as gr
 
 from webui.core.fields import as_name
@@ -10,6 +8,7 @@ from webui.kinds.train.admission import MERGED
 from webui.ui import choices
 from webui.ui.context import Context
 from webui.ui.form import Form
+from webui.ui.views.job_card import model_title
 from webui.ui.widgets import QUIET, Updates, live_panel, two_columns
 
 
@@ -26,7 +25,7 @@ class MergeTab:
         left, right = two_columns()
         with left:
             self.adapter = self.form.add("adapter", choices=[])
-            self.name = self.form.add("name", info=None)
+            self.form.add_name()
             self.form.add_start("ui.form.merge")
             with gr.Accordion(words("ui.form.combine"), open=False):
                 self.form.add("weight")
@@ -37,23 +36,20 @@ class MergeTab:
         with right:
             self.panel = live_panel("merge")
         self.refreshed = [self.adapter, self.picker]
-        self.form.on_submit(self.panel, name_suffixes=("",))
+        self.form.on_submit(self.panel)
         self.form.forget_with("adapter", ("base", "dtype", "original_weights", "weight", "combine"))
         self.picker.select(_add_to_combination, [self.picker, combine], [combine, self.picker], **QUIET)
-        self.adapter.change(self._name_for, self.adapter, self.name, **QUIET)
+        self.adapter.change(self._name_for, self.adapter, {self.form.name.output}, trigger_mode="always_last", **QUIET)
 
-    def _name_for(self, adapter: str | None) -> str:
-        if not adapter:
-            return ""
-        return self.context.free_name(as_name(Path(adapter).name) + MERGED)
+    def _name_for(self, adapter: str | None) -> Updates:
+        return self.form.named_after(as_name(model_title(adapter, self.context.manager)) + MERGED if adapter else "")
 
     def refresh(self, data: Updates) -> Updates:
         adapters = choices.made_here(self.context, only_adapters=True)
-        value = choices.keep_or_first(data[self.adapter], adapters, self.context)
         return {
-            self.adapter: gr.update(choices=adapters, value=value),
+            self.adapter: choices.listing(adapters, data[self.adapter], self.context),
             self.picker: gr.update(choices=adapters, value=None),
         }
 
     def fill(self, adapter: str) -> Updates:
-        return self.refresh({self.adapter: adapter}) | {self.name: self._name_for(adapter)}
+        return self.refresh({self.adapter: adapter}) | self._name_for(adapter)

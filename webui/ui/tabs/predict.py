@@ -26,10 +26,11 @@ class PredictTab:
             self.data = self.form.add_file("data")
             self.form.add("target_accuracy")
             self.form.add_start("ui.form.predict")
-            with gr.Accordion(words("ui.form.more"), open=False):
+            with gr.Accordion(words("ui.form.more"), open=False) as more:
                 self.form.add_row(("format", "prompt_column"))
                 self.form.add("language", value=words.language)
-                self.form.add_group("roles")
+            self.form.add_group("roles", "roles")
+            with more:
                 self.form.add_rest()
         with right:
             self.corrections = CorrectionsBox(context)
@@ -41,7 +42,7 @@ class PredictTab:
     def refresh(self, data: Updates) -> Updates:
         models = choices.made_here(self.context) + choices.deployed(self.context)
         return {
-            self.model: gr.update(choices=models, value=choices.keep_or_first(data[self.model], models, self.context)),
+            self.model: choices.listing(models, data[self.model], self.context),
             self.data: gr.update(choices=choices.saved_data(self.context)),
         }
 

@@ -6,13 +6,14 @@ from webui.core.problems import ProblemError, error
 from webui.jobs.job import Job
 from webui.kinds.deploy import logged
 from webui.kinds.deploy.spec import DeploySpec
+from webui.kinds.generate.result import GenerateResult
 from webui.kinds.generate.spec import GenerateSpec
 from webui.kinds.train.admission import MERGED
 from webui.training.analysis import review
 from webui.training.config import TrainSpec
 from webui.ui.context import Context
-from webui.ui.form import without_number
 from webui.ui.tabs.data import DataBox
+from webui.ui.views.panels import ReviewOf
 from webui.ui.widgets import QUIET, Updates, notice_area, review_table, show_job
 
 
@@ -25,8 +26,7 @@ class ReviewBox:
     def connect(self, panel: gr.HTML, data: DataBox) -> None:
         self._panel = panel
         self._data = data
-        decided = self.table.decide(self._decide, None, {self.table, self.notice, panel, *data.outputs}, **QUIET)
-        data.describe_if_new(decided)
+        self.table.decide(self._decide, None, {self.table, self.notice, panel, *data.outputs}, **QUIET)
 
     def opened(self, job: Job) -> Updates:
         panels = self._context.panels
@@ -39,7 +39,8 @@ class ReviewBox:
         if not doubts:
             raise error("no_rows.review_gone")
         if isinstance(job.spec, GenerateSpec):
-            return {self.table: panels.review(job, doubts, "teacher", job.spec.label_names), self.notice: ""}
+            of: ReviewOf = "trial" if GenerateResult.of(job.state).is_trial else "teacher"
+            return {self.table: panels.review(job, doubts, of, job.spec.label_names), self.notice: ""}
         return {self.table: panels.review(job, doubts, "training"), self.notice: ""}
 
     def _decide(self, event: gr.EventData) -> Updates:
@@ -63,14 +64,15 @@ class ReviewBox:
         if version.held_out_file:
             updates[self._data.form.controls["eval_data"]] = str(version.held_out_file)
         if trains:
-            name = context.free_name(without_number(job.name), ("", MERGED))
+            name = context.next_name(job.name, ("", MERGED))
             again = spec.on_reviewed_data(version.file, version.held_out_file, name)
             updates[self._panel] = show_job(context.submit(again).id)
         return updates
 
     def _after_teacher(self, job: Job, decisions: list[review.Decision]) -> Updates:
-        """Makes the reviewed file the data of the Train tab."""
+        """Makes the reviewed file the data of the Train tab. A trial's corrections are kept for the whole run."""
         context = self._context
+        is_trial = GenerateResult.of(job.state).is_trial
         output = str(job.state.output)
         try:
             version = review.new_version(job.folder, output, decisions, context.manager.workspace)
@@ -78,7 +80,9 @@ class ReviewBox:
             if refused.problem.key != "no_rows.nothing_decided":
                 raise
             review.forget_decisions(job.folder)
-            return {self.table: "", self.notice: ""} | self._data.handed(output)
+            return {self.table: "", self.notice: ""} | ({} if is_trial else self._data.handed(output))
+        if is_trial:
+            return {self.table: "", self.notice: context.remark("ui.review.kept_for_all")}
         return self._handed(version)
 
     def _handed(self, version: review.DataVersion) -> Updates:

@@ -10,7 +10,7 @@ from webui.system.access import HubOptions
 from webui.system.server_keys import save_server_key, servers_with_keys
 from webui.ui.context import Context
 from webui.ui.form import Form
-from webui.ui.widgets import QUIET, Updates, notice_area, two_columns
+from webui.ui.widgets import QUIET, Autofill, Updates, notice_area, two_columns
 
 
 class SettingsTab:
@@ -24,18 +24,21 @@ class SettingsTab:
             self.token = gr.Textbox(
                 label=words("ui.settings.token"), info=words("ui.settings.token_help"), type="password"
             )
+            self._used_token = Autofill(self.token)
             self.notice = notice_area()
+            self._token_state = notice_area()
             save = gr.Button(words("ui.settings.save"), variant="primary")
             forget = gr.Button(words("ui.settings.forget"), size="sm")
             self._add_server_keys()
         with right:
             self.findings = gr.HTML(context.panels.doctor(None), js_on_load=None, apply_default_css=False)
             examine = gr.Button(words("ui.doctor.run"))
-        self.refreshed = [*self.form.controls.values(), self.servers]
+        self.refreshed = [*self.form.controls.values(), self.servers, self._token_state, self.notice]
         inputs = {*self.form.controls.values(), self.token}
-        outputs = {self.notice, self.token}
+        outputs = {self.notice, self._token_state, self._used_token.output}
+
         save.click(self._save, inputs, outputs, **QUIET)
-        forget.click(self._forget_token, inputs, outputs, **QUIET)
+        forget.click(self._forget_token, None, outputs, **QUIET)
         shown_as_busy = examine.click(lambda: context.panels.doctor([]), None, self.findings, **QUIET)
         shown_as_busy.then(self._examine, None, self.findings, **QUIET)
 
@@ -43,9 +46,10 @@ class SettingsTab:
         words = self.context.words
         self.server = gr.Textbox(label=words("ui.settings.server"), placeholder="https://api.openai.com/v1")
         self.key = gr.Textbox(label=words("ui.settings.key"), info=words("ui.settings.key_help"), type="password")
+        self._used_key = Autofill(self.key)
         self.servers = notice_area()
         save = gr.Button(words("ui.settings.save_key"))
-        save.click(self._save_key, {self.server, self.key}, {self.servers, self.key}, **QUIET)
+        save.click(self._save_key, {self.server, self.key}, {self.servers, self._used_key.output}, **QUIET)
 
     def _save_key(self, data: Updates) -> Updates:
         try:
@@ -53,29 +57,35 @@ class SettingsTab:
         except ProblemError as refused:
             return {self.servers: self.context.refusal(refused)}
         save_server_key(url, data[self.key].strip(), self.context.manager.workspace)
-        return {self.key: "", self.servers: self._servers_with_keys()}
+        return self._used_key.offer("", replacing=data[self.key]) | {self.servers: self._servers_with_keys()}
 
     def _servers_with_keys(self) -> str:
         servers = servers_with_keys(self.context.manager.workspace)
-        return self.context.remark("ui.settings.servers", servers=", ".join(servers)) if servers else ""
+        return self.context.remark(
+            "ui.settings.servers" if servers else "ui.settings.no_keys", servers=", ".join(servers)
+        )
 
     def _examine(self) -> str:
         return self.context.panels.doctor(doctor.examine(self.context.manager.workspace))
 
     def _save(self, data: Updates) -> Updates:
-        return self._remember(data, token=data[self.token].strip() or None)
-
-    def _forget_token(self, data: Updates) -> Updates:
-        return self._remember(data, token="")
-
-    def _remember(self, data: Updates, token: str | None) -> Updates:
-        """Stores the settings. A token of None keeps the stored one, and an empty one removes it."""
         try:
-            access.remember(self.context.manager.workspace, self.form.read(data), token)
+            access.remember(self.context.manager.workspace, self.form.read(data), data[self.token].strip())
         except ProblemError as refused:
             return {self.notice: self.context.refusal(refused)}
-        return {self.token: "", self.notice: self.context.remark("ui.settings.saved")}
+        saved = {self.notice: self.context.remark("ui.settings.saved")}
+        return saved | self._about_token() | self._used_token.offer("", replacing=data[self.token])
+
+    def _forget_token(self) -> Updates:
+        access.forget_token(self.context.manager.workspace)
+        return {self.notice: ""} | self._about_token()
+
+    def _about_token(self) -> Updates:
+        origin = access.token_origin(self.context.manager.workspace)
+        return {self._token_state: self.context.remark(f"ui.settings.token_{origin}")}
 
     def refresh(self, _: Updates) -> Updates:
-        stored = self.context.manager.workspace.setting("hub") or {}
-        return self.form.filled(HubOptions.model_validate(stored)) | {self.servers: self._servers_with_keys()}
+        stored = HubOptions.model_validate(self.context.manager.workspace.setting("hub") or {})
+        return (
+            self.form.filled(stored) | self._about_token() | {self.servers: self._servers_with_keys(), self.notice: ""}
+        )

@@ -1,16 +1,23 @@
 """Under the chat: correct a reply, or pick the better of two, and it becomes a row of data."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 
+from webui.actions import chats
 from webui.core.problems import ProblemError, error, parse
 from webui.data import corrections
 from webui.data.conversation import Message
 from webui.data.corrections import CorrectionOptions
 from webui.ui.context import Context
-from webui.ui.widgets import QUIET, Updates, notice_area
+from webui.ui.widgets import QUIET, Autofill, Updates, notice_area
+
+
+class SavedCorrections(NamedTuple):
+    model: str | None  # whose replies they correct
+    file: str
+    objective: str  # that suits the row that was saved last
 
 
 def _last_reply(conversation: list[Message]) -> str | None:
@@ -40,11 +47,13 @@ class TeachBox:
                 self._save_button = gr.Button(words("ui.teach.save"), variant="primary", size="md")
             self.notice = notice_area()
             self.train = gr.Button(words("ui.teach.train"), visible=False, size="md")
-        self.saved = gr.State("")  # the file that the last row went to
+        self.saved = gr.State(None)  # a SavedCorrections
+        self._used_text = Autofill(self.better)
 
-    def connect(self, chat_inputs: set[Any]) -> None:
-        inputs = {*chat_inputs, self.better, self.name}
-        outputs = {self.notice, self.train, self.saved, self.better}
+    def connect(self, chat_inputs: set[Any], model: gr.Dropdown) -> None:
+        self._model = model
+        inputs = {*chat_inputs, model, self.better, self.name}
+        outputs = {self.notice, self.train, self.saved, self._used_text.output}
         self._save_button.click(self._correct, inputs, outputs, **QUIET)
         self._left_button.click(self._prefer_left, inputs, outputs, **QUIET)
         self._right_button.click(self._prefer_right, inputs, outputs, **QUIET)
@@ -52,7 +61,7 @@ class TeachBox:
     def _correct(self, data: Updates) -> Updates:
         left, _ = self._conversations(data)
         updates = self._save(data, left, better=data[self.better], worse=_last_reply(left), is_pick=False)
-        return updates | {self.better: ""} if self.saved in updates else updates
+        return updates | self._used_text.offer("", replacing=data[self.better]) if self.saved in updates else updates
 
     def _prefer_left(self, data: Updates) -> Updates:
         left, right = self._conversations(data)
@@ -81,5 +90,7 @@ class TeachBox:
         return {
             self.notice: context.remark("ui.teach.saved", name=path.name, rows=rows),
             self.train: gr.update(visible=True),
-            self.saved: str(path),
+            self.saved: SavedCorrections(
+                chats.trainable(data[self._model], context.manager), str(path), "dpo" if is_pick else "sft"
+            ),
         }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+from webui.actions import library
 from webui.core.help import pages_by_code
 from webui.core.i18n import Translator
 from webui.core.problems import error
@@ -17,11 +18,11 @@ from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.result import EvalResult
 from webui.models.folder import Card, is_adapter, read_card
-from webui.models.lineage import ancestry, disk_bytes, training_folder
+from webui.models.lineage import disk_bytes
 from webui.models.locate import identity_of, local_folder
 from webui.training.analysis import review
-from webui.training.config import TrainSpec
 from webui.ui.templating import templates
+from webui.ui.views.models import data_files
 
 _MEASURES = {
     *("replies", "drift", "drift_allowed", "evidence", "precision", "reference"),
@@ -64,19 +65,16 @@ def _model_facts(job: Job, manager: Manager) -> _ModelFacts | None:
         return None
     made = job.state.output and Path(job.state.output)
     folder = local_folder(job.spec.model, workspace) if isinstance(job.spec, DeploySpec) else made
-    if not folder or any(read_card(ancestor).combined for ancestor in ancestry(folder, workspace)):
+    if not folder:
         return None
     if isinstance(job.spec, DeploySpec) and DeployResult.of(job.state).identity != identity_of(
         job.spec.model, workspace
     ):
         return None
-    training_job = training_folder(folder, workspace)
-    if training_job is None or not manager.store.among("train", [training_job.name]):
+    training = library.training_of(folder, manager)
+    if training is None:
         return None
-    training = manager.get(training_job.name)
-    assert isinstance(training.spec, TrainSpec)
-    files = [Path(source).name for source in (training.spec.data, *training.spec.mix) if source]
-    return _ModelFacts(training, read_card(folder), files, disk_bytes(folder), is_adapter(folder))
+    return _ModelFacts(training, read_card(folder), data_files(training), disk_bytes(folder), is_adapter(folder))
 
 
 def _public(checks: dict[str, Check], words: Translator) -> dict[str, object]:

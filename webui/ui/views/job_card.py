@@ -8,22 +8,26 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from webui.actions import library
 from webui.core.i18n import Translator
 from webui.core.verdicts import ProbeReplies
 from webui.core.workspace import Workspace
 from webui.data.report.rejects import REJECTS_FILE
 from webui.data.tokenize.chat_format import common_prefix
 from webui.jobs.job import Job
+from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
-from webui.models.locate import cards
+from webui.models.locate import identity_of, local_folder, stored_cards
+from webui.models.origins import as_of_now
 from webui.ui.views.snippets import ollama_snippet, onnx_snippet
 from webui.verify.outdated import has_its_model
 from webui.verify.result import CheckedResult
 
 _TONES = {"running": "busy", "failed": "fail", "interrupted": "warn"}
 _ROWS_WERE_LEFT_OUT = ("bad_row.total", "bad_row.many")
+_CHECKPOINT = re.compile(r"/(?P<job>train-\d+)/checkpoints/checkpoint-(?P<step>\d+)$")
 _WORD = re.compile(r"\s*(?:[A-Za-z0-9]+|\S)|\s+")  # each character, in a script without spaces
 
 
@@ -32,8 +36,16 @@ class Badge(NamedTuple):
     tone: str
 
 
+def was_held_back(job: Job) -> bool:
+    return any(problem.is_held_back for problem in job.state.raised)
+
+
 def badge_of(job: Job) -> Badge:
     verdict = job.state.verdict
+    if was_held_back(job):
+        return Badge("ui.status.held_back", "warn")
+    if not job.active and any(problem.key == "cancelled.replaced" for problem in job.state.raised):
+        return Badge("ui.outdated.replaced", "idle")
     if verdict != "fail" and (outdated := job.outdated):
         return Badge(f"ui.{outdated.key}", "idle" if outdated.warning else "fail")
     if job.status == "running" and job.state.phase == "stalled":
@@ -84,16 +96,38 @@ def has_model_to_use(job: Job, pipeline: list[Job]) -> bool:
 
 
 def next_steps(job: Job) -> list[str]:
-    """Returns the tabs that take the job's model, the likeliest first."""
     if job.outdated or not (job.went_well and job.state.output):
         return []
-    output = Path(job.state.output)
-    if is_adapter(output):
-        return ["merge", "chat", "predict", "eval", "deploy"]
+    return next_steps_for(Path(job.state.output), is_own=job.traits.makes_model)
+
+
+def next_steps_for(model: Path, is_own: bool) -> list[str]:
+    """Returns the forms that take a model, the likeliest first."""
+    if is_adapter(model):
+        return ["chat", "predict", "deploy", "merge", "eval"]
     steps = ["deploy", "chat", "predict", "eval"]
-    if job.traits.makes_model and not read_card(output).exported_from:
-        steps.append("export")
-    return steps
+    return [*steps, "export"] if is_own and not read_card(model).exported_from else steps
+
+
+def model_title(model: str, manager: Manager) -> str:
+    """Returns a model's short name. A checkpoint goes by its run's."""
+    if checkpoint := _CHECKPOINT.search(model):
+        for training in manager.store.among("train", [checkpoint["job"]]):
+            return f"{training.name}-step-{checkpoint['step']}"
+    return Path(model).name
+
+
+def scored_training(job: Job, manager: Manager) -> Job | None:
+    """Returns the training whose score stands for the model that a later job has made or serves, and found intact."""
+    if job.traits.tunes_model or job.outdated or job.verdict not in ("pass", "warn"):
+        return None
+    if has_endpoint(job):
+        served = next(iter(job.spec.texts_holding("model")))
+        is_as_loaded = DeployResult.of(job.state).identity == identity_of(served, manager.workspace)
+        folder = local_folder(served, manager.workspace) if is_as_loaded else None
+    else:
+        folder = Path(job.state.output) if job.traits.makes_model and job.state.output else None
+    return library.training_of(folder, manager) if folder else None
 
 
 def has_rejects(job: Job) -> bool:
@@ -144,8 +178,12 @@ def sibling_exports(job: Job | None, workspace: Workspace) -> dict[str, Card]:
     original = _exported_from(read_card(Path(job.state.output)))
     if original is None:
         return {}
-    oldest_first = reversed(cards(workspace).items())
-    return {name: card for name, card in oldest_first if card.figures and _exported_from(card) == original}
+    oldest_first = reversed(stored_cards(workspace).items())
+    return {
+        name: as_of_now(card, workspace.models / name, workspace)
+        for name, card in oldest_first
+        if card.figures and _exported_from(card) == original
+    }
 
 
 def _exported_from(card: Card) -> str | None:

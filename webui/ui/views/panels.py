@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from webui.actions import storage
 from webui.actions.doctor import Finding
 from webui.core.i18n import Translator
 from webui.core.problems import Problem, ProblemError
@@ -17,9 +18,9 @@ from webui.training.analysis.review import DataVersion, Doubt, earlier_decisions
 from webui.training.memory.pipeline import Pipeline
 from webui.training.rows.preview import Preview
 from webui.ui.templating import templates
-from webui.ui.views import job_card, runs
+from webui.ui.views import job_card, models
 
-ReviewOf = Literal["training", "teacher", "log", "predictions"]
+ReviewOf = Literal["training", "teacher", "trial", "log", "predictions"]
 
 # The kinds of job that each tab lists. The Jobs tab lists all.
 _KINDS_BY_TAB = {
@@ -27,10 +28,12 @@ _KINDS_BY_TAB = {
     "merge": ("merge",),
     "eval": ("eval",),
     "predict": ("predict",),
-    "deploy": ("deploy", "verify"),
-    "export": ("export", "publish"),
+    "deploy": ("deploy",),
+    "export": ("export",),
+    "publish": ("publish",),
+    "verify": ("verify",),
 }
-PANELS = ("header", *_KINDS_BY_TAB, "runs", "jobs")
+PANELS = ("header", *_KINDS_BY_TAB, "models", "storage", "jobs")
 _LISTED_ON_JOBS_TAB = 50
 _LISTED_ON_OTHER_TABS = 8
 
@@ -38,6 +41,7 @@ _LISTED_ON_OTHER_TABS = 8
 class Panels:
     def __init__(self, manager: Manager, words: Translator, hosting: Hosting, may_act: bool) -> None:
         self._manager = manager
+        self._words = words
         self._templates = templates(words.language)
         self._hosting = hosting
         self._may_act = may_act
@@ -93,18 +97,23 @@ class Panels:
         """Returns the doctor's card. `findings` is None before they were asked for, and empty until they arrive."""
         return self._render_template("doctor.html", findings=findings)
 
-    def render(self, panel: str, chosen: str, unfolded: set[str], page_url: str, query: str = "") -> str:
+    def render(
+        self, panel: str, chosen: str, unfolded: set[str], page_url: str, query: str = "", has_session: bool = False
+    ) -> str:
         """Returns a live panel. `chosen` is the job that the reader picked, and `unfolded` the sections they opened."""
         if panel == "header":
-            return self._header()
-        if panel == "runs":
-            view = runs.view(self._manager, chosen, unfolded, query)
-            return self._render_template("runs.html", unfolded=unfolded, **view)
+            return self._header(has_session)
+        if panel == "models":
+            view = models.view(self._manager, self._words, self._may_act, chosen, unfolded, query)
+            return self._render_template("models.html", unfolded=unfolded, **view)
+        if panel == "storage":
+            return self._render_template("storage.html", items=storage.items(self._manager)) if self._may_act else ""
         return self._job_list(panel, chosen, unfolded, page_url)
 
-    def _header(self) -> str:
+    def _header(self, has_session: bool) -> str:
         return self._render_template(
             "header.html",
+            has_session=has_session,
             devices=list_devices(),
             active=self._manager.active(),
             loses_files=self._hosting.loses_files(self._manager.workspace.root),
@@ -131,6 +140,7 @@ class Panels:
             devices=list_devices() if is_jobs_tab else [],
             unfolded=unfolded,
             page_url=page_url,
+            training=job_card.scored_training(shown, manager) if shown else None,
             exports=job_card.sibling_exports(shown, manager.workspace),
             previous_version=job_card.previous_version(pipeline, manager.workspace),
             needs_key=Keys(manager.workspace).are_needed,

@@ -20,7 +20,6 @@ gathering: 'The model does not fit one device whole, so each generated token gat
 rank_holds: 'Rank {rank} of {size} holds {own:,} of {total:,} parameters'
 cache: 'The KV cache holds up to {tokens:,} tokens.'
 request: '{prompt} tokens in, {reply} out: {ending}'
-not_logged: 'A request was not logged: {cause}'
 no_processor: 'The model''s processor can''t be loaded, so it takes no images: {cause}'
 installing: 'Installing {files}'
 kernel_error: 'The error of flash-linear-attention''s kernels is {error:.1g}.'

@@ -4,17 +4,16 @@ app:
   offline: Tuneproof is not answering. Jobs run on, and this page reconnects by itself.
   ephemeral: 'This host''s storage is not persistent: models and data are lost when it restarts. Download or publish what
     you need, or mount a volume at /data.'
+  more_tabs: 'More tabs'
 tab:
   train: Train
   merge: Merge
   chat: Chat
   deploy: Deploy
   jobs: Jobs
-  export: Export
-  eval: Evaluate
-  runs: Runs
   settings: Settings
   predict: 'Predict'
+  models: 'Models'
 form:
   more: More settings
   auto: Automatic
@@ -23,37 +22,34 @@ form:
   merge: Merge and check
   deploy: Deploy and check
   verify: Check it
-  check_other: Check a model or a URL
   drop: Drop an Excel, CSV, JSON or text file, or click to choose
-  sample: Use the sample data
-  optimiser: Optimiser
-  adapter: Adapter
-  memory: Memory and speed
   run: Checkpoints, sweeps and reporting
-  mixing: Teach it a name, or mix in more data
-  in_chinese: Another name in Chinese
   add_file: Add a file to the mix
-  reading: Reading the data
   export: Export and check
   missing: 'Not installed: {names}.'
   all_cards: All {count} cards
   evaluate: Evaluate
   upload: Upload a file
   held_out: The rows held out in training
-  saved: Or data that is already here
   combine: Combine adapters
   add_adapter: Add an adapter
-  publishing: Publish to Hugging Face
   publish: Publish
-  machines: Several cards and machines
   columns: Columns
-  building: Build the question or the answer from several columns
   roles: System prompt, context, tools and other columns
   under_way: This is already under way, as {job}. Change a setting to start another.
   sheets: Sheets to read
   stay_general: Keep it a general assistant
   sent_to: The rows go to {host}.
   predict: 'Run it over the table'
+  optimiser: 'Optimiser and adapter'
+  memory: 'Memory, cards and machines'
+  mixing: 'Mix in more data'
+  reading: 'Rows, encoding and other columns'
+  identity: 'Teach it a name'
+  learning: 'System prompt and method'
+  no_file: 'No file yet'
+  named: '"{label}"'
+  go_to: 'Go to "{label}"'
 choice:
   quick: Quick
   standard: Standard
@@ -173,6 +169,7 @@ status:
   interrupted: Interrupted
   overridden: Serving, check failed
   stalled: Not answering
+  held_back: 'Held back'
 phase:
   starting: Starting
   fetching: Fetching the model (MB)
@@ -247,6 +244,11 @@ job:
   node: On machine {rank}
   to_eval: Evaluate it
   to_predict: 'Run it over a table'
+  to_publish: 'Publish it'
+  warnings: '{count} things to look at'
+  resumes_at: 'Resume goes on from step {step:,}, its latest checkpoint.'
+  resumes_anew: 'It has no checkpoint, so Resume trains from the beginning.'
+  resumes_race: 'Resume goes on with the race, and repeats no finished round.'
 chart:
   title: Loss
   train: Training
@@ -258,9 +260,9 @@ verdict:
   fail: Failed
   skipped: Not run
 headline:
-  pass: 'Passed: this is the model that you trained'
   warn: It answers, with a warning
   fail: Failed its check
+  pass: 'Intact: this is the model that you trained'
 check:
   files: Files
   prompt: Prompt
@@ -274,7 +276,6 @@ about:
   kept: 100% is the trained model, and 0% is the base.
   drift: Its distance from the trained model, against what rounding explains.
 report:
-  kept: tuning kept
   prompt: Question
   base: Base model
   tuned: Trained model
@@ -290,6 +291,7 @@ report:
   divergence: 'KL divergence {value:.2g} ({low:.2g}–{high:.2g}), and {tail:.2g} at the 99th percentile.'
   requests: Requests that were tried
   rounded_away: 'Rounding took {share:.0%} of the update.'
+  details: 'Details of the check'
 endpoint:
   url: Base URL
   model: Model
@@ -329,12 +331,18 @@ empty:
   eval:
     title: Is it better?
     text: Score a model beside its base, on the rows that training held out or on a file of your own.
-  runs:
-    title: No runs yet
-    text: Trainings and their models are listed here, to compare, clone and delete.
   predict:
     title: Put a model to work on a table
     text: You get your table back, with the model's answer and its confidence beside each row.
+  models:
+    title: 'No models yet'
+    text: 'Each model that you train, merge or export is listed here, with its score and all that you can do with it.'
+  publish:
+    title: 'Share a model'
+    text: 'It goes to Hugging Face with a card of its recipe and its scores. Save your token under Settings first.'
+  verify:
+    title: 'Is it still the model that was trained?'
+    text: 'Give a folder or a URL from any tool. With the adapter that it should match, you also learn whether the tuning survived.'
 devices:
   memory: '{used:.1f} of {total:.0f} GB'
   busy: '{percent:.0f}% busy'
@@ -348,10 +356,6 @@ chat:
   system_help: Starts as the one that the model was trained with, which it also gets if this is blank.
   sampling: Sampling
   default: The model's default
-  temperature: Temperature
-  top_p: Top p
-  max_tokens: Longest reply, in tokens
-  seed: Seed
   message: Message
   placeholder: Type a message and press Enter
   empty: The model loads with your first message.
@@ -450,10 +454,10 @@ keys:
   existing: Keys in use
   revoke: Revoke it
   open: There is no key, so any client on this machine may call the API.
-  needed: Every request must have one of these keys.
   once: 'Copy it now: it can''t be shown again. Every request needs a key from now on.'
   for_snippets: 'The examples read it from a variable. Run this in their terminal first:'
   may_train: It may also upload files and train, through the API
+  needed: 'Every request must have one of these keys: {names}'
 pack:
   gguf: Run ./serve.sh (it needs llama-server), or "docker compose up". Then ask for the model {name} at http://127.0.0.1:{port}/v1.
     For Ollama, run "ollama create NAME --file model/Modelfile".
@@ -552,27 +556,14 @@ eval:
   contender: '{role} {name}: {score} · {size} · tokens a second: {speed}'
   gap_is_noise: The difference between student and teacher is within noise. Speeds are on these rows, with up to 16 at once.
   gap_is_real: The difference between student and teacher is more than noise. Speeds are on these rows, with up to 16 at once.
-runs:
-  freed: Freed {size:,.0f} MB.
-  search: Search by name, model, data or status
-  runs: Runs. Tick several to compare them.
-  models: 'Models: {size}'
-  none: None.
-  pick: Compare {name}
-  legend: 'Thick: held-out. Thin: training.'
-  clone: Clone
-  origin: '{data}, on {model}'
-  checkpoint: Checkpoint at step {step:,}
-  files: 'Checkpoints and a copy of the data: {size}.'
-  clear: Delete these
-  delete: Delete
-  confirm: This frees {size} of {name}, and can't be undone.
-  delete_now: Delete for good
+  on_file: 'Questions from: {file}'
 login:
   password: Password
   submit: Log in
   wrong: That is not the password.
   where: It is TUNEPROOF_PASSWORD, or else it was printed when Tuneproof started.
+  log_out: 'Log out'
+  ended: 'Your session has ended. Jobs run on.'
 teach:
   title: Teach it a better reply
   better: What it should have said
@@ -592,6 +583,10 @@ settings:
   save_key: Save the key
   servers: 'Keys are saved for: {servers}'
   saved: Saved.
+  no_keys: 'No key is saved.'
+  token_saved: 'A token is saved.'
+  token_none: 'No token is saved here.'
+  token_variable: 'The token in the variable HF_TOKEN is used.'
 doctor:
   title: Is this machine ready?
   about: Checks the driver, torch, the engines, the disk and the hub, and says how to fix each.
@@ -635,16 +630,16 @@ score:
   before_and_now: '{metric}: {base_score:.0%} before, {score:.0%} now, on {scored_rows:,} rows that it never saw'
   now: '{metric}: {score:.0%}, on {scored_rows:,} rows that it never saw'
   against:
-    better: '{metric}: {score:.0%}, against {baseline_score:.0%} without tuning, on {scored_rows:,} rows that it never saw'
+    better: 'Tuning helped. {metric}: {score:.0%}, against {baseline_score:.0%} without tuning, on {scored_rows:,} rows that it never saw'
     tied: 'No clear gain from tuning. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
     worse: 'Tuning lost. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
-  labels: Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked. The replies below were left free, to check it.
-  json: Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked. The replies below were left free, to check it.
   interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
   agreement: 'Agreement ({metric})'
   model_labelled: Answers in this data are model-labelled, by {teacher}. A score against them shows agreement with that model, and not accuracy.
   compare: Compare it with its teacher
   compare_in_terminal: '"tuneproof eval NAME" sets it beside its teacher and its base.'
+  labels: 'Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked. The replies shown here were left free, to check it.'
+  json: 'Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked. The replies shown here were left free, to check it.'
 advice:
   title: What next?
   few_held_out: '{rows:,} held-out rows are too few to tell how good it is. Add rows, or evaluate it on another file.'
@@ -693,6 +688,8 @@ review:
   is_right: 'Right'
   unchecked: 'Not checked'
   update: 'Learn them, and update {name}'
+  keep_for_all: 'Keep these corrections'
+  kept_for_all: 'The corrections are kept. "Run all" uses them, and does not ask about these rows again unless you change a setting.'
 reward:
   add_file: Add a reward file
   total: Reward
@@ -707,6 +704,8 @@ reward:
     held_out_score: Held-out score
     reply_tokens: Reply length, in tokens
     flat_groups: Share of groups without spread
+  own_copy: 'It runs the copy of {name} that you uploaded, so changes to your own file do not reach it.'
+  mend: 'Upload {name} again, and resume'
 baseline:
   classical: A plain word classifier (TF-IDF)
   nearest: Copying the answer of the most similar training row
@@ -715,15 +714,16 @@ baseline:
   better: '{baseline} does best without tuning, and the tuned model is clearly better.'
   tied: '{baseline} does best without tuning, and these rows do not show that the tuned model is better. Evaluate on more rows, or train on more.'
   worse: '{baseline} does clearly better than the tuned model. Try more effort, more rows or a larger base.'
-  others: 'Also without tuning: {scores}.'
   speed: Rows a second
-  before: 'The model that it went on from scores {score:.0%}.'
+  before: 'The model that it went on from'
+  others: 'Also for comparison: {scores}.'
 coverage:
   title: 'Accuracy against the share of rows answered, the surest first'
   all: 'all rows'
   at: 'At {target} accuracy it answers {answered:.0%} of rows, and leaves the rest to you.'
   basis: 'Estimated from {rows:,} held-out rows, with {certainty:.0%} confidence. It holds for rows like those.'
   none: 'Its {rows:,} held-out rows are too few, or too often wrong, to promise an accuracy on the rows that it is sure of.'
+  fold: 'How often it is right when it is sure'
 handover:
   integrity: 'Integrity check'
   integrity_about: 'This says whether the files answer as the trained model did, and not whether the answers are good.'
@@ -746,6 +746,7 @@ handover:
   mistakes: 'Typical errors, on held-out rows'
   label_task: 'It gives each text one of {count:,} labels.'
   json_task: 'It turns each text into a JSON object.'
+  quotes_on_page: 'This report quotes rows of the data. It can also be saved without them.'
 storage:
   freed: 'Freed {size:,.0f} MB.'
   needed: 'Kept for {names}'
@@ -764,3 +765,55 @@ storage:
     checkpoints: 'Checkpoints of {name}'
     cache: 'Cache "{name}"'
     data: 'Uploaded and written data files'
+screen:
+  eval: 'Evaluate a model'
+  export: 'Export a model'
+  publish: 'Publish to Hugging Face'
+  verify: 'Check a model or a URL'
+starter:
+  tickets: 'Try a sample: route tickets'
+  orders: 'orders to JSON'
+  tools: 'tool calls'
+  identity: 'a Chinese assistant'
+mix:
+  file: 'Mixed-in file {number}'
+  rows: 'Rows from it'
+  all: 'All, or 1000, or 2x'
+role:
+  system: 'System prompt:'
+  user: 'User:'
+  assistant: 'Model:'
+  tool: 'Tool:'
+models:
+  all: 'All models'
+  check_other: 'Check someone else''s model'
+  search: 'Search by name, base, data or verdict'
+  count: 'Models: {count:,}. Tick several to compare them.'
+  none: 'No model matches.'
+  more: 'Show more'
+  pick: 'Compare {name}'
+  unchecked: 'Not checked'
+  not_scored: 'No score'
+  score: 'Score'
+  measured: '{metric}, on {rows:,} rows'
+  held_out_loss: 'Held-out loss'
+  other_rows: 'They were scored on different rows, so the higher score may not be the better model. Evaluate each on one file.'
+  legend: 'Thick: held-out. Thin: training.'
+  failed: 'It failed its last check, so do not use it. Check it again to see why, and what would mend it.'
+  evaluate_it: 'It is intact, but no training has scored it. Evaluate it to see how good it is.'
+  check_it: 'These files have not been checked, so no score is shown for them.'
+  made_from: 'Made from'
+  made_into: 'Used for'
+  see_training: 'See its training'
+  clone: 'Change settings and train again'
+  checkpoints: 'Checkpoints ({count})'
+  checkpoint: 'Step {step:,}'
+  clear: 'Delete the training''s checkpoints and its copy of the data'
+  confirm_clear: 'This frees {size}, and can''t be undone. The model stays, but the training can''t be resumed, and its held-out rows are gone.'
+  delete: 'Delete'
+  confirm: 'Deleting {name} frees {size}, and can''t be undone.'
+  delete_now: 'Delete for good'
+  beside:
+    better: 'against {score:.0%} untuned'
+    tied: 'no clear gain over {score:.0%} untuned'
+    worse: 'worse than {score:.0%} untuned'

@@ -134,3 +134,16 @@ common:
   thorough:
     title: 彻底检查
     help: 比较记录下的每一个词元，并把服务的上下文用满。耗时更长。
+sampling:
+  temperature:
+    title: 温度
+    help: 越高越随机。
+  top_p:
+    title: Top p 采样
+    help: 只从这部分概率中采样。
+  max_tokens:
+    title: 最长回答（词元数）
+    help: 到此即截断。
+  seed:
+    title: 随机种子
+    help: 固定采样结果。

@@ -20,7 +20,6 @@ gathering: '单个设备放不下整个模型，因此每生成一个词元都�
 rank_holds: '进程 {rank}（共 {size} 个）持有 {total:,} 个参数中的 {own:,} 个'
 cache: 'KV 缓存最多容纳 {tokens:,} 个词元。'
 request: '输入 {prompt} 个词元，输出 {reply} 个：{ending}'
-not_logged: '有一个请求没有记录下来：{cause}'
 no_processor: '无法加载模型的处理器，因此它不接受图片：{cause}'
 installing: '正在安装 {files}'
 kernel_error: 'flash-linear-attention 内核的误差是 {error:.1g}。'

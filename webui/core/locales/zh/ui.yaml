@@ -3,17 +3,16 @@ app:
   other_language: English
   offline: Tuneproof 暂时没有响应。任务仍在运行，页面会自动重新连接。
   ephemeral: 此主机的存储不是持久的：重启后模型和数据都会丢失。请下载或发布需要的内容，或在 /data 挂载存储卷。
+  more_tabs: '更多页面'
 tab:
   train: 训练
   merge: 合并
   chat: 对话
   deploy: 部署
   jobs: 任务
-  export: 导出
-  eval: 评估
-  runs: 记录
   settings: 设置
   predict: '预测'
+  models: '模型'
 form:
   more: 更多设置
   auto: 自动
@@ -22,37 +21,34 @@ form:
   merge: 合并并检查
   deploy: 部署并检查
   verify: 开始检查
-  check_other: 检查模型或地址
   drop: 拖入 Excel、CSV、JSON 或文本文件，或点击选择
-  sample: 使用示例数据
-  optimiser: 优化器
-  adapter: 适配器
-  memory: 内存与速度
   run: 检查点、扫描与记录
-  mixing: 教它自己的名字，或混入更多数据
-  in_chinese: 另设中文名称
   add_file: 添加要混入的文件
-  reading: 读取数据
   export: 导出并检查
   missing: 未安装：{names}。
   all_cards: 全部 {count} 张卡
   evaluate: 开始评估
   upload: 上传文件
   held_out: 训练时留出的数据
-  saved: 或选择已有的数据
   combine: 组合适配器
   add_adapter: 添加适配器
-  publishing: 发布到 Hugging Face
   publish: 发布
-  machines: 多卡与多机
   columns: 列
-  building: 用多列拼出问题或答案
   roles: 系统提示词、上下文、工具等其他列
   under_way: 该任务已在进行中（{job}）。如需再启动一个，请先修改设置。
   sheets: 要读取的工作表
   stay_general: 保持通用助手能力
   sent_to: 数据的发送目标：{host}。
   predict: '开始预测'
+  optimiser: '优化器与适配器'
+  memory: '显存、多卡与多机'
+  mixing: '混入更多数据'
+  reading: '行数、编码与其他列'
+  identity: '教它一个名字'
+  learning: '系统提示词与训练方式'
+  no_file: '尚未选择文件'
+  named: '“{label}”一项'
+  go_to: '前往“{label}”'
 choice:
   'yes': 是
   'no': 否
@@ -172,6 +168,7 @@ status:
   interrupted: 已中断
   overridden: 服务中，未通过检查
   stalled: 无响应
+  held_back: '已拦下'
 phase:
   starting: 正在启动
   fetching: 正在获取模型（MB）
@@ -246,6 +243,11 @@ job:
   node: 在 {rank} 号机器上
   to_eval: 去评估
   to_predict: '用它处理表格'
+  to_publish: '发布它'
+  warnings: '有 {count} 处需要留意'
+  resumes_at: '继续后，会从最近的检查点（第 {step:,} 步）接着训练。'
+  resumes_anew: '它还没有检查点，继续后会从头训练。'
+  resumes_race: '继续后会接着比赛，已完成的轮次不会重来。'
 chart:
   title: 损失
   train: 训练
@@ -257,9 +259,9 @@ verdict:
   fail: 未通过
   skipped: 未运行
 headline:
-  pass: 通过：这就是你训练的那个模型
   warn: 可以回答，但有警告
   fail: 未通过检查
+  pass: '完好：这就是你训练的模型'
 check:
   files: 文件
   prompt: 提示词
@@ -273,7 +275,6 @@ about:
   kept: 100% 表示训练后的模型，0% 表示基座。
   drift: 与训练后模型的差距是否在舍入误差之内。
 report:
-  kept: 微调保留率
   prompt: 问题
   base: 基座模型
   tuned: 训练后的模型
@@ -289,6 +290,7 @@ report:
   divergence: 'KL 散度为 {value:.2g}（{low:.2g}–{high:.2g}），第 99 百分位为 {tail:.2g}。'
   requests: 试过的请求
   rounded_away: '舍入使更新量损失了 {share:.0%}。'
+  details: '检查的详情'
 endpoint:
   url: 接口地址
   model: 模型名称
@@ -325,12 +327,18 @@ empty:
   eval:
     title: 变好了吗？
     text: 用训练时留出的数据或你自己的文件，把模型与基座放在一起评分。
-  runs:
-    title: 还没有训练记录
-    text: 训练及其模型会列在这里，可以对比、复制和删除。
   predict:
     title: 用模型处理表格
     text: 你会拿回原来的表格，每一行旁边多了模型的答案和把握程度。
+  models:
+    title: '还没有模型'
+    text: '你训练、合并或导出的每个模型都会列在这里，附带得分和所有可用的操作。'
+  publish:
+    title: '分享模型'
+    text: '模型会连同写有训练方法和得分的说明一起上传到 Hugging Face。请先在“设置”中保存令牌。'
+  verify:
+    title: '它还是训练出的那个模型吗？'
+    text: '可以填任何工具产生的文件夹或接口地址。再填上它应当对应的适配器，还能知道微调效果是否保留了下来。'
 devices:
   memory: '{used:.1f} / {total:.0f} GB'
   busy: 负载 {percent:.0f}%
@@ -344,10 +352,6 @@ chat:
   system_help: 初始值为该模型训练时使用的提示词；留空时也会使用它。
   sampling: 采样设置
   default: 模型默认值
-  temperature: 温度
-  top_p: Top p 采样
-  max_tokens: 最长回答（词元数）
-  seed: 随机种子
   message: 消息
   placeholder: 输入消息后按回车
   empty: 发送第一条消息时会加载模型。
@@ -446,10 +450,10 @@ keys:
   existing: 现有密钥
   revoke: 吊销
   open: 目前没有密钥，本机的任何客户端都可以调用 API。
-  needed: 每个请求都必须带上其中一个密钥。
   once: 请立即复制，之后无法再次查看。从现在起每个请求都需要密钥。
   for_snippets: 示例代码从环境变量读取密钥。请先在运行示例的终端中执行：
   may_train: 此密钥还可以通过 API 上传文件和训练
+  needed: '每个请求都必须带上其中一个密钥：{names}'
 pack:
   gguf: 运行 ./serve.sh（需要 llama-server）或“docker compose up”，然后在 http://127.0.0.1:{port}/v1 请求模型 {name}。使用 Ollama 请运行“ollama
     create 名称 --file model/Modelfile”。
@@ -545,27 +549,14 @@ eval:
   contender: '{role} {name}：{score} · {size} · 每秒词元数：{speed}'
   gap_is_noise: 学生与教师的差异在随机波动范围内。速度是在这些数据上测得的，最多同时 16 个请求。
   gap_is_real: 学生与教师的差异超出了随机波动。速度是在这些数据上测得的，最多同时 16 个请求。
-runs:
-  freed: 已释放 {size:,.0f} MB。
-  search: 按名称、模型、数据或状态搜索
-  runs: 训练记录。勾选多个即可对比。
-  models: 模型：{size}
-  none: 没有。
-  pick: 对比 {name}
-  legend: 粗线：验证数据。细线：训练数据。
-  clone: 复制设置
-  origin: '{data}，基于 {model}'
-  checkpoint: 第 {step:,} 步的检查点
-  files: 检查点和数据副本：{size}。
-  clear: 删除这些文件
-  delete: 删除
-  confirm: 这将释放 {name} 的 {size}，且无法撤销。
-  delete_now: 永久删除
+  on_file: '问题来自：{file}'
 login:
   password: 密码
   submit: 登录
   wrong: 密码不正确。
   where: 密码是 TUNEPROOF_PASSWORD 的值；若未设置，见 Tuneproof 启动时的输出。
+  log_out: '退出登录'
+  ended: '登录已失效，任务仍在运行。'
 teach:
   title: 教它更好的回答
   better: 它本该这样回答
@@ -585,6 +576,10 @@ settings:
   save_key: 保存密钥
   servers: 已保存密钥的服务器：{servers}
   saved: 已保存。
+  no_keys: '没有保存任何密钥。'
+  token_saved: '已保存一个令牌。'
+  token_none: '这里没有保存令牌。'
+  token_variable: '正在使用环境变量 HF_TOKEN 中的令牌。'
 doctor:
   title: 这台机器准备好了吗？
   about: 检查驱动、torch、推理引擎、磁盘和模型库，并给出修复办法。
@@ -628,16 +623,16 @@ score:
   before_and_now: '{metric}：在没见过的 {scored_rows:,} 行上，训练前 {base_score:.0%}，现在 {score:.0%}'
   now: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}'
   against:
-    better: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
+    better: '微调有效。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
     tied: '微调没有带来明显提升。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
     worse: '微调不如不微调。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
-  labels: 由 Tuneproof 提供服务时，无论问什么，它都只回答 {count:,} 种标签之一。下面的回答用于检查，未加此限制。
-  json: 由 Tuneproof 提供服务时，无论问什么，它都按学到的结构回答 JSON。下面的回答用于检查，未加此限制。
   interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
   agreement: 一致率（{metric}）
   model_labelled: 这份数据中的答案由模型 {teacher} 标注。以它们为准的分数表示与该模型的一致程度，而不是正确率。
   compare: 与教师模型比较
   compare_in_terminal: 运行“tuneproof eval 名称”可以把它与教师模型、基座模型并列比较。
+  labels: '由 Tuneproof 提供服务时，无论问什么，它都只会回答 {count:,} 个标签之一。这里显示的回答没有加这个限制，以便检查。'
+  json: '由 Tuneproof 提供服务时，无论问什么，它都会按学到的结构回答 JSON。这里显示的回答没有加这个限制，以便检查。'
 advice:
   title: 下一步：
   few_held_out: '只有 {rows:,} 行验证数据，还看不出它有多好。请增加数据，或用另一个文件评测。'
@@ -685,6 +680,8 @@ review:
   is_right: '正确'
   unchecked: '未检查'
   update: '学习这些行并更新 {name}'
+  keep_for_all: '保留这些修改'
+  kept_for_all: '修改已保留。“全部运行”会采用它们；只要不改动设置，这些行不会再次询问。'
 reward:
   add_file: 添加奖励文件
   total: 奖励
@@ -699,6 +696,8 @@ reward:
     held_out_score: 验证得分
     reply_tokens: 回答长度（词元）
     flat_groups: 组内奖励无差别的比例
+  own_copy: '它运行的是你上传的那份 {name}，修改你自己的文件不会影响它。'
+  mend: '重新上传 {name} 并继续'
 baseline:
   classical: 普通的词频分类器（TF-IDF）
   nearest: 照抄最相似训练行的答案
@@ -707,15 +706,16 @@ baseline:
   better: '不微调时最好的做法是“{baseline}”，微调后的模型明显更好。'
   tied: '不微调时最好的做法是“{baseline}”，这些行不足以说明微调后的模型更好。请用更多的行评估，或增加训练数据。'
   worse: '“{baseline}”明显好于微调后的模型。请加大训练力度、增加数据，或换用更大的基座。'
-  others: '其他不微调的做法：{scores}。'
   speed: 每秒行数
-  before: '它接着训练的那个模型得分为 {score:.0%}。'
+  before: '它所接续的模型'
+  others: '其他对照：{scores}。'
 coverage:
   title: '准确率与作答比例（从最有把握的行算起）'
   all: '全部行'
   at: '要求 {target} 的准确率时，它能回答 {answered:.0%} 的行，其余留给你。'
   basis: '由 {rows:,} 个留出行估计，置信度为 {certainty:.0%}。适用于与它们相似的行。'
   none: '{rows:,} 个留出行太少或错得太多，无法保证它有把握的那些行的准确率。'
+  fold: '它有把握时答对的比例'
 handover:
   integrity: '完整性检查'
   integrity_about: '这里只说明这些文件的回答是否与训练出的模型一致，不说明回答好不好。'
@@ -738,6 +738,7 @@ handover:
   mistakes: '典型错误（来自留出行）'
   label_task: '它为每段文本给出 {count:,} 个标签之一。'
   json_task: '它把每段文本转成一个 JSON 对象。'
+  quotes_on_page: '本报告引用了数据中的行，也可以另存为不含数据行的版本。'
 storage:
   freed: '已释放 {size:,.0f} MB。'
   needed: '保留，{names} 还需要它'
@@ -756,3 +757,55 @@ storage:
     checkpoints: '{name} 的检查点'
     cache: '缓存“{name}”'
     data: '上传和生成的数据文件'
+screen:
+  eval: '评估模型'
+  export: '导出模型'
+  publish: '发布到 Hugging Face'
+  verify: '检查模型或接口地址'
+starter:
+  tickets: '试试示例：工单分类'
+  orders: '订单转 JSON'
+  tools: '工具调用'
+  identity: '中文助手的身份'
+mix:
+  file: '混入的文件 {number}'
+  rows: '从中取用的行数'
+  all: '全部，或 1000、2x'
+role:
+  system: '系统提示词：'
+  user: '用户：'
+  assistant: '模型：'
+  tool: '工具：'
+models:
+  all: '全部模型'
+  check_other: '检查别人的模型'
+  search: '按名称、基座、数据或结论搜索'
+  count: '模型：{count:,} 个。勾选多个即可比较。'
+  none: '没有匹配的模型。'
+  more: '显示更多'
+  pick: '比较 {name}'
+  unchecked: '未检查'
+  not_scored: '没有得分'
+  score: '得分'
+  measured: '{metric}，共 {rows:,} 行'
+  held_out_loss: '留出损失'
+  other_rows: '它们的得分来自不同的数据行，分数高的不一定更好。请用同一个文件分别评估。'
+  legend: '粗线：留出集；细线：训练集。'
+  failed: '它没有通过最近一次检查，请不要使用。重新检查可以看到原因和解决办法。'
+  evaluate_it: '它是完好的，但没有训练给它打过分。评估一下就知道它好不好。'
+  check_it: '这些文件还没有经过检查，因此不显示得分。'
+  made_from: '来自'
+  made_into: '用于'
+  see_training: '查看它的训练'
+  clone: '修改设置后再训练'
+  checkpoints: '检查点（{count} 个）'
+  checkpoint: '第 {step:,} 步'
+  clear: '删除这次训练的检查点和数据副本'
+  confirm_clear: '这会释放 {size}，且无法撤销。模型会保留，但训练无法再继续，留出的数据行也会一并删除。'
+  delete: '删除'
+  confirm: '删除 {name} 会释放 {size}，且无法撤销。'
+  delete_now: '永久删除'
+  beside:
+    better: '（不微调 {score:.0%}）'
+    tied: '与不微调的 {score:.0%} 无明显差别'
+    worse: '不如不微调的 {score:.0%}'

@@ -6,7 +6,7 @@ ui:
     answering: Answering now
     roll_back: Roll back to version {version} ({model})
   gate:
-    add_file: Upload a file for the gate
+    look: See the rows that changed
     scores: '{metric} at the gate: {score:.0%}, against {live_score:.0%} for the live version ({live_model}), on {rows:,} rows'
     within_noise: 'Better: {better:,}. Worse: {worse:,}. The difference is within noise.'
     beyond_noise: 'Better: {better:,}. Worse: {worse:,}. The difference is beyond noise.'

@@ -6,7 +6,7 @@ ui:
     answering: 当前应答
     roll_back: 回滚到第 {version} 版（{model}）
   gate:
-    add_file: 上传门槛文件
+    look: 查看有变化的行
     scores: 门槛上的{metric}：{score:.0%}，现役的 {live_model} 为 {live_score:.0%}，共 {rows:,} 行
     within_noise: 变好：{better:,}。变差：{worse:,}。差异在噪声范围内。
     beyond_noise: 变好：{better:,}。变差：{worse:,}。差异超出了噪声范围。

@@ -27,6 +27,7 @@ unreadable_data:
   format:
     message: '{file} is a {format} file.'
     fix: Save it as Excel, CSV, JSON or plain text. From a PDF or .docx file, "tuneproof generate" makes questions.
+    fix_on_page: 'Save it as Excel, CSV, JSON or plain text. From a PDF or .docx file, a teacher can make questions.'
   binary:
     message: '{file} is not text, Excel, Parquet, gzip or zip.'
     fix: Save it as Excel, CSV, JSON or plain text.
@@ -43,6 +44,7 @@ unreadable_data:
     message: '{file} has one text in each row, and no answers.'
     fix: Let a teacher model write them ("tuneproof generate"), or add a column with each one's label or answer. Or tick
       "Raw text" (--raw-text) to learn the texts themselves.
+    fix_on_page: 'Let a teacher write them, below, or add a column with each one''s label or answer. Or learn the texts themselves, as raw text (--raw-text).'
   repeated:
     message: Line {line} of {file} names two columns "{column}".
     fix: Rename one.

@@ -158,21 +158,26 @@ export_unsupported:
   gguf_experts:
     message: This {type} model has experts or recurrent layers, and Tuneproof writes GGUF only for its dense relatives.
     fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
+    fix_on_page: 'Merge it, convert that with llama.cpp''s convert_hf_to_gguf.py, and give the file to "Check someone else''s model" on the Models tab.'
   experts:
     message: This {type} model is a mixture of experts, and its experts can't be quantised here.
     fix: Deploy it on vLLM with the engine flags "--quantization fp8", which rounds it as it loads.
   family:
     message: Tuneproof writes GGUF for {known}, and this is a "{type}" model.
     fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
+    fix_on_page: 'Merge it, convert that with llama.cpp''s convert_hf_to_gguf.py, and give the file to "Check someone else''s model" on the Models tab.'
   tokenizer:
     message: Tuneproof can't write this model's tokenizer ({kind}) as GGUF.
     fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
+    fix_on_page: 'Merge it, convert that with llama.cpp''s convert_hf_to_gguf.py, and give the file to "Check someone else''s model" on the Models tab.'
   tensor:
     message: Tuneproof knows no place in GGUF for the tensor {name}.
     fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
+    fix_on_page: 'Merge it, convert that with llama.cpp''s convert_hf_to_gguf.py, and give the file to "Check someone else''s model" on the Models tab.'
   setting:
     message: Tuneproof can't write {name} = {value} as GGUF.
     fix: Merge it, convert that with llama.cpp's convert_hf_to_gguf.py, and check the file with tuneproof verify.
+    fix_on_page: 'Merge it, convert that with llama.cpp''s convert_hf_to_gguf.py, and give the file to "Check someone else''s model" on the Models tab.'
   converter:
     message: 'llama.cpp''s converter rejected this model: {cause}'
     fix: Update llama.cpp and its requirements, or choose another format.
@@ -196,6 +201,7 @@ gate:
     message: It scores {score:.0%}, and the version that it replaces {live_score:.0%}. On {rows:,} rows that could be chance,
       so the gate let it pass.
     fix: More rows would tell. "tuneproof rollback {name}" brings the other back.
+    fix_on_page: 'More rows would tell. "Roll back" brings the other back.'
   unproved:
     message: 'The gate held it back: it scores {score:.0%}, and the live version {live_score:.0%}. On {rows:,} rows it may
       be as much as {drop:.0%} worse. {name} is unchanged.'
@@ -207,7 +213,7 @@ gate:
     button: Deploy it without the gate
   absent:
     message: 'The gate held it back: {model}, the latest version of {name}, is paused or stopped, so the two could not be compared.'
-    fix: Start that version first. If the two don't fit in memory together, compare them on the Evaluate tab.
+    fix: Start that version first. If the two don't fit in memory together, evaluate each on one file.
     button: Deploy it without the gate
   alone:
     message: Nothing else is serving {name}, so the gate had nothing to compare it with.

@@ -157,4 +157,4 @@ disk_full:
     fix: Free some space, then resume.
   low:
     message: Only {free:.1f} GB is free at {path}. A 7B model and its merged copy take about 30 GB.
-    fix: Delete models on the Runs tab, or set TUNEPROOF_HOME to a larger disk.
+    fix: Free some on the Models tab, or set TUNEPROOF_HOME to a larger disk.

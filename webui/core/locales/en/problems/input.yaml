@@ -78,6 +78,7 @@ invalid_option:
   reserved:
     message: 'The engine flag {flag} can''t be given: the gateway holds the port, the names and the keys.'
     fix: Use --port, --name and "tuneproof keys". For a hub token, set HF_TOKEN.
+    fix_on_page: 'The port, the API name and the API keys have their own controls. A hub token goes under Settings.'
   quoting:
     message: The flags can't be read ({cause}).
     fix: Close every quote.
@@ -176,9 +177,11 @@ unknown_job:
   any:
     message: There is no job {job}.
     fix: '"tuneproof jobs" lists them.'
+    fix_on_page: 'The Jobs tab lists them.'
   or_model:
     message: There is no model or job named {name}.
     fix: '"tuneproof models" and "tuneproof jobs" list them.'
+    fix_on_page: 'The Models tab and the Jobs tab list them.'
   several:
     message: 'Several jobs are called {name}: {jobs}.'
     fix: Give the id of the one that you mean.

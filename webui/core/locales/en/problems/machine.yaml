@@ -8,6 +8,7 @@ waiting:
   blocked:
     message: The deployment {job} holds the memory that this job needs.
     fix: Pause it, run this job, and bring it back ("tuneproof make-room").
+    fix_on_page: 'Pause it, run this job, and bring it back.'
   successor:
     message: Paused for {job}, which would replace it. It comes back if that one fails.
 cancelled:

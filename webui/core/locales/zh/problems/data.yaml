@@ -27,6 +27,7 @@ unreadable_data:
   format:
     message: '{file} 是 {format} 文件。'
     fix: 请另存为 Excel、CSV、JSON 或纯文本。对于 PDF 或 .docx 文件，可以用“tuneproof generate”生成问答。
+    fix_on_page: '请另存为 Excel、CSV、JSON 或纯文本。对于 PDF 或 .docx 文件，可以让教师模型生成问答。'
   binary:
     message: '{file} 不是文本、Excel、Parquet、gzip 或 zip 文件。'
     fix: 请另存为 Excel、CSV、JSON 或纯文本。
@@ -42,6 +43,7 @@ unreadable_data:
   columns:
     message: '{file} 每行只有一段文本，没有答案。'
     fix: 可以让教师模型来写（“tuneproof generate”），或加一列写上每行的标签或答案。或者勾选“纯文本”（--raw-text），直接学习这些文本。
+    fix_on_page: '可以在下面让教师模型来写，或加一列写上每行的标签或答案。也可以把它们当作纯文本直接学习（--raw-text）。'
   repeated:
     message: '{file} 第 {line} 行有两列都叫“{column}”。'
     fix: 请重命名其中一列。

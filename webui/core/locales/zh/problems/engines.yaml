@@ -158,21 +158,26 @@ export_unsupported:
   gguf_experts:
     message: 这个 {type} 模型含有专家层或循环层，而 Tuneproof 只能为同系列的稠密模型写出 GGUF。
     fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
+    fix_on_page: '请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后在“模型”页用“检查别人的模型”检查得到的文件。'
   experts:
     message: 这个 {type} 模型是混合专家模型，它的专家层无法在这里量化。
     fix: 请用 vLLM 部署，并加上引擎参数“--quantization fp8”，在加载时量化。
   family:
     message: Tuneproof 只能为 {known} 写出 GGUF，而这是“{type}”模型。
     fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
+    fix_on_page: '请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后在“模型”页用“检查别人的模型”检查得到的文件。'
   tokenizer:
     message: Tuneproof 无法把该模型的分词器（{kind}）写成 GGUF。
     fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
+    fix_on_page: '请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后在“模型”页用“检查别人的模型”检查得到的文件。'
   tensor:
     message: Tuneproof 不知道张量 {name} 在 GGUF 中的位置。
     fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
+    fix_on_page: '请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后在“模型”页用“检查别人的模型”检查得到的文件。'
   setting:
     message: Tuneproof 无法把 {name} = {value} 写入 GGUF。
     fix: 请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后用 tuneproof verify 检查得到的文件。
+    fix_on_page: '请先合并，再用 llama.cpp 的 convert_hf_to_gguf.py 转换，然后在“模型”页用“检查别人的模型”检查得到的文件。'
   converter:
     message: llama.cpp 的转换脚本拒绝了该模型：{cause}
     fix: 请更新 llama.cpp 及其依赖，或选择其他格式。
@@ -193,6 +198,7 @@ gate:
   lower:
     message: 它的得分是 {score:.0%}，被取代的版本是 {live_score:.0%}。在 {rows:,} 行上这可能只是偶然，所以门槛放行了。
     fix: 更多的行才能分出高下。运行“tuneproof rollback {name}”可换回原来的版本。
+    fix_on_page: '更多的行才能分出高下。点“回滚”可换回原来的版本。'
   unproved:
     message: 未能通过门槛：它的得分是 {score:.0%}，现役版本是 {live_score:.0%}。按这 {rows:,} 行估计，它最多可能差 {drop:.0%}。{name} 保持不变。
     fix: 请查看发生变化的行。更多的行才能判断这是不是偶然。
@@ -203,7 +209,7 @@ gate:
     button: 不设门槛，直接部署
   absent:
     message: 未能通过门槛：{name} 的最新版本 {model} 已暂停或停止，两者无法比较。
-    fix: 请先启动那个版本。如果两者无法同时放入显存，请在“评估”页比较它们。
+    fix: 请先启动那个版本。如果两者无法同时放入显存，请用同一个文件分别评估它们。
     button: 不设门槛，直接部署
   alone:
     message: 没有其他部署在为 {name} 提供服务，所以门槛没有比较对象。

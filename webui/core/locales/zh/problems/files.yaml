@@ -154,4 +154,4 @@ disk_full:
     fix: 请清理空间后继续。
   low:
     message: '{path} 只剩 {free:.1f} GB，而一个 7B 模型加上合并结果约占 30 GB。'
-    fix: 请在“记录”页删除模型，或把 TUNEPROOF_HOME 设到更大的磁盘。
+    fix: 请在“模型”页释放空间，或把 TUNEPROOF_HOME 设到更大的磁盘。

@@ -78,6 +78,7 @@ invalid_option:
   reserved:
     message: 不能使用引擎参数 {flag}：端口、名称和密钥由网关管理。
     fix: 请使用 --port、--name 和“tuneproof keys”。模型库令牌请设置 HF_TOKEN。
+    fix_on_page: '端口、API 名称和 API 密钥都有各自的设置项。模型库令牌请在“设置”页填写。'
   quoting:
     message: 无法解析这些参数（{cause}）。
     fix: 请确认引号都已闭合。
@@ -176,9 +177,11 @@ unknown_job:
   any:
     message: 没有任务 {job}。
     fix: 可用“tuneproof jobs”查看列表。
+    fix_on_page: '可在“任务”页查看列表。'
   or_model:
     message: 没有名为 {name} 的模型或任务。
     fix: 可以用 "tuneproof models" 和 "tuneproof jobs" 查看。
+    fix_on_page: '可在“模型”页和“任务”页查看。'
   several:
     message: 有多个任务都叫 {name}：{jobs}。
     fix: 请改用任务编号。

@@ -8,6 +8,7 @@ waiting:
   blocked:
     message: 部署 {job} 占用了此任务所需的内存。
     fix: 可以先暂停它，运行此任务，再自动恢复（“tuneproof make-room”）。
+    fix_on_page: '可以先暂停它，运行此任务，再自动恢复。'
   successor:
     message: 已暂停，等待将要接替它的 {job}。若对方失败，它会自动恢复。
 cancelled:

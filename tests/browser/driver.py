@@ -85,3 +85,9 @@ def open_model(page, name):
     page.locator(f"[data-list=models] [data-show='{name}']").click()
     (card := page.locator(f"[data-model='{name}']")).wait_for()
     return card
+
+
+def slow_down(page, milliseconds):
+    """Delays every answer of the server, as a slow link or a busy machine does."""
+    link = {"offline": False, "latency": milliseconds, "downloadThroughput": -1, "uploadThroughput": -1}
+    page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", link)

@@ -2,20 +2,15 @@
 
 import json
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from tests import pictures, tiny
 from tests.browser.driver import fill, open_model, open_tab, press, running_ui, type_into, unfold
-from tests.support import SYSTEM, free_port, managed, mock_server
+from tests.support import SYSTEM, free_port, mock_server
 
-
-@pytest.fixture
-def manager(trained, tmp_path):
-    with managed(shutil.copytree(trained.workspace.root, tmp_path / "workspace")) as made:
-        yield made
+pytestmark = pytest.mark.usefixtures("with_models")
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
-from tests.browser.driver import fill, open_tab, press, type_into, unfold, upload
+from tests.browser.driver import fill, open_tab, press, slow_down, type_into, unfold, upload
 from tests.data.reading import workbook
 from tests.rows import SAMPLE
 from tests.support import SYSTEM, copy_models, wait_for
@@ -191,8 +191,7 @@ def test_on_a_slow_link_a_tabs_lists_do_not_replace_what_is_typed(page, manager)
     (listed / "adapter_config.json").write_text("{}")
     Card().save(listed)
     expect(page.get_by_text("Teach a model")).to_be_visible()
-    slow = {"offline": False, "latency": 700, "downloadThroughput": -1, "uploadThroughput": -1}
-    page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
+    slow_down(page, 700)
     tab = page.locator("#merge-tab")
     with page.expect_request("**/run/predict*"):
         open_tab(page, "Merge")

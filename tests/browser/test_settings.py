@@ -25,3 +25,17 @@ def test_a_dropped_config_fills_in_the_form_and_says_what_was_not_taken(page, tm
     expect(train.locator("[data-code=foreign_config]")).to_contain_text("Not taken: tf32")
     expect(train.get_by_role("textbox", name="Name", exact=True)).to_have_value("mine")
     expect(train.locator(".tp-dataset")).to_be_visible()
+
+
+def test_forgetting_the_token_saves_nothing_else(page, manager):
+    tab = page.locator("#settings-tab")
+    open_tab(page, "Settings")
+    expect(tab).to_contain_text("No token is saved")
+    expect(tab).to_contain_text("No key is saved")
+    fill(tab.get_by_label("Hugging Face token"), "hf_secret")
+    press(tab, "Save")
+    expect(tab).to_contain_text("A token is saved")
+    fill(tab.get_by_label("Mirror"), "https://half-typed.example")
+    press(tab, "Forget the token")
+    expect(tab).to_contain_text("No token is saved")
+    assert manager.workspace.setting("hub")["mirror"] is None

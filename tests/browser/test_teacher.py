@@ -1,11 +1,13 @@
 """From a file without answers to an endpoint."""
 
+import json
+
 import pytest
 from openai import OpenAI
 from playwright.sync_api import expect
 
-from tests.browser.driver import fill, open_tab, press, type_into
-from tests.kinds.generate.stand_in import said, teacher_at_url
+from tests.browser.driver import drop, fill, open_tab, press, type_into
+from tests.kinds.generate.stand_in import said, teacher_at_url, written
 from tests.kinds.generate.test_documents import pdf
 from tests.support import run
 from tests.training.test_scores import TEAMS, tickets
@@ -131,3 +133,45 @@ def test_a_document_opens_the_teachers_section(page, tmp_path):
     train.locator("input[type=file]").first.set_input_files(tmp_path / "manual.pdf")
     expect(train).to_contain_text("Documents: 1. A teacher can write questions")
     expect(train.get_by_role("button", name="Try 10 rows")).to_be_visible()
+
+
+def test_a_trials_corrections_go_into_the_whole_run_which_asks_no_row_twice(page, manager, tmp_path):
+    train = page.locator("#train-tab")
+    drop(page, unlabelled_file(tmp_path))
+    with teacher_at_url(team_of) as (url, requests):
+        type_into(train, "Teacher", url)
+        fill(train.get_by_role("textbox", name="Labels"), ", ".join(TEAMS.values()))
+        press(train, "Try 10 rows")
+        press(train, "Review the least confident")
+        train.locator("tr[data-row]").first.get_by_role("combobox").select_option("returns")
+        press(train, "Keep these corrections")
+        expect(train).to_contain_text("The corrections are kept")
+        press(train, "Run all")
+        expect(train.get_by_role("button", name="Train on these")).to_be_visible()
+    rows = written(manager.get("generate-2"))
+    assert len(rows) == 160 and rows[7] == ("Ticket 7: my jacket", "returns", None)
+    assert sum(request["messages"][-1]["content"].startswith("Ticket") for request in requests) == 160
+
+
+@pytest.mark.slow
+def test_a_plain_text_handbook_gets_questions_which_can_be_edited(page, tmp_path):
+    rule = "Orders over fifty dollars ship free to every address in the country, and arrive within four working days. "
+    (tmp_path / "handbook.txt").write_text(f"{rule * 4}\n\n{rule * 4}")
+    pairs = {"pairs": [{"question": "How long does it take?", "answer": "Four working days."}]}
+
+    def reply(_text, request):
+        return said(json.dumps({"supported": True} if "supported" in json.dumps(request) else pairs))
+
+    train = page.locator("#train-tab")
+    drop(page, tmp_path / "handbook.txt")
+    with teacher_at_url(reply) as (url, _):
+        type_into(train, "Teacher", url)
+        expect(train.locator("#teacher")).to_contain_text("Documents: 1")
+        press(train, "Run all")
+        press(train, "Review the least confident")
+    row = train.locator("tr[data-row]").first
+    row.get_by_text("Passage").click()
+    assert row.locator(".tp-passage").bounding_box()["height"] > 150
+    fill(row.get_by_role("textbox", name="Question"), "How long does delivery take?")
+    press(train, "Save and use for training")
+    expect(train.locator(".tp-example")).to_have_text("How long does delivery take? → Four working days.")

@@ -1,10 +1,13 @@
 """What a hosted page may reach."""
 
+from functools import partial
+
 import pytest
 
-from tests.support import tiny_training
+from tests import support
 from webui.actions.confine import confine
 from webui.core.problems import ProblemError
+from webui.data.dataset import SAMPLE
 from webui.kinds.chat.spec import ChatSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
@@ -13,6 +16,8 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.system.access import HubOptions
 from webui.system.hosting import Hosting
+
+tiny_training = partial(support.tiny_training, data=str(SAMPLE))
 
 
 def test_a_hosted_page_reaches_only_what_the_owner_allowed(manager, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ from webui.ui.views.panels import PANELS
 PASSWORD = "correct horse 电池"
 HERE = "http://127.0.0.1"
 # A request for one of these would never end.
-VISITORS_STREAMS = r"/demo(/zh)?/gradio_api/(heartbeat/x|queue/data)"
+VISITORS_STREAMS = r"/demo(/zh)?/gradio_api/heartbeat/x"
 
 
 @pytest.fixture(scope="module")

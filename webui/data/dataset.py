@@ -94,7 +94,12 @@ def summary(accounts: Accounts, words: Translator) -> list[str]:
 
 
 def warnings(accounts: Accounts, limit: int | None = _ROWS_NAMED) -> list[Problem]:
-    return [problem for account in accounts for problem in account.warnings(limit)]
+    problems = []
+    for account in accounts:
+        for problem in account.warnings(limit):
+            origin = {"is_mixed_in": True} if account.is_mixed_in else {}
+            problems.append(problem.model_copy(update={"params": problem.params | origin}))
+    return problems
 
 
 def with_fix(refusal: ProblemError, spec: ReadingOptions) -> ProblemError:
@@ -113,7 +118,7 @@ def _sources(options: DataOptions) -> list[DataOptions]:
 def _rows(options: DataOptions, accounts: Accounts, read: _Reader, on_reject: _OnReject) -> Iterator[Conversation]:
     total = 0
     for source in _sources(options):
-        account = LoadReport(source.data)
+        account = LoadReport(source.data, is_mixed_in=source is not options)
         accounts.append(account)
         try:
             for row in _source_rows(source, account, read, on_reject):

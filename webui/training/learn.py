@@ -1,6 +1,7 @@
 """One process's part in a training: load the model, size its micro-batches, train, save, and record the reference."""
 
 import hashlib
+import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -78,7 +79,7 @@ def load_for_training(inputs: TrainingInputs, plan: Plan, run: Run) -> LoadedMod
     run.events.phase("preflight")
     if inputs.data.systems and not plan.is_full:  # raw text has no turns
         preflight.check_end_of_turn(model, chat, inputs.request)
-    preflight.check_disk(model, run.folder, plan.checkpoints_on_disk)
+    preflight.check_disk(model, run.folder, min(plan.checkpoints_on_disk, math.ceil(plan.max_steps / plan.save_steps)))
     passes = Passes(model, pictures=chat.inputs if inputs.data.has_images else None)
     plan = prepare_passes(passes, inputs, plan, run)
     engine = GenerationEngine(passes, len(chat.tokenizer), residence=partial(process_group.gathered, model))

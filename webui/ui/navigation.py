@@ -33,7 +33,7 @@ class Navigation:
 
     def to(self, place: str) -> Updates:
         if place in self._models.screens:
-            return {self.switcher: gr.Tabs(selected="models"), self._models.navigator: gr.update(screen=place)}
+            return {self.switcher: gr.Tabs(selected="models"), self._models.navigator: place}
         return {self.switcher: gr.Tabs(selected=place)}
 
     def connect_links(self, page_script: gr.HTML) -> None:

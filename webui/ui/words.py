@@ -50,7 +50,9 @@ class PageWords(Translator):
         texts = [self._text(key) for key in keys if self.has(key)]
         if not keys[0].startswith(_ENGINES_FLAG):
             texts += [str(problem.params.get(name, "")) for name in _OPTION_PARAMS]
-        fields = filter(None, map(_fields_by_flag().get, re.findall(_FLAG, " ".join(texts))))
+        fields = list(filter(None, map(_fields_by_flag().get, re.findall(_FLAG, " ".join(texts)))))
+        if problem.params.get("is_mixed_in"):  # the fields that it names are the main file's
+            fields = [_fields_by_flag()["--mix"] for _ in fields]
         labels = {field: self.field(spec, field)[0] for spec, field in fields}
         own_label = str(problem.params.get("option", "--"))  # as the form that refused it has it
         return labels if own_label.startswith("--") else dict.fromkeys(labels, own_label)

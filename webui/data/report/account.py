@@ -36,6 +36,7 @@ class LoadReport:
     file: str
     found: Found = field(default_factory=Found)
     files: int = 1
+    is_mixed_in: bool = False
     rows: int = 0
     left_out: int = 0
     rejects: list[Reject] = field(default_factory=list)  # the first ones

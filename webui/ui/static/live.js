@@ -1,7 +1,7 @@
 // Runs once for each live panel, with its name as `panel`, and Gradio's `element`, `props`, `trigger` and `watch` in scope.
 // The server draws everything and keeps no state, so a reload or a restart of the UI loses nothing.
 const unfolded = new Set();
-const askedJob = () => props.job.split(" ")[0];
+const askedJob = () => (props.job ?? "").split(" ")[0]; // Gradio drops the props of what it has yet to draw
 let job = askedJob();
 let newest = 0;
 

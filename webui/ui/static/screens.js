@@ -3,7 +3,7 @@ const focusButton = () => requestAnimationFrame(() => [...element.querySelectorA
 element.addEventListener("click", ({ target }) => {
   const screen = target.closest("button[data-open]")?.dataset.open;
   if (!screen) return;
-  props.screen = screen;
+  props.value = screen;
   focusButton();
 });
-watch("screen", focusButton);
+watch("value", focusButton);

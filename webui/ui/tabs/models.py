@@ -19,7 +19,7 @@ def add_model_list(context: Context) -> gr.HTML:
     label = context.words("ui.models.search")
     query = gr.Textbox(label=label, placeholder=label, container=False, max_lines=1, elem_classes="tp-search")
     panel = live_panel("models")
-    query.change(None, query, panel, js="(query) => ({__type__: 'update', query})", **QUIET)
+    query.change(lambda text: gr.update(query=text), query, panel, trigger_mode="always_last", **QUIET)
     return panel
 
 
@@ -75,7 +75,7 @@ class ModelsTab:
     def __init__(self, context: Context) -> None:
         navigation = templates(context.words.language).get_template("screens.html").render()
         self.navigator = gr.HTML(
-            html_template=navigation, js_on_load=script("screens"), apply_default_css=False, screen="list"
+            "list", html_template=navigation, js_on_load=script("screens"), apply_default_css=False
         )
         with _screen("list"):
             self.panels = {"models": add_model_list(context)}

@@ -292,6 +292,7 @@ report:
   requests: Requests that were tried
   rounded_away: 'Rounding took {share:.0%} of the update.'
   details: 'Details of the check'
+  kept: 'tuning kept'
 endpoint:
   url: Base URL
   model: Model

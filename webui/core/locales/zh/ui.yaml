@@ -291,6 +291,7 @@ report:
   requests: 试过的请求
   rounded_away: '舍入使更新量损失了 {share:.0%}。'
   details: '检查的详情'
+  kept: '微调保留'
 endpoint:
   url: 接口地址
   model: 模型名称

@@ -36,8 +36,10 @@ _HIGHLIGHT_STYLE = "outline: 3px solid #e11d48 !important; outline-offset: 3px; 
 Target = Callable[[Page, Translator], Locator]  # finds something on a page, in that page's language
 
 
-def button(tab: str, label_key: str) -> Target:
-    return lambda page, words: page.locator(f"#{tab}-tab").get_by_role("button", name=words(label_key), exact=True)
+def button(place: str, label_key: str) -> Target:
+    """`place` is a tab, or a screen of the Models tab."""
+    selector = f"#{place}-tab, #{place}-screen"
+    return lambda page, words: page.locator(selector).get_by_role("button", name=words(label_key), exact=True)
 
 
 def element(selector: str) -> Target:
@@ -98,9 +100,9 @@ class Tour:
         for view in self._views:
             expect(view.page.locator(selector).first).to_be_visible()
 
-    def wait_for_model_choice(self, tab: str) -> None:
-        """Waits until the tab's first dropdown has been filled in on the leading page."""
-        dropdown = self._leader.page.locator(f"#{tab}-tab [role=combobox]").first
+    def wait_for_choice(self, place: str, number: int = 0) -> None:
+        """Waits until one of a form's drop-downs has been filled in on the leading page."""
+        dropdown = self._leader.page.locator(f"#{place}-tab, #{place}-screen").get_by_role("combobox").nth(number)
         expect(dropdown).not_to_have_value("")
 
     def screenshot(self, name: str, highlighted: Target, height: int = _USUAL_HEIGHT) -> None:
@@ -116,23 +118,32 @@ class Tour:
             outlined.evaluate("node => node.style.removeProperty('outline')")
 
 
-def train(tour: Tour, data: Path) -> None:
+def train(tour: Tour) -> None:
     start = button("train", "ui.form.train")
-    to_merge = button("train", "ui.job.to_merge")
-    tour.upload("#train-tab input[type=file]", data)
+    to_predict = button("train", "ui.job.to_predict")
+    tour.press_everywhere(button("train", "ui.starter.tickets"))
     tour.wait_for("[data-fit]")
-    tour.screenshot("data", start, height=820)
+    tour.screenshot("data", start, height=880)
     tour.press_once(start)
     tour.reload_followers()
     tour.wait_for("#train-panel [data-verdict=pass]")
     tour.wait_for("#train-panel [data-action=merge]")
-    tour.screenshot("train", to_merge, height=960)
-    tour.press_everywhere(to_merge)
+    tour.screenshot("train", to_predict, height=880)
+    tour.press_everywhere(to_predict)
+
+
+def predict(tour: Tour) -> None:
+    tour.upload("#predict-tab input[type=file]", HERE.parent / "docs/examples/tickets-test.csv")
+    tour.wait_for_choice("predict", 1)
+    tour.press_once(button("predict", "ui.form.predict"))
+    tour.wait_for("#predict-panel a[download]")
+    tour.screenshot("predict", element("#predict-panel a[download]"), height=680)
 
 
 def merge(tour: Tour) -> None:
     start = button("merge", "ui.form.merge")
     to_deploy = button("merge", "ui.job.to_deploy")
+    tour.open("merge")
     tour.screenshot("merge", start, height=440)
     tour.press_once(start)
     tour.wait_for("#merge-panel [data-action=deploy]")
@@ -140,45 +151,46 @@ def merge(tour: Tour) -> None:
     tour.press_everywhere(to_deploy)
 
 
-def send_requests(manager: Manager, data: Path) -> None:
+def send_requests(manager: Manager) -> None:
     """Asks the deployment some of the data's questions, so that its traffic chart has something to show."""
     served = DeployResult.of(deployments(manager)[0].state)
     assert served.url
     with Client(url=served.url, model=served.model) as client:
-        for row in read_beginning(DataOptions(data=str(data))).rows[:20]:
+        for row in read_beginning(DataOptions(data=str(SAMPLE))).rows[:20]:
             list(client.pieces(messages=row.messages[:1]))
 
 
-def deploy(tour: Tour, manager: Manager, data: Path) -> None:
-    tour.wait_for_model_choice("deploy")
+def deploy(tour: Tour, manager: Manager) -> None:
+    tour.wait_for_choice("deploy")
     tour.press_once(button("deploy", "ui.form.deploy"))
     tour.wait_for("#deploy-panel .tp-endpoint")
-    send_requests(manager, data)
+    send_requests(manager)
     tour.screenshot("deploy", element("[data-endpoint=url] button"), height=960)
 
 
 def evaluate(tour: Tour) -> None:
     start = button("eval", "ui.form.evaluate")
-    tour.open("eval")
-    tour.wait_for_model_choice("eval")
+    tour.open("models")
+    tour.press_everywhere(button("list", "ui.job.to_eval"))
+    tour.wait_for_choice("eval")
     tour.press_once(start)
     tour.wait_for("[data-table=scores]")
     tour.screenshot("eval", start)
+    tour.press_everywhere(element("[data-open=list]"))
 
 
-def show_runs(tour: Tour) -> None:
-    first_run = element("[data-list=runs] [role=checkbox]")
-    tour.open("runs")
-    tour.press_everywhere(first_run)
-    tour.screenshot("runs", first_run, height=880)
+def show_models(tour: Tour) -> None:
+    tour.press_everywhere(element("[data-list=models] [data-show=tickets]"))
+    tour.screenshot("models", button("list", "ui.job.to_eval"))
 
 
 def export(tour: Tour, manager: Manager) -> None:
     spec = ExportSpec(model="tickets-merged", format="gguf", quant="all", name="tickets")
     follow_pipeline(manager, manager.submit(spec), Translator("en"))
-    tour.open("export")
+    tour.press_everywhere(element("[data-list=models] [data-show=tickets-merged]"))
+    tour.press_everywhere(button("list", "ui.job.to_export"))
     tour.wait_for("[data-table=exports]")
-    tour.screenshot("export", button("export", "ui.form.export"), height=588)
+    tour.screenshot("export", button("export", "ui.form.export"), height=960)
 
 
 def break_and_fix(tour: Tour, manager: Manager) -> None:
@@ -206,14 +218,13 @@ def main() -> None:
         sync_playwright() as playwright,
     ):
         manager.workspace.remember("port", FIRST_PORT)  # the gateway's default, in place of a random free port
-        data = Path(folder, "tickets.csv")
-        shutil.copy(SAMPLE, data)
         tour = Tour(launch_chromium(playwright), url)
-        train(tour, data)
+        train(tour)
+        predict(tour)
         merge(tour)
-        deploy(tour, manager, data)
+        deploy(tour, manager)
         evaluate(tour)
-        show_runs(tour)
+        show_models(tour)
         manager.stop(deployments(manager)[0].id)
         if programs.find("llama-server"):
             export(tour, manager)

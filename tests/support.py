@@ -3,13 +3,13 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -24,10 +24,13 @@ from webui.jobs.manager import Manager
 from webui.kinds.registry import spec_from_data
 from webui.models import reference_files
 from webui.system import programs
+from webui.system.processes import port_is_free
 from webui.training.config import TrainSpec
 from webui.verify.reference import parse_reference
 
 EN = Translator("en")
+_FIRST_PORT = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw11").removeprefix("gw")) % 12)
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
 SYSTEM = "Route the customer's message."
 
 
@@ -104,8 +107,8 @@ def codes(job):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """The kernel could give a port of its own range to an outgoing connection before the test's server binds it."""
+    return next(port for port in _PORTS if port_is_free(port))
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from webui.data.layouts.assembly import assemble
 from webui.data.layouts.layout import Layout
 from webui.data.layouts.messages import exchange
 from webui.data.layouts.roles import Roles
+from webui.data.sources.opening import MixEntry
 from webui.data.split import MAX_HELD_OUT_ROWS, held_out_mask, lasting_mask, question_key
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -304,3 +305,15 @@ def test_a_job_keeps_its_split_whatever_would_be_chosen_now(tmp_path):
 )
 def test_public_files_load_without_options(file, count):
     assert len(read_file(SHARED / file).rows) == count
+
+
+@pytest.mark.parametrize(
+    ("written", "parts"),
+    [
+        ("a.xlsx::May[[Subject->Team #]]#2x", ("a.xlsx", "May", "Subject", "Team #", "2x")),
+        ("a.csv[[->去向]]", ("a.csv", "", "", "去向", "")),
+        ("a[1].csv#10", ("a[1].csv", "", "", "", "10")),
+    ],
+)
+def test_a_mixed_source_names_its_part_its_columns_and_its_count(written, parts):
+    assert MixEntry.parse(written) == parts and MixEntry(*parts).written() == written

@@ -14,6 +14,7 @@ from tests.support import run, tiny_training
 from webui.core.problems import ProblemError
 from webui.data.report import rejects
 from webui.data.sources import documents
+from webui.kinds.generate.prompts import documents_of
 from webui.kinds.generate.questions import has_its_words_in
 from webui.kinds.generate.spec import GenerateSpec
 
@@ -150,3 +151,18 @@ def test_only_the_pairs_that_a_passage_supports_are_kept_and_they_train(manager,
     assert job.state.problems[0].params == {"files": ["scan.pdf"]}
     assert (only_a_scan.status, only_a_scan.state.problems[0].key) == ("failed", "no_rows.no_text")
     assert run(manager, tiny_training(base, "m", data=job.state.output)).state.verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("passage", "options", "is_document"),
+    [
+        ("Orders over fifty dollars ship free. " * 5, {}, True),
+        ("Orders over fifty dollars ship free. " * 5, {"labels": "a,b"}, False),
+        ("Orders over fifty dollars ship free. " * 5, {"task": "answer"}, False),
+        ("I have waited for a long time now. " * 5 + "Where is my order?", {}, False),
+        ("Write a poem about rain.", {}, False),
+    ],
+)
+def test_a_text_file_of_prose_is_a_document_and_one_of_requests_is_not(tmp_path, passage, options, is_document):
+    (file := tmp_path / "a.txt").write_text(f"{passage}\n\n" * 3)
+    assert bool(documents_of(GenerateSpec(teacher="a", data=str(file), name="a", **options))) == is_document

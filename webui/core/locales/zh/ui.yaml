@@ -243,7 +243,7 @@ job:
   node: 在 {rank} 号机器上
   to_eval: 去评估
   to_predict: '用它处理表格'
-  to_publish: '发布它'
+  to_publish: '去发布'
   warnings: '有 {count} 处需要留意'
   resumes_at: '继续后，会从最近的检查点（第 {step:,} 步）接着训练。'
   resumes_anew: '它还没有检查点，继续后会从头训练。'
@@ -291,7 +291,7 @@ report:
   requests: 试过的请求
   rounded_away: '舍入使更新量损失了 {share:.0%}。'
   details: '检查的详情'
-  kept: '微调保留'
+  kept: '微调保留率'
 endpoint:
   url: 接口地址
   model: 模型名称

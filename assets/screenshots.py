@@ -70,7 +70,9 @@ class Tour:
     def __init__(self, browser: Browser, url: str) -> None:
         self._views = []
         for language in LANGUAGES:
-            page = browser.new_page(viewport={"width": _WIDTH, "height": _USUAL_HEIGHT}, locale=language, reduced_motion="reduce")
+            page = browser.new_page(
+                viewport={"width": _WIDTH, "height": _USUAL_HEIGHT}, locale=language, reduced_motion="reduce"
+            )
             require_chinese_font(page)
             page.goto(url)
             page.wait_for_timeout(_LOADING_MILLISECONDS)

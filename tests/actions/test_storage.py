@@ -51,7 +51,7 @@ def test_prune_says_what_it_would_delete_asks_and_keeps_the_checkpoints_that_are
             return sorted(folder.parent.name for folder in manager.workspace.jobs.glob("*/checkpoints"))
 
         declined = tuneproof(manager, "prune", input="n\n")
-        assert "tuned (train-1): Nothing needs it" in declined.stdout and "Kept for early" in declined.stdout
+        assert "tuned (train-1): Not needed" in declined.stdout and "Kept for early" in declined.stdout
         assert with_checkpoints() == ["train-1", stopped.id, used.id]
         assert "Freed" in tuneproof(manager, "prune", "--yes").stdout
         assert with_checkpoints() == [stopped.id, used.id]

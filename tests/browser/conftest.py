@@ -6,7 +6,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 from tests.browser.driver import launch_chromium, running_ui
 from tests.support import free_port, unavailable
 
-expect.set_options(timeout=int(__import__("os").environ.get("TPT", 120_000)))
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="package")
@@ -24,11 +24,10 @@ def blank_page(browser):
     screen = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
     with browser.new_context(**screen, locale="en-US") as context:
         page, errors = context.new_page(), []
-        page.set_default_timeout(int(__import__("os").environ.get("TPT", 120_000)))
+        page.set_default_timeout(120_000)
         page.on("pageerror", errors.append)
         page.on("console", lambda message: "js_on_load" in message.text and errors.append(message.text))
         yield page
-        page.screenshot(path="/tmp/s/last.png", full_page=True)  # DEBUG
         assert not errors
 
 

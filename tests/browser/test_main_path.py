@@ -34,7 +34,7 @@ def test_a_csv_becomes_a_verified_endpoint_that_beats_the_baselines(page, url, r
     expect(merge.get_by_label("Name", exact=True)).to_have_value("support-tickets-merged")
     press(merge, "Merge and check")
     expect(merge.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=300_000)
-    expect(merge.locator(".tp-score")).to_contain_text("The scores are those of support-tickets")
+    expect(merge.locator(".tp-score")).to_contain_text('from its training, "support-tickets"')
     press(merge, "Deploy it")
     press(deploy, "Deploy and check")
     expect(deploy.locator(".tp-verdict")).to_have_attribute("data-verdict", "pass", timeout=300_000)

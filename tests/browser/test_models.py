@@ -27,9 +27,9 @@ def test_models_are_listed_with_their_scores_searched_compared_and_pruned(with_m
     expect(rows).to_have_count(3)
     expect(rows.filter(has_text="merged")).to_contain_text(f"{tuned['score']:.0%}")
     expect(tab.locator("[data-show=worse] [data-baseline]")).to_contain_text(
-        f"{worse.state.metrics['baseline_score']:.0%} untuned"
+        f"method ({worse.state.metrics['baseline_score']:.0%})"
     )
-    expect(card).to_contain_text("The scores are those of tuned")
+    expect(card).to_contain_text('The scores are from its training, "tuned"')
     expect(card).to_contain_text("sample.csv")
     expect(card.locator("[data-origins]")).to_have_text("tuned ← tiny-base")
     actions = ["Deploy it", "Chat with it", "Run it over a table", "Evaluate it", "Export it", "Publish it"]
@@ -48,7 +48,7 @@ def test_models_are_listed_with_their_scores_searched_compared_and_pruned(with_m
 
     press(tab, "Disk space")
     expect(tab.locator("[data-spare]", has_text="Checkpoints of")).to_have_count(2)
-    tab.get_by_role("button", name="Delete what nothing needs").click()
+    tab.get_by_role("button", name="Delete the unneeded files").click()
     expect(page.get_by_text("Freed")).to_be_visible()
     expect(tab).to_contain_text("There is nothing to free")
     assert not list(manager.workspace.jobs.glob("*/checkpoints")) and len(manager.workspace.model_names()) == 3

@@ -17,7 +17,7 @@ def test_doubted_rows_are_reviewed_and_trained_again_in_one_click(blank_page, ur
     page = blank_page
     page.goto(url)
     train = page.locator("#train-tab")
-    expect(train.locator("[data-score] h3")).to_contain_text("against 100% without it")
+    expect(train.locator("[data-score] h3")).to_contain_text("against 100% for a simpler method")
     train.get_by_role("button", name="Review the rows that it doubts").click()
 
     accepted, edited, dropped = (train.locator("tr[data-row]").nth(index) for index in range(3))

@@ -67,6 +67,9 @@ def test_a_mixed_file_has_its_own_count_and_columns(page, train, manager, tmp_pa
     expect(train.locator("[data-resume]")).to_contain_text("Resume goes on from step")
     step = int(re.sub(r"\D", "", train.locator("[data-resume]").inner_text()))
     assert step >= max(last_step, job.state.curves["train"][-1][0] - job.state.resolved["max_steps"] // 400)
+    page.reload()
+    press(train, "Change settings and train again")
+    expect(summary).to_contain_text('Questions from "来信", answers from "去向". Taken for training: 40.')
     press(train, "Resume")
     wait_for(lambda: f"Resuming from checkpoint-{step}\n" in job.log.read_text())
 

@@ -115,6 +115,7 @@ def test_a_visitors_lists_have_no_button_that_changes_or_downloads_anything(trai
 def test_a_visitor_sees_no_row_no_setting_and_no_log(trained):
     client = TestClient(create_app(trained, Hosting(password=PASSWORD, is_demo=True)), HERE)
     Keys(trained.workspace).require(False)
+    assert "data-show" not in client.get("/demo/live/models", params={"query": SAMPLE.name}).text
     report = trained.get("train-1").state.report
     private = [report.replies[0].prompt, SYSTEM, "train loss", SAMPLE.name, str(trained.workspace.root)]
 

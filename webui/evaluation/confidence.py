@@ -39,7 +39,11 @@ class Coverage(BaseModel):
     def headline(self, words: Translator) -> str:
         if self.target is None:
             return words("ui.coverage.none", rows=self.rows)
-        return words("ui.coverage.at", target=f"{100 * self.target:g}%", answered=self.answered)
+        return words(
+            "ui.coverage.at_all" if self.answered == 1 else "ui.coverage.at",
+            target=f"{100 * self.target:g}%",
+            answered=self.answered,
+        )
 
     def basis(self, words: Translator) -> str:
         return words("ui.coverage.basis", rows=self.rows, certainty=CERTAINTY) if self.target else ""

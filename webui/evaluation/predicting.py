@@ -14,7 +14,7 @@ from webui.data.scorers.scorer import Scorer
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.evaluation.asking import Replier, in_parallel, prompt_of, text_after_reasoning
 from webui.evaluation.confidence import calibration_of
-from webui.models.calibration import MIN_ROWS, Calibration, Threshold, rows_needed
+from webui.models.calibration import MIN_ROWS, Calibration, Threshold, highest_target, rows_needed
 from webui.models.folder import read_card
 from webui.models.lineage import ancestry, training_folder
 from webui.verify.seen import seen_by
@@ -52,7 +52,10 @@ class Calibrator:
         if not rows:
             raise error("no_calibration.no_rows")
         if rows < rows_needed(target):
-            raise error("no_calibration.few_rows", rows=rows, needed=rows_needed(target), target=_percent(target))
+            facts = {"rows": rows, "needed": rows_needed(target), "target": _percent(target)}
+            if highest := highest_target(rows):
+                raise error("no_calibration.too_high", highest=highest, **facts)
+            raise error("no_calibration.few_rows", **facts)
         if not self._rows and self._is_rounded:
             raise error("no_calibration.rounded")
 

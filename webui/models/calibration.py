@@ -31,6 +31,11 @@ def rows_needed(target: float) -> int:
     return max(MIN_ROWS, math.ceil(math.log(1 - CERTAINTY) / math.log(target)))
 
 
+def highest_target(rows: int) -> float | None:
+    """Returns the highest accuracy, in whole percent, that so many rows can show."""
+    return next((percent / 100 for percent in range(99, 0, -1) if rows_needed(percent / 100) <= rows), None)
+
+
 def _log_odds(logprobs: ArrayLike) -> NDArray[np.float64]:
     logprobs = np.minimum(logprobs, -1e-9)
     return np.clip(logprobs - np.log(-np.expm1(logprobs)), -_MAX_LOG_ODDS, _MAX_LOG_ODDS)

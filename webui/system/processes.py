@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 import os
 import signal
 import socket
@@ -43,6 +44,8 @@ def own_environment() -> dict[str, str]:
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
     """Hides what the block creates from the garbage collector, which would search torch's modules again and again."""
+    # As it is imported, it warns that it lacks the hub's kernels, which a worker's environment keeps out on purpose.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     gc.disable()
     try:
         yield

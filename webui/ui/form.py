@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Protocol, get_args, get_origin
@@ -60,6 +61,7 @@ class Form:
         self.context = context
         self.controls: dict[str, Any] = {}
         self._name_suffixes: tuple[str, ...] = ()
+        self._uploads: list[Any] = []
         self.composites: dict[str, Composite] = {}
         self._offers_all_cards = offers_all_cards
 
@@ -94,7 +96,7 @@ class Form:
             kept = self.context.manager.workspace.keep_dataset(Path(uploaded))
             return gr.update(choices=saved_data(self.context, blank, first=kept), value=str(kept))
 
-        upload.upload(keep, upload, picker, **QUIET)
+        self._uploads.append(upload.upload(keep, upload, picker, **QUIET))
         return picker
 
     def _component_for(self, name: str) -> tuple[Any, dict[str, Any]]:
@@ -225,7 +227,8 @@ class Form:
         # A refusal is about what the form held then.
         # A text box's `input` is only a key press, which leaves out pasting, deleting and Chinese input.
         edits = [control.change if isinstance(control, gr.Textbox) else control.input for control in self.inputs]
-        gr.on(edits, None, None, [self.notice, self.fix], js=returning("", gr.update(visible=False)), **QUIET)
+        for event in (partial(gr.on, edits), *(upload.then for upload in self._uploads)):
+            event(None, None, [self.notice, self.fix], js=returning("", gr.update(visible=False)), **QUIET)
         if "trust_remote_code" in self.controls:
             model = next(self.controls[name] for name in _MODEL_FIELDS if name in self.controls)
             self.withdraw_trust_on_change(model)

@@ -35,8 +35,8 @@ _TABS = {
     "models": ModelsTab,
     "chat": ChatTab,
     "predict": PredictTab,
-    "merge": MergeTab,
     "deploy": DeployTab,
+    "merge": MergeTab,
     "jobs": _JobsTab,
     "settings": SettingsTab,
 }

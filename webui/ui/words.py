@@ -44,6 +44,10 @@ class PageWords(Translator):
         label, _ = self.field(*_fields_by_flag()[name])
         return super().__call__("ui.form.named", label=f"{label}: {self.choice(value)}" if value else label)
 
+    def label(self, field: str) -> str:
+        label, _ = self.field(*_fields_by_flag()[flag(field)])
+        return label
+
     def fields_of(self, problem: Problem) -> dict[str, str]:
         """Returns the label of each field that a problem is about."""
         keys = [f"problems.{problem.key}.{part}" for part in ("message", "fix")]

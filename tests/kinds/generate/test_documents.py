@@ -158,7 +158,7 @@ def test_only_the_pairs_that_a_passage_supports_are_kept_and_they_train(manager,
     [
         ("Orders over fifty dollars ship free. " * 5, {}, True),
         ("Orders over fifty dollars ship free. " * 5, {"labels": "a,b"}, False),
-        ("Orders over fifty dollars ship free. " * 5, {"task": "answer"}, False),
+        ("Orders over fifty dollars ship free. " * 5, {"instruction": "Translate it."}, False),
         ("I have waited for a long time now. " * 5 + "Where is my order?", {}, False),
         ("Write a poem about rain.", {}, False),
     ],

@@ -76,6 +76,10 @@ class Survey:
     overlap: Clashes  # a held-out row, with a training row that asks the same but for case and punctuation
     labels: list[tuple[str, int]]  # commonest first; none unless the answers are a few short texts
 
+    @property
+    def has_few_held_out(self) -> bool:
+        return self.is_whole and self.held_out < split.MIN_TELLING_ROWS
+
     def findings(self, words: Translator) -> list[SurveyLine]:
         findings = [
             self._clash_finding("duplicates", self.duplicates, words),
@@ -83,7 +87,7 @@ class Survey:
         ]
         if self.overlap.total or self.held_out >= split.MIN_TELLING_ROWS:
             findings.append(self._clash_finding("overlap", self.overlap, words))
-        if self.is_whole and self.held_out < split.MIN_TELLING_ROWS:
+        if self.has_few_held_out:
             findings.append(self._few_held_out_finding(words))
         if self.labels:
             findings.append(self._labels_finding(words))
@@ -111,7 +115,8 @@ class Survey:
     def _labels_finding(self, words: Translator) -> SurveyLine:
         commonest, many = self.labels[0]
         rarest, few = self.labels[-1]
-        text = words("ui.survey.labels", count=len(self.labels), most=commonest, many=many, least=rarest, few=few)
+        key = "ui.survey.even_labels" if many == few else "ui.survey.labels"
+        text = words(key, count=len(self.labels), most=commonest, many=many, least=rarest, few=few)
         return SurveyLine(many > _MAX_IMBALANCE * few, text)
 
 

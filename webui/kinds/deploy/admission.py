@@ -11,7 +11,7 @@ from webui.data.options import DataOptions
 from webui.data.scorers.registry import require_installed
 from webui.evaluation.predicting import Calibrator
 from webui.kinds.deploy.spec import MIN_GATE_ROWS, DeploySpec
-from webui.kinds.gateway.port import choose_port, usual_or_free_port
+from webui.kinds.gateway.port import choose_port, require_usable, usual_or_free_port
 from webui.kinds.kind import Admission
 from webui.models.folder import gguf_in
 from webui.models.locate import local_folder
@@ -53,8 +53,10 @@ def admit_as_later_step(spec: DeploySpec, admission: Admission) -> DeploySpec:
 
 def with_free_port(spec: DeploySpec, admission: Admission, events: Events) -> DeploySpec:
     """Another program may have taken the port since the job was queued."""
-    port = choose_port(spec, spec.port, admission) if spec.port else usual_or_free_port(admission, events)
-    return spec.changed(port=port)
+    if spec.port is None:
+        return spec.changed(port=usual_or_free_port(admission, events))
+    require_usable(spec, spec.port, admission)
+    return spec
 
 
 def _check_options(spec: DeploySpec) -> None:

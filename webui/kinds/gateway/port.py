@@ -20,12 +20,17 @@ def _first_usable(admission: Admission) -> int:
     return next(port for port in count(FIRST_PORT) if _is_usable(port, admission))
 
 
-def choose_port(spec: JobSpec, asked: int | None, admission: Admission) -> int:
-    """Returns the port for a job that has a `port` option, and remembers it."""
-    port = asked or admission.workspace.setting("port") or _first_usable(admission)
+def require_usable(spec: JobSpec, port: int, admission: Admission) -> None:
+    """`spec` is of a job that has a `port` option."""
     if not _is_usable(port, admission):
         other = _first_usable(admission)
         raise error("port_in_use.gateway", port=port, free=other, action=spec.changed(port=other))
+
+
+def choose_port(spec: JobSpec, asked: int | None, admission: Admission) -> int:
+    """Returns the port for a job, and remembers it."""
+    port = asked or admission.workspace.setting("port") or _first_usable(admission)
+    require_usable(spec, port, admission)
     admission.workspace.remember("port", port)
     return port
 

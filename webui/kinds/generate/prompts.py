@@ -47,7 +47,7 @@ class Prompts:
 
 
 def documents_of(spec: GenerateSpec) -> list[str]:
-    is_unsaid = not (spec.task or spec.labels or spec.json_schema)
+    is_unsaid = not (spec.task or spec.labels or spec.instruction or spec.json_schema)
     takes_plain_text = spec.task == "questions" or (is_unsaid and _is_prose(spec))
     return documents.find(spec.data, takes_plain_text)
 

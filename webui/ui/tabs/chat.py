@@ -163,8 +163,10 @@ class ChatTab:
         if self.context.is_visitor:  # the server supplies it unseen
             may_read_card = False
         system = chats.trained_system_prompt(self.context.manager, model) if model and may_read_card else ""
+        labels = chats.label_count(model, self.context.manager) if model and may_read_card else 0
+        placeholder = self.context.words("ui.chat.only_labels" if labels else "ui.chat.empty", count=labels)
         label = self._label(model or "")
-        return self._trained_system.offer(system) | {self.panes[0]: gr.update(label=label)}
+        return self._trained_system.offer(system) | {self.panes[0]: gr.update(label=label, placeholder=placeholder)}
 
     def _other_model_chosen(self, model: str | None) -> Any:
         return gr.update(visible=bool(model), label=self._label(model or ""))

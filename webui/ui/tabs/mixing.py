@@ -45,7 +45,7 @@ class _Slot:
         def offer(data: Updates) -> Updates:
             return self._offered(self.entry(data)) | changed.sent()
 
-        edits = [self.source.change, self._part.input]
+        edits = [self.source.change, self._part.change]
         gr.on(edits, offer, set(self.controls), outputs, trigger_mode="always_last", **QUIET)
         if following:
             show = "(source) => ({__type__: 'update', ...(source && {visible: true})})"
@@ -65,7 +65,7 @@ class _Slot:
         updates[self._part] = gr.update(choices=parts, value=part, visible=bool(parts or part))
         listed = [(self._context.words("ui.form.auto"), ""), *zip(columns, columns, strict=True)]
         for picker, chosen in zip(self._columns, (entry.prompt_column, entry.answer_column), strict=True):
-            updates[picker] = gr.update(choices=listed, value=chosen if chosen in columns else "")
+            updates[picker] = gr.update(choices=listed, value=chosen if chosen in columns or not columns else "")
         return updates
 
     def _found(self, entry: MixEntry) -> dict[str, list[str]]:

@@ -297,7 +297,6 @@ endpoint:
   url: Base URL
   model: Model
   engine: Engine
-  also: On this page's port
   system: A request without a system prompt gets the one that the model was trained with.
   logging: Its requests are logged, until it is deployed with "Stop logging" (--stop-logging).
   other_system: 'Requests in the last 10 minutes with another system prompt than the trained one: {count:,}. Its answers to those are unchecked. Send none to get the trained one.'
@@ -306,6 +305,7 @@ endpoint:
   context: '{tokens:,} tokens of context'
   command: 'The engine''s own command:'
   key: 'It needs an API key. Before you run an example, put yours in the variable: {command}'
+  also: 'Or from wherever this page is reached'
 empty:
   train:
     title: Teach a model with your own examples
@@ -366,6 +366,7 @@ chat:
   cut: The reply was cut at the length limit.
   attach: Image
   attached: '{name} goes with your next message.'
+  only_labels: 'This model answers with one of its {count:,} labels, whatever you ask. It loads with your first message.'
 cli:
   runs_on: 'The job runs on. To end it: tuneproof stop {job}'
   listening: Tuneproof is at {url}
@@ -395,6 +396,7 @@ survey:
   lines: See lines {other_line} and {line} of {file}.
   files: See line {other_line} of {other_file} and line {line} of {file}.
   labels: '{count:,} labels, from {many:,} rows ("{most}") to {few:,} ("{least}").'
+  even_labels: '{count:,} labels, with {many:,} rows each.'
 ability:
   has: 'This base supports: {names}.'
   lacks: 'It does not support: {names}.'
@@ -424,6 +426,7 @@ preview:
   lengths: Row lengths, in tokens
   advice: 'Median {median:,}, longest {longest:,}. Suggested limit: {suggested:,}; it is now {limit:,}.'
   sample: Measured on a sample of {count:,} rows.
+  more: 'Row lengths, and what this base supports'
 figures:
   held_out_loss: "Held-out loss {loss:.4f} (lower is better)"
   model: Export
@@ -437,7 +440,6 @@ figures:
   exact_match: 'Exact match: {exact_match:.1%} of {rows:,} rows'
   margin: 'Held-out preference margin: {margin:+.3f} (0 before training).'
 traffic:
-  requests: Requests
   requests_figure: '{value:,} ({errors:,} failed)'
   tokens: Tokens a second
   tokens_figure: '{value:,.1f} at most'
@@ -448,6 +450,7 @@ traffic:
   unsure: 'Declined as unsure'
   unsure_figure: '{value:.0%} ({errors:,} requests)'
   week_ago: '7 days ago'
+  requests: 'Requests to this URL, with its check''s'
 keys:
   title: API keys
   name: Key name
@@ -632,8 +635,8 @@ score:
   now: '{metric}: {score:.0%}, on {scored_rows:,} rows that it never saw'
   against:
     better: 'Tuning helped. {metric}: {score:.0%}, against {baseline_score:.0%} without tuning, on {scored_rows:,} rows that it never saw'
-    tied: 'No clear gain from tuning. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
-    worse: 'Tuning lost. {metric}: {score:.0%}, against {baseline_score:.0%} without it, on {scored_rows:,} rows that it never saw'
+    tied: 'No clear gain from tuning. {metric}: {score:.0%}, against {baseline_score:.0%} for a simpler method, on {scored_rows:,} rows that it never saw'
+    worse: 'Tuning lost. {metric}: {score:.0%}, against {baseline_score:.0%} for a simpler method, on {scored_rows:,} rows that it never saw'
   interval: 'On other such rows it would score from {score_low:.0%} to {score_high:.0%} (95% confidence).'
   agreement: 'Agreement ({metric})'
   model_labelled: Answers in this data are model-labelled, by {teacher}. A score against them shows agreement with that model, and not accuracy.
@@ -643,18 +646,17 @@ score:
   json: 'Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked. The replies shown here were left free, to check it.'
 advice:
   title: What next?
-  few_held_out: '{rows:,} held-out rows are too few to tell how good it is. Add rows, or evaluate it on another file.'
   overfitting: 'It is overfitting: the held-out loss was lowest at step {step:,}. Train again with "Keep the best" or fewer epochs, or add rows.'
   rare_labels: 'It makes mistakes on labels that have too few rows: {labels}. Add rows of those.'
   improving: It was still improving at the end. Train again with more effort.
   levelled: It has stopped improving, so more steps would not help. Correct wrong rows, add new ones, or try a larger base model.
   nearly_perfect: It gets nearly every held-out row right. Try it on new questions before you rely on it.
   gamed: 'Mend the reward before you train again. More rows or more steps would only teach it the same shortcut.'
+  few_held_out: '{rows:,} held-out rows are too few to tell how good it is. Add rows, train again with a larger held-out share (--eval-fraction 0.25), or evaluate it on another file.'
 review:
   open: 'Review the rows that it doubts ({count:,})'
   in_terminal: 'Training rows that it doubts: {count:,}. "tuneproof report JOB rows.csv" lists them.'
   title: 'The rows that {name} doubts most'
-  about: Wrong answers in your data gather here, among some that are only hard. You can edit an answer in its box.
   file: File
   line: Line
   doubt: Doubt
@@ -684,13 +686,14 @@ review:
     reviews.
   log_answer: The model's reply
   predictions_title: 'The rows of {name} that the model was least sure of'
-  predictions_about: 'Correct an answer, or mark it as right. Only those rows become training data.'
   predictions_answer: 'Answer'
   is_right: 'Right'
   unchecked: 'Not checked'
   update: 'Learn them, and update {name}'
   keep_for_all: 'Keep these corrections'
   kept_for_all: 'The corrections are kept. "Run all" uses them, and does not ask about these rows again unless you change a setting.'
+  predictions_about: 'The least sure come first. Correct an answer, or mark it as right. Only those rows become training data, and the table that you download stays as it is.'
+  about: 'Wrong answers in your data gather here, among some that are only hard. The model may have learned to repeat one by now. You can edit an answer in its box.'
 reward:
   add_file: Add a reward file
   total: Reward
@@ -713,11 +716,11 @@ baseline:
   prompted: The base with instructions and examples
   base: The base as it is
   better: '{baseline} does best without tuning, and the tuned model is clearly better.'
-  tied: '{baseline} does best without tuning, and these rows do not show that the tuned model is better. Evaluate on more rows, or train on more.'
   worse: '{baseline} does clearly better than the tuned model. Try more effort, more rows or a larger base.'
   speed: Rows a second
   before: 'The model that it went on from'
   others: 'Also for comparison: {scores}.'
+  tied: '{baseline} does best without tuning, and these rows do not show that the tuned model is better. Its own score holds all the same. To tell them apart, evaluate on more rows, or train on more.'
 coverage:
   title: 'Accuracy against the share of rows answered, the surest first'
   all: 'all rows'
@@ -725,6 +728,7 @@ coverage:
   basis: 'Estimated from {rows:,} held-out rows, with {certainty:.0%} confidence. It holds for rows like those.'
   none: 'Its {rows:,} held-out rows are too few, or too often wrong, to promise an accuracy on the rows that it is sure of.'
   fold: 'How often it is right when it is sure'
+  at_all: 'It reaches {target} accuracy without leaving any row to you.'
 handover:
   integrity: 'Integrity check'
   integrity_about: 'This says whether the files answer as the trained model did, and not whether the answers are good.'
@@ -734,7 +738,6 @@ handover:
   no_quotes: 'This report quotes no row, reply or prompt.'
   without_rows: 'Without rows'
   not_scored: 'It was not scored, so it is not known how good it is.'
-  scored_on: 'The scores are those of {name}, which it was made from.'
   task: 'Task'
   open_task: 'It answers in its own words.'
   labels: 'Labels'
@@ -748,10 +751,10 @@ handover:
   label_task: 'It gives each text one of {count:,} labels.'
   json_task: 'It turns each text into a JSON object.'
   quotes_on_page: 'This report quotes rows of the data. It can also be saved without them.'
+  scored_on: 'The scores are from its training, "{name}".'
 storage:
   freed: 'Freed {size:,.0f} MB.'
   needed: 'Kept for {names}'
-  spare: 'Nothing needs it'
   kept_base: 'Kept, as other programs may use it: this workspace did not download it'
   kept_data: 'Kept, as they may be your only copy'
   nothing: 'There is nothing to free.'
@@ -760,12 +763,13 @@ storage:
   about: 'What takes room beside your models. A base that is deleted is downloaded again when it is needed.'
   what: 'What'
   why: 'Needed?'
-  prune: 'Delete what nothing needs ({size})'
   title:
     base: 'Base model {name}'
     checkpoints: 'Checkpoints of {name}'
     cache: 'Cache "{name}"'
     data: 'Uploaded and written data files'
+  prune: 'Delete the unneeded files ({size})'
+  spare: 'Not needed'
 screen:
   eval: 'Evaluate a model'
   export: 'Export a model'
@@ -815,6 +819,6 @@ models:
   confirm: 'Deleting {name} frees {size}, and can''t be undone.'
   delete_now: 'Delete for good'
   beside:
-    better: 'against {score:.0%} untuned'
-    tied: 'no clear gain over {score:.0%} untuned'
-    worse: 'worse than {score:.0%} untuned'
+    better: 'against {score:.0%} without tuning'
+    tied: 'no clear gain over a simpler method ({score:.0%})'
+    worse: 'worse than a simpler method ({score:.0%})'

@@ -72,7 +72,7 @@ common:
     title: 长度上限
     help: 超过这么多词元的行会被截断。默认不截断任何一行。
   eval_fraction:
-    title: 验证集比例
+    title: 留出比例
     help: 不参与训练的行，最多 500 行。
   seed:
     title: 随机种子
@@ -111,8 +111,8 @@ common:
     title: 身份数据行数
     help: 默认为其他数据的十分之一，介于 100 到 1,000。
   eval_data:
-    title: 验证数据
-    help: 从这份数据取验证集，而不是按比例划分。
+    title: 留出数据
+    help: 从这份数据取留出数据，而不是按比例划分。
   objective:
     title: 学习方式
     help: sft：学习回答。dpo：学习一好一差的成对回答。kto：学习标了好坏的回答。

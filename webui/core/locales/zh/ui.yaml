@@ -251,7 +251,7 @@ job:
 chart:
   title: 损失
   train: 训练
-  held_out: 验证
+  held_out: 留出
   step: 第 {step} 步
 verdict:
   pass: 通过
@@ -296,7 +296,6 @@ endpoint:
   url: 接口地址
   model: 模型名称
   engine: 引擎
-  also: 本页面端口上的地址
   system: 请求不带系统提示词时，会自动使用模型训练时的那一条。
   logging: 正在记录请求，直到部署时勾选“停止记录”（--stop-logging）为止。
   other_system: 最近 10 分钟内有 {count:,} 个请求的系统提示词与训练时不同，这些回答未经检查。不发送系统提示词即可使用训练时的那一条。
@@ -305,6 +304,7 @@ endpoint:
   context: 上下文 {tokens:,} 个词元
   command: 引擎的启动命令：
   key: 此服务需要 API 密钥。运行示例前，请先把密钥放入环境变量：{command}
+  also: '或在能打开本页面的任何地方使用'
 empty:
   train:
     title: 用你自己的示例训练模型
@@ -362,6 +362,7 @@ chat:
   cut: 回答已达到长度上限，被截断。
   attach: 图片
   attached: '{name} 将随下一条消息发送。'
+  only_labels: '无论问什么，这个模型都只会回答 {count:,} 个标签之一。发送第一条消息时会加载它。'
 cli:
   runs_on: 任务仍在运行。如需结束：tuneproof stop {job}
   listening: Tuneproof 已启动：{url}
@@ -384,13 +385,14 @@ survey:
   duplicates: 重复的行：{count:,}。
   no_conflicts: 没有答案互相冲突的问题。
   conflicts: 答案互相冲突的问题：{count:,}。
-  no_overlap: '{rows:,} 条验证数据都不在训练数据中。'
-  overlap: '{rows:,} 条验证数据中有 {count:,} 条也在训练数据中（不计大小写和标点）。'
-  few_held_out: '验证数据只有 {rows:,} 行，不足以判断模型好坏：在这些行上得 50%，实际可能在 {low:.0%} 到 {high:.0%} 之间。要达到 {least} 行以上，请增加数据、提高验证比例，或另给验证数据。'
-  none_held_out: 没有留出验证数据，因此训练无法说明模型的好坏。
+  no_overlap: '{rows:,} 条留出数据都不在训练数据中。'
+  overlap: '{rows:,} 条留出数据中有 {count:,} 条也在训练数据中（不计大小写和标点）。'
+  few_held_out: '留出数据只有 {rows:,} 行，不足以判断模型好坏：在这些行上得 50%，实际可能在 {low:.0%} 到 {high:.0%} 之间。要达到 {least} 行以上，请增加数据、提高留出比例，或另给留出数据。'
+  none_held_out: 没有留出留出数据，因此训练无法说明模型的好坏。
   lines: 见 {file} 第 {other_line} 行和第 {line} 行。
   files: 见 {other_file} 第 {other_line} 行和 {file} 第 {line} 行。
   labels: 共 {count:,} 种标签，最多 {many:,} 行（“{most}”），最少 {few:,} 行（“{least}”）。
+  even_labels: '{count:,} 个标签，每个 {many:,} 行。'
 ability:
   has: 该基座支持：{names}。
   lacks: 不支持：{names}。
@@ -420,8 +422,9 @@ preview:
   lengths: 每行长度（词元）
   advice: 中位数 {median:,}，最长 {longest:,}。建议的长度上限为 {suggested:,}，当前为 {limit:,}。
   sample: 基于 {count:,} 行的样本。
+  more: '各行长度，以及这个基座支持什么'
 figures:
-  held_out_loss: "验证损失 {loss:.4f}（越低越好）"
+  held_out_loss: "留出损失 {loss:.4f}（越低越好）"
   model: 导出结果
   format: 格式
   size: 体积
@@ -431,9 +434,8 @@ figures:
   checked: 检查对象
   line: '{size:,.0f} MB，每秒 {speed:,.0f} 个词元'
   exact_match: 完全匹配：{rows:,} 行中的 {exact_match:.1%}
-  margin: 验证数据上的偏好差值：{margin:+.3f}（训练前为 0）。
+  margin: 留出数据上的偏好差值：{margin:+.3f}（训练前为 0）。
 traffic:
-  requests: 请求数
   requests_figure: '{value:,}（失败 {errors:,}）'
   tokens: 每秒词元
   tokens_figure: 峰值 {value:,.1f}
@@ -444,6 +446,7 @@ traffic:
   unsure: '因没把握而拒答'
   unsure_figure: '{value:.0%}（{errors:,} 次请求）'
   week_ago: '7 天前'
+  requests: '发往此地址的请求（含检查）'
 keys:
   title: API 密钥
   name: 密钥名称
@@ -625,8 +628,8 @@ score:
   now: '{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}'
   against:
     better: '微调有效。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
-    tied: '微调没有带来明显提升。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
-    worse: '微调不如不微调。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，不微调时为 {baseline_score:.0%}'
+    tied: '微调没有带来明显提升。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，更简单的做法为 {baseline_score:.0%}'
+    worse: '微调不如不微调。{metric}：在没见过的 {scored_rows:,} 行上为 {score:.0%}，更简单的做法为 {baseline_score:.0%}'
   interval: '换一批同类的行，得分会在 {score_low:.0%} 到 {score_high:.0%} 之间（95% 置信度）。'
   agreement: 一致率（{metric}）
   model_labelled: 这份数据中的答案由模型 {teacher} 标注。以它们为准的分数表示与该模型的一致程度，而不是正确率。
@@ -636,18 +639,17 @@ score:
   json: '由 Tuneproof 提供服务时，无论问什么，它都会按学到的结构回答 JSON。这里显示的回答没有加这个限制，以便检查。'
 advice:
   title: 下一步：
-  few_held_out: '只有 {rows:,} 行验证数据，还看不出它有多好。请增加数据，或用另一个文件评测。'
-  overfitting: '它过拟合了：验证损失在第 {step:,} 步最低。请勾选“保留最佳”或减少轮数后重新训练，或增加数据。'
+  overfitting: '它过拟合了：留出损失在第 {step:,} 步最低。请勾选“保留最佳”或减少轮数后重新训练，或增加数据。'
   rare_labels: '它在这些数据太少的标签上出错：{labels}。请为它们增加数据。'
   improving: 训练结束时它还在进步。请提高训练强度再训练一次。
   levelled: 它已不再进步，增加步数没有帮助。请改正错误的行、增加新数据，或换更大的基座模型。
-  nearly_perfect: 它几乎答对了全部验证数据。正式使用前，请再用新的问题试一试。
+  nearly_perfect: 它几乎答对了全部留出数据。正式使用前，请再用新的问题试一试。
   gamed: '请先修改奖励再训练。增加数据或步数，只会让它学到同一条捷径。'
+  few_held_out: '留出的 {rows:,} 行太少，看不出它有多好。请增加数据、调高留出比例后再训练（--eval-fraction 0.25），或用另一个文件评估。'
 review:
   open: '复查它存疑的行（{count:,}）'
   in_terminal: '它存疑的训练数据有 {count:,} 行。运行“tuneproof report JOB rows.csv”可以列出。'
   title: '{name} 最存疑的行'
-  about: 数据中错误的答案会集中在这里，其中也有些只是比较难。答案可以直接在框里修改。
   file: 文件
   line: 行号
   doubt: 存疑程度
@@ -676,13 +678,14 @@ review:
   log_about: 请修正或删除错误的回复。保留的行会与之前复核过的行一起成为训练数据。
   log_answer: 模型的回复
   predictions_title: '{name} 中模型最没把握的行'
-  predictions_about: '请修正答案，或把它标为正确。只有这些行会成为训练数据。'
   predictions_answer: '答案'
   is_right: '正确'
   unchecked: '未检查'
   update: '学习这些行并更新 {name}'
   keep_for_all: '保留这些修改'
   kept_for_all: '修改已保留。“全部运行”会采用它们；只要不改动设置，这些行不会再次询问。'
+  predictions_about: '最没把握的排在最前面。请修正答案，或标记为正确。只有这些行会成为训练数据，你下载的表格不会改变。'
+  about: '数据中写错的答案往往集中在这里，其中也夹杂着一些只是比较难的行。模型可能已经学会照着错的答案回答。可以直接在框里修改答案。'
 reward:
   add_file: 添加奖励文件
   total: 奖励
@@ -694,7 +697,7 @@ reward:
   within_noise: 这一变化在随机波动范围内。
   curve:
     reward: 奖励
-    held_out_score: 验证得分
+    held_out_score: 留出得分
     reply_tokens: 回答长度（词元）
     flat_groups: 组内奖励无差别的比例
   own_copy: '它运行的是你上传的那份 {name}，修改你自己的文件不会影响它。'
@@ -705,11 +708,11 @@ baseline:
   prompted: 给了说明和示例的基座模型
   base: 原样的基座模型
   better: '不微调时最好的做法是“{baseline}”，微调后的模型明显更好。'
-  tied: '不微调时最好的做法是“{baseline}”，这些行不足以说明微调后的模型更好。请用更多的行评估，或增加训练数据。'
   worse: '“{baseline}”明显好于微调后的模型。请加大训练力度、增加数据，或换用更大的基座。'
   speed: 每秒行数
   before: '它所接续的模型'
   others: '其他对照：{scores}。'
+  tied: '不微调时最好的做法是“{baseline}”，这些行不足以说明微调后的模型更好，但模型自己的得分依然有效。要分出高下，请用更多的行评估，或增加训练数据。'
 coverage:
   title: '准确率与作答比例（从最有把握的行算起）'
   all: '全部行'
@@ -717,6 +720,7 @@ coverage:
   basis: '由 {rows:,} 个留出行估计，置信度为 {certainty:.0%}。适用于与它们相似的行。'
   none: '{rows:,} 个留出行太少或错得太多，无法保证它有把握的那些行的准确率。'
   fold: '它有把握时答对的比例'
+  at_all: '不必留下任何一行给你处理，它就能达到 {target} 的准确率。'
 handover:
   integrity: '完整性检查'
   integrity_about: '这里只说明这些文件的回答是否与训练出的模型一致，不说明回答好不好。'
@@ -726,7 +730,6 @@ handover:
   no_quotes: '本报告没有引用任何数据行、回复或提示词。'
   without_rows: '不含数据行的 HTML'
   not_scored: '它没有评过分，因此不知道效果如何。'
-  scored_on: '这些得分来自它的来源模型 {name}。'
   task: '任务'
   open_task: '它用自己的话作答。'
   labels: '标签'
@@ -740,10 +743,10 @@ handover:
   label_task: '它为每段文本给出 {count:,} 个标签之一。'
   json_task: '它把每段文本转成一个 JSON 对象。'
   quotes_on_page: '本报告引用了数据中的行，也可以另存为不含数据行的版本。'
+  scored_on: '得分来自它的训练“{name}”。'
 storage:
   freed: '已释放 {size:,.0f} MB。'
   needed: '保留，{names} 还需要它'
-  spare: '已不再需要'
   kept_base: '保留：它不是本工作区下载的，其他程序可能在用'
   kept_data: '保留：这可能是你仅有的一份'
   nothing: '没有可以释放的空间。'
@@ -752,12 +755,13 @@ storage:
   about: '除模型之外占用空间的内容。基座删除后，需要时会重新下载。'
   what: '内容'
   why: '是否需要'
-  prune: '删除不再需要的内容（{size}）'
   title:
     base: '基座模型 {name}'
     checkpoints: '{name} 的检查点'
     cache: '缓存“{name}”'
     data: '上传和生成的数据文件'
+  prune: '删除不再需要的文件（{size}）'
+  spare: '已不再需要'
 screen:
   eval: '评估模型'
   export: '导出模型'
@@ -808,5 +812,5 @@ models:
   delete_now: '永久删除'
   beside:
     better: '（不微调 {score:.0%}）'
-    tied: '与不微调的 {score:.0%} 无明显差别'
-    worse: '不如不微调的 {score:.0%}'
+    tied: '与更简单的做法（{score:.0%}）无明显差别'
+    worse: '不如更简单的做法（{score:.0%}）'

@@ -1,6 +1,6 @@
 ui:
   kind:
-    eval: 评测
+    eval: 评估
 fields:
   eval:
     model:
@@ -8,10 +8,10 @@ fields:
       help: 模型、适配器、部署，或以 /v1 结尾的网址。
     data:
       title: 数据
-      help: 带答案的问题。默认使用训练时的验证数据。
+      help: 带答案的问题。默认使用训练时的留出数据。
     limit:
       title: 行数
-      help: 只评测开头的这么多行。
+      help: 只评估开头的这么多行。
     system:
       title: 系统提示词
       help: 默认使用训练时的系统提示词。

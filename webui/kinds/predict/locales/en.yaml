@@ -2,6 +2,7 @@ ui:
   kind:
     predict: Predict
   predict:
+    first_rows: 'These are the first {count} rows. The download has all.'
     done: 'Rows answered: {answered:,} of {rows:,}'
     with_target: 'Rows answered: {answered:,} of {rows:,}. Marked unsure: {unsure:,}'
     by: By {model}.

@@ -4,6 +4,7 @@ ui:
   predict:
     done: 已回答 {answered:,} 行，共 {rows:,} 行
     with_target: 已回答 {answered:,} 行，共 {rows:,} 行；另有 {unsure:,} 行标为没把握
+    first_rows: '这里是前 {count} 行，下载的文件里有全部的行。'
     by: 由 {model} 预测。
     questions: 问题来自：{source}。
     uncalibrated: 它的把握程度没有校准，因此不给出。校准需要答案是标签、JSON、工具调用或简短回答，且至少有 10 个留出行。

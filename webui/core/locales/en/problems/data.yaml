@@ -373,8 +373,8 @@ unused_data:
 guessed_reading:
   columns:
     message: 'It is a guess that "{prompt}" is the question of {file}, and "{answer}" the answer. The first row is: {first_row}'
-    fix: If that is wrong, choose them under "Columns" (--prompt-column and --answer-column). If those two are no names but
-      the first row, say that there is no header (--header no).
+    fix: If that is wrong, choose them under "Columns" (--prompt-column and --answer-column). If the file has no header, say so
+      (--header no). If it has no answers, it can't teach a model, but a trained one can be run over it.
   numbered:
     message: It is a guess that column {prompt} of {file} is the question, and column {answer} the answer.
     fix: If that is wrong, choose them under "Columns" (--prompt-column and --answer-column).

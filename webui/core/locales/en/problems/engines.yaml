@@ -247,7 +247,7 @@ no_calibration:
     fix: 'Train it here with rows held out, or leave the target accuracy out.'
   few_rows:
     message: 'Its {rows:,} held-out rows are too few to show an accuracy of {target}. That takes {needed:,}.'
-    fix: 'Choose a lower target, or train with more rows held out.'
+    fix: 'Leave the target accuracy out, or train with more rows held out.'
   rounded:
     message: 'This model was rounded after its calibration, and its held-out rows are not here to measure that again.'
     fix: 'Use it in the workspace where it was trained, or leave the target accuracy out.'
@@ -259,6 +259,9 @@ no_calibration:
   all_unsure:
     message: 'It gets {score:.0%} of its {rows:,} held-out rows right, and they do not show an accuracy of {target} even on the surest. So every row is marked unsure.'
     fix: 'Choose a lower target, or train on more rows.'
+  too_high:
+    message: 'Its {rows:,} held-out rows are too few to show an accuracy of {target}. That takes {needed:,}.'
+    fix: 'They can show {highest:g} at most (--target-accuracy). Or leave the target out, or train with more rows held out.'
 cannot_update:
   not_serving:
     message: 'Nothing is serving {name}.'

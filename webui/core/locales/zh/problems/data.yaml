@@ -300,8 +300,8 @@ special_token:
     fix: 模型会把它当作控制符而不是文字。若非有意，请删除。
 held_out_overlap:
   any:
-    message: '{total:,} 条验证数据中有 {count:,} 条与训练数据的问题相同。'
-    fix: 它们会让结果显得更好，因此不计入验证损失和得分。
+    message: '{total:,} 条留出数据中有 {count:,} 条与训练数据的问题相同。'
+    fix: 它们会让结果显得更好，因此不计入留出损失和得分。
   scored:
     message: '{total:,} 行中有 {count:,} 行的问题，是其中一个模型训练时见过的。'
     fix: 这些行单独计分。若还有其他行，主要指标只统计其他行。
@@ -362,7 +362,7 @@ unused_data:
 guessed_reading:
   columns:
     message: 推测 {file} 的“{prompt}”列是问题，“{answer}”列是答案。第一行是：{first_row}
-    fix: 如果不对，请在“列”中选择（--prompt-column 和 --answer-column）。如果这两项不是列名而是第一行数据，请指明没有表头（--header no）。
+    fix: 如果不对，请在“列”中选择（--prompt-column 和 --answer-column）。如果文件没有表头，请指明（--header no）。如果文件里没有答案，它无法用来训练，但可以交给训练好的模型去预测。
   numbered:
     message: 推测 {file} 的第 {prompt} 列是问题，第 {answer} 列是答案。
     fix: 如果不对，请在“列”中选择（--prompt-column 和 --answer-column）。

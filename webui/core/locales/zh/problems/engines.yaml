@@ -242,7 +242,7 @@ no_calibration:
     fix: '请在这里训练并留出一些行，或不要设置目标准确率。'
   few_rows:
     message: '{rows:,} 个留出行太少，无法证明 {target} 的准确率，至少需要 {needed:,} 行。'
-    fix: '请降低目标，或在训练时留出更多行。'
+    fix: '请不要设置目标准确率，或留出更多的行再训练。'
   rounded:
     message: '该模型在校准之后经过了量化，而这里没有它的留出行，无法重新校准。'
     fix: '请在训练它的工作区中使用，或不要设置目标准确率。'
@@ -254,6 +254,9 @@ no_calibration:
   all_unsure:
     message: '它在 {rows:,} 个留出行上的正确率为 {score:.0%}，即使只看最有把握的行，也无法证明 {target} 的准确率。因此所有行都标为没把握。'
     fix: '请降低目标，或用更多数据训练。'
+  too_high:
+    message: '{rows:,} 个留出行太少，无法证明 {target} 的准确率，至少需要 {needed:,} 行。'
+    fix: '这些行最多只能证明 {highest:g}（--target-accuracy）。也可以不设目标，或留出更多的行再训练。'
 cannot_update:
   not_serving:
     message: '没有任何部署在为 {name} 提供服务。'

@@ -113,7 +113,7 @@ invalid_option:
     message: “{value}”不是有效的扫描（最多 {most} 次训练）。
     fix: 请写成 名称=值,值，名称可以是：{known}。
   held_out:
-    message: 此工作区中没有 {model} 的验证数据。
+    message: 此工作区中没有 {model} 的留出数据。
     fix: 请指定用于评估的数据文件。
   repo:
     message: “{value}”不是有效的仓库名。
@@ -126,7 +126,7 @@ invalid_option:
     fix: 运行“lm-eval ls tasks”可查看全部任务。
   task_at_url:
     message: 这个任务要比较给定文本的对数概率，而网址无法提供。
-    fix: 请选择生成答案的任务（如 gsm8k），或改为评测模型文件夹。
+    fix: 请选择生成答案的任务（如 gsm8k），或改为评估模型文件夹。
   labels:
     message: "打标签需要 2 到 {most:,} 个标签，现在有 {count:,} 个。"
     fix: "请用逗号分隔（--labels A,B）。"

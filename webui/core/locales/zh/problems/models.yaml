@@ -160,7 +160,7 @@ made_to_fit:
     message: 模型在一张卡上放不下，已分到 {count} 张卡：每张约占 {total:.1f} GB 中的 {needed:.1f} GB。
 kept_best:
   any:
-    message: 结果取自验证损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
+    message: 结果取自留出损失最低的第 {step:,} 步。训练共进行了 {planned:,} 步中的 {last:,} 步。
 out_of_time:
   stopped:
     message: 为了不超出时间预算，训练在 {planned:,} 步中的第 {last:,} 步停止。

@@ -52,8 +52,8 @@ def test_the_score_before_and_after_is_what_a_client_counts(manager, base, metri
         (0, metrics["base_score"]),
         (60, metrics["score"]),
     )
-    headline = f"{metrics['score']:.0%}, against {metrics['baseline_score']:.0%} for a simpler method, "
-        f"on {evaluation['rows']} rows"
+    scores = f"{metrics['score']:.0%}, against {metrics['baseline_score']:.0%}"
+    headline = f"{scores} for a simpler method, on {evaluation['rows']} rows"
     assert headline in job.result.summary(job.state, EN)[0]
     if metric == "exact_match":
         chat = OpenAI(base_url=run(manager, DeploySpec(model="m")).result.url, api_key="unused").chat.completions

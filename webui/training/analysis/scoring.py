@@ -12,6 +12,7 @@ from webui.data.reply_form import ReplyForm
 from webui.data.scorers.answers import expected_answer
 from webui.data.scorers.registry import scorers, suggest
 from webui.data.scorers.scorer import Scorer
+from webui.data.split import MIN_TELLING_ROWS
 from webui.data.tokenize.chat_format import IGNORED, common_prefix
 from webui.evaluation.baselines import EXAMPLE_CHARACTERS
 from webui.forward.passes import Passes
@@ -105,6 +106,7 @@ def task_score(
         count = max(count, _ROWS_IF_ASKED_FOR)
     if not rows or count < min(_MIN_ROWS, len(rows)):
         return None
+    count = max(count, MIN_TELLING_ROWS)  # on fewer, even a clear gain could be chance
     if count < len(rows):  # a file may be sorted by label
         rows = random.Random(plan.seed).sample(rows, count)
 

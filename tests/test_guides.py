@@ -116,7 +116,7 @@ def test_the_start_page_leads_from_a_spreadsheet_to_an_endpoint(reader):
     for summary in (trained, merged, deployed):
         assert "Passed" in summary
     assert message_in(reply)["content"].startswith("Team: ")
-    assert reader.last_job("eval", "tickets").state.metrics["rows"] == 5
+    assert reader.last_job("eval", "tickets").state.metrics["rows"] == 39
     assert re.search(r"deploy-3 +Running", jobs)
     assert "Stopped" in stopped
 

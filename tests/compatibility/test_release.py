@@ -67,7 +67,9 @@ def test_its_jobs_are_shown_on_the_page_and_its_evaluation_keeps_its_rows(old, l
     panels = Panels(old, Translator(language), Hosting(), may_act=True)
     cards = {job.id: panels.render("jobs", job.id, {"settings", "log"}, "http://page") for job in old.recent()}
     assert 'data-verdict="pass"' in cards["merge-2"] and 'data-table="scores"' in cards["eval-3"]
-    assert "merged" in panels.render("runs", "train-1", set(), "http://page")
+    for name in old.workspace.model_names():
+        assert f'data-model="{name}"' in panels.render("models", name, {f"pick:{name}", "checkpoints"}, "http://page")
+    assert "train-1" in panels.render("storage", "", set(), "http://page")
     rows = documents.report(old.get("eval-3"), old, EN, "csv").count("Team: ")
     assert "Integrity check" in documents.report(old.get("merge-2"), old, EN, "html")
     assert rows >= old.get("eval-3").state.metrics["rows"] > 0

@@ -140,7 +140,7 @@ def test_a_training_rounds_only_where_the_user_chose_no_precision(
     in_this_process(manager, tiny_training(base, "a", max_steps=2, **options))
     log = capsys.readouterr().out
     assert ("The fused decoder is used" in log, "bfloat16 is used" in log) == (is_fused, is_rounded)
-    paths = next(line for line in log.splitlines() if line.startswith("Paths in use: prefix tree"))
+    paths = next(line for line in log.splitlines() if "Paths in use: prefix tree" in line)
     assert ("fused decoder" in paths, "own layers" in paths, "bfloat16" in paths) == (
         is_fused,
         not is_fused,

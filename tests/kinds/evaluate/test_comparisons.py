@@ -132,7 +132,7 @@ def test_json_gets_a_score_for_each_field(manager, tmp_path):
 
 
 def test_a_file_of_tool_calls_is_scored_on_its_calls_wherever_they_stand(manager, tmp_path):
-    rows = [json.loads(line) for line in (SAMPLE.parents[2] / "docs/examples/stock.jsonl").read_text().splitlines()]
+    rows = [json.loads(line) for line in (SAMPLE.parents[1] / "docs/examples/stock.jsonl").read_text().splitlines()]
     job = evaluated(manager, tmp_path, rows, lambda request: {"tool_calls": [call("check_stock", item="tent")]})
     right = sum('\\"tent\\"' in json.dumps(row) for row in rows)
     assert right and (job.state.metrics["tool_calls"], job.state.metrics["rows"]) == (right / 20, 20)

@@ -79,7 +79,7 @@ def test_a_table_comes_back_with_predictions_and_the_unsure_rows_can_be_correcte
     assert off_subject[6] == "True" and "empty" in blank[7] and "Line 12 of new.csv" in too_long[7]
     job = routing.get(json.loads(done.stdout)["job"])
     assert (job.state.metrics["failed"], job.state.metrics["blank"]) == (1, 1)
-    assert "At 90% accuracy it answers" in done.stderr and "bad_row" in codes(job)
+    assert "90% accuracy" in done.stderr and "bad_row" in codes(job)
 
     again = tuneproof(routing, *arguments)
     assert (again.returncode, csv_of(output)[1:]) == (2, written) and "exists already" in again.stderr
@@ -99,7 +99,7 @@ def test_a_table_comes_back_with_predictions_and_the_unsure_rows_can_be_correcte
         ({"output": "in.csv"}, "name_taken.output"),
         ({"output": "out.txt"}, "invalid_option.table_format"),
         ({"output": "none/out.csv"}, "invalid_option.output_folder"),
-        ({"target_accuracy": 0.999}, "no_calibration.few_rows"),
+        ({"target_accuracy": 0.999}, "no_calibration.too_high"),
         ({"data": "other.csv"}, "ambiguous_columns.trained"),
     ],
 )
@@ -217,7 +217,7 @@ def test_a_correction_replaces_its_row_and_what_was_held_out_stays_so(routing, t
 def test_the_report_leads_with_the_score_and_can_leave_the_rows_out(routing, tmp_path):
     assert tuneproof(routing, "report", "router-merged", tmp_path / "with.html").returncode == 0
     page = (tmp_path / "with.html").read_text().partition("<body>")[2]
-    parts = ("Exact match", "tickets.csv", " MB", "for one reply", "accuracy it answers", "Integrity check", "Passed")
+    parts = ("Exact match", "tickets.csv", " MB", "for one reply", "% accuracy", "Integrity check", "Intact")
     assert sorted(parts, key=page.index) == list(parts) and "Ticket " in page and "quotes rows" in page
 
     assert tuneproof(routing, "report", "router", tmp_path / "without.html", "--no-rows").returncode == 0

@@ -23,13 +23,15 @@ class RolloutSampler:
         self._batcher = batcher
         self._rows = rows
         self._setup = setup
-        self._spec = setup.plan.resolved.changed(reward=setup.request.reward)  # a resume may bring a mended file
+        self._spec = setup.plan.resolved
+        self._request = setup.request
         self._reader = ReplyReader(setup.chat)
         self._cleanup = ExitStack()
 
     @cached_property
     def grader(self) -> Grader:
-        return Grader(self._spec, self._cleanup)
+        """The rewards are the request's, since a resume may bring a mended file."""
+        return Grader(self._spec.changed(reward=self._request.reward), self._cleanup)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -24,14 +24,14 @@ class RolloutSampler:
         self._rows = rows
         self._setup = setup
         self._spec = setup.plan.resolved
-        self._request = setup.request
+        self._setup = setup
         self._reader = ReplyReader(setup.chat)
         self._cleanup = ExitStack()
 
     @cached_property
     def grader(self) -> Grader:
         """The rewards are the request's, since a resume may bring a mended file."""
-        return Grader(self._spec.changed(reward=self._request.reward), self._cleanup)
+        return Grader(self._spec.changed(reward=self._setup.request.reward), self._cleanup)
 
     def close(self) -> None:
         self._cleanup.close()

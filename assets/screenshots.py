@@ -31,6 +31,7 @@ _UI_PORT = 7860  # the default, as the pictures show the address
 _LOADING_MILLISECONDS = 5000  # or a page would list the file that the other one uploads
 _SETTLING_MILLISECONDS = 1200
 _TIMEOUT_MILLISECONDS = 900_000  # long enough to wait for a training
+_WITHOUT_PATHS = "[data-snippet=gguf] { display: none; }"  # it has the temporary workspace's
 _HIGHLIGHT_STYLE = "outline: 3px solid #e11d48 !important; outline-offset: 3px; border-radius: 8px"
 
 Target = Callable[[Page, Translator], Locator]  # finds something on a page, in that page's language
@@ -116,7 +117,7 @@ class Tour:
             page.wait_for_timeout(_SETTLING_MILLISECONDS)
             outlined = highlighted(page, words)
             outlined.evaluate("(node, style) => node.style.cssText += style", _HIGHLIGHT_STYLE)
-            page.screenshot(path=HERE / f"{name}-{words.language}.png", animations="disabled")
+            page.screenshot(path=HERE / f"{name}-{words.language}.png", animations="disabled", style=_WITHOUT_PATHS)
             outlined.evaluate("node => node.style.removeProperty('outline')")
 
 

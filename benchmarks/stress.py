@@ -69,7 +69,7 @@ def history(manager: Manager, base: Path) -> None:
     write_history(manager, base)
     panel_paths = [f"live/{panel}?unfolded=log" for panel in PANELS]
     with running_ui(manager, free_port()) as url, httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-        for path in ["", *panel_paths, "live/models?query=run-123"]:
+        for path in ["", *panel_paths]:
             first = response_seconds(client, path)
             second = response_seconds(client, path)
             print(f"/{path:<32} {first:.2f} s {second:.2f} s")

@@ -20,6 +20,7 @@ def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(page, url, man
     press(tab, "Export and check")
     expect(tab.locator("[data-table=exports] tr")).to_have_count(4)
     expect(tab.locator("[data-table=exports] tr").last).to_contain_text("Q4_K_M")
+    expect(tab.locator(".tp-score")).to_contain_text("Before the export")
     with page.expect_download() as download:
         tab.get_by_role("link", name="Download").click()
     assert "merged-gguf-f16/model/Modelfile" in zipfile.ZipFile(download.value.path()).namelist()

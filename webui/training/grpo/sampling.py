@@ -24,7 +24,6 @@ class RolloutSampler:
         self._rows = rows
         self._setup = setup
         self._spec = setup.plan.resolved
-        self._setup = setup
         self._reader = ReplyReader(setup.chat)
         self._cleanup = ExitStack()
 

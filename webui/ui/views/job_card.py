@@ -117,7 +117,12 @@ def model_title(model: str, manager: Manager) -> str:
     return Path(model).name
 
 
-def scored_training(job: Job, manager: Manager) -> Job | None:
+class ScoredTraining(NamedTuple):
+    training: Job
+    is_export: bool  # then the model may have been rounded since
+
+
+def scored_training(job: Job, manager: Manager) -> ScoredTraining | None:
     """Returns the training whose score stands for the model that a later job has made or serves, and found intact."""
     if job.traits.tunes_model or job.outdated or job.verdict not in ("pass", "warn"):
         return None
@@ -127,7 +132,8 @@ def scored_training(job: Job, manager: Manager) -> Job | None:
         folder = local_folder(served, manager.workspace) if is_as_loaded else None
     else:
         folder = Path(job.state.output) if job.traits.makes_model and job.state.output else None
-    return library.training_of(folder, manager) if folder else None
+    training = library.training_of(folder, manager) if folder else None
+    return ScoredTraining(training, bool(read_card(folder).export)) if folder and training else None
 
 
 def has_rejects(job: Job) -> bool:

@@ -140,7 +140,7 @@ class Panels:
             devices=list_devices() if is_jobs_tab else [],
             unfolded=unfolded,
             page_url=page_url,
-            training=job_card.scored_training(shown, manager) if shown else None,
+            scored=job_card.scored_training(shown, manager) if shown else None,
             exports=job_card.sibling_exports(shown, manager.workspace),
             previous_version=job_card.previous_version(pipeline, manager.workspace),
             needs_key=Keys(manager.workspace).are_needed,

@@ -644,6 +644,7 @@ score:
   compare_in_terminal: '"tuneproof eval NAME" sets it beside its teacher and its base.'
   labels: 'Served by Tuneproof, it answers with one of its {count:,} labels, whatever it is asked. The replies shown here were left free, to check it.'
   json: 'Served by Tuneproof, it answers in JSON of the shape that it learned, whatever it is asked. The replies shown here were left free, to check it.'
+  before_export: 'Before the export, which may have cost some of this. Evaluate it to find out.'
 advice:
   title: What next?
   overfitting: 'It is overfitting: the held-out loss was lowest at step {step:,}. Train again with "Keep the best" or fewer epochs, or add rows.'
@@ -822,3 +823,4 @@ models:
     better: 'against {score:.0%} without tuning'
     tied: 'no clear gain over a simpler method ({score:.0%})'
     worse: 'worse than a simpler method ({score:.0%})'
+  before_export: 'before export:'

@@ -637,6 +637,7 @@ score:
   compare_in_terminal: 运行“tuneproof eval 名称”可以把它与教师模型、基座模型并列比较。
   labels: '由 Tuneproof 提供服务时，无论问什么，它都只会回答 {count:,} 个标签之一。这里显示的回答没有加这个限制，以便检查。'
   json: '由 Tuneproof 提供服务时，无论问什么，它都会按学到的结构回答 JSON。这里显示的回答没有加这个限制，以便检查。'
+  before_export: '以下是导出前的得分，导出可能带来损失。评估一下就能知道。'
 advice:
   title: 下一步：
   overfitting: '它过拟合了：留出损失在第 {step:,} 步最低。请勾选“保留最佳”或减少轮数后重新训练，或增加数据。'
@@ -814,3 +815,4 @@ models:
     better: '（不微调 {score:.0%}）'
     tied: '与更简单的做法（{score:.0%}）无明显差别'
     worse: '不如更简单的做法（{score:.0%}）'
+  before_export: '导出前：'

@@ -198,7 +198,7 @@ not_checked:
     fix: Check the model's folder.
   ollama:
     message: Ollama is not installed here, so the Modelfile was not tried.
-    fix: After "ollama create", check its URL on the Deploy tab.
+    fix: After "ollama create", check its URL on the Models tab.
   ollama_tools:
     message: Tuning kept was not measured in Ollama. Every recorded row has tools, which Ollama writes out in another order.
     fix: The same file was measured in llama.cpp. Try a few of your own requests in Ollama.

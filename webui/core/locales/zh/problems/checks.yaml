@@ -190,7 +190,7 @@ not_checked:
     fix: 请检查模型文件夹。
   ollama:
     message: 本机未安装 Ollama，因此没有试用 Modelfile。
-    fix: 执行“ollama create”之后，可在部署页检查它的地址。
+    fix: 执行“ollama create”之后，可在“模型”页检查它的地址。
   ollama_tools:
     message: 未在 Ollama 中测量微调保留率：记录的每一行都带有工具，而 Ollama 会按另一种顺序写出工具。
     fix: 同一个文件已在 llama.cpp 中测量过。请在 Ollama 中试几条你自己的请求。

@@ -5,13 +5,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import open_model, press
-from tests.support import SYSTEM, copy_models, need
+from tests.support import SYSTEM, need
 
 
 @pytest.mark.slow
-def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(page, url, manager, trained):
+def test_from_an_export_to_an_endpoint_with_a_key_and_its_traffic(with_models, page, url):
     need("llama-server")
-    copy_models(trained, manager, "merged")
     press(open_model(page, "merged"), "Export it")
     tab = page.locator("#export-screen")
     expect(tab.get_by_label("Name", exact=True)).to_have_value("merged-gguf")

@@ -26,6 +26,7 @@ from tests.support import (
 )
 from tests.training.test_scores import TEAMS, tickets, write
 from webui.core.problems import ProblemError
+from webui.core.workspace import read_json
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import scorers
 from webui.data.tokenize.chat_format import Example
@@ -311,6 +312,7 @@ def test_a_reward_that_rises_without_the_held_out_score_is_pointed_out(manager, 
     data = write(tmp_path / "others.json", [row for row in tickets(200) if row[1] != "billing"])
     state = in_this_process(manager, by_reward("regex:^billing$", data=data, max_steps=20, batch_size=4))
     assert "no_signal.gamed" in [problem.key for problem in state.problems]
+    assert read_json(next(manager.workspace.jobs.glob("*/findings.json")))["advice"]["key"] == "gamed"
     assert not signal.may_be_gamed([0.1, 0.2, 0.1] * 2 + [0.8, 0.9, 0.8] * 2, [0.2, 0.6])
 
 

@@ -64,20 +64,22 @@ def trained_system_prompt(manager: Manager, model: str) -> str:
     return read_card(folder).system or ""
 
 
+def _served_by(model: str, manager: Manager) -> str:
+    """Returns the model behind a deployment. Any other model is itself."""
+    deployment = _find_deployment(manager, model)
+    return deployment.spec.model if deployment and isinstance(deployment.spec, DeploySpec) else model
+
+
 def label_count(model: str, manager: Manager) -> int:
     """Returns how many labels a local model's replies are held to, or 0."""
-    deployment = _find_deployment(manager, model)
-    served = deployment.spec.model if deployment and isinstance(deployment.spec, DeploySpec) else model
-    folder = local_folder(served, manager.workspace)
+    folder = local_folder(_served_by(model, manager), manager.workspace)
     form = read_card(folder).reply_form if folder else None
     return len(form.labels) if form else 0
 
 
 def trainable(model: str, manager: Manager) -> str | None:
     """Returns the model to train further, for one that is chatted with. An export stands for what it was made from."""
-    deployment = _find_deployment(manager, following_redeploys(model, manager) or model)
-    if deployment and isinstance(deployment.spec, DeploySpec):
-        model = deployment.spec.model
+    model = _served_by(following_redeploys(model, manager) or model, manager)
     folder = local_folder(model, manager.workspace)
     if folder is None:
         return model if is_hub_id(model) else None

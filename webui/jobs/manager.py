@@ -16,12 +16,12 @@ from webui.core.events import Events
 from webui.core.log import JOB_VARIABLE
 from webui.core.problems import Problem, ProblemError, error, problem, warning
 from webui.core.spec import JobSpec
-from webui.core.workspace import Workspace, write_text
+from webui.core.workspace import Workspace
 from webui.jobs import admit
 from webui.jobs.job import Job, Status
 from webui.jobs.migrations import upgrade_workspace
 from webui.jobs.store import NO_LIMIT, JobTable, Store
-from webui.kinds.registry import KINDS, SPEC_FILE
+from webui.kinds.registry import KINDS, write_spec
 from webui.models.folder import read_card
 from webui.system.processes import end_job_processes, module_command, own_environment
 
@@ -162,7 +162,7 @@ class Manager:
         if not job.resumable:
             raise error("not_resumable.any", job=job_id, status=job.status)
         if spec:
-            write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+            write_spec(job.folder, spec)
         pipeline = self.store.pipeline(job)
         remaining = pipeline[pipeline.index(job) :]
         # A follower that was cancelled a moment ago may not have noticed yet.
@@ -203,7 +203,7 @@ class Manager:
                     renamed_models[step.name] = free_name
                     claimed.add(free_name)
                 if spec != step.spec:
-                    write_text(step.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+                    write_spec(step.folder, spec)
         return new_names
 
     def _requeue(self, job_id: str, paused_for: str | None = None) -> None:
@@ -243,7 +243,7 @@ def _add_pipeline(specs: Sequence[JobSpec], rows: JobTable) -> list[Job]:
     for spec in specs:
         job = rows.add(spec.kind, spec.job_name, after=jobs[-1].id if jobs else None)
         job.folder.mkdir(exist_ok=True)
-        write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+        write_spec(job.folder, spec)
         jobs.append(job)
     return jobs
 

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from webui.core.events import Events
 from webui.core.problems import Problem, problem, warning
 from webui.core.spec import JobSpec
-from webui.core.workspace import write_text
 from webui.jobs.job import Job, Status
 from webui.jobs.manager import Manager
 from webui.jobs.schedule import Claim, Placement, decide
 from webui.jobs.store import JobTable
 from webui.jobs.worker_process import new_scratch_folder, start_worker
 from webui.kinds.kind import Admission
-from webui.kinds.registry import SPEC_FILE
+from webui.kinds.registry import write_spec
 from webui.system.crashes import OomKills, explain
 from webui.system.devices import Device, list_devices
 from webui.system.processes import start_time
@@ -120,13 +119,12 @@ class Supervisor:
         admission = Admission(self._manager.workspace, [active.spec for active in self._store.active()])
         spec = job.traits.settle(job.spec, admission, Events(job.folder, echo=False))
         if spec != job.spec:
-            write_text(job.folder / SPEC_FILE, spec.model_dump_json(indent=2))
+            write_spec(job.folder, spec)
 
     def _work(self) -> Ending:
         job = self._store.get(self._id)
         self._settle(job)
-        self._store.change(self._id, scratch=job.scratch or new_scratch_folder())
-        job = self._store.get(self._id)
+        job = self._store.change(self._id, scratch=job.scratch or new_scratch_folder())  # with the settled spec
         worker = start_worker(job)
         self._store.change(self._id, pid=worker.pid, pid_started=start_time(worker.pid))
         kills = OomKills()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from webui.core.spec import JobSpec
-from webui.core.workspace import after_move, read_json
+from webui.core.workspace import after_move, read_json, write_text
 from webui.kinds.kind import Kind
 
 SPEC_FILE = "spec.json"
@@ -42,6 +42,10 @@ KINDS = _load_kinds()
 def spec_from_data(data: Mapping[str, Any]) -> JobSpec:
     """Returns the spec that was stored as this data, as in a job's folder or in a problem's `action`."""
     return KINDS[data["kind"]].spec.model_validate(data)
+
+
+def write_spec(folder: Path, spec: JobSpec) -> None:
+    write_text(folder / SPEC_FILE, spec.model_dump_json(indent=2))
 
 
 def read_spec(job_folder: Path) -> JobSpec:

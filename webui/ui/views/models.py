@@ -113,7 +113,9 @@ class ModelEntry:
 
     def has(self, term: str, may_see_data: bool) -> bool:
         def texts() -> Iterator[str]:  # the quickest first
-            yield from (self.name, self.sort, *self.origins, self.words(self.badge.key))
+            yield from (self.name, self.sort)
+            yield from self.origins
+            yield self.words(self.badge.key)
             yield from self.files if may_see_data else ()
 
         return any(term in text.casefold() for text in texts())

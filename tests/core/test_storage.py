@@ -43,6 +43,18 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, monke
     assert file.read_text() == "old"
 
 
+def test_a_model_keeps_its_place_in_the_list_when_it_is_checked_or_changed(tmp_path):
+    workspace = Workspace(tmp_path)
+    for day, name in enumerate(["older", "newer"]):
+        with workspace.new_model(name, "train-1") as draft:
+            for file in (draft / "weights", draft / "tokenizer"):
+                file.touch()
+                os.utime(file, (day, day + 1))
+    write_text(workspace.models / "older" / "tuneproof.json", "{}")
+    write_text(workspace.models / "older" / "weights", "changed")
+    assert workspace.model_names() == ["newer", "older"]
+
+
 def test_a_new_model_appears_only_when_whole_and_never_replaces_another(tmp_path):
     workspace = Workspace(tmp_path)
     with workspace.new_model("tuned", "train-1") as draft:

@@ -67,6 +67,13 @@ def after_move(path: str, root: Path) -> str:
     return path
 
 
+def _made_at(folder: Path) -> int:
+    """Returns the time of its oldest file. The folder's own time changes whenever a check writes its verdict there."""
+    with suppress(FileNotFoundError, ValueError):  # a file went as it was listed, or there is none
+        return min(file.lstat().st_mtime_ns for file in folder.iterdir() if not file.name.startswith("."))
+    return 0
+
+
 class Workspace:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or Path(os.environ.get("TUNEPROOF_HOME") or "~/.tuneproof")).expanduser().resolve()
@@ -104,7 +111,7 @@ class Workspace:
     def model_names(self) -> list[str]:
         """Returns the names of the models, newest first."""
         folders = [path for path in self.models.iterdir() if path.is_dir() and not path.name.startswith(".")]
-        folders.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)
+        folders.sort(key=_made_at, reverse=True)
         return [folder.name for folder in folders]
 
     def free_name(self, wish: str, taken: Collection[str] = (), suffixes: Collection[str] = ("",)) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from webui.data.tokenize.chat_format import Example
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching
+from webui.forward.passes import Passes
 from webui.training import settings
 from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
@@ -47,7 +48,7 @@ class Step:
             self._room = measurement.measure(self.passes)
         if in_bfloat16:
             self.passes.use_bfloat16_if_close()
-        self.passes.use_micro_batching(MicroBatching(max_tokens))
+        self.passes.micro_batching = MicroBatching(max_tokens)
 
         unused: Any = None
         self._loss = SftLoss(Batcher(self.passes, batch), TrainingSetup(self._plan, unused, spec, unused, unused))

@@ -85,7 +85,7 @@ class Train(TypedDict, total=False):
     slurm_gpus: int
     slurm_time: str | None
     slurm_flags: str | None
-    activation_checkpointing: Literal["on", "off"] | None
+    activation_checkpointing: Literal["on", "partial", "off"] | None
     eval_steps: int | None
     save_steps: int | None
     keep_checkpoints: int

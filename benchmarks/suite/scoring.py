@@ -8,7 +8,8 @@ from webui.data.conversation import Conversation
 from webui.data.reply_form import reply_form_of
 from webui.data.scorers.scorer import Scorer
 from webui.evaluation.baselines import PROMPTED, Baselines
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching
+from webui.forward.passes import Passes
 from webui.generation.engine import GenerationEngine
 from webui.models import load
 from webui.models.folder import read_card
@@ -24,7 +25,7 @@ _PASS_TOKENS = 2048
 def _answerer(source: Source, rows: list[Conversation]) -> Answerer:
     chat = load_format(source)
     passes = Passes(load.load_model(source, load.serving_precision(source)))
-    passes.use_micro_batching(MicroBatching(_PASS_TOKENS))
+    passes.micro_batching = MicroBatching(_PASS_TOKENS)
     passes.use_tree_if_exact([chat.examples(row)[0] for row in rows[:2]], _CONTEXT)
     passes.fuse_if_exact()
     return Answerer(GenerationEngine(passes, len(chat.tokenizer)), chat, _CONTEXT, _CONTEXT)

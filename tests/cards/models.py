@@ -3,7 +3,7 @@
 import json
 
 from benchmarks.kit import shapes
-from tests.families.published import GEMMA4, QWEN3, QWEN3_5, QWEN3_MOE, settings
+from tests.families.published import GEMMA4, GPT_OSS, QWEN3, QWEN3_5, QWEN3_MOE, settings
 
 _SMOL = settings(model_type="llama", vocab_size=49152, max_position_embeddings=8192, tie_word_embeddings=True)
 _QWEN3_LARGE = QWEN3.config | settings(num_attention_heads=32, num_hidden_layers=36, max_window_layers=36)
@@ -39,6 +39,7 @@ CONFIGS = {
     | settings(hidden_size=5120, intermediate_size=17408, tie_word_embeddings=False)
     | settings(num_attention_heads=40, num_hidden_layers=40, max_window_layers=40),
     "Qwen/Qwen3-30B-A3B": QWEN3_MOE.config,
+    "openai/gpt-oss-20b": GPT_OSS.config,
 }
 
 

@@ -18,6 +18,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from webui.forward import flash
 from webui.models.backend import BACKENDS, CudaBackend
 from webui.models.device_profile import CARD
+from webui.models.mixture import experts
+from webui.models.mixture.packed_experts import pack_mxfp4, pack_nf4
 
 aten = torch.ops.aten
 META = torch.device("meta")
@@ -123,7 +125,7 @@ class StandInCard(TorchDispatchMode):
             return torch.zeros((), dtype=on_card[0].dtype).item()
         if on_card and kind is aten._to_copy and options.get("device", META).type == "cpu":
             self._note_read(on_card[0])
-            return torch.zeros(on_card[0].shape, dtype=options.get("dtype") or on_card[0].dtype)
+            return _zeros(on_card[0].shape, options.get("dtype") or on_card[0].dtype)
         if on_card and kind not in (aten.copy_, aten.index, aten.index_put_, aten.index_put):
             assert all(tensor.is_meta or not tensor.ndim for tensor in inputs), f"{operator} mixes two devices"
 
@@ -165,6 +167,11 @@ class StandInCard(TorchDispatchMode):
     def _release(self, identity, size):
         self._live.remove(identity)
         self.live_bytes -= size
+
+
+def _zeros(shape, dtype):
+    """Offloaded activations would fill this machine's memory."""
+    return torch.zeros((), dtype=dtype).expand(shape) if shape.numel() > 2**24 else torch.zeros(shape, dtype=dtype)
 
 
 def _tensors_in(value):
@@ -243,15 +250,25 @@ def _card_kernels():
 def load(folder, precision="bfloat16", nf4=False):
     """The model that the folder's config describes, on the stand-in card."""
     config = AutoConfig.from_pretrained(folder)
+    is_mxfp4 = bool(vars(config).pop("quantization_config", None))
     loader = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
     with META:
         model = loader.from_config(config, dtype=getattr(torch, precision))
         if nf4:
-            _quantize(model)
+            _quantize(model, is_mxfp4)
     return model.eval()
 
 
-def _quantize(model):
+def _quantize(model, is_mxfp4):
+    for module in filter(experts.is_stacked, model.modules()):
+        for name in experts.PROJECTIONS:
+            weights = getattr(module, name).data
+            if is_mxfp4:
+                codes = weights.mT.unflatten(2, (-1, 32))[..., :16]
+                setattr(module, name, pack_mxfp4(module, name, codes, codes[..., 0], model.dtype))
+            else:
+                setattr(module, name, pack_nf4(module, name, weights))
+    experts.keep_adapters_apart(model)
     for name, layer in list(model.get_decoder().named_modules()):
         if isinstance(layer, torch.nn.Linear):
             packed = Linear4bit(layer.in_features, layer.out_features, False, model.dtype, quant_type="nf4")

@@ -16,7 +16,13 @@ from webui.training.memory.estimation import Lengths
 from webui.training.memory.pipeline import plan_pipeline
 
 PAGE = Path(__file__).parents[2] / "docs/explanation/memory.md"
-MODELS = [*(suggestion.id for suggestion in CATALOG), "Qwen/Qwen3-8B", "Qwen/Qwen3-14B"]
+MODELS = [
+    *(suggestion.id for suggestion in CATALOG),
+    "Qwen/Qwen3-8B",
+    "Qwen/Qwen3-14B",
+    "openai/gpt-oss-20b",
+    "Qwen/Qwen3-30B-A3B",
+]
 CARD_GIGABYTES = (8, 12, 16, 24, 80)
 ROWS = Lengths(longest=1024, mean=512)
 GB = 2**30

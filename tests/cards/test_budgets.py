@@ -1,6 +1,6 @@
 """What each job asks of a card, counted on the stand-in at the models' full sizes. These are counts, not timings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import pytest
@@ -40,6 +40,7 @@ CASES = {
     "8B in NF4": Case("Qwen/Qwen3-8B", 12, "nf4", 21_500, 200, 2400),
     "hybrid": Case("Qwen/Qwen3.5-2B", 16, "none", 17_500, 124, 2500),
     "experts": Case("Qwen/Qwen3-30B-A3B", 80, "none", 27_500, 270, 4400),
+    "experts in NF4": Case("Qwen/Qwen3-30B-A3B", 24, "nf4", 30_000, 400, 6000),
 }
 IN_CI = ("0.6B", "8B in NF4")
 
@@ -163,6 +164,45 @@ def test_other_trainings_are_estimated_as_closely_and_multiply_their_head_in_16_
     assert training.estimated_bytes == pytest.approx(step.peak, rel=0.15)
     shape = shape_of(folder)
     assert step.float32_matmuls < 64 * shape.vocabulary * shape.hidden
+
+
+@pytest.mark.parametrize(
+    ("tokens", "quantize", "layers", "is_offloaded"),
+    [(1200, "none", range(1, 10), False), (80_000, "nf4", [36], True)],
+)
+def test_a_long_row_of_8b_fits_24_gb_and_short_rows_beside_it_recompute_nothing(
+    tmp_path, monkeypatch, tokens, quantize, layers, is_offloaded
+):
+    monkeypatch.setattr(measurement, "machine_memory", lambda: SimpleNamespace(free=32 * 2**30))
+    rows = [*jobs.rows_of(2, 300)[1:], *jobs.rows_of(1, tokens)]
+    with StandInCard(24).plugged_in() as card:
+        training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-8B"), rows)
+        with card.counting() as step:
+            training.step()
+    micro_batching = training.passes.micro_batching
+    assert training.plan.quantize == quantize and micro_batching.recomputation_for(tokens).layers in layers
+    assert not micro_batching.recomputation_for(micro_batching.max_tokens).layers
+    assert step.peak <= 0.95 * card.total_bytes and training.estimated_bytes == pytest.approx(step.peak, rel=0.15)
+    assert bool(step.to_host) == is_offloaded
+
+
+@pytest.mark.parametrize(("model", "gigabytes"), [("Qwen/Qwen3-30B-A3B", 24), ("openai/gpt-oss-20b", 16)])
+def test_a_mixture_trains_with_its_experts_in_4_bits(tmp_path, model, gigabytes):
+    with StandInCard(gigabytes).plugged_in() as card:
+        training = jobs.start_training(card, described(tmp_path, model), jobs.rows_of(2, 1024))
+        with card.counting() as step:
+            training.step()
+    assert any("experts" in name for name, each in training.passes.model.named_parameters() if each.requires_grad)
+    assert step.peak <= 0.95 * card.total_bytes and training.estimated_bytes == pytest.approx(step.peak, rel=0.15)
+
+
+def test_a_row_whose_activations_the_host_could_not_hold_is_not_said_to_fit(tmp_path):
+    spec = TrainSpec(model="m", data="rows", name="a")
+    lengths = estimation.Lengths(longest=80_000, mean=80_000)
+    shape = shape_of(described(tmp_path, "Qwen/Qwen3-8B"))
+    card, host = jobs.devices_of(StandInCard(24))
+    assert estimation.choose(spec, shape, lengths, [card, host]).fits
+    assert not estimation.choose(spec, shape, lengths, [card, replace(host, total_bytes=16 * 2**30)]).fits
 
 
 def test_a_tokens_memory_is_measured_under_autocast(tmp_path):

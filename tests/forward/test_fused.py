@@ -42,14 +42,13 @@ def fused_gradients(passes):
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("recomputes", "as_on_gpu"), [(False, False), (True, False), (False, True)])
+@pytest.mark.parametrize("as_on_gpu", [False, True])
 def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
-    tmp_path, monkeypatch, family, config, lora, recomputes, as_on_gpu
+    tmp_path, monkeypatch, family, config, lora, as_on_gpu
 ):
     monkeypatch.setattr(Backend, "joins_weights", not as_on_gpu)
     monkeypatch.setattr(Backend, "has_fused_rms_norm", as_on_gpu)
     passes = passes_of(tmp_path, family, config, **lora)
-    passes.fused.recomputes = recomputes
     assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
 
 

@@ -21,7 +21,8 @@ from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine
 from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
 from webui.forward import flash, training_graph
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching, Recomputation
+from webui.forward.passes import Passes
 from webui.generation import decode_graphs, scheduler
 from webui.generation.batch import ContinuousBatch
 from webui.generation.request import Request
@@ -114,11 +115,16 @@ def test_a_model_that_waits_for_the_card_gets_no_graph_and_no_tick(tuned, capsys
 
 
 @pytest.mark.parametrize(
-    ("family", "checkpointing"),
-    [("granite", False), slow("qwen3", True), slow("qwen3_5", False), slow("gemma4", False)],
+    ("family", "recomputation"),
+    [
+        ("granite", Recomputation(1)),
+        slow("qwen3", Recomputation(1, 4)),
+        slow("qwen3_5", Recomputation(2, 4)),
+        slow("gemma4", Recomputation()),
+    ],
 )
 def test_compiled_blocks_give_the_same_gradients_and_take_any_tree_without_compiling_again(
-    tuned, monkeypatch, family, checkpointing
+    tuned, monkeypatch, family, recomputation
 ):
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
@@ -126,7 +132,7 @@ def test_compiled_blocks_give_the_same_gradients_and_take_any_tree_without_compi
     passes = Passes(model)
     assert passes.use_tree_if_exact(ROWS, 100) is None
     passes.fuse_if_exact()
-    passes.use_micro_batching(MicroBatching(2000, activation_checkpointing=checkpointing))
+    passes.micro_batching = MicroBatching(2000, recomputation=lambda _: recomputation)
     passes.compile_if_exact()
     assert passes.is_compiled and not passes.fused
     with torch.compiler.set_stance("fail_on_recompile"):

@@ -21,7 +21,7 @@ VOCABULARY = 200
 @pytest.fixture(scope="module", autouse=True)
 def smallest_slices():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Backend, "profile", replace(CPU, logits_at_once=1))
+        patch.setattr(Backend, "profile", replace(CPU, logits_at_once=1, vocabulary_slice=64))
         yield
 
 

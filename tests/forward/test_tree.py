@@ -14,15 +14,15 @@ from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.forward import tree_attention
+from webui.forward.micro_batching import MicroBatching
 from webui.forward.padded import padded_losses
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.passes import Passes
 from webui.forward.tree import lay_out, micro_batches
 from webui.models import load
 from webui.models.backend import Backend
-from webui.models.device_profile import CARD, CPU
+from webui.models.device_profile import CPU
 from webui.models.family import families
 from webui.models.locate import Source
-from webui.training.memory import estimation
 from webui.training.model.lora import add_adapter
 
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
@@ -101,7 +101,7 @@ def sharing(request, tuned):
 @given(batches(), st.sampled_from([30, 10_000]))
 def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
     model = sharing.model
-    sharing.use_micro_batching(MicroBatching(max_tokens=max_tokens))
+    sharing.micro_batching = MicroBatching(max_tokens=max_tokens)
     plain = padded_losses(model, rows, model.device).sum()
     shared = sum(sharing.summed_loss(model, part) for part in sharing.split(rows))
     torch.testing.assert_close(shared, plain, rtol=1e-5, atol=1e-4)
@@ -109,7 +109,7 @@ def test_loss_and_gradients_equal_the_padded_batchs(sharing, rows, max_tokens):
 
 
 def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
-    monkeypatch.setattr(Backend, "profile", replace(CPU, logits_at_once=1))
+    monkeypatch.setattr(Backend, "profile", replace(CPU, logits_at_once=1, vocabulary_slice=64))
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
     made.use_tree_if_exact(ROWS, 300)
@@ -158,7 +158,7 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
 
 def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
     made = Passes(tuned("qwen3_5", seed=1))
-    made.use_micro_batching(MicroBatching(max_tokens=39))
+    made.micro_batching = MicroBatching(max_tokens=39)
     assert made.use_tree_if_exact(ROWS, 100) is None
     seen = []
     mlp = made.model.get_decoder().layers[0].mlp
@@ -184,15 +184,3 @@ def test_a_model_that_ignores_positions_fails_the_proof(tuned):
     )
     made = Passes(model)
     assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == ("slow_path.differs", False)
-
-
-@pytest.mark.parametrize(
-    ("free_gigabytes", "longest", "tokens", "checkpointing"),
-    [(60, 500, 8400, "off"), (6, 500, 840, "off"), (6, 4096, 8400, "on"), (1, 4096, 4096, "on")],
-)
-def test_activations_are_computed_again_only_where_the_longest_row_would_not_fit(
-    free_gigabytes, longest, tokens, checkpointing
-):
-    room = estimation.Room(CARD, free_gigabytes * 10**9, 5 * 10**6, layers=30, input_bytes=250_000)
-    spec = estimation.size_micro_batches(tiny_training("m", "a"), room, longest)
-    assert (spec.pass_tokens, spec.activation_checkpointing) == (pytest.approx(tokens, abs=1), checkpointing)

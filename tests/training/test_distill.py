@@ -11,7 +11,8 @@ from tests.support import SYSTEM, copy_models, fix_of, in_this_process, run, tin
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import IGNORED
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching
+from webui.forward.passes import Passes
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.training.batching import Batcher
 from webui.training.distillation import TOP_TOKENS
@@ -48,7 +49,7 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
     indices = range(0, 48, 2)
     examples = [inputs.data.train[index] for index in indices]
     passes = Passes(ours)
-    passes.use_micro_batching(MicroBatching(max_tokens=400))
+    passes.micro_batching = MicroBatching(max_tokens=400)
     if path == "tree":
         assert passes.use_tree_if_exact(examples, 100) is None
     elif path == "sliced":

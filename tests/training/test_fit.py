@@ -104,7 +104,7 @@ def test_checkpointing_is_on_only_where_a_long_row_needs_it(tmp_path):
     found = [
         estimation.choose(asked, shape, estimation.Lengths(longest=each), machine("1x24")).spec for each in (256, 4096)
     ]
-    assert [each.activation_checkpointing for each in found] == ["off", "on"]
+    assert [each.activation_checkpointing for each in found] == ["off", "partial"]
 
 
 def test_long_sampled_replies_count_in_the_estimate(tmp_path):

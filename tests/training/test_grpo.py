@@ -30,7 +30,8 @@ from webui.core.workspace import read_json
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import scorers
 from webui.data.tokenize.chat_format import Example
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching
+from webui.forward.passes import Passes
 from webui.generation import sampler
 from webui.training.batching import Batcher
 from webui.training.grpo import signal
@@ -117,7 +118,7 @@ def test_the_loss_and_its_gradients_are_trls(guesser, tmp_path, shares):
     ]
     groups = [RolloutGroup(None, prompts[start], rollouts[start : start + 4]) for start in (0, 4, 8)]
     passes = Passes(ours)
-    passes.use_micro_batching(MicroBatching(max_tokens=50))
+    passes.micro_batching = MicroBatching(max_tokens=50)
     if shares:
         assert passes.use_tree_if_exact([Example(prompt, prompt) for prompt in prompts], 100) is None
     setup = TrainingSetup(SimpleNamespace(resolved=None), None, None, None, SimpleNamespace(training_rows=tuple))

@@ -16,7 +16,8 @@ from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.data.tokenize.tokenized import Tokenized
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.micro_batching import MicroBatching
+from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
 from webui.training.batching import Batcher
 from webui.training.objective import objectives
@@ -62,7 +63,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
     ours, theirs, start = (AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32) for _ in range(3))
     examples, tokens, texts = case()
     passes = Passes(ours)
-    passes.use_micro_batching(MicroBatching(max_tokens=12))
+    passes.micro_batching = MicroBatching(max_tokens=12)
     if shares:
         assert passes.use_tree_if_exact(examples, 10) is None
     objective = objectives()[name]

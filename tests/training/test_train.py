@@ -17,8 +17,9 @@ from tests.support import EN, SYSTEM, codes, fix_of, reference_of, run, settle, 
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.padded import collate, padded_losses
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.passes import Passes
 from webui.models.folder import Card
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
@@ -118,9 +119,9 @@ def fitted(base, folder, **options):
     micro_batching = MicroBatching(
         max_tokens=spec.pass_tokens or 1024,
         max_rows=plan.batch_size // (spec.gradient_accumulation or 1),
-        activation_checkpointing=spec.activation_checkpointing == "on",
+        recomputation=lambda _: Recomputation(2 if spec.activation_checkpointing == "on" else 0),
     )
-    passes.use_micro_batching(micro_batching)
+    passes.micro_batching = micro_batching
     train(passes, plan, folder)
     return trained_weights(model)
 

@@ -8,7 +8,7 @@ from webui.core.problems import ProblemError
 from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace
 from webui.models.device_profile import CARD, CPU
-from webui.models.folder import ONNX, read_card
+from webui.models.folder import NF4_WITH_EXPERTS, ONNX, read_card
 from webui.models.locate import Source, find_settings
 from webui.models.precision import choose_precision
 from webui.models.size.memory import LEAST_CACHE_TOKENS, USABLE_SHARE, serving_bytes
@@ -37,7 +37,8 @@ class Footprint:
         shape = shape_of(source.weights)
         trained_in = read_card(source.adapter).precision if source.adapter else None
         can_stay_packed = engine is None or engine.adapter_obstacle(source) is None  # or it is merged first
-        return cls(shape, trained_in or shape.dtype, bool(source.quantize), can_stay_packed)
+        is_in_4_bits = source.quantize == NF4_WITH_EXPERTS if shape.experts else bool(source.quantize)
+        return cls(shape, trained_in or shape.dtype, is_in_4_bits, can_stay_packed)
 
     def merged(self) -> Self:
         """Returns that of an adapter's merge, whose weights are no longer quantized."""

@@ -21,6 +21,7 @@ from webui.data.tokenize import thinking
 from webui.models.folder import Card
 from webui.models.locate import fetch
 from webui.models.size.memory import REPLIES_AT_ONCE
+from webui.models.size.shape import takes_nf4
 from webui.serve.client import Client
 from webui.serve.engine import Engine
 from webui.serve.launch import Launch
@@ -107,7 +108,7 @@ def connect(
     else:
         revision = tuned_card.base_revision if tuned_card else None
         source = fetch(model, run, trust_remote_code, revision=revision)
-        if tuned_card and not source.is_quantized:
+        if tuned_card and not source.quantize and takes_nf4(source.weights):
             source.quantize = tuned_card.quantize
         run.events.phase("loading")
         launch = Launch(source=source, name="candidate", engine=default_engine(source).name, batches=True)

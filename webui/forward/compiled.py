@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 
 from webui.data.tokenize.chat_format import Example
 from webui.forward import flash
@@ -31,29 +30,18 @@ class CompiledBlocks:
         """The work is done in the next pass. `window` is that of the layers which have a sliding one."""
         self._window = window
         self._modules: list[Any] = []
-        self._checkpointed: list[Any] = []
         for block in spread.blocks(model):
             head_size = getattr(getattr(block, "self_attn", None), "head_dim", None)
             if has_flash_attention and head_size and head_size <= flash.MAX_HEAD_SIZE:
-                self._compile_block(block)
+                block.forward = partial(self._block_forward, block.forward, _compiled(block.forward))
+                self._modules.append(block)
             elif hasattr(block, "mlp"):
                 block.mlp.forward = partial(_forward, block.mlp.forward, _compiled(block.mlp.forward))
                 self._modules.append(block.mlp)
 
-    def _compile_block(self, block: Any) -> None:
-        compiled = _compiled(block.forward)
-        if getattr(block, "gradient_checkpointing", False):  # transformers' own would be inside, and can't be compiled
-            block.gradient_checkpointing = False
-            self._checkpointed.append(block)
-            compiled = partial(checkpoint, compiled, use_reentrant=False)
-        block.forward = partial(self._block_forward, block.forward, compiled)
-        self._modules.append(block)
-
     def undo(self) -> None:
         for module in self._modules:
             del module.forward
-        for block in self._checkpointed:
-            block.gradient_checkpointing = True
 
     def _block_forward(self, own: Any, compiled: Any, hidden: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         layout = kwargs.get("tree")

@@ -6,14 +6,16 @@ It takes one sequence of tokens, whose attention a layout computes. It reads the
 
 from collections.abc import Sequence
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from webui.forward.attention import attend_on
+from webui.forward.checkpointing import in_tiles, run_block
 from webui.forward.kernels import rms_norm, swiglu
+from webui.forward.micro_batching import Recomputation
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
 from webui.forward.tree_attention import Attending
 from webui.models.family import family_of
@@ -36,6 +38,7 @@ class _Pass(NamedTuple):
     segments: Sequence[Segment]
     cos: Tensor
     signed_sin: Tensor  # negative in its first half, as the rotation has it
+    tile_tokens: int | None
 
     def project(self, projection: Projection, inputs: Tensor) -> Tensor:
         return projection(inputs, [AdapterSpan(tokens, adapter.get(projection)) for tokens, adapter in self.segments])
@@ -98,13 +101,17 @@ class _DecoderLayer:
 
     def __call__(self, hidden: Tensor, this_pass: _Pass, places: Tensor | None = None) -> Tensor:
         """With `places`, only those tokens go on after the attention."""
-        qkv_proj, o_proj, gate_up_proj, down_proj = self.projections
+        qkv_proj, o_proj, _, _ = self.projections
         heads = this_pass.project(qkv_proj, rms_norm(hidden, self._attention_norm, self._epsilon))
         attended = self._attend(heads, this_pass)
         if places is not None:
             hidden = hidden.index_select(0, places)
             attended = attended.index_select(0, places)
         hidden = hidden.add(this_pass.project(o_proj, attended), alpha=self._residual_multiplier)
+        return in_tiles(partial(self._mlp, this_pass), this_pass.tile_tokens, hidden)
+
+    def _mlp(self, this_pass: _Pass, hidden: Tensor) -> Tensor:
+        _, _, gate_up_proj, down_proj = self.projections
         gate_and_up = this_pass.project(gate_up_proj, rms_norm(hidden, self._mlp_norm, self._epsilon))
         return hidden.add(this_pass.project(down_proj, swiglu(gate_and_up)), alpha=self._residual_multiplier)
 
@@ -132,7 +139,6 @@ class FusedDecoder:
         self._decoder = model.get_decoder()
         self._blocks = [_DecoderLayer(layer, model.config) for layer in self._decoder.layers]
         self.dtype = model.dtype  # of the matmuls
-        self.recomputes = False  # activation checkpointing
 
     @property
     def projections(self) -> list[Projection]:
@@ -155,7 +161,13 @@ class FusedDecoder:
         return {projection: projection.update(name) for projection in self.projections} if name else {}
 
     def __call__(
-        self, ids: Tensor, positions: Tensor, layout: Attending, segments: Sequence[Segment], places: Tensor | None
+        self,
+        ids: Tensor,
+        positions: Tensor,
+        layout: Attending,
+        segments: Sequence[Segment],
+        places: Tensor | None,
+        recomputation: Recomputation,
     ) -> Tensor:
         """Returns the last hidden state of the tokens at `places`, or else of all."""
         hidden = self._decoder.embed_tokens(ids)
@@ -165,15 +177,12 @@ class FusedDecoder:
         cos = cos.to(self.dtype)
         first_half, second_half = sin.to(self.dtype).chunk(2, -1)
         signed_sin = torch.cat([-first_half, second_half], -1)
-        this_pass = _Pass(layout, segments, cos[:, :, None], signed_sin[:, :, None])
+        this_pass = _Pass(layout, segments, cos[:, :, None], signed_sin[:, :, None], recomputation.tile_tokens)
 
         trims_last_block = len(segments) == 1  # leaving tokens out would move the borders between segments
-        for block in self._blocks:
+        for index, block in enumerate(self._blocks):
             kept = places if trims_last_block and block is self._blocks[-1] else None
-            if self.recomputes and torch.is_grad_enabled():
-                hidden = checkpoint(block, hidden, this_pass, kept, use_reentrant=False)
-            else:
-                hidden = block(hidden, this_pass, kept)
+            hidden = run_block(partial(block, this_pass=this_pass, places=kept), hidden, index, recomputation)
         if places is not None and not trims_last_block:
             hidden = hidden.index_select(0, places)
         return rms_norm(hidden, self._decoder.norm.weight, self._model.config.rms_norm_eps)

@@ -15,7 +15,6 @@ from torch.utils.checkpoint import checkpoint
 from webui.forward.matmul import input_gradient, is_plain_linear, linear
 from webui.models.backend import backend_of
 
-_MIN_SLICE_WIDTH = 64
 _MIN_CHUNK_TOKENS = 64
 
 Reduce = Callable[..., torch.Tensor]  # from some tokens' logits, and other tensors about them, to a line for each
@@ -107,13 +106,15 @@ class Head:
     ) -> torch.Tensor:
         """Needs a frozen layer, which it reads once for both the losses and their gradients."""
         profile = backend_of(layer.weight.device).profile
-        width = max(_MIN_SLICE_WIDTH, profile.logits_at_once // len(targets))
+        size = max(_MIN_CHUNK_TOKENS, profile.logits_at_once // profile.vocabulary_slice)
+        chunks = zip(hidden.split(size), targets.split(size), strict=True)
+        return torch.cat([self._chunk_losses(layer, *chunk, profile.vocabulary_slice) for chunk in chunks])
+
+    def _chunk_losses(
+        self, layer: torch.nn.Linear, hidden: torch.Tensor, targets: torch.Tensor, width: int
+    ) -> torch.Tensor:
         losses, gradients = self._sweep(
-            layer,
-            hidden.detach().to(layer.weight),
-            targets.to(layer.weight.device),
-            width=min(profile.vocabulary_slice, width),
-            with_gradients=hidden.requires_grad,
+            layer, hidden.detach().to(layer.weight), targets.to(layer.weight.device), width, hidden.requires_grad
         )
         losses = losses.to(hidden.device)
         gradients = gradients.to(hidden.device)

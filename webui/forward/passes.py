@@ -6,8 +6,7 @@ give the losses and the gradients of `padded_losses`.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -15,10 +14,11 @@ from peft import PeftModel
 
 from webui.core.problems import Problem, warning
 from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
-from webui.forward import attention, compiled, fused, logprobs, matmul, recurrent
+from webui.forward import attention, checkpointing, compiled, fused, logprobs, matmul, recurrent
 from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import can_skip_logits, no_positions
+from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.padded_tree import PaddedTree
 from webui.forward.proof import (
@@ -32,22 +32,14 @@ from webui.forward.proof import (
     proof_rows,
 )
 from webui.forward.training_graph import TrainingGraph
-from webui.forward.tree import MicroBatch, lay_out, micro_batches
+from webui.forward.tree import MicroBatch, lay_out, micro_batches, token_count
 from webui.forward.tree_attention import Attending, TreeLayout
+from webui.models import spread
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
 from webui.models.load import release_memory
 
 _GRAPH_PATIENCE = 2  # micro-batches
-
-
-@dataclass(frozen=True)
-class MicroBatching:
-    """How a batch is fitted into memory."""
-
-    max_tokens: int = 1024
-    max_rows: int = 2**30
-    activation_checkpointing: bool = False
 
 
 class Passes:
@@ -63,6 +55,7 @@ class Passes:
         matmul.use_where_faster(model)
         self.model = model
         self.micro_batching = MicroBatching()
+        self._recomputation = Recomputation()  # of the pass that is under way
         self.uses_prefix_tree = False  # rows go through as a prefix tree
         self.uses_sliced_loss = False  # also for padded batches
         self.fused: FusedDecoder | None = None  # takes the prefix tree in place of the model's own layers
@@ -188,7 +181,6 @@ class Passes:
         """Turns compiled blocks on in place of the fused decoder, if they pass the proof. It takes up to a minute."""
         decoder = self.fused
         self.fused = None
-        self.use_micro_batching(self.micro_batching)
         blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._least_window)
         try:
             self.summed_loss(self.model.train(), self.split(compiled.first_rows())[0]).backward()
@@ -263,12 +255,22 @@ class Passes:
             return None
         return getattr(self._config, "sliding_window", None)
 
-    def use_micro_batching(self, micro_batching: MicroBatching) -> None:
-        self.micro_batching = micro_batching
-        if self.fused:
-            self.fused.recomputes = micro_batching.activation_checkpointing
-        elif micro_batching.activation_checkpointing and not self.model.is_activation_checkpointing:
-            self.model.activation_checkpointing_enable({"use_reentrant": False})
+    @cached_property
+    def _blocks(self) -> list[Any]:
+        return spread.blocks(self.model)
+
+    @contextmanager
+    def _fitted_to(self, rows: Sequence[Example]) -> Iterator[None]:
+        """Within it, a pass recomputes what a micro-batch of these rows has no room to keep."""
+        if not self.micro_batching.recomputation:
+            yield
+            return
+        self._recomputation = self.micro_batching.recomputation(token_count(rows, self.shares_all_layers))
+        try:
+            with checkpointing.in_own_blocks(self._blocks, self._recomputation):
+                yield
+        finally:
+            self._recomputation = Recomputation()
 
     def split(self, rows: Sequence[Example]) -> list[MicroBatch]:
         """Returns the rows that have a loss, in micro-batches."""
@@ -298,7 +300,7 @@ class Passes:
         elif self.uses_sliced_loss:
             hidden, _ = self._padded_hidden(model, rows, None)
         else:
-            with self.autocast():
+            with self.autocast(), self._fitted_to(rows):
                 logits, _ = padded_logits(model, rows, self.model.device)
             return reduce(logits, *beside)
         return self.head.in_token_chunks(reduce, hidden, *beside)
@@ -317,7 +319,7 @@ class Passes:
         return self._plain_losses(model, rows, images)
 
     def _plain_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
-        with self.autocast():
+        with self.autocast(), self._fitted_to(rows):
             return padded_losses(model, rows, self.model.device, images)
 
     def _sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
@@ -327,7 +329,7 @@ class Passes:
     def _padded_hidden(
         self, model: Any, rows: Sequence[Example], images: Inputs | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        with self.autocast():
+        with self.autocast(), self._fitted_to(rows):
             return padded_hidden(model, self.model.get_decoder(), rows, self.model.device, images)
 
     def _tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
@@ -340,7 +342,8 @@ class Passes:
         hidden = self.graph.hidden_states(tree, places) if self.graph and torch.is_grad_enabled() else None
         if hidden is None:
             ids, positions = to_device([tree.ids, tree.positions], device)
-            hidden = self.hidden_states(model, ids, positions, layout, places)
+            with self._fitted_to(rows):
+                hidden = self.hidden_states(model, ids, positions, layout, places)
         return hidden, to_device([target.token for target in targets], device), layout.windows_seen
 
     def _decode_padded(self, tree: PaddedTree) -> torch.Tensor:
@@ -362,7 +365,7 @@ class Passes:
         device = self.model.device
         if self.fused:
             segments = segments or [Segment(slice(None), self.active_adapter())]
-            return self._decoder()(ids, positions, layout, segments, places)
+            return self._decoder()(ids, positions, layout, segments, places, self._recomputation)
         # The whole model is called, and not just its decoder, so that whatever wraps it takes part.
         with self.autocast():
             model(

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +10,6 @@ import torch
 from webui.core.i18n import Translator
 from webui.core.log import log_in_words
 from webui.data.tokenize.chat_format import IGNORED, Example
-from webui.models import spread
 
 # What a model raises when a fast path doesn't suit it.
 MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
@@ -63,9 +61,9 @@ class Proof:
     def _run(self, path: TokenLosses) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         is_trained = any(weight.requires_grad for weight in self._model.parameters())
         losses = []
-        self._model.zero_grad()
+        self._model.eval().zero_grad()
         try:
-            with _without_dropout(self._model), torch.set_grad_enabled(is_trained):
+            with torch.set_grad_enabled(is_trained):
                 for rows in self._batches:
                     losses.append(path(rows))
                     if is_trained:
@@ -73,18 +71,6 @@ class Proof:
             return torch.cat(losses).detach().cpu(), _sampled_gradients(self._model)
         finally:
             self._model.zero_grad()
-
-
-@contextmanager
-def _without_dropout(model: Any) -> Iterator[None]:
-    """Evaluation mode, but for the blocks themselves, which checkpoint their activations only in training mode."""
-    model.eval()
-    for block in spread.blocks(model):
-        block.training = True
-    try:
-        yield
-    finally:
-        model.eval()
 
 
 def _sampled_gradients(model: Any) -> dict[str, torch.Tensor]:

@@ -6,6 +6,7 @@ A token's *place* is its index in that sequence, and its *position* is its index
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from webui.data.tokenize.chat_format import IGNORED, Example, common_prefix
@@ -96,6 +97,14 @@ def _added_to_padded(batch: MicroBatch, row: Example) -> int:
     """Returns how many tokens the row adds to a padded batch whose first row is the longest."""
     longest = batch[0] if batch else row
     return len(longest.ids)
+
+
+def token_count(rows: Sequence[Example], shares: bool) -> int:
+    """Returns the size of one micro-batch, as `micro_batches` counts it."""
+    if not shares:
+        return len(rows) * max(len(row.ids) for row in rows)
+    inputs = sorted(map(_inputs, rows))
+    return sum(map(len, inputs)) - sum(starmap(_prefix_length, pairwise(inputs)))
 
 
 def micro_batches(rows: Sequence[Example], max_tokens: int, max_rows: int, shares: bool = True) -> Iterator[MicroBatch]:

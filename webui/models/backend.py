@@ -100,6 +100,10 @@ class Backend:
         """Whether SDPA takes fewer key heads than query heads without flash attention, and without quadratic memory."""
         return True
 
+    @property
+    def has_grouped_matmul(self) -> bool:
+        return True
+
     def autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
         return nullcontext() if dtype == torch.float32 else torch.autocast(self.device.type, dtype)
 
@@ -140,6 +144,10 @@ class AppleBackend(Backend):
     has_faster_onednn = has_faster_bfloat16 = False
     joins_weights = False
 
+    @property
+    def has_grouped_matmul(self) -> bool:
+        return False
+
     def empty_cache(self) -> None:
         torch.mps.empty_cache()
 
@@ -171,6 +179,10 @@ class CudaBackend(Backend):
     @property
     def masks_grouped_heads(self) -> bool:
         return False
+
+    @property
+    def has_grouped_matmul(self) -> bool:
+        return self.generation >= _AMPERE
 
     def new_graphs(self) -> CudaGraphs:
         return CudaGraphs()

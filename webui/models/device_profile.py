@@ -11,6 +11,8 @@ class DeviceProfile:
 
     # Training
     enough_tokens: int  # a larger micro-batch gains no speed. A CPU is at its best on few, and a card idles on them.
+    few_tokens: int  # a smaller one loses more speed than recomputing its activations would
+    tile_tokens: int  # that a long row's MLP takes at once
     logits_at_once: int
     vocabulary_slice: int  # wide enough to multiply at full speed, and on a CPU small enough to stay in its cache
     attention_block_tokens: int  # see forward/tree_attention.py
@@ -34,6 +36,8 @@ CARD = DeviceProfile(
     is_card=True,
     runtime_bytes=0.9e9,
     enough_tokens=16_384,
+    few_tokens=512,
+    tile_tokens=4096,
     logits_at_once=2**27,
     vocabulary_slice=2**15,
     attention_block_tokens=192,
@@ -52,6 +56,8 @@ CPU = DeviceProfile(
     is_card=False,
     runtime_bytes=0.55e9,
     enough_tokens=1024,
+    few_tokens=256,
+    tile_tokens=1024,
     logits_at_once=2**23,
     vocabulary_slice=2**11,
     attention_block_tokens=64,

@@ -72,6 +72,9 @@ _BESIDE_ANY_ADAPTER = (
 _RENAMED_LAYER_TYPES = {"attention": "full_attention", "mamba": "linear_attention"}
 
 
+NF4_WITH_EXPERTS = "nf4_with_experts"  # plain "nf4" leaves a mixture's experts in 16 bits
+
+
 class Card(BaseModel):
     """Tuneproof's note in a folder that it made. It says what the task is, and has none of the rows."""
 
@@ -87,7 +90,7 @@ class Card(BaseModel):
     calibration: Calibration | None = None  # as measured after its training
     reference: str | None = None  # its name among the workspace's references
     precision: str | None = None  # of an adapter's training
-    quantize: str | None = None  # how an adapter's base was quantized as it was loaded
+    quantize: str | None = None  # how an adapter's base was quantized as it was loaded: "nf4" or NF4_WITH_EXPERTS
     started_from: str | None = None  # the adapter that this one continues
     combined: dict[str, float] = {}  # the adapters that went into it, with their weights
     other_weights: bool = False  # merged into the weights that its quantized base was made from

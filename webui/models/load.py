@@ -26,6 +26,7 @@ from webui.models import quantized, spread
 from webui.models.backend import backend_of
 from webui.models.folder import overflows_float16, text_config, trained_tokens
 from webui.models.locate import Source
+from webui.models.mixture import experts
 from webui.models.precision import choose_precision, wanted_precision
 from webui.models.prompting.tokenizer import load_config
 from webui.models.size.shape import loaded_bits
@@ -136,6 +137,7 @@ def load_model(
         raise error("model_unsupported.any", model=source.base, type=model_type) from cause
     _require_all_weights(source, loading_info)
     quantized.disable_cpu_repacking(model)
+    experts.keep_adapters_apart(model)
     release_memory()  # converting and stacking tensors leaves their first copies behind
     if source.adapter:
         model = add_adapter(model, source)
@@ -173,6 +175,7 @@ def add_adapter(model: Any, source: Source, key: str = "default", trainable: boo
         raise error(
             "adapter_mismatch.names", count=len(unmatched), total=len(tensors), example=unmatched[0], base=source.base
         )
+    experts.keep_adapters_apart(tuned)
     return tuned
 
 

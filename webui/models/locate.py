@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -28,7 +29,7 @@ from webui.models.identity import weights_identity
 from webui.models.origins import as_of_now, local_base, model_identity
 from webui.models.remote import downloads, hub
 from webui.models.remote.download import Progress
-from webui.models.size.shape import stored_bits
+from webui.models.size.shape import stored_bits, takes_nf4
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 from webui.system.access import Access
 from webui.system.hosting import allowed_folders
@@ -58,6 +59,11 @@ class Source(BaseModel):
         if (self.weights / ONNX).is_file():
             return "onnx"
         return "safetensors"
+
+    @property
+    def quantize_option(self) -> Literal["nf4"] | None:
+        """What `--quantize` calls it."""
+        return "nf4" if self.quantize else None
 
     @property
     def is_quantized(self) -> bool:
@@ -270,7 +276,7 @@ def _source(name: str, weights: Path, adapter: Path | None, workspace: Workspace
     if not (weights / CONFIG).is_file():
         raise error("missing_file.model", folder=weights, file=CONFIG)
     quantize = None
-    if adapter and not stored_bits(weights):
+    if adapter and takes_nf4(weights):
         quantize = read_card(adapter).quantize
     return Source(
         base=str(weights) if is_local else name,

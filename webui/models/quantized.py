@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from safetensors.torch import save_file
 from transformers import BitsAndBytesConfig
 
 from webui.core.workspace import write_json
+from webui.models.folder import NF4_WITH_EXPERTS
 from webui.models.locate import Source
+from webui.models.mixture import experts
 from webui.models.precision import quantization
 from webui.models.tensors import INDEX, read_tensors
 from webui.models.values import read_tensor
@@ -37,6 +40,8 @@ def prepare_loading(source: Source, config: Any, precision: str, with_adapter: b
         os.environ.setdefault("GPTQMODEL_CPU_WORKERS", "2")
         torch.compiler.set_stance("force_eager")  # it would compile each layer's unpacking, and need a compiler
         config.quantization_config["backend"] = _PLAIN_KERNELS[method]
+    elif method == "mxfp4" and source.quantize:  # `packed_experts.py` reads its experts
+        del config.quantization_config
     elif method in ("mxfp4", "fp8"):
         config.quantization_config["dequantize"] = True
     elif method == "compressed-tensors":
@@ -48,10 +53,13 @@ def prepare_loading(source: Source, config: Any, precision: str, with_adapter: b
     quantization_config = BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_compute_dtype=precision,
-        bnb_4bit_quant_type=source.quantize,
+        bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
         llm_int8_skip_modules=_NOT_QUANTIZED,
     )
+    if source.quantize == NF4_WITH_EXPERTS:
+        import_module("webui.models.mixture.packed_experts")  # which needs bitsandbytes, and registers this method
+        quantization_config.quant_method = NF4_WITH_EXPERTS
     return {"quantization_config": quantization_config}
 
 
@@ -108,17 +116,18 @@ def _dequantized_tensors(model: Any) -> _NamedTensors:
             belongs_to_child = "." in key
             if not belongs_to_child and id(tensor) not in seen:  # a tied head is written once
                 seen.add(id(tensor))
-                yield f"{name}.{key}".lstrip("."), tensor
+                is_packed = experts.is_packed(module) and key in module.packed
+                yield f"{name}.{key}".lstrip("."), experts.weights_of(module, key) if is_packed else tensor
 
 
 def _unpacked_experts(blocks: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     """Returns MXFP4 experts in bfloat16, which holds their values exactly. One at a time saves memory."""
     from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-    experts, out_features = blocks.shape[:2]
+    count, out_features = blocks.shape[:2]
     in_features = 2 * blocks[0, 0].numel()  # a byte holds two values
-    unpacked = torch.empty(experts, in_features, out_features, dtype=torch.bfloat16)
-    for expert in range(experts):
+    unpacked = torch.empty(count, in_features, out_features, dtype=torch.bfloat16)
+    for expert in range(count):
         unpacked[expert] = convert_moe_packed_tensors(blocks[expert, None], scales[expert, None])[0]
     return unpacked
 

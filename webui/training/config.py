@@ -240,10 +240,10 @@ class TrainSpec(ModelJob, LearningOptions):
     slurm_flags: str | None = option(
         None, "sbatch flags", "Such as --account=lab --mem=64G.", group="machines", holds="code", blank="none"
     )
-    activation_checkpointing: Literal["on", "off"] | None = option(
+    activation_checkpointing: Literal["on", "partial", "off"] | None = option(
         None,
         "Activation checkpointing",
-        "Less memory, slower steps. By default only if memory demands it.",
+        "Less memory, slower steps. Partial recomputes only the layers that don't fit, and is the default if any.",
         group="memory",
     )
     eval_steps: int | None = option(None, "Evaluate every", "Steps between held-out losses.", ge=1, group="run")

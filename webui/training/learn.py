@@ -13,14 +13,14 @@ from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.data.reply_form import ReplyForm, reply_form_of
 from webui.data.task_columns import COLUMNS_FILE
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.passes import Passes
 from webui.generation.engine import GenerationEngine
-from webui.models.folder import ADAPTER_CONFIG, Card, read_card, tunes_experts
+from webui.models.folder import ADAPTER_CONFIG, NF4_WITH_EXPERTS, Card, read_card, tunes_experts
 from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.size.sizes import sizes_of
 from webui.models.tensors import fingerprint
-from webui.system.devices import held_devices
+from webui.system.devices import held_devices, list_devices
 from webui.training import trainer
 from webui.training.analysis.answering import Answerer, has_answer
 from webui.training.analysis.findings import save_findings
@@ -28,6 +28,7 @@ from webui.training.analysis.scoring import task_score
 from webui.training.distributed import process_group
 from webui.training.inputs import TrainingInputs
 from webui.training.memory import estimation, measurement
+from webui.training.memory.room import size_micro_batches
 from webui.training.model import fast_paths, preflight
 from webui.training.model.saving import Saver
 from webui.training.model.trainable import InitialWeights, load_trainable, round_trained_weights
@@ -70,7 +71,7 @@ class LoadedModel:
 
 def load_for_training(inputs: TrainingInputs, plan: Plan, run: Run) -> LoadedModel:
     chat = inputs.chat
-    source = inputs.source.model_copy(update={"quantize": "nf4" if plan.quantize == "nf4" else None})
+    source = inputs.source.model_copy(update={"quantize": _quantization(inputs, plan, run)})
     _require_machines_to_agree(inputs, plan)
 
     run.events.phase("loading")
@@ -179,6 +180,16 @@ def _require_machines_to_agree(inputs: TrainingInputs, plan: Plan) -> None:
                 raise error("rank_failed.differs", rank=rank, option=option)
 
 
+def _quantization(inputs: TrainingInputs, plan: Plan, run: Run) -> str | None:
+    """Returns how the base is quantized as it is loaded. A resumed job goes on with the base that it began on."""
+    if plan.quantize != "nf4":
+        return None
+    if not inputs.shape.experts:
+        return "nf4"
+    saved_cards = (read_card(folder) for folder in (run.folder / CHECKPOINTS_FOLDER).glob("*/"))
+    return next((card.quantize for card in saved_cards if card.quantize), NF4_WITH_EXPERTS)
+
+
 def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
     """Returns whether the adapter reaches a mixture's experts, and warns if they are left out unasked."""
     shape = inputs.shape
@@ -196,10 +207,10 @@ def _trains_experts(inputs: TrainingInputs, plan: Plan, run: Run) -> bool:
 
 def prepare_passes(passes: Passes, inputs: TrainingInputs, plan: Plan, run: Run) -> Plan:
     """Proves the fast paths and measures the memory, both in the precision of a step. Returns the completed plan."""
+    plan = fast_paths.train_experts_apart(passes, inputs.request, plan)
     with passes.mixed_precision(plan.precision):
         fast_paths.turn_on(passes, inputs, plan, run.events)
         plan = _size_micro_batches(passes, inputs, plan, run)
-        log_in_words(lambda words: fast_paths.describe(passes, plan.resolved.activation_checkpointing == "on", words))
     return plan
 
 
@@ -216,9 +227,10 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     token_bytes = None
     if builds_weights or inputs.shape.eager_heads or resolved.activation_checkpointing == "on":
         token_bytes = estimation.token_bytes(inputs.shape, resolved, longest, passes.backend.profile)
-    room = measurement.measure(passes, token_bytes)
+    room = measurement.measure(passes, inputs.shape.mlp_share, token_bytes)
 
-    resolved = estimation.size_micro_batches(resolved, room, longest * plan.objective.examples_per_row)
+    longest_group = longest * plan.objective.examples_per_row
+    resolved = size_micro_batches(resolved, room, longest_group, data.lengths.shared_by(resolved))
     max_rows = plan.batch_size // (resolved.gradient_accumulation or 1)
     if data.has_images:
         resolved = resolved.changed(pass_tokens=longest)
@@ -229,16 +241,16 @@ def _size_micro_batches(passes: Passes, inputs: TrainingInputs, plan: Plan, run:
     if process_group.leads_machine():
         save_plan(plan, run)
 
-    micro_batching = MicroBatching(
-        max_tokens=resolved.pass_tokens or longest,
-        max_rows=max_rows,
-        activation_checkpointing=resolved.activation_checkpointing == "on",
+    passes.micro_batching = replace(
+        passes.micro_batching, max_tokens=resolved.pass_tokens or longest, max_rows=max_rows
     )
-    passes.use_micro_batching(micro_batching)
+    largest = max(passes.micro_batching.max_tokens, longest_group)
+    fast_paths.use_recomputation(passes, resolved.activation_checkpointing, room, largest)
     fast_paths.use_bfloat16_where_faster(passes, inputs.request, plan, room)
     fast_paths.compile_where_faster(passes, inputs, plan, room, run.events)
-    preflight.try_largest_micro_batch(passes, data, room, micro_batching, inputs.request)
+    preflight.try_largest_micro_batch(passes, data, room, inputs.request)
     fast_paths.use_graph_where_faster(passes, plan, room)
+    log_in_words(partial(fast_paths.describe, passes, largest))
     return plan
 
 
@@ -276,7 +288,7 @@ def _card(source: Source, inputs: TrainingInputs, plan: Plan, form: ReplyForm | 
 
 
 def _memory_metrics(passes: Passes, inputs: TrainingInputs, plan: Plan) -> dict[str, float | None]:
-    estimate = estimation.estimate(plan.resolved, inputs.shape, inputs.data.lengths, held_devices())
+    estimate = estimation.estimate(plan.resolved, inputs.shape, inputs.data.lengths, held_devices(), list_devices()[-1])
     return {
         "estimated_bytes": estimate.needed_bytes,
         "peak_bytes": passes.backend.peak_bytes(process_group.local_size()),

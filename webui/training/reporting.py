@@ -86,7 +86,7 @@ def _as_training_arguments(plan: Plan, checkpoints_folder: Path) -> TrainingArgu
         max_grad_norm=plan.max_grad_norm,
         bf16=on_gpu and plan.precision == "bfloat16",
         fp16=on_gpu and plan.precision == "float16",
-        activation_checkpointing=plan.resolved.activation_checkpointing == "on",
+        activation_checkpointing=plan.resolved.activation_checkpointing != "off",
         eval_steps=plan.eval_steps,
         save_steps=plan.save_steps,
         save_total_limit=plan.checkpoints_on_disk,

@@ -10,7 +10,7 @@ from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG
 from webui.models.tensors import weight_scale
 from webui.system.crashes import explain
-from webui.system.devices import held_devices
+from webui.system.devices import held_devices, list_devices
 from webui.training import settings
 from webui.training.analysis.answering import has_answer
 from webui.training.config import TrainSpec
@@ -54,7 +54,7 @@ def make_plan(inputs: TrainingInputs, run: Run) -> Plan:
     request = inputs.request
     if inputs.source.adapter:
         adapter_config = read_json(inputs.source.adapter / ADAPTER_CONFIG)
-        request = settings.continuing(request, adapter_config, inputs.source.quantize)
+        request = settings.continuing(request, adapter_config, inputs.source.quantize_option)
 
     fitted = _fit_to_held_devices(request, inputs)
     for note in fitted.notes(request):
@@ -86,7 +86,7 @@ def _fit_to_held_devices(request: TrainSpec, inputs: TrainingInputs) -> estimati
     devices = held_devices()
     if len(devices) > 1:
         request = request.changed(devices=",".join(device.id for device in devices))
-    devices = [*devices, devices[0]]  # the last is taken for the CPU, and passed over
+    devices = [*devices, list_devices()[-1]]
     fitted = estimation.choose(request, inputs.shape, inputs.data.lengths, devices)
     if refusal := training_refusal(request, fitted, inputs.shape, inputs.data.lengths, devices):
         raise ProblemError(refusal)

@@ -137,8 +137,9 @@ def with_less_memory(request: TrainSpec, tried: TrainSpec, longest: int) -> Trai
     tokens_in_use = min(tried.pass_tokens, tried.batch_size * longest)
     fewer_tokens = max(longest, tokens_in_use // 2)
     user_set_size = request.pass_tokens or request.gradient_accumulation
-    if fewer_tokens < tried.pass_tokens and not user_set_size:
+    refills_memory = tried.activation_checkpointing == "partial"  # a smaller micro-batch would only recompute less
+    if fewer_tokens < tried.pass_tokens and not user_set_size and not refills_memory:
         return tried.changed(pass_tokens=fewer_tokens)
-    if tried.activation_checkpointing == "off" and not request.activation_checkpointing:
+    if tried.activation_checkpointing != "on" and not request.activation_checkpointing:
         return tried.changed(activation_checkpointing="on")
     return None

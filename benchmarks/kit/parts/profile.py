@@ -46,7 +46,7 @@ def _profile(bench: Bench, model: RandomModel, workload: str, quantize: str | No
 def _speed(step: Step, tokens: int) -> str:
     step.use_graph_where_faster()
     seconds = step.seconds()
-    paths = fast_paths.describe(step.passes, activation_checkpointing=False, words=Translator("en"))
+    paths = fast_paths.describe(step.passes, largest_tokens=0, words=Translator("en"))
     return f"{1000 * seconds:.0f} ms a step, {tokens / seconds:,.0f} tokens a second. {paths}"
 
 

@@ -81,7 +81,7 @@ def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
 
     run.events.phase("unpacking")
     folder.mkdir()
-    if quantization(source.weights).get("quant_method") == "mxfp4":
+    if quantization(source.weights).get("quant_method") == "mxfp4" and not source.quantize:
         quantized.unpack_mxfp4(source.weights, folder)
         copy_settings(source.model_copy(update={"adapter": None}), folder, "bfloat16", {})
         return source.model_copy(update={"weights": folder})

@@ -12,7 +12,7 @@ from webui.core.workspace import Workspace, read_json
 from webui.evaluation.summary import Summary, show
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.publish.spec import PublishSpec
-from webui.models.folder import Card, is_adapter, read_card
+from webui.models.folder import NF4_WITH_EXPERTS, Card, is_adapter, read_card
 from webui.models.lineage import training_folder, training_folders
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
@@ -68,6 +68,10 @@ def _introduction(spec: PublishSpec, card: Card) -> list[str]:
         paragraphs.append(f"Tuned from `{card.base}`, at revision `{card.base_revision}`.")
     if card.quantize:
         paragraphs.append("Load its base in NF4 with double quantisation, as it was in training.")
+    if card.quantize == NF4_WITH_EXPERTS:
+        paragraphs.append(
+            "Its experts were in 4 bits too, as Tuneproof loads them. Elsewhere, prefer its merged model."
+        )
     if card.system and spec.has_system_prompt:
         paragraphs.append("It was trained with this system prompt, and needs the same one:")
         paragraphs.append("\n".join(f"    {line}" for line in card.system.splitlines()))

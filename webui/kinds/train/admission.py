@@ -216,7 +216,7 @@ def _way_to_serve(spec: TrainSpec, rows: list[Conversation], workspace: Workspac
     try:
         source = settings_for_sizing(spec.model, workspace, devices)
         lengths = guessed_lengths(spec, source, rows, _MOST_BYTES_PER_TOKEN)
-        asked = spec.changed(quantize=spec.quantize or source.quantize)
+        asked = spec.changed(quantize=spec.quantize or source.quantize_option)
         pipeline = plan_pipeline(asked, shape_of(source.weights), lengths, devices)
     except UNKNOWN_SIZE:
         return "whole"

@@ -35,7 +35,7 @@ def guessed_lengths(
 def training_need(spec: TrainSpec, source: Source, devices: list[Device]) -> Need:
     has_several_gpus = len(devices) > 2  # only then do the lengths decide how many it gets
     lengths = guessed_lengths(spec, source, read_beginning(spec).rows) if has_several_gpus else estimation.Lengths()
-    asked = spec.changed(quantize=spec.quantize or source.quantize)
+    asked = spec.changed(quantize=spec.quantize or source.quantize_option)
     chosen = estimation.choose(asked, shape_of(source.weights), lengths, devices)
     device = spec.devices
     if not device and len(chosen.devices) > 1:

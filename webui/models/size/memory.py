@@ -8,10 +8,11 @@ USABLE_SHARE = 0.95  # of a device: a desktop, and the estimate's error, need th
 # The KV cache of all requests together: what an engine must have, and what it takes where there is room.
 LEAST_CACHE_TOKENS = 4096
 WANTED_CACHE_TOKENS = 131_072
+EXPERT_SLAB_VALUES = 2**28  # of packed experts, that are unpacked at once
 _TOKENS_PER_REQUEST = 1024  # a hybrid gets a recurrent state for each so many
 _STATE_VALUE_BYTES = 4
 _NF4_BITS = 4.13  # for each weight, with the scales
-_SCALE_BITS = 0.25  # that other quantizations add to each weight
+_SCALE_BITS = 0.25  # that other quantizations, and packed experts, add to each weight
 _LOADING_SLACK = 1.05
 
 
@@ -20,12 +21,14 @@ def value_bytes(precision: str | None) -> int:
 
 
 def block_bytes(shape: Shape, precision: str | None, nf4: bool) -> float:
-    """Returns the size of the weights in the language model's blocks. NF4 leaves experts as they are."""
+    """Returns the size of the weights in the language model's blocks."""
     if shape.loaded_bits:
         return (shape.linear + shape.experts) * (shape.loaded_bits + _SCALE_BITS) / 8
     width = value_bytes(precision)
-    linear_width = _NF4_BITS / 8 if nf4 else width
-    return shape.linear * linear_width + shape.experts * width
+    if not nf4:
+        return (shape.linear + shape.experts) * width
+    unpacked = min(EXPERT_SLAB_VALUES, shape.experts // shape.layers) * width
+    return (shape.linear * _NF4_BITS + shape.experts * (4 + _SCALE_BITS)) / 8 + unpacked
 
 
 def state_bytes(shape: Shape) -> int:

@@ -31,6 +31,9 @@ class Blocks(BaseModel):
     kept: int = 0  # the values that the backward pass needs of each token, in the model's precision
     kept_floats: int = 0  # and those that are float32 in any precision
 
+    def kept_bytes(self, value_bytes: int) -> int:
+        return value_bytes * self.kept + 4 * self.kept_floats
+
     def __add__(self, other: "Blocks") -> "Blocks":
         return Blocks(
             linears=self.linears + other.linears,
@@ -48,6 +51,7 @@ class Shape(BaseModel):
     rest: int  # the parameters of the embeddings and the towers, which every process holds whole
     cache_values: int  # what the KV cache holds of each token
     state_values: int = 0  # what recurrent layers hold of each request
+    mlp_share: float = 0  # of what the blocks keep in 16 bits
     dtype: str = "bfloat16"  # of the checkpoint
     expert_count: int = 0  # in each block
     active_experts: int = 0  # of which each token meets so many
@@ -59,6 +63,7 @@ class Shape(BaseModel):
     quantization: str | None = None  # the method of a checkpoint that is quantized already
     stored_bits: int | None = None  # of its weights
     loaded_bits: int | None = None  # the same, unless it is unpacked as it is loaded
+    takes_nf4: bool = True
     float16_is_safe: bool = True
 
     @property
@@ -68,7 +73,7 @@ class Shape(BaseModel):
 
     @property
     def experts(self) -> int:
-        """Those in a mixture's experts, which bitsandbytes leaves alone."""
+        """Those in a mixture's experts."""
         return self.expert_count * sum(linear.inputs * linear.outputs for linear in self.blocks.expert_linears)
 
     @property
@@ -100,10 +105,18 @@ def stored_bits(folder: Path) -> int | None:
     return settings.get("bits") or 8
 
 
+def takes_nf4(folder: Path) -> bool:
+    """An MXFP4 checkpoint does, as only its experts are quantized. They then stay as they are."""
+    return _method(folder) == "mxfp4" or not stored_bits(folder)
+
+
+def _method(folder: Path) -> str | None:
+    return (text_config(folder).get("quantization_config") or {}).get("quant_method")
+
+
 def loaded_bits(folder: Path) -> int | None:
     """Returns the same for the model as training and the built-in engine load it. vLLM keeps every kind packed."""
-    method = (text_config(folder).get("quantization_config") or {}).get("quant_method")
-    return None if method in _UNPACKED_ON_LOADING else stored_bits(folder)
+    return None if _method(folder) in _UNPACKED_ON_LOADING else stored_bits(folder)
 
 
 # The multiples of each width in `kept` and `kept_floats` are the copies that autograd was seen to keep.
@@ -211,11 +224,14 @@ def shape_of(folder: Path) -> Shape:
     towers = _tower(whole.get("vision_config"), 12) + _tower(whole.get("audio_config"), 24)
     attention_layers = [layer for layer in range(sizes.layers) if sizes.layer_type(layer) != "linear_attention"]
     is_eager = sizes.family.has_eager_attention
+    blocks = sum((_block(sizes, layer) for layer in range(sizes.layers)), Blocks())
+    mlps = sum((_feed_forward(sizes, layer) for layer in range(sizes.layers)), Blocks())
     return Shape(
         layers=sizes.layers,
         hidden=sizes.hidden,
         vocabulary=sizes.vocabulary,
-        blocks=sum((_block(sizes, layer) for layer in range(sizes.layers)), Blocks()),
+        blocks=blocks,
+        mlp_share=mlps.kept_bytes(2) / max(1, blocks.kept_bytes(2)),
         rest=embeddings + per_layer + towers,
         cache_values=sizes.cache_values,
         state_values=sizes.state_values,
@@ -227,8 +243,9 @@ def shape_of(folder: Path) -> Shape:
         fused_kept=_fused_kept(sizes) if family_of(whole.get("model_type", "")).has_fused_decoder else 0,
         repeated_keys=sum(2 * (sizes.queries(layer) - sizes.keys(layer)) for layer in attention_layers),
         unfused_floats=_unfused_floats(sizes),
-        quantization=(sizes.config.get("quantization_config") or {}).get("quant_method"),
+        quantization=_method(folder),
         stored_bits=stored_bits(folder),
         loaded_bits=loaded_bits(folder),
+        takes_nf4=takes_nf4(folder),
         float16_is_safe=not overflows_float16(folder),
     )

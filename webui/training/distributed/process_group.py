@@ -153,14 +153,17 @@ class DataParallel:
     def __init__(self, model: Any) -> None:
         self.model = model  # the one to run a step's forward passes through
         self._replicated = []
-        if any(map(is_sharded, model.parameters())):
-            trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-            self._replicated = [parameter for parameter in trained if not is_sharded(parameter)]
-            for parameter in self._replicated:
-                dist.broadcast(parameter.data, src=0)
-        elif size() > 1:
+        has_shards = any(map(is_sharded, model.parameters()))
+        if size() == 1 and not has_shards:
+            return
+        whole = [weight for weight in model.parameters() if weight.requires_grad and not is_sharded(weight)]
+        for weight in whole:  # DDP would send the frozen ones too, and packed experts can't be sent
+            dist.broadcast(weight.data, src=0)
+        if has_shards:
+            self._replicated = whole
+        else:
             device_ids = [local_rank()] if load.device() == "cuda" else None
-            self.model = DistributedDataParallel(model, device_ids=device_ids, broadcast_buffers=False)
+            self.model = DistributedDataParallel(model, device_ids, broadcast_buffers=False, init_sync=False)
 
     def no_sync(self) -> AbstractContextManager[Any]:
         """Returns the context for a micro-batch that is not the step's last, whose gradients only accumulate."""

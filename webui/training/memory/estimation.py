@@ -21,14 +21,13 @@ from webui.models.size.memory import REPLIES_AT_ONCE, USABLE_SHARE, block_bytes,
 from webui.models.size.shape import Shape
 from webui.system.devices import Device
 from webui.training.config import PRESET_RANKS, TrainSpec
+from webui.training.memory.room import HOST_SHARE, Room, size_micro_batches
 from webui.training.objective_traits import objective_traits
 
 _GIGABYTE = 2**30
 _FLOAT32_BYTES = 4
 _TRAINED_PARAMETER_BYTES = 16  # the value, its gradient and AdamW's two moments, all in float32
 _LOGIT_BYTES = 12  # the logit, its softmax and its gradient
-_SAFE_SHARE = 0.7  # of the free memory, for activations. The rest is for the backward pass, logits and fragmentation.
-_LAYERS_AT_WORK = 1.5  # the size of a layer that is computed again, with what its backward pass makes
 _UNPACKER_BYTES = 0.115e9  # what importing GPTQModel adds to the libraries
 _SCORE_COPIES = 2  # of each attention score that eager attention keeps
 
@@ -51,30 +50,12 @@ class Lengths(BaseModel):
             longest=longest, mean=tokens // len(sample), shared=shared, trained_share=min(1, trained / own_tokens)
         )
 
+    def shared_by(self, spec: TrainSpec) -> int:
+        """Returns the prefix that the sequences of a micro-batch have in common. Sampled replies share their prompt."""
+        return self.mean if spec.reply_room else self.shared
+
     def cut(self, limit: int) -> "Lengths":
         return self.model_copy(update={name: min(getattr(self, name), limit) for name in ("longest", "mean", "shared")})
-
-
-@dataclass(frozen=True)
-class Room:
-    """The memory that is left for activations."""
-
-    profile: DeviceProfile
-    free_bytes: int  # beyond the weights, their gradients and the optimizer
-    token_bytes: int  # what the backward pass needs kept of each token
-    layers: int
-    input_bytes: int  # of each token, what all layers get as their inputs
-
-    def kept_bytes(self, checkpointing: bool) -> float:
-        """Returns what each token of a micro-batch takes at the peak."""
-        if not checkpointing:
-            return self.token_bytes
-        share = _LAYERS_AT_WORK / self.layers + self.profile.checkpointing_waste
-        return min(self.token_bytes, self.input_bytes + share * self.token_bytes)
-
-    def tokens(self, checkpointing: bool) -> int:
-        """Returns the size of the largest micro-batch that fits."""
-        return int(_SAFE_SHARE * self.free_bytes / self.kept_bytes(checkpointing))
 
 
 @dataclass(frozen=True)
@@ -133,7 +114,7 @@ def trains_experts(spec: TrainSpec, shape: Shape) -> bool:
 
 def makes_weights(spec: TrainSpec, shape: Shape) -> bool:
     """Returns whether the forward pass builds copies of weights, which only activation checkpointing frees early."""
-    return bool(shape.loaded_bits) or trains_experts(spec, shape)
+    return bool(shape.loaded_bits) or (trains_experts(spec, shape) and spec.sharding == "fsdp")
 
 
 def _is_fused(spec: TrainSpec, shape: Shape) -> bool:
@@ -159,7 +140,7 @@ def token_bytes(shape: Shape, spec: TrainSpec, longest: int, profile: DeviceProf
         return kept + width * shape.fused_kept
 
     blocks = shape.blocks
-    kept += width * blocks.kept + _FLOAT32_BYTES * blocks.kept_floats
+    kept += blocks.kept_bytes(width)
     if profile.is_card and shape.unfused_floats and find_spec("fla"):
         kept -= _FLOAT32_BYTES * shape.unfused_floats
     inputs = sum(linear.inputs for linear in blocks.linears)
@@ -209,8 +190,10 @@ def _fixed_bytes(shape: Shape, spec: TrainSpec, profile: DeviceProfile, shards: 
         total = weights.blocks // shards + two_whole_blocks + weights.rest
     else:
         total = weights.blocks + weights.rest
-    if trains_experts(spec, shape):  # a block at work has its experts with the update added, and their gradient
+    if trains_experts(spec, shape) and spec.quantize != "nf4":
+        # PEFT makes a block's experts with the update added, and under FSDP also in training, with their gradient.
         copies = 2 if spec.activation_checkpointing == "on" else shape.layers + 1
+        copies = copies if spec.sharding == "fsdp" else 1
         total += copies * width * shape.experts // shape.layers
     if shape.loaded_bits:  # the block at work is unpacked, through integers of the same size
         total += 2 * width * shape.linear // shape.layers
@@ -222,24 +205,6 @@ def _loss_bytes(spec: TrainSpec, shape: Shape, profile: DeviceProfile, trained_t
     """Returns what the loss takes while it is computed. A frozen head is read a slice at a time."""
     width = shape.vocabulary if spec.method == "full" else min(shape.vocabulary, profile.vocabulary_slice)
     return _LOGIT_BYTES * min(profile.logits_at_once, trained_tokens * width)
-
-
-def size_micro_batches(spec: TrainSpec, room: Room, longest: int) -> TrainSpec:
-    """Chooses the micro-batch's size in tokens, and activation checkpointing, where the user has not.
-
-    Checkpointing costs a third more time, so it is on only where the smallest micro-batch would not fit without.
-    """
-    tokens = spec.pass_tokens
-    if tokens is None and spec.gradient_accumulation:
-        tokens = spec.batch_size // spec.gradient_accumulation * longest
-    checkpointing = spec.activation_checkpointing
-    if checkpointing is None:
-        checkpointing = "on" if (tokens or longest) > room.tokens(checkpointing=False) else "off"
-    if not tokens:
-        # Room for a long prefix that the rows may share, and for several of their ends.
-        wanted = max(room.profile.enough_tokens, 3 * longest // 2)
-        tokens = max(longest, min(wanted, room.tokens(checkpointing == "on")))
-    return spec.changed(pass_tokens=tokens, activation_checkpointing=checkpointing)
 
 
 def _micro_batch_tokens(spec: TrainSpec, shape: Shape, lengths: Lengths, sequences_per_row: int) -> int:
@@ -270,7 +235,7 @@ def _sampling_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths, profile: De
     return profile.step_bytes + max(one_reply, min(replies * one_reply, affordable))
 
 
-def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Device]) -> MemoryEstimate:
+def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Device], host: Device) -> MemoryEstimate:
     """Estimates the memory for the spec's precision, quantization and sharding, with a micro-batch that suits them."""
     profile = profile_of(devices[0].id)
     processes = spec.processes or 1
@@ -286,20 +251,23 @@ def estimate(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Devi
     input_bytes = layers * shape.hidden * value_bytes("float32" if spec.method == "full" else spec.precision)
     available = min(device.total_bytes for device in devices) // processes_per_device
     usable = int(USABLE_SHARE * available)
-    room = Room(profile, max(0, available - fixed), per_token, layers, input_bytes)
+    host_bytes = int(HOST_SHARE * host.total_bytes) // max(processes, len(devices)) if profile.is_card else 0
+    room = Room(profile, max(0, available - fixed), per_token, layers, input_bytes, shape.mlp_share, host_bytes)
     # The KV cache is freed before the replies are trained on.
     sampling = _sampling_bytes(spec, shape, lengths, profile, usable - fixed)
 
-    def peak(sized: TrainSpec) -> int:
-        return fixed + int(max(_step_bytes(sized, shape, lengths, room), sampling))
-
     smallest_tokens = objective_traits()[spec.objective].examples_per_row * longest
-    least = peak(size_micro_batches(spec, replace(room, free_bytes=0), smallest_tokens))
+
+    def sized_for(given: Room) -> tuple[TrainSpec, int]:
+        sized = size_micro_batches(spec, given, smallest_tokens, lengths.shared_by(spec))
+        return sized, fixed + int(max(_step_bytes(sized, shape, lengths, given), sampling))
+
+    _, least = sized_for(replace(room, free_bytes=0))
     if profile.is_card:  # the result is checked on the same cards
         least = max(least, serving_bytes(shape, profile, spec.precision or "", spec.quantize == "nf4") // len(devices))
-    spec = size_micro_batches(spec, room, smallest_tokens)
-    needed = min(max(least, peak(spec)), available) if least <= usable else least
-    return MemoryEstimate(spec, devices, processes_per_device * needed, fits=least <= usable)
+    sized, peak = sized_for(room)
+    needed = min(max(least, peak), available) if least <= usable else least
+    return MemoryEstimate(sized, devices, processes_per_device * needed, fits=least <= usable)
 
 
 def _step_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths, room: Room) -> float:
@@ -307,14 +275,14 @@ def _step_bytes(spec: TrainSpec, shape: Shape, lengths: Lengths, room: Room) -> 
     profile = room.profile
     tokens = _micro_batch_tokens(spec, shape, lengths, objective_traits()[spec.objective].examples_per_row)
     slack = profile.nf4_allocator_slack if spec.quantize == "nf4" else profile.allocator_slack
-    checkpointing = spec.activation_checkpointing == "on"
+    recomputation = room.recomputation(spec.activation_checkpointing, tokens)
     if _repeats_keys(spec, profile) and 2 * lengths.shared > lengths.mean:  # attention then keeps none of its copies
         copies = value_bytes(spec.precision) * (shape.repeated_keys + shape.cache_values)
         room = replace(room, token_bytes=room.token_bytes - copies * room.layers // shape.layers)
-    activations = slack * tokens * room.kept_bytes(checkpointing)
+    activations = slack * tokens * room.kept_bytes(recomputation)
     loss = _loss_bytes(spec, shape, profile, tokens * (1 if spec.reply_room else lengths.trained_share))
-    if checkpointing:  # the loss is done before any layer is computed again
-        return max(activations, tokens * room.input_bytes + loss)
+    if recomputation.layers == room.layers:  # the loss is done before any block is computed again
+        return max(activations, tokens * room.held_inputs(recomputation) + loss)
     return activations + loss
 
 
@@ -322,7 +290,8 @@ def require_possible(spec: TrainSpec, shape: Shape) -> None:
     """Refuses the options that need a checkpoint that is not quantized."""
     if not shape.stored_bits:
         return
-    for name, values in {"method": ("full", "dora"), "quantize": ("nf4",), "sharding": ("fsdp",)}.items():
+    refused = {"method": ("full", "dora"), "quantize": () if shape.takes_nf4 else ("nf4",), "sharding": ("fsdp",)}
+    for name, values in refused.items():
         if getattr(spec, name) in values:
             raise error("invalid_option.quantised", option=f"--{name} {getattr(spec, name)}", model=spec.model)
 
@@ -348,7 +317,7 @@ def _ways(spec: TrainSpec, shape: Shape, devices: list[Device]) -> Iterator[_Way
 
     if spec.quantize:
         quantizations: list[str] = [spec.quantize]
-    elif on_gpu and spec.method != "full" and not shape.stored_bits:
+    elif on_gpu and spec.method != "full" and shape.takes_nf4:
         quantizations = ["none", "nf4"]
     else:
         quantizations = ["none"]
@@ -380,7 +349,7 @@ def choose(spec: TrainSpec, shape: Shape, lengths: Lengths, devices: list[Device
             sharding=way.sharding,
             processes=1 if way.sharding == "layers" else spec.processes or len(way.devices),
         )
-        fit = estimate(chosen, shape, lengths, way.devices)
+        fit = estimate(chosen, shape, lengths, way.devices, host=devices[-1])
         if fit.fits:
             return fit
         estimates.append(fit)

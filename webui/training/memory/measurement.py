@@ -5,15 +5,16 @@ import torch
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.models.size.sizes import loaded_sizes
+from webui.system.machine import machine_memory
 from webui.training.distributed import process_group
-from webui.training.memory.estimation import Room
+from webui.training.memory.room import HOST_SHARE, Room
 
 _BYTES_PER_LOGIT = 12  # in float32: the logit, its log-softmax and its gradient
 _BYTES_PER_TRAINED_WEIGHT = 12  # in float32: its gradient and AdamW's two moments
 _RECURRENT_CHUNK_TOKENS = 64
 
 
-def measure(passes: Passes, token_bytes: int | None = None) -> Room:
+def measure(passes: Passes, mlp_share: float, token_bytes: int | None = None) -> Room:
     """Returns the room for activations, which is the same in every process.
 
     Give `token_bytes` where a forward pass builds weights, as measuring would hold them all.
@@ -28,7 +29,10 @@ def measure(passes: Passes, token_bytes: int | None = None) -> Room:
     elif not passes.uses_sliced_loss:
         token_bytes += _BYTES_PER_LOGIT * sizes.vocabulary
     input_bytes = sizes.layers * sizes.hidden * model.dtype.itemsize
-    return Room(passes.backend.profile, free_bytes, token_bytes, sizes.layers, input_bytes)
+    profile = passes.backend.profile
+    own_host_bytes = int(HOST_SHARE * machine_memory().free) // process_group.local_size() if profile.is_card else 0
+    host_bytes = min(process_group.all_gather(own_host_bytes))
+    return Room(profile, free_bytes, token_bytes, sizes.layers, input_bytes, mlp_share, host_bytes)
 
 
 def measure_token_bytes(passes: Passes) -> int:

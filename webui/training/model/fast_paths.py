@@ -1,20 +1,29 @@
 """Which of the fast paths a training takes. `forward/passes.py` proves each one."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
+from peft.tuners.lora import ParamWrapper
 
 from webui.core.events import Events
 from webui.core.i18n import Translator
 from webui.core.problems import warning
+from webui.data.tokenize.chat_format import Example
 from webui.forward import matmul, recurrent
+from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
+from webui.forward.proof import MISFITS, Proof, log_proof
+from webui.models.mixture import experts
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
 from webui.training.inputs import TrainingInputs
-from webui.training.memory.estimation import Room
+from webui.training.memory.room import Room
 from webui.training.plan import Plan
 
+_PROOF_TILE_TOKENS = 8
 _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
 # These three are from an H200, with Qwen3 of 0.6B and 8B, and Qwen3.5.
 _LAUNCH_SECONDS = 4e-3  # that Python takes for a layer's forward and backward pass, and twice that in a hybrid
@@ -22,11 +31,19 @@ _TRAFFIC_PER_KEPT_BYTE = 50  # a card takes as long for a pass as to move so man
 _WORTH_COMPILING_SECONDS = 180  # of a card's work. Compiling saves a sixth to a third of that.
 
 
+def train_experts_apart(passes: Passes, request: TrainSpec, plan: Plan) -> Plan:
+    """Keeps an adapter apart from the experts' weights. Where it can't, only checkpointing frees PEFT's copies."""
+    has_adapted_experts = any(isinstance(module, ParamWrapper) for module in passes.model.modules())
+    if not has_adapted_experts or (plan.sharding != "fsdp" and experts.train_adapters_apart(passes.model)):
+        return plan
+    return Plan.of(plan.resolved.changed(activation_checkpointing=request.activation_checkpointing or "on"))
+
+
 def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) -> None:
     """Turns on the prefix tree, or else the sliced loss, where they give the plain path's losses. Reports why not."""
     data = inputs.data
     if plan.resolved.activation_checkpointing == "on":  # the proofs' backward passes may need it too
-        passes.model.activation_checkpointing_enable({"use_reentrant": False})
+        passes.micro_batching = MicroBatching(recomputation=lambda _: Recomputation(inputs.shape.layers))
     if passes.has_recurrent_layers and recurrent.has_fused_kernels(passes.model.device):
         events.phase("compiling")  # flash-linear-attention does, in the first proof
     first_batch = [data.train[index] for index in range(min(len(data.train), plan.batch_size))]
@@ -45,8 +62,8 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
         events.problem(warning("engine_missing.linear_attention"))
 
 
-def describe(passes: Passes, activation_checkpointing: bool, words: Translator) -> str:
-    """Returns the line of the job's log that names the paths in use."""
+def describe(passes: Passes, largest_tokens: int, words: Translator) -> str:
+    """Returns the line of the job's log that names the paths in use, for micro-batches up to this size."""
     if not passes.uses_prefix_tree:
         rows = "one_by_one" if passes.one_by_one else "padded"
     else:
@@ -57,11 +74,44 @@ def describe(passes: Passes, activation_checkpointing: bool, words: Translator) 
         paths.append("fla" if recurrent.has_fused_kernels(passes.model.device) else "recurrent")
     if passes.graph:
         paths.append("graphs")
-    if activation_checkpointing:
-        paths.append("checkpointing")
+    most = passes.micro_batching.recomputation_for(largest_tokens)
+    amounts = {"checkpointing": most.layers, "tiled": most.tile_tokens, "offloaded": most.offloaded}
+    paths += [path for path, amount in amounts.items() if amount]
     dtype = str(torch.bfloat16 if passes.fused_bfloat16 else passes.dtype).removeprefix("torch.")
     tokens = passes.graph.max_tokens if passes.graph else 0
-    return words("log.paths", paths=", ".join(words(f"log.path.{path}", dtype=dtype, tokens=tokens) for path in paths))
+    names = [words(f"log.path.{path}", dtype=dtype, tokens=tokens, **most._asdict()) for path in paths]
+    return words("log.paths", paths=", ".join(names))
+
+
+def use_recomputation(passes: Passes, checkpointing: str | None, room: Room, largest_tokens: int) -> None:
+    """Lets each micro-batch recompute what it must. Tiles and offloading are used only if they change nothing."""
+    if checkpointing == "off":
+        return
+
+    def choose(tokens: int) -> Recomputation:
+        return room.recomputation(checkpointing, tokens)
+
+    leanest = choose(largest_tokens)
+    is_sound = leanest == Recomputation(leanest.layers) or _changes_nothing(passes, leanest)
+    chosen = choose if is_sound else lambda tokens: Recomputation(choose(tokens).layers)
+    passes.micro_batching = replace(passes.micro_batching, recomputation=chosen)
+
+
+def _changes_nothing(passes: Passes, leanest: Recomputation) -> bool:
+    def losses(recomputation: Recomputation, rows: Sequence[Example]) -> torch.Tensor:
+        passes.micro_batching = replace(passes.micro_batching, recomputation=lambda _: recomputation)
+        return passes.token_losses(passes.model, rows)
+
+    ids = list(range(3 * _PROOF_TILE_TOKENS))
+    in_small_tiles = leanest._replace(tile_tokens=leanest.tile_tokens and _PROOF_TILE_TOKENS)
+    proof = Proof(passes.model, [[Example(ids, ids)]], partial(losses, Recomputation(leanest.layers)))
+    try:
+        difference = proof.difference(partial(losses, in_small_tiles))
+    except MISFITS as cause:
+        log_proof("lean", False, cause)
+        return False
+    log_proof("lean", difference.is_rounding(passes.dtype), difference)
+    return difference.is_rounding(passes.dtype)
 
 
 def _is_plain_pass(model: Any) -> bool:
@@ -112,9 +162,9 @@ def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
 
     A graph holds its activations between steps, and a copy of the gradients. So it is for an adapter, in half the room.
     """
-    is_memory_short = plan.resolved.activation_checkpointing == "on"
+    is_memory_short = plan.resolved.activation_checkpointing != "off"
     if not passes.may_capture_graphs or not _is_plain_pass(passes.model) or plan.is_full or is_memory_short:
         return
     launch_seconds = room.layers * _LAUNCH_SECONDS * (2 if passes.has_recurrent_layers else 1)
     launch_bound_tokens = int(launch_seconds / _token_seconds(passes, room))
-    passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(checkpointing=False) // 2))
+    passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(Recomputation()) // 2))

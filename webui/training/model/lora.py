@@ -8,6 +8,7 @@ from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
 from webui.core.problems import error
+from webui.models.mixture.experts import keep_adapters_apart
 from webui.models.quantized import is_linear
 from webui.models.size.shape import expert_rank
 from webui.models.size.sizes import loaded_sizes
@@ -41,7 +42,9 @@ def add_adapter(model: Any, spec: TrainSpec, tokens: Sequence[int] = (), with_ex
         fan_in_fan_out=any(isinstance(layers[name], Conv1D) for name in target_layers),
         **_expert_settings(model, spec, target_experts),
     )
-    return get_peft_model(model, config)
+    tuned = get_peft_model(model, config)
+    keep_adapters_apart(tuned)
+    return tuned
 
 
 def _choose_targets(names: list[str], lora_targets: str | None) -> list[str]:

@@ -11,14 +11,14 @@ import torch
 
 from webui.core.problems import Problem, error, warning
 from webui.data.tokenize.chat_format import ChatFormat, Example
-from webui.forward.passes import MicroBatching, Passes
+from webui.forward.passes import Passes
 from webui.models.folder import overflows_float16
 from webui.models.load import release_memory
 from webui.models.locate import Source
 from webui.system.crashes import explain
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
-from webui.training.memory.estimation import Room
+from webui.training.memory.room import Room
 from webui.training.rows.prepare import Prepared
 
 _TWIN_DISTANCE = 0.02  # of an embedding's norm. SmolLM2's trained end of turn is 0.14 from its nearest neighbour.
@@ -91,15 +91,13 @@ def check_disk(model: Any, folder: Path, checkpoints: int = 2) -> None:
         raise error("disk_full.ahead", needed=needed / 1e9, free=free / 1e9, path=folder)
 
 
-def try_largest_micro_batch(
-    passes: Passes, data: Prepared, room: Room, micro_batching: MicroBatching, request: TrainSpec
-) -> None:
+def try_largest_micro_batch(passes: Passes, data: Prepared, room: Room, request: TrainSpec) -> None:
     """Runs the largest micro-batch now, with the optimizer's memory taken, rather than meet it hours in."""
     model = passes.model
-    checkpointing = micro_batching.activation_checkpointing
     rows = _largest_micro_batch(passes, data, request.batch_size)
     tokens = sum(len(row.ids) for row in rows)
-    if not room.profile.is_card and 2 * tokens < room.tokens(checkpointing):
+    recomputation = passes.micro_batching.recomputation_for(tokens)
+    if not room.profile.is_card and 2 * tokens < room.tokens(recomputation):
         return  # on a CPU it would cost as much as a step, to learn nothing
     try:
         trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -112,7 +110,7 @@ def try_largest_micro_batch(
         leanest = request.changed(
             gradient_accumulation=request.batch_size, activation_checkpointing="on", pass_tokens=None
         )
-        fix = None if len(rows) == 1 and checkpointing else leanest
+        fix = None if len(rows) == 1 and recomputation.layers == room.layers else leanest
         raise error("out_of_memory.batch", rows=len(rows), tokens=len(rows[0].ids), action=fix) from crash
     model.zero_grad()
     release_memory()

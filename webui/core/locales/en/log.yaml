@@ -38,6 +38,7 @@ tried:
   bfloat16: 'Multiplying in bfloat16'
   graph: 'A CUDA graph'
   compiled: 'torch.compile'
+  lean: 'The path for long rows'
 path:
   one_by_one: 'one row at a time'
   padded: 'padded batches'
@@ -52,4 +53,6 @@ path:
   fla: 'flash-linear-attention'
   recurrent: 'transformers'' own recurrent kernels'
   graphs: 'CUDA graphs for up to {tokens:,} tokens'
-  checkpointing: 'activation checkpointing'
+  checkpointing: 'activation checkpointing in up to {layers} layers'
+  tiled: 'tiled MLPs'
+  offloaded: 'the inputs of up to {offloaded} layers in the host''s memory'

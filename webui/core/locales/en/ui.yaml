@@ -59,6 +59,7 @@ choice:
   'no': 'No'
   'on': 'On'
   'off': 'Off'
+  partial: Partial
   include: Include
   omit: Leave out
   cosine: Cosine
@@ -482,6 +483,7 @@ fit:
   processes: '{count} processes'
   tokens: '{count:,} tokens per pass'
   checkpointing_on: activation checkpointing
+  checkpointing_partial: activation checkpointing for long rows
   checkpointing_off: no checkpointing
   builtin: built-in
   step:

@@ -38,6 +38,7 @@ tried:
   bfloat16: ' bfloat16 矩阵乘法'
   graph: ' CUDA 图'
   compiled: ' torch.compile 编译'
+  lean: '长行的分块与卸载'
 path:
   one_by_one: '逐行计算'
   padded: '填充批次'
@@ -52,4 +53,6 @@ path:
   fla: 'flash-linear-attention 内核'
   recurrent: 'transformers 自带的循环内核'
   graphs: '最多 {tokens:,} 个词元的 CUDA 图'
-  checkpointing: '激活检查点'
+  checkpointing: '最多 {layers} 层重计算激活'
+  tiled: '分块计算 MLP'
+  offloaded: '最多 {offloaded} 层的输入放在主机内存'

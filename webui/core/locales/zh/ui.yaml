@@ -58,6 +58,7 @@ choice:
   timed: 限时内最佳
   'on': 开
   'off': 关
+  partial: 按需
   include: 附带
   omit: 不附带
   cosine: 余弦
@@ -475,6 +476,7 @@ fit:
   processes: '{count} 个进程'
   tokens: 每次前向 {count:,} 个词元
   checkpointing_on: 激活重计算
+  checkpointing_partial: 长行按需重计算激活
   checkpointing_off: 不重计算激活
   builtin: 内置引擎
   step:

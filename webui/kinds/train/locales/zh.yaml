@@ -79,7 +79,7 @@ fields:
       help: NVIDIA 显卡上默认 16 位，其他设备默认 float32；支持 bfloat16 的 CPU 会用它做矩阵乘法。
     activation_checkpointing:
       title: 激活重计算
-      help: 更省内存，但每步更慢。默认仅在内存不足时开启。
+      help: 更省内存，但每步更慢。“按需”只重计算放不下的层，内存不足时默认如此。
     eval_steps:
       title: 验证间隔
       help: 每隔多少步计算一次留出损失。

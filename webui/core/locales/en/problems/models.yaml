@@ -26,6 +26,9 @@ model_unsupported:
     message: "Rows with images can't be distilled."
     fix: "Let the teacher write the answers, and train on those."
     button: "Let it write the answers"
+  packed_experts:
+    message: 'The experts of a {type} model give other results in Tuneproof''s 4-bit layers than in its own.'
+    fix: 'Train it with --quantize none.'
 remote_code:
   any:
     message: This model needs to run Python code from its own folder.

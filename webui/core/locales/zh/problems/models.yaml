@@ -25,6 +25,9 @@ model_unsupported:
     message: "带图片的数据不能用于蒸馏。"
     fix: "请让教师模型写出答案，再用它们训练。"
     button: "让它写出答案"
+  packed_experts:
+    message: '{type} 模型的专家在 Tuneproof 的 4 位层中算出的结果与其自身的层不一致。'
+    fix: '请用 --quantize none 训练。'
 remote_code:
   any:
     message: 该模型需要运行其文件夹中自带的 Python 代码。

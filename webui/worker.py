@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from webui.core.events import Events, Run
@@ -9,6 +10,7 @@ from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace
 from webui.jobs.migrations import upgrade_job_folder
 from webui.kinds.registry import KINDS, read_spec
+from webui.system.children import started_early
 from webui.system.crashes import explain
 from webui.system.processes import exit_now, importing
 
@@ -19,11 +21,12 @@ def main(folder: Path) -> int:
     try:
         events.phase("starting")
         upgrade_job_folder(folder)
-        worker = KINDS[spec.kind].worker
-        assert worker
-        with importing():
-            work = pkgutil.resolve_name(worker)
-        work(spec, Run(Workspace(), folder, events))
+        kind = KINDS[spec.kind]
+        assert kind.worker
+        with started_early(kind.last_child) if kind.last_child else nullcontext():
+            with importing():
+                work = pkgutil.resolve_name(kind.worker)
+            work(spec, Run(Workspace(), folder, events))
     except Exception as crash:
         cause = explain(crash)
         if cause.code == "remote_code" and isinstance(spec, ModelJob):

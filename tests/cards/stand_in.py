@@ -40,7 +40,7 @@ class Counts:
     launches: int = 0
     traffic: int = 0  # bytes read and written outside the matmuls
     to_host: int = 0  # bytes
-    waits: int = 0  # copies to the host, each of which waits for the card
+    waits: int = 0  # copies to the host and blocking copies from it, each of which waits for the card
     peak: int = 0  # of the live tensors, with the card's runtime
     float32_matmuls: int = 0  # the size of the largest, in multiplications
 
@@ -71,7 +71,7 @@ class StandInBackend(CudaBackend):
         return self._card.generation
 
     def upload(self, tensor):
-        return tensor.to(META)
+        return tensor.to(META, non_blocking=True)
 
     def generator(self, seed):
         return torch.Generator()
@@ -126,6 +126,8 @@ class StandInCard(TorchDispatchMode):
         if on_card and kind is aten._to_copy and options.get("device", META).type == "cpu":
             self._note_read(on_card[0])
             return _zeros(on_card[0].shape, options.get("dtype") or on_card[0].dtype)
+        if _is_blocking_upload(kind, inputs, options):
+            self.counts.waits += 1
         if on_card and kind not in (aten.copy_, aten.index, aten.index_put_, aten.index_put):
             assert all(tensor.is_meta or not tensor.ndim for tensor in inputs), f"{operator} mixes two devices"
 
@@ -167,6 +169,14 @@ class StandInCard(TorchDispatchMode):
     def _release(self, identity, size):
         self._live.remove(identity)
         self.live_bytes -= size
+
+
+def _is_blocking_upload(kind, inputs, options):
+    """Such as a plain `to`, or a list as an index. `new_tensor` is one too, but copies nothing to the meta device."""
+    from_host = [tensor for tensor in inputs if not tensor.is_meta and tensor.ndim]
+    if kind is aten._to_copy:
+        return from_host and options.get("device") == META and not options.get("non_blocking")
+    return from_host and kind in (aten.index, aten.index_put_, aten.index_put) and inputs[0].is_meta
 
 
 def _zeros(shape, dtype):

@@ -14,8 +14,11 @@ from webui.admission.sizing import Footprint
 from webui.generation.runner import ModelRunner
 from webui.models.size.shape import shape_of
 from webui.serve.registry import engines
+from webui.training.batching import Batcher
 from webui.training.config import TrainSpec
+from webui.training.grpo.rollouts import Rollout, RolloutGroup
 from webui.training.memory import estimation, measurement
+from webui.training.objective import TrainingSetup, objectives
 
 ROWS = 8
 ROW_TOKENS = 512
@@ -96,6 +99,24 @@ def test_a_training_step_keeps_its_budget_and_never_waits_for_the_card(case, tra
     assert trained.step.launches <= micro_batches * case.launches_in_a_micro_batch
     assert trained.step.traffic <= ROWS * ROW_TOKENS * case.megabytes_for_a_trained_token * 1e6
     assert trained.step.waits == 0
+
+
+@pytest.mark.parametrize("name", ["dpo", "kto", "grpo"])
+def test_no_other_objective_waits_for_the_card_within_a_step(tmp_path, name):
+    objective = objectives()[name]
+    with StandInCard(8).plugged_in() as card:
+        training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-0.6B"), jobs.rows_of(4, 32))
+        setup = TrainingSetup(training.plan, None, None, None, SimpleNamespace(training_rows=tuple))
+        loss = objective.loss(Batcher(training.passes, training.rows, objective.examples_per_row), setup)
+        if objective.samples_replies:
+            rollouts = [Rollout([7, reward], [0.0, 0.0], "", "", False, {}, reward) for reward in range(2)]
+            loss.sampler.roll_out = lambda *_: [RolloutGroup(None, [5, 6], rollouts)]
+        else:
+            loss.before_training()
+        with card.counting() as step:
+            for micro_batch_loss in loss.step_losses(training.passes.model, [0, 1]):
+                micro_batch_loss().backward()
+    assert step.launches and not step.waits
 
 
 def test_scoring_copies_two_logprobs_and_an_id_for_each_token_of_an_answer(trained):
@@ -182,7 +203,7 @@ def test_a_long_row_of_8b_fits_24_gb_and_short_rows_beside_it_recompute_nothing(
     micro_batching = training.passes.micro_batching
     assert training.plan.quantize == quantize and micro_batching.recomputation_for(tokens).layers in layers
     assert not micro_batching.recomputation_for(micro_batching.max_tokens).layers
-    assert step.peak <= 0.95 * card.total_bytes and training.estimated_bytes == pytest.approx(step.peak, rel=0.15)
+    assert step.peak <= training.estimated_bytes <= min(1.4 * step.peak, 0.95 * card.total_bytes)
     assert bool(step.to_host) == is_offloaded
 
 
@@ -209,10 +230,12 @@ def test_a_tokens_memory_is_measured_under_autocast(tmp_path):
     with StandInCard(24).plugged_in() as card:
         training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-8B"), jobs.rows_of(2, 64), quantize="nf4")
         with training.passes.mixed_precision("bfloat16"):
+            fused_bytes = measurement.measure_token_bytes(training.passes)
+            training.passes.fused = None
             token_bytes = measurement.measure_token_bytes(training.passes)
     assert token_bytes == pytest.approx(6.8e6, rel=0.02)
     free_bytes = card.total_bytes - 7.7e9  # the weights, the adapter's state and the runtime
-    assert training.passes.micro_batching.max_tokens == pytest.approx(0.7 * free_bytes / token_bytes, rel=0.02)
+    assert training.passes.micro_batching.max_tokens == pytest.approx(0.7 * free_bytes / fused_bytes, rel=0.02)
 
 
 def test_the_stand_in_refuses_what_a_card_would():

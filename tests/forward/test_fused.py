@@ -18,8 +18,9 @@ from webui.models.family import Family, families
 from webui.models.locate import Source
 
 
-def passes_of(folder, family="llama", config=None, **lora):
-    model = load.load_model(Source(base="m", weights=tiny.make_model(folder, family, **config or {})), "float32")
+def passes_of(folder, family="llama", config=None, quantize=None, **lora):
+    weights = tiny.make_model(folder, family, **config or {})
+    model = load.load_model(Source(base="m", weights=weights, quantize=quantize), "float32")
     lora = {"target_modules": "all-linear", "init_lora_weights": False} | lora
     passes = Passes(get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", r=4, **lora)).eval())
     assert passes.use_tree_if_exact(ROWS, 100) is None
@@ -67,6 +68,13 @@ def test_any_plain_adapter_gets_the_gradients_of_pefts_own_layers(
 )
 def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora):
     assert passes_of(tmp_path, family, config, **lora).fused is None
+
+
+@pytest.mark.parametrize(("family", "config"), [("qwen2", {}), ("qwen3", {}), ("granitemoehybrid", GRANITE)])
+def test_a_base_in_nf4_gets_the_gradients_of_pefts_own_layers(tmp_path, family, config):
+    passes = passes_of(tmp_path, family, config, quantize="nf4")
+    assert passes.model.is_loaded_in_4bit and passes.fused
+    assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))
 
 
 def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkeypatch, capsys):
@@ -117,7 +125,7 @@ def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_no
 def test_an_update_that_is_smaller_than_bfloat16s_rounding_is_kept_on_average():
     torch.manual_seed(0)
     layer = torch.nn.Linear(256, 256, bias=False).requires_grad_(False)
-    rounded = RoundedProjection(Projection(layer))
+    rounded = RoundedProjection(Projection(torch.float32, layer))
     inputs, down, up = (torch.randn(shape).bfloat16() for shape in [(512, 256), (256, 4), (4, 256)])
     update = Update(down * 5e-6, up)
     moved = rounded(inputs, [AdapterSpan(slice(None), update)]).float() - rounded(

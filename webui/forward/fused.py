@@ -75,14 +75,14 @@ def _is_frozen_norm(layer: Any) -> bool:
 
 
 class _DecoderLayer:
-    def __init__(self, layer: Any, config: Any) -> None:
+    def __init__(self, layer: Any, config: Any, dtype: torch.dtype) -> None:
         attention = layer.self_attn
         *gate_and_up, down = _mlp_projections(layer)
         self.projections = [
-            Projection(attention.q_proj, attention.k_proj, attention.v_proj),
-            Projection(attention.o_proj),
-            Projection(*gate_and_up),
-            Projection(down),
+            Projection(dtype, attention.q_proj, attention.k_proj, attention.v_proj),
+            Projection(dtype, attention.o_proj),
+            Projection(dtype, *gate_and_up),
+            Projection(dtype, down),
         ]
         self._residual_multiplier = getattr(layer, "residual_multiplier", 1)
         self._attention_norm = layer.input_layernorm.weight
@@ -137,7 +137,7 @@ class FusedDecoder:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._decoder = model.get_decoder()
-        self._blocks = [_DecoderLayer(layer, model.config) for layer in self._decoder.layers]
+        self._blocks = [_DecoderLayer(layer, model.config, model.dtype) for layer in self._decoder.layers]
         self.dtype = model.dtype  # of the matmuls
 
     @property

@@ -12,6 +12,8 @@ from webui.models.locate import Source
 from webui.models.prompting import tool_template
 from webui.models.prompting.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
 
+ENGINE_PROCESS = "webui.serve.engine_process"
+
 # The values with which each setting changes nothing.
 _NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 

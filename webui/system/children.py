@@ -5,17 +5,21 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from webui.core.problems import Problem, ProblemError, error
+from webui.core.workspace import write_text
 from webui.system.crashes import OomKills, explain
 from webui.system.processes import exit_now, module_command, own_environment, wait_for_group
 
 _REQUEST_FILE = "request.json"
 _PROBLEM_FILE = "problem.json"
+_EARLY = "early"
+_POLL_SECONDS = 0.05
 _GRACE_SECONDS = 10  # between SIGTERM and SIGKILL
 
 
@@ -39,6 +43,9 @@ class Child:
         return error("unexpected_error.exit", status=status)
 
 
+_waiting: dict[str, tuple[Child, ExitStack]] = {}  # by module, with what ends each
+
+
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
     """Signals the process and all that it started: an engine's workers would otherwise keep the GPU's memory."""
     with suppress(ProcessLookupError, PermissionError):
@@ -60,23 +67,56 @@ def ended_with(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[by
 
 
 @contextmanager
-def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
-    """Runs a module that calls `child_main`, for as long as the block lasts."""
+def _started(module: str, quiet: bool, is_early: bool = False) -> Iterator[Child]:
     with tempfile.TemporaryDirectory(prefix="tp") as folder:
-        Path(folder, _REQUEST_FILE).write_text(request, "utf-8")
         output = subprocess.DEVNULL if quiet else None
-        command = module_command(module, folder)
+        command = module_command(module, folder, str(os.getpid()), *([_EARLY] if is_early else []))
         process = subprocess.Popen(command, stdout=output, stderr=output, env=own_environment(), process_group=0)
         with ended_with(process):
             yield Child(process, Path(folder))
 
 
-def child_main(work: Callable[[str, Path], None]) -> None:
-    """Calls `work` with the parent's request and the shared folder, and exits. A crash is left there as a problem."""
+@contextmanager
+def started_early(module: str) -> Iterator[None]:
+    """Starts the process that the next `child` of this module will be, so that its imports cost no waiting."""
+    with ExitStack() as cleanup:
+        waiting = cleanup.enter_context(_started(module, quiet=False, is_early=True))
+        _waiting[module] = waiting, cleanup
+        try:
+            yield
+        finally:
+            _waiting.pop(module, None)
+
+
+@contextmanager
+def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
+    """Runs a module that calls `child_main`, for as long as the block lasts."""
+    with ExitStack() as stack:
+        started, cleanup = _waiting.pop(module, (None, ExitStack()))
+        stack.enter_context(cleanup.pop_all())
+        if started and started.process.poll() is None:
+            started.kills = OomKills()  # only those from now on can be its own
+        else:
+            started = stack.enter_context(_started(module, quiet))
+        write_text(started.folder / _REQUEST_FILE, request, lasting=False)
+        yield started
+
+
+def child_main(work: Callable[[str, Path], None], prepare: Callable[[], None] = lambda: None) -> None:
+    """Calls `work` with the parent's request and the shared folder, and exits. A crash is left there as a problem.
+
+    A process that was `started_early` calls `prepare` while it waits.
+    """
     folder = Path(sys.argv[1])
+    parent = int(sys.argv[2])
     try:
-        request = (folder / _REQUEST_FILE).read_text("utf-8")
-        work(request, folder)
+        if _EARLY in sys.argv[3:]:
+            prepare()
+        while not (folder / _REQUEST_FILE).exists():
+            if os.getppid() != parent:
+                exit_now(1)
+            time.sleep(_POLL_SECONDS)
+        work((folder / _REQUEST_FILE).read_text("utf-8"), folder)
     except Exception as crash:
         (folder / _PROBLEM_FILE).write_text(explain(crash).model_dump_json(), "utf-8")
         exit_now(1)

@@ -12,6 +12,7 @@ import torch
 
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
+from webui.models.backend import to_device
 from webui.training.distributed import process_group
 
 _EXAMPLES_AT_ONCE = 64
@@ -49,6 +50,10 @@ class Batcher:
     def __len__(self) -> int:
         return len(self.examples) // self.examples_per_row
 
+    def on_device(self, values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Sends values to the model's device. `new_tensor`, or a list as an index, would wait for it."""
+        return to_device(values, self.passes.model.device, dtype)
+
     def batch(self, indices: Sequence[int]) -> Batch:
         groups = []
         for index in indices:
@@ -80,7 +85,7 @@ class Batcher:
         for positions in self._own_micro_batches(examples):
             if positions:
                 micro_batch = [examples[position] for position in positions]
-                losses[positions] = row_losses(model, micro_batch).to(losses)
+                losses[self.on_device(positions)] = row_losses(model, micro_batch).to(losses)
             else:  # a sharded model needs every process in every forward pass
                 row_losses(model, examples[:1])
         return process_group.all_reduce_sum(losses)

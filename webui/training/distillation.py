@@ -17,6 +17,7 @@ from webui.core.workspace import flush, write_json
 from webui.data.tokenize.chat_format import ChatFormat, Example
 from webui.forward.passes import Passes, sum_by_row
 from webui.models import load
+from webui.models.backend import to_device
 from webui.models.folder import read_card, text_config
 from webui.models.locate import Source, fetch, identity_of
 from webui.models.prompting.tokenizer import load_format
@@ -68,8 +69,8 @@ class StoredTeacher:
     def divergences(self, passes: Passes, model: torch.nn.Module, examples: Sequence[Example]) -> torch.Tensor:
         """Runs one micro-batch through the student, and returns each example's summed divergence."""
         positions = np.concatenate([self._positions_of(example) for example in examples])
-        top_ids = torch.from_numpy(positions["ids"].astype(np.int64))
-        logprobs = torch.from_numpy(positions["logprobs"].copy())
+        top_ids = to_device(positions["ids"].astype(np.int64), passes.model.device)
+        logprobs = to_device(positions["logprobs"].copy(), passes.model.device)
         return sum_by_row(passes.from_logits(model, examples, _divergence, top_ids, logprobs), examples)
 
 

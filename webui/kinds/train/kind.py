@@ -4,6 +4,7 @@ from webui.kinds.kind import Kind
 from webui.kinds.train.admission import admit
 from webui.kinds.train.cluster.staging import clean_up
 from webui.kinds.train.need import need
+from webui.serve.launch import ENGINE_PROCESS
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
 from webui.training.stopping import wait_for_checkpoint
@@ -11,6 +12,7 @@ from webui.training.stopping import wait_for_checkpoint
 KIND = Kind(
     spec=TrainSpec,
     worker="webui.kinds.train.worker:train",
+    last_child=ENGINE_PROCESS,
     result=TrainResult,
     admit=admit,
     need=need,

@@ -41,7 +41,7 @@ class GrpoLoss(StepLoss):
         self._groups: list[RolloutGroup] = []  # of the latest step
         self._recent_groups: deque[RolloutGroup] = deque(maxlen=_WATCHED_GROUPS)
         self._trained: list[tuple[Rollout, float]] = []  # with their advantages, by their index in the step's batch
-        self._gaps: list[float] = []  # between the sampler's and the trainer's log-probability of each token
+        self._gaps: list[torch.Tensor] = []  # between the sampler's and the trainer's log-probabilities
         self._has_warned_of_gap = False
         self._trial_reward = 0.0
 
@@ -102,16 +102,16 @@ class GrpoLoss(StepLoss):
     def summed(self, model: Any, micro_batch: Batch) -> torch.Tensor:
         trained = [self._trained[index] for index in micro_batch.indices]
         losses = self.batcher.passes.token_losses(model, micro_batch.examples)
-        sampled_logprobs = losses.new_tensor([logprob for rollout, _ in trained for logprob in rollout.logprobs])
-        self._gaps.extend((losses.detach() + sampled_logprobs).tolist())
+        sampled_logprobs = self.batcher.on_device([logprob for rollout, _ in trained for logprob in rollout.logprobs])
+        self._gaps.append(losses.detach() + sampled_logprobs)
         ratios = (losses.detach() - losses).exp()
-        advantages = losses.new_tensor([advantage for _, advantage in trained])
+        advantages = self.batcher.on_device([advantage for _, advantage in trained])
         return -(advantages * sum_by_row(ratios, micro_batch.examples)).sum()
 
     def end_step(self, loss: float) -> dict[str, float]:
         events = self.setup.run.events
         events.result(TrainResult(extremes=widest(self._groups).shown(only_extremes=True)))
-        gap = fmean(token_gap**2 for token_gap in self._gaps) ** 0.5
+        gap = float(torch.cat(self._gaps).square().mean().sqrt())
         if gap > MOST_DIFFERENCE[getattr(torch, self.plan.precision)] and not self._has_warned_of_gap:
             self._has_warned_of_gap = True
             events.problem(warning("no_signal.sampler", step=self._step + 1, gap=gap))

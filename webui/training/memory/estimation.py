@@ -120,7 +120,7 @@ def makes_weights(spec: TrainSpec, shape: Shape) -> bool:
 def _is_fused(spec: TrainSpec, shape: Shape) -> bool:
     """Returns whether the training is expected to take the fused decoder."""
     is_plain_lora = spec.method in ("lora", "rslora") and not spec.lora_dropout
-    has_plain_weights = spec.quantize != "nf4" and not shape.loaded_bits
+    has_plain_weights = not shape.loaded_bits
     is_on_one_device = (spec.processes or 1) * spec.nodes == 1 and spec.sharding in (None, "none")
     return (
         bool(shape.fused_kept) and is_plain_lora and has_plain_weights and is_on_one_device and not spec.padded_batches

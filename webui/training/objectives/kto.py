@@ -44,11 +44,6 @@ class _MismatchedExamples(Sequence[Example]):
         return replace(example, ids=prompt + answer, labels=[IGNORED] * len(prompt) + answer)
 
 
-def _example_losses(rewards: Tensor, baseline: Tensor, examples: Sequence[Example]) -> Tensor:
-    signs = rewards.new_tensor([-1 if example.is_bad else 1 for example in examples])
-    return 1 - (signs * (rewards - baseline)).sigmoid()
-
-
 class KtoLoss(PreferenceLoss):
     def before_training(self) -> None:
         super().before_training()
@@ -56,9 +51,13 @@ class KtoLoss(PreferenceLoss):
         self._initial_mismatched_losses = self.batcher.example_losses(self._mismatched)
 
     def _baseline(self, indices: Sequence[int]) -> Tensor:
-        initial_losses = self._initial_mismatched_losses[list(indices)]
+        initial_losses = self._initial_mismatched_losses[self.batcher.on_device(indices)]
         current_losses = self.batcher.example_losses([self._mismatched[index] for index in indices])
         return self.plan.beta * (initial_losses - current_losses).mean().clamp(min=0)
+
+    def _losses(self, rewards: Tensor, baseline: Tensor, examples: Sequence[Example]) -> Tensor:
+        signs = self.batcher.on_device([-1 if example.is_bad else 1 for example in examples])
+        return 1 - (signs * (rewards - baseline)).sigmoid()
 
     def begin_step(self, batch: Batch) -> float:
         self.step_baseline = self._baseline(batch.indices)
@@ -67,21 +66,21 @@ class KtoLoss(PreferenceLoss):
     def summed(self, model: Any, micro_batch: Batch) -> Tensor:
         losses = self.batcher.passes.row_losses(model, micro_batch.examples)
         rewards = self.rewards(micro_batch.indices, losses)[:, 0]
-        return _example_losses(rewards, self.step_baseline, micro_batch.examples).sum()
+        return self._losses(rewards, self.step_baseline, micro_batch.examples).sum()
 
     def ratings(self) -> list[float]:
         """Returns whether each answer is on its side of the baseline. Rewards and losses depend on beta."""
         indices = range(len(self.batcher))
         examples = list(self.batcher.examples)
         rewards = self.rewards(indices, self.batcher.example_losses(examples))[:, 0]
-        return (_example_losses(rewards, self._baseline(indices), examples) < 0.5).float().tolist()
+        return (self._losses(rewards, self._baseline(indices), examples) < 0.5).float().tolist()
 
     def metrics(self) -> dict[str, float]:
         indices = range(len(self.batcher))
         examples = list(self.batcher.examples)
         baseline = self._baseline(indices)
         rewards = self.rewards(indices, self.batcher.example_losses(examples))[:, 0]
-        metrics = {"loss": float(_example_losses(rewards, baseline, examples).mean())}
+        metrics = {"loss": float(self._losses(rewards, baseline, examples).mean())}
 
         good = [index for index in indices if not examples[index].is_bad]
         bad = [index for index in indices if examples[index].is_bad]

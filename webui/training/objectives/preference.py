@@ -57,6 +57,6 @@ class PreferenceLoss(Loss):
 
     def rewards(self, indices: Sequence[int], losses: Tensor) -> Tensor:
         """Returns a line for each of these rows, with the reward of each of its examples."""
-        initial_losses = self._initial_losses[list(indices)]
+        initial_losses = self._initial_losses[self.batcher.on_device(indices)]
         current_losses = losses.view(-1, self.batcher.examples_per_row).to(initial_losses.device)
         return self.plan.beta * (initial_losses - current_losses)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from webui.data.tokenize.chat_format import Example
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.training import settings
@@ -42,12 +43,12 @@ class Step:
         self._plan = Plan.of(spec.changed(learning_rate=_NO_LEARNING, quantize="none", sharding="none", processes=1))
         self.passes = Passes(add_adapter(base, spec))
         with self.passes.mixed_precision(precision):
-            obstacle = self.passes.use_tree_if_exact(batch, longest=max(len(example.ids) for example in batch))
+            obstacle = proving.use_tree_if_exact(self.passes, batch, longest=max(len(example.ids) for example in batch))
             assert obstacle is None, obstacle
             fast_paths.fuse(self.passes)
             self._room = measurement.measure(self.passes)
         if in_bfloat16:
-            self.passes.use_bfloat16_if_close()
+            proving.use_bfloat16_if_close(self.passes)
         self.passes.micro_batching = MicroBatching(max_tokens)
 
         unused: Any = None
@@ -60,7 +61,7 @@ class Step:
         self.passes.graph = None
         began = time.monotonic()
         with self.passes.mixed_precision(self._plan.precision):
-            self.passes.compile_if_exact()
+            proving.compile_if_exact(self.passes)
         return time.monotonic() - began
 
     def use_graph_where_faster(self) -> None:

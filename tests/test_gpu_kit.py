@@ -180,7 +180,7 @@ def test_gpu_tests_that_all_skip_are_no_pass(exit_status, summary, status):
 
 def test_the_gpu_tests_comparison_of_gradients_runs_on_the_cpu(base):
     errors = gradient_errors(base, "bfloat16", "cpu")
-    assert 0 < errors["tree"] < 2 * errors["padded"]
+    assert 0 < max(errors["tree"], errors["long rows"]) < 2 * errors["padded"]
 
 
 def test_the_wheels_hold_the_dependencies_of_dependencies_but_not_torch_or_the_page():

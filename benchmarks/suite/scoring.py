@@ -8,6 +8,7 @@ from webui.data.conversation import Conversation
 from webui.data.reply_form import reply_form_of
 from webui.data.scorers.scorer import Scorer
 from webui.evaluation.baselines import PROMPTED, Baselines
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.generation.engine import GenerationEngine
@@ -26,8 +27,8 @@ def _answerer(source: Source, rows: list[Conversation]) -> Answerer:
     chat = load_format(source)
     passes = Passes(load.load_model(source, load.serving_precision(source)))
     passes.micro_batching = MicroBatching(_PASS_TOKENS)
-    passes.use_tree_if_exact([chat.examples(row)[0] for row in rows[:2]], _CONTEXT)
-    passes.fuse_if_exact()
+    proving.use_tree_if_exact(passes, [chat.examples(row)[0] for row in rows[:2]], _CONTEXT)
+    proving.fuse_if_exact(passes)
     return Answerer(GenerationEngine(passes, len(chat.tokenizer)), chat, _CONTEXT, _CONTEXT)
 
 

@@ -12,6 +12,7 @@ from tests.cards import stand_in
 from webui.core.events import Events, Run
 from webui.data.conversation import Conversation
 from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.forward import proving
 from webui.forward.passes import Passes
 from webui.generation.batch import ContinuousBatch
 from webui.generation.engine import GenerationEngine
@@ -129,8 +130,8 @@ def record_reference(training, source, chat, rows):
 def start_serving(folder, nf4=False):
     """Returns the batch of a server that has the whole card."""
     passes = Passes(stand_in.load(folder, nf4=nf4).requires_grad_(False))
-    assert passes.use_tree_if_exact(rows_of(2, 20), 4096) is None
-    passes.fuse_if_exact()
+    assert proving.use_tree_if_exact(passes, rows_of(2, 20), 4096) is None
+    proving.fuse_if_exact(passes)
     engine = GenerationEngine(passes, vocabulary_size=2**20)
     assert engine.batches
 

@@ -210,3 +210,11 @@ def test_a_mixture_trained_in_4_bits_is_checked_and_merged_into_its_rounded_expe
     job = run(manager, MergeSpec(adapter="a", name="merged"))
     assert job.status == "succeeded" and job.state.verdict != "fail", job.log_tail(4000)
     assert job.state.report.tuning_kept == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", ["qwen3_moe", "gpt_oss"])
+def test_packed_experts_pass_their_proof_in_16_bits(tmp_path, name, precision):
+    source, _ = with_random_adapter(make_base(tmp_path / "base", name), tmp_path / "adapter")
+    model = load.add_adapter(load.load_model(in_4_bits(source.weights), precision), source, trainable=True)
+    assert all(values.isfinite().all() for values in all_gradients(model))

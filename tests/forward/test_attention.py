@@ -6,7 +6,7 @@ import torch
 from tests import tiny
 from tests.cards.emulated import as_on_a_card
 from webui.data.tokenize.chat_format import Example
-from webui.forward import flash
+from webui.forward import flash, proving
 from webui.forward.passes import Passes
 from webui.forward.tree import lay_out
 from webui.models import load
@@ -41,7 +41,7 @@ def test_without_flash_attention_the_key_heads_are_repeated(tmp_path, request, f
     def losses():
         passes = Passes(load.load_model(source, "float32"))
         if as_tree:
-            assert passes.use_tree_if_exact(ROWS, 30) is None
+            assert proving.use_tree_if_exact(passes, ROWS, 30) is None
             return passes.row_losses(passes.model, ROWS)
         return passes.row_losses(passes.model, ROWS[:1])  # without padding, so transformers passes no mask
 
@@ -68,7 +68,7 @@ def test_a_card_does_not_take_cudnns_attention():
 
 
 def proof_of(base):
-    return Passes(load.load_model(Source(base="m", weights=base), "float32")).use_tree_if_exact(ROWS, 30)
+    return proving.use_tree_if_exact(Passes(load.load_model(Source(base="m", weights=base), "float32")), ROWS, 30)
 
 
 def test_flash_attention_passes_the_proof(base, monkeypatch, capsys):

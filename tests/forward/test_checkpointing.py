@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.forward.test_tree import tuned as tuned
 from tests.support import tiny_training
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
 from webui.models.device_profile import CARD
@@ -37,9 +38,9 @@ def room_of(free_gigabytes, host_gigabytes=0):
 def test_each_way_gives_the_plain_gradients_and_keeps_less_than_the_one_before(tuned, family, path):
     passes = Passes(tuned(family))
     if path != "padded":
-        assert passes.use_tree_if_exact(ROWS, 100) is None
+        assert proving.use_tree_if_exact(passes, ROWS, 100) is None
     if path == "fused":
-        passes.fuse_if_exact()
+        proving.fuse_if_exact(passes)
         assert passes.fused
     wanted = padded_gradients(passes.model, ROWS)
     saved = []

@@ -9,7 +9,7 @@ from tests import tiny
 from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded_gradients
 from tests.support import in_this_process, tiny_training, weights
 from tests.tiny import GRANITE
-from webui.forward import matmul
+from webui.forward import matmul, proving
 from webui.forward.passes import Passes
 from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
@@ -23,8 +23,8 @@ def passes_of(folder, family="llama", config=None, quantize=None, **lora):
     model = load.load_model(Source(base="m", weights=weights, quantize=quantize), "float32")
     lora = {"target_modules": "all-linear", "init_lora_weights": False} | lora
     passes = Passes(get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", r=4, **lora)).eval())
-    assert passes.use_tree_if_exact(ROWS, 100) is None
-    passes.fuse_if_exact()
+    assert proving.use_tree_if_exact(passes, ROWS, 100) is None
+    proving.fuse_if_exact(passes)
     return passes
 
 
@@ -114,7 +114,7 @@ def test_products_in_bfloat16_change_a_gradient_by_their_rounding_and_a_score_no
     exact = fused_gradients(passes)
     with torch.no_grad():
         exact_losses = passes.token_losses(passes.model, ROWS)
-    passes.use_bfloat16_if_close()
+    proving.use_bfloat16_if_close(passes)
     assert 1e-4 < (fused_gradients(passes) - exact).norm() / exact.norm() < 0.05
     with torch.no_grad():
         assert passes.token_losses(passes.model, ROWS).equal(exact_losses)

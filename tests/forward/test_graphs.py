@@ -20,7 +20,7 @@ from tests.forward.test_tree import (
 from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine_of, loaded, published
 from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
-from webui.forward import flash, training_graph
+from webui.forward import flash, proving, training_graph
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
 from webui.generation import decode_graphs, scheduler
@@ -41,9 +41,9 @@ def card(monkeypatch):
 
 def with_graph(model, max_tokens=10_000):
     passes = Passes(model)
-    assert passes.use_tree_if_exact(ROWS, 100) is None
-    passes.fuse_if_exact()
-    passes.use_graph_if_exact(max_tokens)
+    assert proving.use_tree_if_exact(passes, ROWS, 100) is None
+    proving.fuse_if_exact(passes)
+    proving.use_graph_if_exact(passes, max_tokens)
     return passes
 
 
@@ -130,10 +130,10 @@ def test_compiled_blocks_give_the_same_gradients_and_take_any_tree_without_compi
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     model = tuned(family, seed=3)
     passes = Passes(model)
-    assert passes.use_tree_if_exact(ROWS, 100) is None
-    passes.fuse_if_exact()
+    assert proving.use_tree_if_exact(passes, ROWS, 100) is None
+    proving.fuse_if_exact(passes)
     passes.micro_batching = MicroBatching(2000, recomputation=lambda _: recomputation)
-    passes.compile_if_exact()
+    proving.compile_if_exact(passes)
     assert passes.is_compiled and not passes.fused
     with torch.compiler.set_stance("fail_on_recompile"):
         for rows in (BEHIND_LONG_PROMPTS, ROWS, row_of(2), row_of(9)):
@@ -149,7 +149,7 @@ def test_without_a_compiler_the_training_keeps_its_path(tuned, monkeypatch, caps
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_compiler))
     passes = with_graph(tuned("llama", seed=4))
     passes.graph = None
-    passes.compile_if_exact()
+    proving.compile_if_exact(passes)
     assert passes.fused and not passes.is_compiled and "torch.compile is not used" in capsys.readouterr().out
     with passes.with_own_layers():
         assert passes.summed_loss(passes.model, ROWS).isfinite()

@@ -6,6 +6,7 @@ import torch
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.forward import proving
 from webui.forward.passes import Passes
 from webui.models import load
 from webui.models.locate import Source
@@ -41,7 +42,7 @@ def test_the_sliced_loss_equals_the_models_own_and_keeps_no_logits(tmp_path, fam
     model = add_adapter(load.load_model(source, "float32"), tiny_training("m", "a", lora_rank=4, lora_alpha=4))
     passes = Passes(model)
     *whole, whole_logits = loss_and_gradients(passes)
-    assert passes.use_sliced_loss_if_exact(ROWS) is None
+    assert proving.use_sliced_loss_if_exact(passes, ROWS) is None
     *sliced, sliced_logits = loss_and_gradients(passes)
     torch.testing.assert_close(sliced, whole, atol=1e-3, rtol=1e-3)
     assert whole_logits >= 400 * VOCABULARY
@@ -56,7 +57,7 @@ def test_a_model_that_changes_its_logits_in_a_way_of_its_own_keeps_them_whole(ba
 
     model.register_forward_hook(sharpen)
     passes = Passes(model)
-    assert passes.use_sliced_loss_if_exact(ROWS).key == "slow_path.logits"
+    assert proving.use_sliced_loss_if_exact(passes, ROWS).key == "slow_path.logits"
     assert not passes.uses_sliced_loss
 
 
@@ -68,4 +69,4 @@ def test_a_prefix_tree_that_gives_nan_is_not_used(base):
             output[0].fill_(torch.nan)
 
     model.get_decoder().register_forward_hook(spoil_in_a_tree, with_kwargs=True)
-    assert Passes(model).use_tree_if_exact(ROWS, 400).key == "slow_path.differs"
+    assert proving.use_tree_if_exact(Passes(model), ROWS, 400).key == "slow_path.differs"

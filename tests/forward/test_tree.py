@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokenize.chat_format import IGNORED, Example
-from webui.forward import tree_attention
+from webui.forward import proving, tree_attention
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.padded import padded_losses
 from webui.forward.passes import Passes
@@ -90,9 +90,9 @@ def assert_nearly_equal(got, wanted):
 @pytest.fixture(scope="module", params=[*FAMILIES, *FUSED])
 def sharing(request, tuned):
     made = Passes(tuned(request.param.removeprefix("fused ")))
-    assert made.use_tree_if_exact(ROWS, 100) is None and made.uses_prefix_tree
+    assert proving.use_tree_if_exact(made, ROWS, 100) is None and made.uses_prefix_tree
     if request.param in FUSED:
-        made.fuse_if_exact()
+        proving.fuse_if_exact(made)
         assert made.fused
     return made
 
@@ -112,7 +112,7 @@ def test_chunks_of_logits_and_pieces_of_a_long_run_add_up(tuned, monkeypatch):
     monkeypatch.setattr(Backend, "profile", replace(CPU, logits_at_once=1, vocabulary_slice=64))
     made = Passes(tuned("llama", seed=1))
     rows = [Example(ids, ids) for ids in ([*range(3, 300)], [*range(3, 120), *range(250, 3, -1)])]
-    made.use_tree_if_exact(ROWS, 300)
+    proving.use_tree_if_exact(made, ROWS, 300)
     assert made.uses_prefix_tree
     got = gradients(made.model, made.summed_loss(made.model, rows))
     assert_nearly_equal(got, padded_gradients(made.model, rows))
@@ -159,7 +159,7 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
 def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
     made = Passes(tuned("qwen3_5", seed=1))
     made.micro_batching = MicroBatching(max_tokens=39)
-    assert made.use_tree_if_exact(ROWS, 100) is None
+    assert proving.use_tree_if_exact(made, ROWS, 100) is None
     seen = []
     mlp = made.model.get_decoder().layers[0].mlp
     with mlp.register_forward_pre_hook(lambda _, given: seen.append(given[0].shape[:2].numel())):
@@ -174,7 +174,7 @@ def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_
 )
 def test_a_model_that_cannot_share_says_so(tmp_path, family, changes, key):
     made = Passes(load.load_model(Source(base="m", weights=tiny.make_model(tmp_path, family, **changes)), "float32"))
-    assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == (key, False)
+    assert (proving.use_tree_if_exact(made, ROWS, 100).key, made.uses_prefix_tree) == (key, False)
 
 
 def test_a_model_that_ignores_positions_fails_the_proof(tuned):
@@ -183,4 +183,4 @@ def test_a_model_that_ignores_positions_fails_the_proof(tuned):
         lambda _, given, named: (given, named | {"position_ids": None}), with_kwargs=True
     )
     made = Passes(model)
-    assert (made.use_tree_if_exact(ROWS, 100).key, made.uses_prefix_tree) == ("slow_path.differs", False)
+    assert (proving.use_tree_if_exact(made, ROWS, 100).key, made.uses_prefix_tree) == ("slow_path.differs", False)

@@ -14,6 +14,7 @@ from tests.families.build import TINY, empty_model, shrunk
 from tests.families.published import FAMILIES
 from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import Example
+from webui.forward import proving
 from webui.forward.passes import Passes
 from webui.generation import fallback
 from webui.generation.batch import ContinuousBatch
@@ -32,8 +33,8 @@ SLIDING = {"sliding_window": 9, "layer_types": ["sliding_attention", "full_atten
 def engine_of(model, batches=True):
     passes = Passes(model.eval().requires_grad_(False))
     if batches:
-        passes.use_tree_if_exact([Example(prompt, prompt) for prompt in PROMPTS], 100)
-        passes.fuse_if_exact()
+        proving.use_tree_if_exact(passes, [Example(prompt, prompt) for prompt in PROMPTS], 100)
+        proving.fuse_if_exact(passes)
     return GenerationEngine(passes, 512)
 
 

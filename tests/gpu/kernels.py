@@ -9,6 +9,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from webui.data.tokenize.chat_format import Example
+from webui.forward import proving
+from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
 from webui.models import load
 from webui.models.locate import Source
@@ -64,7 +66,7 @@ def gradient_errors(folder, precision, device):
     def note_graph(path):
         with passes.mixed_precision(precision):
             if passes.may_capture_graphs:
-                passes.use_graph_if_exact(10_000)
+                proving.use_graph_if_exact(passes, 10_000)
         if passes.graph:
             passes.graph.patience = 0
             note(path)
@@ -72,16 +74,19 @@ def gradient_errors(folder, precision, device):
 
     note("padded")
     with passes.mixed_precision(precision):
-        assert passes.use_tree_if_exact(branching_rows(), 400) is None
+        assert proving.use_tree_if_exact(passes, branching_rows(), 400) is None
     note("tree")
     with passes.mixed_precision(precision):
-        passes.fuse_if_exact()
+        proving.fuse_if_exact(passes)
     if passes.fused:
         note("fused")
+    passes.micro_batching = MicroBatching(recomputation=lambda _: Recomputation(2, tile_tokens=64, offloaded=1))
+    note("long rows")
+    passes.micro_batching = MicroBatching()
     note_graph("graph")
     if passes.backend.runs_triton:
         with passes.mixed_precision(precision):
-            passes.compile_if_exact()
+            proving.compile_if_exact(passes)
     if passes.is_compiled:
         note("compiled")
         note_graph("compiled graph")

@@ -44,6 +44,12 @@ def test_each_way_of_tuning_reaches_a_deployment(manager, base, options):
     assert {job.state.verdict for job in jobs} == {"pass"}, [job.log_tail(1500) for job in jobs]
 
 
+def test_a_mixture_in_4_bits_reaches_a_deployment(manager, tmp_path):
+    spec = tiny_training(tiny.make_model(tmp_path / "m", "mixtral"), "a", devices=None, quantize="nf4", deploy=True)
+    jobs = pipeline(manager, spec)
+    assert {job.state.verdict for job in jobs} == {"pass"}, [job.log_tail(1500) for job in jobs]
+
+
 @pytest.mark.parametrize("family", ["llama", "qwen3_5"])
 def test_grpo_samples_from_the_model_that_it_trains(manager, tmp_path, family):
     started = run(manager, tiny_training(tiny.make_model(tmp_path / family, family), "a", devices=None))
@@ -114,5 +120,5 @@ GRAPHS = {"graph", "compiled graph"}
 def test_each_fast_path_is_as_near_to_exact_on_the_card_as_the_padded_batch_is(tmp_path, family, precision, paths):
     folder = tiny.make_model(tmp_path, family, head_dim=64, **({"sliding_window": 50} if family == "mistral" else {}))
     errors = in_a_process(folder, precision, "cuda")
-    assert errors.keys() == {"padded", "tree", "compiled", *paths}
+    assert errors.keys() == {"padded", "tree", "long rows", "compiled", *paths}
     assert max(errors.values()) < 2 * errors["padded"] + 1e-5, errors

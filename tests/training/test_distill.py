@@ -11,6 +11,7 @@ from tests.support import SYSTEM, copy_models, fix_of, in_this_process, run, tin
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import IGNORED
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.kinds.evaluate.spec import EvalSpec
@@ -51,9 +52,9 @@ def test_the_loss_and_its_gradients_are_a_plain_implementations(manager, trained
     passes = Passes(ours)
     passes.micro_batching = MicroBatching(max_tokens=400)
     if path == "tree":
-        assert passes.use_tree_if_exact(examples, 100) is None
+        assert proving.use_tree_if_exact(passes, examples, 100) is None
     elif path == "sliced":
-        assert passes.use_sliced_loss_if_exact(examples) is None
+        assert proving.use_sliced_loss_if_exact(passes, examples) is None
 
     loss = DISTILL.loss(Batcher(passes, inputs.data.train), TrainingSetup(None, job, None, None, None))
     loss.before_training()

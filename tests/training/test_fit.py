@@ -11,6 +11,7 @@ from tests.forward.test_tree import ROWS as TREE_ROWS
 from tests.rows import SAMPLE
 from tests.support import tiny_training, tuneproof
 from webui.core.problems import ProblemError
+from webui.forward import proving
 from webui.forward.logprobs import reply_logprobs
 from webui.forward.passes import Passes
 from webui.jobs.schedule import place
@@ -130,8 +131,8 @@ def measured_token_bytes(model, spec):
     """On the paths that a training takes."""
     passes = Passes(model)
     with passes.mixed_precision(spec.precision):
-        if passes.use_tree_if_exact(TREE_ROWS, 20):
-            assert passes.use_sliced_loss_if_exact(TREE_ROWS) is None
+        if proving.use_tree_if_exact(passes, TREE_ROWS, 20):
+            assert proving.use_sliced_loss_if_exact(passes, TREE_ROWS) is None
         fast_paths.fuse(passes)
         return measurement.measure_token_bytes(passes)
 

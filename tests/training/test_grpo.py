@@ -30,6 +30,7 @@ from webui.core.workspace import read_json
 from webui.data.conversation import Conversation
 from webui.data.scorers.registry import scorers
 from webui.data.tokenize.chat_format import Example
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.generation import sampler
@@ -120,7 +121,7 @@ def test_the_loss_and_its_gradients_are_trls(guesser, tmp_path, shares):
     passes = Passes(ours)
     passes.micro_batching = MicroBatching(max_tokens=50)
     if shares:
-        assert passes.use_tree_if_exact([Example(prompt, prompt) for prompt in prompts], 100) is None
+        assert proving.use_tree_if_exact(passes, [Example(prompt, prompt) for prompt in prompts], 100) is None
     setup = TrainingSetup(SimpleNamespace(resolved=None), None, None, None, SimpleNamespace(training_rows=tuple))
     loss = GrpoLoss(Batcher(passes, []), setup)
     loss.sampler.roll_out = lambda *_: groups

@@ -16,6 +16,7 @@ from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.data.tokenize.tokenized import Tokenized
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.kinds.merge.spec import MergeSpec
@@ -65,7 +66,7 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
     passes = Passes(ours)
     passes.micro_batching = MicroBatching(max_tokens=12)
     if shares:
-        assert passes.use_tree_if_exact(examples, 10) is None
+        assert proving.use_tree_if_exact(passes, examples, 10) is None
     objective = objectives()[name]
     loss = objective.loss(
         Batcher(passes, examples, objective.examples_per_row), SimpleNamespace(plan=SimpleNamespace(beta=0.3))

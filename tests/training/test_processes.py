@@ -132,7 +132,7 @@ dist.init_process_group("gloo", store=dist.FileStore(sys.argv[2], 2), rank=int(s
 model = load.load_model(Source(base="m", weights=Path(sys.argv[1])), "float32")
 process_group.shard(model, is_full=True)
 passes = Passes(model)
-assert passes.use_tree_if_exact([Example([5, 6, 7, 8], [5, 6, 7, 8])], 50) is None
+assert proving.use_tree_if_exact(passes, [Example([5, 6, 7, 8], [5, 6, 7, 8])], 50) is None
 with torch.profiler.profile() as profile:
     GenerationEngine(passes, 480, residence=partial(process_group.gathered, model)).complete([Request([5, 6], 30, ())])
 assert all(map(process_group.is_sharded, model.get_decoder().layers.parameters()))

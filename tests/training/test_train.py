@@ -17,6 +17,7 @@ from tests.support import EN, SYSTEM, codes, fix_of, reference_of, run, settle, 
 from webui.core.events import Events, Run
 from webui.core.problems import ProblemError
 from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.padded import collate, padded_losses
 from webui.forward.passes import Passes
@@ -115,7 +116,7 @@ def fitted(base, folder, **options):
     folder.mkdir(exist_ok=True)
     passes = Passes(model)
     if not spec.padded_batches:
-        assert passes.use_tree_if_exact(EXAMPLES, 11) is None
+        assert proving.use_tree_if_exact(passes, EXAMPLES, 11) is None
     micro_batching = MicroBatching(
         max_tokens=spec.pass_tokens or 1024,
         max_rows=plan.batch_size // (spec.gradient_accumulation or 1),

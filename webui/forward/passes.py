@@ -1,35 +1,27 @@
-"""Run rows through a model by the fastest path that is exact for it.
+"""Run rows through a model by the fastest path that is turned on for it.
 
-The fast paths are the sliced loss, the prefix tree, the fused decoder, compiled blocks and CUDA graphs. Each must first
-give the losses and the gradients of `padded_losses`.
+The fast paths are the sliced loss, the prefix tree, the fused decoder, compiled blocks and CUDA graphs. `proving.py`
+turns each one on.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
 from peft import PeftModel
 
-from webui.core.problems import Problem, warning
 from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
-from webui.forward import attention, checkpointing, compiled, fused, logprobs, matmul, recurrent
+from webui.forward import attention, checkpointing, logprobs, matmul
 from webui.forward.fused import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
-from webui.forward.logits import can_skip_logits, no_positions
+from webui.forward.logits import no_positions
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.padded_tree import PaddedTree
 from webui.forward.proof import (
-    MISFITS,
-    MOST_DIFFERENCE,
     Proof,
-    answer_alone,
-    described,
-    log_proof,
-    long_prefix_rows,
-    proof_rows,
 )
 from webui.forward.training_graph import TrainingGraph
 from webui.forward.tree import MicroBatch, lay_out, micro_batches, token_count
@@ -37,9 +29,6 @@ from webui.forward.tree_attention import Attending, TreeLayout
 from webui.models import spread
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
-from webui.models.load import release_memory
-
-_GRAPH_PATIENCE = 2  # micro-batches
 
 
 class Passes:
@@ -62,12 +51,12 @@ class Passes:
         self.fused_bfloat16: FusedDecoder | None = None  # the same with matmuls in bfloat16, for passes with a gradient
         self.is_compiled = False  # the model's own blocks are, for passes with a gradient
         self.graph: TrainingGraph | None = None  # takes the small trees of passes with a gradient
-        self._least_window: int | None = None  # of the sliding windows that the layers ask their attention for
+        self.least_window: int | None = None  # of the sliding windows that the layers ask their attention for
+        self.proof: Proof | None = None  # the prefix tree's, which the paths over it must pass too
         self._rounds_scores = False
         self.one_by_one = pictures is not None  # processors stack images in ways of their own
         self._pictures = pictures
-        self._config = model.config.get_text_config()
-        self._recurrent_layers = layers_without_kv_cache(self._config.to_dict())
+        self.recurrent_layers = layers_without_kv_cache(model.config.get_text_config().to_dict())
         self._autocast_dtype = torch.float32
         self.backend = backend_of(model.device)
         self.head = Head(model, self.autocast)
@@ -91,121 +80,21 @@ class Passes:
 
     @property
     def has_recurrent_layers(self) -> bool:
-        return bool(self._recurrent_layers)
+        return bool(self.recurrent_layers)
 
     @property
     def shares_all_layers(self) -> bool:
         """Whether a shared token is there once in every layer. A recurrent layer still takes padded rows."""
-        return self.uses_prefix_tree and not self._recurrent_layers
-
-    def use_sliced_loss_if_exact(self, first_batch: Sequence[Example]) -> Problem | None:
-        """Turns the sliced loss on for padded batches, unless it differs from the model's own. Returns why not."""
-        # An image's tokens mean nothing without it, so the proof takes the answers.
-        rows = proof_rows([answer_alone(row) if row.image_prompt else row for row in first_batch])
-        if not can_skip_logits(self.model):
-            return warning("slow_path.logits", cause="logits_to_keep")
-        proof = Proof(self.model, [rows], partial(self._plain_losses, self.model))
-        try:
-            difference = proof.difference(partial(self._sliced_losses, self.model))
-        except MISFITS as cause:
-            return warning("slow_path.logits", cause=described(cause))
-        self.uses_sliced_loss = difference.is_rounding(self.dtype)
-        return None if self.uses_sliced_loss else warning("slow_path.logits", cause=str(difference))
-
-    def use_tree_if_exact(self, first_batch: Sequence[Example], longest: int) -> Problem | None:
-        """Turns the prefix tree on, unless it gives other losses than the padded batch. Returns why not."""
-        if unsupported_layers := self._recurrent_layers - {recurrent.LAYER_TYPE}:
-            return warning("slow_path.layers", layer=min(unsupported_layers))
-        own_attention = attention.implementation_of(self.model)
-        if own_attention not in attention.LIKE_SDPA:
-            return warning("slow_path.attention", kind=own_attention)
-
-        self.model.set_attn_implementation(attention.NAME)
-        self.model.get_decoder().register_forward_hook(_keep_hidden_states, with_kwargs=True)
-        recurrent.run_on_rows(self.model)
-        try:
-            obstacle = self._prove_tree(proof_rows(first_batch), longest)
-        except MISFITS as cause:
-            obstacle = warning("slow_path.error", cause=described(cause))
-        if obstacle:
-            self.model.set_attn_implementation(own_attention)
-        self.uses_prefix_tree = obstacle is None
-        self.uses_sliced_loss = self.uses_prefix_tree
-        return obstacle
-
-    def _prove_tree(self, rows: list[Example], longest: int) -> Problem | None:
-        # With flash attention, a tree is attended to in two parts once its shared prefix is long.
-        batches = [rows, long_prefix_rows(rows)] if self.backend.has_flash_attention(self.dtype) else [rows]
-        self._proof = Proof(self.model, batches, partial(self._plain_losses, self.model))
-        windows_seen: set[int | None] = set()
-
-        def tree_losses(batch: Sequence[Example]) -> torch.Tensor:
-            hidden, targets, windows = self._tree_hidden(self.model, batch)
-            windows_seen.update(windows)
-            return self.head.losses(hidden, targets)
-
-        difference = self._proof.difference(tree_losses)
-        self._least_window = min(filter(None, windows_seen), default=None)
-        # Some models put their window into the mask alone, which the tree's attention never reads.
-        if self._sliding_window and self._sliding_window < longest and not any(windows_seen):
-            return warning("slow_path.layers", layer="sliding_attention")
-        reached_attention = bool(windows_seen)
-        if difference.losses > MOST_DIFFERENCE[self.dtype] or not reached_attention:
-            return warning("slow_path.differs", difference=difference.losses)
-        if not difference.is_rounding(self.dtype):
-            return warning("slow_path.gradients", difference=difference.gradients)
-        log_proof("tree", True, difference)
-        return None
-
-    def fuse_if_exact(self) -> None:
-        """Turns the fused decoder on, if the model suits it and it passes the prefix tree's proof."""
-        if self.uses_prefix_tree and self.is_on_one_device and fused.suits(self.model):
-            self.fused = FusedDecoder(self.model)
-            release_memory()  # where the weights were before they were joined
-            if not self._passes_proof("fused", self.dtype):
-                self.fused = None
-
-    def use_bfloat16_if_close(self) -> None:
-        """From now on, passes with a gradient multiply in bfloat16, unless that differs by more than its rounding."""
-        assert self.fused
-        self.fused_bfloat16 = self.fused.in_bfloat16()
-        self.head.keep_bfloat16_copy()
-        if not self._passes_proof("bfloat16", torch.bfloat16):
-            self.stop_rounding()
+        return self.uses_prefix_tree and not self.recurrent_layers
 
     @property
     def is_on_one_device(self) -> bool:
         return len({parameter.device for parameter in self.model.parameters()}) == 1
 
-    def compile_if_exact(self) -> None:
-        """Turns compiled blocks on in place of the fused decoder, if they pass the proof. It takes up to a minute."""
-        decoder = self.fused
-        self.fused = None
-        blocks = compiled.CompiledBlocks(self.model, self.backend.has_flash_attention(self.dtype), self._least_window)
-        try:
-            self.summed_loss(self.model.train(), self.split(compiled.first_rows())[0]).backward()
-            self.is_compiled = self._passes_proof("compiled", self.dtype)
-        except Exception as cause:  # Triton needs a C compiler, and a card that it knows
-            log_proof("compiled", False, cause)
-        self.model.zero_grad()
-        if not self.is_compiled:
-            blocks.undo()
-            self.fused = decoder
-
     @property
     def may_capture_graphs(self) -> bool:
         suits_device = self.backend.captures_graphs and self.backend.has_flash_attention(self.dtype)
         return self.uses_prefix_tree and suits_device and self.is_on_one_device
-
-    def use_graph_if_exact(self, max_tokens: int) -> None:
-        """From now on, passes with a gradient over at most so many tokens are CUDA graphs, if those pass the proof."""
-        graph = TrainingGraph(self.model, self._decode_padded, self.has_recurrent_layers, self._least_window)
-        self.graph = graph
-        if not self._passes_proof("graph", self.dtype, has_run=lambda: graph.max_tokens > 0):
-            self.graph = None
-        graph.drop()
-        graph.max_tokens = max_tokens
-        graph.patience = _GRAPH_PATIENCE
 
     def drop_graph(self) -> None:
         if self.graph:
@@ -214,19 +103,6 @@ class Passes:
     def stop_rounding(self) -> None:
         self.fused_bfloat16 = None
         self.head.drop_bfloat16_copy()
-
-    def _passes_proof(self, path: str, dtype: torch.dtype, has_run: Callable[[], bool] = lambda: True) -> bool:
-        """Compares the path that is now turned on with the plain one, and logs the result. None has dropout."""
-        try:
-            difference = self._proof.difference(lambda rows: self.token_losses(self.model.train(), rows))
-        except MISFITS as cause:
-            log_proof(path, False, cause)
-            return False
-        if not has_run():  # it has said why, and another path has given these values
-            return False
-        is_close = difference.is_rounding(dtype)
-        log_proof(path, is_close, difference)
-        return is_close
 
     @contextmanager
     def with_own_layers(self) -> Iterator[None]:
@@ -246,14 +122,6 @@ class Passes:
             yield
         finally:
             self._rounds_scores = False
-
-    @property
-    def _sliding_window(self) -> int | None:
-        """That of the layers which have one, by the config."""
-        layer_types = getattr(self._config, "layer_types", None)
-        if layer_types and "sliding_attention" not in layer_types:
-            return None
-        return getattr(self._config, "sliding_window", None)
 
     @cached_property
     def _blocks(self) -> list[Any]:
@@ -283,7 +151,7 @@ class Passes:
         if self.one_by_one:
             return torch.cat([self._padded_losses(model, [row], self._images_of(row)) for row in rows])
         if self.uses_prefix_tree:
-            hidden, targets, _ = self._tree_hidden(model, rows)
+            hidden, targets, _ = self.tree_hidden(model, rows)
             return self.head.losses(hidden, targets)
         return self._padded_losses(model, rows)
 
@@ -296,7 +164,7 @@ class Passes:
         Each of `beside` has a line for each of those tokens. `reduce` may be given a few tokens at a time.
         """
         if self.uses_prefix_tree:
-            hidden, _, _ = self._tree_hidden(model, rows)
+            hidden, _, _ = self.tree_hidden(model, rows)
         elif self.uses_sliced_loss:
             hidden, _ = self._padded_hidden(model, rows, None)
         else:
@@ -315,14 +183,14 @@ class Passes:
 
     def _padded_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         if self.uses_sliced_loss:
-            return self._sliced_losses(model, rows, images)
-        return self._plain_losses(model, rows, images)
+            return self.sliced_losses(model, rows, images)
+        return self.plain_losses(model, rows, images)
 
-    def _plain_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
+    def plain_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         with self.autocast(), self._fitted_to(rows):
             return padded_losses(model, rows, self.model.device, images)
 
-    def _sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
+    def sliced_losses(self, model: Any, rows: Sequence[Example], images: Inputs | None = None) -> torch.Tensor:
         hidden, targets = self._padded_hidden(model, rows, images)
         return self.head.losses(hidden, targets)
 
@@ -332,7 +200,7 @@ class Passes:
         with self.autocast(), self._fitted_to(rows):
             return padded_hidden(model, self.model.get_decoder(), rows, self.model.device, images)
 
-    def _tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
+    def tree_hidden(self, model: Any, rows: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, set[int | None]]:
         """Runs a prefix tree. Returns what `padded_hidden` does, and the sliding windows that the layers asked for."""
         device = self.model.device
         tree = lay_out(rows)
@@ -346,7 +214,7 @@ class Passes:
                 hidden = self.hidden_states(model, ids, positions, layout, places)
         return hidden, to_device([target.token for target in targets], device), layout.windows_seen
 
-    def _decode_padded(self, tree: PaddedTree) -> torch.Tensor:
+    def decode_padded(self, tree: PaddedTree) -> torch.Tensor:
         return self.hidden_states(self.model, tree.ids, tree.positions, tree)
 
     def hidden_states(
@@ -414,18 +282,12 @@ class Passes:
         rows = [Example(prompt + reply, [IGNORED] * len(prompt) + reply) for prompt, reply in pairs]
         hidden_by_row: dict[int, torch.Tensor] = {}  # by the row's identity, as splitting reorders the rows
         for batch in self.split(rows):
-            hidden, _, _ = self._tree_hidden(self.model, batch)
+            hidden, _, _ = self.tree_hidden(self.model, batch)
             counts = [_trained_count(row.labels) for row in batch]
             for row, row_hidden in zip(batch, hidden.split(counts), strict=True):
                 hidden_by_row[id(row)] = row_hidden
         hidden_states = [hidden_by_row[id(row)] for row in rows]
         return logprobs.from_hidden_states(self.head.logits, hidden_states, logprobs.positions_at_once(self.model))
-
-
-def _keep_hidden_states(_decoder: Any, _args: Any, kwargs: dict[str, Any], output: Any) -> None:
-    """Leaves the decoder's output on the layout of its own pass."""
-    if layout := kwargs.get("tree"):
-        layout.states[:] = [output[0]]
 
 
 def sum_by_row(token_values: torch.Tensor, rows: Sequence[Example]) -> torch.Tensor:

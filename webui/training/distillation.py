@@ -15,6 +15,7 @@ from webui.core.events import Run
 from webui.core.problems import error, warning
 from webui.core.workspace import flush, write_json
 from webui.data.tokenize.chat_format import ChatFormat, Example
+from webui.forward import proving
 from webui.forward.passes import Passes, sum_by_row
 from webui.models import load
 from webui.models.backend import to_device
@@ -143,8 +144,8 @@ def _write_positions(source: Source, inputs: TrainingInputs, folder: Path, run: 
     precision = load.serving_precision(source)
     passes = Passes(load.load_model(source, precision))
     first_examples = list(islice(data.train, _PROOF_EXAMPLES))
-    if passes.use_tree_if_exact(first_examples, data.lengths.longest):
-        passes.use_sliced_loss_if_exact(first_examples)
+    if proving.use_tree_if_exact(passes, first_examples, data.lengths.longest):
+        proving.use_sliced_loss_if_exact(passes, first_examples)
     vocabulary_size = min(len(inputs.chat.tokenizer), text_config(inputs.source.weights)["vocab_size"])
     likeliest = partial(_likeliest, vocabulary_size=vocabulary_size)
 

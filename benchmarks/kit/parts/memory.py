@@ -25,6 +25,8 @@ _CASES = [
     Case("hybrid", "one long answer", RowLengths(question=50, answer=4000), batch_size=1),
     Case("experts"),
     Case("8B"),
+    Case("experts", "NF4", options={"quantize": "nf4"}),
+    Case("8B", "one row that is partly recomputed", RowLengths(question=15_000, answer=15_000), batch_size=1),
 ]
 
 

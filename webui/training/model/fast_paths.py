@@ -1,8 +1,6 @@
-"""Which of the fast paths a training takes. `forward/passes.py` proves each one."""
+"""Which of the fast paths a training takes. `forward/proving.py` proves each one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -11,11 +9,9 @@ from peft.tuners.lora import ParamWrapper
 from webui.core.events import Events
 from webui.core.i18n import Translator
 from webui.core.problems import warning
-from webui.data.tokenize.chat_format import Example
-from webui.forward import matmul, recurrent
+from webui.forward import matmul, proving, recurrent
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
-from webui.forward.proof import MISFITS, Proof, log_proof
 from webui.models.mixture import experts
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
@@ -23,7 +19,6 @@ from webui.training.inputs import TrainingInputs
 from webui.training.memory.room import Room
 from webui.training.plan import Plan
 
-_PROOF_TILE_TOKENS = 8
 _MAX_COPY_SHARE = 0.25  # of the free memory, for the weights in bfloat16. Smaller activations give much of it back.
 # These three are from an H200, with Qwen3 of 0.6B and 8B, and Qwen3.5.
 _LAUNCH_SECONDS = 4e-3  # that Python takes for a layer's forward and backward pass, and twice that in a hybrid
@@ -50,12 +45,12 @@ def turn_on(passes: Passes, inputs: TrainingInputs, plan: Plan, events: Events) 
     if data.has_images:
         events.problem(warning("slow_path.images"))
     elif not plan.resolved.padded_batches:
-        why_not_shared = passes.use_tree_if_exact(first_batch, data.lengths.longest + plan.resolved.reply_room)
+        why_not_shared = proving.use_tree_if_exact(passes, first_batch, data.lengths.longest + plan.resolved.reply_room)
         if why_not_shared:
             events.problem(why_not_shared)
     if passes.uses_prefix_tree:
         fuse(passes)
-    elif why_not_sliced := passes.use_sliced_loss_if_exact(first_batch):
+    elif why_not_sliced := proving.use_sliced_loss_if_exact(passes, first_batch):
         events.problem(why_not_sliced)
     has_slow_recurrence = passes.has_recurrent_layers and not recurrent.has_fused_kernels(passes.model.device)
     if has_slow_recurrence and inputs.shape.state_values and passes.backend.has_flash_attention(passes.dtype):
@@ -92,26 +87,9 @@ def use_recomputation(passes: Passes, checkpointing: str | None, room: Room, lar
         return room.recomputation(checkpointing, tokens)
 
     leanest = choose(largest_tokens)
-    is_sound = leanest == Recomputation(leanest.layers) or _changes_nothing(passes, leanest)
+    is_sound = leanest == Recomputation(leanest.layers) or proving.is_exact(passes, leanest)
     chosen = choose if is_sound else lambda tokens: Recomputation(choose(tokens).layers)
     passes.micro_batching = replace(passes.micro_batching, recomputation=chosen)
-
-
-def _changes_nothing(passes: Passes, leanest: Recomputation) -> bool:
-    def losses(recomputation: Recomputation, rows: Sequence[Example]) -> torch.Tensor:
-        passes.micro_batching = replace(passes.micro_batching, recomputation=lambda _: recomputation)
-        return passes.token_losses(passes.model, rows)
-
-    ids = list(range(3 * _PROOF_TILE_TOKENS))
-    in_small_tiles = leanest._replace(tile_tokens=leanest.tile_tokens and _PROOF_TILE_TOKENS)
-    proof = Proof(passes.model, [[Example(ids, ids)]], partial(losses, Recomputation(leanest.layers)))
-    try:
-        difference = proof.difference(partial(losses, in_small_tiles))
-    except MISFITS as cause:
-        log_proof("lean", False, cause)
-        return False
-    log_proof("lean", difference.is_rounding(passes.dtype), difference)
-    return difference.is_rounding(passes.dtype)
 
 
 def _is_plain_pass(model: Any) -> bool:
@@ -123,7 +101,7 @@ def _is_plain_pass(model: Any) -> bool:
 
 def fuse(passes: Passes) -> None:
     if _is_plain_pass(passes.model):
-        passes.fuse_if_exact()
+        proving.fuse_if_exact(passes)
 
 
 def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, room: Room) -> None:
@@ -136,7 +114,7 @@ def use_bfloat16_where_faster(passes: Passes, request: TrainSpec, plan: Plan, ro
     weights = [*passes.fused.weights, passes.model.get_output_embeddings().weight]
     copy_bytes = torch.bfloat16.itemsize * sum(weight.numel() for weight in weights)
     if copy_bytes <= _MAX_COPY_SHARE * room.free_bytes and matmul.are_faster_in_bfloat16(weights):
-        passes.use_bfloat16_if_close()
+        proving.use_bfloat16_if_close(passes)
 
 
 def _token_seconds(passes: Passes, room: Room) -> float:
@@ -145,7 +123,9 @@ def _token_seconds(passes: Passes, room: Room) -> float:
 
 
 def compile_where_faster(passes: Passes, inputs: TrainingInputs, plan: Plan, room: Room, events: Events) -> None:
-    """Compiles the blocks for a training that is long enough to win that time back."""
+    """Compiles the blocks for a training that is long enough to win that time back. Tiled blocks are never compiled."""
+    if passes.micro_batching.recomputation_for(inputs.data.lengths.longest).tile_tokens:
+        return
     suits_model = passes.uses_prefix_tree and passes.is_on_one_device and _is_plain_pass(passes.model)
     if not passes.backend.runs_triton or not suits_model or inputs.shape.experts or inputs.shape.loaded_bits:
         return
@@ -154,7 +134,7 @@ def compile_where_faster(passes: Passes, inputs: TrainingInputs, plan: Plan, roo
     step_tokens = shared + plan.batch_size * plan.objective.examples_per_row * (lengths.mean - shared)
     if plan.max_steps * step_tokens * _token_seconds(passes, room) >= _WORTH_COMPILING_SECONDS:
         events.phase("compiling")
-        passes.compile_if_exact()
+        proving.compile_if_exact(passes)
 
 
 def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
@@ -167,4 +147,4 @@ def use_graph_where_faster(passes: Passes, plan: Plan, room: Room) -> None:
         return
     launch_seconds = room.layers * _LAUNCH_SECONDS * (2 if passes.has_recurrent_layers else 1)
     launch_bound_tokens = int(launch_seconds / _token_seconds(passes, room))
-    passes.use_graph_if_exact(min(launch_bound_tokens, room.tokens(Recomputation()) // 2))
+    proving.use_graph_if_exact(passes, min(launch_bound_tokens, room.tokens(Recomputation()) // 2))

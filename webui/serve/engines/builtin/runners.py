@@ -5,7 +5,7 @@ import torch
 from webui.core.problems import error
 from webui.core.workspace import read_json
 from webui.data.tokenize.chat_format import Example, Inputs
-from webui.forward import matmul
+from webui.forward import matmul, proving
 from webui.forward.logprobs import Slices, reply_logprobs
 from webui.forward.passes import Passes
 from webui.generation import fallback
@@ -37,11 +37,11 @@ class TorchRunner:
     def use_fast_paths(self, prompts: list[list[int]], context: int) -> str | None:
         """Turns on those that are exact on these prompts. Returns why requests can't be batched, if they can't."""
         passes = self.engine.passes
-        if why_not := passes.use_tree_if_exact([Example(ids, ids) for ids in prompts], context):
+        if why_not := proving.use_tree_if_exact(passes, [Example(ids, ids) for ids in prompts], context):
             return ", ".join(map(str, why_not.params.values()))
         has_plain_embedding = type(passes.model.get_input_embeddings()) is torch.nn.Embedding
         if has_plain_embedding and matmul.is_plain_linear(passes.model.get_output_embeddings()):
-            passes.fuse_if_exact()  # whose requests share the embedding and the head, whatever their adapters
+            proving.fuse_if_exact(passes)  # whose requests share the embedding and the head, whatever their adapters
         return None if self.engine.batches else "continuous batching"
 
     def reply_logprobs(self, name: str, prompt: list[int], reply: list[int], images: Inputs | None = None) -> Slices:

@@ -119,7 +119,7 @@ def test_a_training_that_cannot_fit_is_refused_unless_the_user_chose_its_quantiz
 
 
 def test_a_refusal_offers_the_smallest_change_that_fits(tmp_path):
-    long_rows = planned(tmp_path, "Qwen/Qwen3-8B", machine(12), Lengths(longest=30_000, mean=900))
+    long_rows = planned(tmp_path, "Qwen/Qwen3-8B", machine(12), Lengths(longest=60_000, mean=900))
     assert fix_of(long_rows.refusal).max_length == 16_384
     assert fix_of(planned(tmp_path, DEFAULT_4B, machine(24), method="full").refusal).method == "lora"
 

@@ -121,6 +121,7 @@ import sys, torch, torch.distributed as dist
 from functools import partial
 from pathlib import Path
 from webui.data.tokenize.chat_format import Example
+from webui.forward import proving
 from webui.forward.passes import Passes
 from webui.generation.engine import GenerationEngine
 from webui.generation.request import Request

@@ -132,7 +132,8 @@ def test_compiled_blocks_give_the_same_gradients_and_take_any_tree_without_compi
     passes = Passes(model)
     assert proving.use_tree_if_exact(passes, ROWS, 100) is None
     proving.fuse_if_exact(passes)
-    passes.micro_batching = MicroBatching(2000, recomputation=lambda _: recomputation)
+    untiled = Recomputation(recomputation.layers)  # for the rows on which it is compiled
+    passes.micro_batching = MicroBatching(2000, recomputation=lambda tokens: untiled if tokens > 999 else recomputation)
     proving.compile_if_exact(passes)
     assert passes.is_compiled and not passes.fused
     with torch.compiler.set_stance("fail_on_recompile"):

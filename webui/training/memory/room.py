@@ -33,6 +33,7 @@ class Room:
         if not recomputation.layers:
             return self.token_bytes
         at_work = _ATTENTIONS_AT_WORK * (1 - self.mlp_share) if recomputation.tile_tokens else _BLOCKS_AT_WORK
+        # The two peaks do not coincide. Their sum leaves a margin for blocks of unequal size, as a hybrid's are.
         whole_blocks = self.layers - recomputation.layers + at_work
         whole_blocks += self.profile.checkpointing_waste * recomputation.layers
         return min(self.token_bytes, whole_blocks * self.token_bytes / self.layers + self.held_inputs(recomputation))

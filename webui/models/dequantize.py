@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from webui.models.locate import Source
-from webui.models.precision import quantization
+from webui.models.size.shape import quant_method
 from webui.models.tensors import layer_name, read_tensors
 from webui.models.values import read_tensor
 
@@ -123,6 +123,6 @@ def quantized_weights(model: Source, base: Source) -> QuantizedWeights | None:
         if not sizes_of(base.weights).family.gguf_architecture:
             return None
         return _Gguf(model.gguf, architecture_of(load_config(base).get_text_config()))
-    if quantization(model.weights).get("quant_method") == "compressed-tensors":
+    if quant_method(model.weights) == "compressed-tensors":
         return _CompressedTensors(model.weights)
     return None

@@ -14,7 +14,7 @@ from webui.core.workspace import write_json
 from webui.models.folder import NF4_WITH_EXPERTS
 from webui.models.locate import Source
 from webui.models.mixture import experts
-from webui.models.precision import quantization
+from webui.models.size.shape import quant_method
 from webui.models.tensors import INDEX, read_tensors
 from webui.models.values import read_tensor
 from webui.system import programs
@@ -31,7 +31,7 @@ _NamedTensors = Iterator[tuple[str, torch.Tensor]]
 
 def prepare_loading(source: Source, config: Any, precision: str, with_adapter: bool) -> dict[str, Any]:
     """Adjusts the config to the model's quantization, and returns the further arguments for `from_pretrained`."""
-    method = str(quantization(source.weights).get("quant_method"))
+    method = str(quant_method(source.weights))
     if source.quantize or method == "bitsandbytes":
         programs.require_module("bitsandbytes")
     if method in _PLAIN_KERNELS:

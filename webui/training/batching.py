@@ -50,9 +50,9 @@ class Batcher:
     def __len__(self) -> int:
         return len(self.examples) // self.examples_per_row
 
-    def on_device(self, values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+    def on_device(self, values: Any) -> torch.Tensor:
         """Sends values to the model's device. `new_tensor`, or a list as an index, would wait for it."""
-        return to_device(values, self.passes.model.device, dtype)
+        return to_device(values, self.passes.model.device)
 
     def batch(self, indices: Sequence[int]) -> Batch:
         groups = []

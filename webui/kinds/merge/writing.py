@@ -14,8 +14,8 @@ from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.files import copy_settings
 from webui.models.merging.plan import NeedsPeft, make_plan
-from webui.models.precision import quantization
 from webui.models.prompting.system_prompt import system_of, write_system
+from webui.models.size.shape import quant_method
 from webui.models.tensors import adapter_digest
 from webui.verify.artefact import reference_for
 from webui.verify.reference import Reference, keep_reference
@@ -81,7 +81,7 @@ def _with_plain_base(source: Source, folder: Path, run: Run) -> Source:
 
     run.events.phase("unpacking")
     folder.mkdir()
-    if quantization(source.weights).get("quant_method") == "mxfp4" and not source.quantize:
+    if quant_method(source.weights) == "mxfp4" and not source.quantize:
         quantized.unpack_mxfp4(source.weights, folder)
         copy_settings(source.model_copy(update={"adapter": None}), folder, "bfloat16", {})
         return source.model_copy(update={"weights": folder})

@@ -107,16 +107,17 @@ def stored_bits(folder: Path) -> int | None:
 
 def takes_nf4(folder: Path) -> bool:
     """An MXFP4 checkpoint does, as only its experts are quantized. They then stay as they are."""
-    return _method(folder) == "mxfp4" or not stored_bits(folder)
+    return quant_method(folder) == "mxfp4" or not stored_bits(folder)
 
 
-def _method(folder: Path) -> str | None:
+def quant_method(folder: Path) -> str | None:
+    """Returns how a checkpoint was quantized, by transformers' name for that."""
     return (text_config(folder).get("quantization_config") or {}).get("quant_method")
 
 
 def loaded_bits(folder: Path) -> int | None:
     """Returns the same for the model as training and the built-in engine load it. vLLM keeps every kind packed."""
-    return None if _method(folder) in _UNPACKED_ON_LOADING else stored_bits(folder)
+    return None if quant_method(folder) in _UNPACKED_ON_LOADING else stored_bits(folder)
 
 
 # The multiples of each width in `kept` and `kept_floats` are the copies that autograd was seen to keep.
@@ -243,7 +244,7 @@ def shape_of(folder: Path) -> Shape:
         fused_kept=_fused_kept(sizes) if family_of(whole.get("model_type", "")).has_fused_decoder else 0,
         repeated_keys=sum(2 * (sizes.queries(layer) - sizes.keys(layer)) for layer in attention_layers),
         unfused_floats=_unfused_floats(sizes),
-        quantization=_method(folder),
+        quantization=quant_method(folder),
         stored_bits=stored_bits(folder),
         loaded_bits=loaded_bits(folder),
         takes_nf4=takes_nf4(folder),

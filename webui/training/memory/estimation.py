@@ -120,10 +120,13 @@ def makes_weights(spec: TrainSpec, shape: Shape) -> bool:
 def _is_fused(spec: TrainSpec, shape: Shape) -> bool:
     """Returns whether the training is expected to take the fused decoder."""
     is_plain_lora = spec.method in ("lora", "rslora") and not spec.lora_dropout
-    has_plain_weights = not shape.loaded_bits
     is_on_one_device = (spec.processes or 1) * spec.nodes == 1 and spec.sharding in (None, "none")
     return (
-        bool(shape.fused_kept) and is_plain_lora and has_plain_weights and is_on_one_device and not spec.padded_batches
+        bool(shape.fused_kept)
+        and is_plain_lora
+        and not shape.loaded_bits
+        and is_on_one_device
+        and not spec.padded_batches
     )
 
 
@@ -192,8 +195,9 @@ def _fixed_bytes(shape: Shape, spec: TrainSpec, profile: DeviceProfile, shards: 
         total = weights.blocks + weights.rest
     if trains_experts(spec, shape) and spec.quantize != "nf4":
         # PEFT makes a block's experts with the update added, and under FSDP also in training, with their gradient.
-        copies = 2 if spec.activation_checkpointing == "on" else shape.layers + 1
-        copies = copies if spec.sharding == "fsdp" else 1
+        copies = 1
+        if spec.sharding == "fsdp":
+            copies = 2 if spec.activation_checkpointing == "on" else shape.layers + 1
         total += copies * width * shape.experts // shape.layers
     if shape.loaded_bits:  # the block at work is unpacked, through integers of the same size
         total += 2 * width * shape.linear // shape.layers

@@ -24,9 +24,9 @@ from webui.generation.request import Request
 from webui.models import load
 from webui.models.folder import CONFIG, REFERENCE
 from webui.models.locate import Source
-from webui.models.precision import quantization
 from webui.models.prompting.system_prompt import system_of
 from webui.models.prompting.tokenizer import load_format
+from webui.models.size.shape import quant_method
 from webui.models.size.sizes import sizes_of
 from webui.models.tensors import fingerprint
 from webui.system.children import child_main
@@ -286,7 +286,7 @@ def _noise(replies: list[Request], scores: list[_Scored]) -> float:
 
 
 def _computing_precision(source: Source, precision: str) -> str:
-    if quantization(source.weights).get("quant_method") == "awq":  # its layers use 16 bits, whatever the model's dtype
+    if quant_method(source.weights) == "awq":  # its layers use 16 bits, whatever the model's dtype
         return coarsest([precision, "float16"])
     return precision
 

@@ -8,7 +8,7 @@ from webui.core.problems import Problem, problem
 from webui.core.workspace import read_json
 from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES, changes_base
 from webui.models.locate import Source
-from webui.models.precision import quantization
+from webui.models.size.shape import quant_method
 from webui.models.tensors import ADAPTER_WEIGHTS, read_header
 
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that its LoRA kernels come in
@@ -31,7 +31,7 @@ _LORA_MATRIX = re.compile(r"\.lora_[AB]\.weight$")
 
 
 def base_obstacle(source: Source) -> Problem | None:
-    method = "bitsandbytes" if source.quantize else quantization(source.weights).get("quant_method")
+    method = "bitsandbytes" if source.quantize else quant_method(source.weights)
     if method == "bitsandbytes":
         return problem("engine_unsupported.quantisation", method=method)
     return None

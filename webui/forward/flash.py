@@ -28,7 +28,7 @@ _GROUPED_HEADS: dict[str, Any] = {"enable_gqa": True} if torch.__version__ >= "2
 
 def by_token(states: Tensor) -> Tensor:
     """From a model's (1, heads, tokens, head size) to (tokens, heads, head size), as all tensors here are."""
-    return states[0].transpose(0, 1)
+    return states.squeeze(0).transpose(0, 1)  # an index would cost the backward pass a copy
 
 
 def ancestor_count(runs: list[Branch]) -> int:

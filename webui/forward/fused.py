@@ -14,14 +14,14 @@ from torch import Tensor
 
 from webui.forward.attention import attend_on
 from webui.forward.checkpointing import in_tiles, run_block
-from webui.forward.kernels import rms_norm, swiglu
+from webui.forward.kernels import rms_norm, rotate, swiglu
 from webui.forward.micro_batching import Recomputation
-from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join
+from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join, joined_updates
 from webui.forward.tree_attention import Attending
 from webui.models.family import family_of
 from webui.models.size.sizes import loaded_sizes
 
-Adapter = dict[Projection, Update | None]
+Adapter = dict[Projection, Update]
 
 
 class Segment(NamedTuple):
@@ -37,7 +37,7 @@ class _Pass(NamedTuple):
     layout: Attending
     segments: Sequence[Segment]
     cos: Tensor
-    signed_sin: Tensor  # negative in its first half, as the rotation has it
+    sin: Tensor
     tile_tokens: int | None
 
     def project(self, projection: Projection, inputs: Tensor) -> Tensor:
@@ -94,10 +94,7 @@ class _DecoderLayer:
         self._scale = attention.scaling
         window_owner = config if family_of(config.model_type).slides_in_every_layer else attention
         self._window = getattr(window_owner, "sliding_window", None)
-        self._head_norms = None  # a row for each head of the queries, and then of the keys
-        if hasattr(attention, "q_norm"):
-            query_norms = attention.q_norm.weight.expand(self._heads, -1)
-            self._head_norms = torch.cat([query_norms, attention.k_norm.weight.expand(self._key_heads, -1)])
+        self._head_norms = (attention.q_norm.weight, attention.k_norm.weight) if hasattr(attention, "q_norm") else ()
 
     def __call__(self, hidden: Tensor, this_pass: _Pass, places: Tensor | None = None) -> Tensor:
         """With `places`, only those tokens go on after the attention."""
@@ -118,12 +115,13 @@ class _DecoderLayer:
     def _attend(self, heads: Tensor, this_pass: _Pass) -> Tensor:
         tokens = len(heads)
         heads = heads.view(1, tokens, -1, self._head_size)
-        to_rotate, value = heads.split([self._heads + self._key_heads, self._key_heads], 2)
-        if self._head_norms is not None:
-            to_rotate = rms_norm(to_rotate, self._head_norms, self._epsilon)
-        halves_swapped = to_rotate.roll(self._head_size // 2, -1)
-        rotated = (to_rotate * this_pass.cos).addcmul_(halves_swapped, this_pass.signed_sin)
-        query, key = rotated.transpose(1, 2).split([self._heads, self._key_heads], 1)
+        query, key, value = heads.split([self._heads, self._key_heads, self._key_heads], 2)
+        if self._head_norms:
+            query_norm, key_norm = self._head_norms
+            query = rms_norm(query, query_norm, self._epsilon)
+            key = rms_norm(key, key_norm, self._epsilon)
+        query = rotate(query, this_pass.cos, this_pass.sin).transpose(1, 2)
+        key = rotate(key, this_pass.cos, this_pass.sin).transpose(1, 2)
         attended = attend_on(this_pass.layout, query, key, value.transpose(1, 2), self._window, self._scale)
         return attended.reshape(tokens, -1)
 
@@ -158,7 +156,7 @@ class FusedDecoder:
 
     def adapter(self, name: str | None) -> Adapter:
         """Returns the matrices of PEFT's adapter of this name, as they are now. None is the base."""
-        return {projection: projection.update(name) for projection in self.projections} if name else {}
+        return joined_updates(self.projections, name) if name else {}
 
     def __call__(
         self,
@@ -174,10 +172,9 @@ class FusedDecoder:
         if hasattr(self._decoder, "embedding_multiplier"):
             hidden = hidden * self._decoder.embedding_multiplier
         cos, sin = self._decoder.rotary_emb(hidden, positions[None])
-        cos = cos.to(self.dtype)
-        first_half, second_half = sin.to(self.dtype).chunk(2, -1)
-        signed_sin = torch.cat([-first_half, second_half], -1)
-        this_pass = _Pass(layout, segments, cos[:, :, None], signed_sin[:, :, None], recomputation.tile_tokens)
+        cos = cos.to(self.dtype)[:, :, None]
+        sin, _ = sin.to(self.dtype)[:, :, None].chunk(2, -1)  # its halves are the same
+        this_pass = _Pass(layout, segments, cos, sin, recomputation.tile_tokens)
 
         trims_last_block = len(segments) == 1  # leaving tokens out would move the borders between segments
         for index, block in enumerate(self._blocks):

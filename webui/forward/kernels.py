@@ -1,6 +1,6 @@
-"""RMSNorm with a frozen weight, and SwiGLU, for the fused decoder.
+"""RMSNorm with a frozen weight, SwiGLU and rotary positions, for the fused decoder.
 
-Each keeps only its input for the backward pass, where the model's own layers keep every intermediate value.
+Each keeps at most its input for the backward pass, where the model's own layers keep every intermediate value.
 """
 
 from typing import Any
@@ -55,12 +55,35 @@ def _gated(gate_and_up: Tensor) -> Tensor:
     return silu(gate).mul_(up)
 
 
+class _Rotation(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        context.angles = cos, sin  # all blocks share them
+        return _rotated(heads, cos, sin, 1)
+
+    @staticmethod
+    def backward(context: Any, output_gradient: Tensor) -> tuple[Tensor, None, None]:
+        cos, sin = context.angles
+        return _rotated(output_gradient, cos, sin, -1), None, None
+
+
+def _rotated(heads: Tensor, cos: Tensor, sin: Tensor, direction: int) -> Tensor:
+    first, second = heads.chunk(2, -1)
+    rotated = heads * cos
+    rotated_first, rotated_second = rotated.chunk(2, -1)
+    rotated_first.addcmul_(second, sin, value=-direction)
+    rotated_second.addcmul_(first, sin, value=direction)
+    return rotated
+
+
+def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turns each value of a head's first half with its twin in the second. `sin` is as wide as one half."""
+    return _Rotation.apply(heads, cos, sin) if heads.requires_grad else _rotated(heads, cos, sin, 1)
+
+
 def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    """Normalizes the last axis. `weight` may also have an axis of heads before it."""
     if backend_of(hidden.device).has_fused_rms_norm:
-        if weight.ndim == 1:
-            return torch.rms_norm(hidden, weight.shape, weight, epsilon)
-        return torch.rms_norm(hidden, hidden.shape[-1:], eps=epsilon) * weight
+        return torch.rms_norm(hidden, weight.shape, weight, epsilon)
     if hidden.requires_grad:
         return _RmsNorm.apply(hidden, weight, epsilon)
     return torch.rms_norm(hidden, hidden.shape[-1:], eps=epsilon).mul_(weight)

@@ -1,11 +1,13 @@
 """Frozen linear layers that share an input, and their LoRA adapters, as one layer."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from peft.tuners import lora
 from torch import Tensor
+from torch.nn.functional import pad
 
 from webui.forward import matmul
 from webui.models.backend import backend_of
@@ -28,6 +30,14 @@ class AdapterSpan(NamedTuple):
 def _is_4_bit(layer: Any) -> bool:
     """Goes by the name, as bitsandbytes need not be installed. PEFT's layer around it has the same."""
     return type(layer).__name__ == "Linear4bit"
+
+
+def _dequantized(layer: Any) -> Tensor:
+    if not _is_4_bit(layer):
+        return layer.weight
+    from bitsandbytes.functional import dequantize_4bit
+
+    return dequantize_4bit(layer.weight.data, layer.weight.quant_state)
 
 
 def _has_lora(layer: Any) -> bool:
@@ -65,58 +75,135 @@ class Projection:
         self._quantized = bases if any(map(_is_4_bit, bases)) else []  # which multiply by themselves
         self.weights: list[Tensor] = [base.weight for base in bases]
         self.biases: list[Any] = [base.bias for base in bases]
+        self._widths = [base.out_features for base in bases]
         if len(bases) > 1 and not self._quantized and backend_of(self.weights[0].device).joins_weights:
+            self._widths = [sum(self._widths)]
             self.weights = [_joined(self.weights)]
             self.biases = [None if self.biases[0] is None else _joined(self.biases)]
 
-    def update(self, adapter: str) -> Update | None:
-        """Returns the adapter's matrices as they are now, or None if it has none here. Gradients flow back to them."""
-        downs = []
-        ups = []
-        for layer in self.layers:
-            if _has_lora(layer) and adapter in layer.lora_A:
-                downs.append(layer.lora_A[adapter].weight * layer.scaling[adapter])
-                ups.append(layer.lora_B[adapter].weight.T)
-            else:
-                ups.append(self.weights[0].new_zeros(0, layer.out_features, dtype=self.dtype))
-        if not downs:
-            return None
-        return Update(torch.cat(downs).T.to(self.dtype), torch.block_diag(*ups).to(self.dtype))
-
-    def __call__(self, inputs: Tensor, shares: Sequence[AdapterSpan]) -> Tensor:
-        """Returns the layers' outputs side by side, in the dtype of the weight."""
+    def __call__(self, inputs: Tensor, spans: Sequence[AdapterSpan]) -> Tensor:
+        """Returns the layers' outputs side by side. A pass with a gradient has one span."""
         inputs = inputs.to(self.dtype)
-        if self._quantized:  # the copy is needed too: bitsandbytes may give a view that can't be changed in place
-            outputs = torch.cat([base(inputs) for base in self._quantized], -1)
-        else:
-            parts = [matmul.linear(inputs, *pair) for pair in zip(self.weights, self.biases, strict=True)]
-            outputs = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
-        for tokens, update in shares:
-            if update and len(shares) == 1:  # a slice would cost the backward pass a copy
-                outputs.addmm_(inputs @ update.down, update.up)
-            elif update:
+        if torch.is_grad_enabled():
+            [(_, update)] = spans
+            return _Projected.apply(self, inputs, *(update or (None, None)))
+        if len(spans) == 1 and (update := spans[0].update):
+            return self.adapted(inputs, inputs @ update.down, update.up)
+        outputs = self.frozen(inputs)
+        for tokens, update in spans:
+            if update:
                 outputs[tokens].addmm_(inputs[tokens] @ update.down, update.up)
         return outputs
 
+    def frozen(self, inputs: Tensor) -> Tensor:
+        if self._quantized:
+            parts = [base(inputs) for base in self._quantized]
+            return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        if len(self.weights) == 1:
+            return matmul.linear(inputs, self.weights[0], self.biases[0])
+        outputs = inputs.new_empty(len(inputs), sum(self._widths))
+        for part, weight, bias in zip(outputs.split(self._widths, -1), self.weights, self.biases, strict=True):
+            if bias is None:
+                torch.mm(inputs, weight.T, out=part)
+            else:
+                torch.addmm(bias, inputs, weight.T, out=part)
+        return outputs
+
+    def adapted(self, inputs: Tensor, low_rank: Tensor, up: Tensor) -> Tensor:
+        return self.frozen(inputs).addmm_(low_rank, up)
+
+    def input_gradient(self, output_gradient: Tensor) -> Tensor:
+        """Returns that of `frozen`."""
+        weights = map(_dequantized, self._quantized) if self._quantized else iter(self.weights)
+        first, *others = output_gradient.split(self._widths, -1)
+        gradient = matmul.input_gradient(first, next(weights).to(self.dtype))
+        for part in others:
+            gradient.addmm_(part, next(weights).to(self.dtype))
+        return gradient
+
 
 class RoundedProjection(Projection):
-    """Multiplies by a copy in bfloat16 of a projection on a CPU. It takes one update for all tokens."""
+    """Multiplies by a copy in bfloat16 of a projection on a CPU."""
 
     def __init__(self, exact: Projection) -> None:
         self.dtype = torch.bfloat16
         self.layers = exact.layers
         self._quantized = []
+        self._widths = exact._widths
         self.weights = [weight.bfloat16() for weight in exact.weights]
         self.biases = [None if bias is None else bias.bfloat16() for bias in exact.biases]
 
-    def __call__(self, inputs: Tensor, shares: Sequence[AdapterSpan]) -> Tensor:
-        [(_, update)] = shares
-        if update is None:
-            return super().__call__(inputs, shares)
+    def adapted(self, inputs: Tensor, low_rank: Tensor, up: Tensor) -> Tensor:
         # The update goes first, so that the sum is rounded once. Added to a product that is rounded already, a small
         # update would vanish, and the model would learn less than it does in float32.
-        inputs = inputs.to(self.dtype)
         [weight] = self.weights
         [bias] = self.biases
-        outputs = (inputs @ update.down @ update.up).addmm_(inputs, weight.T)
+        outputs = (low_rank @ up).addmm_(inputs, weight.T)
         return outputs if bias is None else outputs.add_(bias)
+
+
+class _Projected(torch.autograd.Function):
+    """Sums the input's gradient within the matmuls. Autograd would give each a tensor, and then add those up."""
+
+    @staticmethod
+    def forward(context: Any, projection: Projection, inputs: Tensor, down: Tensor | None, up: Tensor | None) -> Tensor:
+        context.projection = projection
+        if down is None or up is None:
+            return projection.frozen(inputs)
+        low_rank = inputs @ down
+        context.save_for_backward(inputs, low_rank, down, up)
+        return projection.adapted(inputs, low_rank, up)
+
+    @staticmethod
+    def backward(context: Any, output_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = context.projection.input_gradient(output_gradient) if context.needs_input_grad[1] else None
+        if not (saved := context.saved_tensors):
+            return None, gradient, None, None
+        inputs, low_rank, down, up = saved
+        low_rank_gradient = output_gradient @ up.T
+        if gradient is not None:
+            gradient.addmm_(low_rank_gradient, down.T)
+        return None, gradient, (low_rank_gradient.T @ inputs).T, (output_gradient.T @ low_rank).T
+
+
+def joined_updates(projections: Sequence[Projection], adapter: str) -> dict[Projection, Update]:
+    """Returns the adapter's matrices as they are now, for the projections that have any. Gradients flow back to them.
+
+    Projections of one form are joined together, so that this takes a few kernels however many blocks there are.
+    """
+    by_form = defaultdict[tuple[Any, ...], list[Projection]](list)
+    for projection in projections:
+        if any(_is_adapted(layer, adapter) for layer in projection.layers):
+            by_form[tuple(_form(layer, adapter) for layer in projection.layers)].append(projection)
+    updates: dict[Projection, Update] = {}
+    for alike in by_form.values():
+        updates.update(zip(alike, _updates_of_alike(alike, adapter), strict=True))
+    return updates
+
+
+def _is_adapted(layer: Any, adapter: str) -> bool:
+    return _has_lora(layer) and adapter in layer.lora_A
+
+
+def _form(layer: Any, adapter: str) -> tuple[float, ...]:
+    rank_and_scale = (layer.r[adapter], layer.scaling[adapter]) if _is_adapted(layer, adapter) else ()
+    return layer.in_features, layer.out_features, *rank_and_scale
+
+
+def _updates_of_alike(projections: list[Projection], adapter: str) -> list[Update]:
+    first = projections[0]
+    downs = []
+    ups = []
+    outputs_before = 0
+    outputs_after = sum(layer.out_features for layer in first.layers)
+    for index, layer in enumerate(first.layers):
+        outputs_after -= layer.out_features
+        if _is_adapted(layer, adapter):
+            twins = [projection.layers[index] for projection in projections]
+            down = torch.stack([twin.lora_A[adapter].weight for twin in twins]) * layer.scaling[adapter]
+            up = torch.stack([twin.lora_B[adapter].weight for twin in twins])
+            downs.append(down.to(first.dtype))
+            ups.append(pad(up.to(first.dtype), (0, 0, outputs_before, outputs_after)))
+        outputs_before += layer.out_features
+    # Transposed last, so that each gradient has its weight's layout, and autograd need not copy it.
+    return [Update(down.T, up.T) for down, up in zip(torch.cat(downs, 1), torch.cat(ups, 2), strict=True)]

@@ -12,8 +12,8 @@ import torch
 from benchmarks.step import Step
 from webui.data.conversation import Conversation
 from webui.forward import matmul
-from webui.forward.fused import FusedDecoder
-from webui.forward.tree import PrefixTree, lay_out
+from webui.forward.fused.decoder import FusedDecoder
+from webui.forward.prefix_tree.tree import PrefixTree, lay_out
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.locate import Source

@@ -22,7 +22,7 @@ from webui.core.events import Events, Run
 from webui.core.workspace import Workspace
 from webui.kinds.merge.writing import write_merged
 from webui.models.locate import Source
-from webui.models.tensors import ADAPTER_WEIGHTS, read_tensors
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, read_tensors
 
 RANK = 16
 COPY = "Copying the files"

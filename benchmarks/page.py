@@ -19,8 +19,8 @@ from tests.support import free_port, managed, run, tiny_training
 from webui.jobs.manager import Manager
 from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import read_card
-from webui.models.identity import weights_identity
-from webui.models.origins import model_identity
+from webui.models.provenance.identity import weights_identity
+from webui.models.provenance.origins import model_identity
 
 ROUNDS = 3
 MODELS = 200

@@ -15,7 +15,7 @@ from bitsandbytes.nn import Linear4bit, Params4bit
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from webui.forward import flash
+from webui.forward.prefix_tree import flash
 from webui.models.backend import BACKENDS, CudaBackend
 from webui.models.device_profile import CARD
 from webui.models.mixture import experts

@@ -38,9 +38,9 @@ class Case:
 
 
 CASES = {
-    "0.6B": Case("Qwen/Qwen3-0.6B", 8, "none", 8000, 34, 1700),
-    "4B": Case("Qwen/Qwen3-4B-Instruct-2507", 24, "none", 10_500, 86, 2100),
-    "8B in NF4": Case("Qwen/Qwen3-8B", 12, "nf4", 10_500, 110, 2400),
+    "0.6B": Case("Qwen/Qwen3-0.6B", 8, "none", 5500, 15, 1700),
+    "4B": Case("Qwen/Qwen3-4B-Instruct-2507", 24, "none", 7000, 36, 2100),
+    "8B in NF4": Case("Qwen/Qwen3-8B", 12, "nf4", 7700, 90, 2400),
     "hybrid": Case("Qwen/Qwen3.5-2B", 16, "none", 17_500, 124, 2500),
     "experts": Case("Qwen/Qwen3-30B-A3B", 80, "none", 27_500, 270, 4400),
     "experts in NF4": Case("Qwen/Qwen3-30B-A3B", 24, "nf4", 30_000, 400, 6000),

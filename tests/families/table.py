@@ -75,8 +75,8 @@ def walk(family, manager, folder):
     assert [job.state.verdict for job in jobs] == ["pass"] * 3, [job.log_tail(2500) for job in jobs]
     trained, merged, deployed = jobs
     told = {each.key for each in trained.state.problems}
-    assert ("prompt_mismatch.reasoning" in told) == bool(family.no_reasoning) and "slow_path.logits" not in told, told
-    assert not any(key.startswith(("bad_row", "experts_untrained")) for key in told), told
+    assert ("prompt_mismatch.reasoning" in told) == bool(family.no_reasoning), told
+    assert not any(key.startswith(("bad_row", "experts_untrained", "slow_path.logits")) for key in told), told
     ask = Asker(deployed)
     cells = [
         family.name,

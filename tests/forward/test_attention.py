@@ -6,9 +6,10 @@ import torch
 from tests import tiny
 from tests.cards.emulated import as_on_a_card
 from webui.data.tokenize.chat_format import Example
-from webui.forward import flash, proving
+from webui.forward import proving
 from webui.forward.passes import Passes
-from webui.forward.tree import lay_out
+from webui.forward.prefix_tree import flash
+from webui.forward.prefix_tree.tree import lay_out
 from webui.models import load
 from webui.models.backend import Backend, CudaBackend
 from webui.models.locate import Source
@@ -26,7 +27,7 @@ def key_heads_per_query_head(monkeypatch):
         shares.append(key.shape[-3] / query.shape[-3])
         return plain(query, key, *others, **settings)
 
-    for module in ("torch.nn.functional", "webui.forward.attention", "webui.forward.tree_attention"):
+    for module in ("torch.nn.functional", "webui.forward.attention", "webui.forward.prefix_tree.tree_attention"):
         monkeypatch.setattr(f"{module}.scaled_dot_product_attention", noting)
     monkeypatch.setattr(Backend, "masks_grouped_heads", False)
     return shares

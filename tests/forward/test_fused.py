@@ -10,8 +10,9 @@ from tests.forward.test_tree import ROWS, assert_nearly_equal, gradients, padded
 from tests.support import in_this_process, tiny_training, weights
 from tests.tiny import GRANITE
 from webui.forward import matmul, proving
+from webui.forward.fused import projection
+from webui.forward.fused.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.forward.passes import Passes
-from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.family import Family, families
@@ -81,6 +82,20 @@ def test_a_decoder_that_computes_something_else_fails_the_proof(tmp_path, monkey
     monkeypatch.setitem(families(), "smollm3", Family("smollm3", has_fused_decoder=True))
     assert passes_of(tmp_path, "smollm3", {"no_rope_layers": [1, 0]}).fused is None
     assert "The fused decoder is not used" in capsys.readouterr().out
+
+
+def test_a_wrong_gradient_of_lora_a_fails_the_proof_of_a_new_adapter_which_stays_zero(tmp_path, monkeypatch):
+    assert passes_of(tmp_path / "right", init_lora_weights=True).fused
+    backward = projection._Projected.backward
+
+    def with_a_doubled(context, gradient):
+        _, of_inputs, of_down, of_up = backward(context, gradient)
+        return None, of_inputs, 2 * of_down, of_up
+
+    monkeypatch.setattr(projection._Projected, "backward", with_a_doubled)
+    passes = passes_of(tmp_path / "wrong", init_lora_weights=True)
+    assert passes.fused is None
+    assert not any(weight.any() for name, weight in passes.model.named_parameters() if "lora_B" in name)
 
 
 def test_the_joined_weights_are_held_once_and_a_disabled_adapter_does_nothing(tmp_path):

@@ -20,9 +20,10 @@ from tests.forward.test_tree import (
 from tests.generation.test_engine import PROMPTS, assert_as_transformers, engine_of, loaded, published
 from tests.support import in_this_process, tiny_training, weights
 from webui.data.tokenize.chat_format import Example
-from webui.forward import flash, proving, training_graph
+from webui.forward import proving, training_graph
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.passes import Passes
+from webui.forward.prefix_tree import flash
 from webui.generation import decode_graphs, scheduler
 from webui.generation.batch import ContinuousBatch
 from webui.generation.request import Request

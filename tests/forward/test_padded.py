@@ -57,7 +57,7 @@ def test_a_model_that_changes_its_logits_in_a_way_of_its_own_keeps_them_whole(ba
 
     model.register_forward_hook(sharpen)
     passes = Passes(model)
-    assert proving.use_sliced_loss_if_exact(passes, ROWS).key == "slow_path.logits"
+    assert proving.use_sliced_loss_if_exact(passes, ROWS).key == "slow_path.logits_differ"
     assert not passes.uses_sliced_loss
 
 

@@ -13,11 +13,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests import tiny
 from tests.support import tiny_training
 from webui.data.tokenize.chat_format import IGNORED, Example
-from webui.forward import proving, tree_attention
+from webui.forward import proving
 from webui.forward.micro_batching import MicroBatching
 from webui.forward.padded import padded_losses
 from webui.forward.passes import Passes
-from webui.forward.tree import lay_out, micro_batches
+from webui.forward.prefix_tree import tree_attention
+from webui.forward.prefix_tree.tree import lay_out, micro_batches
 from webui.models import load
 from webui.models.backend import Backend
 from webui.models.device_profile import CPU

@@ -8,8 +8,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from tests.support import edit_json
-from webui.models.identity import files_identity, weights_identity
-from webui.models.tensors import fingerprint, layer_name
+from webui.models.provenance.identity import files_identity, weights_identity
+from webui.models.stored.tensors import fingerprint, layer_name
 
 
 def test_a_copy_has_the_same_identity_whatever_its_name_card_and_notes(base, tmp_path):

@@ -24,7 +24,7 @@ from webui.forward.passes import Passes
 from webui.models.folder import Card
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
-from webui.models.tensors import weight_scale
+from webui.models.stored.tensors import weight_scale
 from webui.training import settings, trainer
 from webui.training.checkpoints import last_checkpoint
 from webui.training.config import TrainSpec

@@ -22,7 +22,7 @@ from webui.core.verdicts import Check, Report
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.verify.spec import VerifySpec
 from webui.models.folder import CARD, read_card
-from webui.models.tensors import ADAPTER_WEIGHTS
+from webui.models.stored.tensors import ADAPTER_WEIGHTS
 from webui.verify.allowance import allowed_drift
 from webui.verify.judge import judge_drift, judge_kept
 from webui.verify.measure import Measures, compare, measure

@@ -14,10 +14,10 @@ from webui.jobs.names import find_job
 from webui.kinds.evaluate.result import EvalResult
 from webui.models import reference_files
 from webui.models.folder import Card, is_adapter, read_card
-from webui.models.identity import weights_identity
-from webui.models.lineage import ancestry, disk_bytes, parent_folders, parents
 from webui.models.locate import local_folder, stored_cards
-from webui.models.origins import as_of_now, find_parent
+from webui.models.provenance.identity import weights_identity
+from webui.models.provenance.lineage import ancestry, disk_bytes, parent_folders, parents
+from webui.models.provenance.origins import as_of_now, find_parent
 from webui.serve.gateway.request_log import RequestLog
 
 # Deleting a run removes these. The rest of its folder is its record.

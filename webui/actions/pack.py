@@ -17,11 +17,11 @@ from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.core.workspace import Workspace, read_json
 from webui.models.folder import ADAPTER_CONFIG, CARD, REFERENCE, read_card
-from webui.models.identity import weights_identity
 from webui.models.locate import Source, canonical_name, find, local_folder
-from webui.models.origins import PACKED_BASE
 from webui.models.precision import quantization
 from webui.models.prompting.system_prompt import stored_template, system_in, system_of, template_files
+from webui.models.provenance.identity import weights_identity
+from webui.models.provenance.origins import PACKED_BASE
 from webui.serve.engine import Container, Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines

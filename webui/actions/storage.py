@@ -11,10 +11,10 @@ from webui.core.fields import is_hub_id
 from webui.core.i18n import Translator
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
-from webui.models.lineage import disk_bytes
 from webui.models.locate import on_disk, stored_cards
+from webui.models.provenance.lineage import disk_bytes
 from webui.models.remote import downloads
-from webui.models.tensors import weight_files
+from webui.models.stored.tensors import weight_files
 
 _CACHES = ("replay", "compared")
 

@@ -11,7 +11,7 @@ from webui.data.options import DataOptions
 from webui.data.sources.opening import with_absolute_paths
 from webui.models.folder import ONNX, gguf_in, is_adapter, require_loadable
 from webui.models.locate import canonical_name, local_folder, settings_folder
-from webui.models.origins import local_base
+from webui.models.provenance.origins import local_base
 from webui.system.devices import list_devices
 
 

@@ -12,8 +12,8 @@ from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace, read_json
 from webui.data.snapshot import HELD_OUT_FILE
 from webui.models.folder import Card, read_card
-from webui.models.lineage import training_folder
 from webui.models.locate import identity_of, known_folder, trained_on
+from webui.models.provenance.lineage import training_folder
 from webui.models.size.memory import WANTED_CACHE_TOKENS
 from webui.serve.gateway import routes
 

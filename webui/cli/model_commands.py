@@ -10,8 +10,8 @@ from webui.cli import terminal
 from webui.cli.common import exit_on_problem, words
 from webui.core.workspace import Workspace
 from webui.jobs.manager import Manager
-from webui.models.lineage import disk_bytes, parents
 from webui.models.locate import cards
+from webui.models.provenance.lineage import disk_bytes, parents
 
 commands = typer.Typer()
 

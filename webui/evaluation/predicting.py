@@ -16,7 +16,7 @@ from webui.evaluation.asking import Replier, in_parallel, prompt_of, text_after_
 from webui.evaluation.confidence import calibration_of
 from webui.models.calibration import MIN_ROWS, Calibration, Threshold, highest_target, rows_needed
 from webui.models.folder import read_card
-from webui.models.lineage import ancestry, training_folder
+from webui.models.provenance.lineage import ancestry, training_folder
 from webui.verify.seen import seen_by
 
 

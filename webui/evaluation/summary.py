@@ -1,9 +1,4 @@
-"""An evaluation's rows and summary, as they are stored and shown. `statistics` computes the summary."""
-
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice
-from pathlib import Path
+"""An evaluation's rows and summary, and how a figure is shown. `statistics` computes the summary."""
 
 from pydantic import BaseModel
 
@@ -11,11 +6,9 @@ from webui.core.fields import is_url
 from webui.core.i18n import Translator
 from webui.core.interval import Interval
 from webui.data.records import Line
-from webui.data.report.rejects import csv_row
 from webui.data.scorers.scorer import score_title
 from webui.evaluation.outcome import BASE, Baseline, baseline_metrics
 
-ROWS_FILE = "evaluation.jsonl"
 # These two figures come from no scorer: one needs another model's marks, and the other the model's log-probabilities.
 JUDGE = "judge"
 PERPLEXITY = "perplexity"
@@ -25,8 +18,6 @@ MACRO_F1 = "macro_f1"  # this one has no value for a single row
 _FORGETTING_SCALE = {"ruinous": 1.5, "much": 0.5, "some": 0.15}
 _CONFUSIONS_SHOWN = 5
 _PARTS_SHOWN = 12
-_WRONG_ROWS_SHOWN = 100
-_BYTE_ORDER_MARK = "\ufeff"  # Excel needs it to read a CSV file as UTF-8
 
 
 class ScoredReply(BaseModel):
@@ -345,66 +336,3 @@ def describe_forgetting(forgetting: Forgetting, base_name: str, words: Translato
     if forgetting.drop is None:
         return text
     return f"{words(f'ui.eval.forgot.{forgetting.level}')} {text} {words('ui.eval.drop', drop=forgetting.drop)}"
-
-
-def read_rows(folder: Path) -> Iterator[ScoredRow]:
-    with (folder / ROWS_FILE).open("rb") as lines:
-        for line in lines:
-            yield ScoredRow.model_validate_json(line)
-
-
-def wrong_rows(folder: Path, metric: str, group: Label | FieldScore | None = None) -> list[ScoredRow]:
-    """Returns the first rows that the model got wrong: of one label, in one part, or at all."""
-    if not (folder / ROWS_FILE).exists():
-        return []
-    label = group.name if isinstance(group, Label) else None
-    part = group.name if isinstance(group, FieldScore) else None
-    return _wrong_rows(folder, metric, label, part, (folder / ROWS_FILE).stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=64)
-def _wrong_rows(folder: Path, metric: str, label: str | None, part: str | None, _changed_at: int) -> list[ScoredRow]:
-    """The page asks every second. The time is only part of the cache's key."""
-
-    def is_wrong(row: ScoredRow) -> bool:
-        if label is not None:
-            return row.wanted == label != row.tuned.reply
-        if part is not None:
-            return row.tuned.parts.get(part, 1) < 1
-        return (row.tuned.scores.get(metric) or 0) < 1
-
-    return list(islice(filter(is_wrong, read_rows(folder)), _WRONG_ROWS_SHOWN))
-
-
-def as_csv(folder: Path, summary: Summary, words: Translator) -> Iterator[str]:
-    """Yields the lines of a table that has every row of the job in `folder`, with both replies and their scores."""
-    yield _BYTE_ORDER_MARK + csv_row(_csv_titles(summary, words))
-    for row in read_rows(folder):
-        yield csv_row(_csv_cells(row, summary, words))
-
-
-def _csv_titles(summary: Summary, words: Translator) -> list[str]:
-    models = ["tuned", "base"] if summary.base else ["tuned"]
-    titles = [words(f"ui.eval.column.{column}") for column in ("line", "change", "prompt", "wanted", *models)]
-    for metric in summary.row_metrics:
-        for model in models:
-            titles.append(f"{words.choice(metric)} ({words(f'ui.eval.column.{model}')})")
-    if summary.sides:
-        titles.append(words("ui.eval.column.seen"))
-    return titles
-
-
-def _csv_cells(row: ScoredRow, summary: Summary, words: Translator) -> list[object]:
-    gain = row.gain(summary.metric)
-    change = ""
-    if gain:
-        change = words("ui.eval.better" if gain > 0 else "ui.eval.worse")
-    cells: list[object] = [row.line, change, row.prompt, row.wanted]
-    cells += [answer.reply for answer in row.answers]
-    for metric in summary.row_metrics:
-        for answer in row.answers:
-            score = answer.scores[metric]
-            cells.append("" if score is None else round(score, 4))
-    if summary.sides:
-        cells.append(int(row.was_seen))
-    return cells

@@ -7,9 +7,9 @@ from webui.data.conversation import Conversation
 from webui.data.tokenize.tokenized import Tokenized
 from webui.export.format import Conversion
 from webui.models.folder import read_card
-from webui.models.lineage import text_rows
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
+from webui.models.provenance.lineage import text_rows
 from webui.models.size.sizes import sizes_of
 
 _MAX_CALIBRATION_ROWS = 256

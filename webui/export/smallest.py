@@ -21,10 +21,10 @@ from webui.export.format import Conversion
 from webui.export.result import ExportResult, Outcome, Trial
 from webui.export.to_gguf import UNQUANTIZED, quantize, write_unquantized
 from webui.models.folder import GGUF, read_card
-from webui.models.lineage import text_rows, training_folder
 from webui.models.locate import Source
 from webui.models.prompting.tokenizer import load_format
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.provenance.lineage import text_rows, training_folder
+from webui.models.stored.tensors import main_dtype, read_tensors
 from webui.serve.running import start_engine
 from webui.system import programs
 from webui.verify.artefact import launch_for_check

@@ -10,7 +10,7 @@ from webui.data.conversation import Conversation
 from webui.export.calibration import tokenize
 from webui.models.folder import CONFIG, copy_tokenizer, overflows_float16
 from webui.models.locate import Source
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.stored.tensors import main_dtype, read_tensors
 from webui.system import programs
 
 _SCRIPT = Path(__file__).with_name("compress.py")

@@ -6,10 +6,10 @@ from webui.core.events import Run
 from webui.export.gguf_format.ollama import modelfile
 from webui.export.gguf_format.writer import write_gguf
 from webui.models.folder import GGUF, MODELFILE
-from webui.models.gguf_file import read_settings
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import system_of
 from webui.models.prompting.tokenizer import load_format
+from webui.models.stored.gguf_file import read_settings
 from webui.serve.launch import Launch
 from webui.system import programs
 

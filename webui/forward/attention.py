@@ -11,8 +11,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from webui.forward import flash
-from webui.forward.tree_attention import TreeLayout
+from webui.forward.prefix_tree import flash
+from webui.forward.prefix_tree.tree_attention import TreeLayout
 from webui.models.backend import backend_of
 
 NAME = "prefix_tree"

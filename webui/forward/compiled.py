@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from webui.data.tokenize.chat_format import Example
-from webui.forward import flash
+from webui.forward.prefix_tree import flash
 from webui.models import spread
 
 # The kernels are tuned for the first sizes that they meet. torch takes two sizes that are equal there for one, so

@@ -14,18 +14,18 @@ from peft import PeftModel
 
 from webui.data.tokenize.chat_format import IGNORED, Example, Inputs
 from webui.forward import attention, checkpointing, logprobs, matmul
-from webui.forward.fused import Adapter, FusedDecoder, Segment
+from webui.forward.fused.decoder import Adapter, FusedDecoder, Segment
 from webui.forward.head import Head, Reduce
 from webui.forward.logits import no_positions
 from webui.forward.micro_batching import MicroBatching, Recomputation
 from webui.forward.padded import padded_hidden, padded_logits, padded_losses
-from webui.forward.padded_tree import PaddedTree
+from webui.forward.prefix_tree.padded_tree import PaddedTree
+from webui.forward.prefix_tree.tree import MicroBatch, lay_out, micro_batches, token_count
+from webui.forward.prefix_tree.tree_attention import Attending, TreeLayout
 from webui.forward.proof import (
     Proof,
 )
 from webui.forward.training_graph import TrainingGraph
-from webui.forward.tree import MicroBatch, lay_out, micro_batches, token_count
-from webui.forward.tree_attention import Attending, TreeLayout
 from webui.models import spread
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache

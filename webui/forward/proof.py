@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from webui.core.i18n import Translator
 from webui.core.log import log_in_words
 from webui.data.tokenize.chat_format import IGNORED, Example
+from webui.models.backend import backend_of
 
 # What a model raises when a fast path doesn't suit it.
 MISFITS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError)
@@ -18,6 +20,7 @@ MOST_DIFFERENCE = {torch.float32: 2e-3, torch.float16: 0.03, torch.bfloat16: 0.2
 # The same between their gradients, as a share of the plain path's.
 MOST_GRADIENT_ERROR = {torch.float32: 0.02, torch.float16: 0.2, torch.bfloat16: 0.5}
 _BROKEN_LOSS = 1e4
+_B_COLUMN_NORM = 0.1  # the update is then a few percent of a layer's input
 _SAMPLED_VALUES = 1024  # of each weight's gradient, so that a proof holds no copy of them all
 _NEGLIGIBLE_SHARE = 0.01  # of the whole gradient. The gradient of a key's bias, for one, is all rounding.
 _BRANCHES = 8  # behind a long prefix
@@ -52,6 +55,7 @@ class Proof:
     def __init__(self, model: Any, batches: list[list[Example]], plain: TokenLosses) -> None:
         self._model = model
         self._batches = batches
+        self._zero_matrices = [weight for name, weight in model.named_parameters() if _is_new_lora_b(name, weight)]
         self._losses, self._gradients = self._run(plain)
 
     def difference(self, path: TokenLosses) -> Difference:
@@ -63,7 +67,7 @@ class Proof:
         losses = []
         self._model.eval().zero_grad()
         try:
-            with torch.set_grad_enabled(is_trained):
+            with _filled_at_random(self._zero_matrices), torch.set_grad_enabled(is_trained):
                 for rows in self._batches:
                     losses.append(path(rows))
                     if is_trained:
@@ -71,6 +75,24 @@ class Proof:
             return torch.cat(losses).detach().cpu(), _sampled_gradients(self._model)
         finally:
             self._model.zero_grad()
+
+
+def _is_new_lora_b(name: str, weight: torch.Tensor) -> bool:
+    is_whole = type(weight) is torch.nn.Parameter  # and not a shard
+    return "lora_B" in name and is_whole and weight.requires_grad and not weight.any()
+
+
+@contextmanager
+def _filled_at_random(zero_matrices: list[torch.Tensor]) -> Iterator[None]:
+    """While LoRA's B is zero, so are the update and A's gradient, and a path could get both wrong unseen."""
+    for seed, matrix in enumerate(zero_matrices):
+        generator = backend_of(matrix.device).generator(seed)
+        matrix.data.normal_(std=_B_COLUMN_NORM / len(matrix) ** 0.5, generator=generator)
+    try:
+        yield
+    finally:
+        for matrix in zero_matrices:
+            matrix.data.zero_()
 
 
 def _sampled_gradients(model: Any) -> dict[str, torch.Tensor]:

@@ -9,8 +9,8 @@ import torch
 
 from webui.core.problems import Problem, warning
 from webui.data.tokenize.chat_format import Example
-from webui.forward import attention, compiled, fused, recurrent
-from webui.forward.fused import FusedDecoder
+from webui.forward import attention, compiled, recurrent
+from webui.forward.fused.decoder import FusedDecoder, can_fuse
 from webui.forward.logits import can_skip_logits
 from webui.forward.micro_batching import Recomputation
 from webui.forward.passes import Passes
@@ -43,7 +43,10 @@ def use_sliced_loss_if_exact(passes: Passes, first_batch: Sequence[Example]) -> 
     except MISFITS as cause:
         return warning("slow_path.logits", cause=described(cause))
     passes.uses_sliced_loss = difference.is_rounding(passes.dtype)
-    return None if passes.uses_sliced_loss else warning("slow_path.logits", cause=str(difference))
+    if passes.uses_sliced_loss:
+        return None
+    log_proof("sliced", False, difference)
+    return warning("slow_path.logits_differ")
 
 
 def use_tree_if_exact(passes: Passes, first_batch: Sequence[Example], longest: int) -> Problem | None:
@@ -96,7 +99,7 @@ def _prove_tree(passes: Passes, rows: list[Example], longest: int) -> Problem | 
 
 def fuse_if_exact(passes: Passes) -> None:
     """Turns the fused decoder on, if the model suits it and it passes the prefix tree's proof."""
-    if passes.uses_prefix_tree and passes.is_on_one_device and fused.suits(passes.model):
+    if passes.uses_prefix_tree and passes.is_on_one_device and can_fuse(passes.model):
         passes.fused = FusedDecoder(passes.model)
         release_memory()  # where the weights were before they were joined
         if not _passes_proof(passes, "fused", passes.dtype):

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.func import functional_call
 
 from webui.core.log import log
-from webui.forward.flash import Parts
-from webui.forward.padded_tree import PaddedTree, TreeSizes
+from webui.forward.prefix_tree.flash import Parts
+from webui.forward.prefix_tree.padded_tree import PaddedTree, TreeSizes
+from webui.forward.prefix_tree.tree import PrefixTree
 from webui.forward.proof import MISFITS, described
-from webui.forward.tree import PrefixTree
 from webui.models.backend import backend_of
 
 _HEADROOM = 1.125  # a capture takes as long as several passes, so it leaves room for the next trees

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from webui.core.log import log
-from webui.forward.flash import Sequences, by_token, causal_sides
+from webui.forward.prefix_tree.flash import Sequences, by_token, causal_sides
 from webui.forward.proof import MISFITS, described
 from webui.generation.kv_cache import KvCache
 from webui.generation.paged_attention import CachedStep, Indices, RecurrentRows, slots_of

@@ -17,7 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import Cache
 from transformers.cache_utils import LinearAttentionLayer
 
-from webui.forward.flash import Sequences, by_token, causal_sides
+from webui.forward.prefix_tree.flash import Sequences, by_token, causal_sides
 from webui.generation.kv_cache import KvCache
 from webui.generation.pages import PAGE_TOKENS, pages_for
 from webui.generation.scheduler import Chunk

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from webui.forward.fused import Adapter, Segment
+from webui.forward.fused.decoder import Adapter, Segment
 from webui.forward.passes import Passes
 from webui.generation.decode_graphs import DecodeGraphs, DecodeStep
 from webui.generation.kv_cache import KvCache

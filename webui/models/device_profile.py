@@ -15,7 +15,7 @@ class DeviceProfile:
     tile_tokens: int  # that a long row's MLP takes at once
     logits_at_once: int
     vocabulary_slice: int  # wide enough to multiply at full speed, and on a CPU small enough to stay in its cache
-    attention_block_tokens: int  # see forward/tree_attention.py
+    attention_block_tokens: int  # see forward/prefix_tree/tree_attention.py
     allocator_slack: float  # on activations
     nf4_allocator_slack: float  # on a CPU each layer's dequantized weights leave more holes
     # Of the activations, what checkpointing leaves beyond each layer's input and one whole layer. On a CPU that is

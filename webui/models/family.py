@@ -17,7 +17,7 @@ class Family:
     prefix: str | None = None  # of its relatives' types, if that is not the whole of its own
 
     # These hold only for that very type, as a relative has other layers.
-    has_fused_decoder: bool = False  # its dense layers are those that `forward/fused.py` writes out
+    has_fused_decoder: bool = False  # its dense layers are those that `forward/fused/decoder.py` writes out
     slides_in_every_layer: bool = False  # for that decoder: the config's `sliding_window` holds in all of them
     gguf_architecture: str | None = None  # llama.cpp's name for it. Without one, it is not exported as GGUF.
     has_gguf_only_if_dense: bool = False  # llama.cpp files its hybrids and its mixtures under other names

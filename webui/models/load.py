@@ -30,7 +30,14 @@ from webui.models.mixture import experts
 from webui.models.precision import choose_precision, wanted_precision
 from webui.models.prompting.tokenizer import load_config
 from webui.models.size.shape import loaded_bits
-from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
+from webui.models.stored.tensors import (
+    ADAPTER_WEIGHTS,
+    TensorInfo,
+    is_spare_copy,
+    layer_name,
+    read_header,
+    read_tensors,
+)
 
 _WEIGHTS_SHARE = 0.9  # of a card's free memory
 _NF4_BITS = 4

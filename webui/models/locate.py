@@ -25,12 +25,12 @@ from webui.models.folder import (
     require_loadable,
     weights_beside,
 )
-from webui.models.identity import weights_identity
-from webui.models.origins import as_of_now, local_base, model_identity
+from webui.models.provenance.identity import weights_identity
+from webui.models.provenance.origins import as_of_now, local_base, model_identity
 from webui.models.remote import downloads, hub
 from webui.models.remote.download import Progress
 from webui.models.size.shape import stored_bits, takes_nf4
-from webui.models.tensors import ADAPTER_WEIGHTS, read_header
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, read_header
 from webui.system.access import Access
 from webui.system.hosting import allowed_folders
 from webui.system.keys import Keys

@@ -7,7 +7,7 @@ from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, read_card, text_config
 from webui.models.locate import Source
 from webui.models.size.shape import stored_bits
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.stored.tensors import main_dtype, read_tensors
 
 # This variable makes a CPU compute in 16 bits, to try a GPU's rounding on a machine that has no GPU.
 _IMITATE_GPU = "TUNEPROOF_TEST_BFLOAT16"

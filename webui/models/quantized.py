@@ -15,8 +15,8 @@ from webui.models.folder import NF4_WITH_EXPERTS
 from webui.models.locate import Source
 from webui.models.mixture import experts
 from webui.models.size.shape import quant_method
-from webui.models.tensors import INDEX, read_tensors
-from webui.models.values import read_tensor
+from webui.models.stored.tensors import INDEX, read_tensors
+from webui.models.stored.values import read_tensor
 from webui.system import programs
 
 # The faster kernels have no backward pass, and some round differently from one call to the next.

@@ -8,7 +8,7 @@ from pathlib import Path
 from webui.core.problems import ProblemError
 from webui.core.workspace import Workspace, write_text
 from webui.models.folder import CARD, REFERENCE, read_card
-from webui.models.identity import weights_identity
+from webui.models.provenance.identity import weights_identity
 
 _NAME_CHARACTERS = 32
 

@@ -10,12 +10,12 @@ from webui.data.snapshot import snapshot
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.data.tokenize.tokenized import text_window
 from webui.models.folder import CONFIG, has_template
-from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch
 from webui.models.prompting.tokenizer import load_format
+from webui.models.provenance.identity import weights_identity
 from webui.models.size.shape import Shape, shape_of
 from webui.models.size.sizes import sizes_of
-from webui.models.tensors import read_tensors
+from webui.models.stored.tensors import read_tensors
 from webui.training.config import TrainSpec
 from webui.training.model import preflight
 from webui.training.plan import has_plan, read_plan

@@ -16,10 +16,10 @@ from webui.data.task_columns import COLUMNS_FILE
 from webui.forward.passes import Passes
 from webui.generation.engine import GenerationEngine
 from webui.models.folder import ADAPTER_CONFIG, NF4_WITH_EXPERTS, Card, read_card, tunes_experts
-from webui.models.identity import weights_identity
 from webui.models.locate import Source
+from webui.models.provenance.identity import weights_identity
 from webui.models.size.sizes import sizes_of
-from webui.models.tensors import fingerprint
+from webui.models.stored.tensors import fingerprint
 from webui.system.devices import held_devices, list_devices
 from webui.training import trainer
 from webui.training.analysis.answering import Answerer, has_answer

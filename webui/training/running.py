@@ -8,7 +8,7 @@ from webui.core.workspace import read_json
 from webui.data.scorers.registry import suggest
 from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG
-from webui.models.tensors import weight_scale
+from webui.models.stored.tensors import weight_scale
 from webui.system.crashes import explain
 from webui.system.devices import held_devices, list_devices
 from webui.training import settings

@@ -12,7 +12,7 @@ from webui.data import corrections
 from webui.models.catalog import CATALOG
 from webui.models.folder import is_adapter
 from webui.models.locate import local_folder, stored_cards
-from webui.models.origins import find_parent
+from webui.models.provenance.origins import find_parent
 from webui.ui.context import Context
 from webui.ui.views.models import sort_of_model
 

@@ -11,9 +11,10 @@ from webui.actions.rewards import uploaded_rewards
 from webui.data import dataset
 from webui.data.conversation import shown_answer
 from webui.data.scorers.scorer import score_title
-from webui.evaluation.summary import describe_forgetting, short_name, show, show_speed, wrong_rows
+from webui.evaluation.scored_rows import wrong_rows
+from webui.evaluation.summary import describe_forgetting, short_name, show, show_speed
 from webui.kinds.registry import KINDS
-from webui.models.lineage import disk_bytes
+from webui.models.provenance.lineage import disk_bytes
 from webui.serve.gateway import traffic
 from webui.training.analysis.review import reviewed_file
 from webui.ui.views import job_card

@@ -12,9 +12,9 @@ from webui.core.problems import ProblemError, problem, warning
 from webui.core.verdicts import Check, Report
 from webui.data.conversation import Conversation
 from webui.models.folder import REFERENCE, read_card
-from webui.models.lineage import base_on_disk, merged_adapter, text_rows
 from webui.models.locate import Source
-from webui.models.origins import model_identity
+from webui.models.provenance.lineage import base_on_disk, merged_adapter, text_rows
+from webui.models.provenance.origins import model_identity
 from webui.serve.client import Client
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines

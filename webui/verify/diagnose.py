@@ -8,9 +8,9 @@ from webui.core.problems import Problem, problem
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace
 from webui.models.folder import read_card
-from webui.models.lineage import base_on_disk
 from webui.models.locate import Source
-from webui.models.tensors import fingerprint, same_fingerprint
+from webui.models.provenance.lineage import base_on_disk
+from webui.models.stored.tensors import fingerprint, same_fingerprint
 from webui.verify.allowance import is_quantized
 from webui.verify.reference import Reference
 from webui.verify.settings import changed_setting

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from webui.core.problems import Problem, error, warning
 from webui.core.workspace import read_json
-from webui.models import gguf_file
 from webui.models.folder import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -17,7 +16,8 @@ from webui.models.folder import (
 )
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import stored_template, system_in
-from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
+from webui.models.stored import gguf_file
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, INDEX, WEIGHTS, read_header, read_tensors
 from webui.verify.reference import Reference, sampling_defaults
 from webui.verify.settings import changed_computation, check_gguf_settings
 

@@ -6,7 +6,7 @@ from webui.core.problems import Problem, ProblemError, problem, warning
 from webui.core.verdicts import Report, Verdict
 from webui.core.workspace import Workspace
 from webui.models.folder import read_card
-from webui.models.origins import as_of_now, has_lost_its_base, model_identity
+from webui.models.provenance.origins import as_of_now, has_lost_its_base, model_identity
 
 
 def what_happened_since(report: Report, folder: Path, maker: str | None, workspace: Workspace) -> Problem | None:

@@ -11,7 +11,7 @@ from webui.core.workspace import Workspace
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.data.split import loose_key
 from webui.models.folder import read_card
-from webui.models.lineage import parent_folders
+from webui.models.provenance.lineage import parent_folders
 from webui.verify.reference import read_reference
 
 _STORED_TYPE = "<i8"

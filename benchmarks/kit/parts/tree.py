@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from benchmarks.kit.bench import ENGLISH, Bench, RowLengths
 from webui.cli.selftest.outcome import PartOutcome, job_evidence
 from webui.jobs.job import Job
-from webui.models.tensors import ADAPTER_WEIGHTS
+from webui.models.stored.tensors import ADAPTER_WEIGHTS
 
 Update = NDArray[np.float32]
 

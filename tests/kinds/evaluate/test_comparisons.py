@@ -29,7 +29,8 @@ from webui.data.conversation import Conversation
 from webui.data.scorers.answers import answer_text
 from webui.data.scorers.registry import scorers
 from webui.evaluation.labels import Classification
-from webui.evaluation.summary import ScoredReply, ScoredRow, wrong_rows
+from webui.evaluation.scored_rows import wrong_rows
+from webui.evaluation.summary import ScoredReply, ScoredRow
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.system.hosting import Hosting
 from webui.ui.views.panels import Panels

@@ -19,7 +19,7 @@ from webui.models.load import load_model
 from webui.models.locate import Source
 from webui.models.merging.plan import NeedsPeft, make_plan
 from webui.models.prompting.system_prompt import with_system
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.stored.tensors import main_dtype, read_tensors
 from webui.verify.weights.tensors import compare
 
 IDS = torch.arange(3, 40).unsqueeze(0)

@@ -16,12 +16,12 @@ from webui.core.problems import error
 from webui.data.tokenize.chat_format import ChatFormat
 from webui.export.gguf_format.gguf_vocabulary import add_vocabulary
 from webui.export.gguf_format.support import require_known_to_gguf_writer
-from webui.models.gguf_architectures import Architecture, Shapes, architecture_of, expert_number
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import system_of, with_system
 from webui.models.prompting.tokenizer import load_config
-from webui.models.tensors import TensorInfo, read_tensors
-from webui.models.values import read_tensor
+from webui.models.stored.gguf_architectures import Architecture, Shapes, architecture_of, expert_number
+from webui.models.stored.tensors import TensorInfo, read_tensors
+from webui.models.stored.values import read_tensor
 
 # Tensors that llama.cpp's language model has no use for: other towers, multi-token prediction and RoPE's buffer.
 _LEFT_OUT = re.compile(r"(^|\.)(mtp|visual|(vision|audio)_\w+|embed_(vision|audio)|multi_modal_projector)\.|inv_freq$")

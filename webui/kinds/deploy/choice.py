@@ -9,7 +9,7 @@ from webui.export.config import ExportSpec
 from webui.kinds.deploy.spec import DeploySpec
 from webui.models.prompting.system_prompt import stored_template, without_system
 from webui.models.size.shape import loaded_bits, shape_of
-from webui.models.tensors import fingerprint, same_fingerprint
+from webui.models.stored.tensors import fingerprint, same_fingerprint
 from webui.serve.engine import Engine
 from webui.serve.launch import Launch
 from webui.serve.registry import default_engine, engines, gpu_engine

@@ -11,7 +11,7 @@ from webui.core.workspace import Workspace, read_json
 from webui.kinds.evaluate.spec import NO_TEACHER, EvalSpec
 from webui.kinds.generate.result import GenerateResult
 from webui.kinds.generate.spec import GenerateSpec
-from webui.models.lineage import training_folder
+from webui.models.provenance.lineage import training_folder
 from webui.training.result import TEACHER_FILE, TrainResult
 
 

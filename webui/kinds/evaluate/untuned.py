@@ -13,7 +13,7 @@ from webui.evaluation.baselines import NO_THINKING, PROMPTED, Baselines, compare
 from webui.evaluation.outcome import BASE, Baseline
 from webui.evaluation.responses import Asker, Responses
 from webui.evaluation.statistics import unseen
-from webui.models.lineage import training_folders
+from webui.models.provenance.lineage import training_folders
 from webui.serve.protocol.requests import form_fields
 from webui.verify.seen import seen_by
 

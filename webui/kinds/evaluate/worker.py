@@ -22,9 +22,9 @@ from webui.data.snapshot import HELD_OUT_FILE, job_rows
 from webui.evaluation import judge, statistics
 from webui.evaluation.asking import UrlAccess, connect
 from webui.evaluation.responses import GENERAL_PROMPTS, Asker, Responses
+from webui.evaluation.scored_rows import ROWS_FILE
 from webui.evaluation.summary import (
     PERPLEXITY,
-    ROWS_FILE,
     Benchmark,
     Forgetting,
     GeneralReplies,
@@ -38,7 +38,7 @@ from webui.kinds.evaluate.spec import EvalSpec
 from webui.kinds.evaluate.teaching import teaching_of
 from webui.kinds.evaluate.untuned import Untuned
 from webui.models.folder import Card
-from webui.models.origins import local_base
+from webui.models.provenance.origins import local_base
 from webui.serve.client import Client
 from webui.serve.remote import RemoteModel
 from webui.serve.saved import REPLIES_FILE, SavedReplies

@@ -12,11 +12,11 @@ from webui.kinds.export.admission import require_exportable
 from webui.kinds.export.check import check_export
 from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import GENERATION_CONFIG, read_card
-from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, find_settings
 from webui.models.prompting.system_prompt import system_of, write_system
 from webui.models.prompting.tokenizer import load_format
-from webui.models.tensors import main_dtype, read_tensors
+from webui.models.provenance.identity import weights_identity
+from webui.models.stored.tensors import main_dtype, read_tensors
 from webui.verify.reference import keep_reference, read_reference
 
 _MERGED_COPY = ".merged"  # the folder inside the export in which an adapter is merged first

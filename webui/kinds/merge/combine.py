@@ -18,7 +18,14 @@ from webui.models.folder import (
 )
 from webui.models.locate import Source
 from webui.models.prompting.system_prompt import stored_template, system_of, without_system, write_system
-from webui.models.tensors import ADAPTER_WEIGHTS, fingerprint, main_dtype, read_header, read_tensors, same_fingerprint
+from webui.models.stored.tensors import (
+    ADAPTER_WEIGHTS,
+    fingerprint,
+    main_dtype,
+    read_header,
+    read_tensors,
+    same_fingerprint,
+)
 
 _NAME = "combined"
 

@@ -12,7 +12,7 @@ from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import require_mergeable
 from webui.models.locate import settings_folder
-from webui.models.tensors import is_pickled
+from webui.models.stored.tensors import is_pickled
 from webui.serve.launch import ENGINE_PROCESS
 
 

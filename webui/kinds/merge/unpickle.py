@@ -18,7 +18,7 @@ from webui.models.folder import (
     settings_files,
     weights_beside,
 )
-from webui.models.tensors import ADAPTER_WEIGHTS, PICKLED_ADAPTER
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, PICKLED_ADAPTER
 
 
 def unpickled(adapter: Path, wished_name: str, run: Run) -> str:

@@ -11,10 +11,10 @@ from webui.kinds.merge.result import MergeResult
 from webui.kinds.merge.spec import MergeSpec
 from webui.kinds.merge.writing import write_with_card
 from webui.models.folder import read_card
-from webui.models.identity import weights_identity
 from webui.models.locate import Source, fetch, find, settings_folder, trained_on
+from webui.models.provenance.identity import weights_identity
 from webui.models.size.shape import stored_bits
-from webui.models.tensors import is_pickled
+from webui.models.stored.tensors import is_pickled
 from webui.system.devices import held_cards
 from webui.verify.artefact import check_folder, reference_for
 from webui.verify.reference import probe_rows

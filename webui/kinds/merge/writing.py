@@ -9,14 +9,14 @@ from webui.core.log import log
 from webui.core.problems import error, warning
 from webui.core.workspace import read_json
 from webui.models.folder import CONFIG, GENERATION_CONFIG, overflows_float16, read_card, require_mergeable, text_config
-from webui.models.identity import weights_identity
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.files import copy_settings
 from webui.models.merging.plan import NeedsPeft, make_plan
 from webui.models.prompting.system_prompt import system_of, write_system
+from webui.models.provenance.identity import weights_identity
 from webui.models.size.shape import quant_method
-from webui.models.tensors import adapter_digest
+from webui.models.stored.tensors import adapter_digest
 from webui.verify.artefact import reference_for
 from webui.verify.reference import Reference, keep_reference
 

@@ -13,7 +13,7 @@ from webui.evaluation.summary import Summary, show
 from webui.kinds.evaluate.result import EvalResult
 from webui.kinds.publish.spec import PublishSpec
 from webui.models.folder import NF4_WITH_EXPERTS, Card, is_adapter, read_card
-from webui.models.lineage import training_folder, training_folders
+from webui.models.provenance.lineage import training_folder, training_folders
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
 

@@ -24,7 +24,7 @@ from webui.models import reference_files
 from webui.models.folder import ADAPTER_CONFIG, CARD, CONFIG, MODELFILE, REFERENCE, read_card, settings_files
 from webui.models.locate import local_folder, own_files
 from webui.models.prompting.system_prompt import system_of, template_files
-from webui.models.tensors import INDEX
+from webui.models.stored.tensors import INDEX
 from webui.system.access import Access
 
 _README = "README.md"

@@ -19,7 +19,7 @@ from webui.data.snapshot import HELD_OUT_FILE, ROWS_FILE, job_rows
 from webui.data.task_columns import OptionsT, TaskColumns, as_in_training, named_in
 from webui.kinds.train.admission import FIXED_BY_ADAPTER
 from webui.models.folder import is_adapter, read_card
-from webui.models.lineage import ancestry, training_folder
+from webui.models.provenance.lineage import ancestry, training_folder
 from webui.training.analysis.review import keep_rows
 from webui.training.config import TrainSpec
 from webui.training.objective_traits import objective_traits

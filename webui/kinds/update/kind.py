@@ -18,7 +18,7 @@ from webui.kinds.train import admission as training
 from webui.kinds.train.recipe import retraining
 from webui.kinds.update.spec import UpdateSpec
 from webui.models.folder import read_card
-from webui.models.lineage import ancestry
+from webui.models.provenance.lineage import ancestry
 from webui.serve.gateway import routes
 
 _STEP_SPECS: dict[str, type[MergeSpec | ExportSpec]] = {"merge": MergeSpec, "export": ExportSpec}

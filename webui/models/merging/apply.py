@@ -12,8 +12,8 @@ import torch
 from webui.core.problems import error
 from webui.core.workspace import write_json
 from webui.models.merging.plan import MergePlan, Operation
-from webui.models.tensors import ADAPTER_WEIGHTS, FLOATS, INDEX, WEIGHTS, main_dtype
-from webui.models.values import TensorRows, as_matrix, read_tensor
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, FLOATS, INDEX, WEIGHTS, main_dtype
+from webui.models.stored.values import TensorRows, as_matrix, read_tensor
 
 _CODES = {dtype: code for code, dtype in FLOATS.items()}  # safetensors' names, such as "BF16" for "bfloat16"
 _BLOCK_VALUES = 2**19

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from webui.models.tensors import TensorInfo, layer_name
+from webui.models.stored.tensors import TensorInfo, layer_name
 
 Role = Literal["gate_up_proj", "down_proj"]
 # The names of one layer's tensors, by matrix and expert. The expert is None for a stacked tensor.

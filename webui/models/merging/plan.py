@@ -11,7 +11,14 @@ from webui.core.workspace import read_json
 from webui.models.folder import ADAPTER_CONFIG, changes_base, text_config
 from webui.models.locate import Source
 from webui.models.merging.experts import Experts, ExpertShare, is_on_experts
-from webui.models.tensors import ADAPTER_WEIGHTS, TensorInfo, is_spare_copy, layer_name, read_header, read_tensors
+from webui.models.stored.tensors import (
+    ADAPTER_WEIGHTS,
+    TensorInfo,
+    is_spare_copy,
+    layer_name,
+    read_header,
+    read_tensors,
+)
 
 # The field of an `Operation` that an adapter's tensor fills, by the end of its name.
 _FIELD_BY_SUFFIX = {

@@ -14,9 +14,9 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from webui.core.workspace import read_json, write_text
-from webui.models import gguf_file
 from webui.models.folder import TEMPLATE, TEMPLATE_HOLDERS, read_card, read_template
 from webui.models.locate import Source
+from webui.models.stored import gguf_file
 
 _PREAMBLE = """\
 {#- The system prompt of the training, for a conversation that has none. -#}

@@ -8,7 +8,7 @@ from webui.core.workspace import Workspace, write_text
 from webui.models.folder import is_adapter
 from webui.models.remote import hub
 from webui.models.remote.download import Progress
-from webui.models.tensors import weight_files
+from webui.models.stored.tensors import weight_files
 from webui.system.access import Access
 
 _FOLDER = "downloads"

@@ -35,7 +35,7 @@ from webui.models.folder import (
 )
 from webui.models.remote import modelscope
 from webui.models.remote.download import Progress, RemoteFile, download
-from webui.models.tensors import ADAPTER_WEIGHTS, INDEX, weight_files
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, INDEX, weight_files
 from webui.system.access import HUB_ERRORS, Access, failure_cause, own_cache
 
 # No pickles. Python files are only copied here: they run only if the user trusts the model's code.

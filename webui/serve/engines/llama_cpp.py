@@ -3,7 +3,7 @@
 import json
 from typing import Any, ClassVar
 
-from webui.models import gguf_file
+from webui.models.stored import gguf_file
 from webui.serve.engine import Container
 from webui.serve.external.program import ProgramEngine
 from webui.serve.external.upstream import SOCKET, Upstream

@@ -26,7 +26,7 @@ from webui.models.locate import Source
 from webui.models.merging.files import copy_settings
 from webui.models.prompting.system_prompt import write_system
 from webui.models.prompting.tokenizer import TILING
-from webui.models.tensors import ADAPTER_WEIGHTS
+from webui.models.stored.tensors import ADAPTER_WEIGHTS
 from webui.training.config import TrainSpec
 from webui.training.distributed import process_group
 

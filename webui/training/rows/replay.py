@@ -16,8 +16,8 @@ from webui.core.workspace import read_json, write_json
 from webui.data.conversation import Conversation
 from webui.data.tokenize.chat_format import IGNORED, ChatFormat, Example
 from webui.generation.engine import GenerationEngine
-from webui.models.identity import weights_identity
 from webui.models.locate import Source
+from webui.models.provenance.identity import weights_identity
 from webui.models.size.memory import REPLIES_AT_ONCE
 from webui.training.distributed import process_group
 from webui.verify.recording.greedy import greedy_replies

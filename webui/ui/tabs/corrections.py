@@ -13,7 +13,7 @@ from webui.kinds.predict.result import PredictResult
 from webui.kinds.train.admission import MERGED
 from webui.kinds.train.recipe import retraining
 from webui.kinds.update.spec import UpdateSpec
-from webui.models.lineage import training_folder
+from webui.models.provenance.lineage import training_folder
 from webui.serve.gateway import routes
 from webui.training.analysis import review
 from webui.ui.context import Context

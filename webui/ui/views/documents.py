@@ -11,15 +11,15 @@ from webui.core.help import pages_by_code
 from webui.core.i18n import Translator
 from webui.core.problems import error
 from webui.core.verdicts import Check
-from webui.evaluation.summary import as_csv
+from webui.evaluation.scored_rows import as_csv
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.result import EvalResult
 from webui.models.folder import Card, is_adapter, read_card
-from webui.models.lineage import disk_bytes
 from webui.models.locate import identity_of, local_folder
+from webui.models.provenance.lineage import disk_bytes
 from webui.training.analysis import review
 from webui.ui.templating import templates
 from webui.ui.views.models import data_files

@@ -20,7 +20,7 @@ from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.versions import Version, Versions
 from webui.models.folder import MODELFILE, ONNX, Card, is_adapter, read_card
 from webui.models.locate import identity_of, local_folder, stored_cards
-from webui.models.origins import as_of_now
+from webui.models.provenance.origins import as_of_now
 from webui.ui.views.snippets import ollama_snippet, onnx_snippet
 from webui.verify.outdated import has_its_model
 from webui.verify.result import CheckedResult

@@ -15,9 +15,9 @@ from webui.data.sources.opening import MixEntry
 from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.models.folder import Card, is_adapter
-from webui.models.lineage import disk_bytes, parents
 from webui.models.locate import stored_cards
-from webui.models.origins import as_of_now, has_lost_its_base
+from webui.models.provenance.lineage import disk_bytes, parents
+from webui.models.provenance.origins import as_of_now, has_lost_its_base
 from webui.training.config import TrainSpec
 from webui.ui.views.chart import Chart, loss_chart
 from webui.ui.views.job_card import Badge, model_title, next_steps_for

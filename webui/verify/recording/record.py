@@ -28,7 +28,7 @@ from webui.models.prompting.system_prompt import system_of
 from webui.models.prompting.tokenizer import load_format
 from webui.models.size.shape import quant_method
 from webui.models.size.sizes import sizes_of
-from webui.models.tensors import fingerprint
+from webui.models.stored.tensors import fingerprint
 from webui.system.children import child_main
 from webui.verify.allowance import coarsest
 from webui.verify.recording.greedy import greedy_replies

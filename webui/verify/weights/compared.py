@@ -7,8 +7,8 @@ from webui import __version__
 from webui.core.problems import ProblemError
 from webui.core.verdicts import Report
 from webui.core.workspace import Workspace, read_json, write_json
-from webui.models.identity import files_stamp, joined
 from webui.models.locate import Source
+from webui.models.provenance.identity import files_stamp, joined
 
 _FINDINGS = {"tensors", "precision", "rounded_away", "update_scale"}
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 import torch
 
 from webui.core.problems import Problem, problem
-from webui.models.dequantize import QuantizedWeights, quantized_weights
 from webui.models.folder import read_card
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.plan import NeedsPeft, Operation, make_plan
+from webui.models.stored.dequantize import QuantizedWeights, quantized_weights
 
 _MAX_VALUES = 2**21  # of each tensor. Its first rows stand for the rest.
 # A scale is wrong if it is further from 1 than this, plus so many standard errors.

@@ -15,8 +15,8 @@ from webui.models.folder import CONFIG, PROCESSOR_FILES, has_processor
 from webui.models.locate import Source
 from webui.models.merging.apply import Merger
 from webui.models.merging.plan import MergePlan, NeedsPeft, Operation, make_plan
-from webui.models.tensors import FLOATS, TensorInfo, layer_name, read_tensors
-from webui.models.values import TensorRows, read_tensor
+from webui.models.stored.tensors import FLOATS, TensorInfo, layer_name, read_tensors
+from webui.models.stored.values import TensorRows, read_tensor
 
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".inv_freq")  # old checkpoints store these; loaders recompute them
 _COARSEST_FIRST = (torch.bfloat16, torch.float16, torch.float32)

@@ -34,6 +34,7 @@ verdict:
   fail: 'Verdict: fail.'
 tried:
   tree: 'The prefix tree'
+  sliced: 'The sliced loss'
   fused: 'The fused decoder'
   bfloat16: 'Multiplying in bfloat16'
   graph: 'A CUDA graph'

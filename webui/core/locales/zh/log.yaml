@@ -33,6 +33,7 @@ verdict:
   warn: '结论：有警告。'
   fail: '结论：未通过。'
 tried:
+  sliced: '分片损失'
   tree: '前缀树'
   fused: '融合解码器'
   bfloat16: ' bfloat16 矩阵乘法'

@@ -11,7 +11,7 @@ from webui.kinds.train.cluster.resources import named_clusters
 from webui.models import reference_files
 from webui.models.folder import is_adapter
 from webui.models.locate import fetch, local_folder
-from webui.models.origins import local_base
+from webui.models.provenance.origins import local_base
 from webui.system import access, slurm
 from webui.training.config import TrainSpec
 from webui.training.grpo.rewards import parse_reward

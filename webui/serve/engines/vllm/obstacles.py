@@ -9,7 +9,7 @@ from webui.core.workspace import read_json
 from webui.models.folder import ADAPTER_CONFIG, PROCESSOR_FILES, changes_base
 from webui.models.locate import Source
 from webui.models.size.shape import quant_method
-from webui.models.tensors import ADAPTER_WEIGHTS, read_header
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, read_header
 
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that its LoRA kernels come in
 # Older releases ignore some of these in silence, which is worse than refusing them.

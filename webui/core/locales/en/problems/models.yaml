@@ -155,6 +155,9 @@ slow_path:
   differs:
     message: With shared beginnings, the first batch's loss was {difference:.2g} nats off. So it trains on padded batches,
       which is slower and exact.
+  logits_differ:
+    message: Computed a slice at a time, this model's loss differs from its own. So it is computed whole, and long answers
+      take more memory than estimated.
   logits:
     message: This model's loss can't be computed a slice at a time ({cause}), so long answers take more memory than estimated.
   serving:

@@ -145,6 +145,8 @@ slow_path:
     message: 该模型不接受共用开头的输入（{cause}）。将使用填充批次训练，速度较慢，但学到的内容相同。
   differs:
     message: 共用开头时，第一个批次的损失偏差了 {difference:.2g} 奈特。因此改用填充批次训练，速度较慢，但结果准确。
+  logits_differ:
+    message: 分片计算的损失与模型自身算出的不一致，因此改为整体计算，较长的回答会比估算占用更多内存。
   logits:
     message: 这个模型的损失无法分片计算（{cause}），因此较长的回答会比估算占用更多内存。
   serving:

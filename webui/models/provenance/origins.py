@@ -6,8 +6,8 @@ from pathlib import Path
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace, after_move
 from webui.models.folder import REFERENCE, Card, is_adapter, read_card, read_stored
-from webui.models.identity import files_identity, joined, weights_identity
-from webui.models.tensors import ADAPTER_WEIGHTS, adapter_digest, fingerprint, same_fingerprint
+from webui.models.provenance.identity import files_identity, joined, weights_identity
+from webui.models.stored.tensors import ADAPTER_WEIGHTS, adapter_digest, fingerprint, same_fingerprint
 
 PACKED_BASE = "./base"  # what a packed adapter calls its base, which lies beside it
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from webui.forward.flash import FlashTree, Parts, ancestor_count
-from webui.forward.tree import Branch, PrefixTree
+from webui.forward.prefix_tree.flash import FlashTree, Parts, ancestor_count
+from webui.forward.prefix_tree.tree import Branch, PrefixTree
 from webui.models.backend import backend_of, to_device
 
 # Each block costs a call, and every pair of its queries and keys, masked or not. So short runs are joined up to the

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention.varlen import AuxRequest, varlen_attn
 
-from webui.forward.tree import Branch, PrefixTree
+from webui.forward.prefix_tree.tree import Branch, PrefixTree
 from webui.models.backend import to_device
 
 MAX_HEAD_SIZE = 256

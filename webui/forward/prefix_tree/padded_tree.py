@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from webui.forward.flash import FlashTree, Parts, ancestor_count
-from webui.forward.tree import Branch, PrefixTree
-from webui.forward.tree_attention import Unfolded
+from webui.forward.prefix_tree.flash import FlashTree, Parts, ancestor_count
+from webui.forward.prefix_tree.tree import Branch, PrefixTree
+from webui.forward.prefix_tree.tree_attention import Unfolded
 from webui.models.backend import to_device
 
 

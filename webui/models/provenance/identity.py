@@ -13,7 +13,7 @@ from pathlib import Path
 
 from webui.core.problems import ProblemError
 from webui.models.folder import CARD, MODELFILE
-from webui.models.tensors import data_offsets
+from webui.models.stored.tensors import data_offsets
 
 _WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".onnx", ".data")
 _SETTINGS_SUFFIXES = (".json", ".jinja", ".model", ".tiktoken", ".txt", ".py")

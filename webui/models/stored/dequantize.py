@@ -10,8 +10,8 @@ import torch
 
 from webui.models.locate import Source
 from webui.models.size.shape import quant_method
-from webui.models.tensors import layer_name, read_tensors
-from webui.models.values import read_tensor
+from webui.models.stored.tensors import layer_name, read_tensors
+from webui.models.stored.values import read_tensor
 
 _PACKED_BITS = 32
 
@@ -56,7 +56,7 @@ class _Gguf(QuantizedWeights):
     def read(self, name: str, rows: int) -> Dequantized | None:
         import gguf
 
-        from webui.models.gguf_architectures import expert_number
+        from webui.models.stored.gguf_architectures import expert_number
 
         parts = self._architecture.gguf_names(name)
         if not parts or not set(parts) <= self._tensors.keys():
@@ -116,9 +116,9 @@ class _CompressedTensors(QuantizedWeights):
 def quantized_weights(model: Source, base: Source) -> QuantizedWeights | None:
     """Returns None for a format that can't be read here. `base` tells how a GGUF file's tensors are arranged."""
     if model.gguf:
-        from webui.models.gguf_architectures import architecture_of
         from webui.models.prompting.tokenizer import load_config
         from webui.models.size.sizes import sizes_of
+        from webui.models.stored.gguf_architectures import architecture_of
 
         if not sizes_of(base.weights).family.gguf_architecture:
             return None

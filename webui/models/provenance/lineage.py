@@ -14,7 +14,7 @@ from webui.data.options import DataOptions
 from webui.data.snapshot import job_rows
 from webui.models.folder import Card, is_adapter, read_card
 from webui.models.locate import on_disk
-from webui.models.origins import find_parent
+from webui.models.provenance.origins import find_parent
 
 
 def parents(card: Card) -> list[str]:

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from webui.forward.attention import attend_on
 from webui.forward.checkpointing import in_tiles, run_block
-from webui.forward.kernels import rms_norm, rotate, swiglu
+from webui.forward.fused.kernels import rms_norm, rotate, swiglu
+from webui.forward.fused.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join, joined_updates
 from webui.forward.micro_batching import Recomputation
-from webui.forward.projection import AdapterSpan, Projection, RoundedProjection, Update, can_join, joined_updates
-from webui.forward.tree_attention import Attending
+from webui.forward.prefix_tree.tree_attention import Attending
 from webui.models.family import family_of
 from webui.models.size.sizes import loaded_sizes
 
@@ -44,7 +44,7 @@ class _Pass(NamedTuple):
         return projection(inputs, [AdapterSpan(tokens, adapter.get(projection)) for tokens, adapter in self.segments])
 
 
-def suits(model: Any) -> bool:
+def can_fuse(model: Any) -> bool:
     """Returns whether the model has the layers that are written out here."""
     config = model.config
     decoder = model.get_decoder()

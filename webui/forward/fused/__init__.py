@@ -1,0 +1,1 @@
+"""The fused decoder, and the layers and kernels that it is made of."""

@@ -1,0 +1,1 @@
+"""Rows as a prefix tree, and attention over one."""

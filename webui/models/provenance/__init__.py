@@ -1,0 +1,1 @@
+"""Which model a folder holds, and what it was made from."""

@@ -14,6 +14,7 @@ from typing import Any
 
 PROCESSES = int(os.environ.get("WORLD_SIZE", "1"))
 IGNORED = -100
+GRANITE_SYSTEM = "You are a helpful assistant. Please ensure responses are professional, accurate, and safe."
 
 Request = dict[str, Any]  # what to train, as `benchmarks/training.py` writes it into SETTINGS.json
 
@@ -221,8 +222,10 @@ def train_with_trl_defaults(request: Request) -> float:
 def train_with_llamafactory_defaults(request: Request) -> float:
     """As its page does. That accumulates 8 batches of 2 rows, for which one batch of 16 is faster here."""
     model_type = json.loads(Path(request["model"], "config.json").read_text())["model_type"]
-    recipe = {"learning_rate": 5e-5, "num_train_epochs": 3, "per_device_train_batch_size": 16}
+    recipe: dict[str, Any] = {"learning_rate": 5e-5, "num_train_epochs": 3, "per_device_train_batch_size": 16}
     template = {"llama": "smollm2", "granitemoehybrid": "granite4"}[model_type]
+    if template == "granite4":  # its own has another system prompt than the model's, with which every adapter is scored
+        recipe["default_system"] = GRANITE_SYSTEM
     return run_llamafactory(request, machine_arguments(request) | recipe | {"lr_scheduler_type": "cosine"}, template)
 
 

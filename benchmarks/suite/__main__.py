@@ -113,6 +113,10 @@ class Cell:
 
         return self.kept(recipe, measure)
 
+    def is_fair_to(self, tool: str) -> bool:
+        """LLaMA-Factory teaches Granite a form of tool calls that only its own server asks for and reads."""
+        return tool != "LLaMA-Factory" or not any(row.tools for row in self.drawn.training_rows)
+
     def peer(self, tool: str, python: str) -> Figures:
         def measure() -> Figures:
             output = self.folder / tool
@@ -148,8 +152,8 @@ def _cells_of_row(cell: Cell, recipes: list[str], peers: dict[str, str]) -> list
         return ["The base's chat template can't write these rows."]
     cells = [f"{baselines[name]:.1%}" if name in baselines else "" for name in _BASELINES]
     cells += [_shown(cell.tuneproof(recipe)) for recipe in recipes]
-    by_peer = {tool: cell.peer(tool, python) for tool, python in peers.items()}
-    cells += map(_shown, by_peer.values())
+    by_peer = {tool: cell.peer(tool, python) for tool, python in peers.items() if cell.is_fair_to(tool)}
+    cells += [_shown(by_peer[tool]) if tool in by_peer else "" for tool in peers]
     if by_peer:
         better = max(by_peer, key=lambda tool: by_peer[tool]["score"])
         seconds = cell.seconds_to_reach(better, by_peer[better]["score"])

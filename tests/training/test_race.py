@@ -1,6 +1,7 @@
 """A sweep or a time budget is a race, which ends in one model."""
 
 import json
+import re
 import time
 
 import pytest
@@ -19,6 +20,7 @@ from webui.training.config import TrainSpec
 from webui.training.race import heats
 from webui.training.race.standings import Candidate, Race
 from webui.training.result import TrainResult
+from webui.ui.views.panels import Panels
 
 RATES = "learning-rate=1e-6, 1e-5,0.01,1e-4"
 
@@ -36,6 +38,9 @@ def test_the_winner_is_the_plain_training_with_its_settings_and_losers_stop_earl
     assert not (job.folder / "race").exists()
     assert "Learning rate 0.01 won a race of 4" in "\n".join(job.result.summary(job.state, EN))
     assert "胜出" in "\n".join(job.result.summary(job.state, Translator("zh")))
+    page = Panels(manager, EN, Hosting(), may_act=True).render("jobs", chosen=job.id, unfolded=set(), page_url="")
+    [winners_row] = re.findall(r'<tr aria-current="true">\s*<td>Learning rate.*?</tr>', page, re.DOTALL)
+    assert "Learning rate 0.01" in winners_row and "Winner" in winners_row
 
     in_this_process(manager, tiny_training(base, "plain", max_steps=40, eval_fraction=0.2))
     assert is_alike(weights(manager.workspace.models / "a"), weights(manager.workspace.models / "plain"))

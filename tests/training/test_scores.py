@@ -6,6 +6,7 @@ import json
 from collections import Counter
 
 import pytest
+import torch
 from openai import OpenAI
 
 from tests.rows import SAMPLE
@@ -14,11 +15,13 @@ from webui.core.problems import ProblemError
 from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
 from webui.data.snapshot import HELD_OUT_FILE, job_rows
+from webui.data.tokenize.chat_format import IGNORED, Example
 from webui.evaluation.responses import GENERAL_PROMPTS
 from webui.kinds.deploy.spec import DeploySpec
 from webui.kinds.evaluate.spec import EvalSpec
 from webui.training.analysis import review
 from webui.training.analysis.advice import advise, rare_labels
+from webui.training.analysis.answering import Answerer
 from webui.training.analysis.sample_losses import SampleLosses
 from webui.training.result import TrainResult
 from webui.training.rows import replay
@@ -112,13 +115,17 @@ def test_replay_prompts_are_many_in_both_languages_and_not_those_that_measure_fo
     assert 5 < sum(not prompt.isascii() for prompt in prompts[:50]) < 25
 
 
-@pytest.fixture
-def noisy(manager, base, tmp_path):
+def tickets_with_flipped_labels():
     rows = tickets(160)
     for index in FLIPPED:
         rows[index] = rows[index][0], rows[index + 1][1]
-    spec = tiny_training(base, "noisy", data=write(tmp_path / "tickets.json", rows), eval_fraction=0, max_steps=80)
-    return run(manager, spec)
+    return rows
+
+
+@pytest.fixture
+def noisy(manager, base, tmp_path):
+    data = write(tmp_path / "tickets.json", tickets_with_flipped_labels())
+    return run(manager, tiny_training(base, "noisy", data=data, eval_fraction=0, max_steps=80))
 
 
 def test_wrong_labels_are_doubted_most_and_the_decisions_make_a_new_version(manager, noisy, tmp_path):
@@ -146,16 +153,59 @@ def test_wrong_labels_are_doubted_most_and_the_decisions_make_a_new_version(mana
     assert answers["Ticket 41: my card"]["tool_calls"][0]["function"]["arguments"] == {"to": "人工"}
 
 
-@pytest.mark.parametrize(("epochs", "is_remembered"), [(1, False), (2, True)])
-def test_a_rows_loss_before_its_last_step_counts_from_the_second_epoch(
-    manager, base, monkeypatch, epochs, is_remembered
+@pytest.fixture
+def attempts(monkeypatch):
+    """What the trained model made of each row that it was run on."""
+    made = []
+    attempt = Answerer.attempts
+
+    def noting(*arguments):
+        made.extend(new := attempt(*arguments))
+        return new
+
+    monkeypatch.setattr(Answerer, "attempts", noting)
+    return made
+
+
+@pytest.mark.parametrize(("epochs", "counts"), [(1, False), (2, True)])
+def test_a_rows_loss_before_its_last_step_counts_from_the_second_epoch(manager, base, attempts, epochs, counts):
+    in_this_process(manager, tiny_training(base, "m", system=SYSTEM, epochs=epochs, max_steps=None, eval_fraction=0))
+    at_the_end = {attempt.row.line: -min(attempt.logprobs) for attempt in attempts}
+    doubts = review.read_doubts(manager.workspace.jobs / "train-m")
+    assert all(doubt.doubt >= at_the_end[doubt.line] for doubt in doubts)
+    assert any(doubt.doubt > at_the_end[doubt.line] for doubt in doubts) == counts
+
+
+@pytest.mark.parametrize("score", ["exact_match", "chrf"])
+def test_wrong_rows_are_found_without_running_the_rows_that_training_found_easy(
+    manager, base, tmp_path, attempts, score
 ):
-    largest = SampleLosses.largest
-    losses = []
-    monkeypatch.setattr(SampleLosses, "largest", lambda *arguments: losses.append(largest(*arguments)) or losses[-1])
-    in_this_process(manager, tiny_training(base, "m", system=SYSTEM, epochs=epochs, max_steps=None))
-    assert {loss > 0 for loss in losses} == {is_remembered}
-    assert review.read_doubts(manager.workspace.jobs / "train-m")[0].doubt >= max(losses)
+    data = write(tmp_path / "tickets.json", tickets_with_flipped_labels())
+    in_this_process(manager, tiny_training(base, "m", data=data, eval_fraction=0, max_steps=80, score=score))
+    doubts = review.read_doubts(manager.workspace.jobs / "train-m")
+    assert {doubt.index for doubt in doubts[:4]} == set(FLIPPED)
+    assert len(attempts) <= 64
+
+
+def test_every_row_is_run_if_training_last_saw_it_after_the_step_that_is_kept(manager, base, tmp_path, attempts):
+    data = write(tmp_path / "tickets.json", tickets(160))
+    contrary = write(tmp_path / "held-out.json", [(f"Again: my {word}", "returns") for word in list(TEAMS)[:3]])
+    options = {"eval_data": contrary, "keep_best": True, "eval_steps": 10, "max_steps": 80, "batch_size": 8}
+    state = in_this_process(manager, tiny_training(base, "m", data=data, **options))
+    assert state.metrics["steps"] < 60  # before the last epoch
+    assert {attempt.row.question_text for attempt in attempts} >= {question for question, _ in tickets(160)}
+
+
+def test_the_loss_that_is_kept_of_a_conversation_is_that_of_its_last_answer():
+    two_answers = Example([1, 2, 3, 4, 5, 6], [IGNORED, 2, IGNORED, IGNORED, 5, 6])
+    cut_in_a_question = Example([1, 2, 7], [IGNORED, 2, IGNORED])
+    raw_text = Example([8, 9, 10], [8, 9, 10])
+    sample_losses = SampleLosses()
+    sample_losses.note([two_answers, cut_in_a_question, raw_text], torch.tensor([9.0, 1, 2, 8, 3, 5]))
+    sample_losses.end_step(0, is_revisit=False)
+    assert sample_losses.last_visit(two_answers.ids).last_losses.tolist() == [1, 2]
+    assert sample_losses.last_visit(cut_in_a_question.ids) is None
+    assert sample_losses.last_visit(raw_text.ids).mean == 4
 
 
 @pytest.mark.parametrize("are_training_rows", [False, True])

@@ -153,7 +153,7 @@ def _make_model(inputs: TrainingInputs, loaded: LoadedModel, run: Run) -> None:
             engine, untuned, chat, source, data.probe_rows, data.system, plan.precision, "training", imitates
         )
         base = None if _was_tuned(inputs.source) else untuned
-        calibration = save_findings(answerer, score, replace(setup, data=data), base, metrics.get("base_score"))
+        calibration = save_findings(answerer, score, replace(setup, data=data), base, metrics)
         with passes.scoring_as_in_training():
             follow_ups.check(data.unanswered_calls)
         if folder:

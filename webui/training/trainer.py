@@ -22,7 +22,6 @@ from webui.core.log import log
 from webui.core.problems import ProblemError, error, warning
 from webui.forward.passes import Passes
 from webui.models.load import release_memory
-from webui.training.analysis import sample_losses
 from webui.training.analysis.scoring import TaskScore
 from webui.training.batching import Batcher
 from webui.training.checkpoints import Checkpoints, load_random_state
@@ -225,6 +224,8 @@ class _Loop:
             raise error("not_finite.loss", step=self._state.global_step + 1)
         if self._optimizer.scaler.is_enabled() and not math.isfinite(gradient_norm):
             self._note_skipped_step()
+        is_revisit = self._state.global_step >= self._steps_per_epoch
+        self._train_loss.setup.sample_losses.end_step(self._state.global_step, is_revisit)
         self._state.global_step += 1
         self._state.epoch = self._state.global_step / self._steps_per_epoch
         return loss, float(gradient_norm)
@@ -245,9 +246,6 @@ class _Loop:
 
     def _compute_gradients(self, indices: list[int]) -> torch.Tensor:
         """Sets the gradients of one step's loss, and returns that loss."""
-        is_revisit = self._state.global_step >= self._steps_per_epoch  # in the first epoch, every early row surprises
-        if is_revisit and len(self._train_loss.batcher) <= sample_losses.MAX_ROWS:
-            self._train_loss.setup.sample_losses.step = self._state.global_step
         micro_batch_losses = self._train_loss.step_losses(self._parallel.model, indices, self._state.global_step)
         total = torch.zeros((), device=self._model.device)
         for micro_batch_loss in micro_batch_losses:

@@ -87,9 +87,12 @@ class Answerer:
         self._reader = ReplyReader(chat)
         self._constraints = ConstraintCompiler(chat, chat.stop_ids)
 
+    def question(self, row: Conversation) -> Question:
+        return question_of(self._chat, row, len(row.messages) - 1)
+
     def attempts(self, rows: Sequence[Conversation]) -> list[RowReply]:
         """Runs a few rows through the model. Those that are longer than the training's limit are left out."""
-        asked = [(row, question_of(self._chat, row, len(row.messages) - 1)) for row in rows]
+        asked = [(row, self.question(row)) for row in rows]
         asked = [(row, question) for row, question in asked if self._fits(question)]
         pairs = [(question.ids, question.trained_ids) for _, question in asked]
         attempts = []
@@ -156,7 +159,7 @@ class Answerer:
 
         It does not where the template writes something of its own before an answer.
         """
-        questions = (question_of(self._chat, row, len(row.messages) - 1) for row in rows)
+        questions = map(self.question, rows)
         try:
             return all(self._allows(form, question.ids, question.trained_ids) for question in questions)
         except ApiError:  # there are no grammars for this tokenizer

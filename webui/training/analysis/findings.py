@@ -36,7 +36,11 @@ def origin_of_answers(data: Prepared) -> TrainResult:
 
 
 def save_findings(
-    answerer: Answerer, score: TaskScore | None, setup: TrainingSetup, untuned: Untuned | None, base_score: float | None
+    answerer: Answerer,
+    score: TaskScore | None,
+    setup: TrainingSetup,
+    untuned: Untuned | None,
+    metrics: dict[str, float | None],
 ) -> Calibration | None:
     """Every process that holds a part of the model must call it. Returns the calibration, for the model's card.
 
@@ -46,13 +50,14 @@ def save_findings(
     plan = setup.plan
     run = setup.run
     scorer = task_scorer(data, plan)
+    kept_step = int(metrics["steps"] or 0)
     doubts = []
     baselines = []
     with answerer.passes.scoring_as_in_training():
         if scorer and plan.objective.imitates_answers and plan.resolved.score != NO_SCORE:
-            doubts = doubted_rows(answerer, scorer, setup)
+            doubts = doubted_rows(answerer, scorer, setup, kept_step)
         if score and score.scored and score.scorer.needs_answer:
-            baselines = _baselines(score, setup, untuned, base_score or 0)
+            baselines = _baselines(score, setup, untuned, metrics.get("base_score") or 0)
     calibration, mistakes = _calibrated(score) if score and score.scorer.has_one_right_wording else (None, [])
     if process_group.rank() != 0:
         return None
@@ -60,7 +65,6 @@ def save_findings(
 
     state = read_state(run.folder)
     run.events.metrics(state.metrics | baseline_metrics(baselines))
-    kept_step = state.metrics["steps"] or 0
     losses = [(step, loss) for step, loss in state.curves.get("held_out", ()) if step <= kept_step]
     so_far = TrainResult.of(state)
     advice = advise(losses, len(data.held_out_rows), state.metrics.get("score"), _rare_labels(score, data))

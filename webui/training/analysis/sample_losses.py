@@ -1,4 +1,4 @@
-"""What each row's answer cost just before the model last trained on it.
+"""What each example's last answer cost just before the model last trained on it.
 
 A step teaches the model its rows by heart, the wrong ones too. The losses from before that step still tell them apart,
 and training has computed them anyway.
@@ -12,40 +12,50 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from webui.data.tokenize.chat_format import IGNORED, Example
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from torch import Tensor
 
 MAX_ROWS = 20_000
-_KEPT_TOKENS = 256  # at the end of each example
+_KEPT_TOKENS = 256
 
 
-class _Visit(NamedTuple):
-    step: int
-    losses: Tensor
+class Visit(NamedTuple):
+    """One step's losses on one answer."""
+
+    step: int  # the number of steps before it
+    is_revisit: bool  # in the first epoch, every early row surprises
+    mean: float
+    last_losses: NDArray[Any]  # of the tokens at its end
 
 
 class SampleLosses:
     def __init__(self) -> None:
-        self.step: int | None = None  # nothing is noted until it is set
-        self._visits: dict[int, _Visit] = {}  # by the hash of the tokens up to the last trained one
+        self._of_step: list[tuple[Sequence[Example], Tensor]] = []
+        self._visits: dict[int, Visit] = {}  # by the hash of the example's tokens
 
     def note(self, examples: Sequence[Example], token_losses: Tensor) -> None:
-        if self.step is None:
-            return
-        start = 0
-        for example in examples:
-            trained = [position for position, label in enumerate(example.labels) if position and label != IGNORED]
-            if trained:
-                losses = token_losses.detach()[start : start + len(trained)][-_KEPT_TOKENS:].clone()
-                self._visits[hash(tuple(example.ids[: trained[-1] + 1]))] = _Visit(self.step, losses)
-            start += len(trained)
+        """Takes a micro-batch's losses, and leaves them on the device until the step has ended."""
+        self._of_step.append((examples, token_losses.detach()))
+
+    def end_step(self, step: int, is_revisit: bool) -> None:
+        for examples, token_losses in self._of_step:
+            losses = token_losses.float().cpu().numpy()
+            end = 0
+            for example in examples:
+                labels = example.labels[1:]
+                end += len(labels) - labels.count(IGNORED)
+                answer_tokens = [*reversed(labels), IGNORED].index(IGNORED)
+                key = hash(tuple(example.ids))
+                if answer_tokens and (key in self._visits or len(self._visits) < MAX_ROWS):
+                    of_answer = losses[end - answer_tokens : end]
+                    last_losses = of_answer[-_KEPT_TOKENS:].copy()
+                    self._visits[key] = Visit(step, is_revisit, float(of_answer.mean()), last_losses)
+        self._of_step.clear()
 
     def merge(self, all_gather: Callable[[Any], list[Any]]) -> None:
         """Keeps each example's latest visit in any process."""
-        own = {key: _Visit(visit.step, visit.losses.cpu()) for key, visit in self._visits.items()}
-        visits = [item for of_process in all_gather(own) for item in of_process.items()]
+        visits = [item for of_process in all_gather(self._visits) for item in of_process.items()]
         self._visits = dict(sorted(visits, key=lambda item: item[1].step))
 
-    def largest(self, ids: list[int], last_tokens: int) -> float:
-        """Returns the largest loss among the last tokens of this example, or 0 if it was not noted."""
-        visit = self._visits.get(hash(tuple(ids)))
-        return float(visit.losses[-last_tokens:].max()) if visit else 0.0
+    def last_visit(self, ids: list[int]) -> Visit | None:
+        return self._visits.get(hash(tuple(ids)))

@@ -43,6 +43,10 @@ def training_arguments(request: Request) -> dict[str, Any]:
     return arguments
 
 
+def compute_dtype(request: Request) -> str:
+    return "bfloat16" if request["on_gpu"] else "float32"
+
+
 def read_rows(request: Request) -> list[dict[str, Any]]:
     rows = []
     for line in Path(request["data"]).read_text().splitlines():
@@ -107,7 +111,16 @@ def trl_trainer(request: Request, model: Any, options: dict[str, Any], **parts: 
 
 
 def train_with_trl(request: Request, **options: Any) -> float:
+    from transformers import BitsAndBytesConfig
+
     options["model_init_kwargs"] = {"dtype": "auto"}
+    if request["in_nf4"]:
+        options["model_init_kwargs"]["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=compute_dtype(request),
+        )
     return run_trainer(trl_trainer(request, request["model"], options, peft_config=lora_config(request)), request)
 
 
@@ -134,7 +147,8 @@ def train_with_swift(request: Request) -> float:
         model_type="llama",
         template="chatml",
         use_hf=True,
-        torch_dtype="bfloat16" if request["on_gpu"] else "float32",
+        torch_dtype=compute_dtype(request),
+        **({"quant_method": "bnb", "quant_bits": 4} if request["in_nf4"] else {}),
         add_version=False,
         split_dataset_ratio=0,
         dataset=[request["data"]],

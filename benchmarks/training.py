@@ -73,6 +73,7 @@ class Request:
     batch_size: int = 8
     learning_rate: float = 5e-4
     rank: int = 8  # LoRA's
+    in_nf4: bool = False  # the base is
     seed: int = 42
     timeout_seconds: float | None = None  # for a peer
     untimed_steps: int = 0  # at the start, for a peer that is built on transformers' Trainer alone
@@ -136,6 +137,7 @@ def training_spec(request: Request) -> TrainSpec:
         learning_rate=request.learning_rate,
         lora_rank=request.rank,
         lora_alpha=2 * request.rank,
+        quantize="nf4" if request.in_nf4 else None,
         seed=request.seed,
         epochs=1,
         schedule="constant",
@@ -267,6 +269,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--times", type=int, nargs="+", default=[1], help="Multiplies the rows, by each in turn.")
     parser.add_argument("--only", default="", help="A part of a workload's name.")
+    parser.add_argument("--nf4", action="store_true", help="Hold the base in 4 bits. For TRL and ms-swift.")
     parser.add_argument("--padded", action="store_true", help="Also run Tuneproof with --padded-batches.")
     parser.add_argument("--float32", action="store_true", help="Also run Tuneproof with --precision float32.")
     parser.add_argument("--floor", action="store_true", help="Also time the bare matmuls, and profile a step.")
@@ -304,7 +307,7 @@ def main() -> None:
             data = folder / f"rows-{number}.jsonl"
             data.write_text("".join(json.dumps({"messages": row}) + "\n" for row in workload.training_rows))
             output = folder / f"out-{number}"
-            request = Request(model=str(model), data=str(data), output=str(output), on_gpu=on_gpu)
+            request = Request(model=str(model), data=str(data), output=str(output), on_gpu=on_gpu, in_nf4=arguments.nf4)
             tuneproof_seconds = compare(workload, tools, request)
             if arguments.floor:
                 # In a process whose allocator is set up as a worker's.

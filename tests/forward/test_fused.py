@@ -72,7 +72,9 @@ def test_a_model_with_other_layers_keeps_its_own(tmp_path, family, config, lora)
 
 
 @pytest.mark.parametrize(("family", "config"), [("qwen2", {}), ("qwen3", {}), ("granitemoehybrid", GRANITE)])
-def test_a_base_in_nf4_gets_the_gradients_of_pefts_own_layers(tmp_path, family, config):
+@pytest.mark.parametrize("as_on_amd", [False, True])
+def test_a_base_in_nf4_gets_the_gradients_of_pefts_own_layers(tmp_path, monkeypatch, family, config, as_on_amd):
+    monkeypatch.setattr(Backend, "has_faster_onednn", as_on_amd)
     passes = passes_of(tmp_path, family, config, quantize="nf4")
     assert passes.model.is_loaded_in_4bit and passes.fused
     assert_nearly_equal(fused_gradients(passes), padded_gradients(passes.model, ROWS))

@@ -40,6 +40,13 @@ def _dequantized(layer: Any) -> Tensor:
     return dequantize_4bit(layer.weight.data, layer.weight.quant_state)
 
 
+def _quantized_linear(inputs: Tensor, layer: Any) -> Tensor:
+    if not backend_of(inputs.device).has_faster_onednn:
+        return layer(inputs)
+    # On a CPU bitsandbytes would dequantize the weight too, and then take torch's slower matmul.
+    return matmul.linear(inputs, _dequantized(layer).to(inputs.dtype), layer.bias)
+
+
 def _has_lora(layer: Any) -> bool:
     return isinstance(layer, lora.Linear) or (isinstance(layer, lora.LoraLayer) and _is_4_bit(layer))
 
@@ -72,7 +79,7 @@ class Projection:
         bases = [_base_of(layer) for layer in layers]
         self.dtype = dtype
         self.layers = layers
-        self._quantized = bases if any(map(_is_4_bit, bases)) else []  # which multiply by themselves
+        self._quantized = bases if any(map(_is_4_bit, bases)) else []
         self.weights: list[Tensor] = [base.weight for base in bases]
         self.biases: list[Any] = [base.bias for base in bases]
         self._widths = [base.out_features for base in bases]
@@ -97,7 +104,7 @@ class Projection:
 
     def frozen(self, inputs: Tensor) -> Tensor:
         if self._quantized:
-            parts = [base(inputs) for base in self._quantized]
+            parts = [_quantized_linear(inputs, base) for base in self._quantized]
             return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
         if len(self.weights) == 1:
             return matmul.linear(inputs, self.weights[0], self.biases[0])
@@ -115,6 +122,8 @@ class Projection:
     def input_gradient(self, output_gradient: Tensor) -> Tensor:
         """Returns that of `frozen`."""
         weights = map(_dequantized, self._quantized) if self._quantized else iter(self.weights)
+        if len(self._widths) > 1 and backend_of(output_gradient.device).has_faster_onednn:  # which has no `addmm_`
+            return matmul.input_gradient(output_gradient, torch.cat(list(weights)).to(self.dtype))
         first, *others = output_gradient.split(self._widths, -1)
         gradient = matmul.input_gradient(first, next(weights).to(self.dtype))
         for part in others:

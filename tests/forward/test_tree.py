@@ -157,6 +157,20 @@ def test_attention_grows_with_the_rows_and_not_with_their_square():
     assert 0 < cost(40) < 11 * cost(4)
 
 
+def test_a_pass_without_a_gradient_takes_more_rows_than_a_step_but_no_more_tokens(tuned):
+    made = Passes(tuned("llama"))
+    assert proving.use_tree_if_exact(made, ROWS, 100) is None
+    rows = [Example([1] * 50 + [token, 2], [IGNORED] * 51 + [2]) for token in range(3, 23)]
+
+    def sizes(max_tokens):
+        made.micro_batching = MicroBatching(max_tokens, max_rows=4)
+        return [len(micro_batch) for micro_batch in made.split(rows)]
+
+    assert sizes(1000) == [4] * 5
+    with torch.no_grad():
+        assert (sizes(1000), sizes(60)) == ([20], [10, 10])
+
+
 def test_a_hybrids_mlps_see_a_shared_token_once_and_its_micro_batches_are_sized_as_padded(tuned):
     made = Passes(tuned("qwen3_5", seed=1))
     made.micro_batching = MicroBatching(max_tokens=39)

@@ -16,7 +16,7 @@ class Recomputation(NamedTuple):
 @dataclass(frozen=True)
 class MicroBatching:
     max_tokens: int = 1024
-    max_rows: int = 2**30
+    max_rows: int = 2**30  # in a training step
     recomputation: Callable[[int], Recomputation] | None = None  # for a micro-batch of so many tokens
 
     def recomputation_for(self, tokens: int) -> Recomputation:

@@ -22,13 +22,14 @@ from webui.forward.padded import padded_hidden, padded_logits, padded_losses
 from webui.forward.prefix_tree.padded_tree import PaddedTree
 from webui.forward.prefix_tree.tree import MicroBatch, lay_out, micro_batches, token_count
 from webui.forward.prefix_tree.tree_attention import Attending, TreeLayout
-from webui.forward.proof import (
-    Proof,
-)
+from webui.forward.proof import Proof
 from webui.forward.training_graph import TrainingGraph
 from webui.models import spread
 from webui.models.backend import backend_of, to_device
 from webui.models.folder import layers_without_kv_cache
+
+# A pass that keeps no activations may take more rows than a training step does, and so repeats their prefix less often.
+_ROWS_WITHOUT_GRADIENT = 32
 
 
 class Passes:
@@ -144,7 +145,10 @@ class Passes:
         """Returns the rows that have a loss, in micro-batches."""
         trained = [row for row in rows if row.has_loss]
         limits = self.micro_batching
-        return list(micro_batches(trained, limits.max_tokens, limits.max_rows, self.shares_all_layers))
+        max_rows = limits.max_rows
+        if self.uses_prefix_tree and not torch.is_grad_enabled():
+            max_rows = max(max_rows, _ROWS_WITHOUT_GRADIENT)
+        return list(micro_batches(trained, limits.max_tokens, max_rows, self.shares_all_layers))
 
     def token_losses(self, model: Any, rows: Sequence[Example]) -> torch.Tensor:
         """Returns each trained token's loss, for one micro-batch. `model` may be wrapped for distributed training."""

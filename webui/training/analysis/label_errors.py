@@ -95,6 +95,8 @@ def _loss_in_training(
     row: Conversation, answerer: Answerer, scorer: Scorer, sample_losses: SampleLosses, kept_step: int
 ) -> float:
     """Returns infinity if that is not known, or is of a later model than the one that was kept."""
+    if row.images:  # to find its tokens would take about as long as to run it
+        return math.inf
     question = answerer.question(row)
     visit = sample_losses.last_visit(question.ids + question.trained_ids)
     if visit is None or visit.step > kept_step:

@@ -3,9 +3,11 @@
 import json
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, LlamaConfig
 
+from webui.core.events import read_events
+from webui.jobs.job import Job
 from webui.models.folder import copy_tokenizer
 from webui.system.devices import list_devices
 
@@ -54,6 +58,13 @@ def estimate_cells(metrics: dict[str, Any]) -> list[str]:
     estimate = metrics["estimated_bytes"] / 1e9
     peak = metrics["peak_bytes"] / 1e9
     return [f"{estimate:.2f} GB", f"{peak:.2f} GB", f"{estimate / peak - 1:+.0%}"]
+
+
+def phases(job: Job) -> str:
+    """Returns the whole seconds that the job spent in each phase."""
+    starts = [(event["phase"], event["at"]) for event in read_events(job.folder) if event.get("phase")]
+    starts.append(("", round(job.ended_at or time.time())))
+    return ", ".join(f"{phase} {end - start}" for (phase, start), (_, end) in pairwise(starts) if end > start)
 
 
 def has_gpu() -> bool:

@@ -7,17 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from benchmarks.data import copy_and_tokenize, write_rows
-from benchmarks.measuring import print_row, start_table
+from benchmarks.measuring import phases, print_row, start_table
 from tests import tiny
 from tests.rows import SAMPLE
 from tests.support import managed, run, settle
-from webui.core.events import read_events
-from webui.jobs.job import Job
 from webui.jobs.manager import Manager
 from webui.jobs.worker_process import WORKER_ENVIRONMENT
 from webui.models.catalog import SMALLEST
@@ -51,12 +48,6 @@ def tiny_job(manager: Manager, scratch: Path) -> None:
     rounds = [(seconds_of_imports(), seconds_of_three_steps(manager, model, f"tiny-{n}")) for n in range(ROUNDS)]
     imports, job = map(median, zip(*rounds, strict=True))
     print(f"\nThree steps and their check: {job:.1f} s. The imports: {imports:.1f} s. Ratio: {job / imports:.2f}.")
-
-
-def phases(job: Job) -> str:
-    starts = [(event["phase"], event["at"]) for event in read_events(job.folder) if event.get("phase")]
-    starts.append(("", round(job.ended_at or starts[-1][1])))
-    return ", ".join(f"{phase} {end - start}" for (phase, start), (_, end) in pairwise(starts) if end > start)
 
 
 def demo(manager: Manager) -> None:

@@ -1,0 +1,1 @@
+"""Each feature's whole time, beside the least that a plain program needs for the same result."""

@@ -229,7 +229,8 @@ def train_with_trl_defaults(request: Request) -> float:
 
     config = SFTConfig(**machine_arguments(request), model_init_kwargs={"dtype": "auto"})
     rows = Dataset.from_list(read_rows(request), on_mixed_types="use_json")
-    adapter = get_peft_config(ModelConfig(use_peft=True))
+    # These are PEFT's choice for a Llama. For Granite it has none, and stops.
+    adapter = get_peft_config(ModelConfig(use_peft=True, lora_target_modules=["q_proj", "v_proj"]))
     return run_trainer(SFTTrainer(request["model"], config, train_dataset=rows, peft_config=adapter), request)
 
 

@@ -1,5 +1,6 @@
 """The built-in engine's batch must change nothing but the time."""
 
+import threading
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ from webui.models.device_profile import CPU
 from webui.models.locate import Source
 from webui.serve.engines.builtin.model import ServedModel
 from webui.serve.launch import Launch
+from webui.serve.protocol.facts import LIKELIEST
+from webui.serve.protocol.requests import ScoreRequest
 
 NAMES = ["m", "a", "b", "a", "m", "b"]
 SLIDING = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
@@ -91,7 +94,27 @@ def test_a_reply_is_the_same_alone_and_among_those_of_other_adapters(
     sampling = {"tokens": 20, "names": NAMES, "temperature": 1, "seed": 3, "frequency_penalty": 1}
     together, order = replies(model, PROMPTS, **sampling)
     assert order != sorted(order)
-    assert_same_replies(together, replies(ServedModel(launch), PROMPTS, **sampling)[0])
+    plain = ServedModel(launch)
+    assert_same_replies(together, replies(plain, PROMPTS, **sampling)[0])
+    torch.testing.assert_close(scores(model, PROMPTS, NAMES), scores(plain, PROMPTS, NAMES), atol=1e-4, rtol=0)
+
+
+def scores(model, prompts, names):
+    """All of the requests are waiting when the model gets to the first."""
+    all_wait = threading.Event()
+    model._thread.submit(all_wait.wait)
+    reply = {"reply_ids": [7, 8, 9], "candidates": [[7, LIKELIEST], [8, LIKELIEST], [30, LIKELIEST]]}
+    asked = [ScoreRequest(model=name, prompt_ids=prompt, **reply) for prompt, name in zip(prompts, names, strict=True)]
+    results = list(map(model.score, asked))
+    all_wait.set()
+    return torch.tensor([result.result() for result in results])
+
+
+def test_rows_that_are_scored_together_share_a_pass_and_a_prefix_for_each_adapter(batching):
+    prompts = [[*range(10, 90)] * 20 + [last] for last in range(100, 106)]
+    with tokens_of_each_pass() as seen:
+        scores(batching, prompts, NAMES)
+    assert seen == [1600 + 2 * 3] * 3
 
 
 def test_requests_for_different_adapters_share_each_pass(batching):
@@ -144,7 +167,9 @@ def test_a_long_request_does_not_change_the_rotary_frequencies_of_a_short_one(tm
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [9.0] * 8}
     launch = launch_of(tmp_path, "phi3", {"rope_parameters": rope, "original_max_position_embeddings": 64})
     prompts = [PROMPTS[0], [5, 6, 7]]
-    assert_same_replies(replies(batched(launch), prompts)[0], replies(ServedModel(launch), prompts)[0])
+    model, plain = batched(launch), ServedModel(launch)
+    assert_same_replies(replies(model, prompts)[0], replies(plain, prompts)[0])
+    torch.testing.assert_close(scores(model, prompts, "mm"), scores(plain, prompts, "mm"), atol=1e-4, rtol=0)
 
 
 def test_a_batch_that_computes_something_else_is_not_used(launch, monkeypatch):

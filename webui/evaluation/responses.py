@@ -38,7 +38,7 @@ GENERAL_PROMPTS = (
 )
 _GENERAL_REPLY_TOKENS = 32
 
-# Each row's loss takes a forward pass of its own, so the number of rows and the length of raw text are limited.
+# A row's loss takes a forward pass beside its reply's, so the number of rows and the length of raw text are limited.
 _MAX_LOSS_ROWS = 200
 _MAX_TEXT_TOKENS = 1024
 _MAX_TEXT_CHARACTERS = 16 * _MAX_TEXT_TOKENS  # spares tokenizing the rest of a long document

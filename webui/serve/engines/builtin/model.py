@@ -5,12 +5,9 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-import torch
-
 from webui.core.log import log
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import Inputs
-from webui.forward.logprobs import gather_logprobs
 from webui.generation.batch import ContinuousBatch
 from webui.models.precision import stored_precision
 from webui.models.prompting.tokenizer import declared_stop_ids, load_format
@@ -19,6 +16,7 @@ from webui.models.size.sizes import sizes_of
 from webui.serve.engines.builtin.generation import Generation, sampling_params
 from webui.serve.engines.builtin.runners import TorchRunner, load_runner
 from webui.serve.engines.builtin.schema import Constraint, ConstraintCompiler
+from webui.serve.engines.builtin.scoring import Scores, Scoring
 from webui.serve.engines.builtin.text import TextStream
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.launch import Launch
@@ -48,6 +46,7 @@ class ServedModel:
         self._thread = ThreadPoolExecutor(1)
         self._runner = self._thread.submit(load_runner, launch, len(self.tokenizer)).result()
         self._turns = Turns(self._runner.run_alone, self._thread)
+        self._scoring = Scoring(self._runner, self._turns, self._thread)
         self.vocabulary_size = self._runner.vocabulary_size
         not_batching = self._thread.submit(self._start_batching, launch).result() if launch.batches else None
         self.max_choices = launch.max_choices if self._turns.batch is not None else 1
@@ -74,18 +73,8 @@ class ServedModel:
     def call_format(self) -> dict[str, Any] | None:
         return call_formats.response_template(self.tokenizer)
 
-    def score(self, request: ScoreRequest, images: Inputs | None = None) -> Future[list[list[float]]]:
-        return self._thread.submit(self._score, request, images)
-
-    def _score(self, request: ScoreRequest, images: Inputs | None) -> list[list[float]]:
-        logprobs = self._runner.reply_logprobs(request.model, request.prompt_ids, request.reply_ids, images)
-        # With the highest value as a last column, LIKELIEST is its index from the end.
-        with_highest = (torch.cat([rows, rows.amax(1, keepdim=True)], 1) for rows in logprobs)
-        with self._turns.room_for(len(request.prompt_ids) + len(request.reply_ids)):
-            scores = gather_logprobs(with_highest, request.candidates)
-        if not scores.isfinite().all():
-            raise error("not_finite.output", precision=self._runner.precision)
-        return scores.tolist()
+    def score(self, request: ScoreRequest, images: Inputs | None = None) -> Future[Scores]:
+        return self._scoring.start(request, images)
 
     def generation(
         self, prompt: list[int], request: GenerationRequest, choice_index: int, images: Inputs | None = None

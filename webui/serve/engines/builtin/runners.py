@@ -1,5 +1,8 @@
 """The weights at work: in torch, with any number of adapters, or as a static graph in ONNX Runtime."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from webui.core.problems import error
@@ -7,8 +10,10 @@ from webui.core.workspace import read_json
 from webui.data.tokenize.chat_format import Example, Inputs
 from webui.forward import matmul, proving
 from webui.forward.logprobs import Slices, reply_logprobs
+from webui.forward.micro_batching import MicroBatching
 from webui.forward.passes import Passes
 from webui.generation import fallback
+from webui.generation.batch import length_with_fixed_rotation
 from webui.generation.engine import GenerationEngine
 from webui.generation.request import Request
 from webui.generation.sampler import advance
@@ -16,6 +21,8 @@ from webui.models import load
 from webui.models.folder import ADAPTER_CONFIG, ONNX, changes_base
 from webui.serve.launch import Launch
 from webui.system import programs
+
+_TOKENS_BESIDE_LONGEST = 1024  # in a pass that scores several replies
 
 
 class TorchRunner:
@@ -48,12 +55,27 @@ class TorchRunner:
         with self.engine.runner.activated(name):
             yield from reply_logprobs(self.engine.runner.model, prompt, reply, images)
 
+    @property
+    def max_shared_length(self) -> float:
+        """That of a prompt with its reply, if it is to be scored in one pass with others."""
+        return length_with_fixed_rotation(self.engine.passes.model) if self.engine.batches else 0
+
+    @contextmanager
+    def shared_logprobs(self, name: str, pairs: list[tuple[list[int], list[int]]]) -> Iterator[list[Slices]]:
+        """Yields those of each pair of prompt and reply. They must be read within the block, and in order."""
+        passes = self.engine.passes
+        longest = max(len(prompt) + len(reply) for prompt, reply in pairs)
+        passes.micro_batching = MicroBatching(max_tokens=longest + _TOKENS_BESIDE_LONGEST)
+        with self.engine.runner.activated(name), torch.inference_mode():
+            yield passes.reply_logprobs(pairs, [None] * len(pairs))
+
     def run_alone(self, request: Request, should_pause: fallback.ShouldPause) -> None:
         fallback.generate(self.engine.runner, [request], should_pause)
 
 
 class OnnxRunner:
     precision = "float32"
+    max_shared_length = 0
 
     def __init__(self, launch: Launch, tokenizer_size: int) -> None:
         programs.require_module("onnxruntime")

@@ -82,7 +82,7 @@ def walk(family, manager, folder):
         family.name,
         "pass, padded" if trained.state.resolved["padded_batches"] else "pass",
         "pass" if merged.state.report.tensors else "pass, by behaviour alone",
-        "pass, one request at a time" if any(each.code == "slow_path" for each in deployed.state.problems) else "pass",
+        "pass, padded" if any(each.code == "slow_path" for each in deployed.state.problems) else "pass",
         reasoning_cell(family, ask),
         tool_cell(family, ask),
     ]

@@ -177,6 +177,57 @@ def test_a_batch_that_computes_something_else_is_not_used(launch, monkeypatch):
     assert ServedModel(launch.model_copy(update={"batches": True})).facts.not_batching == "continuous batching"
 
 
+UNEVEN_PROMPTS = [[*range(10, 40 + 9 * number)] for number in range(4)]
+
+
+def replies_that_wait_together(model, prompts):
+    """Returns the requests, and the order of their tokens."""
+    order = []
+    started = model._thread.submit(
+        lambda: [start_reply(model, prompt, 8, lambda _, own=prompt: order.append(own)) for prompt in prompts]
+    )
+    wait_for(lambda: all(request.is_over for request in started.result()), 120)
+    return started.result(), order
+
+
+def assert_same_as_alone(model, requests):
+    for request in requests:
+        [alone], _ = replies(model, [request.prompt], tokens=8)
+        assert request.reply == [step.token for step in alone]
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_oss"])
+def test_without_a_batch_the_requests_that_wait_share_each_pass(tmp_path, family):
+    model = ServedModel(Launch(source=Source(base="tiny", weights=tiny.make_model(tmp_path, family)), name="m"))
+    requests, order = replies_that_wait_together(model, UNEVEN_PROMPTS)
+    assert order == UNEVEN_PROMPTS * 8
+    assert_same_as_alone(model, requests)
+
+
+def test_a_model_that_attends_to_padding_answers_one_request_at_a_time(launch):
+    model = ServedModel(Launch(source=launch.source, name="m"))
+
+    def drop_mask(_, arguments, options):
+        return arguments, options | {"attention_mask": None}
+
+    model._runner.engine.runner.model.register_forward_pre_hook(drop_mask, with_kwargs=True)
+    requests, order = replies_that_wait_together(model, UNEVEN_PROMPTS)
+    assert order == sorted(order)
+    assert_same_as_alone(model, requests)
+
+
+def test_a_request_that_crashes_its_padded_group_fails_alone(launch):
+    model = ServedModel(Launch(source=launch.source, name="m"))
+
+    def crash_on_one_token(_, arguments):
+        assert 5 not in arguments[0][:, :-1]
+
+    model._runner.engine.runner.model.get_input_embeddings().register_forward_pre_hook(crash_on_one_token)
+    (faulty, *healthy), _ = replies_that_wait_together(model, [[5, *range(10, 40)], *UNEVEN_PROMPTS])
+    assert isinstance(faulty.failure, AssertionError)
+    assert_same_as_alone(model, healthy)
+
+
 def test_a_short_request_goes_ahead_of_long_prompts(batching, monkeypatch):
     monkeypatch.setattr(scheduler, "_SLOW_STEP", 0)  # a tiny model's steps are all quick
     order = []

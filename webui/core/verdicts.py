@@ -52,7 +52,7 @@ class Report(BaseModel):
     checks: dict[str, Check] = dict.fromkeys(CHECKS, Check(status="skipped"))
     cause: Problem | None = None  # what diagnosis made of the failures
     replies: list[ProbeReplies] = []
-    reply_seconds: float | None = None  # the median over those, each asked alone
+    reply_seconds: float | None = None  # for the first of those, asked alone
     tuning_kept: float | None = None
     drift: float | None = None  # root mean square of the log-probability differences
     drift_allowed: float | None = None

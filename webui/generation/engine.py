@@ -85,18 +85,28 @@ class GenerationEngine:
 
     def _try_batch(self, names: list[str]) -> KvCache | None:
         """Runs a request for each of these. Returns their cache, if all got the plain pass's log-probabilities."""
-        first_token = self.runner.vocabulary_size // 3  # special tokens lie at the ends
-        shared = list(range(first_token, first_token + _TRIAL_PROMPT_TOKENS))
-        trials = [
-            Request([*shared, *shared[: number % PAGE_TOKENS]], _TRIAL_REPLY_TOKENS, (), name, top_logprobs=0)
-            for number, name in enumerate(names)
-        ]
+        trials = [self._trial(name, more_tokens=number % PAGE_TOKENS) for number, name in enumerate(names)]
         pages = sum(pages_for(trial.max_length) for trial in trials)
         capacity = Capacity(pages, pages, len(trials) if self.passes.has_recurrent_layers else 0)
         left_out: list[Request] = []
         batch = ContinuousBatch(self.runner, capacity, _TRIAL_STEP_TOKENS, left_out.append)
         _run_to_end(batch, trials)
         return batch.cache if not left_out and all(map(self._matches_plain_pass, trials)) else None
+
+    @cached_property
+    def _pads_exactly(self) -> bool:
+        """Whether `generate` gives a padded prompt the plain pass's log-probabilities. Some layers ignore the mask."""
+        padded, longer = (self._trial(self._names[-1], more_tokens) for more_tokens in (0, PAGE_TOKENS))
+        try:
+            fallback.generate(self.runner, [padded, longer])
+        except Exception:  # a fault that has nothing to do with padding shows again in the first request
+            return False
+        return not padded.failure and self._matches_plain_pass(padded)
+
+    def _trial(self, name: str, more_tokens: int) -> Request:
+        first_token = self.runner.vocabulary_size // 3  # special tokens lie at the ends
+        shared = list(range(first_token, first_token + _TRIAL_PROMPT_TOKENS))
+        return Request([*shared, *shared[:more_tokens]], _TRIAL_REPLY_TOKENS, (), name, top_logprobs=0)
 
     def _matches_plain_pass(self, trial: Request) -> bool:
         with self.runner.activated(trial.model):
@@ -124,6 +134,13 @@ class GenerationEngine:
         idle_tokens = max(_MIN_CACHE_TOKENS, self.passes.backend.profile.idle_cache_bytes / token_bytes.total())
         return Capacity(pages, int(min(pages, idle_tokens / PAGE_TOKENS)), states)
 
+    def padded_groups(self, requests: Sequence[Request], max_tokens: int) -> list[list[Request]]:
+        """Returns the requests that go through `generate` together, within so many tokens."""
+        groups = list(fallback.padded_groups(self.runner, requests, max_tokens))
+        if len(groups) == len(requests) or self._pads_exactly:
+            return groups
+        return [[request] for request in requests]
+
     def complete(self, requests: Sequence[Request]) -> None:
         """Generates these replies to their ends, with the weights as they are now. It keeps no memory afterwards.
 
@@ -135,7 +152,7 @@ class GenerationEngine:
         with self._residence() as free_bytes, self._evaluating():
             rest = self._complete_in_batch(requests, free_bytes) if self.batches else requests
             max_tokens = _cache_budget(self.runner.model.device, free_bytes) // fallback.token_bytes(self.runner.model)
-            for group in fallback.padded_groups(self.runner, rest, max_tokens):
+            for group in self.padded_groups(rest, max_tokens):
                 fallback.generate(self.runner, group)
         self.passes.backend.empty_cache()
         for request in requests:

@@ -39,7 +39,7 @@ def token_bytes(model: Any) -> int:
 
 def padded_groups(runner: ModelRunner, requests: Sequence[Request], max_tokens: int) -> Iterator[list[Request]]:
     """Yields the requests that go together, within so many tokens. One with images goes alone."""
-    context = loaded_sizes(runner.model).context
+    max_length = min(loaded_sizes(runner.model).context, length_with_fixed_rotation(runner.model))
     max_prompt_tokens = _PROMPT_STEPS * runner.passes.backend.profile.step_tokens
 
     def go_together(group: list[Request]) -> bool:
@@ -48,7 +48,7 @@ def padded_groups(runner: ModelRunner, requests: Sequence[Request], max_tokens: 
         longest = max(request.length for request in group)
         final_length = longest + max(request.max_length - request.length for request in group)
         padding_limit = min(max_prompt_tokens, _MAX_PADDING * sum(request.length for request in group))
-        return len(group) * longest <= padding_limit and final_length <= min(context, max_tokens // len(group))
+        return len(group) * longest <= padding_limit and final_length <= min(max_length, max_tokens // len(group))
 
     group: list[Request] = []
     for request in sorted(requests, key=lambda request: (request.model, bool(request.images), request.length)):

@@ -16,7 +16,7 @@ from webui.verify.allowance import coarsest
 from webui.verify.judge import allowance, is_conclusive, judge
 from webui.verify.measure import Comparison, Scores, compare
 from webui.verify.reference import CONVERSATION_TEST, SPELLING_TEST, Probe, Reference
-from webui.verify.smoke import smoke_chat
+from webui.verify.smoke import SMOKE_PROBES, smoke_chat
 from webui.verify.trials.real_requests import try_real_requests
 
 # The tokens that a message quotes around the first difference between two prompts.
@@ -63,7 +63,9 @@ def _check_model(
         level = problem if reference else warning
         report.note("files", level("tokenizer_mismatch.spare", count=engine.spare_tokens))
 
-    steps: _Steps = {"smoke": lambda: smoke_chat(client, reference, report, engine.takes_images, engine.context)}
+    steps: _Steps = {
+        "smoke": lambda: smoke_chat(client, reference, report, engine.takes_images, engine.context, SMOKE_PROBES)
+    }
     if reference is None:
         steps["kept"] = lambda: warning("not_checked.no_reference")
         _run(steps, report, events)

@@ -1,9 +1,10 @@
 """The smoke chat: does the server answer, stream and stop as a client expects?"""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
-from statistics import median
 from typing import Any
 
 from webui.core.problems import Problem, ProblemError, problem, warning
@@ -33,7 +34,6 @@ class _Response:
     finish_reason: str | None
     max_tokens: int  # of the request
     prompt_tokens: int
-    seconds: float
 
     @property
     def shown(self) -> str:
@@ -62,6 +62,7 @@ def smoke_chat(
     report: Report,
     takes_images: bool = False,
     context: int | None = None,
+    at_once: int = 1,
 ) -> Problem | None:
     """Asks a few questions, streams the first again, and judges the responses. Fills in the report's replies."""
     probes = _chosen_probes(reference) if reference else []
@@ -77,7 +78,8 @@ def smoke_chat(
         requests.append(request)
         report.replies.append(ProbeReplies(prompt=_last_question(request["messages"])))
 
-    responses = [_ask(client, request) for request in requests]
+    with ThreadPoolExecutor(at_once) as pool:
+        responses = list(pool.map(partial(_ask, client), requests))
     unstreamed = responses[0]  # under the same limit as the stream, even if it is asked again below
     if all(response.was_cut for response in responses):
         for index, response in enumerate(responses):
@@ -86,14 +88,15 @@ def smoke_chat(
                 break
     for reply, response in zip(report.replies, responses, strict=True):
         reply.checked = response.shown
-    report.reply_seconds = median(response.seconds for response in responses)
 
+    began = time.monotonic()
     pieces = list(client.pieces(**requests[0], temperature=0))
+    report.reply_seconds = time.monotonic() - began
     stream_finish_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
     streamed_reasoning = "".join(piece.reasoning for piece in pieces)
     streamed_answer = "".join(piece.text for piece in pieces)
     streamed = thinking.shown(streamed_reasoning, streamed_answer)
-    if _judge_stream(streamed, unstreamed):  # a prompt that is cached rounds otherwise, which can tip a close choice
+    if _judge_stream(streamed, unstreamed):  # a cache or a batch rounds otherwise, which can tip a close choice
         unstreamed = _ask(client, requests[0])
     return (
         _judge_finish_reasons([*(response.finish_reason for response in responses), stream_finish_reason])
@@ -134,7 +137,6 @@ def _last_question(messages: list[dict[str, Any]]) -> str:
 
 
 def _ask(client: Client, request: Request) -> _Response:
-    began = time.monotonic()
     completion = client.complete(**request, temperature=0)
     choice = completion["choices"][0]
     usage = completion.get("usage") or {}
@@ -144,7 +146,6 @@ def _ask(client: Client, request: Request) -> _Response:
         finish_reason=choice.get("finish_reason"),
         max_tokens=request["max_tokens"],
         prompt_tokens=usage.get("prompt_tokens") or 0,
-        seconds=time.monotonic() - began,
     )
 
 

@@ -45,7 +45,7 @@ class ServedModel:
         # those than cores, they sleep between operations. That makes a token on a CPU a third slower.
         self._thread = ThreadPoolExecutor(1)
         self._runner = self._thread.submit(load_runner, launch, len(self.tokenizer)).result()
-        self._turns = Turns(self._runner.run_alone, self._thread)
+        self._turns = Turns(self._runner, self._thread)
         self._scoring = Scoring(self._runner, self._turns, self._thread)
         self.vocabulary_size = self._runner.vocabulary_size
         not_batching = self._thread.submit(self._start_batching, launch).result() if launch.batches else None
@@ -123,5 +123,7 @@ class ServedModel:
         log("cache", tokens=capacity.tokens)
         if not_batching is None:
             step_tokens = engine.passes.backend.profile.serving_step_tokens
-            self._turns.batch = ContinuousBatch(engine.runner, capacity, step_tokens, self._turns.start_alone)
+            self._turns.batch = ContinuousBatch(engine.runner, capacity, step_tokens, self._turns.start_outside)
+        else:
+            self._turns.group_tokens = capacity.tokens
         return not_batching

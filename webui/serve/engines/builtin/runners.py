@@ -69,8 +69,11 @@ class TorchRunner:
         with self.engine.runner.activated(name), torch.inference_mode():
             yield passes.reply_logprobs(pairs, [None] * len(pairs))
 
-    def run_alone(self, request: Request, should_pause: fallback.ShouldPause) -> None:
-        fallback.generate(self.engine.runner, [request], should_pause)
+    def groups(self, requests: list[Request], max_tokens: int) -> list[list[Request]]:
+        return self.engine.padded_groups(requests, max_tokens)
+
+    def generate(self, group: list[Request], should_pause: fallback.ShouldPause) -> None:
+        fallback.generate(self.engine.runner, group, should_pause)
 
 
 class OnnxRunner:
@@ -93,7 +96,11 @@ class OnnxRunner:
             slices.append(reply_logits[0])
         return (torch.from_numpy(logits).log_softmax(-1) for logits in slices)
 
-    def run_alone(self, request: Request, should_pause: fallback.ShouldPause) -> None:
+    def groups(self, requests: list[Request], max_tokens: int) -> list[list[Request]]:
+        return [[request] for request in requests]
+
+    def generate(self, group: list[Request], should_pause: fallback.ShouldPause) -> None:
+        [request] = group
         new_ids = request.prompt + request.reply
         kv_cache = None
         while not request.is_over:
@@ -105,6 +112,9 @@ class OnnxRunner:
                 return
 
 
-def load_runner(launch: Launch, tokenizer_size: int) -> TorchRunner | OnnxRunner:
+Runner = TorchRunner | OnnxRunner
+
+
+def load_runner(launch: Launch, tokenizer_size: int) -> Runner:
     runner = OnnxRunner if launch.source.format == "onnx" else TorchRunner
     return runner(launch, tokenizer_size)

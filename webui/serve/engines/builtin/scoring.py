@@ -13,7 +13,7 @@ import torch
 from webui.core.problems import error
 from webui.data.tokenize.chat_format import Inputs
 from webui.forward.logprobs import Slices, gather_logprobs
-from webui.serve.engines.builtin.runners import OnnxRunner, TorchRunner
+from webui.serve.engines.builtin.runners import Runner, TorchRunner
 from webui.serve.engines.builtin.turns import Turns
 from webui.serve.protocol.requests import ScoreRequest
 
@@ -38,7 +38,7 @@ def _of_candidates(logprobs: Slices, request: ScoreRequest) -> torch.Tensor:
 
 
 class Scoring:
-    def __init__(self, runner: TorchRunner | OnnxRunner, turns: Turns, thread: Executor) -> None:
+    def __init__(self, runner: Runner, turns: Turns, thread: Executor) -> None:
         self._runner = runner
         self._turns = turns
         self._thread = thread

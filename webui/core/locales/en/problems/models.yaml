@@ -161,8 +161,8 @@ slow_path:
   logits:
     message: This model's loss can't be computed a slice at a time ({cause}), so long answers take more memory than estimated.
   serving:
-    message: The built-in engine answers one request at a time for this model ({cause}).
-    fix: For more, deploy it on vLLM.
+    message: The built-in engine has no continuous batching for this model ({cause}), so it is slow under many requests.
+    fix: For those, deploy it on vLLM.
   images:
     message: Rows with images go through the model one at a time.
 made_to_fit:

@@ -150,7 +150,7 @@ slow_path:
   logits:
     message: 这个模型的损失无法分片计算（{cause}），因此较长的回答会比估算占用更多内存。
   serving:
-    message: 对这个模型，内置引擎一次只处理一个请求（{cause}）。
+    message: 对这个模型，内置引擎无法使用连续批处理（{cause}），请求多时会比较慢。
     fix: 需要更高并发请使用 vLLM 部署。
   images:
     message: 含图片的数据会逐行通过模型。

@@ -2,7 +2,6 @@
 
 import pkgutil
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 from webui.core.events import Events, Run
@@ -10,6 +9,7 @@ from webui.core.spec import ModelJob
 from webui.core.workspace import Workspace
 from webui.jobs.migrations import upgrade_job_folder
 from webui.kinds.registry import KINDS, read_spec
+from webui.serve.launch import ENGINE_PROCESS
 from webui.system.children import started_early
 from webui.system.crashes import explain
 from webui.system.processes import exit_now, importing
@@ -23,7 +23,7 @@ def main(folder: Path) -> int:
         upgrade_job_folder(folder)
         kind = KINDS[spec.kind]
         assert kind.worker
-        with started_early(kind.last_child) if kind.last_child else nullcontext():
+        with started_early(ENGINE_PROCESS, kind.early_engines(spec)):
             with importing():
                 work = pkgutil.resolve_name(kind.worker)
             work(spec, Run(Workspace(), folder, events))

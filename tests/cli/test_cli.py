@@ -24,6 +24,12 @@ sys.exit("torch" in sys.modules)
 """
 
 
+def test_the_processes_that_every_deployment_waits_for_import_neither_torch_nor_a_web_framework():
+    script = "import sys, webui.cli, webui.jobs.supervisor, webui.kinds.deploy.worker; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"torch", "fastapi"} & set(imported)
+
+
 @pytest.mark.real_processes
 @pytest.mark.slow
 def test_one_command_trains_merges_and_deploys_from_any_folder(manager, base, tmp_path):

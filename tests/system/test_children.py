@@ -32,6 +32,11 @@ def test_the_next_child_is_the_early_one_and_the_one_after_it_is_new():
         assert answer("second")[1] == "second"
 
 
+def test_each_of_several_early_children_is_used_once():
+    with started_early(MODULE, count=2):
+        assert [answer("ask")[1] for _ in range(3)] == ["ask, prepared", "ask, prepared", "ask"]
+
+
 def test_an_early_child_that_has_died_is_replaced_and_an_unused_one_is_ended():
     with started_early(MODULE):
         (early := early_one()).kill()

@@ -111,7 +111,7 @@ class Asker:
         if self.engine is None:
             return []
         stride = math.ceil(len(rows) / _MAX_LOSS_ROWS)
-        return in_parallel(partial(self._row_loss, self.engine), rows[::stride], self._events)
+        return in_parallel(partial(self._row_loss, self.engine), rows[::stride], self._events, self._replier.at_once)
 
     def general_replies(self) -> list[str]:
         def reply_to(prompt: str) -> str:
@@ -125,11 +125,13 @@ class Asker:
         """Returns this model's losses on the given replies to the general prompts."""
         if self.engine is None:
             return []
-        losses = []
-        for prompt, reply in zip(GENERAL_PROMPTS, replies, strict=True):
-            prompt_ids = self.engine.tokenize(_user_turn(prompt), None, chat_template_kwargs=NO_DEFAULT_SYSTEM)
-            losses.append(self._loss(self.engine, prompt_ids, self.engine.encode(reply)))
-        return losses
+        exchanges = list(zip(GENERAL_PROMPTS, replies, strict=True))
+        return in_parallel(partial(self._general_loss, self.engine), exchanges, self._events)
+
+    def _general_loss(self, engine: Client, exchange: tuple[str, str]) -> TextLoss:
+        prompt, reply = exchange
+        prompt_ids = engine.tokenize(_user_turn(prompt), None, chat_template_kwargs=NO_DEFAULT_SYSTEM)
+        return self._loss(engine, prompt_ids, engine.encode(reply))
 
     def _tools(self, row: Conversation) -> list[Any] | None:
         return row.tools if self._facts.takes_tools else None

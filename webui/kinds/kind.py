@@ -31,8 +31,8 @@ class Kind(Generic[SpecT]):
     # "module:function", called with the spec and a `Run`. Only the worker's process imports it, so it may use torch.
     # A kind that `admit` always turns into jobs of other kinds has none.
     worker: str | None
-    # The module of a child process that the worker ends with. It is started at once, and imports while the worker does.
-    last_child: str | None = None
+    # How many engines the worker is going to start. Their processes start with it, and import while it works.
+    early_engines: Callable[[SpecT], int] = lambda spec: 0
     result: type[Result] = Result
 
     # Raises a ProblemError for input that can't work. Returns the jobs to queue, in order, with absolute paths.

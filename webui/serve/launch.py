@@ -13,6 +13,7 @@ from webui.models.prompting import tool_template
 from webui.models.prompting.system_prompt import greeting_prompt, stored_template, system_in, system_of, without_system
 
 ENGINE_PROCESS = "webui.serve.engine_process"
+ENGINE_SOCKET = "engine.sock"  # in that process's private folder
 
 # The values with which each setting changes nothing.
 _NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}

@@ -11,9 +11,8 @@ from webui.core.problems import Problem, ProblemError
 from webui.serve.client import Client
 from webui.serve.gateway.routes import is_listening
 from webui.serve.health import Health
-from webui.serve.launch import ENGINE_PROCESS, Launch
+from webui.serve.launch import ENGINE_PROCESS, ENGINE_SOCKET, Launch
 from webui.serve.registry import engines
-from webui.serve.server import SOCKET
 from webui.system.children import Child, child
 
 _POLL_SECONDS = 0.05
@@ -36,7 +35,7 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
     command = command or engines()[launch.engine].command(launch)
     request = json.dumps({"launch": launch.model_dump(mode="json"), "command": command})
     with child(ENGINE_PROCESS, request) as engine:
-        socket = str(engine.folder / SOCKET)
+        socket = str(engine.folder / ENGINE_SOCKET)
         while not is_listening(socket):
             if engine.process.poll() is not None:
                 raise engine.failure()

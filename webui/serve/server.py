@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from webui.data.conversation import text_of
 from webui.serve.http import api_app, model_entry, model_list, model_not_found, read_body, sse_event, while_connected
+from webui.serve.launch import ENGINE_SOCKET
 from webui.serve.protocol import forcing
 from webui.serve.protocol.errors import ApiError
 from webui.serve.protocol.facts import EngineFacts
@@ -34,7 +35,6 @@ from webui.serve.protocol.requests import (
 
 PromptT = TypeVar("PromptT", bound=Prompt)
 
-SOCKET = "engine.sock"
 _MAX_CHARACTERS_PER_TOKEN = 64  # a longer text can't fit the context, so it is refused before it is tokenized
 _NO_EFFORT = "none"
 _GREETING = [ChatMessage(role="user", content="Hi")]
@@ -314,6 +314,6 @@ def engine_app(server: Server) -> FastAPI:
 def listener(server: Server, folder: Path) -> uvicorn.Server:
     """Returns the web server, not yet started, that answers for `server` on the socket in `folder`."""
     config = uvicorn.Config(
-        engine_app(server), uds=str(folder / SOCKET), log_level="warning", timeout_graceful_shutdown=2
+        engine_app(server), uds=str(folder / ENGINE_SOCKET), log_level="warning", timeout_graceful_shutdown=2
     )
     return uvicorn.Server(config)

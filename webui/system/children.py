@@ -43,7 +43,7 @@ class Child:
         return error("unexpected_error.exit", status=status)
 
 
-_waiting: dict[str, tuple[Child, ExitStack]] = {}  # by module, with what ends each
+_waiting: dict[str, list[tuple[Child, ExitStack]]] = {}  # by module, with what ends each
 
 
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
@@ -77,22 +77,22 @@ def _started(module: str, quiet: bool, is_early: bool = False) -> Iterator[Child
 
 
 @contextmanager
-def started_early(module: str) -> Iterator[None]:
-    """Starts the process that the next `child` of this module will be, so that its imports cost no waiting."""
-    with ExitStack() as cleanup:
-        waiting = cleanup.enter_context(_started(module, quiet=False, is_early=True))
-        _waiting[module] = waiting, cleanup
-        try:
-            yield
-        finally:
-            _waiting.pop(module, None)
+def started_early(module: str, count: int = 1) -> Iterator[None]:
+    """Starts the processes that the next children of this module will be, so that their imports cost no waiting."""
+    with ExitStack() as stack:
+        _waiting[module] = []
+        stack.callback(_waiting.pop, module)
+        for _ in range(count):
+            cleanup = stack.enter_context(ExitStack())
+            _waiting[module].append((cleanup.enter_context(_started(module, quiet=False, is_early=True)), cleanup))
+        yield
 
 
 @contextmanager
 def child(module: str, request: str, quiet: bool = False) -> Iterator[Child]:
     """Runs a module that calls `child_main`, for as long as the block lasts."""
     with ExitStack() as stack:
-        started, cleanup = _waiting.pop(module, (None, ExitStack()))
+        started, cleanup = _waiting[module].pop() if _waiting.get(module) else (None, ExitStack())
         stack.enter_context(cleanup.pop_all())
         if started and started.process.poll() is None:
             started.kills = OomKills()  # only those from now on can be its own

@@ -12,7 +12,6 @@ from webui.kinds.deploy.choice import choose
 from webui.kinds.deploy.result import DeployResult
 from webui.kinds.deploy.room import float32_outgrows
 from webui.kinds.deploy.spec import DeploySpec
-from webui.kinds.merge.writing import as_whole_model
 from webui.models.folder import read_card
 from webui.models.locate import Source, fetch
 from webui.models.precision import stored_precision
@@ -37,8 +36,11 @@ def prepared_launch(spec: DeploySpec, run: Run) -> Iterator[Launch]:
 
     draft = run.workspace.draft(run.job)  # the queue removes it too, if this process is killed
     try:
-        source = as_whole_model(launch.source, draft, run) if choice.merge_first else launch.source
-        yield launch.model_copy(update={"source": source})
+        if choice.merge_first:
+            from webui.kinds.merge.writing import as_whole_model  # it imports torch, which a deployment would then hold
+
+            launch = launch.model_copy(update={"source": as_whole_model(launch.source, draft, run)})
+        yield launch
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

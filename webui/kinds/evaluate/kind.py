@@ -4,7 +4,7 @@ from pathlib import Path
 
 from webui.admission.need import Need
 from webui.admission.subject import checked_subject, subject_need, subject_of
-from webui.core.fields import is_hub_id
+from webui.core.fields import is_hub_id, is_url
 from webui.core.problems import ProblemError, error
 from webui.core.workspace import Workspace
 from webui.data import dataset
@@ -53,4 +53,16 @@ def _need(spec: EvalSpec, workspace: Workspace) -> Need | None:
     return subject_need(spec, [spec.model, spec.base or subject.base, teacher], workspace)
 
 
-KIND = Kind(spec=EvalSpec, worker="webui.kinds.evaluate.worker:evaluate", result=EvalResult, admit=_admit, need=_need)
+def _early_engines(spec: EvalSpec) -> int:
+    """The model's and its base's. One at a URL has no base unless that is named."""
+    return sum(not is_url(model) for model in (spec.model, spec.base or spec.model))
+
+
+KIND = Kind(
+    spec=EvalSpec,
+    worker="webui.kinds.evaluate.worker:evaluate",
+    early_engines=_early_engines,
+    result=EvalResult,
+    admit=_admit,
+    need=_need,
+)

@@ -22,6 +22,7 @@ def _variant(spec: ExportSpec) -> str | None:
 KIND = Kind(
     spec=ExportSpec,
     worker="webui.kinds.export.worker:export",
+    early_engines=lambda spec: 1,
     result=ExportResult,
     admit=admit,
     need=_need,

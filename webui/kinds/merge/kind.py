@@ -13,7 +13,6 @@ from webui.kinds.merge.spec import MergeSpec
 from webui.models.folder import require_mergeable
 from webui.models.locate import settings_folder
 from webui.models.stored.tensors import is_pickled
-from webui.serve.launch import ENGINE_PROCESS
 
 
 def _as_option(adapter: str, weight: float) -> str:
@@ -45,7 +44,7 @@ def _need(spec: MergeSpec, workspace: Workspace) -> Need:
 KIND = Kind(
     spec=MergeSpec,
     worker="webui.kinds.merge.worker:merge",
-    last_child=ENGINE_PROCESS,
+    early_engines=lambda spec: 1,
     result=MergeResult,
     admit=_admit,
     need=_need,

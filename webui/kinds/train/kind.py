@@ -4,7 +4,6 @@ from webui.kinds.kind import Kind
 from webui.kinds.train.admission import admit
 from webui.kinds.train.cluster.staging import clean_up
 from webui.kinds.train.need import need
-from webui.serve.launch import ENGINE_PROCESS
 from webui.training.config import TrainSpec
 from webui.training.result import TrainResult
 from webui.training.stopping import wait_for_checkpoint
@@ -12,7 +11,7 @@ from webui.training.stopping import wait_for_checkpoint
 KIND = Kind(
     spec=TrainSpec,
     worker="webui.kinds.train.worker:train",
-    last_child=ENGINE_PROCESS,
+    early_engines=lambda spec: 1,
     result=TrainResult,
     admit=admit,
     need=need,

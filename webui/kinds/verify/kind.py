@@ -22,4 +22,11 @@ def _need(spec: VerifySpec, workspace: Workspace) -> Need | None:
     return None if spec.is_url else engine_need(spec, spec.target, workspace)
 
 
-KIND = Kind(spec=VerifySpec, worker="webui.kinds.verify.worker:verify", result=VerifyResult, admit=_admit, need=_need)
+KIND = Kind(
+    spec=VerifySpec,
+    worker="webui.kinds.verify.worker:verify",
+    early_engines=lambda spec: 0 if spec.is_url else 1,
+    result=VerifyResult,
+    admit=_admit,
+    need=_need,
+)

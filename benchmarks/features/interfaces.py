@@ -25,7 +25,8 @@ from webui.system.keys import Keys
 
 ROW_COUNTS = (100, 100_000)
 _POLL_SECONDS = 0.05
-_PATIENCE_MILLISECONDS = 300_000
+_RUNNING_SECONDS = 3  # long enough for the page to show that it runs
+_PATIENCE_MILLISECONDS = 120_000
 
 # Starts a training on a file, and returns once the user can see that it has ended.
 Interface = Callable[[Path], None]
@@ -34,7 +35,7 @@ Interface = Callable[[Path], None]
 def write_rows(file: Path, count: int) -> Path:
     with file.open("w") as lines:
         for number in range(count):
-            question = {"role": "user", "content": f"Where is parcel {number}? " * 10}
+            question = {"role": "user", "content": f"Where is parcel {number} of {file.name}? " * 6}
             lines.write(json.dumps({"messages": [question, {"role": "assistant", "content": f"In {number}"}]}) + "\n")
     return file
 
@@ -63,19 +64,20 @@ def by_page(page: Page, file: Path) -> None:
     train = page.locator("#train-tab")
     drop(page, file)
     expect(train.get_by_label("Name", exact=True)).to_have_value(file.stem)
-    expect(train.locator(".tp-data")).to_contain_text(file.name)
+    expect(train.locator(".tp-example")).to_contain_text(file.name)
     press(train, "Start training")
-    card = train.locator(".tp-job", has_text=file.stem)
-    card.wait_for()
-    page.wait_for_function("() => document.querySelector('#train-tab .tp-job').dataset.status == 'stopped'")
+    for status in ("running", "stopped"):
+        page.wait_for_function(f"() => document.querySelector('#train-tab .tp-job[data-status={status}]')")
 
 
 def stop_once_running(manager: Manager, since: float) -> Job:
+    """A stop ends the job at a known moment, and at once however large its file is."""
+
     def started() -> Job | None:
         return next((job for job in manager.active() if job.queued_at > since and job.pid), None)
 
     job = support.wait_for(started)
-    time.sleep(3)
+    time.sleep(_RUNNING_SECONDS)
     manager.stop(job.id)
     return manager.get(job.id)
 

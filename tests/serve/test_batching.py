@@ -228,18 +228,22 @@ def test_a_request_that_crashes_its_padded_group_fails_alone(launch):
     assert_same_as_alone(model, healthy)
 
 
-def test_a_short_request_goes_ahead_of_long_prompts(batching, monkeypatch):
+@pytest.mark.parametrize("is_bulk", [False, True])
+def test_a_short_request_goes_ahead_of_long_prompts_unless_one_job_sent_all(launch, monkeypatch, is_bulk):
+    batching = batched(launch.model_copy(update={"is_bulk": is_bulk}))
+    assert batching.facts.batches_in_bulk == is_bulk
     monkeypatch.setattr(scheduler, "_SLOW_STEP", 0)  # a tiny model's steps are all quick
     order = []
 
     def start_all():
         for first_token in range(10, 14):
             start_reply(batching, [first_token, *[7] * 900], 1, lambda _: order.append("long"))
-        start_reply(batching, [5], 8, lambda _: order.append("short"))
+        start_reply(batching, [5, 6, 8], 8, lambda _: order.append("short"))
 
     batching._thread.submit(start_all)
     wait_for(lambda: len(order) == 12, 120)
-    assert order[-4:] == ["long"] * 4
+    went_ahead = order[-4:] == ["long"] * 4
+    assert went_ahead != is_bulk, order
 
 
 @pytest.mark.parametrize("start", ["pissa", "olora"])

@@ -111,7 +111,7 @@ def connect(
         if tuned_card and not source.quantize and takes_nf4(source.weights):
             source.quantize = tuned_card.quantize
         run.events.phase("loading")
-        launch = Launch(source=source, name="candidate", engine=default_engine(source).name, batches=True)
+        launch = Launch(source=source, name="candidate", engine=default_engine(source).name, batches=True, is_bulk=True)
         with ExitStack() as stack:
             fastest = engine_that_repays(launch, rows, held_cards(), reserved_bytes())
             connection = _checked_connection(launch, fastest, run, stack) if fastest else None
@@ -190,7 +190,8 @@ class Replier:
         # Only an engine that Tuneproof started can also tokenize and score.
         self.engine = None if isinstance(model, RemoteModel) else model
         self.facts = self.engine.describe() if self.engine else _FOREIGN_FACTS
-        self.at_once = REPLIES_AT_ONCE if self.engine and held_cards() else _CONCURRENT_REQUESTS  # requests
+        fills_batch = self.facts.batches_in_bulk or (self.engine and held_cards())
+        self.at_once = REPLIES_AT_ONCE if fills_batch else _CONCURRENT_REQUESTS  # requests
         self.completion_tokens = 0  # so far
         self._thinks = self.facts.thinks
         self._lock = threading.Lock()

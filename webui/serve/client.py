@@ -19,6 +19,7 @@ from webui.serve.protocol.sse import EventSplitter
 JOB_HEADER = "x-tuneproof-job"
 OWNER = "tuneproof"  # of each model that Tuneproof serves
 TIMEOUT = httpx.Timeout(1800, connect=10)  # a large model on a CPU, behind other requests, is slow to begin
+BULK_TIMEOUT = httpx.Timeout(7200, connect=10)  # in a full batch, each reply takes up to four times as long
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 _MODELS_NAMED = 10
 

@@ -28,6 +28,7 @@ class Launch(BaseModel):
     adapters: dict[str, Source] = {}  # more of them on the same base, by the name to ask for
     context: int | None = None  # by default the most that fits
     batches: bool = False  # continuous batching and a prefix cache on the built-in engine. A check has no use for them.
+    is_bulk: bool = False  # one job sends all the requests, and waits for all. So none is put ahead of the others.
     max_choices: int = 1  # of one request's `n`, that are generated at once
     flags: list[str] = []  # the user's own
     image_hosts: list[str] = []  # from which an image's URL is fetched

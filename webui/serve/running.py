@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from subprocess import TimeoutExpired
 
 from webui.core.problems import Problem, ProblemError
-from webui.serve.client import Client
+from webui.serve.client import BULK_TIMEOUT, TIMEOUT, Client
 from webui.serve.gateway.routes import is_listening
 from webui.serve.health import Health
 from webui.serve.launch import ENGINE_PROCESS, ENGINE_SOCKET, Launch
@@ -41,7 +41,7 @@ def start_engine(launch: Launch, command: list[str] | None = None) -> Iterator[R
                 raise engine.failure()
             time.sleep(_POLL_SECONDS)
 
-        with Client(socket=socket, model=launch.name) as client:
+        with Client(socket=socket, model=launch.name, timeout=BULK_TIMEOUT if launch.is_bulk else TIMEOUT) as client:
             try:
                 yield RunningEngine(socket, client, Health(engine, socket))
             except ProblemError as failure:

@@ -37,7 +37,7 @@ class GenerateSpec(ModelJob, ReadingOptions):
     concurrency: int | None = option(
         None,
         "Requests at once",
-        "By default 16, or 64 on a GPU here. Lower it if a server throttles.",
+        "By default 16, or up to 64 for a model that the job loads. Lower it if a server throttles.",
         ge=1,
         le=256,
     )

@@ -17,6 +17,7 @@ class EngineFacts(BaseModel):
     stop_ids: list[int] | None = None  # None if the engine does not tell
     spare_tokens: int = 0  # tokens of the tokenizer that the model has no embedding for
     not_batching: str | None = None  # why it has no continuous batching
+    batches_in_bulk: bool = False  # it is quickest with a full batch, and nobody else waits for it
     idle_seconds: float = 0
     owes_a_reply: bool = False  # a request is waiting for the model, and not for its own client to read
     pieces_sent: int = 0  # since it started

@@ -45,13 +45,14 @@ class ServedModel:
         # those than cores, they sleep between operations. That makes a token on a CPU a third slower.
         self._thread = ThreadPoolExecutor(1)
         self._runner = self._thread.submit(load_runner, launch, len(self.tokenizer)).result()
-        self._turns = Turns(self._runner, self._thread)
+        self._turns = Turns(self._runner, self._thread, favours_short=not launch.is_bulk)
         self._scoring = Scoring(self._runner, self._turns, self._thread)
         self.vocabulary_size = self._runner.vocabulary_size
         not_batching = self._thread.submit(self._start_batching, launch).result() if launch.batches else None
         self.max_choices = launch.max_choices if self._turns.batch is not None else 1
         self.facts = self._describe(launch)
         self.facts.not_batching = not_batching
+        self.facts.batches_in_bulk = launch.is_bulk and self._turns.batch is not None
 
     def _describe(self, launch: Launch) -> EngineFacts:
         precisions = (self._runner.precision, stored_precision(launch.settings))

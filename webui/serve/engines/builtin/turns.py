@@ -25,11 +25,12 @@ _TOKENS_BESIDE_CACHE = 2048  # more than these, outside the batch, need the memo
 
 
 class Turns:
-    def __init__(self, runner: Runner, thread: Executor) -> None:
+    def __init__(self, runner: Runner, thread: Executor, favours_short: bool) -> None:
         self.batch: ContinuousBatch | None = None  # only the model's thread uses it
         self.group_tokens = _TOKENS_BESIDE_CACHE  # the most in a padded group
         self._runner = runner
         self._thread = thread
+        self._favours_short = favours_short
         self._arrivals = SimpleQueue[Request]()  # for the batch
         self._batch_has_next_turn = False
         self._outside_arrivals = SimpleQueue[Request]()
@@ -67,7 +68,7 @@ class Turns:
     def _turn_of_batch(self, batch: ContinuousBatch) -> None:
         deadline = time.monotonic() + _BATCH_TURN_SECONDS
         while self._admit(batch) and (began := time.monotonic()) < deadline:
-            if batch.step():
+            if batch.step() and self._favours_short:
                 batch.scheduler.note_step(time.monotonic() - began)
         self._batch_has_next_turn = len(batch) > 0
         if self._batch_has_next_turn:

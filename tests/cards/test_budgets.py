@@ -11,6 +11,7 @@ from tests.cards.models import described
 from tests.cards.stand_in import StandInCard
 from tests.support import slow_unless
 from webui.admission.sizing import Footprint
+from webui.core.events import Events, Run
 from webui.generation.runner import ModelRunner
 from webui.models.size.shape import shape_of
 from webui.serve.registry import engines
@@ -106,7 +107,8 @@ def test_no_other_objective_waits_for_the_card_within_a_step(tmp_path, name):
     objective = objectives()[name]
     with StandInCard(8).plugged_in() as card:
         training = jobs.start_training(card, described(tmp_path, "Qwen/Qwen3-0.6B"), jobs.rows_of(4, 32))
-        setup = TrainingSetup(training.plan, None, None, None, SimpleNamespace(training_rows=tuple))
+        run = Run(None, tmp_path, Events(tmp_path))
+        setup = TrainingSetup(training.plan, run, None, None, SimpleNamespace(training_rows=tuple))
         loss = objective.loss(Batcher(training.passes, training.rows, objective.examples_per_row), setup)
         if objective.samples_replies:
             rollouts = [Rollout([7, reward], [0.0, 0.0], "", "", False, {}, reward) for reward in range(2)]

@@ -11,6 +11,7 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 from tests import tiny
 from tests.rows import SAMPLE
 from tests.support import SYSTEM, copy_models, in_this_process, run, tiny_training
+from webui.core.events import Events, read_state
 from webui.core.problems import ProblemError
 from webui.data.dataset import read_beginning
 from webui.data.options import DataOptions
@@ -68,10 +69,11 @@ def test_the_loss_and_its_gradients_are_trls(base, tmp_path, name, case, trainer
     if shares:
         assert proving.use_tree_if_exact(passes, examples, 10) is None
     objective = objectives()[name]
-    loss = objective.loss(
-        Batcher(passes, examples, objective.examples_per_row), SimpleNamespace(plan=SimpleNamespace(beta=0.3))
-    )
+    setup = SimpleNamespace(plan=SimpleNamespace(beta=0.3), run=SimpleNamespace(events=Events(tmp_path)))
+    loss = objective.loss(Batcher(passes, examples, objective.examples_per_row), setup)
     loss.before_training()
+    state = read_state(tmp_path)
+    assert (state.phase, state.total) == ("scoring_start", len(examples))
     for model in (ours, theirs):  # towards the end token, so that KTO's baseline is above zero
         model.model.norm.weight.data *= 0.5
     micro_batch_losses = loss.step_losses(ours, range(4))

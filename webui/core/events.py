@@ -30,6 +30,7 @@ class Events:
     def __init__(self, folder: Path, echo: bool = True) -> None:
         self._path = folder / EVENTS_FILE
         self._echo = echo
+        self._phase = ""
         self._first_progress: tuple[float, int] | None = None
         self._last_progress = 0.0
 
@@ -46,9 +47,12 @@ class Events:
         self._emit("restart")
 
     def phase(self, name: str) -> None:
+        """Naming the same phase again starts its progress afresh, and adds nothing to the log."""
         self._first_progress = None
         self._emit("set", phase=name, done=0, total=0, seconds_left=None)
-        self.log(lambda words: words(f"ui.phase.{name}"))
+        if name != self._phase:
+            self.log(lambda words: words(f"ui.phase.{name}"))
+        self._phase = name
 
     def progress(self, done: int, total: int) -> None:
         """Reports how far the phase is. Updates between its first and its last are throttled."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from webui.core.events import Events
 from webui.data.tokenize.chat_format import Example
 from webui.forward.passes import Passes
 from webui.models.backend import to_device
@@ -65,14 +66,18 @@ class Batcher:
         """Returns this process's micro-batches."""
         return self._own_micro_batches([self._as_one_example(group) for group in batch.groups])
 
-    def example_losses(self, examples: Sequence[Example], row_losses: RowLosses | None = None) -> torch.Tensor:
+    def example_losses(
+        self, examples: Sequence[Example], row_losses: RowLosses | None = None, events: Events | None = None
+    ) -> torch.Tensor:
         """Returns each example's summed loss, without gradients. Every process must call it, and gets all.
 
-        By default the loss is the cross-entropy.
+        By default the loss is the cross-entropy. `events` is told the progress.
         """
         row_losses = row_losses or self.passes.row_losses
         losses = []
         for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
+            if events:
+                events.progress(start, len(examples))
             end = min(start + _EXAMPLES_AT_ONCE, len(examples))
             with self.passes.evaluating():
                 losses.append(self._losses_together([examples[index] for index in range(start, end)], row_losses))

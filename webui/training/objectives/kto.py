@@ -48,7 +48,7 @@ class KtoLoss(PreferenceLoss):
     def before_training(self) -> None:
         super().before_training()
         self._mismatched = _MismatchedExamples(self.batcher.examples)
-        self._initial_mismatched_losses = self.batcher.example_losses(self._mismatched)
+        self._initial_mismatched_losses = self._starting_losses(self._mismatched)
 
     def _baseline(self, indices: Sequence[int]) -> Tensor:
         initial_losses = self._initial_mismatched_losses[self.batcher.on_device(indices)]

@@ -52,8 +52,13 @@ class PreferenceLoss(Loss):
 
     def before_training(self) -> None:
         # Scored once, so that no second copy of the model is needed as a reference.
-        losses = self.batcher.example_losses(self.batcher.examples)
+        losses = self._starting_losses(self.batcher.examples)
         self._initial_losses = losses.view(len(self.batcher), self.batcher.examples_per_row)
+
+    def _starting_losses(self, examples: Sequence[Example]) -> Tensor:
+        events = self.setup.run.events
+        events.phase("scoring_start")
+        return self.batcher.example_losses(examples, events=events)
 
     def rewards(self, indices: Sequence[int], losses: Tensor) -> Tensor:
         """Returns a line for each of these rows, with the reward of each of its examples."""

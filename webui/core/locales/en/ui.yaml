@@ -211,6 +211,7 @@ phase:
   teaching: Asking the teacher
   distilling: Storing the teacher's probabilities
   evaluating_teacher: Asking the teacher the questions
+  scoring_start: Scoring the answers before training
   trying_reward: Trying the reward
   gate_new: Asking the new version the gate's questions
   gate_live: Asking the live version the gate's questions

@@ -210,6 +210,7 @@ phase:
   teaching: 正在询问教师模型
   distilling: 正在保存教师模型的概率
   evaluating_teacher: 正在让教师模型答题
+  scoring_start: 正在为训练前的回答打分
   trying_reward: 正在试用奖励
   gate_new: 正在向新版本提出门槛问题
   gate_live: 正在向现役版本提出门槛问题

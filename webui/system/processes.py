@@ -17,7 +17,6 @@ import psutil
 from webui.core.log import JOB_VARIABLE
 from webui.system.hosting import PASSWORD
 
-# Every descendant of a worker inherits this variable, also one that leaves the process group or loses its parent.
 _DYING_SECONDS = 30  # a killed process that is still there after this long is stuck in the kernel
 _START_TIME_TOLERANCE_SECONDS = 1
 
@@ -105,7 +104,10 @@ def is_running(process: ProcessId) -> bool:
 
 
 def job_processes(job_folder: str, pid: int | None, started: float | None) -> set[psutil.Process]:
-    """Returns a job's living processes: the one with this pid, any with its variable, and their descendants."""
+    """Returns a job's living processes: the one with this pid, any with its variable, and their descendants.
+
+    Every descendant of a worker inherits that variable, also one that leaves the process group or loses its parent.
+    """
     roots = set()
     with contextlib.suppress(psutil.Error):
         if pid and started and is_running(ProcessId(pid, started)):

@@ -112,6 +112,7 @@ def test_what_cannot_work_is_refused_before_the_model_is_loaded(routing, tmp_pat
     assert refused.value.problem.key == key
 
 
+@pytest.mark.real_processes  # a forked engine could not be found by its environment, and would outlive the tests
 def test_a_workbook_is_whole_after_a_kill_and_no_row_is_asked_twice(routing, tmp_path):
     count = 600
     rows = [[f"{number:03}", f"Ticket {number}", "my parcel 包裹"] if number % 50 else [] for number in range(1, count)]

@@ -35,7 +35,8 @@ def test_a_table_is_answered_and_its_corrections_go_live_with_no_failed_request(
         expect(least_sure).to_contain_text("zzz qqq")
         least_sure.get_by_role("combobox").select_option("account")
         press(tab, "Learn them, and update router")
-        expect(page.locator("#train-tab [data-endpoint=version]")).to_have_text("Version 2: router-v2-merged")
+        version = page.locator("#train-tab [data-endpoint=version]")
+        expect(version).to_have_text("Version 2: router-v2-merged", timeout=600_000)  # after three jobs
     assert replies
     [corrections] = manager.workspace.datasets.glob("*/*-corrections.jsonl")
     assert corrections.read_text().count("\n") == 1

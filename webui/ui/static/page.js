@@ -24,6 +24,8 @@ function lookOver() {
   const fresh = document.querySelectorAll(".block :is(input, textarea):not([data-settled], .html-container *)");
   requestAnimationFrame(() => requestAnimationFrame(() => fresh.forEach((box) => (box.dataset.settled = ""))));
   document.querySelector(".overflow-menu > button:not([aria-label])")?.setAttribute("aria-label", props.more_tabs);
+  // The drop box is named by the words that it shows, so that voice control finds it.
+  document.querySelector(".tp-upload button[aria-dropeffect][aria-label]")?.removeAttribute("aria-label");
 }
 new MutationObserver(lookOver).observe(document.body, { childList: true, subtree: true });
 lookOver();
